@@ -1,0 +1,91 @@
+"""A data set: a pool to select from, and the sets that runs are scored on."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from cgjax.errors import InputError
+from cgjax.streams import Stream, permutation
+
+
+class Example(NamedTuple):
+    """A source and its target, with runs of white space reduced to one space."""
+
+    source: str
+    target: str
+    category: str = ""
+    file: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    splits: Mapping[str, Sequence[Example]]
+    """`train` and `gen` (the main evaluation set), and the in-distribution `dev` and `test` if there are any."""
+    pool: Int[np.ndarray, " pool"]
+    """The rows of `train` that a manifest may hold."""
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """A sha256 of each split's examples, which the way that a file was saved does not affect."""
+        return {
+            name: hashlib.sha256(json.dumps([example[:3] for example in examples]).encode()).hexdigest()
+            for name, examples in self.splits.items()
+        }
+
+    @cached_property
+    def first_copy(self) -> Int[np.ndarray, " pool"]:
+        """For each row of the pool, the first row with the same source and target."""
+        first: dict[tuple[str, str], int] = {}
+        train = self.splits["train"]
+        return np.array([first.setdefault(train[row][:2], row) for row in self.pool.tolist()], dtype=int)
+
+    @cached_property
+    def n_unique(self) -> int:
+        return len(np.unique(self.first_copy))
+
+    def holding_out(self, count: int) -> "Dataset":
+        """Move `count` rows of the pool to each in-distribution set that is missing."""
+        missing = [name for name in ("dev", "test") if name not in self.splits]
+        if not count or not missing:
+            return self
+        train = self.splits["train"]
+        copies = Counter(train[row].source for row in self.pool)
+        shuffled = self.pool[permutation(len(self.pool), 0, Stream.SPLIT, 1)]
+        single = [row for row in shuffled if copies[train[row].source] == 1]
+        most = min(len(single), len(self.pool) - 1) // len(missing)
+        if count > most:
+            raise InputError(
+                f"data.holdout = {count} would take {count * len(missing):,} rows for {' and '.join(missing)} "
+                f"from a pool of {len(self.pool):,}, in which {len(single):,} sources occur once. "
+                f"Use at most {most}."
+            )
+        held = np.reshape(single[: count * len(missing)], (-1, count))
+        added = {name: [train[row] for row in sorted(rows)] for name, rows in zip(missing, held, strict=True)}
+        return replace(self, splits={**self.splits, **added}, pool=np.setdiff1d(self.pool, held))
+
+    def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " row"]:
+        """A fixed sample of a split's rows, with the categories in proportion. Smaller samples nest in it."""
+        examples = self.splits[split]
+        if limit is None or limit >= len(examples):
+            return np.arange(len(examples))
+        shuffled = permutation(len(examples), 0, Stream.SPLIT, 2)
+        _, categories, sizes = np.unique(
+            [examples[row].category for row in shuffled], return_inverse=True, return_counts=True
+        )
+        rank = np.empty(len(examples))
+        rank[np.argsort(categories, kind="stable")] = np.arange(len(examples)) - np.repeat(
+            sizes.cumsum() - sizes, sizes
+        )
+        # Spread each category evenly over [0, 1], from a phase of its own so that rare ones get their share.
+        phase = (permutation(len(sizes), 0, Stream.SPLIT, 3) + 0.5) / len(sizes)
+        place = (rank + phase[categories]) / sizes[categories]
+        return np.sort(shuffled[np.argsort(place, kind="stable")[:limit]])

@@ -1,0 +1,76 @@
+"""Text to token ids and back: whole words for models trained from scratch, or T5's subwords."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from jaxtyping import Bool, Int
+
+from cgjax.errors import InputError
+
+START, END = 0, 1
+"""T5's ids, which whole-word vocabularies share. The start token is also the padding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tokenizer:
+    pieces: Sequence[str]
+    """Each token's text: with a leading space if it begins a word, and empty if it is a special token."""
+    encode_word: Callable[[str], list[int]]
+
+    def encode(self, texts: Iterable[str]) -> list[list[int]]:
+        """The ids of each text, with the end token. No token spans two words, so each word is encoded once."""
+        known: dict[str, list[int]] = {}
+        encoded = []
+        for text in texts:
+            ids: list[int] = []
+            for word in text.split():
+                if word not in known:
+                    known[word] = self.encode_word(word)
+                ids += known[word]
+            encoded.append([*ids, END])
+        return encoded
+
+    def decode(self, ids: Int[np.ndarray, " token"]) -> str:
+        """The text of `ids`, less special tokens, with single spaces between words."""
+        return " ".join("".join([self.pieces[token] for token in ids.tolist()]).split())
+
+    @cached_property
+    def spacing(self) -> Bool[np.ndarray, "vocab 3"]:
+        """For each token: whether it has text, whether it starts with a space, whether it ends with one."""
+        return np.array([(bool(p.strip()), p.startswith(" "), p.endswith(" ")) for p in self.pieces])
+
+
+def whole_words(texts: Iterable[str]) -> Tokenizer:
+    words = sorted({word for text in texts for word in text.split()})
+    ids = {word: [index] for index, word in enumerate(words, start=END + 1)}
+    return Tokenizer(["", "", *(f" {word}" for word in words)], ids.__getitem__)
+
+
+def subwords(path: Path, vocab_size: int) -> Tokenizer:
+    """T5's tokenizer, from a `tokenizer.json`. The model's `vocab_size` may include ids with no text."""
+    try:
+        loaded = tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing more specific.
+        raise InputError(f"{path} is not a readable tokenizer ({error}). Fetch the model again.") from None
+    decoder = json.loads(loaded.to_str())["decoder"] or {}
+    if decoder.get("type") != "Metaspace" or loaded.token_to_id("</s>") != END:
+        raise InputError(f"{path} is not a T5 tokenizer. Save the model's own tokenizer beside it.")
+    vocabulary = loaded.get_vocab()
+    if max(vocabulary.values()) >= vocab_size:
+        raise InputError(
+            f"{path} has {len(vocabulary):,} tokens, but the model has embeddings for {vocab_size:,}. "
+            "Resize the model's embeddings, or use its own tokenizer."
+        )
+    loaded.no_truncation()
+    loaded.no_padding()
+    special = {index for index, token in loaded.get_added_tokens_decoder().items() if token.special}
+    pieces = [""] * vocab_size
+    for piece, index in vocabulary.items():
+        if index not in special:
+            pieces[index] = piece.replace("▁", " ")
+    return Tokenizer(pieces, lambda word: loaded.encode(word, add_special_tokens=False).ids)

@@ -1,0 +1,61 @@
+"""How a run is trained: its length, learning rates and batch order. All of it is worked out on the host."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cgjax.streams import Stream, permutation
+
+CHUNKS = (25, 5, 1)
+"""The numbers of updates that one call of the compiled program may apply. Each divides the first."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    updates: int
+    batch_size: int
+    learning_rate: float
+    warmup: int
+    schedule: Literal["constant", "linear", "cosine"]
+    weight_decay: float
+    clip: float
+    """The largest gradient norm; 0 turns clipping off."""
+    curve_points: int
+    patience: int | None
+
+    def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
+        """The rates of these updates, counted from 0. The last warm-up update has the full rate."""
+        rise = np.minimum((updates + 1) / max(self.warmup, 1), 1)
+        done = np.clip((updates - self.warmup) / max(self.updates - self.warmup, 1), 0, 1)
+        decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[self.schedule]
+        return (self.learning_rate * rise * decay).astype(np.float32)
+
+    @property
+    def curve_updates(self) -> list[int]:
+        """The updates after which the learning curves get a point. They fall between chunks of any size."""
+        if not self.curve_points:
+            return []
+        every = CHUNKS[0] * max(-(-self.updates // (CHUNKS[0] * self.curve_points)), 1)
+        return [*range(every, self.updates, every), self.updates]
+
+
+class BatchOrder:
+    """One run's batches. Each epoch is a fresh permutation of the manifest, and batches span epochs."""
+
+    def __init__(self, manifest: Int[np.ndarray, " manifest"], seed: int, batch_size: int) -> None:
+        self._size, self._batch_size = len(manifest), batch_size
+        self._epoch = lru_cache(maxsize=1)(
+            lambda epoch: manifest[permutation(len(manifest), seed, Stream.ORDER, epoch)]
+        )
+
+    def batches(self, start: int, count: int) -> Int[np.ndarray, "count batch"]:
+        """The examples of `count` updates, from update `start`."""
+        first, end = start * self._batch_size, (start + count) * self._batch_size
+        parts = [
+            self._epoch(epoch)[max(first - epoch * self._size, 0) : end - epoch * self._size]
+            for epoch in range(first // self._size, -(-end // self._size))
+        ]
+        return np.concatenate(parts).reshape(count, self._batch_size)

@@ -1,0 +1,1 @@
+"""One encoder-decoder family, and the import of pretrained weights."""

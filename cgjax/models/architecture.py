@@ -1,0 +1,98 @@
+"""The shape of a model, and what it costs. This module does not import JAX."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """An encoder-decoder transformer in one of two styles.
+
+    `t5`: RMS norm before each sublayer, relative position biases, no bias vectors, one embedding table.
+    `bert`: layer norm after each sublayer, learned positions, bias vectors, a table for each side, and a
+    dense head before the output layer.
+    """
+
+    width: int
+    heads: int
+    head_width: int
+    hidden: int
+    encoder_layers: int
+    decoder_layers: int
+    vocab_size: int = 0
+    style: Literal["t5", "bert"] = "t5"
+    activation: Literal["relu", "gelu", "gelu_new"] = "relu"
+    gated: bool = False
+    tied: bool = True
+    scale_output: bool = True
+    buckets: int = 32
+    max_distance: int = 128
+    epsilon: float = 1e-6
+    max_length: int = 4096
+    """Tokens on either side, the end token included. Attention's memory grows with its square."""
+
+    def with_vocabulary(self, size: int) -> "Architecture":
+        return replace(self, vocab_size=size)
+
+    @property
+    def inner(self) -> int:
+        """The width of all heads together."""
+        return self.heads * self.head_width
+
+    @property
+    def source_weights(self) -> int:
+        """Matrix entries that each source token is multiplied by."""
+        layer = 4 * self.width * self.inner + (2 + self.gated) * self.width * self.hidden
+        return self.encoder_layers * layer + self.decoder_layers * 2 * self.width * self.inner
+
+    @property
+    def target_weights(self) -> int:
+        """Matrix entries that each target token is multiplied by."""
+        layer = 6 * self.width * self.inner + (2 + self.gated) * self.width * self.hidden
+        head = self.width**2 if self.style == "bert" else 0
+        return self.decoder_layers * layer + head + self.vocab_size * self.width
+
+    @property
+    def parameters(self) -> int:
+        """The number of parameters, leaving out norms and biases."""
+        rows = 0 if self.tied else self.vocab_size
+        if self.style == "bert":
+            rows += self.vocab_size + 2 * self.max_length
+        return self.source_weights + self.target_weights + rows * self.width
+
+    def attention_scores(self, source: float, target: float) -> float:
+        """Attention scores in a forward pass over one row with these lengths."""
+        return self.heads * (self.encoder_layers * source**2 + self.decoder_layers * target * (target + source))
+
+    def forward_flops(self, source: float, target: float) -> float:
+        """FLOPs of the matrix products in a forward pass over one row. An update costs three times that."""
+        attention = 2 * self.head_width * self.attention_scores(source, target)
+        return 2 * (source * self.source_weights + target * self.target_weights + attention)
+
+    def activations(self, source: float, target: float) -> float:
+        """Roughly how many numbers a forward pass over one row writes and keeps for the backward pass."""
+        block = (2 + 2 * self.gated) * self.hidden + 4 * self.inner + 6 * self.width
+        cross = self.decoder_layers * (2 * self.inner * (source + target) + 3 * self.width * target)
+        blocks = block * (source * self.encoder_layers + target * self.decoder_layers)
+        return blocks + cross + 3 * self.attention_scores(source, target) + 2 * target * self.vocab_size
+
+
+PRESETS = {
+    "tiny": Architecture(width=64, heads=4, head_width=16, hidden=128, encoder_layers=2, decoder_layers=2),
+    "transformer-4m": Architecture(
+        width=300,
+        heads=4,
+        head_width=75,
+        hidden=512,
+        encoder_layers=2,
+        decoder_layers=2,
+        style="bert",
+        activation="gelu",
+        scale_output=False,
+        epsilon=1e-12,
+        max_length=512,
+    ),
+    "transformer-12m": Architecture(
+        width=320, heads=5, head_width=64, hidden=1280, encoder_layers=4, decoder_layers=4
+    ),
+}

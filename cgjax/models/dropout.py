@@ -1,0 +1,59 @@
+"""Dropout from a counter hash.
+
+Each token carries a 32-bit key, and a mask entry is a hash of (token key, site, column). The mask is thus
+the same wherever packing puts the token, and costs two integer products an entry, which fuse with the
+operation that is being masked.
+"""
+
+import zlib
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+
+def scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """MurmurHash3's finalizer: a bijection in which every input bit affects every output bit."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
+
+
+def combine(keys: UInt32[Array, "..."], counter: Int[Array, "..."]) -> UInt32[Array, "..."]:
+    """A new key for each value of a counter."""
+    return scramble(keys + (counter.astype(jnp.uint32) + 1) * np.uint32(0x9E3779B9))
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Dropout over the tokens of one side of a batch. Without keys it does nothing."""
+
+    rate: float = 0.0
+    keys: UInt32[Array, "row token"] | None = None
+
+    def features(self, x: Float[Array, "row token feature"], site: str) -> Float[Array, "row token feature"]:
+        if self.keys is None or self.rate == 0:
+            return x
+        return self._drop(x, self.keep(self.keys[..., None], jnp.arange(x.shape[-1]), site))
+
+    def attention(
+        self, weights: Float[Array, "row head token key"], positions: Int[Array, "row key"], site: str
+    ) -> Float[Array, "row head token key"]:
+        """`positions` holds each attended token's position within its own example."""
+        if self.keys is None or self.rate == 0:
+            return weights
+        heads = weights.shape[1]
+        columns = positions[:, None, None, :] * heads + jnp.arange(heads)[:, None, None]
+        return self._drop(weights, self.keep(self.keys[:, None, :, None], columns, site))
+
+    def keep(self, keys: UInt32[Array, "..."], columns: Int[Array, "..."], site: str) -> Bool[Array, "..."]:
+        salt = jnp.uint32(zlib.crc32(site.encode()))
+        # Both operands are already scrambled, and only the top bits are compared, so the two outer shifts
+        # of a full finalizer would add nothing.
+        x = (keys ^ combine(salt, columns)) * np.uint32(0x85EBCA6B)
+        x = (x ^ (x >> 15)) * np.uint32(0xC2B2AE35)
+        return x >= np.uint32(int(self.rate * 2**32))
+
+    def _drop(self, x: Float[Array, "*shape"], keep: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
+        return jnp.where(keep, x.astype(jnp.float32) * (1 / (1 - self.rate)), 0).astype(x.dtype)

@@ -1,0 +1,116 @@
+"""Finds a T5 checkpoint's files, on the Hugging Face hub or in a folder, and reads its configuration."""
+
+import hashlib
+import json
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cgjax.errors import InputError
+from cgjax.models.architecture import Architecture
+
+HUB_IDS = {
+    **{f"t5-{size}": f"google-t5/t5-{size}" for size in ("small", "base", "large")},
+    **{f"flan-t5-{size}": f"google/flan-t5-{size}" for size in ("small", "base", "large")},
+}
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+FEED_FORWARDS: dict[str, dict[str, Any]] = {
+    "relu": {"activation": "relu", "gated": False},
+    "gated-gelu": {"activation": "gelu_new", "gated": True},
+}
+
+
+class Pretrained:
+    """A checkpoint in the transformers layout. Each file is fetched when it is first needed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """As the configuration states it. Only the tensors can settle `tied`: see `weights.load`."""
+        path = self.file("config.json")
+        config = _read_json(path)
+        kind = config.get("feed_forward_proj", "relu")
+        if config.get("model_type") != "t5" or kind not in FEED_FORWARDS:
+            raise InputError(
+                f"{path} describes a model of type '{config.get('model_type')}' with a '{kind}' feed-forward "
+                "layer. Use a T5 1.0 or 1.1 model, such as t5-small or flan-t5-small."
+            )
+        tied = config.get("tie_word_embeddings", True)
+        try:
+            return Architecture(
+                vocab_size=config["vocab_size"],
+                width=config["d_model"],
+                heads=config["num_heads"],
+                head_width=config["d_kv"],
+                hidden=config["d_ff"],
+                encoder_layers=config["num_layers"],
+                decoder_layers=config.get("num_decoder_layers") or config["num_layers"],
+                tied=tied,
+                scale_output=config.get("scale_decoder_outputs", tied),
+                buckets=config.get("relative_attention_num_buckets", 32),
+                max_distance=config.get("relative_attention_max_distance", 128),
+                epsilon=config.get("layer_norm_epsilon", 1e-6),
+                **FEED_FORWARDS[kind],
+            )
+        except KeyError as key:
+            raise InputError(f"{path} lacks the key {key}. Save the model again with transformers.") from None
+
+    @cached_property
+    def weight_files(self) -> list[Path]:
+        if single := self._find("model.safetensors"):
+            return [single]
+        if index := self._find("model.safetensors.index.json"):
+            return [self.file(shard) for shard in sorted(set(_read_json(index)["weight_map"].values()))]
+        return [self.file("model.safetensors")]
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """The sha256 of every file that the model is made from."""
+        hashes = {}
+        for path in [self.file("config.json"), self.file("tokenizer.json"), *self.weight_files]:
+            with path.open("rb") as stream:
+                hashes[path.name] = hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashes
+
+    def file(self, name: str) -> Path:
+        if path := self._find(name):
+            return path
+        raise InputError(
+            f"The model '{self.name}' has no {name}. cgjax needs config.json, tokenizer.json and safetensors "
+            "weights, as transformers' save_pretrained writes them for the model and its tokenizer."
+        )
+
+    def _find(self, name: str) -> Path | None:
+        if Path(self.name).is_absolute():
+            path = Path(self.name, name)
+            return path if path.is_file() else None
+
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        repo = HUB_IDS.get(self.name, self.name)
+        # A cached file wins, so that a launch needs no network and an upstream edit cannot change a study.
+        if isinstance(cached := try_to_load_from_cache(repo, name), str):
+            return Path(cached)
+        try:
+            return Path(hf_hub_download(repo, name))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
+            raise InputError(
+                f"Could not fetch {name} of the model '{repo}' from the Hugging Face hub "
+                f"({type(error).__name__}). Check the name and the network, or set model.name to a folder "
+                "that holds the model."
+            ) from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Download or save the model again.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} does not hold a JSON object. Download or save the model again.")
+    return content

@@ -1,0 +1,193 @@
+"""The encoder-decoder, over rows that may each hold several examples."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from cgjax.models.architecture import Architecture
+from cgjax.models.dropout import Dropout
+from cgjax.models.layers import (
+    ACTIVATIONS,
+    CrossAttention,
+    Dense,
+    FeedForward,
+    KeysValues,
+    RelativeBias,
+    Residual,
+    SelfAttention,
+    View,
+    initializer,
+    norm,
+    wide_product,
+)
+
+NO_DROPOUT = Dropout()
+
+
+class Rows(NamedTuple):
+    """One side of a batch. Tokens of one example are adjacent and share a segment; padding has segment -1."""
+
+    tokens: Int[Array, "row token"]
+    segments: Int[Array, "row token"]
+    positions: Int[Array, "row token"]
+
+
+class Memory(NamedTuple):
+    """The encoded source, as each decoder layer attends to it."""
+
+    source: Rows
+    layers: Sequence[KeysValues]
+
+
+class Layer(nn.Module):
+    """An encoder layer, or with a source to attend to, a decoder layer."""
+
+    arch: Architecture
+    dtype: DTypeLike
+
+    def setup(self) -> None:
+        self.attention = SelfAttention(self.arch, self.dtype)
+        self.cross_attention = CrossAttention(self.arch, self.dtype)
+        self.feed_forward = FeedForward(self.arch, self.dtype)
+        self.attention_residual = Residual(self.arch)
+        self.cross_attention_residual = Residual(self.arch)
+        self.feed_forward_residual = Residual(self.arch)
+
+    def __call__(
+        self,
+        x: Float[Array, "row token width"],
+        view: View,
+        dropout: Dropout,
+        source: tuple[KeysValues, View] | None = None,
+        cache: KeysValues | None = None,
+        start: Int[Array, ""] | int = 0,
+    ) -> tuple[Float[Array, "row token width"], KeysValues]:
+        residual = self.attention_residual
+        change, cache = self.attention(residual.enter(x), view, dropout, cache, start)
+        x = residual.leave(x, change, dropout)
+        if source is not None:
+            residual = self.cross_attention_residual
+            x = residual.leave(x, self.cross_attention(residual.enter(x), *source, dropout), dropout)
+        residual = self.feed_forward_residual
+        return residual.leave(x, self.feed_forward(residual.enter(x), dropout), dropout), cache
+
+
+class Stack(nn.Module):
+    """The encoder or the decoder: its layers, and the handling of positions before and after them."""
+
+    arch: Architecture
+    dtype: DTypeLike
+    causal: bool
+
+    def setup(self) -> None:
+        arch = self.arch
+        depth = arch.decoder_layers if self.causal else arch.encoder_layers
+        self.layers = [Layer(arch, self.dtype) for _ in range(depth)]
+        self.norm = norm(arch)
+        if arch.style == "t5":
+            self.relative_bias = RelativeBias(arch, bidirectional=not self.causal)
+        else:
+            self.positions = self.param("positions", initializer(arch, 1.0), (arch.max_length, arch.width))
+
+    def __call__(
+        self,
+        x: Float[Array, "row token width"],
+        rows: Rows,
+        dropout: Dropout,
+        memory: Memory | None = None,
+        cache: Sequence[KeysValues] | None = None,
+        start: Int[Array, ""] | int = 0,
+    ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
+        if self.arch.style == "bert":
+            x = self.norm(x + jnp.take(self.positions, rows.positions, axis=0, mode="clip"))
+        x = dropout.features(x, f"{self.name}/input")
+        view = self._view(rows, cache, start)
+        written = []
+        for index, layer in enumerate(self.layers):
+            source = None
+            if memory is not None:
+                source = memory.layers[index], View(_same_example(rows, memory.source), memory.source.positions)
+            x, keys_values = layer(x, view, dropout, source, cache[index] if cache else None, start)
+            written.append(keys_values)
+        if self.arch.style == "t5":
+            x = dropout.features(self.norm(x), f"{self.name}/output")
+        return x, written
+
+    def _view(self, rows: Rows, cache: Sequence[KeysValues] | None, start: Int[Array, ""] | int) -> View:
+        length = rows.tokens.shape[1]
+        keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
+        # An example's tokens are adjacent, so offsets within the row are offsets within the example.
+        offsets = keys - (start + jnp.arange(length))[:, None]
+        bias = self.relative_bias(offsets) if self.arch.style == "t5" else None
+        if cache:
+            return View((offsets <= 0)[None], keys[None], bias)
+        visible = _same_example(rows, rows)
+        return View(visible & (offsets <= 0) if self.causal else visible, rows.positions, bias)
+
+
+def _same_example(queries: Rows, keys: Rows) -> Array:
+    return queries.segments[:, :, None] == keys.segments[:, None, :]
+
+
+class Transformer(nn.Module):
+    arch: Architecture
+    dtype: DTypeLike = jnp.float32
+
+    def setup(self) -> None:
+        arch = self.arch
+        table = initializer(arch, 1.0), (arch.vocab_size, arch.width)
+        self.embedding = self.param("embedding", *table)
+        self.source_embedding = self.param("source_embedding", *table) if arch.style == "bert" else self.embedding
+        self.output_embedding = self.embedding if arch.tied else self.param("output_embedding", *table)
+        self.encoder = Stack(arch, self.dtype, causal=False)
+        self.decoder = Stack(arch, self.dtype, causal=True)
+        if arch.style == "bert":
+            self.head = Dense(arch, self.dtype, arch.width)
+            self.head_norm = norm(arch)
+            self.output_bias = self.param("output_bias", nn.initializers.zeros, (arch.vocab_size,))
+
+    def __call__(
+        self, source: Rows, target: Rows, source_dropout: Dropout = NO_DROPOUT, dropout: Dropout = NO_DROPOUT
+    ) -> Float[Array, "row token vocab"]:
+        """Teacher-forced logits. `target` holds the decoder's inputs."""
+        return self.logits(self.decode(target, self.encode(source, source_dropout), dropout)[0])
+
+    def encode(self, source: Rows, dropout: Dropout = NO_DROPOUT) -> Memory:
+        encoded, _ = self.encoder(_embed(self.source_embedding, source), source, dropout)
+        return Memory(source, [layer.cross_attention.remember(encoded) for layer in self.decoder.layers])
+
+    def decode(
+        self,
+        target: Rows,
+        memory: Memory,
+        dropout: Dropout = NO_DROPOUT,
+        cache: Sequence[KeysValues] | None = None,
+        start: Int[Array, ""] | int = 0,
+    ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
+        """With a cache, each row is one example, and `target` continues it from position `start`."""
+        return self.decoder(_embed(self.embedding, target), target, dropout, memory, cache, start)
+
+    def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
+        arch = self.arch
+        if arch.style == "bert":
+            x = self.head_norm(ACTIVATIONS[arch.activation](self.head(x)))
+        if arch.scale_output:
+            x *= arch.width**-0.5
+        flat = x.reshape(-1, arch.width).astype(self.dtype)
+        logits = wide_product("tw,vw->tv", flat, self.output_embedding.astype(self.dtype))
+        if arch.style == "bert":
+            logits += self.output_bias
+        return logits.reshape(*x.shape[:2], -1)
+
+    @nn.nowrap
+    def empty_cache(self, rows: int, length: int) -> list[KeysValues]:
+        zeros = jnp.zeros((rows, self.arch.heads, length, self.arch.head_width), self.dtype)
+        return [KeysValues(zeros, zeros)] * self.arch.decoder_layers
+
+
+def _embed(table: Float[Array, "vocab width"], rows: Rows) -> Float[Array, "row token width"]:
+    return jnp.take(table, rows.tokens, axis=0, mode="clip")

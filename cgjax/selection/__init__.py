@@ -1,0 +1,1 @@
+"""Strategies that choose a manifest from a pool."""

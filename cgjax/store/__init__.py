@@ -1,0 +1,1 @@
+"""Writes the output folder. `cganalysis.store` defines its layout and reads it."""

@@ -1,0 +1,32 @@
+"""Independent random streams of one seed.
+
+Only the raw output of NumPy's bit generators is used. NumPy keeps that fixed across its versions, and
+does not promise the same of `Generator.permutation`.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+from jaxtyping import Int, UInt32
+
+
+class Stream(IntEnum):
+    """The values are part of every stored result: add to them, and never renumber."""
+
+    MANIFEST = 0
+    WEIGHTS = 1
+    ORDER = 2
+    DROPOUT = 3
+    SPLIT = 4
+    PLANNING = 5
+
+
+def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
+    """The `index`-th uniform permutation of a stream."""
+    bits = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(stream, index)))
+    return np.argsort(bits.random_raw(size), kind="stable")
+
+
+def key_data(seed: int, stream: Stream) -> UInt32[np.ndarray, "2"]:
+    """The two words of a Threefry key."""
+    return np.random.SeedSequence(seed, spawn_key=(stream,)).generate_state(2, np.uint32)

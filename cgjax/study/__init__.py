@@ -1,0 +1,1 @@
+"""From a grid file to finished runs: validation, identity, planning and scheduling."""

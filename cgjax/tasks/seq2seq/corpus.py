@@ -1,0 +1,78 @@
+"""A data set as flat token arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from cgjax.data.dataset import Dataset, Example
+from cgjax.data.tokenizer import Tokenizer
+from cgjax.errors import InputError
+
+
+class Side(NamedTuple):
+    """The sources or the targets of every example, end to end. NumPy arrays, or their copies on a device."""
+
+    tokens: Int[Any, " token"]
+    starts: Int[Any, " example"]
+    lengths: Int[Any, " example"]
+
+    @classmethod
+    def of(cls, sequences: list[list[int]]) -> "Side":
+        lengths = np.array([len(sequence) for sequence in sequences], np.int32)
+        tokens = np.fromiter(chain.from_iterable(sequences), np.int32, lengths.sum())
+        return cls(tokens, lengths.cumsum(dtype=np.int32) - lengths, lengths)
+
+    def row(self, example: int) -> Int[np.ndarray, " token"]:
+        return self.tokens[self.starts[example] :][: self.lengths[example]]
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Examples are numbered through all splits. `train` comes first, so its rows keep their numbers."""
+
+    dataset: Dataset
+    tokenizer: Tokenizer
+    examples: list[Example]
+    offsets: dict[str, int]
+    source: Side
+    target: Side
+
+    @classmethod
+    def of(cls, dataset: Dataset, tokenizer: Tokenizer) -> "Corpus":
+        examples: list[Example] = []
+        offsets = {}
+        for split in sorted(dataset.splits, key=lambda split: (split != "train", split)):
+            offsets[split] = len(examples)
+            examples += dataset.splits[split]
+        source = Side.of(tokenizer.encode(example.source for example in examples))
+        target = Side.of(tokenizer.encode(example.target for example in examples))
+        return cls(dataset, tokenizer, examples, offsets, source, target)
+
+    @cached_property
+    def sizes(self) -> Int[np.ndarray, "example 2"]:
+        """Source and target lengths, in tokens."""
+        return np.stack([self.source.lengths, self.target.lengths], axis=-1)
+
+    def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " example"]:
+        return self.offsets[split] + self.dataset.subset(split, limit)
+
+    def check_lengths(self, limit: int, model: str) -> None:
+        if len(long := np.flatnonzero(self.sizes.max(-1) > limit)):
+            example, size = self.examples[long[0]], self.sizes[long[0]]
+            raise InputError(
+                f"{example.file}, line {example.line}: the {('source', 'target')[size.argmax()]} has "
+                f"{size.max():,} tokens, and {model} takes at most {limit:,}. Nothing is truncated: shorten or "
+                f"remove the examples that are too long ({len(long):,} in all)."
+            )
+
+    @cached_property
+    def unreachable(self) -> list[Example]:
+        """Examples whose targets the tokenizer cannot write, so that no output can match them."""
+        words = list({word for example in self.examples for word in example.target.split()})
+        encoded = zip(words, self.tokenizer.encode(words), strict=True)
+        lost = {word for word, ids in encoded if self.tokenizer.decode(np.array(ids)) != word}
+        return [example for example in self.examples if lost and not lost.isdisjoint(example.target.split())]

@@ -1,0 +1,40 @@
+"""Scores of an output string against the gold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+
+@lru_cache(maxsize=1 << 16)
+def is_content(word: str) -> bool:
+    """False for pure punctuation: a word with no letter and no digit."""
+    return any(character.isalnum() for character in word)
+
+
+def scored_places(gold: Sequence[str]) -> list[int]:
+    """The places of the gold's content words, or of all its words if it has none."""
+    return [place for place, word in enumerate(gold) if is_content(word)] or list(range(len(gold)))
+
+
+def exact_match(output: str, gold: str) -> bool:
+    return output.split() == gold.split()
+
+
+def token_accuracy(output: str, gold: str) -> float:
+    """The share of the gold's content words that the output has in the same place."""
+    if output == gold:
+        return 1.0
+    said, wanted = output.split(), gold.split()
+    places = scored_places(wanted)
+    return sum(place < len(said) and said[place] == wanted[place] for place in places) / len(places)
+
+
+def constant_token_accuracy(golds: Sequence[str]) -> float:
+    """The mean token accuracy of the best output that ignores its input."""
+    credit: dict[int, Counter[str]] = defaultdict(Counter)
+    for gold in golds:
+        words = gold.split()
+        places = scored_places(words)
+        for place in places:
+            credit[place][words[place]] += 1 / len(places)  # type: ignore[assignment]
+    return sum(max(words.values()) for words in credit.values()) / len(golds)

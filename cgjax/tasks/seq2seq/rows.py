@@ -1,0 +1,55 @@
+"""Builds a model's input rows on the device, from a seating plan and the resident tokens."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from cgjax.data.tokenizer import START
+from cgjax.models.transformer import Rows
+from cgjax.tasks.seq2seq.corpus import Side
+from cgjax.tasks.seq2seq.packing import RowShape
+
+
+class Resident(NamedTuple):
+    """The arrays that stay on the devices."""
+
+    source: Side
+    target: Side
+    spacing: Bool[Any, "vocab 3"]
+
+
+class Batch(struct.PyTreeNode):
+    examples: Int[Any, "*call item"]
+    seating: Int[Any, "*call row seat"]
+    """Indices into `examples`; -1 marks an empty seat."""
+    shape: RowShape = struct.field(pytree_node=False)
+
+
+def lay_out(side: Side, examples: Int[Array, " item"], seating: Int[Array, "row seat"], length: int) -> Rows:
+    """The seated examples' tokens, end to end in each row. A token's segment is its example's item number."""
+    lengths = jnp.where(seating >= 0, side.lengths[examples[seating]], 0)
+    ends = lengths.cumsum(-1)
+    places = jnp.arange(length)
+    seats = jnp.minimum((places[:, None] >= ends[:, None, :]).sum(-1), seating.shape[1] - 1)
+    real = places < ends[:, -1:]
+    segments = jnp.where(real, jnp.take_along_axis(seating, seats, -1), -1)
+    positions = jnp.where(real, places - jnp.take_along_axis(ends - lengths, seats, -1), 0)
+    tokens = jnp.where(real, side.tokens[side.starts[examples[segments]] + positions], START)
+    return Rows(tokens, segments, positions)
+
+
+def teacher_forcing(data: Resident, batch: Batch) -> tuple[Rows, Rows, Int[Array, "row token"]]:
+    """The source, the decoder's inputs, and the token that should follow each input."""
+    source = lay_out(data.source, batch.examples, batch.seating, batch.shape.source)
+    target = lay_out(data.target, batch.examples, batch.seating, batch.shape.target)
+    shifted = jnp.where(target.positions > 0, jnp.roll(target.tokens, 1, axis=-1), START)
+    return source, target._replace(tokens=shifted), target.tokens
+
+
+def cross_entropy(logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"]) -> Float[Array, "*token"]:
+    # A comparison rather than a gather: its gradient fuses with the softmax's instead of being scattered.
+    gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
+    return jax.nn.logsumexp(logits, axis=-1) - gold

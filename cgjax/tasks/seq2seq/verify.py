@@ -1,0 +1,97 @@
+"""One teacher-forced pass over a set: each example's loss, and where greedy decoding would leave the gold."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from cgjax.engine.placement import Placement
+from cgjax.engine.task import Params
+from cgjax.models.transformer import Transformer
+from cgjax.tasks.seq2seq.corpus import Corpus
+from cgjax.tasks.seq2seq.packing import RowShape, pack, round_up
+from cgjax.tasks.seq2seq.rows import Batch, Resident, cross_entropy, teacher_forcing
+
+PACKED_TOGETHER = 256
+
+
+class Verdicts(NamedTuple):
+    loss: Float[Any, "*example"]
+    """Summed over the target's tokens."""
+    agreed: Int[Any, "*example"]
+    """How many leading tokens of the gold are the model's first choice."""
+    instead: Int[Any, "*example"]
+    """The model's choice at the first token where they differ."""
+
+
+@dataclass(frozen=True)
+class Verify:
+    model: Transformer
+
+    def __call__(self, shared: tuple[Resident, Batch], params: Params) -> Verdicts:
+        data, batch = shared
+        source, target, labels = teacher_forcing(data, batch)
+        logits: Any = self.model.apply({"params": params}, source, target)
+        choices = logits.argmax(-1)
+        own: Array = (target.segments[:, None] == batch.seating[..., None]) & (target.segments[:, None] >= 0)
+        wrong = own & (choices != labels)[:, None]
+        first = wrong.argmax(-1)
+        return Verdicts(
+            loss=jnp.where(own, cross_entropy(logits, labels)[:, None], 0).sum(-1),
+            agreed=jnp.where(wrong.any(-1), jnp.take_along_axis(target.positions, first, -1), own.sum(-1)),
+            instead=jnp.take_along_axis(choices, first, -1),
+        )
+
+
+def row_shapes(corpus: Corpus) -> list[RowShape]:
+    """A short shape for most examples, and if need be a long one for the rest."""
+    sizes = corpus.sizes
+    usual = np.quantile(sizes, 0.9, axis=0, method="higher")
+    shapes = []
+    for longest in (sizes[(sizes <= 2 * usual).all(-1)].max(0), sizes.max(0)):
+        target = round_up(longest[1], 16)
+        source = round_up(max(longest[0], min(1.25 * target * sizes[:, 0].mean() / sizes[:, 1].mean(), 4 * longest[0])), 8)
+        shapes.append(RowShape(source, target, seats=16))
+    return list(dict.fromkeys(shapes))
+
+
+class Verifier:
+    """Packs a set once, into calls of about `tokens` target tokens, and verifies any run on it."""
+
+    def __init__(self, model: Transformer, corpus: Corpus, examples: Int[np.ndarray, " example"], tokens: int) -> None:
+        self._verify, self._count = Verify(model), len(examples)
+        self._calls: list[tuple[Batch, np.ndarray]] = []
+        sizes, waiting = corpus.sizes[examples], np.ones(len(examples), bool)
+        for shape in row_shapes(corpus):
+            members = np.flatnonzero(waiting & (sizes <= shape[:2]).all(-1))
+            waiting[members] = False
+            if not len(members):
+                continue
+            rows = _seat(members, sizes, shape)
+            height = max(tokens // max(shape[:2]), 1)
+            rows = np.pad(rows, ((0, -len(rows) % height), (0, 0)), constant_values=-1)
+            for block in rows.reshape(-1, height, shape.seats):
+                seating = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1)
+                batch = Batch(examples[block.ravel()].astype(np.int32), seating.astype(np.int32), shape)
+                self._calls.append((batch, block))
+
+    def __call__(self, params: Params, data: Resident, placement: Placement) -> Verdicts:
+        """Arrays of shape (lane, example)."""
+        program = placement.compile(self._verify, in_turn=True)
+        results = jax.device_get([program((data, batch), params) for batch, _ in self._calls])
+        verdicts = Verdicts(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
+        for (_, block), result in zip(self._calls, results, strict=True):
+            for whole, part in zip(verdicts, result, strict=True):
+                whole[:, block[block >= 0]] = part[:, block >= 0]
+        return verdicts
+
+
+def _seat(members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape) -> Int[np.ndarray, "row seat"]:
+    """Rows of members. Packing is quadratic in its items, so it is given a few hundred at a time."""
+    lots = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(-1, PACKED_TOGETHER)
+    seating = pack(np.where(lots[..., None] >= 0, sizes[lots], 0), shape)
+    rows = np.where(seating >= 0, lots[np.arange(len(lots))[:, None, None], seating], -1).reshape(-1, shape.seats)
+    return rows[rows[:, 0] >= 0]

@@ -1,0 +1,102 @@
+"""What a sequence-to-sequence run evaluates, and what its work costs in FLOPs and bytes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from cgjax.models.architecture import Architecture
+from cgjax.tasks.seq2seq.corpus import Corpus
+from cgjax.tasks.seq2seq.packing import BatchShapes
+
+CURVE_EXAMPLES = 256
+
+
+class Sets(NamedTuple):
+    """The corpus's examples behind the final scores, and behind each point of the learning curves."""
+
+    scored: Mapping[str, Int[np.ndarray, " example"]]
+    probed: Mapping[str, Int[np.ndarray, " example"]]
+
+    @classmethod
+    def of(cls, corpus: Corpus, limit: int | None) -> "Sets":
+        few = min(limit or CURVE_EXAMPLES, CURVE_EXAMPLES)
+        return cls(
+            scored={name: corpus.subset(name, limit) for name in ("gen", "test") if name in corpus.offsets},
+            probed={name: corpus.subset(name, few) for name in ("gen", "dev") if name in corpus.offsets},
+        )
+
+
+class Budget(NamedTuple):
+    """The size of one evaluation call. It affects speed and memory alone."""
+
+    verify_tokens: int
+    decode_tokens: int
+    decode_rows: int
+
+
+class Work(NamedTuple):
+    flops: float
+    """In matrix products over real tokens."""
+    values: float
+    """Numbers that pass through memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    corpus: Corpus
+    arch: Architecture
+    batch_size: int
+    sets: Sets
+
+    @cached_property
+    def shapes(self) -> BatchShapes:
+        return BatchShapes(self.corpus.sizes[self.corpus.dataset.pool], self.batch_size, self.arch)
+
+    def budget(self, accelerator: bool, memory: int) -> Budget:
+        """Calls large enough to fill the device, whose working memory stays under a quarter of `memory`."""
+        verify, decode, rows = (8192, 262_144, 2048) if accelerator else (2048, 16_384, 128)
+        per_cached_token = 2 * 4 * 2 * self.arch.decoder_layers * self.arch.inner
+        per_verified_token = 4 * (2 * self.arch.vocab_size + 4 * self.arch.hidden + 3 * 1024 * self.arch.heads)
+        while verify > 1 and verify * per_verified_token > memory / 4:
+            verify //= 2
+        while decode > 1 and decode * per_cached_token > memory / 4:
+            decode //= 2
+        return Budget(verify, decode, rows)
+
+    @cached_property
+    def update(self) -> Work:
+        """One run's mean update."""
+        pool = self.corpus.dataset.pool
+        forward = self._forward(pool)
+        share = 3 * self.batch_size / len(pool)
+        return Work(share * forward.flops, share * forward.values + 8 * self.arch.parameters)
+
+    @cached_property
+    def probe(self) -> Work:
+        return self._forward(np.concatenate(list(self.sets.probed.values())))
+
+    @cached_property
+    def score(self) -> Work:
+        """Verifying every example, and decoding two in three from the start."""
+        examples = np.concatenate(list(self.sets.scored.values()))
+        forward = self._forward(examples)
+        lengths = self.corpus.target.lengths[examples].astype(float)
+        cache_reads = 3 * self.arch.decoder_layers * self.arch.inner * float((lengths**2).sum())
+        return Work(forward.flops * 5 / 3, forward.values * 5 / 3 + cache_reads / 3)
+
+    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+        """One run's peak, in a program that takes `batches` batches a call. It allows for a rare large batch."""
+        rows = self.shapes.ladder(batches)[:3][-1]
+        activations = rows * self.arch.activations(*self.shapes.row[:2])
+        # Weights, two moments, gradients, and a copy for casts and transposes.
+        return int(20 * self.arch.parameters + (2 + compute_bytes / 2) * activations)
+
+    def _forward(self, examples: Int[np.ndarray, " example"]) -> Work:
+        source, target = self.corpus.sizes[examples].T.astype(float)
+        return Work(
+            float(np.sum(self.arch.forward_flops(source, target))), float(np.sum(self.arch.activations(source, target)))
+        )
