@@ -1,15 +1,14 @@
 """Fetches a benchmark's file from `CGJAX_DATA`, the cache or its pinned URL, and checks its sha256."""
 
-import gzip
 import hashlib
 import os
 import sys
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from cgjax.cache import cache_folder
 from cgjax.errors import InputError
+from cgjax.text import read_bytes
 
 
 class Download(NamedTuple):
@@ -18,17 +17,6 @@ class Download(NamedTuple):
     url: str
     sha256: str
     """Of the uncompressed bytes."""
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file's content, uncompressed if it is gzip."""
-    try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged gzip file ({error}). Replace it with a whole copy.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
 def fetch(file: Download) -> bytes:

@@ -50,4 +50,8 @@ def load(split: str) -> Dataset:
         # As in the official files, the bare primitive makes up a tenth of the rows.
         bare = next(example for example in train if example.source == primitive)
         train += [bare] * ((len(train) - 1) // 9 - 1)
-    return Dataset("scan", {"train": train, "gen": [examples[row] for row in np.flatnonzero(held)]}, np.arange(len(train)))
+    return Dataset(
+        "scan",
+        {"train": train, "gen": [examples[row] for row in np.flatnonzero(held)]},
+        np.arange(len(train)),
+    )

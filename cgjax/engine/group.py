@@ -49,7 +49,9 @@ class Group:
         """`chunk` is the number of updates in one call. `snapshots`, if any, are all of the same update."""
         self.task, self.recipe, self.chunk = task, recipe, chunk
         self.placement = placement = Placement.of(len(seeds), devices)
-        self._orders = [BatchOrder(m, seed, recipe.batch_size) for m, seed in zip(manifests, seeds, strict=True)]
+        self._orders = [
+            BatchOrder(m, seed, recipe.batch_size) for m, seed in zip(manifests, seeds, strict=True)
+        ]
         self._data = placement.share(task.data)
         self._in_flight: tuple[Float[Array, "lane update"], int] | None = None
 
@@ -101,8 +103,12 @@ class Group:
 
     def _advance(self, count: int) -> None:
         placement = self.placement
-        examples = np.stack(placement.fill([order.batches(self.update, self.chunk) for order in self._orders]))
-        updates = np.tile(np.arange(self.update, self.update + self.chunk, dtype=np.int32), (placement.lanes, 1))
+        examples = np.stack(
+            placement.fill([order.batches(self.update, self.chunk) for order in self._orders])
+        )
+        updates = np.tile(
+            np.arange(self.update, self.update + self.chunk, dtype=np.int32), (placement.lanes, 1)
+        )
         running = np.array(placement.fill([not history.ended for history in self.histories]))
         active = running[:, None] & (updates < self.update + count)
         steps: Any = self.task.collate(examples), updates, self.recipe.learning_rates(updates), active

@@ -44,7 +44,9 @@ class Placement:
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     @lru_cache(maxsize=64)  # noqa: B019 - equal placements are meant to share their programs
-    def compile(self, function: Callable[..., T], *, in_turn: bool = False, donate: bool = False) -> Callable[..., T]:
+    def compile(
+        self, function: Callable[..., T], *, in_turn: bool = False, donate: bool = False
+    ) -> Callable[..., T]:
         """Lift `function(shared, *own)` to arguments whose `own` have a leading lane axis.
 
         A device's lanes advance together under `vmap`, or with `in_turn` one after another: that needs the

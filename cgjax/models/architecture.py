@@ -62,7 +62,9 @@ class Architecture:
 
     def attention_scores(self, source: float, target: float) -> float:
         """Attention scores in a forward pass over one row with these lengths."""
-        return self.heads * (self.encoder_layers * source**2 + self.decoder_layers * target * (target + source))
+        return self.heads * (
+            self.encoder_layers * source**2 + self.decoder_layers * target * (target + source)
+        )
 
     def forward_flops(self, source: float, target: float) -> float:
         """FLOPs of the matrix products in a forward pass over one row. An update costs three times that."""

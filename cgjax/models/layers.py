@@ -185,7 +185,9 @@ class FeedForward(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, x: Float[Array, "row token width"], dropout: Dropout) -> Float[Array, "row token width"]:
+    def __call__(
+        self, x: Float[Array, "row token width"], dropout: Dropout
+    ) -> Float[Array, "row token width"]:
         arch = self.arch
         hidden = ACTIVATIONS[arch.activation](Dense(arch, self.dtype, arch.hidden, name="up")(x))
         if arch.gated:

@@ -1,0 +1,3 @@
+from cganalysis.cli import main
+
+main()

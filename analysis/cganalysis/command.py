@@ -1,0 +1,29 @@
+"""How both packages' commands start and fail."""
+
+import sys
+
+import typer
+
+from cganalysis.errors import InputError
+
+
+def new_app(description: str | None = None) -> typer.Typer:
+    """With a description, an app of subcommands; without one, an app of a single command."""
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        no_args_is_help=bool(description),
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if description:
+        app.callback(help=description)(lambda: None)
+    return app
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    try:
+        app(prog_name=name)
+    except InputError as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,3 @@
+from cgjax.cli import main
+
+main()

@@ -1,0 +1,9 @@
+"""`python -m cgjax.launch`, which is `cgjax launch`."""
+
+from cganalysis.command import new_app, run_app
+from cgjax.cli import launch
+
+if __name__ == "__main__":
+    app = new_app()
+    app.command()(launch)
+    run_app(app, "python -m cgjax.launch")

@@ -1,0 +1,190 @@
+"""A grid file, validated and expanded into cells."""
+
+import math
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cgjax.errors import InputError, suggest
+from cgjax.models.architecture import PRESETS
+from cgjax.models.pretrained import HUB_ID, HUB_IDS
+from cgjax.study.layers import Layer, Source, read_layer, read_overrides, stack
+from cgjax.study.seeds import DEFAULT_SEEDS, checked, extended
+from cgjax.study.settings import BENCHMARKS, SECTIONS, Settings, choices
+from cgjax.text import read_text
+
+FULL_SCALE = "full"
+MAX_RUNS = 100_000
+SCALED_KEYS = ("description", "seeds", "cells")
+TOP_KEYS = (*SCALED_KEYS, "include", "scale")
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: Settings
+    seeds: tuple[int, ...]
+    name: str = ""
+    """That of the `[cells.NAME]` table that it comes from, if any."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    description: str
+    scale: str
+    overrides: tuple[str, ...]
+    cells: tuple[Cell, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.scale} scale)"
+
+    @property
+    def slug(self) -> str:
+        """A file name for the grid at this scale."""
+        return self.name if self.scale == FULL_SCALE else f"{self.name}-{self.scale}"
+
+
+def shipped() -> dict[str, Path]:
+    """The grids that come with cgjax: inside the package once built, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load(
+    name: str,
+    scale: str = FULL_SCALE,
+    overrides: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+    num_seeds: int | None = None,
+) -> Grid:
+    path = _find(name, Path.cwd())
+    description, found = _read(path, scale, read_overrides(overrides), ())
+    cells: dict[Settings, Cell] = {}
+    for cell in found:
+        first = cells.get(cell.settings, cell)
+        cells[cell.settings] = Cell(cell.settings, tuple(dict.fromkeys(first.seeds + cell.seeds)), first.name)
+    chosen = [Cell(c.settings, extended(seeds or c.seeds, num_seeds), c.name) for c in cells.values()]
+    _check_size(sum(len(cell.seeds) for cell in chosen), str(path))
+    return Grid(path.stem, description, scale, tuple(overrides), tuple(chosen))
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name in (grids := shipped()):
+        return grids[name]
+    if (path := folder / Path(name).expanduser()).is_file():
+        return path
+    nearby = [str(Path(name).parent / file.name) for file in path.parent.glob("*.toml")]
+    raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
+
+
+def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> tuple[str, list[Cell]]:
+    if path.resolve() in parents:
+        raise InputError(
+            f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list."
+        )
+    source = Source(str(path), path.parent, read_text(path))
+    try:
+        table = tomllib.loads(source.text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
+    base = read_layer(table, source, TOP_KEYS)
+    includes = _typed(table, "include", list, source)
+    has_cells = bool(base or table.get("cells") or not includes)
+    presets = _tables(table, "scale", source)
+    # Every preset is read, so that a misspelt key is found whichever scale is launched.
+    scaled = {name: read_layer(preset, source, SCALED_KEYS) for name, preset in presets.items()}
+    if scale != FULL_SCALE and scale not in presets and has_cells:
+        hint = suggest(scale, presets) if presets else "Add that table to the grid, or leave out --scale."
+        raise InputError(f"{path} has no [scale.{scale}] preset. {hint}")
+    preset = presets.get(scale, {})
+    seeds = checked(preset.get("seeds", table.get("seeds", list(DEFAULT_SEEDS))), source.locate("seeds"))
+
+    named, rescaled = _tables(table, "cells", source), _tables(preset, "cells", source)
+    if unknown := rescaled.keys() - named.keys():
+        hint = suggest(min(unknown), named) if named else "Remove it."
+        raise InputError(
+            f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}"
+        )
+    cells = []
+    for name, own in (named or ({"": {}} if has_cells else {})).items():
+        at_scale = scaled.get(scale, {}), read_layer(rescaled.get(name, {}), source)
+        layer = stack(base, read_layer(own, source), *at_scale, overrides)
+        cells += [Cell(settings, seeds, name) for settings in _expand(layer, source)]
+    for include in includes:
+        cells += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))[1]
+    return _typed(preset, "description", str, source) or _typed(table, "description", str, source), cells
+
+
+def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:
+    if not isinstance(value := table.get(key, kind()), kind):
+        example = {list: '["e5"]', str: '"text"'}[kind]
+        raise InputError(f"{source.locate(key)}: {key} has the wrong type. Write it as {key} = {example}.")
+    return value
+
+
+def _tables(table: Mapping[str, Any], key: str, source: Source) -> dict[str, dict[str, Any]]:
+    tables = table.get(key, {})
+    if not isinstance(tables, dict) or not all(isinstance(value, dict) for value in tables.values()):
+        raise InputError(f"{source.locate(key)}: write each entry of {key} as a table, [{key}.NAME].")
+    return tables
+
+
+def _expand(layer: Layer, source: Source) -> Iterator[Settings]:
+    _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
+    for values in product(*(entry.values for entry in layer.values())):
+        sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+        for key, value in zip(layer, values, strict=True):
+            section, _, name = key.partition(".")
+            sections[section][name] = value
+        if sections["data"].get("name") == "scan":
+            sections["data"].setdefault("split", "simple")
+        _check_names(sections, layer)
+        try:
+            yield Settings.model_validate(sections)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0], layer, source)) from None
+
+
+def _check_names(sections: Mapping[str, Mapping[str, Any]], layer: Layer) -> None:
+    data, model = sections["data"].get("name"), sections["model"].get("name")
+    if isinstance(data, str) and data not in BENCHMARKS and "train" not in sections["data"]:
+        raise InputError(
+            f"{layer['data.name'].origin}: data.name = '{data}' is not a benchmark. {suggest(data, BENCHMARKS)} "
+            "For your own files, set data.train and data.eval."
+        )
+    names = [*PRESETS, *HUB_IDS]
+    if isinstance(model, str) and not (
+        model in names
+        or HUB_ID.fullmatch(model)
+        or (model and Path(model).is_absolute() and Path(model).is_dir())
+    ):
+        raise InputError(
+            f"{layer['model.name'].origin}: model.name = '{model}' is not a built-in model, a hub id or a "
+            f"folder. {suggest(model, names)}"
+        )
+
+
+def _explain(error: Mapping[str, Any], layer: Layer, source: Source) -> str:
+    key = ".".join(map(str, error["loc"][:2]))
+    if error["type"] == "value_error":
+        return f"{source.name}: {error['ctx']['error']}"
+    if error["type"] == "missing":
+        return f"{source.name}: {key} is not set. Add it under [{error['loc'][0]}]."
+    value = error["input"]
+    if options := choices(key):
+        return f"{layer[key].origin}: {key} cannot be {value!r}. {suggest(str(value), options)}"
+    rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
+    quoted = isinstance(value, str) and value[:1].isdigit() and "--set" not in layer[key].origin
+    return f"{layer[key].origin}: {key} {rule}, not {value!r}." + " Write numbers without quotes." * quoted
+
+
+def _check_size(runs: int, name: str) -> None:
+    if runs > MAX_RUNS:
+        raise InputError(f"{name} expands to more than {MAX_RUNS:,} runs, the limit of one launch. Split it.")

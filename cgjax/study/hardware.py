@@ -1,0 +1,72 @@
+"""The local devices: their memory, their speed, and the cache of programs compiled for them."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+
+from cgjax.cache import cache_folder
+from cgjax.models.layers import product
+
+DTYPES = {"fp32": jnp.float32, "bf16": jnp.bfloat16}
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+HOST_RESERVE = 1.5e9
+"""For Python, the data and the compiler, when they share memory with the runs."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    devices: tuple[Any, ...]
+    memory: int
+    """The bytes that runs may use on each device. It follows the total, so that a resumed launch plans alike."""
+
+    @classmethod
+    def detect(cls) -> "Hardware":
+        devices = tuple(jax.local_devices())
+        if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):
+            return cls(devices, int(0.95 * limit))
+        total = _host_memory()
+        return cls(devices, int(max(0.9 * total - HOST_RESERVE, 0.3 * total) / len(devices)))
+
+    @property
+    def accelerator(self) -> bool:
+        return self.devices[0].platform != "cpu"
+
+    @property
+    def name(self) -> str:
+        return f"{len(self.devices)} x {self.devices[0].device_kind}"
+
+    def precision(self, setting: str) -> str:
+        return setting if setting != "auto" else "bf16" if self.accelerator else "fp32"
+
+    @cache  # noqa: B019 - there is one machine
+    def matmul_rate(self, precision: str) -> float:
+        """FLOP/s of one device on a large matrix product: the best of a few, timed now."""
+        size, repeats = (4096, 20) if self.accelerator else (1024, 1)
+        values = np.random.default_rng(0).standard_normal((size, size), np.float32)
+        matrix = jax.device_put(values.astype(DTYPES[precision]), self.devices[0])
+        square = jax.jit(lambda a: product("ij,jk->ik", a, a))
+        seconds = []
+        for _ in range(8):
+            start = time.perf_counter()
+            jax.block_until_ready([square(matrix) for _ in range(repeats)])
+            seconds.append(time.perf_counter() - start)
+        return 2 * size**3 * repeats / min(seconds)
+
+
+def cache_programs() -> None:
+    """Keep compiled programs on disk, unless JAX has been given a folder already."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _host_memory() -> int:
+    texts = [Path(path).read_text().strip() for path in CONTAINER_LIMITS if Path(path).is_file()]
+    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdecimal())])

@@ -1,0 +1,37 @@
+"""Lists of seeds."""
+
+from collections.abc import Sequence
+from itertools import chain, count, islice
+from typing import Any
+
+from cgjax.errors import InputError
+
+DEFAULT_SEEDS = (42, 123, 456, 789, 1024)
+
+
+def checked(seeds: Any, origin: str) -> tuple[int, ...]:
+    if not (
+        isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+    ):
+        raise InputError(
+            f"{origin}: seeds must be a list of whole numbers from 0 to 2^32 - 1, not {seeds!r}."
+        )
+    if len(set(seeds)) < len(seeds):
+        raise InputError(
+            f"{origin}: a seed occurs twice in {seeds}, and would be the same run. Remove the copy."
+        )
+    return tuple(seeds)
+
+
+def parse(text: str) -> tuple[int, ...]:
+    """The value of `--seeds`."""
+    words = text.strip("[] ").replace(",", " ").split()
+    return checked([int(word) if word.isdecimal() else word for word in words], f"--seeds {text}")
+
+
+def extended(seeds: Sequence[int], number: int | None) -> tuple[int, ...]:
+    """The first `number` of: these seeds, the default ones, then 1025, 1026 and so on."""
+    if number is None:
+        return tuple(seeds)
+    further = (seed for seed in chain(DEFAULT_SEEDS, count(DEFAULT_SEEDS[-1] + 1)) if seed not in seeds)
+    return tuple(islice(chain(seeds, further), number))
