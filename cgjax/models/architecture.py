@@ -1,7 +1,7 @@
 """The shape of a model, and what it costs. This module does not import JAX."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -79,22 +79,26 @@ class Architecture:
         return blocks + cross + 3 * self.attention_scores(source, target) + 2 * target * self.vocab_size
 
 
-PRESETS = {
-    "tiny": Architecture(width=64, heads=4, head_width=16, hidden=128, encoder_layers=2, decoder_layers=2),
-    "transformer-4m": Architecture(
-        width=300,
-        heads=4,
-        head_width=75,
-        hidden=512,
-        encoder_layers=2,
-        decoder_layers=2,
+def _from_scratch(layers: int, width: int, heads: int, hidden: int, **options: Any) -> Architecture:
+    """The `bert` style, because from random weights T5's relative positions are learned slowly under AdamW."""
+    return Architecture(
+        width=width,
+        heads=heads,
+        head_width=width // heads,
+        hidden=hidden,
+        encoder_layers=layers,
+        decoder_layers=layers,
         style="bert",
-        activation="gelu",
         scale_output=False,
         epsilon=1e-12,
-        max_length=512,
+        **options,
+    )
+
+
+PRESETS = {
+    "tiny": _from_scratch(layers=2, width=64, heads=4, hidden=128, max_length=512),
+    "transformer-4m": _from_scratch(
+        layers=2, width=300, heads=4, hidden=512, max_length=512, activation="gelu"
     ),
-    "transformer-12m": Architecture(
-        width=320, heads=5, head_width=64, hidden=1280, encoder_layers=4, decoder_layers=4
-    ),
+    "transformer-12m": _from_scratch(layers=4, width=320, heads=5, hidden=1280, max_length=1024),
 }

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from cgjax.tasks.seq2seq.packing import BatchShapes, RowShape, pack, rows_needed
+from cgjax.tasks.seq2seq.rows import Batch
+from tests.builders import MICRO, make_task, relative_error, scan_corpus, teacher_forced
+
+EXAMPLES = np.array([3, 900, 16000, 3, 7000, 40, 12000, 1])
+KEY = jax.random.key(0)
+
+
+def packed(task):
+    batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(EXAMPLES[None, None]))
+    assert rows_needed(batch.seating) < len(EXAMPLES)
+    return batch
+
+
+@pytest.mark.parametrize("style", ["t5", "bert"])
+def test_packed_gradients_equal_unpacked_ones(style):
+    task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64))
+    params = jax.jit(task.draw_params)(KEY)
+    source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
+
+    def unpacked(params):
+        logits = task.model.apply({"params": params}, source, inputs)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(
+            where=gold.segments >= 0
+        )
+
+    loss, gradients = jax.jit(jax.value_and_grad(task.loss))(params, task.data, packed(task), KEY)
+    expected_loss, expected = jax.jit(jax.value_and_grad(unpacked))(params)
+    assert float(loss) == pytest.approx(float(expected_loss), rel=1e-5)
+    assert relative_error(gradients, expected) < 1e-5
+
+
+def test_dropout_does_not_depend_on_the_packing():
+    task = make_task(scan_corpus(), MICRO, dropout=0.3)
+    params, gradient = jax.jit(task.draw_params)(KEY), jax.jit(jax.grad(task.loss))
+    one_a_row = Batch(EXAMPLES, np.arange(8)[::-1, None], RowShape(12, 50, 1))
+    expected = gradient(params, task.data, one_a_row, KEY)
+    assert relative_error(gradient(params, task.data, packed(task), KEY), expected) < 1e-5
+    assert relative_error(gradient(params, task.data, one_a_row, jax.random.key(1)), expected) > 0.1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_item_is_seated_once_and_no_row_overflows(seed):
+    rng = np.random.default_rng(seed)
+    shape = RowShape(*rng.integers(1, 40, 2), rng.integers(1, 6))
+    sizes = rng.integers(1, np.array(shape[:2]) + 1, (6, rng.integers(1, 30), 2))
+    for seating, batch in zip(pack(sizes, shape), sizes, strict=True):
+        assert sorted(seating[seating >= 0]) == list(range(len(batch)))
+        assert all((batch[row[row >= 0]].sum(0) <= shape[:2]).all() for row in seating)
+
+
+def test_an_overflow_takes_a_larger_shape():
+    task = make_task(scan_corpus(), MICRO)
+    longest = np.full((1, 1, 8), task.corpus.target.lengths.argmax())
+    batch = task.collate(longest)
+    assert batch.seating.shape[2] > packed(task).seating.shape[0]
+    assert sorted(batch.seating[batch.seating >= 0]) == list(range(8))
+
+
+def test_a_pool_of_one_example():
+    shapes = BatchShapes(np.array([[3, 5]]), 4, MICRO)
+    assert shapes.rows(rows_needed(pack(np.full((1, 4, 2), [3, 5]), shapes.row))[0], 1) <= 4
