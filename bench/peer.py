@@ -16,8 +16,7 @@ Batch = dict[str, torch.Tensor]
 def padded(corpus: Corpus, examples: Sequence[int] | np.ndarray, device: str = "cpu") -> Batch:
     """A batch padded to its own longest source and target."""
     source, target = (
-        [torch.from_numpy(side.row(example)).long() for example in examples]
-        for side in (corpus.source, corpus.target)
+        [torch.from_numpy(side.row(example)).long() for example in examples] for side in (corpus.source, corpus.target)
     )
     batch = {
         "input_ids": pad_sequence(source, batch_first=True),
@@ -30,13 +29,9 @@ def padded(corpus: Corpus, examples: Sequence[int] | np.ndarray, device: str = "
 class Peer:
     """One model and optimizer. An update takes the same time whichever seed's weights it holds."""
 
-    def __init__(
-        self, name: str, recipe: Recipe, dropout: float, precision: str, *, compiled: bool = False
-    ) -> None:
+    def __init__(self, name: str, recipe: Recipe, dropout: float, precision: str, *, compiled: bool = False) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.model = (
-            T5ForConditionalGeneration.from_pretrained(name, dropout_rate=dropout).to(self.device).train()
-        )
+        self.model = T5ForConditionalGeneration.from_pretrained(name, dropout_rate=dropout).to(self.device).train()
         self._forward = torch.compile(self.model, dynamic=True) if compiled else self.model
         self._optimizer = torch.optim.AdamW(
             self.model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True

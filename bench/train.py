@@ -58,15 +58,11 @@ def main() -> None:
     hardware.cache_programs()
     cell = plan_cell(options.set, options.num_seeds)
     prepared, seeds = cell.prepared, cell.prepared.cell.seeds[: cell.capacity]
-    recipe, corpus, settings = prepared.recipe, prepared.workload.corpus, prepared.cell.settings
+    recipe, corpus, settings = (prepared.recipe, prepared.workload.corpus, prepared.cell.settings)
     updates = cell.chunk * -(-(options.updates or (25 if cell.hardware.accelerator else 1)) // cell.chunk)
     manifests = [select(prepared.dataset, prepared.n_unique, seed) for seed in seeds]
-    orders = [
-        BatchOrder(manifest, seed, recipe.batch_size) for manifest, seed in zip(manifests, seeds, strict=True)
-    ]
-    rounds = [
-        np.stack([order.batches(i * updates, updates) for order in orders]) for i in range(options.rounds)
-    ]
+    orders = [BatchOrder(manifest, seed, recipe.batch_size) for manifest, seed in zip(manifests, seeds, strict=True)]
+    rounds = [np.stack([order.batches(i * updates, updates) for order in orders]) for i in range(options.rounds)]
 
     task = Tasks(cell.hardware).of(cell)
     group = Group(task, recipe, seeds, manifests, cell.hardware.devices[:1], cell.chunk)
@@ -78,9 +74,7 @@ def main() -> None:
         jax.block_until_ready(group.state)
 
     # One untimed call for each shape that the timed rounds will take, so that they compile nothing.
-    calls = (
-        np.concatenate(rounds, axis=1).reshape(len(seeds), -1, cell.chunk, recipe.batch_size).swapaxes(0, 1)
-    )
+    calls = np.concatenate(rounds, axis=1).reshape(len(seeds), -1, cell.chunk, recipe.batch_size).swapaxes(0, 1)
     heights = [task.collate(call).seating.shape[2] for call in calls]
     for height in set(heights):
         group.update = heights.index(height) * cell.chunk
@@ -94,9 +88,7 @@ def main() -> None:
         for label, compiled in [("PyTorch", False), *[("PyTorch, compiled", True)] * options.compile]
     }
     device = peers["PyTorch"].device
-    batches = [
-        [padded(corpus, batch, device) for batch in each.reshape(-1, recipe.batch_size)] for each in rounds
-    ]
+    batches = [[padded(corpus, batch, device) for batch in each.reshape(-1, recipe.batch_size)] for each in rounds]
     for peer in peers.values():
         peer.train([batch for each in batches for batch in each] if device == "cuda" else batches[0][:2])
 
@@ -110,23 +102,15 @@ def main() -> None:
     flops = 3 * prepared.workload.arch.forward_flops(*sizes.T).sum() * recipe.batch_size / len(sizes)
     rate = cell.hardware.matmul_rate(cell.precision)
     slots = sum(heights) * len(seeds) * cell.chunk * sum(task.shapes.row[:2])
-    peer_slots = sum(
-        batch["input_ids"].numel() + batch["labels"].numel() for each in batches for batch in each
-    )
-    print(
-        f"\n{name} on COGS, {len(seeds)} seeds, batch {recipe.batch_size}, {cell.precision}, {cell.hardware.name}"
-    )
+    peer_slots = sum(batch["input_ids"].numel() + batch["labels"].numel() for each in batches for batch in each)
+    print(f"\n{name} on COGS, {len(seeds)} seeds, batch {recipe.batch_size}, {cell.precision}, {cell.hardware.name}")
     print(", ".join(f"{library} {version(library)}" for library in ("jax", "torch", "transformers")))
     print(f"{options.rounds} rounds of {updates} updates a seed; matrix product: {rate / 1e9:,.0f} GFLOP/s")
-    print(
-        f"{'':<18}{'ms an update of one seed: median (range)':<44}{'examples/s':>10}{'of matmul':>11}{'fill':>7}"
-    )
+    print(f"{'':<18}{'ms an update of one seed: median (range)':<44}{'examples/s':>10}{'of matmul':>11}{'fill':>7}")
     for label, times in seconds.items():
-        median, fill = np.median(times), sizes.sum() / (slots if label == "cgjax" else peer_slots)
+        median, fill = (np.median(times), sizes.sum() / (slots if label == "cgjax" else peer_slots))
         spread = f"{1e3 * median:,.2f} ({1e3 * min(times):,.2f} to {1e3 * max(times):,.2f})"
-        print(
-            f"{label:<18}{spread:<44}{recipe.batch_size / median:>10,.1f}{flops / median / rate:>11.1%}{fill:>7.0%}"
-        )
+        print(f"{label:<18}{spread:<44}{recipe.batch_size / median:>10,.1f}{flops / median / rate:>11.1%}{fill:>7.0%}")
     best = min(np.median(seconds[label]) for label in peers)
     print(f"cgjax has {best / np.median(seconds['cgjax']):.2f}x the throughput of the best peer")
 

@@ -13,18 +13,13 @@ app = new_app("Train every seed of a grid's cells in one compiled program, and r
 
 @app.command()
 def launch(
-    grid: Annotated[
-        str, typer.Option(metavar="NAME|FILE.toml", help="A shipped grid (see `cgjax grids`) or a file.")
-    ],
+    grid: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="A shipped grid (see `cgjax grids`) or a file.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The store and report. Default: runs/GRID[-SCALE].")
     ] = None,
-    seeds: Annotated[
-        str | None, typer.Option(metavar="42,123", help="Use these seeds instead of the grid's.")
-    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="42,123", help="Use these seeds instead of the grid's.")] = None,
     num_seeds: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=100_000, help="Shorten or extend the seeds, in a fixed way."),
+        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Shorten or extend the seeds, in a fixed way.")
     ] = None,
     overrides: Annotated[
         list[str] | None,
@@ -32,20 +27,13 @@ def launch(
             "--set", metavar="KEY=VALUE", help="Change a setting in every cell; a list sweeps it. Repeatable."
         ),
     ] = None,
-    scale: Annotated[
-        str, typer.Option(metavar="NAME", help="A preset in the grid file, such as cpu.")
-    ] = "full",
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the plan and its cost, and train nothing.")
-    ] = False,
+    scale: Annotated[str, typer.Option(metavar="NAME", help="A preset in the grid file, such as cpu.")] = "full",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its cost, and train nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the dry run as one JSON object.")] = False,
     runs_per_program: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Train at most N runs at once. Default: as many as fit."),
+        int | None, typer.Option(metavar="N", min=1, help="Train at most N runs at once. Default: as many as fit.")
     ] = None,
-    checkpoint_minutes: Annotated[
-        float, typer.Option(metavar="M", min=0, help="The time between checkpoints.")
-    ] = 10,
+    checkpoint_minutes: Annotated[float, typer.Option(metavar="M", min=0, help="The time between checkpoints.")] = 10,
 ) -> None:
     """Train a grid's runs, then write results.csv and report.html. The same command again resumes.
 

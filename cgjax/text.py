@@ -20,13 +20,9 @@ def read_bytes(path: Path) -> bytes:
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Replace it with a whole copy.") from None
     except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        ) from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     if content is None or len(content) > MAX_BYTES:
-        raise InputError(
-            f"{path} holds more than 1 GiB of text, which is the limit. Use a sample of its rows."
-        )
+        raise InputError(f"{path} holds more than 1 GiB of text, which is the limit. Use a sample of its rows.")
     return content
 
 

@@ -51,9 +51,7 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
 
 def make_group(task, seeds, *, devices=None, chunk=5, n_unique=50, snapshots=(), **recipe):
     manifests = [select(task.corpus.dataset, n_unique, seed) for seed in seeds]
-    return Group(
-        task, replace(RECIPE, **recipe), seeds, manifests, devices or jax.devices()[:1], chunk, snapshots
-    )
+    return Group(task, replace(RECIPE, **recipe), seeds, manifests, devices or jax.devices()[:1], chunk, snapshots)
 
 
 def trained(task, seeds, **options):
@@ -88,16 +86,14 @@ def teacher_forced(corpus, examples):
     """The padded source, the decoder's inputs, and the gold."""
     targets = [corpus.target.row(example) for example in examples]
     source = padded_rows([corpus.source.row(example) for example in examples])
-    return source, padded_rows([[START, *target[:-1]] for target in targets]), padded_rows(targets)
+    return (source, padded_rows([[START, *target[:-1]] for target in targets]), padded_rows(targets))
 
 
 def plain_greedy(task, params, examples, limits):
     """Greedy decoding with no cache and no knowledge of the gold: a whole forward pass for each token."""
     source = padded_rows([task.corpus.source.row(example) for example in examples])
     inputs = padded_rows([[START] * (max(limits) + 1)] * len(examples))
-    choose = jax.jit(
-        lambda inputs, place: task.model.apply({"params": params}, source, inputs)[:, place].argmax(-1)
-    )
+    choose = jax.jit(lambda inputs, place: task.model.apply({"params": params}, source, inputs)[:, place].argmax(-1))
     for place in range(max(limits)):
         inputs.tokens[:, place + 1] = choose(inputs, place)
     outputs = [row[1 : limit + 1] for row, limit in zip(inputs.tokens, limits, strict=True)]

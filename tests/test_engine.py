@@ -9,16 +9,7 @@ import pytest
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.update import Advance
-from tests.builders import (
-    MICRO,
-    RECIPE,
-    lane_params,
-    make_group,
-    make_task,
-    relative_error,
-    scan_corpus,
-    trained,
-)
+from tests.builders import MICRO, RECIPE, lane_params, make_group, make_task, relative_error, scan_corpus, trained
 
 SEEDS = [42, 123, 456, 789, 1024]
 
@@ -145,12 +136,8 @@ def test_learning_rates():
     recipe = replace(RECIPE, updates=12, warmup=4, learning_rate=1.0)
     updates = np.array([0, 3, 4, 8, 11])
     np.testing.assert_allclose(recipe.learning_rates(updates), [0.25, 1, 1, 1, 1])
-    np.testing.assert_allclose(
-        replace(recipe, schedule="linear").learning_rates(updates), [0.25, 1, 1, 0.5, 0.125]
-    )
-    np.testing.assert_allclose(
-        replace(recipe, schedule="cosine").learning_rates(updates[:4]), [0.25, 1, 1, 0.5]
-    )
+    np.testing.assert_allclose(replace(recipe, schedule="linear").learning_rates(updates), [0.25, 1, 1, 0.5, 0.125])
+    np.testing.assert_allclose(replace(recipe, schedule="cosine").learning_rates(updates[:4]), [0.25, 1, 1, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -160,9 +147,7 @@ def test_curve_points_end_at_the_last_update(updates, points):
     assert replace(RECIPE, updates=updates, curve_points=4).curve_updates == points
 
 
-@pytest.mark.parametrize(
-    ("runs", "devices", "used", "lanes"), [(5, 1, 1, 5), (5, 4, 3, 6), (5, 8, 5, 5), (8, 4, 4, 8)]
-)
+@pytest.mark.parametrize(("runs", "devices", "used", "lanes"), [(5, 1, 1, 5), (5, 4, 3, 6), (5, 8, 5, 5), (8, 4, 4, 8)])
 def test_placement(runs, devices, used, lanes):
     placement = Placement.of(runs, range(devices))
     assert (len(placement.devices), placement.lanes) == (used, lanes)

@@ -29,9 +29,7 @@ def assert_equals_plain_greedy(task, params, scores):
 
 @pytest.fixture(scope="module")
 def half_trained():
-    arch = replace(
-        MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128
-    )
+    arch = replace(MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128)
     task = make_task(scan_corpus(), arch, batch_size=16, limit=80)
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
     group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, devices=jax.devices()[:2], **options)
@@ -67,9 +65,7 @@ def test_subwords_long_outputs_and_rambling_models():
         return [3, *([8] if "TURN" in word else []), pieces.index(word.rpartition("_")[2])]
 
     scan = scan_corpus().dataset
-    dataset = Dataset(
-        "pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50)
-    )
+    dataset = Dataset("pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50))
     task = make_task(Corpus.of(dataset, Tokenizer(pieces, encode)), replace(MICRO, tied=False))
     params = jax.jit(jax.vmap(task.draw_params))(jax.random.split(jax.random.key(3), 4))
     scores = [run["gen"] for run in task.score(params, Placement.of(4, jax.devices()[:1]), range(4))]
@@ -100,8 +96,5 @@ def test_metrics(output, gold, em, ta):
 def test_the_constant_baseline_equals_brute_force(seed):
     rng = np.random.default_rng(seed)
     golds = [" ".join(rng.choice(list("ab("), rng.integers(1, 5))) for _ in range(8)]
-    best = max(
-        np.mean([token_accuracy(" ".join(words), gold) for gold in golds])
-        for words in product("ab(", repeat=4)
-    )
+    best = max(np.mean([token_accuracy(" ".join(words), gold) for gold in golds]) for words in product("ab(", repeat=4))
     assert constant_token_accuracy(golds) == pytest.approx(best)

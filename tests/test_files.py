@@ -29,8 +29,7 @@ VARIANTS = {
     "margins": "".join("\t" + "\t".join(row) + "\t\t\n" for row in ROWS),
     "header": "Source\tTARGET\tCategory\n" + CLEAN,
     "title": "My data\t\t\n\ninput\toutput\ttype\n" + CLEAN,
-    "other order": "id\tcategory\ttarget\tsource\n"
-    + "".join("1\t" + "\t".join(row[::-1]) + "\n" for row in ROWS),
+    "other order": "id\tcategory\ttarget\tsource\n" + "".join("1\t" + "\t".join(row[::-1]) + "\n" for row in ROWS),
     "all quoted": "".join("\t".join(f'"{cell}"' for cell in row) + "\n" for row in ROWS),
     "quoted as needed": CLEAN.replace("Zoë ran , fast", '"Zoë ran , fast"'),
     "line break in a cell": CLEAN.replace("run ( Zoë )", '"run (\nZoë )"'),

@@ -53,10 +53,7 @@ def test_an_override_can_sweep_and_beats_the_scale():
 def test_own_files_replace_a_benchmark_and_are_relative_to_where_they_are_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
     loaded = load(
-        tmp_path,
-        BASE + '[scale.own.data]\ntrain = "a.tsv"\neval = "b.tsv"',
-        scale="own",
-        overrides=["data.eval=c.tsv"],
+        tmp_path, BASE + '[scale.own.data]\ntrain = "a.tsv"\neval = "b.tsv"', scale="own", overrides=["data.eval=c.tsv"]
     )
     assert values(loaded, "data.name", "data.train", "data.eval") == [
         (None, str(tmp_path / "a.tsv"), str(tmp_path.parent / "c.tsv"))
@@ -67,11 +64,7 @@ def test_included_grids_share_their_common_cells(tmp_path):
     (tmp_path / "a.toml").write_text("seeds = [1]\n" + BASE + "[sweep]\nselect.n_unique = [1, 2]")
     (tmp_path / "b.toml").write_text("seeds = [2]\n" + BASE + '[sweep]\n"select.n_unique" = [2, 3]')
     loaded = load(tmp_path, 'include = ["a.toml", "b.toml"]')
-    assert [(cell.settings.select.n_unique, cell.seeds) for cell in loaded.cells] == [
-        (1, (1,)),
-        (2, (1, 2)),
-        (3, (2,)),
-    ]
+    assert [(cell.settings.select.n_unique, cell.seeds) for cell in loaded.cells] == [(1, (1,)), (2, (1, 2)), (3, (2,))]
 
 
 def test_seeds_extend_in_a_fixed_way():
@@ -137,10 +130,7 @@ def test_identity_follows_content_and_settings_but_not_place(tmp_path):
         (BASE.replace('name = "tiny"', ""), "model.name is not set"),
         (BASE + "[train", "not valid TOML"),
         ('include = ["mine.toml"]', "includes itself"),
-        (
-            BASE + f"[sweep]\nselect.n_unique = {list(range(1, 400))}\ntrain.warmup = {list(range(400))}",
-            "100,000 runs",
-        ),
+        (BASE + f"[sweep]\nselect.n_unique = {list(range(1, 400))}\ntrain.warmup = {list(range(400))}", "100,000 runs"),
     ],
     ids=range(24),
 )

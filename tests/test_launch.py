@@ -40,9 +40,7 @@ LAUNCH = [sys.executable, "-m", "cgjax.launch"]
 
 def run(*arguments, cwd=None, command=LAUNCH, **environment):
     command = [*command, *map(str, arguments)]
-    return subprocess.run(
-        command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900
-    )
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)
 
 
 def results(folder):
@@ -53,9 +51,7 @@ def results(folder):
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     rows = [
-        f"{e.source}\t{e.target}\t{CATEGORIES[i % 2]}\n"
-        for i, e in enumerate(scan.commands())
-        if len(e.target) < 40
+        f"{e.source}\t{e.target}\t{CATEGORIES[i % 2]}\n" for i, e in enumerate(scan.commands()) if len(e.target) < 40
     ]
     (folder / "train.tsv").write_text("".join(rows[:40]))
     (folder / "eval.tsv").write_text("".join(rows[40:52]))
@@ -79,10 +75,7 @@ def test_a_launch_writes_a_row_a_run_and_names_its_scale(launched):
     out, done = launched
     table = results(out)
     expected = [["train", n, 5, n * 5 // 2, seed, "done"] for n in (10, 20) for seed in (1, 2)]
-    assert (
-        table[["dataset", "n_unique", "exposure", "updates", "seed", "status"]].to_numpy().tolist()
-        == expected
-    )
+    assert table[["dataset", "n_unique", "exposure", "updates", "seed", "status"]].to_numpy().tolist() == expected
     assert set(table["scale"]) == {"cpu"}
     assert "mine (cpu scale)" in done.stdout
     assert "mine (cpu scale)" in (out / "report.html").read_text()
@@ -96,9 +89,7 @@ def test_the_scores_follow_from_the_stored_examples(launched):
     row, categories = results(launched[0]).iloc[-1], store.categories()
     examples = store.examples(row["run"])
     assert row["em"] == pytest.approx((examples["prediction"] == examples["target"]).mean())
-    assert row["ta"] == pytest.approx(
-        np.mean(list(map(token_accuracy, examples["prediction"], examples["target"])))
-    )
+    assert row["ta"] == pytest.approx(np.mean(list(map(token_accuracy, examples["prediction"], examples["target"]))))
     assert examples["tokens"].tolist() == [len(target.split()) + 1 for target in examples["target"]]
     assert row["loss"] == pytest.approx(np.average(examples["loss"], weights=examples["tokens"]))
     assert row["test_ta"] == pytest.approx(store.examples(row["run"], "test")["ta"].mean())
@@ -144,7 +135,7 @@ def test_more_seeds_train_only_those_seeds_and_compile_nothing_new(study, copied
     arguments = "--grid", study / "mine.toml", "--out", copied, "--seeds", "1,2,3,4"
     plan = json.loads(run(*arguments, "--dry-run", "--json").stdout)
     assert [plan[key] for key in ("cells", "runs", "runs_done", "example_passes")] == [2, 8, 4, 600]
-    before, programs = results(copied), set(Path(os.environ["CGJAX_CACHE"]).glob("programs/*Advance*"))
+    before, programs = (results(copied), set(Path(os.environ["CGJAX_CACHE"]).glob("programs/*Advance*")))
     assert run(*arguments).returncode == 0
     after = results(copied)
     assert len(after) == 8
@@ -154,15 +145,7 @@ def test_more_seeds_train_only_those_seeds_and_compile_nothing_new(study, copied
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_launch_resumes_to_the_same_result(study, launched, tmp_path, how):
-    arguments = [
-        "--grid",
-        study / "mine.toml",
-        "--set",
-        "select.n_unique=20",
-        "--set",
-        "train.updates=400",
-        "--out",
-    ]
+    arguments = ["--grid", study / "mine.toml", "--set", "select.n_unique=20", "--set", "train.updates=400", "--out"]
     whole, broken = study / "whole", tmp_path / "broken"
     with subprocess.Popen(
         [*LAUNCH, *arguments, broken, "--checkpoint-minutes", "0"], stdout=subprocess.DEVNULL
@@ -213,10 +196,7 @@ def test_no_updates_scores_the_untouched_model(study, launched, tmp_path):
         (["--grid", "smoke", "--seeds", "1,x"], "whole numbers"),
         (["--grid", "smoke", "--set", "select.n_unique=20000"], "at most 16696"),
         (["--grid", "mine.toml", "--set", "data.eval=evl.tsv"], "Did you mean 'eval.tsv'?"),
-        (
-            ["--grid", "mine.toml", "--set", "data.eval=long.tsv"],
-            "long.tsv, line 2: the target has 601 tokens",
-        ),
+        (["--grid", "mine.toml", "--set", "data.eval=long.tsv"], "long.tsv, line 2: the target has 601 tokens"),
         (
             ["--grid", "mine.toml", "--set", "data.holdout=0", "--set", "train.patience=1"],
             "needs an in-distribution dev",
@@ -262,16 +242,13 @@ def test_pretrained_t5_trains_on_cogs(tmp_path):
     done = run("--grid", "e5", "--num-seeds", 2, "--out", tmp_path, *arguments)
     assert done.returncode == 0, done.stderr
     store = cganalysis.open_store(tmp_path)
-    assert [store.train_loss(name)[-1] < 0.8 * store.train_loss(name)[0] for name in store.records] == [
-        True,
-        True,
-    ]
+    assert [store.train_loss(name)[-1] < 0.8 * store.train_loss(name)[0] for name in store.records] == [True, True]
 
 
 @pytest.mark.install
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_outside_the_checkout(tmp_path, source):
-    root, site, python = Path(__file__).parents[1], tmp_path / "site", [sys.executable, "-m"]
+    root, site, python = (Path(__file__).parents[1], tmp_path / "site", [sys.executable, "-m"])
     package = f"git+{root.as_uri()}"
     if source == "wheel":
         assert run("build", root, "--outdir", tmp_path, command=python).returncode == 0
@@ -279,12 +256,7 @@ def test_the_installed_package_runs_outside_the_checkout(tmp_path, source):
     assert run("pip", "install", "--no-deps", "--target", site, package, command=python).returncode == 0
     assert {path.stem for path in site.glob("cgjax/configs/*.toml")} == shipped().keys()
     where = "import cgjax, cganalysis; print(cgjax.__file__, cganalysis.__file__)"
-    assert (
-        run(where, command=[sys.executable, "-c"], cwd=tmp_path, PYTHONPATH=str(site)).stdout.count(str(site))
-        == 2
-    )
-    done = run(
-        "launch", "--grid", "smoke", command=[site / "bin" / "cgjax"], cwd=tmp_path, PYTHONPATH=str(site)
-    )
+    assert run(where, command=[sys.executable, "-c"], cwd=tmp_path, PYTHONPATH=str(site)).stdout.count(str(site)) == 2
+    done = run("launch", "--grid", "smoke", command=[site / "bin" / "cgjax"], cwd=tmp_path, PYTHONPATH=str(site))
     assert done.returncode == 0, done.stderr
     assert results(tmp_path / "runs" / "smoke")["status"].tolist() == ["done"] * 4

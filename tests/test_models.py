@@ -14,9 +14,7 @@ COGS_WORDS = 830
 TOKENS, COLUMNS = 1024, 512
 
 
-@pytest.mark.parametrize(
-    ("name", "millions"), [("tiny", 0.34), ("transformer-4m", 4.3), ("transformer-12m", 12.7)]
-)
+@pytest.mark.parametrize(("name", "millions"), [("tiny", 0.34), ("transformer-4m", 4.3), ("transformer-12m", 12.7)])
 def test_preset_sizes(name, millions):
     arch, rows = PRESETS[name].with_vocabulary(COGS_WORDS), padded_rows([[1]])
     shapes = jax.eval_shape(Transformer(arch).init, jax.random.key(0), rows, rows)

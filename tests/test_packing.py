@@ -27,9 +27,7 @@ def test_packed_gradients_equal_unpacked_ones(style):
 
     def unpacked(params):
         logits = task.model.apply({"params": params}, source, inputs)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(
-            where=gold.segments >= 0
-        )
+        return optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
 
     loss, gradients = jax.jit(jax.value_and_grad(task.loss))(params, task.data, packed(task), KEY)
     expected_loss, expected = jax.jit(jax.value_and_grad(unpacked))(params)

@@ -19,16 +19,7 @@ from cgjax.selection.random import select
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.seq2seq.workload import Sets
-from tests.builders import (
-    RECIPE,
-    flat,
-    lane_params,
-    make_task,
-    relative_error,
-    scan_corpus,
-    teacher_forced,
-    trained,
-)
+from tests.builders import RECIPE, flat, lane_params, make_task, relative_error, scan_corpus, teacher_forced, trained
 
 pytestmark = pytest.mark.reference
 T5_SMALL = "google-t5/t5-small"
@@ -71,9 +62,7 @@ def logit_error(model, params, theirs, corpus, examples):
         expected = theirs(**padded(corpus, examples)).logits.numpy()
     found = np.asarray(jax.jit(model.apply)({"params": params}, source, inputs))
     real = inputs.segments >= 0
-    return max(
-        relative_error(found[row, real[row]], expected[row, real[row]]) for row in range(len(examples))
-    )
+    return max(relative_error(found[row, real[row]], expected[row, real[row]]) for row in range(len(examples)))
 
 
 def loss_and_gradients(task, examples):
@@ -135,7 +124,7 @@ class TestPretrained:
 
     def test_ten_updates(self, t5, tuned):
         group, theirs, losses = tuned
-        found, expected = lane_params(group), as_params(t5.model.arch, theirs.named_parameters())
+        found, expected = (lane_params(group), as_params(t5.model.arch, theirs.named_parameters()))
         worst = max(jax.tree.leaves(jax.tree.map(relative_error, found, expected)))
         change = relative_error(flat(found) - flat(t5.pretrained), flat(expected) - flat(t5.pretrained))
         curve = np.abs(np.divide(group.histories[0].losses, losses) - 1).max()
@@ -165,13 +154,8 @@ class TestPretrained:
             )
             found = scores.predictions[row]
             assert output.startswith(found) if scores.cut[row] else output == found
-            assert (scores.em[row], scores.ta[row]) == (
-                exact_match(output, gold),
-                token_accuracy(output, gold),
-            )
-            assert scores.loss[row] / scores.tokens[row] == pytest.approx(
-                theirs(**batch).loss.item(), rel=TOLERANCE
-            )
+            assert (scores.em[row], scores.ta[row]) == (exact_match(output, gold), token_accuracy(output, gold))
+            assert scores.loss[row] / scores.tokens[row] == pytest.approx(theirs(**batch).loss.item(), rel=TOLERANCE)
 
     def test_bf16_stays_near_fp32(self, t5):
         half = replace(t5, model=Transformer(t5.model.arch, jnp.bfloat16))
@@ -184,9 +168,7 @@ class TestPretrained:
         name = "google/flan-t5-small"
         flan = pretrained_task(name)
         assert (flan.model.arch.gated, flan.model.arch.tied) == (True, False)
-        error = logit_error(
-            flan.model, flan.pretrained, reference(name), flan.corpus, with_longest(flan.corpus)
-        )
+        error = logit_error(flan.model, flan.pretrained, reference(name), flan.corpus, with_longest(flan.corpus))
         print(f"flan-t5-small logits: {error:.1e}")
         assert error < TOLERANCE
 
@@ -207,9 +189,7 @@ def small_t5(**options):
 def test_a_folder_of_bf16_shards(tmp_path, version):
     import torch
 
-    theirs = small_t5(
-        **({"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if version == "1.1" else {})
-    )
+    theirs = small_t5(**({"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if version == "1.1" else {}))
     if version == "1.1":
         theirs.lm_head.weight = torch.nn.Parameter(torch.randn(24, 16))
     theirs.bfloat16().save_pretrained(tmp_path, max_shard_size="5KB")
@@ -235,9 +215,7 @@ def test_transformer_4m_is_a_bert_encoder_decoder():
     task = make_task(scan_corpus(), PRESETS["transformer-4m"])
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(task.draw_params, jax.random.key(0))
-    params = jax.tree.map(
-        lambda leaf: rng.normal(0, 0.08 if leaf.ndim == 2 else 0.7, leaf.shape).astype("f"), shapes
-    )
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.08 if leaf.ndim == 2 else 0.7, leaf.shape).astype("f"), shapes)
     size = {"hidden_size": 300, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 512}
     size["vocab_size"] = task.model.arch.vocab_size
     encoder = BertModel(BertConfig(**size), add_pooling_layer=False)
@@ -261,10 +239,7 @@ def test_transformer_4m_is_a_bert_encoder_decoder():
         dense([module.dense], ours)
         norm(module.LayerNorm, residual["norm"])
 
-    for bert, side, table in (
-        (encoder, "encoder", "source_embedding"),
-        (decoder.bert, "decoder", "embedding"),
-    ):
+    for bert, side, table in ((encoder, "encoder", "source_embedding"), (decoder.bert, "decoder", "embedding")):
         put(bert.embeddings.word_embeddings.weight, params[table])
         put(bert.embeddings.position_embeddings.weight, params[side]["positions"])
         bert.embeddings.token_type_embeddings.weight.data.zero_()
@@ -277,11 +252,7 @@ def test_transformer_4m_is_a_bert_encoder_decoder():
                 cross = layer.crossattention.self
                 dense([cross.query], ours["cross_attention"]["query"])
                 dense([cross.key, cross.value], ours["cross_attention"]["key_value"])
-                close(
-                    layer.crossattention.output,
-                    ours["cross_attention"]["out"],
-                    ours["cross_attention_residual"],
-                )
+                close(layer.crossattention.output, ours["cross_attention"]["out"], ours["cross_attention_residual"])
             dense([layer.intermediate.dense], ours["feed_forward"]["up"])
             close(layer.output, ours["feed_forward"]["down"], ours["feed_forward_residual"])
     head = decoder.cls.predictions

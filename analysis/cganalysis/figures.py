@@ -1,6 +1,7 @@
 """The report's figures. They use no global pyplot state."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 
 from cganalysis.summary import Panel, estimate
 
-STYLE = {
+STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -30,20 +31,14 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
     """A score against N_unique: a dot a seed, and the mean with its 95% interval."""
     figure, axes = _figure()
     runs = panel.done
-    sizes, lengths = np.sort(runs["n_unique"].unique()), np.sort(runs["length"].unique())
+    sizes, lengths = (np.sort(runs["n_unique"].unique()), np.sort(runs["length"].unique()))
     gap = np.diff(np.log(sizes)).min() if len(sizes) > 1 else 1
     for index, (length, colour) in enumerate(_colours(lengths).items()):
         # Series are moved apart a little, so that their seeds do not hide each other.
         shift = np.exp(0.45 * gap * (index - (len(lengths) - 1) / 2) / len(lengths))
         series = runs[runs["length"] == length]
         axes.scatter(
-            series["n_unique"] * shift,
-            100 * series[metric],
-            14,
-            colour,
-            alpha=0.55,
-            linewidths=0,
-            clip_on=False,
+            series["n_unique"] * shift, 100 * series[metric], 14, colour, alpha=0.55, linewidths=0, clip_on=False
         )
         means = {size: estimate(100 * values) for size, values in series.groupby("n_unique")[metric]}
         axes.errorbar(
@@ -58,9 +53,7 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
             label=number(length),
         )
     if metric == "ta":
-        axes.axhline(
-            100 * runs["constant_ta"].iloc[0], color="0.4", linestyle=":", label="best constant\noutput"
-        )
+        axes.axhline(100 * runs["constant_ta"].iloc[0], color="0.4", linestyle=":", label="best constant\noutput")
     axes.set(xscale="log", xlabel="N_unique (distinct training examples)", ylabel=f"{label} (%)")
     axes.set_xticks(sizes, [number(size) for size in sizes])
     axes.minorticks_off()
@@ -72,27 +65,19 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
 def heat_map(panel: Panel) -> Figure:
     """Mean exact match, with its standard deviation, for each N_unique and length of training."""
     figure, axes = _figure()
-    sizes, lengths = np.sort(panel.runs["n_unique"].unique()), np.sort(panel.runs["length"].unique())
+    sizes, lengths = (np.sort(panel.runs["n_unique"].unique()), np.sort(panel.runs["length"].unique()))
     scores = panel.done.assign(em=100 * panel.done["em"]).groupby(["n_unique", "length"])["em"]
     means, deviations = (
         table.unstack().reindex(index=sizes, columns=lengths) for table in (scores.mean(), scores.std())
     )
     top = max(np.nanmax(means.to_numpy()), 1)
-    mesh = axes.pcolormesh(
-        means.to_numpy(), cmap="viridis", vmin=0, vmax=top, edgecolors="white", linewidth=1
-    )
+    mesh = axes.pcolormesh(means.to_numpy(), cmap="viridis", vmin=0, vmax=top, edgecolors="white", linewidth=1)
     for (row, column), mean in np.ndenumerate(means.to_numpy()):
         sd = deviations.to_numpy()[row, column]
         text = "no run" if np.isnan(mean) else f"{mean:.1f}" + ("" if np.isnan(sd) else f" ± {sd:.1f}")
         colour = "white" if mean < 0.6 * top else "black"
         axes.text(
-            column + 0.5,
-            row + 0.5,
-            text,
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=min(9, 40 / len(lengths)),
+            column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, fontsize=min(9, 40 / len(lengths))
         )
     axes.set_xticks(np.arange(len(lengths)) + 0.5, [number(length) for length in lengths])
     axes.set_yticks(np.arange(len(sizes)) + 0.5, [number(size) for size in sizes])
@@ -102,21 +87,14 @@ def heat_map(panel: Panel) -> Figure:
     return figure
 
 
-def learning_curves(
-    runs: pd.DataFrame, curves: Mapping[str, pd.Series], label: str, *, log: bool = False
-) -> Figure:
+def learning_curves(runs: pd.DataFrame, curves: Mapping[str, pd.Series], label: str, *, log: bool = False) -> Figure:
     """A line a run, coloured by N_unique. `curves` holds each run's values, indexed by update."""
     figure, axes = _figure()
     colours = _colours(np.sort(runs["n_unique"].unique()))
     for run, size in zip(runs["run"], runs["n_unique"], strict=True):
         curve = curves[run]
         axes.plot(
-            curve.index,
-            curve,
-            color=colours[size],
-            linewidth=0.9,
-            alpha=0.75,
-            marker="." if len(curve) < 4 else "",
+            curve.index, curve, color=colours[size], linewidth=0.9, alpha=0.75, marker="." if len(curve) < 4 else ""
         )
     axes.set(xlabel="update", ylabel=label, xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -135,9 +113,7 @@ def learning_curves(
 def smoothed(losses: np.ndarray) -> pd.Series:
     """The mean loss of each of a few stretches of updates, indexed by the stretch's last update."""
     stretches = np.array_split(losses, min(len(losses), LOSS_POINTS))
-    return pd.Series(
-        [stretch.mean() for stretch in stretches], np.cumsum([len(stretch) for stretch in stretches])
-    )
+    return pd.Series([stretch.mean() for stretch in stretches], np.cumsum([len(stretch) for stretch in stretches]))
 
 
 def number(value: float) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from cganalysis.errors import InputError
 
 FORMAT_VERSION = 1
-MARKER, RUNS, GRIDS, SETS, CHECKPOINTS = "store.json", "runs", "grids", "sets", "checkpoints"
+MARKER, RUNS, GRIDS, SETS, CHECKPOINTS = ("store.json", "runs", "grids", "sets", "checkpoints")
 RESULTS, CATEGORIES, REPORT = OUTPUTS = "results.csv", "categories.csv", "report.html"
 ARRAYS = "arrays"
 
@@ -25,9 +25,7 @@ def check_version(folder: Path) -> None:
     try:
         version = int(json.loads(marker.read_bytes())["format_version"])
     except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{marker} does not state a format_version. Restore it, or name another folder."
-        ) from None
+        raise InputError(f"{marker} does not state a format_version. Restore it, or name another folder.") from None
     if version > FORMAT_VERSION:
         raise InputError(
             f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade cgjax."
@@ -61,8 +59,7 @@ def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True
         entries = json.loads((folder / "_METADATA").read_bytes())["tree_metadata"].values()
         names = filter(wanted, (entry["key_metadata"][0]["key"] for entry in entries))
         opening = {
-            name: ts.open({"driver": "zarr3", "kvstore": base | {"path": name}}, context=context)
-            for name in names
+            name: ts.open({"driver": "zarr3", "kvstore": base | {"path": name}}, context=context) for name in names
         }
         reading = {name: future.result().read() for name, future in opening.items()}
         return defaultdict(lambda: np.empty(0), {name: future.result() for name, future in reading.items()})

@@ -46,10 +46,7 @@ def write_report(store: Store, out: str | Path) -> Path:
         with matplotlib.rc_context(figures.STYLE):
             sections = [_section(store, panel, categories) for panel in panels(results, store.records)]
         page = templates.get_template("report.html").render(
-            grids=[
-                grid | {"missing": len(set(grid["runs"]) - store.records.keys())}
-                for grid in store.grids.values()
-            ],
+            grids=[grid | {"missing": len(set(grid["runs"]) - store.records.keys())} for grid in store.grids.values()],
             done=int((results["status"] == "done").sum()),
             failed=results[results["status"] == "failed"].to_dict("records"),
             sections=sections,
@@ -81,15 +78,11 @@ def _section(store: Store, panel: Panel, categories: pd.DataFrame) -> dict[str, 
 
 def _score_pictures(panel: Panel) -> Iterator[Picture]:
     key = "A dot is a seed; the line joins the means, with 95% t intervals."
-    yield _picture(
-        figures.dose_response(panel, "em", "exact match"), f"Exact match on the main evaluation set. {key}"
-    )
+    yield _picture(figures.dose_response(panel, "em", "exact match"), f"Exact match on the main evaluation set. {key}")
     if panel.runs["length"].nunique() > 1:
         caption = f"Exact match by N_unique and {panel.length_name}: mean ± SD over seeds."
         yield _picture(figures.heat_map(panel), caption)
-    yield _picture(
-        figures.dose_response(panel, "ta", "token accuracy"), f"Token accuracy on the same set. {key}"
-    )
+    yield _picture(figures.dose_response(panel, "ta", "token accuracy"), f"Token accuracy on the same set. {key}")
     if panel.done["test_em"].notna().all():
         figure = figures.dose_response(panel, "test_em", "in-distribution exact match")
         yield _picture(figure, f"Exact match on the in-distribution test set. {key}")
@@ -97,20 +90,14 @@ def _score_pictures(panel: Panel) -> Iterator[Picture]:
 
 def _curve_pictures(store: Store, panel: Panel) -> Iterator[Picture]:
     done = panel.done
-    longest = done[
-        (done["length"] == done.groupby("n_unique")["length"].transform("max")) & (done["updates"] > 0)
-    ]
+    longest = done[(done["length"] == done.groupby("n_unique")["length"].transform("max")) & (done["updates"] > 0)]
     if longest.empty:
         return
     runs = longest.groupby("n_unique").head(max(CURVES_DRAWN // longest["n_unique"].nunique(), 1))
-    which = "A line is a seed" + (
-        f" ({len(runs)} of {len(longest)} are drawn)" if len(runs) < len(longest) else ""
-    )
+    which = "A line is a seed" + (f" ({len(runs)} of {len(longest)} are drawn)" if len(runs) < len(longest) else "")
     which += " of the longest-trained cell at each N_unique." if done["length"].nunique() > 1 else "."
     losses = {run: figures.smoothed(store.train_loss(run)) for run in runs["run"]}
-    yield _picture(
-        figures.learning_curves(runs, losses, "training loss", log=True), f"Training loss. {which}"
-    )
+    yield _picture(figures.learning_curves(runs, losses, "training loss", log=True), f"Training loss. {which}")
     probes = {run: store.curves(run).set_index("update") for run in runs["run"]}
     for column, name in (("dev_em", "the in-distribution dev set"), ("gen_em", "the main evaluation set")):
         if all(column in probe for probe in probes.values()):
@@ -144,8 +131,7 @@ def _category_table(panel: Panel, categories: pd.DataFrame) -> Table | None:
     means = 100 * scores.pivot_table("em", "category", "n_unique", "mean")
     counts = scores.groupby("category")["examples"].first()
     rows = [
-        [str(name) or "(none)", number(counts[name]), *(f"{v:.1f}" for v in means.loc[name])]
-        for name in means.index
+        [str(name) or "(none)", number(counts[name]), *(f"{v:.1f}" for v in means.loc[name])] for name in means.index
     ]
     return Table(["category", "examples", *(f"N = {number(float(size))}" for size in means.columns)], rows)
 

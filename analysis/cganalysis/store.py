@@ -48,8 +48,7 @@ class Store:
     def grids(self) -> dict[str, dict[str, Any]]:
         """The latest launch of each grid and scale, with the names of the runs that it planned."""
         return {
-            path.stem: json.loads(path.read_bytes())
-            for path in sorted((self.folder / layout.GRIDS).glob("*.json"))
+            path.stem: json.loads(path.read_bytes()) for path in sorted((self.folder / layout.GRIDS).glob("*.json"))
         }
 
     def results(self) -> pd.DataFrame:
@@ -83,9 +82,7 @@ class Store:
         """One run's prediction and scores for each example of `gen` or `test`."""
         scores = self._record(run)["scores"]
         if evaluation_set not in scores:
-            raise InputError(
-                f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}."
-            )
+            raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
         text = gzip.decompress(layout.set_file(self.folder, scores[evaluation_set]["set"]).read_bytes())
         arrays = self._arrays(run, f"{evaluation_set}_")
         return pd.DataFrame(json.loads(text), columns=["source", "target", "category"]).assign(
@@ -99,7 +96,7 @@ class Store:
 
     def curves(self, run: str) -> pd.DataFrame:
         """One run's loss and accuracy on samples of the held-out sets, at each curve point."""
-        return pd.DataFrame(self._arrays(run, "curve_") or {"update": []})
+        return pd.DataFrame(self._arrays(run, "curve_") or {"update": np.empty(0, int)})
 
     def train_loss(self, run: str) -> np.ndarray:
         """One run's training loss at every update."""
@@ -111,9 +108,7 @@ class Store:
 
     def _record(self, run: str) -> dict[str, Any]:
         if run not in self.records:
-            raise InputError(
-                f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results."
-            )
+            raise InputError(f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results.")
         return self.records[run]
 
     def _arrays(self, run: str, prefix: str) -> dict[str, np.ndarray]:

@@ -27,9 +27,7 @@ def estimate(values: Float[np.ndarray, " seed"] | pd.Series) -> Estimate:
     if len(values) < 2:
         return Estimate(float(np.mean(values)), None, None)
     sd = float(np.std(values, ddof=1))
-    return Estimate(
-        float(np.mean(values)), sd, float(stdtrit(len(values) - 1, 0.975)) * sd / math.sqrt(len(values))
-    )
+    return Estimate(float(np.mean(values)), sd, float(stdtrit(len(values) - 1, 0.975)) * sd / math.sqrt(len(values)))
 
 
 @dataclass(frozen=True)
@@ -84,6 +82,5 @@ def _title(context: Mapping[str, Any], varying: list[str]) -> str:
     parts.append(model.name if model.is_absolute() else context["model.name"])
     shown = ("data.name", "data.split", "data.pool", "model.name")
     return ", ".join(
-        parts
-        + [f"{key} = {context[key]}" for key in varying if key not in shown and context.get(key) is not None]
+        parts + [f"{key} = {context[key]}" for key in varying if key not in shown and context.get(key) is not None]
     )

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,9 +62,7 @@ def _header(rows: list[Row]) -> tuple[list[int] | None, list[Row]]:
     """The columns of source, target and category (-1 if absent), and the rows below the header, if any."""
     for index, (_, cells) in enumerate(rows):
         names = [cell.lower().replace("_", " ") for cell in cells]
-        columns = [
-            next((place for place, name in enumerate(names) if name in known), -1) for known in HEADERS
-        ]
+        columns = [next((place for place, name in enumerate(names) if name in known), -1) for known in HEADERS]
         if min(columns[:2]) >= 0:
             return columns, [row for row in rows[index + 1 :] if row[1] != cells]
         if sum(map(bool, cells)) > 1:  # Only a title, with its single cell, may stand above a header.
@@ -73,7 +72,7 @@ def _header(rows: list[Row]) -> tuple[list[int] | None, list[Row]]:
 
 def _rows(text: str) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)
-    quoting = csv.QUOTE_MINIMAL if _quotes_are_syntax(text) else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if _quotes_are_syntax(text) else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(unicodedata.normalize("NFC", text)), delimiter="\t", quoting=quoting)
     line = 1
     for cells in reader:

@@ -51,7 +51,5 @@ def load(split: str) -> Dataset:
         bare = next(example for example in train if example.source == primitive)
         train += [bare] * ((len(train) - 1) // 9 - 1)
     return Dataset(
-        "scan",
-        {"train": train, "gen": [examples[row] for row in np.flatnonzero(held)]},
-        np.arange(len(train)),
+        "scan", {"train": train, "gen": [examples[row] for row in np.flatnonzero(held)]}, np.arange(len(train))
     )

@@ -49,9 +49,7 @@ class Group:
         """`chunk` is the number of updates in one call. `snapshots`, if any, are all of the same update."""
         self.task, self.recipe, self.chunk = task, recipe, chunk
         self.placement = placement = Placement.of(len(seeds), devices)
-        self._orders = [
-            BatchOrder(m, seed, recipe.batch_size) for m, seed in zip(manifests, seeds, strict=True)
-        ]
+        self._orders = [BatchOrder(m, seed, recipe.batch_size) for m, seed in zip(manifests, seeds, strict=True)]
         self._data = placement.share(task.data)
         self._in_flight: tuple[Float[Array, "lane update"], int] | None = None
 
@@ -59,14 +57,14 @@ class Group:
             return np.stack([key_data(seed, stream) for seed in placement.fill(seeds)])
 
         ones = np.ones(placement.lanes, np.float32)
-        constants: Any = keys(Stream.DROPOUT), ones * recipe.weight_decay, ones * (recipe.clip or np.inf)
+        constants: Any = (keys(Stream.DROPOUT), ones * recipe.weight_decay, ones * (recipe.clip or np.inf))
         self._constants = placement.spread(RunConstants(*constants))
 
         begin = placement.compile(Begin(task))
         if snapshots:
             shape = jax.tree.structure(jax.eval_shape(begin, task.pretrained, keys(Stream.WEIGHTS)))
             leaves = zip(*(snapshot.leaves for snapshot in placement.fill(snapshots)), strict=True)
-            self.state: RunState = shape.unflatten([placement.spread(np.stack(leaf)) for leaf in leaves])
+            self.state: RunState = jax.tree.unflatten(shape, [placement.spread(np.stack(leaf)) for leaf in leaves])
         else:
             self.state = begin(task.pretrained, keys(Stream.WEIGHTS))
         self.update = snapshots[0].update if snapshots else 0
@@ -103,15 +101,11 @@ class Group:
 
     def _advance(self, count: int) -> None:
         placement = self.placement
-        examples = np.stack(
-            placement.fill([order.batches(self.update, self.chunk) for order in self._orders])
-        )
-        updates = np.tile(
-            np.arange(self.update, self.update + self.chunk, dtype=np.int32), (placement.lanes, 1)
-        )
+        examples = np.stack(placement.fill([order.batches(self.update, self.chunk) for order in self._orders]))
+        updates = np.tile(np.arange(self.update, self.update + self.chunk, dtype=np.int32), (placement.lanes, 1))
         running = np.array(placement.fill([not history.ended for history in self.histories]))
         active = running[:, None] & (updates < self.update + count)
-        steps: Any = self.task.collate(examples), updates, self.recipe.learning_rates(updates), active
+        steps: Any = (self.task.collate(examples), updates, self.recipe.learning_rates(updates), active)
         advance = placement.compile(Advance(self.task), donate=True)
         self.state, losses = advance(self._data, self.state, self._constants, placement.spread(Step(*steps)))
         # The previous chunk's losses are read only now, so the devices work while the host packs.

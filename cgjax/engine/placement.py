@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -11,6 +11,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 T = TypeVar("T")
 AXIS = "run"
+# Both keep XLA from fusing other work into its matrix products, where that was measured to be slower.
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT"},
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,7 @@ class Placement:
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     @lru_cache(maxsize=64)  # noqa: B019 - equal placements are meant to share their programs
-    def compile(
-        self, function: Callable[..., T], *, in_turn: bool = False, donate: bool = False
-    ) -> Callable[..., T]:
+    def compile(self, function: Callable[..., T], *, in_turn: bool = False, donate: bool = False) -> Callable[..., T]:
         """Lift `function(shared, *own)` to arguments whose `own` have a leading lane axis.
 
         A device's lanes advance together under `vmap`, or with `in_turn` one after another: that needs the
@@ -61,8 +64,20 @@ class Placement:
 
         def program(shared: Any, *own: Any) -> T:
             lanes = PartitionSpec(AXIS)
-            specs = {"in_specs": (PartitionSpec(), lanes), "out_specs": lanes}
+            specs: dict[str, Any] = {"in_specs": (PartitionSpec(), lanes), "out_specs": lanes}
             return jax.shard_map(on_device, mesh=self.mesh, check_vma=False, **specs)(shared, own)
 
         program.__name__ = getattr(function, "__name__", type(function).__name__)
-        return jax.jit(program, donate_argnums=(1,) if donate else ())
+        options = _compiler_options(self.devices[0])
+        return jax.jit(program, donate_argnums=(1,) if donate else (), compiler_options=options)
+
+
+@cache
+def _compiler_options(device: Any) -> dict[str, Any]:
+    """The platform's options, if this version of XLA has them. They affect speed alone."""
+    options = COMPILER_OPTIONS.get(device.platform, {})
+    try:
+        jax.jit(jax.lax.neg, compiler_options=options).lower(jax.device_put(0.0, device)).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options

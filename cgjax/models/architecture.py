@@ -62,9 +62,7 @@ class Architecture:
 
     def attention_scores(self, source: float, target: float) -> float:
         """Attention scores in a forward pass over one row with these lengths."""
-        return self.heads * (
-            self.encoder_layers * source**2 + self.decoder_layers * target * (target + source)
-        )
+        return self.heads * (self.encoder_layers * source**2 + self.decoder_layers * target * (target + source))
 
     def forward_flops(self, source: float, target: float) -> float:
         """FLOPs of the matrix products in a forward pass over one row. An update costs three times that."""
@@ -97,8 +95,6 @@ def _from_scratch(layers: int, width: int, heads: int, hidden: int, **options: A
 
 PRESETS = {
     "tiny": _from_scratch(layers=2, width=64, heads=4, hidden=128, max_length=512),
-    "transformer-4m": _from_scratch(
-        layers=2, width=300, heads=4, hidden=512, max_length=512, activation="gelu"
-    ),
+    "transformer-4m": _from_scratch(layers=2, width=300, heads=4, hidden=512, max_length=512, activation="gelu"),
     "transformer-12m": _from_scratch(layers=4, width=320, heads=5, hidden=1280, max_length=1024),
 }

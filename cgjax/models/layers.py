@@ -3,6 +3,7 @@
 Parameters, norms, softmaxes and the residual stream are float32. `dtype` is that of the matrix products.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import Dropout
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": partial(nn.gelu, approximate=False),
     "gelu_new": partial(nn.gelu, approximate=True),
@@ -63,7 +64,7 @@ wide_product.defvjp(_wide_forward, _wide_backward)
 def initializer(arch: Architecture, t5_std: float | np.ndarray) -> nn.initializers.Initializer:
     """Normal draws: T5 scales them to the layer, and BERT uses one standard deviation throughout."""
     std = t5_std if arch.style == "t5" else 0.02
-    return lambda key, shape, dtype=jnp.float32: jax.random.normal(key, shape, dtype) * std  # type: ignore[misc,return-value]
+    return lambda key, shape, dtype=jnp.float32: jax.random.normal(key, shape, dtype) * std
 
 
 class Dense(nn.Module):
@@ -185,9 +186,7 @@ class FeedForward(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "row token width"], dropout: Dropout
-    ) -> Float[Array, "row token width"]:
+    def __call__(self, x: Float[Array, "row token width"], dropout: Dropout) -> Float[Array, "row token width"]:
         arch = self.arch
         hidden = ACTIVATIONS[arch.activation](Dense(arch, self.dtype, arch.hidden, name="up")(x))
         if arch.gated:

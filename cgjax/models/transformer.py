@@ -110,10 +110,7 @@ class Stack(nn.Module):
         for index, layer in enumerate(self.layers):
             source = None
             if memory is not None:
-                source = (
-                    memory.layers[index],
-                    View(_same_example(rows, memory.source), memory.source.positions),
-                )
+                source = (memory.layers[index], View(_same_example(rows, memory.source), memory.source.positions))
             x, keys_values = layer(x, view, dropout, source, cache[index] if cache else None, start)
             written.append(keys_values)
         if self.arch.style == "t5":
@@ -144,9 +141,7 @@ class Transformer(nn.Module):
         arch = self.arch
         table = initializer(arch, 1.0), (arch.vocab_size, arch.width)
         self.embedding = self.param("embedding", *table)
-        self.source_embedding = (
-            self.param("source_embedding", *table) if arch.style == "bert" else self.embedding
-        )
+        self.source_embedding = self.param("source_embedding", *table) if arch.style == "bert" else self.embedding
         self.output_embedding = self.embedding if arch.tied else self.param("output_embedding", *table)
         self.encoder = Stack(arch, self.dtype, causal=False)
         self.decoder = Stack(arch, self.dtype, causal=True)

@@ -60,21 +60,17 @@ def convert(arch: Architecture, tensors: Mapping[str, np.ndarray]) -> tuple[Arch
         sublayers = ["attention", *(["cross_attention"] if side == "decoder" else []), "feed_forward"]
         for index in range(depth):
             for place, sublayer in enumerate(sublayers):
-                ours, theirs = f"{side}/layers_{index}/{sublayer}", f"{side}.block.{index}.layer.{place}"
+                ours, theirs = (f"{side}/layers_{index}/{sublayer}", f"{side}.block.{index}.layer.{place}")
                 flat[f"{ours}_residual/norm/scale"] = take(f"{theirs}.layer_norm", arch.width)
                 if sublayer == "feed_forward":
                     theirs += ".DenseReluDense"
-                    for name, part in (
-                        {"up": "wi_0", "linear": "wi_1"} if arch.gated else {"up": "wi"}
-                    ).items():
+                    for name, part in ({"up": "wi_0", "linear": "wi_1"} if arch.gated else {"up": "wi"}).items():
                         flat[f"{ours}/{name}/kernel"] = take(f"{theirs}.{part}", arch.hidden, arch.width).T
                     flat[f"{ours}/down/kernel"] = take(f"{theirs}.wo", arch.width, arch.hidden).T
                     continue
                 own = sublayer == "attention"
                 theirs += ".SelfAttention" if own else ".EncDecAttention"
-                for name, parts in (
-                    {"query_key_value": "qkv"} if own else {"query": "q", "key_value": "kv"}
-                ).items():
+                for name, parts in ({"query_key_value": "qkv"} if own else {"query": "q", "key_value": "kv"}).items():
                     flat[f"{ours}/{name}/kernel"] = fused(theirs, parts)
                 flat[f"{ours}/out/kernel"] = take(f"{theirs}.o", arch.width, arch.inner).T
     contiguous = {name: np.ascontiguousarray(value) for name, value in flat.items()}

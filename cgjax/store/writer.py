@@ -55,9 +55,7 @@ class Store:
         except OSError as error:
             raise InputError(f"Cannot write to {self.folder}: {error.strerror}. Use another --out.") from None
         try:
-            _write(
-                self.folder / layout.MARKER, json.dumps({"format_version": layout.FORMAT_VERSION}).encode()
-            )
+            _write(self.folder / layout.MARKER, json.dumps({"format_version": layout.FORMAT_VERSION}).encode())
             yield
         finally:
             lock.release()
@@ -83,9 +81,7 @@ class Store:
 
     def checkpoints(self, run: str) -> list[int]:
         """The updates at which a run has a whole checkpoint."""
-        return sorted(
-            int(path.name) for path in self._checkpoint_folder(run).glob("*") if path.name.isdecimal()
-        )
+        return sorted(int(path.name) for path in self._checkpoint_folder(run).glob("*") if path.name.isdecimal())
 
     def save_checkpoints(self, snapshots: Mapping[str, "Snapshot"]) -> None:
         """The old ones go only once all are saved, so that a group always has an update in common."""
@@ -107,9 +103,7 @@ class Store:
 
         path = self._checkpoint_folder(run) / str(update)
         record, arrays = layout.read_record(path), layout.read_arrays(path)
-        leaves = [
-            arrays[f"leaf_{index}"] for index in range(sum(name.startswith("leaf_") for name in arrays))
-        ]
+        leaves = [arrays[f"leaf_{index}"] for index in range(sum(name.startswith("leaf_") for name in arrays))]
         curves = {name[6:]: values.tolist() for name, values in arrays.items() if name.startswith("curve_")}
         return Snapshot(update, leaves, History(arrays["train_loss"].tolist(), curves, record["ended"]))
 

@@ -25,12 +25,7 @@ def make_console(*, stderr: bool = False) -> Console:
 
 
 def duration(seconds: float) -> str:
-    for unit, length, least in (
-        ("years", 365 * DAY, 2),
-        ("days", DAY, 2),
-        ("h", 3600, 1.5),
-        ("min", 60, 1.5),
-    ):
+    for unit, length, least in (("years", 365 * DAY, 2), ("days", DAY, 2), ("h", 3600, 1.5), ("min", 60, 1.5)):
         if seconds >= least * length:
             return f"{seconds / length:.{int(seconds < 10 * length)}f} {unit}"
     return f"{seconds:.0f} s"
@@ -65,12 +60,7 @@ def show_plan(plan: Plan, console: Console) -> None:
     table = _table("cell", "runs", "done", "updates a run", "runs a program", "time")
     for cell in plan.cells:
         runs = len(cell.prepared.cell.seeds)
-        numbers = (
-            runs,
-            runs - len(cell.pending),
-            cell.prepared.recipe.updates,
-            max(cell.group_sizes, default=0),
-        )
+        numbers = (runs, runs - len(cell.pending), cell.prepared.recipe.updates, max(cell.group_sizes, default=0))
         table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), duration(cell.seconds))
     totals = plan.totals
     console.print(headline(plan), soft_wrap=True)
@@ -89,14 +79,10 @@ def show_plan(plan: Plan, console: Console) -> None:
 def show_results(plan: Plan, results: "pd.DataFrame", console: Console) -> None:
     """The launched cells' means and standard deviations over the launched seeds."""
     in_distribution = ["test_em"] if results["test_em"].notna().any() else []
-    table = _table(
-        "cell", "seeds", "EM %", "TA %", "constant TA %", "loss", *["test EM %"] * len(in_distribution)
-    )
+    table = _table("cell", "seeds", "EM %", "TA %", "constant TA %", "loss", *["test EM %"] * len(in_distribution))
     for cell in plan.cells:
         seeds = cell.prepared.cell.seeds
-        runs = results[
-            (results["cell"] == cell.identity) & results["seed"].isin(seeds) & (results["status"] == "done")
-        ]
+        runs = results[(results["cell"] == cell.identity) & results["seed"].isin(seeds) & (results["status"] == "done")]
         table.add_row(
             cell.prepared.label,
             str(len(runs)) if len(runs) == len(seeds) else f"{len(runs)} of {len(seeds)}",

@@ -86,9 +86,7 @@ def _find(name: str, folder: Path) -> Path:
 
 def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> tuple[str, list[Cell]]:
     if path.resolve() in parents:
-        raise InputError(
-            f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list."
-        )
+        raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
     source = Source(str(path), path.parent, read_text(path))
     try:
         table = tomllib.loads(source.text)
@@ -109,9 +107,7 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
     named, rescaled = _tables(table, "cells", source), _tables(preset, "cells", source)
     if unknown := rescaled.keys() - named.keys():
         hint = suggest(min(unknown), named) if named else "Remove it."
-        raise InputError(
-            f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}"
-        )
+        raise InputError(f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}")
     cells = []
     for name, own in (named or ({"": {}} if has_cells else {})).items():
         at_scale = scaled.get(scale, {}), read_layer(rescaled.get(name, {}), source)
@@ -124,7 +120,7 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
 
 def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:
     if not isinstance(value := table.get(key, kind()), kind):
-        example = {list: '["e5"]', str: '"text"'}[kind]
+        example = '["e5"]' if kind is list else '"text"'
         raise InputError(f"{source.locate(key)}: {key} has the wrong type. Write it as {key} = {example}.")
     return value
 
@@ -161,9 +157,7 @@ def _check_names(sections: Mapping[str, Mapping[str, Any]], layer: Layer) -> Non
         )
     names = [*PRESETS, *HUB_IDS]
     if isinstance(model, str) and not (
-        model in names
-        or HUB_ID.fullmatch(model)
-        or (model and Path(model).is_absolute() and Path(model).is_dir())
+        model in names or HUB_ID.fullmatch(model) or (model and Path(model).is_absolute() and Path(model).is_dir())
     ):
         raise InputError(
             f"{layer['model.name'].origin}: model.name = '{model}' is not a built-in model, a hub id or a "

@@ -44,9 +44,7 @@ def launch(
             with Progress(plan, console) as progress:
                 runner.run(plan, progress, checkpoint_seconds)
         except KeyboardInterrupt:
-            errors.print(
-                f"Interrupted. The same command resumes from what is in {store.folder}.", soft_wrap=True
-            )
+            errors.print(f"Interrupted. The same command resumes from what is in {store.folder}.", soft_wrap=True)
             return INTERRUPTED
         stored = cganalysis.open_store(store.folder)
         report = cganalysis.write_report(stored, store.folder)

@@ -49,17 +49,11 @@ def read_layer(table: Mapping[str, Any], source: Source, others: Iterable[str] =
         if key not in KEYS:
             raise InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
         if swept and not (isinstance(value, list) and value):
-            raise InputError(
-                f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2]."
-            )
+            raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
         if not swept and isinstance(value, list):
-            raise InputError(
-                f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].'
-            )
+            raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
         if swept or key not in layer:
-            layer[key] = Entry(
-                [_resolve(key, item, source.folder) for item in (value if swept else [value])], origin
-            )
+            layer[key] = Entry([_resolve(key, item, source.folder) for item in (value if swept else [value])], origin)
     return layer
 
 
@@ -87,9 +81,7 @@ def stack(*layers: Layer) -> Layer:
             dropped |= {"train.exposure", "train.updates"}
         before = merged["data.name"].values if "data.name" in merged else [None]
         after = layer["data.name"].values if "data.name" in layer else before
-        if ("data.train" in layer and before[0] in BENCHMARKS) or (
-            after != before and after[0] in BENCHMARKS
-        ):
+        if ("data.train" in layer and before[0] in BENCHMARKS) or (after != before and after[0] in BENCHMARKS):
             dropped |= {"data.name", "data.pool", "data.split", *FILE_KEYS}
         merged = {key: entry for key, entry in merged.items() if key not in dropped} | layer
     return merged

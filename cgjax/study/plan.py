@@ -44,7 +44,7 @@ class CellPlan:
 
     @cached_property
     def chunk(self) -> int:
-        flops, least = self.prepared.workload.update.flops, LEAST_FLOPS_PER_CALL[self.hardware.accelerator]
+        flops, least = (self.prepared.workload.update.flops, LEAST_FLOPS_PER_CALL[self.hardware.accelerator])
         return min((chunk for chunk in CHUNKS if chunk * flops >= least), default=CHUNKS[0])
 
     @cached_property
@@ -73,10 +73,7 @@ class CellPlan:
         recipe, workload = self.prepared.recipe, self.prepared.workload
         parts = zip(workload.update, workload.probe, workload.score, strict=True)
         return Work(
-            *(
-                recipe.updates * update + len(recipe.curve_updates) * probe + score
-                for update, probe, score in parts
-            )
+            *(recipe.updates * update + len(recipe.curve_updates) * probe + score for update, probe, score in parts)
         )
 
     def group_seconds(self, runs: int, work: Work) -> float:
@@ -126,9 +123,7 @@ class Plan:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
         left = [cell for cell in self.cells if cell.pending]
         runs = [(cell.prepared.recipe, len(cell.prepared.cell.seeds)) for cell in self.cells]
-        layers = sum(
-            w.arch.encoder_layers + w.arch.decoder_layers for w in {c.prepared.workload for c in left}
-        )
+        layers = sum(w.arch.encoder_layers + w.arch.decoder_layers for w in {c.prepared.workload for c in left})
         # A group's new checkpoints are written before its old ones go.
         checkpoints = (2 * 12 * cell.prepared.workload.arch.parameters * cell.group_sizes[0] for cell in left)
         return {
@@ -142,10 +137,8 @@ class Plan:
             "example_passes": sum(recipe.updates * recipe.batch_size * count for recipe, count in runs),
             "flops": sum(cell.run_work.flops * len(cell.pending) for cell in left),
             "memory_bytes": max((cell.device_bytes for cell in left), default=0),
-            "disk_bytes": sum(cell.result_bytes * len(cell.pending) for cell in left)
-            + max(checkpoints, default=0),
+            "disk_bytes": sum(cell.result_bytes * len(cell.pending) for cell in left) + max(checkpoints, default=0),
             "estimated_seconds": round(
-                sum(cell.seconds for cell in left)
-                + layers * COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
+                sum(cell.seconds for cell in left) + layers * COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
             ),
         }

@@ -62,15 +62,13 @@ class PreparedCell:
         adding a setting to cgjax leaves stored runs their identity.
         """
         places = {*FILE_KEYS, *(["model.name"] if self.pretrained else [])}
-        settings = {
-            key: v for key, v in self.resolved(precision, defaults=False).items() if key not in places
-        }
+        settings = {key: v for key, v in self.resolved(precision, defaults=False).items() if key not in places}
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def prepare(grid: Grid) -> list[PreparedCell]:
     """Cells with the same data or model share the objects for them, and so their compiled programs."""
-    load, pretrained = cache(_load), cache(lambda name: None if name in PRESETS else Pretrained(name))
+    load, pretrained = (cache(_load), cache(lambda name: None if name in PRESETS else Pretrained(name)))
 
     def dataset(data: Data) -> Dataset:
         return load(data.model_copy(update={"eval_limit": None}))
@@ -144,7 +142,7 @@ def _size(cell: Cell, dataset: Dataset) -> tuple[int, Recipe]:
         updates = math.ceil(n_unique * Fraction(str(train.exposure)) / train.batch_size)
     if updates > MAX_UPDATES:
         raise InputError(
-            f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower train.exposure or train.updates."
+            f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower its exposure or updates."
         )
     return n_unique, Recipe(
         updates=updates, **train.model_dump(exclude={"updates", "exposure", "dropout", "precision"})
@@ -156,9 +154,7 @@ def _tokenize(dataset: Dataset, model: str, pretrained: Pretrained | None) -> tu
         arch = pretrained.architecture
         tokenizer = subwords(pretrained.file("tokenizer.json"), arch.vocab_size)
     else:
-        tokenizer = whole_words(
-            text for split in dataset.splits.values() for row in split for text in row[:2]
-        )
+        tokenizer = whole_words(text for split in dataset.splits.values() for row in split for text in row[:2])
         arch = PRESETS[model].with_vocabulary(len(tokenizer.pieces))
     corpus = Corpus.of(dataset, tokenizer)
     corpus.check_lengths(arch.max_length, model)
@@ -169,8 +165,7 @@ def _labels(grid: Grid) -> list[str]:
     flat = [cell.settings.flat() for cell in grid.cells]
     keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
     return [
-        " ".join(_describe(key, each[key]) for key in keys if each[key] is not None) or "whole pool"
-        for each in flat
+        " ".join(_describe(key, each[key]) for key in keys if each[key] is not None) or "whole pool" for each in flat
     ]
 
 

@@ -24,9 +24,7 @@ LOSSES_AVERAGED = 25
 class Progress:
     def __init__(self, plan: Plan, console: Console) -> None:
         self._plan, self._console = plan, console
-        self._live = (
-            Live(console=console, transient=True, auto_refresh=False) if console.is_terminal else None
-        )
+        self._live = Live(console=console, transient=True, auto_refresh=False) if console.is_terminal else None
         self._runs_done = plan.totals["runs_done"]
         self._planned = sum(cell.seconds for cell in plan.cells)
         """The plan's estimate for the groups that have not finished."""
@@ -70,25 +68,19 @@ class Progress:
         self.note(f"{self._heading()}: done in {took}; EM % {self._by_seed(outcomes)}")
         for record in records:
             if record["failure"]:
-                self.note(
-                    f"Seed {record['seed']} failed: {record['failure']}. Try a lower train.learning_rate."
-                )
+                self.note(f"Seed {record['seed']} failed: {record['failure']}. Try a lower train.learning_rate.")
 
     def _heading(self) -> str:
         return f"[{self._runs_done}/{self._plan.totals['runs']} runs] {self._cell.prepared.label}"
 
     def _by_seed(self, values: Sequence[str]) -> str:
-        shown = "  ".join(
-            f"{seed}: {value}" for seed, value in zip(self._seeds[:SEEDS_SHOWN], values, strict=False)
-        )
+        shown = "  ".join(f"{seed}: {value}" for seed, value in zip(self._seeds[:SEEDS_SHOWN], values, strict=False))
         return shown + (f"  and {len(values) - SEEDS_SHOWN} more" if len(values) > SEEDS_SHOWN else "")
 
     def _show(self, activity: str, histories: Sequence[History]) -> None:
         self._shown = time.monotonic()
         total = self._cell.prepared.recipe.updates
-        left = (self._planned - self._update * self._per_update) * (
-            median(self._pace) if len(self._pace) > 2 else 1
-        )
+        left = (self._planned - self._update * self._per_update) * (median(self._pace) if len(self._pace) > 2 else 1)
         status = f"{activity}, update {self._update:,}/{total:,}, {duration(max(left, 0))} left in all"
         recent = [h.ended or f"{fmean(h.losses[-LOSSES_AVERAGED:]):.3f}" for h in histories if h.losses]
         losses = f"loss {self._by_seed(recent)}" if recent else ""
@@ -96,6 +88,4 @@ class Progress:
             self.note(f"{self._heading()}: {status}" + (losses and f"; {losses}"))
             return
         bar = ProgressBar(max(total, 1), self._update, width=min(self._console.width, 60))
-        self._live.update(
-            Group(Text(self._heading(), "bold"), bar, Text(f"\n{status}\n{losses}")), refresh=True
-        )
+        self._live.update(Group(Text(self._heading(), "bold"), bar, Text(f"\n{status}\n{losses}")), refresh=True)

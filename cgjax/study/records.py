@@ -23,12 +23,7 @@ ONE_POINT = 0.01
 def save_grid(plan: Plan) -> None:
     grid = plan.grid
     runs = [run_id(cell.identity, seed) for cell in plan.cells for seed in cell.prepared.cell.seeds]
-    record = {
-        "grid": grid.name,
-        "scale": grid.scale,
-        "description": grid.description,
-        "overrides": grid.overrides,
-    }
+    record = {"grid": grid.name, "scale": grid.scale, "description": grid.description, "overrides": grid.overrides}
     plan.store.save_grid(grid.slug, record | {"runs": runs})
 
 
@@ -75,12 +70,8 @@ def save_run(
             "set": plan.store.save_set(examples),
             "categories": {category: _summary(scored, rows) for category, rows in categories.items()},
         }
-        arrays |= {
-            f"{name}_{field}": getattr(scored, field) for field in ("em", "ta", "loss", "tokens", "cut")
-        }
-        arrays[f"{name}_predictions"] = np.frombuffer(
-            "".join(f"{p}\n" for p in scored.predictions).encode(), np.uint8
-        )
+        arrays |= {f"{name}_{field}": getattr(scored, field) for field in ("em", "ta", "loss", "tokens", "cut")}
+        arrays[f"{name}_predictions"] = np.frombuffer("".join(f"{p}\n" for p in scored.predictions).encode(), np.uint8)
     plan.store.save_run(record, arrays)
     return record
 
@@ -102,9 +93,7 @@ def _plateau(history: History) -> int | None:
 
 
 @cache
-def _describe_set(
-    workload: Workload, name: str
-) -> tuple[tuple[tuple[str, ...], ...], dict[str, np.ndarray], float]:
+def _describe_set(workload: Workload, name: str) -> tuple[tuple[tuple[str, ...], ...], dict[str, np.ndarray], float]:
     """A scored set's examples, the rows of each category, and the best constant output's token accuracy."""
     examples = [workload.corpus.examples[example] for example in workload.sets.scored[name]]
     rows: dict[str, list[int]] = {}

@@ -38,9 +38,7 @@ class Tasks:
             arch, params = self._weights(pretrained) if pretrained else (workload.arch, None)
             model = Transformer(arch, DTYPES[cell.precision])
             budget = workload.budget(self._hardware.accelerator, self._hardware.memory)
-            self._made[key] = Seq2Seq(
-                workload.corpus, model, params, workload.shapes, key[1], workload.sets, budget
-            )
+            self._made[key] = Seq2Seq(workload.corpus, model, params, workload.shapes, key[1], workload.sets, budget)
         return self._made[key]
 
 
@@ -61,9 +59,7 @@ def run(plan: Plan, progress: Progress, checkpoint_seconds: float) -> None:
                 if "RESOURCE_EXHAUSTED" not in str(error) or len(together) == 1:
                     raise
                 capacity = len(together) - max(len(together) // 4, 1)
-                progress.note(
-                    f"{len(together)} runs did not fit in memory. Going on with {capacity} at a time."
-                )
+                progress.note(f"{len(together)} runs did not fit in memory. Going on with {capacity} at a time.")
 
 
 def _next_group(cell: CellPlan, seeds: Sequence[int]) -> tuple[int, list[int]]:
@@ -75,13 +71,7 @@ def _next_group(cell: CellPlan, seeds: Sequence[int]) -> tuple[int, list[int]]:
 
 
 def _run_group(
-    plan: Plan,
-    cell: CellPlan,
-    task: Seq2Seq,
-    seeds: list[int],
-    update: int,
-    progress: Progress,
-    interval: float,
+    plan: Plan, cell: CellPlan, task: Seq2Seq, seeds: list[int], update: int, progress: Progress, interval: float
 ) -> None:
     prepared, store = cell.prepared, plan.store
     runs = [run_id(cell.identity, seed) for seed in seeds]

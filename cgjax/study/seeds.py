@@ -10,16 +10,10 @@ DEFAULT_SEEDS = (42, 123, 456, 789, 1024)
 
 
 def checked(seeds: Any, origin: str) -> tuple[int, ...]:
-    if not (
-        isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
-    ):
-        raise InputError(
-            f"{origin}: seeds must be a list of whole numbers from 0 to 2^32 - 1, not {seeds!r}."
-        )
+    if not (isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)):
+        raise InputError(f"{origin}: seeds must be a list of whole numbers from 0 to 2^32 - 1, not {seeds!r}.")
     if len(set(seeds)) < len(seeds):
-        raise InputError(
-            f"{origin}: a seed occurs twice in {seeds}, and would be the same run. Remove the copy."
-        )
+        raise InputError(f"{origin}: a seed occurs twice in {seeds}, and would be the same run. Remove the copy.")
     return tuple(seeds)
 
 

@@ -28,15 +28,11 @@ class Data(Section):
     def _one_source(self) -> Self:
         if any((self.train, self.eval, self.dev, self.test)):
             if self.name in BENCHMARKS:
-                raise ValueError(
-                    f"data.name = '{self.name}' is a benchmark, but files are named too. Remove one."
-                )
+                raise ValueError(f"data.name = '{self.name}' is a benchmark, but files are named too. Remove one.")
             if not (self.train and self.eval):
                 raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
         elif self.name is None:
-            raise ValueError(
-                "No data is named. Set data.name to cogs or scan, or data.train and data.eval to files."
-            )
+            raise ValueError("No data is named. Set data.name to cogs or scan, or data.train and data.eval to files.")
         if self.pool != "all" and self.name != "cogs":
             raise ValueError(f"data.pool = '{self.pool}' exists only in COGS. Remove it.")
         if self.split and self.name != "scan":
@@ -70,9 +66,7 @@ class Train(Section):
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         if (self.exposure is None) == (self.updates is None):
-            raise ValueError(
-                "Set exactly one of train.exposure (passes over each example) and train.updates."
-            )
+            raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
         if self.patience and not self.curve_points:
             raise ValueError("train.patience counts curve points, but train.curve_points is 0. Raise it.")
         return self
@@ -87,17 +81,11 @@ class Settings(Section):
     def flat(self, *, defaults: bool = True) -> dict[str, Any]:
         """The values by dotted key, with or without those that are at their defaults."""
         sections = self.model_dump(exclude_defaults=not defaults)
-        return {
-            f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()
-        }
+        return {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
 
 
 SECTIONS: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
-KEYS = {
-    f"{name}.{key}": field
-    for name, section in SECTIONS.items()
-    for key, field in section.model_fields.items()
-}
+KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, field in section.model_fields.items()}
 
 
 def choices(key: str) -> list[str]:

@@ -37,9 +37,7 @@ def output_limit(gold_tokens: Any, max_length: int) -> Any:
     return np.minimum(2 * gold_tokens + 16, max_length)
 
 
-def begins_word(
-    spacing: Bool[Any, "vocab 3"], previous: Int[Any, "*n"], token: Int[Any, "*n"]
-) -> Bool[Any, "*n"]:
+def begins_word(spacing: Bool[Any, "vocab 3"], previous: Int[Any, "*n"], token: Int[Any, "*n"]) -> Bool[Any, "*n"]:
     """Whether a token is sure to begin a word. Missing one only makes decoding go on for longer."""
     return spacing[token, 0] & (spacing[token, 1] | spacing[previous, 2])
 
@@ -74,9 +72,7 @@ class Decode:
 
         def prefill(block: Array, cache: Any) -> Any:
             inputs = jnp.pad(jobs.tokens, ((0, 0), (1, 0)), constant_values=START)
-            return feed(
-                cache, jax.lax.dynamic_slice_in_dim(inputs, block * PREFILL, PREFILL, 1), block * PREFILL
-            )[1]
+            return feed(cache, jax.lax.dynamic_slice_in_dim(inputs, block * PREFILL, PREFILL, 1), block * PREFILL)[1]
 
         def step(carry: tuple[Array, Any, Jobs]) -> tuple[Array, Any, Jobs]:
             position, cache, jobs = carry
@@ -88,11 +84,7 @@ class Decode:
             settled = writing & ((choice == END) | (words_left < 0))
             tokens = jobs.tokens.at[:, position].set(jnp.where(writing, choice, jobs.tokens[:, position]))
             limits = jnp.where(settled, 0, jobs.limits)
-            return (
-                position + 1,
-                cache,
-                Jobs(jobs.examples, tokens, jobs.lengths + writing, limits, words_left),
-            )
+            return (position + 1, cache, Jobs(jobs.examples, tokens, jobs.lengths + writing, limits, words_left))
 
         def unsettled(carry: tuple[Array, Any, Jobs]) -> Array:
             return (carry[2].lengths < carry[2].limits).any()
@@ -107,23 +99,17 @@ class Decoder:
     """Sorts unsettled outputs into batches of similar length, of about `tokens` cache entries and `rows` at most."""
 
     def __init__(self, model: Transformer, corpus: Corpus, tokens: int, rows: int) -> None:
-        self._model, self._corpus, self._tokens, self._rows = model, corpus, tokens, rows
+        self._model, self._corpus, self._tokens, self._rows = (model, corpus, tokens, rows)
         self._limits = output_limit(corpus.target.lengths, model.arch.max_length)
         self._words = np.array([example.target.count(" ") + 1 for example in corpus.examples])
 
-    def finish(
-        self, params: Params, data: Resident, placement: Placement, outputs: Mapping[int, Outputs]
-    ) -> None:
+    def finish(self, params: Params, data: Resident, placement: Placement, outputs: Mapping[int, Outputs]) -> None:
         """Extend, in place, each lane's outputs until all are settled."""
         waiting: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
 
         def enqueue(lane: int, example: int) -> None:
             output = outputs[lane][example]
-            if (
-                output[-1] != END
-                and len(output) < self._limits[example]
-                and self._words_left(example, output) >= 0
-            ):
+            if output[-1] != END and len(output) < self._limits[example] and self._words_left(example, output) >= 0:
                 waiting[self._cache_length(example, len(output))][lane].append(example)
 
         for lane, examples in outputs.items():
@@ -135,7 +121,8 @@ class Decoder:
             queues = waiting.pop(length)
             for lane, queue in queues.items():
                 # A batch starts at its shortest prefix and runs to its longest output.
-                queue.sort(key=lambda e, lane=lane: (gold[e] // (length // 8), len(outputs[lane][e])))  # type: ignore[misc]
+                keys = {example: (gold[example] // (length // 8), len(outputs[lane][example])) for example in queue}
+                queue.sort(key=keys.__getitem__)
             rows = max(min(self._tokens // length, self._rows), 1)
             source_length = round_up(self._corpus.source.lengths[gold <= length].max(), 8)
             program = placement.compile(Decode(self._model, source_length), in_turn=True)
@@ -158,12 +145,7 @@ class Decoder:
         return max(SHORTEST_CACHE, 1 << (int(needed) - 1).bit_length())
 
     def _jobs(
-        self,
-        batches: Mapping[int, list[int]],
-        outputs: Mapping[int, Outputs],
-        lanes: int,
-        rows: int,
-        length: int,
+        self, batches: Mapping[int, list[int]], outputs: Mapping[int, Outputs], lanes: int, rows: int, length: int
     ) -> Jobs:
         examples, lengths, limits, words_left = np.zeros((4, lanes, rows), np.int32)
         tokens = np.zeros((lanes, rows, length), np.int32)

@@ -65,9 +65,7 @@ class BatchShapes:
     def __init__(self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: Architecture) -> None:
         self.batch_size = batch_size
         count = max(SAMPLED_EXAMPLES // batch_size, 8)
-        sample = sizes[
-            permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)
-        ]
+        sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
         sample = sample.reshape(count, batch_size, 2)
 
         def cost(shape: RowShape) -> float:

@@ -49,9 +49,7 @@ def teacher_forcing(data: Resident, batch: Batch) -> tuple[Rows, Rows, Int[Array
     return source, target._replace(tokens=shifted), target.tokens
 
 
-def cross_entropy(
-    logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"]
-) -> Float[Array, "*token"]:
+def cross_entropy(logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"]) -> Float[Array, "*token"]:
     # A comparison rather than a gather: its gradient fuses with the softmax's instead of being scattered.
     gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
     return jax.nn.logsumexp(logits, axis=-1) - gold

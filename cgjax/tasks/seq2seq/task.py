@@ -62,9 +62,7 @@ class Seq2Seq:
         spare = self.shapes.rows(seating.shape[1], len(batches)) - seating.shape[1]
         seating = np.pad(seating, ((0, 0), (0, spare), (0, 0)), constant_values=-1)
         return Batch(
-            examples.astype(np.int32),
-            seating.reshape(examples.shape[:2] + seating.shape[1:]),
-            self.shapes.row,
+            examples.astype(np.int32), seating.reshape(examples.shape[:2] + seating.shape[1:]), self.shapes.row
         )
 
     def loss(self, params: Params, data: Resident, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
@@ -86,9 +84,7 @@ class Seq2Seq:
             point[f"{name}_em"] = (verdicts.agreed == lengths).mean(-1)
         return point
 
-    def score(
-        self, params: Params, placement: Placement, lanes: Sequence[int]
-    ) -> list[dict[str, SetScores] | None]:
+    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[dict[str, SetScores] | None]:
         """None for a run whose loss is not finite."""
         data = placement.share(self.data)
         verdicts = {name: verifier(params, data, placement) for name, verifier in self._verifiers.items()}
@@ -122,9 +118,7 @@ class Seq2Seq:
     def _scores(self, name: str, outputs: Outputs, loss: np.ndarray) -> SetScores:
         examples = self.sets.scored[name]
         predictions = [self.corpus.tokenizer.decode(outputs[example]) for example in examples]
-        pairs = list(
-            zip(predictions, (self.corpus.examples[example].target for example in examples), strict=True)
-        )
+        pairs = list(zip(predictions, (self.corpus.examples[example].target for example in examples), strict=True))
         return SetScores(
             em=np.array([exact_match(*pair) for pair in pairs]),
             ta=np.array([token_accuracy(*pair) for pair in pairs]),
@@ -143,10 +137,7 @@ class Seq2Seq:
         return self._verifiers_of(self.sets.scored)
 
     def _verifiers_of(self, sets: Mapping[str, np.ndarray]) -> dict[str, Verifier]:
-        return {
-            name: Verifier(self.model, self.corpus, rows, self.budget.verify_tokens)
-            for name, rows in sets.items()
-        }
+        return {name: Verifier(self.model, self.corpus, rows, self.budget.verify_tokens) for name, rows in sets.items()}
 
     @cached_property
     def _decoder(self) -> Decoder:

@@ -63,9 +63,7 @@ def row_shapes(corpus: Corpus) -> list[RowShape]:
 class Verifier:
     """Packs a set once, into calls of about `tokens` target tokens, and verifies any run on it."""
 
-    def __init__(
-        self, model: Transformer, corpus: Corpus, examples: Int[np.ndarray, " example"], tokens: int
-    ) -> None:
+    def __init__(self, model: Transformer, corpus: Corpus, examples: Int[np.ndarray, " example"], tokens: int) -> None:
         self._verify, self._count = Verify(model), len(examples)
         self._calls: list[tuple[Batch, np.ndarray]] = []
         sizes, waiting = corpus.sizes[examples], np.ones(len(examples), bool)
@@ -93,15 +91,9 @@ class Verifier:
         return verdicts
 
 
-def _seat(
-    members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape
-) -> Int[np.ndarray, "row seat"]:
+def _seat(members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape) -> Int[np.ndarray, "row seat"]:
     """Rows of members. Packing is quadratic in its items, so it is given a few hundred at a time."""
-    lots = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(
-        -1, PACKED_TOGETHER
-    )
+    lots = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(-1, PACKED_TOGETHER)
     seating = pack(np.where(lots[..., None] >= 0, sizes[lots], 0), shape)
-    rows = np.where(seating >= 0, lots[np.arange(len(lots))[:, None, None], seating], -1).reshape(
-        -1, shape.seats
-    )
+    rows = np.where(seating >= 0, lots[np.arange(len(lots))[:, None, None], seating], -1).reshape(-1, shape.seats)
     return rows[rows[:, 0] >= 0]

@@ -60,9 +60,7 @@ class Workload:
         """Calls large enough to fill the device, whose working memory stays under a quarter of `memory`."""
         verify, decode, rows = (8192, 262_144, 2048) if accelerator else (2048, 16_384, 128)
         per_cached_token = 2 * 4 * 2 * self.arch.decoder_layers * self.arch.inner
-        per_verified_token = 4 * (
-            2 * self.arch.vocab_size + 4 * self.arch.hidden + 3 * 1024 * self.arch.heads
-        )
+        per_verified_token = 4 * (2 * self.arch.vocab_size + 4 * self.arch.hidden + 3 * 1024 * self.arch.heads)
         while verify > 1 and verify * per_verified_token > memory / 4:
             verify //= 2
         while decode > 1 and decode * per_cached_token > memory / 4:
@@ -100,6 +98,5 @@ class Workload:
     def _forward(self, examples: Int[np.ndarray, " example"]) -> Work:
         source, target = self.corpus.sizes[examples].T.astype(float)
         return Work(
-            float(np.sum(self.arch.forward_flops(source, target))),
-            float(np.sum(self.arch.activations(source, target))),
+            float(np.sum(self.arch.forward_flops(source, target))), float(np.sum(self.arch.activations(source, target)))
         )
