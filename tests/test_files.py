@@ -30,6 +30,8 @@ VARIANTS = {
     "header": "Source\tTARGET\tCategory\n" + CLEAN,
     "title": "My data\t\t\n\ninput\toutput\ttype\n" + CLEAN,
     "other order": "id\tcategory\ttarget\tsource\n" + "".join("1\t" + "\t".join(row[::-1]) + "\n" for row in ROWS),
+    "synonyms beside the names": "text\tanswer\tsource\ttarget\ttype\n"
+    + "".join(f"x\ty\t{row}\n" for row in CLEAN.splitlines()),
     "all quoted": "".join("\t".join(f'"{cell}"' for cell in row) + "\n" for row in ROWS),
     "quoted as needed": CLEAN.replace("Zoë ran , fast", '"Zoë ran , fast"'),
     "line break in a cell": CLEAN.replace("run ( Zoë )", '"run (\nZoë )"'),
@@ -56,9 +58,16 @@ def test_quotes_that_belong_to_the_text_stay(tmp_path, source):
         ("a\tb\nZoë\tc\n".encode("cp1252"), "line 2.*UTF-8"),
         ("source\ttarget\n", "holds no examples"),
         ("", "holds no examples"),
+        ("target\tcategory\na\tb\n", "line 1: this header has no source column"),
+        ("source\tgold\na\tb\n", "line 1: this header has no target column"),
+        ("input\tanswer\toutput\na\tb\tc\n", "line 1: the columns 'answer' and 'output' could each be the target"),
         (b"a\0\t\0b\0", "null bytes"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"data\.tsv.*{message}"):
         read(tmp_path, content)
+
+
+def test_quotes_that_pair_up_across_rows_do_not_merge_them(tmp_path):
+    assert [row[0] for row in read(tmp_path, '"hello\tA\nplain\tB\nbye"\tC\n')] == ['"hello', "plain", 'bye"']

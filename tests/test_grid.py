@@ -1,4 +1,5 @@
 import math
+from itertools import count
 
 import pytest
 
@@ -58,6 +59,11 @@ def test_own_files_replace_a_benchmark_and_are_relative_to_where_they_are_named(
     assert values(loaded, "data.name", "data.train", "data.eval") == [
         (None, str(tmp_path / "a.tsv"), str(tmp_path.parent / "c.tsv"))
     ]
+
+
+def test_naming_the_data_for_the_first_time_keeps_its_split(tmp_path):
+    loaded = load(tmp_path, BASE.replace('name = "scan"', 'split = "length"') + '[cells.a]\ndata.name = "scan"')
+    assert values(loaded, "data.name", "data.split") == [("scan", "length")]
 
 
 def test_included_grids_share_their_common_cells(tmp_path):
@@ -130,9 +136,11 @@ def test_identity_follows_content_and_settings_but_not_place(tmp_path):
         (BASE.replace('name = "tiny"', ""), "model.name is not set"),
         (BASE + "[train", "not valid TOML"),
         ('include = ["mine.toml"]', "includes itself"),
+        ('include = ["smoke"]\n[scale.cpu]\ntrain.updates = 1', "would do nothing"),
+        (BASE + "warmup = 10000000000", "less than or equal"),
         (BASE + f"[sweep]\nselect.n_unique = {list(range(1, 400))}\ntrain.warmup = {list(range(400))}", "100,000 runs"),
     ],
-    ids=range(24),
+    ids=count(),
 )
 def test_a_bad_grid_is_explained(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"mine\.toml.*{message}"):

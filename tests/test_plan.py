@@ -71,7 +71,7 @@ def test_a_store_is_never_shared_or_laid_over_other_files(tmp_path):
     ):
         pass
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(InputError, match=r"would replace its results\.csv"):
+    with pytest.raises(InputError, match=r"would write over its results\.csv"):
         Store(tmp_path)
     (tmp_path / "a" / "store.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade cgjax"):

@@ -97,7 +97,7 @@ class TestPretrained:
             expected = tokenizer([example[field] for example in corpus.examples])["input_ids"]
             assert side.lengths.tolist() == [len(ids) for ids in expected]
             assert np.array_equal(side.tokens, np.concatenate(expected))
-        assert corpus.unreachable == []
+        assert corpus.writable.all()
         odd = ["Zoë  naïve ﬁn ½", "a { b } <extra_id_0> c", "日本語 x_1,y"]
         assert corpus.tokenizer.encode(odd) == tokenizer(odd)["input_ids"]
 

@@ -1,5 +1,6 @@
 """How both packages' commands start and fail."""
 
+import io
 import sys
 
 import typer
@@ -22,6 +23,8 @@ def new_app(description: str | None = None) -> typer.Typer:
 
 
 def run_app(app: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale must not end a launch at its last table.
     try:
         app(prog_name=name)
     except InputError as error:

@@ -34,12 +34,16 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
     sizes, lengths = (np.sort(runs["n_unique"].unique()), np.sort(runs["length"].unique()))
     gap = np.diff(np.log(sizes)).min() if len(sizes) > 1 else 1
     for index, (length, colour) in enumerate(_colours(lengths).items()):
-        # Series are moved apart a little, so that their seeds do not hide each other.
+        # Series, and the seeds within them, are moved apart a little so that they do not hide each other.
         shift = np.exp(0.45 * gap * (index - (len(lengths) - 1) / 2) / len(lengths))
         series = runs[runs["length"] == length]
-        axes.scatter(
-            series["n_unique"] * shift, 100 * series[metric], 14, colour, alpha=0.55, linewidths=0, clip_on=False
+        rank = (
+            series.groupby("n_unique")["seed"].rank(pct=True)
+            - 0.5
+            - 0.5 / series.groupby("n_unique")["seed"].transform("size")
         )
+        places = series["n_unique"] * shift * np.exp(0.25 * gap * rank / len(lengths))
+        axes.scatter(places, 100 * series[metric], 14, colour, alpha=0.55, linewidths=0, clip_on=False)
         means = {size: estimate(100 * values) for size, values in series.groupby("n_unique")[metric]}
         axes.errorbar(
             np.array(list(means)) * shift,
@@ -53,7 +57,10 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
             label=number(length),
         )
     if metric == "ta":
-        axes.axhline(100 * runs["constant_ta"].iloc[0], color="0.4", linestyle=":", label="best constant\noutput")
+        level = 100 * runs["constant_ta"].iloc[0]
+        axes.axhline(level, color="0.4", linestyle=":")
+        place = axes.get_yaxis_transform()
+        axes.text(1, level, "best constant output", color="0.3", size=9, ha="right", va="bottom", transform=place)
     axes.set(xscale="log", xlabel="N_unique (distinct training examples)", ylabel=f"{label} (%)")
     axes.set_xticks(sizes, [number(size) for size in sizes])
     axes.minorticks_off()
@@ -62,11 +69,11 @@ def dose_response(panel: Panel, metric: str, label: str) -> Figure:
     return figure
 
 
-def heat_map(panel: Panel) -> Figure:
-    """Mean exact match, with its standard deviation, for each N_unique and length of training."""
+def heat_map(panel: Panel, metric: str, label: str) -> Figure:
+    """A mean score, with its standard deviation, for each N_unique and length of training."""
     figure, axes = _figure()
     sizes, lengths = (np.sort(panel.runs["n_unique"].unique()), np.sort(panel.runs["length"].unique()))
-    scores = panel.done.assign(em=100 * panel.done["em"]).groupby(["n_unique", "length"])["em"]
+    scores = panel.done.assign(score=100 * panel.done[metric]).groupby(["n_unique", "length"])["score"]
     means, deviations = (
         table.unstack().reindex(index=sizes, columns=lengths) for table in (scores.mean(), scores.std())
     )
@@ -83,7 +90,7 @@ def heat_map(panel: Panel) -> Figure:
     axes.set_yticks(np.arange(len(sizes)) + 0.5, [number(size) for size in sizes])
     axes.set(xlabel=panel.length_name, ylabel="N_unique")
     axes.spines[:].set_visible(False)
-    figure.colorbar(mesh, label="exact match (%)")
+    figure.colorbar(mesh, label=f"{label} (%)")
     return figure
 
 

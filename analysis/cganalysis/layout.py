@@ -1,6 +1,7 @@
 """Where things are in a store, and how to read one Orbax checkpoint without Orbax, which imports JAX."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,8 @@ from cganalysis.errors import InputError
 
 FORMAT_VERSION = 1
 MARKER, RUNS, GRIDS, SETS, CHECKPOINTS = ("store.json", "runs", "grids", "sets", "checkpoints")
-RESULTS, CATEGORIES, REPORT = OUTPUTS = "results.csv", "categories.csv", "report.html"
+RESULTS, CATEGORIES, REPORT = "results.csv", "categories.csv", "report.html"
+CONTENTS = RESULTS, CATEGORIES, REPORT, RUNS, GRIDS, SETS, CHECKPOINTS
 ARRAYS = "arrays"
 
 
@@ -33,12 +35,19 @@ def check_version(folder: Path) -> None:
 
 
 def run_folders(folder: Path) -> list[Path]:
-    """The stored runs. A name with a dot is a save that is under way, or was cut short."""
-    return sorted(path for path in (folder / RUNS).glob("*-*") if "." not in path.name)
+    """The stored runs. A save that is under way, or was cut short, has a longer name."""
+    return sorted(path for path in (folder / RUNS).glob("*") if re.fullmatch(r"[0-9a-f]{16}-\d+", path.name))
 
 
 def set_file(folder: Path, name: str) -> Path:
     return folder / SETS / f"{name}.json.gz"
+
+
+def read_grid(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"{path} is damaged. Delete it: it holds no result, and a launch writes it anew.") from None
 
 
 def read_record(checkpoint: Path) -> dict[str, Any]:

@@ -18,6 +18,11 @@ from cganalysis.store import Store
 from cganalysis.summary import Panel, estimate, panels
 from cganalysis.tables import write_csv
 
+PICTURED = {
+    "em": ("exact match", "Exact match on the main evaluation set"),
+    "ta": ("token accuracy", "Token accuracy on the main evaluation set"),
+    "test_em": ("in-distribution exact match", "Exact match on the in-distribution test set"),
+}
 CURVES_DRAWN = 60
 """The most lines in one figure of learning curves."""
 
@@ -77,15 +82,14 @@ def _section(store: Store, panel: Panel, categories: pd.DataFrame) -> dict[str, 
 
 
 def _score_pictures(panel: Panel) -> Iterator[Picture]:
-    key = "A dot is a seed; the line joins the means, with 95% t intervals."
-    yield _picture(figures.dose_response(panel, "em", "exact match"), f"Exact match on the main evaluation set. {key}")
-    if panel.runs["length"].nunique() > 1:
-        caption = f"Exact match by N_unique and {panel.length_name}: mean ± SD over seeds."
-        yield _picture(figures.heat_map(panel), caption)
-    yield _picture(figures.dose_response(panel, "ta", "token accuracy"), f"Token accuracy on the same set. {key}")
-    if panel.done["test_em"].notna().all():
-        figure = figures.dose_response(panel, "test_em", "in-distribution exact match")
-        yield _picture(figure, f"Exact match on the in-distribution test set. {key}")
+    for metric, (label, what) in PICTURED.items():
+        if panel.done[metric].isna().any():
+            continue
+        caption = f"{what}. A dot is a seed; the line joins the means, with 95% t intervals."
+        yield _picture(figures.dose_response(panel, metric, label), caption)
+        if panel.runs["length"].nunique() > 1:
+            caption = f"{what}, by N_unique and {panel.length_name}: mean ± SD over seeds."
+            yield _picture(figures.heat_map(panel, metric, label), caption)
 
 
 def _curve_pictures(store: Store, panel: Panel) -> Iterator[Picture]:

@@ -47,9 +47,7 @@ class Store:
     @cached_property
     def grids(self) -> dict[str, dict[str, Any]]:
         """The latest launch of each grid and scale, with the names of the runs that it planned."""
-        return {
-            path.stem: json.loads(path.read_bytes()) for path in sorted((self.folder / layout.GRIDS).glob("*.json"))
-        }
+        return {path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"))}
 
     def results(self) -> pd.DataFrame:
         """A row a run, with a column for each score and each setting."""

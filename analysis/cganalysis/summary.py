@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import stdtrit
 
+FILES = ("data.train", "data.eval", "data.dev", "data.test")
 DOSES = ("select.n_unique", "train.exposure", "train.updates")
 
 
@@ -51,11 +52,12 @@ def panels(results: pd.DataFrame, records: Mapping[str, Mapping[str, Any]]) -> l
         record = records[run]
         context = {key: value for key, value in record["settings"].items() if key not in DOSES}
         context["length"] = "updates" if record["settings"]["train.exposure"] is None else "exposure"
-        # A file may have been edited between launches, so its name does not identify it.
+        # A file may have been edited or moved between launches, so its content identifies it, not its name.
         for kind, hashes in record["hashes"].items():
             context[f"{kind} hash"] = "-".join(hashes[name][:4] for name in sorted(hashes)) or None
-        context["data.name"] = record["dataset"]
-        groups.setdefault(repr(context), (context, []))[1].append(run)
+        places = {*FILES, *(["model.name"] if record["hashes"]["model"] else [])}
+        key = repr([record["hashes"], [item for item in context.items() if item[0] not in places]])
+        groups.setdefault(key, (context | {"data.name": record["dataset"]}, []))[1].append(run)
 
     contexts = [context for context, _ in groups.values()]
     keys = list(dict.fromkeys(key for context in contexts for key in context))

@@ -14,10 +14,11 @@ from cgjax.data.dataset import Dataset, Example
 from cgjax.errors import InputError, suggest
 from cgjax.text import MAX_BYTES, read_text
 
-HEADERS = (
-    {"source", "src", "input", "in", "sentence", "command", "commands", "question", "text", "utterance"},
-    {"target", "tgt", "output", "out", "logical form", "lf", "action", "actions", "query", "answer", "parse"},
-    {"category", "type", "group"},
+ROLES = ("source", "target", "category")
+SYNONYMS = (
+    {"src", "input", "in", "sentence", "command", "commands", "question", "text", "utterance"},
+    {"tgt", "output", "out", "logical form", "lf", "action", "actions", "query", "answer", "parse"},
+    {"type", "group"},
 )
 QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
 Row = tuple[int, list[str]]
@@ -37,7 +38,7 @@ def read_examples(path: Path) -> list[Example]:
     # Empty columns on the left are a spreadsheet's margin.
     margin = min((next(place for place, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
     rows = [(line, cells[margin:]) for line, cells in rows]
-    columns, body = _header(rows)
+    columns, body = _header(rows, path)
     examples = []
     for line, cells in body:
         if columns is None and any(cells[3:]):
@@ -58,13 +59,26 @@ def read_examples(path: Path) -> list[Example]:
     return examples
 
 
-def _header(rows: list[Row]) -> tuple[list[int] | None, list[Row]]:
+def _header(rows: list[Row], path: Path) -> tuple[list[int] | None, list[Row]]:
     """The columns of source, target and category (-1 if absent), and the rows below the header, if any."""
-    for index, (_, cells) in enumerate(rows):
+    for index, (line, cells) in enumerate(rows):
         names = [cell.lower().replace("_", " ") for cell in cells]
-        columns = [next((place for place, name in enumerate(names) if name in known), -1) for known in HEADERS]
-        if min(columns[:2]) >= 0:
-            return columns, [row for row in rows[index + 1 :] if row[1] != cells]
+        candidates = [
+            [place for place, name in enumerate(names) if (name == role if role in names else name in synonyms)]
+            for role, synonyms in zip(ROLES, SYNONYMS, strict=True)
+        ]
+        if all(candidates[:2]):
+            for role, places in zip(ROLES, candidates, strict=True):
+                if len(places) > 1:
+                    raise InputError(
+                        f"{path}, line {line}: the columns '{cells[places[0]]}' and '{cells[places[1]]}' could each "
+                        f"be the {role}. Name just one column '{role}'."
+                    )
+            body = [row for row in rows[index + 1 :] if row[1] != cells]
+            return [places[0] if places else -1 for places in candidates], body
+        if len(named := set(names) & set(ROLES)) > 1 or (named - {"category"} and index == 0 and len(cells) > 1):
+            missing = ROLES[bool(candidates[0])]
+            raise InputError(f"{path}, line {line}: this header has no {missing} column. Name one '{missing}'.")
         if sum(map(bool, cells)) > 1:  # Only a title, with its single cell, may stand above a header.
             break
     return None, rows
@@ -85,8 +99,9 @@ def _quotes_are_syntax(text: str) -> bool:
 
     A writer leaves no quote outside a quoted cell, and quotes either all text or only the cells that need it.
     """
-    rest = QUOTED_CELL.sub("", text)
-    if '"' in rest:
+    rest, quoted = QUOTED_CELL.sub("", text), QUOTED_CELL.findall(text)
+    # A "cell" with both a tab and a line break is several rows, between two quotes that happen to pair up.
+    if '"' in rest or any("\t" in cell and "\n" in cell for cell in quoted):
         return False
     all_text_quoted = not any(character.isalpha() for character in rest)
-    return all_text_quoted or all(re.search(r'["\t\n,;]', cell) for cell in QUOTED_CELL.findall(text))
+    return all_text_quoted or all(re.search(r'["\t\n,;]', cell) for cell in quoted)

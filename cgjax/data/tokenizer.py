@@ -73,4 +73,11 @@ def subwords(path: Path, vocab_size: int) -> Tokenizer:
     for piece, index in vocabulary.items():
         if index not in special:
             pieces[index] = piece.replace("▁", " ")
-    return Tokenizer(pieces, lambda word: loaded.encode(word, add_special_tokens=False).ids)
+    space = [vocabulary["▁"]] if "▁" in vocabulary else []
+
+    def encode_word(word: str) -> list[int]:
+        ids = loaded.encode(word, add_special_tokens=False).ids
+        # A token that was added to the vocabulary carries no space, and would be joined to the word before.
+        return space + ids if ids and pieces[ids[0]][:1].strip() else ids
+
+    return Tokenizer(pieces, encode_word)

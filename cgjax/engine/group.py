@@ -70,12 +70,16 @@ class Group:
         self.update = snapshots[0].update if snapshots else 0
         self.histories = [snapshot.history for snapshot in snapshots] or [History() for _ in seeds]
 
+    @property
+    def finished(self) -> bool:
+        return self.update >= self.recipe.updates or all(history.ended for history in self.histories)
+
     def train(self) -> Iterator[int]:
         """Train to the end, yielding the update reached after each chunk. Histories may lag by one chunk."""
         points = self.recipe.curve_updates
         if self.recipe.updates == 0 and points:
             self._probe()
-        while self.update < self.recipe.updates and not all(history.ended for history in self.histories):
+        while not self.finished:
             stop = next((point for point in points if point > self.update), self.recipe.updates)
             self._advance(min(self.chunk, stop - self.update))
             if self.update in points:

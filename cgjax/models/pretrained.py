@@ -94,6 +94,8 @@ class Pretrained:
         # A cached file wins, so that a launch needs no network and an upstream edit cannot change a study.
         if isinstance(cached := try_to_load_from_cache(repo, name), str):
             return Path(cached)
+        if cached is not None:  # The cache records that the repository has no such file.
+            return None
         try:
             return Path(hf_hub_download(repo, name))
         except errors.RemoteEntryNotFoundError:
@@ -101,8 +103,8 @@ class Pretrained:
         except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
             raise InputError(
                 f"Could not fetch {name} of the model '{repo}' from the Hugging Face hub "
-                f"({type(error).__name__}). Check the name and the network, or set model.name to a folder "
-                "that holds the model."
+                f"({type(error).__name__}), and no folder has that name. Check the name and the network, or set "
+                "model.name to a folder that holds the model."
             ) from None
 
 

@@ -27,16 +27,16 @@ def run_id(cell: str, seed: int) -> str:
 class Store:
     def __init__(self, folder: Path) -> None:
         """Check the folder, and leave it as it is."""
-        self.folder = folder.expanduser().absolute()
+        self.folder = Path(os.path.expanduser(folder)).absolute()
         self._sets: dict[int, tuple[Any, str]] = {}
         nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"--out {folder}: {nearest} is a file. Name a folder.")
         if (self.folder / layout.MARKER).exists():
             layout.check_version(self.folder)
-        elif taken := [name for name in layout.OUTPUTS if (self.folder / name).exists()]:
+        elif taken := [name for name in layout.CONTENTS if (self.folder / name).exists()]:
             raise InputError(
-                f"--out {folder} is not a cgjax store, and a launch would replace its {taken[0]}. Name another folder."
+                f"--out {folder} is not a cgjax store, and a launch would write over its {taken[0]}. Name another."
             )
         self.empty = not layout.run_folders(self.folder)
         """Whether it held no run when it was opened."""

@@ -1,6 +1,7 @@
 """A grid file, validated and expanded into cells."""
 
 import math
+import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ def load(
 def _find(name: str, folder: Path) -> Path:
     if name in (grids := shipped()):
         return grids[name]
-    if (path := folder / Path(name).expanduser()).is_file():
+    if (path := folder / os.path.expanduser(name)).is_file():
         return path
     nearby = [str(Path(name).parent / file.name) for file in path.parent.glob("*.toml")]
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
@@ -101,6 +102,11 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
     if scale != FULL_SCALE and scale not in presets and has_cells:
         hint = suggest(scale, presets) if presets else "Add that table to the grid, or leave out --scale."
         raise InputError(f"{path} has no [scale.{scale}] preset. {hint}")
+    if not has_cells and (any(scaled.values()) or any("seeds" in part for part in (table, *presets.values()))):
+        raise InputError(
+            f"{path} only includes other grids, which keep their own seeds and scale presets, so its own would "
+            "do nothing. Remove them, and use --seeds or --set to change every cell."
+        )
     preset = presets.get(scale, {})
     seeds = checked(preset.get("seeds", table.get("seeds", list(DEFAULT_SEEDS))), source.locate("seeds"))
 

@@ -1,5 +1,6 @@
 """Settings as they are written: in the tables of a grid file, or after `--set`. Later layers win."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -81,7 +82,9 @@ def stack(*layers: Layer) -> Layer:
             dropped |= {"train.exposure", "train.updates"}
         before = merged["data.name"].values if "data.name" in merged else [None]
         after = layer["data.name"].values if "data.name" in layer else before
-        if ("data.train" in layer and before[0] in BENCHMARKS) or (after != before and after[0] in BENCHMARKS):
+        had_data = bool(merged.keys() & {"data.name", *FILE_KEYS})
+        to_files = "data.train" in layer and before[0] in BENCHMARKS
+        if to_files or (had_data and after != before and after[0] in BENCHMARKS):
             dropped |= {"data.name", "data.pool", "data.split", *FILE_KEYS}
         merged = {key: entry for key, entry in merged.items() if key not in dropped} | layer
     return merged
@@ -99,14 +102,14 @@ def _parse(text: str) -> Any:
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return text
+        return float(text) if re.fullmatch(r"\.\d+|\d+\.", text) else text
 
 
 def _nearest_key(key: str, others: Iterable[str]) -> str:
     if key in SECTIONS or key == "sweep":
         return f"It is a table: write [{key}], with its keys below."
-    if key.endswith("seeds") and key != "seeds":
-        return "Put seeds = [...] above the first table, or use --seeds."
+    if key.endswith("seeds"):
+        return "Put seeds = [...] above the first table of the grid, or use --seeds or --num-seeds."
     misplaced = [valid for valid in KEYS if valid.endswith("." + key.rpartition(".")[2])]
     return suggest(key, misplaced or [*KEYS, *others])
 
@@ -115,7 +118,7 @@ def _resolve(key: str, value: Any, folder: Path) -> Any:
     """Make paths absolute. A model's name is a path if it is no built-in name and that folder exists."""
     if not isinstance(value, str) or (key not in FILE_KEYS and key != "model.name"):
         return value
-    path = folder / Path(value).expanduser()
+    path = folder / os.path.expanduser(value)
     if key in FILE_KEYS or (value and value not in PRESETS and value not in HUB_IDS and path.is_dir()):
         return str(path.resolve())
     return value

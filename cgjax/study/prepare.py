@@ -17,11 +17,9 @@ from cgjax.errors import InputError
 from cgjax.models.architecture import PRESETS, Architecture
 from cgjax.models.pretrained import Pretrained
 from cgjax.study.grid import Cell, Grid
-from cgjax.study.settings import FILE_KEYS, Data
+from cgjax.study.settings import FILE_KEYS, MAX_UPDATES, Data
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.workload import Sets, Workload
-
-MAX_UPDATES = 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +94,7 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
     """What is legal in the data, but would skew a score."""
     notes = []
     for corpus in dict.fromkeys(cell.workload.corpus for cell in cells):
-        if lost := corpus.unreachable:
+        if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
             notes.append(
                 f"The tokenizer cannot write {len(lost):,} targets, so no output can match them. The first is in "
                 f"{lost[0].file}, line {lost[0].line}. A model trained from scratch can write any target."

@@ -22,6 +22,8 @@ from cgjax.study.records import save_grid, save_run
 from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.seq2seq.workload import Workload
 
+UNSAVED_SECONDS = 60
+
 
 class Tasks:
     """Makes each distinct task once, so that cells share compiled programs and loaded weights."""
@@ -84,7 +86,9 @@ def _run_group(
     with _deferred_interrupts() as interrupted:
         for update in group.train():
             progress.advance(update, group.histories)
-            if (stop := interrupted.is_set()) or time.monotonic() - saved >= interval:
+            # Scoring can take long and saves nothing, so little training is left unsaved before it.
+            due = min(interval, UNSAVED_SECONDS) if group.finished else interval
+            if (stop := interrupted.is_set()) or time.monotonic() - saved >= due:
                 store.save_checkpoints(dict(zip(runs, group.snapshots(), strict=True)))
                 saved = time.monotonic()
             if stop:

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+MAX_UPDATES = 10**8
 BENCHMARKS = ("cogs", "scan")
 FILE_KEYS = ("data.train", "data.eval", "data.dev", "data.test")
 ScanSplit = Literal["simple", "length", "add_jump", "add_turn_left", "around_right"]
@@ -54,7 +55,7 @@ class Train(Section):
     updates: int | None = Field(None, ge=0)
     batch_size: int = Field(32, ge=1, le=4096)
     learning_rate: float = Field(3e-4, gt=0)
-    warmup: int = Field(100, ge=0)
+    warmup: int = Field(100, ge=0, le=MAX_UPDATES)
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     weight_decay: float = Field(0.01, ge=0)
     clip: float = Field(1.0, ge=0)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from cgjax.data.dataset import Dataset, Example
 from cgjax.data.tokenizer import Tokenizer
@@ -70,9 +70,11 @@ class Corpus:
             )
 
     @cached_property
-    def unreachable(self) -> list[Example]:
-        """Examples whose targets the tokenizer cannot write, so that no output can match them."""
+    def writable(self) -> Bool[np.ndarray, " example"]:
+        """Whether a target survives the tokenizer. If it does not, no output can match it."""
         words = list({word for example in self.examples for word in example.target.split()})
-        encoded = zip(words, self.tokenizer.encode(words), strict=True)
-        lost = {word for word, ids in encoded if self.tokenizer.decode(np.array(ids)) != word}
-        return [example for example in self.examples if lost and not lost.isdisjoint(example.target.split())]
+        # Each word is written twice, to see that it also stays apart from the one before.
+        twice = [f"{word} {word}" for word in words]
+        encoded = zip(words, twice, self.tokenizer.encode(twice), strict=True)
+        lost = {word for word, text, ids in encoded if self.tokenizer.decode(np.array(ids)) != text}
+        return np.array([not lost or lost.isdisjoint(example.target.split()) for example in self.examples])

@@ -81,7 +81,7 @@ class Seq2Seq:
             verdicts = self._probes[name](params, data, placement)
             lengths = self.corpus.target.lengths[examples]
             point[f"{name}_loss"] = verdicts.loss.sum(-1) / lengths.sum()
-            point[f"{name}_em"] = (verdicts.agreed == lengths).mean(-1)
+            point[f"{name}_em"] = ((verdicts.agreed == lengths) & self.corpus.writable[examples]).mean(-1)
         return point
 
     def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[dict[str, SetScores] | None]:
