@@ -11,11 +11,11 @@ quickstart: $(VENV)/.base
 
 # Needs no data set, no model download and no PyTorch.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "not (real_data or reference or install)"
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "not (real_data or reference or slow or install)"
 
 # The other tests. Needs CGJAX_DATA, and downloads T5. A skipped test fails.
 test-real: $(VENV)/.dev $(VENV)/.reference
-	$(BIN)/python -m pytest --no-skips -m "real_data or reference or install"
+	$(BIN)/python -m pytest --no-skips -m "real_data or reference or slow or install"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

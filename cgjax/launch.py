@@ -1,7 +1,7 @@
 """`python -m cgjax.launch`, which is `cgjax launch`."""
 
 from cganalysis.command import new_app, run_app
-from cgjax.cli import launch
+from cgjax.commands.launch import launch
 
 if __name__ == "__main__":
     app = new_app()

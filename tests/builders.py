@@ -15,8 +15,9 @@ from cgjax.models.architecture import Architecture
 from cgjax.models.transformer import Rows, Transformer
 from cgjax.selection.random import select
 from cgjax.tasks.seq2seq.corpus import Corpus
+from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.task import Seq2Seq
-from cgjax.tasks.seq2seq.workload import Budget, Sets, Workload
+from cgjax.tasks.seq2seq.workload import Budget, Sets
 
 MICRO = Architecture(width=32, heads=2, head_width=16, hidden=48, encoder_layers=1, decoder_layers=1)
 RECIPE = Recipe(
@@ -44,9 +45,9 @@ def scan_corpus():
 
 def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32, dtype=jnp.float32):
     arch = arch.with_vocabulary(len(corpus.tokenizer.pieces))
-    workload = Workload(corpus, arch, batch_size, Sets.of(corpus, limit))
+    shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch)
     model = Transformer(arch, dtype)
-    return Seq2Seq(corpus, model, params, workload.shapes, dropout, workload.sets, Budget(512, 1024, 16))
+    return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus, limit), Budget(512, 1024, 16))
 
 
 def make_group(task, seeds, *, devices=None, chunk=5, n_unique=50, snapshots=(), **recipe):

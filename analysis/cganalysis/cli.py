@@ -1,24 +1,8 @@
 """The `cganalysis` command."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
-import cganalysis
-from cganalysis.command import new_app, run_app
-
-app = new_app("Turn cgjax's results into tables and a report.")
-
-
-@app.command()
-def report(
-    store: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of a launch, finished or not.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the store.")] = None,
-) -> None:
-    """Write report.html, results.csv and categories.csv."""
-    print(cganalysis.write_report(cganalysis.open_store(store), out or store))
+from cganalysis import commands
+from cganalysis.command import run_commands
 
 
 def main() -> None:
-    run_app(app, "cganalysis")
+    run_commands(commands, "Turn the results of many seeds into statistics and a report.")

@@ -1,7 +1,10 @@
 """How both packages' commands start and fail."""
 
 import io
+import pkgutil
 import sys
+from importlib import import_module
+from types import ModuleType
 
 import typer
 
@@ -20,6 +23,14 @@ def new_app(description: str | None = None) -> typer.Typer:
     if description:
         app.callback(help=description)(lambda: None)
     return app
+
+
+def run_commands(package: ModuleType, description: str) -> None:
+    """Run an app whose subcommands are the package's modules, each with a function of its own name."""
+    app = new_app(description)
+    for module in pkgutil.iter_modules(package.__path__):
+        app.command()(getattr(import_module(f"{package.__name__}.{module.name}"), module.name))
+    run_app(app, package.__name__.partition(".")[0])
 
 
 def run_app(app: typer.Typer, name: str) -> None:

@@ -72,7 +72,7 @@ class Store:
             {key: record[key] for key in shared} | {"set": name, "category": category} | scores
             for record in self.records.values()
             for name, scored in record["scores"].items()
-            for category, scores in scored["categories"].items()
+            for category, scores in scored["groups"].get("category", {}).items()
         ]
         return pd.DataFrame(rows, columns=[*shared, "set", "category", "examples", *METRICS])
 

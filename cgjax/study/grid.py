@@ -12,11 +12,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from cgjax.errors import InputError, suggest
-from cgjax.models.architecture import PRESETS
-from cgjax.models.pretrained import HUB_ID, HUB_IDS
 from cgjax.study.layers import Layer, Source, read_layer, read_overrides, stack
 from cgjax.study.seeds import DEFAULT_SEEDS, checked, extended
-from cgjax.study.settings import BENCHMARKS, SECTIONS, Settings, choices
+from cgjax.study.settings import SECTIONS, Settings, choices
 from cgjax.text import read_text
 
 FULL_SCALE = "full"
@@ -145,36 +143,16 @@ def _expand(layer: Layer, source: Source) -> Iterator[Settings]:
         for key, value in zip(layer, values, strict=True):
             section, _, name = key.partition(".")
             sections[section][name] = value
-        if sections["data"].get("name") == "scan":
-            sections["data"].setdefault("split", "simple")
-        _check_names(sections, layer)
         try:
             yield Settings.model_validate(sections)
         except ValidationError as error:
             raise InputError(_explain(error.errors()[0], layer, source)) from None
 
 
-def _check_names(sections: Mapping[str, Mapping[str, Any]], layer: Layer) -> None:
-    data, model = sections["data"].get("name"), sections["model"].get("name")
-    if isinstance(data, str) and data not in BENCHMARKS and "train" not in sections["data"]:
-        raise InputError(
-            f"{layer['data.name'].origin}: data.name = '{data}' is not a benchmark. {suggest(data, BENCHMARKS)} "
-            "For your own files, set data.train and data.eval."
-        )
-    names = [*PRESETS, *HUB_IDS]
-    if isinstance(model, str) and not (
-        model in names or HUB_ID.fullmatch(model) or (model and Path(model).is_absolute() and Path(model).is_dir())
-    ):
-        raise InputError(
-            f"{layer['model.name'].origin}: model.name = '{model}' is not a built-in model, a hub id or a "
-            f"folder. {suggest(model, names)}"
-        )
-
-
 def _explain(error: Mapping[str, Any], layer: Layer, source: Source) -> str:
     key = ".".join(map(str, error["loc"][:2]))
     if error["type"] == "value_error":
-        return f"{source.name}: {error['ctx']['error']}"
+        return f"{layer[key].origin if key in layer else source.name}: {error['ctx']['error']}"
     if error["type"] == "missing":
         return f"{source.name}: {key} is not set. Add it under [{error['loc'][0]}]."
     value = error["input"]

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgjax.errors import InputError, suggest
-from cgjax.models.architecture import PRESETS
-from cgjax.models.pretrained import HUB_IDS
-from cgjax.study.settings import BENCHMARKS, FILE_KEYS, KEYS, SECTIONS
+from cgjax.study.settings import KEYS, SECTIONS
 
 
 class Entry(NamedTuple):
@@ -77,17 +75,17 @@ def stack(*layers: Layer) -> Layer:
     """Later layers replace a key's earlier values, and drop the keys that it is an alternative to."""
     merged: Layer = {}
     for layer in layers:
-        dropped: set[str] = set()
-        if layer.keys() & {"train.exposure", "train.updates"}:
-            dropped |= {"train.exposure", "train.updates"}
-        before = merged["data.name"].values if "data.name" in merged else [None]
-        after = layer["data.name"].values if "data.name" in layer else before
-        had_data = bool(merged.keys() & {"data.name", *FILE_KEYS})
-        to_files = "data.train" in layer and before[0] in BENCHMARKS
-        if to_files or (had_data and after != before and after[0] in BENCHMARKS):
-            dropped |= {"data.name", "data.pool", "data.split", *FILE_KEYS}
+        dropped = {
+            f"{name}.{key}"
+            for name, section in SECTIONS.items()
+            for key in section.displaced(_table(merged, name), _table(layer, name))
+        }
         merged = {key: entry for key, entry in merged.items() if key not in dropped} | layer
     return merged
+
+
+def _table(layer: Layer, section: str) -> dict[str, list[Any]]:
+    return {key.partition(".")[2]: entry.values for key, entry in layer.items() if key.startswith(f"{section}.")}
 
 
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -115,10 +113,8 @@ def _nearest_key(key: str, others: Iterable[str]) -> str:
 
 
 def _resolve(key: str, value: Any, folder: Path) -> Any:
-    """Make paths absolute. A model's name is a path if it is no built-in name and that folder exists."""
-    if not isinstance(value, str) or (key not in FILE_KEYS and key != "model.name"):
-        return value
-    path = folder / os.path.expanduser(value)
-    if key in FILE_KEYS or (value and value not in PRESETS and value not in HUB_IDS and path.is_dir()):
-        return str(path.resolve())
+    """Make a path absolute."""
+    section, _, name = key.partition(".")
+    if isinstance(value, str) and SECTIONS[section].is_path(name, value, folder):
+        return str((folder / os.path.expanduser(value)).resolve())
     return value

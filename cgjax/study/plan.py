@@ -10,7 +10,7 @@ from cgjax.store.writer import Store, run_id
 from cgjax.study.grid import Grid
 from cgjax.study.hardware import Hardware
 from cgjax.study.prepare import PreparedCell
-from cgjax.tasks.seq2seq.workload import Work
+from cgjax.tasks.workload import Work
 
 # The time model: matrix products run at a share of the measured rate, and each value that passes through
 # memory costs a fixed time. docs/performance.md compares its estimates with measured launches.
@@ -90,11 +90,8 @@ class CellPlan:
 
     @property
     def result_bytes(self) -> int:
-        """Per run: predictions, which compress well, the scores of each example, and every update's loss."""
-        workload = self.prepared.workload
-        scored = workload.sets.scored.values()
-        tokens = sum(int(workload.corpus.target.lengths[examples].sum()) for examples in scored)
-        return 60_000 + tokens // 3 + 8 * sum(map(len, scored)) + 4 * self.prepared.recipe.updates
+        """One run's record and outcome, and the loss of every update."""
+        return 60_000 + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
 
     def _lanes_each(self, runs: int) -> int:
         placement = Placement.of(runs, self.hardware.devices)
@@ -123,9 +120,9 @@ class Plan:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
         left = [cell for cell in self.cells if cell.pending]
         runs = [(cell.prepared.recipe, len(cell.prepared.cell.seeds)) for cell in self.cells]
-        layers = sum(w.arch.encoder_layers + w.arch.decoder_layers for w in {c.prepared.workload for c in left})
+        layers = sum(workload.layers for workload in {cell.prepared.workload for cell in left})
         # A group's new checkpoints are written before its old ones go.
-        checkpoints = (2 * 12 * cell.prepared.workload.arch.parameters * cell.group_sizes[0] for cell in left)
+        checkpoints = (2 * 12 * cell.prepared.workload.parameters * cell.group_sizes[0] for cell in left)
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,

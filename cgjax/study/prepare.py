@@ -9,17 +9,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from cgjax.data import cogs, files, scan
 from cgjax.data.dataset import Dataset
-from cgjax.data.tokenizer import subwords, whole_words
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError
-from cgjax.models.architecture import PRESETS, Architecture
-from cgjax.models.pretrained import Pretrained
+from cgjax.models.architecture import Architecture
+from cgjax.models.settings import Model
+from cgjax.models.source import ModelSource
+from cgjax.selection.manifest import Manifest, choose
 from cgjax.study.grid import Cell, Grid
-from cgjax.study.settings import FILE_KEYS, MAX_UPDATES, Data
+from cgjax.study.settings import MAX_UPDATES
 from cgjax.tasks.seq2seq.corpus import Corpus
-from cgjax.tasks.seq2seq.workload import Sets, Workload
+from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
+from cgjax.tasks.workload import Workload
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +33,13 @@ class PreparedCell:
     n_unique: int
     recipe: Recipe
     workload: Workload
-    pretrained: Pretrained | None
 
     @property
     def dataset(self) -> Dataset:
-        return self.workload.corpus.dataset
+        return self.workload.dataset
+
+    def manifest(self, seed: int) -> Manifest:
+        return choose(self.dataset, self.cell.settings.select, seed)
 
     @property
     def exposure(self) -> float:
@@ -51,7 +56,7 @@ class PreparedCell:
 
     @property
     def hashes(self) -> dict[str, Any]:
-        return {"data": self.dataset.hashes, "model": self.pretrained.hashes if self.pretrained else {}}
+        return {"data": self.dataset.hashes, "model": self.workload.hashes}
 
     def identity(self, precision: str) -> str:
         """A hash of everything but the seed that a run's result depends on.
@@ -59,48 +64,46 @@ class PreparedCell:
         Files count by their content, not their place. Settings at their defaults are left out, so that
         adding a setting to cgjax leaves stored runs their identity.
         """
-        places = {*FILE_KEYS, *(["model.name"] if self.pretrained else [])}
+        places = {*self.cell.settings.paths(), *(["model.name"] if self.workload.hashes else [])}
         settings = {key: v for key, v in self.resolved(precision, defaults=False).items() if key not in places}
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def prepare(grid: Grid) -> list[PreparedCell]:
     """Cells with the same data or model share the objects for them, and so their compiled programs."""
-    load, pretrained = (cache(_load), cache(lambda name: None if name in PRESETS else Pretrained(name)))
+    loaded, source = cache(load), cache(ModelSource)
 
     def dataset(data: Data) -> Dataset:
-        return load(data.model_copy(update={"eval_limit": None}))
+        return loaded(data.model_copy(update={"eval_limit": None}))
 
     @cache
-    def tokenized(dataset: Dataset, model: str) -> tuple[Corpus, Architecture]:
-        return _tokenize(dataset, model, pretrained(model))
+    def tokenized(dataset: Dataset, model: Model) -> tuple[Corpus, Architecture]:
+        texts = (text for split in dataset.splits.values() for row in split for text in row[:2])
+        tokenizer, arch = source(model).fit(texts)
+        corpus = Corpus.of(dataset, tokenizer)
+        corpus.check_lengths(arch.max_length, model.name)
+        return corpus, arch
 
     @cache
-    def workload(data: Data, model: str, batch_size: int) -> Workload:
+    def workload(data: Data, model: Model, batch_size: int) -> Workload:
         corpus, arch = tokenized(dataset(data), model)
-        return Workload(corpus, arch, batch_size, Sets.of(corpus, data.eval_limit))
+        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus, data.eval_limit), source(model))
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
     sized = [_size(cell, dataset(cell.settings.data)) for cell in grid.cells]
     prepared = []
     for cell, label, (n_unique, recipe) in zip(grid.cells, _labels(grid), sized, strict=True):
-        data, model = cell.settings.data, cell.settings.model.name
-        work = workload(data, model, recipe.batch_size)
-        prepared.append(PreparedCell(cell, label, n_unique, recipe, work, pretrained(model)))
+        work = workload(cell.settings.data, cell.settings.model, recipe.batch_size)
+        prepared.append(PreparedCell(cell, label, n_unique, recipe, work))
     return prepared
 
 
 def cautions(cells: list[PreparedCell]) -> list[str]:
     """What is legal in the data, but would skew a score."""
-    notes = []
-    for corpus in dict.fromkeys(cell.workload.corpus for cell in cells):
-        if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
-            notes.append(
-                f"The tokenizer cannot write {len(lost):,} targets, so no output can match them. The first is in "
-                f"{lost[0].file}, line {lost[0].line}. A model trained from scratch can write any target."
-            )
-        splits = corpus.dataset.splits
-        trained = {splits["train"][row].source for row in corpus.dataset.pool}
+    notes = [note for workload in dict.fromkeys(cell.workload for cell in cells) for note in workload.cautions()]
+    for dataset in dict.fromkeys(cell.dataset for cell in cells):
+        splits = dataset.splits
+        trained = {splits["train"][row].source for row in dataset.pool}
         if leaked := [example for example in splits["gen"] if example.source in trained]:
             notes.append(
                 f"{len(leaked):,} of {len(splits['gen']):,} evaluation sources are also in the training pool. The "
@@ -108,16 +111,6 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
                 "source and target."
             )
     return list(dict.fromkeys(notes))
-
-
-def _load(data: Data) -> Dataset:
-    if data.train:
-        paths = {"train": data.train, "gen": data.eval, "dev": data.dev, "test": data.test}
-        name = data.name or Path(data.train.removesuffix(".gz")).stem
-        dataset = files.load(name, {split: Path(path) for split, path in paths.items() if path})
-    else:
-        dataset = scan.load(data.split) if data.split else cogs.load(data.pool)
-    return dataset.holding_out(data.holdout)
 
 
 def _size(cell: Cell, dataset: Dataset) -> tuple[int, Recipe]:
@@ -147,18 +140,6 @@ def _size(cell: Cell, dataset: Dataset) -> tuple[int, Recipe]:
     )
 
 
-def _tokenize(dataset: Dataset, model: str, pretrained: Pretrained | None) -> tuple[Corpus, Architecture]:
-    if pretrained:
-        arch = pretrained.architecture
-        tokenizer = subwords(pretrained.file("tokenizer.json"), arch.vocab_size)
-    else:
-        tokenizer = whole_words(text for split in dataset.splits.values() for row in split for text in row[:2])
-        arch = PRESETS[model].with_vocabulary(len(tokenizer.pieces))
-    corpus = Corpus.of(dataset, tokenizer)
-    corpus.check_lengths(arch.max_length, model)
-    return corpus, arch
-
-
 def _labels(grid: Grid) -> list[str]:
     flat = [cell.settings.flat() for cell in grid.cells]
     keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
@@ -169,5 +150,5 @@ def _labels(grid: Grid) -> list[str]:
 
 def _describe(key: str, value: Any) -> str:
     section, _, name = key.partition(".")
-    shown = f"{value:g}" if isinstance(value, float) else Path(value).name if key in FILE_KEYS else value
+    shown = f"{value:g}" if isinstance(value, float) else Path(value).name if Path(str(value)).is_absolute() else value
     return f"{section if name == 'name' else name}={shown}"

@@ -1,20 +1,19 @@
 """What is stored about a grid and about a run. docs/store.md lists the fields."""
 
 import platform
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 
 import cgjax
+from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
+from cgjax.selection.manifest import Manifest
 from cgjax.store.writer import run_id
 from cgjax.study.plan import CellPlan, Plan
-from cgjax.tasks.seq2seq.metrics import constant_token_accuracy
-from cgjax.tasks.seq2seq.task import SetScores
-from cgjax.tasks.seq2seq.workload import Workload
+from cgjax.tasks.workload import Outcome, ScoredSet
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
 ONE_POINT = 0.01
@@ -31,13 +30,14 @@ def save_run(
     plan: Plan,
     cell: CellPlan,
     seed: int,
-    manifest: Int[np.ndarray, " manifest"],
+    manifest: Manifest,
     history: History,
-    scores: dict[str, SetScores] | None,
+    result: Any | None,
     seconds: float,
 ) -> dict[str, Any]:
-    """Store a run that has ended, and return its record. It has no scores if it diverged."""
+    """Store a run that has ended, and return its record. The task gave it no `result` if it diverged."""
     prepared, applied = cell.prepared, len(history.losses)
+    outcome = Outcome({}, {}) if result is None else prepared.workload.outcome(result)
     record: dict[str, Any] = {
         "run": run_id(cell.identity, seed),
         "cell": cell.identity,
@@ -45,43 +45,47 @@ def save_run(
         "seed": seed,
         "grid": plan.grid.name,
         "scale": plan.grid.scale,
-        "status": "done" if scores else "failed",
-        "failure": None if scores else f"the loss was not finite at update {applied}",
+        "status": "failed" if result is None else "done",
+        "failure": f"the loss was not finite at update {applied}" if result is None else None,
         "dataset": prepared.dataset.name,
         "n_unique": prepared.n_unique,
         "exposure": prepared.exposure,
-        "manifest_size": len(manifest),
+        "manifest_size": len(manifest.rows),
+        "manifest": dict(manifest.facts),
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
         "plateau_update": _plateau(history),
         "seconds": round(seconds, 3),
         "scores": {},
+        "probes": dict(outcome.probes),
         "settings": prepared.resolved(cell.precision),
         "hashes": prepared.hashes,
         "versions": _versions(),
         "devices": plan.hardware.name,
     }
-    arrays = {"manifest": manifest.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
+    arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
+    arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
     arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
-    for name, scored in (scores or {}).items():
-        examples, categories, constant = _describe_set(prepared.workload, name)
-        record["scores"][name] = _summary(scored, slice(None)) | {
-            "constant_ta": constant,
-            "set": plan.store.save_set(examples),
-            "categories": {category: _summary(scored, rows) for category, rows in categories.items()},
-        }
-        arrays |= {f"{name}_{field}": getattr(scored, field) for field in ("em", "ta", "loss", "tokens", "cut")}
-        arrays[f"{name}_predictions"] = np.frombuffer("".join(f"{p}\n" for p in scored.predictions).encode(), np.uint8)
+    for name, scored in outcome.sets.items():
+        examples, categories = _examples(prepared.dataset, name, tuple(scored.rows.tolist()))
+        groupings = {grouping: labels[scored.rows] for grouping, labels in manifest.groupings.get(name, {}).items()}
+        groups = {}
+        for grouping, labels in (({"category": categories} if any(categories) else {}) | groupings).items():
+            names, members = np.unique(labels, return_inverse=True)
+            groups[grouping] = {str(label): _summary(scored, members == index) for index, label in enumerate(names)}
+            arrays[f"{name}_group_{grouping}"] = members.astype(np.int32)
+        record["scores"][name] = _summary(scored, slice(None)) | dict(scored.baselines)
+        record["scores"][name] |= {"set": plan.store.save_set(examples), "groups": groups}
+        stored = {**scored.metrics, "loss": scored.loss, "tokens": scored.tokens, **scored.details}
+        arrays |= {f"{name}_{field}": values for field, values in stored.items()}
     plan.store.save_run(record, arrays)
     return record
 
 
-def _summary(scores: SetScores, rows: np.ndarray | slice) -> dict[str, Any]:
-    return {
-        "em": float(scores.em[rows].mean()),
-        "ta": float(scores.ta[rows].mean()),
-        "loss": float(scores.loss[rows].sum() / scores.tokens[rows].sum()),
-        "examples": len(scores.em[rows]),
+def _summary(scored: ScoredSet, members: np.ndarray | slice) -> dict[str, Any]:
+    return {name: float(values[members].mean()) for name, values in scored.metrics.items()} | {
+        "loss": float(scored.loss[members].sum() / scored.tokens[members].sum()),
+        "examples": len(scored.loss[members]),
     }
 
 
@@ -92,16 +96,11 @@ def _plateau(history: History) -> int | None:
     return int(history.curves["update"][np.argmax(np.array(accuracy) >= max(accuracy) - ONE_POINT)])
 
 
-@cache
-def _describe_set(workload: Workload, name: str) -> tuple[tuple[tuple[str, ...], ...], dict[str, np.ndarray], float]:
-    """A scored set's examples, the rows of each category, and the best constant output's token accuracy."""
-    examples = [workload.corpus.examples[example] for example in workload.sets.scored[name]]
-    rows: dict[str, list[int]] = {}
-    for row, example in enumerate(examples):
-        rows.setdefault(example.category, []).append(row)
-    categories = {category: np.array(rows[category]) for category in sorted(rows)} if any(rows) else {}
-    constant = constant_token_accuracy([example.target for example in examples])
-    return tuple(example[:3] for example in examples), categories, constant
+@lru_cache(maxsize=8)
+def _examples(dataset: Dataset, split: str, rows: tuple[int, ...]) -> tuple[tuple[tuple[str, ...], ...], np.ndarray]:
+    """The text of a scored set, and its categories."""
+    examples = tuple(dataset.splits[split][row][:3] for row in rows)
+    return examples, np.array([example[2] for example in examples])
 
 
 @cache

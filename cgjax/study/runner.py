@@ -6,21 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 
 import jax
 
 from cgjax.engine.group import Group
-from cgjax.models import weights
-from cgjax.models.transformer import Transformer
-from cgjax.selection.random import select
+from cgjax.engine.task import Task
 from cgjax.store.writer import run_id
 from cgjax.study.hardware import DTYPES, Hardware
 from cgjax.study.plan import CellPlan, Plan
 from cgjax.study.progress import Progress
 from cgjax.study.records import save_grid, save_run
-from cgjax.tasks.seq2seq.task import Seq2Seq
-from cgjax.tasks.seq2seq.workload import Workload
+from cgjax.tasks.workload import Workload
 
 UNSAVED_SECONDS = 60
 
@@ -30,17 +26,13 @@ class Tasks:
 
     def __init__(self, hardware: Hardware) -> None:
         self._hardware = hardware
-        self._weights = cache(weights.load)
-        self._made: dict[tuple[Workload, float, str], Seq2Seq] = {}
+        self._made: dict[tuple[Workload, float, str], Task] = {}
 
-    def of(self, cell: CellPlan) -> Seq2Seq:
-        workload, pretrained = cell.prepared.workload, cell.prepared.pretrained
-        key = workload, cell.prepared.cell.settings.train.dropout, cell.precision
+    def of(self, cell: CellPlan) -> Task:
+        workload, dropout = cell.prepared.workload, cell.prepared.cell.settings.train.dropout
+        key, hardware = (workload, dropout, cell.precision), self._hardware
         if key not in self._made:
-            arch, params = self._weights(pretrained) if pretrained else (workload.arch, None)
-            model = Transformer(arch, DTYPES[cell.precision])
-            budget = workload.budget(self._hardware.accelerator, self._hardware.memory)
-            self._made[key] = Seq2Seq(workload.corpus, model, params, workload.shapes, key[1], workload.sets, budget)
+            self._made[key] = workload.task(dropout, DTYPES[cell.precision], hardware.accelerator, hardware.memory)
         return self._made[key]
 
 
@@ -73,15 +65,16 @@ def _next_group(cell: CellPlan, seeds: Sequence[int]) -> tuple[int, list[int]]:
 
 
 def _run_group(
-    plan: Plan, cell: CellPlan, task: Seq2Seq, seeds: list[int], update: int, progress: Progress, interval: float
+    plan: Plan, cell: CellPlan, task: Task, seeds: list[int], update: int, progress: Progress, interval: float
 ) -> None:
     prepared, store = cell.prepared, plan.store
     runs = [run_id(cell.identity, seed) for seed in seeds]
-    manifests = [select(prepared.dataset, prepared.n_unique, seed) for seed in seeds]
+    manifests = [prepared.manifest(seed) for seed in seeds]
+    rows = [manifest.rows for manifest in manifests]
     progress.begin(cell, seeds, update)
     started = saved = time.monotonic()
     snapshots = [store.load_checkpoint(run, update) for run in runs] if update else []
-    group = Group(task, prepared.recipe, seeds, manifests, plan.hardware.devices, cell.chunk, snapshots)
+    group = Group(task, prepared.recipe, seeds, rows, plan.hardware.devices, cell.chunk, snapshots)
     del snapshots
     with _deferred_interrupts() as interrupted:
         for update in group.train():

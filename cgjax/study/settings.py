@@ -1,53 +1,16 @@
 """The settings of one cell, with their types, limits and defaults. docs/grids.md describes each."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from cgjax.data.settings import Data
+from cgjax.models.settings import Model
+from cgjax.section import Section
+from cgjax.selection.settings import Select
 
 MAX_UPDATES = 10**8
-BENCHMARKS = ("cogs", "scan")
-FILE_KEYS = ("data.train", "data.eval", "data.dev", "data.test")
-ScanSplit = Literal["simple", "length", "add_jump", "add_turn_left", "around_right"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Data(Section):
-    name: str | None = None
-    pool: Literal["all", "easy", "hard"] = "all"
-    split: ScanSplit | None = None
-    train: str | None = None
-    eval: str | None = None
-    dev: str | None = None
-    test: str | None = None
-    holdout: int = Field(0, ge=0)
-    eval_limit: int | None = Field(None, ge=1)
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if any((self.train, self.eval, self.dev, self.test)):
-            if self.name in BENCHMARKS:
-                raise ValueError(f"data.name = '{self.name}' is a benchmark, but files are named too. Remove one.")
-            if not (self.train and self.eval):
-                raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
-        elif self.name is None:
-            raise ValueError("No data is named. Set data.name to cogs or scan, or data.train and data.eval to files.")
-        if self.pool != "all" and self.name != "cogs":
-            raise ValueError(f"data.pool = '{self.pool}' exists only in COGS. Remove it.")
-        if self.split and self.name != "scan":
-            raise ValueError(f"data.split = '{self.split}' exists only in SCAN. Remove it.")
-        return self
-
-
-class Select(Section):
-    strategy: Literal["random"] = "random"
-    n_unique: int | None = Field(None, ge=1)
-
-
-class Model(Section):
-    name: str
 
 
 class Train(Section):
@@ -63,6 +26,11 @@ class Train(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     curve_points: int = Field(10, ge=0)
     patience: int | None = Field(None, ge=1)
+
+    @classmethod
+    def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        lengths = {"exposure", "updates"}
+        return lengths if later.keys() & lengths else set()
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -83,6 +51,9 @@ class Settings(Section):
         """The values by dotted key, with or without those that are at their defaults."""
         sections = self.model_dump(exclude_defaults=not defaults)
         return {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
+
+    def paths(self) -> set[str]:
+        return {f"{name}.{key}" for name, section in self for key in section.paths()}
 
 
 SECTIONS: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}

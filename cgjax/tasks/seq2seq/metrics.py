@@ -29,6 +29,11 @@ def token_accuracy(output: str, gold: str) -> float:
     return sum(place < len(said) and said[place] == wanted[place] for place in places) / len(places)
 
 
+def constant_exact_match(golds: Sequence[str]) -> float:
+    """The exact match of the best output that ignores its input."""
+    return max(Counter(golds).values()) / len(golds)
+
+
 def constant_token_accuracy(golds: Sequence[str]) -> float:
     """The mean token accuracy of the best output that ignores its input."""
     credit: dict[int, Counter[str]] = defaultdict(Counter)

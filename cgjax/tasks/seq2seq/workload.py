@@ -3,14 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
+from cgjax.data.dataset import Dataset
 from cgjax.models.architecture import Architecture
+from cgjax.models.source import ModelSource
 from cgjax.tasks.seq2seq.corpus import Corpus
+from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy
 from cgjax.tasks.seq2seq.packing import BatchShapes
+from cgjax.tasks.workload import Outcome, ScoredSet, Work
+
+if TYPE_CHECKING:
+    from cgjax.tasks.seq2seq.task import Seq2Seq, SetScores
 
 CURVE_EXAMPLES = 256
 
@@ -38,19 +45,59 @@ class Budget(NamedTuple):
     decode_rows: int
 
 
-class Work(NamedTuple):
-    flops: float
-    """In matrix products over real tokens."""
-    values: float
-    """Numbers that pass through memory."""
-
-
 @dataclass(frozen=True, eq=False)
-class Workload:
+class Seq2SeqWorkload:
     corpus: Corpus
     arch: Architecture
     batch_size: int
     sets: Sets
+    source: ModelSource
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.corpus.dataset
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return self.source.hashes
+
+    @property
+    def parameters(self) -> int:
+        return self.arch.parameters
+
+    @property
+    def layers(self) -> int:
+        return self.arch.encoder_layers + self.arch.decoder_layers
+
+    def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Seq2Seq":
+        from cgjax.tasks.seq2seq.task import Seq2Seq
+
+        model, params = self.source.build(self.arch, dtype)
+        return Seq2Seq(self.corpus, model, params, self.shapes, dropout, self.sets, self.budget(accelerator, memory))
+
+    def outcome(self, result: Mapping[str, "SetScores"]) -> Outcome:
+        sets = {}
+        for name, scores in result.items():
+            lines = np.frombuffer("".join(f"{text}\n" for text in scores.predictions).encode(), np.uint8)
+            rows = self.sets.scored[name] - self.corpus.offsets[name]
+            metrics, details = {"em": scores.em, "ta": scores.ta}, {"cut": scores.cut, "predictions": lines}
+            sets[name] = ScoredSet(rows, metrics, scores.loss, scores.tokens, details, self._baselines[name])
+        return Outcome(sets, {})
+
+    def cautions(self) -> list[str]:
+        corpus = self.corpus
+        if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
+            return [
+                f"The tokenizer cannot write {len(lost):,} targets, so no output can match them. The first is in "
+                f"{lost[0].file}, line {lost[0].line}. A model trained from scratch can write any target."
+            ]
+        return []
+
+    @cached_property
+    def result_bytes(self) -> int:
+        """Predictions, which compress well, and the scores of each example."""
+        examples = np.concatenate(list(self.sets.scored.values()))
+        return int(self.corpus.target.lengths[examples].sum()) // 3 + 8 * len(examples)
 
     @cached_property
     def shapes(self) -> BatchShapes:
@@ -69,7 +116,6 @@ class Workload:
 
     @cached_property
     def update(self) -> Work:
-        """One run's mean update."""
         pool = self.corpus.dataset.pool
         forward = self._forward(pool)
         share = 3 * self.batch_size / len(pool)
@@ -94,6 +140,14 @@ class Workload:
         activations = rows * self.arch.activations(*self.shapes.row[:2])
         # Weights, two moments, gradients, and a copy for casts and transposes.
         return int(20 * self.arch.parameters + (2 + compute_bytes / 2) * activations)
+
+    @cached_property
+    def _baselines(self) -> dict[str, dict[str, float]]:
+        golds = {name: [self.corpus.examples[row].target for row in rows] for name, rows in self.sets.scored.items()}
+        return {
+            name: {"constant_em": constant_exact_match(texts), "constant_ta": constant_token_accuracy(texts)}
+            for name, texts in golds.items()
+        }
 
     def _forward(self, examples: Int[np.ndarray, " example"]) -> Work:
         source, target = self.corpus.sizes[examples].T.astype(float)

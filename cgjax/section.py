@@ -1,0 +1,28 @@
+"""The base of each table of settings in a grid file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    """A validator's `ValueError` is shown to the user as it is, after the file and, for a field's, the line."""
+
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def is_path(cls, key: str, value: str, folder: Path) -> bool:
+        """Whether a value that was written in `folder` names a file or a folder."""
+        return False
+
+    @classmethod
+    def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        """The keys of earlier layers that a later layer drops, because it sets an alternative to them."""
+        return set()
+
+    def paths(self) -> set[str]:
+        """The keys that hold paths. A run's identity counts what they lead to, and not where that is."""
+        texts = {key: value for key, value in self if isinstance(value, str) and Path(value).is_absolute()}
+        return {key for key, value in texts.items() if self.is_path(key, value, Path.cwd())}

@@ -1,0 +1,84 @@
+"""All that a study knows of a task: what it costs, how to make it, and what its results mean. No JAX is imported."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cgjax.data.dataset import Dataset
+
+if TYPE_CHECKING:
+    from cgjax.engine.task import Task
+
+
+class Work(NamedTuple):
+    flops: float
+    """In matrix products over real tokens."""
+    values: float
+    """Numbers that pass through memory."""
+
+
+class ScoredSet(NamedTuple):
+    """One run on some rows of an evaluation split."""
+
+    rows: Int[np.ndarray, " example"]
+    metrics: Mapping[str, Float[np.ndarray, " example"]]
+    """Scores that are averaged over examples."""
+    loss: Float[np.ndarray, " example"]
+    """Summed over the example's `tokens`."""
+    tokens: Int[np.ndarray, " example"]
+    details: Mapping[str, np.ndarray]
+    """Further arrays to store."""
+    baselines: Mapping[str, float]
+
+
+class Outcome(NamedTuple):
+    sets: Mapping[str, ScoredSet]
+    """By the split's name."""
+    probes: Mapping[str, float]
+
+
+class Workload(Protocol):
+    """Cells that share a workload, a dropout rate and a precision share their compiled programs."""
+
+    @property
+    def dataset(self) -> Dataset: ...
+
+    @property
+    def hashes(self) -> Mapping[str, str]:
+        """Of the files that the model is made from."""
+
+    @property
+    def parameters(self) -> int: ...
+
+    @property
+    def layers(self) -> int: ...
+
+    @property
+    def update(self) -> Work:
+        """One run's mean update."""
+
+    @property
+    def probe(self) -> Work:
+        """One point of a run's learning curves."""
+
+    @property
+    def score(self) -> Work:
+        """One run's final scoring."""
+
+    @property
+    def result_bytes(self) -> int:
+        """What one run's outcome takes in the store."""
+
+    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+        """One run's peak memory, in a program that takes `batches` batches a call."""
+
+    def cautions(self) -> list[str]:
+        """What is legal in the data, but would skew a score."""
+
+    def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Task":
+        """Load any weights, and make the task for devices that each have `memory` bytes."""
+
+    def outcome(self, result: Any) -> Outcome:
+        """What to store of one run's result from the task's `score`."""
