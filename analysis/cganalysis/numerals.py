@@ -1,0 +1,47 @@
+"""Reads numbers as people write them: with a decimal point or comma, grouped digits or a percent sign."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+INFINITIES = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "infinity": math.inf, "-infinity": -math.inf}
+NUMERALS = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?[0-9])"
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{other} '])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*)"
+        rf"(?:[{mark}][0-9]*)?(?:e[+-]?[0-9]{{1,3}})?(?: ?%)?"
+    )
+    for mark, other in (".,", ",.")
+}
+TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'"})
+
+
+def parse(text: str, mark: str) -> float | None:
+    """The value if the decimal mark is `mark`: NaN for a missing value, and None if this is no number."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY)
+    text = text.lower()
+    if text in MISSING:
+        return math.nan
+    if not (match := NUMERALS[mark].fullmatch(text)):
+        return INFINITIES.get(text)
+    digits = (text.replace(match["gap"], "") if match["gap"] else text).replace(mark, ".")
+    return float(Decimal(digits.rstrip(" %")).scaleb(-2)) if text.endswith("%") else float(digits)
+
+
+def is_number(text: str) -> bool:
+    return text.lower() not in MISSING and any(parse(text, mark) is not None for mark in NUMERALS)
+
+
+def marks_shown(cells: Iterable[str]) -> dict[str, str]:
+    """Each decimal mark that some cell can only be read with, and the first such cell."""
+    shown: dict[str, str] = {}
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark in NUMERALS if parse(cell, mark) is not None]
+            if len(marks) == 1:
+                shown.setdefault(marks[0], cell)
+    return shown
