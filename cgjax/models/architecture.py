@@ -1,7 +1,7 @@
 """The shape of a model, and what it costs. This module does not import JAX."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, get_args
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,14 @@ class Architecture:
     epsilon: float = 1e-6
     max_length: int = 4096
     """Tokens on either side, the end token included. Attention's memory grows with its square."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, least = getattr(self, field.name), int(field.name != "vocab_size")
+            if (options := get_args(field.type)) and value not in options:
+                raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(options)}")
+            if field.type is int and (type(value) is not int or value < least):
+                raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {least}")
 
     def with_vocabulary(self, size: int) -> "Architecture":
         return replace(self, vocab_size=size)
@@ -77,9 +85,14 @@ class Architecture:
         return blocks + cross + 3 * self.attention_scores(source, target) + 2 * target * self.vocab_size
 
 
-def _from_scratch(layers: int, width: int, heads: int, hidden: int, **options: Any) -> Architecture:
-    """The `bert` style, because from random weights T5's relative positions are learned slowly under AdamW."""
-    return Architecture(
+def from_scratch(layers: int, width: int, heads: int, hidden: int, **options: Any) -> Architecture:
+    """The `bert` style, because from random weights T5's relative positions are learned slowly under AdamW.
+
+    `layers` is the depth of each side. `options` set any other field.
+    """
+    if heads < 1 or width % heads:
+        raise ValueError(f"a width of {width} does not divide among {heads} heads")
+    shape = Architecture(
         width=width,
         heads=heads,
         head_width=width // heads,
@@ -89,12 +102,16 @@ def _from_scratch(layers: int, width: int, heads: int, hidden: int, **options: A
         style="bert",
         scale_output=False,
         epsilon=1e-12,
-        **options,
+        max_length=512,
     )
+    return replace(shape, **options)
 
 
 PRESETS = {
-    "tiny": _from_scratch(layers=2, width=64, heads=4, hidden=128, max_length=512),
-    "transformer-4m": _from_scratch(layers=2, width=300, heads=4, hidden=512, max_length=512, activation="gelu"),
-    "transformer-12m": _from_scratch(layers=4, width=320, heads=5, hidden=1280, max_length=1024),
+    "tiny": from_scratch(layers=2, width=64, heads=4, hidden=128),
+    "transformer-1m": from_scratch(layers=2, width=128, heads=4, hidden=512),
+    "transformer-4m": from_scratch(layers=2, width=300, heads=4, hidden=512, activation="gelu"),
+    "transformer-12m": from_scratch(layers=4, width=320, heads=5, hidden=1280, max_length=1024),
+    "transformer-45m": from_scratch(layers=6, width=512, heads=8, hidden=2048, max_length=1024),
+    "transformer-100m": from_scratch(layers=6, width=768, heads=12, hidden=3072, max_length=1024),
 }

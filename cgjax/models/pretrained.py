@@ -57,6 +57,8 @@ class Pretrained:
             )
         except KeyError as key:
             raise InputError(f"{path} lacks the key {key}. Save the model again with transformers.") from None
+        except ValueError as error:
+            raise InputError(f"{path} is not usable: {error}. Save the model again with transformers.") from None
 
     @cached_property
     def weight_files(self) -> list[Path]:
@@ -66,14 +68,14 @@ class Pretrained:
             return [self.file(shard) for shard in sorted(set(_read_json(index)["weight_map"].values()))]
         return [self.file("model.safetensors")]
 
-    @cached_property
-    def hashes(self) -> dict[str, str]:
-        """The sha256 of every file that the model is made from."""
-        hashes = {}
-        for path in [self.file("config.json"), self.file("tokenizer.json"), *self.weight_files]:
-            with path.open("rb") as stream:
-                hashes[path.name] = hashlib.file_digest(stream, "sha256").hexdigest()
-        return hashes
+    @property
+    def tokenizer_file(self) -> Path:
+        return self.file("tokenizer.json")
+
+    def hashes(self, *, weights: bool) -> dict[str, str]:
+        """The sha256 of every file that the model is made from, with or without its weights."""
+        paths = [self.file("config.json"), self.tokenizer_file, *(self.weight_files if weights else [])]
+        return {path.name: file_hash(path) for path in paths}
 
     def file(self, name: str) -> Path:
         if path := self._find(name):
@@ -106,6 +108,11 @@ class Pretrained:
                 f"({type(error).__name__}), and no folder has that name. Check the name and the network, or set "
                 "model.name to a folder that holds the model."
             ) from None
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _read_json(path: Path) -> dict[str, Any]:

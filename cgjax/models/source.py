@@ -1,13 +1,17 @@
 """What a `[model]` table stands for: a tokenizer, an architecture and perhaps weights. Only `build` imports JAX."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cgjax.data.tokenizer import Tokenizer, subwords, whole_words
+from cgjax.errors import InputError
 from cgjax.models.architecture import PRESETS, Architecture
 from cgjax.models.pretrained import Pretrained
-from cgjax.models.settings import Model
+from cgjax.models.settings import Model, has_weights
+from cgjax.user_code import run_file
 
 if TYPE_CHECKING:
     from cgjax.models.transformer import Transformer
@@ -15,32 +19,52 @@ if TYPE_CHECKING:
 
 class ModelSource:
     def __init__(self, settings: Model) -> None:
-        self.name = settings.name
-        self.pretrained = None if settings.name in PRESETS else Pretrained(settings.name)
+        self.name = name = settings.name
+        self.code = run_file(Path(name)) if name.endswith(".py") else None
+        self.checkpoint = Pretrained(name) if has_weights(name) else None
+        self._pretrained = settings.pretrained and has_weights(name)
 
-    @property
+    @cached_property
     def hashes(self) -> dict[str, str]:
         """Of the files that the model is made from. If there are any, they stand for its name in a run's identity."""
-        return self.pretrained.hashes if self.pretrained else {}
+        if self.checkpoint:
+            return self.checkpoint.hashes(weights=self._pretrained)
+        return {"code": self.code.sha256} if self.code else {}
 
     def fit(self, texts: Iterable[str]) -> tuple[Tokenizer, Architecture]:
         """The tokenizer and the architecture for a data set with these texts."""
-        if self.pretrained:
-            arch = self.pretrained.architecture
-            return subwords(self.pretrained.file("tokenizer.json"), arch.vocab_size), arch
+        if self.checkpoint:
+            arch = self.checkpoint.architecture
+            if not self._pretrained:
+                # With no tensors to settle it: T5 scales its output exactly where it ties its embeddings.
+                arch = replace(arch, tied=arch.tied and arch.scale_output)
+            return subwords(self.checkpoint.tokenizer_file, arch.vocab_size), arch
         tokenizer = whole_words(texts)
-        return tokenizer, PRESETS[self.name].with_vocabulary(len(tokenizer.pieces))
+        return tokenizer, self._shape.with_vocabulary(len(tokenizer.pieces))
 
     def build(self, arch: Architecture, dtype: Any) -> tuple["Transformer", dict[str, Any] | None]:
         """The module, and the parameters that every run starts from if they are not drawn."""
         from cgjax.models.transformer import Transformer
 
-        arch, params = self._weights if self.pretrained else (arch, None)
-        return Transformer(arch, dtype), params
+        arch, params = self._weights if self._pretrained else (arch, None)
+        custom = self.code.subclass(Transformer) if self.code else None
+        return (custom or Transformer)(arch, dtype), params
+
+    @property
+    def _shape(self) -> Architecture:
+        if not self.code:
+            return PRESETS[self.name]
+        if not isinstance(arch := getattr(self.code.module, "ARCHITECTURE", None), Architecture):
+            raise InputError(
+                f"{self.name} does not set ARCHITECTURE to an Architecture. Import from_scratch from "
+                "cgjax.models.architecture, and add: ARCHITECTURE = from_scratch(layers=2, width=64, heads=4, "
+                "hidden=128)."
+            )
+        return arch
 
     @cached_property
     def _weights(self) -> tuple[Architecture, dict[str, Any]]:
         from cgjax.models import weights
 
-        assert self.pretrained
-        return weights.load(self.pretrained)
+        assert self.checkpoint
+        return weights.load(self.checkpoint)
