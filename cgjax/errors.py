@@ -1,16 +1,5 @@
 """The error that the command line shows as a message, with exit status 2."""
 
-import difflib
-from collections.abc import Iterable
-
-from cganalysis.errors import InputError
+from cganalysis.errors import InputError, suggest
 
 __all__ = ["InputError", "suggest"]
-
-
-def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or else lists them all."""
-    names = {option.lower(): option for option in valid}
-    if nearest := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean '{names[nearest[0]]}'?"
-    return f"Choose from: {', '.join(names.values())}."

@@ -7,7 +7,7 @@ does not promise the same of `Generator.permutation`.
 from enum import IntEnum
 
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Int, UInt32, UInt64
 
 
 class Stream(IntEnum):
@@ -19,14 +19,25 @@ class Stream(IntEnum):
     DROPOUT = 3
     SPLIT = 4
     PLANNING = 5
+    SCREENING = 6
+    PILOT = 7
+    FAIRNESS = 8
 
 
 def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
     """The `index`-th uniform permutation of a stream."""
-    bits = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(stream, index)))
-    return np.argsort(bits.random_raw(size), kind="stable")
+    return np.argsort(_bits(size, seed, stream, index), kind="stable")
+
+
+def integers(size: int, bound: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
+    """Uniform draws below `bound`. A longer sample extends a shorter one."""
+    return (_bits(size, seed, stream, index) % np.uint64(bound)).astype(np.intp)
 
 
 def key_data(seed: int, stream: Stream) -> UInt32[np.ndarray, "2"]:
     """The two words of a Threefry key."""
     return np.random.SeedSequence(seed, spawn_key=(stream,)).generate_state(2, np.uint32)
+
+
+def _bits(size: int, seed: int, stream: Stream, index: int) -> UInt64[np.ndarray, " size"]:
+    return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(stream, index))).random_raw(size)

@@ -1,5 +1,16 @@
 """The error for bad input."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class InputError(Exception):
     """Its message is one paragraph that names the file, line or key at fault, and the remedy."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or else lists them all."""
+    names = {option.lower(): option for option in valid}
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}."

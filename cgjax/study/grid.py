@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cganalysis.text import read_text
 from cgjax.errors import InputError, suggest
 from cgjax.study.layers import Layer, Source, read_layer, read_overrides, stack
 from cgjax.study.seeds import DEFAULT_SEEDS, checked, extended
 from cgjax.study.settings import SECTIONS, Settings, choices
-from cgjax.text import read_text
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000

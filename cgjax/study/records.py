@@ -76,7 +76,13 @@ def save_run(
             arrays[f"{name}_group_{grouping}"] = members.astype(np.int32)
         record["scores"][name] = _summary(scored, slice(None)) | dict(scored.baselines)
         record["scores"][name] |= {"set": plan.store.save_set(examples), "groups": groups}
-        stored = {**scored.metrics, "loss": scored.loss, "tokens": scored.tokens, **scored.details}
+        stored = {
+            **scored.metrics,
+            "rows": scored.rows.astype(np.int32),
+            "loss": scored.loss,
+            "tokens": scored.tokens,
+            **scored.details,
+        }
         arrays |= {f"{name}_{field}": values for field, values in stored.items()}
     plan.store.save_run(record, arrays)
     return record
