@@ -1,11 +1,15 @@
 """COGS (Kim and Linzen, 2020)."""
 
 import re
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.dataset import Dataset
 from cgjax.data.downloads import Download, fetch
+from cgjax.data.logical_form import parse
 
 URL = "https://raw.githubusercontent.com/najoungkim/COGS/165a7b669eade971fa47bf568a2e51925360fed8/data"
 FILES = {
@@ -18,21 +22,68 @@ FILES = {
     }.items()
 }
 DEEPEST_EASY = 3
+PAIRS = {
+    "verb_role": ("thematic roles", "(verb, role)"),
+    "head_role": ("thematic roles", "(verb, role) and (noun, nmod.preposition)"),
+    "binding": ("bindings", "(noun, verb.role)"),
+}
+NOMINAL_ROLES = ("agent", "theme", "recipient")
+INDEX = re.compile(r"[0-9]+")
 
 
-def depth(logical_form: str) -> int:
-    """The number of distinct variables `x _ i`."""
-    return len(set(re.findall(r"x _ (\d+)", logical_form)))
+class Cogs(Benchmark):
+    name = "cogs"
+    notation = "cogs"
+
+    def __init__(self, pairs: str = "verb_role") -> None:
+        self._pairs = pairs
+        self.construct, described = PAIRS[pairs]
+        self.measures = {
+            "atoms": "the logical form's nouns, verbs and roles",
+            "pairs": described,
+            "depth": "the number of distinct variables",
+            "template": "the logical form without its nouns, verbs and prepositions",
+        }
+        if pairs == "head_role":
+            self.reference_split, self.reference_depth = "test", DEEPEST_EASY
+
+    def splits(self) -> Splits:
+        return {split: read(file) for split, file in FILES.items()}
+
+    def atoms(self, example: Example) -> Iterable[Hashable]:
+        form = parse(example.target)
+        words = [word for role in form.roles() for word in role if word]
+        return words + [each.predicate[0] for each in form.conjuncts if len(each.arguments) < 2]
+
+    def pairs(self, example: Example) -> Iterable[Hashable]:
+        roles = parse(example.target).roles()
+        if self._pairs == "head_role":
+            return [(head, role) for head, role, _ in roles]
+        if self._pairs == "verb_role":
+            return [(head, role) for head, role, _ in roles if not role.startswith("nmod")]
+        return [(noun, f"{verb}.{role}") for verb, role, noun in roles if noun and role in NOMINAL_ROLES]
+
+    def depth(self, example: Example) -> int:
+        return len(set(INDEX.findall(example.target)))
+
+    def template(self, example: Example) -> Hashable:
+        numbers: dict[int, int] = {}
+        shape: list[Hashable] = []
+        for predicate, arguments, definite in parse(example.target).conjuncts:
+            shape.append(definite if len(arguments) < 2 else "nmod" if "nmod" in predicate else predicate[-1])
+            shape += [numbers.setdefault(each, len(numbers)) if type(each) is int else "" for each in arguments]
+        return " ".join(map(str, shape))
 
 
-def load(pool: str) -> Dataset:
-    splits = {split: _read(file) for split, file in FILES.items()}
-    easy = np.array([depth(example.target) <= DEEPEST_EASY for example in splits["train"]])
-    chosen = {"easy": easy, "hard": ~easy, "all": np.ones_like(easy)}[pool]
-    return Dataset("cogs", splits, np.flatnonzero(chosen))
+def load(pool: str = "all", pairs: str = "verb_role") -> Dataset:
+    dataset = Dataset.of(Cogs(pairs))
+    if pool == "all":
+        return dataset
+    easy = np.array([dataset.benchmark.depth(example) <= DEEPEST_EASY for example in dataset.splits["train"]])
+    return replace(dataset, pool=np.flatnonzero(easy if pool == "easy" else ~easy))
 
 
-def _read(file: Download) -> list[Example]:
+def read(file: Download) -> list[Example]:
     rows = (line.split("\t") for line in fetch(file).decode().splitlines())
     return [
         Example(source, target, category, file.name, line)

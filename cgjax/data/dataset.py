@@ -3,43 +3,58 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
+from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.measures import Census, Measures
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
 
-
-class Example(NamedTuple):
-    """A source and its target, with runs of white space reduced to one space."""
-
-    source: str
-    target: str
-    category: str = ""
-    file: str = ""
-    line: int = 0
+__all__ = ["Dataset", "Example"]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    splits: Mapping[str, Sequence[Example]]
+    splits: Splits
     """`train` and `gen` (the main evaluation set), and the in-distribution `dev` and `test` if there are any."""
     pool: Int[np.ndarray, " pool"]
     """The rows of `train` that a manifest may hold."""
+    benchmark: Benchmark = field(default_factory=Benchmark)
+    required: Int[np.ndarray, " required"] = field(default_factory=lambda: np.zeros(0, int))
+    """The rows of the pool that every manifest must hold."""
+
+    @classmethod
+    def of(cls, benchmark: Benchmark) -> "Dataset":
+        splits = benchmark.splits()
+        return cls(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """A sha256 of each split's examples, which the way that a file was saved does not affect."""
-        return {
-            name: hashlib.sha256(json.dumps([example[:3] for example in examples]).encode()).hexdigest()
-            for name, examples in self.splits.items()
-        }
+        hashes = {}
+        for name, examples in self.splits.items():
+            rows = [(*each[:3], each.annotation) if each.annotation else each[:3] for each in examples]
+            hashes[name] = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        return hashes | ({"benchmark": self.benchmark.fingerprint} if self.benchmark.fingerprint else {})
+
+    def measures(self, split: str) -> Measures:
+        return self._measures[split]
+
+    @cached_property
+    def _measures(self) -> dict[str, Measures]:
+        census = Census(self.benchmark, self.splits, lambda: self.hashes)
+        return {split: Measures(census, split) for split in self.splits}
+
+    @cached_property
+    def reference(self) -> Int[np.ndarray, " pair_type"]:
+        """The pair types that coverage is measured against, as sorted columns of `Measures.pairs`."""
+        measures, deepest = self.measures(self.benchmark.reference_split), self.benchmark.reference_depth
+        return np.unique((measures.pairs if deepest is None else measures.pairs[measures.depth <= deepest]).indices)
 
     @cached_property
     def first_copy(self) -> Int[np.ndarray, " pool"]:

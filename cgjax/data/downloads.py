@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from cganalysis.text import read_bytes
 from cgjax.cache import cache_folder
 from cgjax.errors import InputError
-from cgjax.text import read_bytes
 
 
 class Download(NamedTuple):

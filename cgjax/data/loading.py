@@ -13,5 +13,5 @@ def load(data: Data) -> Dataset:
         name = data.name or Path(data.train.removesuffix(".gz")).stem
         dataset = files.load(name, {split: Path(path) for split, path in paths.items() if path})
     else:
-        dataset = scan.load(data.split) if data.split else cogs.load(data.pool)
+        dataset = scan.load(data.split) if data.split else cogs.load(data.pool, data.pairs or "verb_role")
     return dataset.holding_out(data.holdout)

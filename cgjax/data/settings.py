@@ -22,6 +22,7 @@ class Data(Section):
     name: str | None = None
     pool: Literal["all", "easy", "hard"] = "all"
     split: ScanSplit | None = None
+    pairs: Literal["verb_role", "head_role", "binding"] | None = None
     holdout: int = Field(0, ge=0)
     eval_limit: int | None = Field(None, ge=1)
 

@@ -1,7 +1,7 @@
 """Text to token ids and back: whole words for models trained from scratch, or T5's subwords."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,12 @@ class Tokenizer:
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
         """The text of `ids`, less special tokens, with single spaces between words."""
         return " ".join("".join([self.pieces[token] for token in ids.tolist()]).split())
+
+    def escaping(self, escapes: Mapping[str, str]) -> "Tokenizer":
+        """Writes each key of `escapes` with the tokens of its value, and reads those back as the key."""
+        there, back = str.maketrans(dict(escapes)), str.maketrans({value: key for key, value in escapes.items()})
+        pieces = [piece.translate(back) for piece in self.pieces]
+        return Tokenizer(pieces, lambda word: self.encode_word(word.translate(there)))
 
     @cached_property
     def spacing(self) -> Bool[np.ndarray, "vocab 3"]:

@@ -1,0 +1,129 @@
+"""The logical forms of COGS and ReCOGS. Printing a parsed form gives back its text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+Argument = int | str
+"""An index, a proper name (COGS alone) or a primitive's letter."""
+CONJUNCT = re.compile(r"(\* )?([^\s.()]+(?: \. [^\s.()]+)*)(?: \( ((?:x _ )?\w+(?: , (?:x _ )?\w+)?) \))?")
+
+
+class Conjunct(NamedTuple):
+    predicate: tuple[str, ...]
+    """`give . theme` is `("give", "theme")`."""
+    arguments: tuple[Argument, ...]
+    definite: bool = False
+
+
+class LogicalForm(NamedTuple):
+    lambdas: tuple[str, ...]
+    """A primitive's letters."""
+    nouns: tuple[Conjunct, ...]
+    """The conjuncts that end in `;`: the definite nouns in COGS, and every noun in ReCOGS."""
+    body: tuple[Conjunct, ...]
+    cogs: bool
+    """Whether an index is written `x _ 1`, and not `1`."""
+
+    def __str__(self) -> str:
+        mark = "x _ " if self.cogs else ""
+        opening = [f"LAMBDA {letter} . " for letter in self.lambdas] + [f"{_text(c, mark)} ; " for c in self.nouns]
+        return "".join(opening) + " AND ".join([_text(conjunct, mark) for conjunct in self.body])
+
+    @property
+    def conjuncts(self) -> tuple[Conjunct, ...]:
+        return self.nouns + self.body
+
+    def indices(self) -> list[int]:
+        """The distinct indices, in order of first occurrence."""
+        return list({each: None for conjunct in self.conjuncts for each in conjunct.arguments if type(each) is int})
+
+    def renumbered(self, new: Mapping[int, int] | Sequence[int]) -> "LogicalForm":
+        """With each index `i` replaced by `new[i]`."""
+        nouns, body = (
+            tuple([Conjunct(p, tuple([new[a] if type(a) is int else a for a in args]), d) for p, args, d in part])
+            for part in (self.nouns, self.body)
+        )
+        return LogicalForm(self.lambdas, nouns, body, self.cogs)
+
+    def roles(self) -> list[tuple[str, str, str | None]]:
+        """(head, role, argument) in either notation: `("give", "theme", "cake")`, `("cake", "nmod.on", "bed")`.
+
+        The argument is None for a primitive's letter.
+        """
+        words: dict[Argument, str] = {}
+        relations = []
+        for predicate, arguments, _ in self.conjuncts:
+            if len(arguments) == 1:
+                words[arguments[0]] = predicate[0]
+            elif arguments:
+                if len(predicate) > 1 and predicate[0] != "nmod":
+                    words[arguments[0]], predicate = predicate[0], predicate[1:]
+                relations.append((".".join(predicate), *arguments))
+        return [
+            (words[head], role, words.get(other) or (other if _is_name(other) else None))  # type: ignore[misc]
+            for role, head, other in relations
+        ]
+
+    def in_cogs_order(self, words: Sequence[str]) -> "LogicalForm":
+        """A COGS sentence's conjuncts, sorted by the places of their arguments in its `words`."""
+        ordered = sorted(
+            self.conjuncts, key=lambda each: [words.index(a) if type(a) is str else a for a in each.arguments]
+        )
+        return self._replace(
+            nouns=tuple(each for each in ordered if each.definite),
+            body=tuple(each for each in ordered if not each.definite),
+        )
+
+    def to_recogs(self, words: Sequence[str]) -> "LogicalForm":
+        """A COGS form in the notation of ReCOGS, with the places in `words` as indices."""
+        if not self.body[0].arguments:
+            return LogicalForm(("a",), (), (Conjunct(self.body[0].predicate, ("a",)),), False)
+        nouns: dict[Conjunct, None] = {}
+        body: dict[Conjunct, None] = {}
+        for conjunct in self.conjuncts:
+            if len(conjunct.arguments) == 1:
+                (body if self.lambdas else nouns)[conjunct] = None
+                continue
+            (word, *role), (head, other) = conjunct.predicate, conjunct.arguments
+            if _is_name(other):
+                name, other = str(other), words.index(other)
+                nouns[Conjunct((name,), (other,))] = None
+            if role[0] != "nmod":
+                body[Conjunct((word,), (head,))] = None
+            body[Conjunct(tuple(role), (head, other))] = None
+        return LogicalForm(self.lambdas, tuple(sorted(nouns, key=lambda noun: noun.arguments)), tuple(body), False)
+
+
+def parse(text: str) -> LogicalForm:
+    """Raises `ValueError` on anything but a logical form with single spaces between its tokens."""
+    lambdas = []
+    while text.startswith("LAMBDA "):
+        letter, text = text.removeprefix("LAMBDA ").split(" . ", 1)
+        lambdas.append(letter)
+    *nouns, body = text.split(" ; ")
+    return LogicalForm(
+        tuple(lambdas), tuple(map(_conjunct, nouns)), tuple(map(_conjunct, body.split(" AND "))), "x _ " in text
+    )
+
+
+def _is_name(argument: Argument) -> bool:
+    return type(argument) is str and argument[0].isupper()
+
+
+@lru_cache(maxsize=1 << 17)
+def _conjunct(text: str) -> Conjunct:
+    if not (found := CONJUNCT.fullmatch(text)):
+        raise ValueError(f"'{text}' is not a conjunct.")
+    star, predicate, listed = found.groups()
+    arguments = [each.removeprefix("x _ ") for each in listed.split(" , ")] if listed else []
+    return Conjunct(
+        tuple(predicate.split(" . ")), tuple(int(each) if each.isdecimal() else each for each in arguments), bool(star)
+    )
+
+
+@lru_cache(maxsize=1 << 17)
+def _text(conjunct: Conjunct, mark: str) -> str:
+    listed = " , ".join(each if isinstance(each, str) else f"{mark}{each}" for each in conjunct.arguments)
+    return "* " * conjunct.definite + " . ".join(conjunct.predicate) + (f" ( {listed} )" if listed else "")

@@ -1,0 +1,74 @@
+"""Keeps what was slow to parse or compute, for later launches."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+
+from cgjax.cache import cache_folder
+from cgjax.data.benchmark import Example, Splits
+
+Arrays = Mapping[str, np.ndarray]
+SEPARATOR = "\n"
+
+
+def cached(key: Any, build: Callable[[], Arrays]) -> Arrays:
+    """What `build` returns, which `key` and this package's code must determine. The cache may be read-only."""
+    name = hashlib.sha256(json.dumps([_code(), key], default=str).encode()).hexdigest()[:32]
+    path = cache_folder("parsed") / f"{name}.npz"
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as found:
+        return dict(found)
+    arrays = build()
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder:
+            np.savez(Path(folder) / path.name, **arrays)  # type: ignore[arg-type]
+            (Path(folder) / path.name).replace(path)
+    return arrays
+
+
+def cached_splits(key: Any, build: Callable[[], Splits]) -> dict[str, list[Example]]:
+    def columns() -> Arrays:
+        return {
+            f"{split}.{field}": pack(str(example[place]) for example in examples)
+            for split, examples in build().items()
+            for place, field in enumerate(Example._fields)
+        }
+
+    arrays, splits = cached(key, columns), {}
+    for split in dict.fromkeys(name.rpartition(".")[0] for name in arrays):
+        fields: dict[str, Iterable[Any]] = {field: unpack(arrays[f"{split}.{field}"]) for field in Example._fields}
+        fields["line"] = map(int, fields["line"])
+        splits[split] = list(map(Example._make, zip(*fields.values(), strict=True)))
+    return splits
+
+
+def stamp(path: Path) -> list[Any]:
+    """Changes whenever a file does, at no cost in reading it."""
+    status = path.stat()
+    return [path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def pack(texts: Iterable[str]) -> UInt8[np.ndarray, " byte"]:
+    packed = bytearray()
+    for text in texts:
+        packed += (text.replace(SEPARATOR, " ") + SEPARATOR).encode(errors="surrogatepass")
+    return np.frombuffer(packed, np.uint8)
+
+
+def unpack(packed: UInt8[np.ndarray, " byte"]) -> list[str]:
+    return str(packed.data, errors="surrogatepass").split(SEPARATOR)[:-1]
+
+
+@cache
+def _code() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
