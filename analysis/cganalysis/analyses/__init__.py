@@ -1,0 +1,43 @@
+"""The `[[analysis]]` tables of a grid. Each kind is a module here that imports nothing heavy."""
+
+import pkgutil
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any
+
+from pydantic import ValidationError
+
+from cganalysis.analyses.base import Analysis, Contrast, Published
+from cganalysis.errors import InputError, suggest
+
+KINDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+
+
+def validate(
+    table: Mapping[str, Any], origin: str, cells: Iterable[str] | None = None, settings: Iterable[str] | None = None
+) -> Analysis:
+    """Read one table. Given the grid's cell names and setting keys, also check every mention of one."""
+    if (kind := table.get("kind")) not in KINDS:
+        fault = f"kind cannot be {kind!r}" if "kind" in table else "kind is not set"
+        raise InputError(f"{origin}: {fault}. {suggest(str(kind or ''), KINDS)}")
+    model: type[Analysis] = getattr(import_module(f"{__name__}.{kind}"), kind.capitalize())
+    context = None if cells is None else {"cells": [name for name in cells if name], "settings": list(settings or ())}
+    try:
+        return model.model_validate(dict(table), context=context)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and only the first explains both.
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        raise InputError(f"{origin}: {_explain(first, model)}") from None
+
+
+def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:
+    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        owner = {"published": Published, "contrasts": Contrast}.get(error["loc"][0]) if error["loc"][1:] else model
+        return f"'{place}' is not a key of this analysis. {suggest(error['loc'][-1], (owner or model).model_fields)}"
+    if error["type"] == "missing":
+        return f"{place} is not set. Add it."
+    if error["type"] == "value_error":
+        return f"{place}: " * bool(place) + str(error["ctx"]["error"])
+    rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
+    return f"{place} {rule[0].lower()}{rule[1:]}, but is {error['input']!r}."

@@ -1,0 +1,131 @@
+"""What every kind of analysis has, and how one names runs, columns and metrics. docs/report.md has the keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
+
+from cganalysis import metrics
+from cganalysis.errors import suggest
+
+RUN_COLUMNS = ("cell", "dataset", "n_unique", "exposure", "updates", "manifest_size", "seed")
+
+
+def _column(name: str, info: ValidationInfo) -> str:
+    if info.context and name not in (known := [*RUN_COLUMNS, *info.context["settings"]]):
+        unqualified = [key for key in known if key.endswith(f".{name}")]
+        raise ValueError(f"'{name}' is neither a setting nor a column of a run. {suggest(name, unqualified or known)}")
+    return name
+
+
+def _cell(name: str, info: ValidationInfo) -> str:
+    if info.context and "/" not in name and name not in (known := info.context["cells"]):
+        hint = suggest(name, known) if known else "Choose runs by their settings, as in { n_unique = 200 }."
+        raise ValueError(f"this grid has no [cells.{name}]. {hint}")
+    return name
+
+
+def _metric(name: str) -> str:
+    if not metrics.parse(name).column:
+        raise ValueError(f"'{name}' is not a metric. Write a column, as in em, or a group, as in em[category=NAME].")
+    return name
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, list) else [value]
+
+
+def selection(selector: Any) -> dict[str, list[Any]]:
+    """The values that a selector allows in each column."""
+    if not isinstance(selector, str | list | dict):
+        raise ValueError('choose runs by a cell\'s name, as in "high", or by settings, as in { n_unique = 200 }.')
+    return dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))
+
+
+def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
+    allowed = selection(selector)
+    for column, values in allowed.items():
+        _column(column, info)
+        if not values or not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError(f"{column} needs a value, or a list of values.")
+    for name in allowed.get("cell", ()):
+        _cell(str(name), info)
+    return allowed
+
+
+Column = Annotated[str, AfterValidator(_column)]
+Metric = Annotated[str, AfterValidator(_metric)]
+Selector = Annotated[dict[str, list[Any]], PlainValidator(_selector)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Published(Strict):
+    """A number from a paper: the mean of some cells, or else a statistic of the analysis."""
+
+    value: float
+    cells: Selector = Field({})
+    statistic: str = ""
+    metric: str = ""
+    label: str = ""
+    source: str = ""
+
+
+class Contrast(Strict):
+    """A difference between the runs of two selectors, or between two metrics of the same runs."""
+
+    name: str = ""
+    of: Selector = Field({})
+    against: Selector = Field({})
+    metric: Metric | None = None
+    against_metric: Metric | None = None
+
+    @model_validator(mode="after")
+    def _two_sides(self) -> Self:
+        if not self.against_metric and not (self.of and self.against):
+            raise ValueError("a contrast needs `of` and `against`, or else `against_metric`. Add them.")
+        return self
+
+
+class Analysis(Strict):
+    kind: str
+    title: str = ""
+    note: str = ""
+    where: Selector = Field({})
+    metric: Metric = "em"
+    source: str = ""
+    storyboard: str = ""
+    published: list[Published] = Field([])
+
+    def statistics(self) -> list[str]:
+        """The names that a published entry's `statistic` may have."""
+        return []
+
+    def shown(self) -> dict[str, str]:
+        """The metrics by their labels, the main one first."""
+        return {metrics.label(self.metric): self.metric}
+
+    def resolve(self, metric: str | None) -> str:
+        """The metric that a label stands for. With none, the main one."""
+        shown = self.shown()
+        return shown.get(metric, metric) if metric else next(iter(shown.values()))
+
+    @model_validator(mode="after")
+    def _published(self) -> Self:
+        for number, entry in enumerate(self.published, 1):
+            place, metric = f"published[{number}]", self.resolve(entry.metric)
+            if not (entry.source or self.source):
+                raise ValueError(f'{place} has no source. Add source = "Author (year)" to the analysis.')
+            if entry.statistic and entry.statistic not in (known := self.statistics()):
+                hint = suggest(entry.statistic, known) if known else "This analysis has none: remove the key."
+                raise ValueError(f"{place}: '{entry.statistic}' is not one of its statistics. {hint}")
+            if not entry.statistic and metrics.is_share(_metric(metric)) and not 0 <= entry.value <= 1:
+                raise ValueError(f"{place}: scores are fractions. Write {entry.value:g}% as {entry.value / 100:g}.")
+        return self

@@ -1,0 +1,34 @@
+"""Means of cells side by side, and contrasts between them."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cganalysis import metrics as names
+from cganalysis.analyses.base import Analysis, Column, Contrast, Metric, Share
+
+
+def _labelled(value: Any) -> Any:
+    return {names.label(str(name)): name for name in value} if isinstance(value, list) else value
+
+
+class Cells(Analysis):
+    by: list[Column] = Field(["cell"], min_length=1)
+    labels: dict[str, str] = Field({})
+    metrics: Annotated[dict[str, Metric], BeforeValidator(_labelled)] = Field({})
+    contrasts: list[Contrast] = Field([])
+    within: list[Column] = Field([])
+    margin: Share | None = None
+    paired: bool = False
+
+    def statistics(self) -> list[str]:
+        return [contrast.name for contrast in self.contrasts]
+
+    def shown(self) -> dict[str, str]:
+        return self.metrics or super().shown()
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not all(self.statistics()):
+            raise ValueError('every contrast needs a name. Add name = "..." to each.')
+        return self

@@ -1,0 +1,38 @@
+"""The names of metrics: a column of the results, or `COLUMN[GROUPING=LABEL|LABEL]` for some of a set's examples."""
+
+import re
+from typing import NamedTuple
+
+NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
+SHARE = re.compile(r"(test_|constant_)?(em|ta|sem|em_unordered)|coverage(_ceiling)?")
+WORDS = {
+    "em": "exact match",
+    "ta": "token accuracy",
+    "sem": "semantic exact match",
+    "em_unordered": "exact match in any clause order",
+    "coverage": "pair coverage",
+}
+
+
+class Parts(NamedTuple):
+    column: str
+    """Empty if the name is malformed."""
+    grouping: str
+    labels: list[str]
+
+
+def parse(metric: str) -> Parts:
+    column, grouping, labels = match.groups("") if (match := NAME.fullmatch(metric)) else ("", "", "")
+    return Parts(column, grouping, labels.split("|") if labels else [])
+
+
+def is_share(metric: str) -> bool:
+    """Whether it is stored as a fraction, and shown in percent."""
+    return bool(SHARE.fullmatch(parse(metric).column))
+
+
+def label(metric: str) -> str:
+    column, _, labels = parse(metric)
+    bare = column.removeprefix("test_")
+    words = f"in-distribution {WORDS.get(bare, bare)}" if bare != column else WORDS.get(bare, bare or metric)
+    return f"{words} on {' and '.join(labels)}" if labels else words
