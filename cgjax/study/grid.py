@@ -4,7 +4,7 @@ import math
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from cgjax.study.settings import SECTIONS, Settings, choices
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
 SCALED_KEYS = ("description", "seeds", "cells")
-TOP_KEYS = (*SCALED_KEYS, "include", "scale")
+TOP_KEYS = (*SCALED_KEYS, "include", "scale", "analysis")
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,27 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Part:
+    """One file of a grid."""
+
+    name: str
+    description: str
+    cells: tuple[Cell, ...]
+    """Its `own` cells, then those of the files that it includes."""
+    own: int
+    analyses: tuple[Mapping[str, Any], ...]
+
+
+@dataclass(frozen=True)
 class Grid:
     name: str
+    source: str
+    """What `--grid` takes to load it again, from any folder."""
     description: str
     scale: str
     overrides: tuple[str, ...]
     cells: tuple[Cell, ...]
+    parts: tuple[Part, ...]
 
     @property
     def title(self) -> str:
@@ -64,14 +79,21 @@ def load(
     num_seeds: int | None = None,
 ) -> Grid:
     path = _find(name, Path.cwd())
-    description, found = _read(path, scale, read_overrides(overrides), ())
+    parts = _read(path, scale, read_overrides(overrides), ())
+
+    def reseeded(cell: Cell) -> Cell:
+        return replace(cell, seeds=extended(seeds or cell.seeds, num_seeds))
+
     cells: dict[Settings, Cell] = {}
-    for cell in found:
+    for cell in map(reseeded, parts[-1].cells):
         first = cells.get(cell.settings, cell)
-        cells[cell.settings] = Cell(cell.settings, tuple(dict.fromkeys(first.seeds + cell.seeds)), first.name)
-    chosen = [Cell(c.settings, extended(seeds or c.seeds, num_seeds), c.name) for c in cells.values()]
-    _check_size(sum(len(cell.seeds) for cell in chosen), str(path))
-    return Grid(path.stem, description, scale, tuple(overrides), tuple(chosen))
+        cells[cell.settings] = replace(first, seeds=tuple(dict.fromkeys(first.seeds + cell.seeds)))
+    _check_size(sum(len(cell.seeds) for cell in cells.values()), str(path))
+    # A file that is included twice is one part.
+    distinct = {repr(part): replace(part, cells=tuple(map(reseeded, part.cells))) for part in parts}
+    source = name if name in shipped() else str(path.resolve())
+    description = parts[-1].description
+    return Grid(path.stem, source, description, scale, tuple(overrides), (*cells.values(),), (*distinct.values(),))
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -83,7 +105,8 @@ def _find(name: str, folder: Path) -> Path:
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
 
 
-def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> tuple[str, list[Cell]]:
+def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> list[Part]:
+    """The files that it includes, and last the file itself."""
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
     source = Source(str(path), path.parent, read_text(path))
@@ -117,9 +140,19 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
         at_scale = scaled.get(scale, {}), read_layer(rescaled.get(name, {}), source)
         layer = stack(base, read_layer(own, source), *at_scale, overrides)
         cells += [Cell(settings, seeds, name) for settings in _expand(layer, source)]
+    parts, count = [], len(cells)
     for include in includes:
-        cells += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))[1]
-    return _typed(preset, "description", str, source) or _typed(table, "description", str, source), cells
+        parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))
+        cells += parts[-1].cells
+    description = _typed(preset, "description", str, source) or _typed(table, "description", str, source)
+    return [*parts, Part(path.stem, description, tuple(cells), count, _analyses(table, list(named), source))]
+
+
+def _analyses(table: Mapping[str, Any], cells: list[str], source: Source) -> tuple[Mapping[str, Any], ...]:
+    tables = table.get("analysis", [])
+    if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
+        raise InputError(f"{source.locate('analysis')}: start each analysis with [[analysis]], in double brackets.")
+    return tuple(tables)
 
 
 def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:

@@ -104,6 +104,8 @@ class Plan:
     hardware: Hardware
     store: Store
     cells: list[CellPlan]
+    written: list[PreparedCell]
+    """Every cell of the grid, also those that turned out to equal another."""
 
     @classmethod
     def of(cls, grid: Grid, cells: list[PreparedCell], store: Store, most_runs: int | None = None) -> "Plan":
@@ -113,7 +115,7 @@ class Plan:
         for cell in cells:
             plan = CellPlan(cell, hardware, store, most_runs)
             distinct.setdefault(repr((cell.resolved(plan.precision), cell.cell.seeds)), plan)
-        return cls(grid, hardware, store, list(distinct.values()))
+        return cls(grid, hardware, store, list(distinct.values()), cells)
 
     @cached_property
     def totals(self) -> dict[str, Any]:
