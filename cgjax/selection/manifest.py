@@ -1,27 +1,115 @@
 """A run's manifest, and what is stored about it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
 from cgjax.data.dataset import Dataset
-from cgjax.selection.random import select
+from cgjax.selection import greedy, screening, tails
+from cgjax.selection.request import Request, Rows, first_places
 from cgjax.selection.settings import Select
+from cgjax.streams import Stream, permutation
+
+STRATEGIES: Mapping[str, Callable[[Request, int], Rows]] = {
+    "random": lambda request, seed: np.zeros(0, int),
+    "greedy": greedy.pick,
+    "screened": screening.pick,
+    "tails": tails.pick,
+}
+"""Each gives a seed's picks, best first, or refuses the request for every seed alike."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Manifest:
-    rows: Int[np.ndarray, " manifest"]
-    """Rows of the training split, with repeats."""
-    facts: Mapping[str, Any] = field(default_factory=dict)
-    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Stored as `manifest_NAME`."""
-    groupings: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
-    """For an evaluation split and a grouping's name, a label for each of the split's rows."""
+    """All but the rows is computed when it is first asked for."""
+
+    request: Request
+    rows: Rows
+    """Sorted, with repeats."""
+
+    @cached_property
+    def distinct(self) -> Rows:
+        return self.rows[self.request.arrivals(self.rows)]
+
+    @cached_property
+    def holders(self) -> Int[np.ndarray, " pair_type"]:
+        return self.request.holders(self.distinct)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The facts that take milliseconds. Means are over distinct examples."""
+        request, rows, measures = self.request, self.distinct, self.request.dataset.measures("train")
+        return {
+            "coverage": _share(self.holders[request.dataset.reference]),
+            "coverage_ceiling": _share(request.frequency[request.dataset.reference]),
+            "tail_coverage": _share(self.holders[request.tail]),
+            "pair_types": int(np.count_nonzero(self.holders)),
+            "mean_depth": float(measures.depth[rows].mean()),
+            "mean_characters": float(measures.characters[rows].mean()),
+            "typical": bool(request.typical(rows)),
+            "reads_evaluation": request.settings.reads_evaluation,
+        }
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        rows, measures = self.distinct, self.request.dataset.measures("train")
+        return self.summary | {
+            "atom_types": len(np.unique(measures.atoms[rows].indices)),
+            "templates": len(np.unique(measures.template[rows])),
+            "mean_length": float(measures.length[rows].mean()),
+        }
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """An entry for each row. They are stored as `manifest_NAME`."""
+        measures = self.request.dataset.measures("train")
+        columns = {
+            "atoms": measures.source_atoms,
+            "pairs": np.diff(measures.pairs.indptr),
+            "depth": measures.depth,
+            "length": measures.length,
+            "template": measures.template,
+            "benchmark_atoms": np.diff(measures.atoms.indptr),
+            "source_length": measures.source_length,
+            "target_atoms": measures.target_atoms,
+            "characters": measures.characters,
+        }
+        return {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
+
+    @cached_property
+    def groupings(self) -> dict[str, dict[str, np.ndarray]]:
+        """For an evaluation split and a grouping's name, a label for each of the split's rows."""
+        splits = [split for split in self.request.dataset.splits if split != "train"]
+        return {split: {"partition": self._partition(split)} for split in splits}
+
+    def _partition(self, split: str) -> np.ndarray:
+        train, measures = map(self.request.dataset.measures, ("train", split))
+        seen, pairs = measures.pairs @ np.sign(self.holders), np.diff(measures.pairs.indptr)
+        deeper = measures.depth > train.depth[self.distinct].max()
+        return np.select([deeper, seen == pairs, 2 * seen >= pairs], ["depth_ood", "iid", "near_ood"], "far_ood")
 
 
 def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
-    return Manifest(select(dataset, settings.n_unique or dataset.n_unique, seed))
+    """The required rows, the strategy's picks and then the shuffled pool, up to one distinct example too many.
+
+    Examples that the pool repeats thus keep their share, and a seed's smaller random manifests nest in its larger.
+    """
+    request = Request(dataset, settings)
+    picks = STRATEGIES[settings.strategy](request, seed)
+    order = np.concatenate([dataset.required, picks, request.shuffled_pool(seed)])
+    order = order[first_places(order, len(dataset.splits["train"]))]
+    arrivals, size = request.arrivals(order), request.n_unique
+    if settings.budget:
+        # Which examples get one repeat more is left to chance, not to the order of the picks.
+        rows = np.resize(np.sort(order[arrivals[:size]])[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
+    else:
+        rows = order[: arrivals[size]] if size < len(arrivals) else order
+    return Manifest(request, np.sort(rows))
+
+
+def _share(holders: Int[np.ndarray, " pair_type"]) -> float | None:
+    return int(np.count_nonzero(holders)) / len(holders) if len(holders) else None

@@ -1,12 +1,57 @@
-"""The `[select]` table of a grid."""
+"""The `[select]` table of a grid. docs/selection.md describes each key."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cgjax.section import Section
 
+USED_BY = {
+    "cover": ("greedy", "screened"),
+    "quantile": ("screened",),
+    "window": ("screened",),
+    "draws": ("screened",),
+    "depth_tolerance": ("screened",),
+    "length_tolerance": ("screened",),
+    "rarest": ("tails",),
+    "copies": ("tails",),
+}
+"""The keys that belong to some strategies only. Such a key with no default must be set."""
+
 
 class Select(Section):
-    strategy: Literal["random"] = "random"
+    strategy: Literal["random", "greedy", "screened", "tails"] = "random"
     n_unique: int | None = Field(None, ge=1)
+    budget: int | None = Field(None, ge=1, le=10**7)
+    cover: Literal["reference", "pool"] = "reference"
+    quantile: float | None = Field(None, ge=0, le=1)
+    window: float = Field(0.005, gt=0, le=1)
+    draws: int = Field(10_000, ge=1, le=10**6)
+    depth_tolerance: float = Field(0.05, ge=0)
+    length_tolerance: float = Field(5.0, ge=0)
+    rarest: float = Field(0.25, gt=0, le=1)
+    copies: int | None = Field(None, ge=1, le=10**7)
+
+    @property
+    def reads_evaluation(self) -> bool:
+        return self.strategy in USED_BY["cover"] and self.cover == "reference"
+
+    @classmethod
+    def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        if not ("strategy" in earlier and "strategy" in later):
+            return set()
+        return {key for key, users in USED_BY.items() if any(name not in users for name in later["strategy"])}
+
+    @model_validator(mode="after")
+    def _keys_suit_the_strategy(self) -> Self:
+        for key, users in USED_BY.items():
+            value = getattr(self, key)
+            if self.strategy not in users and value != type(self).model_fields[key].default:
+                raise ValueError(
+                    f"select.{key} would do nothing, as select.strategy is '{self.strategy}'. Set the strategy to "
+                    f"{' or '.join(users)}, or remove the key. Each [cells.NAME] table may have its own strategy."
+                )
+            if self.strategy in users and value is None:
+                raise ValueError(f"select.strategy = '{self.strategy}' needs select.{key}. Add it.")
+        return self

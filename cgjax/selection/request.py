@@ -1,0 +1,121 @@
+"""What a strategy is given: a pool and a `[select]` table, checked against each other."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from cgjax.data.dataset import Dataset
+from cgjax.errors import InputError
+from cgjax.selection.settings import Select
+from cgjax.streams import Stream, permutation
+
+Rows = Int[np.ndarray, " row"]
+"""Rows of the training split."""
+
+
+def first_places(values: Int[np.ndarray, " value"], bound: int) -> Int[np.ndarray, " distinct"]:
+    """Where each of some numbers below `bound` first occurs, in order. Unlike `np.unique`, this needs no sort."""
+    places, first = np.arange(len(values)), np.empty(bound, np.intp)
+    first[values] = len(values)
+    np.minimum.at(first, values, places)
+    return np.flatnonzero(first[values] == places)
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: Dataset
+    settings: Select
+
+    def __post_init__(self) -> None:
+        most, budget = self.dataset.n_unique, self.settings.budget
+        if self.n_unique > most:
+            raise InputError(
+                f"select.n_unique = {self.n_unique:,} is more than the {most:,} distinct examples in the pool of "
+                f"{self.dataset.name}. Use at most {most}, or leave it out to take the whole pool."
+            )
+        if self.n_unique < len(self.forced):
+            raise InputError(
+                f"select.n_unique = {self.n_unique:,} leaves no room for the {len(self.forced):,} examples that "
+                f"every manifest must hold. Use at least {len(self.forced)}."
+            )
+        if budget and budget < self.n_unique:
+            raise InputError(
+                f"select.budget = {budget:,} is the manifest's length with repeats, so it cannot hold "
+                f"{self.n_unique:,} distinct examples. Raise it, or lower select.n_unique."
+            )
+
+    @property
+    def n_unique(self) -> int:
+        return self.settings.n_unique or self.dataset.n_unique
+
+    @cached_property
+    def first_copy(self) -> Rows:
+        """For each row of the training split, the pool's first row with the same source and target."""
+        first = np.arange(len(self.dataset.splits["train"]))
+        first[self.dataset.pool] = self.dataset.first_copy
+        return first
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The pool's distinct examples."""
+        return self.dataset.pool[self.dataset.pool == self.dataset.first_copy]
+
+    @cached_property
+    def forced(self) -> Rows:
+        """The distinct examples that every manifest holds, whatever the strategy picks."""
+        return np.unique(self.first_copy[self.dataset.required])
+
+    def arrivals(self, rows: Rows) -> Int[np.ndarray, " distinct"]:
+        """The places at which these rows bring a new example."""
+        return first_places(self.first_copy[rows], len(self.first_copy))
+
+    def shuffled_pool(self, seed: int) -> Rows:
+        return self.dataset.pool[permutation(len(self.dataset.pool), seed, Stream.MANIFEST)]
+
+    def shuffled(self, seed: int) -> Rows:
+        """The pool's distinct examples, in the order in which random selection takes them."""
+        rows = self.shuffled_pool(seed)
+        return rows[self.arrivals(rows)]
+
+    def holders(self, rows: Rows) -> Int[np.ndarray, " pair_type"]:
+        """For each pair type, how many of these rows have it."""
+        pairs = self.dataset.measures("train").pairs
+        return np.bincount(pairs[rows].indices, minlength=pairs.shape[1])
+
+    @cached_property
+    def frequency(self) -> Int[np.ndarray, " pair_type"]:
+        return self.holders(self.rows)
+
+    @cached_property
+    def goal(self) -> Int[np.ndarray, " goal"]:
+        """The pair types that `select.cover` names, less those that the pool lacks."""
+        pool, only_pool = np.flatnonzero(self.frequency), self.settings.cover == "pool"
+        if not len(goal := pool if only_pool else np.intersect1d(pool, self.dataset.reference)):
+            raise InputError(
+                f"select.strategy = '{self.settings.strategy}' has nothing to cover: the pool of {self.dataset.name} "
+                f"has no pairs{'' if only_pool else ' in common with the evaluation set'}. Use another strategy."
+            )
+        return goal
+
+    @cached_property
+    def tail(self) -> Int[np.ndarray, " rare"]:
+        """The rarest share of the pool's pair types, and any that are as rare as the last of those."""
+        present = np.flatnonzero(self.frequency)
+        counts = self.frequency[present]
+        rarest = np.sort(counts)[: max(round(self.settings.rarest * len(present)), 1)]
+        return present[counts <= rarest.max(initial=0)]
+
+    @cached_property
+    def pool_means(self) -> tuple[float, float]:
+        """Of depth, and of the target's characters."""
+        measures = self.dataset.measures("train")
+        return measures.depth[self.rows].mean(), measures.characters[self.rows].mean()
+
+    def typical(self, rows: Int[np.ndarray, "*draw row"]) -> Bool[np.ndarray, "*draw"]:
+        """Whether the examples' mean depth and mean target length are both near the pool's."""
+        measures, (depth, characters) = self.dataset.measures("train"), self.pool_means
+        return (abs(measures.depth[rows].mean(-1) - depth) <= self.settings.depth_tolerance) & (
+            abs(measures.characters[rows].mean(-1) - characters) <= self.settings.length_tolerance
+        )
