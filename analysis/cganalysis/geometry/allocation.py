@@ -1,0 +1,48 @@
+"""How a budget of D episodes is shared among K contexts."""
+
+import heapq
+
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+
+from cganalysis.errors import InputError
+
+MOST_EPISODES = 10**12
+
+
+def even(episodes: int, count: int) -> Int[np.ndarray, " context"]:
+    """m = floor(D / K) each. The remainder goes to the first contexts, so that the whole budget is spent."""
+    _check(episodes, count, count)
+    return episodes // count + (np.arange(count) < episodes % count)
+
+
+def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[np.ndarray, " context"]:
+    """Each context's total, when every further episode goes to the one whose loss is then highest.
+
+    `losses` were measured with the episodes already `collected`, which count towards the budget. A context's
+    loss is taken to fall as 1 / m, and the result makes the highest as low as it can be.
+    """
+    losses = np.asarray(losses, float)
+    counts = np.broadcast_to(collected, losses.shape).astype(np.int64)
+    if losses.ndim != 1 or not (np.isfinite(losses) & (losses >= 0) & (counts >= 1)).all():
+        raise InputError("Give each context one finite loss that is not negative, from at least one episode.")
+    _check(episodes, len(losses), int(counts.sum()))
+    needs = (losses / losses.max() if losses.any() else np.ones(len(losses))) * counts
+    # Every context gets at least its share of the spare episodes, so that few are left to place one by one.
+    counts = np.maximum(counts, np.floor(needs / needs.sum() * (episodes - counts.sum())).astype(np.int64))
+    queue = [(-need / count, row) for row, (need, count) in enumerate(zip(needs, counts, strict=True))]
+    heapq.heapify(queue)
+    for _ in range(episodes - counts.sum()):
+        row = queue[0][1]
+        counts[row] += 1
+        heapq.heapreplace(queue, (-needs[row] / counts[row], row))
+    return counts
+
+
+def _check(episodes: int, count: int, least: int) -> None:
+    if count < 1 or not least <= episodes <= MOST_EPISODES:
+        raise InputError(
+            f"Cannot share {episodes:,} episodes among {count:,} contexts. Give at least one context, and between "
+            f"{least:,} and {MOST_EPISODES:,} episodes."
+        )

@@ -1,0 +1,113 @@
+"""Farthest-first selection: each context chosen is the one farthest from all that were chosen before it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cganalysis.errors import InputError
+from cganalysis.geometry.contexts import Contexts
+from cganalysis.geometry.cover import nearest
+
+RESERVOIR = 64
+"""The contexts that one of a stream's reservoirs holds, for each that is to be chosen."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: Int[np.ndarray, " chosen"]
+    """In the order chosen. There are fewer than were asked for if these already cover the pool exactly."""
+    radii: Float[np.ndarray, " chosen"]
+    """The pool's radius once each is chosen. From a stream, an upper bound on it."""
+
+
+def farthest_first(pool: Contexts, count: int, covered: Contexts | None = None) -> Selection:
+    """Choose `count` contexts, from the pool's first row on, or to add to those already `covered`.
+
+    Ties go to the earlier row. Under a true metric, the pool's radius is at most twice the least that any
+    `count` contexts give. That promises nothing about the radius of another pool.
+
+    Distances only fall, so the traversal can go on among the sqrt(N) farthest contexts for as long as one of
+    them beats the best of the rest. The whole pool is then brought up to date in one pass of matrix products.
+    The result is that of the plain algorithm, in O(NK) time and O(N) memory.
+    """
+    _check(count)
+    gaps = np.full(len(pool), np.inf) if covered is None else nearest(pool, covered)
+    rows: list[int] = []
+    radii: list[float] = []
+    while len(rows) < count and gaps.max(initial=0) > 0:
+        done = len(rows)
+        for row, gap in _advance(pool, gaps, count - done):
+            rows.append(row)
+            radii.append(gap)
+        np.minimum(gaps, nearest(pool, pool[rows[done:]]), out=gaps)
+    # The gap at which a context is chosen is the radius that those before it left.
+    return Selection(np.array(rows, np.intp), np.array([*radii, gaps.max(initial=0)][1:]))
+
+
+def farthest_first_stream(chunks: Iterable[Contexts], count: int) -> tuple[Selection, Contexts]:
+    """Choose in one pass over a pool that comes in chunks, whose rows count on from one to the next.
+
+    A reservoir that overflows is thinned to `count` contexts, which go to the reservoir above it, so memory
+    grows with log N. Under a true metric, each level that is passed adds 2 to the factor of 2.
+    """
+    _check(count)
+    levels: dict[int, _Reservoir] = {}
+    seen = 0
+    for chunk in chunks:
+        held, level = _Reservoir(chunk, seen + np.arange(len(chunk)), 0), 0
+        seen += len(chunk)
+        while len((held := levels.pop(level).joined(held) if level in levels else held).rows) > RESERVOIR * count:
+            held, level = held.thinned(count)[0], level + 1
+        levels[level] = held
+    if not seen:
+        raise InputError("The stream holds no contexts. Give it at least one.")
+    chosen, radii = reduce(_Reservoir.joined, (levels[level] for level in sorted(levels, reverse=True))).thinned(count)
+    return Selection(chosen.rows, radii), chosen.contexts
+
+
+class _Reservoir(NamedTuple):
+    contexts: Contexts
+    rows: np.ndarray
+    reach: float
+    """No context that these stand for is farther than this from all of them."""
+
+    def joined(self, later: "_Reservoir") -> "_Reservoir":
+        rows = np.concatenate([self.rows, later.rows])
+        return _Reservoir(self.contexts.joined(later.contexts), rows, max(self.reach, later.reach))
+
+    def thinned(self, count: int) -> tuple["_Reservoir", np.ndarray]:
+        chosen = farthest_first(self.contexts, count)
+        radii = self.reach + chosen.radii
+        return _Reservoir(self.contexts[chosen.rows], self.rows[chosen.rows], radii[-1]), radii
+
+
+def _advance(pool: Contexts, gaps: np.ndarray, most: int) -> list[tuple[int, float]]:
+    """The next rows of the traversal, with their gaps, for as long as a shortlist settles them."""
+    size = min(len(pool), 64 + math.isqrt(len(pool)))
+    bar, rival = 0.0, -1
+    if size < len(pool):
+        bar = np.partition(gaps, -size - 1)[-size - 1]
+        above, level = np.flatnonzero(gaps > bar), np.flatnonzero(gaps == bar)
+        shortlist, rival = np.union1d(above, level[: size - len(above)]), level[size - len(above)]
+    else:
+        shortlist = np.arange(size)
+    listed = pool[shortlist]
+    between, own = listed.distances(listed), gaps[shortlist]
+    picks: list[tuple[int, float]] = []
+    while len(picks) < most:
+        best = own.argmax()
+        if own[best] == 0 or (own[best], -shortlist[best]) < (bar, -rival):
+            break
+        picks.append((int(shortlist[best]), float(own[best])))
+        np.minimum(own, between[best], out=own)
+    return picks
+
+
+def _check(count: int) -> None:
+    if count < 1:
+        raise InputError(f"Cannot choose {count} contexts. Ask for at least one.")

@@ -1,0 +1,81 @@
+"""Examples as contexts: farthest-first selection, and the coverage radius that every manifest records.
+
+An example's context is the set of its atoms and pairs, and the distance is Jaccard's.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
+
+from cganalysis.geometry.contexts import Contexts, jaccard
+from cganalysis.geometry.cover import Cover, effective_diversity, nearest
+from cganalysis.geometry.dimension import from_neighbours, pairwise
+from cganalysis.geometry.traversal import farthest_first
+from cgjax.data.dataset import Dataset
+
+if TYPE_CHECKING:
+    from cgjax.selection.request import Request
+
+SAMPLE = 256
+"""The rows of `gen` that a radius is measured on. They are the same for every run on a data set."""
+MAIN = "both"
+
+
+def pick(request: "Request", seed: int) -> Int[np.ndarray, " chosen"]:
+    """Cover the pool itself, from a random example on, or from those that every manifest must hold."""
+    train, required = _contexts(request.dataset, "train")[MAIN], request.dataset.required
+    pool = request.shuffled(seed)
+    return pool[farthest_first(train[pool], request.n_unique, train[required]).rows]
+
+
+def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
+    distances, dimension = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _pool(dataset).dimension
+    cover = Cover.of(distances[MAIN])
+    return {
+        "radius": cover.radius,
+        "radius_mean": cover.mean,
+        "radius_q90": cover.quantiles[0.9],
+        "radius_saturated": cover.saturated,
+        "radius_mean_atoms": float(distances["atoms"].mean()),
+        "radius_mean_pairs": float(distances["pairs"].mean()),
+        "dimension": dimension,
+        "d_eff": None if dimension is None else effective_diversity(cover.radius, dimension),
+    }
+
+
+def arrays(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """For each sampled row of `gen`, its number and its distance to the manifest."""
+    distances = _distances(dataset, np.unique(rows).astype(np.intp).tobytes())[MAIN]
+    return {"nearest": distances.astype(np.float32), "nearest_rows": _pool(dataset).rows.astype(np.int32)}
+
+
+@dataclass(frozen=True)
+class _EvaluationPool:
+    rows: np.ndarray
+    contexts: dict[str, Contexts]
+    dimension: float | None
+
+
+@lru_cache(maxsize=16)
+def _contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
+    measures = dataset.measures(split)
+    both = sparse.hstack([measures.atoms, measures.pairs], format="csr")
+    return {MAIN: jaccard(both), "atoms": jaccard(measures.atoms), "pairs": jaccard(measures.pairs)}
+
+
+@lru_cache(maxsize=16)
+def _pool(dataset: Dataset) -> _EvaluationPool:
+    rows = dataset.subset("gen", SAMPLE)
+    contexts = {name: split[rows] for name, split in _contexts(dataset, "gen").items()}
+    return _EvaluationPool(rows, contexts, from_neighbours(pairwise(contexts[MAIN])))
+
+
+@lru_cache(maxsize=64)
+def _distances(dataset: Dataset, rows: bytes) -> dict[str, np.ndarray]:
+    """Cached, since all seeds share a manifest of the whole pool, and all exposures share a seed's."""
+    chosen, pool = np.frombuffer(rows, np.intp), _pool(dataset)
+    return {name: nearest(pool.contexts[name], train[chosen]) for name, train in _contexts(dataset, "train").items()}
