@@ -1,25 +1,45 @@
+import csv
 import gzip
+import io
+import json
+import random
 import unicodedata
 
 import pytest
+from pydantic import ValidationError
 
-from cgjax.data.files import read_examples
+from cgjax.data.files import read_examples, read_sources
+from cgjax.data.own import OwnData
 from cgjax.errors import InputError
 
-ROWS = [("Zoë ran , fast", "run ( Zoë )", "a"), ("NA", "007", "null")]
+ROLES = ("source", "target", "category")
+ROWS = [("Zoë ran , fast", "* run ( Zoë , e ) ; f", "a"), ("NA", "007", "null")]
 CLEAN = "".join("\t".join(row) + "\n" for row in ROWS)
 
 
-def read(tmp_path, content):
-    path = tmp_path / "data.tsv"
+def written(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows(rows)
+    return text.getvalue()
+
+
+def saved(tmp_path, content, name="data.tsv"):
+    path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return [example[:3] for example in read_examples(path)]
+    return path
 
 
+def read(tmp_path, content, *wanted):
+    return [example[:3] for example in read_examples(saved(tmp_path, content), wanted)]
+
+
+RECORDS = [dict(zip(ROLES, row, strict=True)) for row in ROWS]
 VARIANTS = {
     "clean": CLEAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
@@ -29,12 +49,23 @@ VARIANTS = {
     "margins": "".join("\t" + "\t".join(row) + "\t\t\n" for row in ROWS),
     "header": "Source\tTARGET\tCategory\n" + CLEAN,
     "title": "My data\t\t\n\ninput\toutput\ttype\n" + CLEAN,
+    "title and no header": "My data\t\t\n\n" + CLEAN,
+    "comments": "# Exported: May 3, 2024\n# Source: lab\n" + written([ROLES, *ROWS]),
+    "joined with cat": b"".join(written([ROLES, row]).encode("utf-8-sig") for row in ROWS),
     "other order": "id\tcategory\ttarget\tsource\n" + "".join("1\t" + "\t".join(row[::-1]) + "\n" for row in ROWS),
     "synonyms beside the names": "text\tanswer\tsource\ttarget\ttype\n"
     + "".join(f"x\ty\t{row}\n" for row in CLEAN.splitlines()),
-    "all quoted": "".join("\t".join(f'"{cell}"' for cell in row) + "\n" for row in ROWS),
+    "all quoted": written(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "quoted as needed": CLEAN.replace("Zoë ran , fast", '"Zoë ran , fast"'),
-    "line break in a cell": CLEAN.replace("run ( Zoë )", '"run (\nZoë )"'),
+    "line break in a cell": CLEAN.replace(ROWS[0][1], '"' + ROWS[0][1].replace("( ", "(\n") + '"'),
+    "commas": written(ROWS),
+    "semicolons": written(ROWS, delimiter=";"),
+    "semicolons, title and header": written([("Data, final", "", ""), ROLES, *ROWS], delimiter=";"),
+    "space after commas": written([ROLES, *ROWS], quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "sep line": "sep=|\r\n" + written(ROWS, delimiter="|"),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json array": json.dumps(RECORDS, indent=2, ensure_ascii=False),
+    "json lists of words": "\n".join(json.dumps({"Input": s.split(), "Output": t, "Type": c}) for s, t, c in ROWS),
 }
 
 
@@ -43,31 +74,131 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, variant):
     assert read(tmp_path, VARIANTS[variant]) == ROWS
 
 
-@pytest.mark.parametrize("source", ['"hi" she said', 'say " hi', '"hi"'])
-def test_quotes_that_belong_to_the_text_stay(tmp_path, source):
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_whatever_a_csv_writer_wrote_under_a_header_comes_back(tmp_path, delimiter):
+    draw = random.Random(0)
+    words = ["a", ",", ";", '"', "'", "é", "NA", "1,5", "007", "#", "=1", "\\"]
+    for _ in range(100):
+        count = draw.randint(1, 5)
+        rows = [tuple(" ".join(draw.choices(words, k=draw.randint(1, 4))) for _ in ROLES) for _ in range(count)]
+        quoting = draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        assert read(tmp_path, written([ROLES, *rows], delimiter=delimiter, quoting=quoting)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted"),
+    [
+        ("id,French,English\n1,un,one\n", ("english", "french")),
+        ("1\tun\tone\tx\n", ("3", "2")),
+        ("target\tsource\nun\tone\n", ("2", "1")),
+        ('{"pair": {"en": "one", "fr": "un"}}', ("pair.en", "pair.fr")),
+        ("IN: one OUT: un\n", ()),
+    ],
+)
+def test_columns_by_name_or_position(tmp_path, content, wanted):
+    assert read(tmp_path, content, *wanted) == [("one", "un", "")]
+
+
+def test_json_rows_may_be_lists_and_numbers_keep_their_spelling(tmp_path):
+    path = saved(tmp_path, '["half", 0.50]\n\n["yes", true]\n', "data.jsonl")
+    assert [(row.target, row.line) for row in read_examples(path)] == [("0.50", 1), ("true", 3)]
+
+
+def test_lines_are_counted_in_the_file(tmp_path):
+    path = saved(tmp_path, 'sep=,\nTitle\n\nsource,target\n"a\nb",c\n\nd,e\n')
+    assert [row.line for row in read_examples(path)] == [5, 8]
+
+
+@pytest.mark.parametrize("source", ['"hi" she said', 'say " hi', '"hi"', "# hi"])
+def test_marks_that_belong_to_the_text_stay(tmp_path, source):
     assert read(tmp_path, f"{source}\tx\nb\ty\n") == [(source, "x", ""), ("b", "y", "")]
+
+
+def test_quotes_that_pair_up_across_rows_do_not_merge_them(tmp_path):
+    assert [row[0] for row in read(tmp_path, '"hello\tA\nplain\tB\nbye"\tC\n')] == ['"hello', "plain", 'bye"']
+
+
+@pytest.mark.parametrize(
+    ("variant", "note"), [("title and no header", "line 1: 'My data'"), ("windows-1252", "line 1 has 'ë'")]
+)
+def test_a_guess_is_announced(tmp_path, capsys, variant, note):
+    read(tmp_path, VARIANTS[variant])
+    assert note in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("a\tb\n\nc,d\n", "line 3: the row has no tab"),
+        ("a b\nc d\n", "line 1: the row has no tab"),
         ("a\tb\nc\t\n", "line 2: the row has an empty target"),
         ("a\tb\n\td\n", "line 2: the row has an empty source"),
         ("a\tb\tc\td\n", "line 1: there are more than three columns"),
-        ("a\tb\nZoë\tc\n".encode("cp1252"), "line 2.*UTF-8"),
+        ("a,b\nc, d,e\nf,g\n", "line 2: the row has 3 cells.*holds a comma"),
+        ("a, b,c\nd, e,f\ng,h\n", "line 3: the row has 2 cells.*holds a comma"),
+        ("source,target\na,f ( x , y )\n", "line 2: the row has 3 cells"),
+        ('a,b\n"c,d\ne,f\n', "line 2: a cell opens with a quote"),
+        ("a,b;c\nd,e;f\n", "as well at its commas as at its semicolons"),
+        (b"a\tb\n" + "жили".encode("cp1251"), "line 2.*UTF-8"),
+        ("é\tb\n".encode() + "é\tc\n".encode("cp1252"), "line 2.*UTF-8"),
         ("source\ttarget\n", "holds no examples"),
         ("", "holds no examples"),
-        ("target\tcategory\na\tb\n", "line 1: this header has no source column"),
-        ("source\tgold\na\tb\n", "line 1: this header has no target column"),
+        ("target\tcategory\na\tb\n", "line 1: there is no source column"),
+        ("source\tgold\na\tb\n", "line 1: there is no target column"),
         ("input\tanswer\toutput\na\tb\tc\n", "line 1: the columns 'answer' and 'output' could each be the target"),
-        (b"a\0\t\0b\0", "null bytes"),
+        (b"a\tb\0\nc\td\n", "null bytes"),
+        (b"PK\x03\x04\x14\0", "a workbook"),
+        ('{"source": "a", "target": "b"}\n{"source": "c",}\n', "line 2: this is not valid JSON"),
+        ('{"source": "a", "target": "b"}\n{"source": "c"}\n', "line 2: there is no target column"),
+        ('{"source": "a", "target": null}\n', "line 1: the row has an empty target"),
+        ('{"source": "a", "target": [{"b": 1}]}\n', "line 1: a value is neither text"),
+        ("IN: a OUT: b\nc\n", "line 2: unlike SCAN's lines"),
+        ("IN: a OUT: b\nIN: c\n", "line 2: the row has an empty target"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"data\.tsv.*{message}"):
         read(tmp_path, content)
 
 
-def test_quotes_that_pair_up_across_rows_do_not_merge_them(tmp_path):
-    assert [row[0] for row in read(tmp_path, '"hello\tA\nplain\tB\nbye"\tC\n')] == ['"hello', "plain", 'bye"']
+def test_a_header_with_unknown_names_is_not_trained_on(tmp_path):
+    paths = {
+        key: str(saved(tmp_path, f"English,French\n{row}\n", f"{key}.csv"))
+        for key, row in (("train", "one,un"), ("eval", "two,deux"))
+    }
+    with pytest.raises(InputError, match=r"line 1.*looks like a header.*data.columns"):
+        OwnData(**paths).load_own(None)
+    with pytest.raises(InputError, match=r"no column 'Frensh'\. Did you mean 'French'"):
+        OwnData(**paths, columns="English, Frensh").load_own(None)
+    dataset = OwnData(**paths, columns="english,french").load_own(None)
+    assert (dataset.name, [row[:2] for row in dataset.splits["gen"]]) == ("train", [("two", "deux")])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"train": "a"}, "both data.train and data.eval"),
+        ({"train": "a", "eval": "b", "tfds": "scan"}, "files are named too"),
+        ({"train": "a", "eval": "b", "columns": "source"}, "List the source, target"),
+        ({"columns": "a, b"}, "is for your own files"),
+        ({"tfds_splits": "a, b"}, "needs data.tfds"),
+    ],
+)
+def test_keys_that_do_not_go_together(keys, message):
+    with pytest.raises(ValidationError, match=message):
+        OwnData(**keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("new.txt", "a , b\n\nc\n"),
+        ("new.txt", "a , b\tx\nc\ty\n"),
+        ("new.txt", "IN: a , b\nIN: c OUT: y\n"),
+        ("new.csv", 'Source\n"a , b"\nc\n'),
+        ("new.csv", 'id,input\n1,"a , b"\n2,c\n'),
+        ("new.jsonl", '{"source": "a , b"}\n{"source": "c"}\n'),
+    ],
+)
+def test_new_inputs_need_no_targets(tmp_path, name, content):
+    assert [row.source for row in read_sources(saved(tmp_path, content, name))] == ["a , b", "c"]

@@ -1,107 +1,192 @@
-"""The user's own data: tab-separated source, target and optional category, with or without a header."""
+"""The user's own data: delimited text, JSON Lines, or SCAN's `IN: ... OUT: ...` lines."""
 
-import csv
-import io
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from cganalysis.delimited import SEPARATORS, Row, name_key, split_rows, tidy
+from cganalysis.text import read_text
+from cgjax.data import columns, json_rows
+from cgjax.data.columns import ROLES, Places
 from cgjax.data.dataset import Dataset, Example
 from cgjax.errors import InputError, suggest
-from cgjax.text import MAX_BYTES, read_text
 
-ROLES = ("source", "target", "category")
-SYNONYMS = (
-    {"src", "input", "in", "sentence", "command", "commands", "question", "text", "utterance"},
-    {"tgt", "output", "out", "logical form", "lf", "action", "actions", "query", "answer", "parse"},
-    {"type", "group"},
-)
-QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
-Row = tuple[int, list[str]]
+SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
+MOST_TITLES = 10
+"""Rows that may stand above the header or the first example."""
 
 
-def load(name: str, paths: Mapping[str, Path]) -> Dataset:
-    splits = {split: read_examples(path) for split, path in paths.items()}
+def load(name: str, paths: Mapping[str, Path], wanted: Sequence[str] = ()) -> Dataset:
+    splits = {split: read_examples(path, wanted) for split, path in paths.items()}
+    _refuse_unknown_header(splits)
     return Dataset(name, splits, np.arange(len(splits["train"])))
 
 
-def read_examples(path: Path) -> list[Example]:
+def read_examples(path: Path, wanted: Sequence[str] = ()) -> list[Example]:
+    """`wanted` holds the names or positions of the source, the target and perhaps the category."""
+    return _examples(_read(path), path, wanted, roles=2)
+
+
+def read_sources(path: Path, wanted: Sequence[str] = ()) -> list[Example]:
+    """Inputs that need have no targets: a data file's sources, or else a source a line."""
+    text = _read(path)
+    tabular = "\t" in text or {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
+    if tabular or json_rows.is_json(text, path) or _is_scan(text):
+        return _examples(text, path, wanted, roles=1)
+    if not (lines := list(_lines(text))):
+        raise InputError(f"{path} holds no inputs. Give it one a line.")
+    return [Example(source, "", "", str(path), line) for line, source in lines]
+
+
+def _read(path: Path) -> str:
     if not path.exists():
         siblings = [file.name for file in path.parent.glob("*") if file.suffix in (path.suffix, ".gz")][:1000]
         hint = suggest(path.name, siblings) if siblings else "Paths in a grid file are relative to that file."
         raise InputError(f"The data file {path} does not exist. {hint}")
-    rows = [(line, cells) for line, cells in _rows(read_text(path)) if any(cells)]
-    # Empty columns on the left are a spreadsheet's margin.
-    margin = min((next(place for place, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
-    rows = [(line, cells[margin:]) for line, cells in rows]
-    columns, body = _header(rows, path)
-    examples = []
-    for line, cells in body:
-        if columns is None and any(cells[3:]):
+    return read_text(path)
+
+
+def _examples(text: str, path: Path, wanted: Sequence[str], roles: int) -> list[Example]:
+    """The first `roles` of source and target must have text in every row."""
+    if json_rows.is_json(text, path):
+        rows = _from_json(text, path, wanted, roles)
+    else:
+        rows = _from_scan(text, path) if _is_scan(text) else _from_table(text, path, wanted, roles)
+    examples, file = [], str(path)
+    for line, (source, target, category) in rows:
+        if not source or (roles == 2 and not target):
             raise InputError(
-                f"{path}, line {line}: there are more than three columns. Keep source, target and category, or "
-                "add a header row with those names."
+                f"{path}, line {line}: the row has an empty {'target' if source else 'source'}. Fill it in, or "
+                "remove the row."
             )
-        source, target, category = (cells[i] if 0 <= i < len(cells) else "" for i in columns or (0, 1, 2))
-        if not source or not target:
-            fault = "has no tab" if len(cells) == 1 else f"has an empty {'target' if source else 'source'}"
-            raise InputError(
-                f"{path}, line {line}: the row {fault}. Each row needs a source and a target, separated by a "
-                "tab; a spreadsheet saves that as tab-delimited or Unicode text."
-            )
-        examples.append(Example(source, target, category, str(path), line))
+        examples.append(Example(source, target, category, file, line))
     if not examples:
         raise InputError(f"{path} holds no examples. Give it rows of a source, a tab and a target.")
     return examples
 
 
-def _header(rows: list[Row], path: Path) -> tuple[list[int] | None, list[Row]]:
-    """The columns of source, target and category (-1 if absent), and the rows below the header, if any."""
-    for index, (line, cells) in enumerate(rows):
-        names = [cell.lower().replace("_", " ") for cell in cells]
-        candidates = [
-            [place for place, name in enumerate(names) if (name == role if role in names else name in synonyms)]
-            for role, synonyms in zip(ROLES, SYNONYMS, strict=True)
-        ]
-        if all(candidates[:2]):
-            for role, places in zip(ROLES, candidates, strict=True):
-                if len(places) > 1:
-                    raise InputError(
-                        f"{path}, line {line}: the columns '{cells[places[0]]}' and '{cells[places[1]]}' could each "
-                        f"be the {role}. Name just one column '{role}'."
-                    )
-            body = [row for row in rows[index + 1 :] if row[1] != cells]
-            return [places[0] if places else -1 for places in candidates], body
-        if len(named := set(names) & set(ROLES)) > 1 or (named - {"category"} and index == 0 and len(cells) > 1):
-            missing = ROLES[bool(candidates[0])]
-            raise InputError(f"{path}, line {line}: this header has no {missing} column. Name one '{missing}'.")
-        if sum(map(bool, cells)) > 1:  # Only a title, with its single cell, may stand above a header.
-            break
-    return None, rows
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(map(tidy, text.split("\n")), start=1) if line)
 
 
-def _rows(text: str) -> Iterator[Row]:
-    csv.field_size_limit(MAX_BYTES)
-    quoting: Any = csv.QUOTE_MINIMAL if _quotes_are_syntax(text) else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(unicodedata.normalize("NFC", text)), delimiter="\t", quoting=quoting)
-    line = 1
-    for cells in reader:
-        yield line, [" ".join(cell.split()) for cell in cells]
-        line = reader.line_num + 1
+def _is_scan(text: str) -> bool:
+    return bool(re.match(rf"\s*(?:[^\t\n]*\n\s*){{0,{MOST_TITLES}}}?IN:\s", text[:100_000]))
 
 
-def _quotes_are_syntax(text: str) -> bool:
-    """Whether a CSV writer put the quotes there. Otherwise they are part of the examples.
+def _from_scan(text: str, path: Path) -> Iterator[Row]:
+    started = False
+    for number, line in _lines(text):
+        match = SCAN_LINE.fullmatch(line)
+        if not (match or started or "OUT:" in line):
+            _note_title(path, number, line)
+            continue
+        if not match or line.count(" OUT:") > 1 or " IN: " in line:
+            raise InputError(f"{path}, line {number}: unlike SCAN's lines, this is not 'IN: ... OUT: ...'. Correct it.")
+        started = True
+        yield Row(number, [match[1].strip(), (match[2] or "").strip(), ""])
 
-    A writer leaves no quote outside a quoted cell, and quotes either all text or only the cells that need it.
-    """
-    rest, quoted = QUOTED_CELL.sub("", text), QUOTED_CELL.findall(text)
-    # A "cell" with both a tab and a line break is several rows, between two quotes that happen to pair up.
-    if '"' in rest or any("\t" in cell and "\n" in cell for cell in quoted):
-        return False
-    all_text_quoted = not any(character.isalpha() for character in rest)
-    return all_text_quoted or all(re.search(r'["\t\n,;]', cell) for cell in quoted)
+
+def _from_json(text: str, path: Path, wanted: Sequence[str], roles: int) -> Iterator[Row]:
+    layouts: dict[tuple[str, ...], Places] = {}
+    for line, value in json_rows.values(text, path):
+        where = f"{path}, line {line}"
+        if isinstance(value, dict):
+            record = json_rows.flattened(value)
+            if (names := tuple(record)) not in layouts:
+                layouts[names] = columns.require(names, wanted, where, roles)
+            cells, places = list(record.values()), layouts[names]
+        elif isinstance(value, list):
+            cells, places = value, _unnamed(len(value), wanted, where)
+        else:
+            raise InputError(f"{where}: this is a lone value. Give each line an object with a source and a target.")
+        yield Row(line, [json_rows.as_text(cell, where) for cell in _pick(cells, places)])
+
+
+def _from_table(text: str, path: Path, wanted: Sequence[str], roles: int) -> Iterator[Row]:
+    separator, rows = split_rows(text, path)
+    between = SEPARATORS.get(separator, f"'{separator}'")
+    if found := _header(rows, path, wanted, roles):
+        index, places = found
+        header = rows[index].cells
+        body, width = [row for row in rows[index + 1 :] if row.cells != header], len(header)
+    else:
+        titles = next((index for index, row in enumerate(rows[: MOST_TITLES + 1]) if any(row.cells[1:])), 0)
+        for line, cells in rows[:titles]:
+            _note_title(path, line, cells[0])
+        body = rows[titles:]
+        width = max(Counter(len(row.cells) for row in body).most_common(1), default=(0, 0))[0]
+    for line, cells in body:
+        where = f"{path}, line {line}"
+        if len(cells) < roles:
+            raise InputError(
+                f"{where}: the row has no {between}. Each row needs a source and a target, with a tab, a comma or a "
+                "semicolon between them."
+            )
+        # With no header to count by, a row that is short of commas may be the only one that was split rightly.
+        if any(cells[width:]) or (len(cells) < width and any(cells[1:]) and not found and separator != "\t"):
+            raise InputError(
+                f"{where}: the row has {len(cells)} cells, but the table has {width} columns. Put quotes round any "
+                f"cell that holds a {between}, and give every row the same columns."
+            )
+        if not found:
+            places = _unnamed(4 if any(cells[3:]) else 3, wanted, where)
+        yield Row(line, _pick(cells, places))
+
+
+def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) -> tuple[int, Places] | None:
+    """The row that names the columns, and their places. A title may stand above it, but no row as full as it."""
+    by_position = columns.positions(wanted)
+    named = () if by_position else wanted
+    first = next((row for row in rows if row.filled >= roles and not row.is_comment), None)
+    fullest = 0
+    for index, row in enumerate(rows[: MOST_TITLES + 1]):
+        where = f"{path}, line {row.line}"
+        if None not in columns.match(row.cells, named, where)[:roles] and row.filled > fullest:
+            return index, by_position or columns.require(row.cells, named, where, roles)
+        fullest = max(fullest, 0 if row.is_comment or row.filled == 1 else row.filled)
+    if first and not by_position and (named or {name_key(cell) for cell in first.cells} & set(ROLES[:2])):
+        places = columns.require(first.cells, named, f"{path}, line {first.line}", roles)
+        if (index := rows.index(first)) > MOST_TITLES:
+            raise InputError(f"{path}, line {first.line}: {index} rows stand above this header. Remove them.")
+        return index, places
+    return None
+
+
+def _unnamed(width: int, wanted: Sequence[str], where: str) -> Places:
+    if places := columns.positions(wanted):
+        return places
+    if wanted:
+        raise InputError(f'{where}: the row has no names. Give data.columns as positions, such as "1, 2".')
+    if width > 3:
+        raise InputError(
+            f"{where}: there are more than three columns. Add a header row that names the source and the target, or "
+            'choose them with data.columns, such as "2, 3".'
+        )
+    return [0, 1, 2]
+
+
+def _pick(cells: Sequence[str], places: Places) -> list[str]:
+    return [cells[place] if place is not None and place < len(cells) else "" for place in places]
+
+
+def _note_title(path: Path, line: int, text: str) -> None:
+    print(f"note: {path}, line {line}: '{text[:60]}' has no target, so it was taken for a title.", file=sys.stderr)
+
+
+def _refuse_unknown_header(splits: Mapping[str, Sequence[Example]]) -> None:
+    """A header with unfamiliar names shows as a first row that two files share, in words that no example uses."""
+    train, evaluation = splits["train"], splits["gen"]
+    first = train[0]
+    if first[:2] != evaluation[0][:2] or [row[:2] for row in train[:2]] == [row[:2] for row in evaluation[:2]]:
+        return
+    words = {*first.source.split(), *first.target.split()}
+    if all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in train[1:]):
+        raise InputError(
+            f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' also starts "
+            f"{evaluation[0].file}, and looks like a header. If it is one, set data.columns to the names of the "
+            "source and the target; if not, move it down."
+        )
