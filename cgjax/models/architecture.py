@@ -19,6 +19,7 @@ class Architecture:
     hidden: int
     encoder_layers: int
     decoder_layers: int
+    """With none, the model is an encoder that learns to fill in masked words."""
     vocab_size: int = 0
     style: Literal["t5", "bert"] = "t5"
     activation: Literal["relu", "gelu", "gelu_new"] = "relu"
@@ -33,7 +34,7 @@ class Architecture:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, least = getattr(self, field.name), int(field.name != "vocab_size")
+            value, least = getattr(self, field.name), int(field.name not in ("vocab_size", "decoder_layers"))
             if (options := get_args(field.type)) and value not in options:
                 raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(options)}")
             if field.type is int and (type(value) is not int or value < least):
@@ -65,7 +66,7 @@ class Architecture:
         """The number of parameters, leaving out norms and biases."""
         rows = 0 if self.tied else self.vocab_size
         if self.style == "bert":
-            rows += self.vocab_size + 2 * self.max_length
+            rows += self.max_length + (self.vocab_size + self.max_length) * (self.decoder_layers > 0)
         return self.source_weights + self.target_weights + rows * self.width
 
     def attention_scores(self, source: float, target: float) -> float:
@@ -114,4 +115,5 @@ PRESETS = {
     "transformer-12m": from_scratch(layers=4, width=320, heads=5, hidden=1280, max_length=1024),
     "transformer-45m": from_scratch(layers=6, width=512, heads=8, hidden=2048, max_length=1024),
     "transformer-100m": from_scratch(layers=6, width=768, heads=12, hidden=3072, max_length=1024),
+    "bert-tiny": from_scratch(layers=2, width=128, heads=2, hidden=512, activation="gelu", decoder_layers=0),
 }

@@ -5,10 +5,13 @@ import json
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
+
+if TYPE_CHECKING:
+    import numpy as np
 
 HUB_IDS = {
     **{f"t5-{size}": f"google-t5/t5-{size}" for size in ("small", "base", "large")},
@@ -19,6 +22,23 @@ FEED_FORWARDS: dict[str, dict[str, Any]] = {
     "relu": {"activation": "relu", "gated": False},
     "gated-gelu": {"activation": "gelu_new", "gated": True},
 }
+
+
+class Checkpoint(Protocol):
+    """A pretrained T5, in any format."""
+
+    name: str
+
+    @property
+    def architecture(self) -> Architecture: ...
+
+    @property
+    def tokenizer_file(self) -> Path: ...
+
+    def tensors(self) -> dict[str, "np.ndarray"]:
+        """In float32, named and shaped as transformers has them."""
+
+    def hashes(self, *, weights: bool) -> dict[str, str]: ...
 
 
 class Pretrained:
@@ -72,6 +92,9 @@ class Pretrained:
     def tokenizer_file(self) -> Path:
         return self.file("tokenizer.json")
 
+    def tensors(self) -> dict[str, "np.ndarray"]:
+        return {name: tensor for path in self.weight_files for name, tensor in read_tensors(path).items()}
+
     def hashes(self, *, weights: bool) -> dict[str, str]:
         """The sha256 of every file that the model is made from, with or without its weights."""
         paths = [self.file("config.json"), self.tokenizer_file, *(self.weight_files if weights else [])]
@@ -108,6 +131,18 @@ class Pretrained:
                 f"({type(error).__name__}), and no folder has that name. Check the name and the network, or set "
                 "model.name to a folder that holds the model."
             ) from None
+
+
+def read_tensors(path: Path) -> dict[str, "np.ndarray"]:
+    """A safetensors file, in float32."""
+    import ml_dtypes  # noqa: F401 (it gives NumPy bfloat16)
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name).astype("float32", copy=False) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it and fetch or make the model again.") from None
 
 
 def file_hash(path: Path) -> str:

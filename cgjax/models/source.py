@@ -1,6 +1,6 @@
 """What a `[model]` table stands for: a tokenizer, an architecture and perhaps weights. Only `build` imports JAX."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -31,14 +31,14 @@ class ModelSource:
             return self.checkpoint.hashes(weights=self._pretrained)
         return {"code": self.code.sha256} if self.code else {}
 
-    def fit(self, texts: Iterable[str]) -> tuple[Tokenizer, Architecture]:
-        """The tokenizer and the architecture for a data set with these texts."""
+    def fit(self, texts: Iterable[str], escapes: Mapping[str, str] | None = None) -> tuple[Tokenizer, Architecture]:
+        """The tokenizer and the architecture for a data set with these texts. Only subwords need `escapes`."""
         if self.checkpoint:
             arch = self.checkpoint.architecture
             if not self._pretrained:
                 # With no tensors to settle it: T5 scales its output exactly where it ties its embeddings.
                 arch = replace(arch, tied=arch.tied and arch.scale_output)
-            return subwords(self.checkpoint.tokenizer_file, arch.vocab_size), arch
+            return subwords(self.checkpoint.tokenizer_file, arch.vocab_size).escaping(escapes or {}), arch
         tokenizer = whole_words(texts)
         return tokenizer, self._shape.with_vocabulary(len(tokenizer.pieces))
 

@@ -1,33 +1,33 @@
-"""Turns the tensors of a transformers T5 checkpoint into parameters of `Transformer`."""
+"""Converts between the tensors of a transformers T5 checkpoint and the parameters of `Transformer`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
-from safetensors import SafetensorError, safe_open
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
-from cgjax.models.pretrained import Pretrained
+from cgjax.models.pretrained import Checkpoint
 
 
-def load(model: Pretrained) -> tuple[Architecture, dict[str, Any]]:
-    tensors = {}
-    for path in model.weight_files:
-        try:
-            with safe_open(path, "numpy") as file:
-                for name in file.keys():  # noqa: SIM118
-                    tensors[name] = file.get_tensor(name).astype(np.float32, copy=False)
-        except SafetensorError as error:
-            raise InputError(f"{path} is damaged ({error}). Delete it and fetch the model again.") from None
+class Link(NamedTuple):
+    """One of our parameters, and the tensors that are stacked to make it."""
+
+    ours: str
+    theirs: list[str]
+    shape: tuple[int, ...]
+    """Of each of theirs."""
+    transposed: bool = True
+
+
+def load(checkpoint: Checkpoint) -> tuple[Architecture, dict[str, Any]]:
     try:
-        return convert(model.architecture, tensors)
+        return convert(checkpoint.architecture, checkpoint.tensors())
     except ValueError as error:
         raise InputError(
-            f"The weights of '{model.name}' do not fit its config.json: {error}. Save the model again with "
-            "T5ForConditionalGeneration.save_pretrained."
+            f"The weights of '{checkpoint.name}' do not fit its architecture: {error}. Use a whole T5 "
+            "encoder-decoder, as T5ForConditionalGeneration.save_pretrained or T5X writes it."
         ) from None
 
 
@@ -36,42 +36,54 @@ def convert(arch: Architecture, tensors: Mapping[str, np.ndarray]) -> tuple[Arch
 
     transformers 5 writes `tie_word_embeddings: true` for every T5, so the configuration cannot tell.
     """
+    from flax.traverse_util import unflatten_dict
 
-    def take(name: str, *shape: int) -> np.ndarray:
+    def take(name: str, shape: tuple[int, ...]) -> np.ndarray:
         found = tensors.get(f"{name}.weight")
         if found is None or found.shape != shape:
             state = "missing" if found is None else f"of shape {found.shape}, not {shape}"
             raise ValueError(f"{name}.weight is {state}")
         return found
 
-    def fused(prefix: str, parts: str) -> np.ndarray:
-        return np.concatenate([take(f"{prefix}.{part}", arch.inner, arch.width) for part in parts]).T
+    embedding, head = take("shared", (arch.vocab_size, arch.width)), tensors.get("lm_head.weight")
+    arch = replace(arch, tied=arch.tied and (head is None or np.array_equal(head, embedding)))
+    flat = {}
+    for link in _links(arch):
+        stacked = np.concatenate([take(name, link.shape) for name in link.theirs])
+        flat[link.ours] = np.ascontiguousarray(stacked.T if link.transposed else stacked)
+    return arch, unflatten_dict(flat, sep="/")
 
-    flat = {"embedding": take("shared", arch.vocab_size, arch.width)}
-    head = tensors.get("lm_head.weight")
-    tied = arch.tied and (head is None or np.array_equal(head, flat["embedding"]))
-    if not tied:
-        flat["output_embedding"] = take("lm_head", arch.vocab_size, arch.width)
 
+def as_transformers(arch: Architecture, flat: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `convert`, from parameters by their paths."""
+    tensors = {}
+    for link in _links(arch):
+        parts = np.split(flat[link.ours].T if link.transposed else flat[link.ours], len(link.theirs))
+        tensors |= {f"{name}.weight": np.ascontiguousarray(part) for name, part in zip(link.theirs, parts, strict=True)}
+    return tensors
+
+
+def _links(arch: Architecture) -> Iterator[Link]:
+    yield Link("embedding", ["shared"], (arch.vocab_size, arch.width), transposed=False)
+    if not arch.tied:
+        yield Link("output_embedding", ["lm_head"], (arch.vocab_size, arch.width), transposed=False)
     for side, depth in (("encoder", arch.encoder_layers), ("decoder", arch.decoder_layers)):
-        flat[f"{side}/norm/scale"] = take(f"{side}.final_layer_norm", arch.width)
+        yield Link(f"{side}/norm/scale", [f"{side}.final_layer_norm"], (arch.width,))
         bias = f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias"
-        flat[f"{side}/relative_bias/table"] = take(bias, arch.buckets, arch.heads).T
+        yield Link(f"{side}/relative_bias/table", [bias], (arch.buckets, arch.heads))
         sublayers = ["attention", *(["cross_attention"] if side == "decoder" else []), "feed_forward"]
         for index in range(depth):
             for place, sublayer in enumerate(sublayers):
                 ours, theirs = (f"{side}/layers_{index}/{sublayer}", f"{side}.block.{index}.layer.{place}")
-                flat[f"{ours}_residual/norm/scale"] = take(f"{theirs}.layer_norm", arch.width)
+                yield Link(f"{ours}_residual/norm/scale", [f"{theirs}.layer_norm"], (arch.width,))
                 if sublayer == "feed_forward":
                     theirs += ".DenseReluDense"
                     for name, part in ({"up": "wi_0", "linear": "wi_1"} if arch.gated else {"up": "wi"}).items():
-                        flat[f"{ours}/{name}/kernel"] = take(f"{theirs}.{part}", arch.hidden, arch.width).T
-                    flat[f"{ours}/down/kernel"] = take(f"{theirs}.wo", arch.width, arch.hidden).T
+                        yield Link(f"{ours}/{name}/kernel", [f"{theirs}.{part}"], (arch.hidden, arch.width))
+                    yield Link(f"{ours}/down/kernel", [f"{theirs}.wo"], (arch.width, arch.hidden))
                     continue
                 own = sublayer == "attention"
                 theirs += ".SelfAttention" if own else ".EncDecAttention"
                 for name, parts in ({"query_key_value": "qkv"} if own else {"query": "q", "key_value": "kv"}).items():
-                    flat[f"{ours}/{name}/kernel"] = fused(theirs, parts)
-                flat[f"{ours}/out/kernel"] = take(f"{theirs}.o", arch.width, arch.inner).T
-    contiguous = {name: np.ascontiguousarray(value) for name, value in flat.items()}
-    return replace(arch, tied=tied), unflatten_dict(contiguous, sep="/")
+                    yield Link(f"{ours}/{name}/kernel", [f"{theirs}.{p}" for p in parts], (arch.inner, arch.width))
+                yield Link(f"{ours}/out/kernel", [f"{theirs}.o"], (arch.width, arch.inner))

@@ -1,0 +1,99 @@
+"""A kept run: a folder with its final weights, and all else that is needed to use them."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from cgjax.data.tokenizer import END, Tokenizer, subwords, whole_words
+from cgjax.errors import InputError
+from cgjax.models.architecture import Architecture
+from cgjax.models.pretrained import read_tensors
+from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
+from cgjax.tasks.workload import Workload
+from cgjax.user_code import run_file
+
+if TYPE_CHECKING:
+    from cgjax.models.transformer import Transformer
+
+FORMAT_VERSION = 1
+RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokenizer.json", "model.py"
+
+
+def can_keep(workload: Workload) -> bool:
+    return isinstance(workload, Seq2SeqWorkload)
+
+
+def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
+    """Fill an empty folder with one run's parameters."""
+    from flax.traverse_util import flatten_dict
+
+    from cgjax.models.transformer import Transformer
+
+    assert isinstance(workload, Seq2SeqWorkload)
+    source, corpus = workload.source, workload.corpus
+    custom = bool(source.code and source.code.subclass(Transformer))
+    record = {
+        "format_version": FORMAT_VERSION,
+        "architecture": asdict(replace(workload.arch, tied="output_embedding" not in params)),
+        "custom_code": custom,
+        "longest_target": int(corpus.target.lengths.max()),
+        "escapes": dict(workload.dataset.benchmark.escapes) if source.checkpoint else {},
+        "words": None if source.checkpoint else [piece.strip() for piece in corpus.tokenizer.pieces[END + 1 :]],
+    }
+    (folder / RECORD).write_text(json.dumps(record, indent=1))
+    save_file(
+        {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}, folder / WEIGHTS
+    )
+    if source.checkpoint:
+        shutil.copyfile(source.checkpoint.tokenizer_file, folder / TOKENIZER)
+    if source.code and custom:
+        (folder / CODE).write_bytes(source.code.text.encode())
+
+
+@dataclass(frozen=True)
+class KeptRun:
+    folder: Path
+    arch: Architecture
+    custom_code: bool
+    longest_target: int
+    """In tokens, over every split of its data set."""
+    escapes: Mapping[str, str]
+    words: list[str] | None
+    """The vocabulary, unless it is of subwords."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "KeptRun":
+        try:
+            record = json.loads((folder / RECORD).read_bytes())
+            if (version := record["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
+                )
+            rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words"))
+            return cls(folder, Architecture(**record["architecture"]), *rest)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{folder / RECORD} is damaged ({type(error).__name__}). Restore it, or train the run again."
+            ) from None
+
+    def tokenizer(self) -> Tokenizer:
+        if self.words is not None:
+            return whole_words(self.words)
+        return subwords(self.folder / TOKENIZER, self.arch.vocab_size).escaping(self.escapes)
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        """The parameters, by their paths."""
+        return read_tensors(self.folder / WEIGHTS)
+
+    def module(self) -> "Transformer":
+        """This runs the kept Python file, if the model has one."""
+        from cgjax.models.transformer import Transformer
+
+        custom = run_file(self.folder / CODE).subclass(Transformer) if self.custom_code else None
+        return (custom or Transformer)(self.arch)
