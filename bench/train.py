@@ -75,9 +75,9 @@ def main() -> None:
 
     # One untimed call for each shape that the timed rounds will take, so that they compile nothing.
     calls = np.concatenate(rounds, axis=1).reshape(len(seeds), -1, cell.chunk, recipe.batch_size).swapaxes(0, 1)
-    heights = [task.collate(call).seating.shape[2] for call in calls]
-    for height in set(heights):
-        group.update = heights.index(height) * cell.chunk
+    extents = [task.collate(call).extent for call in calls]
+    for extent in set(extents):
+        group.update = extents.index(extent) * cell.chunk
         next(chunks)
     jax.block_until_ready(group.state)
     group.update = 0
@@ -101,7 +101,7 @@ def main() -> None:
     sizes = corpus.sizes[np.concatenate(rounds).ravel()].astype(float)
     flops = 3 * prepared.workload.arch.forward_flops(*sizes.T).sum() * recipe.batch_size / len(sizes)
     rate = cell.hardware.matmul_rate(cell.precision)
-    slots = sum(heights) * len(seeds) * cell.chunk * sum(task.shapes.row[:2])
+    slots = sum(extent.source + extent.target for extent in extents) * len(seeds) * cell.chunk
     peer_slots = sum(batch["input_ids"].numel() + batch["labels"].numel() for each in batches for batch in each)
     print(f"\n{name} on COGS, {len(seeds)} seeds, batch {recipe.batch_size}, {cell.precision}, {cell.hardware.name}")
     print(", ".join(f"{library} {version(library)}" for library in ("jax", "torch", "transformers")))

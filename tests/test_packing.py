@@ -64,4 +64,4 @@ def test_an_overflow_takes_a_larger_shape():
 
 def test_a_pool_of_one_example():
     shapes = BatchShapes(np.array([[3, 5]]), 4, MICRO)
-    assert shapes.rows(rows_needed(pack(np.full((1, 4, 2), [3, 5]), shapes.row))[0], 1) <= 4
+    assert shapes.seat(np.full((1, 4, 2), [3, 5]))[1].rows <= 4

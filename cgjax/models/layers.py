@@ -4,8 +4,9 @@ Parameters, norms, softmaxes and the residual stream are float32. `dtype` is tha
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,6 +17,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import Dropout
+from cgjax.models.products import product, trained_product
+from cgjax.models.rows import Folding, fold, unfold
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -36,29 +39,8 @@ class View(NamedTuple):
     visible: Bool[Array, "#row query key"]
     positions: Int[Array, "#row key"]
     bias: Float[Array, "head query key"] | None = None
-
-
-def product(spec: str, a: Array, b: Array, result: DTypeLike | None = None) -> Array:
-    """An einsum. The highest precision keeps float32 from being run as TF32 or bfloat16 on accelerators."""
-    precision = "highest" if a.dtype == jnp.float32 else None
-    return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=result)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def wide_product(spec: str, a: Array, b: Array) -> Array:
-    """An einsum with a float32 result, for a softmax to read. Its gradients stay in the inputs' dtype."""
-    return product(spec, a, b, jnp.float32)
-
-
-def _wide_forward(spec: str, a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
-    return product(spec, a, b, jnp.float32), (a, b)
-
-
-def _wide_backward(spec: str, inputs: tuple[Array, Array], cotangent: Array) -> Any:
-    return jax.vjp(partial(product, spec), *inputs)[1](cotangent.astype(inputs[0].dtype))
-
-
-wide_product.defvjp(_wide_forward, _wide_backward)
+    folding: Folding | None = None
+    """That of the queries."""
 
 
 def initializer(arch: Architecture, t5_std: float | np.ndarray) -> nn.initializers.Initializer:
@@ -80,7 +62,7 @@ class Dense(nn.Module):
         std[: self.queries] *= self.arch.head_width**-0.5
         kernel = self.param("kernel", initializer(self.arch, std), (x.shape[-1], self.features))
         flat = x.reshape(-1, x.shape[-1]).astype(self.dtype)
-        y = product("ti,io->to", flat, kernel.astype(self.dtype))
+        y = trained_product("ti,io->to", flat, kernel.astype(self.dtype))
         if self.arch.style == "bert":
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(self.dtype)
         return y.reshape(*x.shape[:-1], self.features)
@@ -108,7 +90,9 @@ class RelativeBias(nn.Module):
         high = np.where(member, reach[:, None], reach[0] - 1).max(0)
         # A one-hot product, because the gradient of a gather would scatter every score into 32 entries.
         clipped = jnp.clip(offsets, reach[0], reach[-1])[..., None]
-        return product("qkb,hb->hqk", ((clipped >= low) & (clipped <= high)).astype(jnp.float32), table)
+        bias = product("qkb,hb->hqk", ((clipped >= low) & (clipped <= high)).astype(jnp.float32), table)
+        # Without the barrier, XLA on a CPU sums every layer's gradient inside that product, slowly.
+        return jax.lax.optimization_barrier(bias)
 
     def _buckets(self, offsets: Int[np.ndarray, " offset"]) -> Int[np.ndarray, " offset"]:
         count = self.arch.buckets // 2 if self.bidirectional else self.arch.buckets
@@ -125,23 +109,28 @@ class Attention(nn.Module):
     arch: Architecture
     dtype: DTypeLike
 
-    def split(self, x: Float[Array, "row token fused"]) -> list[Float[Array, "row head token depth"]]:
+    def split(
+        self, x: Float[Array, "row token fused"], folding: Folding | None
+    ) -> list[Float[Array, "row head token depth"]]:
         """Split a fused projection into its parts, and each part into heads."""
+        x = fold(x, folding)
         parts = jnp.split(x, x.shape[-1] // self.arch.inner, axis=-1)
         return [part.reshape(*x.shape[:2], self.arch.heads, -1).swapaxes(1, 2) for part in parts]
 
     def attend(
         self, queries: Float[Array, "row head query depth"], memory: KeysValues, view: View, dropout: Dropout
     ) -> Float[Array, "row query inner"]:
-        scores = wide_product("rhqd,rhkd->rhqk", queries, memory.keys)
+        scores = trained_product("rhqd,rhkd->rhqk", queries, memory.keys, jnp.float32)
         if self.arch.style == "bert":
             scores *= self.arch.head_width**-0.5
         if view.bias is not None:
             scores += view.bias
         weights = jax.nn.softmax(jnp.where(view.visible[:, None], scores, MASKED))
+        if dropout.keys is not None:
+            dropout = replace(dropout, keys=fold(dropout.keys, view.folding))
         weights = dropout.attention(weights, view.positions, "/".join(self.path))
         mixed = product("rhqk,rhkd->rhqd", weights.astype(self.dtype), memory.values).swapaxes(1, 2)
-        return mixed.reshape(*mixed.shape[:2], -1)
+        return unfold(mixed.reshape(*mixed.shape[:2], -1), view.folding)
 
 
 class SelfAttention(Attention):
@@ -158,7 +147,7 @@ class SelfAttention(Attention):
         start: Int[Array, ""] | int,
     ) -> tuple[Float[Array, "row token width"], KeysValues]:
         """With a cache, the tokens' keys and values are written into it from `start`, and it is attended."""
-        queries, keys, values = self.split(self.query_key_value(x))
+        queries, keys, values = self.split(self.query_key_value(x), view.folding)
         memory = KeysValues(keys, values)
         if cache is not None:
             write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2)
@@ -172,13 +161,13 @@ class CrossAttention(Attention):
         self.key_value = Dense(self.arch, self.dtype, 2 * self.arch.inner)
         self.out = Dense(self.arch, self.dtype, self.arch.width)
 
-    def remember(self, encoded: Float[Array, "row source width"]) -> KeysValues:
-        return KeysValues(*self.split(self.key_value(encoded)))
+    def remember(self, encoded: Float[Array, "row source width"], folding: Folding | None) -> KeysValues:
+        return KeysValues(*self.split(self.key_value(encoded), folding))
 
     def __call__(
         self, x: Float[Array, "row token width"], memory: KeysValues, view: View, dropout: Dropout
     ) -> Float[Array, "row token width"]:
-        return self.out(self.attend(self.split(self.query(x))[0], memory, view, dropout))
+        return self.out(self.attend(self.split(self.query(x), view.folding)[0], memory, view, dropout))
 
 
 class FeedForward(nn.Module):

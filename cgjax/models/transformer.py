@@ -22,18 +22,11 @@ from cgjax.models.layers import (
     View,
     initializer,
     norm,
-    wide_product,
 )
+from cgjax.models.products import trained_product
+from cgjax.models.rows import Rows
 
 NO_DROPOUT = Dropout()
-
-
-class Rows(NamedTuple):
-    """One side of a batch. Tokens of one example are adjacent and share a segment; padding has segment -1."""
-
-    tokens: Int[Array, "row token"]
-    segments: Int[Array, "row token"]
-    positions: Int[Array, "row token"]
 
 
 class Memory(NamedTuple):
@@ -105,12 +98,14 @@ class Stack(nn.Module):
         if self.arch.style == "bert":
             x = self.norm(x + jnp.take(self.positions, rows.positions, axis=0, mode="clip"))
         x = dropout.features(x, f"{self.name}/input")
-        view = self._view(rows, cache, start)
+        folded = rows.folded()
+        view = self._view(folded, cache, start)._replace(folding=rows.folding)
         written = []
         for index, layer in enumerate(self.layers):
             source = None
             if memory is not None:
-                source = (memory.layers[index], View(_same_example(rows, memory.source), memory.source.positions))
+                visible = _same_example(folded, memory.source)
+                source = memory.layers[index], View(visible, memory.source.positions, folding=rows.folding)
             x, keys_values = layer(x, view, dropout, source, cache[index] if cache else None, start)
             written.append(keys_values)
         if self.arch.style == "t5":
@@ -158,7 +153,9 @@ class Transformer(nn.Module):
 
     def encode(self, source: Rows, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(_embed(self.source_embedding, source), source, dropout)
-        return Memory(source, [layer.cross_attention.remember(encoded) for layer in self.decoder.layers])
+        return Memory(
+            source.folded(), [layer.cross_attention.remember(encoded, source.folding) for layer in self.decoder.layers]
+        )
 
     def decode(
         self,
@@ -178,7 +175,7 @@ class Transformer(nn.Module):
         if arch.scale_output:
             x *= arch.width**-0.5
         flat = x.reshape(-1, arch.width).astype(self.dtype)
-        logits = wide_product("tw,vw->tv", flat, self.output_embedding.astype(self.dtype))
+        logits = trained_product("tw,vw->tv", flat, self.output_embedding.astype(self.dtype), jnp.float32)
         if arch.style == "bert":
             logits += self.output_bias
         return logits.reshape(*x.shape[:2], -1)

@@ -11,11 +11,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cganalysis.analyses import validate
 from cganalysis.text import read_text
 from cgjax.errors import InputError, suggest
 from cgjax.study.layers import Layer, Source, read_layer, read_overrides, stack
 from cgjax.study.seeds import DEFAULT_SEEDS, checked, extended
-from cgjax.study.settings import SECTIONS, Settings, choices
+from cgjax.study.settings import KEYS, SECTIONS, Settings, choices
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
@@ -152,6 +153,8 @@ def _analyses(table: Mapping[str, Any], cells: list[str], source: Source) -> tup
     tables = table.get("analysis", [])
     if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
         raise InputError(f"{source.locate('analysis')}: start each analysis with [[analysis]], in double brackets.")
+    for number, each in enumerate(tables, start=1):
+        validate(each, origin=f"{source.name}, analysis {number}", cells=cells, settings=KEYS)
     return tuple(tables)
 
 

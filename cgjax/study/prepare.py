@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from cgjax.data.dataset import Dataset
-from cgjax.data.loading import load
-from cgjax.data.settings import Data
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
 from cgjax.models.settings import Model
 from cgjax.models.source import ModelSource
 from cgjax.selection.manifest import Manifest, choose
+from cgjax.selection.request import Request
 from cgjax.study.grid import Cell, Grid
+from cgjax.study.requests import Requests
 from cgjax.study.settings import MAX_UPDATES
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
@@ -30,16 +30,20 @@ class PreparedCell:
     cell: Cell
     label: str
     """The settings that tell it from the grid's other cells."""
-    n_unique: int
+    request: Request
     recipe: Recipe
     workload: Workload
 
     @property
     def dataset(self) -> Dataset:
-        return self.workload.dataset
+        return self.request.dataset
+
+    @property
+    def n_unique(self) -> int:
+        return self.request.n_unique
 
     def manifest(self, seed: int) -> Manifest:
-        return choose(self.dataset, self.cell.settings.select, seed)
+        return choose(self.dataset, self.request.settings, seed)
 
     @property
     def exposure(self) -> float:
@@ -71,30 +75,28 @@ class PreparedCell:
 
 def prepare(grid: Grid) -> list[PreparedCell]:
     """Cells with the same data or model share the objects for them, and so their compiled programs."""
-    loaded, source = cache(load), cache(ModelSource)
-
-    def dataset(data: Data) -> Dataset:
-        return loaded(data.model_copy(update={"eval_limit": None}))
+    source = cache(ModelSource)
 
     @cache
     def tokenized(dataset: Dataset, model: Model) -> tuple[Corpus, Architecture]:
         texts = (text for split in dataset.splits.values() for row in split for text in row[:2])
-        tokenizer, arch = source(model).fit(texts)
+        tokenizer, arch = source(model).fit(texts, dataset.benchmark.escapes)
         corpus = Corpus.of(dataset, tokenizer)
         corpus.check_lengths(arch.max_length, model.name)
         return corpus, arch
 
     @cache
-    def workload(data: Data, model: Model, batch_size: int) -> Workload:
-        corpus, arch = tokenized(dataset(data), model)
-        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus, data.eval_limit), source(model))
+    def workload(dataset: Dataset, model: Model, batch_size: int, limit: int | None) -> Workload:
+        corpus, arch = tokenized(dataset, model)
+        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus, limit), source(model))
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
-    sized = [_size(cell, dataset(cell.settings.data)) for cell in grid.cells]
+    requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))
+    recipes = [_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
     prepared = []
-    for cell, label, (n_unique, recipe) in zip(grid.cells, _labels(grid), sized, strict=True):
-        work = workload(cell.settings.data, cell.settings.model, recipe.batch_size)
-        prepared.append(PreparedCell(cell, label, n_unique, recipe, work))
+    for cell, label, request, recipe in zip(grid.cells, _labels(grid), requests, recipes, strict=True):
+        work = workload(request.dataset, cell.settings.model, recipe.batch_size, cell.settings.data.eval_limit)
+        prepared.append(PreparedCell(cell, label, request, recipe, work))
     return prepared
 
 
@@ -113,16 +115,8 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _size(cell: Cell, dataset: Dataset) -> tuple[int, Recipe]:
-    data, train = cell.settings.data, cell.settings.train
-    n_unique = cell.settings.select.n_unique or dataset.n_unique
-    if n_unique > dataset.n_unique:
-        pool = f"the '{data.split or data.pool}' pool of {dataset.name}" if not data.train else data.train
-        raise InputError(
-            f"select.n_unique = {n_unique:,} is more than the {dataset.n_unique:,} distinct examples in {pool}"
-            f"{' after data.holdout' if data.holdout else ''}. Use at most {dataset.n_unique}, or leave it out to "
-            "take the whole pool."
-        )
+def _recipe(cell: Cell, request: Request) -> Recipe:
+    train, dataset, n_unique = cell.settings.train, request.dataset, request.n_unique
     if train.patience and "dev" not in dataset.splits:
         raise InputError(
             f"train.patience needs an in-distribution dev set, and {dataset.name} has none. Set data.holdout to "
@@ -135,9 +129,7 @@ def _size(cell: Cell, dataset: Dataset) -> tuple[int, Recipe]:
         raise InputError(
             f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower its exposure or updates."
         )
-    return n_unique, Recipe(
-        updates=updates, **train.model_dump(exclude={"updates", "exposure", "dropout", "precision"})
-    )
+    return Recipe(updates=updates, **train.model_dump(exclude={"updates", "exposure", "dropout", "precision"}))
 
 
 def _labels(grid: Grid) -> list[str]:

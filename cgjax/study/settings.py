@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from cgjax.data.settings import Data
+from cgjax.fairness.settings import Intervene
 from cgjax.models.settings import Model
 from cgjax.section import Section
 from cgjax.selection.settings import Select
@@ -43,6 +44,7 @@ class Train(Section):
 
 class Settings(Section):
     data: Data
+    intervene: Intervene
     select: Select
     model: Model
     train: Train

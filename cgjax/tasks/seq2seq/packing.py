@@ -10,6 +10,8 @@ from cgjax.models.architecture import Architecture
 from cgjax.streams import Stream, permutation
 
 SAMPLED_EXAMPLES = 16_384
+RUNG_SHARES = 0.5, 0.9, 0.99
+"""The shares of calls that the lowest rungs hold. Each rung that a launch reaches is one more program."""
 FLOPS_PER_ACTIVATION = 40
 """What writing and reading one activation costs, in FLOPs of a matrix product. It only ranks row shapes."""
 
@@ -20,6 +22,14 @@ class RowShape(NamedTuple):
     source: int
     target: int
     seats: int
+
+
+class Extent(NamedTuple):
+    """What one batch takes: rows for attention, and source and target tokens for every other layer."""
+
+    rows: int
+    source: int
+    target: int
 
 
 def round_up(value: float, multiple: int) -> int:
@@ -63,39 +73,58 @@ class BatchShapes:
     """
 
     def __init__(self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: Architecture) -> None:
-        self.batch_size = batch_size
+        self._arch = arch
         count = max(SAMPLED_EXAMPLES // batch_size, 8)
         sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
         sample = sample.reshape(count, batch_size, 2)
 
         def cost(shape: RowShape) -> float:
-            row = arch.forward_flops(*shape[:2]) + FLOPS_PER_ACTIVATION * arch.activations(*shape[:2])
+            scores = arch.attention_scores(*shape[:2]) * (4 * arch.head_width + 3 * FLOPS_PER_ACTIVATION)
+            folded = 4 * arch.inner * (arch.encoder_layers + arch.decoder_layers) * sum(shape[:2])
             # Runs that share a program all pay for the one with the most rows.
-            return row * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
+            rows = np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8)
+            return (scores + FLOPS_PER_ACTIVATION * folded) * float(rows)
 
-        self.row = min(sorted(self._candidates(sizes)), key=cost)
-        self._needs = np.sort(rows_needed(pack(sample, self.row)))
+        self.row = min(sorted(self._candidates(sizes, batch_size)), key=cost)
+        needs = np.column_stack([rows_needed(pack(sample, self.row)), sample.sum(1)])
+        order = np.argsort(needs[:, 1:] @ [arch.source_weights, arch.target_weights], kind="stable")
+        self._needs = np.maximum.accumulate(needs[order])
+        """What the cheapest sampled batch needs, then the cheapest two, and so on."""
+        self._most = batch_size * np.array([1, *self.row[:2]])
         self.ladder = cache(self._ladder)
 
-    def rows(self, needed: int, batches: int) -> int:
-        """The rows to compile for, when the worst of `batches` batches in one call needs `needed`."""
-        return next(rung for rung in self.ladder(batches) if rung >= needed)
+    def seat(self, sizes: Int[np.ndarray, "*call item 2"]) -> tuple[Int[np.ndarray, "*call row seat"], Extent]:
+        """The seating of one call's batches, on the lowest rung that holds them all."""
+        call, sizes = sizes.shape[:-2], sizes.reshape(-1, *sizes.shape[-2:])
+        seating = pack(sizes, self.row)
+        needed = np.array([seating.shape[1], *sizes.sum(1).max(0)])
+        extent = next(rung for rung in self.ladder(len(sizes)) if (needed <= rung).all())
+        seating = np.pad(seating, ((0, 0), (0, extent.rows - seating.shape[1]), (0, 0)), constant_values=-1)
+        return seating.reshape(call + seating.shape[1:]), extent
 
-    def _ladder(self, batches: int) -> list[int]:
-        """Row counts that most calls fit, then ever larger ones, up to a row for every example."""
-        shares = np.array([0.5, 0.9, 0.99]) ** (1 / batches)
-        rungs = sorted(set(np.quantile(self._needs, shares, method="higher").tolist()))
-        while rungs[-1] < self.batch_size:
-            rungs.append(min(rungs[-1] + -(-rungs[-1] // 5), self.batch_size))
-        return rungs
+    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+        """One run's peak, in a program that takes `batches` batches a call. It allows for a rare large batch."""
+        rows = self.ladder(batches)[: len(RUNG_SHARES)][-1].rows
+        activations = rows * self._arch.activations(*self.row[:2])
+        # Weights, two moments, gradients, and a copy for casts and transposes.
+        return int(20 * self._arch.parameters + (2 + compute_bytes / 2) * activations)
 
-    def _candidates(self, sizes: Int[np.ndarray, "pool 2"]) -> set[RowShape]:
+    def _ladder(self, batches: int) -> list[Extent]:
+        """Extents that most calls of this many batches fit, then ever larger ones, up to a row for every example."""
+        shares = np.array(RUNG_SHARES) ** (1 / batches)
+        rungs = list(self._needs[(shares * len(self._needs)).astype(int)])
+        while (rungs[-1] < self._most).any():
+            rungs.append(np.minimum(rungs[-1] + -(-rungs[-1] // 5), self._most))
+        rounded = (Extent(int(rows), round_up(source, 8), round_up(target, 8)) for rows, source, target in rungs)
+        return list(dict.fromkeys(rounded))
+
+    def _candidates(self, sizes: Int[np.ndarray, "pool 2"], batch_size: int) -> set[RowShape]:
         longest, mean = sizes.max(0), sizes.mean(0)
         shapes = set()
         for stretch in (1, 1.25, 1.5, 1.75, 2, 3):
             target = round_up(longest[1] * stretch, 16 if longest[1] > 64 else 8)
             for slack in (1, 1.15, 1.3, 1.6, 2):
                 source = round_up(max(longest[0], slack * target * mean[0] / mean[1]), 8)
-                seats = min(self.batch_size, int((np.array([source, target]) // sizes.min(0)).min()))
+                seats = min(batch_size, int((np.array([source, target]) // sizes.min(0)).min()))
                 shapes.add(RowShape(source, target, seats))
         return shapes

@@ -8,9 +8,9 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.data.tokenizer import START
-from cgjax.models.transformer import Rows
+from cgjax.models.rows import Rows
 from cgjax.tasks.seq2seq.corpus import Side
-from cgjax.tasks.seq2seq.packing import RowShape
+from cgjax.tasks.seq2seq.packing import Extent, RowShape
 
 
 class Resident(NamedTuple):
@@ -26,6 +26,8 @@ class Batch(struct.PyTreeNode):
     seating: Int[Any, "*call row seat"]
     """Indices into `examples`; -1 marks an empty seat."""
     shape: RowShape = struct.field(pytree_node=False)
+    extent: Extent | None = struct.field(pytree_node=False, default=None)
+    """If there is one, the tokens are compacted to it."""
 
 
 def lay_out(side: Side, examples: Int[Array, " item"], seating: Int[Array, "row seat"], length: int) -> Rows:
@@ -45,6 +47,8 @@ def teacher_forcing(data: Resident, batch: Batch) -> tuple[Rows, Rows, Int[Array
     """The source, the decoder's inputs, and the token that should follow each input."""
     source = lay_out(data.source, batch.examples, batch.seating, batch.shape.source)
     target = lay_out(data.target, batch.examples, batch.seating, batch.shape.target)
+    if batch.extent:
+        source, target = source.compacted(batch.extent.source), target.compacted(batch.extent.target)
     shifted = jnp.where(target.positions > 0, jnp.roll(target.tokens, 1, axis=-1), START)
     return source, target._replace(tokens=shifted), target.tokens
 

@@ -13,12 +13,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 from cgjax.data.tokenizer import END
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
+from cgjax.fairness.similarity import similarities
 from cgjax.models.dropout import Dropout, combine
 from cgjax.models.transformer import Rows, Transformer
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.decode import Decoder, Outputs
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
-from cgjax.tasks.seq2seq.packing import BatchShapes, pack
+from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.rows import Batch, Resident, cross_entropy, teacher_forcing
 from cgjax.tasks.seq2seq.verify import Verdicts, Verifier
 from cgjax.tasks.seq2seq.workload import Budget, Sets
@@ -34,8 +35,16 @@ class SetScores:
     """Summed over the example's `tokens`."""
     tokens: np.ndarray
     predictions: list[str]
+    matches: dict[str, np.ndarray]
+    """The benchmark's further yes-or-no scores."""
     cut: np.ndarray
     """Whether decoding stopped before the end token, because the scores were settled."""
+
+
+class Scores(dict[str, SetScores]):
+    """One run's scores on each set, and what its weights show."""
+
+    probes: Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +66,8 @@ class Seq2Seq:
         return self.model.init(key, rows, rows)["params"]
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Batch:
-        batches = examples.reshape(-1, examples.shape[-1])
-        seating = pack(self.corpus.sizes[batches], self.shapes.row)
-        spare = self.shapes.rows(seating.shape[1], len(batches)) - seating.shape[1]
-        seating = np.pad(seating, ((0, 0), (0, spare), (0, 0)), constant_values=-1)
-        return Batch(
-            examples.astype(np.int32), seating.reshape(examples.shape[:2] + seating.shape[1:]), self.shapes.row
-        )
+        seating, extent = self.shapes.seat(self.corpus.sizes[examples])
+        return Batch(examples.astype(np.int32), seating, self.shapes.row, extent)
 
     def loss(self, params: Params, data: Resident, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
         """Mean cross-entropy over the batch's target tokens."""
@@ -84,7 +88,7 @@ class Seq2Seq:
             point[f"{name}_em"] = ((verdicts.agreed == lengths) & self.corpus.writable[examples]).mean(-1)
         return point
 
-    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[dict[str, SetScores] | None]:
+    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[Scores | None]:
         """None for a run whose loss is not finite."""
         data = placement.share(self.data)
         verdicts = {name: verifier(params, data, placement) for name, verifier in self._verifiers.items()}
@@ -93,12 +97,12 @@ class Seq2Seq:
             if all(np.isfinite(verdict.loss[lane]).all() for verdict in verdicts.values()):
                 outputs[lane] = self._prefixes(verdicts, lane)
         self._decoder.finish(params, data, placement, outputs)
-        return [
-            {name: self._scores(name, outputs[lane], verdicts[name].loss[lane]) for name in verdicts}
-            if lane in outputs
-            else None
-            for lane in lanes
-        ]
+        results = {}
+        for lane, written in outputs.items():
+            results[lane] = Scores({name: self._scores(name, written, verdicts[name].loss[lane]) for name in verdicts})
+            table = np.asarray(params.get("source_embedding", params["embedding"]))[lane]
+            results[lane].probes = similarities(self.corpus.dataset, self.corpus.tokenizer, table)
+        return [results.get(lane) for lane in lanes]
 
     def _dropout(self, rows: Rows, key: UInt32[Array, ""]) -> Dropout:
         return Dropout(self.dropout, combine(combine(key, rows.segments), rows.positions))
@@ -119,13 +123,17 @@ class Seq2Seq:
         examples = self.sets.scored[name]
         predictions = [self.corpus.tokenizer.decode(outputs[example]) for example in examples]
         pairs = list(zip(predictions, (self.corpus.examples[example].target for example in examples), strict=True))
+        cut = np.array([outputs[example][-1] != END for example in examples])
+        match = self.corpus.dataset.benchmark.matches
+        found = [match(text, self.corpus.examples[row]) for text, row in zip(predictions, examples, strict=True)]
         return SetScores(
             em=np.array([exact_match(*pair) for pair in pairs]),
             ta=np.array([token_accuracy(*pair) for pair in pairs]),
             loss=loss,
             tokens=self.corpus.target.lengths[examples],
             predictions=predictions,
-            cut=np.array([outputs[example][-1] != END for example in examples]),
+            matches={name: np.array([each[name] for each in found]) & ~cut for name in found[0]},
+            cut=cut,
         )
 
     @cached_property

@@ -17,7 +17,7 @@ from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.workload import Outcome, ScoredSet, Work
 
 if TYPE_CHECKING:
-    from cgjax.tasks.seq2seq.task import Seq2Seq, SetScores
+    from cgjax.tasks.seq2seq.task import Scores, Seq2Seq
 
 CURVE_EXAMPLES = 256
 
@@ -75,14 +75,15 @@ class Seq2SeqWorkload:
         model, params = self.source.build(self.arch, dtype)
         return Seq2Seq(self.corpus, model, params, self.shapes, dropout, self.sets, self.budget(accelerator, memory))
 
-    def outcome(self, result: Mapping[str, "SetScores"]) -> Outcome:
+    def outcome(self, result: "Scores") -> Outcome:
         sets = {}
         for name, scores in result.items():
             lines = np.frombuffer("".join(f"{text}\n" for text in scores.predictions).encode(), np.uint8)
             rows = self.sets.scored[name] - self.corpus.offsets[name]
-            metrics, details = {"em": scores.em, "ta": scores.ta}, {"cut": scores.cut, "predictions": lines}
+            metrics = {"em": scores.em, "ta": scores.ta, **scores.matches}
+            details = {"cut": scores.cut, "predictions": lines}
             sets[name] = ScoredSet(rows, metrics, scores.loss, scores.tokens, details, self._baselines[name])
-        return Outcome(sets, {})
+        return Outcome(sets, result.probes)
 
     def cautions(self) -> list[str]:
         corpus = self.corpus
@@ -135,11 +136,7 @@ class Seq2SeqWorkload:
         return Work(forward.flops * 5 / 3, forward.values * 5 / 3 + cache_reads / 3)
 
     def training_bytes(self, batches: int, compute_bytes: int) -> int:
-        """One run's peak, in a program that takes `batches` batches a call. It allows for a rare large batch."""
-        rows = self.shapes.ladder(batches)[:3][-1]
-        activations = rows * self.arch.activations(*self.shapes.row[:2])
-        # Weights, two moments, gradients, and a copy for casts and transposes.
-        return int(20 * self.arch.parameters + (2 + compute_bytes / 2) * activations)
+        return self.shapes.training_bytes(batches, compute_bytes)
 
     @cached_property
     def _baselines(self) -> dict[str, dict[str, float]]:

@@ -1,0 +1,69 @@
+"""The tokens of one side of a batch: in padded rows, or end to end with the rows kept for attention alone."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, Shaped
+
+
+class Folding(NamedTuple):
+    """How one line of tokens maps onto rows. An index past the end stands for padding."""
+
+    tokens: Int[Array, "row place"]
+    """The token in each place of each row."""
+    places: Int[Array, " token"]
+    """Each token's place, counted through the rows."""
+
+
+class Rows(NamedTuple):
+    """Tokens of one example are adjacent and share a segment; padding has segment -1."""
+
+    tokens: Int[Array, "row token"]
+    segments: Int[Array, "row token"]
+    positions: Int[Array, "row token"]
+    folding: Folding | None = None
+    """If there is one, the arrays have a single row, which attention folds into short ones."""
+
+    def compacted(self, length: int) -> "Rows":
+        """The real tokens in one line of `length`, which must hold them. Only attention then pays for padding."""
+        real = (self.segments >= 0).ravel()
+        tokens = jnp.where(real, real.cumsum() - 1, length)
+        places = jnp.full(length, real.size).at[tokens].set(jnp.arange(real.size), mode="drop")
+        arrays = (_take(array.ravel(), places, fill)[None] for array, fill in zip(self[:3], (0, -1, 0), strict=True))
+        return Rows(*arrays, Folding(tokens.reshape(self.tokens.shape), places))  # type: ignore[call-arg]
+
+    def folded(self) -> "Rows":
+        """The rows that attention sees."""
+        if self.folding is None:
+            return self
+        tokens = self.folding.tokens
+        return Rows(*(_take(array[0], tokens, fill) for array, fill in zip(self[:3], (0, -1, 0), strict=True)))
+
+
+def fold(x: Shaped[Array, "#row token *rest"], folding: Folding | None) -> Shaped[Array, "row place *rest"]:
+    if folding is None:
+        return x
+    return _move(x[0], folding.tokens.ravel(), folding.places).reshape(*folding.tokens.shape, *x.shape[2:])
+
+
+def unfold(x: Shaped[Array, "row place *rest"], folding: Folding | None) -> Shaped[Array, "#row token *rest"]:
+    if folding is None:
+        return x
+    return _move(x.reshape(-1, *x.shape[2:]), folding.places, folding.tokens.ravel())[None]
+
+
+def _take(x: Array, indices: Array, fill: int = 0) -> Array:
+    return x.at[indices].get(mode="fill", fill_value=fill, wrap_negative_indices=False)
+
+
+@jax.custom_vjp
+def _move(x: Array, origins: Array, destinations: Array) -> Array:
+    """A gather that uses no entry twice, so that its gradient is a gather too, and not a scatter."""
+    return _take(x, origins)
+
+
+_move.defvjp(
+    lambda x, origins, destinations: (_take(x, origins), destinations),
+    lambda destinations, cotangent: (_take(cotangent, destinations), None, None),
+)
