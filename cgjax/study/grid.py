@@ -97,6 +97,12 @@ def load(
     return Grid(path.stem, source, description, scale, tuple(overrides), (*cells.values(),), (*distinct.values(),))
 
 
+def from_options(assignments: Sequence[str]) -> list[Settings]:
+    """The cells that `--set` alone describes, for commands that train nothing."""
+    layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
+    return list(_expand(layer, Source("--set", Path.cwd())))
+
+
 def _find(name: str, folder: Path) -> Path:
     if name in (grids := shipped()):
         return grids[name]

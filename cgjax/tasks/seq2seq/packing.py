@@ -80,9 +80,9 @@ class BatchShapes:
 
         def cost(shape: RowShape) -> float:
             scores = arch.attention_scores(*shape[:2]) * (4 * arch.head_width + 3 * FLOPS_PER_ACTIVATION)
-            folded = 4 * arch.inner * (arch.encoder_layers + arch.decoder_layers) * sum(shape[:2])
+            folded = 8 * arch.inner * (arch.encoder_layers + arch.decoder_layers) * sum(shape[:2])
             # Runs that share a program all pay for the one with the most rows.
-            rows = np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8)
+            rows = np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.95)
             return (scores + FLOPS_PER_ACTIVATION * folded) * float(rows)
 
         self.row = min(sorted(self._candidates(sizes, batch_size)), key=cost)
