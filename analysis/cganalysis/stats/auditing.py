@@ -1,0 +1,137 @@
+"""Henry's four-step audit of a comparison across data sets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cganalysis.stats.claims import Claim, sort_claims
+from cganalysis.stats.comparisons import (
+    Cardinality,
+    NullCalibration,
+    Pair,
+    Sweep,
+    cardinality,
+    compare_slopes,
+    null_calibration,
+    sweep,
+)
+from cganalysis.stats.estimates import CannotEstimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.resampling import RESAMPLES
+from cganalysis.stats.signatures import PAPER, Manifests, Measures, Scheme, bucket_schemes, definitions
+from cganalysis.stats.trends import FLAT_MARGIN, NO_DOSE, Slope, Trend, signature_doses, trend
+
+
+@dataclass(frozen=True)
+class Audit:
+    metric: str
+    trends: dict[str, Maybe[Trend]]
+    benchmarks: dict[str, Mapping[str, Any]]
+    """Step 1: the `construct` of each data set's pairs, and what its `measures` count."""
+    templates: Maybe[Cardinality]
+    """Step 1: each benchmark's own measure of diversity."""
+    signatures: Maybe[Cardinality]
+    """Step 2."""
+    schemes: Maybe[Sweep]
+    """Step 3: the 44 bucket schemes."""
+    definitions: Maybe[Sweep]
+    """Step 3: other readings of the measures."""
+    null: Maybe[NullCalibration]
+    """Step 4."""
+    pairs_per_signature: dict[tuple[str, str], Maybe[Pair]]
+    pairs_per_log_n: dict[tuple[str, str], Maybe[Pair]]
+    robust: tuple[Claim, ...]
+    fragile: tuple[Claim, ...]
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """A data set's runs, with their counts of templates and signatures."""
+
+    runs: pd.DataFrame
+    manifests: Manifests
+    places: np.ndarray
+    """Of each run's manifest."""
+
+
+def audit(
+    data_sets: Mapping[str, pd.DataFrame],
+    metric: str = "ta",
+    measures: Callable[[str], Measures] = lambda run: {},
+    benchmarks: Mapping[str, Mapping[str, Any]] | None = None,
+    margin: float = FLAT_MARGIN,
+    resamples: int = RESAMPLES,
+) -> Audit:
+    """Each data set's runs may differ in N_unique, the length of training and the seed alone.
+
+    `measures` gives a `run`'s manifest. Without it, the columns `templates` and `signatures` serve for steps 1 and 2.
+    """
+    measured = {name: found for name, runs in data_sets.items() if (found := _measure(runs, measures))}
+    frames = {name: measured[name].runs if name in measured else runs for name, runs in data_sets.items()}
+    trends = {name: trend(runs, metric, margin, resamples) for name, runs in frames.items()}
+    known = {name: found for name, found in trends.items() if isinstance(found, Trend)}
+    measured = {name: found for name, found in measured.items() if name in known}
+    ends = {name: (found.baseline, found.baseline + found.gain.value) for name, found in known.items()}
+    flat = [name for name, found in known.items() if found.verdict == "flat floor" or found.gain.sign <= 0]
+    steps: dict[str, Any] = {
+        "benchmarks": {name: record for name, record in (benchmarks or {}).items() if name in known},
+        "templates": _counts({name: frames[name] for name in known}, "templates"),
+        "schemes": _sweep(bucket_schemes, measured, known, metric),
+        "definitions": _sweep(definitions, measured, known, metric),
+        "null": null_calibration(ends, flat),
+        "pairs_per_signature": compare_slopes({name: found.per_signature for name, found in known.items()}, resamples),
+        "pairs_per_log_n": compare_slopes({name: found.per_log_n for name, found in known.items()}, resamples),
+    }
+    robust, fragile = sort_claims(metric, known, **steps)
+    signatures = _counts({name: frames[name] for name in known}, "signatures")
+    return Audit(metric, trends, signatures=signatures, robust=robust, fragile=fragile, **steps)
+
+
+def _measure(runs: pd.DataFrame, measures: Callable[[str], Measures]) -> _Measured | None:
+    if runs.empty or not {"run", "n_unique", "seed"} <= set(runs):
+        return None
+    # Runs that differ only in the length of training share a manifest, so it is read once.
+    places = runs.groupby(["n_unique", "seed"], dropna=False).ngroup().to_numpy()
+    manifests = [measures(run) for run in runs["run"].iloc[np.unique(places, return_index=True)[1]]]
+    if not all({*PAPER, "template"} <= manifest.keys() for manifest in manifests):
+        return None
+    reduced = Manifests(manifests)
+    templates = np.array([len(np.unique(manifest["template"])) for manifest in manifests])
+    counted = runs.assign(signatures=reduced.signatures(PAPER)[places], templates=templates[places])
+    return _Measured(counted, reduced, places)
+
+
+@estimator
+def _counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinality:
+    counts = {}
+    for name, runs in frames.items():
+        if column in runs and (values := pd.to_numeric(runs[column], "coerce")).notna().any():
+            means = values.groupby(runs["n_unique"].to_numpy(float)).mean().dropna()
+            counts[name] = dict(zip(means.index.tolist(), means.tolist(), strict=True))
+    if not counts:
+        raise CannotEstimate(f"no sweep of n_unique has the manifests' measures or a column '{column}'")
+    return require(cardinality(counts))
+
+
+@estimator
+def _sweep(
+    alternatives: Callable[[list[Manifests]], dict[str, Scheme]],
+    measured: Mapping[str, _Measured],
+    trends: Mapping[str, Trend],
+    metric: str,
+) -> Sweep:
+    if not measured:
+        raise CannotEstimate("no sweep of n_unique has the manifests' measures, which only a store holds")
+    schemes = alternatives([one.manifests for one in measured.values()])
+    slopes: dict[str, dict[str, Maybe[float]]] = {}
+    for name, one in measured.items():
+        counts = pd.DataFrame({key: one.manifests.signatures(scheme)[one.places] for key, scheme in schemes.items()})
+        closed, doses = trends[name].closed_headroom, require(signature_doses(one.runs, metric, counts))
+        slopes[name] = {
+            key: closed and (closed.value / dose if dose > 1e-9 else NotEstimable(NO_DOSE))
+            for key, dose in doses.items()
+        }
+    papers = {name: trends[name].per_signature for name in measured}
+    return sweep({name: slope.estimate.value for name, slope in papers.items() if isinstance(slope, Slope)}, slopes)

@@ -1,0 +1,154 @@
+"""Words what an audit's numbers suggest, and sorts it into the claims that passed every check and the rest."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, Sweep
+from cganalysis.stats.estimates import ALPHA, Estimate, Maybe, NotEstimable, label
+from cganalysis.stats.trends import Slope, Trend
+from cganalysis.stats.wording import p_value, with_interval
+
+STABLE = 0.95
+"""The share of a sweep's schemes that must agree."""
+CLOSE = 1.25
+"""Slopes or counts within this factor of each other count as the same."""
+
+Pairs = Mapping[tuple[str, str], Maybe[Pair]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    evidence: str
+
+
+Judged = Iterator[tuple[bool, Claim]]
+
+
+def sort_claims(
+    metric: str,
+    trends: Mapping[str, Trend],
+    benchmarks: Mapping[str, Mapping[str, Any]],
+    templates: Maybe[Cardinality],
+    schemes: Maybe[Sweep],
+    definitions: Maybe[Sweep],
+    null: Maybe[NullCalibration],
+    pairs_per_signature: Pairs,
+    pairs_per_log_n: Pairs,
+) -> tuple[tuple[Claim, ...], tuple[Claim, ...]]:
+    """The robust claims and the fragile ones. A check that could not be made counts as failed."""
+    sweeps = {"bucket schemes": schemes, "definitions": definitions}
+    judged = [claim for name, found in trends.items() for claim in _within(name, metric, found)]
+    judged += _orders("per log N_unique", pairs_per_log_n, {})
+    if sum(isinstance(found.per_signature, Slope) for found in trends.values()) > 1:
+        judged += _orders("per signature", pairs_per_signature, sweeps)
+    judged += [claim for name, found in trends.items() for claim in _size(name, found, sweeps)]
+    judged += [*_headroom(null, trends), *_measures(benchmarks, templates)]
+    return tuple(claim for held, claim in judged if held), tuple(claim for held, claim in judged if not held)
+
+
+def _within(name: str, metric: str, trend: Trend) -> Judged:
+    span = f"from N_unique {label(trend.low_n)} to {label(trend.high_n)}"
+    gain = f"The gain {span} is {with_interval(trend.gain, 'pp')}"
+    if trend.verdict == "flat floor":
+        yield True, Claim(f"On {name}, {metric} stays on a flat floor.", f"{gain}: {trend.reason}.")
+        return
+    if trend.gain.value:
+        verb = "raise" if trend.gain.value > 0 else "lower"
+        yield bool(trend.gain.sign), Claim(f"On {name}, more unique examples {verb} {metric}.", f"{gain}.")
+    if isinstance(trend.lead, Estimate) and isinstance(trend.exposure_gain, Estimate):
+        ahead, winner = ("N_unique", trend.gain) if trend.lead.value > 0 else (trend.held, trend.exposure_gain)
+        behind = trend.held if trend.lead.value > 0 else "N_unique"
+        evidence = (
+            f"Over the ranges tested, the gain from N_unique less that from {trend.held} is "
+            f"{with_interval(trend.lead, 'pp')}, and the gain from {ahead} alone {with_interval(winner, 'pp')}."
+        )
+        if winner.value > 0 and trend.lead.value:
+            text = f"On {name}, raising {ahead} does more for {metric} than raising {behind}."
+            yield bool(trend.lead.sign) and winner.sign > 0, Claim(text, evidence)
+
+
+def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged:
+    passed = {}
+    for (first, second), pair in pairs.items():
+        if isinstance(pair, NotEstimable):
+            passed[first, second] = False
+            yield False, Claim(f"The slopes {unit} of {first} and {second} differ.", f"The test is {pair}.")
+            continue
+        evidence = [f"Permutation p {p_value(pair.p_holm)} after Holm's correction"]
+        if pair.least_p_holm >= ALPHA:
+            evidence[0] += f", and so few seeds cannot give less than {pair.least_p_holm:.2g}"
+        elif pair.p_holm < ALPHA and not pair.distinguishable:
+            evidence[0] += ", but Welch's test, which allows for unequal noise, does not agree"
+        shares = {
+            kind: s.pairs_kept.get((first, second)) if isinstance(s, Sweep) else None for kind, s in sweeps.items()
+        }
+        evidence += [
+            f"not tried under other {k}" if s is None else f"holds under {s:.0%} of {k}" for k, s in shares.items()
+        ]
+        stable = all((share or 0) >= STABLE for share in shares.values())
+        passed[first, second] = pair.distinguishable and pair.difference.value > 0 and stable
+        yield passed[first, second], Claim(f"The slope {unit} is steeper on {first} than on {second}.", _list(evidence))
+    ranking = list(dict.fromkeys(name for pair in pairs for name in pair))
+    if len(ranking) > 2 and all(isinstance(pair, Pair) for pair in pairs.values()):
+        steps = [passed[pair] for pair in pairwise(ranking)]
+        evidence = [f"Of its {len(steps)} steps, {sum(steps)} {'is' if sum(steps) == 1 else 'are'} robust"]
+        for kind, sweep in sweeps.items():
+            if isinstance(sweep, Sweep) and sweep.ranking == tuple(ranking):
+                evidence.append(f"the whole order holds under {sweep.ranking_kept:.0%} of {kind}")
+        yield all(steps), Claim(f"By slope {unit}, {' > '.join(ranking)}.", _list(evidence))
+
+
+def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged:
+    if isinstance(trend.per_signature, NotEstimable) or trend.verdict == "flat floor" or trend.gain.value <= 0:
+        return
+    slope = trend.per_signature.estimate
+    evidence, stable = [f"The slope is {with_interval(slope, '%')}"], slope.sign > 0
+    for kind, sweep in sweeps.items():
+        others = list(sweep.slopes.get(name, {}).values()) if isinstance(sweep, Sweep) else []
+        if not (values := [other for other in others if not isinstance(other, NotEstimable)]):
+            evidence.append(f"none under other {kind}")
+            stable = False
+            continue
+        share = sum(1 / CLOSE <= value / slope.value <= CLOSE for value in values) / len(others)
+        evidence.append(f"{100 * min(values):.3g}% to {100 * max(values):.3g}% under other {kind}")
+        if len(values) < len(others):
+            evidence[-1] += f", and undefined under {len(others) - len(values)}"
+        stable &= share >= STABLE
+    text = f"On {name}, each new signature closes about {100 * slope.value:.2g}% of the headroom."
+    yield stable, Claim(text, _list(evidence))
+
+
+def _headroom(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -> Judged:
+    if isinstance(null, NotEstimable) or isinstance(null.baseline_share, NotEstimable):
+        return
+    larger, smaller = trends[null.largest].gain.interval, trends[null.smallest].gain.interval
+    apart = not isinstance(larger, NotEstimable) and not isinstance(smaller, NotEstimable) and larger.low > smaller.high
+    text = f"{null.largest} closes more of its headroom than {null.smallest} because it gains more, not by arithmetic."
+    evidence = (
+        f"The ratio {null.observed:.2f} is {null.from_gain:.2f} from the gains times {null.from_baseline:.2f} from "
+        f"the baselines, and the gains' intervals {'do not ' * apart}overlap."
+    )
+    yield apart and null.baseline_share < 0.5, Claim(text, evidence)
+
+
+def _measures(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Cardinality]) -> Judged:
+    if isinstance(templates, NotEstimable) or isinstance(templates.published_spread, NotEstimable):
+        return
+    spread = templates.published_spread if isinstance(templates.spread, NotEstimable) else templates.spread
+    where = (
+        "their largest N_unique"
+        if isinstance(templates.spread, NotEstimable)
+        else f"N_unique {label(templates.common_n)}"
+    )
+    constructs = {benchmarks.get(name, {}).get("construct") for name in templates.counts}
+    same = len(constructs) == 1 and None not in constructs
+    pairs = "one construct" if same else "of unknown construct" if None in constructs else "different constructs"
+    evidence = f"Their counts of templates differ {spread:.3g}-fold at {where}, and their pairs are {pairs}."
+    yield same and spread <= CLOSE, Claim("The benchmarks' own measures of diversity are on one scale.", evidence)
+
+
+def _list(parts: list[str]) -> str:
+    return "; ".join(parts) + "."

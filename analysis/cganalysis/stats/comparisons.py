@@ -1,0 +1,152 @@
+"""Sets data sets side by side: the audit's counts, sweeps, null calibration and pairwise tests."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+from cganalysis.stats.contrasts import contrast
+from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Maybe, NotEstimable, estimator, holm, require
+from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_test
+from cganalysis.stats.trends import Slope
+
+ONE_DATA_SET = "a comparison needs two data sets"
+
+
+@dataclass(frozen=True)
+class Cardinality:
+    """How many distinct templates, or signatures, a manifest holds."""
+
+    counts: dict[str, dict[float, float]]
+    """By data set and N_unique, the mean over runs."""
+    growth: dict[str, float]
+    """The count at the largest N_unique over that at the smallest."""
+    common_n: Maybe[float]
+    """The largest N_unique that all the data sets have."""
+    spread: Maybe[float]
+    """The largest count over the smallest, at `common_n`."""
+    published_spread: Maybe[float]
+    """The same at each data set's own largest N_unique, as Henry takes it."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Slopes per signature under other buckets or definitions. Where one is undefined, no order counts as kept."""
+
+    slopes: dict[str, dict[str, Maybe[float]]]
+    """By data set and scheme."""
+    ranking: tuple[str, ...]
+    """The data sets that have a slope under the paper's scheme, steepest first."""
+    ranking_kept: Maybe[float]
+    """The share of the schemes that give the same order."""
+    pairs_kept: dict[tuple[str, str], float]
+    """The same for each pair, the steeper first."""
+
+
+@dataclass(frozen=True)
+class NullCalibration:
+    """observed = from_gain x from_baseline, exactly."""
+
+    largest: str
+    smallest: str
+    observed: float
+    """The ratio of those two data sets' closed headroom."""
+    from_gain: float
+    from_baseline: float
+    baseline_share: Maybe[float]
+    """On the log scale. It is negative if the baselines narrow the spread."""
+    published_null: float
+    """Henry's: the spread if every data set, flat ones too, had the same gain."""
+    published_share: float
+    """His `published_null` over `observed`, which is 1 / observed even when the baselines are equal."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    difference: Estimate
+    """Between the means of the seeds' slopes, by Welch's t."""
+    permutation: Permutation
+    p_holm: float
+    """The permutation test's, corrected for the number of pairs."""
+    least_p_holm: float
+    """What the first of the pairs to be rejected could reach with so many seeds."""
+    distinguishable: bool
+    """Whether the permutation test and Welch's both reject after correction. The first alone rejects too often when
+    two data sets have equal slopes and unequal noise."""
+
+
+@estimator
+def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
+    if any(count <= 0 for levels in counts.values() for count in levels.values()):
+        raise CannotEstimate("a count is not positive")
+    growth = {name: levels[max(levels)] / levels[min(levels)] for name, levels in counts.items()}
+    if len(counts) < 2:
+        alone = NotEstimable(ONE_DATA_SET)
+        return Cardinality(dict(counts), growth, alone, alone, alone)
+    own = [levels[max(levels)] for levels in counts.values()]
+    if not (shared := set.intersection(*map(set, counts.values()))):
+        apart = NotEstimable("the data sets share no level of n_unique")
+        return Cardinality(dict(counts), growth, apart, apart, max(own) / min(own))
+    common = [levels[max(shared)] for levels in counts.values()]
+    return Cardinality(dict(counts), growth, max(shared), max(common) / min(common), max(own) / min(own))
+
+
+def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> Sweep:
+    ranking = tuple(sorted(default, key=lambda name: -default[name]))
+    schemes = list(next(iter(slopes.values())))
+
+    def kept(order: tuple[str, ...]) -> float:
+        rows = [[slopes[name][scheme] for name in order] for scheme in schemes]
+        numbers = [[math.nan if isinstance(slope, NotEstimable) else slope for slope in row] for row in rows]
+        return sum(all(a > b for a, b in pairwise(row)) for row in numbers) / len(schemes)
+
+    whole = kept(ranking) if len(ranking) > 1 else NotEstimable("a ranking needs two data sets with a slope")
+    return Sweep(slopes, ranking, whole, {pair: kept(pair) for pair in combinations(ranking, 2)})
+
+
+@estimator
+def null_calibration(ends: Mapping[str, tuple[float, float]], flat: Collection[str] = ()) -> NullCalibration:
+    """From each data set's score at its smallest and largest N_unique. Those in `flat` have no gain to divide by."""
+    room = {name: 1 - low for name, (low, _) in ends.items() if low < 1}
+    gain = {name: high - low for name, (low, high) in ends.items() if name in room and high > low and name not in flat}
+    if len(gain) < 2:
+        raise CannotEstimate("fewer than two data sets surely gain from more unique examples")
+    smallest, *_, largest = sorted(gain, key=lambda name: gain[name] / room[name])
+    from_gain, from_baseline = gain[largest] / gain[smallest], room[smallest] / room[largest]
+    observed, null = from_gain * from_baseline, max(room.values()) / min(room.values())
+    share: Maybe[float] = NotEstimable("the closed headroom is the same everywhere")
+    if not math.isclose(observed, 1):
+        share = math.log(from_baseline) / math.log(observed)
+    return NullCalibration(largest, smallest, observed, from_gain, from_baseline, share, null, null / observed)
+
+
+def compare_slopes(
+    slopes: Mapping[str, Maybe[Slope]], resamples: int = RESAMPLES
+) -> dict[tuple[str, str], Maybe[Pair]]:
+    """Every pair of data sets, the steeper first."""
+
+    @estimator
+    def seeds(name: str) -> tuple[float, ...]:
+        return require(require(slopes[name]).seeds)
+
+    @estimator
+    def test(pair: tuple[str, ...]) -> tuple[Estimate, float, Permutation]:
+        a, b = (require(seeds(name)) for name in pair)
+        difference = require(contrast(a, b))
+        return difference, require(difference.p), require(permutation_test(a, b, resamples))
+
+    steepness = {
+        name: slope.estimate.value if isinstance(slope, Slope) else -math.inf for name, slope in slopes.items()
+    }
+    tests = {pair: test(pair) for pair in combinations(sorted(slopes, key=lambda name: -steepness[name]), 2)}
+    done = {pair: result for pair, result in tests.items() if isinstance(result, tuple)}
+    welch = dict(zip(done, holm([p for _, p, _ in done.values()]), strict=True))
+    exact = dict(zip(done, holm([permutation.p for *_, permutation in done.values()]), strict=True))
+
+    @estimator
+    def judged(pair: tuple[str, str]) -> Pair:
+        difference, _, permutation = require(tests[pair])
+        least = min(1.0, permutation.least_p * len(done))
+        return Pair(difference, permutation, exact[pair], least, max(exact[pair], welch[pair]) < ALPHA)
+
+    return {pair: judged(pair) for pair in tests}

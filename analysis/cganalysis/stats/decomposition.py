@@ -1,0 +1,67 @@
+"""Splits the apparent effect of coverage in Henry's E1 into diversity, typicality and coverage itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cganalysis.stats.contrasts import Equivalence, Mean, combination, equivalence, mean
+from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
+from cganalysis.stats.samples import Sample, aligned
+
+CELLS = ("e1_high", "e1_low", "e2_high", "e2_low", "e3_high", "e3_low")
+WEIGHTS = {
+    "observed": (1, -1, 0, 0, 0, 0),
+    "diversity": (1, -1, -1, 1, 0, 0),
+    "typicality": (0, 0, 1, -1, -1, 1),
+    "coverage": (0, 0, 0, 0, 1, -1),
+}
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """The three components sum to `observed` by construction, for any data, so the sum is no evidence."""
+
+    means: dict[str, Mean]
+    observed: Estimate
+    """E1's contrast: high coverage less low."""
+    diversity: Estimate
+    """E1's contrast less E2's, in which N_unique is equal."""
+    typicality: Estimate
+    """E2's contrast less E3's, in which both cells are typical."""
+    coverage: Estimate
+    """E3's contrast."""
+    equivalence: Maybe[Equivalence]
+    """Of `coverage` to zero."""
+
+
+@estimator
+def decompose(
+    e1_high: Sample,
+    e1_low: Sample,
+    e2_high: Sample,
+    e2_low: Sample,
+    e3_high: Sample,
+    e3_low: Sample,
+    margin: float = 0.03,
+    *,
+    paired: bool = False,
+) -> Decomposition:
+    """Where E1's and E2's low cells hold the same runs, they cancel and add no noise."""
+    samples = [e1_high, e1_low, e2_high, e2_low, e3_high, e3_low]
+    for name, sample in zip(CELLS, samples, strict=True):
+        if not np.isfinite(np.asarray(sample, float)).any():
+            raise CannotEstimate(f"{name} has no finished run")
+    if paired:  # One set of seeds throughout, or the components would not sum.
+        samples = list(aligned(samples).T)
+    same_low = pd.Series(samples[1]).dropna().to_dict() == pd.Series(samples[3]).dropna().to_dict()
+
+    def component(weights: np.ndarray) -> Estimate:
+        if same_low and weights[1] == -weights[3]:
+            weights[[1, 3]] = 0
+        used = np.flatnonzero(weights)
+        return require(combination([samples[cell] for cell in used], weights[used], paired=paired))
+
+    parts = {name: component(np.array(weights)) for name, weights in WEIGHTS.items()}
+    means = {name: require(mean(sample)) for name, sample in zip(CELLS, samples, strict=True)}
+    return Decomposition(means, **parts, equivalence=equivalence(parts["coverage"], margin))

@@ -1,0 +1,161 @@
+"""How a score rises with a dose such as N_unique, and the dose that a target score needs."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.special import expit
+
+from cganalysis.stats.contrasts import Mean, mean
+from cganalysis.stats.estimates import (
+    ALPHA,
+    CannotEstimate,
+    Estimate,
+    Maybe,
+    NotEstimable,
+    estimator,
+    exponentiated,
+    label,
+    require,
+    t_interval,
+)
+from cganalysis.stats.resampling import Spearman, jackknife, spearman
+from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """score = ceiling / (1 + exp(-steepness * log10(dose / inflection))), fitted to the cell means."""
+
+    ceiling: Estimate
+    inflection: Estimate
+    steepness: Estimate
+    r_squared: float
+    rmse: float
+
+    def predict(self, dose: float | np.ndarray) -> np.ndarray:
+        return self.ceiling.value * expit(self.steepness.value * np.log10(dose / self.inflection.value))
+
+
+@dataclass(frozen=True)
+class DoseResponse:
+    means: dict[float, Mean]
+    spearman: Maybe[Spearman]
+    """Between the dose and the cell means."""
+    logistic: Maybe[Logistic]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Each dose is one from which the target is met at every larger tested dose too."""
+
+    target: float
+    attested: Maybe[float]
+    """The least tested dose whose mean reaches the target."""
+    interpolated: Maybe[float]
+    """Where the means cross it, on a straight line in log dose."""
+    assured: Maybe[float]
+    """The least tested dose whose mean is above the target with 95% confidence."""
+
+
+@estimator
+def dose_response(frame: pd.DataFrame, metric: str, dose: str = "n_unique") -> DoseResponse:
+    """A dose of zero has a mean and a rank, but no place on the logistic's log axis."""
+    table = require(by_seed(frame, metric, [dose]))
+    means = _means(table)
+    ranked = spearman(list(means), [cell.value for cell in means.values()])
+    return DoseResponse(means, ranked, _logistic(table.loc[:, table.columns != 0]))
+
+
+@estimator
+def dose_needed(frame: pd.DataFrame, metric: str, target: float, dose: str = "n_unique") -> Requirement:
+    """For a metric of which more is better. Nothing is extrapolated beyond the tested doses."""
+    means = _means(require(by_seed(frame, metric, [dose])))
+    levels, cells = list(means), list(means.values())
+    reached = lasting([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
+    if reached is None:
+        why = NotEstimable(f"the mean falls short of it at the largest {dose} tested, {label(levels[-1])}")
+        return Requirement(target, why, why, why)
+    crossing: Maybe[float] = NotEstimable(f"it is met at the smallest positive {dose} tested, so less may do")
+    if reached and levels[reached - 1] > 0:
+        between = slice(reached - 1, reached + 1)
+        crossing = math.exp(np.interp(target, [cell.value for cell in cells[between]], np.log(levels[between])))
+    bounds = [_lower_bound(cell) for cell in cells]
+    sure = lasting([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
+    unsure = NotEstimable(f"the seeds leave it in doubt even at the largest {dose} tested")
+    if isinstance(bounds[-1], NotEstimable):
+        unsure = bounds[-1]
+    return Requirement(target, levels[reached], crossing, unsure if sure is None else levels[sure])
+
+
+def lasting(holds: list[bool]) -> int | None:
+    """The first place from which all hold."""
+    start = max((place + 1 for place, held in enumerate(holds) if not held), default=0)
+    return start if start < len(holds) else None
+
+
+def _means(table: pd.DataFrame) -> dict[float, Mean]:
+    if not pd.api.types.is_numeric_dtype(table.columns):
+        raise CannotEstimate(f"{table.columns.name} is not a number in every run")
+    return {
+        float(level): require(mean(scores)) for level, scores in zip(table.columns, table.to_numpy().T, strict=True)
+    }
+
+
+@estimator
+def _lower_bound(cell: Mean) -> float:
+    return t_interval(cell.value, require(cell.se), require(cell.df), 1 - 2 * ALPHA).low
+
+
+@estimator
+def _logistic(table: pd.DataFrame) -> Logistic:
+    if table.shape[1] < 4:
+        raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
+    x, scores = np.log(doses(table.columns)), table.to_numpy()
+    y = cell_means(scores)
+    if not is_noise(np.ptp(y), y):
+        raise CannotEstimate("the mean score is the same at every level")
+    if np.polyfit(x, y, 1)[0] <= 0 or y.min() < 0:
+        raise CannotEstimate("the scores do not rise from zero as the dose grows")
+    unit = y.max()
+    best = _fit(x, y / unit, _start(x, y / unit))
+    if not x[0] <= best[1] <= x[-1]:
+        side = "still rising fast at the largest" if best[1] > x[-1] else "past its steepest at the smallest"
+        raise CannotEstimate(f"the scores are {side} {table.columns.name} tested")
+    in_units = np.array([unit, 1, math.log(10)])
+    ceiling, middle, steepness = jackknife(lambda rows: _fit(x, cell_means(rows) / unit, best) * in_units, scores)
+    n = int(np.isfinite(scores).sum(axis=0).min())
+    residuals = y - unit * best[0] * expit(best[2] * (x - best[1]))
+    fit = 1 - float(np.mean(residuals**2) / y.var()), math.sqrt(np.mean(residuals**2))
+    return Logistic(replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), *fit)
+
+
+def _start(x: Float[np.ndarray, " level"], y: Float[np.ndarray, " level"]) -> Float[np.ndarray, "3"]:
+    """The best point of a coarse grid, which keeps the fit from a local minimum."""
+    middles, slopes = np.meshgrid(np.linspace(x[0], x[-1], 21), np.geomspace(1, 30, 12) / np.ptp(x))
+    shapes = expit(slopes.reshape(-1, 1) * (x - middles.reshape(-1, 1)))
+    ceilings = shapes @ y / (shapes**2).sum(axis=1)
+    best = ((ceilings[:, None] * shapes - y) ** 2).sum(axis=1).argmin()
+    return np.array([ceilings[best], middles.flat[best], slopes.flat[best]])
+
+
+def _fit(x: np.ndarray, y: np.ndarray, start: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3"]:
+    """The ceiling, middle and slope."""
+    from scipy.optimize import leastsq
+
+    def residuals(fit: np.ndarray) -> np.ndarray:
+        return fit[0] * expit(fit[2] * (x - fit[1])) - y
+
+    def jacobian(fit: np.ndarray) -> np.ndarray:
+        shape = expit(fit[2] * (x - fit[1]))
+        rate = fit[0] * shape * (1 - shape)
+        return np.column_stack([shape, -rate * fit[2], rate * (x - fit[1])])
+
+    found, *_, status = leastsq(residuals, start, Dfun=jacobian, full_output=True, ftol=1e-13, xtol=1e-13)
+    if status == 5 and found[1] > x[-1]:  # The ceiling grows without end.
+        raise CannotEstimate("the scores are still rising fast at the largest dose tested")
+    if status == 5 or np.linalg.cond(jacobian(found)) > 1e6:
+        raise CannotEstimate("too few of the tested doses lie on the rising part of the curve")
+    return found

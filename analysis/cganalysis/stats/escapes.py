@@ -1,0 +1,158 @@
+"""The chance that a run escapes the floor, given its N_unique and exposure."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.special import expit, ndtri, stdtrit
+
+from cganalysis.stats.dose import lasting
+from cganalysis.stats.estimates import (
+    ALPHA,
+    CannotEstimate,
+    Estimate,
+    Maybe,
+    NotEstimable,
+    estimator,
+    exponentiated,
+    label,
+    require,
+    t_estimate,
+)
+from cganalysis.stats.mixtures import LEAST_GAP, best_split
+from cganalysis.stats.resampling import jackknife
+from cganalysis.stats.samples import by_seed, doses
+
+NORMAL_DF = 1e9
+
+
+@dataclass(frozen=True)
+class EscapeModel:
+    """logit P(escape) = intercept + log_n * ln N_unique + log_exposure * ln exposure, with Firth's penalty."""
+
+    intercept: float
+    log_n: Estimate
+    log_exposure: Estimate
+    boundaries: dict[float, Maybe[Estimate]]
+    """At each tested exposure, the N_unique at which half of the runs escape."""
+    published: Maybe[tuple[float, float]]
+    """The two coefficients without the penalty, as Henry fits them."""
+
+    def probability(self, n_unique: float | np.ndarray, exposure: float | np.ndarray) -> np.ndarray:
+        return expit(self.intercept + self.log_n.value * np.log(n_unique) + self.log_exposure.value * np.log(exposure))
+
+
+@dataclass(frozen=True)
+class Escape:
+    threshold: float
+    """A run has escaped if its score is above this."""
+    counts: dict[tuple[float, float], tuple[int, int]]
+    """By N_unique and exposure: the runs that escaped, and the runs with a score."""
+    exposure_floors: dict[float, Maybe[float]]
+    """By N_unique: the least tested exposure at and above which every seed escaped."""
+    model: Maybe[EscapeModel]
+
+
+@estimator
+def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exposure: str = "exposure") -> Escape:
+    """The default threshold is midway between the means of the two groups into which all the runs best split."""
+    table = require(by_seed(frame, metric, ["n_unique", exposure]))
+    scores = table.to_numpy()
+    if threshold is None:
+        threshold = _threshold(np.sort(scores[np.isfinite(scores)]))
+    escaped = np.where(np.isfinite(scores), scores > threshold, np.nan)
+    tallies = zip(
+        np.nansum(escaped, axis=0).astype(int).tolist(), np.isfinite(scores).sum(axis=0).tolist(), strict=True
+    )
+    counts = dict(zip(table.columns.tolist(), tallies, strict=True))
+    floors: dict[float, Maybe[float]] = {}
+    for n_unique in table.columns.unique(0).tolist():
+        row = {level: tally for (n, level), tally in counts.items() if n == n_unique}
+        start = lasting([hits == runs for hits, runs in row.values()])
+        stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label([*row][-1])}")
+        floors[n_unique] = stuck if start is None else [*row][start]
+    trained = np.array([0 not in cell for cell in counts])
+    return Escape(float(threshold), counts, floors, _model(table.columns[trained], escaped[:, trained]))
+
+
+def boundary(intercept: float, log_n: float, log_exposure: float, exposure: float | np.ndarray) -> np.ndarray:
+    """The natural logarithm of the N_unique at which the chance of escape is one half."""
+    return -(intercept + log_exposure * np.log(exposure)) / log_n
+
+
+def _threshold(scores: Float[np.ndarray, " run"]) -> float:
+    if np.ptp(scores) >= LEAST_GAP:
+        cut = best_split(scores)[1]
+        lower, upper = scores[:cut].mean(), scores[cut:].mean()
+        if upper - lower >= LEAST_GAP:
+            return (lower + upper) / 2
+    raise CannotEstimate("the runs do not fall into a floor and a group at least five points above it")
+
+
+@estimator
+def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeModel:
+    if len(np.unique(escaped[np.isfinite(escaped)])) < 2:
+        raise CannotEstimate("all of the trained runs are on one side of the threshold")
+    sizes, exposures = doses(cells.get_level_values(0)), doses(cells.get_level_values(1))
+    design = np.column_stack([np.ones(len(cells)), np.log(sizes), np.log(exposures)])
+    levels = np.unique(exposures)
+    best, covariance = _fit(design, escaped, np.zeros(3), penalised=True)
+
+    def quantities(rows: np.ndarray) -> np.ndarray:
+        fit = _fit(design, rows, best, penalised=True)[0]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.concatenate([fit[1:], boundary(fit[0], fit[1], fit[2], levels)])
+
+    def cautious(estimate: Estimate, gradient: np.ndarray) -> Estimate:
+        """The wider of two intervals: the model's takes runs to be independent, and the jackknife's can collapse."""
+        se, n = math.sqrt(gradient @ covariance @ gradient), int(np.isfinite(escaped).sum(axis=0).min())
+        if not isinstance(estimate.se, NotEstimable):
+            df = require(estimate.df)
+            if stdtrit(df, 1 - ALPHA / 2) * estimate.se > ndtri(1 - ALPHA / 2) * se:
+                return t_estimate(estimate.value, estimate.se, df, n, "Firth, jackknife over seeds")
+        return t_estimate(estimate.value, se, NORMAL_DF, n, "Firth, Wald")
+
+    by_n, by_exposure, *middles = jackknife(quantities, escaped)
+    log_n, log_exposure = cautious(by_n, np.eye(3)[1]), cautious(by_exposure, np.eye(3)[2])
+
+    @estimator
+    def crossing(middle: Estimate, level: float) -> Estimate:
+        if log_n.sign <= 0:
+            raise CannotEstimate("a larger N_unique is not shown to raise the chance of escape")
+        if not math.log(sizes.min()) <= middle.value <= math.log(sizes.max()):
+            raise CannotEstimate(
+                f"it lies {'above' if middle.value > math.log(sizes.max()) else 'below'} every N_unique tested"
+            )
+        return exponentiated(cautious(middle, np.array([1, middle.value, math.log(level)]) / best[1]))
+
+    boundaries = {level: crossing(middle, level) for level, middle in zip(levels.tolist(), middles, strict=True)}
+    unpenalised = estimator(_fit)(design, escaped, best, penalised=False)
+    published = unpenalised and (float(unpenalised[0][1]), float(unpenalised[0][2]))
+    return EscapeModel(float(best[0]), log_n, log_exposure, boundaries, published)
+
+
+def _fit(
+    design: Float[np.ndarray, "cell 3"], escaped: Float[np.ndarray, "seed cell"], start: np.ndarray, *, penalised: bool
+) -> tuple[Float[np.ndarray, "3"], Float[np.ndarray, "3 3"]]:
+    """The coefficients and their covariance, by Fisher scoring."""
+    hits, runs, fit = np.nansum(escaped, axis=0), np.isfinite(escaped).sum(axis=0), start
+    if np.linalg.matrix_rank(design[runs > 0], tol=1e-2) < 3:
+        raise CannotEstimate("N_unique and exposure do not vary apart from each other")
+    for _ in range(500):
+        chance = expit(design @ fit)
+        weights = runs * chance * (1 - chance)
+        if np.linalg.cond(information := design.T * weights @ design) > 1e12:
+            break
+        covariance = np.linalg.inv(information)
+        leverage = weights * ((design @ covariance) * design).sum(axis=1) * penalised
+        score = design.T @ (hits - runs * chance + leverage * (0.5 - chance))
+        # The penalty acts as `leverage` more runs in each cell. Counting them keeps the steps from overshooting.
+        step = np.linalg.solve(design.T * (weights + leverage * chance * (1 - chance)) @ design, score)
+        if (move := np.abs(design @ step).max()) < 1e-8:
+            return fit, covariance
+        fit = fit + step * min(1, 3 / move)
+    raise CannotEstimate(
+        "a line separates the cells that escape from those that do not, so the coefficients have no bound"
+    )

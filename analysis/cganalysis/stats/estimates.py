@@ -1,0 +1,135 @@
+"""What the statistics return: an estimate with its interval, or the reason that there is none."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+ALPHA = 0.05
+ROUNDING = 1e-12
+"""Relative to the values, a spread below this is floating-point error, not noise between seeds."""
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class NotEstimable:
+    """Stands for a result, or a field of one, that the data cannot give. It is falsy."""
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return f"not estimable, because {self.reason}"
+
+
+Maybe: TypeAlias = T | NotEstimable
+
+ONE_SEED = NotEstimable("one seed says nothing about the noise between seeds")
+NO_VARIANCE = NotEstimable("nothing varies between seeds, so there is no estimate of the noise")
+
+
+class CannotEstimate(Exception):
+    """Raised with the reason, and only within an `estimator`."""
+
+
+def estimator(function: Callable[P, T]) -> Callable[P, Maybe[T]]:
+    """Makes the function return a NotEstimable where it raises CannotEstimate."""
+
+    @wraps(function)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> Maybe[T]:
+        try:
+            return function(*arguments, **keywords)
+        except CannotEstimate as stop:
+            return NotEstimable(str(stop))
+
+    return guarded
+
+
+def require(result: Maybe[T]) -> T:
+    if isinstance(result, NotEstimable):
+        raise CannotEstimate(result.reason)
+    return result
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    n: int
+    """Seeds: the fewest in any cell that it draws on."""
+    method: str
+    interval: Maybe[Interval]
+    """At 95%."""
+    p: Maybe[float]
+    """Two-sided, against zero."""
+    se: Maybe[float]
+    df: Maybe[float]
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the interval lies on one side of zero, and otherwise 0."""
+        return 0 if isinstance(self.interval, NotEstimable) else (self.interval.low > 0) - (self.interval.high < 0)
+
+
+def t_interval(value: float, se: float, df: float, level: float = 1 - ALPHA) -> Interval:
+    half = float(stdtrit(df, (1 + level) / 2)) * se
+    return Interval(value - half, value + half)
+
+
+def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estimate:
+    value, se, df = float(value), float(se), float(df)
+    return Estimate(value, n, method, t_interval(value, se, df), float(2 * stdtr(df, -abs(value) / se)), se, df)
+
+
+def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
+    return Estimate(float(value), n, method, why, why, why, why)
+
+
+def exponentiated(estimate: Estimate) -> Estimate:
+    """A positive quantity, from an estimate of its natural logarithm."""
+    on_logs = NotEstimable("the interval is on a log scale")
+    interval = estimate.interval
+    if isinstance(interval, Interval):
+        wide = interval.high - interval.low > math.log(1e6)
+        unbounded = NotEstimable("the interval spans more than six orders of magnitude")
+        interval = unbounded if wide else Interval(math.exp(interval.low), math.exp(interval.high))
+    return Estimate(math.exp(estimate.value), estimate.n, estimate.method, interval, on_logs, on_logs, estimate.df)
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """The p values, raised so that the chance of any false positive among them is at most the nominal level."""
+    order = np.argsort(ps)
+    raised = np.maximum.accumulate(np.asarray(ps, float)[order] * np.arange(len(ps), 0, -1))
+    return np.minimum(raised, 1)[np.argsort(order)].tolist()
+
+
+def plain(result: Any) -> Any:
+    """A result as JSON's types. What is not estimable becomes `{"not_estimable": reason}`."""
+    if isinstance(result, NotEstimable):
+        return {"not_estimable": result.reason}
+    if is_dataclass(result):
+        return {field.name: plain(getattr(result, field.name)) for field in fields(result)}
+    if isinstance(result, Mapping):
+        return {label(key): plain(value) for key, value in result.items()}
+    if isinstance(result, tuple | list | np.ndarray):
+        return [plain(value) for value in result]
+    return result.item() if isinstance(result, np.generic) else result
+
+
+def label(level: Any) -> str:
+    """A factor's level, or a cell's tuple of them, as text."""
+    if isinstance(level, tuple):
+        return ", ".join(map(label, level))
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)

@@ -1,0 +1,171 @@
+"""Factorial ANOVA with type II sums of squares, under three views of what sharing a seed means."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy.special import fdtrc
+
+from cganalysis.stats.estimates import NO_VARIANCE, ONE_SEED, CannotEstimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.samples import UNSET, by_seed, is_noise
+
+Design = Literal["independent", "block", "repeated"]
+"""`independent`: the runs are unrelated. `block`: a seed adds the same amount in every cell. `repeated`: a seed's
+runs may be related in any way, and each term is tested against its own variation between seeds."""
+
+MOST_CELLS = 1000
+UNEQUAL_SPREAD = 10
+"""The ratio of two cells' standard deviations past which one pooled error misleads."""
+
+
+@dataclass(frozen=True)
+class Term:
+    term: str
+    df: int
+    df_error: int
+    F: Maybe[float]
+    p: Maybe[float]
+    """With repeated measures, after the Greenhouse-Geisser correction."""
+    partial_eta_sq: Maybe[float]
+
+
+@dataclass(frozen=True)
+class Anova:
+    design: Design
+    n: int
+    """The runs used."""
+    terms: tuple[Term, ...]
+    """Main effects, then interactions such as `A:B`."""
+    notes: tuple[str, ...]
+
+
+def f_test(term: str, f: float, df: int, df_error: int, sphericity: float = 1) -> Term:
+    p = float(fdtrc(sphericity * df, sphericity * df_error, f))
+    return Term(term, df, df_error, f, p, f * df / (f * df + df_error))
+
+
+@estimator
+def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Design = "independent") -> Anova:
+    """Every main effect and interaction of the factors, each a category whatever its values."""
+    table = require(by_seed(frame, metric, factors))
+    scores = table.to_numpy()
+    codes = np.array([pd.factorize(table.columns.get_level_values(name))[0] for name in factors])
+    sizes = (codes.max(axis=1) + 1).tolist()
+    if 1 in sizes:
+        raise CannotEstimate(f"{factors[sizes.index(1)]} has only one level with a score")
+    if math.prod(sizes) > MOST_CELLS:
+        raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MOST_CELLS:,}")
+    if design != "independent" and np.isfinite(scores).sum(axis=1).max() < 2:
+        raise CannotEstimate("no two cells share a seed")
+    places = range(len(factors))
+    terms = {term: ":".join(factors[i] for i in term) for k in places for term in combinations(places, k + 1)}
+    empty = math.prod(sizes) - scores.shape[1]
+    if design == "repeated":
+        if empty:
+            raise CannotEstimate(
+                f"repeated measures need every combination of levels, and {empty} of {math.prod(sizes)} have no run"
+            )
+        complete = scores[np.isfinite(scores).all(axis=1)]
+        if len(complete) < 2:
+            raise CannotEstimate("repeated measures need at least two seeds that finished in every cell")
+        left_out = len(scores) - len(complete)
+        notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] * bool(left_out)
+        tests = tuple(_repeated(name, complete, _columns(codes, term)) for term, name in terms.items())
+        return Anova(design, complete.size, tests, tuple(notes))
+    notes = [f"Combinations of levels with no score: {empty} of {math.prod(sizes)}."] * bool(empty)
+    tests = _type_two(scores, codes, terms, design == "block")
+    return Anova(design, int(np.isfinite(scores).sum()), tests, tuple(notes + _spread_notes(scores)))
+
+
+def simple_effects(
+    frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design = "independent"
+) -> dict[Any, Maybe[Term]]:
+    """The effect of `factor` at each level of `within`, against the noise at that level alone."""
+    effects: dict[Any, Maybe[Term]] = {}
+    for level, rows in frame.groupby(within, dropna=False):
+        result = anova(rows, metric, [factor], design)
+        effects[UNSET if rows[within].isna().all() else level] = result and result.terms[0]
+    return effects
+
+
+def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
+    """The term's contrasts. In a complete design they are orthogonal, and of equal length."""
+
+    def helmert(levels: int) -> np.ndarray:
+        steps = np.arange(1, levels)
+        return (np.triu(np.ones((levels, levels - 1))) - np.eye(levels, levels - 1, -1) * steps) / np.sqrt(
+            steps**2 + steps
+        )
+
+    parts = [helmert(codes[factor].max() + 1)[codes[factor]] for factor in term]
+    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
+
+
+def _type_two(
+    scores: Float[np.ndarray, "seed cell"], codes: np.ndarray, terms: dict[tuple[int, ...], str], block: bool
+) -> tuple[Term, ...]:
+    """Each term is tested after all the terms that do not contain it."""
+    seeds, cells = np.nonzero(np.isfinite(scores))
+    groups = seeds if block else np.zeros_like(seeds)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        """Less the mean of each group, which stands in for the intercept or the seeds' columns."""
+        sums = np.zeros((groups.max() + 1, values.shape[1]))
+        np.add.at(sums, groups, values)
+        return values - (sums / np.bincount(groups)[:, None])[groups]
+
+    y = centred(scores[seeds, cells, None])[:, 0]
+    columns = {term: centred(_columns(codes, term)[cells]) for term in terms}
+
+    def fit(included: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, int]:
+        """The fitted values, and the rank."""
+        if not included:
+            return np.zeros_like(y), 0
+        basis, strengths, _ = np.linalg.svd(np.hstack([columns[term] for term in included]), full_matrices=False)
+        basis = basis[:, strengths > 1e-9]
+        return basis @ (basis.T @ y), basis.shape[1]
+
+    full, rank = fit(list(terms))
+    df_error, error = len(y) - rank - int(groups.max() + 1), float(((y - full) ** 2).sum())
+    if df_error < 1:
+        raise CannotEstimate(ONE_SEED.reason)
+    if not is_noise(math.sqrt(error / df_error), scores[seeds, cells]):
+        raise CannotEstimate(NO_VARIANCE.reason)
+
+    def test(term: tuple[int, ...], name: str) -> Term:
+        others = [other for other in terms if not set(term) <= set(other)]
+        (without, rank_without), (with_it, rank_with) = fit(others), fit([*others, term])
+        if not (df := rank_with - rank_without):
+            why = NotEstimable("the cells that have scores cannot tell it from the other terms")
+            return Term(name, 0, df_error, why, why, why)
+        return f_test(name, float(((with_it - without) ** 2).sum()) / df / (error / df_error), df, df_error)
+
+    return tuple(test(term, name) for term, name in terms.items())
+
+
+def _repeated(name: str, scores: Float[np.ndarray, "seed cell"], columns: Float[np.ndarray, "cell df"]) -> Term:
+    effects = scores @ columns
+    n, df = effects.shape
+    centre = effects.mean(axis=0)
+    products = (effects - centre).T @ (effects - centre)
+    error = float(np.trace(products))
+    if not is_noise(math.sqrt(error / effects.size), scores):
+        return Term(name, df, df * (n - 1), NO_VARIANCE, NO_VARIANCE, NO_VARIANCE)
+    sphericity = 1 / (df * float(((products / error) ** 2).sum()))
+    return f_test(name, n * (n - 1) * float(centre @ centre) / error, df, df * (n - 1), sphericity)
+
+
+def _spread_notes(scores: Float[np.ndarray, "seed cell"]) -> list[str]:
+    sds = np.nanstd(scores[:, np.isfinite(scores).sum(axis=0) >= 4], axis=0, ddof=1)
+    if len(sds) < 2 or sds.max() <= UNEQUAL_SPREAD * sds.min():
+        return []
+    return [
+        f"The cells' standard deviations range from {sds.min():.2g} to {sds.max():.2g}. These tests pool them, so a "
+        "p near 0.05 is unreliable; repeated measures and Welch contrasts do not pool."
+    ]

@@ -1,0 +1,96 @@
+"""Whether a cell's seeds fall into two groups, such as those stuck at the floor and those that escaped."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from cganalysis.stats.estimates import ALPHA, CannotEstimate, Maybe, estimator, holm, require
+from cganalysis.stats.resampling import generator
+from cganalysis.stats.samples import Sample, by_seed, finite, is_noise
+
+LEAST_GAP = 0.05
+"""Groups of seeds closer than five points are not a floor and an escape, however cleanly they split."""
+NULL_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class Bimodality:
+    bimodal: bool
+    """Whether p is below 5% and the groups are at least five points apart."""
+    p: float
+    """How often normal scores split as cleanly, by simulation. It does not depend on the unit."""
+    lower: float
+    upper: float
+    """The two groups' means."""
+    n_upper: int
+    n: int
+    published_delta_bic: float
+    """Henry's statistic, on scores in percent. With five normal scores it passes his 6 about half the time."""
+
+
+@estimator
+def bimodality(sample: Sample) -> Bimodality:
+    values = np.sort(finite(sample))
+    if len(values) < 4:
+        raise CannotEstimate("telling two groups from one takes at least four seeds")
+    if not is_noise(values.std(), values):
+        raise CannotEstimate("every seed has the same score")
+    share, cut = best_split(values)
+    null = _null_shares(len(values))
+    p = float(1 + len(null) - np.searchsorted(null, share - 1e-12)) / (1 + len(null))
+    lower, upper = float(values[:cut].mean()), float(values[cut:].mean())
+    bimodal = p < ALPHA and upper - lower >= LEAST_GAP
+    return Bimodality(bimodal, p, lower, upper, len(values) - int(cut), len(values), _delta_bic(100 * values, int(cut)))
+
+
+@estimator
+def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> dict[Any, Maybe[Bimodality]]:
+    """Each cell's test, by its tuple of levels. The p values are Holm-corrected for the number of cells."""
+    table = require(by_seed(frame, metric, factors))
+    cells = table.columns if len(factors) > 1 else [(level,) for level in table.columns]
+    results = {cell: bimodality(scores) for cell, scores in zip(cells, table.to_numpy().T, strict=True)}
+    tested = {cell: result for cell, result in results.items() if isinstance(result, Bimodality)}
+    for (cell, result), p in zip(tested.items(), holm([result.p for result in tested.values()]), strict=True):
+        results[cell] = replace(result, p=p, bimodal=result.bimodal and p < ALPHA)
+    return results
+
+
+def best_split(
+    values: Float[np.ndarray, "*batch seed"],
+) -> tuple[Float[np.ndarray, "*batch"], Int[np.ndarray, "*batch"]]:
+    """Of sorted values: the largest share of the variance that two groups explain, and the lower group's size."""
+    n = values.shape[-1]
+    centred, sizes = values - values.mean(axis=-1, keepdims=True), np.arange(1, n)
+    between = centred.cumsum(axis=-1)[..., :-1] ** 2 * n / (sizes * (n - sizes))
+    return between.max(axis=-1) / (centred**2).sum(axis=-1), between.argmax(axis=-1) + 1
+
+
+@cache
+def _null_shares(n: int) -> Float[np.ndarray, " draw"]:
+    draws = generator().standard_normal((max(NULL_VALUES // n, 5000), n))
+    return np.sort(best_split(np.sort(draws, axis=1))[0])
+
+
+def _delta_bic(values: Float[np.ndarray, " seed"], cut: int) -> float:
+    """One Gaussian against two, fitted by EM from the best split with scikit-learn's default floor and tolerance."""
+    n, floor, previous = len(values), 1e-6, -math.inf
+    belonging = np.stack([np.arange(n) < cut, np.arange(n) >= cut]).astype(float)
+    for _ in range(100):
+        counts = belonging.sum(axis=1, keepdims=True) + 1e-15
+        squares = (values - belonging @ values[:, None] / counts) ** 2
+        variances = (belonging * squares).sum(axis=1, keepdims=True) / counts + floor
+        joint = np.log(counts / n) - (np.log(2 * np.pi * variances) + squares / variances) / 2
+        each = np.logaddexp(*joint)
+        belonging, two = np.exp(joint - each), float(each.sum())
+        if two - previous < 1e-3 * n:
+            break
+        previous = two
+    variance = values.var() + floor
+    one = -n / 2 * (math.log(2 * math.pi * variance) + values.var() / variance)
+    return float(2 * (two - one) - 3 * math.log(n))

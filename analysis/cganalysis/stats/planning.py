@@ -1,0 +1,154 @@
+"""How many seeds a test needs, by formula and by resampling a pilot."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import chdtri, ndtr, stdtrit
+
+from cganalysis.stats.estimates import (
+    ALPHA,
+    NO_VARIANCE,
+    ONE_SEED,
+    CannotEstimate,
+    Maybe,
+    NotEstimable,
+    estimator,
+    require,
+)
+from cganalysis.stats.resampling import generator, least_p
+from cganalysis.stats.samples import Sample, aligned, finite, is_noise
+
+Test = Literal["contrast", "tost", "slope"]
+
+MOST_SEEDS = 100_000
+MOST_RESAMPLED_SEEDS = 500
+SIMULATIONS = 4000
+SHOWN_SEEDS = (3, 5, 10, 20)
+QUADRATURE = (np.arange(1000) + 0.5) / 1000
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the seeds must be able to show."""
+
+    test: Test
+    """`slope` is a contrast of seeds' slopes that must pass the exact permutation test too."""
+    effect: float
+    """The true difference. For `tost` it is usually 0."""
+    margin: float = 0.0
+    """Of `tost`."""
+    paired: bool = False
+    power: float = 0.8
+    comparisons: int = 1
+    """The tests that share the 5% level, as the pairs of data sets in an audit do."""
+
+    @property
+    def alpha(self) -> float:
+        return ALPHA / self.comparisons
+
+
+@dataclass(frozen=True)
+class SeedsNeeded:
+    """Counts are per cell, and include the pilot's."""
+
+    question: Question
+    sds: tuple[float, ...]
+    """Of each cell, or of the paired differences."""
+    by_formula: Maybe[int]
+    by_resampling: Maybe[int]
+    """The pilot's own deviations from its means take the place of normal noise."""
+    cautious: Maybe[int]
+    """By formula, with each SD at its upper 80% confidence limit."""
+    power_at: dict[int, float]
+    """By formula, for some numbers of seeds."""
+
+
+def power(question: Question, sds: Sequence[float], seeds: int) -> float:
+    """The chance of a significant contrast, or of equivalence, with normal noise and `seeds` in each cell.
+
+    It is exact for the paired t and for Student's t with equal SDs. Unequal ones take Satterthwaite's df.
+    """
+    if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
+        return 0.0
+    variances = np.square(sds)
+    se = math.sqrt(variances.sum() / seeds)
+    df = (seeds - 1) / ((variances / variances.sum()) ** 2).sum()
+    estimated = np.sqrt(chdtri(df, QUADRATURE) / df)  # The estimated standard error, over the true one.
+    if question.test == "tost":
+        room = np.maximum(question.margin / se - stdtrit(df, 1 - question.alpha) * estimated, 0)
+        return float(np.mean(ndtr(room - question.effect / se) - ndtr(-room - question.effect / se)))
+    bar = stdtrit(df, 1 - question.alpha / 2) * estimated
+    return float(np.mean(ndtr(question.effect / se - bar) + ndtr(-question.effect / se - bar)))
+
+
+@estimator
+def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
+    """`sd` is between the seeds of one cell or, for a paired test, between the seeds' differences."""
+    if not 0 < sd < math.inf:
+        raise CannotEstimate("the standard deviation is not a positive number")
+    no_pilot = NotEstimable("there is no pilot")
+    return _needed(question, (sd,) if question.paired else (sd, sd), no_pilot, no_pilot)
+
+
+@estimator
+def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
+    """Only the pilot's noise is used. Its observed difference is a poor guide to the effect worth finding."""
+    samples = [aligned([a, b]) @ [1, -1]] if question.paired else [finite(a), finite(b)]
+    if min(map(len, samples)) < 2:
+        raise CannotEstimate(ONE_SEED.reason)
+    sds = tuple(float(sample.std(ddof=1)) for sample in samples)
+    if not is_noise(max(sds), np.concatenate([finite(a), finite(b)])):
+        raise CannotEstimate(NO_VARIANCE.reason)
+    upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
+    cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
+    return _needed(question, sds, _resampled(question, samples), cautious)
+
+
+def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]) -> SeedsNeeded:
+    if question.test == "tost" and abs(question.effect) >= question.margin:
+        raise CannotEstimate("the true difference is not within the margin")
+    if question.test != "tost" and not question.effect:
+        raise CannotEstimate("no number of seeds detects a difference of zero")
+    needed = _least(lambda seeds: power(question, sds, seeds), question, MOST_SEEDS)
+    shown = sorted({*SHOWN_SEEDS, *([needed] if isinstance(needed, int) else [])})
+    return SeedsNeeded(question, sds, needed, resampled, cautious, {n: power(question, sds, n) for n in shown})
+
+
+@estimator
+def _least(power_with: Callable[[int], float], question: Question, most: int) -> int:
+    too_few, enough = 1, 2
+    while power_with(enough) < question.power:
+        if enough == most:
+            raise CannotEstimate(f"it would take more than {most:,} seeds")
+        too_few, enough = enough, min(2 * enough, most)
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if power_with(middle) >= question.power else (middle, enough)
+    return enough
+
+
+@estimator
+def _resampled(question: Question, samples: Sequence[Float[np.ndarray, " seed"]]) -> int:
+    if min(map(len, samples)) < 3:
+        raise CannotEstimate("a pilot of two seeds shows nothing of the noise's shape")
+    noises = [(sample - sample.mean()) * math.sqrt(len(sample) / (len(sample) - 1)) for sample in samples]
+
+    def power_with(seeds: int) -> float:
+        if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
+            return 0.0
+        random = generator()
+        draws = np.array([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises])
+        differences = question.effect + np.array([1, -1][: len(draws)]) @ draws.mean(axis=2)
+        parts = draws.var(axis=2, ddof=1) / seeds
+        varied = parts.sum(axis=0) > 1e-20 * max(noise.var() for noise in noises)  # The others have no test.
+        differences, parts = np.abs(differences[varied]), parts[:, varied]
+        se, df = np.sqrt(parts.sum(axis=0)), (seeds - 1) / ((parts / parts.sum(axis=0)) ** 2).sum(axis=0)
+        if question.test == "tost":
+            return float(np.sum(differences + stdtrit(df, 1 - question.alpha) * se < question.margin) / SIMULATIONS)
+        return float(np.sum(differences > stdtrit(df, 1 - question.alpha / 2) * se) / SIMULATIONS)
+
+    return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))

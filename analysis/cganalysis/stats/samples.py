@@ -1,0 +1,96 @@
+"""Turns arrays and data frames into the finite scores of each cell, lined up by seed."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from cganalysis.stats.estimates import ROUNDING, CannotEstimate, estimator, label
+
+Sample: TypeAlias = Sequence[float] | Float[np.ndarray, " seed"] | pd.Series
+"""One cell's scores. A Series is indexed by seed; otherwise the position stands for the seed."""
+
+UNSET = "unset"
+
+
+def finite(sample: Sample) -> Float[np.ndarray, " seed"]:
+    values = np.asarray(sample, float)
+    if not (kept := np.isfinite(values)).any():
+        raise CannotEstimate("a cell has no finished run")
+    return values[kept]
+
+
+def aligned(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
+    """The seeds that have a score in every sample."""
+    series = [sample for sample in samples if isinstance(sample, pd.Series)]
+    if len(series) == len(samples) and not all(sample.index.equals(series[0].index) for sample in series):
+        if not all(sample.index.is_unique for sample in series):
+            raise CannotEstimate("a seed occurs twice in one cell")
+        table = pd.concat(series, axis=1).to_numpy(float)
+    elif len({len(sample) for sample in samples}) > 1:
+        raise CannotEstimate("the cells have different numbers of runs and no seeds to pair them by")
+    else:
+        table = np.column_stack([np.asarray(sample, float) for sample in samples])
+    if not (complete := np.isfinite(table).all(axis=1)).any():
+        raise CannotEstimate("no seed finished in every cell")
+    return table[complete]
+
+
+def is_noise(spread: float, values: np.ndarray) -> bool:
+    return bool(spread > ROUNDING * np.abs(values).max())
+
+
+@estimator
+def by_seed(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> pd.DataFrame:
+    """A row a seed and a column a cell, NaN where a run failed or is missing. Several factors give a MultiIndex.
+
+    A factor's missing value is the level `unset`. With no `seed` column, no two runs share a row.
+    """
+    for name in (metric, *factors):
+        if name not in frame:
+            raise CannotEstimate(f"there is no column '{name}'")
+    scores = pd.to_numeric(frame[metric], errors="coerce").to_numpy(float, na_value=np.nan)
+    if not (kept := np.isfinite(scores)).any():
+        raise CannotEstimate(f"no run has a value of {metric}")
+    seeds = frame["seed"].to_numpy()[kept] if "seed" in frame else np.arange(kept.sum())
+    if pd.isna(seeds).any():
+        raise CannotEstimate("some runs have no seed")
+    rows, seed_names = pd.factorize(seeds, sort=True)
+    codes, levels = zip(*(_levels(frame[name].to_numpy()[kept]) for name in factors), strict=True)
+    cells, columns = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    header: pd.Index = pd.MultiIndex(levels, cells.T.tolist(), names=factors, verify_integrity=False)
+    if len(factors) == 1:
+        header = pd.Index(levels[0], name=factors[0])
+    places = rows * len(cells) + columns.ravel()
+    if (counts := np.bincount(places)).max() > 1:
+        row, column = divmod(int(counts.argmax()), len(cells))
+        raise CannotEstimate(
+            f"seed {label(seed_names[row])} occurs {counts.max()} times where {', '.join(factors)} = "
+            f"{label(header[column])}: those runs are duplicates, or differ in some other setting"
+        )
+    table = np.full((len(seed_names), len(cells)), np.nan)
+    table.flat[places] = scores[kept]
+    return pd.DataFrame(table, pd.Index(seed_names, name="seed"), header)
+
+
+def cell_means(table: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " cell"]:
+    if np.isnan(table).all(axis=0).any():
+        raise CannotEstimate("a cell has too few finished runs")
+    return np.nanmean(table, axis=0)
+
+
+def doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
+    """Levels whose logarithm can be taken."""
+    values = pd.to_numeric(levels, errors="coerce").to_numpy(float)
+    if not np.isfinite(values).all():
+        raise CannotEstimate(f"{levels.name} is not a number in every run")
+    if values.min() <= 0:
+        raise CannotEstimate(f"{levels.name} = {label(values.min())} has no logarithm")
+    return values
+
+
+def _levels(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    codes, names = pd.factorize(values, sort=True)
+    return np.where(codes < 0, len(names), codes), names.tolist() + [UNSET] * bool((codes < 0).any())

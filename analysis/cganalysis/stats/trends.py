@@ -1,0 +1,280 @@
+"""What more unique examples buy on one data set, in terms that can be set beside another's."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.special import stdtrit
+
+from cganalysis.stats.contrasts import Mean, contrast, equivalence, mean
+from cganalysis.stats.estimates import (
+    ALPHA,
+    NO_VARIANCE,
+    ONE_SEED,
+    CannotEstimate,
+    Estimate,
+    Interval,
+    Maybe,
+    NotEstimable,
+    bare_estimate,
+    estimator,
+    label,
+    require,
+)
+from cganalysis.stats.resampling import RESAMPLES, bootstrap_interval
+from cganalysis.stats.samples import by_seed, is_noise
+
+FLAT_MARGIN = 0.01
+LEAST_HEADROOM = 0.1
+"""A flat score with less room than this above it is at a ceiling, not a floor."""
+NO_DOSE = "the larger manifests hold no more signatures than the smaller"
+
+Verdict = Literal["replicates", "flat floor", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Slope:
+    estimate: Estimate
+    published_interval: Maybe[Interval]
+    """The percentile bootstrap's, which is too narrow with few seeds."""
+    seeds: Maybe[tuple[float, ...]]
+    """Each seed's own slope."""
+
+
+@dataclass(frozen=True)
+class Trend:
+    low_n: float
+    high_n: float
+    held: Literal["exposure", "updates"] | None
+    """What is equal at both ends. Scores are averaged over those of its levels that both ends have."""
+    scores: dict[float, Mean]
+    """By N_unique."""
+    baseline: float
+    gain: Estimate
+    """From `low_n` to `high_n`."""
+    closed_headroom: Maybe[Estimate]
+    per_log_n: Maybe[Slope]
+    """Of the score on ln N_unique, over all levels."""
+    dose: Maybe[Estimate]
+    """The signatures gained."""
+    per_signature: Maybe[Slope]
+    """Closed headroom over the dose."""
+    exposure_gain: Maybe[Estimate]
+    """From the least exposure to the most, averaged over N_unique."""
+    lead: Maybe[Estimate]
+    """`gain` less `exposure_gain`."""
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Design:
+    """The runs of a sweep, as an array by seed, N_unique and length of training."""
+
+    held: Literal["exposure", "updates"] | None
+    sizes: Float[np.ndarray, " size"]
+    rows: Float[np.ndarray, "seed size length"]
+    """Each run's place in the frame, or NaN."""
+
+    def take(self, column: pd.Series) -> Float[np.ndarray, "seed size length"]:
+        values = np.append(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan), np.nan)
+        return values[np.nan_to_num(self.rows, nan=-1).astype(int)]
+
+
+@estimator
+def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> Trend:
+    """From one data set's sweep of `n_unique`, with `exposure` and each manifest's `signatures` if it has them.
+
+    Every interval is over seeds, so cells may share weights and manifests. `margin` is the gain that counts as none.
+    """
+    design = _design(frame, metric)
+    scores = design.take(frame[metric])
+    if np.nanmin(scores) < 0 or np.nanmax(scores) > 1:
+        raise CannotEstimate(f"{metric} is not a fraction between 0 and 1")
+    low, high = _ends(scores)
+    gain = require(contrast(high, low, paired=True))
+    shared = np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)
+    levels = {
+        size: _seed_means(cells[:, shared])
+        for size, cells in zip(design.sizes.tolist(), scores.swapaxes(0, 1), strict=True)
+        if np.isfinite(cells[:, shared]).any(axis=0).all()
+    }
+    means = {size: require(mean(values)) for size, values in levels.items()}
+    dose = _dose(design, frame)
+    longer = _exposure_gains(scores, design.held)
+    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer, paired=True)
+    baseline = float(np.nanmean(low))
+    verdict, reason = _classify(gain, baseline, [cell.value for cell in means.values()], lead, margin, scores)
+    return Trend(
+        low_n=float(design.sizes[0]),
+        high_n=float(design.sizes[-1]),
+        held=design.held,
+        scores=means,
+        baseline=baseline,
+        gain=gain,
+        closed_headroom=_closed_headroom(low, high),
+        per_log_n=_per_log_n(levels, resamples),
+        dose=dose if isinstance(dose, NotEstimable) else mean(dose),
+        per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose, resamples),
+        exposure_gain=longer if isinstance(longer, NotEstimable) else mean(longer),
+        lead=lead,
+        verdict=verdict,
+        reason=reason,
+    )
+
+
+@estimator
+def signature_doses(frame: pd.DataFrame, metric: str, counts: pd.DataFrame) -> dict[str, float]:
+    """What `Trend.dose` would be with each column of `counts` as the runs' signatures."""
+    design = _design(frame, metric)
+    ends = {str(name): _ends(design.take(column)) for name, column in counts.items()}
+    return {name: float(np.nanmean(high - low)) for name, (low, high) in ends.items()}
+
+
+def _design(frame: pd.DataFrame, metric: str) -> _Design:
+    for name in (metric, "n_unique", "seed"):
+        if name not in frame:
+            raise CannotEstimate(f"there is no column '{name}'")
+    if not pd.api.types.is_numeric_dtype(frame["n_unique"]):
+        raise CannotEstimate("n_unique is not a number in every run")
+    lengths: list[Literal["exposure", "updates"]] = [
+        name for name in ("exposure", "updates") if name in frame and pd.to_numeric(frame[name], "coerce").notna().all()
+    ]
+    usable = np.isfinite(pd.to_numeric(frame[metric], "coerce")) & frame["n_unique"].notna()
+    if lengths:  # An untrained model saw none of its manifest.
+        usable &= frame[lengths].ne(0).all(axis=1)
+    runs = frame[["n_unique", "seed", *lengths]].assign(place=np.arange(len(frame)), none=0)[usable]
+    sizes = np.unique(runs["n_unique"].to_numpy(float))
+    if len(sizes) < 2:
+        raise CannotEstimate(f"fewer than two levels of n_unique have a trained run with a value of {metric}")
+    ends = runs[runs["n_unique"] == sizes[0]], runs[runs["n_unique"] == sizes[-1]]
+    held = next((name for name in lengths if ends[0][name].isin(ends[1][name]).any()), None)
+    factors = ["n_unique", held] if held else ["n_unique"]
+    if not ends[0]["seed"].isin(ends[1]["seed"]).any():  # Runs with seeds of their own may be paired in any order.
+        runs = runs.assign(seed=runs.groupby(factors)["seed"].rank(method="dense"))
+    table = require(by_seed(runs, "place", factors))
+    length = pd.factorize(table.columns.get_level_values(1), sort=True)[0] if held else np.zeros(1, int)
+    rows = np.full((len(table), len(sizes), length.max() + 1), np.nan)
+    rows[:, np.searchsorted(sizes, table.columns.get_level_values(0)), length] = table.to_numpy()
+    return _Design(held, sizes, rows)
+
+
+def _seed_means(values: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " seed"]:
+    """A seed that lacks some of the cells is taken to be as far from their means as it is from the others'."""
+    values = values[:, np.isfinite(values).any(axis=0)]
+    if not values.size:
+        raise CannotEstimate("no seed finished at both ends")
+    centres = np.nanmean(values, axis=0)
+    counts = np.isfinite(values).sum(axis=1)
+    return centres.mean() + np.nansum(values - centres, axis=1) / np.where(counts, counts, np.nan)
+
+
+def _ends(values: Float[np.ndarray, "seed level other"]) -> tuple[np.ndarray, np.ndarray]:
+    """Each seed's value at the first level and at the last, from the runs that have a partner at the other end."""
+    both = np.isfinite(values[:, 0] + values[:, -1])
+    return _seed_means(np.where(both, values[:, 0], np.nan)), _seed_means(np.where(both, values[:, -1], np.nan))
+
+
+@estimator
+def _dose(design: _Design, frame: pd.DataFrame) -> Float[np.ndarray, " seed"]:
+    if "signatures" not in frame or frame["signatures"].isna().all():
+        raise CannotEstimate("the results hold neither the manifests' measures nor a column 'signatures'")
+    counts = design.take(frame["signatures"])
+    if (np.isnan(counts) & np.isfinite(design.rows)).any():
+        raise CannotEstimate("some runs have no count of signatures")
+    low, high = _ends(counts)
+    return (high - low).round(9)
+
+
+@estimator
+def _exposure_gains(scores: Float[np.ndarray, "seed size length"], held: str | None) -> Float[np.ndarray, " seed"]:
+    crossed = scores[:, :, np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)]
+    if crossed.shape[2] < 2:
+        raise CannotEstimate(f"{held or 'exposure'} was not varied at both ends of n_unique")
+    least, most = _ends(crossed.swapaxes(1, 2))
+    return most - least
+
+
+@estimator
+def _closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
+    low, high = low[np.isfinite(low)], high[np.isfinite(low)]
+    if low.mean() >= 1:
+        raise CannotEstimate("the score is already perfect at the smallest n_unique")
+    return _ratio(high - low, 1 - low, "the headroom")
+
+
+@estimator
+def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resamples: int) -> Slope:
+    require(_closed_headroom(low, high))
+    rows = np.column_stack([high - low, 1 - low, dose])[np.isfinite(low)]
+    gain, room, dose = rows.T
+    if dose.mean() <= 0:
+        raise CannotEstimate(NO_DOSE)
+    linearised = room.mean() * dose + dose.mean() * (room - room.mean())
+    published = bootstrap_interval(rows, lambda means: means[:, 0] / (means[:, 1] * means[:, 2]), resamples)
+    own: Maybe[tuple[float, ...]] = NotEstimable("a seed gains no signatures or has no headroom, so has no slope")
+    if (room > 0).all() and (dose > 0).all():
+        own = tuple((gain / room / dose).tolist())
+    return Slope(_ratio(gain, linearised, "the gain in signatures"), published, own)
+
+
+@estimator
+def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
+    if len(sizes := [size for size in levels if size > 0]) < 2:
+        raise CannotEstimate("n_unique = 0 has no logarithm, which leaves one level")
+    x = np.log(sizes) - np.log(sizes).mean()
+    table = np.column_stack([levels[size] for size in sizes])
+    slopes = (table - table[:, :1]) @ x / (x @ x)
+    if not len(slopes := slopes[np.isfinite(slopes)]):
+        raise CannotEstimate("no seed finished at every level of n_unique")
+    return Slope(require(mean(slopes)), bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist()))
+
+
+def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
+    """Of two means, with Fieller's interval."""
+    n, value = len(top), float(top.mean() / bottom.mean())
+    if n < 2:
+        return bare_estimate(value, n, "Fieller", ONE_SEED)
+    residuals = top - value * bottom
+    if not is_noise(residuals.std(), np.concatenate([top, bottom])):
+        return bare_estimate(value, n, "Fieller", NO_VARIANCE)
+    # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.
+    spread = np.cov(residuals, bottom) / n
+    (c, b), (_, a) = spread * stdtrit(n - 1, 1 - ALPHA / 2) ** 2
+    interval: Maybe[Interval] = NotEstimable(f"{bottom_name} cannot be told from zero, so the ratio has no bound")
+    if (lead := bottom.mean() ** 2 - a) > 0:
+        root = math.sqrt(b**2 + lead * c)
+        interval = Interval(float(value - (b + root) / lead), float(value - (b - root) / lead))
+    se = math.sqrt(spread[0, 0]) / float(bottom.mean())
+    return Estimate(value, n, "Fieller", interval, require(mean(top)).p, se, float(n - 1))
+
+
+def _classify(
+    gain: Estimate, baseline: float, means: list[float], lead: Maybe[Estimate], margin: float, scores: np.ndarray
+) -> tuple[Verdict, str]:
+    within = f"within {label(round(100 * margin, 6))} pp"
+    constant = gain.n > 1 and np.nanmax(scores) == np.nanmin(scores)
+    tested = equivalence(gain, margin)
+    if constant or (not isinstance(tested, NotEstimable) and tested.verdict == "equivalent"):
+        if 1 - baseline < LEAST_HEADROOM:
+            return "inconclusive", "the score is flat, but so high that it has little room to rise"
+        if constant:
+            return "flat floor", "every run has the same score, so a finer metric may say more"
+        if max(abs(value - baseline) for value in means) > margin:
+            return "inconclusive", f"the two ends are {within} of each other, but a level between them is not"
+        return "flat floor", f"the gain is {within} of zero, by two one-sided tests"
+    if isinstance(gain.interval, NotEstimable):
+        return "inconclusive", gain.interval.reason
+    if gain.sign < 0:
+        return "inconclusive", "more unique examples lower the score"
+    if gain.sign == 0:
+        return "inconclusive", f"the gain is neither surely positive nor surely {within} of zero"
+    if isinstance(lead, NotEstimable):
+        return "replicates", f"more unique examples raise the score, though {lead.reason}"
+    if lead.sign > 0:
+        return "replicates", "more unique examples raise the score, and by more than longer training does"
+    doubt = "by less than" if lead.sign else "not surely by more than"
+    return "inconclusive", f"more unique examples raise the score, but {doubt} longer training does"
