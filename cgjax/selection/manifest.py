@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.data.dataset import Dataset
-from cgjax.selection import greedy, screening, tails
+from cgjax.fairness.groupings import groupings as fairness
+from cgjax.selection import farthest, greedy, screening, tails
 from cgjax.selection.request import Request, Rows, first_places
 from cgjax.selection.settings import Select
 from cgjax.streams import Stream, permutation
@@ -19,6 +20,7 @@ STRATEGIES: Mapping[str, Callable[[Request, int], Rows]] = {
     "greedy": greedy.pick,
     "screened": screening.pick,
     "tails": tails.pick,
+    "farthest": farthest.pick,
 }
 """Each gives a seed's picks, best first, or refuses the request for every seed alike."""
 
@@ -61,11 +63,12 @@ class Manifest:
             "atom_types": len(np.unique(measures.atoms[rows].indices)),
             "templates": len(np.unique(measures.template[rows])),
             "mean_length": float(measures.length[rows].mean()),
+            **farthest.facts(self.request.dataset, rows),
         }
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """An entry for each row. They are stored as `manifest_NAME`."""
+        """The measures of each row, and the distances behind the radius. They are stored as `manifest_NAME`."""
         measures = self.request.dataset.measures("train")
         columns = {
             "atoms": measures.source_atoms,
@@ -78,13 +81,15 @@ class Manifest:
             "target_atoms": measures.target_atoms,
             "characters": measures.characters,
         }
-        return {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
+        by_row = {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
+        return by_row | farthest.arrays(self.request.dataset, self.distinct)
 
     @cached_property
     def groupings(self) -> dict[str, dict[str, np.ndarray]]:
         """For an evaluation split and a grouping's name, a label for each of the split's rows."""
-        splits = [split for split in self.request.dataset.splits if split != "train"]
-        return {split: {"partition": self._partition(split)} for split in splits}
+        dataset = self.request.dataset
+        splits, others = [split for split in dataset.splits if split != "train"], fairness(dataset, self.distinct)
+        return {split: {"partition": self._partition(split)} | others.get(split, {}) for split in splits}
 
     def _partition(self, split: str) -> np.ndarray:
         train, measures = map(self.request.dataset.measures, ("train", split))

@@ -21,7 +21,7 @@ USED_BY = {
 
 
 class Select(Section):
-    strategy: Literal["random", "greedy", "screened", "tails"] = "random"
+    strategy: Literal["random", "greedy", "screened", "tails", "farthest"] = "random"
     n_unique: int | None = Field(None, ge=1)
     budget: int | None = Field(None, ge=1, le=10**7)
     cover: Literal["reference", "pool"] = "reference"
