@@ -1,7 +1,7 @@
 """COGS (Kim and Linzen, 2020)."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +49,10 @@ class Cogs(Benchmark):
 
     def splits(self) -> Splits:
         return {split: read(file) for split, file in FILES.items()}
+
+    def written(self, examples: Sequence[Example], key: int) -> list[Example]:
+        """Examples with COGS's forms, in this benchmark's notation. `key` decides any random indices."""
+        return list(examples)
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
         form = parse(example.target)

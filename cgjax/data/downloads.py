@@ -1,4 +1,4 @@
-"""Fetches a benchmark's file from `CGJAX_DATA`, the cache or its pinned URL, and checks its sha256."""
+"""Finds a benchmark's file in `CGJAX_DATA`, in the cache or at its pinned URL, and checks its hash."""
 
 import hashlib
 import os
@@ -10,59 +10,88 @@ from cganalysis.text import read_bytes
 from cgjax.cache import cache_folder
 from cgjax.errors import InputError
 
+UNOFFICIAL = "not the official release"
+UNCHECKED = "not checked against the official archive"
+
 
 class Download(NamedTuple):
     name: str
-    """The path below `CGJAX_DATA`, without `.gz`."""
+    """The path below `CGJAX_DATA`. A text file may also have `.gz` after it."""
     url: str
-    sha256: str
-    """Of the uncompressed bytes."""
+    digest: str
+    """The sha256 of the file as published or, where only that is known, its git blob hash."""
+
+    def describes(self, content: bytes) -> bool:
+        if len(self.digest) == 2 * hashlib.sha256().digest_size:
+            return hashlib.sha256(content).hexdigest() == self.digest
+        return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == self.digest
 
 
 def fetch(file: Download) -> bytes:
-    path = _local_copy(file) or _download(file)
-    content = read_bytes(path)
+    """The content of a text file."""
+    path = locate(file)
     # Git on Windows may have changed the line ends of an otherwise official copy.
-    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    if (found := hashlib.sha256(content).hexdigest()) != file.sha256:
-        raise InputError(
-            f"{path} is not the official {file.name}: its sha256 starts {found[:12]}, not {file.sha256[:12]}. "
-            f"Replace it with {file.url}, or delete it to have it downloaded. To train on edited files, name "
-            "them in data.train and data.eval."
-        )
+    content = read_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    _check(file, path, content)
     return content
 
 
-def _local_copy(file: Download) -> Path | None:
+def verify(archive: Download, path: Path) -> None:
+    _check(archive, path, path.read_bytes())
+
+
+def locate(file: Download) -> Path:
+    """Downloads the file if there is no local copy. A local copy is not checked."""
+    return local_copy(file.name) or _download(file)
+
+
+def local_copy(name: str) -> Path | None:
     folders = [cache_folder("data")]
     if given := os.environ.get("CGJAX_DATA"):
         folders.insert(0, Path(given).expanduser())
         if not folders[0].is_dir():
             raise InputError(
                 f"CGJAX_DATA is '{given}', which is not a folder. Point it at the folder that holds "
-                f"{file.name}, or unset it to download the data."
+                f"{name}, or unset it to download the data."
             )
-    candidates = (folder / (file.name + suffix) for folder in folders for suffix in ("", ".gz"))
-    return next((path for path in candidates if path.is_file()), None)
+    return next(filter(None, (plain_or_gzip(folder / name) for folder in folders)), None)
+
+
+def plain_or_gzip(path: Path) -> Path | None:
+    return next((each for each in (path, path.with_name(f"{path.name}.gz")) if each.is_file()), None)
+
+
+def _check(file: Download, path: Path, content: bytes) -> None:
+    if not file.describes(content):
+        raise InputError(
+            f"{path} is not the official {file.name}: its hash is not {file.digest[:12]}... Replace it with "
+            f"{file.url}, or delete it to have it downloaded. To train on other files, name them in data.train "
+            "and data.eval or, for gSCAN and CFQ, in data.path."
+        )
 
 
 def _download(file: Download) -> Path:
     import pooch
+
+    def download(url: str, temporary: str, _: object) -> None:
+        pooch.HTTPDownloader()(url, temporary, None)
+        if not file.describes(Path(temporary).read_bytes()):
+            raise ValueError
 
     target = cache_folder("data") / file.name
     pooch.get_logger().setLevel("WARNING")
     if sys.stderr.isatty():
         print(f"Downloading {file.url}", file=sys.stderr)
     try:
-        # pooch writes to a temporary file, and moves it into place only once the hash matches.
-        pooch.retrieve(file.url, f"sha256:{file.sha256}", fname=target.name, path=target.parent)
+        # pooch moves the temporary file into place only if `download` returns, and removes it otherwise.
+        pooch.retrieve(file.url, None, fname=target.name, path=target.parent, downloader=download)
     except (OSError, ValueError) as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else type(error).__name__
         if type(error) is ValueError:
-            cause = "the download has the wrong sha256"
+            cause = "the download has the wrong hash"
         raise InputError(
             f"{file.name} is not in CGJAX_DATA or the cache, and fetching {file.url} failed ({cause}). "
-            f"Save that file as DIR/{file.name}, plain or gzip, and set CGJAX_DATA=DIR."
+            f"Save that file as DIR/{file.name} and set CGJAX_DATA=DIR."
         ) from None
     return target

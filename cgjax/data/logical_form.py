@@ -39,7 +39,7 @@ class LogicalForm(NamedTuple):
         """The distinct indices, in order of first occurrence."""
         return list({each: None for conjunct in self.conjuncts for each in conjunct.arguments if type(each) is int})
 
-    def renumbered(self, new: Mapping[int, int] | Sequence[int]) -> "LogicalForm":
+    def renumbered(self, new: Mapping[int, Argument] | Sequence[int]) -> "LogicalForm":
         """With each index `i` replaced by `new[i]`."""
         nouns, body = (
             tuple([Conjunct(p, tuple([new[a] if type(a) is int else a for a in args]), d) for p, args, d in part])

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from jaxtyping import UInt8
 
 from cgjax.cache import cache_folder
 from cgjax.data.benchmark import Example, Splits
+from cgjax.errors import InputError
 
 Arrays = Mapping[str, np.ndarray]
 SEPARATOR = "\n"
@@ -35,7 +36,11 @@ def cached(key: Any, build: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
-def cached_splits(key: Any, build: Callable[[], Splits]) -> dict[str, list[Example]]:
+def cached_splits(
+    key: Any, build: Callable[[], Splits], wanted: Container[str] | None = None
+) -> dict[str, list[Example]]:
+    """All the splits are kept, and those that are `wanted` are returned."""
+
     def columns() -> Arrays:
         return {
             f"{split}.{field}": pack(str(example[place]) for example in examples)
@@ -45,6 +50,8 @@ def cached_splits(key: Any, build: Callable[[], Splits]) -> dict[str, list[Examp
 
     arrays, splits = cached(key, columns), {}
     for split in dict.fromkeys(name.rpartition(".")[0] for name in arrays):
+        if wanted is not None and split not in wanted:
+            continue
         fields: dict[str, Iterable[Any]] = {field: unpack(arrays[f"{split}.{field}"]) for field in Example._fields}
         fields["line"] = map(int, fields["line"])
         splits[split] = list(map(Example._make, zip(*fields.values(), strict=True)))
@@ -53,7 +60,10 @@ def cached_splits(key: Any, build: Callable[[], Splits]) -> dict[str, list[Examp
 
 def stamp(path: Path) -> list[Any]:
     """Changes whenever a file does, at no cost in reading it."""
-    status = path.stat()
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Paths in a grid file are relative to it.") from None
     return [path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 

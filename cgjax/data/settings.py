@@ -6,66 +6,110 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from cgjax.data.own import FILE_KEYS, OwnData
 from cgjax.errors import suggest
-from cgjax.section import Section
 
-BENCHMARKS = ("cogs", "scan")
-FILE_KEYS = ("train", "eval", "dev", "test")
-ScanSplit = Literal["simple", "length", "add_jump", "add_turn_left", "around_right"]
+MCD = ("mcd1", "mcd2", "mcd3")
+ROLE_PAIRS = ("verb_role", "head_role", "binding")
+BENCHMARKS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
+    "cogs": {"pool": (), "pairs": ROLE_PAIRS},
+    "recogs": {"variant": ("positional", "v1", "v2"), "pairs": ROLE_PAIRS, "official": ()},
+    "scan": {"split": ("simple", "length", "add_jump", "add_turn_left", "around_right", *MCD), "official": ()},
+    "gscan": {
+        "split": (
+            *("all", "visual_easier", "visual", "situational_1", "situational_2", "contextual"),
+            *("adverb_1", "adverb_2", "target_lengths"),
+        ),
+        "official": (),
+        "path": (),
+    },
+    "cfq": {
+        "split": (*MCD, "random", "question_complexity", "question_pattern", "query_complexity", "query_pattern"),
+        "pairs": ("surface", "canonical"),
+        "official": (),
+        "path": (),
+    },
+}
+"""Each benchmark's keys. Where their values are listed, the first is the default."""
+TITLES = {"cogs": "COGS", "recogs": "ReCOGS", "scan": "SCAN", "gscan": "gSCAN", "cfq": "CFQ"}
 
 
-class Data(Section):
-    train: str | None = None
-    eval: str | None = None
-    dev: str | None = None
-    test: str | None = None
+def is_code(name: object) -> bool:
+    return isinstance(name, str) and name.endswith(".py")
+
+
+class Data(OwnData):
     name: str | None = None
     pool: Literal["all", "easy", "hard"] = "all"
-    split: ScanSplit | None = None
-    pairs: Literal["verb_role", "head_role", "binding"] | None = None
+    split: str | None = None
+    variant: str | None = None
+    pairs: str | None = None
+    official: bool | None = None
+    path: str | None = None
     holdout: int = Field(0, ge=0)
     eval_limit: int | None = Field(None, ge=1)
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        return key in FILE_KEYS
+        return key == "path" or (key == "name" and is_code(value)) or super().is_path(key, value, folder)
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        """Naming other data drops the keys that described the data before."""
         before = earlier.get("name", [None])
         after = later.get("name", before)
-        had_data = bool(earlier.keys() & {"name", *FILE_KEYS})
-        to_files = "train" in later and before[0] in BENCHMARKS
-        if to_files or (had_data and after != before and after[0] in BENCHMARKS):
+        was_benchmark, is_benchmark = (str(names[0]) in BENCHMARKS for names in (before, after))
+        had_data = bool(earlier.keys() & {"name", "tfds", *FILE_KEYS})
+        to_own = was_benchmark and (later.keys() & {"train", "tfds"} or is_code(after[0]))
+        if to_own or (had_data and after != before and is_benchmark):
             return set(cls.model_fields) - {"holdout", "eval_limit"}
-        return set()
+        for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
+            if later.keys() & keys and earlier.keys() & others:
+                return others | {"columns"}
+        return {"official", "path"} if later.keys() & {"official", "path"} else set()
 
     @model_validator(mode="before")
     @classmethod
-    def _default_split(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {"split": "simple"} | values if values.get("name") == "scan" else values
+    def _defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Filled in, so that a cell is the same whether or not it spells them out."""
+        defaults = {key: listed[0] for key, listed in BENCHMARKS.get(str(values.get("name")), {}).items() if listed}
+        if values.get("name") == "cfq" and values.get("path"):
+            del defaults["split"]  # The folder may hold a single split, of any name.
+        return defaults | values
 
     @field_validator("name")
     @classmethod
     def _known(cls, name: str, info: ValidationInfo) -> str:
-        if name not in BENCHMARKS and not info.data.get("train"):
+        if name not in BENCHMARKS and not is_code(name) and not (info.data.get("train") or info.data.get("tfds")):
             raise ValueError(
-                f"data.name = '{name}' is not a benchmark. {suggest(name, BENCHMARKS)} "
-                "For your own files, set data.train and data.eval."
+                f"data.name = '{name}' is not a benchmark. {suggest(name, BENCHMARKS)} For your own data, set "
+                "data.train and data.eval, or name a Python file."
             )
         return name
 
+    @field_validator("pool", "split", "variant", "pairs", "official", "path")
+    @classmethod
+    def _of_this_benchmark(cls, value: Any, info: ValidationInfo) -> Any:
+        key, name = str(info.field_name), info.data.get("name")
+        if value == cls.model_fields[key].default:
+            return value
+        if key not in (keys := BENCHMARKS.get(str(name), {})):
+            *others, last = (TITLES[each] for each in BENCHMARKS if key in BENCHMARKS[each])
+            where = f"{', '.join(others)} and {last}" if others else last
+            raise ValueError(f"data.{key} exists only in {where}. Remove it, or set data.name.")
+        if keys[key] and value not in keys[key]:
+            raise ValueError(f"data.{key} cannot be '{value}' in {TITLES[str(name)]}. {suggest(value, keys[key])}")
+        return value
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if any((self.train, self.eval, self.dev, self.test)):
-            if self.name in BENCHMARKS:
-                raise ValueError(f"data.name = '{self.name}' is a benchmark, but files are named too. Remove one.")
-            if not (self.train and self.eval):
-                raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
-        elif self.name is None:
-            raise ValueError("No data is named. Set data.name to cogs or scan, or data.train and data.eval to files.")
-        if self.pool != "all" and self.name != "cogs":
-            raise ValueError(f"data.pool = '{self.pool}' exists only in COGS. Remove it.")
-        if self.split and self.name != "scan":
-            raise ValueError(f"data.split = '{self.split}' exists only in SCAN. Remove it.")
+        if self.is_own and self.name in BENCHMARKS:
+            raise ValueError(f"data.name = '{self.name}' is a benchmark, but other data is named too. Remove one.")
+        if not self.is_own and self.name is None:
+            raise ValueError(
+                f"No data is named. Set data.name to one of {', '.join(BENCHMARKS)}, or data.train and data.eval "
+                "to files."
+            )
+        if self.path and self.official is not None:
+            raise ValueError("data.path and data.official both say which files to read. Remove one.")
         return self

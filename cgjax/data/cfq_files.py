@@ -1,0 +1,171 @@
+"""Reads CFQ from its archive, from that archive unpacked, or from the text files of its authors' preprocessing."""
+
+import re
+import string
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from cganalysis.text import read_text
+from cgjax.data.benchmark import Example, Splits
+from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, plain_or_gzip, verify
+from cgjax.data.json_stream import JsonStream, opened
+from cgjax.data.parsed import cached_splits, stamp
+from cgjax.errors import InputError
+
+ARCHIVE = Download(
+    "cfq/cfq.tar.gz",
+    "https://storage.googleapis.com/cfq_dataset/cfq.tar.gz",
+    "979d719271eae12611643b89151f639d94092800e7e71f2d23a754c43f3eb1ba",
+)
+PARTS = {"train": "train", "gen": "test"}
+"""The official dev set is left out: it is drawn like the test set, so stopping on it would peek."""
+QUESTION, QUERY = "questionPatternModEntities", "sparqlPatternModEntities"
+PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
+
+
+def example(question: str, query: str, file: str = "", line: int = 0) -> Example:
+    """From the two pattern fields as they are published."""
+    words = [word.removeprefix("ns:") for word in query.replace("count(*)", "count ( * )").split()]
+    target = " ".join([f"m_{word[2:]}" if word.startswith("m.") else word for word in words])
+    return Example(" ".join(PUNCTUATION.sub(r" \1 ", question).split()), target, "", file, line)
+
+
+def rule_tree(annotation: str) -> Iterator[tuple[str, str, int]]:
+    """The parent, the rule and the level of each node. The root has no parent, and is at level 1."""
+    path = [""]
+    for node in annotation.split():
+        level, _, rule = node.partition(":")
+        path[int(level) :] = [rule]
+        yield path[-2], rule, len(path) - 1
+
+
+def find(split: str | None, official: bool | None, path: Path | None, traces: bool) -> tuple[Splits, str]:
+    """The splits, and their note. With `traces`, examples are annotated with their rule trees if all have one."""
+    name = split or "mcd1"
+    name += "" if name.startswith("mcd") else "_split"
+    if path and path.is_dir():
+        if found := _in_folder(path, name, traces, any_name=split is None):
+            return found, UNCHECKED
+        raise InputError(
+            f"{path} has neither dataset.json with splits/{name}.json, nor {name}/train/train_encode.txt. Point "
+            "data.path at CFQ's archive or at a folder with one of those."
+        )
+    if path:
+        return cached_splits(["cfq", stamp(path), name, traces], lambda: _from_archive(path, name, traces)), UNCHECKED
+    if official is False or (official is None and not local_copy(ARCHIVE.name)):
+        for marker in ("dataset.json", f"{name}/train/train_encode.txt"):
+            if (file := local_copy(f"cfq/{marker}")) and (
+                found := _in_folder(file.parents[marker.count("/")], name, traces, any_name=False)
+            ):
+                return found, UNCHECKED
+        if official is False:
+            raise InputError(f"data.official = false asks for CGJAX_DATA/cfq/{name}/, which is not there. Remove it.")
+    archive = locate(ARCHIVE)
+
+    def parse() -> Splits:
+        verify(ARCHIVE, archive)
+        return _from_archive(archive, name, traces)
+
+    return cached_splits(["official cfq", stamp(archive), name, traces], parse), ""
+
+
+def _in_folder(folder: Path, name: str, traces: bool, any_name: bool) -> Splits | None:
+    entries = plain_or_gzip(folder / "dataset.json")
+    index = plain_or_gzip(folder / "splits" / f"{name}.json") or (any_name and plain_or_gzip(folder / "split.json"))
+    if entries and index:
+        key = ["cfq", stamp(entries), stamp(index), traces]
+        return cached_splits(key, lambda: _from_json(entries, index, traces))
+    for base in (folder / name, *([folder] if any_name or folder.name == name else [])):
+        if plain_or_gzip(base / "train" / "train_encode.txt"):
+            return {split: _from_text(base / part) for split, part in PARTS.items()}
+    return None
+
+
+def _from_text(folder: Path) -> list[Example]:
+    paths = [folder / f"{folder.name}_{side}.txt" for side in ("encode", "decode")]
+    questions, queries = (read_text(plain_or_gzip(path) or path).rstrip().split("\n") for path in paths)
+    if len(questions) != len(queries):
+        raise InputError(
+            f"{paths[0]} has {len(questions):,} lines, but {paths[1].name} has {len(queries):,}. They must pair up "
+            "line by line: replace them with whole copies."
+        )
+    examples, file = [], str(paths[0])
+    for line, (question, query) in enumerate(zip(questions, queries, strict=True), start=1):
+        source, target = " ".join(question.split()), " ".join(query.split())
+        if source and target:
+            examples.append(Example(source, target, "", file, line))
+        elif source or target or len(questions) == 1:
+            raise InputError(f"{paths[bool(source)]}, line {line}: it is empty. Each question needs its query.")
+    return examples
+
+
+def _from_json(entries: Path, index: Path, traces: bool) -> Splits:
+    with opened(index) as file:
+        rows = JsonStream(file, str(index)).value()
+    with opened(entries) as file:
+        return _indexed(_entries(JsonStream(file, str(entries)), traces), rows, str(index))
+
+
+def _from_archive(path: Path, name: str, traces: bool) -> Splits:
+    """In one pass, unpacking nothing."""
+    entries = rows = None
+    with opened(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
+        for member in archive:
+            place = PurePosixPath(member.name)
+            wanted = place.name == "dataset.json" or place.match(f"splits/{name}.json")
+            if wanted and (content := archive.extractfile(member)):
+                stream = JsonStream(content, f"{path} ({place})")
+                if place.name == "dataset.json":
+                    entries = _entries(stream, traces)
+                else:
+                    rows = stream.value()
+    if entries is None or rows is None:
+        missing = "dataset.json" if entries is None else f"splits/{name}.json"
+        raise InputError(f"{path} has no {missing}. Name CFQ's archive in data.path, or choose another data.split.")
+    return _indexed(entries, rows, f"{path} (splits/{name}.json)")
+
+
+def _entries(stream: JsonStream, traces: bool) -> list[Example]:
+    rules: dict[tuple[str, str], int] = defaultdict(count().__next__)
+
+    def nodes(tree: Any, level: int) -> Iterator[str]:
+        yield f"{level}:rule{rules[tree['ruleId'].get('type'), tree['ruleId']['stringValue']]}"
+        for child in tree.get("subTree", ()):
+            yield from nodes(child, level + 1)
+
+    examples = []
+    for number, entry in enumerate(stream.items(), start=1):
+        try:
+            found = example(entry[QUESTION], entry[QUERY], stream.name, number)
+            if traces and "ruleTree" in entry:
+                found = found._replace(annotation=" ".join(nodes(entry["ruleTree"], 1)))
+        except (KeyError, TypeError, AttributeError) as error:
+            fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
+            raise InputError(f"{stream.name}: entry {number} {fault}. Use a file in the format of CFQ.") from None
+        if not (found.source and found.target):
+            raise InputError(f"{stream.name}: entry {number} has an empty question or query. Fill it in.")
+        if examples and bool(found.annotation) != bool(examples[0].annotation):
+            raise InputError(
+                f"{stream.name}: only one of entries 1 and {number} has a ruleTree. Give every entry one, or set "
+                "data.pairs = 'surface'."
+            )
+        examples.append(found)
+    stream.end()
+    return examples
+
+
+def _indexed(entries: list[Example], rows: Any, name: str) -> Splits:
+    splits = {}
+    for split, part in PARTS.items():
+        listed = rows.get(f"{part}Idxs") if isinstance(rows, dict) else None
+        if not (listed and isinstance(listed, list) and all(type(n) is int and 0 <= n < len(entries) for n in listed)):
+            raise InputError(
+                f"{name}: {part}Idxs must list entries of dataset.json, from 0 to {len(entries) - 1}. Use the split "
+                "file that came with it."
+            )
+        splits[split] = [entries[row] for row in listed]
+    return splits

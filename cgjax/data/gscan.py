@@ -1,0 +1,153 @@
+"""Grounded SCAN (Ruis, Andreas, Baroni, Bouchacourt and Lake, 2020), with the world written after the command."""
+
+import zipfile
+from collections.abc import Hashable, Iterable, Mapping
+from functools import lru_cache
+from itertools import combinations
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.downloads import UNCHECKED, UNOFFICIAL, Download, local_copy, locate, plain_or_gzip, verify
+from cgjax.data.json_stream import JsonStream, opened
+from cgjax.data.parsed import cached_splits, stamp
+from cgjax.errors import InputError
+
+URL = "https://raw.githubusercontent.com/LauraRuis/groundedSCAN/29d2247dff8f060f81910092a3bc01eef6874ff7/data"
+COMPOSITIONAL, LENGTHS = (
+    Download(f"gscan/{name}.zip", f"{URL}/{name}.zip", sha256)
+    for name, sha256 in {
+        "compositional_splits": "92228fef0551c5ac1de349c34a91ab714a159bd3f07979bd9704e1a89c7431f9",
+        "target_length_split": "6c506c9174c29d82aa4907f26d342c49cfce9fe6b970242bebcde8d540a9797c",
+    }.items()
+)
+OFFICIAL_TRAIN_SIZES = (367_933, 180_301)
+SAMPLE = "gscan/generated/dataset.txt"
+IN_DISTRIBUTION = ("train", "dev", "test")
+DIRECTIONS = ("east", "south", "west", "north")
+
+
+class Gscan(Benchmark):
+    name = "gscan"
+    construct = "grounded Cartesian product"
+    measures: Mapping[str, str] = {
+        "atoms": "the command's verb, adjectives, shape and adverb, and the target's cell",
+        "pairs": "any two atoms",
+        "depth": "1 + the number of adjectives and adverbs",
+        "template": "the command without its size, colour and shape",
+    }
+
+    def __init__(self, split: str = "all", official: bool | None = None, path: Path | None = None) -> None:
+        self._split, self._official, self._path = split, official, path
+
+    def splits(self) -> Splits:
+        archive = LENGTHS if self._split == "target_lengths" else COMPOSITIONAL
+        unchecked = self._unchecked(archive)
+        path = unchecked or locate(archive)
+
+        def parse() -> Splits:
+            if not unchecked:
+                verify(archive, path)
+            return _read(path)
+
+        wanted = None if self._split == "all" else {*IN_DISTRIBUTION, self._split}
+        found = cached_splits(["gscan", stamp(path), bool(unchecked)], parse, wanted)
+        splits = {name: found.pop(name) for name in IN_DISTRIBUTION if name in found}
+        splits["gen"] = [example for name in sorted(found) for example in found[name]]
+        if "train" not in splits or not splits["gen"]:
+            missing = "train" if "train" not in splits else "held-out" if wanted is None else self._split
+            raise InputError(
+                f"{path} has no {missing} examples. Choose another data.split, or "
+                f"{'another data.path' if self._path else 'set data.official = true to use the official release'}."
+            )
+        if unchecked:
+            self.note = UNCHECKED if len(splits["train"]) in OFFICIAL_TRAIN_SIZES else UNOFFICIAL
+        return splits
+
+    def _unchecked(self, archive: Download) -> Path | None:
+        """The file to read, unless that is the official archive."""
+        if self._path:
+            return plain_or_gzip(self._path / "dataset.txt") or self._path
+        if self._official is None and not local_copy(archive.name):
+            return local_copy(f"{archive.name.removesuffix('.zip')}/dataset.txt") or local_copy(SAMPLE)
+        if self._official is False and not local_copy(SAMPLE):
+            raise InputError(f"data.official = false asks for CGJAX_DATA/{SAMPLE}, which is not there. Remove it.")
+        return local_copy(SAMPLE) if self._official is False else None
+
+    def atoms(self, example: Example) -> Iterable[Hashable]:
+        return [*_content(example), example.annotation.partition(" ")[0]]
+
+    def pairs(self, example: Example) -> Iterable[Hashable]:
+        return combinations(self.atoms(example), 2)
+
+    def depth(self, example: Example) -> int:
+        return len(_content(example)) - 1
+
+    def template(self, example: Example) -> Hashable:
+        _, colour, shape = example.annotation.split()
+        slots = {colour: "COLOUR", shape: "SHAPE", "small": "SIZE", "big": "SIZE"}
+        return tuple(slots.get(word, word) for word in _content(example))
+
+
+def _content(example: Example) -> list[str]:
+    return [word for word in example.source.partition(" agent ")[0].split() if word not in ("a", "to")]
+
+
+def _read(path: Path) -> Splits:
+    with opened(path) as file:
+        is_archive = file.read(4) == b"PK\x03\x04"
+        file.seek(0)
+        if not is_archive:
+            return _parse(file, path)
+        with zipfile.ZipFile(file) as archive:
+            members = [name for name in archive.namelist() if PurePosixPath(name).name == "dataset.txt"]
+            if len(members) != 1:
+                raise InputError(f"{path} holds {len(members)} files named dataset.txt. Unpack it and name one.")
+            with archive.open(members[0]) as member:
+                return _parse(member, path)
+
+
+def _parse(file: IO[bytes], path: Path) -> Splits:
+    stream, splits = JsonStream(file, str(path)), {}
+    for key in stream.members():
+        if key != "examples":
+            stream.value()
+            continue
+        for split in stream.members():
+            name, category = f"{path.name} ({split})", "" if split in IN_DISTRIBUTION else split
+            splits[split] = [_example(entry, category, name, n) for n, entry in enumerate(stream.items(), start=1)]
+    stream.end()
+    return {split: examples for split, examples in splits.items() if examples}
+
+
+def _example(entry: Any, category: str, file: str, number: int) -> Example:
+    """The file lists the target first among the objects, so they are put in reading order."""
+    try:
+        world = entry["situation"]
+        objects = sorted((*_cell(each["position"]), _looks(each)) for each in world["placed_objects"].values())
+        words = [_words(entry["command"]), "agent", DIRECTIONS[int(world["agent_direction"])]]
+        words.append("row{} col{}".format(*_cell(world["agent_position"])))
+        words += [f"{looks} row{row} col{column}" for row, column, looks in objects]
+        goal = world["target_object"]
+        annotation = "row{},col{} {color} {shape}".format(*_cell(goal["position"]), **goal["object"])
+        actions = _words(entry["target_commands"])
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
+        raise InputError(f"{file}: example {number} {fault}. Use a file in the format of gSCAN's generator.") from None
+    if not (words[0] and actions):
+        raise InputError(f"{file}: example {number} has an empty command or no actions. Remove it.")
+    return Example(" ".join(words), actions, category, file, number, annotation)
+
+
+def _cell(position: Mapping[str, str]) -> tuple[int, int]:
+    return int(position["row"]), int(position["column"])
+
+
+def _looks(placed: Mapping[str, Any]) -> str:
+    return "size{size} {color} {shape}".format_map(placed["object"])
+
+
+@lru_cache(maxsize=1 << 16)
+def _words(tokens: str) -> str:
+    """One word for each token: `walk,turn left` becomes `walk turn_left`."""
+    return " ".join(["_".join(token.split()) for token in tokens.split(",") if token.strip()])
