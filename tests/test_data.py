@@ -145,7 +145,7 @@ def test_a_download_is_kept(served):
     assert fetch(served("missing")) == CONTENT
 
 
-@pytest.mark.parametrize(("path", "cause"), [("missing", "HTTP 404"), ("wrong", "wrong sha256"), ("cut", "Error")])
+@pytest.mark.parametrize(("path", "cause"), [("missing", "HTTP 404"), ("wrong", "wrong hash"), ("cut", "Error")])
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(served, tmp_path, path, cause):
     with pytest.raises(InputError, match=f"{cause}.*set CGJAX_DATA"):
         fetch(served(path))
