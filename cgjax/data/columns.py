@@ -22,7 +22,7 @@ def positions(wanted: Sequence[str]) -> Places | None:
         return None
     if any(int(item) < 1 for item in wanted):
         raise InputError(f"data.columns = '{', '.join(wanted)}' has a column 0. Count the columns from 1.")
-    return [*(int(item) - 1 for item in wanted), None][:3]
+    return [*(int(item) - 1 for item in wanted), None, None][:3]
 
 
 def match(names: Sequence[str], wanted: Sequence[str], where: str) -> Places:

@@ -92,6 +92,14 @@ class Pretrained:
     def tokenizer_file(self) -> Path:
         return self.file("tokenizer.json")
 
+    @property
+    def is_described(self) -> bool:
+        """Whether the hub's cache already holds this model's configuration and tokenizer."""
+        from huggingface_hub import try_to_load_from_cache
+
+        repo = HUB_IDS.get(self.name, self.name)
+        return all(isinstance(try_to_load_from_cache(repo, name), str) for name in ("config.json", "tokenizer.json"))
+
     def tensors(self) -> dict[str, "np.ndarray"]:
         return {name: tensor for path in self.weight_files for name, tensor in read_tensors(path).items()}
 
@@ -105,7 +113,8 @@ class Pretrained:
             return path
         raise InputError(
             f"The model '{self.name}' has no {name}. cgjax needs config.json, tokenizer.json and safetensors "
-            "weights, as transformers' save_pretrained writes them for the model and its tokenizer."
+            "weights, as transformers' save_pretrained writes them for the model and its tokenizer, or else a "
+            "T5X checkpoint_N folder."
         )
 
     def _find(self, name: str) -> Path | None:

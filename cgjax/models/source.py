@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from cgjax.data.tokenizer import Tokenizer, subwords, whole_words
 from cgjax.errors import InputError
+from cgjax.models import t5x
 from cgjax.models.architecture import PRESETS, Architecture
-from cgjax.models.pretrained import Pretrained
+from cgjax.models.pretrained import Checkpoint, Pretrained
 from cgjax.models.settings import Model, has_weights
 from cgjax.user_code import run_file
 
@@ -21,7 +22,7 @@ class ModelSource:
     def __init__(self, settings: Model) -> None:
         self.name = name = settings.name
         self.code = run_file(Path(name)) if name.endswith(".py") else None
-        self.checkpoint = Pretrained(name) if has_weights(name) else None
+        self.checkpoint = _checkpoint(name) if has_weights(name) else None
         self._pretrained = settings.pretrained and has_weights(name)
 
     @cached_property
@@ -68,3 +69,10 @@ class ModelSource:
 
         assert self.checkpoint
         return weights.load(self.checkpoint)
+
+
+def _checkpoint(name: str) -> Checkpoint:
+    folder = Path(name)
+    if folder.is_absolute() and not any(folder.glob("model*.safetensors")) and (arrays := t5x.find(folder)):
+        return t5x.T5X(arrays)
+    return Pretrained(name)

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from safetensors.numpy import save_file
 
+from cganalysis import layout
 from cgjax.data.tokenizer import END, Tokenizer, subwords, whole_words
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
@@ -97,3 +99,28 @@ class KeptRun:
 
         custom = run_file(self.folder / CODE).subclass(Transformer) if self.custom_code else None
         return (custom or Transformer)(self.arch)
+
+
+@contextmanager
+def opened(place: str, run: str | None) -> Iterator[KeptRun]:
+    """`place` is a kept run's folder, or a store. There `run` is the start of a run's name, if it has several."""
+    folder = layout.locate(place)
+    if not (folder / RECORD).is_file():
+        layout.check_version(folder)
+        folder = _choose(folder, run)
+    with layout.local_copy(folder) as local:
+        yield KeptRun.read(local)
+
+
+def _choose(store: Path, run: str | None) -> Path:
+    if not (kept := layout.whole_folders(store / layout.WEIGHTS)):
+        raise InputError(f"{store} holds no weights. Launch the grid with --keep-weights, into a new --out folder.")
+    chosen = [path for path in kept if path.name == run] or [path for path in kept if path.name.startswith(run or "")]
+    if len(chosen) == 1:
+        return chosen[0]
+    names = [path.name for path in chosen or kept]
+    state = f"{len(chosen)} kept runs" if chosen else "no kept run"
+    raise InputError(
+        f"{store} has {state}{f' whose name starts with {run}' if run else ''}. Choose one with --run, from the run "
+        f"column of its {layout.RESULTS}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}."
+    )

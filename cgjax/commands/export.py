@@ -1,0 +1,25 @@
+"""`cgjax export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cgjax.commands.predict import Run, Store
+
+
+def export(
+    store: Store,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the model and its tokenizer.")],
+    run: Run = None,
+) -> None:
+    """Write a kept T5 run as a folder that transformers loads."""
+    from cgjax.store.export import write_transformers
+    from cgjax.store.kept import opened
+
+    with opened(store, run) as kept:
+        write_transformers(kept, out.expanduser())
+    print(f"Wrote {out}. Load it with T5ForConditionalGeneration.from_pretrained and AutoTokenizer.from_pretrained.")
+    if kept.escapes:
+        swaps = ", ".join(f"{ours} as {theirs}" for ours, theirs in kept.escapes.items())
+        print(f"This model reads and writes {swaps}. Its config.json lists these under cgjax_escapes.")
