@@ -1,10 +1,26 @@
 """`cgjax grids`."""
 
+from typing import Annotated
 
-def grids() -> None:
-    """List the shipped grids."""
+import typer
+
+from cgjax.errors import InputError, suggest
+
+
+def grids(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Print this grid's file, to read or copy.")
+    ] = None,
+) -> None:
+    """List the shipped grids, or print one."""
     from cgjax.study.grid import load, shipped
 
-    for name in shipped():
-        grid = load(name)
-        print(f"{name:<12}{sum(len(cell.seeds) for cell in grid.cells):>5} runs  {grid.description}")
+    paths = shipped()
+    if name is None:
+        for grid in map(load, paths):
+            runs = sum(len(cell.seeds) for cell in grid.cells)
+            print(f"{grid.name:<{max(map(len, paths))}} {runs:>5,} runs  {grid.description}")
+    elif name in paths:
+        print(paths[name].read_text(encoding="utf-8"), end="")
+    else:
+        raise InputError(f"'{name}' is not a shipped grid. {suggest(name, paths)}")

@@ -1,0 +1,89 @@
+"""`cgjax select`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cgjax.errors import InputError, suggest
+from cgjax.selection.export import FORMATS
+
+if TYPE_CHECKING:
+    from cgjax.study.grid import Cell
+    from cgjax.study.settings import Settings
+
+
+def select(
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="A benchmark, your training file, or a grid (a name or FILE.toml).")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .jsonl or .tsv file. Default: JSON Lines on standard output.")
+    ] = None,
+    n_unique: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Distinct examples: select.n_unique. Default: the pool.")
+    ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="random, greedy, screened, tails or farthest: select.strategy.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The run's seed.")] = 42,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any setting of a grid, such as data.pool=easy. Repeatable."),
+    ] = None,
+    evaluation: Annotated[
+        Path | None, typer.Option("--eval", metavar="FILE", help="With a training file: the pairs to cover.")
+    ] = None,
+    cell: Annotated[str | None, typer.Option(metavar="NAME", help="With a grid: one of its [cells.NAME].")] = None,
+    scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
+) -> None:
+    """Write the manifest that a run would train on, for use in any trainer."""
+    from cgjax.study.naming import cells
+
+    if not (lines := FORMATS.get(out.suffix.lower() if out else ".jsonl")):
+        raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
+    flags = {"select.n_unique": n_unique, "select.strategy": strategy}
+    assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
+    settings = _only(cells(data, evaluation, assignments, scale), cell, data)
+    if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
+        raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
+
+    from cgjax.selection.manifest import choose
+    from cgjax.selection.manipulation import describe
+    from cgjax.study.requests import Requests
+
+    request = Requests().of(settings)
+    chosen = request.settings
+    if chosen.reads_evaluation and settings.data.train and settings.data.train == settings.data.eval:
+        chosen = chosen.model_copy(update={"cover": "pool"})
+    manifest = choose(request.dataset, chosen, seed)
+    if out:
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_text("".join(lines(manifest)), encoding="utf-8", newline="\n")
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    else:
+        sys.stdout.writelines(lines(manifest))
+    found = describe([(data, request.dataset, chosen, [seed])])
+    warnings = [f"warning: {each}" for each in (*found.warnings, request.dataset.benchmark.note) if each]
+    wrote = f"Wrote {len(manifest.rows):,} rows, {request.n_unique:,} of them distinct, to {out or 'standard output'}."
+    print(*found.lines, *warnings, wrote, sep="\n", file=sys.stderr)
+
+
+def _only(cells: "list[Cell]", name: str | None, data: str) -> "Settings":
+    """The cells may differ only in what has no bearing on a manifest."""
+    names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
+    if name is not None and name not in names:
+        raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
+    found = [cell.settings for cell in cells if name in (None, cell.name)]
+    flat = [settings.flat() for settings in found]
+    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit"))]
+    if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
+        by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
+        raise InputError(
+            f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "
+            f"{by_name}--set KEY=VALUE."
+        )
+    return found[0]
