@@ -1,0 +1,23 @@
+"""The transformer's encoder and output layer, with no decoder between them: BERT."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cgjax.models.dropout import Dropout
+from cgjax.models.layers import Dense, initializer, norm
+from cgjax.models.rows import Rows
+from cgjax.models.transformer import NO_DROPOUT, Stack, Transformer
+
+
+class MaskedModel(Transformer):
+    def setup(self) -> None:
+        arch = self.arch
+        self.output_embedding = self.param("embedding", initializer(arch, 1.0), (arch.vocab_size, arch.width))
+        self.encoder = Stack(arch, self.dtype, causal=False)
+        self.head, self.head_norm = Dense(arch, self.dtype, arch.width), norm(arch)
+        self.output_bias = self.param("output_bias", nn.initializers.zeros, (arch.vocab_size,))
+
+    def __call__(self, rows: Rows, dropout: Dropout = NO_DROPOUT) -> Float[Array, "row token vocab"]:  # type: ignore[override]
+        embedded = jnp.take(self.output_embedding, rows.tokens, axis=0, mode="clip")
+        return self.logits(self.encoder(embedded, rows, dropout)[0])
