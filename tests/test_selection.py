@@ -243,10 +243,8 @@ def test_the_manipulation_is_that_of_the_runs_manifests():
     ]
     reference = types(zipf(), range(80), "gen")
     ceiling = len(types(zipf(), zipf().pool) & reference) / len(reference)
-    assert (
-        f"ceiling {ceiling:.1%} of {len(reference)} pair types, coverage gap {100 * (most - least):.1f}"
-        in found.lines[0]
-    )
+    assert f"ceiling {ceiling:.1%} of {len(reference)} pair types" in found.lines[0]
+    assert f"coverage gap {100 * (most - least):.1f} points" in found.lines[0]
     assert f"{found.values[0]['acceptance_rate']:.1%}" in found.lines[2]
     assert "reads the evaluation set" in found.warnings[0]
     assert not describe([("honest", zipf(), settings("greedy", n_unique=9, cover="pool"), [1])]).warnings

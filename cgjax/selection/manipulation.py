@@ -152,7 +152,8 @@ def _span(dataset: Dataset, designs: list[Design]) -> str:
         return "the evaluation set has no pairs to cover"
     found = [design.values["coverage"] for design in designs]
     gap = f", coverage gap {100 * (max(found) - min(found)):.1f} points" if len(designs) > 1 else ""
-    return f"ceiling {designs[0].values['coverage_ceiling']:.1%} of {len(dataset.reference):,} pair types{gap}"
+    types = f"{len(dataset.reference):,} pair types ({dataset.benchmark.construct})"
+    return f"ceiling {designs[0].values['coverage_ceiling']:.1%} of {types}{gap}"
 
 
 def _percent(share: float | None) -> str:

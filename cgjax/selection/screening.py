@@ -69,7 +69,7 @@ def band(request: Request) -> Band:
     return Band(low, high, typical, accepted)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _pilot(request: Request) -> Int[np.ndarray, " typical"]:
     """How many pair types each typical draw covers, in rising order."""
     batches = _typical_draws(request, 0, Stream.PILOT, request.settings.draws)
