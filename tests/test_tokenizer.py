@@ -31,3 +31,11 @@ def test_added_tokens_stay_words_and_lost_targets_are_found(path):
 def test_a_tokenizer_larger_than_the_model_is_refused(path):
     with pytest.raises(InputError, match="has 7 tokens"):
         subwords(path, 6)
+
+
+def test_an_escape_is_read_back_and_its_stand_in_is_lost(path):
+    tokenizer = subwords(path, 8).escaping({"}": "b"})
+    examples = [Example("a", target) for target in ("a} }", "a b")]
+    corpus = Corpus.of(Dataset("braces", {"train": examples}, np.arange(2)), tokenizer)
+    assert tokenizer.encode(["a} }"]) == subwords(path, 8).encode(["ab b"])
+    assert corpus.writable.tolist() == [True, False]

@@ -61,10 +61,7 @@ class Benchmark:
     def template(self, example: Example) -> Hashable:
         numbers: dict[str, int] = {}
         words = example.target.split()
-        return tuple(
-            numbers.setdefault(word, len(numbers)) if word.isalnum() or any(map(str.isalnum, word)) else word
-            for word in words
-        )
+        return tuple(numbers.setdefault(w, len(numbers)) if any(map(str.isalnum, w)) else w for w in words)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
         """Scores besides exact match, by name. An output with more words than the target is never a match."""

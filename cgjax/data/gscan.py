@@ -84,7 +84,7 @@ class Gscan(Benchmark):
         return len(_content(example)) - 1
 
     def template(self, example: Example) -> Hashable:
-        _, colour, shape = example.annotation.split()
+        _, colour, shape = example.annotation.split(" ", 2)
         slots = {colour: "COLOUR", shape: "SHAPE", "small": "SIZE", "big": "SIZE"}
         return tuple(slots.get(word, word) for word in _content(example))
 
@@ -129,7 +129,8 @@ def _example(entry: Any, category: str, file: str, number: int) -> Example:
         words.append("row{} col{}".format(*_cell(world["agent_position"])))
         words += [f"{looks} row{row} col{column}" for row, column, looks in objects]
         goal = world["target_object"]
-        annotation = "row{},col{} {color} {shape}".format(*_cell(goal["position"]), **goal["object"])
+        kind = _words(goal["object"]["color"]), _words(goal["object"]["shape"])
+        annotation = "row{},col{} {} {}".format(*_cell(goal["position"]), *kind)
         actions = _words(entry["target_commands"])
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"

@@ -133,7 +133,7 @@ def _incidence(rows: Iterable[Iterable[Hashable]]) -> Arrays:
     for row in rows:
         flat.extend(set(map(met.__getitem__, row)))
         starts.append(len(flat))
-    names = [" + ".join(map(str, kind)) if isinstance(kind, tuple) else str(kind) for kind in met]
+    names = list(map(_name, met))
     keys = [(name, repr(kind)) for name, kind in zip(names, met, strict=True)]
     order = sorted(range(len(keys)), key=keys.__getitem__)
     ids = np.argsort(order)[np.frombuffer(flat, np.intc)]
@@ -144,3 +144,9 @@ def _incidence(rows: Iterable[Iterable[Hashable]]) -> Arrays:
         "count": np.array(len(names)),
         "names": pack(names[place] for place in order),
     }
+
+
+def _name(kind: Hashable) -> str:
+    if isinstance(kind, frozenset):
+        return " + ".join(sorted(map(_name, kind)))
+    return " + ".join(map(_name, kind)) if isinstance(kind, tuple) else str(kind)
