@@ -54,15 +54,21 @@ class Begin:
 @dataclass(frozen=True)
 class Advance:
     task: Task
+    in_turn: bool = False
+    """Whether `vmap` takes the runs' gradients one after another. One run of a large model already fills a CPU."""
 
     def __call__(
         self, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
         """Apply one chunk of updates to one run, and give the loss before each."""
 
+        differentiate: Any = jax.value_and_grad(self.task.loss)
+        if self.in_turn:
+            differentiate = jax.custom_batching.sequential_vmap(differentiate)
+
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
             key = jax.random.fold_in(threefry(constants.dropout_key), step.update)
-            loss, gradients = jax.value_and_grad(self.task.loss)(state.params, data, step.batch, key)
+            loss, gradients = differentiate(state.params, data, step.batch, key)
             adamw = optimizer(step.learning_rate, constants.weight_decay, constants.clip)
             changes, moments = adamw.update(gradients, state.optimizer, state.params)
             updated = RunState(optax.apply_updates(state.params, changes), moments)

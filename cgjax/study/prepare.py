@@ -20,9 +20,12 @@ from cgjax.selection.request import Request
 from cgjax.study.grid import Cell, Grid
 from cgjax.study.requests import Requests
 from cgjax.study.settings import MAX_UPDATES
+from cgjax.tasks.masked.workload import MaskedWorkload
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
 from cgjax.tasks.workload import Workload
+
+MOST_LABEL_KEYS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,8 @@ def prepare(grid: Grid) -> list[PreparedCell]:
 
     @cache
     def workload(dataset: Dataset, model: Model, batch_size: int, limit: int | None) -> Workload:
+        if not source(model).checkpoint and source(model).fit(())[1].decoder_layers == 0:
+            return MaskedWorkload.of(dataset, source(model), batch_size, limit)
         corpus, arch = tokenized(dataset, model)
         return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus, limit), source(model))
 
@@ -104,6 +109,7 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
     """What is legal in the data, but would skew a score."""
     notes = [note for workload in dict.fromkeys(cell.workload for cell in cells) for note in workload.cautions()]
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
+        notes += [f"{dataset.name}: {dataset.benchmark.note}"] if dataset.benchmark.note else []
         splits = dataset.splits
         trained = {splits["train"][row].source for row in dataset.pool}
         if leaked := [example for example in splits["gen"] if example.source in trained]:
@@ -135,8 +141,11 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
 def _labels(grid: Grid) -> list[str]:
     flat = [cell.settings.flat() for cell in grid.cells]
     keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
+    # Where several designs meet, most keys vary; then each cell names only those that it sets.
+    shown = flat if len(keys) <= MOST_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
     return [
-        " ".join(_describe(key, each[key]) for key in keys if each[key] is not None) or "whole pool" for each in flat
+        " ".join(_describe(key, each[key]) for key in keys if each.get(key) is not None) or "whole pool"
+        for each in shown
     ]
 
 
