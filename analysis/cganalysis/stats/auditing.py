@@ -44,6 +44,8 @@ class Audit:
     pairs_per_log_n: dict[tuple[str, str], Maybe[Pair]]
     robust: tuple[Claim, ...]
     fragile: tuple[Claim, ...]
+    notes: tuple[str, ...] = ()
+    """On the runs that were left out, from `Results.audit`."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ MOST_SEEDS = 100_000
 MOST_RESAMPLED_SEEDS = 500
 SIMULATIONS = 4000
 SHOWN_SEEDS = (3, 5, 10, 20)
+NO_PILOT = NotEstimable("there is no pilot")
 QUADRATURE = (np.arange(1000) + 0.5) / 1000
 
 
@@ -90,8 +91,7 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
     """`sd` is between the seeds of one cell or, for a paired test, between the seeds' differences."""
     if not 0 < sd < math.inf:
         raise CannotEstimate("the standard deviation is not a positive number")
-    no_pilot = NotEstimable("there is no pilot")
-    return _needed(question, (sd,) if question.paired else (sd, sd), no_pilot, no_pilot)
+    return _needed(question, (sd,) if question.paired else (sd, sd), NO_PILOT, NO_PILOT)
 
 
 @estimator

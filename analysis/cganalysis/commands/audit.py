@@ -1,0 +1,23 @@
+"""`cganalysis audit`."""
+
+from typing import Annotated
+
+import typer
+
+from cganalysis import options
+
+
+def audit(
+    paths: options.Paths,
+    metric: options.Metric = "ta",
+    margin: Annotated[str, typer.Option(metavar="1%", help="A gain within this counts as flat.")] = "1%",
+    resamples: Annotated[int, typer.Option(metavar="N", min=100, max=100_000, help="Of the bootstrap.")] = 10_000,
+    where: options.Where = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
+    filters, flat = options.filters(where), options.amount("--margin", margin)
+
+    from cganalysis.printouts import audit, shared
+
+    audit.answer(shared.load(paths, filters), metric, flat.of(metric, fraction=True), resamples).show(as_json)

@@ -1,0 +1,72 @@
+"""`cganalysis power`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from cganalysis import options
+from cganalysis.errors import InputError
+
+
+def power(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[DIR|FILE.csv]...", help="A pilot's results. Or give --sd.")
+    ] = None,
+    test: Annotated[
+        Literal["contrast", "tost", "slope"],
+        typer.Option(
+            help="Show that two cells differ, that they are equivalent, or that two data sets' slopes differ."
+        ),
+    ] = "contrast",
+    between: Annotated[
+        str | None, typer.Option(metavar="COL=A,B", help="The pilot's two cells, or for slopes dataset=A,B.")
+    ] = None,
+    effect: Annotated[
+        str | None, typer.Option(metavar="2%", help="The true difference. Default: the pilot's, or 0 for tost.")
+    ] = None,
+    margin: Annotated[str | None, typer.Option(metavar="3%", help="Of tost. Default: 3%.")] = None,
+    sd: Annotated[
+        str | None, typer.Option(metavar="1.6%", help="Between a cell's seeds, or with --paired their differences.")
+    ] = None,
+    target: Annotated[float, typer.Option("--power", metavar="P", min=0.5, max=0.99, help="The power wanted.")] = 0.8,
+    comparisons: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=10**6,
+            help="Tests that share the 5% level. Default: 1, or a pilot's pairs of slopes.",
+        ),
+    ] = None,
+    per: Annotated[Literal["signature", "log-n"], typer.Option(help="What a pilot's slopes are per.")] = "log-n",
+    metric: Annotated[str | None, typer.Option(metavar="COL", help="Default: em, or ta for slopes.")] = None,
+    paired: options.Paired = False,
+    where: options.Where = None,
+    as_json: options.Json = False,
+) -> None:
+    """The seeds that a test needs, from a pilot or a stated SD, and the launch that adds them."""
+    if bool(paths) == bool(sd):
+        raise InputError("The noise comes from a pilot or from --sd. Give one of the two.")
+    if sd and (between or where or metric):
+        raise InputError("--between, --where and --metric choose from a pilot, and --sd stands for one. Remove them.")
+    if sd and not effect and test != "tost":
+        raise InputError("Without a pilot, the difference to detect must be stated. Add --effect, as in --effect 2%.")
+    if margin and test != "tost":
+        raise InputError("--margin belongs to an equivalence test. Add --test tost, or use --effect.")
+    if paired and test == "slope":
+        raise InputError("Two data sets' slopes are not paired by seed. Remove --paired.")
+    if paths and not between and test != "slope":
+        raise InputError("Name the pilot's two cells, as in --between n_unique=1000,2000.")
+    filters, sides = options.filters(where), options.choice("--between", between or "dataset", 2)
+    amounts = {"effect": options.amount("--effect", effect, positive=False)} if effect else {}
+    amounts |= {"margin": options.amount("--margin", margin or "3%")} if test == "tost" else {}
+    amounts |= {"sd": options.amount("--sd", sd)} if sd else {}
+
+    from cganalysis.printouts import power, shared
+
+    request = power.Request(test, amounts, paired, target, comparisons)
+    if not paths:
+        power.from_sd(request).show(as_json)
+        return
+    results, metric = shared.load(paths, filters).scored(metric or ("ta" if test == "slope" else "em"))
+    power.from_pilot(request, results, metric, sides, per).show(as_json)

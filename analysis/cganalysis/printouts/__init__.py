@@ -1,0 +1,1 @@
+"""What each statistical command computes and prints."""

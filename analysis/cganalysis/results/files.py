@@ -1,0 +1,110 @@
+"""Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cganalysis.errors import InputError
+from cganalysis.results import columns
+from cganalysis.sheet import Sheet, read_sheet
+
+MOST_ROWS = 200_000
+FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
+UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
+UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete"}
+ESCAPED_FORMULA = re.compile(r"^'(?=[=+\-@])")
+
+
+@dataclass
+class Source:
+    """The runs of one file or store."""
+
+    frame: pd.DataFrame
+    origins: list[str]
+    """Where each row is from."""
+    fractions: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
+
+
+def read_results(path: Path) -> Source:
+    sheet = read_sheet(path)
+    if len(sheet.rows) > MOST_ROWS:
+        raise InputError(f"{path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run.")
+    source = Source(pd.DataFrame(), [f"{path}, line {row.line}" for row in sheet.rows])
+    headers: dict[str, str] = {}
+    for header in sheet.names:
+        if (name := columns.canonical(header)) in headers:
+            raise InputError(f"{path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one.")
+        headers[name] = header
+    values = {name: _column(sheet, header, name, source) for name, header in headers.items()}
+    status = _status(values.get("status", [None] * len(sheet.rows)), source)
+    source.frame = pd.DataFrame(values | {"status": status})
+    outcomes = [name for name in values if columns.is_outcome(source.frame, name)]
+    source.frame.loc[source.frame["status"] != "done", outcomes] = np.nan
+    return source
+
+
+def _column(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray | list[str | None]:
+    cells = sheet.text(header)
+    if name not in columns.TEXT and (sheet.is_numeric(header) or not any(cells)):
+        try:
+            return _numbers(sheet, header, name, source)
+        except InputError as error:
+            if name in ("em", "ta", *columns.DOSES):
+                raise
+            source.faults[name] = str(error)
+    cells = [ESCAPED_FORMULA.sub("", cell) for cell in cells]
+    if name.startswith(columns.SECTIONS) or name in ("status", "run"):
+        return [cell or None for cell in cells]
+    spellings: dict[str, str] = {}
+    levels = [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
+    if other := next((cell for cell in cells if spellings[cell.casefold()] != cell), None):
+        source.notes.append(f"{sheet.path}: in {name}, '{other}' was read as '{spellings[other.casefold()]}'.")
+    return levels
+
+
+def _numbers(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray:
+    values, cells = np.array(sheet.numbers(header)), sheet.text(header)
+
+    def cell(where: np.ndarray) -> str:
+        row = int(where.argmax())
+        return f"{source.origins[row]}: '{cells[row]}' in the column '{header}'"
+
+    signed, titled = any(text.endswith("%") for text in cells), bool(columns.PERCENT.search(header))
+    if not (signed or titled or columns.is_score(name)):
+        whole = np.isfinite(values).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
+        return values.astype(np.int64) if whole and not name.endswith("loss") else values
+    values[np.isinf(values)] = np.nan
+    large, small = values > 1 + 1e-6, (values > 0) & (values <= 1)
+    in_percent = not signed and (titled or large.any())
+    if columns.is_score(name) and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
+        raise InputError(f"{cell(wrong)} is not between 0% and 100%. Correct it.")
+    if in_percent and not titled:
+        if small.sum() >= large.sum():
+            raise InputError(
+                f"{cell(large)} can only be a percentage, but most of that column looks like fractions. Use one unit, "
+                f"and if it is percent, name the column '{header} (%)'."
+            )
+        source.notes.append(f"{sheet.path}: {name} was read as percentages, because it has values above 1.")
+        if small.any():
+            source.notes.append(f"{cell(small)} was read as a percentage too, as were all {small.sum()} such values.")
+    elif in_percent and small.any() and not large.any():
+        source.notes.append(f"{sheet.path}: {name} was read as percentages, as its header says, but none is above 1.")
+    source.fractions.add(name)
+    return np.array([float(f"{value / 100:.15g}") for value in values]) if in_percent else values
+
+
+def _status(cells: np.ndarray | list[str | None], source: Source) -> list[str]:
+    words = [(cell or "").casefold() for cell in cells]
+    for origin, word in zip(source.origins, words, strict=True):
+        if word not in FINISHED | UNFINISHED:
+            raise InputError(
+                f"{origin}: the status '{word}' does not say whether the run finished. Write 'done' or 'failed', or "
+                "rename that column."
+            )
+    return ["done" if word in FINISHED else "failed" for word in words]

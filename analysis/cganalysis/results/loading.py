@@ -1,0 +1,83 @@
+"""Joins stores and files into one set of results."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import pandas as pd
+
+from cganalysis import layout, metrics
+from cganalysis.errors import InputError
+from cganalysis.results import columns
+from cganalysis.results.files import Source, read_results
+from cganalysis.results.runs import Results
+from cganalysis.store import Store
+
+
+def load_results(*paths: str | Path) -> Results:
+    """Read stores and results files, with scores as fractions. A run that is given twice counts once."""
+    if not paths:
+        raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
+    places = list({str(place): place for place in map(layout.locate, paths)}.values())
+    stores, sources = [], []
+    for place in places:
+        if layout.in_bucket(place) or place.is_dir():
+            stores.append(store := Store(place))
+            frame = store.results()
+            shares = {name for name in frame.columns if metrics.is_share(name)}
+            sources.append(Source(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
+        elif place.exists():
+            sources.append(source := read_results(place))
+            unique = [other.stem for other in places].count(place.stem) == 1
+            source.frame = _with_dataset(source.frame, place.stem if unique else str(place))
+        else:
+            raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a CSV file.")
+    fractions = {name for source in sources for name in source.fractions}
+    for source, place in zip(sources, places, strict=True):
+        for name in sorted(fractions.intersection(source.frame) - source.fractions):
+            if pd.api.types.is_numeric_dtype(source.frame[name]) and source.frame[name].notna().any():
+                raise InputError(f"{place}: {name} has no unit, but is in percent elsewhere. Name it '{name} (%)'.")
+    filled = [source for source in sources if len(source.frame)] or sources[:1]
+    frame = pd.concat([source.frame for source in filled], ignore_index=True)
+    origins = pd.Series([origin for source in filled for origin in source.origins], dtype=object)
+    notes = [note for source in sources for note in source.notes]
+    if (copies := _copies(frame)).any():
+        notes.append(
+            f"Rows that repeat another, and were counted once: {copies.sum()}, from {origins[copies].iloc[0]}."
+        )
+        frame, origins = frame[~copies].reset_index(drop=True), origins[~copies].reset_index(drop=True)
+    if records := {run: record for store in stores for run, record in store.records.items()}:
+        frame = _by_content(frame, records)
+    faults = {name: fault for source in sources for name, fault in source.faults.items()}
+    settings = tuple(columns.find_settings(frame))
+    return Results(frame, tuple(stores), settings, frozenset(fractions), tuple(notes), origins, faults)
+
+
+def _with_dataset(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    return frame if "dataset" in frame else frame.assign(dataset=name)
+
+
+def _copies(frame: pd.DataFrame) -> pd.Series:
+    """Without seeds, two equal rows may well be two runs with equal scores."""
+    if "seed" not in frame:
+        return pd.Series(False, frame.index)
+    named = [name for name in frame.columns if name != "column_1"]  # pandas and R number the rows there.
+    copies = frame.duplicated(named) & frame["seed"].notna()
+    if columns.is_ours(frame):
+        finished_first = frame.sort_values("status", kind="stable")
+        copies = finished_first.duplicated("run").sort_index().where(frame["cell"].notna(), copies)
+    return copies
+
+
+def _by_content(frame: pd.DataFrame, records: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """A file may be edited or moved between launches, so its content identifies it, and not its path."""
+    frame = frame.copy()
+    for section in ("data", "model"):
+        hashes = {run: record["hashes"][section] for run, record in records.items()}
+        content = frame["run"].map({run: "-".join(h[name][:6] for name in sorted(h)) for run, h in hashes.items()})
+        for name in [name for name in frame.columns if name.startswith(f"{section}.")]:
+            absolute = [value for value in frame[name].unique() if PurePath(str(value)).is_absolute()]
+            if (paths := frame[name].isin(absolute) & content.notna()).any():
+                frame.loc[paths, name] = frame[name][paths].groupby(content[paths]).transform("first")
+        frame[f"{section}.content"] = content
+    return frame
