@@ -2,16 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from cgjax.errors import InputError, suggest
+from cgjax.errors import InputError
 from cgjax.selection.export import FORMATS
-
-if TYPE_CHECKING:
-    from cgjax.study.grid import Cell
-    from cgjax.study.settings import Settings
 
 
 def select(
@@ -39,13 +35,13 @@ def select(
     scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
 ) -> None:
     """Write the manifest that a run would train on, for use in any trainer."""
-    from cgjax.study.naming import cells
+    from cgjax.study.naming import cells, only
 
     if not (lines := FORMATS.get(out.suffix.lower() if out else ".jsonl")):
         raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
     flags = {"select.n_unique": n_unique, "select.strategy": strategy}
     assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
-    settings = _only(cells(data, evaluation, assignments, scale), cell, data)
+    settings = only(cells(data, evaluation, assignments, scale), cell, data)
     if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 
@@ -70,20 +66,3 @@ def select(
     warnings = [f"warning: {each}" for each in (*found.warnings, request.dataset.benchmark.note) if each]
     wrote = f"Wrote {len(manifest.rows):,} rows, {request.n_unique:,} of them distinct, to {out or 'standard output'}."
     print(*found.lines, *warnings, wrote, sep="\n", file=sys.stderr)
-
-
-def _only(cells: "list[Cell]", name: str | None, data: str) -> "Settings":
-    """The cells may differ only in what has no bearing on a manifest."""
-    names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
-    if name is not None and name not in names:
-        raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
-    found = [cell.settings for cell in cells if name in (None, cell.name)]
-    flat = [settings.flat() for settings in found]
-    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit"))]
-    if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
-        by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
-        raise InputError(
-            f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "
-            f"{by_name}--set KEY=VALUE."
-        )
-    return found[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 from cgjax.data.settings import BENCHMARKS, is_code
 from cgjax.errors import InputError, suggest
 from cgjax.study import grid
+from cgjax.study.settings import Settings
 
 TFDS = "tfds:"
 
@@ -24,6 +25,23 @@ def cells(
         raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
     assignments = [f"data.{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
     return [grid.Cell(settings, ()) for settings in grid.from_options([*assignments, *overrides])]
+
+
+def only(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
+    """The settings of the cells called `name`, or of all. They may differ only in what leaves a manifest alone."""
+    names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
+    if name is not None and name not in names:
+        raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
+    found = [cell.settings for cell in cells if name in (None, cell.name)]
+    flat = [settings.flat() for settings in found]
+    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit"))]
+    if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
+        by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
+        raise InputError(
+            f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "
+            f"{by_name}--set KEY=VALUE."
+        )
+    return found[0]
 
 
 def _data_keys(name: str, evaluation: Path | None) -> dict[str, str]:
