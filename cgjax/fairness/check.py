@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from cgjax.data.benchmark import Example
+from cgjax.fairness.sentence import is_primitive
 from cgjax.fairness.uses import Context, Use, uses
 
 SUPPORTED, NO_CUE, NO_ENVIRONMENT = VERDICTS = "supported", "missing_cue", "missing_environment"
@@ -35,7 +36,7 @@ class Finding(NamedTuple):
 class Evidence:
     def __init__(self, manifest: Iterable[Example]) -> None:
         # Copies of a sentence differ only in their indices.
-        self._examples = list({example.source: example for example in manifest}.values())
+        self._examples = list({each[: 1 + is_primitive(each)]: each for each in manifest}.values())
         self._contexts: dict[str, set[Context]] = defaultdict(set)
         self._words: dict[Context, set[str]] = defaultdict(set)
         for word, context in set(chain.from_iterable(map(uses, self._examples))):
@@ -45,6 +46,7 @@ class Evidence:
             context: set().union(*map(self._contexts.__getitem__, words)) for context, words in self._words.items()
         }
         self.finding = cache(self._finding)
+        self.explain = cache(self._explain)
         self._rank = cache(lambda use: VERDICTS.index(self.finding(use).verdict))
 
     def verdict(self, example: Example) -> str:
@@ -54,11 +56,10 @@ class Evidence:
         """Whether the manifest has this very word in this very context, so that nothing needs inferring."""
         return use.context in self._contexts.get(use.word, ())
 
-    def explain(self, use: Use) -> str:
+    def _explain(self, use: Use) -> str:
+        """Why a use that the manifest does not show can be inferred, or why not."""
         word, needed = use
         attested, linked, _ = self.finding(use)
-        if self.shows(use):
-            return f"'{word}' occurs as a {needed}."
         if needed not in self._words and needed.position:
             return f"The manifest has no {needed}."
         if not attested:

@@ -86,7 +86,9 @@ def _hold_out_names(dataset: Dataset, *, subjects: bool) -> Dataset:
     dropped = {
         source
         for source, example in {example.source: example for example in examples}.items()
-        if any(category == NAME and (position == SUBJECT) == subjects for _, (category, position) in uses(example))
+        if any(
+            category == NAME and position.startswith(SUBJECT) == subjects for _, (category, position) in uses(example)
+        )
     }
     pool = dataset.pool[[example.source not in dropped for example in examples]]
     return replace(dataset, pool=pool, required=np.intersect1d(dataset.required, pool))

@@ -38,11 +38,12 @@ def matched_pairs(dataset: Dataset) -> list[Example]:
             lexicon[context].add(word)
             if context == Context(PP, "on the direct object"):
                 phrases.add(tuple(words[place - 2 : place + 3]))
-    names = sorted(lexicon[Context(NAME, SUBJECT)])
+    names = sorted(lexicon[Context(NAME, f"{SUBJECT} (agent)")])
+    heads = lexicon[Context(NOUN, f"{SUBJECT} (theme)")]
     verbs = sorted(lexicon[Context(VERB, 'in "agent _ theme"')] & lexicon[Context(VERB, 'in "theme _"')])
     sentences = []
     for index, preposition in enumerate(PREPOSITIONS):
-        own = sorted(each for each in phrases if each[2] == preposition and each[1] in lexicon[Context(NOUN, SUBJECT)])
+        own = sorted(each for each in phrases if each[2] == preposition and each[1] in heads)
         pairs: dict[str, str] = {}
         for draws in integers(30 * PAIRS_EACH, 1 << 31, 0, Stream.FAIRNESS, 2 + index).reshape(-1, 3).tolist():
             name, verb, phrase = (each[draw % len(each)] for each, draw in zip((names, verbs, own), draws, strict=True))

@@ -10,12 +10,13 @@ from cgjax.fairness.sentence import MODIFIER, NOUN, PP, Sentence, is_primitive
 
 ENTRY = "lexical entry"
 SUBJECT = "as subject"
+"""The start of a subject's position, which ends with its role."""
 
 
 class Context(NamedTuple):
     category: str
     position: str
-    """Words that follow the category's name: `as subject`, `in "theme was _"`. For an entry, its shape."""
+    """Words that follow the category's name: `as subject (agent)`, `in "theme was _"`. For an entry, its shape."""
 
     def __str__(self) -> str:
         return f"{self.category} {self.position}".strip()
@@ -58,7 +59,7 @@ def _use(word: str, category: str, position: str) -> Use:
 def _positions(sentence: Sentence) -> Iterator[tuple[int, str]]:
     """The position of each noun and verb, of each PP by its preposition, and of each clause by its `that`."""
     words, subjects = sentence.words, sentence.subjects()
-    functions = dict.fromkeys(subjects.values(), "subject")
+    functions: dict[int, str] = {}
     frames: dict[int, list[tuple[int, str]]] = defaultdict(list)
     modifiers = []
     for role, head, argument in sentence.relations:
@@ -67,7 +68,7 @@ def _positions(sentence: Sentence) -> Iterator[tuple[int, str]]:
         elif argument in sentence.lemmas:
             frames[head].append((argument, "that clause" if role == "ccomp" else "to verb"))
         elif argument < head:
-            functions.setdefault(argument, "fronted object")
+            functions[argument] = f"subject ({role})" if argument == subjects[head] else "fronted object"
             frames[head].append((argument, role))
         elif (marker := words[argument - 1 - (sentence.categories[argument] == NOUN)]) in ("by", "to"):
             functions[argument] = f"{marker}-phrase"
@@ -87,7 +88,10 @@ def _positions(sentence: Sentence) -> Iterator[tuple[int, str]]:
     for head, noun in sorted(modifiers):
         depths[noun] = depths.get(head, 0) + 1
         yield noun, "in a PP"
-        yield head + 1, f"nested {depths[noun]} deep" if head in depths else f"on the {functions[head]}"
+        yield (
+            head + 1,
+            f"nested {depths[noun]} deep" if head in depths else f"on the {functions[head].partition(' (')[0]}",
+        )
     clauses: dict[int, int] = {}
     for _, head, verb in sorted(each for each in sentence.relations if each.role == "ccomp"):
         clauses[verb] = clauses.get(head, 0) + 1
