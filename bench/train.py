@@ -19,15 +19,16 @@ import jax
 import numpy as np
 
 from bench.peer import Peer, padded
-from cgjax.engine.group import Group
+from cgjax.engine.group import Group, Lane
 from cgjax.engine.recipe import BatchOrder
 from cgjax.models.pretrained import HUB_IDS
 from cgjax.selection.random import select
 from cgjax.store.writer import Store
 from cgjax.study import grid, hardware
-from cgjax.study.plan import CellPlan, Plan
+from cgjax.study.cell_plan import CellPlan
+from cgjax.study.plan import Plan
 from cgjax.study.prepare import prepare
-from cgjax.study.runner import Tasks
+from cgjax.study.training import Tasks
 
 CELL = ["data.pool=easy", "select.n_unique=1000", "train.updates=1000000", "train.curve_points=0"]
 
@@ -65,7 +66,8 @@ def main() -> None:
     rounds = [np.stack([order.batches(i * updates, updates) for order in orders]) for i in range(options.rounds)]
 
     task = Tasks(cell.hardware).of(cell)
-    group = Group(task, recipe, seeds, manifests, cell.hardware.devices[:1], cell.chunk)
+    lanes = [Lane(seed, manifest, recipe) for seed, manifest in zip(seeds, manifests, strict=True)]
+    group = Group(task, lanes, cell.hardware.devices[0], cell.chunk)
     chunks = group.train()
 
     def cgjax_round() -> None:

@@ -1,6 +1,21 @@
 """Many-seed studies of compositional generalization.
 
-The supported interface is the command line and the grid files; the modules here are internal.
+The supported interface is the command line, the grid files and `__all__`; the modules here are internal.
 """
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cgjax.api import InputError, LaunchError, load_grid, run
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "LaunchError", "load_grid", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the commands' `--help` is quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'cgjax' has no attribute '{name}'")
+    from cgjax import api
+
+    return getattr(api, name)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cgjax.data import scan
 from cgjax.data.tokenizer import END, START, whole_words
-from cgjax.engine.group import Group
+from cgjax.engine.group import Group, Lane
 from cgjax.engine.recipe import Recipe
 from cgjax.models.architecture import Architecture
 from cgjax.models.transformer import Rows, Transformer
@@ -50,9 +50,9 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus, limit), Budget(512, 1024, 16))
 
 
-def make_group(task, seeds, *, devices=None, chunk=5, n_unique=50, snapshots=(), **recipe):
-    manifests = [select(task.corpus.dataset, n_unique, seed) for seed in seeds]
-    return Group(task, replace(RECIPE, **recipe), seeds, manifests, devices or jax.devices()[:1], chunk, snapshots)
+def make_group(task, seeds, *, device=0, chunk=5, n_unique=50, snapshot=None, **recipe):
+    lanes = [Lane(seed, select(task.corpus.dataset, n_unique, seed), replace(RECIPE, **recipe)) for seed in seeds]
+    return Group(task, lanes, jax.devices()[device], chunk, snapshot)
 
 
 def trained(task, seeds, **options):

@@ -6,17 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.engine.placement import Placement
+from cgjax.engine.group import Group, Lane
 from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.update import Advance
 from tests.builders import MICRO, RECIPE, lane_params, make_group, make_task, relative_error, scan_corpus, trained
 
 SEEDS = [42, 123, 456, 789, 1024]
+SMALL = replace(MICRO, width=16, head_width=8, hidden=16)
 
 
 @pytest.fixture(scope="module")
 def task():
-    return make_task(scan_corpus(), MICRO, dropout=0.1)
+    return make_task(scan_corpus(), SMALL, dropout=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -40,25 +41,20 @@ def test_a_seed_alone_equals_that_seed_among_five(task, five):
     assert_same_run(trained(task, [456], chunk=1), 0, five, 2)
 
 
-def test_one_and_four_devices_agree(task, five):
-    spread = trained(task, SEEDS[:4], devices=jax.devices("cpu"))
-    assert len(jax.tree.leaves(spread.state)[0].sharding.device_set) == 4
-    for lane in range(4):
-        assert_same_run(spread, lane, five, lane)
-
-
-def test_seeds_that_do_not_divide_the_devices(task, five):
-    spread = trained(task, SEEDS, devices=jax.devices("cpu"))
-    assert spread.placement.lanes == 6
-    assert_same_run(spread, 4, five, 4)
-    for found, expected in zip(spread.score(), copy.copy(five).score(), strict=True):
-        assert found["gen"].predictions == expected["gen"].predictions
+def test_each_lane_follows_its_own_recipe(task, five):
+    other = {"learning_rate": 1e-2, "weight_decay": 0.5, "clip": 0.1, "schedule": "cosine", "warmup": 0}
+    lanes = [*five.lanes[:4], five.lanes[4]._replace(recipe=replace(RECIPE, **other))]
+    mixed = Group(task, lanes, jax.devices()[0], 5)
+    list(mixed.train())
+    assert_same_run(mixed, 0, five, 0)
+    assert_same_run(mixed, 4, trained(task, SEEDS, **other), 4)
+    assert relative_error(lane_params(mixed, 4), lane_params(five, 4)) > 0.01
 
 
 def test_a_run_resumed_from_a_snapshot_is_unchanged(task, five):
     group = make_group(task, SEEDS)
     next(group.train())
-    resumed = trained(task, SEEDS, snapshots=copy.deepcopy(group.snapshots()))
+    resumed = trained(task, SEEDS, snapshot=copy.deepcopy(group.snapshot()))
     assert resumed.histories == five.histories
     assert relative_error(resumed.state, five.state) == 0
 
@@ -75,12 +71,14 @@ def test_lengths_and_rates_are_values_and_compile_nothing(task, five):
 
 
 def test_a_diverged_run_leaves_its_neighbours_alone(task, five):
-    snapshots = copy.deepcopy(trained(task, SEEDS, updates=5).snapshots())
-    snapshots[1].leaves[0][...] = np.nan
-    group = trained(task, SEEDS, snapshots=snapshots)
+    snapshot = copy.deepcopy(trained(task, SEEDS, updates=5).snapshot())
+    snapshot.leaves[0][1] = np.nan
+    group = trained(task, SEEDS, snapshot=snapshot)
     assert [history.ended for history in group.histories] == [None, "diverged", None, None, None]
     assert len(group.histories[1].losses) == 6
-    assert_same_run(group, 0, five, 0)
+    for lane in (0, 2, 3, 4):
+        assert group.histories[lane] == five.histories[lane]
+        assert relative_error(lane_params(group, lane), lane_params(five, lane)) == 0
 
 
 class Drift:
@@ -109,6 +107,22 @@ def test_early_stopping_is_per_run():
     assert (first.ended, first.curves["update"]) == ("stopped", [25, 50, 75, 100])
     assert (second.ended, len(first.losses), len(second.losses)) == (None, 100, 200)
     np.testing.assert_allclose(group.state.params["x"], [100, 200], rtol=1e-3)
+
+
+def test_a_group_stays_on_its_device_and_resumes_with_some_lanes_on_another():
+    whole, group = trained(Drift(), [1, 2, 3]), make_group(Drift(), [1, 2, 3], device=1)
+    list(group.train(until=3))
+    resumed = trained(Drift(), [3, 1], device=2, snapshot=group.snapshot().take([2, 0]))
+    assert [each.state.params["x"].devices() for each in (group, resumed)] == [{d} for d in jax.devices()[1:3]]
+    assert resumed.histories == [whole.histories[2], whole.histories[0]]
+
+
+def test_the_deterministic_mode_reaches_the_compiler(monkeypatch):
+    options, jit = [], jax.jit
+    monkeypatch.setattr(jax, "jit", lambda f, **given: options.append(given["compiler_options"]) or jit(f, **given))
+    group = Group(Drift(), [Lane(1, np.arange(9), RECIPE)], jax.devices()[0], 5, deterministic=True)
+    list(group.train())
+    assert [each.get("xla_gpu_deterministic_ops") for each in options[-2:]] == [True, True]
 
 
 def test_every_seed_and_update_has_its_own_dropout_key():
@@ -145,9 +159,3 @@ def test_learning_rates():
 )
 def test_curve_points_end_at_the_last_update(updates, points):
     assert replace(RECIPE, updates=updates, curve_points=4).curve_updates == points
-
-
-@pytest.mark.parametrize(("runs", "devices", "used", "lanes"), [(5, 1, 1, 5), (5, 4, 3, 6), (5, 8, 5, 5), (8, 4, 4, 8)])
-def test_placement(runs, devices, used, lanes):
-    placement = Placement.of(runs, range(devices))
-    assert (len(placement.devices), placement.lanes) == (used, lanes)

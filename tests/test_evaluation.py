@@ -32,7 +32,7 @@ def half_trained():
     arch = replace(MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128)
     task = make_task(scan_corpus(), arch, batch_size=16, limit=80)
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
-    group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, devices=jax.devices()[:2], **options)
+    group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, **options)
     return task, group, group.score()
 
 
@@ -68,7 +68,7 @@ def test_subwords_long_outputs_and_rambling_models():
     dataset = Dataset("pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50))
     task = make_task(Corpus.of(dataset, Tokenizer(pieces, encode)), replace(MICRO, tied=False))
     params = jax.jit(jax.vmap(task.draw_params))(jax.random.split(jax.random.key(3), 4))
-    scores = [run["gen"] for run in task.score(params, Placement.of(4, jax.devices()[:1]), range(4))]
+    scores = [run["gen"] for run in task.score(params, Placement(jax.devices()[0], 4), range(4))]
     cut = np.array([run.cut for run in scores])
     assert cut.any()
     assert not cut.all()

@@ -1,17 +1,21 @@
 """`cgjax launch`."""
 
-from pathlib import Path
+import os
+import signal
+import sys
 from typing import Annotated
 
 import typer
 
 from cgjax.errors import InputError
+from cgjax.study import cluster
+from cgjax.study.options import Options
 
 
 def launch(
     grid: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="A shipped grid (see `cgjax grids`) or a file.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The store and report. Default: runs/GRID[-SCALE].")
+        str | None, typer.Option(metavar="DIR", help="The store: a folder or gs://. Default: runs/GRID[-SCALE].")
     ] = None,
     seeds: Annotated[str | None, typer.Option(metavar="42,123", help="Use these seeds instead of the grid's.")] = None,
     num_seeds: Annotated[
@@ -26,30 +30,75 @@ def launch(
     scale: Annotated[str, typer.Option(metavar="NAME", help="A preset in the grid file, such as cpu.")] = "full",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its cost, and train nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the dry run as one JSON object.")] = False,
+    hosts: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=cluster.MOST_HOSTS, help="Plan a dry run for N hosts.")
+    ] = None,
+    devices: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=256, help="Plan a dry run for N devices a host.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Be worker I of N, counted from 0, and train its share.")
+    ] = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the hosts of this Slurm step, TPU pod or Kubernetes Job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join the other shards at this address of shard 0.")
+    ] = None,
     runs_per_program: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Train at most N runs at once. Default: as many as fit.")
+        int | None, typer.Option(metavar="N", min=1, help="At most N runs at once on a device. Default: what fits.")
     ] = None,
     checkpoint_minutes: Annotated[float, typer.Option(metavar="M", min=0, help="The time between checkpoints.")] = 10,
+    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Store each run's final weights.")] = False,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write curves to DIR/tensorboard.")] = False,
+    deterministic: Annotated[
+        bool, typer.Option("--deterministic", help="Make a GPU give the same bits every time. It is slower.")
+    ] = False,
 ) -> None:
     """Train a grid's runs, then write results.csv and report.html. The same command again resumes.
 
-    Exit status: 0 if every run finished, 1 if some failed, 2 for bad input.
+    Exit status: 0 if every run finished, 1 if some failed or could not be trained, 2 for bad input.
     """
     from cgjax.study import grid as grids
     from cgjax.study.seeds import parse
 
-    if as_json and not dry_run:
-        raise InputError("--json prints the plan, so it needs --dry-run. Add that flag.")
+    planning = {"--json": as_json, "--hosts": hosts, "--devices": devices}
+    if not dry_run and (flag := next(filter(planning.get, planning), None)):
+        raise InputError(f"{flag} is about the plan, so it needs --dry-run. Add that flag.")
+    if shard and (hosts or (distributed and not coordinator)):
+        raise InputError(f"--shard and {'--hosts' if hosts else '--distributed'} both say where to run. Remove one.")
+    if coordinator:
+        cluster.check_address(coordinator)
+        if not shard:
+            raise InputError("--coordinator needs this host's place among the others. Add --shard I/N.")
+    host, hosts = (None, hosts or 1) if shard is None else cluster.parse_shard(shard)
+    options = Options(
+        runs_per_program=runs_per_program,
+        checkpoint_minutes=checkpoint_minutes,
+        keep_weights=keep_weights,
+        tensorboard=tensorboard,
+        deterministic=deterministic,
+        hosts=hosts,
+        host=host,
+        joined=distributed or bool(coordinator),
+        devices=devices,
+    )
     loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse(seeds), num_seeds)
 
+    from cgjax.store.writer import LaunchError
     from cgjax.study import launcher
 
-    status = launcher.launch(
-        loaded,
-        out or Path("runs", loaded.slug),
-        dry_run=dry_run,
-        as_json=as_json,
-        most_runs=runs_per_program,
-        checkpoint_seconds=60 * checkpoint_minutes,
-    )
-    raise typer.Exit(status)
+    out = out or launcher.default_out(loaded)
+    if dry_run:
+        return launcher.dry_run(loaded, out, options, as_json=as_json)
+    try:
+        results = launcher.launch(loaded, out, options, coordinator)
+    except LaunchError as error:
+        print("error:", error, file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt as interrupt:
+        print(f"Interrupted. The same command resumes from what is in {out}.", file=sys.stderr, flush=True)
+        if number := getattr(interrupt, "number", None):
+            raise typer.Exit(128 + number) from None
+        os._exit(128 + signal.SIGINT)  # Python would wait for the devices' threads.
+    raise typer.Exit(int((results["status"] != "done").any()))

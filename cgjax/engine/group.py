@@ -1,8 +1,9 @@
-"""Drives the runs that share one program, and keeps each one's history."""
+"""Drives the runs that share one program on one device, and keeps each one's history."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -10,9 +11,16 @@ from jaxtyping import Array, Float, Int
 
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder, Recipe
-from cgjax.engine.task import Task
+from cgjax.engine.task import Params, Task
 from cgjax.engine.update import Advance, Begin, RunConstants, RunState, Step
 from cgjax.streams import Stream, key_data
+
+
+class Lane(NamedTuple):
+    seed: int
+    manifest: Int[np.ndarray, " manifest"]
+    recipe: Recipe
+    """A group's recipes may differ in everything but `updates`, `batch_size` and `curve_points`."""
 
 
 @dataclass
@@ -25,94 +33,117 @@ class History:
     """The task's probes, and the `update` after which each was taken."""
     ended: Literal["stopped", "diverged"] | None = None
 
+    def at(self, points: Iterable[float]) -> "History":
+        """A copy whose curves have only these points."""
+        wanted = set(points)
+        kept = [index for index, update in enumerate(self.curves.get("update", [])) if update in wanted]
+        curves = {name: [values[index] for index in kept] for name, values in self.curves.items() if kept}
+        return History(list(self.losses), curves, self.ended)
+
 
 @dataclass
 class Snapshot:
-    """All that a run needs to go on from `update`."""
+    """All that a group needs to go on from `update`."""
 
     update: int
     leaves: Sequence[np.ndarray]
-    history: History
+    """Of the state, each with a leading lane axis."""
+    histories: Sequence[History]
+
+    def take(self, lanes: Sequence[int]) -> "Snapshot":
+        if list(lanes) == list(range(len(self.histories))):
+            return self
+        return Snapshot(self.update, [leaf[list(lanes)] for leaf in self.leaves], [self.histories[i] for i in lanes])
 
 
 class Group:
     def __init__(
         self,
         task: Task,
-        recipe: Recipe,
-        seeds: Sequence[int],
-        manifests: Sequence[Int[np.ndarray, " manifest"]],
-        devices: Sequence[Any],
+        lanes: Sequence[Lane],
+        device: Any,
         chunk: int,
-        snapshots: Sequence[Snapshot] = (),
+        snapshot: Snapshot | None = None,
+        *,
+        points: Iterable[int] = (),
+        deterministic: bool = False,
     ) -> None:
-        """`chunk` is the number of updates in one call. `snapshots`, if any, are all of the same update."""
-        self.task, self.recipe, self.chunk = task, recipe, chunk
-        self.placement = placement = Placement.of(len(seeds), devices)
-        self._orders = [BatchOrder(m, seed, recipe.batch_size) for m, seed in zip(manifests, seeds, strict=True)]
+        """`chunk` is the number of updates in one call. The curves get these `points` besides the recipe's."""
+        self.task, self.lanes, self.chunk, self.updates = task, lanes, chunk, lanes[0].recipe.updates
+        self.points = sorted({*lanes[0].recipe.curve_updates, *points})
+        self.placement = placement = Placement(device, len(lanes), deterministic)
+        self._orders = [BatchOrder(lane.manifest, lane.seed, lane.recipe.batch_size) for lane in lanes]
         self._data = placement.share(task.data)
         self._in_flight: tuple[Float[Array, "lane update"], int] | None = None
 
-        def keys(stream: Stream) -> np.ndarray:
-            return np.stack([key_data(seed, stream) for seed in placement.fill(seeds)])
+        def keys(stream: Stream) -> Any:
+            return placement.share(np.stack([key_data(lane.seed, stream) for lane in lanes]))
 
-        ones = np.ones(placement.lanes, np.float32)
-        constants: Any = (keys(Stream.DROPOUT), ones * recipe.weight_decay, ones * (recipe.clip or np.inf))
-        self._constants = placement.spread(RunConstants(*constants))
+        values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
+        self._constants = placement.share(RunConstants(keys(Stream.DROPOUT), *values.T))
 
         begin = placement.compile(Begin(task))
-        if snapshots:
+        if snapshot:
             shape = jax.tree.structure(jax.eval_shape(begin, task.pretrained, keys(Stream.WEIGHTS)))
-            leaves = zip(*(snapshot.leaves for snapshot in placement.fill(snapshots)), strict=True)
-            self.state: RunState = jax.tree.unflatten(shape, [placement.spread(np.stack(leaf)) for leaf in leaves])
+            self.state: RunState = placement.share(jax.tree.unflatten(shape, snapshot.leaves))
         else:
             self.state = begin(task.pretrained, keys(Stream.WEIGHTS))
-        self.update = snapshots[0].update if snapshots else 0
-        self.histories = [snapshot.history for snapshot in snapshots] or [History() for _ in seeds]
+        self.update = snapshot.update if snapshot else 0
+        self.histories = list(snapshot.histories) if snapshot else [History() for _ in lanes]
+        if self.at_point and not snapshot:
+            self._probe()
 
     @property
-    def finished(self) -> bool:
-        return self.update >= self.recipe.updates or all(history.ended for history in self.histories)
+    def at_point(self) -> bool:
+        """Whether the curves have a point here, so that the histories are up to date."""
+        after = bisect_right(self.points, self.update)
+        return after > 0 and self.points[after - 1] == self.update
 
-    def train(self) -> Iterator[int]:
-        """Train to the end, yielding the update reached after each chunk. Histories may lag by one chunk."""
-        points = self.recipe.curve_updates
-        if self.recipe.updates == 0 and points:
-            self._probe()
-        while not self.finished:
-            stop = next((point for point in points if point > self.update), self.recipe.updates)
-            self._advance(min(self.chunk, stop - self.update))
-            if self.update in points:
+    def reached(self, update: int) -> bool:
+        return self.update >= update or all(history.ended for history in self.histories)
+
+    def train(self, until: int | None = None) -> Iterator[int]:
+        """Train to an update or the end, yielding the one reached after each chunk. Histories may lag by a chunk."""
+        until = self.updates if until is None else until
+        while not self.reached(until):
+            after = bisect_right(self.points, self.update)
+            self._advance(min([self.update + self.chunk, until, *self.points[after : after + 1]]) - self.update)
+            if self.at_point:
                 self._probe()
             yield self.update
         self._collect()
 
-    def snapshots(self) -> list[Snapshot]:
+    def snapshot(self) -> Snapshot:
         """The runs as they stand. On a CPU the leaves are views: drop them before training goes on."""
         self._collect()
-        leaves = jax.device_get(jax.tree.leaves(self.state))
-        return [
-            Snapshot(self.update, [np.asarray(leaf[lane]) for leaf in leaves], history)
-            for lane, history in enumerate(self.histories)
-        ]
+        histories = [history.at(history.curves.get("update", [])) for history in self.histories]
+        return Snapshot(self.update, jax.device_get(jax.tree.leaves(self.state)), histories)
 
-    def score(self) -> list[Any | None]:
-        """Each run's final results, or None if it diverged. This frees the optimizer, so training ends."""
-        self.state = self.state._replace(optimizer=())
-        lanes = [lane for lane, history in enumerate(self.histories) if history.ended != "diverged"]
-        results = dict(zip(lanes, self.task.score(self.state.params, self.placement, lanes), strict=True))
-        return [results.get(lane) for lane in range(len(self.histories))]
+    def params(self) -> list[Params]:
+        """Each run's parameters, on the host."""
+        leaves, shape = jax.tree.flatten(jax.device_get(self.state.params))
+        return [jax.tree.unflatten(shape, [leaf[lane] for leaf in leaves]) for lane in range(len(self.lanes))]
+
+    def score(self, lanes: Sequence[int] | None = None) -> list[Any | None]:
+        """The results in these lanes or in all, with None for a run that diverged."""
+        self._collect()
+        if self.reached(self.updates):
+            self.state = self.state._replace(optimizer=())
+        lanes = range(len(self.lanes)) if lanes is None else lanes
+        sound = [lane for lane in lanes if self.histories[lane].ended != "diverged"]
+        results = self.task.score(self.state.params, self.placement, sound) if sound else []
+        return list(map(dict(zip(sound, results, strict=True)).get, lanes))
 
     def _advance(self, count: int) -> None:
-        placement = self.placement
-        examples = np.stack(placement.fill([order.batches(self.update, self.chunk) for order in self._orders]))
-        updates = np.tile(np.arange(self.update, self.update + self.chunk, dtype=np.int32), (placement.lanes, 1))
-        running = np.array(placement.fill([not history.ended for history in self.histories]))
+        examples = np.stack([order.batches(self.update, self.chunk) for order in self._orders])
+        updates = np.arange(self.update, self.update + self.chunk, dtype=np.int32)
+        rates = np.stack([lane.recipe.learning_rates(updates) for lane in self.lanes])
+        running = np.array([not history.ended for history in self.histories])
         active = running[:, None] & (updates < self.update + count)
-        steps: Any = (self.task.collate(examples), updates, self.recipe.learning_rates(updates), active)
-        advance = placement.compile(Advance(self.task), donate=True)
-        self.state, losses = advance(self._data, self.state, self._constants, placement.spread(Step(*steps)))
-        # The previous chunk's losses are read only now, so the devices work while the host packs.
+        steps: Any = (self.task.collate(examples), np.tile(updates, (len(self.lanes), 1)), rates, active)
+        advance = self.placement.compile(Advance(self.task), donate=True)
+        self.state, losses = advance(self._data, self.state, self._constants, self.placement.share(Step(*steps)))
+        # The previous chunk's losses are read only now, so the device works while the host packs.
         self._collect()
         self._in_flight = losses, count
         self.update += count
@@ -121,7 +152,7 @@ class Group:
         if self._in_flight is None:
             return
         (losses, count), self._in_flight = self._in_flight, None
-        for history, values in zip(self.histories, np.asarray(losses)[:, :count], strict=False):
+        for history, values in zip(self.histories, np.asarray(losses)[:, :count], strict=True):
             if history.ended:
                 continue
             if not (finite := np.isfinite(values)).all():
@@ -131,13 +162,13 @@ class Group:
     def _probe(self) -> None:
         self._collect()
         point = self.task.probe(self.state.params, self.placement)
-        for lane, history in enumerate(self.histories):
+        for index, (lane, history) in enumerate(zip(self.lanes, self.histories, strict=True)):
             if history.ended:
                 continue
             history.curves.setdefault("update", []).append(self.update)
             for name, values in point.items():
-                history.curves.setdefault(name, []).append(float(values[lane]))
-            if self.recipe.patience and self.update < self.recipe.updates:
+                history.curves.setdefault(name, []).append(float(values[index]))
+            if lane.recipe.patience and self.update < self.updates:
                 losses = history.curves["dev_loss"]
-                if len(losses) - 1 - np.argmin(losses) >= self.recipe.patience:
+                if len(losses) - 1 - np.argmin(losses) >= lane.recipe.patience:
                     history.ended = "stopped"

@@ -1,1 +1,1 @@
-"""Writes the output folder. `cganalysis.store` defines its layout and reads it."""
+"""Writes the output folder. `cganalysis.layout` defines where things are in it."""

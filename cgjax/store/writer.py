@@ -1,23 +1,28 @@
-"""The output folder, for writing. Everything appears by a rename, so it is either whole or absent."""
+"""The output folder, for any number of writers at once. What is in it is either whole or absent."""
 
 import gzip
 import hashlib
 import json
-import os
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from cganalysis import layout
 from cgjax.errors import InputError
+from cgjax.store import folders
+from cgjax.store.checkpoints import Checkpoints
+from cgjax.store.claims import Worker
 
-if TYPE_CHECKING:
-    from cgjax.engine.group import Snapshot
+NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
+
+
+class LaunchError(Exception):
+    """The machine, and not the input, keeps a launch from going on. The command's exit status is 1."""
 
 
 def run_id(cell: str, seed: int) -> str:
@@ -25,106 +30,76 @@ def run_id(cell: str, seed: int) -> str:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str | Path) -> None:
         """Check the folder, and leave it as it is."""
-        self.folder = Path(os.path.expanduser(folder)).absolute()
-        self._sets: dict[int, tuple[Any, str]] = {}
-        nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
-        if not nearest.is_dir():
-            raise InputError(f"--out {folder}: {nearest} is a file. Name a folder.")
+        self.folder = layout.locate(folder)
+        if not layout.in_bucket(self.folder):
+            self.folder = self.folder.absolute()
+            nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
+            if not nearest.is_dir():
+                raise InputError(f"--out {folder}: {nearest} is a file. Name a folder.")
+        # The marker is looked for last, as it is the first thing that a launch starting beside this one writes.
+        taken = [name for name in layout.CONTENTS if (self.folder / name).exists()]
         if (self.folder / layout.MARKER).exists():
             layout.check_version(self.folder)
-        elif taken := [name for name in layout.CONTENTS if (self.folder / name).exists()]:
+        elif taken:
             raise InputError(
                 f"--out {folder} is not a cgjax store, and a launch would write over its {taken[0]}. Name another."
             )
-        self.empty = not layout.run_folders(self.folder)
-        """Whether it held no run when it was opened."""
+        self.worker = Worker(self.folder)
+        self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.has)
+        self._sets: dict[int, tuple[Any, str]] = {}
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Create the store if need be, and keep other launches out of it."""
-        lock = FileLock(self.folder / ".lock")
+        """Create the store if need be, and be known to its other writers."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another launch is writing to {self.folder}. Wait for it, or use another --out."
-            ) from None
+            if not (self.folder / layout.MARKER).exists():
+                self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
+            self.worker.sweep()
+            self.worker.beat({})
         except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror}. Use another --out.") from None
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
         try:
-            _write(self.folder / layout.MARKER, json.dumps({"format_version": layout.FORMAT_VERSION}).encode())
             yield
+        except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
+            if not (cause := re.search(NO_ROOM, str(error))):
+                raise
+            raise LaunchError(
+                f"Cannot write to {self.folder}: {cause[0]}. Its finished runs and last good checkpoints are intact. "
+                "Make room, and the same command resumes from them."
+            ) from None
         finally:
-            lock.release()
+            with suppress(OSError):
+                self.worker.leave()
+
+    def runs(self) -> set[str]:
+        return {path.name for path in layout.run_folders(self.folder)}
 
     def has(self, run: str) -> bool:
-        return (self.folder / layout.RUNS / run).is_dir()
+        return folders.is_whole(self.folder / layout.RUNS / run)
+
+    def record(self, run: str) -> dict[str, Any]:
+        return layout.read_record(self.folder / layout.RUNS / run)
+
+    def save_json(self, name: str, content: Any) -> None:
+        layout.write_file(self.folder / name, json.dumps(content, indent=1).encode())
 
     def save_grid(self, name: str, record: Mapping[str, Any]) -> None:
-        _write(self.folder / layout.GRIDS / f"{name}.json", json.dumps(record, indent=1).encode())
+        self.save_json(f"{layout.GRIDS}/{name}.json", record)
 
     def save_set(self, examples: tuple[tuple[str, ...], ...]) -> str:
         """Keep an evaluation set's text, once for all the runs scored on it, and return its name."""
         if id(examples) not in self._sets:
             content = json.dumps(examples).encode()
             name = hashlib.sha256(content).hexdigest()[:16]
-            _write(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
+            layout.write_file(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
             self._sets[id(examples)] = examples, name
         return self._sets[id(examples)][1]
 
     def save_run(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        _save(self.folder / layout.RUNS / record["run"], arrays, record)
-        shutil.rmtree(self._checkpoint_folder(record["run"]), ignore_errors=True)
+        self.publish(layout.RUNS, record["run"], partial(folders.save_checkpoint, record=record, arrays=arrays))
 
-    def checkpoints(self, run: str) -> list[int]:
-        """The updates at which a run has a whole checkpoint."""
-        return sorted(int(path.name) for path in self._checkpoint_folder(run).glob("*") if path.name.isdecimal())
-
-    def save_checkpoints(self, snapshots: Mapping[str, "Snapshot"]) -> None:
-        """The old ones go only once all are saved, so that a group always has an update in common."""
-        for run, snapshot in snapshots.items():
-            history = snapshot.history
-            arrays = {f"leaf_{index}": leaf for index, leaf in enumerate(snapshot.leaves)}
-            arrays["train_loss"] = np.array(history.losses, np.float32)
-            arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
-            if snapshot.update not in self.checkpoints(run):
-                _save(self._checkpoint_folder(run) / str(snapshot.update), arrays, {"ended": history.ended})
-        for run, snapshot in snapshots.items():
-            for path in self._checkpoint_folder(run).iterdir():
-                if path.name != str(snapshot.update):
-                    # Renamed first, as a half-deleted checkpoint must not look like a whole one.
-                    shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
-
-    def load_checkpoint(self, run: str, update: int) -> "Snapshot":
-        from cgjax.engine.group import History, Snapshot
-
-        path = self._checkpoint_folder(run) / str(update)
-        record, arrays = layout.read_record(path), layout.read_arrays(path)
-        leaves = [arrays[f"leaf_{index}"] for index in range(sum(name.startswith("leaf_") for name in arrays))]
-        curves = {name[6:]: values.tolist() for name, values in arrays.items() if name.startswith("curve_")}
-        return Snapshot(update, leaves, History(arrays["train_loss"].tolist(), curves, record["ended"]))
-
-    def _checkpoint_folder(self, run: str) -> Path:
-        return self.folder / layout.CHECKPOINTS / run
-
-
-def _save(path: Path, arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> None:
-    from orbax.checkpoint import v1 as ocp
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for torn in path.parent.glob(f"{path.name}.*"):
-        shutil.rmtree(torn)
-    # Orbax refuses empty arrays; a reader takes a missing one as empty.
-    filled = {name: array for name, array in arrays.items() if array.size}
-    stamped = {"format_version": layout.FORMAT_VERSION, **record}
-    ocp.save_checkpointables(path, {layout.ARRAYS: filled}, custom_metadata=stamped)
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    temporary = path.with_name(f"{path.name}.tmp")
-    temporary.write_bytes(content)
-    os.replace(temporary, path)
+    def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:
+        """Add the folder that `write` makes. One that is there already is never replaced."""
+        folders.publish(self.folder / section / name, write, self.worker.scratch)

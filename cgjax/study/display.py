@@ -1,51 +1,42 @@
 """What a launch prints before and after training."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 
+from cganalysis import layout
+from cgjax.study.cell_plan import CellPlan
 from cgjax.study.grid import FULL_SCALE
 from cgjax.study.plan import Plan
+from cgjax.study.terminal import DAY, counted, duration, make_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-DAY = 86_400
-
-
-def make_console(*, stderr: bool = False) -> Console:
-    """Users' text is never read as markup, and output to a file is never wrapped."""
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
-    return console
-
-
-def duration(seconds: float) -> str:
-    for unit, length, least in (("years", 365 * DAY, 2), ("days", DAY, 2), ("h", 3600, 1.5), ("min", 60, 1.5)):
-        if seconds >= least * length:
-            return f"{seconds / length:.{int(seconds < 10 * length)}f} {unit}"
-    return f"{seconds:.0f} s"
+CELLS_NAMED = 6
 
 
 def headline(plan: Plan) -> str:
-    totals = plan.totals
-    time = f", about {duration(totals['estimated_seconds'])}" if totals["runs_done"] < totals["runs"] else ""
+    totals, options = plan.totals, plan.options
+    time = f", about {duration(totals['estimated_seconds'])}" if plan.jobs else ""
+    share = ""
+    if options.host is not None and not options.joined:
+        runs = sum(run in plan.pending for job in plan.jobs for run in job.runs)
+        share = f", {runs:,} left in shard {options.host}/{options.hosts}"
     return (
-        f"{plan.grid.title}: {_count(totals['cells'], 'cell')}, {_count(totals['runs'], 'run')}, "
-        f"{totals['runs_done']:,} already done, on {totals['devices']}{time}"
+        f"{plan.grid.title}: {counted(totals['cells'], 'cell')}, {counted(totals['runs'], 'run')}, "
+        f"{totals['runs_done']:,} already done{share}, on {_machines(plan)}{time}"
     )
 
 
 def warnings(plan: Plan) -> list[str]:
-    totals, notes = plan.totals, []
-    if totals["estimated_seconds"] >= DAY:
+    totals, store, notes = plan.totals, plan.store, []
+    if totals["estimated_seconds"] >= DAY and not plan.options.devices:
         smaller = "--scale cpu for a grid's reduced version, or " if plan.grid.scale == FULL_SCALE else ""
         notes.append(
-            f"This launch would take about {duration(totals['estimated_seconds'])} on {totals['devices']}. "
+            f"This launch would take about {duration(totals['estimated_seconds'])} on {_machines(plan)}. "
             f"Use {smaller}--set train.updates=N to shorten every run."
         )
     if totals["memory_bytes"] > plan.hardware.memory:
@@ -53,25 +44,52 @@ def warnings(plan: Plan) -> list[str]:
             f"Even one run needs about {decimal(totals['memory_bytes'])} of memory, and a device has "
             f"{decimal(plan.hardware.memory)} for it. Lower train.batch_size, or use a smaller model."
         )
-    return notes
+    if plan.options.keep_weights and totals["runs_done"]:
+        kept = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}
+        if bare := sum(run not in plan.pending and run.name not in kept for run in plan.runs):
+            notes.append(
+                f"The store has {counted(bare, 'run')} of this grid without weights, and a stored run is never "
+                "trained again. For their weights, launch with another --out."
+            )
+    return notes + [
+        f"The checkpoint {path} is damaged. Falling back to the last good one, if any."
+        for path in store.checkpoints.unreadable()
+    ]
 
 
 def show_plan(plan: Plan, console: Console) -> None:
-    table = _table("cell", "runs", "done", "updates a run", "runs a program", "time")
+    """A cell whose runs are prefixes of another's is trained with that one."""
+    widths: dict[CellPlan, int] = {}
+    seconds: dict[CellPlan, float] = {}
+    for job in plan.jobs:
+        for lane in job.lanes:
+            seconds[lane[-1].cell] = seconds.get(lane[-1].cell, 0) + job.seconds / len(job.lanes)
+            widths |= {run.cell: max(widths.get(run.cell, 0), len(job.lanes)) for run in lane}
+    pending = Counter(run.cell for run in plan.pending)
+    table = make_table("cell", "runs", "done", "updates a run", "runs a program", "device time")
     for cell in plan.cells:
-        runs = len(cell.prepared.cell.seeds)
-        numbers = (runs, runs - len(cell.pending), cell.prepared.recipe.updates, max(cell.group_sizes, default=0))
-        table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), duration(cell.seconds))
+        runs = len(cell.seeds)
+        numbers = (runs, runs - pending[cell], cell.prepared.recipe.updates, widths.get(cell, 0))
+        time = duration(seconds[cell]) if cell in seconds else "in a longer run" if cell in widths else "-"
+        table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), time)
     totals = plan.totals
     console.print(headline(plan), soft_wrap=True)
     console.print(table)
     lines = {
         "updates": f"{totals['updates']:,}, with {totals['example_passes']:,} example passes",
-        "FLOPs left": f"{totals['flops']:.2e}",
+        "left to train": f"{totals['updates_left']:,} updates in {counted(len(plan.jobs), 'job')}, "
+        f"{totals['flops']:.2e} FLOPs",
         "memory": f"{decimal(totals['memory_bytes'])} a device, of {decimal(plan.hardware.memory)} usable",
         "disk": f"up to {decimal(totals['disk_bytes'])} in {plan.store.folder}",
         "estimated time": f"{duration(totals['estimated_seconds'])} (a rough model, scaled by a timed matrix product)",
     }
+    if len(plan.timetable) > 1 and plan.jobs:
+        hours = f"{totals['device_hours']:,.{2 if totals['device_hours'] < 10 else 0}f} device-hours"
+        lines["utilisation"] = f"{totals['utilisation']:.1%} of {len(plan.timetable)} devices, {hours}"
+    if longest := totals["longest_runs"]:
+        named = [f"{c['cell']} ({counted(c['runs'], 'run')} of {c['updates']:,} updates)" for c in longest]
+        more = [f"and {len(named) - CELLS_NAMED} more cells"] * (len(named) > CELLS_NAMED)
+        lines["held down by"] = f"\n{'':<16}".join(named[:CELLS_NAMED] + more)
     for name, value in lines.items():
         console.print(f"{name:<15} {value}", soft_wrap=True)
 
@@ -79,9 +97,9 @@ def show_plan(plan: Plan, console: Console) -> None:
 def show_results(plan: Plan, results: "pd.DataFrame", console: Console) -> None:
     """The launched cells' means and standard deviations over the launched seeds."""
     in_distribution = ["test_em"] if results["test_em"].notna().any() else []
-    table = _table("cell", "seeds", "EM %", "TA %", "constant TA %", "loss", *["test EM %"] * len(in_distribution))
+    table = make_table("cell", "seeds", "EM %", "TA %", "constant TA %", "loss", *["test EM %"] * len(in_distribution))
     for cell in plan.cells:
-        seeds = cell.prepared.cell.seeds
+        seeds = cell.seeds
         runs = results[(results["cell"] == cell.identity) & results["seed"].isin(seeds) & (results["status"] == "done")]
         table.add_row(
             cell.prepared.label,
@@ -101,13 +119,6 @@ def _spread(values: "pd.Series", digits: int) -> str:
     return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
 
 
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column(first, overflow="fold")
-    for name in others:
-        table.add_column(name, justify="right")
-    return table
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _machines(plan: Plan) -> str:
+    hosts = len(plan.timetable) // plan.devices
+    return f"{hosts} hosts of " * (hosts > 1) + plan.totals["devices"]

@@ -39,8 +39,12 @@ class Hardware:
         return self.devices[0].platform != "cpu"
 
     @property
+    def kind(self) -> str:
+        return self.devices[0].device_kind
+
+    @property
     def name(self) -> str:
-        return f"{len(self.devices)} x {self.devices[0].device_kind}"
+        return f"{len(self.devices)} x {self.kind}"
 
     def precision(self, setting: str) -> str:
         return setting if setting != "auto" else "bf16" if self.accelerator else "fp32"

@@ -1,55 +1,111 @@
 """A launch from start to end. Slow imports wait until the input has passed the checks that need none."""
 
 import json
+from collections.abc import Iterable
+from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from cganalysis import layout
+from cgjax.errors import InputError
+from cgjax.selection.manipulation import Manipulation, describe
 from cgjax.store.writer import Store
+from cgjax.study import cluster
 from cgjax.study.grid import Grid
+from cgjax.study.options import Options
 from cgjax.study.prepare import cautions, prepare
+from cgjax.study.terminal import counted, make_console
 
-INTERRUPTED = 130
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def launch(
-    grid: Grid, out: Path, *, dry_run: bool, as_json: bool, most_runs: int | None, checkpoint_seconds: float
-) -> int:
-    """Return the exit status."""
-    store = Store(out)
-    cells = prepare(grid)
-
-    from cgjax.study import display, hardware
+    from cgjax.study.cell_plan import CellPlan
     from cgjax.study.plan import Plan
 
-    if not dry_run:
-        hardware.cache_programs()
-    plan = Plan.of(grid, cells, store, most_runs)
-    console, errors = display.make_console(), display.make_console(stderr=True)
+
+def default_out(grid: Grid) -> str:
+    return f"runs/{grid.slug}"
+
+
+def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> None:
+    store, cells = Store(out), prepare(grid)
+
+    from cgjax.study import display
+    from cgjax.study.plan import Plan
+
+    plan = Plan.of(grid, cells, store, options)
+    selections = _selections(plan.cells)
     if as_json:
-        print(json.dumps(plan.totals))
-    elif dry_run:
-        display.show_plan(plan, console)
+        print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
+        display.show_plan(plan, console := make_console())
+        if selections.lines:
+            console.print("", *selections.lines, sep="\n", soft_wrap=True)
+    _warn(plan, selections)
+
+
+def launch(grid: Grid, out: str | Path, options: Options, coordinator: str | None = None) -> "pd.DataFrame":
+    """Train what is left, write the report, and return the rows of results.csv that belong to the grid."""
+    if options.tensorboard and not find_spec("tensorboardX"):
+        raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
+    store, cells, console = Store(out), prepare(grid), make_console()
+    with cluster.joined(options, coordinator) if options.joined else nullcontext(options) as placed:
+        from cgjax.study import display, hardware, runner
+        from cgjax.study.plan import Plan
+        from cgjax.study.progress import Progress
+
+        hardware.cache_programs()
+        plan = Plan.of(grid, cells, store, placed)
+        selections = _selections({run.cell: None for job in plan.jobs for run in job.runs})
         console.print(display.headline(plan), soft_wrap=True)
-    for warning in cautions(cells) + display.warnings(plan):
-        errors.print(f"warning: {warning}", style="yellow", soft_wrap=True)
-    if dry_run:
-        return 0
-
-    import cganalysis
-    from cgjax.study import runner
-    from cgjax.study.progress import Progress
-
-    with store.writing():
-        try:
+        _warn(plan, selections)
+        with store.writing():
             with Progress(plan, console) as progress:
-                runner.run(plan, progress, checkpoint_seconds)
-        except KeyboardInterrupt:
-            errors.print(f"Interrupted. The same command resumes from what is in {store.folder}.", soft_wrap=True)
-            return INTERRUPTED
-        stored = cganalysis.open_store(store.folder)
-        report = cganalysis.write_report(stored, store.folder)
-    results = stored.results()
+                runner.run(plan, progress)
+            _tidy(plan)
+    with store.writing():
+        results = _report(plan)
     display.show_results(plan, results, console)
-    console.print(f"Results: {report.with_name('results.csv')}\nReport:  {report}", soft_wrap=True)
-    launched = results[results["run"].isin(stored.grids[grid.slug]["runs"])]
-    return int((launched["status"] != "done").any())
+    if left := len({run.name for run in plan.runs}) - len(results):
+        console.print(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
+    console.print(f"Results: {store.folder / layout.RESULTS}", soft_wrap=True)
+    console.print(f"Report:  {store.folder / layout.REPORT}", soft_wrap=True)
+    return results
+
+
+def _selections(cells: Iterable["CellPlan"]) -> Manipulation:
+    return describe((c.prepared.label, c.prepared.dataset, c.prepared.request.settings, c.seeds) for c in cells)
+
+
+def _warn(plan: "Plan", selections: Manipulation) -> None:
+    from cgjax.study import display
+
+    errors = make_console(stderr=True)
+    for warning in cautions(plan.written) + selections.warnings + display.warnings(plan):
+        errors.print(f"warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def _tidy(plan: "Plan") -> None:
+    store = plan.store
+    store.checkpoints.prune()
+    store.worker.sweep()
+    if store.runs().issuperset(run.name for run in plan.runs):
+        plan.drop_schedules()
+        if not store.worker.others():
+            store.checkpoints.sweep()
+
+
+def _report(plan: "Plan") -> "pd.DataFrame":
+    """Of joined hosts, the first writes it."""
+    import cganalysis
+
+    names, folder = {run.name for run in plan.runs}, plan.store.folder
+    while True:
+        stored = cganalysis.open_store(folder)
+        if not (plan.options.joined and plan.options.host):
+            cganalysis.write_report(stored, folder)
+        # Another worker may have finished the grid meanwhile, and this report may have replaced its fuller one.
+        if names <= stored.records.keys() or not names <= plan.store.runs():
+            results = stored.results()
+            return results[results["run"].isin(names)].reset_index(drop=True)

@@ -1,101 +1,23 @@
-"""What a launch has left to do, how its runs are grouped, and what that should cost."""
+"""What a launch has left to do, on which devices, and what that should cost."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from cgjax.engine.placement import Placement
-from cgjax.engine.recipe import CHUNKS
-from cgjax.store.writer import Store, run_id
+from cganalysis import layout
+from cgjax.store.writer import Store
+from cgjax.study.cell_plan import COMPILE_SECONDS_PER_LAYER, CellPlan
 from cgjax.study.grid import Grid
 from cgjax.study.hardware import Hardware
+from cgjax.study.jobs import Job, Run
+from cgjax.study.options import Options
 from cgjax.study.prepare import PreparedCell
-from cgjax.tasks.workload import Work
+from cgjax.study.schedule import deal, schedule, utilisation
 
-# The time model: matrix products run at a share of the measured rate, and each value that passes through
-# memory costs a fixed time. docs/performance.md compares its estimates with measured launches.
-MATMUL_SHARE = 0.75
-SECONDS_PER_VALUE = {False: 1.5e-9, True: 1.9e-12}
-COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
-# A call should do enough work to hide its dispatch, but a longer chunk must take its worst batch's shape.
-LEAST_FLOPS_PER_CALL = {False: 2e10, True: 2e11}
-
-
-@dataclass(frozen=True, eq=False)
-class CellPlan:
-    prepared: PreparedCell
-    hardware: Hardware
-    store: Store
-    most_runs: int | None
-
-    @property
-    def precision(self) -> str:
-        return self.hardware.precision(self.prepared.cell.settings.train.precision)
-
-    @cached_property
-    def identity(self) -> str:
-        return self.prepared.identity(self.precision)
-
-    @cached_property
-    def pending(self) -> list[int]:
-        """The seeds with no stored result. An empty store needs no identity, and so no download of weights."""
-        seeds = self.prepared.cell.seeds
-        return [s for s in seeds if self.store.empty or not self.store.has(run_id(self.identity, s))]
-
-    @cached_property
-    def chunk(self) -> int:
-        flops, least = (self.prepared.workload.update.flops, LEAST_FLOPS_PER_CALL[self.hardware.accelerator])
-        return min((chunk for chunk in CHUNKS if chunk * flops >= least), default=CHUNKS[0])
-
-    @cached_property
-    def run_bytes(self) -> int:
-        batches = self.chunk * len(self.prepared.cell.seeds)
-        return self.prepared.workload.training_bytes(batches, 4 if self.precision == "fp32" else 2)
-
-    @property
-    def capacity(self) -> int:
-        """The most runs that one program may hold."""
-        fit = max(self.hardware.memory // self.run_bytes, 1) * len(self.hardware.devices)
-        return min(fit, self.most_runs or fit)
-
-    @property
-    def group_sizes(self) -> list[int]:
-        whole, rest = divmod(len(self.pending), self.capacity)
-        return [self.capacity] * whole + [rest] * bool(rest)
-
-    @property
-    def device_bytes(self) -> int:
-        return self.run_bytes * max(map(self._lanes_each, self.group_sizes), default=0)
-
-    @property
-    def run_work(self) -> Work:
-        """One run's training, learning curves and scoring."""
-        recipe, workload = self.prepared.recipe, self.prepared.workload
-        parts = zip(workload.update, workload.probe, workload.score, strict=True)
-        return Work(
-            *(recipe.updates * update + len(recipe.curve_updates) * probe + score for update, probe, score in parts)
-        )
-
-    def group_seconds(self, runs: int, work: Work) -> float:
-        """The estimated time for a group of runs that each do this work."""
-        accelerator = self.hardware.accelerator
-        one = work.flops / (MATMUL_SHARE * self.hardware.matmul_rate(self.precision))
-        one += work.values * SECONDS_PER_VALUE[accelerator]
-        # Simulated CPU devices share the same cores.
-        return one * (self._lanes_each(runs) if accelerator else runs)
-
-    @property
-    def seconds(self) -> float:
-        return sum(self.group_seconds(runs, self.run_work) for runs in self.group_sizes)
-
-    @property
-    def result_bytes(self) -> int:
-        """One run's record and outcome, and the loss of every update."""
-        return 60_000 + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
-
-    def _lanes_each(self, runs: int) -> int:
-        placement = Placement.of(runs, self.hardware.devices)
-        return placement.lanes // len(placement.devices)
+LOW_UTILISATION = 0.9
 
 
 @dataclass(frozen=True)
@@ -103,41 +25,154 @@ class Plan:
     grid: Grid
     hardware: Hardware
     store: Store
+    options: Options
     cells: list[CellPlan]
     written: list[PreparedCell]
     """Every cell of the grid, also those that turned out to equal another."""
 
     @classmethod
-    def of(cls, grid: Grid, cells: list[PreparedCell], store: Store, most_runs: int | None = None) -> "Plan":
-        hardware = Hardware.detect()
+    def of(cls, grid: Grid, cells: list[PreparedCell], store: Store, options: Options | None = None) -> "Plan":
+        hardware, options = Hardware.detect(), options or Options()
         # Cells that are written differently may be the same, as when N_unique is left out or is the pool's size.
         distinct: dict[str, CellPlan] = {}
         for cell in cells:
-            plan = CellPlan(cell, hardware, store, most_runs)
+            plan = CellPlan(cell, hardware, options.runs_per_program)
             distinct.setdefault(repr((cell.resolved(plan.precision), cell.cell.seeds)), plan)
-        return cls(grid, hardware, store, list(distinct.values()), cells)
+        return cls(grid, hardware, store, options, list(distinct.values()), cells)
+
+    @property
+    def devices(self) -> int:
+        """Of each host."""
+        return self.options.devices or len(self.hardware.devices)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [Run(cell, seed) for cell in self.cells for seed in cell.seeds]
+
+    @cached_property
+    def pending(self) -> set[Run]:
+        """The runs with no stored result. An empty store needs no identity, and so no download of weights."""
+        stored = self.store.runs()
+        return {run for run in self.runs if not stored or run.name not in stored}
+
+    @cached_property
+    def schedule(self) -> list[list[Job]]:
+        """Each host's jobs, in order.
+
+        A run's last bits depend on its neighbours. So the first launch's schedule is kept in the store until
+        the grid is finished, and a launch on the same layout takes it up.
+        """
+        if not self.pending:
+            return [[] for _ in range(self.options.hosts)]
+        checkpoints = self.store.checkpoints.usable()
+        return self._kept_schedule or schedule(self.runs, self.pending, checkpoints, self.options.hosts, self.devices)
+
+    def keep_schedule(self) -> None:
+        if self.pending and not self._kept_schedule:
+            self.store.save_json(self._schedule_file, [[job.names for job in jobs] for jobs in self.schedule])
+
+    def drop_schedules(self) -> None:
+        """For every layout."""
+        for path in (self.store.folder / layout.SCHEDULES).glob(f"{self._runs_key}-*.json"):
+            path.unlink(missing_ok=True)
+
+    @cached_property
+    def unfinished(self) -> list[list[Job]]:
+        return [[job for job in jobs if not self.pending.isdisjoint(job.runs)] for jobs in self.schedule]
+
+    @cached_property
+    def timetable(self) -> dict[tuple[int, int], list[Job]]:
+        """The jobs that each (host, device) is expected to take. A worker that is not joined has its own alone."""
+        every = self.options.joined or self.options.host is None
+        return {
+            (host, device): dealt
+            for host, jobs in enumerate(self.unfinished)
+            if every or host == self.options.host
+            for device, dealt in enumerate(deal(jobs, self.devices))
+        }
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return [job for dealt in self.timetable.values() for job in dealt]
 
     @cached_property
     def totals(self) -> dict[str, Any]:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
-        left = [cell for cell in self.cells if cell.pending]
-        runs = [(cell.prepared.recipe, len(cell.prepared.cell.seeds)) for cell in self.cells]
-        layers = sum(workload.layers for workload in {cell.prepared.workload for cell in left})
-        # A group's new checkpoints are written before its old ones go.
-        checkpoints = (2 * 12 * cell.prepared.workload.parameters * cell.group_sizes[0] for cell in left)
+        jobs, busy = self.jobs, sum(map(bool, self.timetable.values()))
+        layers = sum(workload.layers for workload in {job.cell.prepared.workload for job in jobs})
+        seconds = max(sum(job.seconds for job in dealt) for dealt in self.timetable.values())
+        seconds += layers * COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
+        # Each device keeps two checkpoints, of weights and two moments.
+        checkpoints = sorted(2 * 12 * job.cell.prepared.workload.parameters * len(job.lanes) for job in jobs)[-busy:]
+        kept = 4 * self.options.keep_weights
+        results = (run.cell.result_bytes + kept * run.cell.prepared.workload.parameters for run in self.pending)
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,
-            "devices": self.hardware.name,
+            "hosts": self.options.hosts,
+            "devices": f"{self.devices} x {self.hardware.kind}",
             "cells": len(self.cells),
-            "runs": sum(count for _, count in runs),
-            "runs_done": sum(count for _, count in runs) - sum(len(cell.pending) for cell in left),
-            "updates": sum(recipe.updates * count for recipe, count in runs),
-            "example_passes": sum(recipe.updates * recipe.batch_size * count for recipe, count in runs),
-            "flops": sum(cell.run_work.flops * len(cell.pending) for cell in left),
-            "memory_bytes": max((cell.device_bytes for cell in left), default=0),
-            "disk_bytes": sum(cell.result_bytes * len(cell.pending) for cell in left) + max(checkpoints, default=0),
-            "estimated_seconds": round(
-                sum(cell.seconds for cell in left) + layers * COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
-            ),
+            "runs": len(self.runs),
+            "runs_done": len(self.runs) - len(self.pending),
+            "updates": sum(run.updates for run in self.runs),
+            "example_passes": sum(run.updates * run.cell.prepared.recipe.batch_size for run in self.runs),
+            "updates_left": sum((job.updates - job.start) * len(job.lanes) for job in jobs),
+            "flops": sum(job.work.flops for job in jobs),
+            "memory_bytes": max((job.cell.run_bytes * len(job.lanes) for job in jobs), default=0),
+            "disk_bytes": sum(results) + sum(checkpoints),
+            "estimated_seconds": round(seconds),
+            "device_hours": round(seconds * len(self.timetable) / 3600, 3),
+            "utilisation": round(utilisation(list(self.timetable.values())), 4),
+            "longest_runs": self._longest_runs(),
+            "jobs": [
+                {"host": host, "device": device, "updates": job.updates, "seconds": round(job.seconds, 1)}
+                | {"lanes": [{"cell": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
+                for (host, device), dealt in self.timetable.items()
+                for job in dealt
+            ],
         }
+
+    def _longest_runs(self) -> list[dict[str, Any]]:
+        """What keeps the utilisation low: the runs that outlast a device's share, or else a late device's."""
+        limit = sum(job.cost for job in self.jobs) / len(self.timetable) / LOW_UTILISATION
+        late = [job for job in self.jobs if job.cost / len(job.lanes) > limit] or next(
+            (jobs for jobs in self.timetable.values() if sum(job.cost for job in jobs) > limit), []
+        )
+        cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.cost) for lane in job.lanes)
+        return [
+            {"cell": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
+            for cell, runs in cells.items()
+        ]
+
+    @cached_property
+    def _kept_schedule(self) -> list[list[Job]] | None:
+        if not (self.store.folder / layout.SCHEDULES).exists():
+            return None
+        path, named = self.store.folder / self._schedule_file, {run.name: run for run in self.runs}
+        try:
+            hosts = json.loads(path.read_bytes())
+            kept = [[Job(tuple(tuple(named[run] for run in lane) for lane in job)) for job in jobs] for jobs in hosts]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        if not self.pending <= {run for jobs in kept for job in jobs for run in job.runs}:
+            return None
+        furthest = {run: each for each in reversed(self.store.checkpoints.usable()) for run in each.runs}
+
+        def resumed(job: Job) -> Job:
+            left = (lane[-1].name for lane in job.lanes if lane[-1] in self.pending)
+            return replace(job, checkpoint=furthest.get(next(left, "")))
+
+        return [list(map(resumed, jobs)) for jobs in kept]
+
+    @cached_property
+    def _runs_key(self) -> str:
+        return _digest([run.name for run in self.runs])
+
+    @property
+    def _schedule_file(self) -> str:
+        shape = self.options.hosts, self.devices, self.hardware.kind, [cell.capacity for cell in self.cells]
+        return f"{layout.SCHEDULES}/{self._runs_key}-{_digest(shape)}.json"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -2,33 +2,37 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from statistics import fmean, median
 from typing import Any, Self
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from cgjax.engine.group import History
-from cgjax.study.display import duration
-from cgjax.study.plan import CellPlan, Plan
+from cgjax.study.jobs import Job, Run
+from cgjax.study.plan import Plan
+from cgjax.study.terminal import counted, duration
 
 SECONDS_BETWEEN_LINES = 20
-SECONDS_BETWEEN_FRAMES = 0.2
 SEEDS_SHOWN = 10
 LOSSES_AVERAGED = 25
 
 
 class Progress:
+    """Device threads report to their `Activity`, and the main thread draws."""
+
     def __init__(self, plan: Plan, console: Console) -> None:
         self._plan, self._console = plan, console
         self._live = Live(console=console, transient=True, auto_refresh=False) if console.is_terminal else None
-        self._runs_done = plan.totals["runs_done"]
-        self._planned = sum(cell.seconds for cell in plan.cells)
-        """The plan's estimate for the groups that have not finished."""
-        self._pace: deque[float] = deque(maxlen=101)
+        self._activities: dict[int, Activity] = {}
+        self._own = set(plan.unfinished[plan.options.host or 0])
+        self._printed, self._said = time.monotonic(), ""
+        self.pending = set(plan.pending)
+        self.pace: deque[float] = deque(maxlen=101)
         """Recent chunks' times, over their estimates. The median is not swayed by a compilation."""
 
     def __enter__(self) -> Self:
@@ -43,49 +47,117 @@ class Progress:
     def note(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
 
-    def begin(self, cell: CellPlan, seeds: Sequence[int], update: int) -> None:
-        self._cell, self._seeds, self._first, self._update = cell, seeds, update, update
+    def heading(self, label: str, device: int) -> str:
+        runs = len(self._plan.runs)
+        return f"[{runs - len(self.pending)}/{runs} runs] {label}" + f" (device {device})" * (self._plan.devices > 1)
+
+    @contextmanager
+    def activity(self, job: Job, device: int) -> Iterator["Activity"]:
+        activity = self._activities[device] = Activity(self, job, device)
+        start = f"resuming {counted(len(job.lanes), 'run')} in one program, from update {job.start:,}"
+        if not job.checkpoint:
+            start = f"starting {counted(len(job.lanes), 'run')} in one program, for {counted(job.updates, 'update')}"
+        if job.checkpoint or not self._live:
+            self.note(f"{activity.heading}: {start}")
+        try:
+            yield activity
+        finally:
+            del self._activities[device]
+
+    def stored_elsewhere(self, job: Job) -> None:
+        self.pending.difference_update(job.runs)
+
+    def refresh(self, queue: Sequence[Job], *, stopping: bool) -> dict[str, Any]:
+        """Draw if it is time to, and return what `cgjax status` shows of this process."""
+        activities = [activity for _, activity in sorted(self._activities.copy().items())]
+        rests, pace = [activity.seconds_left for activity in activities], list(self.pace)
+        total = sum(rests) + sum(job.seconds for job in queue if job in self._own)
+        left = max(total / self._plan.devices, *rests, 0) * (median(pace) if len(pace) > 2 else 1)
+        due = time.monotonic() - self._printed >= SECONDS_BETWEEN_LINES
+        if stopping:
+            self._say_once("Stopping once the checkpoints are saved and any scoring ends. Ctrl-C again stops at once.")
+        elif due and queue and not activities:
+            self._say_once("Waiting for the runs that other processes have claimed: see `cgjax status`.")
+        if self._live:
+            parts = [part for activity in activities for part in activity.drawn(self._console.width)]
+            self._live.update(Group(*parts, Text(f"{duration(left)} left in all")), refresh=True)
+        elif due:
+            for activity in activities:
+                self.note(f"{activity.heading}: {activity.status}; {duration(left)} left in all")
+        if due:
+            self._printed = time.monotonic()
+        return {"grid": self._plan.grid.slug, "seconds_left": round(left), "jobs": [a.summary for a in activities]}
+
+    def _say_once(self, message: str) -> None:
+        if message != self._said:
+            self.note(message)
+            self._said = message
+
+
+class Activity:
+    """What one device is doing."""
+
+    def __init__(self, progress: Progress, job: Job, device: int) -> None:
+        self._progress, self._first, self._job, self._device = progress, job, job, device
+        self._doing, self._update, self._losses = "starting", job.start, ""
         self._began = self._advanced = time.monotonic()
-        self._per_update = cell.group_seconds(len(seeds), cell.prepared.workload.update)
-        self._show(f"{'resuming' if update else 'starting'} {len(seeds)} runs in one program", [])
+        self._per_update = job.cell.seconds(job.cell.prepared.workload.update)
 
-    def advance(self, update: int, histories: Sequence[History]) -> None:
+    def advance(self, job: Job, update: int, histories: Sequence[History]) -> None:
         now = time.monotonic()
-        if self._update > self._first:
-            self._pace.append((now - self._advanced) / (self._per_update * (update - self._update)))
-        self._update, self._advanced = update, now
-        if now - self._shown >= (SECONDS_BETWEEN_FRAMES if self._live else SECONDS_BETWEEN_LINES):
-            self._show("training", histories)
+        if self._doing == "training":
+            estimate = self._per_update * len(job.lanes) * (update - self._update)
+            self._progress.pace.append((now - self._advanced) / estimate)
+        self._job, self._doing, self._update, self._advanced = job, "training", update, now
+        self._show_losses(histories)
 
-    def scoring(self, histories: Sequence[History]) -> None:
-        self._show("scoring", histories)
+    def scoring(self) -> None:
+        self._doing = "scoring"
 
-    def finish(self, records: Sequence[Mapping[str, Any]]) -> None:
-        self._runs_done += len(records)
-        self._planned -= self._cell.group_seconds(len(records), self._cell.run_work)
-        outcomes = [f"{100 * r['scores']['gen']['em']:.1f}" if r["scores"] else "failed" for r in records]
+    def stored(self, runs: Sequence[Run], records: Sequence[Mapping[str, Any]]) -> None:
+        self._progress.pending.difference_update(runs)
         took = duration(time.monotonic() - self._began)
-        self.note(f"{self._heading()}: done in {took}; EM % {self._by_seed(outcomes)}")
-        for record in records:
-            if record["failure"]:
-                self.note(f"Seed {record['seed']} failed: {record['failure']}. Try a lower train.learning_rate.")
+        for cell in dict.fromkeys(run.cell for run in runs):
+            own = [record for run, record in zip(runs, records, strict=True) if run.cell is cell]
+            outcomes = {r["seed"]: f"{100 * r['scores']['gen']['em']:.1f}" if r["scores"] else "failed" for r in own}
+            heading = self._progress.heading(cell.prepared.label, self._device)
+            self._progress.note(f"{heading}: done in {took}; EM % {_by_seed(list(outcomes.items()))}")
+            for record in own:
+                if failure := record["failure"]:
+                    self._progress.note(f"Seed {record['seed']} failed: {failure}. Try a lower train.learning_rate.")
 
-    def _heading(self) -> str:
-        return f"[{self._runs_done}/{self._plan.totals['runs']} runs] {self._cell.prepared.label}"
+    @property
+    def heading(self) -> str:
+        return self._progress.heading(self._job.label, self._device)
 
-    def _by_seed(self, values: Sequence[str]) -> str:
-        shown = "  ".join(f"{seed}: {value}" for seed, value in zip(self._seeds[:SEEDS_SHOWN], values, strict=False))
-        return shown + (f"  and {len(values) - SEEDS_SHOWN} more" if len(values) > SEEDS_SHOWN else "")
+    @property
+    def status(self) -> str:
+        return f"{self._doing}, update {self._update:,}/{self._job.updates:,}" + self._losses
 
-    def _show(self, activity: str, histories: Sequence[History]) -> None:
-        self._shown = time.monotonic()
-        total = self._cell.prepared.recipe.updates
-        left = (self._planned - self._update * self._per_update) * (median(self._pace) if len(self._pace) > 2 else 1)
-        status = f"{activity}, update {self._update:,}/{total:,}, {duration(max(left, 0))} left in all"
-        recent = [h.ended or f"{fmean(h.losses[-LOSSES_AVERAGED:]):.3f}" for h in histories if h.losses]
-        losses = f"loss {self._by_seed(recent)}" if recent else ""
-        if not self._live:
-            self.note(f"{self._heading()}: {status}" + (losses and f"; {losses}"))
-            return
-        bar = ProgressBar(max(total, 1), self._update, width=min(self._console.width, 60))
-        self._live.update(Group(Text(self._heading(), "bold"), bar, Text(f"\n{status}\n{losses}")), refresh=True)
+    @property
+    def seconds_left(self) -> float:
+        first = self._first
+        return max(first.seconds - (self._update - first.start) * self._per_update * len(first.lanes), 0)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        job = self._job
+        described = {"cell": job.label, "runs": len(job.lanes), "doing": self._doing}
+        return {"device": self._device, **described, "update": self._update, "updates": job.updates}
+
+    def drawn(self, width: int) -> list[RenderableType]:
+        bar = ProgressBar(max(self._job.updates, 1), self._update, width=min(width, 60))
+        return [Text(self.heading, "bold"), bar, Text(f"\n{self.status}")]
+
+    def _show_losses(self, histories: Sequence[History]) -> None:
+        recent = [
+            (lane[-1].seed, history.ended or f"{fmean(history.losses[-LOSSES_AVERAGED:]):.3f}")
+            for lane, history in zip(self._job.lanes, histories, strict=True)
+            if history.losses
+        ]
+        self._losses = f"; loss {_by_seed(recent)}" if recent else ""
+
+
+def _by_seed(values: Sequence[tuple[int, str]]) -> str:
+    shown = "  ".join(f"{seed}: {value}" for seed, value in values[:SEEDS_SHOWN])
+    return shown + (f"  and {len(values) - SEEDS_SHOWN} more" if len(values) > SEEDS_SHOWN else "")

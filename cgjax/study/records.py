@@ -1,6 +1,7 @@
 """What is stored about a grid and about a run. docs/store.md lists the fields."""
 
 import platform
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -10,10 +11,10 @@ import numpy as np
 import cgjax
 from cgjax.engine.group import History
 from cgjax.selection.manifest import Manifest
-from cgjax.store.writer import run_id
 from cgjax.study.declared import analyses
+from cgjax.study.jobs import Run
 from cgjax.study.outcomes import scores
-from cgjax.study.plan import CellPlan, Plan
+from cgjax.study.plan import Plan
 from cgjax.tasks.workload import Outcome
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
@@ -22,29 +23,24 @@ ONE_POINT = 0.01
 
 def save_grid(plan: Plan) -> None:
     grid = plan.grid
-    runs = [run_id(cell.identity, seed) for cell in plan.cells for seed in cell.prepared.cell.seeds]
+    runs = [run.name for run in plan.runs]
     record = {"grid": grid.name, "source": grid.source, "scale": grid.scale, "description": grid.description}
     declared = analyses(grid, plan.written, plan.hardware.precision)
     plan.store.save_grid(grid.slug, record | {"overrides": grid.overrides, "runs": runs, "analyses": declared})
 
 
 def save_run(
-    plan: Plan,
-    cell: CellPlan,
-    seed: int,
-    manifest: Manifest,
-    history: History,
-    result: Any | None,
-    seconds: float,
+    plan: Plan, run: Run, manifest: Manifest, history: History, result: Any | None, training: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Store a run that has ended, and return its record. The task gave it no `result` if it diverged."""
+    cell = run.cell
     prepared, applied = cell.prepared, len(history.losses)
     outcome = Outcome({}, {}) if result is None else prepared.workload.outcome(result)
     record: dict[str, Any] = {
-        "run": run_id(cell.identity, seed),
+        "run": run.name,
         "cell": cell.identity,
         "cell_name": prepared.cell.name,
-        "seed": seed,
+        "seed": run.seed,
         "grid": plan.grid.name,
         "scale": plan.grid.scale,
         "status": "failed" if result is None else "done",
@@ -58,7 +54,7 @@ def save_run(
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
         "plateau_update": _plateau(history),
-        "seconds": round(seconds, 3),
+        **training,
         "scores": {},
         "probes": dict(outcome.probes),
         "settings": prepared.resolved(cell.precision),

@@ -1,118 +1,118 @@
-"""Carries out a plan: trains each cell's runs in groups, checkpoints them, and stores their results."""
+"""Carries out a plan: gives each free device the next job that no other process has claimed."""
 
 import signal
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
 
-import jax
-
-from cgjax.engine.group import Group
-from cgjax.engine.task import Task
-from cgjax.store.writer import run_id
-from cgjax.study.hardware import DTYPES, Hardware
-from cgjax.study.plan import CellPlan, Plan
+from cgjax.study.jobs import Job
+from cgjax.study.plan import Plan
 from cgjax.study.progress import Progress
-from cgjax.study.records import save_grid, save_run
-from cgjax.tasks.workload import Workload
+from cgjax.study.records import save_grid
+from cgjax.study.training import Trainer
 
-UNSAVED_SECONDS = 60
-
-
-class Tasks:
-    """Makes each distinct task once, so that cells share compiled programs and loaded weights."""
-
-    def __init__(self, hardware: Hardware) -> None:
-        self._hardware = hardware
-        self._made: dict[tuple[Workload, float, str], Task] = {}
-
-    def of(self, cell: CellPlan) -> Task:
-        workload, dropout = cell.prepared.workload, cell.prepared.cell.settings.train.dropout
-        key, hardware = (workload, dropout, cell.precision), self._hardware
-        if key not in self._made:
-            self._made[key] = workload.task(dropout, DTYPES[cell.precision], hardware.accelerator, hardware.memory)
-        return self._made[key]
+SECONDS_BETWEEN_LOOKS = 2
+"""At the claims of other processes, while there is a free device and all the jobs left are theirs."""
+TICK = 0.2
 
 
-def run(plan: Plan, progress: Progress, checkpoint_seconds: float) -> None:
-    """Train every pending run. Ctrl-C or SIGTERM saves checkpoints and raises KeyboardInterrupt."""
-    tasks = Tasks(plan.hardware)
+class Interrupted(KeyboardInterrupt):
+    """A signal ended the launch, after its checkpoints were saved."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
+def run(plan: Plan, progress: Progress) -> None:
+    """Return once all of this process's runs are stored, whoever trained them."""
+    host, stop = plan.options.host or 0, threading.Event()
+    queue = list(plan.unfinished[host])
+    if plan.options.joined:
+        # The others' jobs come from the end of their lists, which they would reach last.
+        others = (jobs for other, jobs in enumerate(plan.unfinished) if other != host)
+        queue += sorted((job for jobs in others for job in jobs), key=lambda job: job.cost)
+    trainer = Trainer(plan, progress, stop)
     # Every task is made first, so that damaged weights are found before anything trains.
-    work = [(cell, tasks.of(cell)) for cell in plan.cells if cell.pending]
+    for job in queue:
+        trainer.tasks.of(job.cell)
     save_grid(plan)
-    for cell, task in work:
-        capacity = cell.capacity
-        while seeds := [seed for seed in cell.pending if not plan.store.has(run_id(cell.identity, seed))]:
-            update, together = _next_group(cell, seeds)
-            together = together[:capacity]
-            try:
-                _run_group(plan, cell, task, together, update, progress, checkpoint_seconds)
-            except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error) or len(together) == 1:
-                    raise
-                capacity = len(together) - max(len(together) // 4, 1)
-                progress.note(f"{len(together)} runs did not fit in memory. Going on with {capacity} at a time.")
+    plan.keep_schedule()
+    pool = ThreadPoolExecutor(len(plan.hardware.devices))
+    try:
+        with _stopping_on_signals(stop) as signals:
+            _dispatch(trainer, queue, pool)
+    finally:
+        stop.set()
+        pool.shutdown(wait=False)
+    if signals:
+        raise Interrupted(signals[0])
 
 
-def _next_group(cell: CellPlan, seeds: Sequence[int]) -> tuple[int, list[int]]:
-    """The update that most of these seeds have a checkpoint of (0 for those with none), and those seeds."""
-    saved = {seed: cell.store.checkpoints(run_id(cell.identity, seed)) or [0] for seed in seeds}
-    counts = Counter(update for updates in saved.values() for update in updates)
-    update = max(counts, key=lambda update: (update > 0, counts[update], update))
-    return update, [seed for seed in seeds if update in saved[seed]]
+def _dispatch(trainer: Trainer, queue: list[Job], pool: ThreadPoolExecutor) -> None:
+    """Only this thread touches the claims. The first error stops every device, and is raised once all have saved."""
+    plan, progress, stop, worker = trainer.plan, trainer.progress, trainer.stop, trainer.plan.store.worker
+    running: dict[Future[None], tuple[Job, int]] = {}
+    errors: list[BaseException] = []
+    patience = 0.0
+    while running or (queue and not stop.is_set()):
+        try:
+            free = sorted(set(range(len(plan.hardware.devices))) - {device for _, device in running.values()})
+            while free and queue and patience <= 0 and not stop.is_set():
+                if job := _claim_next(plan, queue, progress):
+                    device = free.pop(0)
+                    running[pool.submit(trainer.train, job, device)] = job, device
+                else:
+                    patience = SECONDS_BETWEEN_LOOKS
+            if not running and queue:
+                time.sleep(TICK)
+            patience -= TICK
+            for future in wait(running, TICK, FIRST_COMPLETED).done:
+                job, _ = running.pop(future)
+                future.result()
+                worker.release([run.name for run in job.runs])
+            worker.beat(progress.refresh(queue, stopping=stop.is_set()))
+        except Exception as error:
+            errors.append(error)
+            stop.set()
+    if errors:
+        raise errors[0]
 
 
-def _run_group(
-    plan: Plan, cell: CellPlan, task: Task, seeds: list[int], update: int, progress: Progress, interval: float
-) -> None:
-    prepared, store = cell.prepared, plan.store
-    runs = [run_id(cell.identity, seed) for seed in seeds]
-    manifests = [prepared.manifest(seed) for seed in seeds]
-    rows = [manifest.rows for manifest in manifests]
-    progress.begin(cell, seeds, update)
-    started = saved = time.monotonic()
-    snapshots = [store.load_checkpoint(run, update) for run in runs] if update else []
-    group = Group(task, prepared.recipe, seeds, rows, plan.hardware.devices, cell.chunk, snapshots)
-    del snapshots
-    with _deferred_interrupts() as interrupted:
-        for update in group.train():
-            progress.advance(update, group.histories)
-            # Scoring can take long and saves nothing, so little training is left unsaved before it.
-            due = min(interval, UNSAVED_SECONDS) if group.finished else interval
-            if (stop := interrupted.is_set()) or time.monotonic() - saved >= due:
-                store.save_checkpoints(dict(zip(runs, group.snapshots(), strict=True)))
-                saved = time.monotonic()
-            if stop:
-                raise KeyboardInterrupt
-    progress.scoring(group.histories)
-    scores = group.score()
-    seconds = (time.monotonic() - started) / len(seeds)
-    results = zip(seeds, manifests, group.histories, scores, strict=True)
-    progress.finish([save_run(plan, cell, *result, seconds) for result in results])
-    if interrupted.is_set():
-        raise KeyboardInterrupt
+def _claim_next(plan: Plan, queue: list[Job], progress: Progress) -> Job | None:
+    """Take it off the queue, along with any before it that are finished."""
+    store = plan.store
+    held = store.worker.held()
+    for job in list(queue):
+        names = [run.name for run in job.runs]
+        if all(map(store.has, names)):
+            queue.remove(job)
+            progress.stored_elsewhere(job)
+        elif held.isdisjoint(names) and store.worker.claim(names):
+            queue.remove(job)
+            return job
+    return None
 
 
 @contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event. A second one has its usual effect."""
-    event = threading.Event()
+def _stopping_on_signals(stop: threading.Event) -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM set `stop`. A second Ctrl-C has its usual effect; schedulers may well send SIGTERM twice."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.getsignal(number) for number in numbers}
+    previous: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
+    received: list[int] = []
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    def defer(number: int, _: object) -> None:
+        received.append(number)
+        stop.set()
+        signal.signal(signal.SIGINT, previous[signal.SIGINT])
 
-    def defer(*_: object) -> None:
-        event.set()
-        restore()
-
-    for number in numbers:
+    for number in previous:
         signal.signal(number, defer)
     try:
-        yield event
+        yield received
     finally:
-        restore()
+        for number, handler in previous.items():
+            signal.signal(number, handler)

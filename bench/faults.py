@@ -1,0 +1,190 @@
+"""Kills a launch with SIGKILL at random moments, and compares what it resumes to with an uninterrupted launch.
+
+python -m bench.faults [--kills 50] [--seed 0]
+
+Each store is launched and killed until it is finished, and then the next one begins. After every kill, each run
+and each checkpoint in the store must be whole, and must have the uninterrupted launch's bits. Needs `fork`.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
+
+from cganalysis import layout
+from cgjax import cli
+from cgjax.data import scan
+from cgjax.store.checkpoints import Checkpoints
+from cgjax.store.writer import Store
+
+GRID = """
+seeds = [1, 2]
+[data]
+train = "train.tsv"
+eval = "eval.tsv"
+holdout = 4
+[model]
+name = "micro.py"
+[train]
+batch_size = 4
+warmup = 5
+learning_rate = 3e-3
+curve_points = 3
+[sweep]
+"select.n_unique" = [10, 20]
+"train.exposure" = [5, 22]
+[scale.cpu]
+"""
+MODEL = """
+from cgjax.models.architecture import from_scratch
+
+ARCHITECTURE = from_scratch(layers=1, width=16, heads=2, hidden=16)
+"""
+FLAGS = ["--checkpoint-minutes", "0", "--keep-weights", "--set", "select.n_unique=[10, 20, 30]"]
+# Imported before forking, which saves most of a launch's start. JAX starts no thread until it is used.
+PRELOADED = ("orbax.checkpoint", "pandas", "cgjax.study.launcher", "cgjax.study.runner", "cgjax.tasks.seq2seq.task")
+
+
+def write_study(folder: Path) -> Path:
+    """A grid of a 1+1-layer model on 40 short SCAN commands."""
+    short = [example for example in scan.commands() if len(example.target) < 40]
+    rows = [f"{example.source}\t{example.target}\tc{index % 2}\n" for index, example in enumerate(short)]
+    files = {"train.tsv": "".join(rows[:40]), "eval.tsv": "".join(rows[40:52]), "micro.py": MODEL, "mine.toml": GRID}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder / "mine.toml"
+
+
+def fingerprints(store: Path) -> dict[str, str]:
+    """For each run, a hash of its scores, of every array, and of its weights if they were kept."""
+    found = {}
+    for run in layout.run_folders(store):
+        record, arrays = layout.read_record(run), layout.read_arrays(run)
+        parts = [json.dumps([record[key] for key in ("status", "updates", "scores")], sort_keys=True).encode()]
+        parts += [name.encode() + arrays[name].tobytes() for name in sorted(arrays)]
+        parts += [path.read_bytes() for path in (store / layout.WEIGHTS / run.name).glob("*.safetensors")]
+        found[run.name] = hashlib.sha256(b"".join(parts)).hexdigest()
+    return found
+
+
+def fork(work) -> int:
+    sys.stdout.flush()
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    except SystemExit as ended:
+        os._exit(ended.code or 0)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        os._exit(70)
+    os._exit(0)
+
+
+def start(grid: Path, out: Path) -> int:
+    def launch() -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.argv = ["cgjax", "launch", "--grid", str(grid), "--out", str(out), *FLAGS]
+        with mock.patch("cganalysis.write_report"):
+            cli.main()
+
+    return fork(launch)
+
+
+def saving(out: Path, known: set[str]) -> bool:
+    """Whether a process other than the dead ones `known` has a save or a deletion under way."""
+    try:
+        return any(path.parent.name not in known for path in (out / layout.WORKERS).glob("*/*"))
+    except FileNotFoundError:
+        return False
+
+
+def kill_at_random(grid: Path, out: Path, chance: random.Random, start_seconds: float) -> str | None:
+    """Launch and kill, and say when. None if the launch finished first."""
+    known = {path.name for path in (out / layout.WORKERS).glob("*")}
+    early, saves_to_see = chance.random() < 0.15, chance.randint(1, 8)
+    deadline = time.monotonic() + chance.uniform(0, start_seconds) if early else float("inf")
+    pid, was_saving = start(grid, out), False
+    while time.monotonic() < deadline:
+        if (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            assert ended[1] == 0, f"a resumed launch ended with status {os.waitstatus_to_exitcode(ended[1])}"
+            return None
+        is_saving = saving(out, known)
+        saves_to_see -= is_saving and not was_saving
+        was_saving = is_saving
+        if saves_to_see == 0 and deadline == float("inf"):
+            deadline = time.monotonic() + chance.uniform(0, 0.25)
+        time.sleep(0.005)
+    os.kill(pid, signal.SIGKILL)
+    if not os.WIFSIGNALED(os.waitpid(pid, 0)[1]):
+        return None
+    return "during a save" if saving(out, known) else "at the start" if early else "between saves"
+
+
+def check(out: Path, reference: Path, *, finished: bool) -> None:
+    """In a child, so that this process stays free of Tensorstore's threads and can go on forking."""
+
+    def compare() -> None:
+        found, expected = fingerprints(out), fingerprints(reference)
+        assert found == expected if finished else found.items() <= expected.items(), f"{out} differs"
+        checkpoints = Store(out).checkpoints
+        assert not checkpoints.unreadable()
+        assert not (finished and (checkpoints.usable() or list((out / layout.WORKERS).iterdir()))), "files are left"
+        for checkpoint in checkpoints.usable():
+            checkpoints.load(checkpoint)
+            twin = reference / "all-checkpoints" / checkpoint.path.name
+            assert twin.read_text() == str(layout.read_record(checkpoint.path)["crc32"]), f"{checkpoint.path} differs"
+
+    if os.waitpid(fork(compare), 0)[1]:
+        sys.exit("The resumed launch is not bit-identical.")
+
+
+def run_reference(grid: Path, out: Path) -> None:
+    """An uninterrupted launch, which also notes the checksum of every checkpoint that it saves."""
+    save = Checkpoints.save
+
+    def noting(checkpoints, lanes, snapshot) -> None:
+        save(checkpoints, lanes, snapshot)
+        for each in checkpoints.usable():
+            checksum = str(layout.read_record(each.path)["crc32"]).encode()
+            layout.write_file(out / "all-checkpoints" / each.path.name, checksum)
+
+    with mock.patch.object(Checkpoints, "save", noting):
+        assert os.waitpid(start(grid, out), 0)[1] == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    for name in PRELOADED:
+        import_module(name)
+    chance, kills, stores = random.Random(options.seed), Counter[str](), 0
+    with tempfile.TemporaryDirectory() as folder:
+        grid, reference = write_study(Path(folder)), Path(folder, "reference")
+        run_reference(grid, reference)
+        while kills.total() < options.kills:
+            out, stores = Path(folder, f"store{stores}"), stores + 1
+            while kills.total() < options.kills and (moment := kill_at_random(grid, out, chance, start_seconds=3)):
+                kills[moment] += 1
+                check(out, reference, finished=False)
+            if kills.total() == options.kills:
+                assert os.waitpid(start(grid, out), 0)[1] == 0
+            check(out, reference, finished=True)
+            print(f"store {stores}: bit-identical after {kills.total()} kills in all")
+    moments = ", ".join(f"{count} {moment}" for moment, count in kills.most_common())
+    print(f"{kills.total()} kills ({moments}): every run and checkpoint was bit-identical")
+
+
+if __name__ == "__main__":
+    main()

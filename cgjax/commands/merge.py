@@ -1,0 +1,27 @@
+"""`cgjax merge`."""
+
+from typing import Annotated
+
+import typer
+
+
+def merge(
+    stores: Annotated[list[str], typer.Argument(metavar="DIR...", help="The stores to read. They are not changed.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The store to add their runs to. It may be new.")],
+) -> None:
+    """Copy stores' runs, weights and checkpoints into one, and write its report."""
+    import cganalysis
+    from cganalysis import layout
+    from cgjax.store.merge import merge_into
+    from cgjax.store.writer import Store
+    from cgjax.study.terminal import counted
+
+    sources = [layout.locate(store) for store in stores]
+    for source in sources:
+        layout.check_version(source)
+    target = Store(out)
+    with target.writing():
+        for source in sources:
+            added, present = merge_into(target, source)
+            print(f"{source}: {counted(added, 'run')} added" + f", {present:,} there already" * bool(present))
+        print("Report:", cganalysis.write_report(cganalysis.open_store(target.folder), target.folder))

@@ -1,0 +1,114 @@
+"""Which process is training which runs. Each keeps one file in the store up to date, and reads the others'.
+
+Claims only keep work from being done twice. That a run is stored once, and whole, does not rest on them.
+"""
+
+import json
+import os
+import random
+import shutil
+import socket
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from cganalysis import layout
+
+HEARTBEAT_SECONDS = 10
+LEASE_SECONDS = 90
+"""How long a process on another machine may be silent before it counts as dead."""
+
+
+class Worker:
+    def __init__(self, store: Path) -> None:
+        self._store, self._name = store, uuid.uuid4().hex[:16]
+        self.scratch = store / layout.WORKERS / self._name
+        """For saves that are under way."""
+        self._file = self.scratch.with_suffix(".json")
+        self._runs: set[str] = set()
+        self._status: Mapping[str, Any] = {}
+        self._written = -float("inf")
+
+    def others(self) -> list[dict[str, Any]]:
+        return [worker for worker in live_workers(self._store) if worker["name"] != self._name]
+
+    def held(self) -> set[str]:
+        """The runs that other processes have claimed."""
+        return {run for worker in self.others() for run in worker["runs"]}
+
+    def claim(self, runs: Collection[str]) -> bool:
+        """Announce, then look. Of two rivals at least one sees the other, and that one withdraws."""
+        self._runs.update(runs)
+        self._write()
+        if self.held().isdisjoint(runs):
+            return True
+        self.release(runs)
+        time.sleep(random.uniform(0, 0.2))
+        return False
+
+    def release(self, runs: Collection[str]) -> None:
+        self._runs.difference_update(runs)
+        self._write()
+
+    def beat(self, status: Mapping[str, Any]) -> None:
+        """Renew the lease when it is due, with what `cgjax status` shows of this process."""
+        self._status = status
+        if time.monotonic() - self._written >= HEARTBEAT_SECONDS:
+            self._write()
+
+    def sweep(self) -> None:
+        """Delete what dead processes left behind."""
+        for path, worker in _read(self._store).items():
+            if not _alive(worker):
+                _delete(path)
+
+    def leave(self) -> None:
+        _delete(self._file)
+
+    def _write(self) -> None:
+        process = {"host": socket.gethostname(), "pid": os.getpid(), "namespace": _namespace()}
+        times = {"started": psutil.Process().create_time(), "time": time.time()}
+        content = {"name": self._name, **process, **times, "runs": sorted(self._runs), **self._status}
+        layout.write_file(self._file, json.dumps(content).encode())
+        self._written = time.monotonic()
+
+
+def live_workers(store: Path) -> list[dict[str, Any]]:
+    return list(filter(_alive, _read(store).values()))
+
+
+def _read(store: Path) -> dict[Path, dict[str, Any]]:
+    found = {}
+    for path in (store / layout.WORKERS).glob("*.json"):
+        with suppress(OSError, ValueError):  # Its process has just left.
+            found[path] = json.loads(path.read_bytes())
+    return found
+
+
+def _alive(worker: Mapping[str, Any]) -> bool:
+    """On this machine a death is seen at once."""
+    if time.time() - worker["time"] > LEASE_SECONDS:
+        return False
+    if (worker["host"], worker["namespace"]) != (socket.gethostname(), _namespace()):
+        return True
+    try:
+        process = psutil.Process(worker["pid"])
+        return abs(process.create_time() - worker["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.AccessDenied)
+
+
+def _namespace() -> str:
+    """Containers may share a host name, and not their process ids."""
+    return os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
+
+
+def _delete(file: Path) -> None:
+    if not layout.in_bucket(file):
+        shutil.rmtree(file.with_suffix(""), ignore_errors=True)
+    file.unlink(missing_ok=True)
