@@ -71,6 +71,7 @@ def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
         ("a;em\nx;0.5\ny;0,6\n", "line 3: '0,6'.*another decimal mark than '0.5'"),
         ("a,em\nx,50%\ny,60\n", "line 3: '60'.*no percent sign"),
         ("a,em\nx,1\ny,0,5\nz,1\n", "line 3: the row has 3 cells"),
+        ("a,b,em\nx,1,2\ny,1", "line 3: the row ends after 2 of the table's 3 columns"),
         ("a,em\nx,1\nTotal,1\n", "line 3: 'Total' starts a summary row"),
         ("em\n0,5\n0,6\n", "line 2: this is either one column with decimal commas"),
         ("1,2\n3,4\n", "line 1: the data starts with no header"),

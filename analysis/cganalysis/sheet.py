@@ -95,7 +95,14 @@ def read_sheet(path: Path, *, header_optional: bool = False) -> Sheet:
     if header is None and not header_optional:
         raise InputError(f"{path}, line {body[0].line}: the data starts with no header. Give every column a name.")
     names = [header.cells[0].removeprefix("# "), *header.cells[1:]] if header else [""] * len(body[0].cells)
+    # Some programs leave out the tabs before empty last cells, but none leaves out commas.
+    least = max((place + 1 for place, name in enumerate(names) if name), default=1)
     for line, cells in body:
+        if len(cells) < (min(least, 2) if separator == "\t" else least):
+            raise InputError(
+                f"{path}, line {line}: the row ends after {len(cells)} of the table's {least} columns. Complete it, "
+                "or delete it."
+            )
         if any(cells[len(names) :]):
             raise InputError(
                 f"{path}, line {line}: the row has {len(cells)} cells, but the table has {len(names)} columns. Put "

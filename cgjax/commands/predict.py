@@ -1,5 +1,6 @@
 """`cgjax predict`."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -54,6 +55,8 @@ def predict(
         if kept.custom_code and not trust_code:
             raise InputError(f"This run's model is the Python file {kept.folder / CODE}. To run it, add --trust-code.")
         predictions, notes = decode(kept, inputs, max_tokens)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Outputs are data, so no locale may turn a letter into "?".
     for each in predictions:
         print(json.dumps(each._asdict()) if as_json else each.prediction)
     for note in notes:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,8 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _is_scan(text: str) -> bool:
-    return bool(re.match(rf"\s*(?:[^\t\n]*\n\s*){{0,{MOST_TITLES}}}?IN:\s", text[:100_000]))
+    lines = islice(filter(str.strip, text[:100_000].split("\n")), MOST_TITLES + 1)
+    return any(line.split()[0] == "IN:" and ("OUT:" in line or "\t" not in line) for line in lines)
 
 
 def _from_scan(text: str, path: Path) -> Iterator[Row]:
@@ -119,6 +121,11 @@ def _from_table(text: str, path: Path, wanted: Sequence[str], roles: int) -> Ite
             _note_title(path, line, cells[0])
         body = rows[titles:]
         width = max(Counter(len(row.cells) for row in body).most_common(1), default=(0, 0))[0]
+        if width > 2 and not wanted and _is_numbered(body):
+            raise InputError(
+                f"{path}, line {body[0].line}: the first column counts the rows, and there is no header. Say which "
+                'columns are the source and the target, as in data.columns = "2, 3".'
+            )
     for line, cells in body:
         where = f"{path}, line {line}"
         if len(cells) < roles:
@@ -154,6 +161,12 @@ def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) 
             raise InputError(f"{path}, line {first.line}: {index} rows stand above this header. Remove them.")
         return index, places
     return None
+
+
+def _is_numbered(rows: Sequence[Row]) -> bool:
+    return len(rows) > 1 and any(
+        all(row.cells[0] == str(number) for number, row in enumerate(rows, start)) for start in (0, 1)
+    )
 
 
 def _unnamed(width: int, wanted: Sequence[str], where: str) -> Places:
