@@ -4,13 +4,14 @@ import re
 from typing import NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
-SHARE = re.compile(r"(test_|constant_)?(em|ta|sem|em_unordered)|coverage(_ceiling)?")
+SHARE = re.compile(r"(test_|constant_)?(em|ta|sem|em_unordered)|(tail_)?coverage|coverage_ceiling")
 WORDS = {
     "em": "exact match",
     "ta": "token accuracy",
     "sem": "semantic exact match",
     "em_unordered": "exact match in any clause order",
     "coverage": "pair coverage",
+    "tail_coverage": "coverage of rare pairs",
 }
 
 

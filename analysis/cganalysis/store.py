@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cganalysis import layout
+from cganalysis import layout, metrics
 from cganalysis.errors import InputError
 
 METRICS = ("em", "ta", "loss")
@@ -24,6 +24,7 @@ TRAILING = [
     "example_passes",
     "plateau_update",
     "seconds",
+    "prefix_of",
     "failure",
     "cell",
     "run",
@@ -33,7 +34,7 @@ ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
 
 def open_store(folder: str | Path) -> "Store":
     """Open the `--out` folder of a launch, which may still be running."""
-    return Store(Path(folder))
+    return Store(layout.locate(folder))
 
 
 class Store:
@@ -50,7 +51,9 @@ class Store:
     @cached_property
     def grids(self) -> dict[str, dict[str, Any]]:
         """The latest launch of each grid and scale, with the names of the runs that it planned."""
-        return {path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"))}
+        return {
+            path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"), key=str)
+        }
 
     def results(self) -> pd.DataFrame:
         """A row a run, with a column for each score, each fact about its manifest, each probe and each setting."""
@@ -66,6 +69,19 @@ class Store:
 
     def groups(self) -> pd.DataFrame:
         """A row for each run, evaluation set, grouping of its examples (such as `category`) and label."""
+        return self._groups.copy()
+
+    def grouped(self, metric: str) -> pd.Series:
+        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples."""
+        column, grouping, labels = metrics.parse(metric)
+        groups, bare = self._groups, column.removeprefix("test_")
+        wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
+        rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
+        totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
+        return (totals / rows.groupby("run")["examples"].sum()).astype(float)
+
+    @cached_property
+    def _groups(self) -> pd.DataFrame:
         shared = ["run", "cell", "scale", *LEADING[:-1]]
         rows = []
         for record in self.records.values():
