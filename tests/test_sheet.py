@@ -57,6 +57,15 @@ def test_tables_that_numpy_wrote(tmp_path):
     assert sheet_of(tmp_path, "1.5,2\n3,4\n", header_optional=True).numbers("column 1") == [1.5, 3]
 
 
+@pytest.mark.parametrize("options", [{}, {"header": "x y"}, {"header": "x y", "comments": "", "fmt": "%8.2f"}])
+def test_numbers_between_spaces(tmp_path, options):
+    np.savetxt(tmp_path / "points.txt", [[1.5, -2], [3, 4.25]], **options)
+    sheet = read_sheet(tmp_path / "points.txt", header_optional=True)
+    assert sheet.names == (["x", "y"] if options else ["column 1", "column 2"])
+    assert [sheet.numbers(name) for name in sheet.names] == [[1.5, 3], [-2, 4.25]]
+    assert sheet_of(tmp_path, "n unique\n1 000\n200\n").numbers("n_unique") == [1000, 200]
+
+
 def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
     sheet = sheet_of(tmp_path, "model,em\nt5,1\nt5,2\n3,oops\n")
     assert (sheet.is_numeric("model"), sheet.is_numeric("em")) == (False, True)

@@ -88,7 +88,7 @@ class Sheet:
 
 def read_sheet(path: Path, *, header_optional: bool = False) -> Sheet:
     """Titles and comments above the header are skipped, as are blank rows, empty margins and a repeated header."""
-    separator, rows = split_rows(read_text(path), path)
+    separator, rows = split_rows(_spaces_as_tabs(read_text(path)), path)
     header, body = _find_header(rows, path)
     if not body:
         raise InputError(f"{path} holds no rows of data. Give it a header and at least one row.")
@@ -119,6 +119,19 @@ def read_sheet(path: Path, *, header_optional: bool = False) -> Sheet:
         [names[place] or f"column {place + 1}" for place in kept],
         [Row(line, [cells[place] for place in kept]) for line, cells in body],
     )
+
+
+def _spaces_as_tabs(text: str) -> str:
+    """Numbers between spaces, as `numpy.savetxt` writes them, get tabs. Any other text stays as it is."""
+    lines = [line for line in text[:1_000_000].split("\n")[:1000] if line.strip() and not line.startswith("#")]
+    rows = [line.split() for line in lines[1:] or lines]
+    if (
+        any(separator in line for line in lines for separator in SEPARATORS)
+        or all(len(row) == 1 or is_number(" ".join(row)) for row in rows)  # Spaces may also group digits.
+        or not all(parse(cell, ".") is not None for row in rows[:-1] or rows for cell in row)
+    ):
+        return text
+    return "\n".join("\t".join(line.split()).replace("#\t", "# ", 1) for line in text.split("\n"))
 
 
 def _find_header(rows: list[Row], path: Path) -> tuple[Row | None, list[Row]]:

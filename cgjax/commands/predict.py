@@ -20,7 +20,7 @@ Run = Annotated[
 
 def predict(
     store: Store,
-    texts: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="The inputs.")] = None,
+    texts: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="The inputs.")] = None,
     file: Annotated[
         Path | None, typer.Option("--input", metavar="FILE", help="Read the inputs: one a line, or a data file's.")
     ] = None,
