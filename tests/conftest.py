@@ -4,6 +4,8 @@ from pathlib import Path
 import jax
 import pytest
 
+pytest_plugins = ["tests.studies"]
+
 jax.config.update("jax_num_cpu_devices", 4)
 
 # XLA's idle threads spin, so parallel workers slow each other severalfold unless each has its own cores.
