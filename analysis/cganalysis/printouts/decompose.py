@@ -43,7 +43,7 @@ def answer(
     paragraphs = [
         shared.means_table([experiments.column, sides.column], means, metric, score),
         shared.table(["component", "contrast", f"effect ({gap})" if gap else "effect", "95% CI", "p"], rows, 2),
-        f"Intervals: {result.observed.method}. The components sum to the observed effect by construction, for any data.",
+        f"Intervals: {result.observed.method}. The components sum by construction, for any data.",
         shared.prose(f"Coverage alone: {verdict(result.equivalence, gap)}."),
     ]
     return shared.Answer(result, paragraphs, notes)

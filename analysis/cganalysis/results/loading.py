@@ -14,15 +14,16 @@ from cganalysis.results.runs import Results
 from cganalysis.store import Store
 
 
-def load_results(*paths: str | Path) -> Results:
+def load_results(*paths: str | Path | Store) -> Results:
     """Read stores and results files, with scores as fractions. A run that is given twice counts once."""
     if not paths:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
-    places = list({str(place): place for place in map(layout.locate, paths)}.values())
+    opened = {path.folder: path for path in paths if isinstance(path, Store)}
+    places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in paths))
     stores, sources = [], []
     for place in places:
         if layout.in_bucket(place) or place.is_dir():
-            stores.append(store := Store(place))
+            stores.append(store := opened.get(place) or Store(place))
             frame = store.results()
             shares = {name for name in frame.columns if metrics.is_share(name)}
             sources.append(Source(frame, [f"{place}, run {run}" for run in frame["run"]], shares))

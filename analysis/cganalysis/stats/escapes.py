@@ -11,10 +11,12 @@ from scipy.special import expit, ndtri, stdtrit
 from cganalysis.stats.dose import lasting
 from cganalysis.stats.estimates import (
     ALPHA,
+    ONE_SEED,
     CannotEstimate,
     Estimate,
     Maybe,
     NotEstimable,
+    bare_estimate,
     estimator,
     exponentiated,
     label,
@@ -22,7 +24,6 @@ from cganalysis.stats.estimates import (
     t_estimate,
 )
 from cganalysis.stats.mixtures import LEAST_GAP, best_split
-from cganalysis.stats.resampling import jackknife
 from cganalysis.stats.samples import by_seed, doses
 
 NORMAL_DF = 1e9
@@ -97,37 +98,34 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
         raise CannotEstimate("all of the trained runs are on one side of the threshold")
     sizes, exposures = doses(cells.get_level_values(0)), doses(cells.get_level_values(1))
     design = np.column_stack([np.ones(len(cells)), np.log(sizes), np.log(exposures)])
-    levels = np.unique(exposures)
     best, covariance = _fit(design, escaped, np.zeros(3), penalised=True)
+    pulls = np.nan_to_num(escaped - expit(design @ best)) @ design @ covariance
+    seeds, n = len(pulls), int(np.isfinite(escaped).sum(axis=0).min())
 
-    def quantities(rows: np.ndarray) -> np.ndarray:
-        fit = _fit(design, rows, best, penalised=True)[0]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.concatenate([fit[1:], boundary(fit[0], fit[1], fit[2], levels)])
+    def cautious(value: float, gradient: np.ndarray) -> Estimate:
+        """The wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
+        if seeds < 2:
+            return bare_estimate(value, n, "Firth", ONE_SEED)
+        by_model = math.sqrt(gradient @ covariance @ gradient)
+        by_seeds = math.sqrt(seeds * (pulls @ gradient).var(ddof=1))
+        if stdtrit(seeds - 1, 1 - ALPHA / 2) * by_seeds > ndtri(1 - ALPHA / 2) * by_model:
+            return t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
+        return t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")
 
-    def cautious(estimate: Estimate, gradient: np.ndarray) -> Estimate:
-        """The wider of two intervals: the model's takes runs to be independent, and the jackknife's can collapse."""
-        se, n = math.sqrt(gradient @ covariance @ gradient), int(np.isfinite(escaped).sum(axis=0).min())
-        if not isinstance(estimate.se, NotEstimable):
-            df = require(estimate.df)
-            if stdtrit(df, 1 - ALPHA / 2) * estimate.se > ndtri(1 - ALPHA / 2) * se:
-                return t_estimate(estimate.value, estimate.se, df, n, "Firth, jackknife over seeds")
-        return t_estimate(estimate.value, se, NORMAL_DF, n, "Firth, Wald")
-
-    by_n, by_exposure, *middles = jackknife(quantities, escaped)
-    log_n, log_exposure = cautious(by_n, np.eye(3)[1]), cautious(by_exposure, np.eye(3)[2])
+    log_n, log_exposure = cautious(best[1], np.eye(3)[1]), cautious(best[2], np.eye(3)[2])
 
     @estimator
-    def crossing(middle: Estimate, level: float) -> Estimate:
-        if log_n.sign <= 0:
+    def crossing(level: float) -> Estimate:
+        if log_n.value <= 0 or (seeds > 1 and not log_n.sign):
             raise CannotEstimate("a larger N_unique is not shown to raise the chance of escape")
-        if not math.log(sizes.min()) <= middle.value <= math.log(sizes.max()):
+        middle = float(boundary(best[0], best[1], best[2], level))
+        if not math.log(sizes.min()) <= middle <= math.log(sizes.max()):
             raise CannotEstimate(
-                f"it lies {'above' if middle.value > math.log(sizes.max()) else 'below'} every N_unique tested"
+                f"it lies {'above' if middle > math.log(sizes.max()) else 'below'} every N_unique tested"
             )
-        return exponentiated(cautious(middle, np.array([1, middle.value, math.log(level)]) / best[1]))
+        return exponentiated(cautious(middle, np.array([1, middle, math.log(level)]) / best[1]))
 
-    boundaries = {level: crossing(middle, level) for level, middle in zip(levels.tolist(), middles, strict=True)}
+    boundaries = {level: crossing(level) for level in np.unique(exposures).tolist()}
     unpenalised = estimator(_fit)(design, escaped, best, penalised=False)
     published = unpenalised and (float(unpenalised[0][1]), float(unpenalised[0][2]))
     return EscapeModel(float(best[0]), log_n, log_exposure, boundaries, published)
