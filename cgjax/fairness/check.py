@@ -64,7 +64,7 @@ class Evidence:
             return f"The manifest has no {needed}."
         if not attested:
             return f"'{word}' does not occur in the manifest."
-        known = sorted(self._contexts[word])
+        known = sorted(self._contexts[word], key=lambda context: (-len(self._words[context]), context))
         for context in known:
             if peers := self._words[context] & self._words[needed]:
                 peer = min(peers)

@@ -1,0 +1,84 @@
+"""`cgjax fairness`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cgjax.errors import InputError, suggest
+
+
+def fairness(
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="cogs, recogs, a grid (a name or FILE.toml), or a manifest's file.")
+    ],
+    category: Annotated[str | None, typer.Option(metavar="NAME", help="Only this category, in more detail.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The run's seed.")] = 42,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any setting, such as select.n_unique=500. Repeatable."),
+    ] = None,
+    evaluation: Annotated[
+        Path | None, typer.Option("--eval", metavar="FILE", help="With a file: the items. Default: COGS's gen.")
+    ] = None,
+    cell: Annotated[str | None, typer.Option(metavar="NAME", help="With a grid: one of its [cells.NAME].")] = None,
+    scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of categories, with every item.")] = False,
+) -> None:
+    """Say whether a manifest holds the evidence that each generalization task needs. Nothing is trained."""
+    from cgjax.study.naming import cells, only
+
+    settings = only(cells(data, evaluation, overrides or (), scale), cell, data)
+    if not settings.data.is_own and settings.data.name not in ("cogs", "recogs"):
+        raise InputError(f"The check reads logical forms of COGS or ReCOGS, and {settings.data.name} has none.")
+
+    from cgjax.data import cogs
+    from cgjax.fairness.check import Evidence
+    from cgjax.fairness.summary import require_cogs_grammar, summarize
+    from cgjax.selection.manifest import choose
+    from cgjax.study.requests import Requests
+
+    request = Requests().of(settings)
+    train, items = (request.dataset.splits[split] for split in ("train", "gen"))
+    if settings.data.is_own:
+        require_cogs_grammar([*train, *items])
+        if settings.data.train and settings.data.train == settings.data.eval and not evaluation:
+            items = cogs.read(cogs.FILES["gen"])
+    if category is not None:
+        if category not in (known := sorted({item.category for item in items})):
+            raise InputError(
+                f"--category {category}: the evaluation set has no such category. {suggest(category, known)}"
+            )
+        items = [item for item in items if item.category == category]
+    manifest = choose(request.dataset, request.settings, seed)
+    categories = summarize(Evidence(train[row] for row in manifest.distinct.tolist()), items)
+    if note := request.dataset.benchmark.note:
+        print(f"warning: {note}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(categories))
+    else:
+        print(f"{len(items):,} items, against a manifest of {request.n_unique:,} distinct examples.\n")
+        _show(categories, in_detail=len(categories) == 1)
+
+
+def _show(categories: list[dict[str, Any]], *, in_detail: bool) -> None:
+    from cgjax.fairness.check import VERDICTS
+
+    names = [each["category"] or "(no category)" for each in categories]
+    width = max(map(len, [*names, "category"]))
+    print(f"{'category':<{width}}  {'verdict':<19}", *VERDICTS, sep="  ")
+    for name, each in zip(names, categories, strict=True):
+        counts = (f"{each[verdict]:>{len(verdict)},}" for verdict in VERDICTS)
+        print(f"{name:<{width}}  {each['verdict']:<19}", *counts, sep="  ")
+    if in_detail:
+        (each,) = categories
+        print(
+            f"\nItems in which every word is attested: {each['attested']:,}. Linked to its category: "
+            f"{each['linked']:,}. Of a category that is attested in that position: {each['placed']:,}."
+        )
+    print("\nEvidence, with the number of items that it bears on:")
+    for name, each in zip(names, categories, strict=True):
+        for found in each["reasons"][: None if in_detail else 1]:
+            print(f"  {found['verdict'] if in_detail else name} ({found['items']:,}): {found['reason']}")

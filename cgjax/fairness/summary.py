@@ -1,0 +1,77 @@
+"""The fairness check of whole categories, with its evidence."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cgjax.data.benchmark import Example
+from cgjax.data.logical_form import parse
+from cgjax.errors import InputError
+from cgjax.fairness.check import VERDICTS, Evidence, Finding
+from cgjax.fairness.sentence import NAME, NOUN, VERB, Sentence, is_primitive
+from cgjax.fairness.uses import uses
+
+MOST_REASONS = 3
+"""For each verdict of a category."""
+
+
+def summarize(evidence: Evidence, examples: Iterable[Example]) -> list[dict[str, Any]]:
+    """Each category's verdict, which is that of most of its items, with the commonest reasons and every item."""
+    categories: dict[str, list[dict[str, Any]]] = {}
+    for example in examples:
+        categories.setdefault(example.category, []).append(_item(evidence, example))
+    return [_category(name, categories[name]) for name in sorted(categories)]
+
+
+def require_cogs_grammar(examples: Iterable[Example]) -> None:
+    """For a user's file. Outside COGS's grammar, words would be given the wrong categories."""
+    for example in examples:
+        try:
+            fits = _fits(example)
+        except (ValueError, LookupError):
+            fits = False
+        if not fits:
+            raise InputError(
+                f"{example.file}, line {example.line}: '{example.source[:80]}' and its target are not a sentence and "
+                "a logical form of COGS or ReCOGS, which are all that the check can read. Any nouns and verbs will "
+                "do, but the grammar, the spacing and the prepositions must be theirs."
+            )
+
+
+def _fits(example: Example) -> bool:
+    form = parse(example.target)
+    if is_primitive(example):
+        return form.body[0].predicate[0].lower() == example.source.lower()
+    sentence = Sentence.of(example)
+    related = {place for _, head, argument in sentence.relations for place in (head, argument)}
+    content = {place for place, category in enumerate(sentence.categories) if category in (NAME, NOUN, VERB)}
+    same_roles = Counter(parse(sentence.example("").target).roles()) == Counter(form.roles())
+    return uses(example)[-1].word == "." and related == content and same_roles
+
+
+def _item(evidence: Evidence, example: Example) -> dict[str, Any]:
+    needed, verdict = uses(example), evidence.verdict(example)
+    answers = map(all, zip(*map(evidence.finding, needed), strict=True))
+    deciding = [use for use in needed if not evidence.shows(use) and evidence.finding(use).verdict == verdict]
+    return {
+        "source": example.source,
+        "verdict": verdict,
+        **dict(zip(Finding._fields, answers, strict=True)),
+        "reasons": list(dict.fromkeys(map(evidence.explain, deciding)))
+        or ["The manifest has every word in the position that is needed."],
+    }
+
+
+def _category(name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    counts = {verdict: sum(item["verdict"] == verdict for item in items) for verdict in VERDICTS}
+    # A tie goes to the worse verdict.
+    verdicts = sorted(VERDICTS, key=counts.__getitem__)[::-1]
+    reasons = [
+        {"verdict": verdict, "items": count, "reason": reason}
+        for verdict in verdicts
+        for reason, count in Counter(
+            reason for item in items if item["verdict"] == verdict for reason in item["reasons"]
+        ).most_common(MOST_REASONS)
+    ]
+    answers = {question: sum(item[question] for item in items) for question in Finding._fields}
+    return {"category": name, "verdict": verdicts[0], **counts, **answers, "reasons": reasons, "items": items}
