@@ -1,16 +1,13 @@
 """The analysis package, on the stores that are kept as fixtures: one for each format version."""
 
-import copy
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import cganalysis
 from cganalysis import layout
-from cganalysis.summary import estimate, panels
 
 STORES = Path(__file__).parent / "stores"
 
@@ -29,7 +26,7 @@ def test_a_store_of_every_version_opens_whole(version):
         assert run.ta == pytest.approx(examples["ta"].mean())
         assert run.loss == pytest.approx(np.average(examples["loss"], weights=examples["tokens"]))
         assert store.curves(run.run)["gen_loss"].tolist() == [pytest.approx(run.loss)]
-    assert set(store.categories()["set"]) == {"gen", "test"}
+    assert set(store.groups()["set"]) == {"gen", "test"}
 
 
 def test_stored_runs_keep_their_identity():
@@ -37,16 +34,6 @@ def test_stored_runs_keep_their_identity():
 
     (cell,) = prepare.prepare(grid.load("smoke", overrides=["select.n_unique=32"]))
     assert set(cganalysis.open_store(STORES / "v1").results()["cell"]) == {cell.identity("fp32")}
-
-
-def test_runs_share_a_panel_by_content_and_not_by_path():
-    store = cganalysis.open_store(STORES / "v1")
-    records = copy.deepcopy(store.records)
-    changed = next(iter(records.values()))
-    changed["settings"]["data.train"] = "moved.tsv"
-    assert len(panels(store.results(), records)) == 1
-    changed["hashes"]["data"]["train"] = "edited"
-    assert len({panel.title for panel in panels(store.results(), records)}) == 2
 
 
 def test_a_report_shows_missing_runs_and_copes_with_one_seed_or_none(tmp_path):
@@ -63,10 +50,3 @@ def test_a_damaged_run_is_named(tmp_path):
     (run / "_CHECKPOINT_METADATA").write_text("")
     with pytest.raises(cganalysis.InputError, match=f"{run.name} is damaged"):
         cganalysis.open_store(tmp_path / "store").results()
-
-
-def test_the_interval_is_scipys():
-    values = np.random.default_rng(0).normal(size=5)
-    found = estimate(values)
-    expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert (found.mean - found.half_width, found.mean + found.half_width) == pytest.approx(tuple(expected))

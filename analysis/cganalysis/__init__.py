@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cganalysis.errors import InputError
-    from cganalysis.report import write_report
+    from cganalysis.report.write import write_report
+    from cganalysis.results import load_results
     from cganalysis.store import Store, open_store
 
-__all__ = ["InputError", "Store", "open_store", "write_report"]
-_MODULES = {"InputError": "errors", "Store": "store", "open_store": "store", "write_report": "report"}
+__all__ = ["InputError", "Store", "load_results", "open_store", "write_report"]
+_MODULES = {
+    "InputError": "errors",
+    "Store": "store",
+    "load_results": "results",
+    "open_store": "store",
+    "write_report": "report.write",
+}
 
 
 def __getattr__(name: str) -> Any:

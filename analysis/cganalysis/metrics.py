@@ -4,7 +4,10 @@ import re
 from typing import NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
-SHARE = re.compile(r"(test_|constant_)?(em|ta|sem|em_unordered)|(tail_)?coverage|coverage_ceiling")
+SHARE = re.compile(
+    r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|coverage)"
+    r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
+)
 WORDS = {
     "em": "exact match",
     "ta": "token accuracy",

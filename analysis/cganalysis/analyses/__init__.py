@@ -32,6 +32,7 @@ def validate(
 
 def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:
     place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    place = place.removesuffix(".[key]")
     if error["type"] == "extra_forbidden":
         owner = {"published": Published, "contrasts": Contrast}.get(error["loc"][0]) if error["loc"][1:] else model
         return f"'{place}' is not a key of this analysis. {suggest(error['loc'][-1], (owner or model).model_fields)}"

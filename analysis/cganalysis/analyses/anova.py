@@ -4,11 +4,11 @@ from itertools import combinations
 
 from pydantic import Field
 
-from cganalysis.analyses.base import Analysis, Column
+from cganalysis.analyses.base import Analysis, Columns
 
 
 class Anova(Analysis):
-    factors: list[Column] = Field(min_length=1, max_length=4)
+    factors: Columns = Field(min_length=1, max_length=4)
     block: bool = False
 
     def statistics(self) -> list[str]:

@@ -31,6 +31,18 @@ def _metric(name: str) -> str:
     return name
 
 
+def _share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError(f"scores are fractions. Write {value:g}% as {value / 100:g}.")
+    return value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a column is named twice. Remove one.")
+    return names
+
+
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in table.items():
         if isinstance(value, dict):
@@ -57,10 +69,12 @@ def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
     return allowed
 
 
+CellName = Annotated[str, AfterValidator(_cell)]
 Column = Annotated[str, AfterValidator(_column)]
+Columns = Annotated[list[Column], AfterValidator(_distinct)]
 Metric = Annotated[str, AfterValidator(_metric)]
 Selector = Annotated[dict[str, list[Any]], PlainValidator(_selector)]
-Share = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(gt=0), AfterValidator(_share)]
 
 
 class Strict(BaseModel):
@@ -126,6 +140,6 @@ class Analysis(Strict):
             if entry.statistic and entry.statistic not in (known := self.statistics()):
                 hint = suggest(entry.statistic, known) if known else "This analysis has none: remove the key."
                 raise ValueError(f"{place}: '{entry.statistic}' is not one of its statistics. {hint}")
-            if not entry.statistic and metrics.is_share(_metric(metric)) and not 0 <= entry.value <= 1:
-                raise ValueError(f"{place}: scores are fractions. Write {entry.value:g}% as {entry.value / 100:g}.")
+            if not entry.statistic and metrics.is_share(_metric(metric)):
+                _share(entry.value)
         return self

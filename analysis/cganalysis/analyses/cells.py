@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from cganalysis import metrics as names
-from cganalysis.analyses.base import Analysis, Column, Contrast, Metric, Share
+from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, Metric, Share
 
 
 def _labelled(value: Any) -> Any:
@@ -13,11 +13,11 @@ def _labelled(value: Any) -> Any:
 
 
 class Cells(Analysis):
-    by: list[Column] = Field(["cell"], min_length=1)
-    labels: dict[str, str] = Field({})
+    by: Columns = Field(["cell"], min_length=1)
+    labels: dict[CellName, str] = Field({})
     metrics: Annotated[dict[str, Metric], BeforeValidator(_labelled)] = Field({})
     contrasts: list[Contrast] = Field([])
-    within: list[Column] = Field([])
+    within: Columns = Field([])
     margin: Share | None = None
     paired: bool = False
 

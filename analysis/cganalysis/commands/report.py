@@ -1,16 +1,20 @@
 """`cganalysis report`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import cganalysis
+from cganalysis.errors import InputError
+from cganalysis.options import Paths
+
+OUT_HELP = "Where to write. Default: the store, or FILE-report beside the file."
 
 
-def report(
-    store: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of a launch, finished or not.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the store.")] = None,
-) -> None:
-    """Write report.html, results.csv and categories.csv."""
-    print(cganalysis.write_report(cganalysis.open_store(store), out or store))
+def report(paths: Paths, out: Annotated[str | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None) -> None:
+    """Write report.html, with its figures and tables beside it."""
+    if len(paths) > 1 and not out:
+        raise InputError("A report on several stores or files needs a folder of its own. Add --out DIR.")
+
+    from cganalysis.report.write import write_anew
+
+    print(write_anew(paths, out))

@@ -1,0 +1,81 @@
+"""A methods paragraph, written from the settings of the runs."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from cganalysis.report import notices
+from cganalysis.report.content import capital, counted, listed, number
+from cganalysis.report.scope import Scope, level_text
+from cganalysis.results.columns import SECTIONS
+
+MOST_LEVELS = 8
+PHRASES = {
+    "The data were": {
+        "dataset": "{}",
+        "data.split": "{} split",
+        "data.pool": "drawn from the {} pool",
+        "data.eval_limit": "with each evaluation set cut to a stratified sample of at most {} examples",
+    },
+    "Each manifest had": {
+        "n_unique": "{} distinct examples",
+        "select.strategy": "chosen by the {} strategy",
+        "select.budget": "repeated to {} rows",
+    },
+    "The model was": {"model.name": "{}"},
+    "Training used AdamW with": {
+        "train.learning_rate": "a learning rate of {}",
+        "train.warmup": "{} warm-up updates",
+        "train.schedule": "a {} schedule",
+        "train.weight_decay": "weight decay {}",
+        "train.clip": "gradient clipping at {}",
+        "train.dropout": "dropout {}",
+        "train.batch_size": "batches of {}",
+        "train.precision": "{} arithmetic",
+    },
+    "It lasted for": {"train.exposure": "{} passes over each example", "train.updates": "{} updates"},
+    "It stopped early after": {"train.patience": "{} curve points without a gain in dev accuracy"},
+}
+UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
+DEFINITIONS = {
+    "em": "Exact match is the share of greedy outputs that equal the gold, up to white space.",
+    "ta": "Token accuracy is the mean share of the gold's content words that the output has in the same place.",
+    "sem": "Semantic exact match also ignores the order of conjuncts and the names of variables.",
+}
+
+
+def paragraph(scope: Scope) -> str:
+    return " ".join(_sentences(scope))
+
+
+def settings(scope: Scope) -> dict[str, str]:
+    """The values that each setting takes in these runs."""
+    keys = [name for name in scope.runs.columns if name.startswith(SECTIONS)]
+    return {key: text for key in keys if (text := _levels(scope, key, "and"))}
+
+
+def _levels(scope: Scope, column: str, word: str = "or") -> str:
+    texts = [text for level in scope.levels(column) if (text := level_text(column, level))]
+    return listed(texts, word) if len(texts) <= MOST_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
+
+
+def _sentences(scope: Scope) -> Iterator[str]:
+    counts = scope.runs.groupby("cell").size()
+    each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
+    seeds = f" ({_levels(scope, 'seed', 'and')})" if "seed" in scope.runs else ""
+    each += " seed" + "s" * (counts.max() > 1)
+    yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(scope.runs), 'run')}."
+    for opening, phrases in PHRASES.items():
+        if parts := [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(scope, key))]:
+            yield f"{opening} {(', or ' if 'train.updates' in phrases else ', ').join(parts)}."
+    said = {*UNSAID, *(key for phrases in PHRASES.values() for key in phrases)}
+    if others := [f"{key} = {text}" for key, text in settings(scope).items() if key not in said and text != "0"]:
+        yield f"The other settings were: {'; '.join(others)}."
+    if records := [scope.study.records[run] for run in scope.runs["run"] if run in scope.study.records]:
+        yield "A run's seed fixed its manifest, initial weights, batch order and dropout. Its last weights were scored."
+        yield from (text for metric, text in DEFINITIONS.items() if not scope.lacks(metric))
+        versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
+        software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
+        yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."
+    yield "Unless stated otherwise, intervals are 95% t intervals over seeds."
+    yield from map(capital, notices.of_chapter(scope))

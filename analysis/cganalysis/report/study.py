@@ -1,0 +1,166 @@
+"""All that a report draws on: the runs, in a chapter for each grid, with the analyses that the grids declare."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from cganalysis import metrics
+from cganalysis.analyses import validate
+from cganalysis.analyses.base import Analysis
+from cganalysis.report.content import listed
+from cganalysis.report.scope import HELD, Chapter, Scope, column_of
+from cganalysis.results import Results, columns
+from cganalysis.store import TRAILING, Store
+
+STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
+FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
+BOOKKEEPING = (*TRAILING, *columns.DOSES, *columns.SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta")
+
+
+class Study:
+    def __init__(self, results: Results, name: str) -> None:
+        self.loaded, self.stores, self.name = results, results.stores, name
+        self.records = {run: record for store in self.stores for run, record in store.records.items()}
+        self.launches = [grid for store in self.stores for grid in store.grids.values()]
+        self.results, self.factors = _with_cells(results)
+        self.whole = Scope(self, Chapter(""), self.results)
+        self._grouped: dict[str, dict[Any, float]] = {}
+        self._files: list[Scope] = []
+        self.analyses: list[Scope] = []
+        for launch in self.launches:
+            for table in launch.get("analyses", ()):
+                self._declare(table, launch)
+
+    @property
+    def store(self) -> Store | None:
+        """The first store. Results from a CSV file have none."""
+        return self.stores[0] if self.stores else None
+
+    def store_of(self, run: str) -> Store:
+        return next(store for store in self.stores if run in store.records)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        keys = ["run", "set", "grouping", "label"]
+        frames = [store.groups() for store in self.stores] or [pd.DataFrame(columns=keys)]
+        return pd.concat(frames, ignore_index=True).drop_duplicates(keys)
+
+    @cached_property
+    def scores(self) -> list[str]:
+        """The columns that were measured: exact match, then the other scores, then the rest."""
+        numeric = self.results.select_dtypes("number").columns
+        found = [name for name in numeric if name not in (*self.factors, *BOOKKEEPING, "column_1")]
+        return sorted(found, key=lambda name: (name != "em", not metrics.is_share(name) or "coverage" in name)) or [
+            "em"
+        ]
+
+    @cached_property
+    def facts(self) -> set[str]:
+        """The columns that describe a run's manifest, and not what it learned."""
+        return {name for record in self.records.values() for name in record["manifest"]}
+
+    def grouped(self, metric: str) -> dict[str, float]:
+        if metric not in self._grouped:
+            self._grouped[metric] = {run: x for store in self.stores for run, x in store.grouped(metric).items()}
+        return self._grouped[metric]
+
+    def declared(self, kind: type[Analysis]) -> Iterator[Scope]:
+        """The runs of each `[[analysis]]` table of that kind."""
+        return (scope.where(scope.analysis.where) for scope in self.analyses if isinstance(scope.analysis, kind))
+
+    @cached_property
+    def undeclared(self) -> list[Scope]:
+        """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
+        covered = {run for scope in self._files for run in scope.runs["run"]}
+        launches = [launch for launch in self.launches if not launch.get("analyses")]
+        scopes = []
+        for scale in dict.fromkeys([*self.results["scale"], *(launch["scale"] for launch in launches)]):
+            own = [launch for launch in launches if launch["scale"] == scale]
+            planned = frozenset(run for launch in own for run in launch["runs"])
+            at_scale = replace(self.whole, runs=self.results[self.results["scale"] == scale])
+            wanted = set(at_scale.runs["cell"][~at_scale.runs["run"].isin(covered)]) | {_cell(run) for run in planned}
+            panels = [panel.runs for panel in at_scale.panels() if wanted.intersection(panel.runs["cell"])]
+            runs = self.results[self.results["cell"].isin(wanted.union(*(panel["cell"] for panel in panels)))]
+            if planned or len(runs):
+                grids = dict.fromkeys([*(launch["grid"] for launch in own), *runs["grid"]])
+                name = listed(filter(None, grids)) or self.name
+                description = " ".join(launch["description"] for launch in own)
+                overrides = [override for launch in own for override in launch["overrides"]]
+                title = f"all launches of {name}" if self._files and not own else name
+                scopes.append(Scope(self, Chapter(title, scale, description, overrides, planned), runs))
+        return scopes
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """The runs of each chapter, in the page's order: a grid comes after those that it includes."""
+        return sorted(self._files, key=lambda scope: scope not in self.chapters) + self.undeclared
+
+    @cached_property
+    def chapters(self) -> list[Scope]:
+        """The runs of each chapter, leaving out any that only gathers others."""
+        plans = [scope.chapter.planned for scope in self._files]
+        gathered = [plan == frozenset().union(*(other for other in plans if other < plan)) for plan in plans]
+        return [scope for scope, skip in zip(self._files, gathered, strict=True) if not skip] + self.undeclared
+
+    @property
+    def panels(self) -> list[Scope]:
+        return [panel for scope in self.chapters for panel in scope.panels()]
+
+    def named(self, scope: Scope, name: str) -> pd.DataFrame:
+        """The runs of a scope's cell `NAME`, or of another grid's cell `GRID/NAME` at the same scale."""
+        grid, _, name = name.rpartition("/")
+        if grid:
+            others = [s for s in self._files if (s.chapter.grid, s.chapter.scale) == (grid, scope.chapter.scale)]
+            if not others:
+                return scope.runs[:0]
+            scope = max(others, key=lambda other: other.chapter.overrides == scope.chapter.overrides)
+        cells = [cell for cell, names in scope.chapter.names.items() if name in names]
+        return scope.runs[scope.runs["cell"].isin(cells)].assign(cell_name=name)
+
+    def _declare(self, table: Mapping[str, Any], launch: Mapping[str, Any]) -> None:
+        """An analysis takes its planned runs, and any other seed that has been run in all of its cells."""
+        own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
+        analysis = validate(own, f"The stored analysis of the grid {table['grid']}")
+        planned = frozenset(table["runs"])
+        identity = table["grid"], launch["scale"], {_cell(run) for run in planned}
+        for scope in self._files:
+            if (scope.chapter.grid, scope.chapter.scale, {_cell(run) for run in scope.chapter.planned}) == identity:
+                break
+        else:
+            runs = self.results[self.results["cell"].isin(identity[2])]
+            whole = runs.groupby("seed")["cell"].transform("size") == len(identity[2])
+            runs = runs[runs["run"].isin(planned) | whole]
+            names = [table["cell_names"].get(cell, [""])[0] for cell in runs["cell"]]
+            about = next((g["description"] for g in self.launches if (g["grid"], g["scale"]) == identity[:2]), "")
+            chapter = Chapter(*identity[:2], about, launch["overrides"], planned, table["cell_names"])
+            self._files.append(scope := Scope(self, chapter, runs.assign(cell_name=names)))
+        if not any(other.chapter is scope.chapter and other.analysis == analysis for other in self.analyses):
+            self.analyses.append(replace(scope, analysis=analysis))
+
+
+def _with_cells(results: Results) -> tuple[pd.DataFrame, list[str]]:
+    """The runs with every column that a report counts on, and the columns that define a cell, the plainest first."""
+    frame, factors = results.frame.copy(), list(results.settings)
+    if columns.is_ours(frame):
+        frame[HELD] = frame["train.exposure"].notna().map({True: "exposure", False: "updates"})
+        factors = [name for name in FIRST if name in factors] + [name for name in factors if name not in FIRST] + [HELD]
+    else:
+        # Splitting a cell by a column that is no setting costs less than pooling two cells.
+        factors += [name for name in columns.possible_settings(frame) if not is_numeric_dtype(frame[name])]
+        if "cell" in factors:
+            frame["cell_name"] = frame["cell"]
+        factors = list(dict.fromkeys(column_of(name) for name in factors))
+    numbered = frame.groupby(factors, dropna=False).ngroup().astype(str)
+    frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if HELD in frame else numbered
+    for name in ("run", "grid", "scale", "cell_name", "failure"):
+        frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
+    frame["run"] = frame["run"].where((frame["run"] != "") & ~frame["run"].duplicated(keep=False), results.origins)
+    return frame, factors
+
+
+def _cell(run: str) -> str:
+    return run.partition("-")[0]

@@ -1,0 +1,93 @@
+"""Writes a report's files, unless those in the folder are already of the same runs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from cganalysis import layout
+from cganalysis.errors import InputError
+from cganalysis.report.content import listed
+from cganalysis.report.tables import runs_to_csv
+from cganalysis.results import Results, load_results
+from cganalysis.store import Store
+
+OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
+STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
+
+
+def write_report(store: Store, out: str | Path) -> Path:
+    """Write report.html into `out`, with results.csv, groups.csv, methods.txt, figures/ and tables/ beside it.
+
+    If no run or grid has changed since the report there, only results.csv is written again.
+    """
+    folder, fingerprint = layout.locate(out), _fingerprint(store)
+    with _writing(folder, str(store.folder)):
+        layout.write_file(folder / layout.RESULTS, runs_to_csv(store.results()).encode())
+        earlier, *files = _stamp(folder)
+        if earlier != fingerprint or not all((folder / name).exists() for name in files):
+            _write(load_results(store), store.folder.name, folder, fingerprint)
+    return folder / layout.REPORT
+
+
+def write_anew(paths: Sequence[str], out: str | None) -> Path:
+    """The report on any stores and files. With a file among them, there is no results.csv, which might replace it."""
+    results, places = load_results(*paths), [layout.locate(path) for path in paths]
+    only_stores = len(results.stores) == len(set(map(str, places)))
+    folder = layout.locate(out or (paths[0] if only_stores else places[0].with_name(f"{places[0].stem}-report")))
+    alone = only_stores and len(results.stores) == 1
+    with _writing(folder, " ".join(paths)):
+        if only_stores:
+            runs = pd.concat(store.results() for store in results.stores).drop_duplicates("run")
+            layout.write_file(folder / layout.RESULTS, runs_to_csv(runs).encode())
+        name = listed(place.name or str(place) for place in places)
+        _write(results, name, folder, _fingerprint(results.stores[0]) if alone else "-")
+    return folder / layout.REPORT
+
+
+def _write(results: Results, name: str, folder: Path, fingerprint: str) -> None:
+    from cganalysis.report.page import Page
+    from cganalysis.report.study import Study
+
+    study = Study(results, name)
+    page = Page(study)
+    files = page.files | ({layout.GROUPS: runs_to_csv(study.groups).encode()} if results.stores else {})
+    earlier = _stamp(folder)[1:]
+    for place, content in files.items():
+        layout.write_file(folder / place, content)
+    # The page goes last, as it vouches for the other files.
+    layout.write_file(folder / layout.REPORT, page.html(" ".join([fingerprint, *files])).encode())
+    for place in earlier:
+        if place not in files and re.fullmatch(OWN_FILE, place):
+            (folder / place).unlink(missing_ok=True)
+
+
+def _stamp(folder: Path) -> list[str]:
+    """The fingerprint of the folder's report, and then the files that were written with it."""
+    page = folder / layout.REPORT
+    found = STAMP.search(page.read_bytes()) if page.exists() else None
+    return found[1].decode(errors="replace").split(" ") if found else [""]
+
+
+def _fingerprint(store: Store) -> str:
+    """Of the runs, the grids and this package's code."""
+    digest = hashlib.sha256(json.dumps([store.records, store.grids]).encode())
+    package = Path(__file__).parents[1]
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.html")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def _writing(folder: Path, source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename2 or folder}: {error.strerror}. The results are unharmed. Close the file "
+            f"if it is open, or run `cganalysis report {source} --out DIR` with another folder."
+        ) from None

@@ -1,0 +1,10 @@
+"""Keeps text in a CSV file from being run by the spreadsheet that opens it."""
+
+import re
+
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def inert(text: str) -> str:
+    """With a leading apostrophe if it would be taken for a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
