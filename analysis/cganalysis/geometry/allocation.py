@@ -13,7 +13,7 @@ MOST_EPISODES = 10**12
 
 def even(episodes: int, count: int) -> Int[np.ndarray, " context"]:
     """m = floor(D / K) each. The remainder goes to the first contexts, so that the whole budget is spent."""
-    _check(episodes, count, count)
+    check_budget(episodes, count)
     return episodes // count + (np.arange(count) < episodes % count)
 
 
@@ -27,7 +27,7 @@ def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[
     counts = np.broadcast_to(collected, losses.shape).astype(np.int64)
     if losses.ndim != 1 or not (np.isfinite(losses) & (losses >= 0) & (counts >= 1)).all():
         raise InputError("Give each context one finite loss that is not negative, from at least one episode.")
-    _check(episodes, len(losses), int(counts.sum()))
+    check_budget(episodes, int(counts.sum()))
     needs = (losses / losses.max() if losses.any() else np.ones(len(losses))) * counts
     # Every context gets at least its share of the spare episodes, so that few are left to place one by one.
     counts = np.maximum(counts, np.floor(needs / needs.sum() * (episodes - counts.sum())).astype(np.int64))
@@ -40,9 +40,9 @@ def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[
     return counts
 
 
-def _check(episodes: int, count: int, least: int) -> None:
-    if count < 1 or not least <= episodes <= MOST_EPISODES:
+def check_budget(episodes: int, least: int) -> None:
+    if not 1 <= least <= episodes <= MOST_EPISODES:
         raise InputError(
-            f"Cannot share {episodes:,} episodes among {count:,} contexts. Give at least one context, and between "
-            f"{least:,} and {MOST_EPISODES:,} episodes."
+            f"A budget of {episodes:,} episodes will not do: every context needs one, and keeps those that it has. "
+            f"Give between {least:,} and {MOST_EPISODES:,}."
         )

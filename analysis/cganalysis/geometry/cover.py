@@ -12,7 +12,7 @@ CACHED_CELLS = 1 << 17
 """Distances computed at a time: few enough to stay in the processor's cache."""
 CHOSEN_BLOCK = 512
 QUANTILES = (0.5, 0.9, 0.99)
-SATURATED_SHARE = 0.01
+SATURATED_SHARE = 0.001
 
 
 @dataclass(frozen=True)

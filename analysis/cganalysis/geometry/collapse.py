@@ -1,0 +1,141 @@
+"""Curve collapse: against which axis does one curve predict the runs that it was not fitted to?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+
+from cganalysis.geometry.powerlaw import FEWEST_SEEDS, Runs, least_squares, logarithms
+from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable, jackknife
+from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiated
+from cganalysis.stats.samples import is_noise
+
+MARGIN = 2
+"""Curves collapse if their held-out error is less than this many times the noise between seeds."""
+MOST_BLOCKS = 10
+"""The jackknife leaves out one block of seeds at a time."""
+
+Verdict = Literal["collapse", "no collapse", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    rmse: Estimate
+    """Of the held-out runs' errors."""
+    behind: Maybe[Estimate]
+    """Its RMSE less the best predictor's."""
+    gain: Estimate
+    """The RMSE of predicting a constant, less its own."""
+    over_noise: Maybe[Estimate]
+    """Its RMSE over the standard deviation between a cell's seeds."""
+    verdict: Maybe[Verdict]
+
+
+@dataclass(frozen=True)
+class Collapse:
+    predictors: dict[str, Maybe[Predictor]]
+    """The best first."""
+    constant: Estimate
+    """The RMSE of predicting the other runs' mean."""
+    held_out: Literal["curve", "cell"]
+
+    @property
+    def ranked(self) -> dict[str, Predictor]:
+        return {name: found for name, found in self.predictors.items() if isinstance(found, Predictor)}
+
+
+@estimator
+def collapse(
+    axes: Mapping[str, ArrayLike], error: ArrayLike, cells: ArrayLike, curves: ArrayLike, seeds: ArrayLike
+) -> Collapse:
+    """Hold out each curve in turn, or each cell if there is one curve, and predict its errors from each axis.
+
+    With the radii under several distances as the axes, this is the metric ablation. The intervals are over
+    seeds, for these cells.
+    """
+    errors = np.asarray(error, float)
+    cell, curve, seed = (np.unique(np.asarray(labels), return_inverse=True)[1] for labels in (cells, curves, seeds))
+    if cell.max() < 3:
+        raise CannotEstimate(f"holding runs out needs four cells, and there are {cell.max() + 1}")
+    if not is_noise(errors.std(), errors):
+        raise CannotEstimate("the error is the same in every run")
+    logs = {name: estimator(logarithms)(x) for name, x in axes.items()}
+    usable = {name: values for name, values in logs.items() if not isinstance(values, NotEstimable)}
+    folds, blocks = curve if curve.any() else cell, seed % MOST_BLOCKS
+
+    def rmses(kept: np.ndarray) -> np.ndarray:
+        """Of each axis, and last of the constant."""
+        if len(np.unique(folds[kept])) < 2:
+            raise CannotEstimate("nothing is left to predict from")
+        return np.array([_held_out(x[kept], errors[kept], folds[kept]) for x in [*usable.values(), 0 * errors]])
+
+    order = np.argsort(rmses(blocks >= 0)[:-1], kind="stable")
+
+    def statistics(kept_blocks: np.ndarray) -> np.ndarray:
+        kept = np.isin(blocks, kept_blocks)
+        found = rmses(kept)
+        own = found[order]
+        ratios = np.log(np.maximum(own, 1e-300) / _noise(errors[kept], cell[kept]))
+        # An axis and a power of it differ by rounding alone, and must tie.
+        behind = np.round(own - own[:1], 6)
+        return np.append(np.column_stack([own, behind, found[-1] - own, ratios]), found[-1])
+
+    if (count := blocks.max() + 1) >= FEWEST_SEEDS:
+        *estimates, constant = jackknife(statistics, np.arange(count))
+    else:
+        why = NotEstimable(f"an interval needs {FEWEST_SEEDS} seeds")
+        *estimates, constant = (bare_estimate(x, int(count), "held out", why) for x in statistics(np.arange(count)))
+    predictors: dict[str, Maybe[Predictor]] = {}
+    for place, index in enumerate(order):
+        rmse, behind, gain, log_ratio = estimates[4 * place : 4 * place + 4]
+        ratio = exponentiated(log_ratio) if np.isfinite(log_ratio.value) else NotEstimable("no cell's seeds differ")
+        verdict = _verdict(ratio, gain) if curve.any() else NotEstimable("there is only one curve")
+        predictors[list(usable)[index]] = Predictor(
+            rmse, behind if place else NotEstimable("it is the best"), gain, ratio, verdict
+        )
+    predictors |= {name: why for name, why in logs.items() if isinstance(why, NotEstimable)}
+    return Collapse(predictors, constant, "curve" if curve.any() else "cell")
+
+
+def _held_out(logs: Runs, error: Runs, folds: np.ndarray) -> float:
+    misses = []
+    for fold in np.unique(folds):
+        out = folds == fold
+        misses.append(np.clip(_predict(logs[~out], error[~out], logs[out]), 0, max(1, error.max())) - error[out])
+    return float(np.sqrt(np.mean(np.concatenate(misses) ** 2)))
+
+
+def _predict(logs: Runs, error: Runs, wanted: Runs) -> Runs:
+    """The best monotone curve, so that no axis wins by suiting a formula.
+
+    Between its points and past its ends, it bends as the best power law does.
+    """
+    levels, places, counts = np.unique(logs, return_inverse=True, return_counts=True)
+    means = np.bincount(places, error) / counts
+    fits = [isotonic_regression(means, weights=counts, increasing=rising).x for rising in (False, True)]
+    predicted = np.interp(wanted, levels, min(fits, key=lambda fit: counts @ (fit - means) ** 2))
+    if len(levels) < 3 or np.isin(wanted, levels).all():
+        return predicted
+    law = least_squares(logs, error)
+    return predicted + law.at(wanted) - np.interp(wanted, levels, law.at(levels))
+
+
+def _noise(error: Runs, cells: np.ndarray) -> float:
+    places = np.unique(cells, return_inverse=True)[1]
+    deviations = error - (np.bincount(places, error) / np.bincount(places))[places]
+    if not is_noise(deviations.std(), error):
+        return np.nan
+    return np.sqrt(deviations @ deviations / (len(error) - places.max() - 1))
+
+
+def _verdict(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:
+    """Where the noise swamps everything, a constant would pass too, and so nothing is shown."""
+    interval = over_noise if isinstance(over_noise, NotEstimable) else over_noise.interval
+    if not isinstance(interval, Interval):
+        return interval
+    if interval.low > MARGIN:
+        return "no collapse"
+    return "collapse" if interval.high < MARGIN and gain.sign > 0 else "inconclusive"

@@ -1,0 +1,145 @@
+"""Files of contexts under a distance that is written as terms `KIND[:COLUMNS[:WEIGHT]]`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cganalysis.errors import InputError, suggest
+from cganalysis.geometry.contexts import BadContext, Contexts, cosine, euclidean, hamming, hybrid, jaccard, ordered
+from cganalysis.geometry.sources import Source
+
+KINDS: Mapping[str, Callable[[Any, float], Contexts]] = {
+    kind.__name__: kind for kind in (euclidean, cosine, hamming, ordered, jaccard)
+}
+MOST_DISTANCES = 10**11
+
+
+class Term(NamedTuple):
+    kind: str
+    columns: list[str]
+    weight: float = 1
+
+    def __str__(self) -> str:
+        return f"{f'{self.weight:g} x ' * (self.weight != 1)}{self.kind}({_brief(self.columns)})"
+
+
+@dataclass(frozen=True)
+class Distance:
+    terms: list[Term]
+    first: Source
+    """The file whose columns the terms name."""
+
+    @classmethod
+    def parse(cls, texts: Sequence[str], first: Source, scores: Sequence[str] = ()) -> "Distance":
+        """A term without columns takes all that no other names. With no term, numbers are Euclidean and text Hamming.
+
+        `scores` are columns that are no part of a context.
+        """
+        terms = [_term(text, first) for text in texts]
+        taken = {*scores, *chain.from_iterable(term.columns for term in terms)}
+        rest = [name for name in first.context_names if name not in taken]
+        if not rest and not (terms and all(term.columns for term in terms)):
+            raise InputError(f"{first.path} has no column left to measure. Name some, as in --distance euclidean:x,y.")
+        if not terms:
+            numeric = [name for name in rest if first.is_numeric(name)]
+            both = Term("euclidean", numeric), Term("hamming", [name for name in rest if name not in numeric])
+            terms = [term for term in both if term.columns]
+        return cls([term._replace(columns=term.columns or rest) for term in terms], first)
+
+    def __str__(self) -> str:
+        used = {name for term in self.terms for name in term.columns}
+        unused = [name for name in self.first.names if name not in used]
+        return " + ".join(map(str, self.terms)) + f"; not used: {_brief(unused)}" * bool(unused)
+
+    @property
+    def is_metric(self) -> bool:
+        return all(term.kind != "cosine" for term in self.terms)
+
+    def contexts(self, *others: Source, scores: Sequence[str] = ()) -> list[Contexts]:
+        """Those of the first file and of the others."""
+        sources = [self.first, *others]
+        parts: list[list[Contexts]] = [[] for _ in sources]
+        for term in self.terms:
+            columns = [term.columns, *(self._matched(term.columns, other, scores) for other in others)]
+            for source, own, values in zip(sources, parts, _values(term.kind, sources, columns), strict=True):
+                try:
+                    own.append(KINDS[term.kind](values, term.weight))
+                except BadContext as error:
+                    raise InputError(f"{source.place(error.row)}: this context {error.problem}.") from None
+                except InputError as error:
+                    raise InputError(f"{source.path}, under {term}: {error}") from None
+        return [hybrid(*own) for own in parts]
+
+    def _matched(self, names: list[str], other: Source, scores: Sequence[str]) -> list[str]:
+        """By name if both files have names, and otherwise by place."""
+        if self.first.named and other.named:
+            return [other.column(name, by_place=False) for name in names]
+        own, theirs = ([name for name in each.context_names if name not in scores] for each in (self.first, other))
+        if len(own) != len(theirs) or not set(names) <= set(own):
+            raise InputError(
+                f"{self.first.path} has {len(own)} columns of context and {other.path} has {len(theirs)}. Give both "
+                "the same columns, or a header that names them."
+            )
+        return list(map(dict(zip(own, theirs, strict=True)).__getitem__, names))
+
+
+def check_size(first: int, second: int, remedy: str) -> None:
+    if first * second > MOST_DISTANCES:
+        raise InputError(f"{first:,} x {second:,} distances are more than the limit of {MOST_DISTANCES:.0e}. {remedy}")
+
+
+def _term(text: str, source: Source) -> Term:
+    kind, _, columns = (part.strip() for part in text.partition(":"))
+    if kind.lower() not in KINDS:
+        raise InputError(f"--distance {text}: '{kind}' is not a kind of distance. {suggest(kind, KINDS)}")
+    weight = 1.0
+    if ":" in columns and not source.find(columns):
+        columns, _, written = columns.rpartition(":")
+        try:
+            weight = float(written)
+        except ValueError:
+            raise InputError(f"--distance {text}: '{written}' is no weight. Write KIND:COLUMNS:0.5.") from None
+    names: list[str] = []
+    for item in filter(None, map(str.strip, columns.split(","))):
+        ends = [item] if source.find(item) else item.split("..", 1)
+        places = [source.names.index(source.column(end)) for end in ends]
+        names += source.names[min(places) : max(places) + 1]
+    return Term(kind.lower(), list(dict.fromkeys(names)), weight)
+
+
+def _values(kind: str, sources: Sequence[Source], columns: Sequence[list[str]]) -> list[Any]:
+    """Each file's values. The files are read alike, so that a level or a member means the same in all."""
+    files = list(zip(sources, columns, strict=True))
+    if kind in ("hamming", "jaccard"):
+        numeric = np.all([[source.is_all_numbers(name) for name in names] for source, names in files], axis=0)
+        if kind == "jaccard" and (len(numeric) == 1 or not numeric.all()):
+            return _incidence([source.sets(names) for source, names in files])
+        if not numeric.all():
+            return [_mixed_levels(source, names, numeric) for source, names in files]
+    return [source.numbers(names) for source, names in files]
+
+
+def _mixed_levels(source: Source, names: list[str], numeric: np.ndarray) -> np.ndarray:
+    columns = [
+        (source.numbers([name]) + 0.0).astype(str) if is_number else source.levels([name])
+        for name, is_number in zip(names, numeric, strict=True)
+    ]
+    return np.hstack(columns)
+
+
+def _incidence(files: Sequence[Sequence[set[Any]]]) -> list[sparse.csr_array]:
+    ids = {member: place for place, member in enumerate({member for sets in files for row in sets for member in row})}
+    matrices = []
+    for sets in files:
+        members = np.array([ids[member] for row in sets for member in row], np.intp)
+        starts = np.cumsum([0, *map(len, sets)])
+        matrices.append(sparse.csr_array((np.ones(len(members)), members, starts), shape=(len(sets), len(ids) or 1)))
+    return matrices
+
+
+def _brief(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 8 else f"{len(names):,} columns, {names[0]} to {names[-1]}"

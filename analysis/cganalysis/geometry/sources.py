@@ -1,0 +1,166 @@
+"""A user's file of contexts, delimited or `.npy`, as columns of numbers, levels or sets."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cganalysis.delimited import name_key
+from cganalysis.errors import InputError, suggest
+from cganalysis.numerals import MISSING, is_number
+from cganalysis.sheet import Sheet, read_sheet
+
+MAX_TEXT_BYTES = 64 << 20
+NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})
+"""The keys of names that a distance leaves out unless it is given them. `farthest` writes the last three."""
+GUARD = re.compile(r"^'(?=[=+@-])")
+"""What keeps a spreadsheet from running a level as a formula."""
+MEMBERS = re.compile(r"[^\s,;|\[\]{}'\"]+")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    names: list[str]
+    content: Sheet | np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.content.rows if isinstance(self.content, Sheet) else self.content)
+
+    @property
+    def named(self) -> bool:
+        return not all(map(_is_unnamed, self.names))
+
+    @property
+    def context_names(self) -> list[str]:
+        """Among named columns, an unnamed first one is the index that pandas or R wrote."""
+        names = self.names[1:] if self.named and _is_unnamed(self.names[0]) else self.names
+        return [name for name in names if name_key(name) not in NOT_CONTEXT]
+
+    def find(self, name: str, *, by_place: bool = True) -> str | None:
+        """A column by its name, or else by its place from 1."""
+        if isinstance(self.content, Sheet) and (found := self.content.find(name)):
+            return found
+        place = name.removeprefix("column ")
+        known = by_place and place.isdecimal() and 0 < int(place) <= len(self.names)
+        return self.names[int(place) - 1] if known else None
+
+    def column(self, name: str, *, by_place: bool = True) -> str:
+        if found := self.find(name, by_place=by_place):
+            return found
+        hint = suggest(name, self.names[:50]) if self.named else f"Give a number from 1 to {len(self.names)}."
+        raise InputError(f"{self.path} has no column '{name}'. {hint}")
+
+    def place(self, row: int) -> str:
+        if isinstance(self.content, Sheet):
+            return f"{self.path}, line {self.content.rows[row].line}"
+        return f"{self.path}, row {row} (counting from 0)"
+
+    def is_numeric(self, name: str) -> bool:
+        return self.content.is_numeric(name) if isinstance(self.content, Sheet) else self.content.dtype.kind != "U"
+
+    def is_all_numbers(self, name: str) -> bool:
+        """Whether the levels can be compared as numbers, so that 1 is 1.0. A float would round a long identifier."""
+        if not isinstance(self.content, Sheet):
+            return self.is_numeric(name)
+        cells = {cell for cell in self.content.text(name) if cell.lower() not in MISSING}
+        return bool(cells) and all(is_number(cell) and not re.fullmatch(r"[0-9]{16,}", cell) for cell in cells)
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        if not isinstance(self.content, Sheet):
+            return self._array(names)
+        values = np.column_stack([self.content.numbers(name) for name in names])
+        self._refuse(~np.isfinite(values), names, "a finite number")
+        return values
+
+    def scores(self, name: str, least: float, most: float = np.inf) -> np.ndarray:
+        """One column of numbers in a range. True and false count as 1 and 0."""
+        if not isinstance(self.content, Sheet):
+            if not self.is_numeric(name):
+                raise InputError(f"{self.path} holds text, so '{name}' is no score. Save numbers, or a CSV file.")
+            values = self._array([name])[:, 0].astype(float)
+        elif set(words := [cell.lower() for cell in self.content.text(name)]) <= {"true", "false"}:
+            values = (np.array(words) == "true").astype(float)
+        else:
+            values = np.array(self.content.numbers(name))
+        if (faulty := ~(np.isfinite(values) & (values >= least) & (values <= most))).any():
+            row, top = int(faulty.argmax()), f"to {most:g}" if most < np.inf else "up"
+            raise InputError(f"{self.place(row)}: '{name}' is {values[row]:g}. Give a number from {least:g} {top}.")
+        return values
+
+    def levels(self, names: Sequence[str]) -> np.ndarray:
+        if not isinstance(self.content, Sheet):
+            return self._array(names).astype(str)
+        values = np.array([[GUARD.sub("", cell) for cell in self.content.text(name)] for name in names]).T
+        self._refuse(np.isin(np.char.lower(values), ("", "nan")), names, "a level")
+        return values
+
+    def sets(self, names: Sequence[str]) -> list[set[tuple[int, str]]]:
+        """A cell lists members. Those of different columns are different."""
+        columns = (
+            [self.content.text(name) for name in names] if isinstance(self.content, Sheet) else self.levels(names).T
+        )
+        return [
+            {(place, member) for place, cell in enumerate(cells) for member in MEMBERS.findall(cell)}
+            for cells in zip(*columns, strict=True)
+        ]
+
+    def cells(self, name: str, rows: np.ndarray) -> list[Any]:
+        """To write out again. Fractions become floats, so that they read the same in a file of another locale."""
+        if not isinstance(self.content, Sheet):
+            values = self._array([name])[rows, 0]
+            return (values.astype(int) if values.dtype == bool else values).tolist()
+        text = self.content.text(name)
+        fractional = any("." in cell or "," in cell for cell in text) and self.is_all_numbers(name)
+        cells = self.content.numbers(name) if fractional else text
+        return [cells[row] for row in rows]
+
+    def _array(self, names: Sequence[str]) -> np.ndarray:
+        """A stretch of columns is a view, and so stays on disk."""
+        assert isinstance(self.content, np.ndarray)
+        places = [int(name.split()[1]) - 1 for name in names]
+        stretch = places == list(range(places[0], places[-1] + 1))
+        return self.content[:, places[0] : places[-1] + 1] if stretch else self.content[:, places]
+
+    def _refuse(self, faulty: np.ndarray, names: Sequence[str], wanted: str) -> None:
+        if faulty.any():
+            row, column = np.argwhere(faulty)[0]
+            raise InputError(
+                f"{self.place(row)}: the column '{names[column]}' needs {wanted}, but its value is missing, NaN or "
+                "infinite. Fill it in, remove the row, or name the columns to use with --distance."
+            )
+
+
+def read_source(path: Path) -> Source:
+    if path.suffix.lower() in (".npy", ".npz"):
+        array = _read_array(path)
+        return Source(path, [f"column {place + 1}" for place in range(array.shape[1])], array)
+    if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over 64 MiB, the limit for contexts as text. Save them with numpy.save, as .npy.")
+    sheet = read_sheet(path, header_optional=True)
+    return Source(path, sheet.names, sheet)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    except ValueError:
+        raise InputError(
+            f"{path} is not one whole array of numbers or text: it is cut short, an archive, or holds Python objects. "
+            "Save it again with numpy.save, from an array of floats."
+        ) from None
+    if array.dtype.kind not in "biufU" or array.ndim not in (1, 2) or not array.size:
+        raise InputError(
+            f"{path} holds an array of shape {array.shape} and type {array.dtype}. Save real numbers or text, with a "
+            "row for each context and a column for each of its values."
+        )
+    return np.asarray(array).reshape(len(array), -1)
+
+
+def _is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"column [0-9]+", name))

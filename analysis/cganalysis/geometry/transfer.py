@@ -1,0 +1,79 @@
+"""The nearest-neighbour check: does error rise with the distance to the nearest training context, and how fast?"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from scipy.stats import spearmanr
+
+from cganalysis.errors import InputError
+from cganalysis.stats import Interval, Maybe, NotEstimable, Spearman
+from cganalysis.stats.estimates import ALPHA
+
+MOST_BINS = 8
+FEWEST_IN_BIN = 20
+
+
+@dataclass(frozen=True)
+class Bin:
+    distance: float
+    error: float
+    interval: Interval
+    contexts: int
+
+
+@dataclass(frozen=True)
+class Transfer:
+    bins: list[Bin]
+    correlation: Maybe[Spearman]
+    """Of distance with error."""
+    error: float
+    seen_error: float
+    """The larger of the one given, and that of any contexts at distance zero."""
+    lipschitz: float
+    """The least L for which every bin's error is at most seen_error + L x its distance."""
+    bound: float
+    """seen_error + L x radius. From 1 up, it says nothing."""
+    mean_bound: float
+    """seen_error + L x mean distance. Here both hold by construction: what matters is how near they come."""
+
+
+def binomial_interval(share: float, trials: int) -> Interval:
+    """Wilson's. Where a context has several rollouts, count the contexts, as its rollouts are not independent."""
+    weight = float(ndtri(1 - ALPHA / 2)) ** 2 / trials
+    half = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    return Interval(
+        max((share + weight / 2 - half) / (1 + weight), 0), min((share + weight / 2 + half) / (1 + weight), 1)
+    )
+
+
+def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> Transfer:
+    """From each evaluation context's distance to the nearest training context, and its error from 0 to 1."""
+    distances, errors = np.asarray(distances, float), np.asarray(errors, float)
+    shares = np.append(errors, seen_error)
+    if distances.shape != errors.shape or not len(errors) or not ((shares >= 0) & (shares <= 1)).all():
+        raise InputError("Give one error for each distance, and give errors as shares from 0 to 1.")
+    # One context's outcome is too noisy to take a slope from. Equal distances share a bin, and zero has its own.
+    count = min(MOST_BINS, max(np.count_nonzero(distances) // FEWEST_IN_BIN, 1))
+    tops = np.quantile(distances[distances > 0], np.arange(1, count) / count) if count > 1 else []
+    places = np.searchsorted([0, *tops], distances)
+    bins = []
+    for place in np.unique(places):
+        members = places == place
+        error, size = float(errors[members].mean()), int(members.sum())
+        bins.append(Bin(float(distances[members].mean()), error, binomial_interval(error, size), size))
+    floor = max([seen_error, *(each.error for each in bins if not each.distance)])
+    lipschitz = max([0.0, *((each.error - floor) / each.distance for each in bins if each.distance)])
+    bounds = (floor + lipschitz * float(distance) for distance in (distances.max(), distances.mean()))
+    return Transfer(bins, _correlation(distances, errors), float(errors.mean()), floor, lipschitz, *bounds)
+
+
+def _correlation(distances: np.ndarray, errors: np.ndarray) -> Maybe[Spearman]:
+    if len(errors) < FEWEST_IN_BIN:
+        return NotEstimable(f"there are fewer than {FEWEST_IN_BIN} evaluation contexts")
+    if not np.ptp(distances) or not np.ptp(errors):
+        return NotEstimable(f"the {'error' if np.ptp(distances) else 'distance'} is the same in every context")
+    result = spearmanr(distances, errors)
+    return Spearman(float(result.statistic), float(result.pvalue), len(errors))

@@ -1,0 +1,105 @@
+"""The answer of `cganalysis scaling`."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from cganalysis.errors import InputError
+from cganalysis.geometry import findings
+from cganalysis.geometry.collapse import Collapse, Predictor
+from cganalysis.geometry.powerlaw import PowerLaw
+from cganalysis.geometry.scaling import Scaling, scaling
+from cganalysis.printouts import shared
+from cganalysis.results import Results
+from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.estimates import label
+from cganalysis.stats.wording import number, span, with_interval
+
+CONTEXTS = ("n_unique", "contexts", "k")
+EPISODES = ("episodes", "select.budget")
+
+
+def answer(
+    results: Results, metric: str, seen: str, against: list[str], curves: list[str], by: list[str]
+) -> shared.Answer:
+    frame = results.frame
+    if not (contexts := next((name for name in CONTEXTS if name in frame), "")):
+        raise InputError("The results do not count the distinct contexts. Add a column 'contexts', or 'n_unique'.")
+    episodes = [name for name in EPISODES if name in frame and frame[name].notna().any()][:1]
+    curves = [results.column(name) for name in curves]
+    radii = [name for name in frame if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
+    axes = [results.column(name) for name in against] or [*episodes, contexts, *radii]
+    runs = pd.DataFrame({"error": _error(results, metric), "contexts": _numbers(results, contexts)})
+    runs["episodes"] = _numbers(results, [*episodes, contexts][0]).fillna(runs["contexts"])
+    runs["curve"] = [", ".join(map(label, levels)) for levels in frame[curves].fillna("unset").to_numpy().tolist()]
+    if "seed" in frame:
+        runs["seed"] = frame["seed"]
+    if "examples" in frame:
+        runs["trials"] = _numbers(results, "examples")
+    if seen:
+        runs["seen_error"] = _error(results, results.column(seen))
+    values = {name: _numbers(results, name) for name in axes}
+    data, paragraphs, notes = [], [], []
+    for levels, part in shared.split(results, by):
+        notes += part.compared([*curves, contexts, *episodes]).notes
+        found = scaling(runs.loc[part.frame.index], values)
+        data.append({"by": levels, "scaling": found})
+        paragraphs += [shared.heading(levels), *_paragraphs(found, metric)]
+    if "radius_saturated" in frame and (count := frame["radius_saturated"].astype(str).str.lower().eq("true").sum()):
+        notes.append(findings.saturated_radius(count, len(frame)))
+    return shared.Answer(data, paragraphs, notes)
+
+
+def _numbers(results: Results, name: str) -> pd.Series:
+    if name in results.faults:
+        raise InputError(results.faults[name])
+    values = results.frame[name]
+    if not pd.api.types.is_numeric_dtype(values) and values.notna().any():
+        raise InputError(f"The column '{name}' holds text. Give it numbers, or name other columns with --against.")
+    return values.astype(float)
+
+
+def _error(results: Results, name: str) -> pd.Series:
+    success = _numbers(results, name)
+    if (outside := (success < 0) | (success > 1)).any():
+        raise InputError(
+            f"{results.origins[outside.idxmax()]}: {name} is {success[outside].iloc[0]:g}, which is no share of "
+            f"successes. Give fractions, or name the column '{name} (%)'."
+        )
+    return 1 - success
+
+
+def _paragraphs(found: Maybe[Scaling], metric: str) -> Iterator[str]:
+    if isinstance(found, NotEstimable):
+        yield shared.prose(f"The scaling analysis is {found}.")
+        return
+    rows: list[list[Maybe[str]]] = []
+    for cell in found.cells:
+        error = shared.value_and_interval(cell.error, "%")
+        binomial = cell.binomial if isinstance(cell.binomial, NotEstimable) else span(cell.binomial, "%")
+        rows.append([cell.curve, label(cell.contexts), label(cell.episodes), *error, binomial])
+    header = ["curve", "contexts", "episodes", "error (%)", "95% CI, seeds", "95% CI, binomial"]
+    yield f"Error is 1 - {metric}.\n{shared.table(header, rows)}"
+    rows = [
+        [name, *shared.value_and_interval(law.exponent, ""), f"{law.scale:.3g}", number(law.floor, "%")]
+        if isinstance(law, PowerLaw)
+        else [name, *[law] * 4]
+        for name, law in found.laws.items()
+    ]
+    yield f"error = A x^exponent + floor:\n{shared.table(['x', 'exponent', '95% CI', 'A', 'floor (%)'], rows)}"
+    if isinstance(found.collapse, Collapse):
+        rows = [
+            [
+                name,
+                *shared.value_and_interval(each.rmse, "%"),
+                *shared.value_and_interval(each.over_noise, ""),
+                each.verdict,
+            ]
+            if isinstance(each, Predictor)
+            else [name, *[each] * 5]
+            for name, each in found.collapse.predictors.items()
+        ]
+        header = ["x", "RMSE (pp)", "95% CI", "over seed noise", "95% CI", "verdict"]
+        yield f"Predicting a held-out {found.collapse.held_out}:\n{shared.table(header, rows)}"
+    best = next(findings.best_predictor(found.collapse, with_interval), "")
+    yield "\n".join(map(shared.prose, [best, *findings.ablation(found, with_interval), findings.saturation(found)]))
