@@ -282,6 +282,7 @@ class TestPredict:
         assert "had not ended after 8 tokens" in result.stderr
         assert "lacks characters" not in result.stderr
 
+    @pytest.mark.slow
     def test_a_kept_subclass_runs_only_when_it_is_trusted(self, tmp_path):
         stubborn = keep(tmp_path / "store", path := model_file(tmp_path, MICRO + ALWAYS_B))
         path.unlink()

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cganalysis.delimited import SEPARATORS, Row, name_key, split_rows
-from cganalysis.errors import InputError
+from cganalysis.errors import InputError, suggest
 from cganalysis.numerals import MISSING, is_number, marks_shown, parse
 from cganalysis.text import read_text
 
@@ -35,7 +35,7 @@ class Sheet:
 
     def text(self, name: str) -> list[str]:
         if (own := self.find(name)) is None:
-            raise InputError(f"{self.path} has no column '{name}'. Choose from: {', '.join(self.names)}.")
+            raise InputError(f"{self.path} has no column '{name}'. {suggest(name, self.names)}")
         place = self.names.index(own)
         return [row.cells[place] for row in self.rows]
 

@@ -40,7 +40,7 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """With a nested key as `translation.en`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

@@ -56,7 +56,7 @@ def convert(arch: Architecture, tensors: Mapping[str, np.ndarray]) -> tuple[Arch
 
 def as_transformers(arch: Architecture, flat: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The inverse of `convert`, from parameters by their paths."""
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for link in _links(arch):
         parts = np.split(flat[link.ours].T if link.transposed else flat[link.ours], len(link.theirs))
         tensors |= {f"{name}.weight": np.ascontiguousarray(part) for name, part in zip(link.theirs, parts, strict=True)}
