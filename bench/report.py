@@ -1,0 +1,41 @@
+"""Times the report on a store of 2,000 simulated runs: python -m bench.report"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench.simulated import simulate
+from cganalysis import layout
+from cgjax.study import grid
+
+RUNS = 2000
+SCRIPT = "import sys, cganalysis; cganalysis.write_report(cganalysis.open_store(sys.argv[1]), sys.argv[1])"
+
+
+def timed(store: Path) -> str:
+    """In a process of its own, so that imports count."""
+    start, before = time.perf_counter(), os.times()
+    subprocess.run([sys.executable, "-c", SCRIPT, store], check=True)
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return f"{time.perf_counter() - start:.1f} s ({cpu:.1f} s of CPU)"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("grids", nargs="*", default=["e5", "all"], help="each gets as many seeds as make 2,000 runs")
+    for name in parser.parse_args().grids:
+        seeds = -(-RUNS // len(grid.load(name).cells))
+        with tempfile.TemporaryDirectory() as folder:
+            store = simulate(grid.load(name, num_seeds=seeds), Path(folder))
+            first, again = timed(store), timed(store)
+            sizes = len(layout.run_folders(store)), *(len([*store.glob(kind)]) for kind in ("*/*.pdf", "*/*.tex"))
+            print("{}: {:,} runs, {} figures, {} tables.".format(name, *sizes), f"Report {first}; unchanged {again}")
+
+
+if __name__ == "__main__":
+    main()
