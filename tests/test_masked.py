@@ -9,7 +9,7 @@ import pytest
 from scipy.special import log_softmax
 
 from cgjax.data.tokenizer import END
-from cgjax.engine.group import Group
+from cgjax.engine.group import Group, Lane
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import matched_pairs
 from cgjax.models.architecture import PRESETS
@@ -55,9 +55,12 @@ def trained():
     workload = MaskedWorkload.of(little_cogs(), ModelSource(Model(name="bert-tiny")), 32, None)
     arch = replace(workload.arch, width=32, head_width=16, hidden=48, encoder_layers=1)
     workload = replace(workload, arch=arch)
+    # The rung that holds almost every call, and those above it: one program is compiled instead of three.
+    rungs = workload.shapes.ladder(25 * len(SEEDS))[2:]
+    workload.shapes.ladder = lambda _: rungs
     task, pool = workload.task(0.1, jnp.float32, accelerator=False, memory=1 << 30), workload.dataset.pool
-    recipe = replace(RECIPE, updates=600, batch_size=32, learning_rate=5e-3, warmup=50)
-    group = Group(task, recipe, SEEDS, [pool] * len(SEEDS), jax.devices()[:1], 25)
+    recipe = replace(RECIPE, updates=400, batch_size=32, learning_rate=5e-3, warmup=50)
+    group = Group(task, [Lane(seed, pool, recipe) for seed in SEEDS], jax.devices()[0], 25)
     list(group.train())
     return workload, task, group, [workload.outcome(result) for result in group.score()]
 
@@ -70,6 +73,16 @@ def test_it_learns_where_prepositions_stand(trained):
         assert test.metrics["em"].mean() > test.baselines["constant_em"] + 0.1
         assert outcome.probes["surprisal_object"] < 2 < outcome.probes["surprisal_subject"]
     assert outcomes[0].probes != outcomes[1].probes
+
+
+@pytest.mark.slow
+def test_packing_changes_neither_the_masks_nor_the_loss(trained):
+    _, task, group, _ = trained
+    packed = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.arange(32)[None, None]))
+    apart = packed.replace(seating=np.arange(32)[:, None], extent=None)
+    loss, params = jax.jit(task.loss), lane_params(group)
+    found, expected = (loss(params, task.data, batch, jax.random.key(0)) for batch in (packed, apart))
+    assert 0 < float(found) == pytest.approx(float(expected), rel=1e-5)
 
 
 @pytest.mark.slow
