@@ -24,7 +24,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.reference
-	$(BIN)/python -m bench.train
+	$(BIN)/python -m bench.speed
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cgjax needs Python 3.11 or later: set PYTHON=")'

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from transformers import T5ForConditionalGeneration
 
 from cgjax.engine.recipe import Recipe
 from cgjax.tasks.seq2seq.corpus import Corpus
@@ -29,9 +28,9 @@ def padded(corpus: Corpus, examples: Sequence[int] | np.ndarray, device: str = "
 class Peer:
     """One model and optimizer. An update takes the same time whichever seed's weights it holds."""
 
-    def __init__(self, name: str, recipe: Recipe, dropout: float, precision: str, *, compiled: bool = False) -> None:
+    def __init__(self, model: torch.nn.Module, recipe: Recipe, precision: str, *, compiled: bool = False) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.model = T5ForConditionalGeneration.from_pretrained(name, dropout_rate=dropout).to(self.device).train()
+        self.model = model.to(self.device).train()
         self._forward = torch.compile(self.model, dynamic=True) if compiled else self.model
         self._optimizer = torch.optim.AdamW(
             self.model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
@@ -54,3 +53,11 @@ class Peer:
             self._optimizer.zero_grad()
             losses.append(loss.detach())
         return torch.stack(losses).tolist()
+
+    @torch.inference_mode()
+    def generate(self, batch: Batch) -> np.ndarray:
+        """Cached greedy decoding, which gives up at the length of the batch's longest gold."""
+        inputs = {name: batch[name] for name in ("input_ids", "attention_mask")}
+        with torch.autocast(self.device, torch.bfloat16, enabled=self._bf16):
+            tokens = self.model.eval().generate(**inputs, max_new_tokens=batch["labels"].shape[1], do_sample=False)
+        return tokens.cpu().numpy()

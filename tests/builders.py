@@ -13,7 +13,8 @@ from cgjax.engine.group import Group, Lane
 from cgjax.engine.recipe import Recipe
 from cgjax.models.architecture import Architecture
 from cgjax.models.transformer import Rows, Transformer
-from cgjax.selection.random import select
+from cgjax.selection.manifest import choose
+from cgjax.selection.settings import Select
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.task import Seq2Seq
@@ -43,15 +44,19 @@ def scan_corpus():
     return word_corpus(scan.load("simple").holding_out(32))
 
 
-def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32, dtype=jnp.float32):
+def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32, dtype=jnp.float32, compact=False):
     arch = arch.with_vocabulary(len(corpus.tokenizer.pieces))
-    shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch)
+    shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
     return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus, limit), Budget(512, 1024, 16))
 
 
+def manifest(task, seed, n_unique=50):
+    return choose(task.corpus.dataset, Select(n_unique=n_unique), seed).rows
+
+
 def make_group(task, seeds, *, device=0, chunk=5, n_unique=50, snapshot=None, **recipe):
-    lanes = [Lane(seed, select(task.corpus.dataset, n_unique, seed), replace(RECIPE, **recipe)) for seed in seeds]
+    lanes = [Lane(seed, manifest(task, seed, n_unique), replace(RECIPE, **recipe)) for seed in seeds]
     return Group(task, lanes, jax.devices()[device], chunk, snapshot)
 
 

@@ -19,9 +19,9 @@ def packed(task):
     return batch
 
 
-@pytest.mark.parametrize("style", ["t5", "bert"])
-def test_packed_gradients_equal_unpacked_ones(style):
-    task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64))
+@pytest.mark.parametrize(("style", "compact"), [("t5", True), ("bert", False)])
+def test_packed_gradients_equal_unpacked_ones(style, compact):
+    task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), compact=compact)
     params = jax.jit(task.draw_params)(KEY)
     source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
 
@@ -36,7 +36,7 @@ def test_packed_gradients_equal_unpacked_ones(style):
 
 
 def test_dropout_does_not_depend_on_the_packing():
-    task = make_task(scan_corpus(), MICRO, dropout=0.3)
+    task = make_task(scan_corpus(), MICRO, dropout=0.3, compact=True)
     params, gradient = jax.jit(task.draw_params)(KEY), jax.jit(jax.grad(task.loss))
     one_a_row = Batch(EXAMPLES, np.arange(8)[::-1, None], RowShape(12, 50, 1))
     expected = gradient(params, task.data, one_a_row, KEY)
@@ -60,6 +60,19 @@ def test_an_overflow_takes_a_larger_shape():
     batch = task.collate(longest)
     assert batch.seating.shape[2] > packed(task).seating.shape[0]
     assert sorted(batch.seating[batch.seating >= 0]) == list(range(8))
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_any_call_fits_its_rung(compact):
+    rng = np.random.default_rng(0)
+    pool = rng.integers(1, [20, 70], (500, 2))
+    shapes = BatchShapes(pool, 8, MICRO, compact=compact)
+    for bias in (0, 1, 4, 30):
+        weights = (pool[:, bias % 2] / 70) ** bias
+        sizes = rng.choice(pool, (3, 2, 8), p=weights / weights.sum())
+        seating, extent = shapes.seat(sizes)
+        assert seating.shape[:3] == (3, 2, extent.rows)
+        assert (sizes.sum(2) <= extent[1:]).all()
 
 
 def test_a_pool_of_one_example():

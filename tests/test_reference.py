@@ -15,11 +15,20 @@ from cgjax.models import weights
 from cgjax.models.architecture import PRESETS
 from cgjax.models.pretrained import Pretrained
 from cgjax.models.transformer import Transformer
-from cgjax.selection.random import select
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.seq2seq.workload import Sets
-from tests.builders import RECIPE, flat, lane_params, make_task, relative_error, scan_corpus, teacher_forced, trained
+from tests.builders import (
+    RECIPE,
+    flat,
+    lane_params,
+    make_task,
+    manifest,
+    relative_error,
+    scan_corpus,
+    teacher_forced,
+    trained,
+)
 
 pytestmark = pytest.mark.reference
 T5_SMALL = "google-t5/t5-small"
@@ -31,7 +40,9 @@ def pretrained_task(name, **options):
     model = Pretrained(name)
     arch, params = weights.load(model)
     corpus = Corpus.of(cogs.load("all"), subwords(model.file("tokenizer.json"), arch.vocab_size))
-    return make_task(corpus, arch, params=params, batch_size=SHORT.batch_size, **options)
+    return make_task(
+        corpus, arch, params=params, batch_size=SHORT.batch_size, compact=jax.default_backend() == "cpu", **options
+    )
 
 
 def reference(name):
@@ -81,8 +92,8 @@ def tuned(t5):
     from bench.peer import Peer, padded
 
     group = trained(t5, [42], chunk=1, batch_size=SHORT.batch_size, learning_rate=SHORT.learning_rate)
-    peer = Peer(T5_SMALL, SHORT, dropout=0.0, precision="fp32")
-    batches = BatchOrder(select(t5.corpus.dataset, 50, 42), 42, SHORT.batch_size).batches(0, SHORT.updates)
+    peer = Peer(reference(T5_SMALL), SHORT, precision="fp32")
+    batches = BatchOrder(manifest(t5, 42), 42, SHORT.batch_size).batches(0, SHORT.updates)
     losses = peer.train([padded(t5.corpus, batch, peer.device) for batch in batches])
     return group, peer.model.cpu().eval(), losses
 
@@ -111,7 +122,9 @@ class TestPretrained:
         from cgjax.tasks.seq2seq.packing import BatchShapes
 
         examples = [*with_longest(t5.corpus), 1, 2]
-        task = replace(t5, shapes=BatchShapes(t5.corpus.sizes[examples], len(examples), t5.model.arch))
+        task = replace(
+            t5, shapes=BatchShapes(t5.corpus.sizes[examples], len(examples), t5.model.arch, compact=t5.shapes.compact)
+        )
         loss, gradients = loss_and_gradients(task, examples)
         theirs = reference(T5_SMALL)
         expected = theirs(**padded(t5.corpus, examples)).loss
@@ -209,61 +222,11 @@ def test_damaged_weights_are_named(tmp_path):
 
 
 def test_transformer_4m_is_a_bert_encoder_decoder():
-    import torch
-    from transformers import BertConfig, BertLMHeadModel, BertModel, EncoderDecoderModel
+    from bench import twins
 
     task = make_task(scan_corpus(), PRESETS["transformer-4m"])
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(task.draw_params, jax.random.key(0))
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.08 if leaf.ndim == 2 else 0.7, leaf.shape).astype("f"), shapes)
-    size = {"hidden_size": 300, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 512}
-    size["vocab_size"] = task.model.arch.vocab_size
-    encoder = BertModel(BertConfig(**size), add_pooling_layer=False)
-    decoder = BertLMHeadModel(BertConfig(**size, is_decoder=True, add_cross_attention=True))
-
-    def put(parameter, value):
-        parameter.data = torch.tensor(np.array(value))
-
-    def dense(modules, ours):
-        for module, kernel, bias in zip(
-            modules, *(np.split(ours[k], len(modules), -1) for k in ("kernel", "bias")), strict=True
-        ):
-            put(module.weight, kernel.T)
-            put(module.bias, bias)
-
-    def norm(module, ours):
-        put(module.weight, ours["scale"])
-        put(module.bias, ours["bias"])
-
-    def close(module, ours, residual):
-        dense([module.dense], ours)
-        norm(module.LayerNorm, residual["norm"])
-
-    for bert, side, table in ((encoder, "encoder", "source_embedding"), (decoder.bert, "decoder", "embedding")):
-        put(bert.embeddings.word_embeddings.weight, params[table])
-        put(bert.embeddings.position_embeddings.weight, params[side]["positions"])
-        bert.embeddings.token_type_embeddings.weight.data.zero_()
-        norm(bert.embeddings.LayerNorm, params[side]["norm"])
-        for index, layer in enumerate(bert.encoder.layer):
-            ours, own = params[side][f"layers_{index}"], layer.attention.self
-            dense([own.query, own.key, own.value], ours["attention"]["query_key_value"])
-            close(layer.attention.output, ours["attention"]["out"], ours["attention_residual"])
-            if side == "decoder":
-                cross = layer.crossattention.self
-                dense([cross.query], ours["cross_attention"]["query"])
-                dense([cross.key, cross.value], ours["cross_attention"]["key_value"])
-                close(layer.crossattention.output, ours["cross_attention"]["out"], ours["cross_attention_residual"])
-            dense([layer.intermediate.dense], ours["feed_forward"]["up"])
-            close(layer.output, ours["feed_forward"]["down"], ours["feed_forward_residual"])
-    head = decoder.cls.predictions
-    close(head.transform, params["head"], {"norm": params["head_norm"]})
-    put(head.decoder.weight, params["embedding"])
-    put(head.decoder.bias, params["output_bias"])
-    theirs = EncoderDecoderModel(encoder=encoder, decoder=decoder).eval()
-    theirs.config.decoder_start_token_id = theirs.config.pad_token_id = 0
-    # transformers would take a start token that equals the padding for padding.
-    theirs.register_forward_pre_hook(
-        lambda _, args, named: (args, named | {"decoder_attention_mask": torch.ones_like(named["labels"])}),
-        with_kwargs=True,
-    )
+    theirs = twins.load(twins.bert(task.model.arch, 0.0), task.model.arch, params).eval()
     assert logit_error(task.model, params, theirs, scan_corpus(), [5, 9000]) < 1e-4

@@ -23,6 +23,10 @@ class Task(Protocol):
     def pretrained(self) -> Params | None:
         """The parameters that every run starts from, if they are not drawn."""
 
+    @property
+    def in_turn(self) -> bool:
+        """Whether the program takes its runs' gradients one after another, as is faster if one fills the device."""
+
     def draw_params(self, key: PRNGKeyArray) -> Params:
         """One run's initial parameters. Traced."""
 

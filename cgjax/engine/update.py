@@ -54,8 +54,6 @@ class Begin:
 @dataclass(frozen=True)
 class Advance:
     task: Task
-    in_turn: bool = False
-    """Whether `vmap` takes the runs' gradients one after another. One run of a large model already fills a CPU."""
 
     def __call__(
         self, data: Any, state: RunState, constants: RunConstants, steps: Step
@@ -63,7 +61,7 @@ class Advance:
         """Apply one chunk of updates to one run, and give the loss before each."""
 
         differentiate: Any = jax.value_and_grad(self.task.loss)
-        if self.in_turn:
+        if self.task.in_turn:
             differentiate = jax.custom_batching.sequential_vmap(differentiate)
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:

@@ -70,23 +70,25 @@ class BatchShapes:
     """The few shapes that a pool's batches are compiled for, chosen by packing sample batches.
 
     They depend on the pool and not on a manifest, so cells that differ in N_unique share their programs.
+    If `compact`, only attention works on rows, and the other layers on one line of real tokens.
     """
 
-    def __init__(self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: Architecture) -> None:
-        self._arch = arch
+    def __init__(
+        self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: Architecture, *, compact: bool = False
+    ) -> None:
+        self._arch, self.compact = arch, compact
         count = max(SAMPLED_EXAMPLES // batch_size, 8)
         sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
         sample = sample.reshape(count, batch_size, 2)
 
         def cost(shape: RowShape) -> float:
-            scores = arch.attention_scores(*shape[:2]) * (4 * arch.head_width + 3 * FLOPS_PER_ACTIVATION)
-            folded = 8 * arch.inner * (arch.encoder_layers + arch.decoder_layers) * sum(shape[:2])
+            row = arch.forward_flops(*shape[:2]) + FLOPS_PER_ACTIVATION * arch.activations(*shape[:2])
             # Runs that share a program all pay for the one with the most rows.
-            rows = np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.95)
-            return (scores + FLOPS_PER_ACTIVATION * folded) * float(rows)
+            return row * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
 
         self.row = min(sorted(self._candidates(sizes, batch_size)), key=cost)
-        needs = np.column_stack([rows_needed(pack(sample, self.row)), sample.sum(1)])
+        rows = rows_needed(pack(sample, self.row))
+        needs = np.column_stack([rows, sample.sum(1) if compact else np.outer(rows, self.row[:2])])
         order = np.argsort(needs[:, 1:] @ [arch.source_weights, arch.target_weights], kind="stable")
         self._needs = np.maximum.accumulate(needs[order])
         """What the cheapest sampled batch needs, then the cheapest two, and so on."""
@@ -114,7 +116,8 @@ class BatchShapes:
         shares = np.array(RUNG_SHARES) ** (1 / batches)
         rungs = list(self._needs[(shares * len(self._needs)).astype(int)])
         while (rungs[-1] < self._most).any():
-            rungs.append(np.minimum(rungs[-1] + -(-rungs[-1] // 5), self._most))
+            rung = np.minimum(rungs[-1] + -(-rungs[-1] // 5), self._most)
+            rungs.append(rung if self.compact else rung[0] * np.array([1, *self.row[:2]]))
         rounded = (Extent(int(rows), round_up(source, 8), round_up(target, 8)) for rows, source, target in rungs)
         return list(dict.fromkeys(rounded))
 

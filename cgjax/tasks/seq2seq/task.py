@@ -61,13 +61,17 @@ class Seq2Seq:
     def data(self) -> Resident:
         return Resident(self.corpus.source, self.corpus.target, self.corpus.tokenizer.spacing)
 
+    @property
+    def in_turn(self) -> bool:
+        return self.shapes.compact
+
     def draw_params(self, key: PRNGKeyArray) -> Params:
         rows = Rows(*[jnp.zeros((1, 1), jnp.int32)] * 3)
         return self.model.init(key, rows, rows)["params"]
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Batch:
         seating, extent = self.shapes.seat(self.corpus.sizes[examples])
-        return Batch(examples.astype(np.int32), seating, self.shapes.row, extent)
+        return Batch(examples.astype(np.int32), seating, self.shapes.row, extent if self.shapes.compact else None)
 
     def loss(self, params: Params, data: Resident, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
         """Mean cross-entropy over the batch's target tokens."""
@@ -100,9 +104,15 @@ class Seq2Seq:
         results = {}
         for lane, written in outputs.items():
             results[lane] = Scores({name: self._scores(name, written, verdicts[name].loss[lane]) for name in verdicts})
-            table = np.asarray(params.get("source_embedding", params["embedding"]))[lane]
-            results[lane].probes = similarities(self.corpus.dataset, self.corpus.tokenizer, table)
+            results[lane].probes = self._similarities(params, lane)
         return [results.get(lane) for lane in lanes]
+
+    def _similarities(self, params: Params, lane: int) -> dict[str, float]:
+        """A user's model may have no table of either name."""
+        table = params.get("source_embedding", params.get("embedding"))
+        return (
+            {} if table is None else similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
+        )
 
     def _dropout(self, rows: Rows, key: UInt32[Array, ""]) -> Dropout:
         return Dropout(self.dropout, combine(combine(key, rows.segments), rows.positions))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from cgjax.tasks.seq2seq.task import Scores, Seq2Seq
 
 CURVE_EXAMPLES = 256
+WIDE = 256
+"""From this width, a CPU spends its time in matrix products, and moving tokens to avoid padding pays."""
 
 
 class Sets(NamedTuple):
@@ -73,7 +75,10 @@ class Seq2SeqWorkload:
         from cgjax.tasks.seq2seq.task import Seq2Seq
 
         model, params = self.source.build(self.arch, dtype)
-        return Seq2Seq(self.corpus, model, params, self.shapes, dropout, self.sets, self.budget(accelerator, memory))
+        shapes = self.shapes
+        if not accelerator and self.arch.width >= WIDE:
+            shapes = BatchShapes(self.corpus.sizes[self.dataset.pool], self.batch_size, self.arch, compact=True)
+        return Seq2Seq(self.corpus, model, params, shapes, dropout, self.sets, self.budget(accelerator, memory))
 
     def outcome(self, result: "Scores") -> Outcome:
         sets = {}
@@ -90,7 +95,7 @@ class Seq2SeqWorkload:
         if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
             return [
                 f"The tokenizer cannot write {len(lost):,} targets, so no output can match them. The first is in "
-                f"{lost[0].file}, line {lost[0].line}. A model trained from scratch can write any target."
+                f"{lost[0].file}, line {lost[0].line}. A model of whole words can write any target."
             ]
         return []
 

@@ -1,0 +1,249 @@
+"""The trainers that the speed benchmark compares. Each lives in a process of its own, and gets the same batches."""
+
+import ctypes
+import resource
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cgjax.engine.recipe import BatchOrder
+from cgjax.study import grid
+from cgjax.study.prepare import prepare
+from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
+from cgjax.tasks.seq2seq.packing import round_up
+
+
+@dataclass(frozen=True)
+class Trial:
+    grid: str
+    overrides: tuple[str, ...]
+    seeds: int
+    rounds: int
+    updates: int
+    """Of each seed, in a round."""
+    accelerator: bool
+
+
+class Scored(NamedTuple):
+    em: float
+    ta: float
+
+
+class Contender:
+    """`start` pays every cost that is paid once, so that `train` and `score` time the steady state."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        (self.cell,) = prepare(grid.load(trial.grid, overrides=trial.overrides, num_seeds=trial.seeds))
+        self.work: Any = self.cell.workload
+        self.corpus, self.recipe, self.seeds = self.work.corpus, self.cell.recipe, self.cell.cell.seeds
+        self.dropout = self.cell.cell.settings.train.dropout
+        self.precision = "bf16" if trial.accelerator else "fp32"
+        self.manifests = [self.cell.manifest(seed).rows for seed in self.seeds]
+        orders = [
+            BatchOrder(rows, seed, self.recipe.batch_size)
+            for rows, seed in zip(self.manifests, self.seeds, strict=True)
+        ]
+        self.batches = np.stack([order.batches(0, trial.rounds * trial.updates) for order in orders])
+        """By seed, update and item."""
+        self.slots = 0
+
+    def timed(self, method: str, *arguments: Any) -> tuple[float, Any]:
+        start = time.perf_counter()
+        result = getattr(self, method)(*arguments)
+        return time.perf_counter() - start, result
+
+    def round(self, index: int) -> np.ndarray:
+        batches = self.batches[:, index * self.trial.updates :][:, : self.trial.updates]
+        return batches.reshape(-1, self.recipe.batch_size)
+
+    def facts(self) -> dict[str, float]:
+        sizes = self.corpus.sizes[self.batches.ravel()].astype(float)
+        flops = 3 * self.work.arch.forward_flops(*sizes.T).mean() * self.recipe.batch_size
+        return {"flops": flops, "fill": sizes.sum() / self.slots, "memory": self.peak_memory()}
+
+    def peak_memory(self) -> float:
+        return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    def rest(self) -> None:
+        """Leave the memory to the others."""
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+class OnJax(Contender):
+    @cached_property
+    def plan(self) -> Any:
+        from cgjax.study.cell_plan import CellPlan
+        from cgjax.study.hardware import Hardware
+
+        hardware = Hardware.detect()
+        return CellPlan(self.cell, replace(hardware, devices=hardware.devices[:1]))
+
+    def task(self, precision: str) -> Any:
+        from cgjax.study.hardware import DTYPES
+
+        return self.work.task(self.dropout, DTYPES[precision], self.trial.accelerator, self.plan.hardware.memory)
+
+    def peak_memory(self) -> float:
+        return (self.plan.hardware.devices[0].memory_stats() or {}).get("peak_bytes_in_use") or super().peak_memory()
+
+    def bf16_errors(self) -> tuple[float, float]:
+        """The relative errors of one batch's loss and gradient, against fp32."""
+        import jax
+
+        found = []
+        for task in map(self.task, ("fp32", "bf16")):
+            batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(self.batches[:1, :1]))
+            loss, gradients = jax.jit(jax.value_and_grad(task.loss))(
+                task.pretrained, task.data, batch, jax.random.key(0)
+            )
+            found.append((float(loss), np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(gradients)])))
+        (loss, gradient), (half_loss, half) = found
+        return abs(half_loss / loss - 1), float(np.sqrt(np.square(half - gradient).sum() / np.square(gradient).sum()))
+
+
+class Cgjax(OnJax):
+    """The engine as a launch drives it, packing included."""
+
+    def start(self) -> None:
+        from cgjax.engine.group import Group, Lane
+
+        task, chunk = self.task(self.precision), self.plan.chunk
+        lanes = [Lane(seed, rows, self.recipe) for seed, rows in zip(self.seeds, self.manifests, strict=True)]
+        self.group = Group(task, lanes, self.plan.hardware.devices[0], chunk)
+        calls = self.batches.reshape(len(lanes), -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
+        extents = [task.shapes.seat(self.corpus.sizes[call])[1] for call in calls]
+        self.slots = sum(extent.source + extent.target for extent in extents) * len(lanes) * chunk
+        for extent in set(extents):
+            self._train(extents.index(extent) * chunk, chunk)
+
+    def train(self, index: int) -> None:
+        self._train(index * self.trial.updates, self.trial.updates)
+
+    def rest(self) -> None:
+        """A round may be a single call, so giving its memory back would time the first call of a launch."""
+
+    def machine(self) -> tuple[str, float]:
+        return self.plan.hardware.name, self.plan.hardware.matmul_rate(self.precision)
+
+    def learn(self, updates: int) -> dict[str, Any]:
+        """Train for this many more updates, and give the first seed's weights."""
+        self._train(0, updates)
+        return self.group.params()[0]
+
+    def score(self) -> Scored:
+        """The first seed alone, on gen."""
+        import jax
+
+        params = jax.tree.map(lambda leaf: leaf[:1], self.group.state.params)
+        scores = self._scorer.score(params, replace(self.group.placement, lanes=1), [0])[0]["gen"]
+        return Scored(scores.em.mean(), scores.ta.mean())
+
+    @cached_property
+    def _scorer(self) -> Any:
+        return replace(self.group.task, sets=self.work.sets._replace(scored={"gen": self.work.sets.scored["gen"]}))
+
+    def _train(self, start: int, count: int) -> None:
+        import jax
+
+        self.group.update = start
+        list(self.group.train(start + count))
+        jax.block_until_ready(self.group.state)
+
+
+class PlainJax(OnJax):
+    """The same Flax model and dropout, jitted for one seed, with an example a row in one padded shape."""
+
+    def start(self) -> None:
+        import jax
+        import optax
+
+        from cgjax.engine.update import optimizer
+        from cgjax.tasks.seq2seq.packing import RowShape
+        from cgjax.tasks.seq2seq.rows import Batch
+
+        task, recipe = self.task(self.precision), self.recipe
+        shape = RowShape(*(round_up(size, 8) for size in self.corpus.sizes[self.batches.ravel()].max(0)), 1)
+        adamw = optimizer(recipe.learning_rate, recipe.weight_decay, recipe.clip)
+
+        def update(state: Any, data: Any, examples: Any, number: Any) -> Any:
+            batch = Batch(examples, jax.numpy.arange(recipe.batch_size)[:, None], shape)
+            gradients = jax.grad(task.loss)(state[0], data, batch, jax.random.key(number))
+            changes, moments = adamw.update(gradients, state[1], state[0])
+            return optax.apply_updates(state[0], changes), moments
+
+        params = jax.device_put(task.pretrained or jax.jit(task.draw_params)(jax.random.key(0)))
+        self._state, self._data = (params, adamw.init(params)), jax.device_put(task.data)
+        self._update, self.slots = jax.jit(update, donate_argnums=0), self.batches.size * sum(shape[:2])
+        self._train(self.round(0)[:1])
+
+    def train(self, index: int) -> None:
+        self._train(self.round(index))
+
+    def _train(self, batches: np.ndarray) -> None:
+        import jax
+
+        for number, examples in enumerate(batches):
+            self._state = self._update(self._state, self._data, examples, number)
+        jax.block_until_ready(self._state)
+
+
+class Torch(Contender):
+    """Its batches are padded and on the device before the clock starts."""
+
+    compiled = False
+
+    def start(self) -> None:
+        from transformers import T5ForConditionalGeneration
+
+        from bench import twins
+        from bench.peer import Peer, padded
+        from cgjax.models.pretrained import HUB_IDS
+
+        name = self.work.source.name
+        if self.work.arch.style == "t5":
+            model = T5ForConditionalGeneration.from_pretrained(HUB_IDS.get(name, name), dropout_rate=self.dropout)
+        else:
+            model = twins.bert(self.work.arch, self.dropout)
+        self._peer = peer = Peer(model, self.recipe, self.precision, compiled=self.compiled)
+        rounds = map(self.round, range(self.trial.rounds))
+        self._rounds = [[padded(self.corpus, examples, peer.device) for examples in batches] for batches in rounds]
+        batches = [batch for each in self._rounds for batch in each]
+        self.slots = sum(batch["input_ids"].numel() + batch["labels"].numel() for batch in batches)
+        # A GPU plans its kernels anew for each shape.
+        shapes = {(batch["input_ids"].shape, batch["labels"].shape): batch for batch in batches}
+        peer.train(list(shapes.values())[: None if self.trial.accelerator else 1 + self.compiled])
+
+    def train(self, index: int) -> None:
+        self._peer.train(self._rounds[index])
+
+    def load(self, params: dict[str, Any]) -> None:
+        from bench import twins
+
+        twins.load(self._peer.model, self.work.arch, params)
+
+    def score(self, batch_size: int, by_length: bool) -> Scored:
+        from bench.peer import padded
+
+        corpus, examples = self.corpus, self.work.sets.scored["gen"]
+        if by_length:
+            examples = examples[np.argsort(corpus.target.lengths[examples], kind="stable")]
+        batches = (examples[start : start + batch_size] for start in range(0, len(examples), batch_size))
+        outputs = [row for batch in batches for row in self._peer.generate(padded(corpus, batch, self._peer.device))]
+        pairs = [
+            (corpus.tokenizer.decode(ids), corpus.examples[row].target)
+            for ids, row in zip(outputs, examples, strict=True)
+        ]
+        return Scored(*(np.mean([metric(*pair) for pair in pairs]) for metric in (exact_match, token_accuracy)))
+
+    def peak_memory(self) -> float:
+        import torch
+
+        return torch.cuda.max_memory_allocated() if self.trial.accelerator else super().peak_memory()
+
+
+class CompiledTorch(Torch):
+    compiled = True
