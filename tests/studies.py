@@ -23,6 +23,29 @@ from cgjax.study.hardware import Hardware
 from cgjax.study.training import Tasks
 
 TASKS, MADE = {}, {}
+# A transformer takes five times as long to compile, and the launcher cannot tell the difference.
+BIGRAMS = """
+import flax.linen as nn
+from cgjax.models.architecture import from_scratch
+from cgjax.models.dropout import Dropout
+from cgjax.models.transformer import Transformer
+
+ARCHITECTURE = from_scratch(layers=1, width=16, heads=2, hidden=16)
+
+
+class Bigrams(Transformer):
+    def setup(self):
+        self.table = self.param("embedding", nn.initializers.uniform(0.3), (self.arch.vocab_size, self.arch.width))
+
+    def encode(self, source, dropout=None):
+        return ()
+
+    def decode(self, target, memory, dropout=Dropout(), cache=None, start=0):
+        return dropout.features(self.table[target.tokens], "bigram"), cache
+
+    def logits(self, x):
+        return x[..., ::-1] @ self.table.T
+"""
 
 
 @dataclass
@@ -75,6 +98,7 @@ def study(tmp_path_factory, monkeypatch):
     """
     if not MADE:
         MADE["folder"] = write_study(tmp_path_factory.mktemp("study")).parent
+        (MADE["folder"] / "micro.py").write_text(BIGRAMS)
     study, make = Study(MADE["folder"]), Tasks.of
 
     def shared(tasks, cell):
@@ -82,6 +106,7 @@ def study(tmp_path_factory, monkeypatch):
         return TASKS.get(key) or TASKS.setdefault(key, make(tasks, cell))
 
     monkeypatch.setattr(Tasks, "of", shared)
+    monkeypatch.setattr("cgjax.commands.launch.keep_freed_memory", lambda: None)
     monkeypatch.setattr(Hardware, "detect", lambda: Hardware((jax.devices()[0],) * study.devices, 4 * 10**9))
     monkeypatch.setattr(Hardware, "matmul_rate", lambda *_: 1e11)
     monkeypatch.setattr(cganalysis, "write_report", lambda _, out: out / layout.REPORT, raising=False)

@@ -6,18 +6,30 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from cgjax.data import scan
 from cgjax.engine.group import Group, Lane
 from cgjax.engine.recipe import BatchOrder
-from cgjax.engine.update import Advance
-from tests.builders import MICRO, RECIPE, lane_params, make_group, make_task, relative_error, scan_corpus, trained
+from tests.builders import (
+    MICRO,
+    RECIPE,
+    lane_params,
+    make_group,
+    make_task,
+    relative_error,
+    scan_corpus,
+    trained,
+    word_corpus,
+)
 
 SEEDS = [42, 123, 456, 789, 1024]
-SMALL = replace(MICRO, width=16, head_width=8, hidden=16)
 
 
 @pytest.fixture(scope="module")
 def task():
-    return make_task(scan_corpus(), SMALL, dropout=0.1)
+    """Its examples are all of one length, so its batches have one shape, and each program is compiled once."""
+    rows = [example for example in scan.commands() if [len(text.split()) for text in example[:2]] == [5, 4]]
+    dataset = replace(scan_corpus().dataset, splits={"train": rows, "gen": rows[:8]}, pool=np.arange(len(rows)))
+    return make_task(word_corpus(dataset), MICRO, dropout=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +76,7 @@ def test_a_partial_chunk_applies_only_its_updates(task):
 
 
 def test_lengths_and_rates_are_values_and_compile_nothing(task, five):
-    program = five.placement.compile(Advance(task), donate=True)
+    program = five.program
     before = program._cache_size()
     trained(task, SEEDS, updates=8, learning_rate=1e-4, weight_decay=0.5, clip=0, schedule="cosine")
     assert program._cache_size() == before > 0
@@ -84,7 +96,7 @@ def test_a_diverged_run_leaves_its_neighbours_alone(task, five):
 class Drift:
     """A task with no text: one number, whose dev loss is its distance from a target of its lane's own."""
 
-    data, pretrained, corpus = (), None, scan_corpus()
+    data, pretrained, in_turn, corpus = (), None, False, scan_corpus()
 
     def draw_params(self, key):
         return {"x": jnp.zeros(())}

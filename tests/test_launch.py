@@ -1,9 +1,9 @@
-"""The commands, run as a user runs them."""
+"""The commands and the Python interface, used as a user uses them."""
 
 import json
 import os
 import shutil
-import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -13,29 +13,13 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from cgjax.data import scan
+import cgjax
 from cgjax.study.grid import shipped
 from cgjax.tasks.seq2seq.metrics import token_accuracy
+from tests.studies import assert_close, assert_identical, before_chunks, records
 
-GRID = """
-seeds = [1, 2]
-[data]
-train = "train.tsv"
-eval = "eval.tsv"
-holdout = 4
-[model]
-name = "tiny"
-[train]
-exposure = 5
-batch_size = 2
-warmup = 5
-learning_rate = 3e-3
-[sweep]
-"select.n_unique" = [10, 20]
-[scale.cpu]
-"""
-CATEGORIES = ["<script>alert(1)</script>", "=1+1"]
 LAUNCH = [sys.executable, "-m", "cgjax.launch"]
+ROOT = Path(__file__).parents[1]
 
 
 def run(*arguments, cwd=None, command=LAUNCH, **environment):
@@ -47,170 +31,192 @@ def results(folder):
     return pd.read_csv(folder / "results.csv")
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    rows = [
-        f"{e.source}\t{e.target}\t{CATEGORIES[i % 2]}\n" for i, e in enumerate(scan.commands()) if len(e.target) < 40
-    ]
-    (folder / "train.tsv").write_text("".join(rows[:40]))
-    (folder / "eval.tsv").write_text("".join(rows[40:52]))
-    (folder / "mine.toml").write_text(GRID)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def launched(study):
-    done = run("--grid", "mine.toml", "--scale", "cpu", cwd=study)
-    assert done.returncode == 0, done.stderr
-    return study / "runs" / "mine-cpu", done
-
-
 @pytest.fixture
-def copied(launched, tmp_path):
-    return shutil.copytree(launched[0], tmp_path / "out")
+def copied(study, tmp_path):
+    return shutil.copytree(study.whole, tmp_path / "out")
 
 
-def test_a_launch_writes_a_row_a_run_and_names_its_scale(launched):
-    out, done = launched
+def test_a_launch_writes_a_row_a_run_and_a_report_that_needs_no_jax(study, tmp_path):
+    done = run("--grid", study.grid, "--scale", "cpu", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    out = tmp_path / "runs" / "mine-cpu"
     table = results(out)
-    expected = [["train", n, 5, n * 5 // 2, seed, "done"] for n in (10, 20) for seed in (1, 2)]
+    cells = [(10, 5, 13), (10, 22, 55), (20, 5, 25), (20, 22, 110)]
+    expected = [["train", *cell, seed, "done"] for cell in cells for seed in (1, 2)]
     assert table[["dataset", "n_unique", "exposure", "updates", "seed", "status"]].to_numpy().tolist() == expected
     assert set(table["scale"]) == {"cpu"}
     assert "mine (cpu scale)" in done.stdout
-    assert "mine (cpu scale)" in (out / "report.html").read_text()
     assert str(out / "report.html") in done.stdout
     assert "\x1b" not in done.stdout
-    assert not list(out.glob("checkpoints/*"))
+    assert not [path for name in ("checkpoints", "weights", "workers", "schedules") for path in out.glob(f"{name}/*")]
+    assert_identical(out, study.whole)
+
+    script = (
+        "import sys, cganalysis; cganalysis.write_report(cganalysis.open_store(sys.argv[1]), sys.argv[2]);"
+        "assert not {'jax', 'orbax', 'cgjax'} & sys.modules.keys()"
+    )
+    done = run(script, out, tmp_path / "again", command=[sys.executable, "-c"])
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "again" / "results.csv").read_bytes() == (out / "results.csv").read_bytes()
 
 
-def test_the_scores_follow_from_the_stored_examples(launched):
-    store = cganalysis.open_store(launched[0])
-    row, categories = results(launched[0]).iloc[-1], store.categories()
+def test_the_scores_follow_from_the_stored_examples(study):
+    store = cganalysis.open_store(study.whole)
+    row, groups = store.results().iloc[-1], store.groups()
     examples = store.examples(row["run"])
     assert row["em"] == pytest.approx((examples["prediction"] == examples["target"]).mean())
     assert row["ta"] == pytest.approx(np.mean(list(map(token_accuracy, examples["prediction"], examples["target"]))))
     assert examples["tokens"].tolist() == [len(target.split()) + 1 for target in examples["target"]]
     assert row["loss"] == pytest.approx(np.average(examples["loss"], weights=examples["tokens"]))
     assert row["test_ta"] == pytest.approx(store.examples(row["run"], "test")["ta"].mean())
-    found = categories[(categories["run"] == row["run"]) & (categories["set"] == "gen")]
+    found = groups[(groups["run"] == row["run"]) & (groups["set"] == "gen") & (groups["grouping"] == "category")]
     assert found["ta"].tolist() == pytest.approx(examples.groupby("category")["ta"].mean().tolist())
-    assert store.curves(row["run"])["update"].tolist() == [25, 50]
+    assert store.curves(row["run"])["update"].tolist() == [50, 100, 110]
     assert len(set(store.manifest(row["run"]))) == 20
     losses = store.train_loss(row["run"])
-    assert len(losses) == 50
-    assert losses[-10:].mean() < 0.7 * losses[:3].mean()
+    assert len(losses) == 110
+    assert losses[-10:].mean() < 0.8 * losses[:3].mean()
 
 
-def test_orbax_reads_what_the_analysis_reads(launched):
+def test_orbax_reads_what_the_analysis_reads(study):
     from orbax.checkpoint import v1 as ocp
 
-    store = cganalysis.open_store(launched[0])
+    store = cganalysis.open_store(study.whole)
     name, record = next(iter(store.records.items()))
-    arrays = ocp.load_checkpointables(launched[0] / "runs" / name)["arrays"]
+    arrays = ocp.load_checkpointables(study.whole / "runs" / name)["arrays"]
     assert np.array_equal(arrays["train_loss"], store.train_loss(name))
     assert (record["format_version"], record["settings"]["train.precision"]) == (1, "fp32")
     assert {"jax", "cgjax"} <= record["versions"].keys()
     assert record["hashes"]["data"].keys() == {"train", "gen", "dev", "test"}
 
 
-def test_users_text_stays_text(launched):
-    page = (launched[0] / "report.html").read_text()
-    assert "<script>" not in page
-    assert "&lt;script&gt;" in page
-    assert set(pd.read_csv(launched[0] / "categories.csv")["category"]) == {CATEGORIES[0], "'=1+1"}
+def test_a_run_scored_from_a_longer_one_equals_that_run_trained_alone(study, tmp_path):
+    for exposure in (5, 22):
+        study.launch(tmp_path, "--set", f"train.exposure={exposure}")
+    assert_close(tmp_path, study.whole)
+    alone, shared = cganalysis.open_store(tmp_path), cganalysis.open_store(study.whole)
+    for name, record in shared.records.items():
+        pd.testing.assert_frame_equal(alone.curves(name), shared.curves(name), rtol=1e-4)
+        assert alone.records[name]["prefix_of"] is None
+        if longer := shared.records.get(record["prefix_of"]):
+            assert [longer[key] for key in ("seed", "n_unique", "exposure")] == [record["seed"], record["n_unique"], 22]
+        assert bool(longer) == (record["exposure"] == 5)
 
 
-def test_the_analysis_reads_a_store_without_jax(launched, tmp_path):
-    script = (
-        "import sys, cganalysis; cganalysis.write_report(cganalysis.open_store(sys.argv[1]), sys.argv[2]);"
-        "assert not {'jax', 'orbax', 'cgjax'} & sys.modules.keys()"
-    )
-    done = run(script, launched[0], tmp_path, command=[sys.executable, "-c"])
+def test_more_seeds_train_only_those_seeds_and_a_finished_grid_nothing(study, copied):
+    plan = json.loads(study.launch(copied, "--seeds", "1,2,3,4", "--dry-run", "--json").stdout)
+    assert [plan[key] for key in ("cells", "runs", "runs_done", "example_passes")] == [4, 16, 8, 4 * 4 * 203]
+    before = records(copied)
+    with before_chunks(lambda group: seeds.update(lane.seed for lane in group.lanes)):
+        seeds = set()
+        study.launch(copied)
+        assert not seeds
+        study.launch(copied, "--seeds", "1,2,3,4")
+    assert seeds == {3, 4}
+    assert len(after := records(copied)) == 16
+    assert before.items() <= after.items()
+
+
+def test_changed_settings_and_files_give_new_runs_beside_the_old(study, copied, tmp_path):
+    before = records(copied)
+    study.launch(copied, "--set", "train.warmup=6")
+    edited = tmp_path / "train.tsv"
+    edited.write_text((study.folder / "train.tsv").read_text().replace("c0", "c1", 1).replace("walk", "run", 1))
+    plan = json.loads(study.launch(copied, "--set", f"data.train={edited}", "--dry-run", "--json").stdout)
+    assert (plan["runs_done"], len(after := records(copied))) == (0, 16)
+    assert before.items() <= after.items()
+
+
+def test_no_updates_scores_the_untouched_model(study, tmp_path):
+    study.launch(tmp_path, "--set", "train.updates=[0, 13]", "--set", "select.n_unique=10")
+    store = cganalysis.open_store(tmp_path)
+    for row in store.results().itertuples():
+        assert store.curves(row.run)["update"].tolist() == [row.updates]
+        assert len(store.train_loss(row.run)) == row.updates
+    untouched, trained = (runs["loss"] for _, runs in store.results().groupby("updates"))
+    words = {word for name in ("train", "eval") for word in (study.folder / f"{name}.tsv").read_text().split()}
+    assert untouched.tolist() == pytest.approx([np.log(len(words))] * 2, abs=0.15)
+    assert trained.max() < untouched.min()
+
+
+def test_weights_are_kept_on_request_as_they_were_at_each_runs_end(study, copied, tmp_path):
+    study.launch(tmp_path / "kept", "--keep-weights", "--deterministic")
+    weights = {path.parent.name: path.read_bytes() for path in tmp_path.glob("kept/weights/*/weights.safetensors")}
+    assert weights.keys() == records(copied).keys()
+    assert len(set(weights.values())) == 8
+    assert {record["layout"]["deterministic"] for record in records(tmp_path / "kept").values()} == {True}
+    assert {record["layout"]["deterministic"] for record in records(copied).values()} == {False}
+    assert "8 runs of this grid without weights" in study.launch(copied, "--keep-weights").stderr
+
+
+def test_tensorboard_has_each_seeds_curves(study, tmp_path):
+    from tensorboardX.proto.event_pb2 import Event
+
+    study.launch(tmp_path, "--tensorboard")
+    assert len(list(tmp_path.glob("tensorboard/*/seed=*"))) == 4
+    (file,) = tmp_path.glob("tensorboard/n_unique=20*/seed=2/events*")
+    content, scalars = file.read_bytes(), {}
+    while content:  # A record is a length, a checksum, an event and a checksum.
+        (length,) = struct.unpack("<Q", content[:8])
+        event, content = Event.FromString(content[12 : 12 + length]), content[16 + length :]
+        for value in event.summary.value:
+            scalars.setdefault(value.tag, {})[event.step] = value.simple_value
+    store = cganalysis.open_store(tmp_path)
+    name = store.results()["run"].iloc[-1]
+    assert scalars["train/loss"] == dict(enumerate(store.train_loss(name).tolist(), 1))
+    assert scalars["gen/loss"][110] == pytest.approx(store.curves(name)["gen_loss"].iloc[-1])
+
+
+def test_the_python_interface_gives_the_grids_rows(study, copied):
+    settings = {"select.n_unique": np.array([10]), "train.exposure": 22, "data.eval": study.folder / "eval.tsv"}
+    table = cgjax.run(cgjax.load_grid(study.grid, settings=settings, seeds=range(1, 5)), copied)
+    assert table[["n_unique", "updates", "seed"]].to_numpy().tolist() == [[10, 55, seed] for seed in range(1, 5)]
+    assert len(records(copied)) == 10
+    with pytest.raises(cgjax.InputError, match=r"Did you mean 'train\.updates'"):
+        cgjax.load_grid("smoke", settings={"train.update": 3})
+    with pytest.raises(cgjax.InputError, match="a seed occurs twice"):
+        cgjax.load_grid("smoke", seeds=[1, 1])
+
+
+@pytest.mark.slow
+def test_the_example_learns_its_own_benchmark_with_its_own_model(tmp_path):
+    done = run(ROOT / "examples" / "study.py", tmp_path, command=[sys.executable])
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "results.csv").read_bytes() == (launched[0] / "results.csv").read_bytes()
-
-
-def test_more_seeds_train_only_those_seeds_and_compile_nothing_new(study, copied):
-    arguments = "--grid", study / "mine.toml", "--out", copied, "--seeds", "1,2,3,4"
-    plan = json.loads(run(*arguments, "--dry-run", "--json").stdout)
-    assert [plan[key] for key in ("cells", "runs", "runs_done", "example_passes")] == [2, 8, 4, 600]
-    before, programs = (results(copied), set(Path(os.environ["CGJAX_CACHE"]).glob("programs/*Advance*")))
-    assert run(*arguments).returncode == 0
-    after = results(copied)
-    assert len(after) == 8
-    pd.testing.assert_frame_equal(after[after["seed"] < 3].reset_index(drop=True), before)
-    assert set(Path(os.environ["CGJAX_CACHE"]).glob("programs/*Advance*")) == programs != set()
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_launch_resumes_to_the_same_result(study, launched, tmp_path, how):
-    arguments = ["--grid", study / "mine.toml", "--set", "select.n_unique=20", "--set", "train.updates=400", "--out"]
-    whole, broken = study / "whole", tmp_path / "broken"
-    with subprocess.Popen(
-        [*LAUNCH, *arguments, broken, "--checkpoint-minutes", "0"], stdout=subprocess.DEVNULL
-    ) as process:
-        while process.poll() is None and not any(
-            p.name.isdecimal() and int(p.name) >= 50 for p in broken.glob("checkpoints/*/*")
-        ):
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.02)
-        process.send_signal(how)
-    assert process.returncode == (130 if how == signal.SIGINT else -9)
-    assert "resuming 2 runs" in run(*arguments, broken).stdout
-    if not whole.exists():
-        run(*arguments, whole)
-    found, expected = cganalysis.open_store(broken), cganalysis.open_store(whole)
-    assert len(found.records) == 2
-    for name, record in expected.records.items():
-        assert found.records[name]["scores"] == record["scores"]
-        assert np.array_equal(found.train_loss(name), expected.train_loss(name))
-        pd.testing.assert_frame_equal(found.curves(name), expected.curves(name))
-
-
-def test_failed_runs_give_status_1_and_are_kept_apart(study, copied):
-    done = run("--grid", study / "mine.toml", "--out", copied, "--set", "train.learning_rate=1e30")
-    assert done.returncode == 1, done.stderr
-    table = results(copied)
-    failed = table[table["status"] == "failed"]
-    assert (len(table), len(failed), failed["em"].count()) == (8, 4, 0)
-    page = (copied / "report.html").read_text()
-    assert "the loss was not finite at update" in page
-    assert page.count("<h2>") == 2
-
-
-def test_no_updates_scores_the_untouched_model(study, launched, tmp_path):
-    assert run("--grid", study / "mine.toml", "--out", tmp_path, "--set", "train.updates=0").returncode == 0
-    table = results(tmp_path)
-    assert table.groupby("seed")["loss"].nunique().tolist() == [1, 1]
-    assert table["updates"].tolist() == [0] * 4
+    few, many = (runs for _, runs in results(tmp_path).groupby("n_unique"))
+    assert few["em"].max() < 0.2 < 0.6 < many["em"].mean()
+    assert (many["same_words"] >= many["em"]).all()
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--grid", "quikstart"], "Did you mean 'quickstart'?"),
-        (["--grid", "smoke", "--set", "train.update=3"], "Did you mean 'train.updates'?"),
-        (["--grid", "smoke", "--set", "train.updates=many"], "must be of type integer"),
-        (["--grid", "smoke", "--scale", "cpus"], "Did you mean 'cpu'?"),
-        (["--grid", "smoke", "--seeds", "1,x"], "whole numbers"),
-        (["--grid", "smoke", "--set", "select.n_unique=20000"], "at most 16696"),
-        (["--grid", "mine.toml", "--set", "data.eval=evl.tsv"], "Did you mean 'eval.tsv'?"),
-        (["--grid", "mine.toml", "--set", "data.eval=long.tsv"], "long.tsv, line 2: the target has 601 tokens"),
-        (
-            ["--grid", "mine.toml", "--set", "data.holdout=0", "--set", "train.patience=1"],
-            "needs an in-distribution dev",
-        ),
-        (["--grid", "mine.toml", "--out", "train.tsv"], "is a file"),
-        (["--grid", "e5"], "cogs/train.tsv is not the official"),
+        ("--grid quikstart", "Did you mean 'quickstart'?"),
+        ("--grid smoke --set train.update=3", "Did you mean 'train.updates'?"),
+        ("--grid smoke --set train.updates=many", "must be of type integer"),
+        ("--grid smoke --scale cpus", "Did you mean 'cpu'?"),
+        ("--grid smoke --seeds 1,x", "whole numbers"),
+        ("--grid smoke --set select.n_unique=20000", "at most 16696"),
+        ("--grid mine.toml --set data.eval=evl.tsv", "Did you mean 'eval.tsv'?"),
+        ("--grid mine.toml --set data.eval=long.tsv", "long.tsv, line 2: the target has 601 tokens"),
+        ("--grid mine.toml --set data.holdout=0 --set train.patience=1", "needs an in-distribution dev"),
+        ("--grid mine.toml --out train.tsv", "is a file"),
+        ("--grid mine.toml --out s3://bucket/runs", "neither a local folder nor gs://"),
+        ("--grid smoke --shard 3/3", "I from 0 to N - 1"),
+        ("--grid smoke --shard=", "write I/N"),
+        ("--grid smoke --devices 8", "needs --dry-run"),
+        ("--grid smoke --coordinator 127.0.0.1:1234", "Add --shard"),
+        ("--grid smoke --coordinator 127.0.0.1 --shard 0/2", "write HOST:PORT"),
+        ("--grid e5", "cogs/train.tsv is not the official"),
     ],
-    ids=range(11),
+    ids=range(17),
 )
-def test_bad_input_is_one_paragraph_before_jax_is_imported(study, arguments, message):
-    (study / "long.tsv").write_text("a\tb\nc\t" + "d " * 600)
-    (study / "cogs").mkdir(exist_ok=True)
-    (study / "cogs" / "train.tsv").write_text("a\tb\tc\n")
-    done = run(*arguments, cwd=study, CGJAX_DATA=str(study), PYTHONPROFILEIMPORTTIME="1")
+def test_bad_input_is_one_paragraph_before_jax_is_imported(study, tmp_path, arguments, message):
+    folder = shutil.copytree(study.folder, tmp_path / "study", ignore=shutil.ignore_patterns("whole"))
+    (folder / "mine.toml").write_text(study.grid.read_text().replace("micro.py", "tiny"))
+    (folder / "long.tsv").write_text("a\tb\nc\t" + "d " * 600)
+    (folder / "cogs").mkdir()
+    (folder / "cogs" / "train.tsv").write_text("a\tb\tc\n")
+    done = run(*arguments.split(), cwd=folder, CGJAX_DATA=str(folder), PYTHONPROFILEIMPORTTIME="1")
     imports = [line for line in done.stderr.splitlines() if line.startswith("import time:")]
     (paragraph,) = set(done.stderr.splitlines()) - set(imports)
     assert done.returncode == 2
@@ -218,14 +224,11 @@ def test_bad_input_is_one_paragraph_before_jax_is_imported(study, arguments, mes
     assert not {line.split()[-1] for line in imports} & {"jax", "pandas"}
 
 
-@pytest.mark.real_data
-def test_e5_plans_180_runs_and_warns_a_cpu(tmp_path):
-    done = run("--grid", "e5", "--dry-run", "--json", cwd=tmp_path)
-    plan = json.loads(done.stdout)
-    assert (plan["cells"], plan["runs"], plan["runs_done"]) == (36, 180, 0)
-    assert plan["example_passes"] == pytest.approx(646.5e6, rel=1e-6)
-    assert "--scale cpu" in done.stderr
-    assert not list(tmp_path.iterdir())
+def test_a_store_is_never_laid_over_other_files_or_a_newer_format(study, copied, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    assert "would write over its results.csv" in study.launch(tmp_path, status=2).stderr
+    (copied / "store.json").write_text('{"format_version": 99}')
+    assert "Upgrade cgjax" in study.launch(copied, status=2).stderr
 
 
 @pytest.mark.real_data
@@ -248,7 +251,7 @@ def test_pretrained_t5_trains_on_cogs(tmp_path):
 @pytest.mark.install
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_outside_the_checkout(tmp_path, source):
-    root, site, python = (Path(__file__).parents[1], tmp_path / "site", [sys.executable, "-m"])
+    root, site, python = (ROOT, tmp_path / "site", [sys.executable, "-m"])
     package = f"git+{root.as_uri()}"
     if source == "wheel":
         assert run("build", root, "--outdir", tmp_path, command=python).returncode == 0

@@ -8,7 +8,7 @@ from itertools import product
 
 import pytest
 
-from cgjax.engine.update import Advance, Step
+from cgjax.engine.update import Step
 from cgjax.store.writer import Store
 from cgjax.study import display, grid
 from cgjax.study.options import Options
@@ -46,8 +46,7 @@ def test_the_memory_estimate_covers_the_compiled_program(tmp_path):
     examples = group._orders[0].batches(0, cell.chunk)[None]
     counts = examples[..., 0]
     steps = Step(task.collate(examples), counts, counts / 1.0, counts > 0)
-    program = group.placement.compile(Advance(task), donate=True)
-    memory = program.lower(task.data, group.state, group._constants, steps).compile().memory_analysis()
+    memory = group.program.lower(task.data, group.state, group._constants, steps).compile().memory_analysis()
     assert 1 <= cell.run_bytes / (memory.temp_size_in_bytes + memory.alias_size_in_bytes) < 2.5
 
 
@@ -68,7 +67,7 @@ def test_a_run_shares_a_longer_one_only_if_it_is_an_exact_prefix(study, setting,
 
 def test_five_seeds_of_several_cells_fill_four_and_eight_devices(study):
     for devices in (4, 8):
-        totals = plan_of(study, "select.n_unique=[5, 10, 20, 35]", "train.exposure=4000", devices=devices).totals
+        totals = plan_of(study, "select.n_unique=[5, 10, 20, 32]", "train.exposure=4000", devices=devices).totals
         loads = Counter()
         for job in totals["jobs"]:
             loads[job["device"]] += job["updates"] * len(job["lanes"])
@@ -94,7 +93,7 @@ def test_a_cell_of_100_seeds_is_split_evenly(study):
 @pytest.mark.parametrize("seed", range(8))
 def test_hosts_shares_cover_the_grid_once_whatever_their_devices_and_stores(study, seed):
     chance = random.Random(seed)
-    sweeps = f"select.n_unique={chance.sample(range(1, 36), 3)}", f"train.exposure={chance.sample(range(900), 3)}"
+    sweeps = f"select.n_unique={chance.sample(range(1, 33), 3)}", f"train.exposure={chance.sample(range(900), 3)}"
     schedule_name = chance.choice(["constant", "linear"])
     runs = plan_of(study, *sweeps, f"train.schedule={schedule_name}", seeds=chance.randint(1, 9)).runs
     hosts, pending = chance.randint(1, 7), set(chance.sample(runs, len(runs) // 2))
@@ -107,7 +106,7 @@ def test_hosts_shares_cover_the_grid_once_whatever_their_devices_and_stores(stud
 
 
 def test_a_schedule_is_near_the_best_that_a_search_finds(study):
-    plan = plan_of(study, "select.n_unique=[7, 12, 20, 33]", "train.exposure=400", seeds=2, devices=3)
+    plan = plan_of(study, "select.n_unique=[7, 12, 20, 31]", "train.exposure=400", seeds=2, devices=3)
     costs = [job.cost / len(job.lanes) for job in plan.jobs for _ in job.lanes]
     best = min(
         max(sum(cost for cost, at in zip(costs, places, strict=True) if at == device) for device in range(3))

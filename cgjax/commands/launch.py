@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from cgjax.allocator import keep_freed_memory
 from cgjax.errors import InputError
 from cgjax.study import cluster
 from cgjax.study.options import Options
@@ -59,13 +60,15 @@ def launch(
 
     Exit status: 0 if every run finished, 1 if some failed or could not be trained, 2 for bad input.
     """
+    keep_freed_memory()
+
     from cgjax.study import grid as grids
     from cgjax.study.seeds import parse
 
     planning = {"--json": as_json, "--hosts": hosts, "--devices": devices}
     if not dry_run and (flag := next(filter(planning.get, planning), None)):
         raise InputError(f"{flag} is about the plan, so it needs --dry-run. Add that flag.")
-    if shard and (hosts or (distributed and not coordinator)):
+    if shard is not None and (hosts or (distributed and not coordinator)):
         raise InputError(f"--shard and {'--hosts' if hosts else '--distributed'} both say where to run. Remove one.")
     if coordinator:
         cluster.check_address(coordinator)

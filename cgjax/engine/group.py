@@ -82,6 +82,7 @@ class Group:
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
         self._constants = placement.share(RunConstants(keys(Stream.DROPOUT), *values.T))
 
+        self.program = placement.compile(Advance(task), donate=True)
         begin = placement.compile(Begin(task))
         if snapshot:
             shape = jax.tree.structure(jax.eval_shape(begin, task.pretrained, keys(Stream.WEIGHTS)))
@@ -141,8 +142,7 @@ class Group:
         running = np.array([not history.ended for history in self.histories])
         active = running[:, None] & (updates < self.update + count)
         steps: Any = (self.task.collate(examples), np.tile(updates, (len(self.lanes), 1)), rates, active)
-        advance = self.placement.compile(Advance(self.task), donate=True)
-        self.state, losses = advance(self._data, self.state, self._constants, self.placement.share(Step(*steps)))
+        self.state, losses = self.program(self._data, self.state, self._constants, self.placement.share(Step(*steps)))
         # The previous chunk's losses are read only now, so the device works while the host packs.
         self._collect()
         self._in_flight = losses, count

@@ -15,7 +15,7 @@ MATMUL_SHARE = 0.75
 SECONDS_PER_VALUE = {False: 1.5e-9, True: 1.9e-12}
 COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
 # A call should do enough work to hide its dispatch, but a longer chunk must take its worst batch's shape.
-LEAST_FLOPS_PER_CALL = {False: 2e10, True: 2e11}
+LEAST_FLOPS_PER_CALL = {False: 2e9, True: 2e11}
 
 
 @dataclass(frozen=True, eq=False)
