@@ -28,7 +28,7 @@ def test_the_manuals_example(tmp_path):
     assert len(dataset.reference) == 100
     assert dataset.benchmark.matches("0 7", dataset.splits["train"][7]) == {"same_value": True}
     assert record["construct"] == "digits by column"
-    assert record["measures"]["pairs"] == "The two digits of the last column."
+    assert record["measures"]["pairs"] == "The two digits of the last column"
     assert record["measures"]["atoms"] == "the source's words"
 
 
@@ -38,6 +38,11 @@ def test_an_override_never_keeps_the_inherited_description(tmp_path):
     assert (record["name"], record["construct"]) == ("mine", "as defined in mine.py")
     assert record["measures"]["pairs"] == "as defined in mine.py"
     assert dataset.measures("train").pair_names == ["1"]
+
+
+def test_a_subclass_of_cogs_can_name_its_construct(tmp_path):
+    text = PLAIN.replace("import Benchmark", "import cogs").replace("Benchmark", "cogs.Cogs") + "    construct = 'x'"
+    assert loaded(tmp_path, text).benchmark.record()["construct"] == "x"
 
 
 def test_measures_can_be_added_to_files(tmp_path):
@@ -74,8 +79,10 @@ def test_identity_follows_the_files_content_and_not_its_place(tmp_path):
         (PLAIN + "    def depth(self, e): return 1.5", "depth.. on 'b a' failed with TypeError"),
         (PLAIN + "    def matches(self, p, e): return {'x': p[0] == 'd'}", "line 4: .*the output '' failed"),
         (PLAIN + "    def matches(self, p, e): return {'x': True} if p else {}", "the same names"),
-        (PLAIN + "    def matches(self, p, e): return {'em': True}", "cannot name a score 'em'"),
+        (PLAIN + "    def matches(self, p, e): return {'coverage': True}", "cannot name a score 'coverage'"),
         (PLAIN + "    escapes = {'{': 'lb'}", "single characters"),
+        (PLAIN + "    reference_depth = '3'", "not an integer"),
+        (PLAIN + "    note = None", "must be text"),
         (PLAIN + "    reference_split = 'test'", "is no split"),
     ],
     ids=lambda value: value[-30:].strip(),

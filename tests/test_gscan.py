@@ -102,6 +102,12 @@ def test_a_faulty_file_is_refused(tmp_path, content, message):
         loaded(tmp_path, content)
 
 
+@pytest.mark.parametrize(("name", "message"), [("", "has no dataset.txt"), ("absent", "No such file")])
+def test_a_wrong_path_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        load(Data(name="gscan", path=str(tmp_path / name)))
+
+
 @pytest.mark.real_data
 def test_the_source_alone_determines_the_target_and_the_route():
     dataset = load(Data(name="gscan", official=False))

@@ -137,7 +137,7 @@ def _entries(stream: JsonStream, traces: bool) -> list[Example]:
         for child in tree.get("subTree", ()):
             yield from nodes(child, level + 1)
 
-    examples = []
+    examples: list[Example] = []
     for number, entry in enumerate(stream.items(), start=1):
         try:
             found = example(entry[QUESTION], entry[QUERY], stream.name, number)

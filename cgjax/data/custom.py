@@ -1,6 +1,7 @@
 """A benchmark that the user wrote: one Python file with one subclass of `Benchmark`."""
 
 import operator
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +13,8 @@ from cgjax.errors import InputError, suggest
 from cgjax.user_code import run_file
 
 SPLITS = ("train", "gen", "dev", "test")
-TAKEN = ("em", "ta", "loss", "examples", "set", "groups", "constant_em", "constant_ta", "seed", "status")
-"""Names that a stored run already uses."""
+SCORE_NAME = re.compile(r"sem|(em|same)_\w+", re.ASCII)
+"""A score becomes a column of the results, so its name must be one that nothing else can have."""
 
 
 def _hashed(value: Any) -> Any:
@@ -69,6 +70,10 @@ def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
     """Tries `matches` on what a poor model says, since otherwise it first runs when training is over."""
     if benchmark.reference_split not in splits:
         raise InputError(f"{path}: reference_split = {benchmark.reference_split!r} is no split. Use 'gen'.")
+    if not isinstance(benchmark.reference_depth, int | None):
+        raise InputError(f"{path}: reference_depth = {benchmark.reference_depth!r} is not an integer. Correct it.")
+    if not all(isinstance(text, str) for text in (benchmark.name, benchmark.construct, benchmark.note)):
+        raise InputError(f"{path}: name, construct and note must be text. Correct them.")
     pairs = [*benchmark.escapes, *benchmark.escapes.values()]
     if len(set(pairs)) < len(pairs) or any(not isinstance(c, str) or len(c.strip()) != 1 or len(c) != 1 for c in pairs):
         raise InputError(f"{path}: escapes must map single characters to others, each used once, as in {{'^': '#'}}.")
@@ -79,20 +84,24 @@ def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
             names.add(frozenset(benchmark.matches(" ".join(said), example)))
     if len(names) > 1:
         raise InputError(f"{path}: matches() must return the same names for every output. Return False, not nothing.")
-    if bad := [name for name in names.pop() if name in TAKEN or not (isinstance(name, str) and name.isidentifier())]:
-        raise InputError(f"{path}: matches() cannot name a score {bad[0]!r}. Choose a new word, such as 'same_value'.")
+    if bad := sorted(str(name) for name in names.pop() if not SCORE_NAME.fullmatch(str(name))):
+        raise InputError(f"{path}: matches() cannot name a score '{bad[0]}'. Start the name with same_ or em_.")
 
 
 def _describe(benchmark: Benchmark, path: Path, defined: set[str]) -> None:
     """An inherited name or description would be untrue of what the file overrides."""
     inherited = next(kind for kind in type(benchmark).__mro__ if kind.__module__.startswith("cgjax."))()
+    for name in defined & {"construct", "measures"}:  # The base's __init__ may have hidden the class's own.
+        if getattr(benchmark, name) == getattr(inherited, name):
+            setattr(benchmark, name, getattr(type(benchmark), name))
     if "name" not in defined and benchmark.name == inherited.name:
         benchmark.name = path.stem
     if "pairs" in defined and "construct" not in defined and benchmark.construct == inherited.construct:
         benchmark.construct = f"as defined in {path.name}"
     phrases = dict(inherited.measures)
     for name in defined & phrases.keys():
-        phrases[name] = " ".join((getattr(benchmark, name).__doc__ or f"as defined in {path.name}").split())
+        sentence = " ".join((getattr(benchmark, name).__doc__ or "").split()).removesuffix(".")
+        phrases[name] = sentence or f"as defined in {path.name}"
     given = benchmark.measures
     benchmark.measures = phrases | {name: given[name] for name in given if given[name] != inherited.measures.get(name)}
 

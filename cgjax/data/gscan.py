@@ -67,7 +67,10 @@ class Gscan(Benchmark):
     def _unchecked(self, archive: Download) -> Path | None:
         """The file to read, unless that is the official archive."""
         if self._path:
-            return plain_or_gzip(self._path / "dataset.txt") or self._path
+            path = plain_or_gzip(self._path / "dataset.txt") or self._path
+            if path.is_dir():
+                raise InputError(f"{path} has no dataset.txt. Point data.path at that file, its folder or its zip.")
+            return path
         if self._official is None and not local_copy(archive.name):
             return local_copy(f"{archive.name.removesuffix('.zip')}/dataset.txt") or local_copy(SAMPLE)
         if self._official is False and not local_copy(SAMPLE):
