@@ -155,6 +155,7 @@ def test_a_reduced_scale_is_never_a_reproduction(mine):
         ["cpu", -1, "points"],
     ]
     assert "no reproduction" in text_of(mine / "report.html")
+    assert set(pd.read_csv(mine / "results.csv")["data_note"]) == {"simulated scores"}
     methods = (mine / "methods.txt").read_text(encoding="utf-8")
     assert all(part in methods for part in ("200 or 2,000 distinct", "10 updates", "reproduce no published result"))
 
@@ -175,7 +176,7 @@ def test_a_report_is_made_again_only_if_something_changed(mine, tmp_path, drafts
     assert not redrawn()
     shutil.rmtree(layout.run_folders(store)[0])
     assert redrawn()
-    assert "1 of the 6 runs planned for mine have no result yet" in text_of(store / "report.html")
+    assert "1 of the 6 runs planned have no result yet" in text_of(store / "report.html")
     assert "2 (+1 missing)" in text_of(store / "report.html")
     shutil.rmtree(store / "runs")
     cganalysis.write_report(cganalysis.open_store(store), store)
@@ -301,7 +302,7 @@ def test_numbers_read_well(value, text):
 
 def test_a_csv_table_keeps_numbers_apart_from_reasons():
     frame = pd.DataFrame({"cell": ["a,\r1", "b"], "em": [Value(0.5, 0.25, 0.75, percent=True), NotEstimable("why")]})
-    assert list(csv.reader(tables.to_csv(frame, tables.show(frame)).split("\r\n")[:-1])) == [
+    assert list(csv.reader(tables.to_csv(frame, tables.show(frame)).split("\n")[:-1])) == [
         ["cell", "em (%)", "em low (%)", "em high (%)", "notes"],
         ["a,\r1", "50", "25", "75", ""],
         ["b", "", "", "", "Not estimable, because why."],

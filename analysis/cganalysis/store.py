@@ -19,6 +19,7 @@ SCORES = [*METRICS, "constant_em", "constant_ta", "examples", *(f"test_{metric}"
 TRAILING = [
     "grid",
     "scale",
+    "data_note",
     "cell_name",
     "manifest_size",
     "example_passes",
@@ -93,11 +94,6 @@ class Store:
         columns = dict.fromkeys([*shared, "set", "grouping", "label", "examples", *METRICS, *_keys(rows)])
         return pd.DataFrame(rows, columns=list(columns))
 
-    def categories(self) -> pd.DataFrame:
-        """A row for each run, evaluation set and category."""
-        groups = self.groups()
-        return groups[groups["grouping"] == "category"].drop(columns="grouping").rename(columns={"label": "category"})
-
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
         """One run's prediction, scores and groups for each example of `gen` or `test`."""
         scores = self._record(run)["scores"]
@@ -157,7 +153,7 @@ def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
     gen, test = (record["scores"].get(name, {}) for name in ("gen", "test"))
     scores = {key: value for key, value in gen.items() if key not in ("set", "groups")}
     scores |= {f"test_{key}": value for key, value in test.items() if key not in ABOUT_A_SET}
-    return scores | record["manifest"] | record["probes"]
+    return scores | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
 
 
 def _keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:

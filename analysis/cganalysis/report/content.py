@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from cganalysis import metrics, stats
@@ -144,9 +145,9 @@ def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:
     return Value(published, percent=percent, signed=signed, digits=digits)
 
 
-def mean(values: pd.Series, metric: str) -> Maybe[Value]:
+def mean(values: pd.Series | np.ndarray, metric: str) -> Maybe[Value]:
     """The mean over seeds, with its t interval."""
-    return value(stats.mean(values.to_numpy(float)), percent=metrics.is_share(metric))
+    return value(stats.mean(np.asarray(values, float)), percent=metrics.is_share(metric))
 
 
 def difference(estimate: Maybe[Estimate], metric: str) -> Maybe[Value]:
@@ -173,6 +174,10 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Iterable[str], word: str = "and") -> str:
     *first, last = list(items) or [""]
     return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 def capital(text: str) -> str:

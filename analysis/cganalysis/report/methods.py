@@ -63,7 +63,7 @@ def _sentences(scope: Scope) -> Iterator[str]:
     counts = scope.runs.groupby("cell").size()
     each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
     seeds = f" ({_levels(scope, 'seed', 'and')})" if "seed" in scope.runs else ""
-    each += " seed" + "s" * (int(counts.max()) > 1)
+    each += " seeds" if counts.max() > 1 else " seed"
     yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(scope.runs), 'run')}."
     for opening, phrases in PHRASES.items():
         if parts := [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(scope, key))]:

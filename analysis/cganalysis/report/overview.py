@@ -1,7 +1,6 @@
 """The sections that draw on the others: ours against published numbers, and the storyboard."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,10 +8,12 @@ import pandas as pd
 from cganalysis import metrics
 from cganalysis.analyses.base import Published
 from cganalysis.report import plots
-from cganalysis.report.content import Board, Figure, Section, Table, Value, counted, quoted
-from cganalysis.report.scope import FULL_SCALE, Scope, column_of, describe
+from cganalysis.report.content import Board, Figure, Section, Table, Value, quoted
+from cganalysis.report.scope import FULL_SCALE, Chapter, Scope, column_of, describe
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
+
+MOST_UNFOLDED = 50
 
 
 def storyboard(study: Study, sections: Sequence[Section]) -> Iterator[Section]:
@@ -24,39 +25,48 @@ def storyboard(study: Study, sections: Sequence[Section]) -> Iterator[Section]:
             if title and figures and section.scope.chapter.scale == scale:
                 panels.setdefault(title, (figures[0], section.scope))
         if len(panels) > 1:
-            runs = pd.concat(scope.runs for _, scope in panels.values()).drop_duplicates("run")
+            name = "storyboard" if scale == FULL_SCALE else f"storyboard-{scale}"
             caption = f"The experiments in order. {plots.DOTS}"
-            board = Board(_named("storyboard", scale), caption, {title: panels[title][0] for title in sorted(panels)})
-            yield Section(replace(study.whole, runs=runs), "Storyboard", blocks=[board])
+            board = Board(name, caption, {title: panels[title][0] for title in sorted(panels)})
+            yield Section(_across(study, [scope for _, scope in panels.values()]), "Storyboard", blocks=[board])
 
 
 def published(study: Study, sections: Sequence[Section]) -> Iterator[Section]:
-    rows, scopes = [], [scope for scope in study.analyses if scope.analysis.published]
-    for scope in scopes:
-        own = [section for section in sections if section.scope.analysis is scope.analysis]
-        for entry in scope.analysis.published:
-            ours = _ours(scope, entry, own)
-            # A statistic's unit is known only from ours.
-            share = not entry.statistic and metrics.is_share(scope.analysis.resolve(entry.metric))
-            like = ours if isinstance(ours, Value) else Value(0, percent=share)
-            row: dict[str, Any] = {"grid": scope.chapter.grid, "scale": scope.chapter.scale}
-            row |= {"quantity": entry.label or _label(scope, entry), "ours": ours}
-            row |= {"published": quoted(entry.value, percent=like.percent, signed=like.signed)}
-            rows.append(row | {"source": entry.source or scope.analysis.source})
-    if rows:
-        reduced = any(row["scale"] != FULL_SCALE for row in rows)
-        text = (
-            f"The grids state {counted(len(rows), 'published value')}. Ours are measured in these runs, with 95% "
-            "intervals over seeds; the published ones are copied from their sources, whose training may differ."
-        )
-        text += " A row at a reduced scale comes from a smaller experiment, and is no reproduction." * reduced
-        table = Table("published", "Our numbers against the published ones.", pd.DataFrame(rows))
-        runs = pd.concat(scope.runs for scope in scopes).drop_duplicates("run")
-        yield Section(replace(study.whole, runs=runs), "Against the published numbers", blocks=[text, table])
+    scopes = [scope for scope in study.analyses if scope.analysis.published]
+    rows = [_row(scope, entry, sections) for scope in scopes for entry in scope.analysis.published]
+    if not rows:
+        return
+    text = (
+        "Ours are measured in these runs. The published values are copied from their sources, whose training may "
+        "differ. Where ours is not estimable, a published statistic of scores is shown as a fraction."
+    )
+    caption = "Our numbers, with 95% intervals over seeds, against the published ones."
+    if any(row["scale"] != FULL_SCALE for row in rows):
+        caption += " A row at a reduced scale, or with changed settings, is no reproduction."
+    blocks: list[Any] = [text, Table("published", caption, pd.DataFrame(rows), folded=len(rows) > MOST_UNFOLDED)]
+    yield Section(_across(study, scopes), "Against the published numbers", blocks=blocks)
 
 
-def _named(name: str, scale: str) -> str:
-    return name if scale == FULL_SCALE else f"{name}-{scale}"
+def _across(study: Study, scopes: Sequence[Scope]) -> Scope:
+    """The runs of several chapters, under all of their notices."""
+    overrides = list(dict.fromkeys(override for scope in scopes for override in scope.chapter.overrides))
+    chapter = Chapter("", overrides=overrides, planned=frozenset().union(*(s.chapter.planned for s in scopes)))
+    return Scope(study, chapter, pd.concat(scope.runs for scope in scopes).drop_duplicates("run"))
+
+
+def _row(scope: Scope, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
+    chapter, analysis = scope.chapter, scope.analysis
+    ours = _ours(scope, entry, [section for section in sections if section.scope.analysis is analysis])
+    share = not entry.statistic and metrics.is_share(analysis.resolve(entry.metric))
+    unit = ours if isinstance(ours, Value) else Value(0, percent=share)
+    return {
+        "grid": chapter.grid,
+        "scale": f"{chapter.scale}, changed" if chapter.overrides else chapter.scale,
+        "quantity": entry.label or _label(scope, entry),
+        "ours": ours,
+        "published": quoted(entry.value, percent=unit.percent, signed=unit.signed),
+        "source": entry.source or analysis.source,
+    }
 
 
 def _ours(scope: Scope, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
@@ -85,5 +95,5 @@ def _label(scope: Scope, entry: Published) -> str:
     metric = scope.analysis.resolve(entry.metric)
     what = next((label for label, name in scope.analysis.shown().items() if name == metric), metrics.label(metric))
     statistic = entry.statistic.replace("eta_sq", "partial eta squared of")
-    parts = [statistic, what * (not statistic or bool(entry.metric)), describe([*map(column_of, entry.cells)], levels)]
-    return ", ".join(filter(None, parts))
+    cells = describe([*map(column_of, entry.cells)], levels)
+    return ", ".join(filter(None, [statistic, what if entry.metric or not statistic else "", cells]))

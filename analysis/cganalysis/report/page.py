@@ -33,7 +33,7 @@ class Page:
         self._anchors = count(1)
         found = gather(study)
         self.chapters = [self._chapter(scope, found) for scope in study.scopes]
-        self.across = [self._section(section) for section in found if section.scope.chapter is study.whole.chapter]
+        self.across = [self._section(section) for section in found if not section.scope.chapter.grid]
         texts = [f"{chapter['title']}\n\n{chapter['methods']}\n" for chapter in self.chapters if chapter["methods"]]
         self.files[layout.METHODS] = "\n".join(texts).encode()
 
@@ -116,7 +116,7 @@ class Page:
         place, shown = self._place(layout.TABLES, scope, table.name, "csv"), tables.show(table.frame)
         subject = ", ".join(filter(None, [scope.chapter.grid, scope.title]))
         caption = " ".join(
-            [f"{subject}:"] * bool(subject) + [table.caption, *notices.standing(scope), *notices.gaps(scope)]
+            ([f"{subject}:"] if subject else []) + [table.caption, *notices.standing(scope), *notices.gaps(scope)]
         )
         self.files[f"{place}.csv"] = tables.to_csv(table.frame, shown).encode()
         self.files[f"{place}.tex"] = tables.to_latex(shown, caption, place.partition("/")[2]).encode()
@@ -125,7 +125,8 @@ class Page:
     def _place(self, folder: str, scope: Scope, name: str, ending: str) -> str:
         """A file name that no other has, from ASCII letters and digits alone."""
         chapter = scope.chapter
-        parts = [chapter.grid[:30], chapter.scale[:20] * (chapter.scale != FULL_SCALE), scope.title[:40], name[:50]]
+        scale = "" if chapter.scale == FULL_SCALE else chapter.scale
+        parts = [chapter.grid[:30], scale[:20], scope.title[:40], name[:50]]
         place = f"{folder}/" + "-".join(re.findall("[a-z0-9]+", " ".join(parts).lower()))
         places = (f"{place}-{copy}" if copy > 1 else place for copy in count(1))
         return next(place for place in places if f"{place}.{ending}" not in self.files)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from cganalysis import metrics
-from cganalysis.report.content import Value, capital, mean, number
+from cganalysis.report.content import Value, capital, clipped, mean, number
 from cganalysis.report.scope import heading, level_text
 
 SIZE = (4.6, 3.3)
@@ -133,10 +133,6 @@ def categories(axes: Axes, names: Sequence[str]) -> None:
         slanted: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(len(names)), [clipped(name, 24) for name in names], **slanted)
     axes.set_xlim(-0.6, len(names) - 0.4)
-
-
-def clipped(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
 def share_axis(axes: Axes, shares: pd.Series) -> None:

@@ -66,8 +66,11 @@ class Scope:
         """The analysis's main metric. With none declared, the first score that is there and not always zero."""
         if self.analysis:
             return self.analysis.resolve(None)
-        there = [name for name in self.study.scores if self.values(name).notna().any()]
-        return next((name for name in there if self.values(name).any()), (there or self.study.scores)[0])
+        # Where a benchmark has a semantic match, the plain one is not meant to be reached.
+        names = ["sem", *self.study.scores] if HELD in self.runs else self.study.scores
+        there = [name for name in names if self.values(name).notna().any()]
+        nonzero = [name for name in there if self.values(name).any() and metrics.is_share(name)]
+        return next((name for name in nonzero if name not in self.study.facts), (there or self.study.scores)[0])
 
     @property
     def seeds(self) -> str:
@@ -130,7 +133,7 @@ class Scope:
             hint = suggest(column, self.study.scores)
         elif known and labels[0] not in known:
             hint = suggest(labels[0], known)
-        return f"these runs have no {metric}" + f" ({hint})" * hint.startswith("Did")
+        return f"these runs have no {metric}" + (f" ({hint})" if hint.startswith("Did") else "")
 
     def mean(self, metric: str) -> Maybe[Value]:
         values = self.values(metric)
@@ -169,6 +172,9 @@ class Scope:
                 chosen, count = [*chosen, column], more
         return chosen
 
+    def data_sets(self) -> list["Scope"]:
+        return [scope for _, scope in self.split(["dataset"])] if len(self.levels("dataset")) > 1 else [self]
+
     def cells(self) -> list["Scope"]:
         """Each cell, titled by what sets it apart from the others."""
         named = ["cell_name"] if len(self.levels("cell_name")) == self.runs["cell"].nunique() > 1 else []
@@ -193,8 +199,9 @@ def heading(column: str) -> str:
 
 
 def level_text(column: str, level: Any) -> str:
-    is_path = isinstance(level, str) and "." in column and PurePath(level).is_absolute()
-    return PurePath(level).name if is_path else number(level).replace(",", "") if column == "seed" else number(level)
+    if isinstance(level, str):
+        return PurePath(level).name if "." in column and PurePath(level).is_absolute() else level
+    return number(level).replace(",", "") if column == "seed" else number(level)
 
 
 def describe(columns: Sequence[str], levels: Sequence[Any]) -> str:

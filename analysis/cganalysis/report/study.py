@@ -156,7 +156,7 @@ def _with_cells(results: Results) -> tuple[pd.DataFrame, list[str]]:
         factors = list(dict.fromkeys(column_of(name) for name in factors))
     numbered = frame.groupby(factors, dropna=False).ngroup().astype(str)
     frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if HELD in frame else numbered
-    for name in ("run", "grid", "scale", "cell_name", "failure"):
+    for name in ("run", "grid", "scale", "data_note", "cell_name", "failure"):
         frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
     frame["run"] = frame["run"].where((frame["run"] != "") & ~frame["run"].duplicated(keep=False), results.origins)
     return frame, factors

@@ -1,9 +1,9 @@
 """A table as text for the page, as CSV and as LaTeX. In each, the user's text stays text."""
 
 import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -109,10 +109,10 @@ def runs_to_csv(frame: pd.DataFrame) -> str:
 
 
 def _csv(header: Sequence[str], columns: Iterable[Sequence[str]]) -> str:
-    buffer = io.StringIO()
-    # With "\r" in the line end, the writer also quotes a text that holds one.
-    csv.writer(buffer, lineterminator="\r\n").writerows([map(_plain, header), *zip(*columns, strict=True)])
-    return buffer.getvalue()
+    lines: list[str] = []
+    # The writer quotes a text that holds "\r" only if its own line end has one.
+    csv.writer(SimpleNamespace(write=lines.append)).writerows([map(_plain, header), *zip(*columns, strict=True)])
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def _plain(cell: Any, unwanted_ending: str = ".0") -> str:

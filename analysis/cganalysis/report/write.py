@@ -16,6 +16,8 @@ from cganalysis.report.tables import runs_to_csv
 from cganalysis.results import Results, load_results
 from cganalysis.store import Store
 
+MOST_CELLS = 5000
+"""Of a CSV file."""
 OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
 
@@ -54,6 +56,11 @@ def _write(results: Results, name: str, folder: Path, fingerprint: str) -> None:
     from cganalysis.report.study import Study
 
     study = Study(results, name)
+    if not results.stores and (cells := study.results["cell"].nunique()) > MOST_CELLS:
+        raise InputError(
+            f"{name} has {cells:,} combinations of {listed(study.factors)}, and a report's limit is {MOST_CELLS:,} "
+            "cells. Give it a row a run, and remove any of those columns that is no setting."
+        )
     page = Page(study)
     files = page.files | ({layout.GROUPS: runs_to_csv(study.groups).encode()} if results.stores else {})
     earlier = _stamp(folder)[1:]

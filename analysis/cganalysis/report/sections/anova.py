@@ -30,7 +30,7 @@ def sections(study: Study) -> Iterator[Section]:
         others = scope.factors(factors if set(factors) <= set(scope.runs) else [])[len(factors) :]
         yield from (_section(part, factors) for _, part in scope.split(others))
     for whole in study.undeclared:
-        for _, scope in whole.split(["dataset"] * (len(whole.levels("dataset")) > 1)):
+        for scope in whole.data_sets():
             parts = [scope] if _crossed(scope) else scope.panels()[:MOST_PANELS]
             found = (_section(part, part.factors()) for part in parts if _crossed(part))
             yield from (section for section in found if section.blocks)
@@ -49,7 +49,7 @@ def _section(scope: Scope, factors: list[str]) -> Section:
         return Section(scope, title, [f"The analysis of variance is {plain}."])
     wanted = stats.anova(frame, metric, factors, "block" if getattr(scope.analysis, "block", False) else "repeated")
     lead = plain if isinstance(wanted, NotEstimable) else wanted
-    blocks: list[Any] = [f"A test that allows for shared seeds is {wanted}."] * (lead is plain and "seed" in frame)
+    blocks: list[Any] = [f"A test that allows for shared seeds is {wanted}."] if lead is plain else []
     for result in dict.fromkeys([lead, plain]):
         caption = " ".join([f"{capital(metrics.label(metric))}. {DESIGNS[result.design]}", *result.notes])
         rows = [{"term": _name(term.term)} | _row(term) for term in result.terms]
@@ -89,10 +89,11 @@ def _finding(lead: stats.Anova, shares: dict[str, Any], metric: str) -> str:
         name = parts[0] if len(parts) == 1 else f"the interaction of {listed(parts)}"
         p = f"p {P(term.p)}" if term.p < 0.001 else f"p = {P(term.p)}"
         (clear if term.p < 0.05 else unclear).append(f"{name} ({p})")
-    sentences = [f"{capital(metrics.label(metric))} depends on {listed(clear)}."] * bool(clear)
-    sentences += [f"The seeds show no clear effect of {listed(unclear, 'or')}."] * bool(unclear)
+    sentences = [f"{capital(metrics.label(metric))} depends on {listed(clear)}."] if clear else []
+    if unclear:
+        sentences.append(f"The seeds show no clear effect of {listed(unclear, 'or')}.")
     mains = {name: eta for name, eta in shares.items() if ":" not in name and isinstance(eta, Value)}
     if clear and len(mains) > 1:
         sizes = [f"{mains[name]} for {heading(name)}" for name in sorted(mains, key=lambda name: -mains[name].value)]
-        sentences.append(f"Over the ranges tested, partial eta squared is {listed(sizes)}.")
+        sentences.append(f"Over the ranges tested, partial eta squared (type II) is {listed(sizes)}.")
     return " ".join(sentences) or f"The tests are {lead.terms[0].p}."

@@ -25,7 +25,7 @@ from cganalysis.report.content import (
     number,
     value,
 )
-from cganalysis.report.scope import Scope
+from cganalysis.report.scope import HELD, Scope
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable, Sweep, Trend
 
@@ -39,28 +39,22 @@ VERDICTS = {
 
 def sections(study: Study) -> Iterator[Section]:
     for scope in study.declared(Audit):
-        yield from _sections(scope, scope.panels(), scope.metric)
+        yield from _sections(scope, scope.metric)
     for scope in study.undeclared:
-        largest = [max(part.panels(), key=lambda panel: len(panel.done)) for _, part in scope.split(["dataset"])]
-        sweeps = [replace(p, title=str(p.runs["dataset"].iloc[0])) for p in largest if len(p.levels("n_unique")) > 1]
+        largest = [max(part.panels() or [part], key=lambda panel: len(panel.done)) for part in scope.data_sets()]
+        sweeps = [panel.runs for panel in largest if len(panel.levels("n_unique")) > 1]
         metric = scope.metric if scope.lacks("ta") else "ta"
         if len(sweeps) > 1 and metrics.is_share(metric):
-            yield from _sections(scope, sweeps, metric)
+            yield from _sections(replace(scope, runs=pd.concat(sweeps)), metric)
 
 
-def _sections(scope: Scope, panels: list[Scope], metric: str) -> Iterator[Section]:
+def _sections(scope: Scope, metric: str) -> Iterator[Section]:
     title, study = scope.heading("Across data sets"), scope.study
     if why := scope.lacks(metric):
         yield Section(scope, title, [f"The audit is {NotEstimable(why)}."])
         return
-    named = {panel.title or str(panel.runs["dataset"].iloc[0]): panel for panel in panels}
-    first = {name: study.records.get(panel.runs["run"].iloc[0]) for name, panel in named.items()}
-    audit = stats.audit(
-        {name: panel.frame(metric) for name, panel in named.items()},
-        metric,
-        lambda run: study.store_of(run).manifest_measures(run) if run in study.records else {},
-        {name: record["benchmark"] for name, record in first.items() if record},
-    )
+    results = replace(study.loaded, frame=scope.runs, settings=tuple(name for name in study.factors if name != HELD))
+    audit, named = results.audit(metric), results.data_sets()
     trends = {name: trend for name, trend in audit.trends.items() if isinstance(trend, Trend)}
     findings = [
         text.format(metric=metrics.label(metric), names=listed(names))
@@ -72,7 +66,7 @@ def _sections(scope: Scope, panels: list[Scope], metric: str) -> Iterator[Sectio
         yield Section(scope, title, [" ".join(findings)])
         return
     quantities = [
-        Quantity(statistic, found, named[name].runs)
+        Quantity(statistic, found, named[name])
         for name, trend in trends.items()
         for statistic, found in (
             ("slope", _slope(trend.per_signature)),
@@ -80,7 +74,9 @@ def _sections(scope: Scope, panels: list[Scope], metric: str) -> Iterator[Sectio
         )
     ]
     quantities.append(Quantity("rank stability", _share(audit.schemes and audit.schemes.ranking_kept), scope.runs))
-    yield Section(scope, title, [" ".join(findings)], [*_curves(audit, trends), *_trends(trends)], quantities)
+    yield Section(
+        scope, title, [" ".join(findings), *audit.notes], [*_curves(audit, trends), *_trends(trends)], quantities
+    )
     finding = (
         f"Of the {counted(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
         f"{len(audit.robust)} passed every check, and {len(audit.fragile)} did not."
@@ -121,10 +117,7 @@ def _trends(trends: dict[str, Trend]) -> Iterator[Table]:
     rows = [
         {"data set": name, "per ln N_unique": _slope(trend.per_log_n, signed=True)}
         | {"closed headroom": value(trend.closed_headroom, percent=True), "signatures gained": value(trend.dose)}
-        | {
-            "headroom per signature": _slope(trend.per_signature),
-            "the same, bootstrap": _bootstrap(trend.per_signature),
-        }
+        | {"headroom per signature": _slope(trend.per_signature), "by bootstrap": _bootstrap(trend.per_signature)}
         for name, trend in trends.items()
     ]
     caption = "Slopes, with t or Fieller intervals. The diversity study's bootstrap is too narrow with few seeds."
@@ -170,12 +163,8 @@ def _measures(audit: stats.Audit) -> Iterator[Any]:
             yield f"Step {step}. The count of {name} is {found}."
             continue
         rows = [
-            {
-                "data set": label,
-                "at the least N_unique": Value(counts[min(counts)]),
-                "at the most": Value(counts[max(counts)]),
-            }
-            | {"growth": Value(found.growth[label])}
+            {"data set": label, "at the least N_unique": Value(counts[min(counts)])}
+            | {"at the most": Value(counts[max(counts)]), "growth": Value(found.growth[label])}
             for label, counts in found.counts.items()
         ]
         caption = f"Step {step}. The mean count of distinct {name} in a manifest."

@@ -32,7 +32,7 @@ class Compared(NamedTuple):
 def sections(study: Study) -> Iterator[Section]:
     yield from map(_section, study.declared(Cells))
     for whole in study.undeclared:
-        for _, scope in whole.split(["dataset"] * (len(whole.levels("dataset")) > 1)):
+        for scope in whole.data_sets():
             by = scope.factors()
             only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
             if not only_doses and 0 < scope.runs["cell"].nunique() <= MOST_DRAWN:
@@ -54,8 +54,9 @@ def _section(scope: Scope) -> Section:
     findings = []
     for found in contrasts:
         if sentences := [one.sentence for one in found if one.sentence]:
-            more = f" The table has {len(sentences) - MOST_SENTENCES} more." * (len(sentences) > MOST_SENTENCES)
-            findings.append(" ".join(sentences[:MOST_SENTENCES]) + more)
+            if rest := sentences[MOST_SENTENCES:]:
+                sentences[MOST_SENTENCES:] = [f"The table has {len(rest)} more."]
+            findings.append(" ".join(sentences))
     blocks: list[Any] = [*_figures(scope, by), means, *([_contrast_table(analysis, compared)] if compared else [])]
     return Section(scope, title, findings or [_range(scope, by, cells)], blocks, [one.quantity for one in compared])
 
@@ -156,9 +157,8 @@ def _compare(contrast: Contrast, a: Scope, b: Scope, metric: str, at: str) -> Co
     if metric == other:
         sentence = comparison.sentence(estimate, metric, _subject(names[0], metric), "in", *(f"“{s}”" for s in sides))
     else:
-        both = [f"“{name}”" + f" in “{side}”" * bool(contrast.against) for name, side in zip(names, sides, strict=True)]
+        both = [f"“{name}” in “{side}”" if side else f"“{name}”" for name, side in zip(names, sides, strict=True)]
         sentence = comparison.sentence(estimate, metric, "the mean", "for", *both)
-        at = at or sides[0] * (not contrast.against)
     if analysis.margin:
         tost = estimate if isinstance(estimate, NotEstimable) else stats.equivalence(estimate, analysis.margin)
         row["TOST p"] = tost if isinstance(tost, NotEstimable) else p_value(tost.p)

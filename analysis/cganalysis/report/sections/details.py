@@ -1,4 +1,4 @@
-"""A closer look at a few cells: scores by category, learning curves and example errors."""
+"""A closer look at a few cells: learning curves, scores by category and example errors."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,97 +12,103 @@ from matplotlib.ticker import EngFormatter
 
 from cganalysis import metrics
 from cganalysis.report import plots
-from cganalysis.report.content import Figure, Section, Table, capital, counted, mean
+from cganalysis.report.content import Figure, Section, Table, capital, clipped, counted, mean
 from cganalysis.report.scope import Scope, heading
 from cganalysis.report.study import Study
 
 ORDER = 85
-MOST_PANELS, MOST_CELLS, MOST_SEEDS, MOST_LABELS, MOST_ERRORS = 4, 8, 3, 100, 6
+MOST_CELLS, MOST_SEEDS, MOST_LABELS, MOST_ERRORS = 8, 3, 100, 6
+MOST_UNFOLDED = 25
 LOSS_POINTS = 80
-LONGEST_TEXT = 300
+LONGEST_TEXT = 400
 CURVES = {"dev": "the in-distribution dev set", "gen": "the main evaluation set"}
 
 
 def sections(study: Study) -> Iterator[Section]:
     for chapter in study.chapters:
         stored = replace(chapter, runs=chapter.runs[chapter.runs["run"].isin(study.records.keys())])
-        for scope, note in _featured(stored):
+        for scope, notes in _featured(stored):
             cells = [cell for cell in scope.cells() if len(cell.done)]
             if cells and (blocks := [*_curves(scope, cells), *_groups(scope, cells), *_errors(scope, cells)]):
-                yield Section(scope, scope.heading("A closer look"), blocks=[note] * bool(note) + blocks)
+                yield Section(scope, scope.heading("A closer look"), blocks=[*notes, *blocks])
 
 
-def _featured(chapter: Scope) -> Iterator[tuple[Scope, str]]:
-    """All of a data set's cells if they are few, and otherwise the longest-trained at some sizes of some panels."""
-    for _, scope in chapter.split(["dataset"] * (len(chapter.levels("dataset")) > 1)):
+def _featured(chapter: Scope) -> Iterator[tuple[Scope, list[str]]]:
+    """All of a data set's cells if they are few, and otherwise the longest-trained at some of its sizes."""
+    for scope in chapter.data_sets():
         count = scope.runs["cell"].nunique()
         if count <= MOST_CELLS:
-            yield scope, ""
+            yield scope, []
             continue
-        for panel in sorted(scope.panels(), key=lambda panel: -len(panel.done))[:MOST_PANELS]:
-            cells = panel.done.sort_values(["n_unique", "updates"]).drop_duplicates("n_unique", keep="last")["cell"]
-            chosen = cells.iloc[
-                np.unique(np.linspace(0, len(cells) - 1, min(len(cells), MOST_CELLS)).round().astype(int))
-            ]
-            note = (
-                f"These are the longest-trained cells at their N_unique: {len(chosen)} of {count}. groups.csv has all."
-            )
-            title = ", ".join(filter(None, dict.fromkeys([scope.title, panel.title])))
-            runs = panel.runs[panel.runs["cell"].isin(chosen)]
-            yield replace(panel, runs=runs, title=title), note
+        panels = sorted(scope.panels(), key=lambda panel: -len(panel.done))[:MOST_CELLS]
+        longest = [p.done.sort_values(["n_unique", "updates"]).drop_duplicates("n_unique", keep="last") for p in panels]
+        if len(panels) > 2:
+            views = [(scope.title, pd.concat(rows[-1:] for rows in longest), "each kind's largest N_unique")]
+        else:
+            titles = [", ".join(filter(None, dict.fromkeys([scope.title, panel.title]))) for panel in panels]
+            views = [(title, rows, "their N_unique") for title, rows in zip(titles, longest, strict=True)]
+        for title, rows, where in views:
+            chosen = rows["cell"].iloc[_spaced(len(rows), MOST_CELLS)]
+            note = f"These {len(chosen)} of the {count} cells trained longest at {where}. groups.csv has every run."
+            yield replace(scope, runs=scope.runs[scope.runs["cell"].isin(chosen)], title=title), [note]
+
+
+def _spaced(length: int, most: int) -> np.ndarray:
+    """Places in the middles of equal stretches."""
+    count = min(length, most)
+    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
 
 
 def _groups(scope: Scope, cells: list[Scope]) -> Iterator[Table]:
     metric, groups = scope.metric, scope.study.groups
-    groups = groups[(groups["set"] == "gen") & groups["run"].isin(scope.done["run"])]
+    groups = groups[groups["run"].isin(scope.done["run"]) & (groups["set"] == "gen")]
+    columns = {cell.title or metrics.label(metric): cell.runs["cell"].iloc[0] for cell in cells}
     for grouping, rows in groups.groupby("grouping", sort=False) if metric in groups else ():
-        sizes = rows.groupby("label")["examples"].mean()
-        scores = dict(list(rows.groupby(["cell", "label"])[metric]))
-        table: list[dict[Any, Any]] = []
-        for label, size in sizes.nlargest(MOST_LABELS).sort_index().items():
-            found = {
-                cell.title or metrics.label(metric): scores.get((cell.runs["cell"].iloc[0], label)) for cell in cells
-            }
-            means = {name: None if values is None else mean(values, metric) for name, values in found.items()}
-            table.append({grouping: label or "(none)", "examples": round(size)} | means)
+        sizes = rows.groupby("label")["examples"].agg(["mean", "nunique"])
+        values, places = rows[metric].to_numpy(float), rows.groupby(["cell", "label"]).indices
+        table = []
+        for label, size in sizes["mean"].nlargest(MOST_LABELS).sort_index().items():
+            row: dict[Any, Any] = {grouping: label or "(none)", "examples": round(size)}
+            for name, cell in columns.items():
+                row[name] = mean(values[places[cell, label]], metric) if (cell, label) in places else None
+            table.append(row)
         caption = f"{capital(metrics.label(metric))} by {grouping}, with 95% t intervals."
-        caption += " The examples are a mean over runs." * bool(rows.groupby("label")["examples"].nunique().max() > 1)
-        caption += f" These are the {MOST_LABELS} largest of {len(sizes):,}." * (len(sizes) > MOST_LABELS)
-        yield Table(f"by-{grouping}", caption, pd.DataFrame(table), folded=len(table) > 25)
+        if sizes["nunique"].max() > 1:
+            caption += " Which examples a group holds depends on the run, so their number is a mean."
+        if len(sizes) > MOST_LABELS:
+            caption += f" These are the {MOST_LABELS} largest of {len(sizes):,}."
+        yield Table(f"by-{grouping}", caption, pd.DataFrame(table), folded=len(table) > MOST_UNFOLDED)
 
 
 def _curves(scope: Scope, cells: list[Scope]) -> Iterator[Figure]:
-    trained = [cell for cell in cells if cell.done["updates"].max() > 0]
-    runs = {cell.title: cell.done["run"].head(MOST_SEEDS).tolist() for cell in trained}
+    trained = {cell.title: cell.done["run"][cell.done["updates"] > 0] for cell in cells}
+    runs = {title: names.head(MOST_SEEDS).tolist() for title, names in trained.items() if len(names)}
     if not runs:
         return
     key, shades = "", list(plots.colours(list(runs)).values())
     if len(by := scope.factors()) == 1 and all(title.startswith(f"{heading(by[0])} ") for title in runs):
         key, shades = heading(by[0]), list(plots.colours(range(len(runs))).values())
         runs = {title.removeprefix(f"{key} "): names for title, names in runs.items()}
-    which = (
-        f"A line is a seed{f': the first {MOST_SEEDS} of each cell' * any(len(c.done) > MOST_SEEDS for c in cells)}."
-    )
+    some = max(map(len, trained.values())) > MOST_SEEDS
+    which = f"A line is one of a cell's first {MOST_SEEDS} seeds." if some else "A line is a seed."
     store = scope.study.store_of
     losses = {name: [_smoothed(store(run).train_loss(run)) for run in names] for name, names in runs.items()}
     yield Figure("train-loss", f"Training loss. {which}", partial(_draw, losses, shades, key, "loss"))
     probes = {name: [store(run).curves(run).set_index("update") for run in names] for name, names in runs.items()}
     frames = [frame for found in probes.values() for frame in found]
     for split, words in CURVES.items():
-        accurate = any(frame.get(f"{split}_em", pd.Series()).any() for frame in frames)
-        metric = "em" if accurate else "loss"
-        if all(f"{split}_{metric}" in frame for frame in frames):
-            curves = {
-                name: [plots.unit(metric) * f[f"{split}_{metric}"] for f in found] for name, found in probes.items()
-            }
+        metric = "em" if any(f"{split}_em" in frame and frame[f"{split}_em"].any() for frame in frames) else "loss"
+        column, unit = f"{split}_{metric}", plots.unit(metric)
+        if all(column in frame for frame in frames):
+            curves = {name: [unit * frame[column] for frame in found] for name, found in probes.items()}
             caption = f"{capital(metrics.label(metric))} on a sample of {words}. {which}"
             yield Figure(f"{split}-curves", caption, partial(_draw, curves, shades, key, metric))
 
 
 def _smoothed(losses: np.ndarray) -> pd.Series:
     """The mean loss of each of a few stretches of updates, indexed by the stretch's last update."""
-    stretches = np.array_split(losses, min(len(losses), LOSS_POINTS))
-    return pd.Series([stretch.mean() for stretch in stretches], np.cumsum([len(stretch) for stretch in stretches]))
+    ends = np.unique(np.linspace(0, len(losses), LOSS_POINTS + 1).astype(int))
+    return pd.Series(np.add.reduceat(losses.astype(float), ends[:-1]) / np.diff(ends), ends[1:])
 
 
 def _draw(curves: dict[str, list[pd.Series]], shades: list[str], key: str, metric: str, axes: Axes) -> None:
@@ -119,29 +125,27 @@ def _draw(curves: dict[str, list[pd.Series]], shades: list[str], key: str, metri
 
 
 def _errors(scope: Scope, cells: list[Scope]) -> Iterator[Table]:
-    """From the first seed of the best cell: a middling error in each of the categories that have the most."""
-    if scope.lacks("em"):
+    """From the first seed of the best cell: errors of middling length, in the categories that have the most."""
+    match = "em" if scope.lacks("sem") else "sem"
+    if not (scored := [cell for cell in cells if not cell.lacks(match)]):
         return
-    best = max(cells, key=lambda cell: (cell.values("em").mean(), cell.values("ta").mean()))
+    best = max(scored, key=lambda cell: (cell.values(match).mean(), cell.values("ta").mean()))
     run = best.done.iloc[0]
     examples = scope.study.store_of(run["run"]).examples(run["run"])
-    wrong = examples[~examples["sem" if "sem" in examples else "em"].astype(bool)]
+    wrong = examples[examples[match] == 0].sort_values("target", key=lambda texts: texts.map(len), kind="stable")
     if wrong.empty or "prediction" not in wrong:
         return
-    wrong = wrong.iloc[np.argsort(wrong["target"].str.len().to_numpy(), kind="stable")]
     kinds = wrong["category"].value_counts().index[:MOST_ERRORS]
-    each = MOST_ERRORS // len(kinds)
     rows = []
     for kind in kinds:
         found = wrong[wrong["category"] == kind]
-        for place in np.unique(((np.arange(each) + 0.5) / each * len(found)).astype(int)):
-            example = found.iloc[place]
-            texts = {"input": example["source"], "gold": example["target"]}
-            texts["output"] = example["prediction"] + " \N{HORIZONTAL ELLIPSIS}" * bool(example["cut"])
-            row = {"category": kind} if kind else {}
-            rows.append(row | {name: plots.clipped(text, LONGEST_TEXT) for name, text in texts.items()})
+        for example in found.iloc[_spaced(len(found), MOST_ERRORS // len(kinds))].to_dict("records"):
+            output = example["prediction"] + (" \N{HORIZONTAL ELLIPSIS}" if example["cut"] else "")
+            texts = {"category": kind, "input": example["source"], "gold": example["target"], "output": output}
+            rows.append({name: clipped(text, LONGEST_TEXT) for name, text in texts.items()})
+    cell = f" of the best cell ({best.title})" if best.title else ""
     caption = (
-        f"Some of the {counted(len(wrong), 'error')} on {len(examples):,} examples that seed {run['seed']} of the best "
-        f"cell{f' ({best.title})' * bool(best.title)} makes. Decoding stops once an output is longer than the gold."
+        f"Some of the {counted(len(wrong), 'error')} that seed {run['seed']}{cell} makes on {len(examples):,} "
+        "examples. An ellipsis marks a text that is cut short."
     )
-    yield Table("errors", caption, pd.DataFrame(rows))
+    yield Table("errors", caption, pd.DataFrame(rows).drop(columns=[] if any(kinds) else "category"))

@@ -99,7 +99,7 @@ def _baseline(panel: Scope) -> str:
         return ""
     best = panel.values(panel.metric).groupby(panel.done["cell"]).mean().max()
     constant = Value(level, percent=True)
-    return f" No cell's mean beats the best constant output, which scores {constant}." * bool(best <= level)
+    return f" No cell's mean beats the best constant output, which scores {constant}." if best <= level else ""
 
 
 def _curve(fit: Maybe[stats.DoseResponse], metric: str) -> dict[str, Any]:
@@ -142,7 +142,7 @@ def _figures(panel: Scope, fit: Maybe[stats.DoseResponse]) -> Iterator[Figure]:
             continue
         caption = f"{_label(metric)} against N_unique. {plots.DOTS}"
         drawn = curve if main and isinstance(curve, stats.Logistic) else None
-        caption += " The dashed curve is the logistic fit." * bool(drawn)
+        caption += " The dashed curve is the logistic fit." if drawn else ""
         yield Figure(f"dose-{metric}", caption, partial(_draw, panel, metric, drawn))
         if main and panel.length:
             caption = f"{_label(metric)} by N_unique and {heading(panel.length)}: mean ± SD over seeds."

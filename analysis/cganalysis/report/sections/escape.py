@@ -37,7 +37,7 @@ def _tests(panel: Scope) -> dict[Any, stats.Bimodality]:
 
 def _section(panel: Scope) -> Section:
     metric, title, length = panel.metric, panel.heading("Escape from the floor"), panel.length or ""
-    why = panel.lacks(metric) or "no N_unique was trained for more than one length" * (not length)
+    why = panel.lacks(metric) or ("" if length else "no N_unique was trained for more than one length")
     threshold = getattr(panel.analysis, "threshold", None)
     result = NotEstimable(why) if why else stats.escape(panel.frame(metric), metric, threshold, length)
     if isinstance(result, NotEstimable):

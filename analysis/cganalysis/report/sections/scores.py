@@ -21,7 +21,7 @@ def sections(study: Study) -> Iterator[Section]:
 
 
 def _section(scope: Scope) -> Section:
-    by = scope.factors(["cell_name"] * (len(scope.levels("cell_name")) > 1))
+    by = scope.factors(["cell_name"] if len(scope.levels("cell_name")) > 1 else [])
     cells = scope.split(by)
     measured = [name for name in scope.study.scores if scope.values(name).notna().any()]
     facts = scope.study.facts
