@@ -16,6 +16,15 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+    parser.addoption("--optimized", action="store_true", help="compile as a launch does, which takes far longer")
+
+
+def pytest_configure(config):
+    """Most tests run their programs for an instant, so compile them quickly, here and in the commands they start."""
+    if not config.getoption("--optimized"):
+        # XLA aborts on a flag that it does not know.
+        old_emitters = " --xla_cpu_use_fusion_emitters=false" if jax.__version__.startswith("0.10.") else ""
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + old_emitters)
 
 
 @pytest.hookimpl(wrapper=True)
