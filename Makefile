@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: quickstart test test-real lint bench
 
@@ -11,11 +12,12 @@ quickstart: $(VENV)/.base
 
 # Needs no data set, no model download and no PyTorch.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "not (real_data or reference or slow or install)"
+	$(PYTEST) -m "not (real_data or reference or slow or install)"
 
 # The other tests. Needs CGJAX_DATA, and downloads T5. A skipped test fails.
 test-real: $(VENV)/.dev $(VENV)/.reference
-	$(BIN)/python -m pytest --no-skips -m "real_data or reference or slow or install"
+	$(PYTEST) --no-skips -m "(real_data or slow) and not (reference or install)"
+	$(PYTEST) --no-skips --optimized -m "reference or install"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

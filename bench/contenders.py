@@ -2,9 +2,11 @@
 
 import ctypes
 import resource
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,7 +116,7 @@ class Cgjax(OnJax):
         task, chunk = self.task(self.precision), self.plan.chunk
         lanes = [Lane(seed, rows, self.recipe) for seed, rows in zip(self.seeds, self.manifests, strict=True)]
         self.group = Group(task, lanes, self.plan.hardware.devices[0], chunk)
-        calls = self.batches.reshape(len(lanes), -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
+        self._calls = calls = self.batches.reshape(len(lanes), -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
         extents = [task.shapes.seat(self.corpus.sizes[call])[1] for call in calls]
         self.slots = sum(extent.source + extent.target for extent in extents) * len(lanes) * chunk
         for extent in set(extents):
@@ -128,6 +130,19 @@ class Cgjax(OnJax):
 
     def machine(self) -> tuple[str, float]:
         return self.plan.hardware.name, self.plan.hardware.matmul_rate(self.precision)
+
+    def overheads(self) -> tuple[float, float]:
+        """The seconds that the host spends on packing one seed's update, and on one checkpoint of all seeds."""
+        from cgjax.store.checkpoints import Checkpoints
+
+        start = time.perf_counter()
+        for call in self._calls:
+            self.group.task.collate(call)
+        packed = time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder:
+            checkpoints = Checkpoints(Path(folder, "kept"), Path(folder, "scratch"), lambda _: False)
+            checkpoints.save([[str(seed)] for seed in self.seeds], self.group.snapshot())
+            return (packed - start) / self.batches[..., 0].size, time.perf_counter() - packed
 
     def learn(self, updates: int) -> dict[str, Any]:
         """Train for this many more updates, and give the first seed's weights."""

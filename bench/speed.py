@@ -81,6 +81,9 @@ class Benchmark:
             shares = f"{facts['flops'] / usual / max(rates):.1%}", f"{facts['fill']:.0%}"
             ratio = f"{usual / median(times['cgjax']):.2f}x"
             _row(who, _spread(times[who]), ratio, *shares, f"{facts['memory'] / 1e9:.1f}", f"{started[who]:.0f}")
+        packing, saving = remotes["cgjax"].ask("overheads")
+        share = packing / median(times["cgjax"])
+        print(f"host: packing {share:.1%}; a checkpoint {saving:.1f} s, or {saving / 600:.1%} of ten minutes")
         self.training[name] = times
 
     def train(self, name: str) -> None:
