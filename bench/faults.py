@@ -1,6 +1,6 @@
 """Kills a launch with SIGKILL at random moments, and compares what it resumes to with an uninterrupted launch.
 
-python -m bench.faults [--kills 50] [--seed 0]
+python -m bench.faults [--kills 50] [--seed 0] [--transformer]
 
 Each store is launched and killed until it is finished, and then the next one begins. After every kill, each run
 and each checkpoint in the store must be whole, and must have the uninterrupted launch's bits. Needs `fork`.
@@ -44,21 +44,44 @@ curve_points = 3
 "train.exposure" = [5, 22]
 [scale.cpu]
 """
-MODEL = """
+TRANSFORMER = """
 from cgjax.models.architecture import from_scratch
 
 ARCHITECTURE = from_scratch(layers=1, width=16, heads=2, hidden=16)
 """
+# A transformer takes five times as long to start, and the launcher cannot tell the difference.
+BIGRAMS = """
+import flax.linen as nn
+from cgjax.models.architecture import from_scratch
+from cgjax.models.dropout import Dropout
+from cgjax.models.transformer import Transformer
+
+ARCHITECTURE = from_scratch(layers=1, width=16, heads=2, hidden=16)
+
+
+class Bigrams(Transformer):
+    def setup(self):
+        self.table = self.param("embedding", nn.initializers.uniform(0.3), (self.arch.vocab_size, self.arch.width))
+
+    def encode(self, source, dropout=None):
+        return ()
+
+    def decode(self, target, memory, dropout=Dropout(), cache=None, start=0):
+        return dropout.features(self.table[target.tokens], "bigram"), cache
+
+    def logits(self, x):
+        return x[..., ::-1] @ self.table.T
+"""
 FLAGS = ["--checkpoint-minutes", "0", "--keep-weights", "--set", "select.n_unique=[10, 20, 30]"]
 # Imported before forking, which saves most of a launch's start. JAX starts no thread until it is used.
-PRELOADED = ("orbax.checkpoint", "pandas", "cgjax.study.launcher", "cgjax.study.runner", "cgjax.tasks.seq2seq.task")
+PRELOADED = ("cgjax.store.saving", "pandas", "cgjax.study.launcher", "cgjax.study.runner", "cgjax.tasks.seq2seq.task")
 
 
-def write_study(folder: Path) -> Path:
-    """A grid of a 1+1-layer model on 40 short SCAN commands."""
+def write_study(folder: Path, model: str = BIGRAMS) -> Path:
+    """A grid on 40 short SCAN commands."""
     short = [example for example in scan.commands() if len(example.target) < 40]
     rows = [f"{example.source}\t{example.target}\tc{index % 2}\n" for index, example in enumerate(short)]
-    files = {"train.tsv": "".join(rows[:40]), "eval.tsv": "".join(rows[40:52]), "micro.py": MODEL, "mine.toml": GRID}
+    files = {"train.tsv": "".join(rows[:40]), "eval.tsv": "".join(rows[40:52]), "micro.py": model, "mine.toml": GRID}
     for name, text in files.items():
         (folder / name).write_text(text)
     return folder / "mine.toml"
@@ -166,16 +189,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--transformer", action="store_true", help="train one of 1+1 layers, not a bigram model")
     options = parser.parse_args()
     for name in PRELOADED:
         import_module(name)
     chance, kills, stores = random.Random(options.seed), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder:
-        grid, reference = write_study(Path(folder)), Path(folder, "reference")
+        grid = write_study(Path(folder), TRANSFORMER if options.transformer else BIGRAMS)
+        reference = Path(folder, "reference")
         run_reference(grid, reference)
         while kills.total() < options.kills:
             out, stores = Path(folder, f"store{stores}"), stores + 1
-            while kills.total() < options.kills and (moment := kill_at_random(grid, out, chance, start_seconds=3)):
+            while kills.total() < options.kills and (moment := kill_at_random(grid, out, chance, start_seconds=2)):
                 kills[moment] += 1
                 check(out, reference, finished=False)
             if kills.total() == options.kills:

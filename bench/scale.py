@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.faults import write_study
+from bench.faults import TRANSFORMER, write_study
 from cganalysis import layout
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
@@ -48,7 +48,7 @@ def main() -> None:
         folder = options.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         out = folder / "out"
-        command = [sys.executable, "-m", "cgjax.launch", f"--grid={write_study(folder)}", f"--out={out}"]
+        command = [sys.executable, "-m", "cgjax.launch", f"--grid={write_study(folder, TRANSFORMER)}", f"--out={out}"]
         command += [f"--num-seeds={options.seeds}", *(f"--set={setting}" for setting in settings)]
         if len(layout.run_folders(out)) < runs:
             follow(command, out, runs)

@@ -23,29 +23,6 @@ from cgjax.study.hardware import Hardware
 from cgjax.study.training import Tasks
 
 TASKS, MADE = {}, {}
-# A transformer takes five times as long to compile, and the launcher cannot tell the difference.
-BIGRAMS = """
-import flax.linen as nn
-from cgjax.models.architecture import from_scratch
-from cgjax.models.dropout import Dropout
-from cgjax.models.transformer import Transformer
-
-ARCHITECTURE = from_scratch(layers=1, width=16, heads=2, hidden=16)
-
-
-class Bigrams(Transformer):
-    def setup(self):
-        self.table = self.param("embedding", nn.initializers.uniform(0.3), (self.arch.vocab_size, self.arch.width))
-
-    def encode(self, source, dropout=None):
-        return ()
-
-    def decode(self, target, memory, dropout=Dropout(), cache=None, start=0):
-        return dropout.features(self.table[target.tokens], "bigram"), cache
-
-    def logits(self, x):
-        return x[..., ::-1] @ self.table.T
-"""
 
 
 @dataclass
@@ -98,7 +75,6 @@ def study(tmp_path_factory, monkeypatch):
     """
     if not MADE:
         MADE["folder"] = write_study(tmp_path_factory.mktemp("study")).parent
-        (MADE["folder"] / "micro.py").write_text(BIGRAMS)
     study, make = Study(MADE["folder"]), Tasks.of
 
     def shared(tasks, cell):

@@ -172,7 +172,7 @@ def test_only_distributed_lets_jax_look_for_a_cluster(study, tmp_path):
     ):
         study.launch(tmp_path, "--shard", "0/9")
         assert not distributed.initialize.called
-        with cluster.joined(Options(hosts=2, host=1), "127.0.0.1:4321"):
+        with cluster.joined(Options(hosts=2, host=1), "127.0.0.1:4321", Store(tmp_path).worker):
             given = distributed.initialize.call_args.kwargs
         assert (given["cluster_detection_method"], given["coordinator_bind_address"]) == (
             "deactivate",

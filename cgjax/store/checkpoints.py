@@ -56,6 +56,8 @@ class Checkpoints:
 
     def save(self, lanes: Lanes, snapshot: "Snapshot") -> None:
         """The previous checkpoint of these runs is kept to fall back on, and older ones make room first."""
+        from cgjax.store.saving import save_checkpoint
+
         runs = {run for lane in lanes for run in lane}
         own = [c for c in self.usable() if not runs.isdisjoint(c.runs) and self._only_serves(c, runs)]
         path = self._folder / f"{fingerprint(lanes)}-{snapshot.update}"
@@ -70,7 +72,7 @@ class Checkpoints:
             "histories": [{"updates": len(h.losses), "curves": h.curves, "ended": h.ended} for h in histories],
             "crc32": _checksum(arrays),
         }
-        write = partial(folders.save_checkpoint, record=record, arrays=arrays, compress=False)
+        write = partial(save_checkpoint, record=record, arrays=arrays, compress=False)
         folders.publish(path, write, self._scratch)
         self._damaged.discard(path)
 

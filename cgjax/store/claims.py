@@ -31,6 +31,7 @@ class Worker:
         """For saves that are under way."""
         self._file = self.scratch.with_suffix(".json")
         self._runs: set[str] = set()
+        self._pod: str | None = None
         self._status: Mapping[str, Any] = {}
         self._written = -float("inf")
 
@@ -55,6 +56,11 @@ class Worker:
         self._runs.difference_update(runs)
         self._write()
 
+    def join(self, pod: str | None) -> None:
+        """Say which `jax.distributed` coordinator this process depends on."""
+        self._pod = pod
+        self._write()
+
     def beat(self, status: Mapping[str, Any]) -> None:
         """Renew the lease when it is due, with what `cgjax status` shows of this process."""
         self._status = status
@@ -68,13 +74,14 @@ class Worker:
                 _delete(path)
 
     def leave(self) -> None:
+        self._pod, self._status = None, {}
         _delete(self._file)
 
     def _write(self) -> None:
         process = {"host": socket.gethostname(), "pid": os.getpid(), "namespace": _namespace()}
         times = {"started": psutil.Process().create_time(), "time": time.time()}
-        content = {"name": self._name, **process, **times, "runs": sorted(self._runs), **self._status}
-        layout.write_file(self._file, json.dumps(content).encode())
+        content = {"name": self._name, **process, **times, "pod": self._pod, "runs": sorted(self._runs)}
+        layout.write_file(self._file, json.dumps({**content, **self._status}).encode())
         self._written = time.monotonic()
 
 

@@ -1,20 +1,13 @@
-"""Folders that appear and disappear whole, on a disk or in a bucket, and Orbax checkpoints to put in them."""
+"""Folders that appear and disappear whole, on a disk or in a bucket."""
 
 import os
 import shutil
 import tempfile
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from cganalysis import layout
-
-# Orbax numbers its saves with one counter for the whole process.
-_ONE_SAVE = threading.Lock()
 
 
 def is_whole(folder: Path) -> bool:
@@ -54,30 +47,6 @@ def remove(folder: Path, scratch: Path) -> None:
         else:
             with _temporary(scratch) as temporary:
                 folder.rename(temporary / folder.name)
-
-
-def save_checkpoint(
-    folder: Path, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray], *, compress: bool = True
-) -> None:
-    """Through Orbax's first API, which alone lets one of several joined hosts save without the others."""
-    import jax
-    import orbax.checkpoint as ocp
-
-    host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
-        primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
-    )
-    registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    tree = ocp.PyTreeCheckpointHandler(use_zarr3=True, use_compression=compress, multiprocessing_options=alone)
-    registry.add(layout.ARRAYS, ocp.args.PyTreeSave, tree)
-    options = ocp.CompositeOptions(multiprocessing_options=alone)
-    handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
-    # Orbax refuses empty arrays; a reader takes a missing one as empty.
-    items = {layout.ARRAYS: ocp.args.PyTreeSave({name: array for name, array in arrays.items() if array.size})}
-    stamped = {"format_version": layout.FORMAT_VERSION, **record}
-    with _ONE_SAVE:
-        checkpointer = ocp.Checkpointer(handler, multiprocessing_options=alone)
-        checkpointer.save(folder, ocp.args.Composite(**items), custom_metadata=stamped)
 
 
 @contextmanager

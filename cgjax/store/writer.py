@@ -98,7 +98,9 @@ class Store:
         return self._sets[id(examples)][1]
 
     def save_run(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        self.publish(layout.RUNS, record["run"], partial(folders.save_checkpoint, record=record, arrays=arrays))
+        from cgjax.store.saving import save_checkpoint
+
+        self.publish(layout.RUNS, record["run"], partial(save_checkpoint, record=record, arrays=arrays))
 
     def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:
         """Add the folder that `write` makes. One that is there already is never replaced."""

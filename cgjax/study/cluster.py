@@ -1,15 +1,20 @@
 """Joins hosts through `jax.distributed`. Only `--distributed` ever probes for a cluster."""
 
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cgjax.errors import InputError
 from cgjax.study.options import Options
 
+if TYPE_CHECKING:
+    from cgjax.store.claims import Worker
+
 MOST_HOSTS = 4096
+LINGER_SECONDS = 300
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 JAX_SETTINGS = {
     # It would take SIGTERM for itself, and wait for all hosts to reach one step.
@@ -36,7 +41,7 @@ def check_address(coordinator: str) -> None:
 
 
 @contextmanager
-def joined(options: Options, coordinator: str | None) -> Iterator[Options]:
+def joined(options: Options, coordinator: str | None, worker: "Worker") -> Iterator[Options]:
     """The options with this host's place. Without a `coordinator`, JAX looks for Slurm, Cloud TPU or Kubernetes."""
     import jax
 
@@ -49,6 +54,7 @@ def joined(options: Options, coordinator: str | None) -> Iterator[Options]:
         # JAX would listen on every interface.
         if LOOPBACK.fullmatch(coordinator.rpartition(":")[0]):
             given["coordinator_bind_address"] = coordinator
+    worker.join(pod := coordinator or "detected")
     try:
         jax.distributed.initialize(coordinator, **given)
     except ValueError:
@@ -57,6 +63,18 @@ def joined(options: Options, coordinator: str | None) -> Iterator[Options]:
             "with --coordinator HOST:PORT --shard I/N."
         ) from None
     try:
+        worker.join(pod)  # The wait for the other hosts may have outlasted the lease.
         yield replace(options, hosts=jax.process_count(), host=jax.process_index())
     finally:
+        if jax.process_index() == 0:
+            _outlast(pod, worker)
         jax.distributed.shutdown()
+
+
+def _outlast(pod: str, worker: "Worker") -> None:
+    """JAX aborts a host whose coordinator has gone, and its own barrier would wait for dead hosts too."""
+    with suppress(OSError):
+        worker.join(None)
+    deadline = time.monotonic() + LINGER_SECONDS
+    while time.monotonic() < deadline and any(other["pod"] == pod for other in worker.others()):
+        time.sleep(0.5)

@@ -50,7 +50,8 @@ def launch(grid: Grid, out: str | Path, options: Options, coordinator: str | Non
     if options.tensorboard and not find_spec("tensorboardX"):
         raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
     store, cells, console = Store(out), prepare(grid), make_console()
-    with cluster.joined(options, coordinator) if options.joined else nullcontext(options) as placed:
+    joining = cluster.joined(options, coordinator, store.worker) if options.joined else nullcontext(options)
+    with store.writing(), joining as placed:
         from cgjax.study import display, hardware, runner
         from cgjax.study.plan import Plan
         from cgjax.study.progress import Progress
@@ -60,10 +61,9 @@ def launch(grid: Grid, out: str | Path, options: Options, coordinator: str | Non
         selections = _selections({run.cell: None for job in plan.jobs for run in job.runs})
         console.print(display.headline(plan), soft_wrap=True)
         _warn(plan, selections)
-        with store.writing():
-            with Progress(plan, console) as progress:
-                runner.run(plan, progress)
-            _tidy(plan)
+        with Progress(plan, console) as progress:
+            runner.run(plan, progress)
+        _tidy(plan)
     with store.writing():
         results = _report(plan)
     display.show_results(plan, results, console)
