@@ -94,3 +94,8 @@ def test_a_fault_is_blamed_on_the_file(tmp_path, text, message):
 
     with pytest.raises(InputError, match=f"mine.py.*{message}"):
         measured()
+
+
+def test_methods_that_call_each_other_keep_their_order(tmp_path):
+    benchmark = loaded(tmp_path, PLAIN + "    def atoms(self, example): return list('abcab')").benchmark
+    assert benchmark.atoms(None) == list("abcab")

@@ -8,6 +8,7 @@ import unicodedata
 import pytest
 from pydantic import ValidationError
 
+from cgjax.data import files
 from cgjax.data.files import read_examples, read_sources
 from cgjax.data.own import OwnData
 from cgjax.errors import InputError
@@ -204,3 +205,21 @@ def test_keys_that_do_not_go_together(keys, message):
 )
 def test_new_inputs_need_no_targets(tmp_path, name, content):
     assert [row.source for row in read_sources(saved(tmp_path, content, name))] == ["a , b", "c"]
+
+
+def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, capsys):
+    content = "Training set, March 2026\n{}\nA B,a b\nC,c\n"
+    found = files.read_examples(saved(tmp_path, content.format("target,source")))
+    assert [example[:2] for example in found] == [("a b", "A B"), ("c", "C")]
+    assert "line 1: 'Training set March 2026' stands above the header" in capsys.readouterr().err
+    with pytest.raises(InputError, match="line 2: this row looks like a header"):
+        files.read_examples(saved(tmp_path, content.format("output,input")))
+
+
+def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, capsys):
+    body = "".join(f"add {n},{n + 1}\n" for n in range(12))
+    path = saved(tmp_path, "input,label\n" + body)
+    with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
+        files.load("mine", {"train": path, "gen": path})
+    files.load("mine", {"train": saved(tmp_path, "English,French\n" + body), "gen": path})
+    assert "line 1: 'English French' is read as an example" in capsys.readouterr().err

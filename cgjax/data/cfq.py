@@ -38,11 +38,12 @@ class Cfq(Benchmark):
         self, split: str | None = None, pairs: str = "surface", official: bool | None = None, path: Path | None = None
     ) -> None:
         self._split, self._official, self._path = split, official, path
-        if pairs == "canonical":
+        self._canonical = pairs == "canonical"
+        if self._canonical:
             self.construct, self.measures = "query graph", GRAPH
 
     def splits(self) -> Splits:
-        splits, self.note = find(self._split, self._official, self._path, traces=self.measures is not SURFACE)
+        splits, self.note = find(self._split, self._official, self._path, traces=self._canonical)
         if splits["train"][0].annotation:
             self.construct, self.measures = "rule-trace compounds", TRACE
         return splits
@@ -56,7 +57,7 @@ class Cfq(Benchmark):
         if example.annotation:
             return [(parent, rule) for parent, rule, _ in rule_tree(example.annotation) if parent]
         clauses = _parts(example.target)[1]
-        if self.measures is SURFACE:
+        if not self._canonical:
             return [pair for clause in clauses for pair in pairwise(_words(clause))]
         meeting = defaultdict(list)
         for clause in dict.fromkeys(clauses):

@@ -23,8 +23,8 @@ def _hashed(value: Any) -> Any:
 
 
 CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
-    "atoms": set,
-    "pairs": set,
+    "atoms": lambda atoms: list(map(_hashed, atoms)),
+    "pairs": lambda pairs: list(map(_hashed, pairs)),
     "depth": operator.index,
     "template": _hashed,
     "matches": lambda scores: {name: bool(value) for name, value in scores.items()},

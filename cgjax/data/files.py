@@ -17,13 +17,15 @@ from cgjax.data.dataset import Dataset, Example
 from cgjax.errors import InputError, suggest
 
 SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
+TITLE = "has no target, so it was taken for a title"
 MOST_TITLES = 10
 """Rows that may stand above the header or the first example."""
 
 
 def load(name: str, paths: Mapping[str, Path], wanted: Sequence[str] = ()) -> Dataset:
     splits = {split: read_examples(path, wanted) for split, path in paths.items()}
-    _refuse_unknown_header(splits)
+    if not wanted or columns.positions(wanted):
+        _check_first_rows(splits)
     return Dataset(name, splits, np.arange(len(splits["train"])))
 
 
@@ -84,7 +86,7 @@ def _from_scan(text: str, path: Path) -> Iterator[Row]:
     for number, line in _lines(text):
         match = SCAN_LINE.fullmatch(line)
         if not (match or started or "OUT:" in line):
-            _note_title(path, number, line)
+            _note(path, number, line, TITLE)
             continue
         if not match or line.count(" OUT:") > 1 or " IN: " in line:
             raise InputError(f"{path}, line {number}: unlike SCAN's lines, this is not 'IN: ... OUT: ...'. Correct it.")
@@ -118,7 +120,7 @@ def _from_table(text: str, path: Path, wanted: Sequence[str], roles: int) -> Ite
     else:
         titles = next((index for index, row in enumerate(rows[: MOST_TITLES + 1]) if any(row.cells[1:])), 0)
         for line, cells in rows[:titles]:
-            _note_title(path, line, cells[0])
+            _note(path, line, cells[0], TITLE)
         body = rows[titles:]
         width = max(Counter(len(row.cells) for row in body).most_common(1), default=(0, 0))[0]
         if width > 2 and not wanted and _is_numbered(body):
@@ -145,14 +147,22 @@ def _from_table(text: str, path: Path, wanted: Sequence[str], roles: int) -> Ite
 
 
 def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) -> tuple[int, Places] | None:
-    """The row that names the columns, and their places. A title may stand above it, but no row as full as it."""
+    """The row that names the columns, and their places. A title may stand above it."""
     by_position = columns.positions(wanted)
     named = () if by_position else wanted
     first = next((row for row in rows if row.filled >= roles and not row.is_comment), None)
     fullest = 0
     for index, row in enumerate(rows[: MOST_TITLES + 1]):
         where = f"{path}, line {row.line}"
-        if None not in columns.match(row.cells, named, where)[:roles] and row.filled > fullest:
+        if None not in (places := columns.match(row.cells, named, where))[:roles]:
+            if row.filled <= fullest:
+                if not named and {name_key(cell) for cell in _pick(row.cells, places[:roles])} != set(ROLES[:roles]):
+                    raise InputError(
+                        f"{where}: this row looks like a header, but a row above it is as full. If it is one, name "
+                        "its columns source and target; if not, move it further down."
+                    )
+                for line, cells in rows[:index]:
+                    _note(path, line, " ".join(cells), "stands above the header, so it was taken for a title")
             return index, by_position or columns.require(row.cells, named, where, roles)
         fullest = max(fullest, 0 if row.is_comment or row.filled == 1 else row.filled)
     if first and not by_position and (named or {name_key(cell) for cell in first.cells} & set(ROLES[:2])):
@@ -186,20 +196,28 @@ def _pick(cells: Sequence[str], places: Places) -> list[str]:
     return [cells[place] if place is not None and place < len(cells) else "" for place in places]
 
 
-def _note_title(path: Path, line: int, text: str) -> None:
-    print(f"note: {path}, line {line}: '{text[:60]}' has no target, so it was taken for a title.", file=sys.stderr)
+def _note(path: Path | str, line: int, text: str, finding: str) -> None:
+    print(f"note: {path}, line {line}: '{text[:60]}' {finding}.", file=sys.stderr)
 
 
-def _refuse_unknown_header(splits: Mapping[str, Sequence[Example]]) -> None:
-    """A header with unfamiliar names shows as a first row that two files share, in words that no example uses."""
-    train, evaluation = splits["train"], splits["gen"]
-    first = train[0]
-    if first[:2] != evaluation[0][:2] or [row[:2] for row in train[:2]] == [row[:2] for row in evaluation[:2]]:
-        return
-    words = {*first.source.split(), *first.target.split()}
-    if all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in train[1:]):
-        raise InputError(
-            f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' also starts "
-            f"{evaluation[0].file}, and looks like a header. If it is one, set data.columns to the names of the "
-            "source and the target; if not, move it down."
+def _check_first_rows(splits: Mapping[str, Sequence[Example]]) -> None:
+    """A header with unfamiliar names shows as a first row in words that no other example uses."""
+    files = {rows[0].file: rows for rows in splits.values()}
+    for first, *rest in files.values():
+        words = {*first.source.split(), *first.target.split()}
+        if first.line > MOST_TITLES or not all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in rest):
+            continue
+        others = [rows for file, rows in files.items() if file != first.file]
+        shared = any(
+            rows[0][:2] == first[:2] and [r[:2] for r in rows[1:2]] != [r[:2] for r in rest[:1]] for rows in others
         )
+        if shared or (len(rest) >= MOST_TITLES and columns.match(first[:2], (), first.file) != [None] * 3):
+            raise InputError(
+                f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "
+                "header. If it is one, set data.columns to the names of its columns; if not, move it down."
+            )
+        if len(rest) >= MOST_TITLES:
+            finding = (
+                "is read as an example, though no other shares a word with it. If it is a header, set data.columns"
+            )
+            _note(first.file, first.line, f"{first.source} {first.target}", finding)

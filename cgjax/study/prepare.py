@@ -71,7 +71,7 @@ class PreparedCell:
         Files count by their content, not their place. Settings at their defaults are left out, so that
         adding a setting to cgjax leaves stored runs their identity.
         """
-        places = {*self.cell.settings.paths(), *(["model.name"] if self.workload.hashes else [])}
+        places = {"data.official", *self.cell.settings.paths(), *(["model.name"] if self.workload.hashes else [])}
         settings = {key: v for key, v in self.resolved(precision, defaults=False).items() if key not in places}
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
@@ -112,12 +112,14 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
         notes += [f"{dataset.name}: {dataset.benchmark.note}"] if dataset.benchmark.note else []
         splits = dataset.splits
         trained = {splits["train"][row].source for row in dataset.pool}
-        if leaked := [example for example in splits["gen"] if example.source in trained]:
-            notes.append(
-                f"{len(leaked):,} of {len(splits['gen']):,} evaluation sources are also in the training pool. The "
-                f"first is in {leaked[0].file}, line {leaked[0].line}. If that row is a header, name its columns "
-                "source and target."
-            )
+        for split, examples in splits.items():
+            if split != "train" and (leaked := [example for example in examples if example.source in trained]):
+                kind = "evaluation" if split == "gen" else split
+                notes.append(
+                    f"{len(leaked):,} of {len(examples):,} {kind} sources are also "
+                    f"in the training pool. The first is in {leaked[0].file}, line {leaked[0].line}. If that row is a "
+                    "header, name its columns source and target."
+                )
     return list(dict.fromkeys(notes))
 
 
