@@ -75,8 +75,9 @@ class Scope:
     @property
     def seeds(self) -> str:
         """How many of a cell's runs count, and how many do not."""
-        planned = {run for run in self.chapter.planned if run.startswith(tuple(self.runs["cell"].unique()))}
-        others = {"failed": len(self.runs) - len(self.done), "missing": len(planned - set(self.runs["run"]))}
+        cells = tuple(set(self.runs["cell"]))
+        missing = sum(run.startswith(cells) for run in self.chapter.planned.difference(self.study.records))
+        others = {"failed": len(self.runs) - len(self.done), "missing": missing}
         absent = ", ".join(f"{count} {state}" for state, count in others.items() if count)
         return f"{len(self.done)} (+{absent})" if absent else str(len(self.done))
 

@@ -16,6 +16,7 @@ from cganalysis.report.scope import HELD, Chapter, Scope, column_of
 from cganalysis.results import Results, columns
 from cganalysis.store import TRAILING, Store
 
+MOST_IN_FULL = 8
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
 FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
 BOOKKEEPING = (*TRAILING, *columns.DOSES, *columns.SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta")
@@ -105,6 +106,11 @@ class Study:
         plans = [scope.chapter.planned for scope in self._files]
         gathered = [plan == frozenset().union(*(other for other in plans if other < plan)) for plan in plans]
         return [scope for scope, skip in zip(self._files, gathered, strict=True) if not skip] + self.undeclared
+
+    @property
+    def crowded(self) -> bool:
+        """Whether there are so many chapters that each should draw only its main figures."""
+        return len(self.chapters) > MOST_IN_FULL
 
     @property
     def panels(self) -> list[Scope]:

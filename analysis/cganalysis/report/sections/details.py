@@ -96,12 +96,12 @@ def _curves(scope: Scope, cells: list[Scope]) -> Iterator[Figure]:
     yield Figure("train-loss", f"Training loss. {which}", partial(_draw, losses, shades, key, "loss"))
     probes = {name: [store(run).curves(run).set_index("update") for run in names] for name, names in runs.items()}
     frames = [frame for found in probes.values() for frame in found]
-    for split, words in CURVES.items():
+    for split in ["gen"] if scope.study.crowded else CURVES:
         metric = "em" if any(f"{split}_em" in frame and frame[f"{split}_em"].any() for frame in frames) else "loss"
         column, unit = f"{split}_{metric}", plots.unit(metric)
         if all(column in frame for frame in frames):
             curves = {name: [unit * frame[column] for frame in found] for name, found in probes.items()}
-            caption = f"{capital(metrics.label(metric))} on a sample of {words}. {which}"
+            caption = f"{capital(metrics.label(metric))} on a sample of {CURVES[split]}. {which}"
             yield Figure(f"{split}-curves", caption, partial(_draw, curves, shades, key, metric))
 
 

@@ -136,7 +136,7 @@ def _needed(series: list[Scope], keys: list[dict[str, Any]], metric: str, target
 
 def _figures(panel: Scope, fit: Maybe[stats.DoseResponse]) -> Iterator[Figure]:
     curve = fit.logistic if isinstance(fit, stats.DoseResponse) and not panel.length else None
-    for metric in dict.fromkeys([panel.metric, *ALSO_DRAWN]):
+    for metric in dict.fromkeys([panel.metric, *(() if panel.study.crowded else ALSO_DRAWN)]):
         main = metric == panel.metric
         if not (main or panel.values(metric).any()):
             continue
