@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
+from cganalysis.stats.claims import sort_claims
 from cganalysis.stats.comparisons import compare_slopes
 
 SEEDS = 5
@@ -121,8 +122,13 @@ def dose(random: Random) -> Trials:
             Check(COVERAGE, f"logistic {name}", "E4's curve, shared seeds"),
             covers(logistic and getattr(logistic, name), truth),
         )
-    flat = 0.1 + noise.reshape(SEEDS, -1).mean(axis=0)
-    yield Check(LEVEL, "Spearman's rho", "7 equal levels, shared seeds"), stats.spearman(range(7), flat).p < 0.05
+    walk = random.randn(SEEDS, 7).cumsum(axis=1)  # Each manifest extends the one before.
+    nested, data = (
+        stats.dose_response(frame.assign(em=0.2 + 0.01 * walk.ravel()), "em"),
+        "7 equal levels, nested manifests",
+    )
+    yield Check(LEVEL, "dose-response slope", data), nested.slope.p < 0.05
+    yield Check(LEVEL, "Spearman's p on cell means", data, False), nested.spearman.p < 0.05
     assured = stats.dose_needed(rising, "em", curve[4] + 1e-6).assured
     yield Check(LEVEL, "assured N_unique", "a level just short of the target"), bool(assured) and assured <= 1000
 
@@ -177,17 +183,22 @@ def trends(random: Random) -> Trials:
         covers(trend.per_signature.published_interval, closed / 2.5),
     )
     yield Check(RECOVERY, "verdict: replicates", data), trend.verdict == "replicates"
-    flat, noisy = sweep(random, 0.1066, -0.0009, 0.0007, 55), sweep(random, 0.3, 0, 0.05, 4)
-    yield Check(RECOVERY, "verdict: flat floor", "CFQ's means and noise"), flat.verdict == "flat floor"
+    flat, noisy = sweep(random, 0.1066, 0, 0.0007, 55), sweep(random, 0.3, 0, 0.05, 4)
+    yield Check(RECOVERY, "verdict: flat floor", "no gain, CFQ's noise"), flat.verdict == "flat floor"
     yield Check(LEVEL, "verdict: replicates", "no gain"), noisy.verdict == "replicates"
     edge = sweep(random, 0.3, 0.01, 0.003, 4)
     yield Check(LEVEL, "verdict: flat floor", "a gain at the margin"), edge.verdict == "flat floor"
-    quiet = sweep(random, 0.1066, 0, 0.0007, 55)
-    (same,) = compare_slopes({"a": quiet.per_log_n, "b": noisy.per_log_n}).values()
+    (same,) = compare_slopes({"a": flat.per_log_n, "b": noisy.per_log_n}).values()
     yield Check(LEVEL, "slopes distinguishable", "equal slopes, unequal noise"), same.distinguishable
     yield Check(LEVEL, "permutation test alone", "equal slopes, unequal noise", False), same.p_holm < 0.05
+    both = {"high": trend, "low": sweep(random, 0.1, 0.9 * closed, 0.01, 2.5)}
+    null = stats.null_calibration({name: (t.baseline, t.baseline + t.gain.value) for name, t in both.items()})
+    none = stats.NotEstimable("it is not simulated")
+    robust, _ = sort_claims("ta", both, {}, none, none, none, null, {}, {})
+    claimed = any("closes more" in claim.text for claim in robust)
+    yield Check(LEVEL, "claim: closes more headroom", "equal closed headroom, unequal baselines"), claimed
     (apart,) = compare_slopes({"a": trend.per_signature, "b": flat.per_signature}).values()
-    yield Check(RECOVERY, "slopes distinguishable", "ReCOGS against CFQ"), apart.distinguishable
+    yield Check(RECOVERY, "slopes distinguishable", "ReCOGS's means against no gain"), apart.distinguishable
 
 
 SCENARIOS: dict[str, Callable[[Random], Trials]] = {

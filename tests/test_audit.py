@@ -76,7 +76,7 @@ def test_intervals_are_over_seeds():
 def test_missing_runs_do_not_shift_the_gain():
     frame = sweep(0.4, 0.5, sd=0, by_exposure=0.3).query("not (n_unique == 2000 and exposure == 6400 and seed < 2)")
     trend = stats.trend(frame.assign(ta=frame["ta"] + 0.01 * frame["seed"]), "ta")
-    assert (trend.gain.value, trend.gain.n, trend.exposure_gain.value) == approx((0.1, 5, 0.3))
+    assert (trend.gain.value, trend.gain.n, trend.exposure_gain.value, trend.left_out) == approx((0.1, 5, 0.3, 8))
 
 
 def test_a_sweep_may_hold_the_updates_or_have_seeds_of_its_own():
@@ -93,6 +93,7 @@ def test_a_sweep_may_hold_the_updates_or_have_seeds_of_its_own():
         (sweep(0.3, 0.3, sd=0.05), "neither surely positive"),
         (sweep(0.3, 0.2), "lower the score"),
         (sweep(0.3, 0.33, by_exposure=0.2), "by less than longer training"),
+        (sweep(0.4, 0.4, by_exposure=0.6), "that from longer training is not"),
         (sweep(0.97, 0.97), "little room"),
         (sweep(0.3, 0.3).eval("ta = ta + 0.1 * (n_unique == 1000)"), "a level between"),
     ],
@@ -110,6 +111,12 @@ def test_a_dose_of_zero_has_no_slope_and_a_doubtful_one_no_interval():
     assert "no bound" in slope.estimate.interval.reason
     assert "undefined" in slope.published_interval.reason
     assert "no signatures" in compare_slopes({"a": slope, "b": slope})["a", "b"].reason
+
+
+def test_equal_closed_headroom_is_no_difference():
+    audit = stats.audit({"low": sweep(0.1, 0.2801, seed=1), "high": sweep(0.55, 0.64)})
+    assert ["closes more" in claim.text for claim in audit.fragile].count(True) == 1
+    assert not any("closes more" in claim.text for claim in audit.robust)
 
 
 def pool(seed, most):

@@ -218,9 +218,20 @@ def test_the_dose_for_a_target_is_never_extrapolated():
     assert "less may do" in stats.dose_needed(frame, "em", 0.05).interpolated.reason
 
 
-def test_a_curve_that_has_not_levelled_off_has_no_ceiling():
-    result = stats.dose_response(sweep({100: 0.01, 200: 0.02, 400: 0.04, 800: 0.085}), "em")
-    assert "still rising" in result.logistic.reason
+@pytest.mark.parametrize(
+    ("means", "reason"),
+    [
+        ([0.01, 0.02, 0.04, 0.085], "still rising"),
+        ([0.05, 0.12, 0.35, 0.62, 0.92], "still rising"),
+        ([0.03, 0.15, 0.5, 0.87, 0.99], "above 100%"),
+    ],
+)
+def test_a_curve_that_has_not_levelled_off_has_no_ceiling(means, reason):
+    frame = sweep({100 * 2**level: mean for level, mean in enumerate(means)})
+    result = stats.dose_response(frame, "em")
+    assert reason in result.logistic.reason
+    slopes = [np.polyfit(np.log(rows["n_unique"]), rows["em"], 1)[0] for _, rows in frame.groupby("seed")]
+    assert result.slope.interval == approx(scipy.stats.ttest_1samp(slopes, 0).confidence_interval())
 
 
 def test_a_mixture_is_found_whatever_the_unit():

@@ -12,12 +12,12 @@ def anova(
     factors: Annotated[str, typer.Option(metavar="A,B", help="The columns whose levels make the cells.")],
     metric: options.Metric = "em",
     design: Annotated[
-        Literal["independent", "block", "repeated"],
+        Literal["independent", "block", "repeated"] | None,
         typer.Option(
             help="How a seed's runs are related: not at all; by a shift in every cell; or in any way, as when cells "
-            "share manifests."
+            "share manifests. Default: repeated and then independent, or with --json only independent."
         ),
-    ] = "independent",
+    ] = None,
     by: options.By = "",
     where: options.Where = None,
     as_json: options.Json = False,

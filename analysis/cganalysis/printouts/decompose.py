@@ -1,12 +1,14 @@
 """The answer of `cganalysis decompose`."""
 
+import pandas as pd
+
 from cganalysis import stats
 from cganalysis.errors import InputError
 from cganalysis.options import Amount, Choice
 from cganalysis.printouts import shared
 from cganalysis.printouts.tost import verdict
 from cganalysis.results import Results
-from cganalysis.results.columns import is_ours
+from cganalysis.results.columns import confounded, is_ours
 
 SOURCES = {"observed": "E1", "diversity": "E1 less E2", "typicality": "E2 less E3", "coverage": "E3"}
 
@@ -29,10 +31,19 @@ def answer(
         for experiment, in_experiment in experiments.chosen.items()
         for side, on_side in sides.chosen.items()
     }
+    used = results.only(pd.concat(experiments.chosen, axis=1).any(axis=1) & pd.concat(sides.chosen, axis=1).any(axis=1))
+    named = [experiments.column, sides.column]
+    if unlike := [name for name in used.beyond_selection() if name not in named]:
+        raise InputError(
+            f"The six cells differ in {', '.join(unlike[:5])}, and may differ only in how their manifests were chosen. "
+            "Choose like runs with --where, or launch the three grids with the same settings."
+        )
     within, (score, gap) = margin.of(metric, fraction=metric in results.fractions), shared.units(results, metric)
     e1_high, e1_low, e2_high, e2_low, e3_high, e3_low = (shared.sample(cell, metric, paired) for cell in cells.values())
     result = stats.decompose(e1_high, e1_low, e2_high, e2_low, e3_high, e3_low, within, paired=paired)
     notes = [note for cell in cells.values() for note in cell.notes]
+    if others := [name for name in confounded(used.frame, named) if name not in ("n_unique", "exposure")]:
+        notes.append(f"The cells also differ in {', '.join(others[:5])}, which may account for any effect.")
     if isinstance(result, stats.NotEstimable):
         if ours and not results.stores:
             notes.append("results.csv lists a cell that two grids share under only one. Name the store instead.")

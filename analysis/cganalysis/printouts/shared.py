@@ -12,6 +12,8 @@ import pandas as pd
 from cganalysis.errors import InputError
 from cganalysis.options import Choice
 from cganalysis.results import Results, load_results
+from cganalysis.results.columns import is_ours
+from cganalysis.results.runs import grouped
 from cganalysis.stats import Estimate, Maybe, Mean, NotEstimable, plain
 from cganalysis.stats.estimates import label
 from cganalysis.stats.samples import UNSET
@@ -38,14 +40,20 @@ def load(paths: Sequence[str], filters: Iterable[Choice]) -> Results:
     results = load_results(*paths)
     for column, values in filters:
         results = results.where(column, values)
-    return results
+    frame, notes = results.frame, list(results.notes)
+    if is_ours(frame) and (scales := [s for s in results.levels("scale") if s not in ("full", UNSET)]):
+        notes.append(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
+    if "data_note" in frame:
+        noted = frame[["dataset", "data_note"]].dropna().drop_duplicates().itertuples(index=False)
+        notes += [f"{dataset}: {note}" for dataset, note in noted if note]
+    return replace(results, notes=tuple(notes))
 
 
 def split(results: Results, by: Sequence[str]) -> list[tuple[dict[str, Any], Results]]:
     """The runs at each combination of the columns' levels."""
     if not by or results.frame.empty:
         return [({}, results)]
-    groups = results.frame.groupby([results.column(name) for name in by], dropna=False)
+    groups = grouped(results.frame, [results.column(name) for name in by])
     return [
         (
             {name: UNSET if pd.isna(level) else level for name, level in zip(by, levels, strict=True)},

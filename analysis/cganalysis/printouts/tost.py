@@ -24,7 +24,7 @@ def answer(
         lines = [f"{' less '.join(sides.chosen)}: {with_interval(difference, gap)}"]
         if difference and isinstance(difference.p, float):
             lines[0] += f"; {difference.method}, df = {difference.df:.3g}, p {p_value(difference.p)}"
-        lines += [f"Cohen's d: {with_interval(d)}", f"Verdict: {verdict(test, gap)}."]
+        lines += [f"Cohen's d, as for independent cells: {with_interval(d)}", f"Verdict: {verdict(test, gap)}."]
         table = shared.means_table([sides.column], {(value,): mean for value, mean in means.items()}, metric, score)
         paragraphs += [
             f"Where {shared.heading(levels)}:\n{table}" if levels else table,

@@ -9,31 +9,26 @@ from cganalysis.delimited import name_key
 
 DOSES = ("n_unique", "exposure", "updates")
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run")
-SECTIONS = ("data.", "select.", "model.", "train.", "fairness.")
-SAID_ELSEWHERE = ("data.name", "select.n_unique")
+SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
+SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
 SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
     "exactmatch": "em",
     "tokenaccuracy": "ta",
     "targetaccuracy": "ta",
 }
 PERCENT = re.compile(r"[\s_]*[(\[]\s*(in\s+)?(%|pct|percent)\s*[)\]]$|(\s+in)?[\s_]*%$|[\s_](pct|percent)$", re.I)
-SCORE = re.compile(r"(.+[_./])?(em|ta|sem|acc|accuracy|f1|exact_match)|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)")
+FRACTION = re.compile(r"[\s_]*[(\[]\s*fractions?\s*[)\]]$", re.I)
 MOST_CANDIDATES = 50
 
 
 def canonical(name: str) -> str:
     """Lower case, with underscores and without a unit: `N Unique` is `n_unique`, and `Exact match (%)` is `em`."""
-    name = PERCENT.sub("", name.strip()) or name
+    name = FRACTION.sub("", PERCENT.sub("", name.strip())) or name
     return SPELLINGS.get(name_key(name).replace(".", "")) or re.sub(r"[\s-]+", "_", name.casefold())
 
 
-def is_score(name: str) -> bool:
-    """Whether the name says that its values are a share of some whole."""
-    return metrics.is_share(name) or bool(SCORE.fullmatch(name))
-
-
 def is_outcome(frame: pd.DataFrame, name: str) -> bool:
-    scored = (is_score(name) and not name.startswith("coverage")) or name.endswith("loss")
+    scored = (metrics.is_share(name) and "coverage" not in name) or name.endswith("loss")
     return scored and pd.api.types.is_numeric_dtype(frame[name])
 
 
@@ -53,8 +48,10 @@ def find_settings(frame: pd.DataFrame) -> list[str]:
         if frame["cell"].isna().any():  # Another trainer's runs are among them.
             others = ["exposure", *possible_settings(frame)]
     else:
-        settings = ["dataset", "n_unique", "exposure" if "exposure" in frame else "updates"]
+        settings = ["dataset", "n_unique", "exposure"]
         others = possible_settings(frame)
+        if "exposure" not in frame and "updates" in others:  # If few runs share a value, they stopped early.
+            settings.append("updates")
     settings = [name for name in settings if name in frame]
     if "seed" not in frame:
         return settings
@@ -73,6 +70,15 @@ def possible_settings(frame: pd.DataFrame) -> list[str]:
     levels = {name: frame[name].nunique(dropna=False) for name in frame.columns if name not in skipped}
     repeating = [name for name, count in levels.items() if 1 < count <= len(frame) / 2 and not is_outcome(frame, name)]
     return sorted(repeating, key=levels.__getitem__)[:MOST_CANDIDATES]
+
+
+def confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:
+    """In another trainer's file, the columns that differ between the factors' cells and never within one."""
+    if is_ours(frame) or not factors:
+        return []
+    implied = ["updates"] if {"n_unique", "exposure"} <= set(factors) else []
+    names = [name for name in possible_settings(frame) if name not in (*factors, *implied)]
+    return [name for name in names if frame.groupby(factors, dropna=False)[name].nunique(dropna=False).max() == 1]
 
 
 def varying(frame: pd.DataFrame, names: list[str]) -> list[str]:

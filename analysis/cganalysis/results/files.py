@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cganalysis import metrics
 from cganalysis.errors import InputError
+from cganalysis.numerals import MISSING
 from cganalysis.results import columns
 from cganalysis.sheet import Sheet, read_sheet
 
-MOST_ROWS = 200_000
+MOST_ROWS = 50_000
 FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
 UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
 UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete"}
@@ -26,6 +28,8 @@ class Source:
     origins: list[str]
     """Where each row is from."""
     fractions: set[str] = field(default_factory=set)
+    guessed: dict[str, bool] = field(default_factory=dict)
+    """The scores with no stated unit, and whether each was taken to be in percent."""
     notes: list[str] = field(default_factory=list)
     faults: dict[str, str] = field(default_factory=dict)
     """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
@@ -51,7 +55,7 @@ def read_results(path: Path) -> Source:
 
 def _column(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray | list[str | None]:
     cells = sheet.text(header)
-    if name not in columns.TEXT and (sheet.is_numeric(header) or not any(cells)):
+    if name not in columns.TEXT and (sheet.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)):
         try:
             return _numbers(sheet, header, name, source)
         except InputError as error:
@@ -59,7 +63,7 @@ def _column(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray 
                 raise
             source.faults[name] = str(error)
     cells = [ESCAPED_FORMULA.sub("", cell) for cell in cells]
-    if name.startswith(columns.SECTIONS) or name in ("status", "run"):
+    if "." in name or name in ("status", "run"):
         return [cell or None for cell in cells]
     spellings: dict[str, str] = {}
     levels = [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
@@ -76,13 +80,14 @@ def _numbers(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray
         return f"{source.origins[row]}: '{cells[row]}' in the column '{header}'"
 
     signed, titled = any(text.endswith("%") for text in cells), bool(columns.PERCENT.search(header))
-    if not (signed or titled or columns.is_score(name)):
+    fractional = bool(columns.FRACTION.search(header))
+    if not (signed or titled or fractional or metrics.is_share(name)):
         whole = np.isfinite(values).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
         return values.astype(np.int64) if whole and not name.endswith("loss") else values
     values[np.isinf(values)] = np.nan
     large, small = values > 1 + 1e-6, (values > 0) & (values <= 1)
-    in_percent = not signed and (titled or large.any())
-    if columns.is_score(name) and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
+    in_percent = not (signed or fractional) and (titled or bool(large.any()))
+    if metrics.is_share(name) and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
         raise InputError(f"{cell(wrong)} is not between 0% and 100%. Correct it.")
     if in_percent and not titled:
         if small.sum() >= large.sum():
@@ -96,6 +101,8 @@ def _numbers(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray
     elif in_percent and small.any() and not large.any():
         source.notes.append(f"{sheet.path}: {name} was read as percentages, as its header says, but none is above 1.")
     source.fractions.add(name)
+    if not (signed or titled or fractional) and "coverage" not in name and (values > 0).any():
+        source.guessed[name] = in_percent
     return np.array([float(f"{value / 100:.15g}") for value in values]) if in_percent else values
 
 

@@ -33,11 +33,8 @@ def load_results(*paths: str | Path | Store) -> Results:
             source.frame = _with_dataset(source.frame, place.stem if unique else str(place))
         else:
             raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a CSV file.")
+    _check_units(dict(zip(places, sources, strict=True)))
     fractions = {name for source in sources for name in source.fractions}
-    for source, place in zip(sources, places, strict=True):
-        for name in sorted(fractions.intersection(source.frame) - source.fractions):
-            if pd.api.types.is_numeric_dtype(source.frame[name]) and source.frame[name].notna().any():
-                raise InputError(f"{place}: {name} has no unit, but is in percent elsewhere. Name it '{name} (%)'.")
     filled = [source for source in sources if len(source.frame)] or sources[:1]
     frame = pd.concat([source.frame for source in filled], ignore_index=True)
     origins = pd.Series([origin for source in filled for origin in source.origins], dtype=object)
@@ -52,6 +49,26 @@ def load_results(*paths: str | Path | Store) -> Results:
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
     settings = tuple(columns.find_settings(frame))
     return Results(frame, tuple(stores), settings, frozenset(fractions), tuple(notes), origins, faults)
+
+
+def _check_units(sources: Mapping[Path, Source]) -> None:
+    """Where some scores are in percent without saying so, small ones may be too."""
+    percent = [(place, name) for place, source in sources.items() for name, found in source.guessed.items() if found]
+    fractions = {name for source in sources.values() for name in source.fractions}
+    for place, source in sources.items():
+        for name in sorted(fractions.intersection(source.frame) - source.fractions):
+            if pd.api.types.is_numeric_dtype(source.frame[name]) and source.frame[name].notna().any():
+                raise InputError(f"{place}: {name} has no unit, but has one elsewhere. {_remedy(name)}")
+        small = [name for name, found in source.guessed.items() if not found]
+        if percent and small and not columns.is_ours(source.frame):
+            raise InputError(
+                f"{place}: {small[0]} has no value above 1, but may be in percent, as {percent[0][1]} is in "
+                f"{percent[0][0]}. {_remedy(small[0])}"
+            )
+
+
+def _remedy(name: str) -> str:
+    return f"Name the column '{name} (%)' or '{name} (fraction)'."
 
 
 def _with_dataset(frame: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from cganalysis.errors import InputError, suggest
 from cganalysis.numerals import parse
 from cganalysis.results import columns
 from cganalysis.stats.estimates import label
+from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.trends import FLAT_MARGIN
@@ -90,8 +91,9 @@ class Results:
     def compared(self, factors: Sequence[str]) -> Self:
         """Refuse runs that share the factors' levels but are not one cell, and note what else changes with them."""
         frame, factors, notes = self.frame[self.frame["status"] == "done"], list(factors), []
-        cells = [rows for _, rows in frame.groupby(factors, dropna=False)] if factors else [frame]
-        others = [name for name in columns.varying(frame, list(self.settings)) if name not in factors]
+        cells = [rows for _, rows in grouped(frame, factors)] if factors else [frame]
+        named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
+        others = [name for name in columns.varying(frame, list(self.settings)) if name not in named]
         for rows in cells:
             if pooled := _plainest(columns.varying(rows, others)):
                 levels = [label(level) for level in replace(self, frame=rows).levels(pooled[0])]
@@ -102,7 +104,8 @@ class Results:
                 )
             if "seed" in rows:
                 self._check_seeds(rows)
-        if changing := _plainest([name for name in others if name.removeprefix("train.") not in factors]):
+        changing = _plainest([name for name in others if name.removeprefix("train.") not in factors])
+        if changing := changing + columns.confounded(frame, factors):
             notes.append(f"The cells also differ in {_some(changing)}, which may account for any effect.")
         if not columns.is_ours(frame):
             unknown = [name for name in columns.possible_settings(frame) if name not in (*factors, *self.settings)]
@@ -110,14 +113,22 @@ class Results:
                 notes.append(f"Runs within a cell differ in {_some(mixed)}. If that is a setting, use --where.")
         return replace(self, notes=(*self.notes, *notes))
 
+    def beyond_selection(self) -> list[str]:
+        """The settings in which these runs differ, other than in how their manifests were chosen."""
+        chosen = ("select.", "n_unique", "exposure")  # At a fixed number of updates, exposure follows N_unique.
+        return _plainest(
+            [name for name in columns.varying(self.frame, list(self.settings)) if not name.startswith(chosen)]
+        )
+
     def data_sets(self) -> dict[str, pd.DataFrame]:
         """The runs that differ only in N_unique, the length of training and the seed, under a short name."""
         frame = self.frame
         keys = [name for name in self.settings if name not in ("n_unique", *LENGTHS)]
         if columns.is_ours(frame):
+            frame = frame.assign(updates=frame["train.updates"].astype(float).fillna(frame["updates"]))  # As planned.
             frame = frame.assign(fixed=np.where(frame["train.exposure"].isna(), "updates", "exposure"))
             keys.append("fixed")
-        groups = [rows for _, rows in frame.groupby(keys, dropna=False)]
+        groups = [rows for _, rows in grouped(frame, keys)]
         groups = [rows for rows in groups if columns.varying(rows, ["n_unique"])] or groups
         found = {}
         for rows in groups:
@@ -133,6 +144,9 @@ class Results:
         data_sets, notes = scored.data_sets(), list(scored.notes[len(self.notes) :])
         if left := len(scored.frame) - sum(map(len, data_sets.values())):
             notes.append(f"Runs left out because they are in no sweep of n_unique: {left}.")
+        for name, rows in data_sets.items():
+            if changing := columns.confounded(rows, [dose for dose in columns.DOSES if dose in rows]):
+                notes.append(f"The cells of {name} also differ in {_some(changing)}, which may account for any effect.")
         if data_sets:
             firsts = pd.concat([rows[:1] for rows in data_sets.values()])
             apart = [name for name in self.settings if name not in ("dataset", "n_unique", *LENGTHS)]
@@ -146,7 +160,8 @@ class Results:
         def measures(run: str) -> dict[str, np.ndarray]:
             return stores[run].manifest_measures(run) if run in stores else {}
 
-        return replace(stats.audit(data_sets, metric, measures, benchmarks, margin, resamples), notes=tuple(notes))
+        audit = stats.audit(data_sets, metric, measures, benchmarks, margin, resamples)
+        return replace(audit, notes=(*notes, *audit.notes))
 
     def _finished(self, metric: str) -> Self:
         done = self.frame["status"] == "done"
@@ -181,6 +196,16 @@ class Results:
                     for name in filter(None, names):
                         named["cell_name"][name.casefold()].add(cell)
         return named
+
+
+def grouped(frame: pd.DataFrame, names: Sequence[str]) -> list[tuple[Any, pd.DataFrame]]:
+    groups = frame.groupby(list(names), dropna=False)
+    if groups.ngroups > MOST_CELLS:
+        raise InputError(
+            f"The runs have {groups.ngroups:,} levels of {', '.join(names)}, and the limit is {MOST_CELLS:,}. Name "
+            "columns that were set, not measured, or keep fewer runs with --where."
+        )
+    return list(groups)
 
 
 def _matches(level: Any, text: str) -> bool:

@@ -44,8 +44,8 @@ class Audit:
     pairs_per_log_n: dict[tuple[str, str], Maybe[Pair]]
     robust: tuple[Claim, ...]
     fragile: tuple[Claim, ...]
-    notes: tuple[str, ...] = ()
-    """On the runs that were left out, from `Results.audit`."""
+    notes: tuple[str, ...]
+    """On the runs that were left out."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,12 @@ def audit(
     }
     robust, fragile = sort_claims(metric, known, **steps)
     signatures = _counts({name: frames[name] for name in known}, "signatures")
-    return Audit(metric, trends, signatures=signatures, robust=robust, fragile=fragile, **steps)
+    notes = tuple(
+        f"Finished runs of {name} left out, so that its seeds have the same cells at both ends: {found.left_out}."
+        for name, found in known.items()
+        if found.left_out
+    )
+    return Audit(metric, trends, signatures=signatures, robust=robust, fragile=fragile, notes=notes, **steps)
 
 
 def _measure(runs: pd.DataFrame, measures: Callable[[str], Measures]) -> _Measured | None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, Sweep
-from cganalysis.stats.estimates import ALPHA, Estimate, Maybe, NotEstimable, label
+from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
 from cganalysis.stats.trends import Slope, Trend
 from cganalysis.stats.wording import p_value, with_interval
 
@@ -105,7 +105,9 @@ def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged
     if isinstance(trend.per_signature, NotEstimable) or trend.verdict == "flat floor" or trend.gain.value <= 0:
         return
     slope = trend.per_signature.estimate
-    evidence, stable = [f"The slope is {with_interval(slope, '%')}"], slope.sign > 0
+    evidence = [f"The slope is {with_interval(slope, '%')}"]
+    ends = () if isinstance(slope.interval, NotEstimable) else slope.interval
+    stable = bool(ends) and all(1 / CLOSE <= end / slope.value <= CLOSE for end in ends)
     for kind, sweep in sweeps.items():
         others = list(sweep.slopes.get(name, {}).values()) if isinstance(sweep, Sweep) else []
         if not (values := [other for other in others if not isinstance(other, NotEstimable)]):
@@ -124,14 +126,19 @@ def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged
 def _headroom(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -> Judged:
     if isinstance(null, NotEstimable) or isinstance(null.baseline_share, NotEstimable):
         return
-    larger, smaller = trends[null.largest].gain.interval, trends[null.smallest].gain.interval
-    apart = not isinstance(larger, NotEstimable) and not isinstance(smaller, NotEstimable) and larger.low > smaller.high
+    larger, smaller = trends[null.largest], trends[null.smallest]
+    apart = _above(larger.gain, smaller.gain) and _above(larger.closed_headroom, smaller.closed_headroom)
     text = f"{null.largest} closes more of its headroom than {null.smallest} because it gains more, not by arithmetic."
     evidence = (
         f"The ratio {null.observed:.2f} is {null.from_gain:.2f} from the gains times {null.from_baseline:.2f} from "
-        f"the baselines, and the gains' intervals {'do not ' * apart}overlap."
+        f"the baselines, and the intervals of gain and of closed headroom are {'' if apart else 'not '}both apart."
     )
     yield apart and null.baseline_share < 0.5, Claim(text, evidence)
+
+
+def _above(a: Maybe[Estimate], b: Maybe[Estimate]) -> bool:
+    upper, lower = a and a.interval, b and b.interval
+    return isinstance(upper, Interval) and isinstance(lower, Interval) and upper.low > lower.high
 
 
 def _measures(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Cardinality]) -> Judged:

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit
 
-from cganalysis.stats.contrasts import Mean, mean
+from cganalysis.stats.contrasts import Mean, combination, mean
 from cganalysis.stats.estimates import (
     ALPHA,
     CannotEstimate,
@@ -23,6 +23,9 @@ from cganalysis.stats.estimates import (
 )
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
 from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
+
+LEVELLED = 0.85
+"""The share of its ceiling that the curve must reach among the tested doses."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,10 @@ class Logistic:
 @dataclass(frozen=True)
 class DoseResponse:
     means: dict[float, Mean]
+    slope: Maybe[Estimate]
+    """Of the score on ln dose, with a t test over seeds. This is the test of a trend to report."""
     spearman: Maybe[Spearman]
-    """Between the dose and the cell means."""
+    """Between the dose and the cell means, as Henry reports it. Its p is too small when manifests are nested."""
     logistic: Maybe[Logistic]
 
 
@@ -66,7 +71,8 @@ def dose_response(frame: pd.DataFrame, metric: str, dose: str = "n_unique") -> D
     table = require(by_seed(frame, metric, [dose]))
     means = _means(table)
     ranked = spearman(list(means), [cell.value for cell in means.values()])
-    return DoseResponse(means, ranked, _logistic(table.loc[:, table.columns != 0]))
+    positive = table.loc[:, table.columns != 0]
+    return DoseResponse(means, _slope(positive), ranked, _logistic(positive))
 
 
 @estimator
@@ -110,6 +116,15 @@ def _lower_bound(cell: Mean) -> float:
 
 
 @estimator
+def _slope(table: pd.DataFrame) -> Estimate:
+    if table.shape[1] < 2:
+        raise CannotEstimate(f"there are fewer than two positive levels of {table.columns.name}")
+    x, scores = np.log(doses(table.columns)), table.to_numpy()
+    x, shared = x - x.mean(), bool(np.isfinite(scores).sum(axis=1).max() > 1)
+    return require(combination(list(scores.T), x / (x @ x), paired=shared))
+
+
+@estimator
 def _logistic(table: pd.DataFrame) -> Logistic:
     if table.shape[1] < 4:
         raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
@@ -121,9 +136,12 @@ def _logistic(table: pd.DataFrame) -> Logistic:
         raise CannotEstimate("the scores do not rise from zero as the dose grows")
     unit = y.max()
     best = _fit(x, y / unit, _start(x, y / unit))
-    if not x[0] <= best[1] <= x[-1]:
-        side = "still rising fast at the largest" if best[1] > x[-1] else "past its steepest at the smallest"
-        raise CannotEstimate(f"the scores are {side} {table.columns.name} tested")
+    if expit(best[2] * (x[-1] - best[1])) < LEVELLED:
+        raise CannotEstimate(f"the scores are still rising at the largest {table.columns.name} tested")
+    if best[1] < x[0]:
+        raise CannotEstimate(f"the scores are past their steepest at the smallest {table.columns.name} tested")
+    if unit <= 1 < unit * best[0]:
+        raise CannotEstimate("the fitted ceiling is above 100%")
     in_units = np.array([unit, 1, math.log(10)])
     ceiling, middle, steepness = jackknife(lambda rows: _fit(x, cell_means(rows) / unit, best) * in_units, scores)
     n = int(np.isfinite(scores).sum(axis=0).min())

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.special import stdtrit
 
 from cganalysis.stats.contrasts import Mean, contrast, equivalence, mean
@@ -49,7 +49,9 @@ class Trend:
     low_n: float
     high_n: float
     held: Literal["exposure", "updates"] | None
-    """What is equal at both ends. Scores are averaged over those of its levels that both ends have."""
+    """What is equal at both ends. Scores are averaged over its levels."""
+    left_out: int
+    """Finished runs at the two ends that `gain` leaves out, so that every seed has the same levels of `held`."""
     scores: dict[float, Mean]
     """By N_unique."""
     baseline: float
@@ -57,7 +59,7 @@ class Trend:
     """From `low_n` to `high_n`."""
     closed_headroom: Maybe[Estimate]
     per_log_n: Maybe[Slope]
-    """Of the score on ln N_unique, over all levels."""
+    """Of the score on ln N_unique, over the levels at which every seed has every run."""
     dose: Maybe[Estimate]
     """The signatures gained."""
     per_signature: Maybe[Slope]
@@ -96,22 +98,22 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         raise CannotEstimate(f"{metric} is not a fraction between 0 and 1")
     low, high = _ends(scores)
     gain = require(contrast(high, low, paired=True))
-    shared = np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)
-    levels = {
-        size: _seed_means(cells[:, shared])
-        for size, cells in zip(design.sizes.tolist(), scores.swapaxes(0, 1), strict=True)
-        if np.isfinite(cells[:, shared]).any(axis=0).all()
-    }
-    means = {size: require(mean(values)) for size, values in levels.items()}
+    seeds, lengths = _complete(scores)
+    levels = dict(zip(design.sizes.tolist(), scores[seeds][:, :, lengths].mean(axis=2).T, strict=True))
+    means = {size: require(mean(values)) for size, values in levels.items() if np.isfinite(values).any()}
     dose = _dose(design, frame)
     longer = _exposure_gains(scores, design.held)
     lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer, paired=True)
+    exposure_gain = longer if isinstance(longer, NotEstimable) else mean(longer)
     baseline = float(np.nanmean(low))
-    verdict, reason = _classify(gain, baseline, [cell.value for cell in means.values()], lead, margin, scores)
+    verdict, reason = _classify(
+        gain, baseline, [cell.value for cell in means.values()], exposure_gain, lead, margin, scores
+    )
     return Trend(
         low_n=float(design.sizes[0]),
         high_n=float(design.sizes[-1]),
         held=design.held,
+        left_out=int(np.isfinite(scores[:, [0, -1]]).sum() - 2 * seeds.sum() * len(lengths)),
         scores=means,
         baseline=baseline,
         gain=gain,
@@ -119,7 +121,7 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         per_log_n=_per_log_n(levels, resamples),
         dose=dose if isinstance(dose, NotEstimable) else mean(dose),
         per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose, resamples),
-        exposure_gain=longer if isinstance(longer, NotEstimable) else mean(longer),
+        exposure_gain=exposure_gain,
         lead=lead,
         verdict=verdict,
         reason=reason,
@@ -151,7 +153,8 @@ def _design(frame: pd.DataFrame, metric: str) -> _Design:
     if len(sizes) < 2:
         raise CannotEstimate(f"fewer than two levels of n_unique have a trained run with a value of {metric}")
     ends = runs[runs["n_unique"] == sizes[0]], runs[runs["n_unique"] == sizes[-1]]
-    held = next((name for name in lengths if ends[0][name].isin(ends[1][name]).any()), None)
+    partnered = {name: ends[0][name].isin(ends[1][name]).sum() for name in lengths}
+    held = max((name for name in lengths if partnered[name]), key=partnered.__getitem__, default=None)
     factors = ["n_unique", held] if held else ["n_unique"]
     if not ends[0]["seed"].isin(ends[1]["seed"]).any():  # Runs with seeds of their own may be paired in any order.
         runs = runs.assign(seed=runs.groupby(factors)["seed"].rank(method="dense"))
@@ -162,20 +165,23 @@ def _design(frame: pd.DataFrame, metric: str) -> _Design:
     return _Design(held, sizes, rows)
 
 
-def _seed_means(values: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " seed"]:
-    """A seed that lacks some of the cells is taken to be as far from their means as it is from the others'."""
-    values = values[:, np.isfinite(values).any(axis=0)]
-    if not values.size:
+def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.ndarray, " seed"], np.ndarray]:
+    """The seeds and the `other` levels that keep the most runs at the two ends with none missing among them."""
+    both = np.isfinite(values[:, 0] + values[:, -1])
+    if not both.any():
         raise CannotEstimate("no seed finished at both ends")
-    centres = np.nanmean(values, axis=0)
-    counts = np.isfinite(values).sum(axis=1)
-    return centres.mean() + np.nansum(values - centres, axis=1) / np.where(counts, counts, np.nan)
+    order = np.argsort(-both.sum(axis=0), kind="stable")
+    having = np.logical_and.accumulate(both[:, order], axis=1)
+    counts = having.sum(axis=0).tolist()
+    last = max(range(len(order)), key=lambda place: (counts[place] > 1, counts[place] * (place + 1)))
+    return having[:, last], order[: last + 1]
 
 
 def _ends(values: Float[np.ndarray, "seed level other"]) -> tuple[np.ndarray, np.ndarray]:
-    """Each seed's value at the first level and at the last, from the runs that have a partner at the other end."""
-    both = np.isfinite(values[:, 0] + values[:, -1])
-    return _seed_means(np.where(both, values[:, 0], np.nan)), _seed_means(np.where(both, values[:, -1], np.nan))
+    """Each seed's mean at the first level and at the last, or NaN for a seed that is left out."""
+    seeds, others = _complete(values)
+    means = np.where(seeds[:, None], values[:, :, others].mean(axis=2), np.nan)
+    return means[:, 0], means[:, -1]
 
 
 @estimator
@@ -223,13 +229,11 @@ def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resample
 
 @estimator
 def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
-    if len(sizes := [size for size in levels if size > 0]) < 2:
+    if len(sizes := [size for size, values in levels.items() if size > 0 and np.isfinite(values).all()]) < 2:
         raise CannotEstimate("n_unique = 0 has no logarithm, which leaves one level")
     x = np.log(sizes) - np.log(sizes).mean()
     table = np.column_stack([levels[size] for size in sizes])
     slopes = (table - table[:, :1]) @ x / (x @ x)
-    if not len(slopes := slopes[np.isfinite(slopes)]):
-        raise CannotEstimate("no seed finished at every level of n_unique")
     return Slope(require(mean(slopes)), bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist()))
 
 
@@ -253,7 +257,13 @@ def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], 
 
 
 def _classify(
-    gain: Estimate, baseline: float, means: list[float], lead: Maybe[Estimate], margin: float, scores: np.ndarray
+    gain: Estimate,
+    baseline: float,
+    means: list[float],
+    exposure_gain: Maybe[Estimate],
+    lead: Maybe[Estimate],
+    margin: float,
+    scores: np.ndarray,
 ) -> tuple[Verdict, str]:
     within = f"within {label(round(100 * margin, 6))} pp"
     constant = gain.n > 1 and np.nanmax(scores) == np.nanmin(scores)
@@ -265,6 +275,8 @@ def _classify(
             return "flat floor", "every run has the same score, so a finer metric may say more"
         if max(abs(value - baseline) for value in means) > margin:
             return "inconclusive", f"the two ends are {within} of each other, but a level between them is not"
+        if not isinstance(exposure_gain, NotEstimable) and abs(exposure_gain.value) > margin:
+            return "inconclusive", f"the gain is {within} of zero, but that from longer training is not"
         return "flat floor", f"the gain is {within} of zero, by two one-sided tests"
     if isinstance(gain.interval, NotEstimable):
         return "inconclusive", gain.interval.reason
