@@ -138,6 +138,8 @@ def test_duplicates_and_a_zero_radius():
     [
         (lambda: euclidean([[1, 2], [3, np.nan]]), "Row 1.*NaN"),
         (lambda: hamming([1, np.inf]), "Row 1.*infinite"),
+        (lambda: hamming(np.array(["a", np.nan], object)), "Row 1.*NaN"),
+        (lambda: jaccard(sparse.csr_array([[1, 1], [0, 0], [np.nan, 0]])), "Row 2.*NaN"),
         (lambda: cosine([[1, 2], [0, 0]]), "Row 1.*zero vector"),
         (lambda: euclidean(np.zeros((0, 3))), "holds no contexts"),
         (lambda: euclidean([1], weight=0), "positive"),

@@ -1,6 +1,7 @@
 import json
 from itertools import product
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,8 @@ from scipy.optimize import curve_fit
 from statsmodels.stats.proportion import proportion_confint
 from typer.testing import CliRunner
 
+import cganalysis.store
+from bench.simulated import simulate
 from cganalysis.command import new_app
 from cganalysis.commands.scaling import scaling as scaling_command
 from cganalysis.errors import InputError
@@ -16,7 +19,13 @@ from cganalysis.geometry.collapse import collapse
 from cganalysis.geometry.powerlaw import power_law
 from cganalysis.geometry.scaling import scaling
 from cganalysis.geometry.transfer import binomial_interval, transfer
+from cganalysis.report.content import Figure, Table
+from cganalysis.report.sections.scaling import sections as report_sections
+from cganalysis.report.study import Study
+from cganalysis.results import load_results
 from cganalysis.stats.wording import with_interval
+from cganalysis.store import Store
+from cgjax.study import grid
 
 SIZES = np.geomspace(16, 2048, 8)
 
@@ -204,3 +213,42 @@ def test_the_command_analyses_another_trainers_table(tmp_path):
         command(path, "--metric", "success")
     with pytest.raises(InputError, match=r"line 2: k is 16, which is no share"):
         command(*arguments, "--seen", "k")
+
+
+def drawn(path):
+    sections = list(report_sections(Study(load_results(path), "")))
+    for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
+        figure.draw(matplotlib.figure.Figure().subplots())
+    tables = {block.name: block.frame for section in sections for block in section.blocks if isinstance(block, Table)}
+    return sections, tables
+
+
+def test_the_report_names_the_measure_that_was_planted(tmp_path):
+    runs = simulated(seeds=4, noise=0.008).rename(columns={"curve": "select.strategy", "contexts": "n_unique"})
+    runs = runs.assign(em=1 - runs["error"], coverage=runs["n_unique"] / (runs["n_unique"] + 99), dimension=2)
+    runs.drop(columns=["error", "repeats", "episodes"]).to_csv(tmp_path / "runs.csv", index=False)
+    (predictors, laws), tables = drawn(tmp_path / "runs.csv")
+    assert "the best predictor of a held-out curve is D_eff" in predictors.findings[0]
+    assert "signatures is not estimable" in predictors.findings[1]
+    assert "The curves do not collapse against N_unique" in laws.findings[2]
+    row = tables["laws"].set_index("against").loc["D_eff"]
+    assert row["exponent"].low < row["predicted"].value == -0.5 < row["exponent"].high
+
+
+@pytest.mark.slow
+def test_the_selection_grid_counts_signatures_and_lines_up_the_transfer_check(tmp_path, monkeypatch):
+    store = simulate(grid.load("selection", "cpu"), tmp_path)
+    measures, measured = Store.manifest_measures, cganalysis.store._measured
+    sample = np.arange(0, 400, 2)
+    nearest = {"nearest_rows": sample, "nearest": (1 + sample) / 400}
+    # Every third row is scored, and the far ones are wrong.
+    scored = pd.DataFrame({"rows": np.arange(0, 600, 3)}).eval("em = rows < 200")
+    monkeypatch.setattr(Store, "manifest_measures", lambda self, run: measures(self, run) | nearest)
+    monkeypatch.setattr(Store, "examples", lambda self, run: scored)
+    monkeypatch.setattr(cganalysis.store, "_measured", lambda record: measured(record) | {"radius": 1.0})
+    (predictors, _), tables = drawn(store)
+    assert "The prediction from D_eff is not estimable" in predictors.findings[-1]
+    assert tables["predictors"].set_index("measure").loc["signatures", "RMSE"].value > 0
+    assert len(tables["transfer"]) == 15
+    assert tables["transfer"]["error"][0].value == pytest.approx(np.mean(np.arange(0, 400, 6) >= 200))
+    assert tables["transfer"]["rho"][0].value > 0.8

@@ -21,6 +21,7 @@ CANCELLED = 1e-6
 PARALLEL = 1e-13
 """A cosine distance below this is the rounding of single precision."""
 DENSE_CELLS = 1 << 21
+MISSING = "has a value that is missing (NaN), infinite or beyond 1e100. Correct or remove it"
 
 Distances = Float[np.ndarray, "own other"]
 
@@ -90,7 +91,7 @@ def euclidean(vectors: ArrayLike, weight: float = 1) -> Contexts:
 def cosine(vectors: ArrayLike, weight: float = 1) -> Contexts:
     """One less the cosine of the angle. This breaks the triangle inequality, on which the factor of 2 rests."""
     values = _finite(vectors)
-    if (row := _first_row(values, lambda block: ~block.any(axis=1))) is not None:
+    if (row := _first_row(values, lambda block: (abs(block) < np.float64(1 / LARGEST)).all(axis=1))) is not None:
         raise BadContext(row, "is a zero vector, which has no cosine distance. Remove it, or use the Euclidean one")
     return _single(_cosine, values, weight)
 
@@ -98,8 +99,10 @@ def cosine(vectors: ArrayLike, weight: float = 1) -> Contexts:
 def hamming(factors: ArrayLike, weight: float = 1) -> Contexts:
     """The number of columns that differ. The levels may be numbers or text."""
     values = np.asarray(factors)
-    if values.dtype.kind in "OUST":
+    if values.dtype.kind in "OUST" and values.size:
         levels, codes = np.unique(values.astype(str), return_inverse=True)
+        if (missing := (levels == "nan")[codes].reshape(len(values), -1).any(axis=1)).any():
+            raise BadContext(int(missing.argmax()), MISSING)
         # A level's code depends on its text alone, so sets that were built apart can be compared.
         hashes = b"".join(hashlib.blake2b(level.encode(), digest_size=8).digest() for level in levels.tolist())
         values = np.frombuffer(hashes, np.int64)[codes].reshape(values.shape)
@@ -117,6 +120,8 @@ def jaccard(incidence: Any, weight: float = 1) -> Contexts:
     Two empty sets are at distance 0.
     """
     members = sparse.csr_array(incidence if sparse.issparse(incidence) else _finite(incidence) != 0, copy=True)
+    if len(faults := np.flatnonzero(~np.isfinite(members.data))):
+        raise BadContext(int(np.searchsorted(members.indptr, faults[0], "right")) - 1, MISSING)
     members.sum_duplicates()
     members.eliminate_zeros()
     members.data = np.ones(members.nnz, np.float32)
@@ -153,7 +158,7 @@ def _finite(array: ArrayLike) -> np.ndarray:
         )
     values = values.reshape(len(values), -1)
     if (row := _first_row(values, lambda block: ~(abs(block) < np.float64(LARGEST)).all(axis=1))) is not None:
-        raise BadContext(row, "has a value that is missing (NaN), infinite or beyond 1e100. Correct or remove it")
+        raise BadContext(row, MISSING)
     return values
 
 

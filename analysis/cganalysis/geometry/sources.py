@@ -1,8 +1,9 @@
 """A user's file of contexts, delimited or `.npy`, as columns of numbers, levels or sets."""
 
 import re
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,8 @@ class Source:
     @property
     def context_names(self) -> list[str]:
         """Among named columns, an unnamed first one is the index that pandas or R wrote."""
-        names = self.names[1:] if self.named and _is_unnamed(self.names[0]) else self.names
-        return [name for name in names if name_key(name) not in NOT_CONTEXT]
+        names = [name for name in self.names if name_key(name) not in NOT_CONTEXT]
+        return names if all(map(_is_unnamed, names)) else [name for name in names if name != "column 1"]
 
     def find(self, name: str, *, by_place: bool = True) -> str | None:
         """A column by its name, or else by its place from 1."""
@@ -141,6 +142,11 @@ def read_source(path: Path) -> Source:
     if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over 64 MiB, the limit for contexts as text. Save them with numpy.save, as .npy.")
     sheet = read_sheet(path, header_optional=True)
+    first, *rest = sheet.rows
+    counts_up = len(sheet.names) > 1 and first.cells == list(map(str, range(len(sheet.names))))
+    if counts_up and rest and all(map(_is_unnamed, sheet.names)) and all("." in cell for cell in rest[0].cells):
+        print(f"note: {path}, line {first.line}: 0, 1, ... was read as pandas' header.", file=sys.stderr)
+        sheet = replace(sheet, rows=rest)
     return Source(path, sheet.names, sheet)
 
 
