@@ -91,6 +91,11 @@ def test_arrays_and_files_without_a_header(kind):
     assert measured("named.csv", [f"{kind}:b..c"])["cover"]["radius"] == pytest.approx(within.min(axis=1).max())
 
 
+def test_levels_that_look_alike_get_a_note():
+    Path("other.csv").write_text("object\nCup\n")
+    assert "'Cup' and 'cup' count as different levels" in run(radius, "other.csv train.csv").stderr
+
+
 def test_a_selection_is_a_file_of_contexts_and_of_episodes():
     Path("pool.csv").write_text(";x;label;loss\n0;0;=A1;0,1\n1;10;b;0,1\n2;-100,5;b;0,3\n3;0;=A1;0,1\n")
     result = run(farthest, "pool.csv --count 4 --episodes 10", ["euclidean:x", "hamming:label"])

@@ -1,5 +1,6 @@
 """Files of contexts under a distance that is written as terms `KIND[:COLUMNS[:WEIGHT]]`."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from cganalysis.delimited import name_key
 from cganalysis.errors import InputError, suggest
 from cganalysis.geometry.contexts import BadContext, Contexts, cosine, euclidean, hamming, hybrid, jaccard, ordered
 from cganalysis.geometry.sources import Source
@@ -119,7 +121,10 @@ def _values(kind: str, sources: Sequence[Source], columns: Sequence[list[str]]) 
         if kind == "jaccard" and (len(numeric) == 1 or not numeric.all()):
             return _incidence([source.sets(names) for source, names in files])
         if not numeric.all():
-            return [_mixed_levels(source, names, numeric) for source, names in files]
+            levels = [_mixed_levels(source, names, numeric) for source, names in files]
+            for place in np.flatnonzero(~numeric):
+                _note_look_alikes(columns[0][place], np.concatenate([each[:, place] for each in levels]))
+            return levels
     return [source.numbers(names) for source, names in files]
 
 
@@ -129,6 +134,14 @@ def _mixed_levels(source: Source, names: list[str], numeric: np.ndarray) -> np.n
         for name, is_number in zip(names, numeric, strict=True)
     ]
     return np.hstack(columns)
+
+
+def _note_look_alikes(column: str, levels: np.ndarray) -> None:
+    first: dict[str, str] = {}
+    for level in np.unique(levels).tolist():
+        if (twin := first.setdefault(name_key(level).rstrip("."), level)) != level:
+            print(f"note: in the column '{column}', '{twin}' and '{level}' count as different levels.", file=sys.stderr)
+            return
 
 
 def _incidence(files: Sequence[Sequence[set[Any]]]) -> list[sparse.csr_array]:
