@@ -197,6 +197,7 @@ def _error(runs: pd.DataFrame, name: str, law: Maybe[PowerLaw], axes: Axes) -> N
     axes.set_ylabel("Error (%)")
     if isinstance(law, PowerLaw):
         x = np.geomspace(runs[COLUMNS[name]].min(), runs[COLUMNS[name]].max())
+        x = x[law.predict(x) <= 1]
         axes.plot(x, 100 * law.predict(x), "--", color=plots.GREY, linewidth=1)
 
 
