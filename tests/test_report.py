@@ -20,6 +20,7 @@ from cganalysis import layout
 from cganalysis.report import figures, tables
 from cganalysis.report.content import Table, Value, quoted
 from cganalysis.report.page import gather
+from cganalysis.report.sections import decomposition
 from cganalysis.report.study import Study
 from cganalysis.report.write import write_anew
 from cganalysis.stats import NotEstimable
@@ -39,7 +40,7 @@ scale.cpu.train.updates = 10
 kind = "cells"
 title = "<b>Mine</b>"
 labels = { small = "<script>", large = "=1+1" }
-metrics = { "$both$" = "em[category==1+1|<script>alert(1)</script>]", absent = "em[category=nothing]" }
+metrics = { "$both$" = "em[category==1+1|<script>alert(1)</script>]", absent = "em[category==1+1|nothing]" }
 contrasts = [{ name = "@size", of = "large", against = "small", metric = "$both$" }]
 margin = 0.03
 source = "Someone (2020)"
@@ -73,11 +74,15 @@ def cogs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cogs")
     for name in ("e1", "e2", "e3", "e4"):
         simulate(grid.load(name), folder, categories=HOSTILE)
-    return folder, gather(Study(cganalysis.load_results(folder), ""))
+    return folder, sections_of(folder)
 
 
 def text_of(page):
     return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S))
+
+
+def sections_of(path):
+    return gather(Study(cganalysis.load_results(path), "results"))
 
 
 def table(sections, name):
@@ -140,7 +145,7 @@ def test_groups_and_contrasts_are_those_of_the_stored_scores(mine):
     assert means["cell"].tolist() == ["<script>", "'=1+1"]
     interval = stats.ttest_1samp(scores[2000], 0).confidence_interval()
     assert means.filter(like="$both$").iloc[1].tolist() == pytest.approx([scores[2000].mean(), *interval, 31.25])
-    assert "no em[category=nothing]" in means["notes"][0]
+    assert "no category 'nothing'" in means["notes"][0]
     contrast = pd.read_csv(mine / "tables/mine-cpu-contrasts.csv").iloc[0]
     expected = stats.ttest_ind(scores[2000], scores[200], equal_var=False)
     found = contrast[["difference low (points)", "difference high (points)", "p"]].tolist()
@@ -211,9 +216,15 @@ def test_a_seed_that_only_another_grid_ran_does_not_unbalance_this_one(cogs):
     assert table(cogs[1], "means")["seeds"].tolist() == ["3"] * 4
 
 
-def test_the_decomposition_names_the_grids_that_it_waits_for(tmp_path):
-    sections = gather(Study(cganalysis.load_results(simulate(grid.load("e3"), tmp_path)), ""))
-    assert any("needs finished runs of e1/high_easy" in finding for s in sections for finding in s.findings)
+def test_the_decomposition_waits_for_three_grids_that_were_trained_alike(tmp_path):
+    def finding():
+        return next(decomposition.sections(Study(cganalysis.load_results(tmp_path), ""))).findings[0]
+
+    simulate(grid.load("e3"), tmp_path)
+    assert "needs finished runs of e1/high_easy" in finding()
+    simulate(grid.load("e2"), tmp_path)
+    simulate(grid.load("e1", overrides=["train.updates=100"]), tmp_path)
+    assert "not estimable, because its cells differ in train.updates" in finding()
 
 
 def test_failed_runs_are_counted_and_left_out(tmp_path, drafts):
@@ -258,6 +269,37 @@ def test_a_spreadsheets_file_gives_the_same_tables_and_is_left_alone(tmp_path, d
 def test_another_trainers_cells_are_never_pooled(tmp_path, drafts):
     frame = pd.DataFrame({"optimiser": ["adam"] * 3 + ["sgd"] * 3, "accuracy": [0.8, 0.81, 0.82, 0.2, 0.21, 0.22]})
     assert "from 21.0% [18.5, 23.5] in “optimiser sgd” to 81.0%" in text_of(report_on(frame, tmp_path))
+    frame = pd.DataFrame({"lr": [0.1] * 3 + [0.5] * 3, "seed": range(6), "Score (%)": [80, 81, 82, 20, 21, 22]})
+    assert "Score ranges from 21.0% [18.5, 23.5] in “lr 0.5” to 81.0%" in text_of(report_on(frame, tmp_path))
+    with pytest.raises(cganalysis.InputError, match="are both seed 1 of one cell"):
+        report_on(pd.DataFrame({"seed": [1, 1, 2, 2], "em": [0.1, 0.2, 0.3, 0.4]}), tmp_path)
+
+
+def test_the_audit_takes_every_sweep(tmp_path):
+    frame = factorial().query("exposure == 1600")
+    sweeps = [frame.assign(dataset=name, model="big") for name in "ab"]
+    sweeps += [frame.assign(dataset=name, model="small", em=0.5 - frame["em"]) for name in "ab"]
+    pd.concat(sweeps).to_csv(tmp_path / "runs.csv", index=False)
+    trends = table(sections_of(tmp_path / "runs.csv"), "trends")
+    assert [gain.value > 0 for gain in trends["gain"]] == ["big" in name for name in trends["data set"]]
+    assert len(trends) == 4
+
+
+def test_shared_seeds_never_fall_back_on_a_test_of_independent_runs(tmp_path):
+    factorial(seeds=3).drop([0, 4]).to_csv(tmp_path / "runs.csv", index=False)
+    (section,) = (found for found in sections_of(tmp_path / "runs.csv") if found.title == "Which factors matter")
+    assert "shared seeds is not estimable, because" in section.findings[0]
+    assert [block.name for block in section.blocks] == ["anova-independent"]
+
+
+def test_a_difference_that_fails_the_correction_says_so(tmp_path):
+    contrasts = ", ".join(f'{{ name = "{name}", of = "large", against = "small" }}' for name in "abc")
+    head = MINE.partition("[[analysis]]")[0]
+    (tmp_path / "mine.toml").write_text(f'{head}[[analysis]]\nkind = "cells"\ncontrasts = [{contrasts}]')
+    scores = iter([0.10, 0.11, 0.12, 0.125, 0.135, 0.145])
+    store = simulate(grid.load(str(tmp_path / "mine.toml")), tmp_path, lambda *_: next(scores))
+    p = stats.ttest_ind([0.10, 0.11, 0.12], [0.125, 0.135, 0.145]).pvalue
+    assert f"after Holm's correction for 3 contrasts, p is {3 * p:.3f}" in sections_of(store)[0].findings[0]
 
 
 DEGENERATE = {
@@ -269,7 +311,7 @@ DEGENERATE = {
     "an empty cell": lambda frame: frame[5:],
     "gaps": lambda frame: frame.assign(em=frame["em"].where(frame.index % 7 > 0).where(frame["n_unique"] != 300)),
     "no score": lambda frame: frame.assign(em=np.nan),
-    "duplicates": lambda frame: pd.concat([frame, frame[:3], frame[:1].assign(em=0.5)]),
+    "duplicates": lambda frame: pd.concat([frame, frame[:3]]),
     "zero dose": lambda frame: frame.replace({"n_unique": {100: 0}, "exposure": {100: 0}}),
     "all failed": lambda frame: frame.assign(status="failed"),
     "two data sets, one flat": lambda frame: pd.concat([frame.assign(dataset="a"), frame.assign(dataset="b", em=0)]),
@@ -311,7 +353,7 @@ def test_a_csv_table_keeps_numbers_apart_from_reasons():
 
 @pytest.mark.slow
 def test_every_shipped_grid_gives_its_analyses_and_finds_each_published_value(tmp_path):
-    sections = gather(Study(cganalysis.load_results(simulate(grid.load("all"), tmp_path, categories=HOSTILE)), ""))
+    sections = sections_of(simulate(grid.load("all"), tmp_path, categories=HOSTILE))
     published = table(sections, "published")
     reasons = [(row.grid, row.quantity, row.ours.reason) for row in published.itertuples() if not row.ours]
     # The simulation has neither the benchmarks' categories nor the probes.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
 SHARE = re.compile(
     r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|coverage)"
-    r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
+    r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling|.+ %"
 )
 WORDS = {
     "em": "exact match",
@@ -31,12 +31,13 @@ def parse(metric: str) -> Parts:
 
 
 def is_share(metric: str) -> bool:
-    """Whether it is stored as a fraction, and shown in percent."""
+    """Whether it is stored as a fraction, and shown in percent. Any name can say so by ending in ` %`."""
     return bool(SHARE.fullmatch(parse(metric).column))
 
 
 def label(metric: str) -> str:
     column, _, labels = parse(metric)
+    column = column.removesuffix(" %")
     bare = column.removeprefix("test_")
     words = f"in-distribution {WORDS.get(bare, bare)}" if bare != column else WORDS.get(bare, bare or metric)
     return f"{words} on {' and '.join(labels)}" if labels else words

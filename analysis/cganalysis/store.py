@@ -73,11 +73,16 @@ class Store:
         return self._groups.copy()
 
     def grouped(self, metric: str) -> pd.Series:
-        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples."""
+        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples.
+
+        It is empty if no run has one of the labels, which may be misspelt.
+        """
         column, grouping, labels = metrics.parse(metric)
         groups, bare = self._groups, column.removeprefix("test_")
         wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
         rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
+        if not set(labels) <= set(groups["label"][wanted]):
+            rows = rows[:0]
         totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
         return (totals / rows.groupby("run")["examples"].sum()).astype(float)
 

@@ -9,6 +9,8 @@ from cganalysis import metrics, stats
 from cganalysis.report.content import Value, difference, p_value, value
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 
+UNPAIRED_D = "The interval of Cohen's d takes the runs to be independent."
+
 
 def same_seeds(a: pd.Series, b: pd.Series) -> bool:
     return a.index.name == "seed" and a.index.is_unique and sorted(a.index) == sorted(b.index)

@@ -52,7 +52,7 @@ class Page:
             stamp=stamp,
             done=len(whole.done),
             failed=len(whole.runs) - len(whole.done),
-            notes=[*self.study.loaded.notes, *self.study.loaded.faults.values()],
+            notes=[*self.study.notes, *self.study.loaded.faults.values()],
             chapters=self.chapters,
             across=self.across,
         )

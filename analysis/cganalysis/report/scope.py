@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 FULL_SCALE = "full"
 HELD = "fixed"
+MOST_PANELS = 12
+"""That a section takes from one chapter, when no analysis is declared."""
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
 HEADINGS = {"cell_name": "cell", "dataset": "data set", "n_unique": "N_unique", "data.pool": "pool"}
 HEADINGS |= {"data.split": "split", "model.name": "model", "train.exposure": "exposure", "train.updates": "updates"}
@@ -132,8 +134,8 @@ class Scope:
         hint = ""
         if column not in self.done:
             hint = suggest(column, self.study.scores)
-        elif known and labels[0] not in known:
-            hint = suggest(labels[0], known)
+        elif known and (unknown := [label for label in labels if label not in known]):
+            hint, metric = suggest(unknown[0], known), f"{grouping} '{unknown[0]}'"
         return f"these runs have no {metric}" + (f" ({hint})" if hint.startswith("Did") else "")
 
     def mean(self, metric: str) -> Maybe[Value]:

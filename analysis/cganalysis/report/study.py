@@ -27,7 +27,7 @@ class Study:
         self.loaded, self.stores, self.name = results, results.stores, name
         self.records = {run: record for store in self.stores for run, record in store.records.items()}
         self.launches = [grid for store in self.stores for grid in store.grids.values()]
-        self.results, self.factors = _with_cells(results)
+        self.results, self.factors, self.notes = _with_cells(results)
         self.whole = Scope(self, Chapter(""), self.results)
         self._grouped: dict[str, dict[Any, float]] = {}
         self._files: list[Scope] = []
@@ -148,15 +148,17 @@ class Study:
             self.analyses.append(replace(scope, analysis=analysis))
 
 
-def _with_cells(results: Results) -> tuple[pd.DataFrame, list[str]]:
-    """The runs with every column that a report counts on, and the columns that define a cell, the plainest first."""
-    frame, factors = results.frame.copy(), list(results.settings)
+def _with_cells(results: Results) -> tuple[pd.DataFrame, list[str], tuple[str, ...]]:
+    """The runs with every column that a report counts on; the columns that define a cell, plainest first; notes."""
+    frame, factors, notes = results.frame.copy(), list(results.settings), results.notes
     if columns.is_ours(frame):
         frame[HELD] = frame["train.exposure"].notna().map({True: "exposure", False: "updates"})
         factors = [name for name in FIRST if name in factors] + [name for name in factors if name not in FIRST] + [HELD]
     else:
-        # Splitting a cell by a column that is no setting costs less than pooling two cells.
-        factors += [name for name in columns.possible_settings(frame) if not is_numeric_dtype(frame[name])]
+        factors = _with_hidden_settings(results)
+        notes = replace(results, settings=tuple(factors)).compared(factors).notes
+        shares = [name for name in results.fractions if not metrics.is_share(name) and name not in factors]
+        frame = frame.rename(columns={name: f"{name} %" for name in shares})
         if "cell" in factors:
             frame["cell_name"] = frame["cell"]
         factors = list(dict.fromkeys(column_of(name) for name in factors))
@@ -165,7 +167,24 @@ def _with_cells(results: Results) -> tuple[pd.DataFrame, list[str]]:
     for name in ("run", "grid", "scale", "data_note", "cell_name", "failure"):
         frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
     frame["run"] = frame["run"].where((frame["run"] != "") & ~frame["run"].duplicated(keep=False), results.origins)
-    return frame, factors
+    return frame, factors, notes
+
+
+def _with_hidden_settings(results: Results) -> list[str]:
+    """Another trainer's cells may each have seeds of their own, so that no repeated seed gives a setting away.
+
+    Splitting a cell by a column that is no setting costs less than pooling two cells. So text counts as one, and so
+    does a number that divides the cells into groups of several runs.
+    """
+    frame, factors = results.frame, list(results.settings)
+    for name in columns.possible_settings(frame):
+        if name in (*factors, *results.fractions, *results.faults):
+            continue
+        sizes = frame.groupby([*factors, name], dropna=False).size()
+        divides = sizes.min() > 1 and len(sizes) > frame.groupby(factors, dropna=False).ngroups
+        if divides or not is_numeric_dtype(frame[name]):
+            factors.append(name)
+    return factors
 
 
 def _cell(run: str) -> str:

@@ -9,16 +9,16 @@ import pandas as pd
 from cganalysis import metrics, stats
 from cganalysis.analyses.anova import Anova
 from cganalysis.report.content import P, Quantity, Section, Table, Value, capital, listed, p_value
-from cganalysis.report.scope import Scope, column_of, heading, level_text
+from cganalysis.report.scope import MOST_PANELS, Scope, column_of, heading, level_text
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.estimates import ALPHA
 
 ORDER = 25
-MOST_PANELS = 12
 DESIGNS = {
     "repeated": "Repeated measures: cells that share a seed share its initial weights and much of its manifest, so "
     "each term is tested against its own variation between seeds (Greenhouse-Geisser p).",
-    "block": "Type II, with the seed as a block.",
+    "block": "Type II, with the seed as a block. Its p is too small if cells share manifests.",
     "independent": "Type II, taking the runs to be independent, as the diversity study does.",
 }
 
@@ -47,14 +47,18 @@ def _section(scope: Scope, factors: list[str]) -> Section:
     plain = NotEstimable(why) if why else stats.anova(frame, metric, factors, "independent")
     if isinstance(plain, NotEstimable):
         return Section(scope, title, [f"The analysis of variance is {plain}."])
-    wanted = stats.anova(frame, metric, factors, "block" if getattr(scope.analysis, "block", False) else "repeated")
-    lead = plain if isinstance(wanted, NotEstimable) else wanted
-    blocks: list[Any] = [f"A test that allows for shared seeds is {wanted}."] if lead is plain else []
-    for result in dict.fromkeys([lead, plain]):
+    shared = "seed" in frame and frame["seed"].duplicated().any()
+    lead = stats.anova(frame, metric, factors, "repeated") if shared else plain
+    blocked = stats.anova(frame, metric, factors, "block") if getattr(scope.analysis, "block", False) else plain
+    blocks: list[Any] = []
+    for result in dict.fromkeys([lead, blocked, plain]):
+        if isinstance(result, NotEstimable):
+            blocks += [] if result is lead else [f"The analysis with the seed as a block is {result}."]
+            continue
         caption = " ".join([f"{capital(metrics.label(metric))}. {DESIGNS[result.design]}", *result.notes])
         rows = [{"term": _name(term.term)} | _row(term) for term in result.terms]
         blocks.append(Table(f"anova-{result.design}", caption, pd.DataFrame(rows)))
-    if len(factors) == 2:
+    if len(factors) == 2 and isinstance(lead, stats.Anova):
         rows = [
             {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"} | _row(term)
             for factor, within in (factors, factors[::-1])
@@ -66,7 +70,11 @@ def _section(scope: Scope, factors: list[str]) -> Section:
     quantities = [
         Quantity(f"eta_sq {name.replace('cell_name', 'cell')}", eta, scope.runs) for name, eta in shares.items()
     ]
-    return Section(scope, title, [_finding(lead, shares, metric)], blocks, quantities)
+    if isinstance(lead, NotEstimable):
+        finding = f"A test that allows for the cells' shared seeds is {lead}. The type II p may be too small."
+    else:
+        finding = _finding(lead, shares, metric)
+    return Section(scope, title, [finding], blocks, quantities)
 
 
 def _name(term: str) -> str:
@@ -88,7 +96,7 @@ def _finding(lead: stats.Anova, shares: dict[str, Any], metric: str) -> str:
         parts = [heading(part) for part in term.term.split(":")]
         name = parts[0] if len(parts) == 1 else f"the interaction of {listed(parts)}"
         p = f"p {P(term.p)}" if term.p < 0.001 else f"p = {P(term.p)}"
-        (clear if term.p < 0.05 else unclear).append(f"{name} ({p})")
+        (clear if term.p < ALPHA else unclear).append(f"{name} ({p})")
     sentences = [f"{capital(metrics.label(metric))} depends on {listed(clear)}."] if clear else []
     if unclear:
         sentences.append(f"The seeds show no clear effect of {listed(unclear, 'or')}.")

@@ -25,7 +25,7 @@ from cganalysis.report.content import (
     number,
     value,
 )
-from cganalysis.report.scope import HELD, Scope
+from cganalysis.report.scope import HELD, MOST_PANELS, Scope
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable, Sweep, Trend
 
@@ -41,11 +41,15 @@ def sections(study: Study) -> Iterator[Section]:
     for scope in study.declared(Audit):
         yield from _sections(scope, scope.metric)
     for scope in study.undeclared:
-        largest = [max(part.panels() or [part], key=lambda panel: len(panel.done)) for part in scope.data_sets()]
-        sweeps = [panel.runs for panel in largest if len(panel.levels("n_unique")) > 1]
+        sweeps = [panel.runs for panel in scope.panels() if len(panel.levels("n_unique")) > 1]
         metric = scope.metric if scope.lacks("ta") else "ta"
-        if len(sweeps) > 1 and metrics.is_share(metric):
+        if len({runs["dataset"].iloc[0] for runs in sweeps}) < 2 or not metrics.is_share(metric):
+            continue
+        if len(sweeps) <= MOST_PANELS:
             yield from _sections(replace(scope, runs=pd.concat(sweeps)), metric)
+        else:
+            note = f"There are {len(sweeps)} sweeps of N_unique. Choose some with `cganalysis audit --where`."
+            yield Section(scope, "Across data sets", blocks=[note])
 
 
 def _sections(scope: Scope, metric: str) -> Iterator[Section]:

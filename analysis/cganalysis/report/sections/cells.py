@@ -1,9 +1,9 @@
 """Cells side by side, with the contrasts between them and any published means."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,13 +16,15 @@ from cganalysis.report.content import Figure, P, Quantity, Section, Table, Value
 from cganalysis.report.scope import LENGTHS, Scope, column_of, describe, heading, level_text
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
+from cganalysis.stats.estimates import ALPHA
 
 ORDER = 10
 MOST_DRAWN = 48
 MOST_SENTENCES = 4
 
 
-class Compared(NamedTuple):
+@dataclass
+class Compared:
     row: dict[str, Any]
     quantity: Quantity
     sentence: str
@@ -51,6 +53,7 @@ def _section(scope: Scope) -> Section:
     means = Table("means", "Means over seeds, with 95% t intervals.", pd.DataFrame([_row(by, *cell) for cell in cells]))
     contrasts = [list(_contrasts(scope, contrast)) for contrast in analysis.contrasts]
     compared = [one for found in contrasts for one in found]
+    _correct(compared)
     findings = []
     for found in contrasts:
         if sentences := [one.sentence for one in found if one.sentence]:
@@ -177,11 +180,20 @@ def _side(scope: Scope, selector: dict[str, list[Any]]) -> str:
     return _name(scope, [*map(column_of, selector)], [values[0] for values in selector.values()])
 
 
+def _correct(compared: list[Compared]) -> None:
+    """Add Holm's p to each test among several, and say so where a difference does not survive it."""
+    tested = [one for one in compared if one.sentence and isinstance(one.row["p"], P)]
+    if len(tested) < 2:
+        return
+    for one, p in zip(tested, stats.holm([one.row["p"].value for one in tested]), strict=True):
+        one.row["Holm p"] = P(p)
+        if one.row["p"].value < ALPHA <= p:
+            one.sentence += f" That may be chance: after Holm's correction for {len(tested)} contrasts, p is {P(p)}."
+
+
 def _contrast_table(analysis: Cells, compared: list[Compared]) -> Table:
     frame = pd.DataFrame([one.row for one in compared])
-    tested = {i: one.row["p"].value for i, one in enumerate(compared) if one.sentence and isinstance(one.row["p"], P)}
-    if len(tested) > 1:
-        raised = dict(zip(tested, map(P, stats.holm(list(tested.values()))), strict=True))
-        frame.insert(list(frame).index("p") + 1, "Holm p", pd.Series(raised, dtype=object))
+    if "Holm p" in frame:
+        frame.insert(list(frame).index("p") + 1, "Holm p", frame.pop("Holm p"))
     method = "paired by seed" if analysis.paired else "by Welch's t, or paired where both sides are the same runs"
-    return Table("contrasts", f"Differences with 95% intervals, {method}.", frame)
+    return Table("contrasts", f"Differences with 95% intervals, {method}. {comparison.UNPAIRED_D}", frame)

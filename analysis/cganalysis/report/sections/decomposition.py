@@ -41,6 +41,8 @@ def _section(scope: Scope) -> Section:
     result = stats.decompose(*(cell.sample(metric) for cell in cells))
     if any(cell.runs["cell"].nunique() > 1 for cell in cells):
         result = NotEstimable("a side of one of its contrasts has more than one cell")
+    if differing := replace(scope.study.loaded, frame=scope.runs).beyond_selection():
+        result = NotEstimable(f"its cells differ in {listed(differing)}, and not only in their selection")
     if isinstance(result, NotEstimable):
         return Section(scope, title, [f"The decomposition is {result}."])
     estimates = dict(zip(SOURCES, [result.diversity, result.typicality, result.coverage, result.observed], strict=True))

@@ -11,14 +11,12 @@ from matplotlib.axes import Axes
 from cganalysis import metrics, stats
 from cganalysis.analyses.dose import Dose
 from cganalysis.report import comparison, plots
-from cganalysis.report.content import Figure, Quantity, Section, Table, Value, capital, mean, number, p_value, value
-from cganalysis.report.scope import Scope, heading
+from cganalysis.report.content import Figure, Quantity, Section, Table, Value, capital, difference, mean, number, value
+from cganalysis.report.scope import MOST_PANELS, Scope, heading
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
 
 ORDER = 20
-MOST_PANELS = 12
-"""Of one grid, when it declares no analysis."""
 ALSO_DRAWN = ("em", "ta", "test_em")
 
 
@@ -47,9 +45,10 @@ def _section(panel: Scope) -> Section:
     sizes = [_ends(part, "n_unique", metric) for part in series]
     findings = [capital(at + sizes[main][1]) + _baseline(panel), *_fit_findings(fits[main], metric)]
     keys = [{heading(length): part.levels(length)[0]} if length else {} for part in series]
-    rows = [key | row for key, (row, _) in zip(keys, sizes, strict=True)]
+    slopes = [{"slope on ln N_unique": difference(fit and fit.slope, metric)} for fit in fits]
+    rows = [key | row | slope for key, (row, _), slope in zip(keys, sizes, slopes, strict=True)]
     blocks: list[Any] = [*_figures(panel, fits[main])]
-    method = "with 95% intervals. The difference is paired where the two cells have the same seeds."
+    method = f"with 95% intervals. A difference is paired where the cells have the same seeds. {comparison.UNPAIRED_D}"
     blocks.append(Table("gain", f"{_label(metric)} at the least and the most N_unique, {method}", pd.DataFrame(rows)))
     if length:
         longer = {size: _ends(part, length, metric) for (size,), part in panel.split(["n_unique"])}
@@ -58,7 +57,10 @@ def _section(panel: Scope) -> Section:
         blocks.append(Table("longer", caption, pd.DataFrame(rows)))
         findings.append(f"At N_unique {number(max(longer))}, {longer[max(longer)][1]}")
     curves = [_curve(fit, metric) for fit in fits]
-    caption = "Spearman's rho of the means, and a logistic in log N_unique, with jackknife intervals over seeds."
+    caption = (
+        "A logistic in log N_unique, with jackknife intervals over seeds. Spearman's rho is of the means, as the "
+        "diversity study reports it; the slope above is the test of a trend."
+    )
     if any(isinstance(fit, stats.DoseResponse) and len(fit.means) > 3 for fit in fits):
         blocks.append(Table("fit", caption, pd.DataFrame([key | row for key, row in zip(keys, curves, strict=True)])))
     if targets := getattr(panel.analysis, "targets", ()):
@@ -104,9 +106,9 @@ def _baseline(panel: Scope) -> str:
 
 def _curve(fit: Maybe[stats.DoseResponse], metric: str) -> dict[str, Any]:
     ranks, curve = (fit, fit) if isinstance(fit, NotEstimable) else (fit.spearman, fit.logistic)
-    row: dict[str, Any] = dict.fromkeys(["rho", "p"], ranks) | dict.fromkeys(["ceiling", "inflection", "R²"], curve)
+    row: dict[str, Any] = dict.fromkeys(["ceiling", "inflection", "R²"], curve) | {"rho": ranks}
     if not isinstance(ranks, NotEstimable):
-        row |= {"rho": Value(ranks.rho), "p": p_value(ranks.p)}
+        row["rho"] = Value(ranks.rho)
     if not isinstance(curve, NotEstimable):
         row["ceiling"] = value(curve.ceiling, percent=metrics.is_share(metric))
         row |= {"inflection": value(curve.inflection), "R²": Value(curve.r_squared)}
@@ -129,7 +131,7 @@ def _needed(series: list[Scope], keys: list[dict[str, Any]], metric: str, target
             rows.append({"target": Value(target, percent=metrics.is_share(metric))} | key | rounded)
     caption = (
         f"The N_unique needed for a target {metrics.label(metric)}: where the means cross it, the least tested size "
-        "whose mean reaches it, and the least that reaches it with 95% confidence."
+        "from which every mean reaches it, and the least from which every mean does so with 95% confidence."
     )
     return Table("needed", caption, pd.DataFrame(rows), folded=len(rows) > 10)
 

@@ -11,12 +11,11 @@ from cganalysis import metrics, stats
 from cganalysis.analyses.escape import Escape
 from cganalysis.report import plots
 from cganalysis.report.content import Figure, P, Quantity, Section, Table, Value, counted, number, value
-from cganalysis.report.scope import Scope, heading
+from cganalysis.report.scope import MOST_PANELS, Scope, heading
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
 
 ORDER = 30
-MOST_PANELS = 12
 STRONG_DELTA_BIC = 6
 
 
