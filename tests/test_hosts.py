@@ -84,6 +84,14 @@ def test_a_claim_ends_with_its_process_or_on_another_host_with_its_lease(tmp_pat
             assert worker.claim(["a"])
 
 
+def test_status_sees_a_launch_before_its_first_heartbeat_is_due(study, tmp_path):
+    store = Store(tmp_path)
+    with store.writing():
+        assert "A launch is starting" in study.command("status", tmp_path).stdout
+        store.worker.beat({"grid": "mine", "jobs": [], "seconds_left": 600})
+        assert "About 10 min left" in study.command("status", tmp_path).stdout
+
+
 def test_status_during_a_launch(study, tmp_path, monkeypatch):
     monkeypatch.setattr(claims, "HEARTBEAT_SECONDS", 0)
 

@@ -6,6 +6,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 import cganalysis
 import cgjax
 from cgjax.study.grid import shipped
+from cgjax.study.progress import Progress
 from cgjax.tasks.seq2seq.metrics import token_accuracy
 from tests.studies import assert_close, assert_identical, before_chunks, records
 
@@ -38,7 +40,7 @@ def copied(study, tmp_path):
 
 def test_a_launch_writes_a_row_a_run_and_a_report_that_needs_no_jax(study, tmp_path):
     done = run("--grid", study.grid, "--scale", "cpu", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     out = tmp_path / "runs" / "mine-cpu"
     table = results(out)
     cells = [(10, 5, 13), (10, 22, 55), (20, 5, 25), (20, 22, 110)]
@@ -58,6 +60,26 @@ def test_a_launch_writes_a_row_a_run_and_a_report_that_needs_no_jax(study, tmp_p
     done = run(script, out, tmp_path / "again", command=[sys.executable, "-c"])
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "again" / "results.csv").read_bytes() == (out / "results.csv").read_bytes()
+
+
+def test_a_terminal_gets_a_live_display_of_each_device(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    refresh, drawn = Progress.refresh, threading.Event()
+
+    def drawing(progress, *arguments, **keywords):
+        status = refresh(progress, *arguments, **keywords)
+        if [job["update"] for job in status["jobs"]] == [50, 50]:
+            drawn.set()
+        return status
+
+    monkeypatch.setattr(Progress, "refresh", drawing)
+    study.devices = 2
+    with before_chunks(lambda group: group.update == 50 and drawn.wait(60)):
+        shown = study.launch(tmp_path, "--set", "select.n_unique=20").stdout
+    assert "(device 1)" in shown
+    assert "training, update 50/110; loss 2: " in shown
 
 
 def test_the_scores_follow_from_the_stored_examples(study):

@@ -1,5 +1,6 @@
 """`cgjax merge`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -13,15 +14,19 @@ def merge(
     import cganalysis
     from cganalysis import layout
     from cgjax.store.merge import merge_into
-    from cgjax.store.writer import Store
+    from cgjax.store.writer import LaunchError, Store
     from cgjax.study.terminal import counted
 
     sources = [layout.locate(store) for store in stores]
     for source in sources:
         layout.check_version(source)
     target = Store(out)
-    with target.writing():
-        for source in sources:
-            added, present = merge_into(target, source)
-            print(f"{source}: {counted(added, 'run')} added" + f", {present:,} there already" * bool(present))
-        print("Report:", cganalysis.write_report(cganalysis.open_store(target.folder), target.folder))
+    try:
+        with target.writing():
+            for source in sources:
+                added, present = merge_into(target, source)
+                print(f"{source}: {counted(added, 'run')} added" + f", {present:,} there already" * bool(present))
+            print("Report:", cganalysis.write_report(cganalysis.open_store(target.folder), target.folder))
+    except LaunchError as error:
+        print("error:", error, file=sys.stderr)
+        raise typer.Exit(1) from None

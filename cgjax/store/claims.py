@@ -63,8 +63,8 @@ class Worker:
 
     def beat(self, status: Mapping[str, Any]) -> None:
         """Renew the lease when it is due, with what `cgjax status` shows of this process."""
-        self._status = status
-        if time.monotonic() - self._written >= HEARTBEAT_SECONDS:
+        first, self._status = not self._status, status
+        if first or time.monotonic() - self._written >= HEARTBEAT_SECONDS:
             self._write()
 
     def sweep(self) -> None:

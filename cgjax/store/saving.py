@@ -48,7 +48,9 @@ def save_checkpoint(
     alone = ocp.options.MultiprocessingOptions(
         primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
     )
-    types = ocp.type_handlers.create_type_handler_registry((np.ndarray, _OwnArrays(compress)))
+    # No JAX array is saved, but Orbax warns if they have no handler.
+    handlers = (np.ndarray, _OwnArrays(compress)), (jax.Array, ocp.type_handlers.get_type_handler(jax.Array))
+    types = ocp.type_handlers.create_type_handler_registry(*handlers)
     tree = ocp.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone, type_handler_registry=types)
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
     registry.add(layout.ARRAYS, ocp.args.PyTreeSave, tree)

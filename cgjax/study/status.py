@@ -12,13 +12,15 @@ from cgjax.study.terminal import counted, duration, make_console, make_table
 
 STATES = ("done", "failed", "running", "interrupted", "waiting")
 FAILURES_SHOWN = 10
+STARTING: dict[str, Any] = {"grid": None, "jobs": [], "seconds_left": None}
+"""A process that has no plan yet."""
 
 
 def survey(folder: str | Path) -> dict[str, Any]:
     """Each run of a launched grid is in one of `STATES`. An interrupted one has a checkpoint, and no process."""
     layout.check_version(layout.locate(folder))
     store = Store(folder)
-    workers = [worker for worker in live_workers(store.folder) if "grid" in worker]
+    workers = [STARTING | worker for worker in live_workers(store.folder)]
     states = {run: "interrupted" for checkpoint in store.checkpoints.usable() for run in checkpoint.runs}
     states |= {run: "running" for worker in workers for run in worker["runs"]}
     records = {run: store.record(run) for run in sorted(store.runs())}
@@ -36,7 +38,7 @@ def survey(folder: str | Path) -> dict[str, Any]:
         for worker in sorted(workers, key=lambda worker: (worker["host"], worker["pid"]))
     ]
     return count(set(states).union(*grids.values())) | {
-        "seconds_left": max((worker["seconds_left"] for worker in shown), default=None),
+        "seconds_left": max((worker["seconds_left"] for worker in shown if worker["grid"]), default=None),
         "grids": {name: count(runs) for name, runs in grids.items()},
         "workers": shown,
         "failures": {run: record["failure"] for run, record in records.items() if record["failure"]},
@@ -61,7 +63,9 @@ def show(found: dict[str, Any]) -> None:
     lines += [f"Run {run} failed: {why}." for run, why in failures[:FAILURES_SHOWN]]
     if len(failures) > FAILURES_SHOWN:
         lines.append(f"{len(failures) - FAILURES_SHOWN:,} more failed: see results.csv.")
-    if found["workers"]:
+    if found["workers"] and found["seconds_left"] is None:
+        lines.append("A launch is starting.")
+    elif found["workers"]:
         lines.append(f"About {duration(found['seconds_left'])} left for the processes that are running.")
     elif any(grid["interrupted"] + grid["waiting"] for grid in found["grids"].values()):
         lines.append("No launch is running. The same command as before resumes.")
