@@ -30,15 +30,15 @@ class Rows(NamedTuple):
         real = (self.segments >= 0).ravel()
         tokens = jnp.where(real, real.cumsum() - 1, length)
         places = jnp.full(length, real.size).at[tokens].set(jnp.arange(real.size), mode="drop")
-        arrays = (_take(array.ravel(), places, fill)[None] for array, fill in zip(self[:3], (0, -1, 0), strict=True))
-        return Rows(*arrays, Folding(tokens.reshape(self.tokens.shape), places))  # type: ignore[call-arg]
+        return self._taken(places[None])._replace(folding=Folding(tokens.reshape(self.tokens.shape), places))
 
     def folded(self) -> "Rows":
         """The rows that attention sees."""
-        if self.folding is None:
-            return self
-        tokens = self.folding.tokens
-        return Rows(*(_take(array[0], tokens, fill) for array, fill in zip(self[:3], (0, -1, 0), strict=True)))
+        return self if self.folding is None else self._taken(self.folding.tokens)
+
+    def _taken(self, indices: Int[Array, "row token"]) -> "Rows":
+        tokens, segments, positions = (array.ravel() for array in (self.tokens, self.segments, self.positions))
+        return Rows(_take(tokens, indices), _take(segments, indices, -1), _take(positions, indices))
 
 
 def fold(x: Shaped[Array, "#row token *rest"], folding: Folding | None) -> Shaped[Array, "row place *rest"]:

@@ -66,7 +66,8 @@ class Seq2Seq:
         return self.shapes.compact
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
-        rows = Rows(*[jnp.zeros((1, 1), jnp.int32)] * 3)
+        zeros = jnp.zeros((1, 1), jnp.int32)
+        rows = Rows(zeros, zeros, zeros)
         return self.model.init(key, rows, rows)["params"]
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Batch:
