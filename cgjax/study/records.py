@@ -58,6 +58,7 @@ def save_run(
         "scores": {},
         "probes": dict(outcome.probes),
         "settings": prepared.resolved(cell.precision),
+        "changed": list(prepared.resolved(cell.precision, defaults=False)),
         "hashes": prepared.hashes,
         "versions": _versions(),
         "devices": plan.hardware.name,
