@@ -53,7 +53,8 @@ def simulate(grid: Grid, folder: Path, scorer: Scorer = rising, categories: tupl
             if not (path := folder / layout.RUNS / run).exists():
                 em = scorer(settings, np.random.default_rng([int(identity, 16), seed]))
                 record = {"run": run, "cell": identity, "cell_name": cell.name, "seed": seed}
-                record |= {"grid": grid.name, "scale": grid.scale} | _record(settings, em, text, categories)
+                record |= {"grid": grid.name, "scale": grid.scale, "changed": list(cell.settings.flat(defaults=False))}
+                record |= _record(settings, em, text, categories)
                 layout.write_file(path / layout.RECORD, json.dumps({"custom_metadata": record}).encode())
                 arrays = _arrays(folder, record["dataset"], record["n_unique"], len(categories))
                 (path / layout.ARRAYS).symlink_to(Path("..", "..", arrays))

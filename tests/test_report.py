@@ -17,7 +17,7 @@ from scipy import stats
 import cganalysis
 from bench.simulated import rising, simulate
 from cganalysis import layout
-from cganalysis.report import figures, tables
+from cganalysis.report import figures, methods, tables
 from cganalysis.report.content import Table, Value, quoted
 from cganalysis.report.page import gather
 from cganalysis.report.sections import decomposition
@@ -210,6 +210,14 @@ def test_the_decomposition_joins_three_launches(cogs):
     assert all(isinstance(ours, Value) for ours in published["ours"])
     (board,) = next(section for section in sections if section.title == "Storyboard").blocks
     assert [title[:2] for title in board.panels] == ["E1", "E2", "E3", "E4"]
+
+
+def test_the_methods_name_what_was_set_and_no_unused_default(cogs):
+    chapters = Study(cganalysis.load_results(cogs[0]), "").chapters
+    e3, e4 = (methods.paragraph(scope) for scope in chapters[2:])
+    assert "select.quantile = 0 and 1" in e3
+    assert "select.draws = 1,000" in e3
+    assert "select.draws" not in e4
 
 
 def test_a_seed_that_only_another_grid_ran_does_not_unbalance_this_one(cogs):

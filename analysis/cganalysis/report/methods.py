@@ -14,7 +14,7 @@ PHRASES = {
     "The data were": {
         "dataset": "{}",
         "data.split": "{} split",
-        "data.pool": "drawn from the {} pool",
+        "data.pool": "with the pool set to {}",
         "data.eval_limit": "with each evaluation set cut to a stratified sample of at most {} examples",
     },
     "Each manifest had": {
@@ -59,6 +59,14 @@ def _levels(scope: Scope, column: str, word: str = "or") -> str:
     return listed(texts, word) if len(texts) <= MOST_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
 
 
+def _decoded(scope: Scope) -> bool:
+    """Whether every model wrote outputs, which a masked language model does not."""
+    study = scope.study
+    stored = scope.done[scope.done["run"].isin(study.records.keys()) & scope.values("em").notna()]
+    runs = stored.drop_duplicates("model.name")["run"]
+    return all("prediction" in study.store_of(run).examples(run) for run in runs)
+
+
 def _sentences(scope: Scope) -> Iterator[str]:
     counts = scope.runs.groupby("cell").size()
     each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
@@ -69,11 +77,16 @@ def _sentences(scope: Scope) -> Iterator[str]:
         if parts := [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(scope, key))]:
             yield f"{opening} {(', or ' if 'train.updates' in phrases else ', ').join(parts)}."
     said = {*UNSAID, *(key for phrases in PHRASES.values() for key in phrases)}
-    if others := [f"{key} = {text}" for key, text in settings(scope).items() if key not in said and text != "0"]:
-        yield f"The other settings were: {'; '.join(others)}."
-    if records := [scope.study.records[run] for run in scope.runs["run"] if run in scope.study.records]:
+    records = [scope.study.records[run] for run in scope.runs["run"] if run in scope.study.records]
+    # A default may belong to a strategy or an intervention that is not in use, and so mislead.
+    changed = {key for record in records for key in record.get("changed", ())}
+    chosen = {key: text for key, text in settings(scope).items() if key in changed or len(scope.levels(key)) > 1}
+    if others := [f"{key} = {text}" for key, text in chosen.items() if key not in said]:
+        yield f"Further settings were: {'; '.join(others)}."
+    if records:
         yield "A run's seed fixed its manifest, initial weights, batch order and dropout. Its last weights were scored."
-        yield from (text for metric, text in DEFINITIONS.items() if not scope.lacks(metric))
+        if _decoded(scope):
+            yield from (text for metric, text in DEFINITIONS.items() if not scope.lacks(metric))
         versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
         software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
         yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."

@@ -61,10 +61,10 @@ def _row(scope: Scope, entry: Published, sections: Sequence[Section]) -> dict[st
     unit = ours if isinstance(ours, Value) else Value(0, percent=share)
     return {
         "grid": chapter.grid,
-        "scale": f"{chapter.scale}, changed" if chapter.overrides else chapter.scale,
         "quantity": entry.label or _label(scope, entry),
         "ours": ours,
         "published": quoted(entry.value, percent=unit.percent, signed=unit.signed),
+        "scale": f"{chapter.scale}, changed" if chapter.overrides else chapter.scale,
         "source": entry.source or analysis.source,
     }
 

@@ -162,7 +162,7 @@ def lines(axes: Axes, curves: Mapping[str, Sequence[pd.Series]], shades: Sequenc
     """Thin lines, in a colour for each name."""
     for (name, found), colour in zip(curves.items(), shades, strict=True):
         for index, curve in enumerate(found):
-            label = None if index else keyed(name)
+            label = keyed(name) if name and not index else None
             axes.plot(curve, color=colour, linewidth=0.9, alpha=0.8, marker="." if len(curve) < 4 else "", label=label)
     legend(axes, title)
 

@@ -12,7 +12,7 @@ from cganalysis import metrics, stats
 from cganalysis.analyses.base import Contrast
 from cganalysis.analyses.cells import Cells
 from cganalysis.report import comparison, plots
-from cganalysis.report.content import Figure, P, Quantity, Section, Table, Value, capital, listed, p_value, quoted
+from cganalysis.report.content import Figure, P, Quantity, Section, Table, Value, capital, p_value, quoted
 from cganalysis.report.scope import LENGTHS, Scope, column_of, describe, heading, level_text
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
@@ -111,7 +111,7 @@ def _figures(scope: Scope, by: list[str]) -> Iterator[Figure]:
             kind = metrics.parse(metric).column.removeprefix("test_") if metrics.is_share(metric) else ""
             together.setdefault(kind if len(by) <= 1 else label, {})[label] = metric
     for chosen in together.values():
-        caption = f"{capital(listed(chosen))}. {plots.DOTS}"
+        caption = f"{capital('; '.join(chosen))}. {plots.DOTS}"
         yield Figure(f"means-{next(iter(chosen))}", caption, partial(_draw, scope, by, chosen))
 
 
@@ -135,12 +135,12 @@ def _contrasts(scope: Scope, contrast: Contrast) -> Iterator[Compared]:
     analysis: Cells = scope.analysis
     within = [column for column in map(column_of, analysis.within) if scope.levels(column)]
     one = contrast.metric or contrast.against_metric
-    for _, level in scope.split(within):
+    for key, level in scope.split(within):
         a, b = level.where(contrast.of), level.where(contrast.against or contrast.of)
         if within and a.runs.empty and b.runs.empty:
             continue
         for metric in [analysis.resolve(contrast.metric)] if one else analysis.shown().values():
-            yield _compare(contrast, a, b, metric, level.title if within else "")
+            yield _compare(contrast, a, b, metric, _name(scope, within, key))
 
 
 def _compare(contrast: Contrast, a: Scope, b: Scope, metric: str, at: str) -> Compared:
