@@ -15,9 +15,12 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from etils import epath
 
 from cganalysis import layout
+from cgjax.engine.placement import compiled_bytes
 from cgjax.store import folders
+from cgjax.store.saving import save_checkpoint
 from cgjax.study import training
 from tests.studies import assert_close, assert_identical, before_chunks, records
 
@@ -178,6 +181,24 @@ def test_running_out_of_memory_goes_on_from_the_checkpoint_with_fewer_runs(study
         fitting = 0
         assert "Even one run of n_unique=20" in study.launch(tmp_path / "none", status=1).stderr
     assert_close(tmp_path, study.whole)
+
+
+def test_a_program_that_compiles_too_large_is_narrowed_before_it_runs(study, tmp_path, monkeypatch):
+    def lanes_in_gigabytes(program, arguments):
+        assert compiled_bytes(program, arguments) > sum(leaf.nbytes for leaf in jax.tree.leaves(arguments[1]))
+        return 3e9 * len(arguments[2].clip)
+
+    monkeypatch.setattr("cgjax.engine.group.compiled_bytes", lanes_in_gigabytes)
+    assert "2 runs did not fit in memory" in study.launch(tmp_path).stdout
+    assert {record["layout"]["lanes"] for record in records(tmp_path).values()} == {1}
+
+
+def test_a_save_is_whole_on_a_file_system_that_is_slow_to_make_folders(tmp_path, monkeypatch):
+    kind = type(epath.Path(tmp_path))
+    exists = kind.exists
+    monkeypatch.setattr(kind, "exists", lambda path: time.sleep(0.2 * ("arrays" in path.name)) or exists(path))
+    save_checkpoint(tmp_path / "saved", {}, {"values": np.arange(3)})
+    assert layout.read_arrays(tmp_path / "saved")["values"].tolist() == [0, 1, 2]
 
 
 def test_a_diverged_run_is_failed_at_its_update_and_its_neighbour_untouched(study, tmp_path):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.placement import Placement
+from cgjax.engine.placement import Placement, compiled_bytes
 from cgjax.engine.recipe import BatchOrder, Recipe
 from cgjax.engine.task import Params, Task
 from cgjax.engine.update import Advance, Begin, RunConstants, RunState, Step
@@ -67,8 +67,14 @@ class Group:
         *,
         points: Iterable[int] = (),
         deterministic: bool = False,
+        memory: float = np.inf,
     ) -> None:
-        """`chunk` is the number of updates in one call. The curves get these `points` besides the recipe's."""
+        """`chunk` is the number of updates in one call. The curves get these `points` besides the recipe's.
+
+        Training raises `MemoryError` rather than run a program of several lanes that needs more than `memory` bytes.
+        """
+        self._memory = memory if len(lanes) > 1 else np.inf
+        self._checked: set[Any] = set()
         self.task, self.lanes, self.chunk, self.updates = task, lanes, chunk, lanes[0].recipe.updates
         self.points = sorted({*lanes[0].recipe.curve_updates, *points})
         self.placement = placement = Placement(device, len(lanes), deterministic)
@@ -142,7 +148,13 @@ class Group:
         running = np.array([not history.ended for history in self.histories])
         active = running[:, None] & (updates < self.update + count)
         steps: Any = (self.task.collate(examples), np.tile(updates, (len(self.lanes), 1)), rates, active)
-        self.state, losses = self.program(self._data, self.state, self._constants, self.placement.share(Step(*steps)))
+        arguments = self._data, self.state, self._constants, self.placement.share(Step(*steps))
+        leaves, structure = jax.tree.flatten(steps)
+        if (shape := (structure, *(leaf.shape for leaf in leaves))) not in self._checked:
+            if compiled_bytes(self.program, arguments) > self._memory:
+                raise MemoryError
+            self._checked.add(shape)
+        self.state, losses = self.program(*arguments)
         # The previous chunk's losses are read only now, so the device works while the host packs.
         self._collect()
         self._in_flight = losses, count

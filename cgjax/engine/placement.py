@@ -39,6 +39,14 @@ class Placement:
         return _program(function, in_turn, donate, _compiler_options(self.device, self.deterministic))
 
 
+def compiled_bytes(program: Any, arguments: tuple[Any, ...]) -> int:
+    """The device memory that a call will take, or 0 if the platform cannot say. The call reuses the compilation."""
+    used = program.lower(*arguments).compile().memory_analysis()
+    if used is None:
+        return 0
+    return used.argument_size_in_bytes + used.output_size_in_bytes - used.alias_size_in_bytes + used.temp_size_in_bytes
+
+
 @lru_cache(maxsize=64)
 def _program(function: Callable[..., T], in_turn: bool, donate: bool, options: tuple[Any, ...]) -> Callable[..., T]:
     def program(shared: Any, *own: Any) -> T:

@@ -54,7 +54,9 @@ def save_checkpoint(
     tree = ocp.PyTreeCheckpointHandler(use_zarr3=True, multiprocessing_options=alone, type_handler_registry=types)
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
     registry.add(layout.ARRAYS, ocp.args.PyTreeSave, tree)
-    options = ocp.CompositeOptions(multiprocessing_options=alone)
+    # By default Orbax makes its folders in the background, and would delete what `_OwnArrays` had written by then.
+    in_order = ocp.options.AsyncOptions(create_directories_asynchronously=False)
+    options = ocp.CompositeOptions(multiprocessing_options=alone, async_options=in_order)
     handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
     # Orbax refuses empty arrays; a reader takes a missing one as empty.
     items = {layout.ARRAYS: ocp.args.PyTreeSave({name: array for name, array in arrays.items() if array.size})}
