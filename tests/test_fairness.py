@@ -4,6 +4,7 @@ import json
 import random
 import re
 from collections import Counter
+from copy import copy
 from dataclasses import replace
 from functools import cache
 
@@ -226,6 +227,25 @@ class TestCommand:
 def test_other_data_has_no_verdicts_and_no_probes():
     dataset = scan.load("simple")
     assert (groupings(dataset, dataset.pool), similarities(dataset, None, None), matched_pairs(dataset)) == ({}, {}, [])
+
+
+@pytest.mark.parametrize("notation", ["cogs", "positional"])
+def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
+    little = little_cogs(notation)
+    benchmark = copy(little.benchmark)
+    benchmark.fingerprint = "mine"
+    mine = replace(little, benchmark=benchmark)
+    assert unsupported(mine) == STANDARD
+    tokenizer, table = whole_words(["Emma burned ."]), np.ones((5, 2))
+    rows = benchmark.written([clause("Emma", "burned")], 0)
+    least = replace(mine, splits={"train": rows, "gen": rows}, pool=np.arange(1))
+    assert (similarities(least, tokenizer, table), matched_pairs(least)) == ({}, [])
+
+    (plain,) = benchmark.written([clause("Emma", "burned", "the cake")], 0)
+    odd = replace(mine, splits={**mine.splits, "dev": [plain._replace(source="Emma burned the big cake .")]})
+    assert (groupings(odd, odd.pool), similarities(odd, None, None), matched_pairs(odd)) == ({}, {}, [])
+    with pytest.raises(InputError, match=r"'Emma burned the big cake \.' and its target are not"):
+        intervene(odd, Intervene(force="exposure"))
 
 
 @pytest.mark.parametrize("pieces", ["words", "letters"])

@@ -37,10 +37,10 @@ def load(name):
 
 
 def changed(dataset, **settings):
-    """Also checks what no intervention may change: the evaluation sets, and the order and bounds of the pool."""
+    """Also checks what no intervention may change: the evaluation sets, and the pool being distinct rows of train."""
     after = intervene(dataset, Intervene(**settings)).dataset
     assert all(after.splits[name] is examples for name, examples in dataset.splits.items() if name != "train")
-    assert np.array_equal(after.pool, np.intersect1d(after.pool, range(len(after.splits["train"]))))
+    assert np.array_equal(np.sort(after.pool), np.intersect1d(after.pool, range(len(after.splits["train"]))))
     assert np.isin(after.required, after.pool).all()
     return after
 
@@ -191,13 +191,15 @@ def test_recogs_rows_are_attached_to_the_same_words_whatever_their_indices(real_
 @pytest.mark.parametrize("name", ["little cogs", "little v2"])
 def test_forced_rows_join_the_pool_and_every_manifest(name):
     before = load(name)
-    before = replace(before, pool=np.arange(100))
+    # Rows that are forced from the front of train would shift every other row of a sorted pool.
+    before = replace(before, splits={**before.splits, "train": before.splits["train"][::-1]}, pool=np.arange(10, 110))
     exposure = {"Lina burned the box .", "A hedgehog rolled the ball in the box .", "Paula", "shark"}
     for force, expected in ("exposure", exposure), ("lexicon", exposure | {"Emma", "cake", "burn"}):
         after = changed(before, force=force)
         assert set(sources(after, after.required)) == expected
-        assert np.array_equal(np.setdiff1d(after.pool, after.required), before.pool)
-        rows = choose(after, Select(n_unique=20), 42).rows
+        assert np.array_equal(np.sort(after.pool), np.union1d(before.pool, after.required))
+        rows, unforced = (choose(each, Select(n_unique=20), 42).rows for each in (after, before))
+        assert np.isin(rows, np.union1d(unforced, after.required)).all()
         assert len(rows) == 20
         assert expected <= set(sources(after, rows))
 

@@ -28,24 +28,26 @@ def fairness(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of categories, with every item.")] = False,
 ) -> None:
     """Say whether a manifest holds the evidence that each generalization task needs. Nothing is trained."""
+    from cgjax.data.settings import BENCHMARKS
     from cgjax.study.naming import cells, only
 
     settings = only(cells(data, evaluation, overrides or (), scale), cell, data)
-    if not settings.data.is_own and settings.data.name not in ("cogs", "recogs"):
+    if settings.data.name in set(BENCHMARKS) - {"cogs", "recogs"}:
         raise InputError(f"The check reads logical forms of COGS or ReCOGS, and {settings.data.name} has none.")
 
     from cgjax.data import cogs
     from cgjax.fairness.check import Evidence
-    from cgjax.fairness.summary import require_cogs_grammar, summarize
+    from cgjax.fairness.grammar import is_readable, require_grammar
+    from cgjax.fairness.summary import summarize
     from cgjax.selection.manifest import choose
     from cgjax.study.requests import Requests
 
     request = Requests().of(settings)
     train, items = (request.dataset.splits[split] for split in ("train", "gen"))
-    if settings.data.is_own:
-        require_cogs_grammar([*train, *items])
-        if settings.data.train and settings.data.train == settings.data.eval and not evaluation:
-            items = cogs.read(cogs.FILES["gen"])
+    if not is_readable(request.dataset):
+        require_grammar([*train, *items])
+    if settings.data.train and settings.data.train == settings.data.eval and not evaluation:
+        items = cogs.read(cogs.FILES["gen"])
     if category is not None:
         if category not in (known := sorted({item.category for item in items})):
             raise InputError(

@@ -5,15 +5,15 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import Int
 
-from cgjax.data.cogs import Cogs
 from cgjax.data.dataset import Dataset
 from cgjax.fairness.check import Evidence
+from cgjax.fairness.grammar import is_readable
 from cgjax.fairness.uses import SUBJECT_PP, uses
 
 
 def groupings(dataset: Dataset, rows: Int[np.ndarray, " manifest"]) -> dict[str, dict[str, np.ndarray]]:
     """By split and by grouping, a label for each of the split's rows. Other data sets have none."""
-    if not isinstance(dataset.benchmark, Cogs):
+    if not is_readable(dataset):
         return {}
     train = dataset.splits["train"]
     evidence = Evidence(train[row] for row in np.unique(rows).tolist())

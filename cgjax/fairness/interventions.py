@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from cgjax.data.cogs import Cogs
 from cgjax.data.dataset import Dataset, Example
 from cgjax.data.logical_form import Conjunct, LogicalForm
 from cgjax.errors import InputError, suggest
+from cgjax.fairness.grammar import is_readable, require_grammar
 from cgjax.fairness.lexicon import exposure_rows, lexicon_rows
 from cgjax.fairness.sentence import NAME, NOUN, Sentence, is_primitive
 from cgjax.fairness.settings import EntryKind, Intervene
@@ -35,11 +37,15 @@ def intervene(dataset: Dataset, settings: Intervene) -> Intervened:
             f"intervene.{settings.changed[0]} works on the logical forms of COGS and ReCOGS, and the data is "
             f"{dataset.name}. Remove it, or set data.name to cogs or recogs."
         )
+    if not is_readable(dataset):
+        require_grammar(chain(*dataset.splits.values()))
     if settings.at_random:
         return _random_control(dataset, settings)
     if settings.force != "none":
         rows = (exposure_rows if settings.force == "exposure" else lexicon_rows)(dataset)
-        dataset = replace(dataset, pool=np.union1d(dataset.pool, rows), required=rows)
+        # At the pool's end they leave a seed's shuffle of the other rows as it is, so the manifests stay paired.
+        pool = np.concatenate([dataset.pool, np.setdiff1d(rows, dataset.pool)])
+        dataset = replace(dataset, pool=pool, required=rows)
     if settings.primitive is not None:
         dataset = _change_entry(dataset, settings.primitive, settings.primitive_as)
     if settings.hold_out_names != "none":

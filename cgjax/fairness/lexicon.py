@@ -22,7 +22,7 @@ def exposure_rows(dataset: Dataset) -> Int[np.ndarray, " row"]:
     """Those of `lexicon_rows` that are the only evidence for a word of gen."""
     train, words = dataset.splits["train"], primitive_only(dataset)
     rows = lexicon_rows(dataset)
-    return rows[[not is_primitive(train[row]) or train[row].source in words for row in rows]]
+    return np.array([row for row in rows if not is_primitive(train[row]) or train[row].source in words], int)
 
 
 def primitive_only(dataset: Dataset) -> list[str]:

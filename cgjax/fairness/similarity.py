@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 from jaxtyping import Float
 
-from cgjax.data.cogs import Cogs
 from cgjax.data.dataset import Dataset
 from cgjax.data.tokenizer import Tokenizer
+from cgjax.fairness.grammar import is_readable
 from cgjax.fairness.lexicon import by_category, primitive_only
 from cgjax.fairness.sentence import NAME, NOUN, VERB
 
@@ -17,9 +17,11 @@ def similarities(dataset: Dataset, tokenizer: Tokenizer, table: Float[np.ndarray
 
     `table` embeds the source. A word of several tokens has their mean. Only COGS and ReCOGS have such words.
     """
-    if not isinstance(dataset.benchmark, Cogs):
+    if not is_readable(dataset):
         return {}
     lexicon, tested = _classes(dataset)
+    if not tested or not all(lexicon.values()):
+        return {}
     words = sorted(set(tested).union(*lexicon.values()))
     vectors = np.stack([table[ids[:-1]].astype(np.float64).mean(0) for ids in tokenizer.encode(words)])
     vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -5,10 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cgjax.data.benchmark import Example
-from cgjax.data.logical_form import parse
-from cgjax.errors import InputError
 from cgjax.fairness.check import VERDICTS, Evidence, Finding
-from cgjax.fairness.sentence import NAME, NOUN, VERB, Sentence, is_primitive
 from cgjax.fairness.uses import uses
 
 MOST_REASONS = 3
@@ -21,32 +18,6 @@ def summarize(evidence: Evidence, examples: Iterable[Example]) -> list[dict[str,
     for example in examples:
         categories.setdefault(example.category, []).append(_item(evidence, example))
     return [_category(name, categories[name]) for name in sorted(categories)]
-
-
-def require_cogs_grammar(examples: Iterable[Example]) -> None:
-    """For a user's file. Outside COGS's grammar, words would be given the wrong categories."""
-    for example in examples:
-        try:
-            fits = _fits(example)
-        except (ValueError, LookupError):
-            fits = False
-        if not fits:
-            raise InputError(
-                f"{example.file}, line {example.line}: '{example.source[:80]}' and its target are not a sentence and "
-                "a logical form of COGS or ReCOGS, which are all that the check can read. Any nouns and verbs will "
-                "do, but the grammar, the spacing and the prepositions must be theirs."
-            )
-
-
-def _fits(example: Example) -> bool:
-    form = parse(example.target)
-    if is_primitive(example):
-        return form.body[0].predicate[0].lower() == example.source.lower()
-    sentence = Sentence.of(example)
-    related = {place for _, head, argument in sentence.relations for place in (head, argument)}
-    content = {place for place, category in enumerate(sentence.categories) if category in (NAME, NOUN, VERB)}
-    same_roles = Counter(parse(sentence.example("").target).roles()) == Counter(form.roles())
-    return uses(example)[-1].word == "." and related == content and same_roles
 
 
 def _item(evidence: Evidence, example: Example) -> dict[str, Any]:

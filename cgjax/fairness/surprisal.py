@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float
 
-from cgjax.data.cogs import Cogs
 from cgjax.data.dataset import Dataset, Example
+from cgjax.fairness.grammar import is_readable
 from cgjax.fairness.sentence import NAME, NOUN, PP, VERB
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.uses import SUBJECT, Context, uses
@@ -24,13 +24,13 @@ def matched_pairs(dataset: Dataset) -> list[Example]:
 
     The words come from the test set, which no intervention changes. Train has every word, and neither sentence.
     """
-    if not isinstance(dataset.benchmark, Cogs):
+    if not is_readable(dataset):
         return []
     trained = {example.source for example in dataset.splits["train"]}
     known = set(" ".join(trained).split())
     lexicon: dict[Context, set[str]] = defaultdict(set)
     phrases = set()
-    for example in dataset.splits["test"]:
+    for example in dataset.splits.get("test", ()):
         words = example.source.split()
         if not known.issuperset(words):
             continue
@@ -44,6 +44,8 @@ def matched_pairs(dataset: Dataset) -> list[Example]:
     sentences = []
     for index, preposition in enumerate(PREPOSITIONS):
         own = sorted(each for each in phrases if each[2] == preposition and each[1] in heads)
+        if not (names and verbs and own):
+            continue
         pairs: dict[str, str] = {}
         for draws in integers(30 * PAIRS_EACH, 1 << 31, 0, Stream.FAIRNESS, 2 + index).reshape(-1, 3).tolist():
             name, verb, phrase = (each[draw % len(each)] for each, draw in zip((names, verbs, own), draws, strict=True))
