@@ -47,9 +47,9 @@ def matched_pairs(dataset: Dataset) -> list[Example]:
         if not (names and verbs and own):
             continue
         pairs: dict[str, str] = {}
-        for draws in integers(30 * PAIRS_EACH, 1 << 31, 0, Stream.FAIRNESS, 2 + index).reshape(-1, 3).tolist():
-            name, verb, phrase = (each[draw % len(each)] for each, draw in zip((names, verbs, own), draws, strict=True))
-            text = " ".join(phrase)
+        draws = integers(30 * PAIRS_EACH, 1 << 31, 0, Stream.FAIRNESS, 2 + index).reshape(-1, 3)
+        for first, second, third in (draws % [len(names), len(verbs), len(own)]).tolist():
+            name, verb, text = names[first], verbs[second], " ".join(own[third])
             pair = f"{text[0].upper()}{text[1:]} {verb} .", f"{name} {verb} {text} ."
             if trained.isdisjoint(pair):
                 pairs.setdefault(*pair)
@@ -60,7 +60,7 @@ def matched_pairs(dataset: Dataset) -> list[Example]:
 
 def surprisals(gold: Float[np.ndarray, " sentence"], likeliest: Float[np.ndarray, " sentence"]) -> dict[str, float]:
     """Means over `matched_pairs`, in nats, of the likeliest preposition's surprisal and of the sentence's own."""
-    probes = {}
+    probes: dict[str, float] = {}
     for name, values in ("surprisal", likeliest), ("surprisal_gold", gold):
         on_object, on_subject = values.reshape(-1, 2).mean(0, dtype=float).tolist()
         probes |= {f"{name}_object": on_object, f"{name}_subject": on_subject}

@@ -97,7 +97,7 @@ class Masked:
         return jnp.where(chosen, cross_entropy(logits, rows.tokens), 0).sum() / jnp.maximum(chosen.sum(), 1)
 
     def probe(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
-        point = {}
+        point: dict[str, np.ndarray] = {}
         for name, readings in self._read(self.workload.sets.probed, params, placement).items():
             point |= {f"{name}_loss": readings.surprisal.mean(-1), f"{name}_em": readings.restored.mean(-1)}
         return point
