@@ -162,7 +162,7 @@ def _finite(array: ArrayLike) -> np.ndarray:
     return values
 
 
-def _first_row(values: np.ndarray, is_faulty: Callable[[np.ndarray], np.ndarray]) -> int | None:
+def _first_row(values: np.ndarray, is_faulty: Callable[[np.ndarray], np.ndarray | np.bool_]) -> int | None:
     for start in range(0, len(values), BLOCK):
         if (faulty := is_faulty(values[start : start + BLOCK])).any():
             return start + int(faulty.argmax())

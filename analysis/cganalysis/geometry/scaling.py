@@ -88,7 +88,7 @@ def _cell(runs: pd.DataFrame) -> Cell:
 
 def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:
     """Each seed's slope within the sets of runs that differ only in `varied`, and their mean."""
-    steps = np.log2(runs[varied].astype(float))
+    steps = pd.Series(np.log2(runs[varied].to_numpy(float)), runs.index)
     steps -= steps.groupby([runs[name] for name in ("seed", "curve", fixed)], dropna=False).transform("mean")
     spread = (steps**2).groupby(runs["seed"]).sum()
     if not (varies := spread > 1e-12).any():

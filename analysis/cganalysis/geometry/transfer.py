@@ -56,7 +56,7 @@ def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> 
     if distances.shape != errors.shape or not len(errors) or not ((shares >= 0) & (shares <= 1)).all():
         raise InputError("Give one error for each distance, and give errors as shares from 0 to 1.")
     # One context's outcome is too noisy to take a slope from. Equal distances share a bin, and zero has its own.
-    count = min(MOST_BINS, max(np.count_nonzero(distances) // FEWEST_IN_BIN, 1))
+    count = min(MOST_BINS, max(int(np.count_nonzero(distances)) // FEWEST_IN_BIN, 1))
     tops = np.quantile(distances[distances > 0], np.arange(1, count) / count) if count > 1 else []
     places = np.searchsorted([0, *tops], distances)
     bins = []

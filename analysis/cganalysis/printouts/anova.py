@@ -34,13 +34,16 @@ def answer(results: Results, metric: str, factors: list[str], by: list[str], cho
     # Terms take the names that were typed, so that they do not depend on how a file spells its header.
     subsets = [subset for size in range(len(factors)) for subset in combinations(factors, size + 1)]
     names = [":".join(subset) for subset in subsets]
-    rows, paragraphs, notes = [], [], []
+    rows, paragraphs = [], []
+    notes: list[str] = []
     for levels, part in shared.split(results, by):
         notes += part.compared(columns).notes
         result = stats.anova(part.frame, metric, columns, design)
         place = f" where {shared.heading(levels)}" if levels else ""
         notes += result.notes if result else ()
-        terms = [result] * len(names) if isinstance(result, NotEstimable) else result.terms
+        terms: list[stats.Maybe[stats.Term]] = (
+            [result] * len(names) if isinstance(result, NotEstimable) else [*result.terms]
+        )
         rows += [_row(name, term) | ({"by": levels} if by else {}) for name, term in zip(names, terms, strict=True)]
         paragraphs.append(_means(part, metric, factors, columns))
         if design != "repeated" and _share_seeds(part, metric) and result:
@@ -95,5 +98,5 @@ def _means(results: Results, metric: str, factors: list[str], columns: list[str]
     table = stats.by_seed(results.frame, metric, columns)
     if isinstance(table, NotEstimable) or table.shape[1] > 100:
         return ""
-    means = {cell if len(columns) > 1 else (cell,): stats.mean(scores) for cell, scores in table.items()}
+    means = {cell if isinstance(cell, tuple) else (cell,): stats.mean(scores) for cell, scores in table.items()}
     return shared.means_table(factors, means, metric, shared.units(results, metric)[0])

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from cganalysis.printouts.shared import Answer, figure, prose, table, value_and_interval
+from cganalysis.printouts.shared import Answer, figure, limits, prose, table, value_and_interval
 from cganalysis.results import Results
 from cganalysis.stats import Audit, Cardinality, Claim, Maybe, NotEstimable, NullCalibration, Pair, Slope, Sweep, Trend
 from cganalysis.stats.estimates import label
-from cganalysis.stats.wording import number, span
+from cganalysis.stats.wording import number
 
 
 def answer(results: Results, metric: str, margin: float, resamples: int) -> Answer:
@@ -84,15 +84,13 @@ def _counts(what: str, found: Maybe[Cardinality]) -> str:
 
 
 def _slopes(unit: str, slopes: Mapping[str, Maybe[Slope]]) -> str:
-    rows = [
-        [
-            name,
-            *value_and_interval(slope and slope.estimate, "%"),
-            slope and slope.published_interval and span(slope.published_interval, "%"),
-        ]
-        for name, slope in slopes.items()
-    ]
-    return table(["data set", unit, "95% CI", "bootstrap, as published"], rows)
+    def row(slope: Maybe[Slope]) -> list[Maybe[str]]:
+        if isinstance(slope, NotEstimable):
+            return [slope] * 3
+        return [*value_and_interval(slope.estimate, "%"), limits(slope.published_interval, "%")]
+
+    header = ["data set", unit, "95% CI", "bootstrap, as published"]
+    return table(header, ([name, *row(slope)] for name, slope in slopes.items()))
 
 
 def _sweep(what: str, sweep: Maybe[Sweep]) -> str:

@@ -15,6 +15,7 @@ from cganalysis.options import Amount, Choice
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import Maybe, NotEstimable, SeedsNeeded
+from cganalysis.stats.estimates import estimator, require
 from cganalysis.stats.planning import NO_PILOT, Test
 from cganalysis.stats.wording import Unit, quantity
 
@@ -130,12 +131,13 @@ def _slopes(
             "Name two, as in --between dataset=scan,cogs."
         )
 
-    def seeds(trend: Maybe[stats.Trend]) -> Maybe[pd.Series]:
-        slope = trend and (trend.per_signature if per == "signature" else trend.per_log_n)
-        return slope and slope.seeds and pd.Series(slope.seeds)
+    @estimator
+    def seeds(name: str) -> pd.Series:
+        trend = require(trends[name])
+        return pd.Series(require(require(trend.per_signature if per == "signature" else trend.per_log_n).seeds))
 
     sweeps = sum(isinstance(trend, stats.Trend) for trend in trends.values())
-    return [data_sets[name] for name in names], [seeds(trends[name]) for name in names], max(math.comb(sweeps, 2), 1)
+    return [data_sets[name] for name in names], [seeds(name) for name in names], max(math.comb(sweeps, 2), 1)
 
 
 def _answer(needed: Maybe[SeedsNeeded], unit: Unit, launches: list[str], notes: list[str]) -> shared.Answer:

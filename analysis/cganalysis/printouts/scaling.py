@@ -27,7 +27,7 @@ def answer(
         raise InputError("The results do not count the distinct contexts. Add a column 'contexts', or 'n_unique'.")
     episodes = [name for name in EPISODES if name in frame and frame[name].notna().any()][:1]
     curves = [results.column(name) for name in curves]
-    radii = [name for name in frame if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
+    radii = [name for name in frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
     axes = [results.column(name) for name in against] or [*episodes, contexts, *radii]
     runs = pd.DataFrame({"error": _error(results, metric), "contexts": _numbers(results, contexts)})
     runs["episodes"] = _numbers(results, [*episodes, contexts][0]).fillna(runs["contexts"])
@@ -39,7 +39,8 @@ def answer(
     if seen:
         runs["seen_error"] = _error(results, results.column(seen))
     values = {name: _numbers(results, name) for name in axes}
-    data, paragraphs, notes = [], [], []
+    data, paragraphs = [], []
+    notes: list[str] = []
     for levels, part in shared.split(results, by):
         notes += part.compared([*curves, contexts, *episodes]).notes
         found = scaling(runs.loc[part.frame.index], values)
@@ -61,9 +62,9 @@ def _numbers(results: Results, name: str) -> pd.Series:
 
 def _error(results: Results, name: str) -> pd.Series:
     success = _numbers(results, name)
-    if (outside := (success < 0) | (success > 1)).any():
+    if len(outside := success[(success < 0) | (success > 1)]):
         raise InputError(
-            f"{results.origins[outside.idxmax()]}: {name} is {success[outside].iloc[0]:g}, which is no share of "
+            f"{results.origins[outside.index[0]]}: {name} is {outside.iloc[0]:g}, which is no share of "
             f"successes. Give fractions, or name the column '{name} (%)'."
         )
     return 1 - success

@@ -14,7 +14,7 @@ from cganalysis.options import Choice
 from cganalysis.results import Results, load_results
 from cganalysis.results.columns import is_ours
 from cganalysis.results.runs import grouped
-from cganalysis.stats import Estimate, Maybe, Mean, NotEstimable, plain
+from cganalysis.stats import Estimate, Interval, Maybe, Mean, NotEstimable, plain
 from cganalysis.stats.estimates import label
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.wording import Unit, number, span
@@ -136,7 +136,11 @@ def figure(value: Maybe[float], style: str = ".3g") -> Maybe[str]:
 def value_and_interval(estimate: Maybe[Estimate], unit: Unit) -> list[Maybe[str]]:
     if isinstance(estimate, NotEstimable):
         return [estimate, estimate]
-    return [number(estimate.value, unit), estimate.interval and span(estimate.interval, unit)]
+    return [number(estimate.value, unit), limits(estimate.interval, unit)]
+
+
+def limits(interval: Maybe[Interval], unit: Unit) -> Maybe[str]:
+    return interval if isinstance(interval, NotEstimable) else span(interval, unit)
 
 
 def means_table(names: Sequence[str], means: Mapping[tuple[Any, ...], Maybe[Mean]], metric: str, unit: Unit) -> str:

@@ -13,7 +13,8 @@ def answer(
 ) -> shared.Answer:
     sides = shared.resolve(results, "--between", between, 2)
     within, (score, gap) = margin.of(metric, fraction=metric in results.fractions), shared.units(results, metric)
-    rows, paragraphs, notes = [], [], []
+    rows, paragraphs = [], []
+    notes: list[str] = []
     for levels, part in shared.split(results, by):
         cells, about = shared.two_cells(part, sides)
         a, b = (shared.sample(cell, metric, paired) for cell in cells)

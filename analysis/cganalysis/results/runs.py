@@ -176,7 +176,7 @@ class Results:
 
     def _check_seeds(self, rows: pd.DataFrame) -> None:
         if (absent := rows["seed"].isna()).any():
-            raise InputError(f"{self.origins[absent.idxmax()]}: the run has no seed. Give every run one.")
+            raise InputError(f"{self.origins[rows.index[absent][0]]}: the run has no seed. Give every run one.")
         seed, count = Counter(rows["seed"]).most_common(1)[0] if len(rows) else (None, 0)
         if count > 1:
             first, second = rows.index[rows["seed"] == seed][:2]

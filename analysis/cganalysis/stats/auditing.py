@@ -18,7 +18,7 @@ from cganalysis.stats.comparisons import (
     null_calibration,
     sweep,
 )
-from cganalysis.stats.estimates import CannotEstimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.signatures import PAPER, Manifests, Measures, Scheme, bucket_schemes, definitions
 from cganalysis.stats.trends import FLAT_MARGIN, NO_DOSE, Slope, Trend, signature_doses, trend
@@ -123,6 +123,13 @@ def _counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinality:
 
 
 @estimator
+def _slope(closed: Maybe[Estimate], dose: float) -> float:
+    if dose <= 1e-9:
+        raise CannotEstimate(NO_DOSE)
+    return require(closed).value / dose
+
+
+@estimator
 def _sweep(
     alternatives: Callable[[list[Manifests]], dict[str, Scheme]],
     measured: Mapping[str, _Measured],
@@ -136,9 +143,6 @@ def _sweep(
     for name, one in measured.items():
         counts = pd.DataFrame({key: one.manifests.signatures(scheme)[one.places] for key, scheme in schemes.items()})
         closed, doses = trends[name].closed_headroom, require(signature_doses(one.runs, metric, counts))
-        slopes[name] = {
-            key: closed and (closed.value / dose if dose > 1e-9 else NotEstimable(NO_DOSE))
-            for key, dose in doses.items()
-        }
+        slopes[name] = {key: _slope(closed, dose) for key, dose in doses.items()}
     papers = {name: trends[name].per_signature for name in measured}
     return sweep({name: slope.estimate.value for name, slope in papers.items() if isinstance(slope, Slope)}, slopes)

@@ -137,7 +137,7 @@ def _headroom(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -> Judg
 
 
 def _above(a: Maybe[Estimate], b: Maybe[Estimate]) -> bool:
-    upper, lower = a and a.interval, b and b.interval
+    upper, lower = a.interval if a else None, b.interval if b else None
     return isinstance(upper, Interval) and isinstance(lower, Interval) and upper.low > lower.high
 
 

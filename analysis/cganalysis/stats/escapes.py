@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,9 +68,10 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
     tallies = zip(
         np.nansum(escaped, axis=0).astype(int).tolist(), np.isfinite(scores).sum(axis=0).tolist(), strict=True
     )
-    counts = dict(zip(table.columns.tolist(), tallies, strict=True))
+    cells: list[Any] = table.columns.tolist()
+    counts: dict[tuple[float, float], tuple[int, int]] = dict(zip(cells, tallies, strict=True))
     floors: dict[float, Maybe[float]] = {}
-    for n_unique in table.columns.unique(0).tolist():
+    for n_unique in dict.fromkeys(n for n, _ in counts):
         row = {level: tally for (n, level), tally in counts.items() if n == n_unique}
         start = lasting([hits == runs for hits, runs in row.values()])
         stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label([*row][-1])}")
@@ -127,7 +129,7 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
 
     boundaries = {level: crossing(level) for level in np.unique(exposures).tolist()}
     unpenalised = estimator(_fit)(design, escaped, best, penalised=False)
-    published = unpenalised and (float(unpenalised[0][1]), float(unpenalised[0][2]))
+    published = (float(unpenalised[0][1]), float(unpenalised[0][2])) if isinstance(unpenalised, tuple) else unpenalised
     return EscapeModel(float(best[0]), log_n, log_exposure, boundaries, published)
 
 

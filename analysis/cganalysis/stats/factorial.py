@@ -90,7 +90,9 @@ def simple_effects(
     effects: dict[Any, Maybe[Term]] = {}
     for level, rows in frame.groupby(within, dropna=False):
         result = anova(rows, metric, [factor], design)
-        effects[UNSET if rows[within].isna().all() else level] = result and result.terms[0]
+        effects[UNSET if rows[within].isna().all() else level] = (
+            result.terms[0] if isinstance(result, Anova) else result
+        )
     return effects
 
 

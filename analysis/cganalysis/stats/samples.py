@@ -60,7 +60,7 @@ def by_seed(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> pd.Data
     rows, seed_names = pd.factorize(seeds, sort=True)
     codes, levels = zip(*(_levels(frame[name].to_numpy()[kept]) for name in factors), strict=True)
     cells, columns = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
-    header: pd.Index = pd.MultiIndex(levels, cells.T.tolist(), names=factors, verify_integrity=False)
+    header: pd.Index = pd.MultiIndex(levels, cells.T.tolist(), names=list(factors), verify_integrity=False)
     if len(factors) == 1:
         header = pd.Index(levels[0], name=factors[0])
     places = rows * len(cells) + columns.ravel()
@@ -83,7 +83,7 @@ def cell_means(table: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " cel
 
 def doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
     """Levels whose logarithm can be taken."""
-    values = pd.to_numeric(levels, errors="coerce").to_numpy(float)
+    values = pd.to_numeric(levels.to_series(), errors="coerce").to_numpy(float)
     if not np.isfinite(values).all():
         raise CannotEstimate(f"{levels.name} is not a number in every run")
     if values.min() <= 0:

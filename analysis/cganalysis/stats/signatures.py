@@ -59,7 +59,7 @@ def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
     histograms = {name: Histogram(s.index.to_numpy(), s.to_numpy() / s.sum()) for name, s in pooled.items()}
     rules: dict[str, tuple[Callable[[Histogram, int], np.ndarray], tuple[int, ...]]] = {
         "quantile": (lambda histogram, count: _quantiles(histogram, np.arange(1, count) / count), (4, 5, 6, 8)),
-        "linear": (lambda histogram, count: np.linspace(*histogram.values[[0, -1]], count + 1)[1:-1], (4, 6, 8)),
+        "linear": (_linear, (4, 6, 8)),
         "logarithmic": (_logarithmic, (4, 6, 8)),
         "most entropy": (_most_entropy, (4, 6)),
         "least distortion": (_least_distortion, (4, 6)),
@@ -93,6 +93,10 @@ def definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
 
 def _quantiles(histogram: Histogram, levels: np.ndarray) -> np.ndarray:
     return histogram.values[np.searchsorted(histogram.shares.cumsum()[:-1], levels - 1e-9)]
+
+
+def _linear(histogram: Histogram, count: int) -> np.ndarray:
+    return np.linspace(histogram.values[0], histogram.values[-1], count + 1)[1:-1]
 
 
 def _logarithmic(histogram: Histogram, count: int) -> np.ndarray:
