@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import product
+from unittest import mock
 
 import jax
 import numpy as np
@@ -31,8 +32,11 @@ def assert_equals_plain_greedy(task, params, scores):
 def half_trained():
     arch = replace(MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128)
     task = make_task(scan_corpus(), arch, batch_size=16, limit=80)
+    task.shapes.ladder = lambda _, rungs=task.shapes.ladder: rungs(10**4)  # One shape, which nearly all calls fit.
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
-    group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, **options)
+    # This is the one program in the tests that runs for longer than it takes to optimise.
+    with mock.patch("cgjax.engine.placement._compiler_options", lambda *_: (("xla_backend_optimization_level", 2),)):
+        group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, **options)
     return task, group, group.score()
 
 

@@ -33,7 +33,10 @@ def test_e5_is_the_papers_design():
 @pytest.mark.parametrize("name", grid.shipped())
 def test_every_shipped_grid_has_a_cpu_scale(name):
     loaded = grid.load(name, "cpu")
-    assert (loaded.slug, set(values(loaded, "model.name"))) == (f"{name}-cpu", {("tiny",)})
+    assert loaded.slug == f"{name}-cpu"
+    # Only the comparison of pretraining with random weights needs a T5.
+    allowed = {"tiny", "bert-tiny", "transformer-1m", *["t5-small"] * (name in ("fair-table5", "fairness", "all"))}
+    assert {model for (model,) in values(loaded, "model.name")} <= allowed
 
 
 def test_an_override_replaces_an_axis_and_its_alternative():
