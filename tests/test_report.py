@@ -288,7 +288,8 @@ def test_the_audit_takes_every_sweep(tmp_path):
     sweeps = [frame.assign(dataset=name, model="big") for name in "ab"]
     sweeps += [frame.assign(dataset=name, model="small", em=0.5 - frame["em"]) for name in "ab"]
     pd.concat(sweeps).to_csv(tmp_path / "runs.csv", index=False)
-    trends = table(sections_of(tmp_path / "runs.csv"), "trends")
+    trends = table(sections := sections_of(tmp_path / "runs.csv"), "trends")
+    assert not any("differ in cell" in finding for section in sections for finding in section.findings)
     assert [gain.value > 0 for gain in trends["gain"]] == ["big" in name for name in trends["data set"]]
     assert len(trends) == 4
 

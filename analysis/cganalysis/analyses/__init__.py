@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.errors import InputError, suggest
@@ -34,8 +34,9 @@ def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:
     place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
     place = place.removesuffix(".[key]")
     if error["type"] == "extra_forbidden":
-        owner = {"published": Published, "contrasts": Contrast}.get(error["loc"][0]) if error["loc"][1:] else model
-        return f"'{place}' is not a key of this analysis. {suggest(error['loc'][-1], (owner or model).model_fields)}"
+        nested: dict[str, type[BaseModel]] = {"published": Published, "contrasts": Contrast}
+        owner = nested.get(error["loc"][0], model) if error["loc"][1:] else model
+        return f"'{place}' is not a key of this analysis. {suggest(error['loc'][-1], owner.model_fields)}"
     if error["type"] == "missing":
         return f"{place} is not set. Add it."
     if error["type"] == "value_error":

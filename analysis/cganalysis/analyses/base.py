@@ -85,7 +85,7 @@ class Published(Strict):
     """A number from a paper: the mean of some cells, or else a statistic of the analysis."""
 
     value: float
-    cells: Selector = Field({})
+    cells: Selector = Field(default={})
     statistic: str = ""
     metric: str = ""
     label: str = ""
@@ -96,8 +96,8 @@ class Contrast(Strict):
     """A difference between the runs of two selectors, or between two metrics of the same runs."""
 
     name: str = ""
-    of: Selector = Field({})
-    against: Selector = Field({})
+    of: Selector = Field(default={})
+    against: Selector = Field(default={})
     metric: Metric | None = None
     against_metric: Metric | None = None
 
@@ -112,11 +112,11 @@ class Analysis(Strict):
     kind: str
     title: str = ""
     note: str = ""
-    where: Selector = Field({})
+    where: Selector = Field(default={})
     metric: Metric = "em"
     source: str = ""
     storyboard: str = ""
-    published: list[Published] = Field([])
+    published: list[Published] = Field(default=[])
 
     def statistics(self) -> list[str]:
         """The names that a published entry's `statistic` may have."""

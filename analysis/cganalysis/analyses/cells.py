@@ -13,11 +13,11 @@ def _labelled(value: Any) -> Any:
 
 
 class Cells(Analysis):
-    by: Columns = Field(["cell"], min_length=1)
-    labels: dict[CellName, str] = Field({})
-    metrics: Annotated[dict[str, Metric], BeforeValidator(_labelled)] = Field({})
-    contrasts: list[Contrast] = Field([])
-    within: Columns = Field([])
+    by: Columns = Field(default=["cell"], min_length=1)
+    labels: dict[CellName, str] = Field(default={})
+    metrics: Annotated[dict[str, Metric], BeforeValidator(_labelled)] = Field(default={})
+    contrasts: list[Contrast] = Field(default=[])
+    within: Columns = Field(default=[])
     margin: Share | None = None
     paired: bool = False
 

@@ -6,7 +6,7 @@ from cganalysis.analyses.base import Analysis, Share
 
 
 class Dose(Analysis):
-    targets: list[Share] = Field([])
+    targets: list[Share] = Field(default=[])
 
     def statistics(self) -> list[str]:
         return ["ceiling", "inflection", "rho"]

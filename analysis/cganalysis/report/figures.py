@@ -13,7 +13,7 @@ from PIL import Image
 from cganalysis.report import plots
 from cganalysis.report.content import Figure
 
-DPI = 240
+DPI = 200
 ACROSS = 3
 
 

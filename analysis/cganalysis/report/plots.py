@@ -61,7 +61,7 @@ def legend(axes: Axes, title: str = "") -> None:
     labels = [textwrap.fill(label.strip(), LINE - 10, max_lines=2) for label in labels]
     fit = max(LINE // (max(map(len, labels)) + 6), 1)
     columns = -(-len(labels) // -(-len(labels) // fit))
-    spacing = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4, "labelspacing": 0.25, "borderpad": 0}
+    spacing: Any = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4, "labelspacing": 0.25, "borderpad": 0}
     place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "alignment": "left"}
     axes.legend(handles, labels, title=title or None, ncols=columns, **place, **spacing)
 
@@ -75,8 +75,8 @@ def marker(axes: Axes, x: Sequence[float], values: Sequence[Any], **style: Any) 
     """Means with their intervals. What is not a `Value` leaves a gap."""
     numbers = [found.numbers if isinstance(found, Value) else [np.nan] for found in values]
     centre, low, high = np.array([(found * 3)[:3] for found in numbers]).T
-    style = {"marker": "o", "markersize": 5, "markerfacecolor": "white", "elinewidth": 0.9, "zorder": 3} | style
-    axes.errorbar(x, centre, np.abs([centre - low, high - centre]), **style)
+    usual: dict[str, Any] = {"marker": "o", "markersize": 5, "markerfacecolor": "white", "elinewidth": 0.9, "zorder": 3}
+    axes.errorbar(x, centre, np.abs([centre - low, high - centre]), **usual | style)
 
 
 def dots(axes: Axes, frame: pd.DataFrame, x: str, y: str, series: str | None = None, *, join: bool = True) -> None:
@@ -142,13 +142,13 @@ def share_axis(axes: Axes, shares: pd.Series) -> None:
 
 def heat(axes: Axes, values: pd.DataFrame, texts: pd.DataFrame, label: str, top: float | None = None) -> None:
     """A shaded grid with a text in each square. The frame's index and columns name the axes."""
-    shades = values.to_numpy(float)
+    shades, words = values.to_numpy(float), texts.to_numpy(object)
     top = top or max(np.nanmax(shades), 1e-9)
     mesh = axes.pcolormesh(shades, cmap="viridis", vmin=0, vmax=top, edgecolors="white", linewidth=1)
-    size = min(10.5, 390 / shades.shape[1] / max(texts.map(len).max(axis=None), 4), 150 / shades.shape[0])
+    size = min(10.5, 390 / shades.shape[1] / max(*map(len, words.flat), 4), 150 / shades.shape[0])
     for (row, column), shade in np.ndenumerate(shades) if size >= 6 else ():
         colour = "white" if shade < 0.55 * top else "black"
-        axes.text(column + 0.5, row + 0.5, texts.iloc[row, column], ha="center", va="center", color=colour, size=size)
+        axes.text(column + 0.5, row + 0.5, words.item(row, column), ha="center", va="center", color=colour, size=size)
     for axis, levels in ((axes.xaxis, values.columns), (axes.yaxis, values.index)):
         step = 1 + len(levels) // (8 if axis is axes.xaxis else 16)
         axis.set_ticks(np.arange(len(levels))[::step] + 0.5, [number(level) for level in levels[::step]])

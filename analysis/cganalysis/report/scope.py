@@ -105,7 +105,7 @@ class Scope:
     def values(self, metric: str) -> pd.Series:
         """A metric of each finished run. It is NaN where the run does not have it."""
         if metric in self.done:
-            values = pd.to_numeric(self.done[metric], errors="coerce").to_numpy(float, na_value=np.nan)
+            values = np.asarray(pd.to_numeric(self.done[metric].to_numpy(), errors="coerce"), float)
         else:
             known = self.study.grouped(metric) if metrics.parse(metric).grouping else {}
             values = np.array([known.get(run, np.nan) for run in self.done["run"]], float)

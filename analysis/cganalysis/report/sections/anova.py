@@ -89,7 +89,8 @@ def _row(term: Maybe[stats.Term]) -> dict[str, Any]:
 
 
 def _finding(lead: stats.Anova, shares: dict[str, Any], metric: str) -> str:
-    clear, unclear = [], []
+    clear: list[str] = []
+    unclear: list[str] = []
     for term in lead.terms:
         if isinstance(term.p, NotEstimable):
             continue

@@ -57,7 +57,9 @@ def _sections(scope: Scope, metric: str) -> Iterator[Section]:
     if why := scope.lacks(metric):
         yield Section(scope, title, [f"The audit is {NotEstimable(why)}."])
         return
-    results = replace(study.loaded, frame=scope.runs, settings=tuple(name for name in study.factors if name != HELD))
+    # The cells of another trainer's file were numbered here, and that number is no setting.
+    runs = scope.runs if HELD in scope.runs else scope.runs.drop(columns="cell")
+    results = replace(study.loaded, frame=runs, settings=tuple(name for name in study.factors if name != HELD))
     audit, named = results.audit(metric), results.data_sets()
     trends = {name: trend for name, trend in audit.trends.items() if isinstance(trend, Trend)}
     findings = [
@@ -77,7 +79,8 @@ def _sections(scope: Scope, metric: str) -> Iterator[Section]:
             ("headroom", value(trend.closed_headroom, percent=True)),
         )
     ]
-    quantities.append(Quantity("rank stability", _share(audit.schemes and audit.schemes.ranking_kept), scope.runs))
+    kept = audit.schemes.ranking_kept if isinstance(audit.schemes, Sweep) else audit.schemes
+    quantities.append(Quantity("rank stability", _share(kept), scope.runs))
     yield Section(
         scope, title, [" ".join(findings), *audit.notes], [*_curves(audit, trends), *_trends(trends)], quantities
     )

@@ -151,7 +151,8 @@ def _compare(contrast: Contrast, a: Scope, b: Scope, metric: str, at: str) -> Co
     first, second, fault = a.sample(metric), b.sample(other), _fault(a, metric) or _fault(b, other)
     paired = analysis.paired or a.runs["run"].tolist() == b.runs["run"].tolist()
     estimate = NotEstimable(fault) if fault else stats.contrast(first, second, paired=paired)
-    row = {"contrast": contrast.name} | ({"at": at} if at else {}) | {"metric": " against ".join(dict.fromkeys(names))}
+    row: dict[str, Any] = {"contrast": contrast.name, "at": at} if at else {"contrast": contrast.name}
+    row["metric"] = " against ".join(dict.fromkeys(names))
     row |= comparison.row(estimate, metric, estimate if fault else stats.cohens_d(first, second))
     quantity = Quantity(contrast.name, row["difference"], pd.concat([a.runs, b.runs]), metric)
     if _is_check(a, metric):

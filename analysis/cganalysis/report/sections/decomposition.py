@@ -38,7 +38,8 @@ def _section(scope: Scope) -> Section:
     if absent := [name for name, cell in zip(names, cells, strict=True) if cell.lacks(metric)]:
         why = NotEstimable(f"it needs finished runs of {listed(absent)}, in this store and at this scale")
         return Section(scope, title, [f"The decomposition is {why}."])
-    result = stats.decompose(*(cell.sample(metric) for cell in cells))
+    high1, low1, high2, low2, high3, low3 = (cell.sample(metric) for cell in cells)
+    result = stats.decompose(high1, low1, high2, low2, high3, low3)
     if any(cell.runs["cell"].nunique() > 1 for cell in cells):
         result = NotEstimable("a side of one of its contrasts has more than one cell")
     if differing := replace(scope.study.loaded, frame=scope.runs).beyond_selection():
@@ -61,7 +62,7 @@ def _section(scope: Scope) -> Section:
         | ({} if cell.lacks("coverage") else {"pair coverage": cell.mean("coverage")})
         for name, cell in zip(names, cells, strict=True)
     ]
-    blocks = [
+    blocks: list[Figure | Table] = [
         Figure(
             "waterfall", "Each component with its 95% Welch interval, and their sum.", partial(_draw, parts, metric)
         ),

@@ -28,9 +28,10 @@ def sections(study: Study) -> Iterator[Section]:
     for chapter in study.chapters:
         stored = replace(chapter, runs=chapter.runs[chapter.runs["run"].isin(study.records.keys())])
         for scope, notes in _featured(stored):
-            cells = [cell for cell in scope.cells() if len(cell.done)]
-            if cells and (blocks := [*_curves(scope, cells), *_groups(scope, cells), *_errors(scope, cells)]):
-                yield Section(scope, scope.heading("A closer look"), blocks=[*notes, *blocks])
+            if cells := [cell for cell in scope.cells() if len(cell.done)]:
+                blocks: list[Figure | Table] = [*_curves(scope, cells), *_groups(scope, cells), *_errors(scope, cells)]
+                if blocks:
+                    yield Section(scope, scope.heading("A closer look"), blocks=[*notes, *blocks])
 
 
 def _featured(chapter: Scope) -> Iterator[tuple[Scope, list[str]]]:

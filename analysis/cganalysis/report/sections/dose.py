@@ -45,8 +45,10 @@ def _section(panel: Scope) -> Section:
     sizes = [_ends(part, "n_unique", metric) for part in series]
     findings = [capital(at + sizes[main][1]) + _baseline(panel), *_fit_findings(fits[main], metric)]
     keys = [{heading(length): part.levels(length)[0]} if length else {} for part in series]
-    slopes = [{"slope on ln N_unique": difference(fit and fit.slope, metric)} for fit in fits]
-    rows = [key | row | slope for key, (row, _), slope in zip(keys, sizes, slopes, strict=True)]
+    slopes = [difference(fit if isinstance(fit, NotEstimable) else fit.slope, metric) for fit in fits]
+    rows = [
+        key | row | {"slope on ln N_unique": slope} for key, (row, _), slope in zip(keys, sizes, slopes, strict=True)
+    ]
     blocks: list[Any] = [*_figures(panel, fits[main])]
     method = f"with 95% intervals. A difference is paired where the cells have the same seeds. {comparison.UNPAIRED_D}"
     blocks.append(Table("gain", f"{_label(metric)} at the least and the most N_unique, {method}", pd.DataFrame(rows)))

@@ -31,7 +31,9 @@ def sections(study: Study) -> Iterator[Section]:
 
 def _tests(panel: Scope) -> dict[Any, stats.Bimodality]:
     tests = stats.bimodality_audit(panel.frame(panel.metric), panel.metric, ["n_unique", panel.length or ""])
-    return {cell: test for cell, test in (tests or {}).items() if isinstance(test, stats.Bimodality)}
+    if isinstance(tests, NotEstimable):
+        return {}
+    return {cell: test for cell, test in tests.items() if isinstance(test, stats.Bimodality)}
 
 
 def _section(panel: Scope) -> Section:

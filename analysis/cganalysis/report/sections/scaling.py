@@ -89,7 +89,7 @@ def _runs(scope: Scope, curves: list[str]) -> pd.DataFrame:
     runs["contexts"] = runs["n_unique"]
     runs["episodes"] = runs["episodes"].fillna(runs[BUDGET]).fillna(runs["n_unique"])
     runs["curve"] = [
-        ", ".join(level_text(name, level) for name, level in levels.items() if pd.notna(level))
+        ", ".join(level_text(str(name), level) for name, level in levels.items() if pd.notna(level))
         for _, levels in done.filter(curves).iterrows()
     ]
     if all(run in scope.study.records for run in runs["run"]):
@@ -169,7 +169,7 @@ def _transfer(scope: Scope, runs: pd.DataFrame) -> Iterator[Table]:
             return
         _, scored, sampled = np.intersect1d(examples["rows"], sample, return_indices=True)
         check = transfer(distances[sampled], 1 - examples[scope.metric].to_numpy(float)[scored])
-        rho = check.correlation.rho if check.correlation else np.nan
+        rho = np.nan if isinstance(check.correlation, NotEstimable) else check.correlation.rho
         checks.append([rho, check.lipschitz, check.error, check.mean_bound, check.bound])
     names = ["rho", "Lipschitz constant", "error", "bound from the mean", "bound from the radius"]
     table = pd.DataFrame(checks, runs.index, names)
