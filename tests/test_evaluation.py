@@ -35,7 +35,8 @@ def half_trained():
     task.shapes.ladder = lambda _, rungs=task.shapes.ladder: rungs(10**4)  # One shape, which nearly all calls fit.
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
     # This is the one program in the tests that runs for longer than it takes to optimise.
-    with mock.patch("cgjax.engine.placement._compiler_options", lambda *_: (("xla_backend_optimization_level", 2),)):
+    optimised = (("xla_backend_optimization_level", 2),)
+    with mock.patch("cgjax.engine.placement._compiler_options", return_value=optimised):
         group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, **options)
     return task, group, group.score()
 
