@@ -254,6 +254,7 @@ def test_a_store_is_never_laid_over_other_files_or_a_newer_format(study, copied,
 
 
 @pytest.mark.real_data
+@pytest.mark.reference
 def test_pretrained_t5_trains_on_cogs(tmp_path):
     settings = (
         "data.pool=easy",
