@@ -144,8 +144,9 @@ class TestPretrained:
         print(f"ten updates: losses {curve:.1e}; worst tensor {worst:.1e}; change in weights {change:.1e}")
         assert max(curve, worst) < TOLERANCE
         # The weights hardly move in ten updates, so their change is compared too. Adam magnifies rounding in
-        # small gradients: by this measure PyTorch in float32 is 4e-3 from itself in float64.
-        assert change < 1e-2
+        # small gradients: by this measure PyTorch in float32 is 4e-3 from itself in float64, and cgjax has
+        # been from 4e-3 to 9e-3 from PyTorch, depending on the order of its sums.
+        assert change < 2e-2
 
     @pytest.mark.parametrize("updates", [0, 10])
     def test_greedy_outputs_and_scores(self, t5, tuned, updates):
