@@ -193,6 +193,30 @@ def test_a_program_that_compiles_too_large_is_narrowed_before_it_runs(study, tmp
     assert {record["layout"]["lanes"] for record in records(tmp_path).values()} == {1}
 
 
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ("cgjax.store.checkpoints.Checkpoints.save", ValueError("RESOURCE_EXHAUSTED: No space left on device")),
+        ("cgjax.store.claims.Worker.beat", OSError(28, "No space left on device")),
+    ],
+)
+def test_a_full_disk_is_taken_neither_for_a_full_device_nor_for_bad_input(study, tmp_path, target, error):
+    with mock.patch(target, side_effect=error):
+        done = study.launch(tmp_path, *OFTEN, status=1)
+    assert "No space left on device. Its finished runs" in done.stderr
+    assert "memory" not in done.stdout
+
+
+def test_a_folder_that_was_swept_while_it_was_written_is_not_published(tmp_path):
+    def write(folder):
+        shutil.rmtree(tmp_path / "scratch")
+        folder.mkdir(parents=True)
+
+    with pytest.raises(FileNotFoundError):
+        folders.publish(tmp_path / "run", write, tmp_path / "scratch")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_save_is_whole_on_a_file_system_that_is_slow_to_make_folders(tmp_path, monkeypatch):
     kind = type(epath.Path(tmp_path))
     exists = kind.exists

@@ -50,6 +50,15 @@ def test_the_memory_estimate_covers_the_compiled_program(tmp_path):
     assert 1 <= cell.run_bytes / (memory.temp_size_in_bytes + memory.alias_size_in_bytes) < 2.5
 
 
+def test_cells_that_turn_out_equal_unite_their_seeds(tmp_path):
+    (tmp_path / "a.toml").write_text('data.name = "scan"\nmodel.name = "tiny"\ntrain.updates = 1\nseeds = [1, 2]')
+    same = (tmp_path / "a.toml").read_text().replace("[1, 2]", "[2, 3]")
+    (tmp_path / "b.toml").write_text(f'include = ["a.toml"]\nselect.n_unique = 16728\n{same}')
+    loaded = grid.load(str(tmp_path / "b.toml"))
+    plan = Plan.of(loaded, prepare(loaded), Store(tmp_path / "nothing"))
+    assert (len(loaded.cells), sorted(run.seed for run in plan.runs)) == (2, [1, 2, 3])
+
+
 def test_cells_of_one_length_join_and_cells_of_other_programs_do_not(study):
     settings = "train.updates=50", "train.learning_rate=[1e-3, 2e-3]"
     assert widths(plan_of(study, *settings, seeds=2)) == [8]

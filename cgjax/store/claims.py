@@ -117,5 +117,7 @@ def _namespace() -> str:
 
 def _delete(file: Path) -> None:
     if not layout.in_bucket(file):
-        shutil.rmtree(file.with_suffix(""), ignore_errors=True)
+        with suppress(OSError):  # All at once, in case its owner is only stalled.
+            file.with_suffix("").rename(file.with_suffix(".swept"))
+        shutil.rmtree(file.with_suffix(".swept"), ignore_errors=True)
     file.unlink(missing_ok=True)

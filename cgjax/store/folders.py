@@ -18,7 +18,10 @@ def publish(target: Path, write: Callable[[Path], object], scratch: Path) -> Non
     """Make `target` from the new local folder that `write` makes, unless another process gets there first."""
     with _temporary(scratch) as temporary:
         staged = temporary / target.name
+        (witness := temporary / "unswept").touch()
         write(staged)
+        # A process that was silent for long is taken for dead, and its folder deleted. `write` may have made it anew.
+        witness.stat()
         (staged / layout.COMMIT).touch()
         if is_whole(target):
             return

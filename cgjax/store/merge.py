@@ -21,6 +21,7 @@ def merge_into(target: Store, source: Path) -> tuple[int, int]:
     weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in present]
     for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
+            target.worker.beat({})
             target.publish(folder.parent.name, folder.name, partial(layout.copy_files, folder))
     target.checkpoints.prune()
     for path in (source / layout.GRIDS).glob("*.json"):

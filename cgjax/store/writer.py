@@ -54,13 +54,7 @@ class Store:
     def writing(self) -> Iterator[None]:
         """Create the store if need be, and be known to its other writers."""
         try:
-            if not (self.folder / layout.MARKER).exists():
-                self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
-            self.worker.sweep()
-            self.worker.beat({})
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
-        try:
+            self._join()
             yield
         except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
             if not (cause := re.search(NO_ROOM, str(error))):
@@ -72,6 +66,17 @@ class Store:
         finally:
             with suppress(OSError):
                 self.worker.leave()
+
+    def _join(self) -> None:
+        try:
+            if not (self.folder / layout.MARKER).exists():
+                self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
+            self.worker.sweep()
+            self.worker.beat({})
+        except OSError as error:
+            if re.search(NO_ROOM, str(error)):
+                raise
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
 
     def runs(self) -> set[str]:
         return {path.name for path in layout.run_folders(self.folder)}

@@ -37,7 +37,10 @@ class Plan:
         distinct: dict[str, CellPlan] = {}
         for cell in cells:
             plan = CellPlan(cell, hardware, options.runs_per_program)
-            distinct.setdefault(repr((cell.resolved(plan.precision), cell.cell.seeds)), plan)
+            first = distinct.setdefault(key := repr((cell.decisive(plan.precision), cell.dataset.hashes)), plan)
+            if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
+                united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
+                distinct[key] = replace(first, prepared=united)
         return cls(grid, hardware, store, options, list(distinct.values()), cells)
 
     @property

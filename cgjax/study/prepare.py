@@ -65,14 +65,20 @@ class PreparedCell:
     def hashes(self) -> dict[str, Any]:
         return {"data": self.dataset.hashes, "model": self.workload.hashes}
 
-    def identity(self, precision: str) -> str:
-        """A hash of everything but the seed that a run's result depends on.
+    def decisive(self, precision: str) -> dict[str, Any]:
+        """The settings that a result depends on, besides the content of the data.
 
-        Files count by their content, not their place. Settings at their defaults are left out, so that
-        adding a setting to cgjax leaves stored runs their identity.
+        Those at their defaults are left out, so that adding a setting to cgjax leaves stored runs their identity.
         """
-        places = {"data.official", *self.cell.settings.paths(), *(["model.name"] if self.workload.hashes else [])}
-        settings = {key: v for key, v in self.resolved(precision, defaults=False).items() if key not in places}
+        places = {"data.official", *self.cell.settings.paths()} - {"model.name"}
+        settings = self.resolved(precision, defaults=False)
+        return {key: settings[key] for key in sorted(settings.keys() - places)}
+
+    def identity(self, precision: str) -> str:
+        """A hash of everything but the seed that a run's result depends on. Files count by their content."""
+        settings = self.decisive(precision)
+        if self.workload.hashes:
+            del settings["model.name"]
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -1,6 +1,7 @@
 """Trains one job on one device: resumes it, checkpoints it, and stores its runs as they end."""
 
 import gc
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -13,9 +14,9 @@ from typing import Any
 from cganalysis import layout
 from cgjax.engine.group import Group, Lane, Snapshot
 from cgjax.engine.task import Params, Task
-from cgjax.store import kept
+from cgjax.store import folders, kept
 from cgjax.store.checkpoints import DamagedCheckpoint
-from cgjax.store.writer import LaunchError
+from cgjax.store.writer import NO_ROOM, LaunchError
 from cgjax.study.cell_plan import CellPlan
 from cgjax.study.hardware import DTYPES, Hardware
 from cgjax.study.jobs import Chain, Job, Run, cost, form
@@ -59,7 +60,9 @@ class Trainer:
             except DamagedCheckpoint as damaged:
                 self.progress.note(f"The checkpoint {damaged} is damaged. Falling back to the last good one, if any.")
             except Exception as error:
-                if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
+                # Tensorstore gives a full disk the code that XLA gives a full device.
+                exhausted = "RESOURCE_EXHAUSTED" in str(error) and not re.search(NO_ROOM, str(error))
+                if not (exhausted or isinstance(error, MemoryError)):
                     raise
                 self._narrow(part)
             else:
@@ -99,6 +102,8 @@ class _Training:
         self._saver = stack.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
         self._began = self._saved = time.monotonic()
+        self._share = 0.0
+        """The seconds that each lane had taken by `_began`."""
         self._part = part
         """What is left of it."""
         self._manifests = [lane[-1].cell.prepared.manifest(lane[-1].seed) for lane in part.lanes]
@@ -182,15 +187,18 @@ class _Training:
             self._curves.extend(self._part, group.histories, flush=True)
         keeping = self._options.keep_weights and kept.can_keep(self._part.cell.prepared.workload)
         weights: Sequence[Params] = group.params() if keeping else ()
-        seconds = (time.monotonic() - self._began) / len(self._part.lanes)
+        now = time.monotonic()
+        self._share, self._began = self._share + (now - self._began) / len(self._part.lanes), now
         records = []
         for (place, runs), result in zip(ended.items(), results, strict=True):
             longest = self._part.lanes[place][-1]
             for run in runs:
                 if keeping and result is not None:
+                    if not self._store.has(run.name):  # Any weights are those of a launch that died before storing it.
+                        folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
                     self._store.publish(layout.WEIGHTS, run.name, partial(_write_weights, run, weights[place]))
                 history = group.histories[place].at(run.cell.prepared.recipe.curve_updates)
-                training = {"seconds": round(seconds, 3), "prefix_of": None if run == longest else longest.name}
+                training = {"seconds": round(self._share, 3), "prefix_of": None if run == longest else longest.name}
                 records.append(save_run(plan, run, self._manifests[place], history, result, training | self._layout))
         self._activity.stored([run for runs in ended.values() for run in runs], records)
 
