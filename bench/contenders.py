@@ -110,12 +110,20 @@ class OnJax(Contender):
 class Cgjax(OnJax):
     """The engine as a launch drives it, packing included."""
 
-    def start(self) -> None:
+    def begin(self) -> None:
         from cgjax.engine.group import Group, Lane
 
-        task, chunk = self.task(self.precision), self.plan.chunk
         lanes = [Lane(seed, rows, self.recipe) for seed, rows in zip(self.seeds, self.manifests, strict=True)]
-        self.group = Group(task, lanes, self.plan.hardware.devices[0], chunk)
+        self.group = Group(self.task(self.precision), lanes, self.plan.hardware.devices[0], self.plan.chunk)
+
+    def whole(self) -> None:
+        self.begin()
+        self.train(0)
+        self._scorer.score(self.group.state.params, self.group.placement, range(len(self.seeds)))
+
+    def start(self) -> None:
+        self.begin()
+        task, lanes, chunk = self.group.task, self.group.lanes, self.group.chunk
         self._calls = calls = self.batches.reshape(len(lanes), -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
         extents = [task.shapes.seat(self.corpus.sizes[call])[1] for call in calls]
         self.slots = sum(extent.source + extent.target for extent in extents) * len(lanes) * chunk
@@ -234,6 +242,13 @@ class Torch(Contender):
 
     def train(self, index: int) -> None:
         self._peer.train(self._rounds[index])
+
+    def whole(self) -> None:
+        """One model takes every seed's updates, so it is the better trained, and `generate` ends no later."""
+        self.start()
+        self.train(0)
+        for _ in self.seeds:
+            self.score(64, by_length=True)
 
     def load(self, params: dict[str, Any]) -> None:
         from bench import twins

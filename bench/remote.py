@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from concurrent.futures import Future, ProcessPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
@@ -13,10 +14,10 @@ _contender: Any = None
 
 
 class Remote:
-    def __init__(self, kind: str, trial: Any, *, keep_memory: bool = False) -> None:
-        """`keep_memory` gives the process the allocator setting of a launch."""
+    def __init__(self, kind: str, trial: Any, *, keep_memory: bool = False, core: int | None = None) -> None:
+        """`keep_memory` gives the process the allocator setting of a launch, and `core` confines it to that core."""
         self._pool = ProcessPoolExecutor(1, get_context("spawn"))
-        self._made = self._pool.submit(_make, kind, pickle.dumps(trial), keep_memory)
+        self._made = self._pool.submit(_make, kind, pickle.dumps(trial), keep_memory, core)
 
     def __enter__(self) -> Self:
         return self
@@ -35,10 +36,13 @@ class Remote:
         return self.begin(method, *arguments).result()[1]
 
 
-def _make(kind: str, trial: bytes, keep_memory: bool) -> None:
+def _make(kind: str, trial: bytes, keep_memory: bool, core: int | None) -> None:
     """The trial comes pickled, as unpickling it imports libraries that may start threads."""
     global _contender
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    warnings.simplefilter("ignore", FutureWarning)
+    if core is not None:
+        os.sched_setaffinity(0, {core})
     if keep_memory:
         keep_freed_memory()
     _contender = getattr(import_module("bench.contenders"), kind)(pickle.loads(trial))

@@ -1,18 +1,22 @@
 """cgjax against transformers + PyTorch and against plain JAX, side by side. docs/performance.md gives the method.
 
-python -m bench.speed [PART]... [--rounds N] [--peers NAME,...] [--figure FILE.png]
+python -m bench.speed [PART]... [--rounds N] [--peers NAME,...] [--record FILE.json] [--figure FILE.png]
 
-The parts are the training workloads, `scoring` and `seeds`; by default, all. `accelerator` is the short check of
-a GPU or TPU: bf16 against fp32, then training and scoring of T5-small. It needs no network if COGS and T5-small
-have been fetched, as by a dry run of e5 and one launch.
+The parts are the training workloads, `scoring`, `seeds`, `cores` and `cell`; by default, all. `accelerator` is the
+short check of a GPU or TPU: bf16 against fp32, then training and scoring of T5-small. It needs no network after
+`cgjax data e5`. The figure also shows the parts that `--record` already holds.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -23,6 +27,7 @@ ENDLESS = "train.updates=1000000", "train.curve_points=0"
 WORKLOADS = {
     "t5-cogs": ("e5", ("data.pool=easy", "select.n_unique=1000"), 1),
     "t5-cogs-hard": ("e5", ("data.pool=hard", "select.n_unique=1000"), 1),
+    "t5-cogs-cut": ("e5", ("data.pool=easy", "select.n_unique=1000", "model.vocabulary=task"), 1),
     "12m-recogs": ("tier2a-recogs", ("select.n_unique=2000",), 2),
     "12m-cfq": ("tier2a-cfq", ("select.n_unique=2000",), 2),
     "tiny-scan": ("tier2a-scan", ("select.n_unique=2000", "model.name=tiny"), 25),
@@ -37,6 +42,7 @@ PEERS = {
 SCORED = "data.eval_limit=2000"
 SMALL_MODEL = "model.name=tiny", "train.batch_size=16", "train.learning_rate=2.5e-3", "train.dropout=0.0"
 SEED_COUNTS = 1, 5, 20, 100
+CELL_UPDATES = 1000
 
 
 class Benchmark:
@@ -84,11 +90,14 @@ class Benchmark:
         packing, saving = remotes["cgjax"].ask("overheads")
         share = packing / median(times["cgjax"])
         print(f"host: packing {share:.1%}; a checkpoint {saving:.1f} s, or {saving / 600:.1%} of ten minutes")
-        self.training[name] = times
+        if len(times) > 1:
+            self.training[name] = times
 
     def train(self, name: str) -> None:
+        """A cut vocabulary is another experiment, so it has no peer."""
+        peers = [] if name.endswith("-cut") else self.peers
         with ExitStack() as stack:
-            self.race(name, trial := self.trial(name), *self.start(stack, trial, self.peers))
+            self.race(name, trial := self.trial(name), *self.start(stack, trial, peers))
 
     def score(self, ours: Remote, theirs: Remote, stages: dict[str, int]) -> None:
         """Each stage trains for some more updates, and then both libraries score the first seed's weights."""
@@ -130,6 +139,39 @@ class Benchmark:
                     str(count), _spread(times), f"{ratio:.2f}x", f"{facts['fill']:.0%}", f"{facts['memory'] / 1e9:.1f}"
                 )
 
+    def cores(self) -> None:
+        """One program on all of the cores, against a program on each."""
+        trial, cores = self.trial("tiny-scan"), sorted(os.sched_getaffinity(0))
+        with ExitStack() as stack:
+            ways = {
+                way: [stack.enter_context(Remote("Cgjax", trial, keep_memory=True, core=core)) for core in places]
+                for way, places in (("one program", [None]), ("a program a core", cores))
+            }
+            for starting in [remote.begin("start") for remotes in ways.values() for remote in remotes]:
+                starting.result()
+            times: dict[str, list[float]] = {way: [] for way in ways}
+            for index in range(self.rounds):
+                for way, remotes in ways.items():
+                    slowest = max(each.result()[0] for each in [remote.begin("train", index) for remote in remotes])
+                    times[way].append(slowest / (len(remotes) * trial.seeds * trial.updates))
+        print(f"\ntiny-scan on {len(cores)} cores")
+        _row("", "ms an update of a seed")
+        for way, seconds in times.items():
+            _row(way, _spread(seconds))
+
+    def cell(self) -> None:
+        """From starting Python to the last score, with nothing compiled beforehand."""
+        trial = replace(self.trial("tiny-scan", "data.eval_limit=500", updates=CELL_UPDATES), rounds=1)
+        print(f"\na whole cell of tiny-scan: 5 seeds of {CELL_UPDATES:,} updates, each scored on 500 examples")
+        _row("", "seconds", "over cgjax")
+        seconds = {}
+        for who, (kind, keep) in {"cgjax": ("Cgjax", True), "torch": PEERS["torch"]}.items():
+            start = time.perf_counter()
+            with Remote(kind, trial, keep_memory=keep) as remote:
+                remote.ask("whole")
+                seconds[who] = time.perf_counter() - start
+            _row(who, f"{seconds[who]:.0f}", f"{seconds[who] / seconds['cgjax']:.2f}x")
+
     def check_accelerator(self) -> None:
         with ExitStack() as stack:
             trial = self.trial("t5-cogs", SCORED, "select.n_unique=4000")
@@ -160,25 +202,35 @@ def _row(name: str, first: str, *others: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*WORKLOADS, "scoring, seeds, accelerator"]))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*WORKLOADS, "..."]))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", default="torch,torch-compile,plain-jax", help=", ".join(PEERS))
+    parser.add_argument("--record", type=Path, metavar="FILE.json", help="add the rounds' times to this file")
     parser.add_argument("--figure", metavar="FILE.png")
     options = parser.parse_args()
     benchmark = Benchmark(options.rounds, [name for name in options.peers.split(",") if name])
-    others = {"scoring": benchmark.scoring, "seeds": benchmark.seeds, "accelerator": benchmark.check_accelerator}
+    others = {"scoring": benchmark.scoring, "seeds": benchmark.seeds, "cores": benchmark.cores, "cell": benchmark.cell}
+    every = [*WORKLOADS, *others]
+    others["accelerator"] = benchmark.check_accelerator
     if unknown := {*options.parts} - {*WORKLOADS, *others} or {*benchmark.peers} - {*PEERS}:
         parser.error(f"there is no '{min(unknown)}'")
     print(", ".join(f"{library} {version(library)}" for library in ("jax", "torch", "transformers")))
-    for part in options.parts or [*WORKLOADS, "scoring", "seeds"]:
+    record: dict[str, Any] = {"training": {}, "seeds": {}}
+    if options.record and options.record.exists():
+        record = json.loads(options.record.read_text())
+    for part in options.parts or every:
         if part in WORKLOADS:
             benchmark.train(part)
         else:
             others[part]()
+        record["training"] |= benchmark.training
+        record["seeds"] = benchmark.by_seeds or record["seeds"]
+        if options.record:
+            options.record.write_text(json.dumps(record))
     if options.figure:
         from bench.figure import draw
 
-        draw(benchmark.training, benchmark.by_seeds, options.figure)
+        draw(record["training"], {int(count): times for count, times in record["seeds"].items()}, options.figure)
 
 
 if __name__ == "__main__":
