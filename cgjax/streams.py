@@ -22,6 +22,7 @@ class Stream(IntEnum):
     SCREENING = 6
     PILOT = 7
     FAIRNESS = 8
+    SCENES = 9
 
 
 def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
 SHARE = re.compile(
-    r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|coverage)"
+    r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|success|grasp|coverage)"
     r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling|.+ %"
 )
 WORDS = {
@@ -13,6 +13,8 @@ WORDS = {
     "ta": "token accuracy",
     "sem": "semantic exact match",
     "em_unordered": "exact match in any clause order",
+    "seen_success": "success on seen contexts",
+    "grasp": "grasps of the named block",
     "coverage": "pair coverage",
     "tail_coverage": "coverage of rare pairs",
 }

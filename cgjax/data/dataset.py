@@ -5,12 +5,14 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Int
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.measures import Census, Measures
+from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
 
@@ -32,6 +34,17 @@ class Dataset:
     def of(cls, benchmark: Benchmark) -> "Dataset":
         splits = benchmark.splits()
         return cls(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)
+
+    @property
+    def is_text(self) -> bool:
+        """If not, its examples are contexts of control, which have no atoms, pairs or depth."""
+        return not isinstance(self.benchmark, Tabletop)
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Where each split starts, when examples are numbered through them all. `train` is first."""
+        names = sorted(self.splits, key=lambda split: (split != "train", split))
+        return dict(zip(names, accumulate((len(self.splits[name]) for name in names), initial=0), strict=False))
 
     @cached_property
     def hashes(self) -> dict[str, str]:

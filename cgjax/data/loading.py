@@ -12,6 +12,7 @@ from cgjax.data.gscan import Gscan
 from cgjax.data.recogs import Recogs
 from cgjax.data.scan import Scan
 from cgjax.data.settings import Data, is_code
+from cgjax.data.tabletop import Tabletop
 
 
 def load(data: Data) -> Dataset:
@@ -33,6 +34,8 @@ def _named(data: Data) -> Dataset:
             return Dataset.of(Scan(split, data.official))
         case "gscan":
             return Dataset.of(Gscan(split, data.official, path))
+        case "tabletop":
+            return Dataset.of(Tabletop(data.dimension or 0))
         case _:
             return Dataset.of(Cfq(data.split, pairs, data.official, path))
 

@@ -11,7 +11,7 @@ from cgjax.errors import suggest
 
 MCD = ("mcd1", "mcd2", "mcd3")
 ROLE_PAIRS = ("verb_role", "head_role", "binding")
-BENCHMARKS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
+BENCHMARKS: Mapping[str, Mapping[str, tuple[Any, ...]]] = {
     "cogs": {"pool": (), "pairs": ROLE_PAIRS},
     "recogs": {"variant": ("positional", "v1", "v2"), "pairs": ROLE_PAIRS, "official": ()},
     "scan": {"split": ("simple", "length", "add_jump", "add_turn_left", "around_right", *MCD), "official": ()},
@@ -29,9 +29,10 @@ BENCHMARKS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
         "official": (),
         "path": (),
     },
+    "tabletop": {"dimension": (4, 1, 2, 3, 5, 6, 7, 8)},
 }
 """Each benchmark's keys. Where their values are listed, the first is the default."""
-TITLES = {"cogs": "COGS", "recogs": "ReCOGS", "scan": "SCAN", "gscan": "gSCAN", "cfq": "CFQ"}
+TITLES = {"cogs": "COGS", "recogs": "ReCOGS", "scan": "SCAN", "gscan": "gSCAN", "cfq": "CFQ", "tabletop": "tabletop"}
 
 
 def is_code(name: object) -> bool:
@@ -46,6 +47,7 @@ class Data(OwnData):
     pairs: str | None = None
     official: bool | None = None
     path: str | None = None
+    dimension: int | None = Field(None, ge=1, le=8)
     holdout: int = Field(0, ge=0)
     eval_limit: int | None = Field(None, ge=1)
 
@@ -87,7 +89,7 @@ class Data(OwnData):
             )
         return name
 
-    @field_validator("pool", "split", "variant", "pairs", "official", "path")
+    @field_validator("pool", "split", "variant", "pairs", "official", "path", "dimension")
     @classmethod
     def _of_this_benchmark(cls, value: Any, info: ValidationInfo) -> Any:
         key, name = str(info.field_name), info.data.get("name")

@@ -26,6 +26,8 @@ def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> 
         }
         for split, members in examples.items()
     }
+    if not dataset.is_text:
+        splits = {split: {key: own[key] for key in own if not key.endswith("_words")} for split, own in splits.items()}
     tokenizers = {
         model: {
             "limit": limit,

@@ -14,6 +14,8 @@ from cgjax.errors import InputError
 
 START, END = 0, 1
 """T5's ids, which whole-word vocabularies share. The start token is also the padding."""
+UNKNOWN = 2
+"""In T5's vocabulary alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Tokenizer:
     pieces: Sequence[str]
     """Each token's text: with a leading space if it begins a word, and empty if it is a special token."""
     encode_word: Callable[[str], list[int]]
+    kept: Sequence[int] | None = None
+    """If the vocabulary was cut, each token's id in the whole one."""
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """The ids of each text, with the end token. No token spans two words, so each word is encoded once."""
@@ -45,6 +49,13 @@ class Tokenizer:
         pieces = [piece.translate(back) for piece in self.pieces]
         return Tokenizer(pieces, lambda word: self.encode_word(word.translate(there)))
 
+    def keeping(self, tokens: Iterable[int]) -> "Tokenizer":
+        """T5's vocabulary cut to these tokens and the special ones, in order. Any other reads as unknown."""
+        kept = sorted({START, END, UNKNOWN, *tokens})
+        ids = {token: index for index, token in enumerate(kept)}
+        pieces = [self.pieces[token] for token in kept]
+        return Tokenizer(pieces, lambda word: [ids.get(token, UNKNOWN) for token in self.encode_word(word)], kept)
+
     @cached_property
     def spacing(self) -> Bool[np.ndarray, "vocab 3"]:
         """For each token: whether it has text, whether it starts with a space, whether it ends with one."""
@@ -57,7 +68,7 @@ def whole_words(texts: Iterable[str]) -> Tokenizer:
     return Tokenizer(["", "", *(f" {word}" for word in words)], ids.__getitem__)
 
 
-def subwords(path: Path, vocab_size: int) -> Tokenizer:
+def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
     """T5's tokenizer, from a `tokenizer.json`. The model's `vocab_size` may include ids with no text."""
     try:
         loaded = tokenizers.Tokenizer.from_file(str(path))
@@ -67,6 +78,7 @@ def subwords(path: Path, vocab_size: int) -> Tokenizer:
     if decoder.get("type") != "Metaspace" or loaded.token_to_id("</s>") != END:
         raise InputError(f"{path} is not a T5 tokenizer. Save the model's own tokenizer beside it.")
     vocabulary = loaded.get_vocab()
+    vocab_size = vocab_size or max(vocabulary.values()) + 1
     if max(vocabulary.values()) >= vocab_size:
         raise InputError(
             f"{path} has {len(vocabulary):,} tokens, but the model has embeddings for {vocab_size:,}. "

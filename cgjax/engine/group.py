@@ -137,7 +137,7 @@ class Group:
         if self.reached(self.updates):
             self.state = self.state._replace(optimizer=())
         lanes = range(len(self.lanes)) if lanes is None else lanes
-        sound = [lane for lane in lanes if self.histories[lane].ended != "diverged"]
+        sound = {lane: self.lanes[lane].manifest for lane in lanes if self.histories[lane].ended != "diverged"}
         results = self.task.score(self.state.params, self.placement, sound) if sound else []
         return list(map(dict(zip(sound, results, strict=True)).get, lanes))
 

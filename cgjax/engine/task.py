@@ -39,5 +39,7 @@ class Task(Protocol):
     def probe(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
         """One point of each learning curve. Early stopping reads `dev_loss`."""
 
-    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> Sequence[Any]:
-        """The final results of the runs in these lanes."""
+    def score(
+        self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " manifest"]]
+    ) -> Sequence[Any]:
+        """The final results of the runs in these lanes, each of which comes with what it trained on."""

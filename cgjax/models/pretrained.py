@@ -1,14 +1,13 @@
-"""Finds a T5 checkpoint's files, on the Hugging Face hub or in a folder, and reads its configuration."""
+"""A T5 checkpoint in the transformers layout: its files and its configuration."""
 
-import hashlib
 import json
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
+from cgjax.models.hub import file_hash, find, read_tensors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,7 +16,6 @@ HUB_IDS = {
     **{f"t5-{size}": f"google-t5/t5-{size}" for size in ("small", "base", "large")},
     **{f"flan-t5-{size}": f"google/flan-t5-{size}" for size in ("small", "base", "large")},
 }
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 FEED_FORWARDS: dict[str, dict[str, Any]] = {
     "relu": {"activation": "relu", "gated": False},
     "gated-gelu": {"activation": "gelu_new", "gated": True},
@@ -118,45 +116,7 @@ class Pretrained:
         )
 
     def _find(self, name: str) -> Path | None:
-        if Path(self.name).is_absolute():
-            path = Path(self.name, name)
-            return path if path.is_file() else None
-
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
-        repo = HUB_IDS.get(self.name, self.name)
-        # A cached file wins, so that a launch needs no network and an upstream edit cannot change a study.
-        if isinstance(cached := try_to_load_from_cache(repo, name), str):
-            return Path(cached)
-        if cached is not None:  # The cache records that the repository has no such file.
-            return None
-        try:
-            return Path(hf_hub_download(repo, name))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
-            raise InputError(
-                f"Could not fetch {name} of the model '{repo}' from the Hugging Face hub "
-                f"({type(error).__name__}), and no folder has that name. Check the name and the network, or set "
-                "model.name to a folder that holds the model."
-            ) from None
-
-
-def read_tensors(path: Path) -> dict[str, "np.ndarray"]:
-    """A safetensors file, in float32."""
-    import ml_dtypes  # noqa: F401 (it gives NumPy bfloat16)
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        with safe_open(path, "numpy") as file:
-            return {name: file.get_tensor(name).astype("float32", copy=False) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it and fetch or make the model again.") from None
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return find(HUB_IDS.get(self.name, self.name), name, "model.name")
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -2,39 +2,51 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
 from cgjax.errors import suggest
 from cgjax.models.architecture import PRESETS
-from cgjax.models.pretrained import HUB_ID, HUB_IDS
+from cgjax.models.families import ENCODER, FAMILIES
+from cgjax.models.hub import is_place
+from cgjax.models.pretrained import HUB_IDS
 from cgjax.section import Section
 
-NAMES = (*PRESETS, *HUB_IDS)
+NAMES = (*PRESETS, *HUB_IDS, *FAMILIES)
 
 
-def has_weights(name: str) -> bool:
-    return name not in PRESETS and not name.endswith(".py")
+def is_t5(name: str) -> bool:
+    return name not in (*PRESETS, *FAMILIES) and not name.endswith(".py")
+
+
+def has_encoder(name: str) -> bool:
+    return name in FAMILIES and FAMILIES[name].sees == "features"
 
 
 class Model(Section):
     name: str
     pretrained: bool = True
+    vocabulary: Literal["full", "task"] = "full"
+    encoder: str = ENCODER
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        if key != "name" or value in ("", *NAMES):
+        if key not in ("name", "encoder") or value in ("", *NAMES):
             return False
         return value.endswith(".py") or (folder / os.path.expanduser(value)).is_dir()
 
     @model_validator(mode="before")
     @classmethod
-    def _already_random(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """`pretrained = false` changes nothing in a model without weights, so it must not make another cell."""
-        if values.get("pretrained") is False and not has_weights(str(values.get("name"))):
-            return values | {"pretrained": True}
-        return values
+    def _without_idle_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A key that changes nothing in this model may be meant for the others of a sweep. It makes no other cell."""
+        name = str(values.get("name"))
+        idle = {
+            "pretrained": values.get("pretrained") is False and not (is_t5(name) or has_encoder(name)),
+            "vocabulary": values.get("vocabulary") == "task" and not is_t5(name),
+            "encoder": not has_encoder(name) or values.get("pretrained") is False,
+        }
+        return {key: value for key, value in values.items() if not idle.get(key)}
 
     @field_validator("name")
     @classmethod
@@ -42,9 +54,16 @@ class Model(Section):
         if name.endswith(".py"):
             if not Path(name).is_file():
                 raise ValueError(f"The model file {name} does not exist. Paths in a grid are relative to its file.")
-        elif not (name in NAMES or HUB_ID.fullmatch(name) or (Path(name).is_absolute() and Path(name).is_dir())):
+        elif not (name in NAMES or is_place(name)):
             raise ValueError(
                 f"model.name = '{name}' is not a built-in model, a hub id, a folder or a .py file. "
                 f"{suggest(name, NAMES)}"
             )
         return name
+
+    @field_validator("encoder")
+    @classmethod
+    def _somewhere(cls, encoder: str) -> str:
+        if not is_place(encoder):
+            raise ValueError(f"model.encoder = '{encoder}' is neither a hub id nor a folder. The default is {ENCODER}.")
+        return encoder

@@ -1,6 +1,6 @@
 """What a `[model]` table stands for: a tokenizer, an architecture and perhaps weights. Only `build` imports JAX."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from cgjax.errors import InputError
 from cgjax.models import t5x
 from cgjax.models.architecture import PRESETS, Architecture
 from cgjax.models.pretrained import Checkpoint, Pretrained
-from cgjax.models.settings import Model, has_weights
+from cgjax.models.settings import Model, is_t5
 from cgjax.user_code import run_file
 
 if TYPE_CHECKING:
@@ -22,8 +22,9 @@ class ModelSource:
     def __init__(self, settings: Model) -> None:
         self.name = name = settings.name
         self.code = run_file(Path(name)) if name.endswith(".py") else None
-        self.checkpoint = _checkpoint(name) if has_weights(name) else None
-        self._pretrained = settings.pretrained and has_weights(name)
+        self.checkpoint = _checkpoint(name) if is_t5(name) else None
+        self._pretrained = settings.pretrained and is_t5(name)
+        self._cut = settings.vocabulary == "task"
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -39,15 +40,24 @@ class ModelSource:
             if not self._pretrained:
                 # With no tensors to settle it: T5 scales its output exactly where it ties its embeddings.
                 arch = replace(arch, tied=arch.tied and arch.scale_output)
-            return subwords(self.checkpoint.tokenizer_file, arch.vocab_size).escaping(escapes or {}), arch
-        tokenizer = whole_words(texts)
-        return tokenizer, self._shape.with_vocabulary(len(tokenizer.pieces))
+            tokenizer = subwords(self.checkpoint.tokenizer_file, arch.vocab_size).escaping(escapes or {})
+            if self._cut:
+                words = {word for text in texts for word in text.split()}
+                tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))
+        else:
+            tokenizer, arch = whole_words(texts), self._shape
+        return tokenizer, arch.with_vocabulary(len(tokenizer.pieces))
 
-    def build(self, arch: Architecture, dtype: Any) -> tuple["Transformer", dict[str, Any] | None]:
-        """The module, and the parameters that every run starts from if they are not drawn."""
+    def build(
+        self, arch: Architecture, dtype: Any, kept: Sequence[int] | None = None
+    ) -> tuple["Transformer", dict[str, Any] | None]:
+        """The module, and every run's first parameters if they are not drawn. `kept` is the tokenizer's."""
         from cgjax.models.transformer import Transformer
 
         arch, params = self._weights if self._pretrained else (arch, None)
+        if params and kept:
+            arch = arch.with_vocabulary(len(kept))
+            params = params | {name: params[name][list(kept)] for name in params if name.endswith("embedding")}
         custom = self.code.subclass(Transformer) if self.code else None
         return (custom or Transformer)(arch, dtype), params
 

@@ -17,7 +17,8 @@ import numpy as np
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
-from cgjax.models.pretrained import FEED_FORWARDS, Pretrained, file_hash
+from cgjax.models.hub import file_hash
+from cgjax.models.pretrained import FEED_FORWARDS, Pretrained
 
 TARGET = "target."
 T5_VOCABULARY = 32_128

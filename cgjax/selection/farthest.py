@@ -1,6 +1,6 @@
 """Examples as contexts: farthest-first selection, and the coverage radius that every manifest records.
 
-An example's context is the set of its atoms and pairs, and the distance is Jaccard's.
+A text's context is the set of its atoms and pairs, and the distance is Jaccard's. The tabletop has its own.
 """
 
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ from cganalysis.geometry.cover import Cover, effective_diversity, nearest
 from cganalysis.geometry.dimension import from_neighbours, pairwise
 from cganalysis.geometry.traversal import farthest_first
 from cgjax.data.dataset import Dataset
+from cgjax.data.tabletop import Tabletop
 
 if TYPE_CHECKING:
     from cgjax.selection.request import Request
 
 SAMPLE = 256
 """The rows of `gen` that a radius is measured on. They are the same for every run on a data set."""
-MAIN = "both"
+MAIN = ""
 
 
 def pick(request: "Request", seed: int) -> Int[np.ndarray, " chosen"]:
@@ -34,15 +35,17 @@ def pick(request: "Request", seed: int) -> Int[np.ndarray, " chosen"]:
 
 def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
     distances, dimension = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _pool(dataset).dimension
-    cover = Cover.of(distances[MAIN])
+    cover, estimate = Cover.of(distances[MAIN]), {}
+    if isinstance(dataset.benchmark, Tabletop):
+        dimension, estimate = dataset.benchmark.dimension, {"dimension_estimate": dimension}
     return {
         "radius": cover.radius,
         "radius_mean": cover.mean,
         "radius_q90": cover.quantiles[0.9],
         "radius_saturated": cover.saturated,
-        "radius_mean_atoms": float(distances["atoms"].mean()),
-        "radius_mean_pairs": float(distances["pairs"].mean()),
+        **{f"radius_mean_{name}": float(each.mean()) for name, each in distances.items() if name != MAIN},
         "dimension": dimension,
+        **estimate,
         "d_eff": None if dimension is None else effective_diversity(cover.radius, dimension),
     }
 
@@ -62,6 +65,8 @@ class _EvaluationPool:
 
 @lru_cache(maxsize=16)
 def _contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
+    if isinstance(dataset.benchmark, Tabletop):
+        return dataset.benchmark.contexts(dataset.splits[split])
     measures = dataset.measures(split)
     both = sparse.hstack([measures.atoms, measures.pairs], format="csr")
     return {MAIN: jaccard(both), "atoms": jaccard(measures.atoms), "pairs": jaccard(measures.pairs)}

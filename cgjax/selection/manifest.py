@@ -38,12 +38,33 @@ class Manifest:
         return self.rows[self.request.arrivals(self.rows)]
 
     @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The facts that take milliseconds."""
+        return {}
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return farthest.facts(self.request.dataset, self.distinct)
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """They are stored as `manifest_NAME`."""
+        return farthest.arrays(self.request.dataset, self.distinct)
+
+    @cached_property
+    def groupings(self) -> dict[str, dict[str, np.ndarray]]:
+        """For an evaluation split and a grouping's name, a label for each of the split's rows."""
+        return {}
+
+
+class TextManifest(Manifest):
+    @cached_property
     def holders(self) -> Int[np.ndarray, " pair_type"]:
         return self.request.holders(self.distinct)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The facts that take milliseconds. Means are over distinct examples."""
+        """Means are over distinct examples."""
         request, rows, measures = self.request, self.distinct, self.request.dataset.measures("train")
         return {
             "coverage": _share(self.holders[request.dataset.reference]),
@@ -63,12 +84,11 @@ class Manifest:
             "atom_types": len(np.unique(measures.atoms[rows].indices)),
             "templates": len(np.unique(measures.template[rows])),
             "mean_length": float(measures.length[rows].mean()),
-            **farthest.facts(self.request.dataset, rows),
+            **super().facts,
         }
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The measures of each row, and the distances behind the radius. They are stored as `manifest_NAME`."""
         measures = self.request.dataset.measures("train")
         columns = {
             "atoms": measures.source_atoms,
@@ -82,11 +102,10 @@ class Manifest:
             "characters": measures.characters,
         }
         by_row = {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
-        return by_row | farthest.arrays(self.request.dataset, self.distinct)
+        return by_row | super().arrays
 
     @cached_property
     def groupings(self) -> dict[str, dict[str, np.ndarray]]:
-        """For an evaluation split and a grouping's name, a label for each of the split's rows."""
         dataset = self.request.dataset
         splits, others = [split for split in dataset.splits if split != "train"], fairness(dataset, self.distinct)
         return {split: {"partition": self._partition(split)} | others.get(split, {}) for split in splits}
@@ -113,7 +132,7 @@ def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
         rows = np.resize(np.sort(order[arrivals[:size]])[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
     else:
         rows = order[: arrivals[size]] if size < len(arrivals) else order
-    return Manifest(request, np.sort(rows))
+    return (TextManifest if dataset.is_text else Manifest)(request, np.sort(rows))
 
 
 def _share(holders: Int[np.ndarray, " pair_type"]) -> float | None:

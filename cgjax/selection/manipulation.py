@@ -104,7 +104,8 @@ def describe(cells: Iterable[tuple[str, Dataset, Select, Sequence[int]]]) -> Man
         design = designs[dataset, settings]
         design.labels.append(label)
         design.seeds[:] = dict.fromkeys([*design.seeds, *seeds])
-    return Manipulation([each for each in designs.values() if each.request.n_unique < each.request.dataset.n_unique])
+    texts = [each for each in designs.values() if each.request.dataset.is_text]
+    return Manipulation([each for each in texts if each.request.n_unique < each.request.dataset.n_unique])
 
 
 def _by_size(designs: list[Design]) -> dict[int, list[Design]]:

@@ -30,6 +30,11 @@ class Request:
 
     def __post_init__(self) -> None:
         most, budget = self.dataset.n_unique, self.settings.budget
+        if not self.dataset.is_text and self.settings.strategy not in ("random", "farthest"):
+            raise InputError(
+                f"select.strategy = '{self.settings.strategy}' counts pairs, and the contexts of {self.dataset.name} "
+                "have none. Use random or farthest."
+            )
         if self.n_unique > most:
             raise InputError(
                 f"select.n_unique = {self.n_unique:,} is more than the {most:,} distinct examples in the pool of "

@@ -64,6 +64,11 @@ def _config(run: KeptRun) -> dict[str, Any]:
             f"The model of the run {run.folder.name} is not a T5 1.0 or 1.1, so transformers' T5 cannot load it. Use "
             f"`cgjax predict`, or read its {WEIGHTS} yourself."
         )
+    if run.tokens:
+        raise InputError(
+            f"The run {run.folder.name} has model.vocabulary = 'task', so T5's tokenizer no longer fits it. Use "
+            "`cgjax predict`, or train with the full vocabulary."
+        )
     return {
         "architectures": ["T5ForConditionalGeneration"],
         "model_type": "t5",

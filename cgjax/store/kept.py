@@ -15,7 +15,7 @@ from cganalysis import layout
 from cgjax.data.tokenizer import END, Tokenizer, subwords, whole_words
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
-from cgjax.models.pretrained import read_tensors
+from cgjax.models.hub import read_tensors
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from cgjax.tasks.workload import Workload
 from cgjax.user_code import run_file
@@ -47,6 +47,7 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         "longest_target": int(corpus.target.lengths.max()),
         "escapes": dict(workload.dataset.benchmark.escapes) if source.checkpoint else {},
         "words": None if source.checkpoint else [piece.strip() for piece in corpus.tokenizer.pieces[END + 1 :]],
+        "tokens": corpus.tokenizer.kept,
     }
     (folder / RECORD).write_text(json.dumps(record, indent=1))
     save_file(
@@ -68,6 +69,8 @@ class KeptRun:
     escapes: Mapping[str, str]
     words: list[str] | None
     """The vocabulary, unless it is of subwords."""
+    tokens: list[int] | None
+    """The ids of the subwords, if the vocabulary was cut to the task's."""
 
     @classmethod
     def read(cls, folder: Path) -> "KeptRun":
@@ -77,7 +80,7 @@ class KeptRun:
                 raise InputError(
                     f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
                 )
-            rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words"))
+            rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
             return cls(folder, Architecture(**record["architecture"]), *rest)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
@@ -87,7 +90,8 @@ class KeptRun:
     def tokenizer(self) -> Tokenizer:
         if self.words is not None:
             return whole_words(self.words)
-        return subwords(self.folder / TOKENIZER, self.arch.vocab_size).escaping(self.escapes)
+        whole = subwords(self.folder / TOKENIZER, None if self.tokens else self.arch.vocab_size).escaping(self.escapes)
+        return whole.keeping(self.tokens) if self.tokens else whole
 
     def tensors(self) -> dict[str, np.ndarray]:
         """The parameters, by their paths."""

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from cganalysis import layout
+from cgjax.store.kept import can_keep
 from cgjax.study.cell_plan import CellPlan
 from cgjax.study.grid import FULL_SCALE
 from cgjax.study.plan import Plan
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CELLS_NAMED = 6
+SHOWN = {"em": "EM %", "ta": "TA %", "constant_ta": "constant TA %", "success": "success %", "loss": "loss"}
+SHOWN |= {"test_em": "test EM %", "seen_success": "seen success %"}
 
 
 def headline(plan: Plan) -> str:
@@ -44,9 +47,14 @@ def warnings(plan: Plan) -> list[str]:
             f"Even one run needs about {decimal(totals['memory_bytes'])} of memory, and a device has "
             f"{decimal(plan.hardware.memory)} for it. Lower train.batch_size, or use a smaller model."
         )
+    keepable = [run for run in plan.runs if can_keep(run.cell.prepared.workload)]
+    if plan.options.keep_weights and (others := len(plan.runs) - len(keepable)):
+        notes.append(
+            f"--keep-weights keeps encoder-decoders alone, and so not the weights of {counted(others, 'run')}."
+        )
     if plan.options.keep_weights and totals["runs_done"]:
         kept = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}
-        if bare := sum(run not in plan.pending and run.name not in kept for run in plan.runs):
+        if bare := sum(run not in plan.pending and run.name not in kept for run in keepable):
             notes.append(
                 f"The store has {counted(bare, 'run')} of this grid without weights, and a stored run is never "
                 "trained again. For their weights, launch with another --out."
@@ -96,18 +104,17 @@ def show_plan(plan: Plan, console: Console) -> None:
 
 def show_results(plan: Plan, results: "pd.DataFrame", console: Console) -> None:
     """The launched cells' means and standard deviations over the launched seeds."""
-    in_distribution = ["test_em"] if results["test_em"].notna().any() else []
-    table = make_table("cell", "seeds", "EM %", "TA %", "constant TA %", "loss", *["test EM %"] * len(in_distribution))
+    done = results[results["status"] == "done"]
+    shown = [name for name in SHOWN if name == "loss" or (name in done and done[name].notna().any())]
+    table = make_table("cell", "seeds", *(SHOWN[name] for name in shown))
     for cell in plan.cells:
         seeds = cell.seeds
-        runs = results[(results["cell"] == cell.identity) & results["seed"].isin(seeds) & (results["status"] == "done")]
+        runs = done[(done["cell"] == cell.identity) & done["seed"].isin(seeds)]
+        scores = {name: runs[name][: 1 if name == "constant_ta" else None] for name in shown}
         table.add_row(
             cell.prepared.label,
             str(len(runs)) if len(runs) == len(seeds) else f"{len(runs)} of {len(seeds)}",
-            *(_spread(100 * runs[metric], 1) for metric in ("em", "ta")),
-            _spread(100 * runs["constant_ta"][:1], 1),
-            _spread(runs["loss"], 3),
-            *(_spread(100 * runs[metric], 1) for metric in in_distribution),
+            *(_spread(values, 3) if name == "loss" else _spread(100 * values, 1) for name, values in scores.items()),
         )
     console.print(f"\n{plan.grid.title}: held-out scores, mean ± SD over seeds", soft_wrap=True)
     console.print(table)

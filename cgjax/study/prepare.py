@@ -13,6 +13,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
+from cgjax.models.families import FAMILIES
 from cgjax.models.settings import Model
 from cgjax.models.source import ModelSource
 from cgjax.selection.manifest import Manifest, choose
@@ -20,6 +21,7 @@ from cgjax.selection.request import Request
 from cgjax.study.grid import Cell, Grid
 from cgjax.study.requests import Requests
 from cgjax.study.settings import MAX_UPDATES
+from cgjax.tasks.imitation.workload import ImitationWorkload
 from cgjax.tasks.masked.workload import MaskedWorkload
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
@@ -77,7 +79,7 @@ class PreparedCell:
     def identity(self, precision: str) -> str:
         """A hash of everything but the seed that a run's result depends on. Files count by their content."""
         settings = self.decisive(precision)
-        if self.workload.hashes:
+        if self.workload.hashes and self.dataset.is_text:
             del settings["model.name"]
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
@@ -96,6 +98,9 @@ def prepare(grid: Grid) -> list[PreparedCell]:
 
     @cache
     def workload(dataset: Dataset, model: Model, batch_size: int, limit: int | None) -> Workload:
+        _check_suited(dataset, model)
+        if not dataset.is_text:
+            return ImitationWorkload(dataset, model, batch_size, limit)
         if not source(model).checkpoint and source(model).fit(())[1].decoder_layers == 0:
             return MaskedWorkload.of(dataset, source(model), batch_size, limit)
         corpus, arch = tokenized(dataset, model)
@@ -127,6 +132,19 @@ def cautions(cells: list[PreparedCell]) -> list[str]:
                     "header, name its columns source and target."
                 )
     return list(dict.fromkeys(notes))
+
+
+def _check_suited(dataset: Dataset, model: Model) -> None:
+    if dataset.is_text and model.name in FAMILIES:
+        raise InputError(
+            f"model.name = '{model.name}' is a policy, and {dataset.name} is text. Set data.name to tabletop, or name "
+            "a model of text."
+        )
+    if not dataset.is_text and model.name not in FAMILIES:
+        raise InputError(
+            f"model.name = '{model.name}' is a model of text, and {dataset.name} needs a policy. Use one of "
+            f"{', '.join(FAMILIES)}, or launch the grids of text apart."
+        )
 
 
 def _recipe(cell: Cell, request: Request) -> Recipe:

@@ -119,9 +119,10 @@ class Activity:
         took = duration(time.monotonic() - self._began)
         for cell in dict.fromkeys(run.cell for run in runs):
             own = [record for run, record in zip(runs, records, strict=True) if run.cell is cell]
-            outcomes = {r["seed"]: f"{100 * r['scores']['gen']['em']:.1f}" if r["scores"] else "failed" for r in own}
+            metric, name = ("em", "EM") if cell.prepared.dataset.is_text else ("success", "success")
+            outcomes = {r["seed"]: f"{100 * r['scores']['gen'][metric]:.1f}" if r["scores"] else "failed" for r in own}
             heading = self._progress.heading(cell.prepared.label, self._device)
-            self._progress.note(f"{heading}: done in {took}; EM % {_by_seed(list(outcomes.items()))}")
+            self._progress.note(f"{heading}: done in {took}; {name} % {_by_seed(list(outcomes.items()))}")
             for record in own:
                 if failure := record["failure"]:
                     self._progress.note(f"Seed {record['seed']} failed: {failure}. Try a lower train.learning_rate.")

@@ -67,13 +67,13 @@ def save_run(
     arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
     arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
     record["scores"], scored = scores(prepared.dataset, outcome, manifest, plan.store.save_set)
-    plan.store.save_run(record, arrays | scored)
+    plan.store.save_run(record, arrays | scored | dict(outcome.arrays))
     return record
 
 
 def _plateau(history: History) -> int | None:
     """The first curve point at which dev accuracy was within a point of its best."""
-    if not (accuracy := history.curves.get("dev_em")):
+    if not (accuracy := history.curves.get("dev_em") or history.curves.get("dev_success")):
         return None
     return int(history.curves["update"][np.argmax(np.array(accuracy) >= max(accuracy) - ONE_POINT)])
 

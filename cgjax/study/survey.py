@@ -13,10 +13,12 @@ from rich.table import Table
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.data.summary import summarise
+from cgjax.models.families import FAMILIES
 from cgjax.models.pretrained import Pretrained
-from cgjax.models.settings import Model, has_weights
+from cgjax.models.settings import Model, is_t5
 from cgjax.models.source import ModelSource
 from cgjax.study.settings import Settings
+from cgjax.tasks.imitation.workload import ImitationWorkload
 from cgjax.tasks.seq2seq.corpus import Corpus
 
 REFERENCE_MODEL = Model(name="t5-small", pretrained=False)
@@ -38,15 +40,20 @@ def survey(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
         models.setdefault(cell.data.model_copy(update={"eval_limit": None}), []).append(cell.model)
     source = cache(ModelSource)
     for data, used in models.items():
-        if not any(has_weights(model.name) for model in used) and Pretrained(REFERENCE_MODEL.name).is_described:
+        if not any(is_t5(model.name) for model in used) and Pretrained(REFERENCE_MODEL.name).is_described:
             used.append(REFERENCE_MODEL)
-        dataset, tokenized = load(data), {}
+        dataset = load(data)
+        tokenized: dict[str, tuple[Corpus, int]] = {}
         if data.train and data.train == data.eval:  # One file alone is to be summarised.
             dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
         texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
         for model in dict.fromkeys(used):
-            _ = source(model).hashes  # This fetches its files.
-            if model.name not in tokenized:
+            # Hashing a model fetches its files.
+            if model.name in FAMILIES:
+                _ = ImitationWorkload(dataset, model, 1, None).hashes
+            elif dataset.is_text:
+                _ = source(model).hashes
+            if dataset.is_text and model.name not in (*tokenized, *FAMILIES):
                 tokenizer, arch = source(model).fit(texts, dataset.benchmark.escapes)
                 tokenized[model.name] = Corpus.of(dataset, tokenizer), arch.max_length
         yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
@@ -59,7 +66,8 @@ def show(summary: Mapping[str, Any]) -> None:
     console.print(summary["name"] + f" ({settings})" * bool(settings), style="bold")
     if benchmark["note"]:
         console.print(f"Note: {benchmark['note']}.")
-    console.print(f"Pairs: {benchmark['measures']['pairs']} ({benchmark['construct']}).")
+    measure = "pairs" if "pairs" in benchmark["measures"] else "distance"
+    console.print(f"{measure.capitalize()}: {benchmark['measures'][measure]} ({benchmark['construct']}).")
     table = Table("lengths: mean / most", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for split in splits:
         table.add_column("pool" if split == "train" else split, justify="right")
@@ -71,7 +79,7 @@ def show(summary: Mapping[str, Any]) -> None:
     console.print(table, soft_wrap=False)
     for place in places:
         console.print(place)
-    if not any(map(has_weights, summary["tokenizers"])):
+    if summary["tokenizers"] and not any(map(is_t5, summary["tokenizers"])):
         console.print("Add --set model.name=t5-small to see what T5's tokenizer makes of it.")
     console.print()
 

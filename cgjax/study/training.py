@@ -135,7 +135,8 @@ class _Training:
     def _new_group(self, snapshot: Snapshot | None) -> Group:
         plan, part = self._plan, self._part
         longest = zip((lane[-1] for lane in part.lanes), self._manifests, strict=True)
-        lanes = [Lane(run.seed, manifest.rows, run.cell.prepared.recipe) for run, manifest in longest]
+        items = part.cell.prepared.workload.items
+        lanes = [Lane(run.seed, items(manifest.rows), run.cell.prepared.recipe) for run, manifest in longest]
         task, device = self._trainer.tasks.of(part.cell), plan.hardware.devices[self._device]
         options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
         return Group(task, lanes, device, part.cell.chunk, snapshot, memory=plan.hardware.memory, **options)

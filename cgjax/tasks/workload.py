@@ -37,6 +37,8 @@ class Outcome(NamedTuple):
     sets: Mapping[str, ScoredSet]
     """By the split's name."""
     probes: Mapping[str, float]
+    arrays: Mapping[str, np.ndarray] = {}
+    """Any more to store, under these names."""
 
 
 class Workload(Protocol):
@@ -73,6 +75,9 @@ class Workload(Protocol):
 
     def training_bytes(self, batches: int, compute_bytes: int) -> int:
         """One run's peak memory, in a program that takes `batches` batches a call."""
+
+    def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
+        """What the task's batches are made of, for a manifest's rows."""
 
     def cautions(self) -> list[str]:
         """What is legal in the data, but would skew a score."""

@@ -1,6 +1,6 @@
 """The masked-language-model task, as the engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -102,7 +102,7 @@ class Masked:
             point |= {f"{name}_loss": readings.surprisal.mean(-1), f"{name}_em": readings.restored.mean(-1)}
         return point
 
-    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[dict[str, Readings] | None]:
+    def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[dict[str, Readings] | None]:
         """None for a run whose loss is not finite."""
         found = self._read(self.workload.read, params, placement)
         runs = [{name: Readings(*(part[lane] for part in each)) for name, each in found.items()} for lane in lanes]

@@ -88,6 +88,9 @@ class MaskedWorkload:
         pairs = result[PAIRS]
         return Outcome(sets, surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {})
 
+    def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
+        return rows
+
     def cautions(self) -> list[str]:
         return []
 

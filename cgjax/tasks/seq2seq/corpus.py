@@ -43,14 +43,10 @@ class Corpus:
 
     @classmethod
     def of(cls, dataset: Dataset, tokenizer: Tokenizer) -> "Corpus":
-        examples: list[Example] = []
-        offsets = {}
-        for split in sorted(dataset.splits, key=lambda split: (split != "train", split)):
-            offsets[split] = len(examples)
-            examples += dataset.splits[split]
+        examples = [example for split in dataset.offsets for example in dataset.splits[split]]
         source = Side.of(tokenizer.encode(example.source for example in examples))
         target = Side.of(tokenizer.encode(example.target for example in examples))
-        return cls(dataset, tokenizer, examples, offsets, source, target)
+        return cls(dataset, tokenizer, examples, dataset.offsets, source, target)
 
     @cached_property
     def sizes(self) -> Int[np.ndarray, "example 2"]:

@@ -1,6 +1,6 @@
 """The sequence-to-sequence task, as the engine sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -93,7 +93,7 @@ class Seq2Seq:
             point[f"{name}_em"] = ((verdicts.agreed == lengths) & self.corpus.writable[examples]).mean(-1)
         return point
 
-    def score(self, params: Params, placement: Placement, lanes: Sequence[int]) -> list[Scores | None]:
+    def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Scores | None]:
         """None for a run whose loss is not finite."""
         data = placement.share(self.data)
         verdicts = {name: verifier(params, data, placement) for name, verifier in self._verifiers.items()}

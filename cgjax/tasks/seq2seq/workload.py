@@ -74,7 +74,7 @@ class Seq2SeqWorkload:
     def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Seq2Seq":
         from cgjax.tasks.seq2seq.task import Seq2Seq
 
-        model, params = self.source.build(self.arch, dtype)
+        model, params = self.source.build(self.arch, dtype, self.corpus.tokenizer.kept)
         shapes = self.shapes
         if not accelerator and self.arch.width >= WIDE:
             shapes = BatchShapes(self.corpus.sizes[self.dataset.pool], self.batch_size, self.arch, compact=True)
@@ -89,6 +89,9 @@ class Seq2SeqWorkload:
             details = {"cut": scores.cut, "predictions": lines}
             sets[name] = ScoredSet(rows, metrics, scores.loss, scores.tokens, details, self._baselines[name])
         return Outcome(sets, result.probes)
+
+    def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
+        return rows
 
     def cautions(self) -> list[str]:
         corpus = self.corpus

@@ -1,0 +1,92 @@
+"""The contexts of the tabletop task: where three blocks and a goal lie, and which block is to be moved."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from cganalysis.geometry.contexts import Contexts, euclidean, hamming, hybrid
+from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.streams import Stream, integers
+
+COLOURS = ("red", "green", "blue")
+SIZES = {"gen": 1024, "train": 8192}
+RESTING = np.array([[0.5, 0.4], [0.5, 0.8], [0.2, 0.5], [0.8, 0.5]])
+"""The named block, the goal and the two distractors. The first `dimension` coordinates vary, and the rest stay."""
+LOW, HIGH = 0.1, 0.9
+GAP = 0.16
+"""The least distance between any two of them."""
+DIGITS = 5
+DRAWN_TOGETHER = 4096
+
+
+class Scene(NamedTuple):
+    """One context or several, on a table of side 1. NumPy arrays, or their copies on a device."""
+
+    blocks: Float[Any, "*scene colour 2"]
+    goal: Float[Any, "*scene 2"]
+    instruction: Int[Any, "*scene"]
+    """The colour of the block to move."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> "Scene":
+        words = np.array([example.source.split() for example in examples]).reshape(len(examples), -1, 3)
+        places = words[..., 1:].astype(np.float32)
+        return cls(places[:, :-1], places[:, -1], np.array([COLOURS.index(e.category) for e in examples], np.int32))
+
+
+@dataclass(frozen=True, eq=False)
+class Tabletop(Benchmark):
+    """An example is a context: its source is the layout, and its target the instruction."""
+
+    dimension: int
+    name: str = "tabletop"
+    construct: str = "contexts of control"
+    measures: Mapping[str, str] = field(
+        default_factory=lambda: {"distance": "Euclidean between layouts, plus 1 if the instructions differ"}
+    )
+
+    def splits(self) -> Splits:
+        """Distinct contexts from one distribution, so that no unseen one is in the pool."""
+        drawn = self._distinct()
+        splits = {name: list(islice(drawn, size)) for name, size in SIZES.items()}
+        return {name: splits[name] for name in ("train", "gen")}
+
+    def contexts(self, examples: Sequence[Example]) -> dict[str, Contexts]:
+        """Under the main distance, without the distractors, and without the instruction."""
+        scene = Scene.of(examples)
+        by_role = (scene.instruction[:, None] + np.arange(len(COLOURS))) % len(COLOURS)
+        blocks = np.take_along_axis(scene.blocks, by_role[..., None], 1).reshape(len(examples), -1)
+        layout, named = np.column_stack([scene.goal, blocks]).astype(float), hamming(scene.instruction[:, None])
+        return {
+            "": hybrid(euclidean(layout), named),
+            "task": hybrid(euclidean(layout[:, :4]), named),
+            "layout": euclidean(layout),
+        }
+
+    def _distinct(self) -> Iterator[Example]:
+        known = set()
+        for lot in count():
+            for example in self._draw(lot):
+                if example not in known:
+                    known.add(example)
+                    yield example
+
+    def _draw(self, lot: int) -> Iterator[Example]:
+        """Uniform layouts, less those that are crowded."""
+        steps = round((HIGH - LOW) * 10**DIGITS)
+        draws = integers(DRAWN_TOGETHER * (RESTING.size + 1), steps * len(COLOURS), self.dimension, Stream.SCENES, lot)
+        draws = draws.reshape(DRAWN_TOGETHER, -1)
+        varied = LOW + (draws[:, 1:] % steps) / 10**DIGITS
+        layouts = np.where(np.arange(RESTING.size) < self.dimension, varied, RESTING.ravel()).reshape(-1, 4, 2)
+        first, second = np.triu_indices(len(RESTING), 1)
+        roomy = (np.linalg.norm(layouts[:, first] - layouts[:, second], axis=-1) >= GAP).all(-1)
+        for colour, (named, goal, *others) in zip(draws[roomy, 0] % len(COLOURS), layouts[roomy].tolist(), strict=True):
+            blocks = [named, *others]
+            places = [*(blocks[index - colour] for index in range(len(COLOURS))), goal]
+            things = zip((*COLOURS, "goal"), places, strict=True)
+            layout = " ".join(f"{thing} {x:.{DIGITS}f} {y:.{DIGITS}f}" for thing, (x, y) in things)
+            yield Example(layout, f"move the {COLOURS[colour]} block to the goal", COLOURS[colour])

@@ -1,0 +1,1 @@
+"""Behaviour cloning on the tabletop task, scored by closed-loop rollouts."""

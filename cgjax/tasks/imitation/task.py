@@ -1,0 +1,139 @@
+"""Behaviour cloning, as the engine sees it. Episodes are simulated inside the program, and never stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from cgjax.data.tabletop import Scene
+from cgjax.engine.placement import Placement
+from cgjax.engine.task import Params
+from cgjax.tasks.imitation import world
+from cgjax.tasks.imitation.policies import Policy
+from cgjax.tasks.imitation.senses import Observation, observe, render
+from cgjax.tasks.imitation.workload import LOT, SEEN, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload, Rollouts
+
+
+class Resident(NamedTuple):
+    """The arrays that stay on the devices."""
+
+    scenes: Scene
+    encoder: Any
+    """Here rather than among the parameters, so that neither gradients nor weight decay reach it."""
+
+
+class Episodes(NamedTuple):
+    contexts: Int[Any, "*call episode"]
+    takes: Int[Any, "*call episode"]
+    """Each one's number among its context's. Training counts up from 0, and evaluation down from -1."""
+
+    def begin(self, data: Resident) -> tuple[Scene, Float[Array, "step episode 2"]]:
+        return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
+
+
+def observation(policy: Policy, scene: Scene, state: world.State) -> Observation:
+    return observe(scene, state, camera=policy.family.sees != "state")
+
+
+def cloning_loss(
+    policy: Policy, params: Params, data: Resident, episodes: Episodes, key: PRNGKeyArray, dropping: PRNGKeyArray | None
+) -> Float[Array, " episode"]:
+    """The expert's moves are noisy, but each label is what it meant to do."""
+    scene, noise = episodes.begin(data)
+    states = world.play(world.expert, scene, noise)
+    lengths = (~world.ended(scene, states)).sum(0)
+    steps = jax.random.randint(key, (STEPS_SHOWN, len(lengths)), 0, lengths).ravel()
+    own = jnp.tile(jnp.arange(len(lengths)), STEPS_SHOWN)
+    scene, state = jax.tree.map(lambda leaf: leaf[own], scene), jax.tree.map(lambda leaf: leaf[steps, own], states)
+    outputs: Any = policy.apply({"params": params}, observation(policy, scene, state), data.encoder, dropping)
+    if policy.family.says == "subgoal":
+        losses = optax.huber_loss((outputs - world.subgoal(scene, state)) / world.NEAR).sum(-1)
+    else:
+        action = world.expert(scene, state)
+        losses = jnp.square(outputs[:, :2] - action.move).sum(-1)
+        losses += optax.sigmoid_binary_cross_entropy(outputs[:, 2], action.closed)
+    return losses.reshape(STEPS_SHOWN, -1).mean(0)
+
+
+@dataclass(frozen=True)
+class RollOut:
+    policy: Policy
+
+    def __call__(self, data: Resident, params: Params, episodes: Episodes) -> Rollouts:
+        def act(scene: Scene, state: world.State) -> world.Action:
+            seen = observation(self.policy, scene, state)
+            outputs: Any = self.policy.apply({"params": params}, seen, data.encoder)
+            if self.policy.family.says == "subgoal":
+                return world.control(outputs, seen.gripper, seen.holding)
+            return world.Action(outputs[:, :2], outputs[:, 2] > 0)
+
+        scene, noise = episodes.begin(data)
+        states = world.play(act, scene, noise)
+        first = render(scene.goal, jax.tree.map(lambda leaf: leaf[0], states))
+        return Rollouts(
+            success=world.solved(scene, states)[-1],
+            grasp=(states.held == scene.instruction).any(0),
+            loss=cloning_loss(self.policy, params, data, episodes, jax.random.key(0, impl="threefry2x32"), None),
+            gripper=states.gripper.swapaxes(0, 1),
+            holding=(states.held != world.NOTHING).T,
+            frame=jnp.round(255 * jnp.moveaxis(first, 0, -1)).astype(jnp.uint8),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Imitation:
+    workload: ImitationWorkload
+    policy: Policy
+    encoder: Any
+    in_turn: bool
+    pretrained: None = None
+
+    @cached_property
+    def data(self) -> Resident:
+        return Resident(self.workload.scenes, self.encoder)
+
+    def draw_params(self, key: PRNGKeyArray) -> Params:
+        scene = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:1]), self.data.scenes)
+        state = world.State(scene.goal, scene.blocks, scene.instruction)
+        return self.policy.init(key, observation(self.policy, scene, state), self.encoder)["params"]
+
+    def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Episodes:
+        return Episodes(*self.workload.episodes(examples))
+
+    def loss(self, params: Params, data: Resident, batch: Episodes, key: PRNGKeyArray) -> Float[Array, ""]:
+        return cloning_loss(self.policy, params, data, batch, *jax.random.split(key)).mean()
+
+    def probe(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
+        point: dict[str, np.ndarray] = {}
+        for name, contexts in self.workload.probed.items():
+            found = self._roll_out(params, placement, contexts, -1)
+            point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
+        return point
+
+    def score(
+        self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " item"]]
+    ) -> list[dict[str, Rollouts] | None]:
+        """Seen contexts are a run's own, evenly spread, with noise that it was not trained on."""
+        found = {name: self._roll_out(params, placement, rows, -1) for name, rows in self.workload.scored.items()}
+        seen = np.zeros((placement.lanes, SEEN_ROLLOUTS), np.int32)
+        for lane, items in lanes.items():
+            own = np.unique(self.workload.episodes(items)[0])
+            seen[lane] = own[np.arange(SEEN_ROLLOUTS) * len(own) // SEEN_ROLLOUTS]
+        found[SEEN] = self._roll_out(params, placement, seen, -1 - np.arange(SEEN_ROLLOUTS))
+        runs = [{name: Rollouts(*(part[lane] for part in each)) for name, each in found.items()} for lane in lanes]
+        return [run if all(np.isfinite(each.loss).all() for each in run.values()) else None for run in runs]
+
+    def _roll_out(self, params: Params, placement: Placement, contexts: np.ndarray, takes: Any) -> Rollouts:
+        """Arrays that begin with lane and episode. Every call has one shape."""
+        count = contexts.shape[-1]
+        both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, takes)])
+        lots = np.split(np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % LOT))), -(-count // LOT), -1)
+        program, data = placement.compile(RollOut(self.policy), in_turn=True), placement.share(self.data)
+        results = jax.device_get([program(data, params, Episodes(*lot)) for lot in lots])
+        return Rollouts(*(np.concatenate(part, 1)[:, :count] for part in zip(*results, strict=True)))
