@@ -1,6 +1,6 @@
 """Many-seed studies of compositional generalization.
 
-The supported interface is the command line, the grid files and `__all__`; the modules here are internal.
+The supported interface is the command line, the grid files, `__all__` and the names that the manual shows.
 """
 
 from typing import TYPE_CHECKING, Any

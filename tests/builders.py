@@ -18,7 +18,8 @@ from cgjax.selection.settings import Select
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.task import Seq2Seq
-from cgjax.tasks.seq2seq.workload import Budget, Sets
+from cgjax.tasks.seq2seq.workload import Budget
+from cgjax.tasks.workload import Sets
 
 MICRO = Architecture(width=32, heads=2, head_width=16, hidden=48, encoder_layers=1, decoder_layers=1)
 RECIPE = Recipe(
@@ -48,7 +49,7 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     arch = arch.with_vocabulary(len(corpus.tokenizer.pieces))
     shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
-    return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus, limit), Budget(512, 1024, 16))
+    return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus.dataset, limit), Budget(512, 1024, 16))
 
 
 def manifest(task, seed, n_unique=50):

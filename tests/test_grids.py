@@ -107,11 +107,13 @@ def test_the_dry_run_shows_the_manipulation(tmp_path, capsys):
 
 
 def shrunk(cell, model):
-    """One seed and three updates, with a small model in place of any but the masked one."""
-    settings = cell.settings
+    """One seed and three updates, with a small model in place of any encoder-decoder."""
+    settings, model = cell.settings, Model(name=str(model))
+    if settings.data.name == "tabletop":
+        model = Model(name="policy-state")
     changes = {
         "data": settings.data.model_copy(update={"eval_limit": 2}),
-        "model": settings.model if settings.model.name == "bert-tiny" else Model(name=str(model)),
+        "model": settings.model if settings.model.name == "bert-tiny" else model,
         "train": Train(updates=3, batch_size=2, warmup=0, dropout=0.0, curve_points=0),
     }
     return replace(cell, settings=settings.model_copy(update=changes), seeds=(42,))
@@ -155,10 +157,10 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
     assert set(results["status"]) == {"done"}
     assert set(results["updates"]) == {3}
     assert np.isfinite(results["loss"]).all()
-    assert set(results["dataset"]) == {"cogs", "recogs", "scan", "gscan", "cfq"}
+    assert set(results["dataset"]) == {"cogs", "recogs", "scan", "gscan", "cfq", "tabletop"}
     assert set(results["select.strategy"]) == set(STRATEGIES)
     store = cganalysis.open_store(tmp_path / "out")
-    for run in results.itertuples():
+    for run in results[results["dataset"] != "tabletop"].itertuples():
         assert 0 < run.coverage <= run.coverage_ceiling <= 1
         assert len(store.manifest(run.run)) == run.manifest_size
         scores = store.records[run.run]["scores"]["gen"]

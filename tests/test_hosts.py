@@ -260,7 +260,7 @@ def test_a_launch_on_8_devices_follows_its_plan(study, tmp_path):
     for record in records(tmp_path).values():
         lane = f"n_unique={record['n_unique']}", record["seed"]
         trained.setdefault((record["layout"]["job"], record["layout"]["device"]), set()).add(lane)
-    planned = [({(lane["cell"], lane["seed"]) for lane in job["lanes"]}, job["device"]) for job in plan["jobs"]]
+    planned = [({(lane["label"], lane["seed"]) for lane in job["lanes"]}, job["device"]) for job in plan["jobs"]]
     assert sorted(map(sorted, trained.values())) == sorted(sorted(lanes) for lanes, _ in planned)
     for device in range(8):
         first = next(lanes for lanes, place in planned if place == device)

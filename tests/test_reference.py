@@ -17,7 +17,7 @@ from cgjax.models.pretrained import Pretrained
 from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
-from cgjax.tasks.seq2seq.workload import Sets
+from cgjax.tasks.workload import Sets
 from tests.builders import (
     RECIPE,
     flat,

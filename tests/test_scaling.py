@@ -162,7 +162,7 @@ def test_seen_error_that_is_high_or_still_falls_is_a_warning():
     runs = simulated(repeats=(1, 4, 16))
     jitter = np.random.default_rng(0).random(len(runs)) / 1000
     assert "no score on seen" in findings.saturation(analysed(runs))
-    assert findings.saturation(analysed(runs.assign(seen_error=0.01 + jitter))) == "Seen error has saturated."
+    assert "at most 5% in every cell" in findings.saturation(analysed(runs.assign(seen_error=0.01 + jitter)))
     warning = findings.saturation(analysed(runs.assign(seen_error=0.395 / runs["repeats"] + jitter)))
     assert "above 5% in 20 of 30 cells" in warning
     assert "still falls by 3.7 points" in warning
@@ -205,10 +205,16 @@ def test_the_command_analyses_another_trainers_table(tmp_path):
     (found,) = json.loads(command(*arguments, "--json"))
     assert list(found["scaling"]["laws"]) == ["episodes", "k", "radius", "d_eff"]
     assert found["scaling"]["laws"]["radius"]["exponent"]["value"] == pytest.approx(1, abs=0.03)
-    text = " ".join(command(*arguments, "--against", "k,d_eff", "--seen", "seen").split())
+    text = " ".join(command(*arguments, "--axes", "k,d_eff", "--seen", "seen").split())
     assert "the best predictor of a held-out curve is d_eff" in text
     assert "Warning: seen error has not saturated" in text
     assert len(json.loads(command(path, "--metric", "success", "--by", "method", "--json"))) == 2
+    table.assign(test_success=0.5, seen_success=0.8).drop(columns=["error", "repeats"]).to_csv(
+        other := tmp_path / "other.csv"
+    )
+    assert "Warning: seen error" in command(other, *arguments[1:])
+    (found,) = json.loads(command(other, "--metric", "test_success", "--curves", "method", "--json"))
+    assert "evaluation contexts is not known" in str(found["scaling"]["cells"][0]["binomial"])
     with pytest.raises(InputError, match="method"):
         command(path, "--metric", "success")
     with pytest.raises(InputError, match=r"line 2: k is 16, which is no share"):
@@ -233,6 +239,40 @@ def test_the_report_names_the_measure_that_was_planted(tmp_path):
     assert "The curves do not collapse against N_unique" in laws.findings[2]
     row = tables["laws"].set_index("against").loc["D_eff"]
     assert row["exponent"].low < row["predicted"].value == -0.5 < row["exponent"].high
+
+
+def test_curves_of_equal_episodes_give_both_ablations(tmp_path):
+    runs = simulated(repeats=(1, 4, 16)).query("curve == curve.iloc[0]")
+    runs["success"] = 0.1 + 0.05 * np.log2(runs["contexts"]) + 0.01 * np.log2(runs["episodes"]) + 0.02 * runs["seed"]
+    runs[["contexts", "episodes", "seed", "success"]].to_csv(path := tmp_path / "runs.csv", index=False)
+    (found,) = json.loads(command(path, "--metric", "success", "--curves", "episodes", "--json"))
+    slopes = [found["scaling"][name]["value"] for name in ("more_contexts", "more_repeats")]
+    assert slopes == pytest.approx([-0.05, -0.01])
+
+
+def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp_path, monkeypatch):
+    def success(settings, random):
+        return 1 - settings["select.n_unique"] ** (-1 / settings["data.dimension"]) * random.normal(1, 0.01)
+
+    def of_control(record):
+        dimension, found = record["settings"]["data.dimension"], measured(record)
+        radius = record["n_unique"] ** (-1 / dimension)
+        facts = {"dimension": dimension, "radius": radius, "radius_mean": radius / 2, "d_eff": record["n_unique"]}
+        return facts | {"success": found["em"], "seen_success": 1.0, "examples": 200}
+
+    measured = cganalysis.store._measured
+    monkeypatch.setattr(cganalysis.store, "_measured", of_control)
+    monkeypatch.setattr(Store, "manifest_measures", lambda self, run: {})
+    (laws,), tables = drawn(simulate(grid.load("radius-dimension", "cpu", num_seeds=4), tmp_path, success))
+    for row, dimension in zip(tables["exponents"].itertuples(), (2, 4, 6), strict=True):
+        assert row.curve == f"dimension {dimension}"
+        assert row.error.value == pytest.approx(-1 / dimension, rel=0.15)
+        assert row.predicted.value == -1 / dimension
+    assert "The curves collapse against radius" in laws.findings[0]
+    assert "power law misses" not in laws.findings[0]
+    assert "The curves do not collapse against D_eff" in laws.findings[1]
+    assert "at most 5% in every cell" in laws.findings[-1]
+    assert tables["laws"].set_index("against").loc["N_unique", "predicted"] is None
 
 
 @pytest.mark.slow

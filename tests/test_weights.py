@@ -21,7 +21,7 @@ from cgjax.commands.export import export
 from cgjax.commands.predict import predict
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
-from cgjax.data.tokenizer import END, START
+from cgjax.data.tokenizer import END, START, UNKNOWN
 from cgjax.errors import InputError
 from cgjax.models import greedy
 from cgjax.models.settings import Model
@@ -29,7 +29,8 @@ from cgjax.models.source import ModelSource
 from cgjax.models.transformer import Rows
 from cgjax.store import kept
 from cgjax.tasks.seq2seq.corpus import Corpus
-from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
+from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
+from cgjax.tasks.workload import Sets
 
 RUN = "0123456789abcdef-42"
 EXAMPLES = [Example("a b", "{ b a }"), Example("c a b b", "{ c }"), Example("b", "a")]
@@ -158,18 +159,18 @@ def rows(tokens):
     return Rows(np.array([tokens]), np.zeros((1, len(tokens)), int), np.arange(len(tokens))[None])
 
 
-def keep(store, name):
+def keep(store, name, **settings):
     """Keep a model's first weights as if a run had ended with them."""
-    source, splits = ModelSource(Model(name=str(name))), {"train": EXAMPLES, "gen": EXAMPLES}
+    source, splits = ModelSource(Model(name=str(name), **settings)), {"train": EXAMPLES, "gen": EXAMPLES}
     tokenizer, arch = source.fit((text for example in EXAMPLES for text in example[:2]), Braces.escapes)
     corpus = Corpus.of(Dataset("micro", splits, np.arange(len(EXAMPLES)), Braces()), tokenizer)
-    model, params = source.build(arch, jnp.float32)
+    model, params = source.build(arch, jnp.float32, tokenizer.kept)
     if params is None:
         rng, shapes = np.random.default_rng(1), jax.eval_shape(model.init, jax.random.key(0), rows([0]), rows([0]))
         params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape).astype("f"), shapes["params"])
     (folder := store / layout.WEIGHTS / RUN).mkdir(parents=True)
     (store / layout.MARKER).write_text('{"format_version": 1}')
-    kept.write(folder, Seq2SeqWorkload(corpus, arch, 2, Sets.of(corpus, None), source), params)
+    kept.write(folder, Seq2SeqWorkload(corpus, arch, 2, Sets.of(corpus.dataset, None), source), params)
     return SimpleNamespace(store=store, folder=folder, model=model, params=params, tokenizer=tokenizer)
 
 
@@ -237,7 +238,20 @@ class TestSettings:
         assert set(source.hashes) == {"config.json", "tokenizer.json"}
 
     def test_a_model_without_weights_is_one_cell_either_way(self):
-        assert Model(name="tiny", pretrained=False) == Model(name="tiny")
+        assert Model(name="tiny", pretrained=False, vocabulary="task") == Model(name="tiny")
+
+    @pytest.mark.parametrize("gated", [False, True])
+    def test_a_cut_vocabulary_keeps_the_logits_of_the_tasks_tokens(self, tmp_path, gated):
+        cut = keep(tmp_path / "store", save_t5x(tmp_path / "t5x", target := t5x_target(gated)), vocabulary="task")
+        whole = np.array(cut.tokenizer.kept)
+        assert [PIECES[token] for token in whole] == [*PIECES[:3], "▁a", "▁b", "▁c", "▁[", "▁]"]
+        tokens, inputs = cut.tokenizer.encode(SOURCES)[1], [START, 6, 3, 7]
+        found = jax.jit(cut.model.apply)({"params": cut.params}, rows(tokens), rows(inputs))[0]
+        np.testing.assert_allclose(found, t5x_logits(target, whole[tokens], whole[inputs])[:, whole], atol=1e-4)
+        reread = kept.KeptRun.read(cut.folder).tokenizer()
+        assert reread.encode(["{ c } e"]) == [[6, 5, 7, UNKNOWN, END]]
+        with pytest.raises(InputError, match="no longer fits"):
+            run(export, cut.store, "--out", tmp_path / "out")
 
     def test_a_model_file_counts_by_its_text(self, tmp_path):
         texts = MICRO, "\ufeff" + MICRO.replace("\n", "\r\n"), MICRO.replace("hidden=8", "hidden=9")

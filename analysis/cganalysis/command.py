@@ -25,12 +25,16 @@ def new_app(description: str | None = None) -> typer.Typer:
     return app
 
 
-def run_commands(package: ModuleType, description: str) -> None:
-    """Run an app whose subcommands are the package's modules, each with a function of its own name."""
+def app_of(package: ModuleType, description: str) -> typer.Typer:
+    """An app whose subcommands are the package's modules, each with a function of its own name."""
     app = new_app(description)
     for module in pkgutil.iter_modules(package.__path__):
         app.command()(getattr(import_module(f"{package.__name__}.{module.name}"), module.name))
-    run_app(app, package.__name__.partition(".")[0])
+    return app
+
+
+def run_commands(package: ModuleType, description: str) -> None:
+    run_app(app_of(package, description), package.__name__.partition(".")[0])
 
 
 def run_app(app: typer.Typer, name: str) -> None:

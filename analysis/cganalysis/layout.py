@@ -24,6 +24,13 @@ DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
 CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
+COLOURS = "red", "green", "blue"
+"""Of the tabletop's blocks. A stored instruction is an index into these."""
+
+
+def cell_of(run: str) -> str:
+    """The identity of a run's cell."""
+    return run.partition("-")[0]
 
 
 def locate(folder: str | Path) -> Path:

@@ -50,7 +50,7 @@ class Store:
         return {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
 
     @cached_property
-    def grids(self) -> dict[str, dict[str, Any]]:
+    def launches(self) -> dict[str, dict[str, Any]]:
         """The latest launch of each grid and scale, with the names of the runs that it planned."""
         return {
             path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"), key=str)
@@ -128,6 +128,10 @@ class Store:
     def manifest_measures(self, run: str) -> dict[str, np.ndarray]:
         """The atoms, pairs, depth, length and so on of each row of a run's manifest."""
         return self._prefixed(run, "manifest_")
+
+    def rollouts(self, run: str) -> dict[str, np.ndarray]:
+        """A policy's first few episodes on unseen contexts. It is empty for a model of text."""
+        return self._prefixed(run, "rollout_")
 
     def _record(self, run: str) -> dict[str, Any]:
         if run not in self.records:

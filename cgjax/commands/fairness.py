@@ -38,7 +38,7 @@ def fairness(
     from cgjax.data import cogs
     from cgjax.fairness.check import Evidence
     from cgjax.fairness.grammar import is_readable, require_grammar
-    from cgjax.fairness.summary import summarize
+    from cgjax.fairness.summary import summarise
     from cgjax.selection.manifest import choose
     from cgjax.study.requests import Requests
 
@@ -55,7 +55,7 @@ def fairness(
             )
         items = [item for item in items if item.category == category]
     manifest = choose(request.dataset, request.settings, seed)
-    categories = summarize(Evidence(train[row] for row in manifest.distinct.tolist()), items)
+    categories = summarise(Evidence(train[row] for row in manifest.distinct.tolist()), items)
     if note := request.dataset.benchmark.note:
         print(f"warning: {note}", file=sys.stderr)
     if as_json:

@@ -42,8 +42,8 @@ class Dataset:
 
     @cached_property
     def offsets(self) -> dict[str, int]:
-        """Where each split starts, when examples are numbered through them all. `train` is first."""
-        names = sorted(self.splits, key=lambda split: (split != "train", split))
+        """Where each split starts, when examples are numbered through them all. `train` is first, and then `gen`."""
+        names = sorted(self.splits, key=lambda split: (split != "train", split != "gen", split))
         return dict(zip(names, accumulate((len(self.splits[name]) for name in names), initial=0), strict=False))
 
     @cached_property

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from cganalysis.geometry.contexts import Contexts, euclidean, hamming, hybrid
+from cganalysis.layout import COLOURS
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.streams import Stream, integers
 
-COLOURS = ("red", "green", "blue")
 SIZES = {"gen": 1024, "train": 8192}
 RESTING = np.array([[0.5, 0.4], [0.5, 0.8], [0.2, 0.5], [0.8, 0.5]])
 """The named block, the goal and the two distractors. The first `dimension` coordinates vary, and the rest stay."""

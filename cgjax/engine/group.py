@@ -18,7 +18,8 @@ from cgjax.streams import Stream, key_data
 
 class Lane(NamedTuple):
     seed: int
-    manifest: Int[np.ndarray, " manifest"]
+    items: Int[np.ndarray, " manifest"]
+    """What its batches are drawn from: an item for each row of its manifest."""
     recipe: Recipe
     """A group's recipes may differ in everything but `updates`, `batch_size` and `curve_points`."""
 
@@ -78,7 +79,7 @@ class Group:
         self.task, self.lanes, self.chunk, self.updates = task, lanes, chunk, lanes[0].recipe.updates
         self.points = sorted({*lanes[0].recipe.curve_updates, *points})
         self.placement = placement = Placement(device, len(lanes), deterministic)
-        self._orders = [BatchOrder(lane.manifest, lane.seed, lane.recipe.batch_size) for lane in lanes]
+        self._orders = [BatchOrder(lane.items, lane.seed, lane.recipe.batch_size) for lane in lanes]
         self._data = placement.share(task.data)
         self._in_flight: tuple[Float[Array, "lane update"], int] | None = None
 
@@ -137,7 +138,7 @@ class Group:
         if self.reached(self.updates):
             self.state = self.state._replace(optimizer=())
         lanes = range(len(self.lanes)) if lanes is None else lanes
-        sound = {lane: self.lanes[lane].manifest for lane in lanes if self.histories[lane].ended != "diverged"}
+        sound = {lane: self.lanes[lane].items for lane in lanes if self.histories[lane].ended != "diverged"}
         results = self.task.score(self.state.params, self.placement, sound) if sound else []
         return list(map(dict(zip(sound, results, strict=True)).get, lanes))
 

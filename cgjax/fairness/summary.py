@@ -12,7 +12,7 @@ MOST_REASONS = 3
 """For each verdict of a category."""
 
 
-def summarize(evidence: Evidence, examples: Iterable[Example]) -> list[dict[str, Any]]:
+def summarise(evidence: Evidence, examples: Iterable[Example]) -> list[dict[str, Any]]:
     """Each category's verdict, which is that of most of its items, with the commonest reasons and every item."""
     categories: dict[str, list[dict[str, Any]]] = {}
     for example in examples:

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from cgjax.data.tokenizer import END, START
-from cgjax.models.transformer import Rows, Transformer
+from cgjax.models.rows import Rows
+from cgjax.models.transformer import Transformer
 
 FIRST_CACHE = 64
 """A step's cost grows with the cache, so outputs that outgrow it start again in one that is four times as long."""

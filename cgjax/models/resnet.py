@@ -36,8 +36,8 @@ def convert(tensors: Mapping[str, np.ndarray], name: str) -> list[Convolution]:
         wanted |= {f"{norm}.{part}": shape[:1] for part in ("weight", "bias", "running_mean", "running_var")}
         if faulty := [key for key, size in wanted.items() if key not in tensors or tensors[key].shape != size]:
             raise InputError(
-                f"The encoder '{name}' has no {faulty[0]} of shape {wanted[faulty[0]]}. Set model.encoder to a "
-                "ResNet-18 or ResNet-34 with timm's or torchvision's tensor names."
+                f"The encoder '{name}' has no {faulty[0]} of shape {wanted[faulty[0]]}. Set model.image_encoder "
+                "to a ResNet-18 or ResNet-34 with timm's or torchvision's tensor names."
             )
         kernel, gain, bias, mean, variance = (tensors[key] for key in wanted)
         scale = gain / np.sqrt(variance + EPSILON)

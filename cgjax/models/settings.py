@@ -28,11 +28,11 @@ class Model(Section):
     name: str
     pretrained: bool = True
     vocabulary: Literal["full", "task"] = "full"
-    encoder: str = ENCODER
+    image_encoder: str = ENCODER
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        if key not in ("name", "encoder") or value in ("", *NAMES):
+        if key not in ("name", "image_encoder") or value in ("", *NAMES):
             return False
         return value.endswith(".py") or (folder / os.path.expanduser(value)).is_dir()
 
@@ -44,7 +44,7 @@ class Model(Section):
         idle = {
             "pretrained": values.get("pretrained") is False and not (is_t5(name) or has_encoder(name)),
             "vocabulary": values.get("vocabulary") == "task" and not is_t5(name),
-            "encoder": not has_encoder(name) or values.get("pretrained") is False,
+            "image_encoder": not has_encoder(name) or values.get("pretrained") is False,
         }
         return {key: value for key, value in values.items() if not idle.get(key)}
 
@@ -61,9 +61,9 @@ class Model(Section):
             )
         return name
 
-    @field_validator("encoder")
+    @field_validator("image_encoder")
     @classmethod
     def _somewhere(cls, encoder: str) -> str:
         if not is_place(encoder):
-            raise ValueError(f"model.encoder = '{encoder}' is neither a hub id nor a folder. The default is {ENCODER}.")
+            raise ValueError(f"model.image_encoder = '{encoder}' is neither a hub id nor a folder. Try {ENCODER}.")
         return encoder

@@ -34,10 +34,10 @@ def pick(request: "Request", seed: int) -> Int[np.ndarray, " chosen"]:
 
 
 def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
-    distances, dimension = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _pool(dataset).dimension
-    cover, estimate = Cover.of(distances[MAIN]), {}
-    if isinstance(dataset.benchmark, Tabletop):
-        dimension, estimate = dataset.benchmark.dimension, {"dimension_estimate": dimension}
+    """`dimension` is what D_eff uses: the true one if it is known, and otherwise the estimate."""
+    distances, estimate = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _sample(dataset).dimension
+    dimension = dataset.benchmark.dimension if isinstance(dataset.benchmark, Tabletop) else estimate
+    cover = Cover.of(distances[MAIN])
     return {
         "radius": cover.radius,
         "radius_mean": cover.mean,
@@ -45,7 +45,7 @@ def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
         "radius_saturated": cover.saturated,
         **{f"radius_mean_{name}": float(each.mean()) for name, each in distances.items() if name != MAIN},
         "dimension": dimension,
-        **estimate,
+        "dimension_estimate": estimate,
         "d_eff": None if dimension is None else effective_diversity(cover.radius, dimension),
     }
 
@@ -82,5 +82,5 @@ def _pool(dataset: Dataset) -> _EvaluationPool:
 @lru_cache(maxsize=64)
 def _distances(dataset: Dataset, rows: bytes) -> dict[str, np.ndarray]:
     """Cached, since all seeds share a manifest of the whole pool, and all exposures share a seed's."""
-    chosen, pool = np.frombuffer(rows, np.intp), _pool(dataset)
-    return {name: nearest(pool.contexts[name], train[chosen]) for name, train in _contexts(dataset, "train").items()}
+    chosen, sample = np.frombuffer(rows, np.intp), _pool(dataset)
+    return {name: nearest(sample.contexts[name], train[chosen]) for name, train in _contexts(dataset, "train").items()}

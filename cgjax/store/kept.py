@@ -118,7 +118,10 @@ def opened(place: str, run: str | None) -> Iterator[KeptRun]:
 
 def _choose(store: Path, run: str | None) -> Path:
     if not (kept := layout.whole_folders(store / layout.WEIGHTS)):
-        raise InputError(f"{store} holds no weights. Launch the grid with --keep-weights, into a new --out folder.")
+        raise InputError(
+            f"{store} holds no weights. Launch the grid with --keep-weights, into a new --out folder. That keeps "
+            "encoder-decoders alone."
+        )
     chosen = [path for path in kept if path.name == run] or [path for path in kept if path.name.startswith(run or "")]
     if len(chosen) == 1:
         return chosen[0]

@@ -71,9 +71,10 @@ def _check_words(run: KeptRun, tokenizer: Tokenizer, inputs: Sequence[Example]) 
     word = next(word for word in affected[0].source.split() if word in odd)
     share = f"{len(affected):,} of {len(inputs):,} inputs"
     if run.words is None:
-        return [
-            f"The tokenizer changes or lacks characters in {share}. The first is '{word}', in {_place(affected[0])}."
-        ]
+        fault = "The tokenizer changes or lacks characters"
+        if run.tokens:
+            fault = "The vocabulary, which was cut to the task's, cannot spell words"
+        return [f"{fault} in {share}. The first is '{word}', in {_place(affected[0])}."]
     near = "".join(f"Did you mean '{known}'? " for known in get_close_matches(word, run.words, n=1))
     raise InputError(
         f"{_place(affected[0])}: '{word}' is not in this run's vocabulary, which is the words of its data set. "

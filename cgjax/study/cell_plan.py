@@ -42,7 +42,7 @@ class CellPlan:
         return self.prepared.workload, self.prepared.cell.settings.train.dropout, self.precision
 
     @cached_property
-    def family(self) -> Any:
+    def prefix_key(self) -> Any:
         """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
         recipe, settings = self.prepared.recipe, self.prepared.resolved(self.precision)
         if recipe.schedule != "constant" or recipe.patience:

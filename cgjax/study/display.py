@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 CELLS_NAMED = 6
 SHOWN = {"em": "EM %", "ta": "TA %", "constant_ta": "constant TA %", "success": "success %", "loss": "loss"}
-SHOWN |= {"test_em": "test EM %", "seen_success": "seen success %"}
+SHOWN |= {"test_em": "test EM %", "test_success": "test success %", "seen_success": "seen success %"}
 
 
 def headline(plan: Plan) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from cgjax.cache import cache_folder
-from cgjax.models.layers import product
+from cgjax.models.products import product
 
 DTYPES = {"fp32": jnp.float32, "bf16": jnp.bfloat16}
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -114,10 +114,10 @@ def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Jo
                 chains.append((checkpoint, chain))
                 for run in chain:
                     del left[run]
-    families: dict[Any, list[Run]] = defaultdict(list)
+    nested: dict[Any, list[Run]] = defaultdict(list)
     for run in left:
-        families[run.cell.family, run.seed].append(run)
-    chains += [(None, sorted(family, key=lambda run: run.updates)) for family in families.values()]
+        nested[run.cell.prefix_key, run.seed].append(run)
+    chains += [(None, sorted(own, key=lambda run: run.updates)) for own in nested.values()]
 
     alike: dict[Any, tuple[Checkpoint | None, list[Chain]]] = {}
     for start, chain in chains:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from cganalysis import layout
+from cgjax.store.kept import can_keep
 from cgjax.store.writer import Store
 from cgjax.study.cell_plan import COMPILE_SECONDS_PER_LAYER, CellPlan
 from cgjax.study.grid import Grid
@@ -37,7 +38,9 @@ class Plan:
         distinct: dict[str, CellPlan] = {}
         for cell in cells:
             plan = CellPlan(cell, hardware, options.runs_per_program)
-            first = distinct.setdefault(key := repr((cell.decisive(plan.precision), cell.dataset.hashes)), plan)
+            # The model counts by its names here, since hashing it may need a download.
+            key = repr((cell.decisive(plan.precision), cell.dataset.hashes, cell.cell.settings.model))
+            first = distinct.setdefault(key, plan)
             if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
                 united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
                 distinct[key] = replace(first, prepared=united)
@@ -107,8 +110,9 @@ class Plan:
         seconds += layers * COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
         # Each device keeps two checkpoints, of weights and two moments.
         checkpoints = sorted(2 * 12 * job.cell.prepared.workload.parameters * len(job.lanes) for job in jobs)[-busy:]
-        kept = 4 * self.options.keep_weights
-        results = (run.cell.result_bytes + kept * run.cell.prepared.workload.parameters for run in self.pending)
+        results = [run.cell.result_bytes for run in self.pending]
+        if self.options.keep_weights:
+            results += [4 * work.parameters for run in self.pending if can_keep(work := run.cell.prepared.workload)]
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,
@@ -129,7 +133,7 @@ class Plan:
             "longest_runs": self._longest_runs(),
             "jobs": [
                 {"host": host, "device": device, "updates": job.updates, "seconds": round(job.seconds, 1)}
-                | {"lanes": [{"cell": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
+                | {"lanes": [{"label": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
                 for (host, device), dealt in self.timetable.items()
                 for job in dealt
             ],
@@ -143,7 +147,7 @@ class Plan:
         )
         cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.cost) for lane in job.lanes)
         return [
-            {"cell": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
+            {"label": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
             for cell, runs in cells.items()
         ]
 

@@ -24,8 +24,8 @@ from cgjax.study.settings import MAX_UPDATES
 from cgjax.tasks.imitation.workload import ImitationWorkload
 from cgjax.tasks.masked.workload import MaskedWorkload
 from cgjax.tasks.seq2seq.corpus import Corpus
-from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload, Sets
-from cgjax.tasks.workload import Workload
+from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
+from cgjax.tasks.workload import Sets, Workload
 
 MOST_LABEL_KEYS = 4
 
@@ -72,7 +72,7 @@ class PreparedCell:
 
         Those at their defaults are left out, so that adding a setting to cgjax leaves stored runs their identity.
         """
-        places = {"data.official", *self.cell.settings.paths()} - {"model.name"}
+        places = {"data.official", "model.image_encoder", *self.cell.settings.paths()} - {"model.name"}
         settings = self.resolved(precision, defaults=False)
         return {key: settings[key] for key in sorted(settings.keys() - places)}
 
@@ -104,7 +104,7 @@ def prepare(grid: Grid) -> list[PreparedCell]:
         if not source(model).checkpoint and source(model).fit(())[1].decoder_layers == 0:
             return MaskedWorkload.of(dataset, source(model), batch_size, limit)
         corpus, arch = tokenized(dataset, model)
-        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus, limit), source(model))
+        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus.dataset, limit), source(model))
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
     requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))

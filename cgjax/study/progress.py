@@ -143,7 +143,7 @@ class Activity:
     @property
     def summary(self) -> dict[str, Any]:
         job = self._job
-        described = {"cell": job.label, "runs": len(job.lanes), "doing": self._doing}
+        described = {"label": job.label, "runs": len(job.lanes), "doing": self._doing}
         return {"device": self._device, **described, "update": self._update, "updates": job.updates}
 
     def drawn(self, width: int) -> list[RenderableType]:

@@ -55,7 +55,7 @@ def show(found: dict[str, Any]) -> None:
     for worker in found["workers"]:
         lines.append(f"{worker['host']}, process {worker['pid']}, heard from {worker['seconds_silent']} s ago")
         lines += [
-            f"  device {job['device']}: {job['cell']}, {counted(job['runs'], 'run')}, {job['doing']}, "
+            f"  device {job['device']}: {job['label']}, {counted(job['runs'], 'run')}, {job['doing']}, "
             f"update {job['update']:,}/{job['updates']:,}"
             for job in worker["jobs"]
         ]

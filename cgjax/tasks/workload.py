@@ -11,6 +11,8 @@ from cgjax.data.dataset import Dataset
 if TYPE_CHECKING:
     from cgjax.engine.task import Task
 
+CURVE_EXAMPLES = 256
+
 
 class Work(NamedTuple):
     flops: float
@@ -31,6 +33,21 @@ class ScoredSet(NamedTuple):
     details: Mapping[str, np.ndarray]
     """Further arrays to store."""
     baselines: Mapping[str, float]
+
+
+class Sets(NamedTuple):
+    """The examples behind the final scores, and behind each point of the curves, numbered through all splits."""
+
+    scored: Mapping[str, Int[np.ndarray, " example"]]
+    probed: Mapping[str, Int[np.ndarray, " example"]]
+
+    @classmethod
+    def of(cls, dataset: Dataset, limit: int | None, on_curves: int = CURVE_EXAMPLES) -> "Sets":
+        def samples(splits: tuple[str, ...], most: int | None) -> dict[str, np.ndarray]:
+            offsets = dataset.offsets
+            return {name: offsets[name] + dataset.subset(name, most) for name in splits if name in offsets}
+
+        return cls(samples(("gen", "test"), limit), samples(("gen", "dev"), min(limit or on_curves, on_curves)))
 
 
 class Outcome(NamedTuple):

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from cganalysis import metrics
-from cganalysis.analyses.base import Analysis, Column
+from cganalysis.analyses.base import Analysis, Columns
 
 
 class Scaling(Analysis):
-    curves: Column = "select.strategy"
+    curves: Columns = Field(default=["select.strategy"], min_length=1)
 
     @model_validator(mode="after")
     def _has_an_error(self) -> Self:

@@ -78,7 +78,7 @@ def collapse(
         kept = np.isin(blocks, kept_blocks)
         found = rmses(kept)
         own = found[order]
-        ratios = np.log(np.maximum(own, 1e-300) / _noise(errors[kept], cell[kept]))
+        ratios = np.log(np.maximum(own, 1e-300) / seed_noise(errors[kept], cell[kept]))
         # An axis and a power of it differ by rounding alone, and must tie.
         behind = np.round(own - own[:1], 6)
         return np.append(np.column_stack([own, behind, found[-1] - own, ratios]), found[-1])
@@ -123,7 +123,8 @@ def _predict(logs: Runs, error: Runs, wanted: Runs) -> Runs:
     return predicted + law.at(wanted) - np.interp(wanted, levels, law.at(levels))
 
 
-def _noise(error: Runs, cells: np.ndarray) -> float:
+def seed_noise(error: Runs, cells: np.ndarray) -> float:
+    """The pooled standard deviation within cells, or NaN if there is none."""
     places = np.unique(cells, return_inverse=True)[1]
     deviations = error - (np.bincount(places, error) / np.bincount(places))[places]
     if not is_noise(deviations.std(), error):

@@ -1,4 +1,4 @@
-"""The coverage radius: how far the contexts of an evaluation pool lie from the nearest that was trained on."""
+"""The coverage radius: how far the contexts of an evaluation set lie from the nearest that was trained on."""
 
 import math
 from dataclasses import dataclass

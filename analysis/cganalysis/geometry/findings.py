@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from cganalysis.geometry.collapse import MARGIN, Collapse
-from cganalysis.geometry.scaling import Scaling
+from cganalysis.geometry.scaling import HIGH_SEEN_ERROR, Scaling
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.wording import Unit
 
@@ -66,7 +66,7 @@ def saturation(scaling: Scaling) -> str:
     if isinstance(scaling.saturation, NotEstimable):
         return f"Whether seen error has saturated is {scaling.saturation}."
     if not scaling.saturation:
-        return "Seen error has saturated."
+        return f"Seen error shows no sign of limiting the runs: it is at most {HIGH_SEEN_ERROR:.0%} in every cell."
     signs = ", and ".join(scaling.saturation)
     return f"Warning: seen error has not saturated: {signs}. Until it does, expect no clean collapse."
 

@@ -27,7 +27,7 @@ class Cell:
     error: Maybe[Estimate]
     """Its interval is over seeds."""
     binomial: Maybe[Interval]
-    """The uncertainty from the size of the evaluation pool, which all seeds share."""
+    """The uncertainty from the size of the evaluation set, which all seeds share."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,12 @@ class Scaling:
 def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
     """`runs` has the columns `error` and `contexts`, and any of `episodes`, `curve`, `seed`, `seen_error`, `trials`.
 
-    `axes` are what error is to be set against, with the same index. Runs without an error are left out.
+    `axes` are what error is to be set against, with the same index. Runs without an error are left out. The two-way
+    ablation compares the cells of a curve, or those of a `method` if curves are also told apart by their counts.
     """
     runs = runs[runs["error"].notna()]
     runs = runs.assign(curve=runs.get("curve", ""), episodes=runs.get("episodes", runs["contexts"]))
+    runs = runs.assign(method=runs.get("method", runs["curve"]))
     if runs.empty:
         raise CannotEstimate("no run has a score")
     if not (runs[CELL[1:]] > 0).all(axis=None):
@@ -89,7 +91,7 @@ def _cell(runs: pd.DataFrame) -> Cell:
 def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:
     """Each seed's slope within the sets of runs that differ only in `varied`, and their mean."""
     steps = pd.Series(np.log2(runs[varied].to_numpy(float)), runs.index)
-    steps -= steps.groupby([runs[name] for name in ("seed", "curve", fixed)], dropna=False).transform("mean")
+    steps -= steps.groupby([runs[name] for name in ("seed", "method", fixed)], dropna=False).transform("mean")
     spread = (steps**2).groupby(runs["seed"]).sum()
     if not (varies := spread > 1e-12).any():
         return NotEstimable(f"no two cells differ only in their {varied}")
@@ -103,7 +105,7 @@ def _saturation(runs: pd.DataFrame) -> Maybe[list[str]]:
     means = runs.groupby(CELL, dropna=False)["seen_error"].mean()
     if high := int((means > HIGH_SEEN_ERROR).sum()):
         signs.append(f"it is above {HIGH_SEEN_ERROR:.0%} in {high} of {len(means)} cells, up to {means.max():.1%}")
-    rank = runs.groupby(CELL[:2], dropna=False)["episodes"].rank("dense", ascending=False)
+    rank = runs.groupby(["method", "contexts"], dropna=False)["episodes"].rank("dense", ascending=False)
     last = _per_doubling(runs[rank <= 2], "seen_error", "episodes", "contexts")
     if isinstance(last, Estimate) and last.value < -FLAT and (last.sign or not last.interval):
         signs.append(f"at the most repeats it still falls by {-100 * last.value:.1f} points for each doubling")

@@ -13,12 +13,11 @@ from cganalysis.delimited import name_key
 from cganalysis.errors import InputError, suggest
 from cganalysis.numerals import MISSING, is_number
 from cganalysis.sheet import Sheet, read_sheet
+from cganalysis.spreadsheets import restored
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})
 """The keys of names that a distance leaves out unless it is given them. `farthest` writes the last three."""
-GUARD = re.compile(r"^'(?=[=+@-])")
-"""What keeps a spreadsheet from running a level as a formula."""
 MEMBERS = re.compile(r"[^\s,;|\[\]{}'\"]+")
 
 
@@ -95,7 +94,7 @@ class Source:
     def levels(self, names: Sequence[str]) -> np.ndarray:
         if not isinstance(self.content, Sheet):
             return self._array(names).astype(str)
-        values = np.array([[GUARD.sub("", cell) for cell in self.content.text(name)] for name in names]).T
+        values = np.array([[restored(cell) for cell in self.content.text(name)] for name in names]).T
         self._refuse(np.isin(np.char.lower(values), ("", "nan")), names, "a level")
         return values
 

@@ -31,7 +31,7 @@ def survey(
     known_dimension: float | None = None,
     errors: np.ndarray | None = None,
 ) -> Survey:
-    """Without an evaluation pool, a sample of the distinct training contexts is left out, one at a time."""
+    """Without an evaluation set, a sample of the distinct training contexts is left out, one at a time."""
     rows = train.distinct()
     distinct = train if len(rows) == len(train) else train[rows]
     if evaluation is not None:
@@ -39,7 +39,7 @@ def survey(
     else:
         distances = nearest_other(distinct, np.random.default_rng(0).permutation(len(rows))[:SAMPLE])
         if np.isinf(distances).any():
-            raise InputError("All the contexts are the same, so none can be left out. Give an evaluation pool.")
+            raise InputError("All the contexts are the same, so none can be left out. Give an evaluation set.")
     cover, estimates = Cover.of(distances), dimension(distinct if evaluation is None else evaluation)
     check = None if errors is None else transfer(distances, errors)
     warnings = []

@@ -5,7 +5,18 @@ from statistics import median
 
 from cganalysis.printouts.shared import Answer, figure, limits, prose, table, value_and_interval
 from cganalysis.results import Results
-from cganalysis.stats import Audit, Cardinality, Claim, Maybe, NotEstimable, NullCalibration, Pair, Slope, Sweep, Trend
+from cganalysis.stats import (
+    Audit,
+    Cardinality,
+    Claim,
+    Maybe,
+    NotEstimable,
+    NullCalibration,
+    Pair,
+    SchemeSweep,
+    Slope,
+    Trend,
+)
 from cganalysis.stats.estimates import label
 from cganalysis.stats.wording import number
 
@@ -93,7 +104,7 @@ def _slopes(unit: str, slopes: Mapping[str, Maybe[Slope]]) -> str:
     return table(header, ([name, *row(slope)] for name, slope in slopes.items()))
 
 
-def _sweep(what: str, sweep: Maybe[Sweep]) -> str:
+def _sweep(what: str, sweep: Maybe[SchemeSweep]) -> str:
     if isinstance(sweep, NotEstimable):
         return prose(f"The sweep of {what} is {sweep}.")
     rows: list[list[Maybe[str]]] = []

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.errors import InputError
+from cganalysis.layout import cell_of
 from cganalysis.options import Amount, Choice
 from cganalysis.printouts import shared
 from cganalysis.results import Results
@@ -88,10 +89,10 @@ def from_pilot(request: Request, results: Results, metric: str, sides: Choice, p
 def launch_commands(results: Results, runs: pd.DataFrame, seeds: int) -> list[str]:
     """Launches that bring the runs' cells to so many finished seeds. A launch skips the runs that are stored."""
     wanted, commands = set(runs["cell"]) if results.stores else set(), []
-    launches = [(store, grid) for store in results.stores for grid in store.grids.values()]
+    launches = [(store, grid) for store in results.stores for grid in store.launches.values()]
 
     def cells(grid: Mapping[str, Any]) -> set[str]:
-        return {run.partition("-")[0] for run in grid["runs"]}
+        return {cell_of(run) for run in grid["runs"]}
 
     for store, grid in sorted(launches, key=lambda launch: (not wanted <= cells(launch[1]), len(launch[1]["runs"]))):
         if not (own := wanted & cells(grid)):

@@ -1,6 +1,7 @@
 """The answer of `cganalysis scaling`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -8,15 +9,13 @@ from cganalysis.errors import InputError
 from cganalysis.geometry import findings
 from cganalysis.geometry.collapse import Collapse, Predictor
 from cganalysis.geometry.powerlaw import PowerLaw
+from cganalysis.geometry.runs import CONTEXTS, EPISODES, scaling_runs
 from cganalysis.geometry.scaling import Scaling, scaling
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.estimates import label
 from cganalysis.stats.wording import number, span, with_interval
-
-CONTEXTS = ("n_unique", "contexts", "k")
-EPISODES = ("episodes", "select.budget")
 
 
 def answer(
@@ -29,24 +28,19 @@ def answer(
     curves = [results.column(name) for name in curves]
     radii = [name for name in frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
     axes = [results.column(name) for name in against] or [*episodes, contexts, *radii]
-    runs = pd.DataFrame({"error": _error(results, metric), "contexts": _numbers(results, contexts)})
-    runs["episodes"] = _numbers(results, [*episodes, contexts][0]).fillna(runs["contexts"])
-    runs["curve"] = [", ".join(map(label, levels)) for levels in frame[curves].fillna("unset").to_numpy().tolist()]
-    if "seed" in frame:
-        runs["seed"] = frame["seed"]
-    if "examples" in frame:
-        runs["trials"] = _numbers(results, "examples")
-    if seen:
-        runs["seen_error"] = _error(results, results.column(seen))
+    seen = results.column(seen) if seen else f"seen_{metric}"
+    for name in (metric, seen) if seen in frame else (metric,):
+        _check_shares(results, name)
+    runs = scaling_runs(frame, metric, curves, partial(_numbers, results), lambda _, level: label(level), seen)
     values = {name: _numbers(results, name) for name in axes}
     data, paragraphs = [], []
     notes: list[str] = []
     for levels, part in shared.split(results, by):
-        notes += part.compared([*curves, contexts, *episodes]).notes
+        notes += part.compared(list(dict.fromkeys([*curves, contexts, *episodes]))).notes
         found = scaling(runs.loc[part.frame.index], values)
         data.append({"by": levels, "scaling": found})
         paragraphs += [shared.heading(levels), *_paragraphs(found, metric)]
-    if "radius_saturated" in frame and (count := frame["radius_saturated"].astype(str).str.lower().eq("true").sum()):
+    if count := int(runs["saturated"].sum()):
         notes.append(findings.saturated_radius(count, len(frame)))
     return shared.Answer(data, paragraphs, notes)
 
@@ -56,18 +50,17 @@ def _numbers(results: Results, name: str) -> pd.Series:
         raise InputError(results.faults[name])
     values = results.frame[name]
     if not pd.api.types.is_numeric_dtype(values) and values.notna().any():
-        raise InputError(f"The column '{name}' holds text. Give it numbers, or name other columns with --against.")
+        raise InputError(f"The column '{name}' holds text. Give it numbers, or name other columns with --axes.")
     return values.astype(float)
 
 
-def _error(results: Results, name: str) -> pd.Series:
+def _check_shares(results: Results, name: str) -> None:
     success = _numbers(results, name)
     if len(outside := success[(success < 0) | (success > 1)]):
         raise InputError(
             f"{results.origins[outside.index[0]]}: {name} is {outside.iloc[0]:g}, which is no share of "
             f"successes. Give fractions, or name the column '{name} (%)'."
         )
-    return 1 - success
 
 
 def _paragraphs(found: Maybe[Scaling], metric: str) -> Iterator[str]:

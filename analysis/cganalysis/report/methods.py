@@ -41,6 +41,8 @@ DEFINITIONS = {
     "em": "Exact match is the share of greedy outputs that equal the gold, up to white space.",
     "ta": "Token accuracy is the mean share of the gold's content words that the output has in the same place.",
     "sem": "Semantic exact match also ignores the order of conjuncts and the names of variables.",
+    "success": "Success is the share of unseen contexts in which one closed-loop rollout leaves the named block at the "
+    "goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
 }
 
 

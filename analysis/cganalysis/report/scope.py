@@ -13,6 +13,7 @@ from cganalysis import metrics
 from cganalysis.analyses.base import selection
 from cganalysis.errors import suggest
 from cganalysis.report.content import Value, mean, number
+from cganalysis.results.columns import LENGTHS
 from cganalysis.stats import Maybe, NotEstimable
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ FULL_SCALE = "full"
 HELD = "fixed"
 MOST_PANELS = 12
 """That a section takes from one chapter, when no analysis is declared."""
-LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
 HEADINGS = {"cell_name": "cell", "dataset": "data set", "n_unique": "N_unique", "data.pool": "pool"}
 HEADINGS |= {"data.split": "split", "model.name": "model", "train.exposure": "exposure", "train.updates": "updates"}
 HEADINGS |= {"data.content": "data", "model.content": "weights"}
@@ -58,10 +58,6 @@ class Scope:
     @cached_property
     def done(self) -> pd.DataFrame:
         return self.runs[self.runs["status"] == "done"]
-
-    @property
-    def reduced(self) -> bool:
-        return bool(set(self.runs["scale"]) - {FULL_SCALE, ""})
 
     @property
     def metric(self) -> str:

@@ -26,7 +26,7 @@ class Study:
     def __init__(self, results: Results, name: str) -> None:
         self.loaded, self.stores, self.name = results, results.stores, name
         self.records = {run: record for store in self.stores for run, record in store.records.items()}
-        self.launches = [grid for store in self.stores for grid in store.grids.values()]
+        self.launches = [grid for store in self.stores for grid in store.launches.values()]
         self.results, self.factors, self.notes = _with_cells(results)
         self.whole = Scope(self, Chapter(""), self.results)
         self._grouped: dict[str, dict[Any, float]] = {}
@@ -35,11 +35,6 @@ class Study:
         for launch in self.launches:
             for table in launch.get("analyses", ()):
                 self._declare(table, launch)
-
-    @property
-    def store(self) -> Store | None:
-        """The first store. Results from a CSV file have none."""
-        return self.stores[0] if self.stores else None
 
     def store_of(self, run: str) -> Store:
         return next(store for store in self.stores if run in store.records)
@@ -112,10 +107,6 @@ class Study:
         """Whether there are so many chapters that each should draw only its main figures."""
         return len(self.chapters) > MOST_IN_FULL
 
-    @property
-    def panels(self) -> list[Scope]:
-        return [panel for scope in self.chapters for panel in scope.panels()]
-
     def named(self, scope: Scope, name: str) -> pd.DataFrame:
         """The runs of a scope's cell `NAME`, or of another grid's cell `GRID/NAME` at the same scale."""
         grid, _, name = name.rpartition("/")
@@ -185,7 +176,3 @@ def _with_hidden_settings(results: Results) -> list[str]:
         if divides or not is_numeric_dtype(frame[name]):
             factors.append(name)
     return factors
-
-
-def _cell(run: str) -> str:
-    return run.partition("-")[0]

@@ -82,7 +82,7 @@ def _stamp(folder: Path) -> list[str]:
 
 def _fingerprint(store: Store) -> str:
     """Of the runs, the grids and this package's code."""
-    digest = hashlib.sha256(json.dumps([store.records, store.grids]).encode())
+    digest = hashlib.sha256(json.dumps([store.records, store.launches]).encode())
     package = Path(__file__).parents[1]
     for path in sorted([*package.rglob("*.py"), *package.rglob("*.html")]):
         digest.update(path.read_bytes())

@@ -8,6 +8,8 @@ from cganalysis import metrics
 from cganalysis.delimited import name_key
 
 DOSES = ("n_unique", "exposure", "updates")
+LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
+"""Of training: as set, and as they came out."""
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run")
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}

@@ -1,6 +1,5 @@
 """Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,12 +11,12 @@ from cganalysis.errors import InputError
 from cganalysis.numerals import MISSING
 from cganalysis.results import columns
 from cganalysis.sheet import Sheet, read_sheet
+from cganalysis.spreadsheets import restored
 
 MOST_ROWS = 50_000
 FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
 UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
 UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete"}
-ESCAPED_FORMULA = re.compile(r"^'(?=[=+\-@])")
 
 
 @dataclass
@@ -62,7 +61,7 @@ def _column(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray 
             if name in ("em", "ta", *columns.DOSES):
                 raise
             source.faults[name] = str(error)
-    cells = [ESCAPED_FORMULA.sub("", cell) for cell in cells]
+    cells = [restored(cell) for cell in cells]
     if "." in name or name in ("status", "run"):
         return [cell or None for cell in cells]
     spellings: dict[str, str] = {}

@@ -11,16 +11,16 @@ import pandas as pd
 
 from cganalysis import metrics, stats
 from cganalysis.errors import InputError, suggest
+from cganalysis.layout import cell_of
 from cganalysis.numerals import parse
 from cganalysis.results import columns
+from cganalysis.results.columns import LENGTHS
 from cganalysis.stats.estimates import label
 from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import Store
-
-LENGTHS = ("exposure", "updates", "train.exposure", "train.updates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +167,15 @@ class Results:
         done = self.frame["status"] == "done"
         usable = done & np.isfinite(self.frame[metric].astype(float))
         stored = {run for store in self.stores for run in store.records}
-        planned = {run for store in self.stores for grid in store.grids.values() for run in grid["runs"]}
+        planned = {run for store in self.stores for grid in store.launches.values() for run in grid["runs"]}
         counts = {"failed or did not finish": (~done).sum(), f"finished with no {metric}": (done & ~usable).sum()}
         notes = [f"Runs left out because they {why}: {n} of {len(done)}." for why, n in counts.items() if n]
         notes += [f"Runs that a launch planned, and that are not stored: {n}." for n in [len(planned - stored)] if n]
+        others = [
+            name for name in self.frame if columns.is_outcome(self.frame, name) and self.frame[name].notna().any()
+        ]
+        if others and not usable.any():
+            notes.append(f"These runs have other scores, for --metric: {_some(others)}.")
         frame = self.frame.assign(**{metric: self.frame[metric].astype(float).where(usable)})
         return replace(self, frame=frame, notes=(*self.notes, *notes))
 
@@ -189,9 +194,9 @@ class Results:
     def _named_cells(self) -> dict[str, dict[str, set[str]]]:
         """A cell that two grids share is stored once, under the first one's names. These are all of its names."""
         named: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for launch in (grid for store in self.stores for grid in store.grids.values()):
+        for launch in (grid for store in self.stores for grid in store.launches.values()):
             for part in (launch, *launch.get("analyses", ())):
-                named["grid"][part["grid"].casefold()].update(run.partition("-")[0] for run in part["runs"])
+                named["grid"][part["grid"].casefold()].update(cell_of(run) for run in part["runs"])
                 for cell, names in part.get("cell_names", {}).items():
                     for name in filter(None, names):
                         named["cell_name"][name.casefold()].add(cell)

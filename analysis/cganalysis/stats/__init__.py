@@ -2,7 +2,7 @@
 
 from cganalysis.stats.auditing import Audit, audit
 from cganalysis.stats.claims import Claim
-from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, Sweep, null_calibration
+from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep, null_calibration
 from cganalysis.stats.contrasts import Equivalence, Mean, cohens_d, combination, contrast, equivalence, mean, tost
 from cganalysis.stats.decomposition import Decomposition, decompose
 from cganalysis.stats.dose import DoseResponse, Logistic, Requirement, dose_needed, dose_response
@@ -37,10 +37,10 @@ __all__ = [
     "Permutation",
     "Question",
     "Requirement",
+    "SchemeSweep",
     "SeedsNeeded",
     "Slope",
     "Spearman",
-    "Sweep",
     "Term",
     "Trend",
     "anova",

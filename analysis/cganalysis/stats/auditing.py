@@ -12,7 +12,7 @@ from cganalysis.stats.comparisons import (
     Cardinality,
     NullCalibration,
     Pair,
-    Sweep,
+    SchemeSweep,
     cardinality,
     compare_slopes,
     null_calibration,
@@ -34,9 +34,9 @@ class Audit:
     """Step 1: each benchmark's own measure of diversity."""
     signatures: Maybe[Cardinality]
     """Step 2."""
-    schemes: Maybe[Sweep]
+    schemes: Maybe[SchemeSweep]
     """Step 3: the 44 bucket schemes."""
-    definitions: Maybe[Sweep]
+    definitions: Maybe[SchemeSweep]
     """Step 3: other readings of the measures."""
     null: Maybe[NullCalibration]
     """Step 4."""
@@ -135,7 +135,7 @@ def _sweep(
     measured: Mapping[str, _Measured],
     trends: Mapping[str, Trend],
     metric: str,
-) -> Sweep:
+) -> SchemeSweep:
     if not measured:
         raise CannotEstimate("no sweep of n_unique has the manifests' measures, which only a store holds")
     schemes = alternatives([one.manifests for one in measured.values()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, Sweep
+from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep
 from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
 from cganalysis.stats.trends import Slope, Trend
 from cganalysis.stats.wording import p_value, with_interval
@@ -32,8 +32,8 @@ def sort_claims(
     trends: Mapping[str, Trend],
     benchmarks: Mapping[str, Mapping[str, Any]],
     templates: Maybe[Cardinality],
-    schemes: Maybe[Sweep],
-    definitions: Maybe[Sweep],
+    schemes: Maybe[SchemeSweep],
+    definitions: Maybe[SchemeSweep],
     null: Maybe[NullCalibration],
     pairs_per_signature: Pairs,
     pairs_per_log_n: Pairs,
@@ -70,7 +70,7 @@ def _within(name: str, metric: str, trend: Trend) -> Judged:
             yield bool(trend.lead.sign) and winner.sign > 0, Claim(text, evidence)
 
 
-def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged:
+def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
     passed = {}
     for (first, second), pair in pairs.items():
         if isinstance(pair, NotEstimable):
@@ -83,7 +83,8 @@ def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[Sweep]]) -> Judg
         elif pair.p_holm < ALPHA and not pair.distinguishable:
             evidence[0] += ", but Welch's test, which allows for unequal noise, does not agree"
         shares = {
-            kind: s.pairs_kept.get((first, second)) if isinstance(s, Sweep) else None for kind, s in sweeps.items()
+            kind: s.pairs_kept.get((first, second)) if isinstance(s, SchemeSweep) else None
+            for kind, s in sweeps.items()
         }
         evidence += [
             f"not tried under other {k}" if s is None else f"holds under {s:.0%} of {k}" for k, s in shares.items()
@@ -96,12 +97,12 @@ def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[Sweep]]) -> Judg
         steps = [passed[pair] for pair in pairwise(ranking)]
         evidence = [f"Of its {len(steps)} steps, {sum(steps)} {'is' if sum(steps) == 1 else 'are'} robust"]
         for kind, sweep in sweeps.items():
-            if isinstance(sweep, Sweep) and sweep.ranking == tuple(ranking):
+            if isinstance(sweep, SchemeSweep) and sweep.ranking == tuple(ranking):
                 evidence.append(f"the whole order holds under {sweep.ranking_kept:.0%} of {kind}")
         yield all(steps), Claim(f"By slope {unit}, {' > '.join(ranking)}.", _list(evidence))
 
 
-def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged:
+def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
     if isinstance(trend.per_signature, NotEstimable) or trend.verdict == "flat floor" or trend.gain.value <= 0:
         return
     slope = trend.per_signature.estimate
@@ -109,7 +110,7 @@ def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[Sweep]]) -> Judged
     ends = () if isinstance(slope.interval, NotEstimable) else slope.interval
     stable = bool(ends) and all(1 / CLOSE <= end / slope.value <= CLOSE for end in ends)
     for kind, sweep in sweeps.items():
-        others = list(sweep.slopes.get(name, {}).values()) if isinstance(sweep, Sweep) else []
+        others = list(sweep.slopes.get(name, {}).values()) if isinstance(sweep, SchemeSweep) else []
         if not (values := [other for other in others if not isinstance(other, NotEstimable)]):
             evidence.append(f"none under other {kind}")
             stable = False

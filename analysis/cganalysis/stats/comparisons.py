@@ -30,7 +30,7 @@ class Cardinality:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SchemeSweep:
     """Slopes per signature under other buckets or definitions. Where one is undefined, no order counts as kept."""
 
     slopes: dict[str, dict[str, Maybe[float]]]
@@ -91,7 +91,7 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
     return Cardinality(dict(counts), growth, max(shared), max(common) / min(common), max(own) / min(own))
 
 
-def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> Sweep:
+def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> SchemeSweep:
     ranking = tuple(sorted(default, key=lambda name: -default[name]))
     schemes = list(next(iter(slopes.values())))
 
@@ -101,7 +101,7 @@ def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]
         return sum(all(a > b for a, b in pairwise(row)) for row in numbers) / len(schemes)
 
     whole = kept(ranking) if len(ranking) > 1 else NotEstimable("a ranking needs two data sets with a slope")
-    return Sweep(slopes, ranking, whole, {pair: kept(pair) for pair in combinations(ranking, 2)})
+    return SchemeSweep(slopes, ranking, whole, {pair: kept(pair) for pair in combinations(ranking, 2)})
 
 
 @estimator

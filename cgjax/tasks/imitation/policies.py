@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cgjax.data.tabletop import COLOURS
+from cganalysis.layout import COLOURS
 from cgjax.models import resnet
 from cgjax.models.families import DEPTH, FILTERS, KEYPOINTS, PATCH, WIDTH, Family
 from cgjax.models.products import product, trained_product
@@ -34,7 +34,7 @@ class Keypoints(nn.Module):
         def mix(name: str, outputs: int, x: Array) -> Array:
             kernel = self.param(name, nn.initializers.he_normal(in_axis=1, out_axis=0), (outputs, len(x)))
             flat = x.reshape(len(x), -1).astype(self.dtype)
-            return product("oc,cp->op", kernel.astype(self.dtype), flat, jnp.float32).reshape(outputs, items, -1)
+            return product("oc,cp->op", kernel.astype(self.dtype), flat).astype(jnp.float32).reshape(outputs, items, -1)
 
         film = self.param("film", nn.initializers.zeros, (2, FILTERS, len(COLOURS)))
         gain, shift = product("kfc,ic->kfi", film, instruction)[..., None]

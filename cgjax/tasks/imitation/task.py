@@ -111,7 +111,7 @@ class Imitation:
 
     def probe(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
-        for name, contexts in self.workload.probed.items():
+        for name, contexts in self.workload.sets.probed.items():
             found = self._roll_out(params, placement, contexts, -1)
             point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
         return point
@@ -120,7 +120,7 @@ class Imitation:
         self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " item"]]
     ) -> list[dict[str, Rollouts] | None]:
         """Seen contexts are a run's own, evenly spread, with noise that it was not trained on."""
-        found = {name: self._roll_out(params, placement, rows, -1) for name, rows in self.workload.scored.items()}
+        found = {name: self._roll_out(params, placement, rows, -1) for name, rows in self.workload.sets.scored.items()}
         seen = np.zeros((placement.lanes, SEEN_ROLLOUTS), np.int32)
         for lane, items in lanes.items():
             own = np.unique(self.workload.episodes(items)[0])

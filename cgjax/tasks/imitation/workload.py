@@ -15,7 +15,7 @@ from cgjax.errors import InputError
 from cgjax.models.families import DEPTH, ENCODER, FAMILIES, Family
 from cgjax.models.hub import file_hash, find, read_tensors
 from cgjax.models.settings import Model
-from cgjax.tasks.workload import Outcome, ScoredSet, Work
+from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
 
 if TYPE_CHECKING:
     from cgjax.tasks.imitation.task import Imitation
@@ -72,12 +72,8 @@ class ImitationWorkload:
         return Scene.of([example for split in self.dataset.offsets for example in self.dataset.splits[split]])
 
     @cached_property
-    def scored(self) -> dict[str, Int[np.ndarray, " context"]]:
-        return self._samples(("gen", "test"), self.eval_limit)
-
-    @cached_property
-    def probed(self) -> dict[str, Int[np.ndarray, " context"]]:
-        return self._samples(("gen", "dev"), min(self.eval_limit or LOT, LOT))
+    def sets(self) -> Sets:
+        return Sets.of(self.dataset, self.eval_limit, LOT)
 
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
         """Each repeat of a context is another episode. `rows` is sorted."""
@@ -96,21 +92,21 @@ class ImitationWorkload:
 
         encoder = None
         if self._is_pretrained:
-            encoder = resnet.convert(read_tensors(self._encoder_file), self.model.encoder)
+            encoder = resnet.convert(read_tensors(self._encoder_file), self.model.image_encoder)
         elif self.family.sees == "features":
             encoder = resnet.untrained()
         return Imitation(self, Policy(self.family, dtype, dropout), encoder, not accelerator and self.family.places > 0)
 
     def outcome(self, result: Mapping[str, Rollouts]) -> Outcome:
         sets = {}
-        for name, contexts in self.scored.items():
+        for name, contexts in self.sets.scored.items():
             found, steps = result[name], np.full(len(contexts), STEPS_SHOWN, np.int32)
             scores = {"success": found.success, "grasp": found.grasp}
             sets[name] = ScoredSet(
                 contexts - self.dataset.offsets[name], scores, STEPS_SHOWN * found.loss, steps, {}, {}
             )
         shown = {name: getattr(result["gen"], name) for name in ("success", "gripper", "holding", "frame")}
-        shown["instruction"] = self.scenes.instruction[self.scored["gen"]]
+        shown["instruction"] = self.scenes.instruction[self.sets.scored["gen"]]
         pictures = {f"rollout_{name}": values[:PICTURED] for name, values in shown.items()}
         return Outcome(sets, {"seen_success": float(result[SEEN].success.mean())}, pictures)
 
@@ -119,7 +115,7 @@ class ImitationWorkload:
 
     @property
     def result_bytes(self) -> int:
-        return 10_000 + 8 * sum(map(len, self.scored.values()))
+        return 10_000 + 8 * sum(map(len, self.sets.scored.values()))
 
     @cached_property
     def update(self) -> Work:
@@ -129,11 +125,11 @@ class ImitationWorkload:
 
     @cached_property
     def probe(self) -> Work:
-        return self._rollouts(LOT * len(self.probed))
+        return self._rollouts(LOT * len(self.sets.probed))
 
     @cached_property
     def score(self) -> Work:
-        return self._rollouts(SEEN_ROLLOUTS + sum(map(len, self.scored.values())))
+        return self._rollouts(SEEN_ROLLOUTS + sum(map(len, self.sets.scored.values())))
 
     def training_bytes(self, batches: int, compute_bytes: int) -> int:
         return int(20 * self.parameters + 4 * max(self.update.values, self._rollouts(LOT).values / HORIZON))
@@ -144,16 +140,12 @@ class ImitationWorkload:
 
     @cached_property
     def _encoder_file(self) -> Path:
-        if not (path := find(self.model.encoder, "model.safetensors", "model.encoder")):
+        if not (path := find(self.model.image_encoder, "model.safetensors", "model.image_encoder")):
             raise InputError(
-                f"The encoder '{self.model.encoder}' has no model.safetensors. Set model.encoder to a ResNet-18 of "
-                f"timm's, such as {ENCODER}, or to a folder with that file."
+                f"The encoder '{self.model.image_encoder}' has no model.safetensors. Set model.image_encoder "
+                f"to a ResNet-18 of timm's, such as {ENCODER}, or to a folder with that file."
             )
         return path
-
-    def _samples(self, splits: tuple[str, ...], limit: int | None) -> dict[str, Int[np.ndarray, " context"]]:
-        offsets = self.dataset.offsets
-        return {name: offsets[name] + self.dataset.subset(name, limit) for name in splits if name in offsets}
 
     def _rollouts(self, episodes: int) -> Work:
         family, steps = self.family, episodes * (HORIZON + STEPS_SHOWN)

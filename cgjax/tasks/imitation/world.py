@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.data.tabletop import COLOURS, Scene
+from cganalysis.layout import COLOURS
+from cgjax.data.tabletop import Scene
 from cgjax.tasks.imitation.workload import HORIZON
 
 SPEED = 0.12

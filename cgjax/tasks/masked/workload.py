@@ -16,8 +16,7 @@ from cgjax.models.source import ModelSource
 from cgjax.streams import Stream, integers
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.packing import BatchShapes, RowShape, round_up
-from cgjax.tasks.seq2seq.workload import Sets
-from cgjax.tasks.workload import Outcome, ScoredSet, Work
+from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
 
 if TYPE_CHECKING:
     from cgjax.tasks.masked.task import Masked
@@ -54,7 +53,7 @@ class MaskedWorkload:
         tokenizer, arch = source.fit(example.source for examples in splits.values() for example in examples)
         corpus = Corpus.of(replace(dataset, splits=splits), tokenizer)
         corpus.check_lengths(arch.max_length, source.name)
-        return cls(dataset, corpus, arch, batch_size, Sets.of(corpus, eval_limit), source.hashes)
+        return cls(dataset, corpus, arch, batch_size, Sets.of(corpus.dataset, eval_limit), source.hashes)
 
     @property
     def parameters(self) -> int:

@@ -17,7 +17,8 @@ from jaxtyping import Array, Bool, Int
 from cgjax.data.tokenizer import END, START
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.models.transformer import Rows, Transformer
+from cgjax.models.rows import Rows
+from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.packing import round_up
 from cgjax.tasks.seq2seq.rows import Resident, lay_out

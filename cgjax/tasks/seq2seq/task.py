@@ -15,14 +15,16 @@ from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.fairness.similarity import similarities
 from cgjax.models.dropout import Dropout, combine
-from cgjax.models.transformer import Rows, Transformer
+from cgjax.models.rows import Rows
+from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.decode import Decoder, Outputs
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.rows import Batch, Resident, cross_entropy, teacher_forcing
 from cgjax.tasks.seq2seq.verify import Verdicts, Verifier
-from cgjax.tasks.seq2seq.workload import Budget, Sets
+from cgjax.tasks.seq2seq.workload import Budget
+from cgjax.tasks.workload import Sets
 
 
 @dataclass(frozen=True)

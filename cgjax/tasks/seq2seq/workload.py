@@ -1,6 +1,5 @@
 """What a sequence-to-sequence run evaluates, and what its work costs in FLOPs and bytes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,29 +13,13 @@ from cgjax.models.source import ModelSource
 from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy
 from cgjax.tasks.seq2seq.packing import BatchShapes
-from cgjax.tasks.workload import Outcome, ScoredSet, Work
+from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
 
 if TYPE_CHECKING:
     from cgjax.tasks.seq2seq.task import Scores, Seq2Seq
 
-CURVE_EXAMPLES = 256
 WIDE = 256
 """From this width, a CPU spends its time in matrix products, and moving tokens to avoid padding pays."""
-
-
-class Sets(NamedTuple):
-    """The corpus's examples behind the final scores, and behind each point of the learning curves."""
-
-    scored: Mapping[str, Int[np.ndarray, " example"]]
-    probed: Mapping[str, Int[np.ndarray, " example"]]
-
-    @classmethod
-    def of(cls, corpus: Corpus, limit: int | None) -> "Sets":
-        few = min(limit or CURVE_EXAMPLES, CURVE_EXAMPLES)
-        return cls(
-            scored={name: corpus.subset(name, limit) for name in ("gen", "test") if name in corpus.offsets},
-            probed={name: corpus.subset(name, few) for name in ("gen", "dev") if name in corpus.offsets},
-        )
 
 
 class Budget(NamedTuple):

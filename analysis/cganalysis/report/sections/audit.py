@@ -27,7 +27,7 @@ from cganalysis.report.content import (
 )
 from cganalysis.report.scope import HELD, MOST_PANELS, Scope
 from cganalysis.report.study import Study
-from cganalysis.stats import Maybe, NotEstimable, Sweep, Trend
+from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
 
 ORDER = 40
 VERDICTS = {
@@ -41,8 +41,8 @@ def sections(study: Study) -> Iterator[Section]:
     for scope in study.declared(Audit):
         yield from _sections(scope, scope.metric)
     for scope in study.undeclared:
-        sweeps = [panel.runs for panel in scope.panels() if len(panel.levels("n_unique")) > 1]
         metric = scope.metric if scope.lacks("ta") else "ta"
+        sweeps = [each.runs for each in scope.panels() if len(each.levels("n_unique")) > 1 and not each.lacks(metric)]
         if len({runs["dataset"].iloc[0] for runs in sweeps}) < 2 or not metrics.is_share(metric):
             continue
         if len(sweeps) <= MOST_PANELS:
@@ -79,7 +79,7 @@ def _sections(scope: Scope, metric: str) -> Iterator[Section]:
             ("headroom", value(trend.closed_headroom, percent=True)),
         )
     ]
-    kept = audit.schemes.ranking_kept if isinstance(audit.schemes, Sweep) else audit.schemes
+    kept = audit.schemes.ranking_kept if isinstance(audit.schemes, SchemeSweep) else audit.schemes
     quantities.append(Quantity("rank stability", _share(kept), scope.runs))
     yield Section(
         scope, title, [" ".join(findings), *audit.notes], [*_curves(audit, trends), *_trends(trends)], quantities
@@ -183,7 +183,7 @@ def _measures(audit: stats.Audit) -> Iterator[Any]:
 def _sweeps(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[Any]:
     sweeps = {"bucket schemes": audit.schemes, "definitions of the measures": audit.definitions}
     yield from (f"Step 3. The sweep of {name} is {s}." for name, s in sweeps.items() if isinstance(s, NotEstimable))
-    known = {name: sweep for name, sweep in sweeps.items() if isinstance(sweep, Sweep)}
+    known = {name: sweep for name, sweep in sweeps.items() if isinstance(sweep, SchemeSweep)}
     for name, sweep in known.items():
         caption = (
             f"Step 3. Closed headroom per signature under {len(next(iter(sweep.slopes.values())))} other {name}. A dot "
@@ -200,7 +200,7 @@ def _sweeps(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[Any]:
         yield Table(f"slopes-{name.split()[0]}", caption, frame.reset_index(names="scheme"), folded=True)
 
 
-def _draw_slopes(sweep: Sweep, trends: dict[str, Trend], axes: Axes) -> None:
+def _draw_slopes(sweep: SchemeSweep, trends: dict[str, Trend], axes: Axes) -> None:
     colours = plots.colours(list(trends))
     for place, (name, found) in enumerate(sweep.slopes.items()):
         slopes = [100 * slope for slope in found.values() if not isinstance(slope, NotEstimable)]

@@ -98,7 +98,8 @@ def _curves(scope: Scope, cells: list[Scope]) -> Iterator[Figure]:
     probes = {name: [store(run).curves(run).set_index("update") for run in names] for name, names in runs.items()}
     frames = [frame for found in probes.values() for frame in found]
     for split in ["gen"] if scope.study.crowded else CURVES:
-        metric = "em" if any(f"{split}_em" in frame and frame[f"{split}_em"].any() for frame in frames) else "loss"
+        risen = {name for frame in frames for name in frame if frame[name].any()}
+        metric = next((name for name in ("em", "success") if f"{split}_{name}" in risen), "loss")
         column, unit = f"{split}_{metric}", plots.unit(metric)
         if all(column in frame for frame in frames):
             curves = {name: [unit * frame[column] for frame in found] for name, found in probes.items()}

@@ -1,0 +1,45 @@
+"""How many programs the whole of `e5` compiles on a CPU, and what fewer would cost in padding. Nothing is trained.
+
+python -m bench.programs
+
+Each cell's batches are packed as a launch packs them, for a sample of its updates. A rarer batch may add a program.
+"""
+
+import numpy as np
+
+from cgjax.engine.recipe import BatchOrder
+from cgjax.study import grid
+from cgjax.study.prepare import prepare
+from cgjax.tasks.seq2seq import packing
+from cgjax.tasks.seq2seq.decode import SHORTEST_CACHE, SPARE
+from cgjax.tasks.seq2seq.verify import row_shapes
+
+UPDATES = 600
+LADDERS = packing.RUNG_SHARES, (0.9,), (0.995,), (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+
+
+def main() -> None:
+    cells = {(cell.dataset, cell.request.n_unique): cell for cell in prepare(grid.load("e5"))}.values()
+    calls: dict[object, list[np.ndarray]] = {}
+    for cell in cells:
+        orders = [BatchOrder(cell.manifest(seed).rows, seed, cell.recipe.batch_size) for seed in cell.cell.seeds]
+        calls.setdefault(cell.workload, []).extend(np.stack([order.batches(0, UPDATES) for order in orders], 1))
+    corpus = next(iter(calls)).corpus
+    longest = corpus.target.lengths.max() + SPARE
+    verifying, decoding = len(row_shapes(corpus)), 1 + int(np.ceil(np.log2(longest / SHORTEST_CACHE)))
+    print(f"besides training: 1 program to start, {verifying} to verify and {decoding} to decode")
+    for shares in LADDERS:
+        packing.RUNG_SHARES, counts, fills = shares, [], []
+        for work, batches in calls.items():
+            sizes = work.corpus.sizes
+            shapes = packing.BatchShapes(sizes[work.dataset.pool], work.batch_size, work.arch, compact=True)
+            extents = [shapes.seat(sizes[call])[1] for call in batches]
+            slots = sum(extent.source + extent.target for extent in extents) * len(batches[0])
+            counts.append(len(set(extents)))
+            fills.append(f"{sizes[np.array(batches)].sum() / slots:.1%}")
+        total = 1 + verifying + decoding + sum(counts)
+        print(f"rungs at {shares}: {total} programs, {counts} to train; fill by pool {', '.join(fills)}")
+
+
+if __name__ == "__main__":
+    main()
