@@ -13,7 +13,7 @@ def draw(training: dict[str, dict[str, list[float]]], by_seeds: dict[int, list[f
     contenders = list(dict.fromkeys(who for times in training.values() for who in times))
     width = 0.8 / max(len(contenders), 1)
     for index, (who, colour) in enumerate(zip(contenders, COLOURS, strict=False)):
-        ratios = [np.divide(times[who], np.median(times["cgjax"])) for times in training.values()]
+        ratios = [np.divide(times.get(who, [np.nan]), np.median(times["cgjax"])) for times in training.values()]
         places = np.arange(len(training)) - 0.4 + width * (index + 0.5)
         middle, reach = _summary(ratios)
         bars.bar(places, middle, width, yerr=reach, color=colour, label=who, error_kw={"linewidth": 0.8})

@@ -38,7 +38,8 @@ def test_the_surface_is_the_pinned_one():
 @pytest.mark.parametrize("page", PAGES)
 def test_a_page_links_to_what_exists_and_shows_real_commands(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        assert (path := PAGES[page].parent / target if target else PAGES[page]).exists()
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
@@ -62,7 +63,7 @@ def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [words[1:] for words in command_lines(page) if words[0] == "cganalysis"]
     for store in {word for words in lines for word in words if word.startswith("runs/")}:
-        simulate(grid.load(store.removeprefix("runs/").replace("pilot", "e5")), tmp_path / store)
+        simulate(grid.load(store.removeprefix("runs/")), tmp_path / store)
     random = np.random.default_rng(0)
     for name in ("train.csv", "eval.csv"):
         factors = {"object": random.choice(["cup", "box"], 80), "clutter": random.integers(4, size=80)}

@@ -53,11 +53,11 @@ def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
 def arrays(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
     """For each sampled row of `gen`, its number and its distance to the manifest."""
     distances = _distances(dataset, np.unique(rows).astype(np.intp).tobytes())[MAIN]
-    return {"nearest": distances.astype(np.float32), "nearest_rows": _pool(dataset).rows.astype(np.int32)}
+    return {"nearest": distances.astype(np.float32), "nearest_rows": _sample(dataset).rows.astype(np.int32)}
 
 
 @dataclass(frozen=True)
-class _EvaluationPool:
+class _Sample:
     rows: np.ndarray
     contexts: dict[str, Contexts]
     dimension: float | None
@@ -73,14 +73,14 @@ def _contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
 
 
 @lru_cache(maxsize=16)
-def _pool(dataset: Dataset) -> _EvaluationPool:
+def _sample(dataset: Dataset) -> _Sample:
     rows = dataset.subset("gen", SAMPLE)
     contexts = {name: split[rows] for name, split in _contexts(dataset, "gen").items()}
-    return _EvaluationPool(rows, contexts, from_neighbours(pairwise(contexts[MAIN])))
+    return _Sample(rows, contexts, from_neighbours(pairwise(contexts[MAIN])))
 
 
 @lru_cache(maxsize=64)
 def _distances(dataset: Dataset, rows: bytes) -> dict[str, np.ndarray]:
     """Cached, since all seeds share a manifest of the whole pool, and all exposures share a seed's."""
-    chosen, sample = np.frombuffer(rows, np.intp), _pool(dataset)
+    chosen, sample = np.frombuffer(rows, np.intp), _sample(dataset)
     return {name: nearest(sample.contexts[name], train[chosen]) for name, train in _contexts(dataset, "train").items()}

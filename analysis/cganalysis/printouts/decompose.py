@@ -10,7 +10,7 @@ from cganalysis.printouts.tost import verdict
 from cganalysis.results import Results
 from cganalysis.results.columns import confounded, is_ours
 
-SOURCES = {"observed": "E1", "diversity": "E1 less E2", "typicality": "E2 less E3", "coverage": "E3"}
+SOURCES = {"apparent": "E1", "diversity": "E1 less E2", "typicality": "E2 less E3", "coverage": "E3"}
 
 
 def answer(
@@ -54,7 +54,7 @@ def answer(
     paragraphs = [
         shared.means_table([experiments.column, sides.column], means, metric, score),
         shared.table(["component", "contrast", f"effect ({gap})" if gap else "effect", "95% CI", "p"], rows, 2),
-        f"Intervals: {result.observed.method}. The components sum by construction, for any data.",
+        f"Intervals: {result.apparent.method}. The components sum by construction, for any data.",
         shared.prose(f"Coverage alone: {verdict(result.equivalence, gap)}."),
     ]
     return shared.Answer(result, paragraphs, notes)

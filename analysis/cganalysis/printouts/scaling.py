@@ -19,7 +19,7 @@ from cganalysis.stats.wording import number, span, with_interval
 
 
 def answer(
-    results: Results, metric: str, seen: str, against: list[str], curves: list[str], by: list[str]
+    results: Results, metric: str, seen: str, axes: list[str], curves: list[str], by: list[str]
 ) -> shared.Answer:
     frame = results.frame
     if not (contexts := next((name for name in CONTEXTS if name in frame), "")):
@@ -27,7 +27,7 @@ def answer(
     episodes = [name for name in EPISODES if name in frame and frame[name].notna().any()][:1]
     curves = [results.column(name) for name in curves]
     radii = [name for name in frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
-    axes = [results.column(name) for name in against] or [*episodes, contexts, *radii]
+    axes = [results.column(name) for name in axes] or [*episodes, contexts, *radii]
     seen = results.column(seen) if seen else f"seen_{metric}"
     for name in (metric, seen) if seen in frame else (metric,):
         _check_shares(results, name)

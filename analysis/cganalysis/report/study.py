@@ -11,6 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from cganalysis import metrics
 from cganalysis.analyses import validate
 from cganalysis.analyses.base import Analysis
+from cganalysis.layout import cell_of
 from cganalysis.report.content import listed
 from cganalysis.report.scope import HELD, Chapter, Scope, column_of
 from cganalysis.results import Results, columns
@@ -78,7 +79,7 @@ class Study:
             own = [launch for launch in launches if launch["scale"] == scale]
             planned = frozenset(run for launch in own for run in launch["runs"])
             at_scale = replace(self.whole, runs=self.results[self.results["scale"] == scale])
-            wanted = set(at_scale.runs["cell"][~at_scale.runs["run"].isin(covered)]) | {_cell(run) for run in planned}
+            wanted = set(at_scale.runs["cell"][~at_scale.runs["run"].isin(covered)]) | {cell_of(run) for run in planned}
             panels = [panel.runs for panel in at_scale.panels() if wanted.intersection(panel.runs["cell"])]
             runs = self.results[self.results["cell"].isin(wanted.union(*(panel["cell"] for panel in panels)))]
             if planned or len(runs):
@@ -123,9 +124,9 @@ class Study:
         own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
         analysis = validate(own, f"The stored analysis of the grid {table['grid']}")
         planned = frozenset(table["runs"])
-        identity = table["grid"], launch["scale"], {_cell(run) for run in planned}
+        identity = table["grid"], launch["scale"], {cell_of(run) for run in planned}
         for scope in self._files:
-            if (scope.chapter.grid, scope.chapter.scale, {_cell(run) for run in scope.chapter.planned}) == identity:
+            if (scope.chapter.grid, scope.chapter.scale, {cell_of(run) for run in scope.chapter.planned}) == identity:
                 break
         else:
             runs = self.results[self.results["cell"].isin(identity[2])]

@@ -11,7 +11,7 @@ from cganalysis.stats.samples import Sample, aligned
 
 CELLS = ("e1_high", "e1_low", "e2_high", "e2_low", "e3_high", "e3_low")
 WEIGHTS = {
-    "observed": (1, -1, 0, 0, 0, 0),
+    "apparent": (1, -1, 0, 0, 0, 0),
     "diversity": (1, -1, -1, 1, 0, 0),
     "typicality": (0, 0, 1, -1, -1, 1),
     "coverage": (0, 0, 0, 0, 1, -1),
@@ -20,10 +20,10 @@ WEIGHTS = {
 
 @dataclass(frozen=True)
 class Decomposition:
-    """The three components sum to `observed` by construction, for any data, so the sum is no evidence."""
+    """The three components sum to `apparent` by construction, for any data, so the sum is no evidence."""
 
     means: dict[str, Mean]
-    observed: Estimate
+    apparent: Estimate
     """E1's contrast: high coverage less low."""
     diversity: Estimate
     """E1's contrast less E2's, in which N_unique is equal."""

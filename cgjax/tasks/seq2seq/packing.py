@@ -14,6 +14,8 @@ RUNG_SHARES = 0.5, 0.9, 0.99
 """The shares of calls that the lowest rungs hold. Each rung that a launch reaches is one more program."""
 FLOPS_PER_ACTIVATION = 40
 """What writing and reading one activation costs, in FLOPs of a matrix product. It only ranks row shapes."""
+MOVED_SHARE = 0.03
+"""What moving a token into a row and back costs, as a share of the other layers' work on it."""
 
 
 class RowShape(NamedTuple):
@@ -81,8 +83,14 @@ class BatchShapes:
         sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
         sample = sample.reshape(count, batch_size, 2)
 
+        def work(source: int, target: int) -> float:
+            return arch.forward_flops(source, target) + FLOPS_PER_ACTIVATION * arch.activations(source, target)
+
         def cost(shape: RowShape) -> float:
-            row = arch.forward_flops(*shape[:2]) + FLOPS_PER_ACTIVATION * arch.activations(*shape[:2])
+            row = work(*shape[:2])
+            if compact:
+                attention = work(2 * shape.source, 2 * shape.target) / 2 - row
+                row = attention + MOVED_SHARE * (row - attention)
             # Runs that share a program all pay for the one with the most rows.
             return row * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
 

@@ -46,7 +46,7 @@ def _section(scope: Scope) -> Section:
         result = NotEstimable(f"its cells differ in {listed(differing)}, and not only in their selection")
     if isinstance(result, NotEstimable):
         return Section(scope, title, [f"The decomposition is {result}."])
-    estimates = dict(zip(SOURCES, [result.diversity, result.typicality, result.coverage, result.observed], strict=True))
+    estimates = dict(zip(SOURCES, [result.diversity, result.typicality, result.coverage, result.apparent], strict=True))
     parts = {name: found for name, e in estimates.items() if isinstance(found := difference(e, metric), Value)}
     finding = (
         f"Coverage appears to change {metrics.label(metric)} by {parts['apparent']}. Of that, {parts['diversity']} "
