@@ -224,7 +224,8 @@ def test_the_command_analyses_another_trainers_table(tmp_path):
 def drawn(path):
     sections = list(report_sections(Study(load_results(path), "")))
     for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
-        figure.draw(matplotlib.figure.Figure().subplots())
+        figure.draw(axes := matplotlib.figure.Figure().subplots())
+        assert not any("$" in label.get_text() for label in axes.get_xticklabels())
     tables = {block.name: block.frame for section in sections for block in section.blocks if isinstance(block, Table)}
     return sections, tables
 

@@ -7,6 +7,8 @@ from cganalysis.geometry.scaling import HIGH_SEEN_ERROR, Scaling
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.wording import Unit
 
+COLLAPSE = f"A collapse needs a miss of under {MARGIN} times that noise, and a smaller one than a constant's."
+
 Say = Callable[[Estimate, Unit], str]
 """Writes an estimate with its interval."""
 
@@ -45,10 +47,7 @@ def collapses(collapse: Maybe[Collapse], axis: str, say: Say) -> str:
         "no collapse": f"The curves do not collapse against {axis}",
         "inconclusive": f"Whether the curves collapse against {axis} is inconclusive",
     }[verdict]
-    return (
-        f"{opening}: a held-out curve is missed by {say(found.over_noise, '')} times the noise between seeds. A "
-        f"collapse needs under {MARGIN} times, and a smaller miss than a constant's."
-    )
+    return f"{opening}: a held-out curve is missed by {say(found.over_noise, '')} times the noise between seeds."
 
 
 def ablation(scaling: Scaling, say: Say) -> Iterator[str]:

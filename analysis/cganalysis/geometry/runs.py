@@ -28,7 +28,7 @@ def scaling_runs(
         if column in frame:
             runs["episodes"] = numbers(column).fillna(runs["episodes"])
     for key, columns in (("curve", curves), ("method", [column for column in curves if column not in COUNTS])):
-        rows = (levels.dropna().items() for _, levels in frame.filter(columns).iterrows())
+        rows = (levels.dropna().items() for _, levels in frame.filter(list(columns)).iterrows())
         runs[key] = [", ".join(name(str(column), level) for column, level in row) for row in rows]
     if (seen := seen or f"seen_{metric}") in frame:
         runs["seen_error"] = 1 - numbers(seen)

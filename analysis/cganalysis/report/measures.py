@@ -39,7 +39,8 @@ COLUMNS = {
 
 def measured_runs(scope: Scope, curves: list[str]) -> pd.DataFrame:
     """The finished runs, with the columns that `scaling` reads and one for every measure."""
-    done = scope.done[scope.values(scope.metric).notna()]
+    ordered = pd.concat(curve.done for _, curve in scope.split([name for name in curves if name in scope.runs]))
+    done = ordered[scope.values(scope.metric)[ordered.index].notna()]
     runs = scaling_runs(done, scope.metric, curves, lambda name: scope.values(name)[done.index], _name)
     runs = runs.assign(**{name: scope.values(name) for name in (*COLUMNS.values(), "dimension") if name not in runs})
     if all(run in scope.study.records for run in runs["run"]):
@@ -47,7 +48,7 @@ def measured_runs(scope: Scope, curves: list[str]) -> pd.DataFrame:
         if all(PAPER.keys() <= one.keys() for one in measures):
             runs["signatures"] = Manifests(measures).signatures(PAPER)
         if all("nearest" in one for one in measures):
-            runs["nearest"] = [(one["nearest_rows"], one["nearest"]) for one in measures]
+            runs["nearest"] = pd.Series([(one["nearest_rows"], one["nearest"]) for one in measures], runs.index)
     return runs
 
 
@@ -89,6 +90,7 @@ def marks(axes: Axes, runs: pd.DataFrame, name: str, y: pd.Series) -> None:
         plots.log_axis(axes, sorted(x.unique()))
     elif not percent and 0 < 10 * x.min() < x.max():
         axes.set_xscale("log")
+        plots.decades(axes.xaxis)
     axes.set_xlabel((name if "_" in name else capital(name)) + " (%)" * percent)
     plots.legend(axes)
 

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
+from matplotlib.ticker import NullLocator
 
 from cganalysis import metrics
 from cganalysis.report.content import Value, capital, clipped, mean, number
@@ -122,6 +124,12 @@ def log_axis(axes: Axes, levels: Sequence[float]) -> None:
     axes.set_xscale("log")
     axes.set_xticks(ticks, [number(level) for level in ticks])
     axes.minorticks_off()
+
+
+def decades(axis: Axis) -> None:
+    """Label a log axis in plain numbers. Matplotlib's own labels are markup, which these figures do not read."""
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def categories(axes: Axes, names: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from cganalysis import metrics, stats
 from cganalysis.geometry import findings
 from cganalysis.geometry.collapse import MARGIN, seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw, power_law
-from cganalysis.geometry.scaling import Scaling, scaling
+from cganalysis.geometry.scaling import CELL, Scaling, scaling
 from cganalysis.geometry.transfer import transfer
 from cganalysis.report import plots
 from cganalysis.report.content import Figure, Section, Table, Value, listed, value
@@ -38,16 +38,13 @@ class Curve(NamedTuple):
     predicted: Value | None
     error: Maybe[PowerLaw]
     distance: Maybe[PowerLaw]
-    misfit: float
-    """The error's law's RMSE, over the noise between seeds."""
+    misfit: Value | None
 
     @classmethod
     def of(cls, name: str, runs: pd.DataFrame) -> "Curve":
         seeds = runs.get("seed")
         error, distance = (power_law(runs["contexts"], runs[column], seeds) for column in ("error", COLUMNS[MEAN]))
-        noise = seed_noise(runs["error"].to_numpy(), runs.groupby(["contexts", "episodes"]).ngroup().to_numpy())
-        misfit = error.rmse / noise if isinstance(error, PowerLaw) else np.nan
-        return cls(name, _predicted(runs), error, distance, misfit)
+        return cls(name, _predicted(runs), error, distance, _misfit(error, runs))
 
     def __str__(self) -> str:
         text = str(_exponent(self.error)) + f" for {self.name}" * bool(self.name)
@@ -63,12 +60,13 @@ def section(scope: Scope, title: str, runs: pd.DataFrame) -> Section:
     # D_eff and the radius tell the same at one dimension. Across several, only the radius is meant to collapse.
     tested = ["radius"] * bool(runs["dimension"].notna().any() and not _predicted(runs)) + ["D_eff", MEAN, "N_unique"]
     said = [findings.collapses(scaled.collapse, name, say) for name in tested]
-    said[0] += f" Error's exponent on N_unique is {'; '.join(map(str, curves))}."
-    if poor := [curve.name or "these runs" for curve in curves if curve.misfit > MARGIN]:
+    said[0] += f" {findings.COLLAPSE} Error's exponent on N_unique is {'; '.join(map(str, curves))}."
+    if poor := [curve.name or "these runs" for curve in curves if curve.misfit and curve.misfit.value > MARGIN]:
         said[0] += (
             f" A power law misses {listed(poor)} by over {MARGIN} times the noise between seeds, so there the exponent "
             "depends on the range of N_unique."
         )
+    said += list(findings.best_predictor(scaled.collapse, say))[:1]
     if saturated := int(runs["saturated"].sum()):
         said.append(findings.saturated_radius(saturated, len(runs)))
     said += [*findings.ablation(scaled, say), findings.saturation(scaled)]
@@ -99,13 +97,19 @@ def _exponent(law: Maybe[PowerLaw]) -> Maybe[Value]:
     return value(law.exponent) if isinstance(law, PowerLaw) else law
 
 
+def _misfit(law: Maybe[PowerLaw], runs: pd.DataFrame) -> Value | None:
+    """A law's RMSE, over the noise between seeds."""
+    noise = seed_noise(runs["error"].to_numpy(), runs.groupby(CELL).ngroup().to_numpy())
+    return Value(law.rmse / noise) if isinstance(law, PowerLaw) and noise > 0 else None
+
+
 def _exponents(curves: list[Curve]) -> Table:
     rows = [
         {
             "curve": curve.name,
             "predicted": curve.predicted,
             "error": _exponent(curve.error),
-            "misfit": Value(curve.misfit) if np.isfinite(curve.misfit) else None,
+            "misfit": curve.misfit,
             MEAN: _exponent(curve.distance),
         }
         for curve in curves
@@ -123,8 +127,12 @@ def _laws(scaled: Scaling, runs: pd.DataFrame) -> Table:
     for name, law in scaled.laws.items():
         fit: Any = (Value(law.scale), Value(law.floor, percent=True)) if isinstance(law, PowerLaw) else (law, law)
         theory = predicted.get(name, Value(1.0))
-        rows.append({"against": name, "exponent": _exponent(law), "predicted": theory, "A": fit[0], "floor": fit[1]})
-    caption = "Fits of error = A x^exponent + floor to all the curves together. The 95% intervals are over seeds."
+        row = {"against": name, "exponent": _exponent(law), "predicted": theory, "A": fit[0], "floor": fit[1]}
+        rows.append(row | {"misfit": _misfit(law, runs)})
+    caption = (
+        "Fits of error = A x^exponent + floor to all the curves together, with 95% intervals over seeds. Where the "
+        f"misfit is over {MARGIN}, error is no power law, and an exponent near the predicted one confirms nothing."
+    )
     return Table("laws", caption, pd.DataFrame(rows))
 
 

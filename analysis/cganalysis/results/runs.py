@@ -171,9 +171,8 @@ class Results:
         counts = {"failed or did not finish": (~done).sum(), f"finished with no {metric}": (done & ~usable).sum()}
         notes = [f"Runs left out because they {why}: {n} of {len(done)}." for why, n in counts.items() if n]
         notes += [f"Runs that a launch planned, and that are not stored: {n}." for n in [len(planned - stored)] if n]
-        others = [
-            name for name in self.frame if columns.is_outcome(self.frame, name) and self.frame[name].notna().any()
-        ]
+        scored = self.frame.dropna(axis=1, how="all")
+        others = [name for name in scored.columns if columns.is_outcome(scored, name)]
         if others and not usable.any():
             notes.append(f"These runs have other scores, for --metric: {_some(others)}.")
         frame = self.frame.assign(**{metric: self.frame[metric].astype(float).where(usable)})

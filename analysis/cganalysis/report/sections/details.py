@@ -120,8 +120,7 @@ def _draw(curves: dict[str, list[pd.Series]], shades: list[str], key: str, metri
     values = pd.concat(curve for found in curves.values() for curve in found)
     if metric == "loss" and values.min() > 0 and values.max() > 20 * values.min():
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()
+        plots.decades(axes.yaxis)
     else:
         axes.set_ylim(0, max(axes.get_ylim()[1], 1))
 
