@@ -127,7 +127,8 @@ class Cgjax(OnJax):
         self._calls = calls = self.batches.reshape(len(lanes), -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
         extents = [task.shapes.seat(self.corpus.sizes[call])[1] for call in calls]
         self.slots = sum(extent.source + extent.target for extent in extents) * len(lanes) * chunk
-        for extent in set(extents):
+        # The heap is still growing in the second call, so the first program runs twice.
+        for extent in [*set(extents), extents[0]]:
             self._train(extents.index(extent) * chunk, chunk)
 
     def train(self, index: int) -> None:
@@ -151,6 +152,11 @@ class Cgjax(OnJax):
             checkpoints = Checkpoints(Path(folder, "kept"), Path(folder, "scratch"), lambda _: False)
             checkpoints.save([[str(seed)] for seed in self.seeds], self.group.snapshot())
             return (packed - start) / self.batches[..., 0].size, time.perf_counter() - packed
+
+    def profile(self) -> dict[str, float]:
+        from bench.trace import shares
+
+        return shares(lambda: self._train(0, self.group.chunk))
 
     def learn(self, updates: int) -> dict[str, Any]:
         """Train for this many more updates, and give the first seed's weights."""

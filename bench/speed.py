@@ -90,6 +90,8 @@ class Benchmark:
         packing, saving = remotes["cgjax"].ask("overheads")
         share = packing / median(times["cgjax"])
         print(f"host: packing {share:.1%}; a checkpoint {saving:.1f} s, or {saving / 600:.1%} of ten minutes")
+        if not self.accelerator:
+            print("profile:", ", ".join(f"{kind} {part:.0%}" for kind, part in remotes["cgjax"].ask("profile").items()))
         if len(times) > 1:
             self.training[name] = times
 
