@@ -10,7 +10,7 @@ import jax
 
 KINDS = {
     "matrix products": r"ynn|dot",
-    "copies and transposes": r"^(copy|transpose|concatenate|wrapped_(transpose|copy|concatenate))|(transpose|copy)_\w*fusion",
+    "copies and transposes": r"^(wrapped_)?(copy|transpose|concatenate)|(transpose|copy)_\w*fusion",
     "reductions": r"reduce",
     "gathers and slices": r"gather|scatter|slice",
     "elementwise": r"",

@@ -14,7 +14,9 @@ from cgjax.study import grid
 from cgjax.study.settings import KEYS, choices
 
 ROOT = Path(__file__).parents[1]
+MANUAL = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
 SHOWN = {
+    "cganalysis.results": ["Results"],
     "cgjax.data.cogs": ["Cogs"],
     "cgjax.data.scan": ["Scan"],
     "cgjax.models.architecture": ["Architecture", "from_scratch"],
@@ -64,10 +66,14 @@ def _described(name, thing):
         yield f"name {name}({', '.join(each.name + '=' * (each.default is not each.empty) for each in parameters)})"
         return
     yield f"name {name}"
-    if inspect.isclass(thing):
-        members = {*vars(thing), *inspect.get_annotations(thing)} - {"name", "parent", "scope"}
-        for member in sorted(member for member in members if not member.startswith("_")):
-            yield from _described(f"{name}.{member}", vars(thing).get(member))
+    if not inspect.isclass(thing):
+        return
+    # A result's fields are public, and of any other class's members, those that the manual names.
+    fields = inspect.get_annotations(thing) if name.startswith(("cganalysis.stats", "cganalysis.geometry")) else ()
+    for member in {*vars(thing), *inspect.get_annotations(thing)} - {"name"}:
+        if not member.startswith("_") and (member in fields or re.search(rf"[`.]{member}[`(\[ ]", MANUAL)):
+            method = vars(thing).get(member)
+            yield from _described(f"{name}.{member}", method if inspect.isfunction(method) else None)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from bench.simulated import simulate
 from cganalysis import layout
 from cganalysis.report.content import Figure, Table
 from cganalysis.report.sections import fairness
+from cganalysis.report.sections.forcing import sections as forcing_sections
 from cganalysis.report.study import Study
 from cgjax.study import grid
 
@@ -36,7 +37,7 @@ def sections(folder, *overrides):
         }
         path.write_text(json.dumps(stored))
     study = Study(cganalysis.load_results(folder), "")
-    return study.results, list(fairness.sections(study))
+    return study.results, [*forcing_sections(study), *fairness.sections(study)]
 
 
 def table(section):

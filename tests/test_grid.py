@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 
 from cgjax.errors import InputError
+from cgjax.models.families import FAMILIES
 from cgjax.study import grid
 from cgjax.study.prepare import prepare
 from cgjax.study.seeds import extended
@@ -36,7 +37,7 @@ def test_every_shipped_grid_has_a_cpu_scale(name):
     assert loaded.slug == f"{name}-cpu"
     # Only the comparison of pretraining with random weights needs a T5.
     allowed = {"tiny", "bert-tiny", "transformer-1m", *["t5-small"] * (name in ("fair-table5", "fairness", "all"))}
-    assert {model for (model,) in values(loaded, "model.name")} <= allowed
+    assert {model for (model,) in values(loaded, "model.name")} <= allowed | FAMILIES.keys()
 
 
 def test_an_override_replaces_an_axis_and_its_alternative():

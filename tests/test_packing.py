@@ -5,6 +5,7 @@ import numpy as np
 import optax
 import pytest
 
+from cgjax.models.architecture import PRESETS
 from cgjax.tasks.seq2seq.packing import BatchShapes, RowShape, pack, rows_needed
 from cgjax.tasks.seq2seq.rows import Batch
 from tests.builders import MICRO, make_task, relative_error, scan_corpus, teacher_forced
@@ -17,6 +18,11 @@ def packed(task):
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(EXAMPLES[None, None]))
     assert rows_needed(batch.seating) < len(EXAMPLES)
     return batch
+
+
+def test_rows_that_only_attention_uses_are_as_short_as_they_can_be():
+    sizes = np.column_stack([np.full(500, 10), np.r_[280, np.random.default_rng(0).integers(10, 90, 499)]])
+    assert BatchShapes(sizes, 32, PRESETS["transformer-12m"], compact=True).row.target == 288
 
 
 @pytest.mark.parametrize(("style", "compact"), [("t5", True), ("bert", False)])

@@ -87,7 +87,7 @@ def test_five_seeds_of_several_cells_fill_four_and_eight_devices(study):
 def test_the_plan_names_the_runs_that_keep_devices_idle(study, tmp_path):
     arguments = "--dry-run", "--hosts", 2, "--devices", 4, "--set", "select.n_unique=[1, 30]"
     totals = json.loads(study.launch(tmp_path, *arguments, "--json").stdout)
-    assert totals["longest_runs"] == [{"cell": "n_unique=30 exposure=22", "runs": 2, "updates": 165}]
+    assert totals["longest_runs"] == [{"label": "n_unique=30 exposure=22", "runs": 2, "updates": 165}]
     assert totals["device_hours"] == pytest.approx(8 * totals["estimated_seconds"] / 3600, abs=0.002)
     shown = study.launch(tmp_path, *arguments).stdout
     assert f"{totals['utilisation']:.1%} of 8 devices" in shown

@@ -254,7 +254,8 @@ def test_runs_share_a_figure_by_their_files_content_and_not_its_path(mine, tmp_p
             record["settings"]["data.train"] = str(tmp_path / str(record["n_unique"]) / "train.tsv")
             record["hashes"]["data"]["train"] = content.format(record["n_unique"])
             (run / layout.RECORD).write_text(json.dumps({"custom_metadata": record}))
-        return {panel.title for panel in Study(cganalysis.load_results(store), "").panels}
+        (chapter,) = Study(cganalysis.load_results(store), "").chapters
+        return {panel.title for panel in chapter.panels()}
 
     assert (len(titles("moved")), len(titles("{} edited"))) == (1, 2)
 

@@ -95,7 +95,7 @@ def show_plan(plan: Plan, console: Console) -> None:
         hours = f"{totals['device_hours']:,.{2 if totals['device_hours'] < 10 else 0}f} device-hours"
         lines["utilisation"] = f"{totals['utilisation']:.1%} of {len(plan.timetable)} devices, {hours}"
     if longest := totals["longest_runs"]:
-        named = [f"{c['cell']} ({counted(c['runs'], 'run')} of {c['updates']:,} updates)" for c in longest]
+        named = [f"{c['label']} ({counted(c['runs'], 'run')} of {c['updates']:,} updates)" for c in longest]
         more = [f"and {len(named) - CELLS_NAMED} more cells"] * (len(named) > CELLS_NAMED)
         lines["held down by"] = f"\n{'':<16}".join(named[:CELLS_NAMED] + more)
     for name, value in lines.items():
