@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 
 from cganalysis import metrics
 from cganalysis.report.content import Value, capital, clipped, mean, number
@@ -128,6 +128,8 @@ def log_axis(axes: Axes, levels: Sequence[float]) -> None:
 
 def decades(axis: Axis) -> None:
     """Label a log axis in plain numbers. Matplotlib's own labels are markup, which these figures do not read."""
+    low, high = axis.get_data_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
 

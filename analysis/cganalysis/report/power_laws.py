@@ -82,9 +82,17 @@ def section(scope: Scope, title: str, runs: pd.DataFrame) -> Section:
         if (runs[COLUMNS[name]] > 0).all():
             caption = f"Error against {name}. {MARKS} Curves that collapse coincide."
             caption += " The dashed line is one power law for them all." * isinstance(scaled.laws[name], PowerLaw)
-            blocks.append(Figure(f"collapse-{COLUMNS[name]}", caption, partial(_error, runs, name, scaled.laws[name])))
+            shown = _by_contexts(runs) if name == "episodes" else runs
+            blocks.append(Figure(f"collapse-{COLUMNS[name]}", caption, partial(_error, shown, name, scaled.laws[name])))
     blocks += [_exponents(curves), _laws(scaled, runs), *ranking("collapse", scaled.collapse, label)]
     return Section(scope, title, said, [*blocks, _errors(scaled), *_transfer(scope, runs)])
+
+
+def _by_contexts(runs: pd.DataFrame) -> pd.DataFrame:
+    """With a curve for each number of contexts, along which only the episodes change."""
+    runs = runs.sort_values("contexts", kind="stable")
+    names = zip(runs["method"], runs["contexts"], strict=True)
+    return runs.assign(curve=[f"{method} N_unique {size:,.0f}".strip() for method, size in names])
 
 
 def _predicted(runs: pd.DataFrame) -> Value | None:
