@@ -130,12 +130,12 @@ def test_a_rollout_is_computed_without_the_expert(name, monkeypatch):
     task, params = task_and_params(name)
 
     def roll_out(secret):
-        monkeypatch.setattr(world, "subgoal", lambda scene, state: state.gripper * secret)
+        monkeypatch.setattr(world, "subgoal", lambda scene, state: state.gripper * secret.sum())
         return RollOut(task.policy)(jax.tree.map(jnp.asarray, task.data), params, Episodes(*np.zeros((2, 2), np.int32)))
 
     def reads_the_expert(*fields):
-        lowered = jax.jit(lambda secret: [getattr(roll_out(secret), field) for field in fields]).lower(1.0)
-        return "@main()" not in lowered.as_text()
+        program = jax.jit(lambda secret: [getattr(roll_out(secret), field) for field in fields])
+        return "tensor<977xf32>" in program.lower(np.ones(977, np.float32)).as_text()
 
     assert not reads_the_expert("success", "grasp", "gripper", "holding")
     assert reads_the_expert("loss")
