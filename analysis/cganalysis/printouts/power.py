@@ -18,6 +18,7 @@ from cganalysis.results import Results
 from cganalysis.stats import Maybe, NotEstimable, SeedsNeeded
 from cganalysis.stats.estimates import estimator, require
 from cganalysis.stats.planning import NO_PILOT, Test
+from cganalysis.stats.subsets import VERDICTS
 from cganalysis.stats.wording import Unit, quantity
 
 STOPPING = (
@@ -75,15 +76,37 @@ def from_pilot(request: Request, results: Results, metric: str, sides: Choice, p
             "The effect is the pilot's own difference, which is noisy, and too large if it is why you chose this "
             "test. Give the least difference that matters with --effect."
         )
-    needed = stats.seeds_from_pilot(request.question(values, comparisons), a, b)
-    if isinstance(needed, NotEstimable) or isinstance(needed.by_formula, NotEstimable):
-        return _answer(needed, unit, [], notes)
-    seeds = max(needed.by_formula, needed.by_resampling or 0)
-    if seeds <= min(len(a), len(b)):
-        return _answer(needed, unit, [], [*notes, f"The pilot already has {seeds} seeds in each cell."])
-    if not (launches := launch_commands(results, pd.concat(frames), seeds)):
-        notes.append("There is no launch command, because no launch in a store planned these cells.")
-    return _answer(needed, unit, launches, notes)
+    question, launches = request.question(values, comparisons), []
+    needed = stats.seeds_from_pilot(question, a, b)
+    if not isinstance(needed, NotEstimable) and not isinstance(needed.by_formula, NotEstimable):
+        seeds = max(needed.by_formula, needed.by_resampling or 0)
+        if seeds <= min(len(a), len(b)):
+            notes.append(f"The pilot already has {seeds} seeds in each cell.")
+        elif not (launches := launch_commands(results, pd.concat(frames), seeds)):
+            notes.append("There is no launch command, because no launch in a store planned these cells.")
+    answer = _answer(needed, unit, launches, notes)
+    if request.test == "slope" or "seed" not in results.frame:
+        return answer
+    return _with_subsets(answer, stats.fewer_seeds(question, a, b), question)
+
+
+def _with_subsets(answer: shared.Answer, fewer: Maybe[stats.FewerSeeds], question: stats.Question) -> shared.Answer:
+    if isinstance(fewer, NotEstimable) or not fewer.subsets:
+        return answer
+    names = [name for name in VERDICTS if name != "equivalent" or question.test == "tost"]
+    rows = [
+        [str(some.seeds), f"{'all ' * some.exact}{some.count:,}"]
+        + [f"{share:.1%}" for share in (*map(some.verdicts.__getitem__, names), some.disagree, some.reversed)]
+        for some in fewer.subsets
+    ]
+    paragraphs = [
+        shared.prose(
+            f"With all {fewer.seeds} seeds, the verdict on the first cell against the second is: {fewer.verdict}. "
+            "Subsets of them, which agree with the whole more often than new seeds would, give these:"
+        ),
+        shared.table(["seeds", "subsets", *names, "another verdict", "means reversed"], rows),
+    ]
+    return shared.Answer(answer.data | {"fewer_seeds": fewer}, [*answer.paragraphs, *paragraphs], answer.notes)
 
 
 def launch_commands(results: Results, runs: pd.DataFrame, seeds: int) -> list[str]:

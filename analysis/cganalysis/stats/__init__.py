@@ -13,6 +13,7 @@ from cganalysis.stats.mixtures import Bimodality, bimodality, bimodality_audit
 from cganalysis.stats.planning import Question, SeedsNeeded, power, seeds_from_pilot, seeds_from_sd
 from cganalysis.stats.resampling import Permutation, Spearman, bootstrap_interval, jackknife, permutation_test, spearman
 from cganalysis.stats.samples import by_seed
+from cganalysis.stats.subsets import FewerSeeds, Subsets, fewer_seeds
 from cganalysis.stats.trends import Slope, Trend, trend
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Escape",
     "EscapeModel",
     "Estimate",
+    "FewerSeeds",
     "Interval",
     "Logistic",
     "Maybe",
@@ -41,6 +43,7 @@ __all__ = [
     "SeedsNeeded",
     "Slope",
     "Spearman",
+    "Subsets",
     "Term",
     "Trend",
     "anova",
@@ -57,6 +60,7 @@ __all__ = [
     "dose_response",
     "equivalence",
     "escape",
+    "fewer_seeds",
     "holm",
     "jackknife",
     "mean",

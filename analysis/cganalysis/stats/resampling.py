@@ -104,10 +104,10 @@ def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permut
     a, b = finite(a), finite(b)
     pooled = np.concatenate([a, b])
     pooled = pooled - pooled.mean()
-    splits, exact = _splits(len(pooled), len(a), resamples)
-    sums = np.abs(pooled[splits].sum(axis=1))
+    members, exact = splits(len(pooled), len(a), resamples)
+    sums = np.abs(pooled[members].sum(axis=1))
     p = float(np.mean(sums >= abs(pooled[: len(a)].sum()) - 1e3 * ROUNDING * np.abs(pooled).max()))
-    least = least_p(len(a), len(b)) if exact else 1 / len(splits)
+    least = least_p(len(a), len(b)) if exact else 1 / len(members)
     return Permutation(float(a.mean() - b.mean()), p, least, exact)
 
 
@@ -134,7 +134,7 @@ def _resample_weights(n: int, resamples: int) -> Float[np.ndarray, "resample see
 
 
 @cache
-def _splits(total: int, size: int, resamples: int) -> tuple[Int[np.ndarray, "split member"], bool]:
+def splits(total: int, size: int, resamples: int) -> tuple[Int[np.ndarray, "split member"], bool]:
     if math.comb(total, size) <= MOST_ENUMERATED:
         return np.array(list(combinations(range(total), size)), np.int32), True
     return _shuffles(total, resamples)[:, :size], False
