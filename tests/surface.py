@@ -10,6 +10,7 @@ import typer
 from cganalysis import analyses
 from cganalysis.analyses.base import Contrast, Published
 from cganalysis.command import app_of
+from cganalysis.ledger import Ledger
 from cgjax.study import grid
 from cgjax.study.settings import KEYS, choices
 
@@ -70,9 +71,10 @@ def _described(name, thing):
         return
     # A result's fields are public, and of any other class's members, those that the manual names.
     fields = inspect.get_annotations(thing) if name.startswith(("cganalysis.stats", "cganalysis.geometry")) else ()
-    for member in {*vars(thing), *inspect.get_annotations(thing)} - {"name"}:
+    members = vars(Ledger) | vars(thing) if issubclass(thing, Ledger) else vars(thing)
+    for member in {*members, *inspect.get_annotations(thing)} - {"name"}:
         if not member.startswith("_") and (member in fields or re.search(rf"[`.]{member}[`(\[ ]", MANUAL)):
-            method = vars(thing).get(member)
+            method = members.get(member)
             yield from _described(f"{name}.{member}", method if inspect.isfunction(method) else None)
 
 

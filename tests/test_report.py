@@ -212,6 +212,56 @@ def test_the_decomposition_joins_three_launches(cogs):
     assert [title[:2] for title in board.panels] == ["E1", "E2", "E3", "E4"]
 
 
+def small_files(store, folder):
+    shutil.copytree(store / "grids", folder / "grids")
+    opened = cganalysis.open_store(store)
+    (folder / "results.csv").write_text(tables.runs_to_csv(opened.results()))
+    (folder / "groups.csv").write_text(tables.runs_to_csv(opened.groups()))
+    return folder
+
+
+def test_a_stores_small_files_give_its_declared_analyses(cogs, mine, tmp_path):
+    for store, sections in (cogs, (mine, sections_of(mine))):
+        copied = sections_of(small_files(store, tmp_path / store.name))
+        declared, again = ([(s.title, s.findings) for s in each if s.scope.analysis] for each in (sections, copied))
+        assert declared == again != []
+        assert tables.show(table(copied, "published")) == tables.show(table(sections, "published"))
+
+
+def test_a_copy_counts_the_runs_that_it_lacks_and_is_left_alone(mine, tmp_path, drafts):
+    folder = small_files(mine, tmp_path / "copy")
+    rows = "".join((folder / "results.csv").read_text().splitlines(keepends=True)[:-1])
+    (folder / "results.csv").write_text(rows)
+    (folder / "groups.csv").write_text("run,set,grouping,label,examples\n")
+    page = write_anew([str(folder)], None)
+    assert page == tmp_path / "copy-report" / "report.html"
+    assert "1 of the 6 runs planned have no result" in text_of(page)
+    assert (folder / "results.csv").read_text() == rows
+
+
+def test_a_scale_may_name_another_main_metric_and_then_has_no_published_value(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        MINE.partition("[[")[0]
+        + """scale.cpu.metric = "ta"
+        [[analysis]]
+        kind = "cells"
+        contrasts = [{ name = "size", of = "large", against = "small" }]
+        source = "Someone (2020)"
+        published = [{ statistic = "size", value = 0.25 }]
+        [[analysis]]
+        kind = "dose"
+        metric = "test_em"
+        """
+    )
+    for scale, shown, published in (("full", ["em"], 1), ("cpu", ["ta", "em"], 0)):
+        store = simulate(grid.load(str(path), scale), tmp_path / scale)
+        cells, dose = (scope.analysis for scope in Study(cganalysis.load_results(store), "").analyses)
+        assert (list(cells.shown().values()), len(cells.published), dose.metric) == (shown, published, "test_em")
+    path.write_text(path.read_text().replace('"ta"', '"ta["'))
+    with pytest.raises(cganalysis.InputError, match=r"mine\.toml.*'ta\[' is not a metric"):
+        grid.load(str(path), "cpu")
+
+
 def test_the_methods_name_what_was_set_and_no_unused_default(cogs):
     chapters = Study(cganalysis.load_results(cogs[0]), "").chapters
     e3, e4 = (methods.paragraph(scope) for scope in chapters[2:])

@@ -238,6 +238,15 @@ def test_power_prints_the_launch_that_adds_just_the_missing_seeds(run, tmp_path)
     assert "different units" in run("power", "--test", "tost", "--sd", "1.6", status=2).notes
 
 
+def test_power_says_what_fewer_of_the_pilots_seeds_would_conclude(run, save):
+    scores = {(size, seed): size / 1e4 + seed / 1000 for size in (500, 2000) for seed in range(30)}
+    path = save(pd.Series(scores).rename_axis(["n_unique", "seed"]).reset_index(name="em"))
+    fewer = run("power", path, "--between", "n_unique", "--json").data["fewer_seeds"]
+    assert (fewer["seeds"], fewer["verdict"]) == (30, "lower")
+    assert [(some["count"], some["exact"]) for some in fewer["subsets"]][:3] == [(4060, 1), (142506, 1), (10001, 0)]
+    assert "5 all 142,506 0.0% 100.0% 0.0% 0.0% 0.0%" in run("power", path, "--between", "n_unique").text
+
+
 def test_the_audit_of_a_store_keeps_unlike_sweeps_apart(run, tmp_path):
     for name in ("e5", "tier2a-scan"):
         simulate(load(name, "cpu", ["select.n_unique=[500, 2000]"], num_seeds=4), tmp_path)

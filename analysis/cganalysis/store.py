@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cganalysis import layout, metrics
+from cganalysis import layout
 from cganalysis.errors import InputError
+from cganalysis.ledger import Ledger
 
 METRICS = ("em", "ta", "loss")
 LEADING = ["dataset", "n_unique", "exposure", "updates", "seed", "status"]
@@ -38,23 +39,16 @@ def open_store(folder: str | Path) -> "Store":
     return Store(layout.locate(folder))
 
 
-class Store:
+class Store(Ledger):
     def __init__(self, folder: Path) -> None:
         layout.check_version(folder)
-        self.folder = folder
+        super().__init__(folder)
         self._sets: dict[str, pd.DataFrame] = {}
 
     @cached_property
     def records(self) -> dict[str, dict[str, Any]]:
         """Each run's settings, scores, data hashes and library versions, by its name."""
         return {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
-
-    @cached_property
-    def launches(self) -> dict[str, dict[str, Any]]:
-        """The latest launch of each grid and scale, with the names of the runs that it planned."""
-        return {
-            path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"), key=str)
-        }
 
     def results(self) -> pd.DataFrame:
         """A row a run, with a column for each score, each fact about its manifest, each probe and each setting."""
@@ -68,26 +62,7 @@ class Store:
         order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
         return frame.sort_values([key for key in order if key in frame], ignore_index=True)
 
-    def groups(self) -> pd.DataFrame:
-        """A row for each run, evaluation set, grouping of its examples (such as `category`) and label."""
-        return self._groups.copy()
-
-    def grouped(self, metric: str) -> pd.Series:
-        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples.
-
-        It is empty if no run has one of the labels, which may be misspelt.
-        """
-        column, grouping, labels = metrics.parse(metric)
-        groups, bare = self._groups, column.removeprefix("test_")
-        wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
-        rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
-        if not set(labels) <= set(groups["label"][wanted]):
-            rows = rows[:0]
-        totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
-        return (totals / rows.groupby("run")["examples"].sum()).astype(float)
-
-    @cached_property
-    def _groups(self) -> pd.DataFrame:
+    def _read_groups(self) -> pd.DataFrame:
         shared = ["run", "cell", "scale", *LEADING[:-1]]
         rows = []
         for record in self.records.values():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from cganalysis.stats.signatures import PAPER, Manifests
 from cgjax.data.dataset import Dataset
 from cgjax.fairness.groupings import groupings as fairness
 from cgjax.selection import farthest, greedy, screening, tails
@@ -83,12 +84,17 @@ class TextManifest(Manifest):
         return self.summary | {
             "atom_types": len(np.unique(measures.atoms[rows].indices)),
             "templates": len(np.unique(measures.template[rows])),
+            "signatures": int(Manifests([self._measures]).signatures(PAPER)[0]),
             "mean_length": float(measures.length[rows].mean()),
             **super().facts,
         }
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
+        return self._measures | super().arrays
+
+    @cached_property
+    def _measures(self) -> dict[str, np.ndarray]:
         measures = self.request.dataset.measures("train")
         columns = {
             "atoms": measures.source_atoms,
@@ -101,8 +107,7 @@ class TextManifest(Manifest):
             "target_atoms": measures.target_atoms,
             "characters": measures.characters,
         }
-        by_row = {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
-        return by_row | super().arrays
+        return {name: values[self.rows].astype(np.int32) for name, values in columns.items()}
 
     @cached_property
     def groupings(self) -> dict[str, dict[str, np.ndarray]]:

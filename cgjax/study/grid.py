@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cganalysis.analyses import validate
+from cganalysis.analyses import rescored, validate
 from cganalysis.text import read_text
 from cgjax.errors import InputError, suggest
 from cgjax.study.layers import Layer, Source, read_layer, read_overrides, stack
@@ -20,8 +20,9 @@ from cgjax.study.settings import KEYS, SECTIONS, Settings, choices
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
-SCALED_KEYS = ("description", "seeds", "cells")
-TOP_KEYS = (*SCALED_KEYS, "include", "scale", "analysis")
+SHARED_KEYS = ("description", "seeds", "cells")
+SCALED_KEYS = (*SHARED_KEYS, "metric")
+TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
 
 
 @dataclass(frozen=True)
@@ -152,16 +153,18 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
         parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))
         cells += parts[-1].cells
     description = _typed(preset, "description", str, source) or _typed(table, "description", str, source)
-    return [*parts, Part(path.stem, description, tuple(cells), count, _analyses(table, list(named), source))]
+    analyses = _analyses(table, list(named), _typed(preset, "metric", str, source) or "em", source)
+    return [*parts, Part(path.stem, description, tuple(cells), count, analyses)]
 
 
-def _analyses(table: Mapping[str, Any], cells: list[str], source: Source) -> tuple[Mapping[str, Any], ...]:
+def _analyses(table: Mapping[str, Any], cells: list[str], metric: str, source: Source) -> tuple[Mapping[str, Any], ...]:
     tables = table.get("analysis", [])
     if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
         raise InputError(f"{source.locate('analysis')}: start each analysis with [[analysis]], in double brackets.")
     for number, each in enumerate(tables, start=1):
         validate(each, origin=f"{source.name}, analysis {number}", cells=cells, settings=KEYS)
-    return tuple(tables)
+    validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))
+    return tuple(rescored(each, metric) for each in tables)
 
 
 def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:

@@ -7,10 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from cganalysis import metrics
 from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.errors import InputError, suggest
 
 KINDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
 
 
 def validate(
@@ -28,6 +30,17 @@ def validate(
         # A misspelt key also leaves the right one missing, and only the first explains both.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise InputError(f"{origin}: {_explain(first, model)}") from None
+
+
+def rescored(table: Mapping[str, Any], metric: str) -> Mapping[str, Any]:
+    """A valid table, with another main metric if its own is `em`, and then without its values of `em`."""
+    analysis = validate(table, "")
+    if metric == "em" or analysis.resolve(None) != "em":
+        return table
+    kept = {key: value for key, value in table.items() if key not in VALUES_OF_THE_METRIC} | {"metric": metric}
+    if "metrics" in type(analysis).model_fields:
+        kept["metrics"] = {metrics.label(metric): metric} | {k: m for k, m in analysis.shown().items() if m != metric}
+    return kept
 
 
 def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:

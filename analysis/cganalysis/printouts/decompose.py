@@ -45,8 +45,10 @@ def answer(
     if others := [name for name in confounded(used.frame, named) if name not in ("n_unique", "exposure")]:
         notes.append(f"The cells also differ in {', '.join(others[:5])}, which may account for any effect.")
     if isinstance(result, stats.NotEstimable):
-        if ours and not results.stores:
-            notes.append("results.csv lists a cell that two grids share under only one. Name the store instead.")
+        if ours and not results.launches:
+            notes.append(
+                "results.csv lists a cell that two grids share under only one. Name the store, or copy its grids/ too."
+            )
         return shared.Answer(result, [shared.prose(f"The decomposition is {result}.")], notes)
     means = dict(zip(cells, result.means.values(), strict=True))
     parts = {name: getattr(result, name) for name in SOURCES}

@@ -19,7 +19,7 @@ def gaps(scope: Scope) -> list[str]:
     found, planned = [], scope.chapter.planned
     if failed := len(scope.runs) - len(scope.done):
         found.append(f"{failed:,} of {counted(len(scope.runs), 'run')} failed, and no mean or figure counts them.")
-    if missing := len(planned - scope.study.records.keys()):
+    if missing := len(planned & scope.study.loaded.missing):
         found.append(f"{missing:,} of the {counted(len(planned), 'run')} planned have no result yet.")
     return found
 

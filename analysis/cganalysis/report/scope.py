@@ -74,7 +74,7 @@ class Scope:
     def seeds(self) -> str:
         """How many of a cell's runs count, and how many do not."""
         cells = tuple(set(self.runs["cell"]))
-        missing = sum(run.startswith(cells) for run in self.chapter.planned.difference(self.study.records))
+        missing = sum(run.startswith(cells) for run in self.chapter.planned & self.study.loaded.missing)
         others = {"failed": len(self.runs) - len(self.done), "missing": missing}
         absent = ", ".join(f"{count} {state}" for state, count in others.items() if count)
         return f"{len(self.done)} (+{absent})" if absent else str(len(self.done))

@@ -12,6 +12,7 @@ from cganalysis import metrics
 from cganalysis.analyses import validate
 from cganalysis.analyses.base import Analysis
 from cganalysis.layout import cell_of
+from cganalysis.ledger import GROUP_KEYS
 from cganalysis.report.content import listed
 from cganalysis.report.scope import HELD, Chapter, Scope, column_of
 from cganalysis.results import Results, columns
@@ -27,7 +28,7 @@ class Study:
     def __init__(self, results: Results, name: str) -> None:
         self.loaded, self.stores, self.name = results, results.stores, name
         self.records = {run: record for store in self.stores for run, record in store.records.items()}
-        self.launches = [grid for store in self.stores for grid in store.launches.values()]
+        self.launches = results.launches
         self.results, self.factors, self.notes = _with_cells(results)
         self.whole = Scope(self, Chapter(""), self.results)
         self._grouped: dict[str, dict[Any, float]] = {}
@@ -42,9 +43,8 @@ class Study:
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        keys = ["run", "set", "grouping", "label"]
-        frames = [store.groups() for store in self.stores] or [pd.DataFrame(columns=keys)]
-        return pd.concat(frames, ignore_index=True).drop_duplicates(keys)
+        frames = [ledger.groups() for ledger in self.loaded.ledgers] or [pd.DataFrame(columns=GROUP_KEYS)]
+        return pd.concat(frames, ignore_index=True).drop_duplicates(GROUP_KEYS)
 
     @cached_property
     def scores(self) -> list[str]:
@@ -58,11 +58,13 @@ class Study:
     @cached_property
     def facts(self) -> set[str]:
         """The columns that describe a run's manifest, and not what it learned."""
-        return {name for record in self.records.values() for name in record["manifest"]}
+        named = filter(columns.FACT.fullmatch, self.results.columns) if HELD in self.results else ()
+        return {name for record in self.records.values() for name in record["manifest"]}.union(named)
 
     def grouped(self, metric: str) -> dict[str, float]:
         if metric not in self._grouped:
-            self._grouped[metric] = {run: x for store in self.stores for run, x in store.grouped(metric).items()}
+            ledgers = self.loaded.ledgers
+            self._grouped[metric] = {run: x for ledger in ledgers for run, x in ledger.grouped(metric).items()}
         return self._grouped[metric]
 
     def declared(self, kind: type[Analysis]) -> Iterator[Scope]:

@@ -40,7 +40,8 @@ def write_anew(paths: Sequence[str], out: str | None) -> Path:
     """The report on any stores and files. With a file among them, there is no results.csv, which might replace it."""
     results, places = load_results(*paths), [layout.locate(path) for path in paths]
     only_stores = len(results.stores) == len(set(map(str, places)))
-    folder = layout.locate(out or (paths[0] if only_stores else places[0].with_name(f"{places[0].stem}-report")))
+    beside = places[0].resolve() if not only_stores and places[0].is_dir() else places[0]
+    folder = layout.locate(out or (paths[0] if only_stores else beside.with_name(f"{beside.stem}-report")))
     alone = only_stores and len(results.stores) == 1
     with _writing(folder, " ".join(paths)):
         if only_stores:

@@ -20,6 +20,11 @@ SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
 }
 PERCENT = re.compile(r"[\s_]*[(\[]\s*(in\s+)?(%|pct|percent)\s*[)\]]$|(\s+in)?[\s_]*%$|[\s_](pct|percent)$", re.I)
 FRACTION = re.compile(r"[\s_]*[(\[]\s*fractions?\s*[)\]]$", re.I)
+FACT = re.compile(
+    r"(tail_)?coverage(_ceiling)?|(pair|atom)_types|mean_(depth|characters|length)|typical|reads_evaluation|templates"
+    r"|signatures|radius(_.+)?|dimension(_estimate)?|d_eff"
+)
+"""Of a manifest. A store says which its facts are, and its results.csv does not."""
 MOST_CANDIDATES = 50
 
 

@@ -1,6 +1,7 @@
 """Joins stores and files into one set of results."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from cganalysis import layout, metrics
 from cganalysis.errors import InputError
 from cganalysis.results import columns
+from cganalysis.results.copies import Copy, is_copy
 from cganalysis.results.files import Source, read_results
 from cganalysis.results.runs import Results
 from cganalysis.store import Store
@@ -20,15 +22,18 @@ def load_results(*paths: str | Path | Store) -> Results:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
     opened = {path.folder: path for path in paths if isinstance(path, Store)}
     places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in paths))
-    stores, sources = [], []
+    stores, copies, sources = [], [], []
     for place in places:
-        if layout.in_bucket(place) or place.is_dir():
+        if layout.in_bucket(place) or (place.is_dir() and not is_copy(place)):
             stores.append(store := opened.get(place) or Store(place))
             frame = store.results()
             shares = {name for name in frame.columns if metrics.is_share(name)}
             sources.append(Source(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
         elif place.exists():
-            sources.append(source := read_results(place))
+            file = place / layout.RESULTS if place.is_dir() else place
+            sources.append(source := read_results(file))
+            if file.name == layout.RESULTS and columns.is_ours(source.frame):
+                copies.append(Copy(file.parent))
             unique = [other.stem for other in places].count(place.stem) == 1
             source.frame = _with_dataset(source.frame, place.stem if unique else str(place))
         else:
@@ -39,16 +44,18 @@ def load_results(*paths: str | Path | Store) -> Results:
     frame = pd.concat([source.frame for source in filled], ignore_index=True)
     origins = pd.Series([origin for source in filled for origin in source.origins], dtype=object)
     notes = [note for source in sources for note in source.notes]
-    if (copies := _copies(frame)).any():
+    if (repeats := _repeats(frame)).any():
         notes.append(
-            f"Rows that repeat another, and were counted once: {copies.sum()}, from {origins[copies].iloc[0]}."
+            f"Rows that repeat another, and were counted once: {repeats.sum()}, from {origins[repeats].iloc[0]}."
         )
-        frame, origins = frame[~copies].reset_index(drop=True), origins[~copies].reset_index(drop=True)
+        frame, origins = frame[~repeats].reset_index(drop=True), origins[~repeats].reset_index(drop=True)
     if records := {run: record for store in stores for run, record in store.records.items()}:
         frame = _by_content(frame, records)
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
     settings = tuple(columns.find_settings(frame))
-    return Results(frame, tuple(stores), settings, frozenset(fractions), tuple(notes), origins, faults)
+    results = Results(frame, (*stores,), settings, frozenset(fractions), (*notes,), origins, faults, (*stores, *copies))
+    planned = frozenset(run for launch in results.launches for run in launch["runs"])
+    return replace(results, missing=planned.difference(frame.get("run", ())))
 
 
 def _check_units(sources: Mapping[Path, Source]) -> None:
@@ -75,16 +82,16 @@ def _with_dataset(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     return frame if "dataset" in frame else frame.assign(dataset=name)
 
 
-def _copies(frame: pd.DataFrame) -> pd.Series:
+def _repeats(frame: pd.DataFrame) -> pd.Series:
     """Without seeds, two equal rows may well be two runs with equal scores."""
     if "seed" not in frame:
         return pd.Series(False, frame.index)
     named = [name for name in frame.columns if name != "column_1"]  # pandas and R number the rows there.
-    copies = frame.duplicated(named) & frame["seed"].notna()
+    repeats = frame.duplicated(named) & frame["seed"].notna()
     if columns.is_ours(frame):
         finished_first = frame.sort_values("status", kind="stable")
-        copies = finished_first.duplicated("run").sort_index().where(frame["cell"].notna(), copies)
-    return copies
+        repeats = finished_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
+    return repeats
 
 
 def _by_content(frame: pd.DataFrame, records: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:

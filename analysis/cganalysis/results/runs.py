@@ -12,6 +12,7 @@ import pandas as pd
 from cganalysis import metrics, stats
 from cganalysis.errors import InputError, suggest
 from cganalysis.layout import cell_of
+from cganalysis.ledger import Ledger
 from cganalysis.numerals import parse
 from cganalysis.results import columns
 from cganalysis.results.columns import LENGTHS
@@ -36,6 +37,14 @@ class Results:
     """What was assumed or left out on the way to these runs."""
     origins: pd.Series = field(repr=False)
     faults: Mapping[str, str] = field(repr=False)
+    ledgers: tuple[Ledger, ...] = field(default=(), repr=False)
+    """The stores, and the copies of stores' small files."""
+    missing: frozenset[str] = field(default=frozenset(), repr=False)
+    """The runs that their launches planned, and that have no row."""
+
+    @property
+    def launches(self) -> list[dict[str, Any]]:
+        return [launch for ledger in self.ledgers for launch in ledger.launches.values()]
 
     def column(self, name: str) -> str:
         """The column meant, in any letter case. A setting's section may be left out, as in `pool`."""
@@ -73,8 +82,8 @@ class Results:
 
     def scored(self, metric: str) -> tuple[Self, str]:
         """With the metric NaN wherever it does not count, and notes that count those runs; and its column."""
-        if metrics.parse(metric).grouping and self.stores:
-            values = pd.concat([store.grouped(metric) for store in self.stores]).dropna()
+        if metrics.parse(metric).grouping and self.ledgers:
+            values = pd.concat([ledger.grouped(metric) for ledger in self.ledgers]).dropna()
             if values.empty:
                 raise InputError(f"No run has {metric}. Name a score, a grouping and a label from groups.csv.")
             frame = self.frame.assign(**{metric: self.frame["run"].map(values.groupby(level=0).first())})
@@ -166,11 +175,9 @@ class Results:
     def _finished(self, metric: str) -> Self:
         done = self.frame["status"] == "done"
         usable = done & np.isfinite(self.frame[metric].astype(float))
-        stored = {run for store in self.stores for run in store.records}
-        planned = {run for store in self.stores for grid in store.launches.values() for run in grid["runs"]}
         counts = {"failed or did not finish": (~done).sum(), f"finished with no {metric}": (done & ~usable).sum()}
         notes = [f"Runs left out because they {why}: {n} of {len(done)}." for why, n in counts.items() if n]
-        notes += [f"Runs that a launch planned, and that are not stored: {n}." for n in [len(planned - stored)] if n]
+        notes += [f"Runs that a launch planned, and that are not stored: {n}." for n in [len(self.missing)] if n]
         scored = self.frame.dropna(axis=1, how="all")
         others = [name for name in scored.columns if columns.is_outcome(scored, name)]
         if others and not usable.any():
@@ -193,7 +200,7 @@ class Results:
     def _named_cells(self) -> dict[str, dict[str, set[str]]]:
         """A cell that two grids share is stored once, under the first one's names. These are all of its names."""
         named: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for launch in (grid for store in self.stores for grid in store.launches.values()):
+        for launch in self.launches:
             for part in (launch, *launch.get("analyses", ())):
                 named["grid"][part["grid"].casefold()].update(cell_of(run) for run in part["runs"])
                 for cell, names in part.get("cell_names", {}).items():

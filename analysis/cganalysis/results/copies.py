@@ -1,0 +1,28 @@
+"""The small files of a store, copied without its runs: `results.csv`, and perhaps `groups.csv` and `grids/`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from cganalysis import layout, metrics
+from cganalysis.ledger import GROUP_KEYS, Ledger
+from cganalysis.sheet import read_sheet
+from cganalysis.spreadsheets import restored
+from cganalysis.text import read_text
+
+
+def is_copy(folder: Path) -> bool:
+    """A store that has lost its marker is no copy: its runs may be newer than its `results.csv`."""
+    return (folder / layout.RESULTS).is_file() and not any((folder / n).exists() for n in (layout.MARKER, layout.RUNS))
+
+
+class Copy(Ledger):
+    def _read_groups(self) -> pd.DataFrame:
+        path = self.folder / layout.GROUPS
+        # With no named groups, a store's file has only its header.
+        if not path.exists() or len(read_text(path).strip().split("\n", 2)) < 2:
+            return pd.DataFrame(columns=[*GROUP_KEYS, "examples"])
+        sheet = read_sheet(path)
+        keys = {name: [restored(cell) for cell in sheet.text(name)] for name in GROUP_KEYS}
+        scores = [name for name in sheet.names if metrics.is_share(name) or name == "loss"]
+        return pd.DataFrame(keys | {name: sheet.numbers(name) for name in ("examples", *scores)})
