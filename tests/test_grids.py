@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cganalysis
+from cganalysis.results import columns
 from cgjax.models.settings import Model
 from cgjax.selection.manifest import STRATEGIES
 from cgjax.selection.manipulation import describe
@@ -56,7 +57,7 @@ def test_all_has_every_study_and_counts_a_shared_run_once(scale):
         ("e1", "e2", 6, 6),
         ("e1", "e4", 3, 3),
         ("e6", "tier3", 10, 6),
-        ("tier2a", "power", 40, 24),
+        ("tier2a", "power", 40, 40),
         ("e5", "tails", 15, 0),
     ],
 )
@@ -98,7 +99,7 @@ def test_the_dry_run_shows_the_manipulation(tmp_path, capsys):
     launcher.dry_run(load("e3", "cpu"), tmp_path, Options(), as_json=True)
     printed = capsys.readouterr()
     plan = json.loads(printed.out)
-    assert (plan["cells"], plan["runs"], plan["example_passes"]) == (4, 12, 12 * 3000 * 16)
+    assert (plan["cells"], plan["runs"], plan["example_passes"]) == (4, 12, 12 * 2000 * 16)
     high, low = plan["selection"][:2]
     assert high["coverage_ceiling"] == pytest.approx(0.979, abs=5e-4)
     assert low["coverage"] < 0.53 < 0.59 < high["coverage"]
@@ -160,6 +161,8 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
     assert set(results["dataset"]) == {"cogs", "recogs", "scan", "gscan", "cfq", "tabletop"}
     assert set(results["select.strategy"]) == set(STRATEGIES)
     store = cganalysis.open_store(tmp_path / "out")
+    facts = {name for record in store.records.values() for name in record["manifest"]}
+    assert facts == set(filter(columns.FACT.fullmatch, results.columns))
     for run in results[results["dataset"] != "tabletop"].itertuples():
         assert 0 < run.coverage <= run.coverage_ceiling <= 1
         assert len(store.manifest(run.run)) == run.manifest_size
