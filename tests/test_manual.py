@@ -1,7 +1,10 @@
 """The public surface is the pinned one, and what the manual shows works."""
 
 import re
+import runpy
 import shlex
+import subprocess
+import sys
 from importlib import import_module
 
 import numpy as np
@@ -55,6 +58,19 @@ def test_a_grid_that_is_shown_loads(page, tmp_path):
         (tmp_path / name).write_text("a\tb\n")
     (tmp_path / "mine.toml").write_text(blocks(page, "toml")[0])
     assert {cell.settings.select.n_unique for cell in grid.load(str(tmp_path / "mine.toml")).cells} == {100, 400, 1600}
+
+
+@pytest.mark.slow
+def test_the_first_study_runs_with_fewer_updates(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "numerals.py"))
+    assert (tmp_path / "train.csv").read_text().startswith(blocks("first-study.md", "")[0])
+    (shown,) = blocks("first-study.md", "toml")
+    (tmp_path / "numerals.toml").write_text(shown.replace("updates = 400", "updates = 5\ncurve_points = 0"))
+    for words in command_lines("first-study.md"):
+        done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True, check=False)
+        assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr
+    assert list(pd.read_csv("runs/numerals/results.csv")["status"]) == ["done"] * 15
 
 
 @pytest.mark.slow
