@@ -37,6 +37,14 @@ def test_seeds_run_in_the_widest_jobs_that_fit(study, fit, expected):
     assert any("Even one run" in warning for warning in display.warnings(limited)) == (fit < 1)
 
 
+def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        'data.name = "scan"\nmodel.name = "tiny"\ntrain.updates = 1\nselect.n_unique = 9\n'
+        "[cells.plain]\n[cells.repeated]\nselect.budget = 20"
+    )
+    assert [cell.label for cell in prepare(grid.load(str(path)))] == ["plain", "budget=20"]
+
+
 @pytest.mark.slow
 def test_the_memory_estimate_covers_the_compiled_program(tmp_path):
     loaded = grid.load("quickstart", overrides=["select.n_unique=100"], num_seeds=1)

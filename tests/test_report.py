@@ -18,7 +18,7 @@ import cganalysis
 from bench.simulated import rising, simulate
 from cganalysis import layout
 from cganalysis.report import figures, methods, tables
-from cganalysis.report.content import Table, Value, quoted
+from cganalysis.report.content import Figure, Table, Value, quoted
 from cganalysis.report.page import gather
 from cganalysis.report.sections import decomposition
 from cganalysis.report.study import Study
@@ -210,6 +210,14 @@ def test_the_decomposition_joins_three_launches(cogs):
     assert all(isinstance(ours, Value) for ours in published["ours"])
     (board,) = next(section for section in sections if section.title == "Storyboard").blocks
     assert [title[:2] for title in board.panels] == ["E1", "E2", "E3", "E4"]
+
+
+def test_cells_are_drawn_over_the_best_constant_output(tmp_path):
+    sections = sections_of(simulate(grid.load("e2", "cpu"), tmp_path))
+    drawn = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
+    axes = matplotlib.figure.Figure().subplots()
+    next(figure for figure in drawn if figure.name == "means-token accuracy").draw(axes)
+    assert [(text.get_text(), text.get_position()[1]) for text in axes.texts] == [("best constant output", 9)]
 
 
 def small_files(store, folder):

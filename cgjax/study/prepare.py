@@ -169,9 +169,10 @@ def _labels(grid: Grid) -> list[str]:
     keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
     # Where several designs meet, most keys vary; then each cell names only those that it sets.
     shown = flat if len(keys) <= MOST_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
+    unset = "whole pool" if "select.n_unique" in keys else "defaults"
     return [
-        " ".join(_describe(key, each[key]) for key in keys if each.get(key) is not None) or "whole pool"
-        for each in shown
+        " ".join(_describe(key, each[key]) for key in keys if each.get(key) is not None) or cell.name or unset
+        for cell, each in zip(grid.cells, shown, strict=True)
     ]
 
 

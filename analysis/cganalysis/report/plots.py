@@ -114,6 +114,15 @@ def dots(axes: Axes, frame: pd.DataFrame, x: str, y: str, series: str | None = N
     legend(axes, heading(series).strip() if series and series != "cell_name" else "")
 
 
+def floor(axes: Axes, constant: float) -> None:
+    """The score of the best constant output, if it is high enough to see."""
+    if (level := 100 * constant) >= 1:
+        axes.axhline(level, color=GREY, linestyle=":", linewidth=1)
+        axes.set_ylim(top=max(axes.get_ylim()[1], 1.12 * level))
+        place: Any = {"ha": "right", "va": "bottom", "transform": axes.get_yaxis_transform()}
+        axes.text(1, level, "best constant output", color=GREY, size=10, **place)
+
+
 def log_axis(axes: Axes, levels: Sequence[float]) -> None:
     """Tick the levels, leaving out any that would overlap."""
     ticks: list[float] = []

@@ -129,6 +129,8 @@ def _draw(scope: Scope, by: list[str], chosen: dict[str, str], axes: Axes) -> No
     if len(chosen) > 1:
         columns = {metrics.parse(metric).column.removeprefix("test_") for metric in chosen.values()}
         axes.set_ylabel(plots.axis_label(*columns) if len(columns) == 1 else "Value")
+    elif (constants := scope.values(f"constant_{y}")).nunique() == 1:
+        plots.floor(axes, constants.max())
 
 
 def _contrasts(scope: Scope, contrast: Contrast) -> Iterator[Compared]:

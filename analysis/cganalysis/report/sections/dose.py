@@ -159,11 +159,7 @@ def _draw(panel: Scope, metric: str, curve: stats.Logistic | None, axes: Axes) -
     if curve and sizes[0] > 0:
         x = np.geomspace(sizes[0], sizes[-1])
         axes.plot(x, plots.unit(metric) * curve.predict(x), "--", color=plots.GREY, linewidth=1)
-    if (level := 100 * panel.values(f"constant_{metric}").max()) >= 1:
-        axes.axhline(level, color=plots.GREY, linestyle=":", linewidth=1)
-        axes.set_ylim(top=max(axes.get_ylim()[1], 1.12 * level))
-        place: Any = {"ha": "right", "va": "bottom", "transform": axes.get_yaxis_transform()}
-        axes.text(1, level, "best constant output", color=plots.GREY, size=10, **place)
+    plots.floor(axes, panel.values(f"constant_{metric}").max())
 
 
 def _heat(panel: Scope, metric: str, axes: Axes) -> None:
