@@ -6,6 +6,7 @@ import pandas as pd
 
 from cganalysis import layout, metrics
 from cganalysis.ledger import GROUP_KEYS, Ledger
+from cganalysis.results.columns import canonical
 from cganalysis.sheet import read_sheet
 from cganalysis.spreadsheets import restored
 from cganalysis.text import read_text
@@ -24,5 +25,5 @@ class Copy(Ledger):
             return pd.DataFrame(columns=[*GROUP_KEYS, "examples"])
         sheet = read_sheet(path)
         keys = {name: [restored(cell) for cell in sheet.text(name)] for name in GROUP_KEYS}
-        scores = [name for name in sheet.names if metrics.is_share(name) or name == "loss"]
+        scores = [name for name in map(canonical, sheet.names) if metrics.is_share(name) or name == "loss"]
         return pd.DataFrame(keys | {name: sheet.numbers(name) for name in ("examples", *scores)})
