@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib import import_module
@@ -16,6 +17,7 @@ from bench.simulated import simulate
 from cganalysis.command import app_of
 from cgjax.study import grid
 from tests import surface
+from tests.reports import text_of
 from tests.surface import ROOT
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -95,3 +97,26 @@ def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch):
         assert (result.exit_code, bool(result.stdout)) == (0, True), words
     (example,) = blocks(page, "python")
     exec(example, {})
+
+
+def numbers(text):
+    found = re.findall(r"-?\d+(?:[.,]\d+)*", text.replace("\N{MINUS SIGN}", "-"))
+    return f" {' '.join(found)} "
+
+
+@pytest.mark.slow
+def test_the_published_intervals_come_from_the_published_runs(tmp_path, monkeypatch, drafts):
+    shutil.copytree(ROOT / "results", tmp_path / "results", ignore=shutil.ignore_patterns("*-report"))
+    monkeypatch.chdir(tmp_path)
+    app, outputs = app_of(import_module("cganalysis.commands"), "cganalysis"), []
+    for package, *words in command_lines("results.md"):
+        if package == "cganalysis":
+            result = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert result.exit_code == 0, words
+            outputs.append(result.stdout)
+    rebuilt = numbers(" ".join([*outputs, *map(text_of, tmp_path.glob("results/*/report.html"))]))
+    # The radius study has no launch records in results/, so its declared analyses cannot be rebuilt.
+    page = re.sub(r"## Lemma.*?\n## ", "", PAGES["results.md"].read_text(), flags=re.DOTALL)
+    intervals = re.findall(r"[-\d.]+%? \[[-+\d.]+, [-+\d.]+\]", page)
+    assert intervals
+    assert [interval for interval in intervals if numbers(interval) not in rebuilt] == []

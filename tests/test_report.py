@@ -1,7 +1,6 @@
 """The report, on stores of simulated runs and on CSV files."""
 
 import csv
-import html
 import json
 import re
 import shutil
@@ -17,7 +16,7 @@ from scipy import stats
 import cganalysis
 from bench.simulated import rising, simulate
 from cganalysis import layout
-from cganalysis.report import figures, methods, tables
+from cganalysis.report import methods, tables
 from cganalysis.report.content import Figure, Table, Value, quoted
 from cganalysis.report.page import gather
 from cganalysis.report.sections import decomposition
@@ -25,6 +24,7 @@ from cganalysis.report.study import Study
 from cganalysis.report.write import write_anew
 from cganalysis.stats import NotEstimable
 from cgjax.study import grid
+from tests.reports import text_of
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"[1cm] \input{x} $_^ 50% & #")
 MINE = """
@@ -48,18 +48,6 @@ published = [{ cells = "large", value = 0.3125 }, { statistic = "@size", value =
 """
 
 
-@pytest.fixture
-def drafts(monkeypatch):
-    """Figures are drawn but neither laid out nor saved, which is most of a report's time."""
-
-    def draft(panels, stamp):
-        for panel in panels.values():
-            panel.draw(matplotlib.figure.Figure().subplots())
-        return {"png": b"", "pdf": stamp.encode()}
-
-    monkeypatch.setattr(figures, "render", draft)
-
-
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mine")
@@ -75,10 +63,6 @@ def cogs(tmp_path_factory):
     for name in ("e1", "e2", "e3", "e4"):
         simulate(grid.load(name), folder, categories=HOSTILE)
     return folder, sections_of(folder)
-
-
-def text_of(page):
-    return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S))
 
 
 def sections_of(path):
