@@ -283,10 +283,9 @@ def test_the_sentences_of_a_pair_match_and_train_has_neither():
         assert all(each.source.split()[SITES[each.category]] == phrase[1] for each in (on_object, on_subject))
 
 
-@pytest.mark.parametrize("scale", ["full", "cpu"])
-def test_the_grids_share_their_cells(scale):
+@pytest.mark.parametrize(("scale", "levels"), [("full", 7), ("cpu", 5)])
+def test_the_grids_share_their_cells(scale, levels):
     e4, both = ({(cell.settings, cell.seeds) for cell in grid.load(name, scale).cells} for name in ("e4", "fair-e4"))
-    assert e4 < both
-    assert len(both) == 2 * len(e4)
+    assert len(both & e4) == len(both - e4) == levels
     # Two baselines, a changed entry, two hold-outs with their controls, added PPs, two T5s and three masked models.
     assert len(grid.load("fairness", scale).cells) == 13

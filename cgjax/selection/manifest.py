@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from cganalysis.stats.signatures import PAPER, Manifests
 from cgjax.data.dataset import Dataset
 from cgjax.fairness.groupings import groupings as fairness
 from cgjax.selection import farthest, greedy, screening, tails
@@ -80,6 +79,9 @@ class TextManifest(Manifest):
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        # The statistics load pandas and SciPy, which a refusal of bad input should not wait for.
+        from cganalysis.stats.signatures import PAPER, Manifests
+
         rows, measures = self.distinct, self.request.dataset.measures("train")
         return self.summary | {
             "atom_types": len(np.unique(measures.atoms[rows].indices)),
