@@ -283,7 +283,7 @@ def test_the_selection_grid_counts_signatures_and_lines_up_the_transfer_check(tm
     sample = np.arange(0, 400, 2)
     nearest = {"nearest_rows": sample, "nearest": (1 + sample) / 400}
     # Every third row is scored, and the far ones are wrong.
-    scored = pd.DataFrame({"rows": np.arange(0, 600, 3)}).eval("em = rows < 200")
+    scored = pd.DataFrame({"rows": np.arange(0, 600, 3)}).eval("ta = rows < 200")
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: measures(self, run) | nearest)
     monkeypatch.setattr(Store, "examples", lambda self, run: scored)
     monkeypatch.setattr(cganalysis.store, "_measured", lambda record: measured(record) | {"radius": 1.0})
