@@ -8,7 +8,6 @@ that `--record` already holds.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -55,12 +54,9 @@ class Benchmark:
         return Trial(grid, (*cell, *ENDLESS, *more), seeds, self.rounds, updates, self.accelerator)
 
     def start(self, stack: ExitStack, trial: Any, peers: list[str]) -> tuple[dict[str, Remote], dict[str, float]]:
-        """The contenders and their start-up times. With cores to spare, they start together."""
+        """Return the contenders and their start-up times. They compile in turn, so that none slows another."""
         kinds = {"cgjax": ("Cgjax", True)} | {name: PEERS[name] for name in peers}
         remotes = {n: stack.enter_context(Remote(kind, trial, keep_memory=keep)) for n, (kind, keep) in kinds.items()}
-        if (os.cpu_count() or 1) >= 4 * len(remotes):
-            starting = {name: remote.begin("start") for name, remote in remotes.items()}
-            return remotes, {name: future.result()[0] for name, future in starting.items()}
         return remotes, {name: _then_rest(remote, "start") for name, remote in remotes.items()}
 
     def race(
