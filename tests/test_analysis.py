@@ -9,7 +9,7 @@ import pytest
 import cganalysis
 from cganalysis import layout
 
-STORES = Path(__file__).parent / "stores"
+STORES = Path(__file__).parent / "fixtures" / "stores"
 
 
 @pytest.mark.parametrize("version", range(1, layout.FORMAT_VERSION + 1))
