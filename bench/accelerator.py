@@ -31,7 +31,7 @@ MEMORY_TO_OVERLAP = 50e9
 """A launch and three contenders hold about 40 GB of a GPU between them."""
 PROBE = """
 from cgjax.doctor.examination import find_hardware
-from cgjax.study.backend import start_jax
+from cgjax.execution.backend import start_jax
 hardware = find_hardware()
 print(hardware.devices[0].platform, hardware.memory, int(bool(start_jax())))
 """

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from bench.simulated import simulate
-from cgjax.study.grid import load
+from cgjax.config.grid import load
 
 TARGET_SECONDS = 10
 

@@ -16,16 +16,16 @@ import jax
 import numpy as np
 
 from bench import h100, traffic
+from cgjax.config import grid
 from cgjax.engine.placement import COMPILER_OPTIONS, DETERMINISTIC, Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.task import Task
-from cgjax.engine.update import Advance, Begin, RunConstants, Step
-from cgjax.study import grid
-from cgjax.study.cell_plan import CellPlan
-from cgjax.study.device_kinds import KINDS
-from cgjax.study.hardware import Hardware
-from cgjax.study.prepare import prepare
-from cgjax.study.training import Tasks
+from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
+from cgjax.execution.training import Tasks
+from cgjax.planning.cell_plan import CellPlan
+from cgjax.planning.device_kinds import KINDS
+from cgjax.planning.hardware import Hardware
+from cgjax.planning.prepare import prepare
 
 CASES = {"t5-cogs": ("e5", ["data.pool=easy", "select.n_unique=4000", "train.exposure=100"])}
 """A grid and the settings that pick one of its cells."""
@@ -55,7 +55,7 @@ def compile_training(task: Task, batch: Any, device: Any, *, deterministic: bool
     lanes, chunk = jax.tree.leaves(batch)[0].shape[:2]
     placement = Placement(device, lanes, deterministic)
     keys, each_run, each_update = np.zeros((lanes, 2), np.uint32), np.zeros(lanes), np.zeros((lanes, chunk))
-    state = jax.eval_shape(placement.compile(Begin(task)), task.pretrained, keys)
+    state = jax.eval_shape(placement.compile(InitState(task)), task.pretrained, keys)
     steps = Step(batch, each_update.astype(np.int32), each_update, each_update.astype(bool))
 
     def placed(array: Any) -> jax.ShapeDtypeStruct:
@@ -65,7 +65,7 @@ def compile_training(task: Task, batch: Any, device: Any, *, deterministic: bool
     arguments = jax.tree.map(placed, (task.data, state, RunConstants(keys, each_run, each_run), steps))
     # A placement tries its options out on its device, and so drops them for one that can run nothing.
     options = COMPILER_OPTIONS[device.platform] | (DETERMINISTIC if deterministic else {})
-    return placement.compile(Advance(task), donate=True).lower(*arguments).compile(options)
+    return placement.compile(TrainSteps(task), donate=True).lower(*arguments).compile(options)
 
 
 def kind_of(kernel: traffic.Kernel, weights: set[tuple[int, ...]], vocabulary: int, scores: set[int]) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from cgjax.config import grid
 from cgjax.engine.recipe import BatchOrder
-from cgjax.study import grid
-from cgjax.study.prepare import prepare
-from cgjax.tasks.seq2seq.packing import round_up
+from cgjax.planning.prepare import prepare
+from cgjax.text.packing import round_up
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,14 @@ class Contender:
 class OnJax(Contender):
     @cached_property
     def plan(self) -> Any:
-        from cgjax.study.cell_plan import CellPlan
-        from cgjax.study.hardware import Hardware
+        from cgjax.planning.cell_plan import CellPlan
+        from cgjax.planning.hardware import Hardware
 
         hardware = Hardware.detect()
         return CellPlan(self.cell, replace(hardware, devices=hardware.devices[:1]))
 
     def task(self, precision: str) -> Any:
-        from cgjax.study.hardware import DTYPES
+        from cgjax.planning.hardware import DTYPES
 
         return self.work.task(self.dropout, DTYPES[precision], self.trial.accelerator, self.plan.hardware.memory)
 
@@ -153,8 +153,8 @@ class PlainJax(OnJax):
         import optax
 
         from cgjax.engine.update import optimizer
-        from cgjax.tasks.seq2seq.packing import RowShape
         from cgjax.tasks.seq2seq.rows import Batch
+        from cgjax.text.packing import RowShape
 
         task, recipe = replace(self.task(self.precision), shapes=self.work.shapes), self.recipe
         shape = RowShape(*(round_up(size, 8) for size in self.corpus.sizes[self.batches.ravel()].max(0)), 1)

@@ -20,11 +20,11 @@ from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
-from cganalysis import layout
+from cganalysis.store import layout
 from cgjax import cli
 from cgjax.data import scan
 from cgjax.store.checkpoints import Checkpoints
-from cgjax.store.writer import Store
+from cgjax.store.writer import StoreWriter
 
 GRID = """
 seeds = [1, 2]
@@ -74,7 +74,13 @@ class Bigrams(Transformer):
 """
 FLAGS = ["--checkpoint-minutes", "0", "--keep-weights", "--set", "select.n_unique=[10, 20, 30]"]
 # Imported before forking, which saves most of a launch's start. JAX starts no thread until it is used.
-PRELOADED = ("cgjax.store.saving", "pandas", "cgjax.study.launcher", "cgjax.study.runner", "cgjax.tasks.seq2seq.task")
+PRELOADED = (
+    "cgjax.store.saving",
+    "pandas",
+    "cgjax.execution.launcher",
+    "cgjax.execution.runner",
+    "cgjax.tasks.seq2seq.task",
+)
 
 
 def write_study(folder: Path, model: str = BIGRAMS) -> Path:
@@ -159,7 +165,7 @@ def check(out: Path, reference: Path, *, finished: bool) -> None:
     def compare() -> None:
         found, expected = fingerprints(out), fingerprints(reference)
         assert found == expected if finished else found.items() <= expected.items(), f"{out} differs"
-        checkpoints = Store(out).checkpoints
+        checkpoints = StoreWriter(out).checkpoints
         assert not checkpoints.unreadable()
         assert not (finished and (checkpoints.usable() or list((out / layout.WORKERS).iterdir()))), "files are left"
         for checkpoint in checkpoints.usable():

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 import cganalysis
-from cganalysis import layout
-from cgjax.store.writer import Store
+from cganalysis.store import layout
+from cgjax.store.writer import StoreWriter
 
 SEEDS = (42, 123, 456, 789, 1024)
 SCORED = 21
@@ -43,7 +43,7 @@ def kill_after_a_checkpoint(command: list[str], out: Path) -> dict[str, np.ndarr
             time.sleep(0.05)
         launch.kill()
     saved = {}
-    for checkpoint in reversed(Store(out).checkpoints.usable()):
+    for checkpoint in reversed(StoreWriter(out).checkpoints.usable()):
         losses = layout.read_arrays(checkpoint.path, lambda name: name == "train_loss")["train_loss"]
         saved |= {
             lane[0]: own for lane, own in zip(checkpoint.lanes, losses.reshape(len(checkpoint.lanes), -1), strict=True)

@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from cgjax.engine.recipe import Recipe
-from cgjax.tasks.seq2seq.corpus import Corpus
+from cgjax.text.corpus import Corpus
 
 Batch = dict[str, torch.Tensor]
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from cgjax.config import grid
 from cgjax.engine.recipe import BatchOrder
-from cgjax.study import grid
-from cgjax.study.prepare import prepare
-from cgjax.tasks.seq2seq import packing
+from cgjax.planning.prepare import prepare
 from cgjax.tasks.seq2seq.buckets import choose_buckets
+from cgjax.text import packing
 
 UPDATES = 600
 LADDERS = packing.RUNG_SHARES, (0.9,), (0.995,), (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)

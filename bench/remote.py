@@ -10,7 +10,7 @@ from importlib import import_module
 from multiprocessing import get_context
 from typing import Any, Self
 
-from cgjax.allocator import keep_freed_memory
+from cgjax.execution.allocator import keep_freed_memory
 
 _contender: Any = None
 

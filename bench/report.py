@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from bench.simulated import simulate
-from cganalysis import layout
-from cgjax.study import grid
+from cganalysis.store import layout
+from cgjax.config import grid
 
 RUNS = 2000
 SCRIPT = "import sys, cganalysis; cganalysis.write_report(cganalysis.open_store(sys.argv[1]), sys.argv[1])"

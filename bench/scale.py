@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from bench.faults import TRANSFORMER, write_study
-from cganalysis import layout
+from cganalysis.store import layout
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 

@@ -23,9 +23,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from cgjax.allocator import keep_freed_memory
-from cgjax.study import grid
-from cgjax.study.prepare import prepare
+from cgjax.config import grid
+from cgjax.execution.allocator import keep_freed_memory
+from cgjax.planning.prepare import prepare
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 
 EXAMPLES = 2000
@@ -52,7 +52,7 @@ class Ours:
     def __init__(self, cell: Any) -> None:
         import jax.numpy as jnp
 
-        from cgjax.study.hardware import Hardware
+        from cgjax.planning.hardware import Hardware
 
         hardware = Hardware.detect()
         self.cell, self.device = cell, hardware.devices[0]

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import tensorstore as ts
 
-from cganalysis import layout
-from cgjax.study.declared import analyses
-from cgjax.study.grid import Grid
+from cganalysis.store import layout
+from cgjax.config.grid import Grid
+from cgjax.execution.declared import analyses
 
 Scorer = Callable[[dict[str, Any], np.random.Generator], float | None]
 """A run's exact match from its settings, or None if it fails."""

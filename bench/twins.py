@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from transformers import BertConfig, BertLMHeadModel, BertModel, EncoderDecoderModel
 
-from cgjax.data.tokenizer import END, START
 from cgjax.models.architecture import Architecture
+from cgjax.text.tokenizer import END, START
 
 
 def bert(arch: Architecture, dropout: float) -> EncoderDecoderModel:

@@ -20,9 +20,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from cgjax.config import grid
+from cgjax.planning.requests import Requests
 from cgjax.streams import Stream, permutation
-from cgjax.study import grid
-from cgjax.study.requests import Requests
 
 HERE = Path(__file__).parents[1]
 T5_CELL = "data.pool=easy", "select.n_unique=1000", "train.batch_size=16", "train.curve_points=0", "data.eval_limit=1"

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgjax.config.grid import FULL_SCALE, MAX_RUNS, Grid, load
+from cgjax.config.seeds import checked
 from cgjax.errors import InputError
+from cgjax.execution import launcher
+from cgjax.planning.options import Options
 from cgjax.store.writer import LaunchError
-from cgjax.study import launcher
-from cgjax.study.grid import FULL_SCALE, MAX_RUNS, Grid, load
-from cgjax.study.options import Options
-from cgjax.study.seeds import checked
 
 if TYPE_CHECKING:
     import pandas as pd

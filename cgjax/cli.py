@@ -1,6 +1,6 @@
 """The `cgjax` command."""
 
-from cganalysis.command import run_commands
+from cganalysis.commands.shared.app import run_commands
 from cgjax import commands
 
 

@@ -1,5 +1,5 @@
 """The error that the command line shows as a message, with exit status 2."""
 
-from cganalysis.errors import InputError, suggest
+from cganalysis.io.errors import InputError, suggest
 
 __all__ = ["InputError", "suggest"]

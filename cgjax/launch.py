@@ -1,6 +1,6 @@
 """`python -m cgjax.launch`, which is `cgjax launch`."""
 
-from cganalysis.command import new_app, run_app
+from cganalysis.commands.shared.app import new_app, run_app
 from cgjax.commands.launch import launch
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypeVar
 
-from cganalysis.text import read_text
+from cganalysis.io.text import read_text
 from cgjax.errors import InputError
 
 T = TypeVar("T")

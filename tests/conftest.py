@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-pytest_plugins = ["tests.reports", "tests.studies"]
+pytest_plugins = ["tests.support.reports", "tests.support.studies"]
 
 jax.config.update("jax_num_cpu_devices", 4)
 

@@ -14,11 +14,11 @@ import pytest
 from typer.testing import CliRunner
 
 from bench.simulated import simulate
-from cganalysis.command import app_of
-from cgjax.study import grid
-from tests import surface
-from tests.reports import text_of
-from tests.surface import ROOT
+from cganalysis.commands.shared.app import app_of
+from cgjax.config import grid
+from tests.support import surface
+from tests.support.reports import text_of
+from tests.support.surface import ROOT
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 

@@ -9,15 +9,15 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cganalysis
 import cgjax
+from tests.support.paths import FIXTURES
 
-RELEASE = Path(__file__).parent / "fixtures" / "release"
+RELEASE = FIXTURES / "release"
 SAVED_AT = 25
 COMPARED = 40
 """Rounding grows with training, so only the early losses are compared closely."""

@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cganalysis.errors import InputError
+    from cganalysis.io.errors import InputError
     from cganalysis.report.write import write_report
     from cganalysis.results import load_results
-    from cganalysis.store import Store, open_store
+    from cganalysis.store.reader import Store, open_store
 
 __all__ = ["InputError", "Store", "load_results", "open_store", "write_report"]
 _MODULES = {
-    "InputError": "errors",
-    "Store": "store",
+    "InputError": "io.errors",
+    "Store": "store.reader",
     "load_results": "results",
-    "open_store": "store",
+    "open_store": "store.reader",
     "write_report": "report.write",
 }
 

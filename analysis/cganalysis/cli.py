@@ -1,7 +1,7 @@
 """The `cganalysis` command."""
 
 from cganalysis import commands
-from cganalysis.command import run_commands
+from cganalysis.commands.shared.app import run_commands
 
 
 def main() -> None:

@@ -22,11 +22,11 @@ def data(
 
     For a grid this also fetches its models, so that a launch then needs no network.
     """
-    from cgjax.study.naming import cells
+    from cgjax.config.naming import cells
 
     settings = [cell.settings for cell in cells(name, evaluation, overrides or ())]
 
-    from cgjax.study.survey import show, survey
+    from cgjax.commands.terminal.data_summary import show, survey
 
     if as_json:
         print(json.dumps(list(survey(settings)), indent=1))

@@ -14,8 +14,8 @@ def export(
     run: Run = None,
 ) -> None:
     """Write a kept T5 run as a folder that transformers loads."""
-    from cgjax.store.export import write_transformers
-    from cgjax.store.kept import opened
+    from cgjax.inference.export import write_transformers
+    from cgjax.inference.saved_model import opened
 
     with opened(store, run) as kept:
         write_transformers(kept, out.expanduser())

@@ -28,8 +28,8 @@ def fairness(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of categories, with every item.")] = False,
 ) -> None:
     """Say whether a manifest holds the evidence that each generalization task needs. Nothing is trained."""
+    from cgjax.config.naming import cells, only
     from cgjax.data.settings import BENCHMARKS
-    from cgjax.study.naming import cells, only
 
     settings = only(cells(data, evaluation, overrides or (), scale), cell, data)
     if settings.data.name in set(BENCHMARKS) - {"cogs", "recogs"}:
@@ -39,8 +39,8 @@ def fairness(
     from cgjax.fairness.check import Evidence
     from cgjax.fairness.grammar import is_readable, require_grammar
     from cgjax.fairness.summary import summarise
+    from cgjax.planning.requests import Requests
     from cgjax.selection.manifest import choose
-    from cgjax.study.requests import Requests
 
     request = Requests().of(settings)
     train, items = (request.dataset.splits[split] for split in ("train", "gen"))

@@ -13,7 +13,7 @@ def grids(
     ] = None,
 ) -> None:
     """List the shipped grids, or print one."""
-    from cgjax.study.grid import load, shipped
+    from cgjax.config.grid import load, shipped
 
     paths = shipped()
     if name is None:

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from cgjax.errors import InputError
-from cgjax.study import cluster, device_kinds
-from cgjax.study.options import Options
+from cgjax.execution import cluster
+from cgjax.planning import device_kinds
+from cgjax.planning.options import Options
 
 
 def launch(
@@ -63,8 +64,8 @@ def launch(
 
     Exit status: 0 if every run finished, 1 if some failed or could not be trained, 2 for bad input.
     """
-    from cgjax.study import grid as grids
-    from cgjax.study.seeds import parse
+    from cgjax.config import grid as grids
+    from cgjax.config.seeds import parse
 
     planning = {"--json": as_json, "--hosts": hosts, "--devices": devices, "--device-kind": device_kind is not None}
     if not dry_run and (flag := next(filter(planning.get, planning), None)):
@@ -90,8 +91,8 @@ def launch(
     )
     loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse(seeds), num_seeds)
 
+    from cgjax.execution import launcher
     from cgjax.store.writer import LaunchError
-    from cgjax.study import launcher
 
     out = out or launcher.default_out(loaded)
     if dry_run:

@@ -12,15 +12,15 @@ def merge(
 ) -> None:
     """Copy stores' runs, weights and checkpoints into one, and write its report."""
     import cganalysis
-    from cganalysis import layout
+    from cganalysis.store import layout
+    from cgjax.commands.terminal.console import counted
     from cgjax.store.merge import merge_into
-    from cgjax.store.writer import LaunchError, Store
-    from cgjax.study.terminal import counted
+    from cgjax.store.writer import LaunchError, StoreWriter
 
     sources = [layout.locate(store) for store in stores]
     for source in sources:
         layout.check_version(source)
-    target = Store(out)
+    target = StoreWriter(out)
     try:
         with target.writing():
             for source in sources:

@@ -40,11 +40,11 @@ def predict(
     if column and not file:
         raise InputError("--column chooses a column of --input FILE. Add that, or remove it.")
 
-    from cganalysis.delimited import tidy
+    from cganalysis.io.delimited import tidy
     from cgjax.data.benchmark import Example
     from cgjax.data.files import read_sources
-    from cgjax.store.kept import CODE, opened
-    from cgjax.store.predictions import decode
+    from cgjax.inference.predictions import decode
+    from cgjax.inference.saved_model import CODE, opened
 
     inputs = [Example(tidy(text), "", line=number) for number, text in enumerate(texts or (), start=1)]
     if empty := [example.line for example in inputs if not example.source]:

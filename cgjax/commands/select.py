@@ -35,7 +35,7 @@ def select(
     scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
 ) -> None:
     """Write the manifest that a run would train on, for use in any trainer."""
-    from cgjax.study.naming import cells, only
+    from cgjax.config.naming import cells, only
 
     if not (lines := FORMATS.get(out.suffix.lower() if out else ".jsonl")):
         raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
@@ -45,9 +45,9 @@ def select(
     if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 
+    from cgjax.planning.requests import Requests
     from cgjax.selection.manifest import choose
     from cgjax.selection.manipulation import describe
-    from cgjax.study.requests import Requests
 
     request = Requests().of(settings)
     chosen = request.settings

@@ -11,7 +11,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show what is done, running and failed, and the time left. It works from any host, and changes nothing."""
-    from cgjax.study.status import show, survey
+    from cgjax.execution.status import show, survey
 
     found = survey(store)
     if as_json:

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from cganalysis.text import read_text
+from cganalysis.io.text import read_text
 from cgjax.data.benchmark import Example, Splits
 from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, plain_or_gzip, verify
 from cgjax.data.json_stream import JsonStream, opened

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cganalysis.delimited import name_key
+from cganalysis.io.delimited import name_key
 from cgjax.errors import InputError, suggest
 
 ROLES = ("source", "target", "category")

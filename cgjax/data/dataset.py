@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
-from cgjax.data.measures import Census, Measures
+from cgjax.data.measures import FeatureCache, Measures
 from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
@@ -60,7 +60,7 @@ class Dataset:
 
     @cached_property
     def _measures(self) -> dict[str, Measures]:
-        census = Census(self.benchmark, self.splits, lambda: self.hashes)
+        census = FeatureCache(self.benchmark, self.splits, lambda: self.hashes)
         return {split: Measures(census, split) for split in self.splits}
 
     @cached_property

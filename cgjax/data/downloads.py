@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from cganalysis.text import read_bytes
+from cganalysis.io.text import read_bytes
 from cgjax.cache import cache_folder
 from cgjax.errors import InputError
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cganalysis.delimited import SEPARATORS, Row, name_key, split_rows, tidy
-from cganalysis.text import read_text
+from cganalysis.io.delimited import SEPARATORS, Row, name_key, split_rows, tidy
+from cganalysis.io.text import read_text
 from cgjax.data import columns, json_rows
 from cgjax.data.columns import ROLES, Places
 from cgjax.data.dataset import Dataset, Example

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cganalysis.delimited import tidy
+from cganalysis.io.delimited import tidy
 from cgjax.errors import InputError
 
 # Numbers stay as they were written, so that 1.50 is not turned into 1.5.

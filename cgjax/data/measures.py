@@ -22,7 +22,7 @@ FEWEST_CACHED = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class FeatureCache:
     """Measures all splits together, so that a type has the same id in each."""
 
     benchmark: Benchmark
@@ -59,7 +59,7 @@ class Census:
 class Measures:
     """An entry for each row of one split."""
 
-    census: Census
+    census: FeatureCache
     split: str
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from cganalysis.geometry.contexts import Contexts, euclidean, hamming, hybrid
-from cganalysis.layout import COLOURS
+from cganalysis.store.layout import COLOURS
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.streams import Stream, integers
 

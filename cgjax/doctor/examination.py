@@ -12,8 +12,8 @@ from cgjax.doctor import made_up
 from cgjax.doctor.checks import devices, independence, precision, resume, scores, speed, startup
 from cgjax.doctor.findings import Finding, Verdict
 from cgjax.doctor.trial import Trial
-from cgjax.study import backend
-from cgjax.study.hardware import Hardware, cache_programs
+from cgjax.execution import backend
+from cgjax.planning.hardware import Hardware, cache_programs
 
 OUT_OF_MEMORY = "The device is out of memory. Stop whatever else is using it, and try again."
 LONGEST_ERROR = 400

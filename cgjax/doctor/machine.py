@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 import cgjax
-from cgjax.study.hardware import Hardware
+from cgjax.planning.hardware import Hardware
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "libtpu")
 PLUGIN_PREFIXES = ("jax-cuda", "jax-rocm", "nvidia-cublas", "nvidia-cudnn-cu", "nvidia-cuda-runtime")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cgjax.config import grid
 from cgjax.models.architecture import Architecture
-from cgjax.study import grid
-from cgjax.study.prepare import PreparedCell, prepare
+from cgjax.planning.prepare import PreparedCell, prepare
 
 BATCH_SIZE = 32
 CHECKED_MODEL = Architecture(width=64, heads=2, head_width=32, hidden=128, encoder_layers=1, decoder_layers=1)

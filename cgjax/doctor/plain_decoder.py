@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from cgjax.data.tokenizer import START
 from cgjax.models.rows import Rows
+from cgjax.text.tokenizer import START
 
 
 class PlainDecoder:

@@ -10,8 +10,8 @@ from jaxtyping import Float
 
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
-from cgjax.study.hardware import DTYPES, Hardware
-from cgjax.study.prepare import PreparedCell
+from cgjax.planning.hardware import DTYPES, Hardware
+from cgjax.planning.prepare import PreparedCell
 
 SEEDS = (42, 123, 456)
 CHUNK = 5

@@ -13,7 +13,7 @@ from cgjax.engine import cores
 from cgjax.engine.placement import Placement, compiled_bytes
 from cgjax.engine.recipe import BatchOrder, Recipe
 from cgjax.engine.task import Params, Task
-from cgjax.engine.update import Advance, Begin, Round, RunConstants, RunState, Step
+from cgjax.engine.update import InitState, RoundParams, RunConstants, RunState, Step, TrainSteps
 from cgjax.streams import Stream, key_data
 
 T = TypeVar("T")
@@ -48,8 +48,8 @@ class Block:
         self._data = placement.share(task.data)
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
         self._constants = placement.share(RunConstants(self._keys(Stream.DROPOUT), *values.T))
-        self._train_steps = placement.compile(Advance(task), donate=True)
-        self._init_state = placement.compile(Begin(task))
+        self._train_steps = placement.compile(TrainSteps(task), donate=True)
+        self._init_state = placement.compile(InitState(task))
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
         self._latest: Future[Any] = cores.finished(None)
@@ -88,7 +88,7 @@ class Block:
             else:
                 structure = jax.tree.structure((shapes := self._state_shapes())[:2])
                 params, moments = self._placement.share(jax.tree.unflatten(structure, self._saved))
-                rounded = shapes.rounded and self._placement.compile(Round(self._task))(None, params)
+                rounded = shapes.rounded and self._placement.compile(RoundParams(self._task))(None, params)
                 self._state, self._saved = RunState(params, moments, rounded), None
         return self._state
 

@@ -45,7 +45,7 @@ def threefry(data: UInt32[Array, "2"]) -> PRNGKeyArray:
 
 
 @dataclass(frozen=True)
-class Begin:
+class InitState:
     task: Task
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
@@ -54,7 +54,7 @@ class Begin:
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundParams:
     task: Task
 
     def __call__(self, _: None, params: Params) -> Any:
@@ -63,7 +63,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Advance:
+class TrainSteps:
     task: Task
 
     def __call__(

@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from cgjax.data.dataset import Dataset
-from cgjax.data.tokenizer import Tokenizer
 from cgjax.fairness.grammar import is_readable
 from cgjax.fairness.lexicon import by_category, primitive_only
 from cgjax.fairness.sentence import NAME, NOUN, VERB
+from cgjax.text.tokenizer import Tokenizer
 
 
 def similarities(dataset: Dataset, tokenizer: Tokenizer, table: Float[np.ndarray, "vocab width"]) -> dict[str, float]:

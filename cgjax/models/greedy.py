@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cgjax.data.tokenizer import END, START
 from cgjax.models.rows import Rows
 from cgjax.models.transformer import Transformer
+from cgjax.text.tokenizer import END, START
 
 FIRST_CACHE = 64
 """A step's cost grows with the cache, so outputs that outgrow it start again in one that is four times as long."""

@@ -32,7 +32,7 @@ class KeysValues(NamedTuple):
     values: Float[Array, "row head key depth"]
 
 
-class View(NamedTuple):
+class AttentionMask(NamedTuple):
     """What each query may attend to."""
 
     visible: Bool[Array, "#row query key"]
@@ -128,7 +128,7 @@ class Attention(nn.Module):
         return KeysValues(*(part.transpose(1, 2, 0, 3) for part in parts))
 
     def attend(
-        self, queries: Float[Array, "query row inner"], memory: KeysValues, view: View, dropout: Dropout
+        self, queries: Float[Array, "query row inner"], memory: KeysValues, view: AttentionMask, dropout: Dropout
     ) -> Float[Array, "token row inner"]:
         if dropout.keys is not None:
             dropout = replace(dropout, keys=fold(dropout.keys, view.folding).T)
@@ -147,7 +147,7 @@ class SelfAttention(Attention):
     def __call__(
         self,
         x: Float[Array, "token row width"] | Unscaled,
-        view: View,
+        view: AttentionMask,
         dropout: Dropout,
         cache: KeysValues | None,
         start: Int[Array, ""] | int,
@@ -171,7 +171,7 @@ class CrossAttention(Attention):
         return self.by_head(fold(self.key_value(encoded.swapaxes(0, 1)), folding))
 
     def __call__(
-        self, x: Float[Array, "token row width"], memory: KeysValues, view: View, dropout: Dropout
+        self, x: Float[Array, "token row width"], memory: KeysValues, view: AttentionMask, dropout: Dropout
     ) -> Float[Array, "token row width"]:
         return self.out(self.attend(fold(self.query(x), view.folding), memory, view, dropout))
 

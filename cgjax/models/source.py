@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cgjax.data.tokenizer import Tokenizer, subwords, whole_words
 from cgjax.errors import InputError
 from cgjax.models import t5x
 from cgjax.models.architecture import PRESETS, Architecture
 from cgjax.models.pretrained import Checkpoint, Pretrained
 from cgjax.models.settings import Model, is_t5
+from cgjax.text.tokenizer import Tokenizer, subwords, whole_words
 from cgjax.user_code import run_file
 
 if TYPE_CHECKING:

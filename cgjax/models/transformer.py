@@ -14,6 +14,7 @@ from cgjax.models.cpu import add_bias, stored
 from cgjax.models.dropout import Dropout
 from cgjax.models.embedding import embed
 from cgjax.models.layers import (
+    AttentionMask,
     CrossAttention,
     Dense,
     FeedForward,
@@ -21,7 +22,6 @@ from cgjax.models.layers import (
     RelativeBias,
     Residual,
     SelfAttention,
-    View,
     initializer,
     norm,
 )
@@ -57,9 +57,9 @@ class Layer(nn.Module):
     def __call__(
         self,
         x: Float[Array, "token row width"],
-        view: View,
+        view: AttentionMask,
         dropout: Dropout,
-        source: tuple[KeysValues, View] | None = None,
+        source: tuple[KeysValues, AttentionMask] | None = None,
         cache: KeysValues | None = None,
         start: Int[Array, ""] | int = 0,
     ) -> tuple[Float[Array, "token row width"], KeysValues]:
@@ -110,23 +110,23 @@ class Stack(nn.Module):
             source = None
             if memory is not None:
                 visible = _same_example(folded, memory.source)
-                source = memory.layers[index], View(visible, memory.source.positions, folding=rows.folding)
+                source = memory.layers[index], AttentionMask(visible, memory.source.positions, folding=rows.folding)
             x, keys_values = layer(x, view, dropout, source, cache[index] if cache else None, start)
             written.append(keys_values)
         if self.arch.style == "t5":
             x = dropout.features(self.norm(x), f"{self.name}/output")
         return x.swapaxes(0, 1), written
 
-    def _view(self, rows: Rows, cache: Sequence[KeysValues] | None, start: Int[Array, ""] | int) -> View:
+    def _view(self, rows: Rows, cache: Sequence[KeysValues] | None, start: Int[Array, ""] | int) -> AttentionMask:
         length = rows.tokens.shape[1]
         keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
         # An example's tokens are adjacent, so offsets within the row are offsets within the example.
         offsets = keys - (start + jnp.arange(length))[:, None]
         bias = self.relative_bias(offsets) if self.arch.style == "t5" else None
         if cache:
-            return View((offsets <= 0)[None], keys[None], bias)
+            return AttentionMask((offsets <= 0)[None], keys[None], bias)
         visible = _same_example(rows, rows)
-        return View(visible & (offsets <= 0) if self.causal else visible, rows.positions, bias)
+        return AttentionMask(visible & (offsets <= 0) if self.causal else visible, rows.positions, bias)
 
 
 def _same_example(queries: Rows, keys: Rows) -> Array:

@@ -1,1 +1,1 @@
-"""Writes the output folder. `cganalysis.layout` defines where things are in it."""
+"""Writes the output folder. `cganalysis.store.layout` defines where things are in it."""

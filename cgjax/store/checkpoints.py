@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cganalysis import layout
+from cganalysis.store import layout
 from cgjax.errors import InputError
 from cgjax.store import folders
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from cganalysis import layout
+from cganalysis.store import layout
 
 HEARTBEAT_SECONDS = 10
 LEASE_SECONDS = 90

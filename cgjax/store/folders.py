@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cganalysis import layout
+from cganalysis.store import layout
 
 
 def is_whole(folder: Path) -> bool:

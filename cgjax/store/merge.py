@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cganalysis import layout
+from cganalysis.store import layout
 from cgjax.store import folders
-from cgjax.store.writer import Store
+from cgjax.store.writer import StoreWriter
 
 
-def merge_into(target: Store, source: Path) -> tuple[int, int]:
+def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     """Return the numbers of runs that were added, and that the target had and keeps."""
     present, runs = target.runs(), layout.run_folders(source)
     for run in runs:

@@ -13,7 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 import tensorstore as ts
 
-from cganalysis import layout
+from cganalysis.store import layout
 
 # Orbax numbers its saves with one counter for the whole process.
 _ONE_SAVE = threading.Lock()

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cganalysis import layout
+from cganalysis.store import layout
 from cgjax.errors import InputError
 from cgjax.store import folders
 from cgjax.store.checkpoints import Checkpoints
@@ -29,7 +29,7 @@ def run_id(cell: str, seed: int) -> str:
     return f"{cell}-{seed}"
 
 
-class Store:
+class StoreWriter:
     def __init__(self, folder: str | Path) -> None:
         """Check the folder, and leave it as it is."""
         self.folder = layout.locate(folder)

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
+from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 
 if TYPE_CHECKING:
     from cgjax.engine.task import Task
 
 CURVE_EXAMPLES = 256
+LOSS = Metric("loss", "loss", is_share=False, higher_is_better=False)
 
 
 class Work(NamedTuple):
@@ -69,6 +71,14 @@ class Workload(Protocol):
         """Of the files that the model is made from."""
 
     @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """The scores that a run gets. The first is the main one."""
+
+    @property
+    def can_save_model(self) -> bool:
+        """Whether `--keep-weights` applies to its runs."""
+
+    @property
     def parameters(self) -> int: ...
 
     @property
@@ -96,7 +106,7 @@ class Workload(Protocol):
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
         """What the task's batches are made of, for a manifest's rows."""
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What is legal in the data, but would skew a score."""
 
     def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Task":

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from cganalysis import metrics
 from cganalysis.analyses.base import Analysis, Contrast, Published
-from cganalysis.errors import InputError, suggest
+from cganalysis.io.errors import InputError, suggest
+from cganalysis.store import metrics
 
 KINDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
 VALUES_OF_THE_METRIC = ("published", "targets", "threshold")

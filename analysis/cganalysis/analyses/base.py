@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
 
-from cganalysis import metrics
-from cganalysis.errors import suggest
+from cganalysis.io.errors import suggest
+from cganalysis.store import metrics
 
 RUN_COLUMNS = ("cell", "dataset", "n_unique", "exposure", "updates", "manifest_size", "seed")
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cganalysis import metrics as names
 from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, Metric, Share
+from cganalysis.store import metrics as names
 
 
 def _labelled(value: Any) -> Any:

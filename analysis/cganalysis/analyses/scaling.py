@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from cganalysis import metrics
 from cganalysis.analyses.base import Analysis, Columns
+from cganalysis.store import metrics
 
 
 class Scaling(Analysis):

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from cganalysis.commands.radius import Terms
-from cganalysis.errors import InputError
-from cganalysis.numerals import is_number
-from cganalysis.spreadsheets import inert
+from cganalysis.io.errors import InputError
+from cganalysis.io.numerals import is_number
+from cganalysis.io.spreadsheets import inert
 
 CHUNK = 1 << 16
 

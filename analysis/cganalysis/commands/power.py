@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from cganalysis import options
-from cganalysis.errors import InputError
+from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
 
 
 def power(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 
 if TYPE_CHECKING:
     from cganalysis.geometry.survey import Survey

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from cganalysis.errors import InputError
-from cganalysis.options import Paths
+from cganalysis.commands.shared.options import Paths
+from cganalysis.io.errors import InputError
 
 OUT_HELP = "Where to write. Default: the store, or FILE-report beside the file."
 

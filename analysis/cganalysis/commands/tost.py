@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cganalysis import options
+from cganalysis.commands.shared import options
 
 
 def tost(

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 
 MOST_EPISODES = 10**12
 

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from cganalysis.errors import InputError
 from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.cover import nearest
+from cganalysis.io.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 
 BLOCK = 4096
 """Rows that are converted or copied at a time, so that an array on disk is never read whole."""

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cganalysis.delimited import name_key
-from cganalysis.errors import InputError, suggest
 from cganalysis.geometry.contexts import BadContext, Contexts, cosine, euclidean, hamming, hybrid, jaccard, ordered
 from cganalysis.geometry.sources import Source
+from cganalysis.io.delimited import name_key
+from cganalysis.io.errors import InputError, suggest
 
 KINDS: Mapping[str, Callable[[Any, float], Contexts]] = {
     kind.__name__: kind for kind in (euclidean, cosine, hamming, ordered, jaccard)

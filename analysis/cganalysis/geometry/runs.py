@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import metrics
+from cganalysis.store import metrics
 
 CONTEXTS = ("n_unique", "contexts", "k")
 EPISODES = ("episodes", "select.budget")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from cganalysis.delimited import name_key
-from cganalysis.errors import InputError, suggest
-from cganalysis.numerals import MISSING, is_number
-from cganalysis.sheet import Sheet, read_sheet
-from cganalysis.spreadsheets import restored
+from cganalysis.io.delimited import name_key
+from cganalysis.io.errors import InputError, suggest
+from cganalysis.io.numerals import MISSING, is_number
+from cganalysis.io.sheet import Sheet, read_sheet
+from cganalysis.io.spreadsheets import restored
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})

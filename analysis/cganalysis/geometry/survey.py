@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cganalysis.errors import InputError
 from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.cover import Cover, effective_diversity, nearest, nearest_other
 from cganalysis.geometry.dimension import SAMPLE, dimension
 from cganalysis.geometry.transfer import Transfer, transfer
+from cganalysis.io.errors import InputError
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from scipy.stats import spearmanr
 
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 from cganalysis.stats import Interval, Maybe, NotEstimable, Spearman
 from cganalysis.stats.estimates import ALPHA
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from cganalysis.errors import InputError
 from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.cover import nearest
+from cganalysis.io.errors import InputError
 
 RESERVOIR = 64
 """The contexts that one of a stream's reservoirs holds, for each that is to be chosen."""

@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any
 
 from cganalysis import stats
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import NotEstimable

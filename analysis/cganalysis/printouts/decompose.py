@@ -3,8 +3,8 @@
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.errors import InputError
-from cganalysis.options import Amount, Choice
+from cganalysis.commands.shared.options import Amount, Choice
+from cganalysis.io.errors import InputError
 from cganalysis.printouts import shared
 from cganalysis.printouts.tost import verdict
 from cganalysis.results import Results

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.errors import InputError
-from cganalysis.layout import cell_of
-from cganalysis.options import Amount, Choice
+from cganalysis.commands.shared.options import Amount, Choice
+from cganalysis.io.errors import InputError
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import Maybe, NotEstimable, SeedsNeeded
@@ -20,6 +19,7 @@ from cganalysis.stats.estimates import estimator, require
 from cganalysis.stats.planning import NO_PILOT, Test
 from cganalysis.stats.subsets import VERDICTS
 from cganalysis.stats.wording import Unit, quantity
+from cganalysis.store.layout import cell_of
 
 STOPPING = (
     "Fix the number of seeds now, and test once. If seeds are added until a result appears, no interval or p value "

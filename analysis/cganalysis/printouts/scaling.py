@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from cganalysis.errors import InputError
 from cganalysis.geometry import findings
 from cganalysis.geometry.collapse import Collapse, Predictor
 from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.runs import CONTEXTS, EPISODES, scaling_runs
 from cganalysis.geometry.scaling import Scaling, scaling
+from cganalysis.io.errors import InputError
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import Maybe, NotEstimable

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cganalysis.errors import InputError
-from cganalysis.options import Choice
+from cganalysis.commands.shared.options import Choice
+from cganalysis.io.errors import InputError
 from cganalysis.results import Results, load_results
 from cganalysis.results.columns import is_ours
 from cganalysis.results.runs import grouped

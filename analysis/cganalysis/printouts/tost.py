@@ -1,7 +1,7 @@
 """The answer of `cganalysis tost`."""
 
 from cganalysis import stats
-from cganalysis.options import Amount, Choice
+from cganalysis.commands.shared.options import Amount, Choice
 from cganalysis.printouts import shared
 from cganalysis.results import Results
 from cganalysis.stats import NotEstimable

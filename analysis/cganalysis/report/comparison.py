@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.report.content import Value, difference, p_value, value
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.store import metrics
 
 UNPAIRED_D = "The interval of Cohen's d takes the runs to be independent."
 

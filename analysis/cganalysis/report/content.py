@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.store import metrics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

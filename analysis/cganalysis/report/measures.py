@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics
 from cganalysis.geometry.collapse import Collapse, Predictor
 from cganalysis.geometry.runs import scaling_runs
 from cganalysis.report import plots
@@ -15,6 +14,7 @@ from cganalysis.report.scope import Scope, describe, level_text
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.signatures import PAPER, Manifests
 from cganalysis.stats.wording import Unit
+from cganalysis.store import metrics
 
 MEAN = "mean distance"
 MARKS = "A mark is a run, and a line joins the means of a curve's cells."

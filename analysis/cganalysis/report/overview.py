@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import metrics
 from cganalysis.analyses.base import Published
 from cganalysis.report import plots
 from cganalysis.report.content import Board, Figure, Section, Table, Value, quoted
 from cganalysis.report.scope import FULL_SCALE, Chapter, Scope, column_of, describe
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.store import metrics
 
 MOST_UNFOLDED = 50
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import jinja2
 
-from cganalysis import layout
 from cganalysis.report import figures, methods, notices, overview, sections, tables
 from cganalysis.report.content import Board, Bullets, Figure, Section, Table, listed
 from cganalysis.report.scope import FULL_SCALE, Scope
 from cganalysis.report.study import Study
+from cganalysis.store import layout
 
 
 def gather(study: Study) -> list[Section]:

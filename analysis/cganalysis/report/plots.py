@@ -12,9 +12,9 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.ticker import LogLocator, NullLocator
 
-from cganalysis import metrics
 from cganalysis.report.content import Value, capital, clipped, mean, number
 from cganalysis.report.scope import heading, level_text
+from cganalysis.store import metrics
 
 SIZE = (4.6, 3.3)
 STYLE: Any = {

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.geometry import findings
 from cganalysis.geometry.collapse import MARGIN, seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw, power_law
@@ -19,6 +19,7 @@ from cganalysis.report.content import Figure, Section, Table, Value, listed, val
 from cganalysis.report.measures import ABLATIONS, COLUMNS, MARKS, MEAN, marks, ranking, say
 from cganalysis.report.scope import Scope
 from cganalysis.stats import Interval, Maybe, NotEstimable
+from cganalysis.store import metrics
 
 TITLE = "Scaling with the coverage radius"
 AXES = ("episodes", "N_unique", "radius", "D_eff", MEAN)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cganalysis import metrics
 from cganalysis.analyses.base import selection
-from cganalysis.errors import suggest
+from cganalysis.io.errors import suggest
 from cganalysis.report.content import Value, mean, number
 from cganalysis.results.columns import LENGTHS
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.store import metrics
 
 if TYPE_CHECKING:
     from cganalysis.report.study import Study

@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from cganalysis import metrics
 from cganalysis.analyses import validate
 from cganalysis.analyses.base import Analysis
-from cganalysis.layout import cell_of
-from cganalysis.ledger import GROUP_KEYS
 from cganalysis.report.content import listed
 from cganalysis.report.scope import HELD, Chapter, Scope, column_of
 from cganalysis.results import Results, columns
-from cganalysis.store import TRAILING, Store
+from cganalysis.store import metrics
+from cganalysis.store.layout import cell_of
+from cganalysis.store.metadata import GROUP_KEYS
+from cganalysis.store.reader import TRAILING, Store
 
 MOST_IN_FULL = 8
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cganalysis import metrics
+from cganalysis.io.spreadsheets import inert
 from cganalysis.report.content import MINUS, P, Value, capital, number
-from cganalysis.spreadsheets import inert
 from cganalysis.stats import NotEstimable
+from cganalysis.store import metrics
 
 LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from cganalysis import layout
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 from cganalysis.report.content import listed
 from cganalysis.report.tables import runs_to_csv
 from cganalysis.results import Results, load_results
-from cganalysis.store import Store
+from cganalysis.store import layout
+from cganalysis.store.reader import Store
 
 MOST_CELLS = 5000
 """Of a CSV file."""

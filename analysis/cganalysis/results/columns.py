@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from cganalysis import metrics
-from cganalysis.delimited import name_key
+from cganalysis.io.delimited import name_key
+from cganalysis.store import metrics
 
 DOSES = ("n_unique", "exposure", "updates")
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from cganalysis import layout, metrics
-from cganalysis.ledger import GROUP_KEYS, Ledger
+from cganalysis.io.sheet import read_sheet
+from cganalysis.io.spreadsheets import restored
+from cganalysis.io.text import read_text
 from cganalysis.results.columns import canonical
-from cganalysis.sheet import read_sheet
-from cganalysis.spreadsheets import restored
-from cganalysis.text import read_text
+from cganalysis.store import layout, metrics
+from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
 
 
 def is_copy(folder: Path) -> bool:
@@ -17,7 +17,7 @@ def is_copy(folder: Path) -> bool:
     return (folder / layout.RESULTS).is_file() and not any((folder / n).exists() for n in (layout.MARKER, layout.RUNS))
 
 
-class Copy(Ledger):
+class Copy(StoreMetadata):
     def _read_groups(self) -> pd.DataFrame:
         path = self.folder / layout.GROUPS
         # With no named groups, a store's file has only its header.

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cganalysis import metrics
-from cganalysis.errors import InputError
-from cganalysis.numerals import MISSING
+from cganalysis.io.errors import InputError
+from cganalysis.io.numerals import MISSING
+from cganalysis.io.sheet import Sheet, read_sheet
+from cganalysis.io.spreadsheets import restored
 from cganalysis.results import columns
-from cganalysis.sheet import Sheet, read_sheet
-from cganalysis.spreadsheets import restored
+from cganalysis.store import metrics
 
 MOST_ROWS = 50_000
 FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}

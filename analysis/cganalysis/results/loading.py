@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import layout, metrics
-from cganalysis.errors import InputError
+from cganalysis.io.errors import InputError
 from cganalysis.results import columns
 from cganalysis.results.copies import Copy, is_copy
 from cganalysis.results.files import Source, read_results
 from cganalysis.results.runs import Results
-from cganalysis.store import Store
+from cganalysis.store import layout, metrics
+from cganalysis.store.reader import Store
 
 
 def load_results(*paths: str | Path | Store) -> Results:

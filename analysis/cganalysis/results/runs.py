@@ -9,11 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from cganalysis import metrics, stats
-from cganalysis.errors import InputError, suggest
-from cganalysis.layout import cell_of
-from cganalysis.ledger import Ledger
-from cganalysis.numerals import parse
+from cganalysis import stats
+from cganalysis.io.errors import InputError, suggest
+from cganalysis.io.numerals import parse
 from cganalysis.results import columns
 from cganalysis.results.columns import LENGTHS
 from cganalysis.stats.estimates import label
@@ -21,7 +19,10 @@ from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.trends import FLAT_MARGIN
-from cganalysis.store import Store
+from cganalysis.store import metrics
+from cganalysis.store.layout import cell_of
+from cganalysis.store.metadata import StoreMetadata
+from cganalysis.store.reader import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Results:
     """What was assumed or left out on the way to these runs."""
     origins: pd.Series = field(repr=False)
     faults: Mapping[str, str] = field(repr=False)
-    ledgers: tuple[Ledger, ...] = field(default=(), repr=False)
+    ledgers: tuple[StoreMetadata, ...] = field(default=(), repr=False)
     """The stores, and the copies of stores' small files."""
     missing: frozenset[str] = field(default=frozenset(), repr=False)
     """The runs that their launches planned, and that have no row."""

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from cgjax.data.tokenizer import END, Tokenizer
 from cgjax.doctor.findings import Verdict
 from cgjax.doctor.plain_decoder import PlainDecoder
 from cgjax.doctor.trial import SEEDS, Trial, relative_error
+from cgjax.text.tokenizer import END, Tokenizer
 
 REMEDY = (
     "Do not trust scores from this machine until this passes. Update JAX and the device's driver, unset XLA_FLAGS, "

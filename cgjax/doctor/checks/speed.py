@@ -9,8 +9,8 @@ from cgjax.doctor import made_up
 from cgjax.doctor.findings import Verdict
 from cgjax.doctor.trial import Trial
 from cgjax.engine.group import Group
-from cgjax.study.cell_plan import CellPlan
-from cgjax.study.hardware import Hardware
+from cgjax.planning.cell_plan import CellPlan
+from cgjax.planning.hardware import Hardware
 
 REMEDY = "Stop whatever else is using the device or its memory, and try again."
 MODELS = {True: ("T5-small's shape", made_up.T5_SMALL), False: ("1+1 layers of width 64", made_up.TIMED_ON_A_CPU)}

@@ -3,8 +3,8 @@
 import os
 
 from cgjax.doctor.findings import Verdict
-from cgjax.study import backend
-from cgjax.study.hardware import Hardware
+from cgjax.execution import backend
+from cgjax.planning.hardware import Hardware
 
 REMEDY = backend.OTHER_REMEDY
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from cganalysis.layout import COLOURS
+from cganalysis.store.layout import COLOURS
 from cgjax.models import resnet
 from cgjax.models.families import DEPTH, FILTERS, KEYPOINTS, PATCH, WIDTH, Family
 from cgjax.models.products import product, trained_product

@@ -20,7 +20,7 @@ from cgjax.tasks.imitation.senses import Observation, observe, render
 from cgjax.tasks.imitation.workload import LOT, SEEN, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload, Rollouts
 
 
-class Resident(NamedTuple):
+class DeviceData(NamedTuple):
     """The arrays that stay on the devices."""
 
     scenes: Scene
@@ -33,7 +33,7 @@ class Episodes(NamedTuple):
     takes: Int[Any, "*call episode"]
     """Each one's number among its context's. Training counts up from 0, and evaluation down from -1."""
 
-    def begin(self, data: Resident) -> tuple[Scene, Float[Array, "step episode 2"]]:
+    def begin(self, data: DeviceData) -> tuple[Scene, Float[Array, "step episode 2"]]:
         return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
 
 
@@ -42,7 +42,12 @@ def observation(policy: Policy, scene: Scene, state: world.State) -> Observation
 
 
 def cloning_loss(
-    policy: Policy, params: Params, data: Resident, episodes: Episodes, key: PRNGKeyArray, dropping: PRNGKeyArray | None
+    policy: Policy,
+    params: Params,
+    data: DeviceData,
+    episodes: Episodes,
+    key: PRNGKeyArray,
+    dropping: PRNGKeyArray | None,
 ) -> Float[Array, " episode"]:
     """The expert's moves are noisy, but each label is what it meant to do."""
     scene, noise = episodes.begin(data)
@@ -65,7 +70,7 @@ def cloning_loss(
 class RollOut:
     policy: Policy
 
-    def __call__(self, data: Resident, params: Params, episodes: Episodes) -> Rollouts:
+    def __call__(self, data: DeviceData, params: Params, episodes: Episodes) -> Rollouts:
         def act(scene: Scene, state: world.State) -> world.Action:
             seen = observation(self.policy, scene, state)
             outputs: Any = self.policy.apply({"params": params}, seen, data.encoder)
@@ -94,8 +99,8 @@ class Imitation:
     pretrained: None = None
 
     @cached_property
-    def data(self) -> Resident:
-        return Resident(self.workload.scenes, self.encoder)
+    def data(self) -> DeviceData:
+        return DeviceData(self.workload.scenes, self.encoder)
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         scene = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:1]), self.data.scenes)
@@ -109,7 +114,7 @@ class Imitation:
         return None
 
     def loss(
-        self, params: Params, data: Resident, batch: Episodes, key: PRNGKeyArray, rounded: None = None
+        self, params: Params, data: DeviceData, batch: Episodes, key: PRNGKeyArray, rounded: None = None
     ) -> Float[Array, ""]:
         return cloning_loss(self.policy, params, data, batch, *jax.random.split(key)).mean()
 

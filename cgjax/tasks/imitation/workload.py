@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.data.tabletop import Scene
 from cgjax.errors import InputError
 from cgjax.models.families import DEPTH, ENCODER, FAMILIES, Family
 from cgjax.models.hub import file_hash, find, read_tensors
 from cgjax.models.settings import Model
-from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
+from cgjax.tasks.workload import LOSS, Outcome, ScoredSet, Sets, Work
 
 if TYPE_CHECKING:
     from cgjax.tasks.imitation.task import Imitation
@@ -85,6 +86,15 @@ class ImitationWorkload:
         takes, contexts = np.divmod(items, len(self.scenes.goal))
         return contexts.astype(np.int32), takes.astype(np.int32)
 
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        seen = Metric("seen_success", "success on seen contexts")
+        return Metric("success", "success"), Metric("grasp", "grasps of the named block"), seen, LOSS
+
+    @property
+    def can_save_model(self) -> bool:
+        return False
+
     def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Imitation":
         from cgjax.models import resnet
         from cgjax.tasks.imitation.policies import Policy
@@ -110,7 +120,7 @@ class ImitationWorkload:
         pictures = {f"rollout_{name}": values[:PICTURED] for name, values in shown.items()}
         return Outcome(sets, {"seen_success": float(result[SEEN].success.mean())}, pictures)
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     @property

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cganalysis.layout import COLOURS
+from cganalysis.store.layout import COLOURS
 from cgjax.data.tabletop import Scene
 from cgjax.tasks.imitation.workload import HORIZON
 

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.data.tokenizer import END, START
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.models.cpu import stored
@@ -19,9 +18,10 @@ from cgjax.models.output import cross_entropy
 from cgjax.models.rows import Rows
 from cgjax.tasks.masked.model import MaskedModel
 from cgjax.tasks.masked.workload import MaskedWorkload, Readings
-from cgjax.tasks.seq2seq.corpus import Side
-from cgjax.tasks.seq2seq.packing import pack
 from cgjax.tasks.seq2seq.rows import Batch, lay_out
+from cgjax.text.corpus import Side
+from cgjax.text.packing import pack
+from cgjax.text.tokenizer import END, START
 
 MASK = START
 """No source holds the start token, and padding is told apart by its segment."""
@@ -30,7 +30,7 @@ CHOSEN, MASKED, REPLACED = 0.15, 0.8, 0.1
 READ_TOGETHER = 128
 
 
-class Resident(NamedTuple):
+class DeviceData(NamedTuple):
     """The arrays that stay on the devices."""
 
     sentences: Side
@@ -48,7 +48,7 @@ def corrupt(rows: Rows, keys: UInt32[Array, "row token"], vocab_size: int) -> tu
     return rows._replace(tokens=jnp.where(chosen, shown, rows.tokens)), chosen
 
 
-def _rows(data: Resident, batch: Batch) -> Rows:
+def _rows(data: DeviceData, batch: Batch) -> Rows:
     rows = lay_out(data.sentences, batch.examples, batch.seating, batch.shape.target)
     return stored(rows.compacted(batch.extent.target) if batch.extent else rows)
 
@@ -59,7 +59,7 @@ class Read:
 
     model: MaskedModel
 
-    def __call__(self, shared: tuple[Resident, Batch], params: Params) -> Readings:
+    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Readings:
         data, batch = shared
         rows = _rows(data, batch)
         hidden = (rows.segments >= 0) & (rows.positions == data.hidden[batch.examples[rows.segments]])
@@ -78,8 +78,8 @@ class Masked:
     pretrained: None = None
 
     @cached_property
-    def data(self) -> Resident:
-        return Resident(self.workload.corpus.source, self.workload.hidden, self.workload.prepositions)
+    def data(self) -> DeviceData:
+        return DeviceData(self.workload.corpus.source, self.workload.hidden, self.workload.prepositions)
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         return self.model.init(key, Rows(*jnp.zeros((3, 1, 1), jnp.int32)))["params"]
@@ -92,7 +92,7 @@ class Masked:
         return None
 
     def loss(
-        self, params: Params, data: Resident, batch: Batch, key: PRNGKeyArray, rounded: None = None
+        self, params: Params, data: DeviceData, batch: Batch, key: PRNGKeyArray, rounded: None = None
     ) -> Float[Array, ""]:
         """Mean cross-entropy over the batch's chosen words."""
         rows = _rows(data, batch)

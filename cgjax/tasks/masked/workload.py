@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import SITES, matched_pairs, surprisals
 from cgjax.models.architecture import Architecture
 from cgjax.models.source import ModelSource
 from cgjax.streams import Stream, integers
-from cgjax.tasks.seq2seq.corpus import Corpus
-from cgjax.tasks.seq2seq.packing import BatchShapes, RowShape, round_up
-from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
+from cgjax.tasks.workload import LOSS, Outcome, ScoredSet, Sets, Work
+from cgjax.text.corpus import Corpus
+from cgjax.text.packing import BatchShapes, RowShape, round_up
 
 if TYPE_CHECKING:
     from cgjax.tasks.masked.task import Masked
@@ -63,6 +64,14 @@ class MaskedWorkload:
     def layers(self) -> int:
         return self.arch.encoder_layers
 
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return Metric("em", "masked-word accuracy"), LOSS
+
+    @property
+    def can_save_model(self) -> bool:
+        return False
+
     def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Masked":
         from cgjax.tasks.masked.model import MaskedModel
         from cgjax.tasks.masked.task import Masked
@@ -90,7 +99,7 @@ class MaskedWorkload:
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
         return rows
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []
 
     @cached_property

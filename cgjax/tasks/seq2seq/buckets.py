@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.models.architecture import Architecture
-from cgjax.tasks.seq2seq.packing import FLOPS_PER_ACTIVATION
+from cgjax.text.packing import FLOPS_PER_ACTIVATION
 
 MULTIPLES = np.array([8, 16])
 """A bucket's source and target lengths are multiples of these."""

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from cgjax.data.tokenizer import END, START
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.models.greedy import first_choice
 from cgjax.models.rows import Rows
 from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
-from cgjax.tasks.seq2seq.corpus import Corpus, Side
-from cgjax.tasks.seq2seq.rows import Resident, lay_out
+from cgjax.tasks.seq2seq.rows import DeviceData, lay_out
+from cgjax.text.corpus import Corpus, Side
+from cgjax.text.tokenizer import END, START
 
 SPARE = 8
 """Room in a cache past its bucket's longest gold. An output that needs more moves on to a longer cache."""
@@ -57,7 +57,7 @@ class Decode:
     model: Transformer
     source_length: int
 
-    def __call__(self, data: Resident, params: Params, jobs: Jobs) -> Jobs:
+    def __call__(self, data: DeviceData, params: Params, jobs: Jobs) -> Jobs:
         """All rows move through the positions together, each keeping its own tokens while it has any."""
         model = self.model.bind({"params": params})
         rows, length = jobs.tokens.shape
@@ -110,7 +110,7 @@ class Decoder:
         rows = min(rows, 1 << (len(examples) - 1).bit_length())
         self._shapes = [(source, max(min(tokens // length, rows), 1), length) for source, length in caches]
 
-    def finish(self, params: Params, data: Resident, placement: Placement, outputs: Mapping[int, Outputs]) -> None:
+    def finish(self, params: Params, data: DeviceData, placement: Placement, outputs: Mapping[int, Outputs]) -> None:
         """Extend, in place, each lane's outputs until all are settled."""
         waiting = {lane: self._unsettled(written, np.arange(len(written))) for lane, written in outputs.items()}
         for index, (source, rows, length) in enumerate(self._shapes):

@@ -12,11 +12,11 @@ from cgjax.models.dropout import Dropout, combine
 from cgjax.models.rounded import ROUNDED
 from cgjax.models.rows import Rows
 from cgjax.models.transformer import NO_DROPOUT, Transformer
-from cgjax.tasks.seq2seq.rows import Batch, Resident, teacher_forcing
+from cgjax.tasks.seq2seq.rows import Batch, DeviceData, teacher_forcing
 
 
 def batch_loss(
-    model: Transformer, dropout: float, params: Params, rounded: Any, data: Resident, batch: Batch, key: PRNGKeyArray
+    model: Transformer, dropout: float, params: Params, rounded: Any, data: DeviceData, batch: Batch, key: PRNGKeyArray
 ) -> Float[Array, ""]:
     """Return the mean cross-entropy over the batch's target tokens. `rounded` is from `rounded_weights`, or None."""
     source, target, labels = stored(teacher_forcing(data, batch))

@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from cgjax.engine.task import Params
-from cgjax.tasks.seq2seq.packing import BatchShapes, Extent, pack, round_up, rows_needed
-from cgjax.tasks.seq2seq.rows import Batch, Resident
+from cgjax.tasks.seq2seq.rows import Batch, DeviceData
+from cgjax.text.packing import BatchShapes, PaddedShape, pack, round_up, rows_needed
 
 ONE_PASS_SHARE = 0.98
 """The share of batches whose rows fit in one pass. The same share of sources fit, and of targets."""
@@ -29,11 +29,13 @@ class OneShape:
         rows, source, target = np.maximum(np.quantile(needs, ONE_PASS_SHARE, axis=0), (1, *self.row[:2]))
         if not self.compact:
             source, target = round_up(rows, 1) * np.array(self.row[:2])
-        self.extent = Extent(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
+        self.extent = PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
         fewest_rows = int((np.array(self.extent) // (1, *self.row[:2])).min())
         self._most_passes = -(-sample.shape[1] // fewest_rows)
 
-    def seat(self, sizes: Int[np.ndarray, "*call item 2"]) -> tuple[Int[np.ndarray, "*call pass row seat"], Extent]:
+    def seat(
+        self, sizes: Int[np.ndarray, "*call item 2"]
+    ) -> tuple[Int[np.ndarray, "*call pass row seat"], PaddedShape]:
         """Return the item in each seat of each pass, or -1. A batch's empty passes come last."""
         call, sizes = sizes.shape[:-2], sizes.reshape(-1, *sizes.shape[-2:])
         seating, batches = pack(sizes, self.row), np.arange(len(sizes))
@@ -49,7 +51,7 @@ class OneShape:
 
 
 def loss_over_passes(
-    loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, data: Resident, batch: Batch
+    loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, data: DeviceData, batch: Batch
 ) -> Float[Array, ""]:
     """Return the mean loss over a batch's target tokens, given the `loss` of one pass. Empty passes are not run."""
     tokens = jnp.where(batch.seating >= 0, data.target.lengths[batch.examples[batch.seating]], 0).sum((1, 2))

@@ -6,13 +6,13 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
-from cgjax.data.tokenizer import START
 from cgjax.models.rows import Rows
-from cgjax.tasks.seq2seq.corpus import Side
-from cgjax.tasks.seq2seq.packing import Extent, RowShape
+from cgjax.text.corpus import Side
+from cgjax.text.packing import PaddedShape, RowShape
+from cgjax.text.tokenizer import START
 
 
-class Resident(NamedTuple):
+class DeviceData(NamedTuple):
     """The arrays that stay on the devices."""
 
     source: Side
@@ -25,7 +25,7 @@ class Batch(struct.PyTreeNode):
     seating: Int[Any, "*call row seat"]
     """Indices into `examples`; -1 marks an empty seat."""
     shape: RowShape = struct.field(pytree_node=False)
-    extent: Extent | None = struct.field(pytree_node=False, default=None)
+    extent: PaddedShape | None = struct.field(pytree_node=False, default=None)
     """If there is one, the tokens are compacted to it."""
 
 
@@ -42,7 +42,7 @@ def lay_out(side: Side, examples: Int[Array, " item"], seating: Int[Array, "row 
     return Rows(tokens, segments, positions)
 
 
-def teacher_forcing(data: Resident, batch: Batch) -> tuple[Rows, Rows, Int[Array, "row token"]]:
+def teacher_forcing(data: DeviceData, batch: Batch) -> tuple[Rows, Rows, Int[Array, "row token"]]:
     """The source, the decoder's inputs, and the token that should follow each input."""
     source = lay_out(data.source, batch.examples, batch.seating, batch.shape.source)
     target = lay_out(data.target, batch.examples, batch.seating, batch.shape.target)

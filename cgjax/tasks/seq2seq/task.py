@@ -10,23 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from cgjax.data.tokenizer import END
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.fairness.similarity import similarities
 from cgjax.models.rows import Rows
 from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets
-from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.decode import Decoder, Outputs
 from cgjax.tasks.seq2seq.loss import batch_loss, rounded_weights
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
-from cgjax.tasks.seq2seq.packing import BatchShapes
 from cgjax.tasks.seq2seq.passes import OneShape, loss_over_passes
-from cgjax.tasks.seq2seq.rows import Batch, Resident
+from cgjax.tasks.seq2seq.rows import Batch, DeviceData
 from cgjax.tasks.seq2seq.verify import Verdicts, Verifier, row_shapes
 from cgjax.tasks.seq2seq.workload import Budget
 from cgjax.tasks.workload import Sets
+from cgjax.text.corpus import Corpus
+from cgjax.text.packing import BatchShapes
+from cgjax.text.tokenizer import END
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class Seq2Seq:
     budget: Budget
 
     @cached_property
-    def data(self) -> Resident:
-        return Resident(self.corpus.source, self.corpus.target, self.corpus.tokenizer.spacing)
+    def data(self) -> DeviceData:
+        return DeviceData(self.corpus.source, self.corpus.target, self.corpus.tokenizer.spacing)
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         zeros = jnp.zeros((1, 1), jnp.int32)
@@ -78,7 +78,7 @@ class Seq2Seq:
         return rounded_weights(self.model, params)
 
     def loss(
-        self, params: Params, data: Resident, batch: Batch, key: PRNGKeyArray, rounded: Any = None
+        self, params: Params, data: DeviceData, batch: Batch, key: PRNGKeyArray, rounded: Any = None
     ) -> Float[Array, ""]:
         def loss(params: Params, batch: Batch) -> Float[Array, ""]:
             return batch_loss(self.model, self.dropout, params, rounded, data, batch, key)

@@ -15,9 +15,9 @@ from cgjax.models.cpu import stored
 from cgjax.models.greedy import first_choice
 from cgjax.models.transformer import Transformer
 from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
-from cgjax.tasks.seq2seq.corpus import Corpus
-from cgjax.tasks.seq2seq.packing import RowShape, pack, round_up
-from cgjax.tasks.seq2seq.rows import Batch, Resident, teacher_forcing
+from cgjax.tasks.seq2seq.rows import Batch, DeviceData, teacher_forcing
+from cgjax.text.corpus import Corpus
+from cgjax.text.packing import RowShape, pack, round_up
 
 PACKED_TOGETHER = 256
 
@@ -35,7 +35,7 @@ class Verdicts(NamedTuple):
 class Verify:
     model: Transformer
 
-    def __call__(self, shared: tuple[Resident, Batch], params: Params) -> Verdicts:
+    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verdicts:
         data, batch = shared
         source, target, labels = stored(teacher_forcing(data, batch))
         logits: Any = self.model.apply({"params": params}, source, target)
@@ -88,7 +88,7 @@ class Verifier:
                 batch = Batch(examples[block.ravel()].astype(np.int32), seating.astype(np.int32), shape)
                 self._calls.append((batch, block))
 
-    def __call__(self, params: Params, data: Resident, placement: Placement) -> Verdicts:
+    def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verdicts:
         """Arrays of shape (lane, example)."""
         program = placement.compile(self._verify, in_turn=True)
         results = jax.device_get([program((data, batch), params) for batch, _ in self._calls])

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from cganalysis.store.metrics import WORDS, Metric
 from cgjax.data.dataset import Dataset
 from cgjax.models.architecture import Architecture
 from cgjax.models.source import ModelSource
-from cgjax.tasks.seq2seq.corpus import Corpus
 from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy
-from cgjax.tasks.seq2seq.packing import BatchShapes
-from cgjax.tasks.workload import Outcome, ScoredSet, Sets, Work
+from cgjax.tasks.workload import LOSS, Outcome, ScoredSet, Sets, Work
+from cgjax.text.corpus import Corpus
+from cgjax.text.packing import BatchShapes
 
 if TYPE_CHECKING:
     from cgjax.tasks.seq2seq.task import Scores, Seq2Seq
@@ -61,6 +62,18 @@ class Seq2SeqWorkload:
     def layers(self) -> int:
         return self.arch.encoder_layers + self.arch.decoder_layers
 
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        example = self.corpus.examples[0]
+        further = (
+            Metric(name, WORDS.get(name, name)) for name in self.dataset.benchmark.matches(example.target, example)
+        )
+        return Metric("em", "exact match"), Metric("ta", "token accuracy"), *further, LOSS
+
+    @property
+    def can_save_model(self) -> bool:
+        return True
+
     def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Seq2Seq":
         from cgjax.tasks.seq2seq.passes import OneShape
         from cgjax.tasks.seq2seq.task import Seq2Seq
@@ -87,7 +100,7 @@ class Seq2SeqWorkload:
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
         return rows
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         corpus = self.corpus
         if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
             return [

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.anova import Anova
 from cganalysis.report.content import P, Quantity, Section, Table, Value, capital, listed, p_value
 from cganalysis.report.scope import MOST_PANELS, Scope, column_of, heading, level_text
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.estimates import ALPHA
+from cganalysis.store import metrics
 
 ORDER = 25
 DESIGNS = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.audit import Audit
 from cganalysis.report import plots
 from cganalysis.report.content import (
@@ -28,6 +28,7 @@ from cganalysis.report.content import (
 from cganalysis.report.scope import HELD, MOST_PANELS, Scope
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
+from cganalysis.store import metrics
 
 ORDER = 40
 VERDICTS = {

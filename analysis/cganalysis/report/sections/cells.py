@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.base import Contrast
 from cganalysis.analyses.cells import Cells
 from cganalysis.report import comparison, plots
@@ -17,6 +17,7 @@ from cganalysis.report.scope import LENGTHS, Scope, column_of, describe, heading
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import ALPHA
+from cganalysis.store import metrics
 
 ORDER = 10
 MOST_DRAWN = 48

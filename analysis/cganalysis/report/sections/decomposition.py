@@ -8,13 +8,14 @@ from itertools import accumulate
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.decomposition import Decomposition
 from cganalysis.report import comparison, plots
 from cganalysis.report.content import Figure, Quantity, Section, Table, Value, difference, listed, p_value
 from cganalysis.report.scope import Scope, column_of, describe
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
+from cganalysis.store import metrics
 
 ORDER = 15
 SOURCES = {

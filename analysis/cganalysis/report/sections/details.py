@@ -10,11 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from cganalysis import metrics
 from cganalysis.report import plots
 from cganalysis.report.content import Figure, Section, Table, capital, clipped, counted, mean
 from cganalysis.report.scope import Scope, heading
 from cganalysis.report.study import Study
+from cganalysis.store import metrics
 
 ORDER = 85
 MOST_CELLS, MOST_SEEDS, MOST_LABELS, MOST_ERRORS = 8, 3, 100, 6

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.dose import Dose
 from cganalysis.report import comparison, plots
 from cganalysis.report.content import Figure, Quantity, Section, Table, Value, capital, difference, mean, number, value
 from cganalysis.report.scope import MOST_PANELS, Scope, heading
 from cganalysis.report.study import Study
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.store import metrics
 
 ORDER = 20
 ALSO_DRAWN = ("em", "ta", "test_em")

@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.escape import Escape
 from cganalysis.report import plots
 from cganalysis.report.content import Figure, P, Quantity, Section, Table, Value, counted, number, value
 from cganalysis.report.scope import MOST_PANELS, Scope, heading
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
+from cganalysis.store import metrics
 
 ORDER = 30
 STRONG_DELTA_BIC = 6

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.report import plots
 from cganalysis.report.content import Figure, Section, Table, Value, capital, listed, value
 from cganalysis.report.scope import Scope
 from cganalysis.report.study import Study
+from cganalysis.store import metrics
 
 ORDER = 50
 VERDICTS = {"supported": "supported", "missing_cue": "no lexical cue", "missing_environment": "no environment"}

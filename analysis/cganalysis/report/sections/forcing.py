@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cganalysis import metrics, stats
+from cganalysis import stats
 from cganalysis.analyses.forcing import Forcing
 from cganalysis.report import comparison
 from cganalysis.report.content import Section, Table, capital, difference, number
 from cganalysis.report.scope import Scope
 from cganalysis.report.study import Study
+from cganalysis.store import metrics
 
 ORDER = 49
 

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from cganalysis.layout import COLOURS
 from cganalysis.report.content import Figure, Section
 from cganalysis.report.scope import Scope
 from cganalysis.report.study import Study
+from cganalysis.store.layout import COLOURS
 
 ORDER = 70
 ACROSS = 3

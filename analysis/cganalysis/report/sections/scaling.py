@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cganalysis import metrics
 from cganalysis.analyses.scaling import Scaling as Declared
 from cganalysis.geometry import findings
 from cganalysis.geometry.scaling import scaling
@@ -17,6 +16,7 @@ from cganalysis.report.measures import COLUMNS, MARKS, marks, measured_runs, ran
 from cganalysis.report.scope import Scope, column_of
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
+from cganalysis.store import metrics
 
 ORDER = 60
 TITLE = "What predicts generalization"

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis import metrics
 from cganalysis.report import methods
 from cganalysis.report.content import Section, Table, Value, counted
 from cganalysis.report.scope import Scope, heading, level_text
 from cganalysis.report.study import Study
 from cganalysis.stats import NotEstimable
+from cganalysis.store import metrics
 
 ORDER = 80
 MOST_UNFOLDED = 12

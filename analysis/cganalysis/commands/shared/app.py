@@ -1,0 +1,48 @@
+"""How both packages' commands start and fail."""
+
+import io
+import pkgutil
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import typer
+
+from cganalysis.io.errors import InputError
+
+
+def new_app(description: str | None = None) -> typer.Typer:
+    """With a description, an app of subcommands; without one, an app of a single command."""
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        no_args_is_help=bool(description),
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if description:
+        app.callback(help=description)(lambda: None)
+    return app
+
+
+def app_of(package: ModuleType, description: str) -> typer.Typer:
+    """An app whose subcommands are the package's modules, each with a function of its own name."""
+    app = new_app(description)
+    for module in pkgutil.iter_modules(package.__path__):
+        if not module.ispkg:
+            app.command()(getattr(import_module(f"{package.__name__}.{module.name}"), module.name))
+    return app
+
+
+def run_commands(package: ModuleType, description: str) -> None:
+    run_app(app_of(package, description), package.__name__.partition(".")[0])
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale must not end a launch at its last table.
+    try:
+        app(prog_name=name)
+    except InputError as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,79 @@
+"""The flags that the statistical commands share, and how their values are read."""
+
+import math
+import re
+from typing import Annotated, NamedTuple
+
+import typer
+
+from cganalysis.io.errors import InputError
+from cganalysis.io.numerals import parse
+
+RESULTS_HELP = "Stores (the --out folders of launches) or CSV files with a row a run."
+
+Paths = Annotated[list[str], typer.Argument(metavar="DIR|FILE.csv...", help=RESULTS_HELP, show_default=False)]
+Metric = Annotated[str, typer.Option(metavar="COL", help="The score to analyse.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="COL=A,B", help="Keep only the runs with one of these values. Repeatable.")
+]
+By = Annotated[str, typer.Option(metavar="A,B", help="Analyse each level of these columns apart.", show_default=False)]
+Paired = Annotated[bool, typer.Option("--paired", help="Pair the cells' runs by seed, instead of Welch's t.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with scores as fractions.")]
+
+
+class Choice(NamedTuple):
+    column: str
+    values: list[str]
+
+
+class Amount(NamedTuple):
+    """A margin, effect or standard deviation, as it was typed."""
+
+    flag: str
+    text: str
+    value: float
+    """A fraction, if it was typed in percent."""
+    percent: bool
+
+    def of(self, metric: str, *, fraction: bool) -> float:
+        """In the unit of the metric's column."""
+        if self.percent and not fraction:
+            raise InputError(
+                f"{self.flag} {self.text} is in percent, but {metric} is not known to be a share. Give it in the "
+                f"unit of {metric}, or name that column '{metric} (%)' if it is in percent."
+            )
+        if fraction and not self.percent and abs(self.value) >= 0.25:
+            raise InputError(
+                f"{self.flag} {self.text} could be a fraction or percentage points. For points, write {self.text}%."
+                + f" For the fraction, write {100 * self.value:g}%." * (abs(self.value) < 1)
+            )
+        return self.value
+
+
+def amount(flag: str, text: str, *, positive: bool = True) -> Amount:
+    signed = re.sub(r"\s*pp$", "%", text.strip(), flags=re.IGNORECASE)
+    value = parse(signed, ".")
+    if value is None or not math.isfinite(value) or "," in text or (positive and value <= 0):
+        raise InputError(f"{flag} {text} is not a {'positive ' * positive}number. Write it as 3% or 0.03.")
+    return Amount(flag, text, value, signed.endswith("%"))
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def choice(flag: str, text: str, count: int | None = None) -> Choice:
+    """With a count, the values may be left out, but are otherwise that many."""
+    column, _, values = text.partition("=")
+    found = Choice(column.strip(), names(values))
+    if not found.column or len(set(found.values)) < len(found.values):
+        raise InputError(f"{flag} {text} must name a column, and each value once, as in n_unique=1000,2000.")
+    if count is None and not found.values:
+        raise InputError(f"{flag} {text} names no value. Write it as {found.column}=VALUE.")
+    if count and len(found.values) not in (0, count):
+        raise InputError(f"{flag} {text} needs {count} values. Write it as {found.column}={','.join('ABC'[:count])}.")
+    return found
+
+
+def filters(texts: list[str] | None) -> list[Choice]:
+    return [choice("--where", text) for text in texts or ()]

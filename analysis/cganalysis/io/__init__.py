@@ -1,0 +1,1 @@
+"""Errors, text files and delimited tables, for both packages."""

@@ -1,0 +1,1 @@
+"""The store's format, and its reader."""

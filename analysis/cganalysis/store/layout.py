@@ -1,0 +1,169 @@
+"""Where things are in a store, on a disk or in a bucket, and how to read a checkpoint without Orbax or JAX."""
+
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from cganalysis.io.errors import InputError
+
+FORMAT_VERSION = 1
+MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
+CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
+RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
+FIGURES, TABLES = "figures", "tables"
+DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
+CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS
+ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
+RUN_NAME = r"[0-9a-f]{16}-\d+"
+COLOURS = "red", "green", "blue"
+"""Of the tabletop's blocks. A stored instruction is an index into these."""
+
+
+def cell_of(run: str) -> str:
+    """The identity of a run's cell."""
+    return run.partition("-")[0]
+
+
+def locate(folder: str | Path) -> Path:
+    """A local path, or for `gs://` an `etils.epath` one, which has only a part of `Path`'s methods."""
+    # A bucket's name that has passed through `Path` has lost a slash.
+    if not (address := re.fullmatch(r"([a-z][a-z0-9]+):/+(.*)", str(folder))):
+        return Path(os.path.expanduser(folder))
+    if address[1] != "gs" or not address[2]:
+        raise InputError(f"{folder} is neither a local folder nor gs://BUCKET/FOLDER. Name one of those.")
+    import fsspec
+    from etils import epath
+
+    # Other hosts write to the store, so a listing must never come from a cache.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    try:
+        fsspec.get_filesystem_class("gcs")
+    except ImportError:
+        raise InputError(f"gs://{address[2]} needs gcsfs. Install it with: pip install 'cgjax[gcs]'") from None
+    return cast(Path, epath.Path(f"gs://{address[2]}"))
+
+
+def in_bucket(path: Path) -> bool:
+    return str(path).startswith("gs://")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, however many processes write at once or are killed."""
+    if in_bucket(path):
+        path.write_bytes(content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(content)
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def copy_files(source: Path, target: Path) -> None:
+    """Copy a folder from or to a disk or a bucket. Its commit file goes last."""
+    if not in_bucket(target):
+        target.mkdir(parents=True, exist_ok=True)
+    for path in sorted(source.iterdir(), key=lambda path: path.name == COMMIT):
+        if path.is_dir():
+            copy_files(path, target / path.name)
+            continue
+        with path.open("rb") as reading, (target / path.name).open("wb") as writing:
+            while block := reading.read(1 << 24):
+                writing.write(block)
+
+
+@contextmanager
+def local_copy(folder: Path) -> Iterator[Path]:
+    """The folder itself, or a temporary copy if it is in a bucket."""
+    if not in_bucket(folder):
+        yield folder.absolute()
+        return
+    with tempfile.TemporaryDirectory() as copy:
+        copy_files(folder, Path(copy))
+        yield Path(copy)
+
+
+def whole_folders(parent: Path) -> list[Path]:
+    """The runs, checkpoints or weights that were saved to the end.
+
+    On a disk they appear by a rename. A bucket has none, so there it is the commit file that counts.
+    """
+    paths = (path.parent for path in parent.glob(f"*/{COMMIT}")) if in_bucket(parent) else parent.glob("*")
+    return sorted((path for path in paths if re.fullmatch(RUN_NAME, path.name)), key=str)
+
+
+def check_version(folder: Path) -> None:
+    marker = folder / MARKER
+    if not marker.is_file():
+        inside = next(folder.glob(f"*/{MARKER}"), None)
+        hint = f"Did you mean '{inside.parent}'?" if inside else "Name the --out folder of a launch."
+        raise InputError(f"{folder} is not a cgjax store: it has no {MARKER}. {hint}")
+    try:
+        version = int(json.loads(marker.read_bytes())["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{marker} does not state a format_version. Restore it, or name another folder.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade cgjax."
+        )
+
+
+def run_folders(folder: Path) -> list[Path]:
+    return whole_folders(folder / RUNS)
+
+
+def set_file(folder: Path, name: str) -> Path:
+    return folder / SETS / f"{name}.json.gz"
+
+
+def read_grid(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        raise InputError(f"{path} is damaged. Delete it: it holds no result, and a launch writes it anew.") from None
+
+
+def read_record(checkpoint: Path) -> dict[str, Any]:
+    try:
+        return json.loads((checkpoint / RECORD).read_bytes())["custom_metadata"]
+    except (OSError, ValueError, KeyError) as error:
+        raise _damaged(checkpoint, error) from None
+
+
+def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, np.ndarray]:
+    """The wanted arrays by name. Orbax cannot save an empty array, so any other name gives an empty one."""
+    try:
+        with local_copy(checkpoint / ARRAYS) as folder:
+            return defaultdict(lambda: np.empty(0), _read_arrays(folder, wanted))
+    except (OSError, ValueError, KeyError) as error:
+        raise _damaged(checkpoint, error) from None
+
+
+def _read_arrays(folder: Path, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+    import tensorstore as ts
+
+    base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder}/"}}
+    context = ts.Context()
+    entries = json.loads((folder / "_METADATA").read_bytes())["tree_metadata"].values()
+    names = filter(wanted, (entry["key_metadata"][0]["key"] for entry in entries))
+    opening = {name: ts.open({"driver": "zarr3", "kvstore": base | {"path": name}}, context=context) for name in names}
+    reading = {name: future.result().read() for name, future in opening.items()}
+    return {name: future.result() for name, future in reading.items()}
+
+
+def _damaged(checkpoint: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{checkpoint} is damaged ({type(error).__name__}). Restore that folder, or delete it and launch again "
+        "to retrain the one run."
+    )

@@ -1,0 +1,144 @@
+"""A store's runs as data frames."""
+
+import gzip
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cganalysis.io.errors import InputError
+from cganalysis.store import layout
+from cganalysis.store.metadata import StoreMetadata
+
+METRICS = ("em", "ta", "loss")
+LEADING = ["dataset", "n_unique", "exposure", "updates", "seed", "status"]
+SCORES = [*METRICS, "constant_em", "constant_ta", "examples", *(f"test_{metric}" for metric in METRICS)]
+TRAILING = [
+    "grid",
+    "scale",
+    "data_note",
+    "cell_name",
+    "manifest_size",
+    "example_passes",
+    "plateau_update",
+    "seconds",
+    "prefix_of",
+    "failure",
+    "cell",
+    "run",
+]
+ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
+
+
+def open_store(folder: str | Path) -> "Store":
+    """Open the `--out` folder of a launch, which may still be running."""
+    return Store(layout.locate(folder))
+
+
+class Store(StoreMetadata):
+    def __init__(self, folder: Path) -> None:
+        layout.check_version(folder)
+        super().__init__(folder)
+        self._sets: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def records(self) -> dict[str, dict[str, Any]]:
+        """Each run's settings, scores, data hashes and library versions, by its name."""
+        return {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
+
+    def results(self) -> pd.DataFrame:
+        """A row a run, with a column for each score, each fact about its manifest, each probe and each setting."""
+        records = self.records.values()
+        measured = [_measured(record) for record in records]
+        rows = [values | record | record["settings"] for values, record in zip(measured, records, strict=True)]
+        extras = [key for key in _keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
+        settings = _keys(record["settings"] for record in records)
+        frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
+        frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float))
+        order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
+        return frame.sort_values([key for key in order if key in frame], ignore_index=True)
+
+    def _read_groups(self) -> pd.DataFrame:
+        shared = ["run", "cell", "scale", *LEADING[:-1]]
+        rows = []
+        for record in self.records.values():
+            run = {key: record[key] for key in shared}
+            for name, scored in record["scores"].items():
+                for grouping, groups in scored["groups"].items():
+                    place = run | {"set": name, "grouping": grouping}
+                    rows += [place | {"label": label} | scores for label, scores in groups.items()]
+        columns = dict.fromkeys([*shared, "set", "grouping", "label", "examples", *METRICS, *_keys(rows)])
+        return pd.DataFrame(rows, columns=list(columns))
+
+    def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
+        """One run's prediction, scores and groups for each example of `gen` or `test`."""
+        scores = self._record(run)["scores"]
+        if evaluation_set not in scores:
+            raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
+        scored, arrays = scores[evaluation_set], self._prefixed(run, f"{evaluation_set}_")
+        columns: dict[str, Any] = {
+            grouping: np.array(sorted(groups), object)[arrays.pop(f"group_{grouping}")]
+            for grouping, groups in scored["groups"].items()
+        }
+        if "predictions" in arrays:
+            columns["prediction"] = arrays.pop("predictions").tobytes().decode().split("\n")[:-1]
+        return self._set(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
+
+    def curves(self, run: str) -> pd.DataFrame:
+        """One run's loss and accuracy on samples of the held-out sets, at each curve point."""
+        return pd.DataFrame(self._prefixed(run, "curve_") or {"update": np.empty(0, int)})
+
+    def train_loss(self, run: str) -> np.ndarray:
+        """One run's training loss at every update."""
+        return self._arrays(run, "train_loss".__eq__)["train_loss"]
+
+    def manifest(self, run: str) -> np.ndarray:
+        """The rows of the training split that a run trained on, counted from 0."""
+        return self._arrays(run, "manifest".__eq__)["manifest"]
+
+    def manifest_measures(self, run: str) -> dict[str, np.ndarray]:
+        """The atoms, pairs, depth, length and so on of each row of a run's manifest."""
+        return self._prefixed(run, "manifest_")
+
+    def rollouts(self, run: str) -> dict[str, np.ndarray]:
+        """A policy's first few episodes on unseen contexts. It is empty for a model of text."""
+        return self._prefixed(run, "rollout_")
+
+    def _record(self, run: str) -> dict[str, Any]:
+        if run not in self.records:
+            raise InputError(f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results.")
+        return self.records[run]
+
+    def _arrays(self, run: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+        self._record(run)
+        return layout.read_arrays(self.folder / layout.RUNS / run, wanted)
+
+    def _prefixed(self, run: str, prefix: str) -> dict[str, np.ndarray]:
+        arrays = self._arrays(run, lambda name: name.startswith(prefix))
+        return {name.removeprefix(prefix): array for name, array in arrays.items()}
+
+    def _set(self, name: str) -> pd.DataFrame:
+        if name not in self._sets:
+            path = layout.set_file(self.folder, name)
+            try:
+                examples = json.loads(gzip.decompress(path.read_bytes()))
+            except (OSError, EOFError, ValueError):
+                raise InputError(f"{path} is missing or damaged. Restore it from a copy of the store.") from None
+            self._sets[name] = pd.DataFrame(examples, columns=["source", "target", "category"])
+        return self._sets[name]
+
+
+def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A run of another task may have no scored set, and a failed run has none."""
+    gen, test = (record["scores"].get(name, {}) for name in ("gen", "test"))
+    scores = {key: value for key, value in gen.items() if key not in ("set", "groups")}
+    scores |= {f"test_{key}": value for key, value in test.items() if key not in ABOUT_A_SET}
+    return scores | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
+
+
+def _keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row))

@@ -1,0 +1,102 @@
+"""Summarises each data set that some cells use, under each of their models, and prints that."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from cgjax.config.settings import Settings
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
+from cgjax.models.families import FAMILIES
+from cgjax.models.pretrained import Pretrained
+from cgjax.models.settings import Model, is_t5
+from cgjax.models.source import ModelSource
+from cgjax.tasks.imitation.workload import ImitationWorkload
+from cgjax.text.corpus import Corpus
+from cgjax.text.summary import summarise
+
+REFERENCE_MODEL = Model(name="t5-small", pretrained=False)
+"""Its tokenizer is tried too, if no model has subwords and that takes no download."""
+FAULTS = {
+    "duplicates": "repeats an earlier source and target",
+    "conflicts": "gives an earlier source another target",
+    "sources_in_pool": "has a source that is in the pool",
+    "examples_in_pool": "is in the pool",
+    "unseen_words": "has a word that the pool lacks",
+    "unwritable": "has a target that the tokenizer cannot write",
+    "too_long": "is past the length limit",
+}
+
+
+def survey(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
+    models: dict[Data, list[Model]] = {}
+    for cell in cells:
+        models.setdefault(cell.data.model_copy(update={"eval_limit": None}), []).append(cell.model)
+    source = cache(ModelSource)
+    for data, used in models.items():
+        if not any(is_t5(model.name) for model in used) and Pretrained(REFERENCE_MODEL.name).is_described:
+            used.append(REFERENCE_MODEL)
+        dataset = load(data)
+        tokenized: dict[str, tuple[Corpus, int]] = {}
+        if data.train and data.train == data.eval:  # One file alone is to be summarised.
+            dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
+        texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
+        for model in dict.fromkeys(used):
+            # Hashing a model fetches its files.
+            if model.name in FAMILIES:
+                _ = ImitationWorkload(dataset, model, 1, None).hashes
+            elif dataset.is_text:
+                _ = source(model).hashes
+            if dataset.is_text and model.name not in (*tokenized, *FAMILIES):
+                tokenizer, arch = source(model).fit(texts, dataset.benchmark.escapes)
+                tokenized[model.name] = Corpus.of(dataset, tokenizer), arch.max_length
+        yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
+
+
+def show(summary: Mapping[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    benchmark, splits = summary["benchmark"], summary["splits"]
+    settings = ", ".join(f"{key} = {value}" for key, value in summary["settings"].items() if key != "name")
+    console.print(summary["name"] + f" ({settings})" * bool(settings), style="bold")
+    if benchmark["note"]:
+        console.print(f"Note: {benchmark['note']}.")
+    measure = "pairs" if "pairs" in benchmark["measures"] else "distance"
+    console.print(f"{measure.capitalize()}: {benchmark['measures'][measure]} ({benchmark['construct']}).")
+    table = Table("lengths: mean / most", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for split in splits:
+        table.add_column("pool" if split == "train" else split, justify="right")
+    places = _add_rows(table, splits)
+    for model, tokenized in summary["tokenizers"].items():
+        table.add_section()
+        table.add_row(f"{Path(model).name}, up to {tokenized['limit']:,}")
+        places += _add_rows(table, tokenized["splits"], Path(model).name)
+    console.print(table, soft_wrap=False)
+    for place in places:
+        console.print(place)
+    if summary["tokenizers"] and not any(map(is_t5, summary["tokenizers"])):
+        console.print("Add --set model.name=t5-small to see what T5's tokenizer makes of it.")
+    console.print()
+
+
+def _add_rows(table: Table, splits: Mapping[str, Mapping[str, Any]], model: str = "") -> list[str]:
+    """Add a row for each figure, and return a sentence on where each kind of fault first occurs."""
+    indent, under = ("  ", f", under {model}") if model else ("", "")
+    places = []
+    for key in dict.fromkeys(key for figures in splits.values() for key in figures if key != "sha256"):
+        values = [figures.get(key) for figures in splits.values()]
+        table.add_row(indent + key.replace("_", " "), *map(_figure, values))
+        if key in FAULTS and (first := next((value["first"] for value in values if value and value["first"]), None)):
+            places.append(f"{first} is the first that {FAULTS[key]}{under}.")
+    return places
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{value['count']:,}" if "count" in value else f"{value['mean']:.1f} / {value['max']:,}"
+    return "" if value is None else f"{value:,}"

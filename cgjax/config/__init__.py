@@ -1,0 +1,1 @@
+"""Grid files, overrides and seeds: what a user asks for, validated and expanded into cells."""

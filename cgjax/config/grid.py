@@ -1,0 +1,213 @@
+"""A grid file, validated and expanded into cells."""
+
+import math
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cganalysis.analyses import rescored, validate
+from cganalysis.io.text import read_text
+from cgjax.config.overrides import Layer, Source, read_layer, read_overrides, stack
+from cgjax.config.seeds import DEFAULT_SEEDS, checked, extended
+from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
+from cgjax.errors import InputError, suggest
+
+FULL_SCALE = "full"
+MAX_RUNS = 100_000
+SHARED_KEYS = ("description", "seeds", "cells")
+SCALED_KEYS = (*SHARED_KEYS, "metric")
+TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: Settings
+    seeds: tuple[int, ...]
+    name: str = ""
+    """That of the `[cells.NAME]` table that it comes from, if any."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a grid."""
+
+    name: str
+    description: str
+    cells: tuple[Cell, ...]
+    """Its `own` cells, then those of the files that it includes."""
+    own: int
+    analyses: tuple[Mapping[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    source: str
+    """What `--grid` takes to load it again, from any folder."""
+    description: str
+    scale: str
+    overrides: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    parts: tuple[Part, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.scale} scale)"
+
+    @property
+    def slug(self) -> str:
+        """A file name for the grid at this scale."""
+        return self.name if self.scale == FULL_SCALE else f"{self.name}-{self.scale}"
+
+
+def shipped() -> dict[str, Path]:
+    """The grids that come with cgjax: inside the package once built, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load(
+    name: str,
+    scale: str = FULL_SCALE,
+    overrides: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+    num_seeds: int | None = None,
+) -> Grid:
+    path = _find(name, Path.cwd())
+    parts = _read(path, scale, read_overrides(overrides), ())
+
+    def reseeded(cell: Cell) -> Cell:
+        return replace(cell, seeds=extended(seeds or cell.seeds, num_seeds))
+
+    cells: dict[Settings, Cell] = {}
+    for cell in map(reseeded, parts[-1].cells):
+        first = cells.get(cell.settings, cell)
+        cells[cell.settings] = replace(first, seeds=tuple(dict.fromkeys(first.seeds + cell.seeds)))
+    _check_size(sum(len(cell.seeds) for cell in cells.values()), str(path))
+    # A file that is included twice is one part.
+    distinct = {repr(part): replace(part, cells=tuple(map(reseeded, part.cells))) for part in parts}
+    source = name if name in shipped() else str(path.resolve())
+    description = parts[-1].description
+    return Grid(path.stem, source, description, scale, tuple(overrides), (*cells.values(),), (*distinct.values(),))
+
+
+def from_options(assignments: Sequence[str]) -> list[Settings]:
+    """The cells that `--set` alone describes, for commands that train nothing."""
+    layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
+    return list(_expand(layer, Source("--set", Path.cwd())))
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name in (grids := shipped()):
+        return grids[name]
+    if (path := folder / os.path.expanduser(name)).is_file():
+        return path
+    nearby = [str(Path(name).parent / file.name) for file in path.parent.glob("*.toml")]
+    raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
+
+
+def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> list[Part]:
+    """The files that it includes, and last the file itself."""
+    if path.resolve() in parents:
+        raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
+    source = Source(str(path), path.parent, read_text(path))
+    try:
+        table = tomllib.loads(source.text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
+    base = read_layer(table, source, TOP_KEYS)
+    includes = _typed(table, "include", list, source)
+    has_cells = bool(base or table.get("cells") or not includes)
+    presets = _tables(table, "scale", source)
+    # Every preset is read, so that a misspelt key is found whichever scale is launched.
+    scaled = {name: read_layer(preset, source, SCALED_KEYS) for name, preset in presets.items()}
+    if scale != FULL_SCALE and scale not in presets and has_cells:
+        hint = suggest(scale, presets) if presets else "Add that table to the grid, or leave out --scale."
+        raise InputError(f"{path} has no [scale.{scale}] preset. {hint}")
+    if not has_cells and (any(scaled.values()) or any("seeds" in part for part in (table, *presets.values()))):
+        raise InputError(
+            f"{path} only includes other grids, which keep their own seeds and scale presets, so its own would "
+            "do nothing. Remove them, and use --seeds or --set to change every cell."
+        )
+    preset = presets.get(scale, {})
+    seeds = checked(preset.get("seeds", table.get("seeds", list(DEFAULT_SEEDS))), source.locate("seeds"))
+
+    named, rescaled = _tables(table, "cells", source), _tables(preset, "cells", source)
+    if unknown := rescaled.keys() - named.keys():
+        hint = suggest(min(unknown), named) if named else "Remove it."
+        raise InputError(f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}")
+    cells = []
+    for name, own in (named or ({"": {}} if has_cells else {})).items():
+        at_scale = scaled.get(scale, {}), read_layer(rescaled.get(name, {}), source)
+        layer = stack(base, read_layer(own, source), *at_scale, overrides)
+        cells += [Cell(settings, seeds, name) for settings in _expand(layer, source)]
+    parts, count = [], len(cells)
+    for include in includes:
+        parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))
+        cells += parts[-1].cells
+    description = _typed(preset, "description", str, source) or _typed(table, "description", str, source)
+    analyses = _analyses(table, list(named), _typed(preset, "metric", str, source) or "em", source)
+    return [*parts, Part(path.stem, description, tuple(cells), count, analyses)]
+
+
+def _analyses(table: Mapping[str, Any], cells: list[str], metric: str, source: Source) -> tuple[Mapping[str, Any], ...]:
+    tables = table.get("analysis", [])
+    if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
+        raise InputError(f"{source.locate('analysis')}: start each analysis with [[analysis]], in double brackets.")
+    for number, each in enumerate(tables, start=1):
+        validate(each, origin=f"{source.name}, analysis {number}", cells=cells, settings=KEYS)
+    validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))
+    return tuple(rescored(each, metric) for each in tables)
+
+
+def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:
+    if not isinstance(value := table.get(key, kind()), kind):
+        example = '["e5"]' if kind is list else '"text"'
+        raise InputError(f"{source.locate(key)}: {key} has the wrong type. Write it as {key} = {example}.")
+    return value
+
+
+def _tables(table: Mapping[str, Any], key: str, source: Source) -> dict[str, dict[str, Any]]:
+    tables = table.get(key, {})
+    if not isinstance(tables, dict) or not all(isinstance(value, dict) for value in tables.values()):
+        raise InputError(f"{source.locate(key)}: write each entry of {key} as a table, [{key}.NAME].")
+    return tables
+
+
+def _expand(layer: Layer, source: Source) -> Iterator[Settings]:
+    _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
+    for values in product(*(entry.values for entry in layer.values())):
+        sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+        for key, value in zip(layer, values, strict=True):
+            section, _, name = key.partition(".")
+            sections[section][name] = value
+        try:
+            yield Settings.model_validate(sections)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0], layer, source)) from None
+
+
+def _explain(error: Mapping[str, Any], layer: Layer, source: Source) -> str:
+    key = ".".join(map(str, error["loc"][:2]))
+    if error["type"] == "value_error":
+        return f"{layer[key].origin if key in layer else source.name}: {error['ctx']['error']}"
+    if error["type"] == "missing":
+        return f"{source.name}: {key} is not set. Add it under [{error['loc'][0]}]."
+    value = error["input"]
+    if options := choices(key):
+        return f"{layer[key].origin}: {key} cannot be {value!r}. {suggest(str(value), options)}"
+    rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
+    quoted = isinstance(value, str) and value[:1].isdigit() and "--set" not in layer[key].origin
+    return f"{layer[key].origin}: {key} {rule}, not {value!r}." + " Write numbers without quotes." * quoted
+
+
+def _check_size(runs: int, name: str) -> None:
+    if runs > MAX_RUNS:
+        raise InputError(f"{name} expands to more than {MAX_RUNS:,} runs, the limit of one launch. Split it.")

@@ -1,0 +1,56 @@
+"""The cells that a command's DATA argument names, for commands that train nothing."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from cgjax.config import grid
+from cgjax.config.settings import Settings
+from cgjax.data.settings import BENCHMARKS, is_code
+from cgjax.errors import InputError, suggest
+
+TFDS = "tfds:"
+
+
+def cells(
+    name: str, evaluation: Path | None, overrides: Sequence[str], scale: str = grid.FULL_SCALE
+) -> list[grid.Cell]:
+    """`name` is a grid, a benchmark, `tfds:SOURCE` or a training file, which by default is its own evaluation set."""
+    keys = None if name in grid.shipped() or name.endswith(".toml") else _data_keys(name, evaluation)
+    if evaluation and "eval" not in (keys or ()):
+        raise InputError(f"--eval goes with a training file, but {name} names its own evaluation set. Remove it.")
+    if keys is None:
+        return [cell for part in grid.load(name, scale, overrides).parts for cell in part.cells[: part.own]]
+    if scale != grid.FULL_SCALE:
+        raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
+    assignments = [f"data.{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
+    return [grid.Cell(settings, ()) for settings in grid.from_options([*assignments, *overrides])]
+
+
+def only(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
+    """The settings of the cells called `name`, or of all. They may differ only in what leaves a manifest alone."""
+    names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
+    if name is not None and name not in names:
+        raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
+    found = [cell.settings for cell in cells if name in (None, cell.name)]
+    flat = [settings.flat() for settings in found]
+    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit"))]
+    if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
+        by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
+        raise InputError(
+            f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "
+            f"{by_name}--set KEY=VALUE."
+        )
+    return found[0]
+
+
+def _data_keys(name: str, evaluation: Path | None) -> dict[str, str]:
+    if name in BENCHMARKS or is_code(name):
+        return {"name": name}
+    if name.startswith(TFDS):
+        return {"tfds": name.removeprefix(TFDS)}
+    if not Path(name).expanduser().exists():
+        nearby = [str(file) for file in Path(name).parent.glob("*.*")][:1000]
+        hint = suggest(name, [*BENCHMARKS, *grid.shipped(), *nearby])
+        raise InputError(f"'{name}' is not a benchmark, a grid or a file. {hint}")
+    return {"train": name, "eval": str(evaluation or name)}

@@ -1,0 +1,120 @@
+"""Settings as they are written: in the tables of a grid file, or after `--set`. Later layers win."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cgjax.config.settings import KEYS, SECTIONS
+from cgjax.errors import InputError, suggest
+
+
+class Entry(NamedTuple):
+    """A key's value, or its several values if it is swept, and where that was written."""
+
+    values: list[Any]
+    origin: str
+
+
+Layer = dict[str, Entry]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A grid file, or the command line."""
+
+    name: str
+    folder: Path
+    text: str = ""
+
+    def locate(self, key: str) -> str:
+        """The name, with the line of the key if only one line can be meant."""
+        last = re.escape(key.rpartition(".")[2])
+        pattern = re.compile(rf"""\s*(\[+)?([\w"'.-]*[."'])?{last}["']?\s*[=\].]""")
+        lines = [number for number, line in enumerate(self.text.split("\n"), 1) if pattern.match(line)]
+        return f"{self.name}, line {lines[0]}" if len(lines) == 1 else self.name
+
+
+def read_layer(table: Mapping[str, Any], source: Source, others: Iterable[str] = ()) -> Layer:
+    """The settings and the sweep of a table. `others` are its further valid keys, which the caller reads."""
+    layer = {}
+    for key, value in _flatten({name: value for name, value in table.items() if name not in others}):
+        swept = key.startswith("sweep.")
+        key = key.removeprefix("sweep.")
+        origin = source.locate(key)
+        if key not in KEYS:
+            raise InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
+        if swept and not (isinstance(value, list) and value):
+            raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
+        if not swept and isinstance(value, list):
+            raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
+        if swept or key not in layer:
+            layer[key] = Entry([_resolve(key, item, source.folder) for item in (value if swept else [value])], origin)
+    return layer
+
+
+def read_overrides(assignments: Iterable[str]) -> Layer:
+    """`KEY=VALUE` pairs. A value is TOML, or else bare text; a list sweeps the key."""
+    layer: Layer = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not text:
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, for example train.updates=100.")
+        value = _parse(text)
+        if isinstance(value, str) and text.startswith("[") and text.endswith("]"):
+            value = [_parse(item.strip()) for item in text[1:-1].split(",")]
+        table = {"sweep": {key.removeprefix("sweep."): value}} if isinstance(value, list) else {key: value}
+        layer |= read_layer(table, Source(f"--set {assignment}", Path.cwd()))
+    return layer
+
+
+def stack(*layers: Layer) -> Layer:
+    """Later layers replace a key's earlier values, and drop the keys that it is an alternative to."""
+    merged: Layer = {}
+    for layer in layers:
+        dropped = {
+            f"{name}.{key}"
+            for name, section in SECTIONS.items()
+            for key in section.displaced(_table(merged, name), _table(layer, name))
+        }
+        merged = {key: entry for key, entry in merged.items() if key not in dropped} | layer
+    return merged
+
+
+def _table(layer: Layer, section: str) -> dict[str, list[Any]]:
+    return {key.partition(".")[2]: entry.values for key, entry in layer.items() if key.startswith(f"{section}.")}
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _parse(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return float(text) if re.fullmatch(r"\.\d+|\d+\.", text) else text
+
+
+def _nearest_key(key: str, others: Iterable[str]) -> str:
+    if key in SECTIONS or key == "sweep":
+        return f"It is a table: write [{key}], with its keys below."
+    if key.endswith("seeds"):
+        return "Put seeds = [...] above the first table of the grid, or use --seeds or --num-seeds."
+    misplaced = [valid for valid in KEYS if valid.endswith("." + key.rpartition(".")[2])]
+    return suggest(key, misplaced or [*KEYS, *others])
+
+
+def _resolve(key: str, value: Any, folder: Path) -> Any:
+    """Make a path absolute."""
+    section, _, name = key.partition(".")
+    if isinstance(value, str) and SECTIONS[section].is_path(name, value, folder):
+        return str((folder / os.path.expanduser(value)).resolve())
+    return value

@@ -1,0 +1,1 @@
+"""Carries out a plan: joins the cluster, trains each job, and records its runs."""

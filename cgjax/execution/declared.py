@@ -1,0 +1,24 @@
+"""The analyses that a grid declares, bound to the identities of the runs that they are about."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cgjax.config.grid import Grid
+from cgjax.planning.prepare import PreparedCell
+from cgjax.store.writer import run_id
+
+
+def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
+    """Each `[[analysis]]` table as written, with its file's name, runs and names of cells."""
+    if not any(part.analyses for part in grid.parts):
+        return []
+    identity = {c.cell.settings: c.identity(precision(c.cell.settings.train.precision)) for c in cells}
+    declared = []
+    for part in grid.parts:
+        runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in part.cells for seed in cell.seeds)
+        names: dict[str, list[str]] = {}
+        for cell in part.cells[: part.own]:
+            if cell.name and cell.name not in names.setdefault(identity[cell.settings], []):
+                names[identity[cell.settings]].append(cell.name)
+        declared += [{**table, "grid": part.name, "runs": list(runs), "cell_names": names} for table in part.analyses]
+    return declared

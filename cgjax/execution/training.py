@@ -1,0 +1,218 @@
+"""Trains one job on one device: resumes it, checkpoints it, and stores its runs as they end."""
+
+import gc
+import re
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cganalysis.store import layout
+from cgjax.commands.terminal.progress import Progress
+from cgjax.engine.block import Lane
+from cgjax.engine.group import Group, Snapshot
+from cgjax.engine.task import Params, Task
+from cgjax.execution.records import save_run
+from cgjax.execution.tensorboard import Curves
+from cgjax.inference import saved_model
+from cgjax.planning.cell_plan import CellPlan
+from cgjax.planning.hardware import DTYPES, Hardware
+from cgjax.planning.jobs import Chain, Job, Run, cost, form
+from cgjax.planning.plan import Plan
+from cgjax.store import folders
+from cgjax.store.checkpoints import DamagedCheckpoint
+from cgjax.store.writer import NO_ROOM, LaunchError
+
+UNSAVED_SECONDS = 60
+NARROWING_COST = {False: 2e13, True: 3e16}
+"""The work that dropping ended lanes must save: about what a device could do while it compiles a narrower program."""
+
+
+class Tasks:
+    """Makes each distinct task once, so that cells share compiled programs and loaded weights."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._made: dict[Any, Task] = {}
+
+    def of(self, cell: CellPlan) -> Task:
+        if cell.task_key not in self._made:
+            (workload, dropout, precision), hardware = cell.task_key, self._hardware
+            self._made[cell.task_key] = workload.task(dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
+        return self._made[cell.task_key]
+
+
+class Trainer:
+    """Shared by the threads of a host's jobs. Once `stop` is set, each saves a checkpoint and returns."""
+
+    def __init__(self, plan: Plan, progress: Progress, stop: threading.Event) -> None:
+        self.plan, self.progress, self.stop, self.tasks = plan, progress, stop, Tasks(plan.hardware)
+        self._widest: dict[Any, int] = {}
+        """For each task that has run out of memory, the lanes to try next."""
+
+    def train(self, job: Job, device: int) -> None:
+        while not self.stop.is_set() and (part := self._next_part(job)):
+            try:
+                with ExitStack() as stack:
+                    _Training(self, job, part, device, stack).run()
+            except DamagedCheckpoint as damaged:
+                self.progress.note(f"The checkpoint {damaged} is damaged. Falling back to the last good one, if any.")
+            except Exception as error:
+                # Tensorstore gives a full disk the code that XLA gives a full device.
+                exhausted = "RESOURCE_EXHAUSTED" in str(error) and not re.search(NO_ROOM, str(error))
+                if not (exhausted or isinstance(error, MemoryError)):
+                    raise
+                self._narrow(part)
+            else:
+                continue
+            gc.collect()  # The traceback held the device's buffers.
+        self.plan.store.checkpoints.prune()
+
+    def _next_part(self, job: Job) -> Job | None:
+        store = self.plan.store
+        stored = {run for run in job.runs if store.has(run.name)}
+        if len(stored) == len(job.runs):
+            return None
+        # Runs that this very job stored before it was cut short keep their lanes, so that the rest get the same bits.
+        own = all(store.record(run.name)["layout"]["job"] == job.name for run in stored)
+        formed = form([run for run in job.runs if own or run not in stored], store.checkpoints.usable())
+        width = self._widest.get(job.cell.task_key, len(job.lanes))
+        return next(part for each in formed for part in each.cut(width) if not stored.issuperset(part.runs))
+
+    def _narrow(self, part: Job) -> None:
+        lanes = len(part.lanes)
+        if lanes == 1:
+            raise LaunchError(
+                f"Even one run of {part.label} does not fit in the device's memory. Lower train.batch_size, use a "
+                "smaller model, or stop what else is using the device."
+            ) from None
+        self._widest[part.cell.task_key] = fewer = lanes - max(lanes // 4, 1)
+        self.progress.note(f"{lanes} runs did not fit in memory. Going on with {fewer} at a time.")
+
+
+class _Training:
+    """One pass over the lanes of `job` that are in `part`."""
+
+    def __init__(self, trainer: Trainer, job: Job, part: Job, device: int, stack: ExitStack) -> None:
+        self._trainer, self._plan, self._job, self._device = trainer, trainer.plan, job, device
+        self._store, self._options = trainer.plan.store, trainer.plan.options
+        self._activity = stack.enter_context(trainer.progress.activity(part, device))
+        self._saver = stack.enter_context(ThreadPoolExecutor(1))
+        self._saving: Future[None] | None = None
+        self._began = self._saved = time.monotonic()
+        self._share = 0.0
+        """The seconds that each lane had taken by `_began`."""
+        self._part = part
+        """What is left of it."""
+        self._manifests = [lane[-1].cell.prepared.manifest(lane[-1].seed) for lane in part.lanes]
+        self._curves = stack.enter_context(Curves(self._store.folder, part)) if self._options.tensorboard else None
+        snapshot = None
+        if checkpoint := part.checkpoint:
+            places = {run: place for place, lane in enumerate(checkpoint.lanes) for run in lane}
+            snapshot = self._store.checkpoints.load(checkpoint).take([places[lane[0].name] for lane in part.lanes])
+        self._group = self._new_group(snapshot)
+
+    def run(self) -> None:
+        while self._part.lanes:
+            until, lanes = self._part.lanes[0][0].updates, self._part.lanes
+            if not self._train(until):
+                break
+            if self._group.reached(until):
+                self._finish({place: lane[:1] for place, lane in enumerate(lanes)})
+                self._part = Job(tuple(lane[1:] for lane in lanes if lane[1:]))
+                continue
+            running = [place for place, history in enumerate(self._group.histories) if not history.ended]
+            self._finish({place: lane for place, lane in enumerate(lanes) if place not in running})
+            self._part = Job(tuple(lanes[place] for place in running))
+            self._manifests = [self._manifests[place] for place in running]
+            snapshot = self._group.snapshot().take(running)
+            del self._group
+            self._group = self._new_group(snapshot)
+        self._wait_for_save()
+
+    def _new_group(self, snapshot: Snapshot | None) -> Group:
+        plan, part = self._plan, self._part
+        longest = zip((lane[-1] for lane in part.lanes), self._manifests, strict=True)
+        items = part.cell.prepared.workload.items
+        lanes = [Lane(run.seed, items(manifest.rows), run.cell.prepared.recipe) for run, manifest in longest]
+        task, device = self._trainer.tasks.of(part.cell), plan.hardware.devices[self._device]
+        options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
+        return Group(task, lanes, device, part.cell.chunk(len(lanes)), snapshot, memory=plan.hardware.memory, **options)
+
+    def _train(self, until: int) -> bool:
+        """Train to `until`, or until some lanes should leave. False if the launch is stopping."""
+        group, interval = self._group, 60 * self._options.checkpoint_minutes
+        for update in () if self._should_narrow() else group.train(until):
+            self._activity.advance(self._part, update, group.histories)
+            if self._curves:
+                self._curves.extend(self._part, group.histories)
+            # Scoring can take long and saves nothing, so little training is left unsaved before it.
+            due = min(interval, UNSAVED_SECONDS) if group.reached(until) else interval
+            if (stop := self._trainer.stop.is_set()) or time.monotonic() - self._saved >= due:
+                self._checkpoint()
+            if stop:
+                return False
+            if self._should_narrow():
+                break
+        return True
+
+    def _should_narrow(self) -> bool:
+        """It depends on the group's state alone, so a resumed launch narrows at the same update."""
+        group = self._group
+        if not group.at_point or not (ended := sum(bool(history.ended) for history in group.histories)):
+            return False
+        saved = ended * (group.updates - group.update) * cost(self._part.cell.prepared.workload.update)
+        return saved > NARROWING_COST[self._plan.hardware.accelerator]
+
+    def _checkpoint(self) -> None:
+        """An accelerator trains on meanwhile. A CPU cannot, as its snapshot is the state itself."""
+        self._wait_for_save()
+        self._saving = self._saver.submit(self._store.checkpoints.save, self._part.names, self._group.snapshot())
+        if not self._plan.hardware.accelerator:
+            self._wait_for_save()
+        self._saved = time.monotonic()
+
+    def _wait_for_save(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _finish(self, ended: dict[int, Chain]) -> None:
+        """Score the lanes at these places, and store these of their runs."""
+        plan, group = self._plan, self._group
+        self._activity.scoring()
+        ended = {place: runs for place, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
+        results = group.score(list(ended))
+        if self._curves:
+            self._curves.extend(self._part, group.histories, flush=True)
+        keeping = self._options.keep_weights and self._part.cell.prepared.workload.can_save_model
+        weights: Sequence[Params] = group.params() if keeping else ()
+        now = time.monotonic()
+        self._share, self._began = self._share + (now - self._began) / len(self._part.lanes), now
+        records = []
+        for (place, runs), result in zip(ended.items(), results, strict=True):
+            longest = self._part.lanes[place][-1]
+            for run in runs:
+                if keeping and result is not None:
+                    if not self._store.has(run.name):  # Any weights are those of a launch that died before storing it.
+                        folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
+                    self._store.publish(layout.WEIGHTS, run.name, partial(_write_weights, run, weights[place]))
+                history = group.histories[place].at(run.cell.prepared.recipe.curve_updates)
+                training = {"seconds": round(self._share, 3), "prefix_of": None if run == longest else longest.name}
+                records.append(save_run(plan, run, self._manifests[place], history, result, training | self._layout))
+        self._activity.stored([run for runs in ended.values() for run in runs], records)
+
+    @property
+    def _layout(self) -> dict[str, Any]:
+        options, group = self._options, self._group
+        program = {"job": self._job.name, "lanes": len(group.lanes), "chunk": group.chunk}
+        place = {"hosts": options.hosts, "host": options.host or 0, "device": self._device}
+        return {"layout": program | place | {"deterministic": options.deterministic}}
+
+
+def _write_weights(run: Run, params: Params, folder: Path) -> None:
+    folder.mkdir()
+    saved_model.write(folder, run.cell.prepared.workload, params)

@@ -1,0 +1,1 @@
+"""Saved models: writing and reading them, predicting with them, and exporting them."""

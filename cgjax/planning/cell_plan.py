@@ -1,0 +1,96 @@
+"""A cell on given hardware: its identity, the shape of its programs, and what its work costs."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cgjax.engine.placement import lanes_in_a_call
+from cgjax.engine.recipe import CHUNKS
+from cgjax.planning import time_model
+from cgjax.planning.hardware import Hardware
+from cgjax.planning.prepare import PreparedCell
+from cgjax.tasks.workload import Work
+
+LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
+"""On a core and on an accelerator. Each takes about 6 ms over it, twice what the host takes to pack a call."""
+FEWEST_CORES_FED = 8
+"""A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
+
+
+@dataclass(frozen=True, eq=False)
+class CellPlan:
+    prepared: PreparedCell
+    hardware: Hardware
+    most_runs: int | None = None
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.prepared.cell.seeds
+
+    @property
+    def precision(self) -> str:
+        return self.hardware.precision(self.prepared.cell.settings.train.precision)
+
+    @cached_property
+    def identity(self) -> str:
+        return self.prepared.identity(self.precision)
+
+    @cached_property
+    def task_key(self) -> tuple[Any, float, str]:
+        """Equal for cells whose runs can share a program."""
+        return self.prepared.workload, self.prepared.cell.settings.train.dropout, self.precision
+
+    @cached_property
+    def prefix_key(self) -> Any:
+        """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
+        recipe, settings = self.prepared.recipe, self.prepared.resolved(self.precision)
+        if recipe.schedule != "constant" or recipe.patience:
+            return self
+        return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
+
+    def chunk(self, lanes: int) -> int:
+        """Return the number of updates in one call of a program with this many lanes.
+
+        A call must last long enough for the host to pack the next one. One Python process packs for all of a host's
+        accelerators or cores in turn, so the more there are, the longer a call must be. It is no longer than that,
+        because every batch in a call is padded to the shape of the largest. No timing is used, so a resumed job gets
+        the same chunk, and with it the same bits.
+        """
+        hardware = self.hardware
+        flops = lanes_in_a_call(hardware.devices[0], lanes) * self.prepared.workload.update.flops
+        fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, FEWEST_CORES_FED)
+        least = LEAST_FLOPS_PER_CALL[hardware.accelerator] * fed
+        return min((chunk for chunk in CHUNKS if chunk * flops >= least), default=CHUNKS[0])
+
+    def job_bytes(self, lanes: int) -> int:
+        """Return the peak memory of a program with this many lanes."""
+        compute_bytes = 4 if self.precision == "fp32" else 2
+        batches = self.chunk(lanes) * lanes_in_a_call(self.hardware.devices[0], lanes)
+        return lanes * self.prepared.workload.training_bytes(batches, compute_bytes)
+
+    @cached_property
+    def capacity(self) -> int:
+        """The most runs that one program may hold."""
+        memory = self.hardware.memory
+        at_most = memory // self.prepared.workload.training_bytes(1, 2)
+        fit = max(bisect_right(range(1, at_most + 1), memory, key=self.job_bytes), 1)
+        return min(fit, self.most_runs or fit)
+
+    @property
+    def result_bytes(self) -> int:
+        """One run's record and outcome, and the loss of every update."""
+        return 60_000 + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
+
+    def seconds(self, work: Work) -> float:
+        """Return the estimated time for one device to do this work, if the work keeps it busy."""
+        return time_model.work_seconds(work, self.hardware, self.precision)
+
+    def idle_seconds(self, lanes: int) -> float:
+        """Return the further time in each update of a program that is too small to keep an accelerator busy."""
+        workload = self.prepared.workload
+        return max(time_model.least_update_seconds(workload, self.hardware) - lanes * self.seconds(workload.update), 0)
+
+    @property
+    def estimate_basis(self) -> time_model.Basis:
+        return time_model.basis(self.prepared.workload, self.prepared.recipe.batch_size, self.hardware, self.precision)

@@ -1,0 +1,131 @@
+"""A job is the runs that train together, in one program on one device."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cgjax.planning.cell_plan import CellPlan
+from cgjax.store.checkpoints import Checkpoint, fingerprint
+from cgjax.store.writer import run_id
+from cgjax.tasks.workload import Work
+
+FLOPS_PER_VALUE = 400
+"""Between a CPU's and a GPU's. Schedules rest on no timing, so that every host and every launch finds the same."""
+
+
+class Run(NamedTuple):
+    cell: CellPlan
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return run_id(self.cell.identity, self.seed)
+
+    @property
+    def updates(self) -> int:
+        return self.cell.prepared.recipe.updates
+
+
+Chain = tuple[Run, ...]
+"""One lane's runs, shortest first. Each is a prefix of the last, so the lane trains once and is scored for each."""
+
+
+def cost(work: Work) -> int:
+    return round(work.flops + FLOPS_PER_VALUE * work.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Its lanes share a task, and are probed and scored at the same updates."""
+
+    lanes: tuple[Chain, ...]
+    checkpoint: Checkpoint | None = None
+
+    @property
+    def cell(self) -> CellPlan:
+        """One that stands for them all."""
+        return self.lanes[0][-1].cell
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for lane in self.lanes for run in lane]
+
+    @property
+    def names(self) -> list[list[str]]:
+        return [[run.name for run in lane] for lane in self.lanes]
+
+    @cached_property
+    def name(self) -> str:
+        return fingerprint(self.names)
+
+    @property
+    def label(self) -> str:
+        others = len({lane[-1].cell for lane in self.lanes}) - 1
+        return self.cell.prepared.label + (f" and {others} more cell{'s' * (others > 1)}" if others else "")
+
+    @property
+    def start(self) -> int:
+        return self.checkpoint.update if self.checkpoint else 0
+
+    @property
+    def updates(self) -> int:
+        return self.cell.prepared.recipe.updates
+
+    @cached_property
+    def points(self) -> set[int]:
+        return {point for run in self.lanes[0] for point in run.cell.prepared.recipe.curve_updates}
+
+    @cached_property
+    def work(self) -> Work:
+        """The training, learning curves and scoring that are left."""
+        workload = self.cell.prepared.workload
+        updates, probes = self.updates - self.start, sum(point >= self.start for point in self.points)
+        scorings = sum(run.updates >= self.start for run in self.lanes[0])
+        parts = zip(workload.update, workload.probe, workload.score, strict=True)
+        return Work(*(len(self.lanes) * (updates * a + probes * b + scorings * c) for a, b, c in parts))
+
+    @cached_property
+    def cost(self) -> int:
+        return cost(self.work)
+
+    @cached_property
+    def seconds(self) -> float:
+        return self.cell.seconds(self.work) + self.idle_seconds
+
+    @property
+    def idle_seconds(self) -> float:
+        """The part of `seconds` in which an accelerator waits for kernels to be launched."""
+        return (self.updates - self.start) * self.cell.idle_seconds(len(self.lanes))
+
+    def cut(self, width: int) -> list["Job"]:
+        """As many jobs of this width as there can be, and one for the rest."""
+        return [replace(self, lanes=self.lanes[at : at + width]) for at in range(0, len(self.lanes), width)]
+
+    def split(self, parts: int) -> list["Job"]:
+        """At most so many jobs, whose widths differ by one at most."""
+        return [replace(self, lanes=self.lanes[at::parts]) for at in range(min(parts, len(self.lanes)))]
+
+
+def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Job]:
+    """The widest jobs that these runs allow. Each run goes on from the first of `checkpoints` that it can."""
+    left = dict.fromkeys(runs)
+    named = {run.name: run for run in left} if checkpoints else {}
+    chains: list[tuple[Checkpoint | None, list[Run]]] = []
+    for checkpoint in checkpoints:
+        for lane in checkpoint.lanes:
+            if chain := [named.pop(name) for name in lane if name in named]:
+                chains.append((checkpoint, chain))
+                for run in chain:
+                    del left[run]
+    nested: dict[Any, list[Run]] = defaultdict(list)
+    for run in left:
+        nested[run.cell.prefix_key, run.seed].append(run)
+    chains += [(None, sorted(own, key=lambda run: run.updates)) for own in nested.values()]
+
+    alike: dict[Any, tuple[Checkpoint | None, list[Chain]]] = {}
+    for start, chain in chains:
+        stops = tuple((run.updates, run.cell.prepared.recipe.curve_points) for run in chain)
+        alike.setdefault((start and start.path, chain[0].cell.task_key, stops), (start, []))[1].append(tuple(chain))
+    return [Job(tuple(lanes), start) for start, lanes in alike.values()]

@@ -1,0 +1,207 @@
+"""What a launch has left to do, on which devices, and what that should cost."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cganalysis.store import layout
+from cgjax.config.grid import Grid
+from cgjax.planning import time_model
+from cgjax.planning.cell_plan import CellPlan
+from cgjax.planning.hardware import Hardware
+from cgjax.planning.jobs import Job, Run
+from cgjax.planning.options import Options
+from cgjax.planning.prepare import PreparedCell
+from cgjax.planning.schedule import deal, schedule, utilisation
+from cgjax.store.writer import StoreWriter
+
+LOW_UTILISATION = 0.9
+
+
+@dataclass(frozen=True)
+class Plan:
+    grid: Grid
+    hardware: Hardware
+    store: StoreWriter
+    options: Options
+    cells: list[CellPlan]
+    written: list[PreparedCell]
+    """Every cell of the grid, also those that turned out to equal another."""
+
+    @classmethod
+    def of(cls, grid: Grid, cells: list[PreparedCell], store: StoreWriter, options: Options | None = None) -> "Plan":
+        options = options or Options()
+        hardware = Hardware.planned(options.device_kind, options.devices)
+        # Cells that are written differently may be the same, as when N_unique is left out or is the pool's size.
+        distinct: dict[str, CellPlan] = {}
+        for cell in cells:
+            plan = CellPlan(cell, hardware, options.runs_per_program)
+            # The model counts by its names here, since hashing it may need a download.
+            key = repr((cell.decisive(plan.precision), cell.dataset.hashes, cell.cell.settings.model))
+            first = distinct.setdefault(key, plan)
+            if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
+                united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
+                distinct[key] = replace(first, prepared=united)
+        return cls(grid, hardware, store, options, list(distinct.values()), cells)
+
+    @property
+    def devices(self) -> int:
+        """Of each host."""
+        return self.options.devices or len(self.hardware.devices)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [Run(cell, seed) for cell in self.cells for seed in cell.seeds]
+
+    @cached_property
+    def pending(self) -> set[Run]:
+        """The runs with no stored result. An empty store needs no identity, and so no download of weights."""
+        stored = self.store.runs()
+        return {run for run in self.runs if not stored or run.name not in stored}
+
+    @cached_property
+    def schedule(self) -> list[list[Job]]:
+        """Each host's jobs, in order.
+
+        A run's last bits depend on its neighbours. So the first launch's schedule is kept in the store until
+        the grid is finished, and a launch on the same layout takes it up.
+        """
+        if not self.pending:
+            return [[] for _ in range(self.options.hosts)]
+        checkpoints = self.store.checkpoints.usable()
+        return self._kept_schedule or schedule(self.runs, self.pending, checkpoints, self.options.hosts, self.devices)
+
+    def keep_schedule(self) -> None:
+        if self.pending and not self._kept_schedule:
+            self.store.save_json(self._schedule_file, [[job.names for job in jobs] for jobs in self.schedule])
+
+    def drop_schedules(self) -> None:
+        """For every layout."""
+        for path in (self.store.folder / layout.SCHEDULES).glob(f"{self._runs_key}-*.json"):
+            path.unlink(missing_ok=True)
+
+    @cached_property
+    def unfinished(self) -> list[list[Job]]:
+        return [[job for job in jobs if not self.pending.isdisjoint(job.runs)] for jobs in self.schedule]
+
+    @cached_property
+    def timetable(self) -> dict[tuple[int, int], list[Job]]:
+        """The jobs that each (host, device) is expected to take. A worker that is not joined has its own alone."""
+        every = self.options.joined or self.options.host is None
+        return {
+            (host, device): dealt
+            for host, jobs in enumerate(self.unfinished)
+            if every or host == self.options.host
+            for device, dealt in enumerate(deal(jobs, self.devices))
+        }
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return [job for dealt in self.timetable.values() for job in dealt]
+
+    @cached_property
+    def totals(self) -> dict[str, Any]:
+        """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
+        jobs, busy = self.jobs, sum(map(bool, self.timetable.values()))
+        layers = sum(workload.layers for workload in {job.cell.prepared.workload for job in jobs})
+        seconds = max(sum(job.seconds for job in dealt) for dealt in self.timetable.values())
+        seconds += layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
+        # Each running job keeps two checkpoints, of weights and two moments. A CPU runs enough jobs to fill its cores.
+        busy *= -(-self.hardware.cores // min((len(job.lanes) for job in jobs), default=1))
+        checkpoints = sorted(2 * 12 * job.cell.prepared.workload.parameters * len(job.lanes) for job in jobs)[-busy:]
+        results = [run.cell.result_bytes for run in self.pending]
+        if self.options.keep_weights:
+            workloads = (run.cell.prepared.workload for run in self.pending)
+            results += [4 * workload.parameters for workload in workloads if workload.can_save_model]
+        return {
+            "grid": self.grid.name,
+            "scale": self.grid.scale,
+            "hosts": self.options.hosts,
+            "devices": f"{self.devices} x {self.hardware.kind}",
+            "precision": sorted({cell.precision for cell in self.cells}),
+            "cells": len(self.cells),
+            "runs": len(self.runs),
+            "runs_done": len(self.runs) - len(self.pending),
+            "updates": sum(run.updates for run in self.runs),
+            "example_passes": sum(run.updates * run.cell.prepared.recipe.batch_size for run in self.runs),
+            "updates_left": sum((job.updates - job.start) * len(job.lanes) for job in jobs),
+            "flops": sum(job.work.flops for job in jobs),
+            "memory_bytes": max((job.cell.job_bytes(len(job.lanes)) for job in jobs), default=0),
+            "usable_memory_bytes": self.hardware.memory,
+            "disk_bytes": sum(results) + sum(checkpoints),
+            "estimated_seconds": round(seconds),
+            "estimate_basis": self.estimate_basis,
+            "estimate_note": self._estimate_note(),
+            "device_hours": round(seconds * len(self.timetable) / 3600, 3),
+            "utilisation": round(utilisation(list(self.timetable.values())), 4),
+            "longest_runs": self._longest_runs(),
+            "jobs": [
+                {"host": host, "device": device, "updates": job.updates, "seconds": round(job.seconds, 1)}
+                | {"chunk": job.cell.chunk(len(job.lanes))}
+                | {"lanes": [{"label": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
+                for (host, device), dealt in self.timetable.items()
+                for job in dealt
+            ],
+        }
+
+    @property
+    def estimate_basis(self) -> time_model.Basis:
+        """What the estimated time rests on. That is a measurement only if it is one for every cell."""
+        bases = {cell.estimate_basis for cell in self.cells}
+        return bases.pop() if len(bases) == 1 else time_model.Basis.DATA_SHEET
+
+    def _estimate_note(self) -> str:
+        note = time_model.explain(self.estimate_basis, self.hardware)
+        idle = sum(job.idle_seconds for job in self.jobs)
+        if idle and (share := idle / sum(job.seconds for job in self.jobs)) >= 0.01:
+            microseconds = 1e6 * time_model.SECONDS_PER_KERNEL
+            note += f"; {share:.0%} of the jobs' time rests on the assumption of {microseconds:g} microseconds a kernel"
+        return note
+
+    def _longest_runs(self) -> list[dict[str, Any]]:
+        """What keeps the utilisation low: the runs that outlast a device's share, or else a late device's."""
+        limit = sum(job.cost for job in self.jobs) / len(self.timetable) / LOW_UTILISATION
+        late = [job for job in self.jobs if job.cost / len(job.lanes) > limit] or next(
+            (jobs for jobs in self.timetable.values() if sum(job.cost for job in jobs) > limit), []
+        )
+        cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.cost) for lane in job.lanes)
+        return [
+            {"label": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
+            for cell, runs in cells.items()
+        ]
+
+    @cached_property
+    def _kept_schedule(self) -> list[list[Job]] | None:
+        if not (self.store.folder / layout.SCHEDULES).exists():
+            return None
+        path, named = self.store.folder / self._schedule_file, {run.name: run for run in self.runs}
+        try:
+            hosts = json.loads(path.read_bytes())
+            kept = [[Job(tuple(tuple(named[run] for run in lane) for lane in job)) for job in jobs] for jobs in hosts]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        if not self.pending <= {run for jobs in kept for job in jobs for run in job.runs}:
+            return None
+        furthest = {run: each for each in reversed(self.store.checkpoints.usable()) for run in each.runs}
+
+        def resumed(job: Job) -> Job:
+            left = (lane[-1].name for lane in job.lanes if lane[-1] in self.pending)
+            return replace(job, checkpoint=furthest.get(next(left, "")))
+
+        return [list(map(resumed, jobs)) for jobs in kept]
+
+    @cached_property
+    def _runs_key(self) -> str:
+        return _digest([run.name for run in self.runs])
+
+    @property
+    def _schedule_file(self) -> str:
+        shape = self.options.hosts, self.devices, self.hardware.kind, [cell.capacity for cell in self.cells]
+        return f"{layout.SCHEDULES}/{self._runs_key}-{_digest(shape)}.json"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -1,0 +1,106 @@
+"""Estimates how long a device takes over some work: the time of its matrix products, plus that of its memory traffic.
+
+A device with a data sheet is taken to reach the same shares of its peak rates as the one device that was measured.
+Any other device is timed on a large matrix product.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cgjax.planning.device_kinds import DeviceKind, named
+from cgjax.planning.hardware import Hardware
+from cgjax.tasks.workload import Work, Workload
+
+
+class Basis(StrEnum):
+    """What an estimate rests on."""
+
+    MEASUREMENT = "measurement"
+    DATA_SHEET = "data sheet"
+    LOCAL_TIMING = "local timing"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The time of one update of one run, on a real device."""
+
+    model: str
+    parameters: float
+    batch_size: int
+    precision: str
+    device: DeviceKind
+    work: Work
+    product_seconds: float
+    other_seconds: float
+
+    @property
+    def share_of_peak(self) -> float:
+        """The useful FLOP/s of the products over the data sheet's. It allows for padding."""
+        return self.work.flops / self.product_seconds / self.device.peak_rate(self.precision)
+
+    @property
+    def bytes_per_value(self) -> float:
+        """What the memory could have moved at its peak bandwidth, in the time that one value took."""
+        return self.other_seconds * self.device.bandwidth / self.work.values
+
+
+MEASURED = Measurement(
+    model="T5-small",
+    parameters=60.5e6,
+    batch_size=32,
+    precision="bf16",
+    device=named("h200"),
+    work=Work(flops=4.616e11, values=1.328e9),  # On COGS's easy pool.
+    product_seconds=1.1e-3,
+    other_seconds=1.9e-3,
+)
+
+# For devices without a data sheet. The keys say whether the device is an accelerator.
+SHARE_OF_TIMED_RATE = 0.75
+SECONDS_PER_VALUE = {False: 2e-9, True: 1.9e-12}
+"""On one core, and on an accelerator."""
+
+COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
+KERNELS_PER_LAYER = 80
+"""In one update. T5-small's 12 layers compile to about a thousand kernels."""
+SECONDS_PER_KERNEL = 3e-6
+"""The least time that an accelerator takes to launch and run a kernel. This is an assumption, not a measurement."""
+
+
+def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
+    """Return the time that one device takes over this work, if the work is large enough to keep it busy."""
+    if sheet := hardware.data_sheet:
+        products = work.flops / (MEASURED.share_of_peak * sheet.peak_rate(precision))
+        return products + work.values * MEASURED.bytes_per_value / sheet.bandwidth
+    # Simulated CPU devices share the cores that the product was timed on.
+    sharing = 1 if hardware.accelerator else len(hardware.devices)
+    rate = SHARE_OF_TIMED_RATE * hardware.matmul_rate(precision) / sharing
+    return work.flops / rate + work.values * SECONDS_PER_VALUE[hardware.accelerator] / hardware.cores
+
+
+def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
+    """Return the time that launching an update's kernels takes, however little work they do."""
+    return workload.layers * KERNELS_PER_LAYER * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
+
+
+def basis(workload: Workload, batch_size: int, hardware: Hardware, precision: str) -> Basis:
+    """Return what the estimate rests on. It is a measurement only for the very device and model that were measured."""
+    if not hardware.data_sheet:
+        return Basis.LOCAL_TIMING
+    same_model = abs(workload.parameters / MEASURED.parameters - 1) < 0.01
+    same_recipe = precision == MEASURED.precision and batch_size == MEASURED.batch_size
+    measured = same_model and same_recipe and hardware.data_sheet == MEASURED.device
+    return Basis.MEASUREMENT if measured else Basis.DATA_SHEET
+
+
+def explain(rests_on: Basis, hardware: Hardware) -> str:
+    """Return a phrase that tells the user how far to trust an estimate."""
+    milliseconds = 1e3 * (MEASURED.product_seconds + MEASURED.other_seconds)
+    measured = f"{milliseconds:.1f} ms for an update of one {MEASURED.model} run"
+    return {
+        Basis.MEASUREMENT: f"scaled from a measurement on this kind of device: {measured}",
+        Basis.DATA_SHEET: f"from the data sheet, at the shares of the peak rates that {MEASURED.model} reached on "
+        f"an {MEASURED.device.name.upper()}",
+        Basis.LOCAL_TIMING: f"a rough model, scaled by a matrix product timed on this machine's "
+        f"{hardware.kind if hardware.accelerator else 'CPU'}",
+    }[rests_on]

@@ -1,1 +1,0 @@
-"""From a grid file to finished runs: validation, identity, planning and scheduling."""

@@ -1,0 +1,1 @@
+"""From text to packed tokens: tokenizers, the corpus and packing."""

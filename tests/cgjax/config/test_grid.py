@@ -1,0 +1,151 @@
+import math
+from itertools import count
+
+import pytest
+
+from cgjax.config import grid
+from cgjax.config.seeds import extended
+from cgjax.errors import InputError
+from cgjax.models.families import FAMILIES
+from cgjax.planning.prepare import prepare
+
+BASE = '[data]\nname = "scan"\n[model]\nname = "tiny"\n[train]\nupdates = 5\n'
+
+
+def load(tmp_path, text, **options):
+    (tmp_path / "mine.toml").write_text(text)
+    return grid.load(str(tmp_path / "mine.toml"), **options)
+
+
+def values(loaded, *keys):
+    return [tuple(cell.settings.flat()[key] for key in keys) for cell in loaded.cells]
+
+
+def test_e5_is_the_papers_design():
+    e5 = grid.load("e5")
+    cells = values(e5, "data.pool", "select.n_unique", "train.exposure")
+    assert (len(cells), sum(len(cell.seeds) for cell in e5.cells)) == (36, 180)
+    assert 5 * sum(n * exposure for pool, n, exposure in cells if pool == "easy") == 331_500_000
+    assert {cell[1:] for cell in cells if cell[0] == "hard"} == {
+        (n, e) for n in (500, 1000, 2000, 4000) for e in (400, 1600, 6400)
+    }
+
+
+@pytest.mark.parametrize("name", grid.shipped())
+def test_every_shipped_grid_has_a_cpu_scale(name):
+    loaded = grid.load(name, "cpu")
+    assert loaded.slug == f"{name}-cpu"
+    # Only the comparison of pretraining with random weights needs a T5.
+    allowed = {"tiny", "bert-tiny", "transformer-1m", *["t5-small"] * (name in ("fair-table5", "fairness", "all"))}
+    assert {model for (model,) in values(loaded, "model.name")} <= allowed | FAMILIES.keys()
+
+
+def test_an_override_replaces_an_axis_and_its_alternative():
+    loaded = grid.load("e5", overrides=["data.pool=easy", "select.n_unique=500", "train.updates=3"])
+    assert values(loaded, "select.n_unique", "train.updates", "train.exposure") == [(500, 3, None)]
+
+
+def test_an_override_can_sweep_and_beats_the_scale():
+    loaded = grid.load(
+        "e5", "cpu", ["data.name=scan", "select.n_unique=9", "train.exposure=1", "model.name=[tiny,t5-small]"]
+    )
+    assert values(loaded, "data.pool", "data.split", "model.name") == [
+        ("all", "simple", "tiny"),
+        ("all", "simple", "t5-small"),
+    ]
+
+
+def test_own_files_replace_a_benchmark_and_are_relative_to_where_they_are_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path.parent)
+    loaded = load(
+        tmp_path, BASE + '[scale.own.data]\ntrain = "a.tsv"\neval = "b.tsv"', scale="own", overrides=["data.eval=c.tsv"]
+    )
+    assert values(loaded, "data.name", "data.train", "data.eval") == [
+        (None, str(tmp_path / "a.tsv"), str(tmp_path.parent / "c.tsv"))
+    ]
+
+
+def test_naming_the_data_for_the_first_time_keeps_its_split(tmp_path):
+    loaded = load(tmp_path, BASE.replace('name = "scan"', 'split = "length"') + '[cells.a]\ndata.name = "scan"')
+    assert values(loaded, "data.name", "data.split") == [("scan", "length")]
+
+
+def test_included_grids_share_their_common_cells(tmp_path):
+    (tmp_path / "a.toml").write_text("seeds = [1]\n" + BASE + "[sweep]\nselect.n_unique = [1, 2]")
+    (tmp_path / "b.toml").write_text("seeds = [2]\n" + BASE + '[sweep]\n"select.n_unique" = [2, 3]')
+    loaded = load(tmp_path, 'include = ["a.toml", "b.toml"]')
+    assert [(cell.settings.select.n_unique, cell.seeds) for cell in loaded.cells] == [(1, (1,)), (2, (1, 2)), (3, (2,))]
+
+
+def test_seeds_extend_in_a_fixed_way():
+    assert grid.load("e5", num_seeds=7).cells[0].seeds == (42, 123, 456, 789, 1024, 1025, 1026)
+    assert grid.load("smoke", num_seeds=3).cells[0].seeds == (42, 123, 456)
+    assert extended([7, 42], 3) == (7, 42, 123)
+    assert extended([7, 42], 1) == (7,)
+
+
+@pytest.mark.parametrize(("n", "exposure", "batch"), [(100, 100, 32), (100, 0.07, 7), (64, 2, 32), (5, 0, 8)])
+def test_exposure_gives_the_updates(n, exposure, batch):
+    overrides = [f"select.n_unique={n}", f"train.exposure={exposure}", f"train.batch_size={batch}"]
+    (cell,) = prepare(grid.load("smoke", overrides=overrides))
+    assert cell.recipe.updates == math.ceil(round(n * exposure) / batch)
+
+
+def test_identity_follows_content_and_settings_but_not_place(tmp_path):
+    def identity(name, text, *overrides, precision="fp32"):
+        (tmp_path / name).write_bytes(text)
+        files = [f"data.{key}={tmp_path / name}" for key in ("train", "eval")]
+        return prepare(load(tmp_path, BASE, overrides=[*files, *overrides]))[0].identity(precision)
+
+    text = b"a\tb\nc\td\n"
+    base = identity("a.tsv", text)
+    assert identity("b.tsv", text.replace(b"\n", b"\r\n"), "select.n_unique=2", "train.clip=1") == base
+    others = (
+        identity("a.tsv", text + b"e\tf\n"),
+        identity("a.tsv", text, "train.clip=2"),
+        identity("a.tsv", text, precision="bf16"),
+    )
+    assert len({base, *others}) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            BASE + "learning_rte = 1",
+            r"line 7: 'train.learning_rte' is not a setting. Did you mean 'train.learning_rate'",
+        ),
+        (BASE + "n_unique = 1", "Did you mean 'select.n_unique'"),
+        (
+            BASE + 'batch_size = "32"',
+            r"line 7: train.batch_size must be of type integer, not '32'. Write numbers without",
+        ),
+        (BASE + "batch_size = true", "must be of type integer"),
+        (BASE + "dropout = 1.0", "must be less than 1"),
+        (BASE + "learning_rate = nan", "finite"),
+        (BASE + "batch_size = [1, 2]", r"under \[sweep\]"),
+        (BASE + 'schedule = "cosin"', "Did you mean 'cosine'"),
+        (BASE + "exposure = 3", "exactly one of"),
+        (BASE + "seeds = [1]", "above the first table"),
+        ("seed = [1]\n" + BASE, "Did you mean 'seeds'"),
+        ("seeds = [1, 1]\n" + BASE, "occurs twice"),
+        ("seeds = 5\n" + BASE, "must be a list"),
+        (BASE + '[sweep]\n"select.n_unique" = []', "at least one value"),
+        (BASE + '[sweep]\n"select.n_unique" = [1, "x"]', "line 8: select.n_unique must be of type integer"),
+        (BASE + "[scale.cpu]\ntrain.update = 1", "Did you mean 'train.updates'"),
+        (BASE.replace("scan", "cog"), "Did you mean 'cogs'"),
+        (BASE.replace("tiny", "t5-smal"), "Did you mean 't5-small'"),
+        (BASE.replace('"scan"', '"scan"\nsplit = "lenght"'), "Did you mean 'length'"),
+        (BASE.replace('"scan"', '"scan"\npool = "easy"'), "only in COGS"),
+        (BASE.replace('name = "tiny"', ""), "model.name is not set"),
+        (BASE + "[train", "not valid TOML"),
+        ('include = ["mine.toml"]', "includes itself"),
+        ('include = ["smoke"]\n[scale.cpu]\ntrain.updates = 1', "would do nothing"),
+        (BASE + "warmup = 10000000000", "less than or equal"),
+        (BASE + f"[sweep]\nselect.n_unique = {list(range(1, 400))}\ntrain.warmup = {list(range(400))}", "100,000 runs"),
+    ],
+    ids=count(),
+)
+def test_a_bad_grid_is_explained(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"mine\.toml.*{message}"):
+        load(tmp_path, text)

@@ -1,0 +1,130 @@
+"""gSCAN, and the streaming of JSON that it shares with CFQ."""
+
+import gzip
+import io
+import json
+import random
+import re
+
+import pytest
+
+from cgjax.data import gscan, json_stream
+from cgjax.data.gscan import Gscan
+from cgjax.data.json_stream import JsonStream
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
+from cgjax.errors import InputError
+from tests.support.benchmark_files import OBJECTS, gscan_entry, gscan_text
+
+
+def loaded(tmp_path, content, **keys):
+    (tmp_path / "dataset.txt").write_bytes(content.encode() if isinstance(content, str) else content)
+    return load(Data(name="gscan", path=str(tmp_path), **keys))
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 1000])
+def test_streaming_equals_json_loads_wherever_chunks_end(monkeypatch, chunk):
+    monkeypatch.setattr(json_stream, "CHUNK", chunk)
+    draws = random.Random(chunk)
+    values = [-1.25e-10, 10**40, 'é"\\ ]}😀', None, True, [], {}, {"a": [1, {"b": "c"}]}]
+    for _ in range(30):
+        whole = {f"k{n}": draws.choices(values, k=draws.randrange(5)) for n in range(draws.randrange(4))}
+        text = json.dumps(whole, indent=draws.choice([None, 2]), ensure_ascii=draws.random() < 0.5)
+        stream = JsonStream(io.BytesIO(text.encode(draws.choice(["utf-8", "utf-8-sig", "utf-16"]))), "file")
+        assert {key: list(stream.items()) for key in stream.members()} == whole
+        stream.end()
+
+
+def test_an_example_and_its_measures(tmp_path):
+    dataset = loaded(tmp_path, gscan_text())
+    example, benchmark = dataset.splits["train"][0], dataset.benchmark
+    assert example[:2] == (
+        "push a red small circle while_spinning agent east row4 col0 "
+        "size4 red circle row0 col5 size2 blue square row2 col1 size1 red circle row2 col3",
+        "turn_left walk push",
+    )
+    assert benchmark.atoms(example) == ["push", "red", "small", "circle", "while_spinning", "row2,col3"]
+    assert (len(set(benchmark.pairs(example))), benchmark.depth(example)) == (15, 4)
+    assert benchmark.template(example) == ("push", "COLOUR", "SIZE", "SHAPE", "while_spinning")
+    assert benchmark.record()["note"] == "not the official release"
+
+
+def test_the_source_does_not_tell_which_object_is_the_target(tmp_path):
+    train = [gscan_entry(objects=OBJECTS[first:] + OBJECTS[:first]) for first in range(3)]
+    examples = loaded(tmp_path, gscan_text(train=train)).splits["train"]
+    assert (len({each.source for each in examples}), len({each.annotation for each in examples})) == (1, 3)
+
+
+def test_a_split_is_chosen_from_one_parse_which_a_changed_file_ends(tmp_path, monkeypatch):
+    every = loaded(tmp_path, gscan_text()).splits
+    assert {name: [each.category for each in rows] for name, rows in every.items()} == {
+        "train": ["", ""],
+        "test": [""],
+        "gen": ["adverb_1", "adverb_1", "visual"],
+    }
+    with monkeypatch.context() as patch:
+        patch.delattr(gscan, "_read")
+        assert Gscan("visual", path=tmp_path).splits() == every | {"gen": every["gen"][2:]}
+    assert len(loaded(tmp_path, gscan_text(visual=[])).splits["gen"]) == 2
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: gzip.compress(json.dumps(json.loads(text), separators=(",", ":")).encode()),
+    ],
+    ids=["windows", "utf-16", "gzip"],
+)
+def test_the_way_that_a_file_is_saved_does_not_matter(tmp_path, saved):
+    assert loaded(tmp_path, gscan_text()).hashes == loaded(tmp_path, saved(gscan_text())).hashes
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "line 1: .*Expecting '{'"),
+        ("\n".join(gscan_text().split("\n")[:200]), "line 200: .*cut short"),
+        (gscan_text() * 2, "Extra data"),
+        (gzip.compress(gscan_text().encode())[:-9], "damaged"),
+        (b"PK\x03\x04 torn", "damaged"),
+        (gscan_text(test=[gscan_entry(), {"command": "a"}]), r"\(test\): example 2 has no 'situation'"),
+        (gscan_text(test=[[]]), "example 1 has a field of the wrong kind"),
+        (gscan_text(test=[gscan_entry("")]), "empty command"),
+        (gscan_text(train=[]), "no train examples"),
+        (gscan_text(visual=[], adverb_1=[]), "no held-out examples"),
+    ],
+    ids=lambda value: value[-20:].strip() if isinstance(value, str) else "bytes",
+)
+def test_a_faulty_file_is_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        loaded(tmp_path, content)
+
+
+@pytest.mark.parametrize(("name", "message"), [("", "has no dataset.txt"), ("absent", "No such file")])
+def test_a_wrong_path_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        load(Data(name="gscan", path=str(tmp_path / name)))
+
+
+@pytest.mark.real_data
+def test_the_source_alone_determines_the_target_and_the_route():
+    dataset = load(Data(name="gscan", official=False))
+    assert {name: len(rows) for name, rows in dataset.splits.items()} == {
+        "train": 20116,
+        "dev": 203,
+        "test": 2000,
+        "gen": 5000,
+    }
+    for example in (example for rows in dataset.splits.values() for example in rows):
+        command, row, column, world = re.fullmatch(r"(.*) agent east row(.) col(.) (.*)", example.source).groups()
+        words, objects = command.split(), re.findall(r"size(.) (\w+) (\w+) row(.) col(.)", world)
+        colours = {"red", "green", "blue", "yellow"} & set(words)
+        named = sorted(each for each in objects if each[2] in words and colours <= {each[1]})
+        goal = named[-1 if "big" in words else 0]
+        place, heading = complex(int(column), int(row)), 1
+        for action in example.target.split():
+            place += heading * (action == "walk")
+            heading *= {"turn_left": -1j, "turn_right": 1j}.get(action, 1)
+        assert place == complex(int(goal[4]), int(goal[3]))
