@@ -5,10 +5,12 @@ The supported interface is the command line, the grid files, `__all__` and the n
 
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from cgjax.api import InputError, LaunchError, load_grid, run
+from cgjax.errors import InputError, LaunchError
+from cgjax.version import __version__ as __version__
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from cgjax.api import load_grid, run
+
 __all__ = ["InputError", "LaunchError", "load_grid", "run"]
 
 

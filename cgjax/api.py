@@ -1,6 +1,5 @@
 """The Python interface, for notebooks and scripts. docs/python.md describes it."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,17 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgjax.commands.shared.launching import launch
 from cgjax.config.grid import FULL_SCALE, MAX_RUNS, Grid, load
+from cgjax.config.overrides import as_assignments
 from cgjax.config.seeds import checked
 from cgjax.errors import InputError
-from cgjax.execution import launcher
 from cgjax.planning.options import Options
-from cgjax.store.writer import LaunchError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["InputError", "LaunchError", "load_grid", "run"]
 
 
 def load_grid(
@@ -29,10 +26,14 @@ def load_grid(
     seeds: Iterable[int] | None = None,
     num_seeds: int | None = None,
 ) -> Grid:
-    """A shipped grid or a file. `settings` is `--set`: it changes a key in every cell, and a list sweeps it."""
+    """Read a shipped grid, given its name, or a grid file. Return it validated and expanded into cells, for `run`.
+
+    `scale` names a preset in the file. `settings` maps dotted keys to values for every cell, and a list sweeps its key.
+    `seeds` replaces the grid's seeds, and `num_seeds` shortens or extends them. Bad input raises `InputError`.
+    """
     if num_seeds is not None and not 1 <= num_seeds <= MAX_RUNS:
         raise InputError(f"num_seeds must be from 1 to {MAX_RUNS:,}, not {num_seeds}.")
-    overrides = [f"{key}={json.dumps(_plain(value), ensure_ascii=False)}" for key, value in (settings or {}).items()]
+    overrides = as_assignments({key: _plain(value) for key, value in (settings or {}).items()})
     return load(str(grid), scale, overrides, None if seeds is None else checked(_plain(seeds), "seeds"), num_seeds)
 
 
@@ -46,16 +47,20 @@ def run(
     tensorboard: bool = False,
     deterministic: bool = False,
 ) -> "pd.DataFrame":
-    """Train the runs that `out` lacks, write its report, and return the grid's rows of results.csv."""
+    """Train the grid's runs that the store `out` lacks, write its report, and return the grid's rows of results.csv.
+
+    `grid` comes from `load_grid`, or is a name or a file. `out` defaults to `runs/GRID[-SCALE]`. The keywords are the
+    flags of `cgjax launch`. Bad input raises `InputError`, and a full disk or a failed device raises `LaunchError`.
+    """
     if runs_per_program is not None and runs_per_program < 1:
         raise InputError(f"runs_per_program must be at least 1, not {runs_per_program}.")
     options = Options(runs_per_program, checkpoint_minutes, keep_weights, tensorboard, deterministic)
     loaded = grid if isinstance(grid, Grid) else load_grid(grid)
-    return launcher.launch(loaded, out or launcher.default_out(loaded), options)
+    return launch(loaded, out or loaded.default_store, options)
 
 
 def _plain(value: Any) -> Any:
-    """Paths, ranges and NumPy's values as they would be written in a grid file."""
+    """Turn paths, ranges and NumPy's values into the strings, lists and numbers of a grid file."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, np.generic):

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cgjax.commands.shared.options import CellName, Overrides, Scale, Seed
 from cgjax.errors import InputError, suggest
 
 
@@ -15,23 +16,20 @@ def fairness(
         str, typer.Argument(metavar="DATA", help="cogs, recogs, a grid (a name or FILE.toml), or a manifest's file.")
     ],
     category: Annotated[str | None, typer.Option(metavar="NAME", help="Only this category, in more detail.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The run's seed.")] = 42,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any setting, such as select.n_unique=500. Repeatable."),
-    ] = None,
+    seed: Seed = 42,
+    overrides: Overrides = None,
     evaluation: Annotated[
         Path | None, typer.Option("--eval", metavar="FILE", help="With a file: the items. Default: COGS's gen.")
     ] = None,
-    cell: Annotated[str | None, typer.Option(metavar="NAME", help="With a grid: one of its [cells.NAME].")] = None,
-    scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
+    cell: CellName = None,
+    scale: Scale = "full",
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of categories, with every item.")] = False,
 ) -> None:
     """Say whether a manifest holds the evidence that each generalization task needs. Nothing is trained."""
-    from cgjax.config.naming import cells, only
+    from cgjax.config.naming import cells, shared_settings
     from cgjax.data.settings import BENCHMARKS
 
-    settings = only(cells(data, evaluation, overrides or (), scale), cell, data)
+    settings = shared_settings(cells(data, evaluation, overrides or (), scale), cell, data)
     if settings.data.name in set(BENCHMARKS) - {"cogs", "recogs"}:
         raise InputError(f"The check reads logical forms of COGS or ReCOGS, and {settings.data.name} has none.")
 

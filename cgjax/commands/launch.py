@@ -2,16 +2,19 @@
 
 import gc
 import os
+import re
 import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from cgjax.errors import InputError
-from cgjax.execution import cluster
+from cgjax.commands.shared.options import Overrides, Scale
+from cgjax.errors import InputError, LaunchError
 from cgjax.planning import device_kinds
 from cgjax.planning.options import Options
+
+MOST_HOSTS = 4096
 
 
 def launch(
@@ -23,17 +26,12 @@ def launch(
     num_seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=100_000, help="Shorten or extend the seeds, in a fixed way.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="Change a setting in every cell; a list sweeps it. Repeatable."
-        ),
-    ] = None,
-    scale: Annotated[str, typer.Option(metavar="NAME", help="A preset in the grid file, such as cpu.")] = "full",
+    overrides: Overrides = None,
+    scale: Scale = "full",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its cost, and train nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the dry run as one JSON object.")] = False,
     hosts: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=cluster.MOST_HOSTS, help="Plan a dry run for N hosts.")
+        int | None, typer.Option(metavar="N", min=1, max=MOST_HOSTS, help="Plan a dry run for N hosts.")
     ] = None,
     devices: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=256, help="Plan a dry run for N devices a host.")
@@ -73,10 +71,10 @@ def launch(
     if shard is not None and (hosts or (distributed and not coordinator)):
         raise InputError(f"--shard and {'--hosts' if hosts else '--distributed'} both say where to run. Remove one.")
     if coordinator:
-        cluster.check_address(coordinator)
+        _check_address(coordinator)
         if not shard:
             raise InputError("--coordinator needs this host's place among the others. Add --shard I/N.")
-    host, hosts = (None, hosts or 1) if shard is None else cluster.parse_shard(shard)
+    host, hosts = (None, hosts or 1) if shard is None else _parse_shard(shard)
     options = Options(
         runs_per_program=runs_per_program,
         checkpoint_minutes=checkpoint_minutes,
@@ -91,14 +89,13 @@ def launch(
     )
     loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse(seeds), num_seeds)
 
-    from cgjax.execution import launcher
-    from cgjax.store.writer import LaunchError
+    from cgjax.commands.shared import launching
 
-    out = out or launcher.default_out(loaded)
+    out = out or loaded.default_store
     if dry_run:
-        return launcher.dry_run(loaded, out, options, as_json=as_json)
+        return launching.dry_run(loaded, out, options, as_json=as_json)
     try:
-        results = launcher.launch(loaded, out, options, coordinator, own_process=True)
+        results = launching.launch(loaded, out, options, coordinator, own_process=True)
     except LaunchError as error:
         print("error:", error, file=sys.stderr)
         raise typer.Exit(1) from None
@@ -109,3 +106,19 @@ def launch(
         os._exit(128 + signal.SIGINT)  # Python would wait for the devices' threads.
     gc.freeze()  # Python would search all that JAX has made for garbage before it exits, which takes a second.
     raise typer.Exit(int((results["status"] != "done").any()))
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text, re.ASCII)
+    if not (found and int(found[1]) < int(found[2]) <= MOST_HOSTS):
+        raise InputError(
+            f"--shard {text}: write I/N, with N at most {MOST_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
+            "1/3 and 2/3."
+        )
+    return int(found[1]), int(found[2])
+
+
+def _check_address(coordinator: str) -> None:
+    found = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", coordinator, re.ASCII)
+    if not (found and 0 < int(found[2]) < 2**16):
+        raise InputError(f"--coordinator {coordinator}: write HOST:PORT, with the host of shard 0 and a free port.")

@@ -5,17 +5,19 @@ from typing import Annotated
 
 import typer
 
+from cgjax.errors import LaunchError
+
 
 def merge(
     stores: Annotated[list[str], typer.Argument(metavar="DIR...", help="The stores to read. They are not changed.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The store to add their runs to. It may be new.")],
 ) -> None:
-    """Copy stores' runs, weights and checkpoints into one, and write its report."""
+    """Copy stores' runs, saved models and checkpoints into one, and write its report."""
     import cganalysis
     from cganalysis.store import layout
     from cgjax.commands.terminal.console import counted
     from cgjax.store.merge import merge_into
-    from cgjax.store.writer import LaunchError, StoreWriter
+    from cgjax.store.writer import StoreWriter
 
     sources = [layout.locate(store) for store in stores]
     for source in sources:

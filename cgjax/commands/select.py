@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from cgjax.commands.shared.options import CellName, Overrides, Scale, Seed
 from cgjax.errors import InputError
 from cgjax.selection.export import FORMATS
 
@@ -23,25 +24,22 @@ def select(
     strategy: Annotated[
         str | None, typer.Option(metavar="NAME", help="random, greedy, screened, tails or farthest: select.strategy.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The run's seed.")] = 42,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any setting of a grid, such as data.pool=easy. Repeatable."),
-    ] = None,
+    seed: Seed = 42,
+    overrides: Overrides = None,
     evaluation: Annotated[
         Path | None, typer.Option("--eval", metavar="FILE", help="With a training file: the pairs to cover.")
     ] = None,
-    cell: Annotated[str | None, typer.Option(metavar="NAME", help="With a grid: one of its [cells.NAME].")] = None,
-    scale: Annotated[str, typer.Option(metavar="NAME", help="With a grid: a preset, such as cpu.")] = "full",
+    cell: CellName = None,
+    scale: Scale = "full",
 ) -> None:
     """Write the manifest that a run would train on, for use in any trainer."""
-    from cgjax.config.naming import cells, only
+    from cgjax.config.naming import cells, shared_settings
 
     if not (lines := FORMATS.get(out.suffix.lower() if out else ".jsonl")):
         raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
     flags = {"select.n_unique": n_unique, "select.strategy": strategy}
     assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
-    settings = only(cells(data, evaluation, assignments, scale), cell, data)
+    settings = shared_settings(cells(data, evaluation, assignments, scale), cell, data)
     if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 

@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
-from cgjax.config.overrides import Layer, Source, read_layer, read_overrides, stack
+from cgjax.config.overrides import Layer, SettingsText, read_layer, read_overrides, stack
 from cgjax.config.seeds import DEFAULT_SEEDS, checked, extended
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
 from cgjax.errors import InputError, suggest
@@ -25,12 +25,23 @@ SCALED_KEYS = (*SHARED_KEYS, "metric")
 TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
 
 
+class Outline(BaseModel, strict=True):
+    """The keys of a grid file or of a scale preset that are not settings. A description is the remedy in an error."""
+
+    description: str = Field("", description='Write it as description = "text".')
+    metric: str = Field("", description='Write it as metric = "text".')
+    include: list[Any] = Field([], description='Write it as include = ["e5"].')
+    cells: dict[str, dict[str, Any]] = Field({}, description="Write each entry as a table, [cells.NAME].")
+    scale: dict[str, dict[str, Any]] = Field({}, description="Write each entry as a table, [scale.NAME].")
+    analysis: list[dict[str, Any]] = Field([], description="Start each one with [[analysis]], in double brackets.")
+
+
 @dataclass(frozen=True)
 class Cell:
     settings: Settings
     seeds: tuple[int, ...]
     name: str = ""
-    """That of the `[cells.NAME]` table that it comes from, if any."""
+    """The name of the `[cells.NAME]` table that it comes from, if any."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Part:
     name: str
     description: str
     cells: tuple[Cell, ...]
-    """Its `own` cells, then those of the files that it includes."""
+    """The first `own` are the file's own, and the rest come from the files that it includes."""
     own: int
     analyses: tuple[Mapping[str, Any], ...]
 
@@ -65,9 +76,13 @@ class Grid:
         """A file name for the grid at this scale."""
         return self.name if self.scale == FULL_SCALE else f"{self.name}-{self.scale}"
 
+    @property
+    def default_store(self) -> str:
+        return f"runs/{self.slug}"
+
 
 def shipped() -> dict[str, Path]:
-    """The grids that come with cgjax: inside the package once built, and beside it in a checkout."""
+    """Return the grids that come with cgjax. They are inside the package once built, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
@@ -80,6 +95,7 @@ def load(
     seeds: Sequence[int] | None = None,
     num_seeds: int | None = None,
 ) -> Grid:
+    """Read a shipped grid or a file. The other arguments are the values of the launch's flags."""
     path = _find(name, Path.cwd())
     parts = _read(path, scale, read_overrides(overrides), ())
 
@@ -99,9 +115,9 @@ def load(
 
 
 def from_options(assignments: Sequence[str]) -> list[Settings]:
-    """The cells that `--set` alone describes, for commands that train nothing."""
+    """Return the cells that `--set` alone describes, for commands that train nothing."""
     layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
-    return list(_expand(layer, Source("--set", Path.cwd())))
+    return list(_expand(layer, SettingsText("--set", Path.cwd())))
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -114,18 +130,18 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> list[Part]:
-    """The files that it includes, and last the file itself."""
+    """Return a part for each file that this one includes, and last for the file itself."""
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
-    source = Source(str(path), path.parent, read_text(path))
+    source = SettingsText(str(path), path.parent, read_text(path))
     try:
         table = tomllib.loads(source.text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
     base = read_layer(table, source, TOP_KEYS)
-    includes = _typed(table, "include", list, source)
-    has_cells = bool(base or table.get("cells") or not includes)
-    presets = _tables(table, "scale", source)
+    outline = _outline(table, source)
+    named, presets = outline.cells, outline.scale
+    has_cells = bool(base or named or not outline.include)
     # Every preset is read, so that a misspelt key is found whichever scale is launched.
     scaled = {name: read_layer(preset, source, SCALED_KEYS) for name, preset in presets.items()}
     if scale != FULL_SCALE and scale not in presets and has_cells:
@@ -139,49 +155,37 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
     preset = presets.get(scale, {})
     seeds = checked(preset.get("seeds", table.get("seeds", list(DEFAULT_SEEDS))), source.locate("seeds"))
 
-    named, rescaled = _tables(table, "cells", source), _tables(preset, "cells", source)
-    if unknown := rescaled.keys() - named.keys():
+    changed = _outline(preset, source)
+    if unknown := changed.cells.keys() - named.keys():
         hint = suggest(min(unknown), named) if named else "Remove it."
         raise InputError(f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}")
     cells = []
     for name, own in (named or ({"": {}} if has_cells else {})).items():
-        at_scale = scaled.get(scale, {}), read_layer(rescaled.get(name, {}), source)
+        at_scale = scaled.get(scale, {}), read_layer(changed.cells.get(name, {}), source)
         layer = stack(base, read_layer(own, source), *at_scale, overrides)
         cells += [Cell(settings, seeds, name) for settings in _expand(layer, source)]
     parts, count = [], len(cells)
-    for include in includes:
+    for include in outline.include:
         parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))
         cells += parts[-1].cells
-    description = _typed(preset, "description", str, source) or _typed(table, "description", str, source)
-    analyses = _analyses(table, list(named), _typed(preset, "metric", str, source) or "em", source)
-    return [*parts, Part(path.stem, description, tuple(cells), count, analyses)]
-
-
-def _analyses(table: Mapping[str, Any], cells: list[str], metric: str, source: Source) -> tuple[Mapping[str, Any], ...]:
-    tables = table.get("analysis", [])
-    if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
-        raise InputError(f"{source.locate('analysis')}: start each analysis with [[analysis]], in double brackets.")
-    for number, each in enumerate(tables, start=1):
-        validate(each, origin=f"{source.name}, analysis {number}", cells=cells, settings=KEYS)
+    metric = changed.metric or "em"
+    for number, each in enumerate(outline.analysis, start=1):
+        validate(each, origin=f"{source.name}, analysis {number}", cells=list(named), settings=KEYS)
     validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))
-    return tuple(rescored(each, metric) for each in tables)
+    analyses = tuple(rescored(each, metric) for each in outline.analysis)
+    return [*parts, Part(path.stem, changed.description or outline.description, tuple(cells), count, analyses)]
 
 
-def _typed(table: Mapping[str, Any], key: str, kind: type, source: Source) -> Any:
-    if not isinstance(value := table.get(key, kind()), kind):
-        example = '["e5"]' if kind is list else '"text"'
-        raise InputError(f"{source.locate(key)}: {key} has the wrong type. Write it as {key} = {example}.")
-    return value
+def _outline(table: Mapping[str, Any], source: SettingsText) -> Outline:
+    try:
+        return Outline.model_validate(table)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        remedy = Outline.model_fields[key].description
+        raise InputError(f"{source.locate(key)}: {key} has the wrong type. {remedy}") from None
 
 
-def _tables(table: Mapping[str, Any], key: str, source: Source) -> dict[str, dict[str, Any]]:
-    tables = table.get(key, {})
-    if not isinstance(tables, dict) or not all(isinstance(value, dict) for value in tables.values()):
-        raise InputError(f"{source.locate(key)}: write each entry of {key} as a table, [{key}.NAME].")
-    return tables
-
-
-def _expand(layer: Layer, source: Source) -> Iterator[Settings]:
+def _expand(layer: Layer, source: SettingsText) -> Iterator[Settings]:
     _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
     for values in product(*(entry.values for entry in layer.values())):
         sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
@@ -194,7 +198,7 @@ def _expand(layer: Layer, source: Source) -> Iterator[Settings]:
             raise InputError(_explain(error.errors()[0], layer, source)) from None
 
 
-def _explain(error: Mapping[str, Any], layer: Layer, source: Source) -> str:
+def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsText) -> str:
     key = ".".join(map(str, error["loc"][:2]))
     if error["type"] == "value_error":
         return f"{layer[key].origin if key in layer else source.name}: {error['ctx']['error']}"

@@ -1,10 +1,10 @@
 """The cells that a command's DATA argument names, for commands that train nothing."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from cgjax.config import grid
+from cgjax.config.overrides import as_assignments
 from cgjax.config.settings import Settings
 from cgjax.data.settings import BENCHMARKS, is_code
 from cgjax.errors import InputError, suggest
@@ -15,20 +15,19 @@ TFDS = "tfds:"
 def cells(
     name: str, evaluation: Path | None, overrides: Sequence[str], scale: str = grid.FULL_SCALE
 ) -> list[grid.Cell]:
-    """`name` is a grid, a benchmark, `tfds:SOURCE` or a training file, which by default is its own evaluation set."""
+    """Return the cells of a grid, a benchmark, `tfds:SOURCE` or a training file, which is by default its own eval."""
     keys = None if name in grid.shipped() or name.endswith(".toml") else _data_keys(name, evaluation)
-    if evaluation and "eval" not in (keys or ()):
+    if evaluation and "data.eval" not in (keys or ()):
         raise InputError(f"--eval goes with a training file, but {name} names its own evaluation set. Remove it.")
     if keys is None:
         return [cell for part in grid.load(name, scale, overrides).parts for cell in part.cells[: part.own]]
     if scale != grid.FULL_SCALE:
         raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
-    assignments = [f"data.{key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
-    return [grid.Cell(settings, ()) for settings in grid.from_options([*assignments, *overrides])]
+    return [grid.Cell(settings, ()) for settings in grid.from_options([*as_assignments(keys), *overrides])]
 
 
-def only(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
-    """The settings of the cells called `name`, or of all. They may differ only in what leaves a manifest alone."""
+def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
+    """Return the settings of the cells called `name`, or of all. Refuse cells whose manifests would differ."""
     names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
     if name is not None and name not in names:
         raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
@@ -46,11 +45,11 @@ def only(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
 
 def _data_keys(name: str, evaluation: Path | None) -> dict[str, str]:
     if name in BENCHMARKS or is_code(name):
-        return {"name": name}
+        return {"data.name": name}
     if name.startswith(TFDS):
-        return {"tfds": name.removeprefix(TFDS)}
+        return {"data.tfds": name.removeprefix(TFDS)}
     if not Path(name).expanduser().exists():
         nearby = [str(file) for file in Path(name).parent.glob("*.*")][:1000]
         hint = suggest(name, [*BENCHMARKS, *grid.shipped(), *nearby])
         raise InputError(f"'{name}' is not a benchmark, a grid or a file. {hint}")
-    return {"train": name, "eval": str(evaluation or name)}
+    return {"data.train": name, "data.eval": str(evaluation or name)}

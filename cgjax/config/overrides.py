@@ -1,5 +1,6 @@
 """Settings as they are written: in the tables of a grid file, or after `--set`. Later layers win."""
 
+import json
 import os
 import re
 import tomllib
@@ -23,23 +24,23 @@ Layer = dict[str, Entry]
 
 
 @dataclass(frozen=True)
-class Source:
-    """A grid file, or the command line."""
+class SettingsText:
+    """A grid file or a `--set` argument: its name in errors, and the folder that its paths are relative to."""
 
     name: str
     folder: Path
     text: str = ""
 
     def locate(self, key: str) -> str:
-        """The name, with the line of the key if only one line can be meant."""
+        """Return the name for an error about `key`, with its line number if only one line can be meant."""
         last = re.escape(key.rpartition(".")[2])
         pattern = re.compile(rf"""\s*(\[+)?([\w"'.-]*[."'])?{last}["']?\s*[=\].]""")
         lines = [number for number, line in enumerate(self.text.split("\n"), 1) if pattern.match(line)]
         return f"{self.name}, line {lines[0]}" if len(lines) == 1 else self.name
 
 
-def read_layer(table: Mapping[str, Any], source: Source, others: Iterable[str] = ()) -> Layer:
-    """The settings and the sweep of a table. `others` are its further valid keys, which the caller reads."""
+def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[str] = ()) -> Layer:
+    """Return a table's settings and sweep. `others` are its further valid keys, which the caller reads."""
     layer = {}
     for key, value in _flatten({name: value for name, value in table.items() if name not in others}):
         swept = key.startswith("sweep.")
@@ -57,7 +58,7 @@ def read_layer(table: Mapping[str, Any], source: Source, others: Iterable[str] =
 
 
 def read_overrides(assignments: Iterable[str]) -> Layer:
-    """`KEY=VALUE` pairs. A value is TOML, or else bare text; a list sweeps the key."""
+    """Parse `KEY=VALUE` pairs. A value is TOML, or else bare text, and a list sweeps the key."""
     layer: Layer = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -67,12 +68,17 @@ def read_overrides(assignments: Iterable[str]) -> Layer:
         if isinstance(value, str) and text.startswith("[") and text.endswith("]"):
             value = [_parse(item.strip()) for item in text[1:-1].split(",")]
         table = {"sweep": {key.removeprefix("sweep."): value}} if isinstance(value, list) else {key: value}
-        layer |= read_layer(table, Source(f"--set {assignment}", Path.cwd()))
+        layer |= read_layer(table, SettingsText(f"--set {assignment}", Path.cwd()))
     return layer
 
 
+def as_assignments(settings: Mapping[str, Any]) -> list[str]:
+    """Write values by dotted key as the pairs that `read_overrides` parses."""
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
+
+
 def stack(*layers: Layer) -> Layer:
-    """Later layers replace a key's earlier values, and drop the keys that it is an alternative to."""
+    """Merge layers. A later key replaces earlier values and alternatives, as `train.updates` does `train.exposure`."""
     merged: Layer = {}
     for layer in layers:
         dropped = {
@@ -113,7 +119,7 @@ def _nearest_key(key: str, others: Iterable[str]) -> str:
 
 
 def _resolve(key: str, value: Any, folder: Path) -> Any:
-    """Make a path absolute."""
+    """Return the value, made absolute if it is a path."""
     section, _, name = key.partition(".")
     if isinstance(value, str) and SECTIONS[section].is_path(name, value, folder):
         return str((folder / os.path.expanduser(value)).resolve())

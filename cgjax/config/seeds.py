@@ -1,4 +1,4 @@
-"""Lists of seeds."""
+"""Parses, checks and extends lists of seeds."""
 
 from collections.abc import Sequence
 from itertools import chain, count, islice
@@ -18,13 +18,13 @@ def checked(seeds: Any, origin: str) -> tuple[int, ...]:
 
 
 def parse(text: str) -> tuple[int, ...]:
-    """The value of `--seeds`."""
+    """Parse the value of `--seeds`."""
     words = text.strip("[] ").replace(",", " ").split()
     return checked([int(word) if word.isdecimal() else word for word in words], f"--seeds {text}")
 
 
 def extended(seeds: Sequence[int], number: int | None) -> tuple[int, ...]:
-    """The first `number` of: these seeds, the default ones, then 1025, 1026 and so on."""
+    """Return the first `number` of: these seeds, the default ones, then 1025, 1026 and so on."""
     if number is None:
         return tuple(seeds)
     further = (seed for seed in chain(DEFAULT_SEEDS, count(DEFAULT_SEEDS[-1] + 1)) if seed not in seeds)

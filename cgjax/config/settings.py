@@ -50,11 +50,12 @@ class Settings(Section):
     train: Train
 
     def flat(self, *, defaults: bool = True) -> dict[str, Any]:
-        """The values by dotted key, with or without those that are at their defaults."""
+        """Return the values by dotted key, with or without those that are at their defaults."""
         sections = self.model_dump(exclude_defaults=not defaults)
         return {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
 
     def paths(self) -> set[str]:
+        """Return the dotted keys whose values are paths."""
         return {f"{name}.{key}" for name, section in self for key in section.paths()}
 
 
@@ -63,6 +64,6 @@ KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, fi
 
 
 def choices(key: str) -> list[str]:
-    """The names that a key accepts, if it accepts only a few."""
+    """Return the names that a key accepts, if it accepts only a few."""
     options = get_args(KEYS[key].annotation)
     return [name for option in options for name in get_args(option) or [option] if isinstance(name, str)]

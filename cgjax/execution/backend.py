@@ -16,7 +16,7 @@ from importlib.util import find_spec
 
 import jax
 
-from cgjax.store.writer import LaunchError
+from cgjax.errors import LaunchError
 
 PLUGIN_LOG = "jax._src.xla_bridge"
 NVIDIA_DEVICE_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")
@@ -95,7 +95,7 @@ def _held_log() -> Iterator[list[logging.LogRecord]]:
 
 
 def _installed_software() -> list[str]:
-    """The modules that would give JAX an accelerator, found in the ways that JAX finds them."""
+    """Return the installed modules that would give JAX an accelerator, found in the ways that JAX finds them."""
     plugins = find_spec("jax_plugins")
     names = {module.name for module in pkgutil.iter_modules(plugins.submodule_search_locations)} if plugins else set()
     names |= {point.value.removeprefix("jax_plugins.") for point in entry_points(group="jax_plugins")}
@@ -109,7 +109,7 @@ def _accelerator(software: list[str]) -> str:
 
 
 def _cause(accelerator: str, records: list[logging.LogRecord], raised: Exception | None) -> str:
-    """The first thing that went wrong: in loading the plugin, in starting its backend, or in finding a device."""
+    """Return the first thing that went wrong: in loading the plugin, starting its backend, or finding a device."""
     for record in records:
         if record.exc_info and (error := record.exc_info[1]):
             return str(error) or repr(error)

@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import jax
 
 from cgjax.errors import InputError
+from cgjax.execution import backend
 from cgjax.planning.options import Options
+from cgjax.store.claims import Worker
 
-if TYPE_CHECKING:
-    from cgjax.store.claims import Worker
-
-MOST_HOSTS = 4096
 LINGER_SECONDS = 300
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 JAX_SETTINGS = {
@@ -24,29 +24,12 @@ JAX_SETTINGS = {
 }
 
 
-def parse_shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text, re.ASCII)
-    if not (found and int(found[1]) < int(found[2]) <= MOST_HOSTS):
-        raise InputError(
-            f"--shard {text}: write I/N, with N at most {MOST_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
-            "1/3 and 2/3."
-        )
-    return int(found[1]), int(found[2])
-
-
-def check_address(coordinator: str) -> None:
-    found = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", coordinator, re.ASCII)
-    if not (found and 0 < int(found[2]) < 2**16):
-        raise InputError(f"--coordinator {coordinator}: write HOST:PORT, with the host of shard 0 and a free port.")
-
-
 @contextmanager
-def joined(options: Options, coordinator: str | None, worker: "Worker") -> Iterator[Options]:
-    """The options with this host's place. Without a `coordinator`, JAX looks for Slurm, Cloud TPU or Kubernetes."""
-    import jax
+def joined(options: Options, coordinator: str | None, worker: Worker) -> Iterator[Options]:
+    """Join the other hosts, and yield the options with this host's place among them.
 
-    from cgjax.execution.backend import require_devices
-
+    Without a `coordinator`, JAX looks for Slurm, Cloud TPU or Kubernetes.
+    """
     for name, value in JAX_SETTINGS.items():
         if name in jax.config.values:
             jax.config.update(name, value)
@@ -66,16 +49,16 @@ def joined(options: Options, coordinator: str | None, worker: "Worker") -> Itera
         ) from None
     try:
         worker.join(pod)  # The wait for the other hosts may have outlasted the lease.
-        require_devices()  # JAX's backends may start only once the hosts have joined.
+        backend.require_devices()  # JAX's backends may start only once the hosts have joined.
         yield replace(options, hosts=jax.process_count(), host=jax.process_index())
     finally:
         if jax.process_index() == 0:
-            _outlast(pod, worker)
+            _wait_for_others(pod, worker)
         jax.distributed.shutdown()
 
 
-def _outlast(pod: str, worker: "Worker") -> None:
-    """JAX aborts a host whose coordinator has gone, and its own barrier would wait for dead hosts too."""
+def _wait_for_others(pod: str, worker: Worker) -> None:
+    """JAX aborts a host whose coordinator has gone, so it leaves last. JAX's barrier would wait for dead hosts too."""
     with suppress(OSError):
         worker.join(None)
     deadline = time.monotonic() + LINGER_SECONDS

@@ -9,7 +9,7 @@ from cgjax.store.writer import run_id
 
 
 def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
-    """Each `[[analysis]]` table as written, with its file's name, runs and names of cells."""
+    """Return each `[[analysis]]` table as written, plus its file's name, that file's runs, and its cells' names."""
     if not any(part.analyses for part in grid.parts):
         return []
     identity = {c.cell.settings: c.identity(precision(c.cell.settings.train.precision)) for c in cells}

@@ -1,21 +1,23 @@
-"""What is stored about a grid and about a run. docs/store.md lists the fields."""
+"""Builds and stores the records of a grid and of a run. docs/store.md lists the fields."""
 
 import platform
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-import cgjax
+from cganalysis.store.metrics import Metric
+from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
 from cgjax.execution.declared import analyses
-from cgjax.execution.outcomes import scores
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
 from cgjax.selection.manifest import Manifest
-from cgjax.tasks.workload import Outcome, Workload
+from cgjax.store.writer import StoreWriter
+from cgjax.tasks.workload import Outcome, ScoredSet, Workload
+from cgjax.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
 ONE_POINT = 0.01
@@ -23,22 +25,23 @@ ONE_POINT = 0.01
 
 def save_grid(plan: Plan) -> None:
     grid = plan.grid
-    runs = [run.name for run in plan.runs]
-    record: dict[str, Any] = {
+    record = {
         "grid": grid.name,
         "source": grid.source,
         "scale": grid.scale,
         "description": grid.description,
+        "metrics": {cell.identity: _metrics(cell.prepared.workload) for cell in plan.cells},
+        "overrides": grid.overrides,
+        "runs": [run.name for run in plan.runs],
+        "analyses": analyses(grid, plan.written, plan.hardware.precision),
     }
-    record |= {"metrics": {cell.identity: _metrics(cell.prepared.workload) for cell in plan.cells}}
-    declared = analyses(grid, plan.written, plan.hardware.precision)
-    plan.store.save_grid(grid.slug, record | {"overrides": grid.overrides, "runs": runs, "analyses": declared})
+    plan.store.save_grid(grid.slug, record)
 
 
 def save_run(
     plan: Plan, run: Run, manifest: Manifest, history: History, result: Any | None, training: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Store a run that has ended, and return its record. The task gave it no `result` if it diverged."""
+    """Store a run that has ended, and return its record. `result` is None if the run diverged."""
     cell = run.cell
     prepared, applied = cell.prepared, len(history.losses)
     outcome = Outcome({}, {}) if result is None else prepared.workload.outcome(result)
@@ -59,7 +62,7 @@ def save_run(
         "manifest": dict(manifest.facts),
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
-        "plateau_update": _plateau(history),
+        "plateau_update": plateau_update(history.curves, prepared.workload.metrics[0]),
         **training,
         "metrics": _metrics(prepared.workload),
         "scores": {},
@@ -73,24 +76,56 @@ def save_run(
     arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
     arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
     arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
-    record["scores"], scored = scores(prepared.dataset, outcome, manifest, plan.store.save_set)
-    plan.store.save_run(record, arrays | scored | dict(outcome.arrays))
+    for name, scored in outcome.sets.items():
+        record["scores"][name], own = _scored_set(plan.store, prepared.dataset, name, scored, manifest)
+        arrays |= {f"{name}_{field}": values for field, values in own.items()}
+    plan.store.save_run(record, arrays | dict(outcome.arrays))
     return record
+
+
+def plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | None:
+    """Return the first update at which the dev set's curve of a share was within one point of its best."""
+    if not (metric.is_share and (curve := curves.get(f"dev_{metric.name}"))):
+        return None
+    scores = np.array(curve) if metric.higher_is_better else -np.array(curve)
+    return int(curves["update"][np.argmax(scores >= scores.max() - ONE_POINT)])
+
+
+def _scored_set(
+    store: StoreWriter, dataset: Dataset, split: str, scored: ScoredSet, manifest: Manifest
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return an evaluation set's scores, overall and by group, and the arrays that hold each example's."""
+    set_name, categories = _save_examples(store, dataset, split, tuple(scored.rows.tolist()))
+    groupings = {"category": categories} if any(categories) else {}
+    groupings |= {grouping: labels[scored.rows] for grouping, labels in manifest.groupings.get(split, {}).items()}
+    groups, arrays = {}, {}
+    for grouping, labels in groupings.items():
+        names, members = np.unique(labels, return_inverse=True)
+        groups[grouping] = {str(label): _means(scored, members == index) for index, label in enumerate(names)}
+        arrays[f"group_{grouping}"] = members.astype(np.int32)
+    arrays |= {**scored.metrics, "rows": scored.rows.astype(np.int32), "loss": scored.loss, "tokens": scored.tokens}
+    record = {**_means(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
+    return record, arrays | dict(scored.details)
+
+
+def _means(scored: ScoredSet, members: np.ndarray | slice) -> dict[str, Any]:
+    return {name: float(values[members].mean()) for name, values in scored.metrics.items()} | {
+        "loss": float(scored.loss[members].sum() / scored.tokens[members].sum()),
+        "examples": len(scored.loss[members]),
+    }
+
+
+@lru_cache(maxsize=8)
+def _save_examples(store: StoreWriter, dataset: Dataset, split: str, rows: tuple[int, ...]) -> tuple[str, np.ndarray]:
+    """Store the text of these rows, once for all the runs scored on them. Return its name, and their categories."""
+    examples = [dataset.splits[split][row][:3] for row in rows]
+    return store.save_set(examples), np.array([example[2] for example in examples])
 
 
 def _metrics(workload: Workload) -> list[dict[str, Any]]:
     return [metric._asdict() for metric in workload.metrics]
 
 
-def _plateau(history: History) -> int | None:
-    """The first curve point at which dev accuracy was within a point of its best."""
-    if not (accuracy := history.curves.get("dev_em") or history.curves.get("dev_success")):
-        return None
-    return int(history.curves["update"][np.argmax(np.array(accuracy) >= max(accuracy) - ONE_POINT)])
-
-
 @cache
 def _versions() -> dict[str, str]:
-    return {"cgjax": cgjax.__version__, "python": platform.python_version()} | {
-        name: version(name) for name in LIBRARIES
-    }
+    return {"cgjax": __version__, "python": platform.python_version()} | {name: version(name) for name in LIBRARIES}

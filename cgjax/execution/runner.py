@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from cgjax.commands.terminal.progress import Progress
+from cgjax.execution.progress import Observer, Progress
 from cgjax.execution.records import save_grid
-from cgjax.execution.training import Trainer
+from cgjax.execution.training import JobSupervisor
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.jobs import Job
 from cgjax.planning.plan import Plan
 
 SECONDS_BETWEEN_LOOKS = 2
-"""At the claims of other processes, while there is a free device and all the jobs left are theirs."""
+"""How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
 TICK = 0.2
 NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.report.page")
 """Slow imports. They are made while the first programs compile, which leaves a core idle."""
@@ -31,24 +31,24 @@ class Interrupted(KeyboardInterrupt):
         self.number = number
 
 
-def run(plan: Plan, progress: Progress) -> None:
-    """Return once all of this process's runs are stored, whoever trained them."""
+def run(plan: Plan, observer: Observer) -> None:
+    """Train the plan's jobs, and return once all of this process's runs are stored, whoever trained them."""
     host, stop = plan.options.host or 0, threading.Event()
     queue = list(plan.unfinished[host])
     if plan.options.joined:
         # The others' jobs come from the end of their lists, which they would reach last.
         others = (jobs for other, jobs in enumerate(plan.unfinished) if other != host)
         queue += sorted((job for jobs in others for job in jobs), key=lambda job: job.cost)
-    trainer = Trainer(plan, progress, stop)
+    supervisor = JobSupervisor(plan, observer, stop)
     # Every task is made first, so that damaged weights are found before anything trains.
     for job in queue:
-        trainer.tasks.of(job.cell)
+        supervisor.tasks.of(job.cell)
     save_grid(plan)
     plan.keep_schedule()
     pool = ThreadPoolExecutor(len(plan.hardware.devices) * plan.hardware.cores)
     try:
         with _stopping_on_signals(stop) as signals:
-            _dispatch(trainer, queue, pool)
+            _dispatch(supervisor, queue, pool)
     finally:
         stop.set()
         pool.shutdown(wait=False)
@@ -56,33 +56,38 @@ def run(plan: Plan, progress: Progress) -> None:
         raise Interrupted(signals[0])
 
 
-def _dispatch(trainer: Trainer, queue: list[Job], pool: ThreadPoolExecutor) -> None:
-    """Only this thread touches the claims. The first error stops every device, and is raised once all have saved."""
-    plan, progress, stop, worker = trainer.plan, trainer.progress, trainer.stop, trainer.plan.store.worker
+def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecutor) -> None:
+    """Start the queue's jobs as devices come free, and wait for them all.
+
+    Only this thread touches the claims. The first error stops every device, and is raised once all have saved.
+    """
+    plan, progress, stop, worker = supervisor.plan, supervisor.progress, supervisor.stop, supervisor.plan.store.worker
     running: dict[Future[None], tuple[Job, int]] = {}
     errors: list[BaseException] = []
-    devices, patience, unloaded = range(len(plan.hardware.devices)), 0.0, list(NEEDED_LATER)
+    devices, until_next_look, unloaded = range(len(plan.hardware.devices)), 0.0, list(NEEDED_LATER)
     while running or (queue and not stop.is_set()):
         try:
-            while queue and patience <= 0 and not stop.is_set():
+            while queue and until_next_look <= 0 and not stop.is_set():
                 jobs = [[job for job, at in running.values() if at == device] for device in devices]
                 device = min(devices, key=lambda device: len(jobs[device]))
                 if not _has_room(plan.hardware, jobs[device], queue[0]):
                     break
                 if job := _claim_next(plan, queue, progress, jobs[device]):
-                    running[pool.submit(trainer.train, job, device)] = job, device
+                    running[pool.submit(supervisor.train, job, device)] = job, device
                 else:
-                    patience = SECONDS_BETWEEN_LOOKS
+                    until_next_look = SECONDS_BETWEEN_LOOKS
             if running and unloaded:
                 import_module(unloaded.pop(0))
             if not running and queue:
                 time.sleep(TICK)
-            patience -= TICK
+            until_next_look -= TICK
             for future in wait(running, TICK, FIRST_COMPLETED).done:
                 job, _ = running.pop(future)
                 future.result()
                 worker.release([run.name for run in job.runs])
-            worker.beat(progress.refresh(queue, stopping=stop.is_set()))
+            status = progress.status(queue)
+            supervisor.observer.refresh(progress, status["seconds_left"], queued=bool(queue), stopping=stop.is_set())
+            worker.beat(status)
         except Exception as error:
             errors.append(error)
             stop.set()
@@ -110,7 +115,7 @@ def _claim_next(plan: Plan, queue: list[Job], progress: Progress, beside: Sequen
         names = [run.name for run in job.runs]
         if all(map(store.has, names)):
             queue.remove(job)
-            progress.stored_elsewhere(job)
+            progress.pending.difference_update(job.runs)
         elif held.isdisjoint(names) and _has_room(plan.hardware, beside, job) and store.worker.claim(names):
             queue.remove(job)
             return job

@@ -1,11 +1,10 @@
-"""Each lane's curves as TensorBoard events, written while it trains."""
+"""Writes each lane's curves as TensorBoard events while it trains."""
 
 import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Self
 
 from cganalysis.store import layout
 from cgjax.engine.group import History
@@ -16,9 +15,9 @@ MOST_LOSSES = 1000
 SECONDS_BETWEEN_WRITES = 5
 
 
-class Curves:
+class TensorBoardWriter:
     def __init__(self, store: Path, job: Job) -> None:
-        from tensorboardX import SummaryWriter
+        from tensorboardX import SummaryWriter  # An optional dependency.
 
         # A resumed run writes its history again, and `purge_step` has TensorBoard forget the earlier events.
         self._writers = {
@@ -26,13 +25,12 @@ class Curves:
             for lane in job.lanes
         }
         self._written = dict.fromkeys(self._writers, (0, 0))
+        """For each run, the numbers of losses and of curve points that are written."""
+        self._labels = {metric.name: metric.label.replace(" ", "_") for metric in job.cell.prepared.workload.metrics}
         self._stretch = max(-(-job.updates // MOST_LOSSES), 1)
         self._last = time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for writer in self._writers.values():
             writer.close()
 
@@ -47,8 +45,9 @@ class Curves:
                 writer.add_scalar("train/loss", fmean(history.losses[start : start + stretch]), start + stretch)
             updates = history.curves.get("update", [])
             for name in history.curves.keys() - {"update"}:
+                split, _, metric = name.partition("_")
                 for update, value in zip(updates[points:], history.curves[name][points:], strict=True):
-                    writer.add_scalar(name.replace("_", "/", 1), value, int(update))
+                    writer.add_scalar(f"{split}/{self._labels.get(metric, metric)}", value, int(update))
             self._written[run] = whole, len(updates)
 
 

@@ -6,18 +6,19 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cganalysis.store import layout
-from cgjax.commands.terminal.progress import Progress
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
 from cgjax.engine.task import Params, Task
+from cgjax.errors import LaunchError
+from cgjax.execution.progress import Observer, Progress
 from cgjax.execution.records import save_run
-from cgjax.execution.tensorboard import Curves
+from cgjax.execution.tensorboard import TensorBoardWriter
 from cgjax.inference import saved_model
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import DTYPES, Hardware
@@ -25,7 +26,7 @@ from cgjax.planning.jobs import Chain, Job, Run, cost, form
 from cgjax.planning.plan import Plan
 from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
-from cgjax.store.writer import NO_ROOM, LaunchError
+from cgjax.store.writer import NO_ROOM
 
 UNSAVED_SECONDS = 60
 NARROWING_COST = {False: 2e13, True: 3e16}
@@ -46,21 +47,25 @@ class Tasks:
         return self._made[cell.task_key]
 
 
-class Trainer:
-    """Shared by the threads of a host's jobs. Once `stop` is set, each saves a checkpoint and returns."""
+class JobSupervisor:
+    """Sees jobs through: it makes another attempt after a damaged checkpoint or a lack of memory.
 
-    def __init__(self, plan: Plan, progress: Progress, stop: threading.Event) -> None:
-        self.plan, self.progress, self.stop, self.tasks = plan, progress, stop, Tasks(plan.hardware)
+    The threads of a host's jobs share it. Once `stop` is set, each saves a checkpoint and returns.
+    """
+
+    def __init__(self, plan: Plan, observer: Observer, stop: threading.Event) -> None:
+        self.plan, self.observer, self.stop = plan, observer, stop
+        self.progress, self.tasks = Progress(plan), Tasks(plan.hardware)
         self._widest: dict[Any, int] = {}
-        """For each task that has run out of memory, the lanes to try next."""
+        """For each task that has run out of memory, the number of lanes to try next."""
 
     def train(self, job: Job, device: int) -> None:
         while not self.stop.is_set() and (part := self._next_part(job)):
             try:
                 with ExitStack() as stack:
-                    _Training(self, job, part, device, stack).run()
+                    JobAttempt(self, job, part, device, stack).run()
             except DamagedCheckpoint as damaged:
-                self.progress.note(f"The checkpoint {damaged} is damaged. Falling back to the last good one, if any.")
+                self.observer.recovered(str(damaged))
             except Exception as error:
                 # Tensorstore gives a full disk the code that XLA gives a full device.
                 exhausted = "RESOURCE_EXHAUSTED" in str(error) and not re.search(NO_ROOM, str(error))
@@ -73,6 +78,7 @@ class Trainer:
         self.plan.store.checkpoints.prune()
 
     def _next_part(self, job: Job) -> Job | None:
+        """Return the lanes of `job` to train next, with the checkpoint to resume from, or None if it is done."""
         store = self.plan.store
         stored = {run for run in job.runs if store.has(run.name)}
         if len(stored) == len(job.runs):
@@ -91,25 +97,28 @@ class Trainer:
                 "smaller model, or stop what else is using the device."
             ) from None
         self._widest[part.cell.task_key] = fewer = lanes - max(lanes // 4, 1)
-        self.progress.note(f"{lanes} runs did not fit in memory. Going on with {fewer} at a time.")
+        self.observer.recovered(f"{lanes} runs did not fit in memory. Going on with {fewer} at a time.")
 
 
-class _Training:
-    """One pass over the lanes of `job` that are in `part`."""
+class JobAttempt:
+    """Trains `part`, some or all of the lanes of `job`, until their runs are stored, the launch stops, or it fails."""
 
-    def __init__(self, trainer: Trainer, job: Job, part: Job, device: int, stack: ExitStack) -> None:
-        self._trainer, self._plan, self._job, self._device = trainer, trainer.plan, job, device
-        self._store, self._options = trainer.plan.store, trainer.plan.options
-        self._activity = stack.enter_context(trainer.progress.activity(part, device))
+    def __init__(self, supervisor: JobSupervisor, job: Job, part: Job, device: int, stack: ExitStack) -> None:
+        self._supervisor, self._plan, self._job, self._device = supervisor, supervisor.plan, job, device
+        self._store, self._options, self._progress = self._plan.store, self._plan.options, supervisor.progress
+        self._activity = stack.enter_context(self._progress.track(part, device))
+        supervisor.observer.started(self._progress, self._activity)
         self._saver = stack.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
         self._began = self._saved = time.monotonic()
-        self._share = 0.0
-        """The seconds that each lane had taken by `_began`."""
+        self._lane_seconds = 0.0
+        """Each lane's share of the time that had been spent by `_began`."""
         self._part = part
-        """What is left of it."""
+        """The part of the job that has not finished."""
         self._manifests = [lane[-1].cell.prepared.manifest(lane[-1].seed) for lane in part.lanes]
-        self._curves = stack.enter_context(Curves(self._store.folder, part)) if self._options.tensorboard else None
+        self._curves = None
+        if self._options.tensorboard:
+            self._curves = stack.enter_context(closing(TensorBoardWriter(self._store.folder, part)))
         snapshot = None
         if checkpoint := part.checkpoint:
             places = {run: place for place, lane in enumerate(checkpoint.lanes) for run in lane}
@@ -139,20 +148,20 @@ class _Training:
         longest = zip((lane[-1] for lane in part.lanes), self._manifests, strict=True)
         items = part.cell.prepared.workload.items
         lanes = [Lane(run.seed, items(manifest.rows), run.cell.prepared.recipe) for run, manifest in longest]
-        task, device = self._trainer.tasks.of(part.cell), plan.hardware.devices[self._device]
+        task, device = self._supervisor.tasks.of(part.cell), plan.hardware.devices[self._device]
         options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
         return Group(task, lanes, device, part.cell.chunk(len(lanes)), snapshot, memory=plan.hardware.memory, **options)
 
     def _train(self, until: int) -> bool:
-        """Train to `until`, or until some lanes should leave. False if the launch is stopping."""
+        """Train to `until`, or until some lanes should leave the program. Return False if the launch is stopping."""
         group, interval = self._group, 60 * self._options.checkpoint_minutes
         for update in () if self._should_narrow() else group.train(until):
-            self._activity.advance(self._part, update, group.histories)
+            self._progress.advance(self._activity, self._part, update, group.histories)
             if self._curves:
                 self._curves.extend(self._part, group.histories)
             # Scoring can take long and saves nothing, so little training is left unsaved before it.
             due = min(interval, UNSAVED_SECONDS) if group.reached(until) else interval
-            if (stop := self._trainer.stop.is_set()) or time.monotonic() - self._saved >= due:
+            if (stop := self._supervisor.stop.is_set()) or time.monotonic() - self._saved >= due:
                 self._checkpoint()
             if stop:
                 return False
@@ -161,7 +170,7 @@ class _Training:
         return True
 
     def _should_narrow(self) -> bool:
-        """It depends on the group's state alone, so a resumed launch narrows at the same update."""
+        """Whether to drop the lanes that have ended. No timing counts, so a resumed launch decides the same."""
         group = self._group
         if not group.at_point or not (ended := sum(bool(history.ended) for history in group.histories)):
             return False
@@ -169,7 +178,7 @@ class _Training:
         return saved > NARROWING_COST[self._plan.hardware.accelerator]
 
     def _checkpoint(self) -> None:
-        """An accelerator trains on meanwhile. A CPU cannot, as its snapshot is the state itself."""
+        """Save the state. An accelerator trains on meanwhile. A CPU cannot, as its snapshot is the state itself."""
         self._wait_for_save()
         self._saving = self._saver.submit(self._store.checkpoints.save, self._part.names, self._group.snapshot())
         if not self._plan.hardware.accelerator:
@@ -181,38 +190,43 @@ class _Training:
             self._saving.result()
 
     def _finish(self, ended: dict[int, Chain]) -> None:
-        """Score the lanes at these places, and store these of their runs."""
+        """Score and store the runs that have ended, which are given by the index of their lane."""
         plan, group = self._plan, self._group
-        self._activity.scoring()
+        self._activity.doing = "scoring"
         ended = {place: runs for place, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
         results = group.score(list(ended))
         if self._curves:
             self._curves.extend(self._part, group.histories, flush=True)
-        keeping = self._options.keep_weights and self._part.cell.prepared.workload.can_save_model
-        weights: Sequence[Params] = group.params() if keeping else ()
+        saving_models = self._options.keep_weights and self._part.cell.prepared.workload.can_save_model
+        weights: Sequence[Params] = group.params() if saving_models else ()
         now = time.monotonic()
-        self._share, self._began = self._share + (now - self._began) / len(self._part.lanes), now
-        records = []
+        self._lane_seconds += (now - self._began) / len(self._part.lanes)
+        self._began, records = now, {}
         for (place, runs), result in zip(ended.items(), results, strict=True):
             longest = self._part.lanes[place][-1]
             for run in runs:
-                if keeping and result is not None:
+                if saving_models and result is not None:
                     if not self._store.has(run.name):  # Any weights are those of a launch that died before storing it.
                         folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
-                    self._store.publish(layout.WEIGHTS, run.name, partial(_write_weights, run, weights[place]))
+                    self._store.publish(layout.WEIGHTS, run.name, partial(_write_model, run, weights[place]))
                 history = group.histories[place].at(run.cell.prepared.recipe.curve_updates)
-                training = {"seconds": round(self._share, 3), "prefix_of": None if run == longest else longest.name}
-                records.append(save_run(plan, run, self._manifests[place], history, result, training | self._layout))
-        self._activity.stored([run for runs in ended.values() for run in runs], records)
+                training = self._training_record(run, longest)
+                records[run] = save_run(plan, run, self._manifests[place], history, result, training)
+        self._progress.pending.difference_update(records)
+        self._supervisor.observer.stored(self._progress, self._activity, records)
 
-    @property
-    def _layout(self) -> dict[str, Any]:
+    def _training_record(self, run: Run, longest: Run) -> dict[str, Any]:
+        """Return the fields of a run's record that say how and where it was trained."""
         options, group = self._options, self._group
         program = {"job": self._job.name, "lanes": len(group.lanes), "chunk": group.chunk}
         place = {"hosts": options.hosts, "host": options.host or 0, "device": self._device}
-        return {"layout": program | place | {"deterministic": options.deterministic}}
+        return {
+            "seconds": round(self._lane_seconds, 3),
+            "prefix_of": None if run == longest else longest.name,
+            "layout": program | place | {"deterministic": options.deterministic},
+        }
 
 
-def _write_weights(run: Run, params: Params, folder: Path) -> None:
+def _write_model(run: Run, params: Params, folder: Path) -> None:
     folder.mkdir()
     saved_model.write(folder, run.cell.prepared.workload, params)

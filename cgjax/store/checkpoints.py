@@ -3,7 +3,6 @@
 import hashlib
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +15,7 @@ from cgjax.store import folders
 if TYPE_CHECKING:
     from cgjax.engine.group import Snapshot
 
+DAMAGED = "The checkpoint {} is damaged. Falling back to the last good one, if any."
 Lanes = Sequence[Sequence[str]]
 """The runs that each lane has yet to finish."""
 
@@ -31,7 +31,7 @@ class Checkpoint(NamedTuple):
 
 
 class DamagedCheckpoint(Exception):
-    """It is passed over from now on, and not deleted: the fault may be the file system's, and pass."""
+    """A checkpoint failed to load. It is skipped from now on, but not deleted, as the fault may be temporary."""
 
 
 def fingerprint(lanes: Lanes) -> str:
@@ -39,27 +39,27 @@ def fingerprint(lanes: Lanes) -> str:
 
 
 class Checkpoints:
+    """A store's checkpoints. `stored` says whether the run of a given name has finished."""
+
     def __init__(self, folder: Path, scratch: Path, stored: Callable[[str], bool]) -> None:
         self._folder, self._scratch, self._stored = folder, scratch, stored
         self._known: dict[Path, Checkpoint] = {}
         self._damaged: set[Path] = set()
 
     def usable(self) -> list[Checkpoint]:
-        """The furthest first."""
+        """Return the checkpoints that are not known to be damaged, with the most updates first."""
         return sorted((c for c in self._scan() if c.path not in self._damaged), key=lambda c: -c.update)
 
     def unreadable(self) -> list[Path]:
-        """Those that no longer say which runs they hold."""
+        """Return the checkpoints whose record is damaged, so that their runs are unknown."""
         paths = layout.whole_folders(self._folder)
         readable = {checkpoint.path for checkpoint in self._scan()}
         return [path for path in paths if path not in readable and folders.is_whole(path)]
 
     def save(self, lanes: Lanes, snapshot: "Snapshot") -> None:
-        """The previous checkpoint of these runs is kept to fall back on, and older ones make room first."""
-        from cgjax.store.saving import save_checkpoint
-
+        """Save the lanes' state. Their previous checkpoint is kept to fall back on, and older ones are deleted."""
         runs = {run for lane in lanes for run in lane}
-        own = [c for c in self.usable() if not runs.isdisjoint(c.runs) and self._only_serves(c, runs)]
+        own = [c for c in self.usable() if not runs.isdisjoint(c.runs) and self._needed_only_by(c, runs)]
         path = self._folder / f"{fingerprint(lanes)}-{snapshot.update}"
         for old in [path, *(checkpoint.path for checkpoint in own[1:])]:
             folders.remove(old, self._scratch)
@@ -72,8 +72,7 @@ class Checkpoints:
             "histories": [{"updates": len(h.losses), "curves": h.curves, "ended": h.ended} for h in histories],
             "crc32": _checksum(arrays),
         }
-        write = partial(save_checkpoint, record=record, arrays=arrays, compress=False)
-        folders.publish(path, write, self._scratch)
+        folders.publish(path, folders.orbax_writer(record, arrays, compress=False), self._scratch)
         self._damaged.discard(path)
 
     def load(self, checkpoint: Checkpoint) -> "Snapshot":
@@ -85,25 +84,25 @@ class Checkpoints:
             record = {}
         if not record or record["crc32"] != _checksum(arrays):
             self._damaged.add(checkpoint.path)
-            raise DamagedCheckpoint(checkpoint.path)
+            raise DamagedCheckpoint(DAMAGED.format(checkpoint.path))
         losses = np.split(arrays.pop("train_loss"), np.cumsum([h["updates"] for h in record["histories"]])[:-1])
         pairs = zip(losses, record["histories"], strict=True)
         histories = [History(values.tolist(), history["curves"], history["ended"]) for values, history in pairs]
         return Snapshot(checkpoint.update, [arrays[f"leaf_{index}"] for index in range(len(arrays))], histories)
 
     def prune(self) -> None:
-        """Delete those whose runs are all stored."""
+        """Delete the checkpoints whose runs are all stored."""
         for checkpoint in self._scan():
-            if self._only_serves(checkpoint, ()):
+            if self._needed_only_by(checkpoint, ()):
                 folders.remove(checkpoint.path, self._scratch)
 
     def sweep(self) -> None:
-        """Delete those that no launch could use, with uploads that were cut short. No save may be under way."""
+        """Delete unreadable checkpoints, and uploads that were cut short. No process may be saving one."""
         cut = [path for path in self._folder.glob("*") if path.is_dir() and not folders.is_whole(path)]
         for path in cut + self.unreadable():
             folders.remove(path, self._scratch)
 
-    def _only_serves(self, checkpoint: Checkpoint, runs: Collection[str]) -> bool:
+    def _needed_only_by(self, checkpoint: Checkpoint, runs: Collection[str]) -> bool:
         return all(run in runs or self._stored(run) for run in checkpoint.runs)
 
     def _scan(self) -> list[Checkpoint]:

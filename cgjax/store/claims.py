@@ -1,6 +1,6 @@
 """Which process is training which runs. Each keeps one file in the store up to date, and reads the others'.
 
-Claims only keep work from being done twice. That a run is stored once, and whole, does not rest on them.
+Claims only keep work from being done twice. Even without them, a run would be stored once, and whole.
 """
 
 import json
@@ -25,10 +25,12 @@ LEASE_SECONDS = 90
 
 
 class Worker:
+    """This process, as the store's other writers see it."""
+
     def __init__(self, store: Path) -> None:
         self._store, self._name = store, uuid.uuid4().hex[:16]
         self.scratch = store / layout.WORKERS / self._name
-        """For saves that are under way."""
+        """The folder for saves that are under way."""
         self._file = self.scratch.with_suffix(".json")
         self._runs: set[str] = set()
         self._pod: str | None = None
@@ -39,11 +41,14 @@ class Worker:
         return [worker for worker in live_workers(self._store) if worker["name"] != self._name]
 
     def held(self) -> set[str]:
-        """The runs that other processes have claimed."""
+        """Return the runs that other processes have claimed."""
         return {run for worker in self.others() for run in worker["runs"]}
 
     def claim(self, runs: Collection[str]) -> bool:
-        """Announce, then look. Of two rivals at least one sees the other, and that one withdraws."""
+        """Try to claim these runs, and return whether that succeeded.
+
+        The claim is written before the others' are read, so at least one of two rivals sees the other and withdraws.
+        """
         self._runs.update(runs)
         self._write()
         if self.held().isdisjoint(runs):
@@ -98,7 +103,7 @@ def _read(store: Path) -> dict[Path, dict[str, Any]]:
 
 
 def _alive(worker: Mapping[str, Any]) -> bool:
-    """On this machine a death is seen at once."""
+    """A process on this machine is looked up by its id. One elsewhere is alive until its lease runs out."""
     if time.time() - worker["time"] > LEASE_SECONDS:
         return False
     if (worker["host"], worker["namespace"]) != (socket.gethostname(), _namespace()):
@@ -111,7 +116,7 @@ def _alive(worker: Mapping[str, Any]) -> bool:
 
 
 def _namespace() -> str:
-    """Containers may share a host name, and not their process ids."""
+    """Return the PID namespace, as containers may share a host name and not their process ids."""
     return os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
 
 

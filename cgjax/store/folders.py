@@ -1,11 +1,12 @@
 """Folders that appear and disappear whole, on a disk or in a bucket."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from cganalysis.store import layout
 
@@ -14,11 +15,18 @@ def is_whole(folder: Path) -> bool:
     return (folder / layout.COMMIT).exists() if layout.in_bucket(folder) else folder.is_dir()
 
 
+def orbax_writer(record: Mapping[str, Any], arrays: Mapping[str, Any], *, compress: bool) -> Callable[[Path], None]:
+    """Return the `write` with which `publish` makes an Orbax checkpoint."""
+    from cgjax.store.saving import save_checkpoint  # It needs JAX, and a store is checked before that loads.
+
+    return partial(save_checkpoint, record=record, arrays=arrays, compress=compress)
+
+
 def publish(target: Path, write: Callable[[Path], object], scratch: Path) -> None:
     """Make `target` from the new local folder that `write` makes, unless another process gets there first."""
     with _temporary(scratch) as temporary:
-        staged = temporary / target.name
-        (witness := temporary / "unswept").touch()
+        staged, witness = Path(temporary, target.name), Path(temporary, "unswept")
+        witness.touch()
         write(staged)
         # A process that was silent for long is taken for dead, and its folder deleted. `write` may have made it anew.
         witness.stat()
@@ -42,23 +50,18 @@ def publish(target: Path, write: Callable[[Path], object], scratch: Path) -> Non
 
 
 def remove(folder: Path, scratch: Path) -> None:
-    """A half-deleted folder never looks like a whole one."""
+    """Delete a folder, in such a way that a half-deleted one never looks whole."""
     with suppress(FileNotFoundError):
         if layout.in_bucket(folder):
             (folder / layout.COMMIT).unlink(missing_ok=True)
             folder.rmtree()  # type: ignore[attr-defined]
         else:
             with _temporary(scratch) as temporary:
-                folder.rename(temporary / folder.name)
+                folder.rename(Path(temporary, folder.name))
 
 
-@contextmanager
-def _temporary(scratch: Path) -> Iterator[Path]:
-    """On the store's file system if it has one, so that a rename can reach the store."""
+def _temporary(scratch: Path) -> TemporaryDirectory[str]:
+    """Return a temporary folder on the store's file system, if it has one, so that a rename can reach the store."""
     if not (remote := layout.in_bucket(scratch)):
         scratch.mkdir(parents=True, exist_ok=True)
-    folder = tempfile.mkdtemp(dir=None if remote else scratch)
-    try:
-        yield Path(folder)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    return TemporaryDirectory(dir=None if remote else scratch, ignore_cleanup_errors=True)

@@ -1,4 +1,4 @@
-"""Adds one store to another. A name is a hash of what it holds, so equal names are the same run."""
+"""Adds one store to another. A run's name is a hash of its settings and data, so equal names are the same run."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,13 +11,13 @@ from cgjax.store.writer import StoreWriter
 
 
 def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
-    """Return the numbers of runs that were added, and that the target had and keeps."""
+    """Copy what `target` lacks. Return how many of the source's runs were added, and how many it had already."""
     present, runs = target.runs(), layout.run_folders(source)
     for run in runs:
         layout.read_record(run)  # A damaged one is refused before anything is copied.
     for path in (source / layout.SETS).glob("*.json.gz"):
         layout.write_file(target.folder / layout.SETS / path.name, path.read_bytes())
-    # Weights go with the run that they belong to, and before it.
+    # A saved model is copied only with its own run, and before it.
     weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in present]
     for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
@@ -32,7 +32,7 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
 
 
 def _united(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    """Two records of a grid or of an analysis, as when each machine took some of the seeds."""
+    """Combine two records of a grid or of an analysis, as when each machine took some of the seeds."""
     united = {**first, "runs": list(dict.fromkeys([*first["runs"], *second["runs"]]))}
     if "cell_names" in first:
         united["cell_names"] = second["cell_names"] | first["cell_names"]

@@ -1,28 +1,23 @@
-"""The output folder, for any number of writers at once. What is in it is either whole or absent."""
+"""Writes to a store, beside any number of other writers. Each thing in it is either complete or absent."""
 
 import gzip
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cganalysis.store import layout
-from cgjax.errors import InputError
+from cgjax.errors import InputError, LaunchError
 from cgjax.store import folders
 from cgjax.store.checkpoints import Checkpoints
 from cgjax.store.claims import Worker
 
 NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
-
-
-class LaunchError(Exception):
-    """The machine, and not the input, keeps a launch from going on. The command's exit status is 1."""
 
 
 def run_id(cell: str, seed: int) -> str:
@@ -31,7 +26,7 @@ def run_id(cell: str, seed: int) -> str:
 
 class StoreWriter:
     def __init__(self, folder: str | Path) -> None:
-        """Check the folder, and leave it as it is."""
+        """Check that the folder is a store or can become one. Nothing is written yet."""
         self.folder = layout.locate(folder)
         if not layout.in_bucket(self.folder):
             self.folder = self.folder.absolute()
@@ -48,11 +43,10 @@ class StoreWriter:
             )
         self.worker = Worker(self.folder)
         self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.has)
-        self._sets: dict[int, tuple[Any, str]] = {}
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Create the store if need be, and be known to its other writers."""
+        """Create the store if need be, and register with its other writers. A full disk raises `LaunchError`."""
         try:
             self._join()
             yield
@@ -93,19 +87,15 @@ class StoreWriter:
     def save_grid(self, name: str, record: Mapping[str, Any]) -> None:
         self.save_json(f"{layout.GRIDS}/{name}.json", record)
 
-    def save_set(self, examples: tuple[tuple[str, ...], ...]) -> str:
-        """Keep an evaluation set's text, once for all the runs scored on it, and return its name."""
-        if id(examples) not in self._sets:
-            content = json.dumps(examples).encode()
-            name = hashlib.sha256(content).hexdigest()[:16]
-            layout.write_file(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
-            self._sets[id(examples)] = examples, name
-        return self._sets[id(examples)][1]
+    def save_set(self, examples: Sequence[Sequence[str]]) -> str:
+        """Store an evaluation set's text, and return its name, which is a hash of that text."""
+        content = json.dumps(examples).encode()
+        name = hashlib.sha256(content).hexdigest()[:16]
+        layout.write_file(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
+        return name
 
     def save_run(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        from cgjax.store.saving import save_checkpoint
-
-        self.publish(layout.RUNS, record["run"], partial(save_checkpoint, record=record, arrays=arrays))
+        self.publish(layout.RUNS, record["run"], folders.orbax_writer(record, arrays, compress=True))
 
     def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:
         """Add the folder that `write` makes. One that is there already is never replaced."""

@@ -4,22 +4,33 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from cganalysis.store.metrics import Metric
+
 DAY = 86_400
 
 
 def make_console(*, stderr: bool = False) -> Console:
-    """Users' text is never read as markup, and output to a file is never wrapped."""
+    """Return a console that never reads users' text as markup, and is wide if it writes to a file."""
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
     return console
 
 
+def say(*lines: str) -> None:
+    make_console().print(*lines, sep="\n", soft_wrap=True)
+
+
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        make_console(stderr=True).print(f"warning: {warning}", style="yellow", soft_wrap=True)
+
+
 def make_table(first: str, *others: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(first, overflow="fold")
     for name in others:
-        table.add_column(name, justify="right")
+        table.add_column(name, justify="right", overflow="fold")
     return table
 
 
@@ -32,3 +43,16 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def first_few(items: list[str], most: int, rest: str) -> list[str]:
+    """Return at most `most` items. If there are more, add `rest`, formatted with their number."""
+    return items if len(items) <= most else [*items[:most], rest.format(len(items) - most)]
+
+
+def metric_heading(metric: Metric) -> str:
+    return f"{metric.label} %" if metric.is_share else metric.label
+
+
+def metric_value(metric: Metric, value: float) -> str:
+    return f"{100 * value:.1f}" if metric.is_share else f"{value:.3f}"

@@ -1,23 +1,26 @@
 """What a launch prints before and after training."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from rich.console import Console
 from rich.filesize import decimal
 
 from cganalysis.store import layout
-from cgjax.commands.terminal.console import DAY, counted, duration, make_table
+from cganalysis.store.metrics import Metric
+from cgjax.commands.terminal import console
+from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
+from cgjax.planning.prepare import data_warnings
+from cgjax.selection.manipulation import Manipulation, describe
+from cgjax.store.checkpoints import DAMAGED
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CELLS_NAMED = 6
-SHOWN = {"em": "EM %", "ta": "TA %", "constant_ta": "constant TA %", "success": "success %", "loss": "loss"}
-SHOWN |= {"test_em": "test EM %", "test_success": "test success %", "seen_success": "seen success %"}
 
 
 def headline(plan: Plan) -> str:
@@ -33,8 +36,14 @@ def headline(plan: Plan) -> str:
     )
 
 
-def warnings(plan: Plan) -> list[str]:
-    totals, store, notes = plan.totals, plan.store, []
+def selections(cells: Iterable[CellPlan]) -> Manipulation:
+    """Describe the manifests that these cells will train on."""
+    return describe((c.prepared.label, c.prepared.dataset, c.prepared.request.settings, c.seeds) for c in cells)
+
+
+def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
+    """Return what the user should know before training: about the data, the selections, the cost and the store."""
+    totals, store, notes = plan.totals, plan.store, [*data_warnings(plan.written), *about_selections]
     if plan.options.devices and not plan.hardware.accelerator:
         notes.append(
             f"--devices {plan.options.devices} plans for that many of this machine's CPU. For GPUs or TPUs, add "
@@ -53,26 +62,23 @@ def warnings(plan: Plan) -> list[str]:
             f"Even one run needs about {decimal(totals['memory_bytes'])} of memory, and a device has "
             f"{decimal(plan.hardware.memory)} for it. Lower train.batch_size, or use a smaller model."
         )
-    keepable = [run for run in plan.runs if run.cell.prepared.workload.can_save_model]
-    if plan.options.keep_weights and (others := len(plan.runs) - len(keepable)):
+    savable = [run for run in plan.runs if run.cell.prepared.workload.can_save_model]
+    if plan.options.keep_weights and (others := len(plan.runs) - len(savable)):
         notes.append(
             f"--keep-weights keeps encoder-decoders alone, and so not the weights of {counted(others, 'run')}."
         )
     if plan.options.keep_weights and totals["runs_done"]:
-        kept = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}
-        if bare := sum(run not in plan.pending and run.name not in kept for run in keepable):
+        saved = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}
+        if unsaved := sum(run not in plan.pending and run.name not in saved for run in savable):
             notes.append(
-                f"The store has {counted(bare, 'run')} of this grid without weights, and a stored run is never "
+                f"The store has {counted(unsaved, 'run')} of this grid without weights, and a stored run is never "
                 "trained again. For their weights, launch with another --out."
             )
-    return notes + [
-        f"The checkpoint {path} is damaged. Falling back to the last good one, if any."
-        for path in store.checkpoints.unreadable()
-    ]
+    return notes + [DAMAGED.format(path) for path in store.checkpoints.unreadable()]
 
 
-def show_plan(plan: Plan, console: Console) -> None:
-    """A cell whose runs are prefixes of another's is trained with that one."""
+def show_plan(plan: Plan) -> None:
+    """Print a dry run's table of cells, and its totals."""
     widths: dict[CellPlan, int] = {}
     seconds: dict[CellPlan, float] = {}
     for job in plan.jobs:
@@ -80,15 +86,15 @@ def show_plan(plan: Plan, console: Console) -> None:
             seconds[lane[-1].cell] = seconds.get(lane[-1].cell, 0) + job.seconds / len(job.lanes)
             widths |= {run.cell: max(widths.get(run.cell, 0), len(job.lanes)) for run in lane}
     pending = Counter(run.cell for run in plan.pending)
-    table = make_table("cell", "runs", "done", "updates a run", "runs a program", "device time")
+    table = console.make_table("cell", "runs", "done", "updates a run", "runs a program", "device time")
     for cell in plan.cells:
         runs = len(cell.seeds)
         numbers = (runs, runs - pending[cell], cell.prepared.recipe.updates, widths.get(cell, 0))
         time = duration(seconds[cell]) if cell in seconds else "in a longer run" if cell in widths else "-"
         table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), time)
     totals = plan.totals
-    console.print(headline(plan), soft_wrap=True)
-    console.print(table)
+    say(headline(plan))
+    console.make_console().print(table)
     lines = {
         "updates": f"{totals['updates']:,}, with {totals['example_passes']:,} example passes",
         "left to train": f"{totals['updates_left']:,} updates in {counted(len(plan.jobs), 'job')}, "
@@ -103,34 +109,39 @@ def show_plan(plan: Plan, console: Console) -> None:
         lines["utilisation"] = f"{totals['utilisation']:.1%} of {len(plan.timetable)} devices, {hours}"
     if longest := totals["longest_runs"]:
         named = [f"{c['label']} ({counted(c['runs'], 'run')} of {c['updates']:,} updates)" for c in longest]
-        more = [f"and {len(named) - CELLS_NAMED} more cells"] * (len(named) > CELLS_NAMED)
-        lines["held down by"] = f"\n{'':<16}".join(named[:CELLS_NAMED] + more)
-    for name, value in lines.items():
-        console.print(f"{name:<15} {value}", soft_wrap=True)
+        lines["held down by"] = f"\n{'':<16}".join(console.first_few(named, CELLS_NAMED, "and {} more cells"))
+    say(*(f"{name:<15} {value}" for name, value in lines.items()))
 
 
-def show_results(plan: Plan, results: "pd.DataFrame", console: Console) -> None:
-    """The launched cells' means and standard deviations over the launched seeds."""
-    done = results[results["status"] == "done"]
-    shown = [name for name in SHOWN if name == "loss" or (name in done and done[name].notna().any())]
-    table = make_table("cell", "seeds", *(SHOWN[name] for name in shown))
+def show_results(plan: Plan, results: "pd.DataFrame") -> None:
+    """Print each cell's mean and standard deviation over the launched seeds, and say where the report is."""
+    done, rows = results[results["status"] == "done"], []
     for cell in plan.cells:
-        seeds = cell.seeds
-        runs = done[(done["cell"] == cell.identity) & done["seed"].isin(seeds)]
-        scores = {name: runs[name][: 1 if name == "constant_ta" else None] for name in shown}
-        table.add_row(
-            cell.prepared.label,
-            str(len(runs)) if len(runs) == len(seeds) else f"{len(runs)} of {len(seeds)}",
-            *(_spread(values, 3) if name == "loss" else _spread(100 * values, 1) for name, values in scores.items()),
-        )
-    console.print(f"\n{plan.grid.title}: held-out scores, mean ± SD over seeds", soft_wrap=True)
-    console.print(table)
+        runs = done[(done["cell"] == cell.identity) & done["seed"].isin(cell.seeds)]
+        seeds = str(len(runs)) if len(runs) == len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
+        rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.workload.metrics, runs))
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    table = console.make_table(*headings)
+    for row in rows:
+        table.add_row(*(row.get(heading, "-") for heading in headings))
+    say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds")
+    console.make_console().print(table)
+    if left := len({run.name for run in plan.runs}) - len(results):
+        say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
+    say(f"Results: {plan.store.folder / layout.RESULTS}", f"Report:  {plan.store.folder / layout.REPORT}")
 
 
-def _spread(values: "pd.Series", digits: int) -> str:
-    if values.count() < 2:
-        return f"{values.mean():.{digits}f}" if values.count() else "-"
-    return f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
+def _scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:
+    """Return, by heading, each metric, its score for a constant output, and the main metric on the test set."""
+    columns = [(prefix, metric) for metric in metrics for prefix in ("", "constant_")] + [("test_", metrics[0])]
+    shown = {}
+    for prefix, metric in columns:
+        if prefix + metric.name in runs and (values := runs[prefix + metric.name]).count():
+            varies = values.count() > 1 and prefix != "constant_"
+            numbers = [values.mean(), values.std()] if varies else [values.mean()]
+            heading = prefix.replace("_", " ") + console.metric_heading(metric)
+            shown[heading] = " ± ".join(console.metric_value(metric, number) for number in numbers)
+    return shown
 
 
 def _machines(plan: Plan) -> str:

@@ -1,0 +1,71 @@
+"""A launch and a dry run, with what they print. JAX is imported only once the input has passed its checks."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cgjax.commands.terminal.console import say, warn
+from cgjax.config.grid import Grid
+from cgjax.errors import InputError
+from cgjax.execution.allocator import keep_freed_memory
+from cgjax.planning.options import Options
+from cgjax.planning.prepare import prepare
+from cgjax.store.writer import StoreWriter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> None:
+    """Print what a launch would train and what that would cost. Nothing is written."""
+    store, cells = StoreWriter(out), prepare(grid)
+
+    from cgjax.commands.terminal import launch_summary as summary
+    from cgjax.execution import backend
+    from cgjax.planning.plan import Plan
+
+    failure = None if options.device_kind else backend.start_jax()
+    plan = Plan.of(grid, cells, store, options)
+    selections = summary.selections(plan.cells)
+    if as_json:
+        print(json.dumps(plan.totals | {"selection": selections.values}))
+    else:
+        summary.show_plan(plan)
+        if selections.lines:
+            say("", *selections.lines)
+    warn(*summary.warnings(plan, selections.warnings))
+    if failure:
+        warn(
+            "This plan is for the CPU, and a launch here would stop unless JAX_PLATFORMS=cpu is set. "
+            f"{failure.summary} To plan for a GPU or TPU, add --device-kind, such as --device-kind h100."
+        )
+
+
+def launch(
+    grid: Grid, out: str | Path, options: Options, coordinator: str | None = None, *, own_process: bool = False
+) -> "pd.DataFrame":
+    """Train what is left, write the report, and return the rows of results.csv that belong to the grid.
+
+    `own_process` says that the process does nothing else, so that its allocator may be tuned for the launch.
+    """
+    if options.tensorboard and not find_spec("tensorboardX"):
+        raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
+    store, cells = StoreWriter(out), prepare(grid)
+    if own_process:
+        keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
+
+    from cgjax.commands.terminal import launch_summary as summary
+    from cgjax.commands.terminal.progress import ProgressDisplay
+    from cgjax.execution import launcher, runner
+
+    with launcher.started(grid, cells, store, options, coordinator) as plan:
+        selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
+        say(summary.headline(plan))
+        warn(*summary.warnings(plan, selections.warnings))
+        display = ProgressDisplay()
+        with display.live:
+            runner.run(plan, display)
+    results = launcher.report(plan)
+    summary.show_results(plan, results)
+    return results
