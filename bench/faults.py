@@ -77,6 +77,7 @@ FLAGS = ["--checkpoint-minutes", "0", "--keep-weights", "--set", "select.n_uniqu
 PRELOADED = (
     "cgjax.store.saving",
     "pandas",
+    "cgjax.commands.shared.launching",
     "cgjax.execution.launcher",
     "cgjax.execution.runner",
     "cgjax.tasks.seq2seq.task",
@@ -84,7 +85,7 @@ PRELOADED = (
 
 
 def write_study(folder: Path, model: str = BIGRAMS) -> Path:
-    """A grid on 40 short SCAN commands."""
+    """Write a grid on 40 short SCAN commands, with its data and model, and return the grid file's path."""
     short = [example for example in scan.commands() if len(example.target) < 40]
     rows = [f"{example.source}\t{example.target}\tc{index % 2}\n" for index, example in enumerate(short)]
     files = {"train.tsv": "".join(rows[:40]), "eval.tsv": "".join(rows[40:52]), "micro.py": model, "mine.toml": GRID}
@@ -160,7 +161,7 @@ def kill_at_random(grid: Path, out: Path, chance: random.Random, start_seconds: 
 
 
 def check(out: Path, reference: Path, *, finished: bool) -> None:
-    """In a child, so that this process stays free of Tensorstore's threads and can go on forking."""
+    """Check the store in a child, so that this process stays free of Tensorstore's threads and can go on forking."""
 
     def compare() -> None:
         found, expected = fingerprints(out), fingerprints(reference)

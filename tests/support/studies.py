@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import cganalysis
@@ -23,6 +26,8 @@ from cgjax.execution.training import Tasks
 from cgjax.planning.hardware import Hardware
 
 TASKS, MADE = {}, {}
+OFTEN = "--checkpoint-minutes", 0
+LAUNCH = [sys.executable, "-m", "cgjax.launch"]
 
 
 @dataclass
@@ -55,7 +60,7 @@ class Study:
 
     def start(self, out, *arguments, devices=1):
         """A launch in a process of its own."""
-        command = [sys.executable, "-m", "cgjax.launch", "--grid", self.grid, "--out", out, *map(str, arguments)]
+        command = [*LAUNCH, "--grid", self.grid, "--out", out, *map(str, arguments)]
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
@@ -82,7 +87,7 @@ def study(tmp_path_factory, monkeypatch):
         return TASKS.get(key) or TASKS.setdefault(key, make(tasks, cell))
 
     monkeypatch.setattr(Tasks, "of", shared)
-    monkeypatch.setattr("cgjax.execution.launcher.keep_freed_memory", lambda _: None)
+    monkeypatch.setattr("cgjax.commands.shared.launching.keep_freed_memory", lambda _: None)
     monkeypatch.setattr(Hardware, "detect", lambda: Hardware((jax.devices()[0],) * study.devices, 4 * 10**9))
     monkeypatch.setattr(Hardware, "matmul_rate", lambda *_: 1e11)
     monkeypatch.setattr(cganalysis, "write_report", lambda _, out: out / layout.REPORT, raising=False)
@@ -101,6 +106,46 @@ def before_chunks(action):
 
     with mock.patch.object(Group, "_advance", watched):
         yield chunks
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at(study, out, update, *arguments):
+    """A launch that dies in its first job, before the chunk from this update."""
+
+    def crash(group):
+        if group.update >= update:
+            raise Crash
+
+    with before_chunks(crash), pytest.raises(Crash):
+        study.launch(out, *arguments)
+
+
+def resumed(study, out, *arguments, status=0):
+    """What a launch printed, and the (lanes, update) of its chunks."""
+    with before_chunks(lambda _: None) as chunks:
+        done = study.launch(out, *arguments, status=status)
+    return done.stdout + done.stderr, chunks
+
+
+def status(study, out):
+    return json.loads(study.command("status", out, "--json").stdout)
+
+
+@pytest.fixture
+def copied(study, tmp_path):
+    return shutil.copytree(study.whole, tmp_path / "out")
+
+
+def run(*arguments, cwd=None, command=LAUNCH, **environment):
+    command = [*command, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900)
+
+
+def results(folder):
+    return pd.read_csv(folder / "results.csv")
 
 
 def records(folder):

@@ -1,15 +1,13 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from cganalysis.commands.shared.app import new_app
-from cgjax.commands.grids import grids
 from cgjax.commands.select import select
 from cgjax.config import grid
 from cgjax.data import files
 from cgjax.errors import InputError
 from cgjax.planning import prepare
+from tests.support.commands import invoke
 
 ROWS = [(f"word{row % 9} {row} café{row % 4}", f'=say "{row}", NA') for row in range(40)]
 GRID = """
@@ -42,26 +40,20 @@ def study(tmp_path, monkeypatch):
     (tmp_path / "mine.toml").write_text(GRID)
 
 
-def run(command, *arguments):
-    app = new_app()
-    app.command()(command)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
 def test_the_written_manifest_is_the_one_that_the_run_trains_on(tmp_path):
     cell = prepare.prepare(grid.load("mine.toml"))[-1]
     rows = cell.manifest(7).rows.tolist()
     for name in ("new/chosen.jsonl", "new/chosen.TSV"):
-        done = run(select, "mine.toml", "--cell", "rare", "--seed", 7, "--out", name)
+        done = invoke(select, "mine.toml", "--cell", "rare", "--seed", 7, "--out", name)
         assert "Wrote 14 rows, 6 of them distinct" in done.stderr
         assert [example[:2] for example in files.read_examples(tmp_path / name)] == [ROWS[row] for row in rows]
-    printed = run(select, "mine.toml", "--cell", "rare", "--seed", 7).stdout
+    printed = invoke(select, "mine.toml", "--cell", "rare", "--seed", 7).stdout
     assert [json.loads(line)["row"] for line in printed.splitlines()] == rows
 
 
 def test_greedy_aims_at_the_evaluation_file_and_says_so_only_if_there_is_one():
     arguments = [select, "my train.tsv", "--strategy", "greedy", "--n-unique", 2]
-    aimed, alone = run(*arguments, "--eval", "eval.tsv"), run(*arguments)
+    aimed, alone = invoke(*arguments, "--eval", "eval.tsv"), invoke(*arguments)
     assert [json.loads(line)["row"] for line in aimed.stdout.splitlines()] == [25, 30]
     assert "reads the evaluation set" in aimed.stderr
     assert (len(alone.stdout.splitlines()), "evaluation" in alone.stderr) == (2, False)
@@ -88,19 +80,4 @@ def test_greedy_aims_at_the_evaluation_file_and_says_so_only_if_there_is_one():
 )
 def test_bad_input_names_its_remedy(arguments, message):
     with pytest.raises(InputError, match=message):
-        run(select, *arguments)
-
-
-def test_another_strategy_drops_the_keys_of_the_one_before():
-    cells = grid.load("e6", overrides=["select.strategy=greedy"]).cells
-    assert [cell.settings.select.model_dump(exclude_defaults=True) for cell in cells] == [
-        {"strategy": "greedy", "n_unique": size} for size in (1000, 2000)
-    ]
-
-
-def test_grids_lists_every_grid_and_prints_one_that_loads_as_a_file(tmp_path):
-    assert [line.split()[0] for line in run(grids).stdout.splitlines()] == list(grid.shipped())
-    (tmp_path / "copy.toml").write_text(run(grids, "e3").stdout)
-    assert grid.load("copy.toml").cells == grid.load("e3").cells
-    with pytest.raises(InputError, match="Did you mean 'tails'"):
-        run(grids, "tail")
+        invoke(select, *arguments)

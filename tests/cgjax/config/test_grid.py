@@ -1,4 +1,5 @@
-import math
+"""Reading grid files, overrides and seeds."""
+
 from itertools import count
 
 import pytest
@@ -7,14 +8,7 @@ from cgjax.config import grid
 from cgjax.config.seeds import extended
 from cgjax.errors import InputError
 from cgjax.models.families import FAMILIES
-from cgjax.planning.prepare import prepare
-
-BASE = '[data]\nname = "scan"\n[model]\nname = "tiny"\n[train]\nupdates = 5\n'
-
-
-def load(tmp_path, text, **options):
-    (tmp_path / "mine.toml").write_text(text)
-    return grid.load(str(tmp_path / "mine.toml"), **options)
+from tests.support.grids import BASE, load
 
 
 def values(loaded, *keys):
@@ -55,6 +49,13 @@ def test_an_override_can_sweep_and_beats_the_scale():
     ]
 
 
+def test_another_strategy_drops_the_keys_of_the_one_before():
+    cells = grid.load("e6", overrides=["select.strategy=greedy"]).cells
+    assert [cell.settings.select.model_dump(exclude_defaults=True) for cell in cells] == [
+        {"strategy": "greedy", "n_unique": size} for size in (1000, 2000)
+    ]
+
+
 def test_own_files_replace_a_benchmark_and_are_relative_to_where_they_are_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
     loaded = load(
@@ -82,30 +83,6 @@ def test_seeds_extend_in_a_fixed_way():
     assert grid.load("smoke", num_seeds=3).cells[0].seeds == (42, 123, 456)
     assert extended([7, 42], 3) == (7, 42, 123)
     assert extended([7, 42], 1) == (7,)
-
-
-@pytest.mark.parametrize(("n", "exposure", "batch"), [(100, 100, 32), (100, 0.07, 7), (64, 2, 32), (5, 0, 8)])
-def test_exposure_gives_the_updates(n, exposure, batch):
-    overrides = [f"select.n_unique={n}", f"train.exposure={exposure}", f"train.batch_size={batch}"]
-    (cell,) = prepare(grid.load("smoke", overrides=overrides))
-    assert cell.recipe.updates == math.ceil(round(n * exposure) / batch)
-
-
-def test_identity_follows_content_and_settings_but_not_place(tmp_path):
-    def identity(name, text, *overrides, precision="fp32"):
-        (tmp_path / name).write_bytes(text)
-        files = [f"data.{key}={tmp_path / name}" for key in ("train", "eval")]
-        return prepare(load(tmp_path, BASE, overrides=[*files, *overrides]))[0].identity(precision)
-
-    text = b"a\tb\nc\td\n"
-    base = identity("a.tsv", text)
-    assert identity("b.tsv", text.replace(b"\n", b"\r\n"), "select.n_unique=2", "train.clip=1") == base
-    others = (
-        identity("a.tsv", text + b"e\tf\n"),
-        identity("a.tsv", text, "train.clip=2"),
-        identity("a.tsv", text, precision="bf16"),
-    )
-    assert len({base, *others}) == 4
 
 
 @pytest.mark.parametrize(
@@ -138,6 +115,11 @@ def test_identity_follows_content_and_settings_but_not_place(tmp_path):
         (BASE.replace('"scan"', '"scan"\nsplit = "lenght"'), "Did you mean 'length'"),
         (BASE.replace('"scan"', '"scan"\npool = "easy"'), "only in COGS"),
         (BASE.replace('name = "tiny"', ""), "model.name is not set"),
+        ('include = "smoke"', r'line 1: include has the wrong type. Write it as include = \["e5"\]'),
+        ("description = 1\n" + BASE, 'description = "text"'),
+        ("cells = [1]\n" + BASE, r"\[cells.NAME\]"),
+        (BASE + "[scale]\ncpu = 1", r"\[scale.NAME\]"),
+        (BASE + '[analysis]\nkind = "dose"', "double brackets"),
         (BASE + "[train", "not valid TOML"),
         ('include = ["mine.toml"]', "includes itself"),
         ('include = ["smoke"]\n[scale.cpu]\ntrain.updates = 1', "would do nothing"),

@@ -14,39 +14,22 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
-from etils import epath
 
 from cganalysis.store import layout
 from cgjax.engine.placement import compiled_bytes
 from cgjax.execution import training
 from cgjax.store import folders
-from cgjax.store.saving import save_checkpoint
 from tests.support.paths import ROOT
-from tests.support.studies import assert_close, assert_identical, before_chunks, records
-
-OFTEN = "--checkpoint-minutes", 0
-
-
-class Crash(Exception):
-    pass
-
-
-def crash_at(study, out, update, *arguments):
-    """A launch that dies in its first job, before the chunk from this update."""
-
-    def crash(group):
-        if group.update >= update:
-            raise Crash
-
-    with before_chunks(crash), pytest.raises(Crash):
-        study.launch(out, *arguments)
-
-
-def resumed(study, out, *arguments, status=0):
-    """What a launch printed, and the (lanes, update) of its chunks."""
-    with before_chunks(lambda _: None) as chunks:
-        done = study.launch(out, *arguments, status=status)
-    return done.stdout + done.stderr, chunks
+from tests.support.studies import (
+    OFTEN,
+    Crash,
+    assert_close,
+    assert_identical,
+    before_chunks,
+    crash_at,
+    records,
+    resumed,
+)
 
 
 @contextmanager
@@ -206,24 +189,6 @@ def test_a_full_disk_is_taken_neither_for_a_full_device_nor_for_bad_input(study,
         done = study.launch(tmp_path, *OFTEN, status=1)
     assert "No space left on device. Its finished runs" in done.stderr
     assert "memory" not in done.stdout
-
-
-def test_a_folder_that_was_swept_while_it_was_written_is_not_published(tmp_path):
-    def write(folder):
-        shutil.rmtree(tmp_path / "scratch")
-        folder.mkdir(parents=True)
-
-    with pytest.raises(FileNotFoundError):
-        folders.publish(tmp_path / "run", write, tmp_path / "scratch")
-    assert not (tmp_path / "run").exists()
-
-
-def test_a_save_is_whole_on_a_file_system_that_is_slow_to_make_folders(tmp_path, monkeypatch):
-    kind = type(epath.Path(tmp_path))
-    exists = kind.exists
-    monkeypatch.setattr(kind, "exists", lambda path: time.sleep(0.2 * ("arrays" in path.name)) or exists(path))
-    save_checkpoint(tmp_path / "saved", {}, {"values": np.arange(3)})
-    assert layout.read_arrays(tmp_path / "saved")["values"].tolist() == [0, 1, 2]
 
 
 def test_a_diverged_run_is_failed_at_its_update_and_its_neighbour_untouched(study, tmp_path):

@@ -11,9 +11,9 @@ import pytest
 
 import cganalysis
 from cganalysis.results import columns
+from cgjax.commands.shared import launching
 from cgjax.config import grid
 from cgjax.config.settings import Train
-from cgjax.execution import launcher
 from cgjax.models.settings import Model
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
@@ -97,7 +97,7 @@ def test_every_selection_is_feasible_at_both_scales():
 
 @pytest.mark.real_data
 def test_the_dry_run_shows_the_manipulation(tmp_path, capsys):
-    launcher.dry_run(load("e3", "cpu"), tmp_path, Options(), as_json=True)
+    launching.dry_run(load("e3", "cpu"), tmp_path, Options(), as_json=True)
     printed = capsys.readouterr()
     plan = json.loads(printed.out)
     assert (plan["cells"], plan["runs"], plan["example_passes"]) == (4, 12, 12 * 2000 * 16)
@@ -153,7 +153,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
         cells |= {cell.settings: cell for cell in tables.values()}
     together = replace(load("all", "cpu"), cells=tuple(cells.values()), parts=())
 
-    results = launcher.launch(together, tmp_path / "out", Options(runs_per_program=1))
+    results = launching.launch(together, tmp_path / "out", Options(runs_per_program=1))
 
     assert len(results) == len(cells)
     assert set(results["status"]) == {"done"}
