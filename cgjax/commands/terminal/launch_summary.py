@@ -124,7 +124,8 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     table = console.make_table(*headings)
     for row in rows:
         table.add_row(*(row.get(heading, "-") for heading in headings))
-    say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds")
+    legend = " (and the best constant output's)" * bool(done.filter(like="constant_").count().any())
+    say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds{legend}")
     console.make_console().print(table)
     if left := len({run.name for run in plan.runs}) - len(results):
         say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
@@ -132,15 +133,16 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
 
 
 def _scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:
-    """Return, by heading, each metric, its score for a constant output, and the main metric on the test set."""
-    columns = [(prefix, metric) for metric in metrics for prefix in ("", "constant_")] + [("test_", metrics[0])]
-    shown = {}
-    for prefix, metric in columns:
-        if prefix + metric.name in runs and (values := runs[prefix + metric.name]).count():
-            varies = values.count() > 1 and prefix != "constant_"
-            numbers = [values.mean(), values.std()] if varies else [values.mean()]
-            heading = prefix.replace("_", " ") + console.metric_heading(metric)
-            shown[heading] = " ± ".join(console.metric_value(metric, number) for number in numbers)
+    """Return a row's texts by heading: each metric, with any constant baseline, and the main one on the test set."""
+    main, shown = metrics[0], {}
+    for metric in (*metrics, main._replace(name=f"test_{main.name}", label=f"test {main.label}")):
+        scores = runs.reindex(columns=[metric.name, f"constant_{metric.name}"])
+        values, baselines = (column.dropna() for _, column in scores.items())
+        if len(values):
+            text = console.metric_value(metric, values.mean())
+            text += f" ± {console.metric_value(metric, values.std())}" if len(values) > 1 else ""
+            text += f" ({console.metric_value(metric, baselines.iloc[0])})" if len(baselines) else ""
+            shown[console.metric_heading(metric)] = text
     return shown
 
 

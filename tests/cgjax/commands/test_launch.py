@@ -25,7 +25,7 @@ def test_a_launch_writes_a_row_a_run_and_a_report_that_needs_no_jax(study, tmp_p
     assert set(table["scale"]) == {"cpu"}
     assert "mine (cpu scale)" in done.stdout
     assert re.search(r"done in .*; exact match % 1: \d+\.\d  2: \d+\.\d\n", done.stdout)
-    assert re.search(r"seeds +exact match % .* constant token accuracy % +loss +test exact match %", done.stdout)
+    assert re.search(r"seeds +exact match % +token accuracy % +loss +test exact match %", done.stdout)
     assert str(out / "report.html") in done.stdout
     assert "\x1b" not in done.stdout
     assert not [path for name in ("checkpoints", "weights", "workers", "schedules") for path in out.glob(f"{name}/*")]
@@ -67,8 +67,9 @@ def test_scores_are_shown_as_the_task_declares_them(study, tmp_path, monkeypatch
     table = cganalysis.open_store(tmp_path).results().query("exposure == 22")
     loss, words = table["loss"], 100 * table["ta"]
     assert "; surprise 1: {:.3f}  2: {:.3f}\n".format(*loss) in shown
-    assert re.search(r"seeds +surprise +words right % +constant words right % +test surprise", shown)
-    assert re.search(rf"{loss.mean():.3f} ± {loss.std():.3f} +{words.mean():.1f} ± {words.std():.1f} ", shown)
+    assert re.search(r"seeds +surprise +words right % +test surprise", shown)
+    spreads = f"{loss.mean():.3f} ± {loss.std():.3f} {words.mean():.1f} ± {words.std():.1f}"
+    assert f"{spreads} ({100 * table['constant_ta'].iloc[0]:.1f})" in " ".join(shown.split())
     assert b"gen/surprise" in next(tmp_path.glob("tensorboard/*/*/events*")).read_bytes()
 
 
@@ -77,7 +78,7 @@ def test_a_masked_models_accuracy_is_not_called_exact_match(study, tmp_path):
     settings = "model.name=bert-tiny", "select.n_unique=10", "train.updates=2"
     shown = study.launch(tmp_path, "--seeds", 1, *(f"--set={each}" for each in settings)).stdout
     assert "; masked-word accuracy % 1: " in shown
-    assert re.search("seeds +masked-word accuracy % +constant masked-word accuracy % +loss", shown)
+    assert re.search("seeds +masked-word accuracy % +loss", shown)
     assert not re.search("EM|exact match", shown)
 
 
