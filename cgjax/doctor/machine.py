@@ -7,8 +7,8 @@ from typing import Any
 
 import psutil
 
-import cgjax
 from cgjax.planning.hardware import Hardware
+from cgjax.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "libtpu")
 PLUGIN_PREFIXES = ("jax-cuda", "jax-rocm", "nvidia-cublas", "nvidia-cudnn-cu", "nvidia-cuda-runtime")
@@ -26,7 +26,7 @@ VARIABLES = (
 def describe(hardware: Hardware) -> dict[str, Any]:
     """Return the versions, the host and the devices, as values that JSON can hold."""
     return {
-        "versions": {"cgjax": cgjax.__version__, "python": platform.python_version(), **_library_versions()},
+        "versions": {"cgjax": __version__, "python": platform.python_version(), **_library_versions()},
         "system": f"{platform.system()} {platform.machine()}",
         "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "host_memory_bytes": psutil.virtual_memory().total,

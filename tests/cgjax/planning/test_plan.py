@@ -8,7 +8,7 @@ from itertools import product
 
 import pytest
 
-from cgjax.commands.terminal import display
+from cgjax.commands.terminal import launch_summary
 from cgjax.config import grid
 from cgjax.engine.placement import compiled_bytes
 from cgjax.execution.training import Tasks
@@ -35,7 +35,7 @@ def test_seeds_run_in_the_widest_jobs_that_fit(study, fit, expected):
     hardware = replace(plan.hardware, memory=int(fit * plan.cells[0].job_bytes(1)))
     limited = replace(plan, hardware=hardware, cells=[replace(plan.cells[0], hardware=hardware)])
     assert widths(limited) == expected
-    assert any("Even one run" in warning for warning in display.warnings(limited)) == (fit < 1)
+    assert any("Even one run" in warning for warning in launch_summary.warnings(limited)) == (fit < 1)
 
 
 def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
@@ -140,4 +140,4 @@ def test_e5_fills_4_and_8_devices_and_names_what_bounds_32(tmp_path):
     assert totals[1]["example_passes"] == pytest.approx(646.5e6, rel=1e-6)
     assert min(totals[4]["utilisation"], totals[8]["utilisation"]) >= 0.9
     assert [(cell["runs"], cell["updates"]) for cell in totals[32]["longest_runs"]] == [(5, 800_000)] * 2
-    assert any("--scale cpu" in note for note in display.warnings(Plan.of(loaded, cells, StoreWriter(tmp_path))))
+    assert any("--scale cpu" in note for note in launch_summary.warnings(Plan.of(loaded, cells, StoreWriter(tmp_path))))
