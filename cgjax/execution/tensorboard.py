@@ -26,7 +26,6 @@ class TensorBoardWriter:
         }
         self._written = dict.fromkeys(self._writers, (0, 0))
         """For each run, the numbers of losses and of curve points that are written."""
-        self._labels = {metric.name: metric.label.replace(" ", "_") for metric in job.cell.prepared.workload.metrics}
         self._stretch = max(-(-job.updates // MOST_LOSSES), 1)
         self._last = time.monotonic()
 
@@ -45,9 +44,8 @@ class TensorBoardWriter:
                 writer.add_scalar("train/loss", fmean(history.losses[start : start + stretch]), start + stretch)
             updates = history.curves.get("update", [])
             for name in history.curves.keys() - {"update"}:
-                split, _, metric = name.partition("_")
                 for update, value in zip(updates[points:], history.curves[name][points:], strict=True):
-                    writer.add_scalar(f"{split}/{self._labels.get(metric, metric)}", value, int(update))
+                    writer.add_scalar(name.replace("_", "/", 1), value, int(update))
             self._written[run] = whole, len(updates)
 
 

@@ -63,14 +63,13 @@ def test_a_terminal_gets_a_live_display_of_each_device(study, tmp_path, monkeypa
 def test_scores_are_shown_as_the_task_declares_them(study, tmp_path, monkeypatch):
     declared = Metric("loss", "surprise", is_share=False, higher_is_better=False), Metric("ta", "words right")
     monkeypatch.setattr(Seq2SeqWorkload, "metrics", declared)
-    shown = study.launch(tmp_path, "--set", "select.n_unique=10", "--tensorboard").stdout
+    shown = study.launch(tmp_path, "--set", "select.n_unique=10").stdout
     table = cganalysis.open_store(tmp_path).results().query("exposure == 22")
     loss, words = table["loss"], 100 * table["ta"]
     assert "; surprise 1: {:.3f}  2: {:.3f}\n".format(*loss) in shown
     assert re.search(r"seeds +surprise +words right % +test surprise", shown)
     spreads = f"{loss.mean():.3f} ± {loss.std():.3f} {words.mean():.1f} ± {words.std():.1f}"
     assert f"{spreads} ({100 * table['constant_ta'].iloc[0]:.1f})" in " ".join(shown.split())
-    assert b"gen/surprise" in next(tmp_path.glob("tensorboard/*/*/events*")).read_bytes()
 
 
 @pytest.mark.slow

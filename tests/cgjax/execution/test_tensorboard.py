@@ -22,5 +22,5 @@ def test_tensorboard_has_each_seeds_curves(study, tmp_path):
     store = cganalysis.open_store(tmp_path)
     name = store.results()["run"].iloc[-1]
     assert scalars["train/loss"] == dict(enumerate(store.train_loss(name).tolist(), 1))
-    assert {"gen/exact_match", "dev/exact_match"} <= scalars.keys()
+    assert {"gen/em", "dev/em"} <= scalars.keys()
     assert scalars["gen/loss"][110] == pytest.approx(store.curves(name)["gen_loss"].iloc[-1])
