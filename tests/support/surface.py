@@ -3,26 +3,40 @@
 import inspect
 import re
 from importlib import import_module
+from pkgutil import resolve_name
 
 import typer
 
 from cganalysis import analyses
 from cganalysis.analyses.base import Contrast, Published
 from cganalysis.commands.shared.app import app_of
-from cganalysis.store.metadata import StoreMetadata
 from cgjax.config import grid
 from cgjax.config.settings import KEYS, choices
 from tests.support.paths import ROOT
 
-MANUAL = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
-SHOWN = {
-    "cganalysis.results": ["Results"],
-    "cgjax.data.cogs": ["Cogs"],
-    "cgjax.data.scan": ["Scan"],
-    "cgjax.models.architecture": ["Architecture", "from_scratch"],
-    "cgjax.models.transformer": ["Transformer"],
+GEOMETRY = [
+    "contexts",
+    "cover",
+    "dimension",
+    "traversal",
+    "allocation",
+    "powerlaw",
+    "collapse",
+    "scaling",
+    "transfer",
+    "bump",
+]
+PAGES = {
+    "python.md": ["cgjax"],
+    "data.md": ["cgjax.data", "cgjax.data.cogs", "cgjax.data.scan"],
+    "models.md": ["cgjax.models.architecture", "cgjax.models.transformer"],
+    "store.md": ["cganalysis"],
+    "analysis.md": ["cganalysis", "cganalysis.stats"],
+    "radius.md": [f"cganalysis.geometry.{module}" for module in GEOMETRY],
 }
-"""What the manual shows, besides each package's `__all__` and the table of geometry in docs/radius.md."""
+"""The modules that each page of the manual documents. A name is public only if its page shows it as code."""
+RETURNED = {"store.md": "cganalysis.Store", "analysis.md": "cganalysis.results.Results"}
+"""Classes whose members a page shows, though it only calls the function that returns them."""
 
 
 def commands():
@@ -42,40 +56,31 @@ def lines():
     kinds = {kind: getattr(import_module(f"cganalysis.analyses.{kind}"), kind.capitalize()) for kind in analyses.KINDS}
     for kind, model in (kinds | {"contrasts": Contrast, "published": Published}).items():
         yield from (f"analysis {kind} {key}" for key in model.model_fields)
-    exported = {name: import_module(name).__all__ for name in ("cgjax", "cgjax.data", "cganalysis", "cganalysis.stats")}
-    for module, names in (exported | SHOWN | _geometry()).items():
-        for name in names:
-            yield from _described(f"{module}.{name}", getattr(import_module(module), name))
+    for page, modules in PAGES.items():
+        code = " ".join(re.findall(r"```python.*?```|`[^`\n]+`", (ROOT / "docs" / page).read_text(), re.DOTALL))
+        shown = set(re.findall(r"\b[a-zA-Z]\w*", code))
+        names = [f"{module}.{name}" for module in modules for name in shown & _own_names(import_module(module))]
+        for name in names + ([RETURNED[page]] if page in RETURNED else []):
+            yield from _described(name, resolve_name(name), shown)
 
 
-def _geometry():
-    table = (ROOT / "docs" / "radius.md").read_text().partition("| module of `cganalysis.geometry`")[2]
-    found = {}
-    for modules, names in re.findall(r"\n\| (`.*?) \| (.*) \|", table):
-        for module in (f"cganalysis.geometry.{name}" for name in re.findall(r"`(\w+)`", modules)):
-            own = vars(import_module(module))
-            found[module] = [
-                name for name in re.findall(r"`(\w+)`", names) if name in own and own[name].__module__ == module
-            ]
-    return found
+def _own_names(module):
+    defined = [name for name, thing in vars(module).items() if getattr(thing, "__module__", "") == module.__name__]
+    return set(getattr(module, "__all__", defined))
 
 
-def _described(name, thing):
+def _described(name, thing, shown):
     if inspect.isfunction(thing):
         parameters = inspect.signature(thing).parameters.values()
         yield f"name {name}({', '.join(each.name + '=' * (each.default is not each.empty) for each in parameters)})"
         return
     yield f"name {name}"
-    if not inspect.isclass(thing):
-        return
-    # A result's fields are public, and of any other class's members, those that the manual names.
-    fields = inspect.get_annotations(thing) if name.startswith(("cganalysis.stats", "cganalysis.geometry")) else ()
-    members = vars(StoreMetadata) | vars(thing) if issubclass(thing, StoreMetadata) else vars(thing)
-    for member in {*members, *inspect.get_annotations(thing)} - {"name"}:
-        if not member.startswith("_") and (member in fields or re.search(rf"[`.]{member}[`(\[ ]", MANUAL)):
-            method = members.get(member)
-            yield from _described(f"{name}.{member}", method if inspect.isfunction(method) else None)
+    if inspect.isclass(thing):
+        ours = [kind for kind in thing.__mro__ if kind.__module__.startswith(("cgjax", "cganalysis"))]
+        for member in shown & {member for kind in ours for member in (*vars(kind), *inspect.get_annotations(kind))}:
+            method = getattr(thing, member, None)
+            yield from _described(f"{name}.{member}", method if inspect.isroutine(method) else None, shown)
 
 
 if __name__ == "__main__":
-    print(*sorted(lines()), sep="\n")
+    print(*sorted(set(lines())), sep="\n")
