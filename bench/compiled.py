@@ -102,7 +102,7 @@ def main() -> None:
     if options.hlo:
         options.hlo.write_text(hlo)
 
-    arch, rows, (source, target, _) = task.model.arch, batch.seating.shape[2], batch.shape
+    arch, rows, (source, target, _) = task.model.arch, batch.indices.shape[2], batch.shape
     weights = {(runs, *leaf.shape) for leaf in jax.tree.leaves(task.pretrained)}
     scores = {runs * rows * arch.heads * size for size in (source * source, target * source, target * target)}
     launches: Counter[str] = Counter()

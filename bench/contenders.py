@@ -80,8 +80,9 @@ class OnJax(Contender):
 
     def task(self, precision: str) -> Any:
         from cgjax.planning.hardware import DTYPES
+        from cgjax.tasks.factory import make_task
 
-        return self.work.task(self.dropout, DTYPES[precision], self.trial.accelerator, self.plan.hardware.memory)
+        return make_task(self.work, self.dropout, DTYPES[precision], self.trial.accelerator, self.plan.hardware.memory)
 
     def peak_memory(self) -> float:
         return (self.plan.hardware.devices[0].memory_stats() or {}).get("peak_bytes_in_use") or super().peak_memory()
@@ -106,12 +107,12 @@ class Cgjax(OnJax):
         width = lanes_in_a_call(self.plan.hardware.devices[0], lanes)
         by_chunk = self.batches.reshape(lanes, -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
         self._calls = by_chunk.reshape(-1, width, chunk, self.recipe.batch_size)
-        extents = [task.shapes.seat(self.corpus.sizes[call])[1] for call in self._calls]
-        self.slots = sum(extent.source + extent.target for extent in extents) * width * chunk
+        padded_shapes = [task.shapes.pack(self.corpus.sizes[call])[1] for call in self._calls]
+        self.slots = sum(padded.source + padded.target for padded in padded_shapes) * width * chunk
         # The commonest shape comes last, as a launch beside this process may have put its program in the cache by then.
         # The heap is still growing in the second call, so the first program runs twice.
-        for extent in [*sorted(set(extents), key=extents.count), extents[0]]:
-            self._train(extents.index(extent) * width // lanes * chunk, chunk)
+        for padded in [*sorted(set(padded_shapes), key=padded_shapes.count), padded_shapes[0]]:
+            self._train(padded_shapes.index(padded) * width // lanes * chunk, chunk)
 
     def train(self, index: int) -> None:
         self._train(index * self.trial.updates, self.trial.updates)
@@ -153,7 +154,7 @@ class PlainJax(OnJax):
         import optax
 
         from cgjax.engine.update import optimizer
-        from cgjax.tasks.seq2seq.rows import Batch
+        from cgjax.tasks.batches import Batch
         from cgjax.text.packing import RowShape
 
         task, recipe = replace(self.task(self.precision), shapes=self.work.shapes), self.recipe
@@ -192,9 +193,9 @@ class Torch(Contender):
 
         from bench import twins
         from bench.peer import Peer, padded
-        from cgjax.models.pretrained import HUB_IDS
+        from cgjax.models.weights.t5 import HUB_IDS
 
-        name = self.work.source.name
+        name = self.work.family.settings.name
         if self.work.arch.style == "t5":
             model = T5ForConditionalGeneration.from_pretrained(HUB_IDS.get(name, name), dropout_rate=self.dropout)
         else:

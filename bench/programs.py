@@ -16,7 +16,7 @@ from cgjax.tasks.seq2seq.buckets import choose_buckets
 from cgjax.text import packing
 
 UPDATES = 600
-LADDERS = packing.RUNG_SHARES, (0.9,), (0.995,), (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+CANDIDATES = packing.BUCKET_SHARES, (0.9,), (0.995,), (0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 
 
 def main() -> None:
@@ -28,21 +28,21 @@ def main() -> None:
             batch[None] for order in orders for batch in order.batches(0, UPDATES)
         )
     work: Any = next(iter(calls))
-    evaluated = np.unique(np.concatenate([*work.sets.scored.values(), *work.sets.probed.values()]))
+    evaluated = np.unique(np.concatenate([*work.sets.scored.values(), *work.sets.on_curves.values()]))
     verifying = len(choose_buckets(work.corpus.sizes[evaluated], work.arch))
     decoding = verifying + 1
     print(f"besides training: 1 program to start, {verifying} to verify and at most {decoding} to decode")
-    for shares in LADDERS:
-        packing.RUNG_SHARES, counts, fills = shares, [], []
+    for shares in CANDIDATES:
+        packing.BUCKET_SHARES, counts, fills = shares, [], []
         for work, batches in calls.items():
             sizes = work.corpus.sizes
             shapes = packing.BatchShapes(sizes[work.dataset.pool], work.batch_size, work.arch, compact=True)
-            extents = [shapes.seat(sizes[call])[1] for call in batches]
-            slots = sum(extent.source + extent.target for extent in extents) * len(batches[0])
-            counts.append(len(set(extents)))
+            padded_shapes = [shapes.pack(sizes[call])[1] for call in batches]
+            slots = sum(padded.source + padded.target for padded in padded_shapes) * len(batches[0])
+            counts.append(len(set(padded_shapes)))
             fills.append(f"{sizes[np.array(batches)].sum() / slots:.1%}")
         total = 1 + verifying + decoding + sum(counts)
-        print(f"rungs at {shares}: {total} programs, {counts} to train; fill by pool {', '.join(fills)}")
+        print(f"buckets at {shares}: {total} programs, {counts} to train; fill by pool {', '.join(fills)}")
 
 
 if __name__ == "__main__":

@@ -53,10 +53,11 @@ class Ours:
         import jax.numpy as jnp
 
         from cgjax.planning.hardware import Hardware
+        from cgjax.tasks.seq2seq.task import Seq2Seq
 
         hardware = Hardware.detect()
         self.cell, self.device = cell, hardware.devices[0]
-        self.task = cell.workload.task(0.0, jnp.float32, self.device.platform != "cpu", hardware.memory)
+        self.task = Seq2Seq.of(cell.workload, 0.0, jnp.float32, self.device.platform != "cpu", hardware.memory)
 
     def train(self) -> Any:
         from cgjax.engine.block import Lane
@@ -75,11 +76,11 @@ class Ours:
 
         placement = Placement(self.device, 1)
         lanes = placement.share(jax.tree.map(lambda leaf: leaf[None], params))
-        task = replace(self.task, sets=self.task.sets._replace(scored={"chosen": examples}))
+        task = replace(self.task, sets=self.task.sets._replace(scored={"gen": examples}))
 
         def score() -> Scores:
-            found = task.score(lanes, placement, [0])[0]["chosen"]
-            return np.column_stack([found.em, found.ta])
+            found = task.score(lanes, placement, [0])[0].sets["gen"].metrics
+            return np.column_stack([found["em"], found["ta"]])
 
         return score
 

@@ -37,9 +37,9 @@ def load(model: Any, arch: Architecture, params: dict[str, Any]) -> Any:
     if arch.style == "t5":
         from flax.traverse_util import flatten_dict
 
-        from cgjax.models.weights import as_transformers
+        from cgjax.models.weights.conversion import to_transformers
 
-        for name, value in as_transformers(arch, flatten_dict(params, sep="/")).items():
+        for name, value in to_transformers(arch, flatten_dict(params, sep="/"))[1].items():
             _put(model.get_parameter(name), value)
         return model
     for stack, side, table in (

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Section(BaseModel):
-    """A validator's `ValueError` is shown to the user as it is, after the file and, for a field's, the line."""
+    """A table of settings. A validator's `ValueError` is shown to the user, after the file and any line number."""
 
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -19,10 +19,10 @@ class Section(BaseModel):
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
-        """The keys of earlier layers that a later layer drops, because it sets an alternative to them."""
+        """Return the keys that a later layer of settings drops, because it sets an alternative to them."""
         return set()
 
     def paths(self) -> set[str]:
-        """The keys that hold paths. A run's identity counts what they lead to, and not where that is."""
+        """Return the keys that hold paths. A run's identity counts the files' content, and not their location."""
         texts = {key: value for key, value in self if isinstance(value, str) and Path(value).is_absolute()}
         return {key for key, value in texts.items() if self.is_path(key, value, Path.cwd())}

@@ -26,17 +26,17 @@ class Stream(IntEnum):
 
 
 def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
-    """The `index`-th uniform permutation of a stream."""
+    """Return the `index`-th uniform permutation of a stream."""
     return np.argsort(_bits(size, seed, stream, index), kind="stable")
 
 
 def integers(size: int, bound: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
-    """Uniform draws below `bound`. A longer sample extends a shorter one."""
+    """Return uniform draws below `bound`. A longer sample extends a shorter one."""
     return (_bits(size, seed, stream, index) % np.uint64(bound)).astype(np.intp)
 
 
 def key_data(seed: int, stream: Stream) -> UInt32[np.ndarray, "2"]:
-    """The two words of a Threefry key."""
+    """Return the two words of a stream's Threefry key."""
     return np.random.SeedSequence(seed, spawn_key=(stream,)).generate_state(2, np.uint32)
 
 

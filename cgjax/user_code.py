@@ -17,11 +17,11 @@ class UserCode(NamedTuple):
     path: Path
     text: str
     sha256: str
-    """Of the text, so the file's encoding and line ends do not count."""
+    """The hash of the text, so the file's encoding and line ends do not count."""
     module: ModuleType
 
     def subclass(self, base: type[T]) -> type[T] | None:
-        """The most derived subclass of `base` that the file itself defines, if any."""
+        """Return the most derived subclass of `base` that the file itself defines, if any."""
         own = {
             value
             for value in vars(self.module).values()
@@ -35,6 +35,7 @@ class UserCode(NamedTuple):
 
 
 def run_file(path: Path) -> UserCode:
+    """Run a Python file as a module. Any error in it becomes an `InputError` with its line."""
     text = read_text(path)
     sha256 = hashlib.sha256(text.encode()).hexdigest()
     module = ModuleType(f"cgjax_user_{sha256[:16]}")

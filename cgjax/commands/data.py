@@ -26,10 +26,11 @@ def data(
 
     settings = [cell.settings for cell in cells(name, evaluation, overrides or ())]
 
-    from cgjax.commands.terminal.data_summary import show, survey
+    from cgjax.commands.terminal.data_summary import show
+    from cgjax.planning.data_summary import summarise_data
 
     if as_json:
-        print(json.dumps(list(survey(settings)), indent=1))
+        print(json.dumps(list(summarise_data(settings)), indent=1))
         return
-    for summary in survey(settings):
+    for summary in summarise_data(settings):
         show(summary)

@@ -17,9 +17,9 @@ def export(
     from cgjax.inference.export import write_transformers
     from cgjax.inference.saved_model import opened
 
-    with opened(store, run) as kept:
-        write_transformers(kept, out.expanduser())
+    with opened(store, run) as saved:
+        write_transformers(saved, out.expanduser())
     print(f"Wrote {out}. Load it with T5ForConditionalGeneration.from_pretrained and AutoTokenizer.from_pretrained.")
-    if kept.escapes:
-        swaps = ", ".join(f"{ours} as {theirs}" for ours, theirs in kept.escapes.items())
+    if saved.escapes:
+        swaps = ", ".join(f"{ours} as {theirs}" for ours, theirs in saved.escapes.items())
         print(f"This model reads and writes {swaps}. Its config.json lists these under cgjax_escapes.")

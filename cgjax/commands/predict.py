@@ -43,7 +43,7 @@ def predict(
     from cganalysis.io.delimited import tidy
     from cgjax.data.benchmark import Example
     from cgjax.data.files import read_sources
-    from cgjax.inference.predictions import decode
+    from cgjax.inference.inputs import check_inputs
     from cgjax.inference.saved_model import CODE, opened
 
     inputs = [Example(tidy(text), "", line=number) for number, text in enumerate(texts or (), start=1)]
@@ -51,13 +51,17 @@ def predict(
         raise InputError(f"Input {empty[0]} is empty. Give it some text, or leave it out.")
     if file:
         inputs = read_sources(file, [column] if column else [])
-    with opened(store, run) as kept:
-        if kept.custom_code and not trust_code:
-            raise InputError(f"This run's model is the Python file {kept.folder / CODE}. To run it, add --trust-code.")
-        predictions, notes = decode(kept, inputs, max_tokens)
+    with opened(store, run) as saved:
+        if saved.custom_code and not trust_code:
+            raise InputError(f"This run's model is the Python file {saved.folder / CODE}. To run it, add --trust-code.")
+        checked = check_inputs(saved, inputs, max_tokens)
+
+        from cgjax.inference.predictions import decode
+
+        predictions, warnings = decode(saved, checked)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Outputs are data, so no locale may turn a letter into "?".
     for each in predictions:
         print(json.dumps(each._asdict()) if as_json else each.prediction)
-    for note in notes:
-        print("warning:", note, file=sys.stderr)
+    for warning in checked.warnings + warnings:
+        print("warning:", warning, file=sys.stderr)

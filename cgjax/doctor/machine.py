@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 import cgjax
+from cgjax.engine import cores
 from cgjax.planning.hardware import Hardware
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "libtpu")
@@ -28,7 +29,7 @@ def describe(hardware: Hardware) -> dict[str, Any]:
     return {
         "versions": {"cgjax": cgjax.__version__, "python": platform.python_version(), **_library_versions()},
         "system": f"{platform.system()} {platform.machine()}",
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": cores.count(),
         "host_memory_bytes": psutil.virtual_memory().total,
         "platform": hardware.devices[0].platform,
         "runtime": " ".join(hardware.devices[0].client.platform_version.split()),

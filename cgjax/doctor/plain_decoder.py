@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from cgjax.models.rows import Rows
+from cgjax.models.packed_tokens import PackedTokens
 from cgjax.text.tokenizer import START
 
 
@@ -44,10 +44,10 @@ class PlainDecoder:
         return np.asarray(self._forward(params, self._source, inputs))
 
 
-def _padded(sequences: Sequence[Sequence[int]], length: int | None = None) -> Rows:
+def _padded(sequences: Sequence[Sequence[int]], length: int | None = None) -> PackedTokens:
     places = np.arange(length or max(map(len, sequences)))
     real = places < np.array([len(sequence) for sequence in sequences])[:, None]
     tokens = np.full(real.shape, START)
     tokens[real] = np.concatenate(sequences)
     arrays: Any = np.array([tokens, np.where(real, 0, -1), np.where(real, places, 0)], np.int32)
-    return Rows(*arrays)
+    return PackedTokens(*arrays)

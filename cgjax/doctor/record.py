@@ -2,7 +2,6 @@
 
 import getpass
 import json
-import math
 import os
 import platform
 import re
@@ -47,9 +46,10 @@ def write(path: Path, machine: Mapping[str, Any], findings: Sequence[Finding]) -
     environment = {name: anonymous(value) for name, value in machine["environment"].items()}
     record = {"format": FORMAT, "passed": all(finding.passed for finding in findings), **machine}
     record |= {"environment": environment, "checks": checks}
+    record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN and no infinity.
     check_destination(path)  # The checks took a while, and another file may have taken the name.
     try:
-        path.write_text(json.dumps(_finite(record), indent=2) + "\n")
+        path.write_text(json.dumps(record, indent=2) + "\n")
     except OSError as error:
         raise _unwritable(path, error) from None
 
@@ -84,12 +84,3 @@ def _replaceable(path: Path) -> bool:
 
 def _unwritable(path: Path, error: OSError) -> InputError:
     return InputError(f"--json {path} cannot be written: {error.strerror}. Name a file in a folder that you can write.")
-
-
-def _finite(value: Any) -> Any:
-    """Replace NaN and infinity, which JSON lacks, with None."""
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,6 +12,7 @@ from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
 from cgjax.planning.hardware import DTYPES, Hardware
 from cgjax.planning.prepare import PreparedCell
+from cgjax.tasks.factory import make_task
 
 SEEDS = (42, 123, 456)
 CHUNK = 5
@@ -33,7 +34,7 @@ class Trial:
         precision = precision or self.precision
         if precision not in self._tasks:
             dropout, hardware = self.cell.cell.settings.train.dropout, self.hardware
-            task = self.cell.workload.task(dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
+            task = make_task(self.cell.workload, dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
             self._tasks[precision] = task
         return self._tasks[precision]
 

@@ -1,4 +1,4 @@
-"""A block is the lanes that advance together, in one call of the training program."""
+"""A block is a group of lanes that advance together, in one call of the training program."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -22,7 +22,7 @@ T = TypeVar("T")
 class Lane(NamedTuple):
     seed: int
     items: Int[np.ndarray, " manifest"]
-    """What its batches are drawn from: an item for each row of its manifest."""
+    """The training items that its batches are drawn from, one for each row of its manifest."""
     recipe: Recipe
     """A group's recipes may differ in everything but `updates`, `batch_size` and `curve_points`."""
 
@@ -55,7 +55,7 @@ class Block:
         self._latest: Future[Any] = cores.finished(None)
 
     def advance(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Future[Float[Array, "lane chunk"]]:
-        """Apply `count` updates, from number `start`, to the running lanes. Gives the loss before each update."""
+        """Apply `count` updates, from number `start`, to the running lanes, and return the loss before each."""
 
         def work() -> Array:
             arguments = self._data, self.state(), self._constants, self._steps(start, count, running)

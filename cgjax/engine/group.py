@@ -24,11 +24,11 @@ class History:
     losses: list[float] = field(default_factory=list)
     """The training loss of each update applied."""
     curves: dict[str, list[float]] = field(default_factory=dict)
-    """The task's probes, and the `update` after which each was taken."""
+    """The learning curves by name, and under `update` the update after which each point was taken."""
     ended: Literal["stopped", "diverged"] | None = None
 
     def at(self, points: Iterable[float]) -> "History":
-        """A copy whose curves have only these points."""
+        """Return a copy whose curves have only these points."""
         wanted = set(points)
         kept = [index for index, update in enumerate(self.curves.get("update", [])) if update in wanted]
         curves = {name: [values[index] for index in kept] for name, values in self.curves.items() if kept}
@@ -41,10 +41,11 @@ class Snapshot:
 
     update: int
     leaves: Sequence[np.ndarray]
-    """Of the state, each with a leading lane axis."""
+    """The arrays of the state, each with a leading lane axis."""
     histories: Sequence[History]
 
     def take(self, lanes: Sequence[int]) -> "Snapshot":
+        """Return the snapshot of only these lanes."""
         if list(lanes) == list(range(len(self.histories))):
             return self
         return Snapshot(self.update, [leaf[list(lanes)] for leaf in self.leaves], [self.histories[i] for i in lanes])
@@ -87,7 +88,7 @@ class Group:
         if not self.reached(self.updates):
             self._blocks[0][1].warm_up(self.update)
         if self.at_point and not snapshot:
-            self._probe()
+            self._add_curve_point()
 
     @property
     def at_point(self) -> bool:
@@ -96,6 +97,7 @@ class Group:
         return after > 0 and self.points[after - 1] == self.update
 
     def reached(self, update: int) -> bool:
+        """Whether training has got to this update, or every run has ended before it."""
         return self.update >= update or all(history.ended for history in self.histories)
 
     def train(self, until: int | None = None) -> Iterator[int]:
@@ -105,7 +107,7 @@ class Group:
             after = bisect_right(self.points, self.update)
             self._advance(min([self.update + self.chunk, until, *self.points[after : after + 1]]) - self.update)
             if self.at_point:
-                self._probe()
+                self._add_curve_point()
             yield self.update
         self._collect()
 
@@ -181,12 +183,12 @@ class Group:
                     values, history.ended = values[: finite.argmin() + 1], "diverged"
                 history.losses += values.tolist()
 
-    def _probe(self) -> None:
+    def _add_curve_point(self) -> None:
         """Add a point to the curves of each running lane."""
         running = np.array([not history.ended for history in self.histories])
-        probing = [(part, block.evaluate(self.task.probe)) for part, block in self._blocks if running[part].any()]
+        points = [(part, block.evaluate(self.task.curve_point)) for part, block in self._blocks if running[part].any()]
         self._collect()
-        for part, future in probing:
+        for part, future in points:
             point = future.result()
             for index, (lane, history) in enumerate(zip(self.lanes[part], self.histories[part], strict=True)):
                 if not history.ended:
@@ -202,7 +204,7 @@ class Group:
 
 
 def _check_memory(memory: float, blocks: int, state_bytes: int, call_bytes: int) -> None:
-    """A block takes the bytes of its call while a core runs it, and those of its state while it waits."""
+    """Raise `MemoryError` unless the blocks fit. A running one takes its call's bytes, a waiting one its state's."""
     running = min(blocks, cores.count())
     if running * call_bytes + (blocks - running) * state_bytes > memory:
         raise MemoryError

@@ -26,7 +26,7 @@ _MAKING = threading.Lock()
 
 @dataclass(frozen=True)
 class Placement:
-    """A lane is one run's place in a program."""
+    """A device, and the number of lanes, or runs, in each call of its programs."""
 
     device: Any
     lanes: int
@@ -100,11 +100,11 @@ def _program(function: Callable[..., T], in_turn: bool, donate: bool, options: t
 
 @cache
 def _compiler_options(device: Any, deterministic: bool, evaluation: bool) -> tuple[tuple[str, Any], ...]:
-    """The platform's options affect speed alone, so they are dropped if this version of XLA lacks them."""
+    """Return XLA's options. The platform's affect speed alone, so they are dropped if this XLA lacks them."""
     options = (EVALUATION_OPTIONS if evaluation else COMPILER_OPTIONS).get(device.platform, {})
     try:
-        probe = jax.jit(lambda x: -jax.lax.optimization_barrier(x), compiler_options=options)
-        probe.lower(jax.device_put(0.0, device)).compile()
+        trial = jax.jit(lambda x: -jax.lax.optimization_barrier(x), compiler_options=options)
+        trial.lower(jax.device_put(0.0, device)).compile()
     except jax.errors.JaxRuntimeError:
         options = {}
     return tuple((options | (DETERMINISTIC if deterministic else {})).items())

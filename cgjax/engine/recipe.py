@@ -27,7 +27,7 @@ class Recipe:
     patience: int | None
 
     def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
-        """The rates of these updates, counted from 0. The last warm-up update has the full rate."""
+        """Return the rates of these updates, counted from 0. The last warm-up update has the full rate."""
         rise = np.minimum((updates + 1) / max(self.warmup, 1), 1)
         done = np.clip((updates - self.warmup) / max(self.updates - self.warmup, 1), 0, 1)
         decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[self.schedule]
@@ -52,7 +52,7 @@ class BatchOrder:
         )
 
     def batches(self, start: int, count: int) -> Int[np.ndarray, "count batch"]:
-        """The examples of `count` updates, from update `start`."""
+        """Return the examples of `count` updates, from update `start`."""
         first, end = start * self._batch_size, (start + count) * self._batch_size
         parts = [
             self._epoch(epoch)[max(first - epoch * self._size, 0) : end - epoch * self._size]

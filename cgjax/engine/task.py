@@ -13,9 +13,9 @@ Params = Any
 
 
 class Task(Protocol):
-    """Compiled programs are cached by the task's identity, so cells that share a task share its programs.
+    """One run's loss and scores. Compiled programs are cached by the task's identity, so equal cells share them.
 
-    On a CPU, several threads call its methods at the same time.
+    On a CPU, several threads call its methods at the same time. Those marked as traced run inside a program.
     """
 
     @property
@@ -27,24 +27,29 @@ class Task(Protocol):
         """The parameters that every run starts from, if they are not drawn."""
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
-        """One run's initial parameters. Traced."""
+        """Return one run's initial parameters. Traced."""
+
+    def is_trainable(self, path: str) -> bool:
+        """Whether to train the parameter with this path, such as `encoder/norm/scale`. If not, it is frozen."""
+        return True
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Any:
-        """Batches of these examples, as a tree of arrays with leading lane and update axes. On the host."""
+        """Return batches of these examples, as a tree of host arrays with leading lane and update axes."""
 
     def rounded(self, params: Params) -> Any:
-        """Low-precision copies of one run's parameters for `loss` to read, or None. Traced.
+        """Return low-precision copies of one run's parameters for `loss` to read, or None. Traced.
 
         The optimizer writes them as it goes, which saves a pass over the parameters.
         """
+        return None
 
     def loss(self, params: Params, data: Any, batch: Any, key: PRNGKeyArray, rounded: Any = None) -> Float[Array, ""]:
-        """One run's loss on one batch. It is the same with or without `rounded`. Traced."""
+        """Return one run's loss on one batch. It is the same with or without `rounded`. Traced."""
 
-    def probe(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
-        """One point of each learning curve. Early stopping reads `dev_loss`."""
+    def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
+        """Return one point of each learning curve. Early stopping reads `dev_loss`."""
 
     def score(
         self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " manifest"]]
     ) -> Sequence[Any]:
-        """The final results of the runs in these lanes, each of which comes with what it trained on."""
+        """Return the final result of each of `lanes`, or None if it diverged. Each comes with its training items."""

@@ -19,7 +19,7 @@ class RunState(NamedTuple):
 
 
 class RunConstants(NamedTuple):
-    """Values rather than parts of the program, so that changing them compiles nothing."""
+    """A run's settings that are inputs of the program, so that changing them compiles nothing."""
 
     dropout_key: UInt32[Array, "2"]
     weight_decay: Float[Array, ""]
@@ -40,8 +40,22 @@ def optimizer(learning_rate: Any, weight_decay: Any, clip: Any) -> optax.Gradien
 
 
 def threefry(data: UInt32[Array, "2"]) -> PRNGKeyArray:
-    """Named outright: under `vmap`, the `rbg` generators would draw every run's numbers from the first key."""
+    """Return a Threefry key. Under `vmap`, the `rbg` generators would draw every run's numbers from the first key."""
     return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def trainable(task: Task, params: Params) -> Params:
+    """Return `params` with None for each frozen array, which then has no gradient and no optimizer state."""
+
+    def keep(path: Any, leaf: Array) -> Array | None:
+        return leaf if task.is_trainable(jax.tree_util.keystr(path, simple=True, separator="/")) else None
+
+    return jax.tree.map_with_path(keep, params)
+
+
+def with_frozen(trained: Params, params: Params) -> Params:
+    """Undo `trainable`, taking the frozen arrays from `params`."""
+    return jax.tree.map(lambda old, new: old if new is None else new, params, trained)
 
 
 @dataclass(frozen=True)
@@ -50,7 +64,7 @@ class InitState:
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
         params = self.task.draw_params(threefry(key)) if pretrained is None else pretrained
-        return RunState(params, optimizer(0.0, 0.0, 1.0).init(params), self.task.rounded(params))
+        return RunState(params, optimizer(0.0, 0.0, 1.0).init(trainable(self.task, params)), self.task.rounded(params))
 
 
 @dataclass(frozen=True)
@@ -69,15 +83,20 @@ class TrainSteps:
     def __call__(
         self, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
-        """Apply one chunk of updates to one run, and give the loss before each."""
+        """Apply one chunk of updates to one run, and return the loss before each."""
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
             key = jax.random.fold_in(threefry(constants.dropout_key), step.update)
-            loss, gradients = jax.value_and_grad(self.task.loss)(state.params, data, step.batch, key, state.rounded)
+
+            def loss_of(trained: Params) -> Float[Array, ""]:
+                return self.task.loss(with_frozen(trained, state.params), data, step.batch, key, state.rounded)
+
+            loss, gradients = jax.value_and_grad(loss_of)(trained := trainable(self.task, state.params))
             adamw = optimizer(step.learning_rate, constants.weight_decay, constants.clip)
-            changes, moments = adamw.update(gradients, state.optimizer, state.params)
-            updated = optax.apply_updates(state.params, changes), moments
-            params, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), updated, state[:2])
+            changes, moments = adamw.update(gradients, state.optimizer, trained)
+            old, new = (trained, state.optimizer), (optax.apply_updates(trained, changes), moments)
+            trained, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), new, old)
+            params = with_frozen(trained, state.params)
             return RunState(params, moments, self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)

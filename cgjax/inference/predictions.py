@@ -1,15 +1,24 @@
-"""Decodes new inputs with a kept run."""
+"""Predicts with a saved model, by plain greedy decoding with a cache."""
 
-from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import NamedTuple
 
+import jax
 import numpy as np
+from flax.errors import FlaxError
+from flax.traverse_util import unflatten_dict
+from jaxtyping import Int
 
-from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
+from cgjax.inference.inputs import Inputs, locate
 from cgjax.inference.saved_model import WEIGHTS, SavedModel
-from cgjax.text.tokenizer import END, Tokenizer
+from cgjax.tasks.batches import DeviceData
+from cgjax.tasks.seq2seq.decode import Decode, DecodeBatch, power_of_two
+from cgjax.text.corpus import Side
+from cgjax.text.tokenizer import END
+
+FIRST_CACHE = 64
+"""A step's cost grows with the cache, so outputs that outgrow it start again in one that is four times as long."""
+BATCH_TOKENS = 4096
 
 
 class Prediction(NamedTuple):
@@ -19,69 +28,42 @@ class Prediction(NamedTuple):
     """Whether it reached the limit before its end token."""
 
 
-def decode(run: SavedModel, inputs: Sequence[Example], max_tokens: int | None) -> tuple[list[Prediction], list[str]]:
-    """The predictions, and warnings about them. Every input is checked before JAX is imported."""
-    longest = run.arch.max_length
-    if max_tokens and max_tokens > longest:
-        raise InputError(f"--max-tokens {max_tokens} is more than this model can write. Use at most {longest}.")
-    limit = max_tokens or min(2 * run.longest_target + 16, longest)
-    tokenizer = run.tokenizer()
-    notes = _check_words(run, tokenizer, inputs)
-    sources = tokenizer.encode(example.source for example in inputs)
-    if long := [(example, len(ids)) for example, ids in zip(inputs, sources, strict=True) if len(ids) > longest]:
-        raise InputError(
-            f"{_place(long[0][0])}: the input has {long[0][1]:,} tokens, and this model takes at most {longest:,}. "
-            f"Nothing is truncated: shorten or remove the inputs that are too long ({len(long):,} in all)."
-        )
-    tensors = run.tensors()
-
-    from flax.errors import FlaxError
-    from flax.traverse_util import unflatten_dict
-
-    from cgjax.models.greedy import greedy
-
+def decode(saved: SavedModel, inputs: Inputs) -> tuple[list[Prediction], list[str]]:
+    """Return a prediction for each input, and a warning if any was cut short."""
     try:
-        outputs = greedy(run.module(), unflatten_dict(tensors, sep="/"), sources, limit)
+        outputs = _greedy(saved, inputs)
     except FlaxError as error:
         raise InputError(
-            f"{run.folder / WEIGHTS} does not fit its model ({type(error).__name__}). Restore that folder."
+            f"{saved.folder / WEIGHTS} does not fit its model ({type(error).__name__}). Restore that folder."
         ) from None
     predictions = [
-        Prediction(example.source, tokenizer.decode(output), bool(output[-1] != END))
-        for example, output in zip(inputs, outputs, strict=True)
+        Prediction(example.source, inputs.tokenizer.decode(output), bool(output[-1] != END))
+        for example, output in zip(inputs.examples, outputs, strict=True)
     ]
-    if cut := [example for example, each in zip(inputs, predictions, strict=True) if each.cut]:
-        notes.append(
-            f"{len(cut):,} of {len(inputs):,} outputs had not ended after {limit:,} tokens, and stop there. The first "
-            f"is for {_place(cut[0])}. --max-tokens sets that limit."
-        )
-    return predictions, notes
+    if not (cut := [example for example, each in zip(inputs.examples, predictions, strict=True) if each.cut]):
+        return predictions, []
+    return predictions, [
+        f"{len(cut):,} of {len(predictions):,} outputs had not ended after {inputs.limit:,} tokens, and stop there. "
+        f"The first is for {locate(cut[0])}. --max-tokens sets that limit."
+    ]
 
 
-def _check_words(run: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Example]) -> list[str]:
-    """A model of whole words has no token for an unknown word. One of subwords reads it, perhaps in part."""
-    words = {word for example in inputs for word in example.source.split()}
-    if run.words is not None:
-        odd = words.difference(run.words)
-    else:
-        odd = {word for word in words if tokenizer.decode(np.array(tokenizer.encode_word(word), int)) != word}
-    if not odd:
-        return []
-    affected = [example for example in inputs if not odd.isdisjoint(example.source.split())]
-    word = next(word for word in affected[0].source.split() if word in odd)
-    share = f"{len(affected):,} of {len(inputs):,} inputs"
-    if run.words is None:
-        fault = "The tokenizer changes or lacks characters"
-        if run.tokens:
-            fault = "The vocabulary, which was cut to the task's, cannot spell words"
-        return [f"{fault} in {share}. The first is '{word}', in {_place(affected[0])}."]
-    near = "".join(f"Did you mean '{known}'? " for known in get_close_matches(word, run.words, n=1))
-    raise InputError(
-        f"{_place(affected[0])}: '{word}' is not in this run's vocabulary, which is the words of its data set. "
-        f"{near}Reword or remove the inputs with unknown words ({share}). Words "
-        "are split at spaces, and their case counts."
-    )
-
-
-def _place(example: Example) -> str:
-    return f"{example.file}, line {example.line}" if example.file else f"input {example.line}"
+def _greedy(saved: SavedModel, inputs: Inputs) -> list[Int[np.ndarray, " token"]]:
+    """Return each source's output, with its end token, or else as many tokens of it as the limit allows."""
+    model, sources, limit = saved.network(), Side.of(inputs.sources), inputs.limit
+    data = jax.device_put(DeviceData(sources, sources, inputs.tokenizer.spacing))
+    params = jax.device_put(unflatten_dict(saved.tensors(), sep="/"))
+    outputs: dict[int, np.ndarray] = {}
+    waiting, length = np.argsort(sources.lengths, kind="stable").tolist(), min(FIRST_CACHE, limit)
+    while waiting:
+        width = power_of_two(max(int(sources.lengths[waiting[-1]]), 16))
+        rows = min(max(BATCH_TOKENS // max(length, width), 1), power_of_two(len(waiting)))
+        program, tokens = jax.jit(Decode(model, width)), np.zeros((rows, length), np.int32)
+        known, most = np.zeros(rows, np.int32), np.full(rows, length, np.int32)
+        for start in range(0, len(waiting), rows):
+            batch = waiting[start : start + rows]
+            done = jax.device_get(program(data, params, DecodeBatch(np.resize(batch, rows), tokens, known, most, most)))
+            outputs |= {index: done.tokens[row, : done.lengths[row]] for row, index in enumerate(batch)}
+        waiting = [index for index in waiting if outputs[index][-1] != END and length < limit]
+        length = min(4 * length, limit)
+    return [outputs[index] for index in range(len(outputs))]

@@ -1,64 +1,64 @@
-"""A kept run: a folder with its final weights, and all else that is needed to use them."""
+"""A saved model: a folder with a run's final weights, and all else that is needed to use them."""
 
 import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import save_file
 
 from cganalysis.store import layout
 from cgjax.errors import InputError
-from cgjax.models.architecture import Architecture
-from cgjax.models.hub import read_tensors
-from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
+from cgjax.models.protocol import TextArchitecture, TextFamily
+from cgjax.models.registry import FAMILIES
+from cgjax.models.weights.hub import read_tensors
+from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
 from cgjax.text.tokenizer import END, Tokenizer, subwords, whole_words
 from cgjax.user_code import run_file
 
-if TYPE_CHECKING:
-    from cgjax.models.transformer import Transformer
-
 FORMAT_VERSION = 1
 RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokenizer.json", "model.py"
+DEFAULT_FAMILY = "transformer"
+"""A record need not name its family. This one rebuilds both the word models and T5."""
 
 
 def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
-    """Fill an empty folder with one run's parameters."""
+    """Save one run's parameters in an empty folder. The workload must be one that `can_save_model`."""
     from flax.traverse_util import flatten_dict
 
-    from cgjax.models.transformer import Transformer
-
-    assert isinstance(workload, Seq2SeqWorkload)
-    source, corpus = workload.source, workload.corpus
-    custom = bool(source.code and source.code.subclass(Transformer))
+    assert isinstance(workload, TextWorkload)
+    family, tokenizer = workload.family, workload.corpus.tokenizer
+    network, _ = family.build(workload.arch, np.float32, tokenizer)
+    code = family.code if family.code and type(network).__module__ == family.code.module.__name__ else None
     record = {
         "format_version": FORMAT_VERSION,
-        "architecture": asdict(replace(workload.arch, tied="output_embedding" not in params)),
-        "custom_code": custom,
-        "longest_target": int(corpus.target.lengths.max()),
-        "escapes": dict(workload.dataset.benchmark.escapes) if source.checkpoint else {},
-        "words": None if source.checkpoint else [piece.strip() for piece in corpus.tokenizer.pieces[END + 1 :]],
-        "tokens": corpus.tokenizer.kept,
+        "family": next(name for name, each in FAMILIES.items() if each is type(family)),
+        "architecture": asdict(network.arch),
+        "custom_code": bool(code),
+        "longest_target": int(workload.corpus.target.lengths.max()),
+        "escapes": dict(tokenizer.escapes),
+        "words": None if tokenizer.file else [piece.strip() for piece in tokenizer.pieces[END + 1 :]],
+        "tokens": tokenizer.kept,
     }
     (folder / RECORD).write_text(json.dumps(record, indent=1))
-    save_file(
-        {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}, folder / WEIGHTS
-    )
-    if source.checkpoint:
-        shutil.copyfile(source.checkpoint.tokenizer_file, folder / TOKENIZER)
-    if source.code and custom:
-        (folder / CODE).write_bytes(source.code.text.encode())
+    tensors = {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}
+    save_file(tensors, folder / WEIGHTS)
+    if tokenizer.file:
+        shutil.copyfile(tokenizer.file, folder / TOKENIZER)
+    if code:
+        (folder / CODE).write_bytes(code.text.encode())
 
 
 @dataclass(frozen=True)
 class SavedModel:
     folder: Path
-    arch: Architecture
+    family: type[TextFamily]
+    arch: TextArchitecture
     custom_code: bool
     longest_target: int
     """In tokens, over every split of its data set."""
@@ -76,8 +76,11 @@ class SavedModel:
                 raise InputError(
                     f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
                 )
+            family = FAMILIES.get(name := record.get("family", DEFAULT_FAMILY))
+            if not (family and issubclass(family, TextFamily)):
+                raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
             rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
-            return cls(folder, Architecture(**record["architecture"]), *rest)
+            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / RECORD} is damaged ({type(error).__name__}). Restore it, or train the run again."
@@ -90,21 +93,18 @@ class SavedModel:
         return whole.keeping(self.tokens) if self.tokens else whole
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """The parameters, by their paths."""
+        """Return the parameters, by their paths."""
         return read_tensors(self.folder / WEIGHTS)
 
-    def module(self) -> "Transformer":
-        """This runs the kept Python file, if the model has one."""
-        from cgjax.models.transformer import Transformer
-
-        custom = run_file(self.folder / CODE).subclass(Transformer) if self.custom_code else None
-        return (custom or Transformer)(self.arch)
+    def network(self) -> Any:
+        """Return the Flax module, in float32. This runs the saved Python file, if there is one."""
+        return self.family.network(self.arch, np.float32, run_file(self.folder / CODE) if self.custom_code else None)
 
 
 @contextmanager
-def opened(place: str, run: str | None) -> Iterator[SavedModel]:
-    """`place` is a kept run's folder, or a store. There `run` is the start of a run's name, if it has several."""
-    folder = layout.locate(place)
+def opened(location: str, run: str | None) -> Iterator[SavedModel]:
+    """Open a saved model's folder, or a model in a store. If a store has several, `run` is the start of one's name."""
+    folder = layout.locate(location)
     if not (folder / RECORD).is_file():
         layout.check_version(folder)
         folder = _choose(folder, run)

@@ -1,1 +1,1 @@
-"""One encoder-decoder family, and the import of pretrained weights."""
+"""The model protocol and its registry, the families, their Flax modules and kernels, and the import of weights."""

@@ -1,4 +1,4 @@
-"""The shape of a model, and what it costs. This module does not import JAX."""
+"""A transformer's `TextArchitecture`: its sizes, and what it costs. This module does not import JAX."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
@@ -19,7 +19,7 @@ class Architecture:
     hidden: int
     encoder_layers: int
     decoder_layers: int
-    """With none, the model is an encoder that learns to fill in masked words."""
+    """With 0, the model is an encoder that learns to fill in masked words."""
     vocab_size: int = 0
     style: Literal["t5", "bert"] = "t5"
     activation: Literal["relu", "gelu", "gelu_new"] = "relu"
@@ -30,7 +30,7 @@ class Architecture:
     max_distance: int = 128
     epsilon: float = 1e-6
     max_length: int = 4096
-    """Tokens on either side, the end token included. Attention's memory grows with its square."""
+    """The most tokens in a source or a target, with the end token. Attention's memory grows with its square."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -49,14 +49,24 @@ class Architecture:
         return self.heads * self.head_width
 
     @property
+    def layers(self) -> int:
+        return self.encoder_layers + self.decoder_layers
+
+    @property
+    def cached_values(self) -> int:
+        return 2 * self.decoder_layers * self.inner
+
+    @property
+    def scoring_values(self) -> int:
+        return 2 * self.vocab_size + 4 * self.hidden + 3 * 1024 * self.heads
+
+    @property
     def source_weights(self) -> int:
-        """Matrix entries that each source token is multiplied by."""
         layer = 4 * self.width * self.inner + (2 + self.gated) * self.width * self.hidden
         return self.encoder_layers * layer + self.decoder_layers * 2 * self.width * self.inner
 
     @property
     def target_weights(self) -> int:
-        """Matrix entries that each target token is multiplied by."""
         layer = 6 * self.width * self.inner + (2 + self.gated) * self.width * self.hidden
         head = self.width**2 if self.style == "bert" else 0
         return self.decoder_layers * layer + head + self.vocab_size * self.width
@@ -70,16 +80,14 @@ class Architecture:
         return self.source_weights + self.target_weights + rows * self.width
 
     def attention_scores(self, source: float, target: float) -> float:
-        """Attention scores in a forward pass over one row with these lengths."""
+        """Count the attention scores in a forward pass over one row with these lengths."""
         return self.heads * (self.encoder_layers * source**2 + self.decoder_layers * target * (target + source))
 
     def forward_flops(self, source: float, target: float) -> float:
-        """FLOPs of the matrix products in a forward pass over one row. An update costs three times that."""
         attention = 2 * self.head_width * self.attention_scores(source, target)
         return 2 * (source * self.source_weights + target * self.target_weights + attention)
 
     def activations(self, source: float, target: float) -> float:
-        """Roughly how many numbers a forward pass over one row writes and keeps for the backward pass."""
         block = (2 + 2 * self.gated) * self.hidden + 4 * self.inner + 6 * self.width
         cross = self.decoder_layers * (2 * self.inner * (source + target) + 3 * self.width * target)
         blocks = block * (source * self.encoder_layers + target * self.decoder_layers)
@@ -87,9 +95,10 @@ class Architecture:
 
 
 def from_scratch(layers: int, width: int, heads: int, hidden: int, **options: Any) -> Architecture:
-    """The `bert` style, because from random weights T5's relative positions are learned slowly under AdamW.
+    """Return an architecture for training from random weights, with `layers` in the encoder and in the decoder.
 
-    `layers` is the depth of each side. `options` set any other field.
+    `width` is the model dimension, which the `heads` divide, and `hidden` that of the feed-forward layers. `options`
+    set any other field of `Architecture`. The style is `bert`, because AdamW learns T5's relative positions slowly.
     """
     if heads < 1 or width % heads:
         raise ValueError(f"a width of {width} does not divide among {heads} heads")

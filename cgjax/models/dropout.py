@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from cgjax.models.cpu import stored
+from cgjax.models.kernels.cpu import stored
 
 
 def scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
@@ -23,7 +23,7 @@ def scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
 
 
 def combine(keys: UInt32[Array, "..."], counter: Int[Array, "..."]) -> UInt32[Array, "..."]:
-    """A new key for each value of a counter."""
+    """Return a new key for each value of a counter."""
     return scramble(keys + (counter.astype(jnp.uint32) + 1) * np.uint32(0x9E3779B9))
 
 
@@ -35,16 +35,17 @@ class Dropout:
     keys: UInt32[Array, "row token"] | None = None
 
     def transposed(self) -> "Dropout":
-        """The same dropout, for arrays whose row and token axes are swapped."""
+        """Return the same dropout, for arrays whose row and token axes are swapped."""
         return self if self.keys is None else Dropout(self.rate, self.keys.T)
 
     def features(self, x: Float[Array, "row token feature"], site: str) -> Float[Array, "row token feature"]:
+        """Return `x` after dropout. `site` names this use of it, and salts the mask."""
         if (keep := self.feature_mask(x.shape[-1], site)) is None:
             return x
         return jnp.where(keep, x.astype(jnp.float32) * (1 / (1 - self.rate)), 0).astype(x.dtype)
 
     def feature_mask(self, features: int, site: str) -> Bool[Array, "row token feature"] | None:
-        """Which features to keep, or None for all."""
+        """Return which features to keep, or None for all."""
         if self.keys is None or self.rate == 0:
             return None
         return self.keep(self.keys[..., None], jnp.arange(features), site)
@@ -52,7 +53,7 @@ class Dropout:
     def attention_mask(
         self, heads: int, positions: Int[Array, "row key"], site: str
     ) -> Bool[Array, "row head token key"] | None:
-        """Which attention weights to keep. `positions` holds each attended token's position in its own example."""
+        """Return which attention weights to keep, given each attended token's position in its own example."""
         if self.keys is None or self.rate == 0:
             return None
         columns = positions[:, None, None, :] * heads + jnp.arange(heads)[:, None, None]
@@ -65,3 +66,6 @@ class Dropout:
         x = (stored(keys) ^ stored(combine(stored(salt), columns))) * np.uint32(0x85EBCA6B)
         x = (x ^ (x >> 15)) * np.uint32(0xC2B2AE35)
         return x >= np.uint32(int(self.rate * 2**32))
+
+
+NO_DROPOUT = Dropout()

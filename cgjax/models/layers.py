@@ -1,4 +1,4 @@
-"""The blocks that every model shares.
+"""The transformer's layers.
 
 Parameters, norms, softmaxes and the residual stream are float32. `dtype` is that of the matrix products.
 Within a stack of layers the token axis comes before the row axis, which spares attention its transposes.
@@ -6,7 +6,7 @@ Within a stack of layers the token axis comes before the row axis, which spares 
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -15,16 +15,26 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.models import attention, cpu_attention
-from cgjax.models.activations import ACTIVATIONS, BITS, dropped_relu
 from cgjax.models.architecture import Architecture
-from cgjax.models.cpu import add_bias, stored
 from cgjax.models.dropout import Dropout
-from cgjax.models.layer_norm import LayerNorm
-from cgjax.models.norms import RMSNorm, Unscaled
-from cgjax.models.products import product, trained_product
-from cgjax.models.rounded import ready_made
-from cgjax.models.rows import Folding, fold, unfold
+from cgjax.models.kernels import attention, cpu_attention
+from cgjax.models.kernels.activations import ACTIVATIONS, BITS, dropped_relu
+from cgjax.models.kernels.cpu import add_bias, stored
+from cgjax.models.kernels.layer_norm import LayerNorm
+from cgjax.models.kernels.products import product, trained_product
+from cgjax.models.kernels.rms_norm import RMSNorm, Unscaled
+from cgjax.models.kernels.rounded import rounded_copy
+from cgjax.models.packed_tokens import PadIndices, pad, unpad
+
+Hidden: TypeAlias = Float[Array, "token row width"]
+Position: TypeAlias = Int[Array, ""] | int
+
+
+class Component(nn.Module):
+    """The fields that the transformer's parts share."""
+
+    arch: Architecture
+    dtype: DTypeLike
 
 
 class KeysValues(NamedTuple):
@@ -38,19 +48,17 @@ class AttentionMask(NamedTuple):
     visible: Bool[Array, "#row query key"]
     positions: Int[Array, "#row key"]
     bias: Float[Array, "head query key"] | None = None
-    folding: Folding | None = None
-    """That of the queries."""
+    pad_indices: PadIndices | None = None
+    """How to pad the queries, if they are unpadded."""
 
 
 def initializer(arch: Architecture, t5_std: float | np.ndarray) -> nn.initializers.Initializer:
-    """Normal draws: T5 scales them to the layer, and BERT uses one standard deviation throughout."""
+    """Return a normal initializer. T5 scales it to each layer, and BERT uses 0.02 throughout."""
     std = t5_std if arch.style == "t5" else 0.02
     return lambda key, shape, dtype=jnp.float32: jax.random.normal(key, shape, dtype) * std
 
 
-class Dense(nn.Module):
-    arch: Architecture
-    dtype: DTypeLike
+class Dense(Component):
     features: int
     queries: int = 0
     """How many leading outputs are attention queries. T5 starts those smaller instead of scaling scores."""
@@ -62,7 +70,7 @@ class Dense(nn.Module):
         std[: self.queries] *= self.arch.head_width**-0.5
         kernel = self.param("kernel", initializer(self.arch, std), (x.shape[-1], self.features))
         flat = x.reshape(-1, x.shape[-1]).astype(self.dtype)
-        y = trained_product("ti,io->to", flat, ready_made(self, "kernel", kernel.astype(self.dtype)))
+        y = trained_product("ti,io->to", flat, rounded_copy(self, "kernel", kernel.astype(self.dtype)))
         if factor is not None:
             y = (y * factor.reshape(-1, 1)).astype(self.dtype)
         if self.arch.style == "bert":
@@ -71,7 +79,7 @@ class Dense(nn.Module):
 
 
 def norm(arch: Architecture, dtype: DTypeLike = jnp.float32) -> nn.Module:
-    """`dtype` is that of the output of T5's norm. BERT's output is the residual stream, and so is float32."""
+    """Return the style's norm. T5's outputs `dtype`. BERT's outputs the residual stream, which is float32."""
     if arch.style == "t5":
         return RMSNorm(arch.epsilon, dtype)
     return LayerNorm(arch.epsilon)
@@ -111,16 +119,13 @@ def _attend(rate: float, scale: float, *arrays: Any) -> Array:
     """`attention.attend`, in the form that suits the device."""
     return jax.lax.platform_dependent(
         *arrays,
-        cpu=partial(cpu_attention.attend, rate=rate, scale=scale),
+        cpu=lambda *arrays: cpu_attention.attend(*arrays, rate, scale),
         default=partial(attention.attend, rate=rate, scale=scale),
     )
 
 
-class Attention(nn.Module):
-    """What self- and cross-attention share."""
-
-    arch: Architecture
-    dtype: DTypeLike
+class Attention(Component):
+    """The base of self-attention and cross-attention."""
 
     def by_head(self, x: Float[Array, "token row fused"]) -> KeysValues:
         """Split a fused projection into keys and values, and each into heads."""
@@ -128,15 +133,15 @@ class Attention(nn.Module):
         return KeysValues(*(part.transpose(1, 2, 0, 3) for part in parts))
 
     def attend(
-        self, queries: Float[Array, "query row inner"], memory: KeysValues, view: AttentionMask, dropout: Dropout
+        self, queries: Float[Array, "query row inner"], memory: KeysValues, mask: AttentionMask, dropout: Dropout
     ) -> Float[Array, "token row inner"]:
         if dropout.keys is not None:
-            dropout = replace(dropout, keys=fold(dropout.keys, view.folding).T)
-        keep = dropout.attention_mask(self.arch.heads, view.positions, "/".join(self.path))
+            dropout = replace(dropout, keys=pad(dropout.keys, mask.pad_indices).T)
+        keep = dropout.attention_mask(self.arch.heads, mask.positions, "/".join(self.path))
         scale = self.arch.head_width**-0.5 if self.arch.style == "bert" else 1.0
         flat = queries.reshape(-1, self.arch.inner)
-        mixed = _attend(dropout.rate, scale, flat, *memory, view.bias, view.visible, keep)
-        return unfold(mixed.reshape(queries.shape), view.folding)
+        mixed = _attend(dropout.rate, scale, flat, *memory, mask.bias, mask.visible, keep)
+        return unpad(mixed.reshape(queries.shape), mask.pad_indices)
 
 
 class SelfAttention(Attention):
@@ -146,19 +151,19 @@ class SelfAttention(Attention):
 
     def __call__(
         self,
-        x: Float[Array, "token row width"] | Unscaled,
-        view: AttentionMask,
+        x: Hidden | Unscaled,
+        mask: AttentionMask,
         dropout: Dropout,
         cache: KeysValues | None,
-        start: Int[Array, ""] | int,
-    ) -> tuple[Float[Array, "token row width"], KeysValues]:
+        start: Position,
+    ) -> tuple[Hidden, KeysValues]:
         """With a cache, the tokens' keys and values are written into it from `start`, and it is attended."""
-        queries, keys_values = jnp.split(fold(self.query_key_value(x), view.folding), [self.arch.inner], -1)
+        queries, keys_values = jnp.split(pad(self.query_key_value(x), mask.pad_indices), [self.arch.inner], -1)
         memory = self.by_head(keys_values)
         if cache is not None:
             write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2)
             memory = jax.tree.map(write, cache, memory)
-        return self.out(self.attend(queries, memory, view, dropout)), memory
+        return self.out(self.attend(queries, memory, mask, dropout)), memory
 
 
 class CrossAttention(Attention):
@@ -167,23 +172,17 @@ class CrossAttention(Attention):
         self.key_value = Dense(self.arch, self.dtype, 2 * self.arch.inner)
         self.out = Dense(self.arch, self.dtype, self.arch.width)
 
-    def remember(self, encoded: Float[Array, "row source width"], folding: Folding | None) -> KeysValues:
-        return self.by_head(fold(self.key_value(encoded.swapaxes(0, 1)), folding))
+    def remember(self, encoded: Float[Array, "row source width"], pad_indices: PadIndices | None) -> KeysValues:
+        """Return the encoded source's keys and values, which every decoding step reuses."""
+        return self.by_head(pad(self.key_value(encoded.swapaxes(0, 1)), pad_indices))
 
-    def __call__(
-        self, x: Float[Array, "token row width"], memory: KeysValues, view: AttentionMask, dropout: Dropout
-    ) -> Float[Array, "token row width"]:
-        return self.out(self.attend(fold(self.query(x), view.folding), memory, view, dropout))
+    def __call__(self, x: Hidden, memory: KeysValues, mask: AttentionMask, dropout: Dropout) -> Hidden:
+        return self.out(self.attend(pad(self.query(x), mask.pad_indices), memory, mask, dropout))
 
 
-class FeedForward(nn.Module):
-    arch: Architecture
-    dtype: DTypeLike
-
+class FeedForward(Component):
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "token row width"] | Unscaled, dropout: Dropout
-    ) -> Float[Array, "token row width"]:
+    def __call__(self, x: Hidden | Unscaled, dropout: Dropout) -> Hidden:
         arch, site = self.arch, "/".join(self.path)
         hidden = Dense(arch, self.dtype, arch.hidden, name="up")(x)
         down = Dense(arch, self.dtype, arch.width, name="down")
@@ -197,21 +196,17 @@ class FeedForward(nn.Module):
         return down(hidden if keep is None else dropout.features(hidden, site))
 
 
-class Residual(nn.Module):
+class Residual(Component):
     """The norm, dropout and skip connection round one sublayer."""
-
-    arch: Architecture
-    dtype: DTypeLike
 
     def setup(self) -> None:
         self.norm = norm(self.arch, self.dtype)
 
-    def enter(self, x: Float[Array, "token row width"], *, unscaled: bool = False) -> Any:
+    def enter(self, x: Hidden, *, unscaled: bool = False) -> Any:
         """Return the sublayer's input. With `unscaled`, it may be `Unscaled`, if that moves fewer bytes."""
         return self.norm(x, unscaled=unscaled and self.dtype != jnp.float32) if self.arch.style == "t5" else x
 
-    def leave(
-        self, x: Float[Array, "token row width"], change: Float[Array, "token row width"], dropout: Dropout
-    ) -> Float[Array, "token row width"]:
+    def leave(self, x: Hidden, change: Hidden, dropout: Dropout) -> Hidden:
+        """Add the sublayer's output, `change`, to the residual stream."""
         x = stored(x + dropout.features(change.astype(jnp.float32), "/".join(self.path)))
         return x if self.arch.style == "t5" else self.norm(x)

@@ -1,69 +1,45 @@
-"""The `[model]` table of a grid."""
+"""The `[model]` table of a grid, which has the keys of every registered family."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import create_model, field_validator, model_validator
 
 from cgjax.errors import suggest
-from cgjax.models.architecture import PRESETS
-from cgjax.models.families import ENCODER, FAMILIES
-from cgjax.models.hub import is_place
-from cgjax.models.pretrained import HUB_IDS
-from cgjax.section import Section
+from cgjax.models.protocol import FamilySettings
+from cgjax.models.registry import FAMILIES, built_in_names, possible_families
 
-NAMES = (*PRESETS, *HUB_IDS, *FAMILIES)
-
-
-def is_t5(name: str) -> bool:
-    return name not in (*PRESETS, *FAMILIES) and not name.endswith(".py")
+# Pydantic takes the last base's fields first.
+_BASES = dict.fromkeys(each.Settings for each in reversed(FAMILIES.values()) if each.Settings is not FamilySettings)
+_AllKeys: Any = create_model("AllKeys", __base__=tuple(_BASES))
 
 
-def has_encoder(name: str) -> bool:
-    return name in FAMILIES and FAMILIES[name].sees == "features"
-
-
-class Model(Section):
-    name: str
-    pretrained: bool = True
-    vocabulary: Literal["full", "task"] = "full"
-    image_encoder: str = ENCODER
-
+class Model(_AllKeys, FamilySettings):
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        if key not in ("name", "image_encoder") or value in ("", *NAMES):
+        locations = {key for family in FAMILIES.values() for key in family.location_keys}
+        if key not in locations or value in ("", *built_in_names()):
             return False
         return value.endswith(".py") or (folder / os.path.expanduser(value)).is_dir()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _without_idle_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A key that changes nothing in this model may be meant for the others of a sweep. It makes no other cell."""
-        name = str(values.get("name"))
-        idle = {
-            "pretrained": values.get("pretrained") is False and not (is_t5(name) or has_encoder(name)),
-            "vocabulary": values.get("vocabulary") == "task" and not is_t5(name),
-            "image_encoder": not has_encoder(name) or values.get("pretrained") is False,
-        }
-        return {key: value for key, value in values.items() if not idle.get(key)}
+    def _without_unused_keys(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        """Drop the keys that change nothing in this model. They may be meant for the other models of a sweep."""
+        model = validate(values)
+        used = {"name"}.union(*(family.used_keys(model) for family in possible_families(model.name)))
+        return validate({key: value for key, value in dict(values).items() if key in used})
 
     @field_validator("name")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name.endswith(".py"):
-            if not Path(name).is_file():
-                raise ValueError(f"The model file {name} does not exist. Paths in a grid are relative to its file.")
-        elif not (name in NAMES or is_place(name)):
+        if name.endswith(".py") and not Path(name).is_file():
+            raise ValueError(f"The model file {name} does not exist. Paths in a grid are relative to its file.")
+        if not possible_families(name):
             raise ValueError(
                 f"model.name = '{name}' is not a built-in model, a hub id, a folder or a .py file. "
-                f"{suggest(name, NAMES)}"
+                f"{suggest(name, built_in_names())}"
             )
         return name
-
-    @field_validator("image_encoder")
-    @classmethod
-    def _somewhere(cls, encoder: str) -> str:
-        if not is_place(encoder):
-            raise ValueError(f"model.image_encoder = '{encoder}' is neither a hub id nor a folder. Try {ENCODER}.")
-        return encoder

@@ -1,70 +1,55 @@
-"""The encoder-decoder, over rows that may each hold several examples."""
+"""The encoder-decoder transformer, over rows that may each hold several examples."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from cgjax.models.activations import ACTIVATIONS
+from cgjax.models import layers
 from cgjax.models.architecture import Architecture
-from cgjax.models.cpu import add_bias, stored
-from cgjax.models.dropout import Dropout
-from cgjax.models.embedding import embed
-from cgjax.models.layers import (
-    AttentionMask,
-    CrossAttention,
-    Dense,
-    FeedForward,
-    KeysValues,
-    RelativeBias,
-    Residual,
-    SelfAttention,
-    initializer,
-    norm,
-)
-from cgjax.models.output import cross_entropy, shifted_logits, widened
-from cgjax.models.products import trained_product
-from cgjax.models.rounded import ready_made
-from cgjax.models.rows import Rows
-
-NO_DROPOUT = Dropout()
+from cgjax.models.dropout import NO_DROPOUT, Dropout
+from cgjax.models.kernels.activations import ACTIVATIONS
+from cgjax.models.kernels.cpu import add_bias, stored
+from cgjax.models.kernels.embedding import embed
+from cgjax.models.kernels.output import cross_entropy, shifted_logits, widened
+from cgjax.models.kernels.products import trained_product
+from cgjax.models.kernels.rounded import rounded_copy
+from cgjax.models.layers import AttentionMask, Component, Hidden, KeysValues, Position, initializer
+from cgjax.models.network import SequenceModel
+from cgjax.models.packed_tokens import PackedTokens
 
 
 class Memory(NamedTuple):
     """The encoded source, as each decoder layer attends to it."""
 
-    source: Rows
+    source: PackedTokens
     layers: Sequence[KeysValues]
 
 
-class Layer(nn.Module):
+class Layer(Component):
     """An encoder layer, or with a source to attend to, a decoder layer."""
 
-    arch: Architecture
-    dtype: DTypeLike
-
     def setup(self) -> None:
-        self.attention = SelfAttention(self.arch, self.dtype)
-        self.cross_attention = CrossAttention(self.arch, self.dtype)
-        self.feed_forward = FeedForward(self.arch, self.dtype)
-        self.attention_residual = Residual(self.arch, self.dtype)
-        self.cross_attention_residual = Residual(self.arch, self.dtype)
-        self.feed_forward_residual = Residual(self.arch, self.dtype)
+        self.attention = layers.SelfAttention(self.arch, self.dtype)
+        self.cross_attention = layers.CrossAttention(self.arch, self.dtype)
+        self.feed_forward = layers.FeedForward(self.arch, self.dtype)
+        self.attention_residual = layers.Residual(self.arch, self.dtype)
+        self.cross_attention_residual = layers.Residual(self.arch, self.dtype)
+        self.feed_forward_residual = layers.Residual(self.arch, self.dtype)
 
     def __call__(
         self,
-        x: Float[Array, "token row width"],
-        view: AttentionMask,
+        x: Hidden,
+        mask: AttentionMask,
         dropout: Dropout,
         source: tuple[KeysValues, AttentionMask] | None = None,
         cache: KeysValues | None = None,
-        start: Int[Array, ""] | int = 0,
-    ) -> tuple[Float[Array, "token row width"], KeysValues]:
+        start: Position = 0,
+    ) -> tuple[Hidden, KeysValues]:
         residual = self.attention_residual
-        change, cache = self.attention(residual.enter(x, unscaled=True), view, dropout, cache, start)
+        change, cache = self.attention(residual.enter(x, unscaled=True), mask, dropout, cache, start)
         x = residual.leave(x, change, dropout)
         if source is not None:
             residual = self.cross_attention_residual
@@ -73,51 +58,49 @@ class Layer(nn.Module):
         return residual.leave(x, self.feed_forward(residual.enter(x, unscaled=True), dropout), dropout), cache
 
 
-class Stack(nn.Module):
+class Stack(Component):
     """The encoder or the decoder: its layers, and the handling of positions before and after them."""
 
-    arch: Architecture
-    dtype: DTypeLike
     causal: bool
 
     def setup(self) -> None:
         arch = self.arch
         depth = arch.decoder_layers if self.causal else arch.encoder_layers
         self.layers = [Layer(arch, self.dtype) for _ in range(depth)]
-        self.norm = norm(arch)
+        self.norm = layers.norm(arch)
         if arch.style == "t5":
-            self.relative_bias = RelativeBias(arch, bidirectional=not self.causal)
+            self.relative_bias = layers.RelativeBias(arch, bidirectional=not self.causal)
         else:
             self.positions = self.param("positions", initializer(arch, 1.0), (arch.max_length, arch.width))
 
     def __call__(
         self,
         x: Float[Array, "row token width"],
-        rows: Rows,
+        rows: PackedTokens,
         dropout: Dropout,
         memory: Memory | None = None,
         cache: Sequence[KeysValues] | None = None,
-        start: Int[Array, ""] | int = 0,
+        start: Position = 0,
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
         if self.arch.style == "bert":
             x = self.norm(x + embed(self.positions, rows.positions, self.dtype))
         x = dropout.features(x, f"{self.name}/input")
         x, dropout = x.swapaxes(0, 1), dropout.transposed()
-        folded = stored(rows.folded())
-        view = self._view(folded, cache, start)._replace(folding=rows.folding)
+        padded = stored(rows.padded())
+        mask = self._mask(padded, cache, start)._replace(pad_indices=rows.pad_indices)
         written = []
         for index, layer in enumerate(self.layers):
             source = None
             if memory is not None:
-                visible = _same_example(folded, memory.source)
-                source = memory.layers[index], AttentionMask(visible, memory.source.positions, folding=rows.folding)
-            x, keys_values = layer(x, view, dropout, source, cache[index] if cache else None, start)
+                visible = _same_example(padded, memory.source)
+                source = memory.layers[index], AttentionMask(visible, memory.source.positions, None, rows.pad_indices)
+            x, keys_values = layer(x, mask, dropout, source, cache[index] if cache else None, start)
             written.append(keys_values)
         if self.arch.style == "t5":
             x = dropout.features(self.norm(x), f"{self.name}/output")
         return x.swapaxes(0, 1), written
 
-    def _view(self, rows: Rows, cache: Sequence[KeysValues] | None, start: Int[Array, ""] | int) -> AttentionMask:
+    def _mask(self, rows: PackedTokens, cache: Sequence[KeysValues] | None, start: Position) -> AttentionMask:
         length = rows.tokens.shape[1]
         keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
         # An example's tokens are adjacent, so offsets within the row are offsets within the example.
@@ -129,13 +112,17 @@ class Stack(nn.Module):
         return AttentionMask(visible & (offsets <= 0) if self.causal else visible, rows.positions, bias)
 
 
-def _same_example(queries: Rows, keys: Rows) -> Array:
+def _same_example(queries: PackedTokens, keys: PackedTokens) -> Array:
     return queries.segments[:, :, None] == keys.segments[:, None, :]
 
 
-class Transformer(nn.Module):
+class Transformer(SequenceModel):
+    """The network of T5 and of the word models. A user's model file may subclass it.
+
+    `SequenceModel` says what `encode`, `decode`, `logits` and `empty_cache` take and return.
+    """
+
     arch: Architecture
-    dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
         arch = self.arch
@@ -146,32 +133,23 @@ class Transformer(nn.Module):
         self.encoder = Stack(arch, self.dtype, causal=False)
         self.decoder = Stack(arch, self.dtype, causal=True)
         if arch.style == "bert":
-            self.head = Dense(arch, self.dtype, arch.width)
-            self.head_norm = norm(arch)
+            self.head = layers.Dense(arch, self.dtype, arch.width)
+            self.head_norm = layers.norm(arch)
             self.output_bias = self.param("output_bias", nn.initializers.zeros, (arch.vocab_size,))
 
-    def __call__(
-        self, source: Rows, target: Rows, source_dropout: Dropout = NO_DROPOUT, dropout: Dropout = NO_DROPOUT
-    ) -> Float[Array, "row token vocab"]:
-        """Teacher-forced logits. `target` holds the decoder's inputs."""
-        return self.logits(self.decode(target, self.encode(source, source_dropout), dropout)[0])
-
-    def encode(self, source: Rows, dropout: Dropout = NO_DROPOUT) -> Memory:
+    def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(embed(self.source_embedding, source.tokens, self.dtype), source, dropout)
-        return Memory(
-            stored(source.folded()),
-            [layer.cross_attention.remember(encoded, source.folding) for layer in self.decoder.layers],
-        )
+        padded, indices = stored(source.padded()), source.pad_indices
+        return Memory(padded, [layer.cross_attention.remember(encoded, indices) for layer in self.decoder.layers])
 
     def decode(
         self,
-        target: Rows,
+        target: PackedTokens,
         memory: Memory,
         dropout: Dropout = NO_DROPOUT,
         cache: Sequence[KeysValues] | None = None,
-        start: Int[Array, ""] | int = 0,
+        start: Position = 0,
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
-        """With a cache, each row is one example, and `target` continues it from position `start`."""
         return self.decoder(embed(self.embedding, target.tokens, self.dtype), target, dropout, memory, cache, start)
 
     def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
@@ -180,23 +158,21 @@ class Transformer(nn.Module):
         return self._biased(logits).reshape(*x.shape[:2], -1)
 
     def losses(
-        self, source: Rows, target: Rows, labels: Int[Array, "row token"], source_dropout: Dropout, dropout: Dropout
+        self, source: PackedTokens, target: PackedTokens, labels: Int[Array, "row token"], *dropouts: Dropout
     ) -> Float[Array, "row token"]:
-        """The cross-entropy of each label under the teacher-forced logits, for training.
-
-        The output layer is fused with the loss, unless a subclass has its own `logits` or `__call__`.
-        """
-        if self.overrides("logits", "__call__"):
-            return cross_entropy(self(source, target, source_dropout, dropout).astype(jnp.float32), labels)
+        """Fuse the output layer with the loss, unless a subclass has its own `logits` or `__call__`."""
+        if self._overrides("logits", "__call__"):
+            return super().losses(source, target, labels, *dropouts)
+        source_dropout, dropout = dropouts
         x, _ = self.decode(target, self.encode(source, source_dropout), dropout)
         # In the layers' order of tokens, which saves a transpose.
         x, labels = x.swapaxes(0, 1), labels.T
-        rounded = ready_made(self, "output", widened(self.output_embedding, self.dtype))
+        rounded = rounded_copy(self, "output", widened(self.output_embedding, self.dtype))
         logits = shifted_logits(self._features(x), self.output_embedding, rounded, labels.ravel())
         return cross_entropy(self._biased(logits.astype(jnp.float32)), labels.ravel()).reshape(labels.shape).T
 
     def _features(self, x: Float[Array, "*token width"]) -> Float[Array, "token width"]:
-        """What the output embedding multiplies."""
+        """Return the input of the output layer."""
         arch = self.arch
         if arch.style == "bert":
             x = self.head_norm(ACTIVATIONS[arch.activation](self.head(x)))
@@ -208,7 +184,12 @@ class Transformer(nn.Module):
         return add_bias(logits, self.output_bias) if self.arch.style == "bert" else logits
 
     @nn.nowrap
-    def overrides(self, *methods: str) -> bool:
+    def takes_unpadded_tokens(self) -> bool:
+        """A subclass's own encoder or decoder may rely on each target being in its source's row."""
+        return not self._overrides("setup", "encode", "decode", "__call__")
+
+    @nn.nowrap
+    def _overrides(self, *methods: str) -> bool:
         """Whether this is a subclass with its own version of any of these methods."""
         return any(getattr(type(self), name) is not getattr(Transformer, name) for name in methods)
 

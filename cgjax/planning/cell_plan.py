@@ -13,7 +13,7 @@ from cgjax.planning.prepare import PreparedCell
 from cgjax.tasks.workload import Work
 
 LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
-"""On a core and on an accelerator. Each takes about 6 ms over it, twice what the host takes to pack a call."""
+"""For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
 FEWEST_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
 
@@ -79,7 +79,7 @@ class CellPlan:
 
     @property
     def result_bytes(self) -> int:
-        """One run's record and outcome, and the loss of every update."""
+        """The size in the store of one run's record, outcome and losses."""
         return 60_000 + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
 
     def seconds(self, work: Work) -> float:

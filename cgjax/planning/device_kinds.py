@@ -28,7 +28,7 @@ class DeviceKind:
     fp32_rate: float
     """The peak FLOP/s in true float32, not TF32."""
     bandwidth: float
-    """Of its memory, in bytes a second."""
+    """The memory's bandwidth, in bytes a second."""
 
     @property
     def bytes_limit(self) -> int:

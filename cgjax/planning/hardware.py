@@ -14,7 +14,7 @@ import psutil
 
 from cgjax.cache import cache_folder
 from cgjax.engine import cores
-from cgjax.models.products import product
+from cgjax.models.kernels.products import product
 from cgjax.planning.device_kinds import DeviceKind, data_sheet
 
 DTYPES = {"fp32": jnp.float32, "bf16": jnp.bfloat16}
@@ -48,7 +48,7 @@ class Hardware:
 
     @classmethod
     def planned(cls, kind: DeviceKind | None, count: int | None) -> "Hardware":
-        """The hardware to plan for: `count` devices of this kind, or of this machine's kind if it is None."""
+        """Return the hardware to plan for: `count` devices of this kind, or of this machine's kind if it is None."""
         if kind:
             return cls((kind,) * (count or 1), int(USABLE_SHARE * kind.bytes_limit))
         here = cls.detect()
@@ -78,7 +78,7 @@ class Hardware:
 
     @cache  # noqa: B019 - there is one machine
     def matmul_rate(self, precision: str) -> float:
-        """FLOP/s of one device on a large matrix product: the best of a few, timed now."""
+        """Time a large matrix product on one device, and return the best FLOP/s of a few tries."""
         size, repeats = (4096, 20) if self.accelerator else (1024, 1)
         values = np.random.default_rng(0).standard_normal((size, size), np.float32)
         matrix = jax.device_put(values.astype(DTYPES[precision]), self.devices[0])

@@ -1,4 +1,4 @@
-"""A job is the runs that train together, in one program on one device."""
+"""A job is a group of runs that train together in one compiled program, on one device."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from cgjax.store.writer import run_id
 from cgjax.tasks.workload import Work
 
 FLOPS_PER_VALUE = 400
-"""Between a CPU's and a GPU's. Schedules rest on no timing, so that every host and every launch finds the same."""
+"""What moving one number costs, between a CPU's cost and a GPU's. It is not timed, so that all hosts agree."""
 
 
 class Run(NamedTuple):
@@ -33,19 +33,20 @@ Chain = tuple[Run, ...]
 
 
 def cost(work: Work) -> int:
+    """Return the work as one number, in FLOPs, for balancing devices."""
     return round(work.flops + FLOPS_PER_VALUE * work.values)
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Its lanes share a task, and are probed and scored at the same updates."""
+    """Lanes that share a task, and that have their curve points and final scores at the same updates."""
 
     lanes: tuple[Chain, ...]
     checkpoint: Checkpoint | None = None
 
     @property
     def cell(self) -> CellPlan:
-        """One that stands for them all."""
+        """A cell whose task and length are those of every lane."""
         return self.lanes[0][-1].cell
 
     @property
@@ -81,10 +82,10 @@ class Job:
     def work(self) -> Work:
         """The training, learning curves and scoring that are left."""
         workload = self.cell.prepared.workload
-        updates, probes = self.updates - self.start, sum(point >= self.start for point in self.points)
+        updates, points = self.updates - self.start, sum(point >= self.start for point in self.points)
         scorings = sum(run.updates >= self.start for run in self.lanes[0])
-        parts = zip(workload.update, workload.probe, workload.score, strict=True)
-        return Work(*(len(self.lanes) * (updates * a + probes * b + scorings * c) for a, b, c in parts))
+        parts = zip(workload.update, workload.curve_point, workload.score, strict=True)
+        return Work(*(len(self.lanes) * (updates * a + points * b + scorings * c) for a, b, c in parts))
 
     @cached_property
     def cost(self) -> int:
@@ -100,16 +101,16 @@ class Job:
         return (self.updates - self.start) * self.cell.idle_seconds(len(self.lanes))
 
     def cut(self, width: int) -> list["Job"]:
-        """As many jobs of this width as there can be, and one for the rest."""
+        """Return as many jobs of `width` lanes as possible, and one with the rest."""
         return [replace(self, lanes=self.lanes[at : at + width]) for at in range(0, len(self.lanes), width)]
 
     def split(self, parts: int) -> list["Job"]:
-        """At most so many jobs, whose widths differ by one at most."""
+        """Return at most `parts` jobs, whose widths differ by one at most."""
         return [replace(self, lanes=self.lanes[at::parts]) for at in range(min(parts, len(self.lanes)))]
 
 
 def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Job]:
-    """The widest jobs that these runs allow. Each run goes on from the first of `checkpoints` that it can."""
+    """Group the runs into the widest jobs possible. Each run resumes from the first of `checkpoints` that has it."""
     left = dict.fromkeys(runs)
     named = {run.name: run for run in left} if checkpoints else {}
     chains: list[tuple[Checkpoint | None, list[Run]]] = []

@@ -40,7 +40,7 @@ class Plan:
         for cell in cells:
             plan = CellPlan(cell, hardware, options.runs_per_program)
             # The model counts by its names here, since hashing it may need a download.
-            key = repr((cell.decisive(plan.precision), cell.dataset.hashes, cell.cell.settings.model))
+            key = repr((cell.identifying_settings(plan.precision), cell.dataset.hashes, cell.cell.settings.model))
             first = distinct.setdefault(key, plan)
             if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
                 united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
@@ -49,7 +49,7 @@ class Plan:
 
     @property
     def devices(self) -> int:
-        """Of each host."""
+        """The number of devices on each host."""
         return self.options.devices or len(self.hardware.devices)
 
     @cached_property
@@ -75,16 +75,18 @@ class Plan:
         return self._kept_schedule or schedule(self.runs, self.pending, checkpoints, self.options.hosts, self.devices)
 
     def keep_schedule(self) -> None:
+        """Save the schedule in the store, for a later launch to take up."""
         if self.pending and not self._kept_schedule:
             self.store.save_json(self._schedule_file, [[job.names for job in jobs] for jobs in self.schedule])
 
     def drop_schedules(self) -> None:
-        """For every layout."""
+        """Delete the grid's saved schedules, for every layout of hosts and devices."""
         for path in (self.store.folder / layout.SCHEDULES).glob(f"{self._runs_key}-*.json"):
             path.unlink(missing_ok=True)
 
     @cached_property
     def unfinished(self) -> list[list[Job]]:
+        """Each host's jobs that have a run left."""
         return [[job for job in jobs if not self.pending.isdisjoint(job.runs)] for jobs in self.schedule]
 
     @cached_property
@@ -106,16 +108,16 @@ class Plan:
     def totals(self) -> dict[str, Any]:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
         jobs, busy = self.jobs, sum(map(bool, self.timetable.values()))
-        layers = sum(workload.layers for workload in {job.cell.prepared.workload for job in jobs})
+        layers = sum(workload.arch.layers for workload in {job.cell.prepared.workload for job in jobs})
         seconds = max(sum(job.seconds for job in dealt) for dealt in self.timetable.values())
         seconds += layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
         # Each running job keeps two checkpoints, of weights and two moments. A CPU runs enough jobs to fill its cores.
         busy *= -(-self.hardware.cores // min((len(job.lanes) for job in jobs), default=1))
-        checkpoints = sorted(2 * 12 * job.cell.prepared.workload.parameters * len(job.lanes) for job in jobs)[-busy:]
+        parameters = sorted(job.cell.prepared.workload.arch.parameters * len(job.lanes) for job in jobs)[-busy:]
         results = [run.cell.result_bytes for run in self.pending]
         if self.options.keep_weights:
             workloads = (run.cell.prepared.workload for run in self.pending)
-            results += [4 * workload.parameters for workload in workloads if workload.can_save_model]
+            results += [4 * workload.arch.parameters for workload in workloads if workload.can_save_model]
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,
@@ -131,7 +133,7 @@ class Plan:
             "flops": sum(job.work.flops for job in jobs),
             "memory_bytes": max((job.cell.job_bytes(len(job.lanes)) for job in jobs), default=0),
             "usable_memory_bytes": self.hardware.memory,
-            "disk_bytes": sum(results) + sum(checkpoints),
+            "disk_bytes": sum(results) + 2 * 12 * sum(parameters),
             "estimated_seconds": round(seconds),
             "estimate_basis": self.estimate_basis,
             "estimate_note": self._estimate_note(),
@@ -162,7 +164,7 @@ class Plan:
         return note
 
     def _longest_runs(self) -> list[dict[str, Any]]:
-        """What keeps the utilisation low: the runs that outlast a device's share, or else a late device's."""
+        """Return the runs that lower the utilisation: those that outlast a device's share, or else a late device's."""
         limit = sum(job.cost for job in self.jobs) / len(self.timetable) / LOW_UTILISATION
         late = [job for job in self.jobs if job.cost / len(job.lanes) > limit] or next(
             (jobs for jobs in self.timetable.values() if sum(job.cost for job in jobs) > limit), []

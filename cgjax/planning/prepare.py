@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -14,24 +14,21 @@ from cgjax.config.settings import MAX_UPDATES
 from cgjax.data.dataset import Dataset
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError
-from cgjax.models.architecture import Architecture
-from cgjax.models.families import FAMILIES
+from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
-from cgjax.models.source import ModelSource
 from cgjax.planning.requests import Requests
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
-from cgjax.tasks.imitation.workload import ImitationWorkload
-from cgjax.tasks.masked.workload import MaskedWorkload
-from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
-from cgjax.tasks.workload import Sets, Workload
-from cgjax.text.corpus import Corpus
+from cgjax.tasks.registry import make_workload
+from cgjax.tasks.workload import Workload
 
 MOST_LABEL_KEYS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedCell:
+    """A cell with its data loaded and its model opened."""
+
     cell: Cell
     label: str
     """The settings that tell it from the grid's other cells."""
@@ -52,12 +49,12 @@ class PreparedCell:
 
     @property
     def exposure(self) -> float:
-        """As set, or else as the number of updates implies."""
+        """Passes over each example: as set, or else as the number of updates implies."""
         given = self.cell.settings.train.exposure
         return self.recipe.updates * self.recipe.batch_size / self.n_unique if given is None else given
 
     def resolved(self, precision: str, *, defaults: bool = True) -> dict[str, Any]:
-        """The settings, with nothing left to depend on the machine or the pool."""
+        """Return the settings, with nothing left to depend on the machine or the pool."""
         return self.cell.settings.flat(defaults=defaults) | {
             "select.n_unique": self.n_unique,
             "train.precision": precision,
@@ -65,46 +62,33 @@ class PreparedCell:
 
     @property
     def hashes(self) -> dict[str, Any]:
-        return {"data": self.dataset.hashes, "model": self.workload.hashes}
+        return {"data": self.dataset.hashes, "model": self.workload.family.hashes}
 
-    def decisive(self, precision: str) -> dict[str, Any]:
-        """The settings that a result depends on, besides the content of the data.
+    def identifying_settings(self, precision: str) -> dict[str, Any]:
+        """Return the settings that a result depends on, besides the content of the data.
 
         Those at their defaults are left out, so that adding a setting to cgjax leaves stored runs their identity.
         """
-        places = {"data.official", "data.encoding", "model.image_encoder", *self.cell.settings.paths()} - {"model.name"}
+        of_model = (f"model.{key}" for key in self.workload.family.location_keys)
+        locations = {"data.official", "data.encoding", *of_model, *self.cell.settings.paths()} - {"model.name"}
         settings = self.resolved(precision, defaults=False)
-        return {key: settings[key] for key in sorted(settings.keys() - places)}
+        return {key: settings[key] for key in sorted(settings.keys() - locations)}
 
     def identity(self, precision: str) -> str:
-        """A hash of everything but the seed that a run's result depends on. Files count by their content."""
-        settings = self.decisive(precision)
-        if self.workload.hashes and self.dataset.is_text:
+        """Return a hash of everything but the seed that a run's result depends on. Files count by their content."""
+        settings = self.identifying_settings(precision)
+        if self.workload.family.hashes and "name" in self.workload.family.location_keys:
             del settings["model.name"]
         return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def prepare(grid: Grid) -> list[PreparedCell]:
-    """Cells with the same data or model share the objects for them, and so their compiled programs."""
-    source = cache(ModelSource)
-
-    @cache
-    def tokenized(dataset: Dataset, model: Model) -> tuple[Corpus, Architecture]:
-        texts = (text for split in dataset.splits.values() for row in split for text in row[:2])
-        tokenizer, arch = source(model).fit(texts, dataset.benchmark.escapes)
-        corpus = Corpus.of(dataset, tokenizer)
-        corpus.check_lengths(arch.max_length, model.name)
-        return corpus, arch
+    """Prepare each cell. Those with the same data or model share the objects for them, and so their programs."""
+    opened, tokenized = cache(open_model), cache(make_workload)
 
     @cache
     def workload(dataset: Dataset, model: Model, batch_size: int, limit: int | None) -> Workload:
-        _check_suited(dataset, model)
-        if not dataset.is_text:
-            return ImitationWorkload(dataset, model, batch_size, limit)
-        if not source(model).checkpoint and source(model).fit(())[1].decoder_layers == 0:
-            return MaskedWorkload.of(dataset, source(model), batch_size, limit)
-        corpus, arch = tokenized(dataset, model)
-        return Seq2SeqWorkload(corpus, arch, batch_size, Sets.of(corpus.dataset, limit), source(model))
+        return replace(tokenized(dataset, opened(model)), batch_size=batch_size, eval_limit=limit)
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
     requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))
@@ -117,7 +101,7 @@ def prepare(grid: Grid) -> list[PreparedCell]:
 
 
 def data_warnings(cells: list[PreparedCell]) -> list[str]:
-    """What is legal in the data, but would skew a score."""
+    """Return a sentence on each thing in the data that is allowed, but would skew a score."""
     notes = [note for workload in dict.fromkeys(cell.workload for cell in cells) for note in workload.warnings()]
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
         notes += [f"{dataset.name}: {dataset.benchmark.note}"] if dataset.benchmark.note else []
@@ -132,19 +116,6 @@ def data_warnings(cells: list[PreparedCell]) -> list[str]:
                     "header, name its columns source and target."
                 )
     return list(dict.fromkeys(notes))
-
-
-def _check_suited(dataset: Dataset, model: Model) -> None:
-    if dataset.is_text and model.name in FAMILIES:
-        raise InputError(
-            f"model.name = '{model.name}' is a policy, and {dataset.name} is text. Set data.name to tabletop, or name "
-            "a model of text."
-        )
-    if not dataset.is_text and model.name not in FAMILIES:
-        raise InputError(
-            f"model.name = '{model.name}' is a model of text, and {dataset.name} needs a policy. Use one of "
-            f"{', '.join(FAMILIES)}, or launch the grids of text apart."
-        )
 
 
 def _recipe(cell: Cell, request: Request) -> Recipe:

@@ -1,4 +1,4 @@
-"""From a cell's settings to the data set that it selects from, with no tokenizing."""
+"""Loads the data set that a cell selects from, with its interventions. Nothing is tokenized."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ class Requests:
         self._load, self._intervene = cache(load), cache(intervene)
 
     def of(self, settings: Settings) -> Request:
-        """The request's settings always state N_unique."""
+        """Return the cell's request for a manifest, with N_unique filled in."""
         loaded = self._load(settings.data.model_copy(update={"eval_limit": None}))
         dataset, whole = self._intervene(loaded, settings.intervene)
         return Request(dataset, settings.select.model_copy(update={"n_unique": settings.select.n_unique or whole}))

@@ -19,7 +19,7 @@ MOST_JOINED = {False: 8, True: 64}
 def schedule(
     runs: Sequence[Run], pending: Collection[Run], checkpoints: Sequence[Checkpoint], hosts: int, devices: int
 ) -> list[list[Job]]:
-    """Each host's jobs, longest first.
+    """Return each host's jobs, longest first.
 
     A host's share follows from the grid and the number of hosts alone. Workers that start at different
     times, on different hardware or with different stores thus never overlap, and leave nothing out.
@@ -31,7 +31,7 @@ def schedule(
 
 
 def deal(jobs: Sequence[Job], workers: int) -> list[list[Job]]:
-    """Each job in turn goes to the worker that is free first."""
+    """Return each worker's jobs, if each job in turn goes to the worker that is free first."""
     dealt: list[list[Job]] = [[] for _ in range(workers)]
     free = [(0, worker) for worker in range(workers)]
     for job in jobs:
@@ -42,13 +42,13 @@ def deal(jobs: Sequence[Job], workers: int) -> list[list[Job]]:
 
 
 def utilisation(dealt: Sequence[Sequence[Job]]) -> float:
-    """The share of the workers' time, up to the last one's end, in which they have a job."""
+    """Return the share of the workers' time, up to the last one's end, in which they have a job."""
     loads = [sum(job.cost for job in jobs) for jobs in dealt]
     return sum(loads) / (len(loads) * max(loads)) if any(loads) else 1.0
 
 
 def _fitted(jobs: Sequence[Job]) -> list[Job]:
-    """Jobs that fit in memory. Each width is compiled, so a task's jobs are cut to the width that is usual in it."""
+    """Cut jobs to fit in memory. Each width is compiled, so a task's jobs are cut to the task's usual width."""
     widths: dict[Any, list[int]] = defaultdict(list)
     for job in jobs:
         widths[job.cell.task_key].append(len(job.lanes))
@@ -62,7 +62,7 @@ def _fitted(jobs: Sequence[Job]) -> list[Job]:
 
 
 def _balanced(jobs: Sequence[Job], workers: int) -> list[Job]:
-    """The jobs, longest first, with the long ones split as little as keeps the workers busy."""
+    """Return the jobs, longest first, with the long ones split as little as keeps the workers busy."""
     best = sorted(jobs, key=lambda job: -job.cost)
     if not jobs:
         return best

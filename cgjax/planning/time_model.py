@@ -58,11 +58,11 @@ MEASURED = Measurement(
 # For devices without a data sheet. The keys say whether the device is an accelerator.
 SHARE_OF_TIMED_RATE = 0.75
 SECONDS_PER_VALUE = {False: 2e-9, True: 1.9e-12}
-"""On one core, and on an accelerator."""
+"""The time that one number takes to pass through memory, on one core and on an accelerator."""
 
 COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
 KERNELS_PER_LAYER = 80
-"""In one update. T5-small's 12 layers compile to about a thousand kernels."""
+"""The kernels that a layer launches in one update. T5-small's 12 layers compile to about a thousand kernels."""
 SECONDS_PER_KERNEL = 3e-6
 """The least time that an accelerator takes to launch and run a kernel. This is an assumption, not a measurement."""
 
@@ -80,14 +80,14 @@ def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
 
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
     """Return the time that launching an update's kernels takes, however little work they do."""
-    return workload.layers * KERNELS_PER_LAYER * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
+    return workload.arch.layers * KERNELS_PER_LAYER * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
 
 
 def basis(workload: Workload, batch_size: int, hardware: Hardware, precision: str) -> Basis:
     """Return what the estimate rests on. It is a measurement only for the very device and model that were measured."""
     if not hardware.data_sheet:
         return Basis.LOCAL_TIMING
-    same_model = abs(workload.parameters / MEASURED.parameters - 1) < 0.01
+    same_model = abs(workload.arch.parameters / MEASURED.parameters - 1) < 0.01
     same_recipe = precision == MEASURED.precision and batch_size == MEASURED.batch_size
     measured = same_model and same_recipe and hardware.data_sheet == MEASURED.device
     return Basis.MEASUREMENT if measured else Basis.DATA_SHEET

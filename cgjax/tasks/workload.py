@@ -1,16 +1,17 @@
-"""All that a study knows of a task: what it costs, how to make it, and what its results mean. No JAX is imported."""
+"""What the planner and the store know of a task: its metrics, its examples and its costs. JAX is not imported."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
-
-if TYPE_CHECKING:
-    from cgjax.engine.task import Task
+from cgjax.models.protocol import ModelFamily
 
 CURVE_EXAMPLES = 256
 LOSS = Metric("loss", "loss", is_share=False, higher_is_better=False)
@@ -18,13 +19,13 @@ LOSS = Metric("loss", "loss", is_share=False, higher_is_better=False)
 
 class Work(NamedTuple):
     flops: float
-    """In matrix products over real tokens."""
+    """The FLOPs of the matrix products over real tokens."""
     values: float
-    """Numbers that pass through memory."""
+    """How many numbers pass through memory."""
 
 
 class ScoredSet(NamedTuple):
-    """One run on some rows of an evaluation split."""
+    """One run's scores on some rows of an evaluation split."""
 
     rows: Int[np.ndarray, " example"]
     metrics: Mapping[str, Float[np.ndarray, " example"]]
@@ -37,14 +38,24 @@ class ScoredSet(NamedTuple):
     baselines: Mapping[str, float]
 
 
-class Sets(NamedTuple):
-    """The examples behind the final scores, and behind each point of the curves, numbered through all splits."""
+class Outcome(NamedTuple):
+    """What a task's `score` gives for one run, and the store keeps."""
+
+    sets: Mapping[str, ScoredSet]
+    """By the split's name."""
+    probes: Mapping[str, float]
+    arrays: Mapping[str, np.ndarray] = {}
+    """Further arrays to store, under these names."""
+
+
+class EvalSets(NamedTuple):
+    """The examples of the final scores, and those of each point of the curves, numbered through all splits."""
 
     scored: Mapping[str, Int[np.ndarray, " example"]]
-    probed: Mapping[str, Int[np.ndarray, " example"]]
+    on_curves: Mapping[str, Int[np.ndarray, " example"]]
 
     @classmethod
-    def of(cls, dataset: Dataset, limit: int | None, on_curves: int = CURVE_EXAMPLES) -> "Sets":
+    def of(cls, dataset: Dataset, limit: int | None, on_curves: int = CURVE_EXAMPLES) -> "EvalSets":
         def samples(splits: tuple[str, ...], most: int | None) -> dict[str, np.ndarray]:
             offsets = dataset.offsets
             return {name: offsets[name] + dataset.subset(name, most) for name in splits if name in offsets}
@@ -52,65 +63,74 @@ class Sets(NamedTuple):
         return cls(samples(("gen", "test"), limit), samples(("gen", "dev"), min(limit or on_curves, on_curves)))
 
 
-class Outcome(NamedTuple):
-    sets: Mapping[str, ScoredSet]
-    """By the split's name."""
-    probes: Mapping[str, float]
-    arrays: Mapping[str, np.ndarray] = {}
-    """Any more to store, under these names."""
+def joined(sets: Mapping[str, Int[np.ndarray, " example"]]) -> Int[np.ndarray, " all"]:
+    """Return the examples of all the sets, one set after another."""
+    return np.concatenate([np.zeros(0, int), *sets.values()])
 
 
-class Workload(Protocol):
-    """Cells that share a workload, a dropout rate and a precision share their compiled programs."""
+def split_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
+    """Return each set's part of `joined(sets)`."""
+    ends = np.cumsum([len(examples) for examples in sets.values()])
+    return {name: slice(end - len(examples), end) for (name, examples), end in zip(sets.items(), ends, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Workload(ABC):
+    """A model on a data set. Cells that share one, a dropout rate and a precision share their compiled programs."""
+
+    can_save_model: ClassVar[bool] = False
+    """Whether `--keep-weights` applies to its runs."""
+
+    dataset: Dataset
+    family: ModelFamily
+    arch: Any
+    """The family's architecture, which counts its `parameters` and `layers`."""
+    _: KW_ONLY
+    batch_size: int = 1
+    eval_limit: int | None = None
+
+    @classmethod
+    @abstractmethod
+    def of(cls, dataset: Dataset, family: Any) -> Self:
+        """Do the slow preparation, such as tokenizing. `replace` then sets the batch size and the limit."""
 
     @property
-    def dataset(self) -> Dataset: ...
-
-    @property
-    def hashes(self) -> Mapping[str, str]:
-        """Of the files that the model is made from."""
-
-    @property
+    @abstractmethod
     def metrics(self) -> tuple[Metric, ...]:
         """The scores that a run gets. The first is the main one."""
 
     @property
-    def can_save_model(self) -> bool:
-        """Whether `--keep-weights` applies to its runs."""
-
-    @property
-    def parameters(self) -> int: ...
-
-    @property
-    def layers(self) -> int: ...
-
-    @property
+    @abstractmethod
     def update(self) -> Work:
-        """One run's mean update."""
+        """The mean cost of one update of one run."""
 
     @property
-    def probe(self) -> Work:
-        """One point of a run's learning curves."""
+    @abstractmethod
+    def curve_point(self) -> Work:
+        """The cost of one point of a run's learning curves."""
 
     @property
+    @abstractmethod
     def score(self) -> Work:
-        """One run's final scoring."""
+        """The cost of one run's final scores."""
+
+    @abstractmethod
+    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+        """Return one run's peak memory, in a program that takes `batches` batches a call."""
+
+    @cached_property
+    def sets(self) -> EvalSets:
+        return EvalSets.of(self.dataset, self.eval_limit)
 
     @property
     def result_bytes(self) -> int:
-        """What one run's outcome takes in the store."""
-
-    def training_bytes(self, batches: int, compute_bytes: int) -> int:
-        """One run's peak memory, in a program that takes `batches` batches a call."""
+        """The size of one run's outcome in the store."""
+        return 8 * sum(map(len, self.sets.scored.values()))
 
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
-        """What the task's batches are made of, for a manifest's rows."""
+        """Return the training items that batches are drawn from, one for each row of a manifest."""
+        return rows
 
     def warnings(self) -> list[str]:
-        """What is legal in the data, but would skew a score."""
-
-    def task(self, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Task":
-        """Load any weights, and make the task for devices that each have `memory` bytes."""
-
-    def outcome(self, result: Any) -> Outcome:
-        """What to store of one run's result from the task's `score`."""
+        """Return a sentence on each thing in the data that is allowed, but would skew a score."""
+        return []

@@ -14,7 +14,7 @@ from cgjax.text.tokenizer import Tokenizer
 
 
 class Side(NamedTuple):
-    """The sources or the targets of every example, end to end. NumPy arrays, or their copies on a device."""
+    """The tokens of all sources or of all targets, end to end, as NumPy arrays or their copies on a device."""
 
     tokens: Int[Any, " token"]
     starts: Int[Any, " example"]
@@ -32,12 +32,11 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Examples are numbered through all splits. `train` comes first, so its rows keep their numbers."""
+    """A tokenized data set. Examples are numbered through all splits, with `train` first."""
 
     dataset: Dataset
     tokenizer: Tokenizer
     examples: list[Example]
-    offsets: dict[str, int]
     source: Side
     target: Side
 
@@ -46,17 +45,15 @@ class Corpus:
         examples = [example for split in dataset.offsets for example in dataset.splits[split]]
         source = Side.of(tokenizer.encode(example.source for example in examples))
         target = Side.of(tokenizer.encode(example.target for example in examples))
-        return cls(dataset, tokenizer, examples, dataset.offsets, source, target)
+        return cls(dataset, tokenizer, examples, source, target)
 
     @cached_property
     def sizes(self) -> Int[np.ndarray, "example 2"]:
         """Source and target lengths, in tokens."""
         return np.stack([self.source.lengths, self.target.lengths], axis=-1)
 
-    def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " example"]:
-        return self.offsets[split] + self.dataset.subset(split, limit)
-
     def check_lengths(self, limit: int, model: str) -> None:
+        """Refuse a data set in which a source or a target has more than `limit` tokens."""
         if len(long := np.flatnonzero(self.sizes.max(-1) > limit)):
             example, size = self.examples[long[0]], self.sizes[long[0]]
             raise InputError(

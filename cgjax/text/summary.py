@@ -1,4 +1,4 @@
-"""What to know of a data set before training on it: its sizes, repeats, leaks, and what a tokenizer makes of it."""
+"""Summarises a data set: its sizes, repeats, leaks, and what a tokenizer makes of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from cgjax.text.corpus import Corpus
 
 
 def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> dict[str, Any]:
-    """`tokenized` has, for a model's name, its corpus and its length limit. `train` is the pool's rows alone."""
+    """Return what `cgjax data --json` prints. `tokenized` has each model's corpus and length limit, by its name."""
     rows = {split: dataset.pool if split == "train" else np.arange(len(own)) for split, own in dataset.splits.items()}
     examples = {split: [dataset.splits[split][row] for row in chosen.tolist()] for split, chosen in rows.items()}
     overlap = _Pool(examples["train"])
@@ -31,7 +31,7 @@ def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> 
     tokenizers = {
         model: {
             "limit": limit,
-            "splits": {split: _tokens(corpus, corpus.offsets[split] + rows[split], limit) for split in rows},
+            "splits": {split: _tokens(corpus, dataset.offsets[split] + rows[split], limit) for split in rows},
         }
         for model, (corpus, limit) in tokenized.items()
     }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from cgjax.errors import InputError
 START, END = 0, 1
 """T5's ids, which whole-word vocabularies share. The start token is also the padding."""
 UNKNOWN = 2
-"""In T5's vocabulary alone."""
+"""Only T5's vocabulary has this token."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,13 @@ class Tokenizer:
     encode_word: Callable[[str], list[int]]
     kept: Sequence[int] | None = None
     """If the vocabulary was cut, each token's id in the whole one."""
+    file: Path | None = None
+    """The tokenizer.json of a subword tokenizer."""
+    escapes: Mapping[str, str] = field(default_factory=dict)
+    """Characters that it lacks, each with the character whose tokens stand for it."""
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
-        """The ids of each text, with the end token. No token spans two words, so each word is encoded once."""
+        """Return each text's ids, with the end token. No token spans two words, so each word is encoded once."""
         known: dict[str, list[int]] = {}
         encoded = []
         for text in texts:
@@ -40,21 +44,24 @@ class Tokenizer:
         return encoded
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
-        """The text of `ids`, less special tokens, with single spaces between words."""
+        """Return the text of `ids`, without special tokens, with single spaces between words."""
         return " ".join("".join([self.pieces[token] for token in ids.tolist()]).split())
 
     def escaping(self, escapes: Mapping[str, str]) -> "Tokenizer":
-        """Writes each key of `escapes` with the tokens of its value, and reads those back as the key."""
+        """Return a tokenizer that encodes each key of `escapes` as its value, and decodes the value as the key."""
         there, back = str.maketrans(dict(escapes)), str.maketrans({value: key for key, value in escapes.items()})
-        pieces = [piece.translate(back) for piece in self.pieces]
-        return Tokenizer(pieces, lambda word: self.encode_word(word.translate(there)))
+        pieces, encode = [piece.translate(back) for piece in self.pieces], self.encode_word
+        return replace(self, pieces=pieces, encode_word=lambda word: encode(word.translate(there)), escapes=escapes)
 
     def keeping(self, tokens: Iterable[int]) -> "Tokenizer":
-        """T5's vocabulary cut to these tokens and the special ones, in order. Any other reads as unknown."""
+        """Return a tokenizer with only these tokens and the special ones, in order. Any other becomes unknown."""
         kept = sorted({START, END, UNKNOWN, *tokens})
         ids = {token: index for index, token in enumerate(kept)}
-        pieces = [self.pieces[token] for token in kept]
-        return Tokenizer(pieces, lambda word: [ids.get(token, UNKNOWN) for token in self.encode_word(word)], kept)
+
+        def encode_word(word: str) -> list[int]:
+            return [ids.get(token, UNKNOWN) for token in self.encode_word(word)]
+
+        return replace(self, pieces=[self.pieces[token] for token in kept], encode_word=encode_word, kept=kept)
 
     @cached_property
     def spacing(self) -> Bool[np.ndarray, "vocab 3"]:
@@ -63,13 +70,14 @@ class Tokenizer:
 
 
 def whole_words(texts: Iterable[str]) -> Tokenizer:
+    """Return a tokenizer with one token for each word in these texts."""
     words = sorted({word for text in texts for word in text.split()})
     ids = {word: [index] for index, word in enumerate(words, start=END + 1)}
     return Tokenizer(["", "", *(f" {word}" for word in words)], ids.__getitem__)
 
 
 def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
-    """T5's tokenizer, from a `tokenizer.json`. The model's `vocab_size` may include ids with no text."""
+    """Read T5's tokenizer from a tokenizer.json. The model's `vocab_size` may include ids with no text."""
     try:
         loaded = tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing more specific.
@@ -98,4 +106,4 @@ def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
         # A token that was added to the vocabulary carries no space, and would be joined to the word before.
         return space + ids if ids and pieces[ids[0]][:1].strip() else ids
 
-    return Tokenizer(pieces, encode_word)
+    return Tokenizer(pieces, encode_word, file=path)

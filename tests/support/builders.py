@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +14,12 @@ from cgjax.engine.group import Group
 from cgjax.engine.placement import EVALUATION_OPTIONS
 from cgjax.engine.recipe import Recipe
 from cgjax.models.architecture import Architecture
-from cgjax.models.transformer import Rows, Transformer
+from cgjax.models.packed_tokens import PackedTokens
+from cgjax.models.transformer import Transformer
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
-from cgjax.tasks.seq2seq.task import Seq2Seq
-from cgjax.tasks.seq2seq.workload import Budget
-from cgjax.tasks.workload import Sets
+from cgjax.tasks.seq2seq.task import Budget, Seq2Seq
+from cgjax.tasks.workload import EvalSets
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
 from cgjax.text.tokenizer import END, START, whole_words
@@ -56,7 +57,17 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     arch = arch.with_vocabulary(len(corpus.tokenizer.pieces))
     shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
-    return Seq2Seq(corpus, model, params, shapes, dropout, Sets.of(corpus.dataset, limit), Budget(512, 1024, 16))
+    sets = EvalSets.of(corpus.dataset, limit)
+    return Seq2Seq(corpus, model, params, lambda _: True, shapes, dropout, sets, Budget(512, 1024, 16))
+
+
+def scores_of(outcome, name="gen"):
+    """One set of a sequence-to-sequence outcome, with each score as an attribute and the predictions as text."""
+    scored = outcome.sets[name]
+    predictions = scored.details["predictions"].tobytes().decode().splitlines()
+    return SimpleNamespace(
+        **scored.metrics, loss=scored.loss, tokens=scored.tokens, cut=scored.details["cut"], predictions=predictions
+    )
 
 
 def manifest(task, seed, n_unique=50):
@@ -94,7 +105,7 @@ def padded_rows(sequences, length=None):
     real = places < np.array([len(sequence) for sequence in sequences])[:, None]
     tokens = np.zeros(real.shape, np.int32)
     tokens[real] = np.concatenate(sequences)
-    return Rows(tokens, np.where(real, 0, -1), np.where(real, places, 0))
+    return PackedTokens(tokens, np.where(real, 0, -1), np.where(real, places, 0))
 
 
 def teacher_forced(corpus, examples):

@@ -1,8 +1,6 @@
-"""Summarises each data set that some cells use, under each of their models, and prints that."""
+"""Prints the summary of a data set, for `cgjax data`."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from cgjax.config.settings import Settings
-from cgjax.data.loading import load
-from cgjax.data.settings import Data
-from cgjax.models.families import FAMILIES
-from cgjax.models.pretrained import Pretrained
-from cgjax.models.settings import Model, is_t5
-from cgjax.models.source import ModelSource
-from cgjax.tasks.imitation.workload import ImitationWorkload
-from cgjax.text.corpus import Corpus
-from cgjax.text.summary import summarise
+from cgjax.planning.data_summary import has_subwords
 
-REFERENCE_MODEL = Model(name="t5-small", pretrained=False)
-"""Its tokenizer is tried too, if no model has subwords and that takes no download."""
 FAULTS = {
     "duplicates": "repeats an earlier source and target",
     "conflicts": "gives an earlier source another target",
@@ -32,31 +19,6 @@ FAULTS = {
     "unwritable": "has a target that the tokenizer cannot write",
     "too_long": "is past the length limit",
 }
-
-
-def survey(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
-    models: dict[Data, list[Model]] = {}
-    for cell in cells:
-        models.setdefault(cell.data.model_copy(update={"eval_limit": None}), []).append(cell.model)
-    source = cache(ModelSource)
-    for data, used in models.items():
-        if not any(is_t5(model.name) for model in used) and Pretrained(REFERENCE_MODEL.name).is_described:
-            used.append(REFERENCE_MODEL)
-        dataset = load(data)
-        tokenized: dict[str, tuple[Corpus, int]] = {}
-        if data.train and data.train == data.eval:  # One file alone is to be summarised.
-            dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
-        texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
-        for model in dict.fromkeys(used):
-            # Hashing a model fetches its files.
-            if model.name in FAMILIES:
-                _ = ImitationWorkload(dataset, model, 1, None).hashes
-            elif dataset.is_text:
-                _ = source(model).hashes
-            if dataset.is_text and model.name not in (*tokenized, *FAMILIES):
-                tokenizer, arch = source(model).fit(texts, dataset.benchmark.escapes)
-                tokenized[model.name] = Corpus.of(dataset, tokenizer), arch.max_length
-        yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
 
 
 def show(summary: Mapping[str, Any]) -> None:
@@ -79,7 +41,7 @@ def show(summary: Mapping[str, Any]) -> None:
     console.print(table, soft_wrap=False)
     for place in places:
         console.print(place)
-    if summary["tokenizers"] and not any(map(is_t5, summary["tokenizers"])):
+    if summary["tokenizers"] and not any(map(has_subwords, summary["tokenizers"])):
         console.print("Add --set model.name=t5-small to see what T5's tokenizer makes of it.")
     console.print()
 

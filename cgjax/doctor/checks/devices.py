@@ -8,7 +8,7 @@ import numpy as np
 
 from cgjax.doctor.findings import Verdict
 from cgjax.doctor.trial import CHUNK, ROUNDING, SEEDS, Trial, relative_error, weight_changes
-from cgjax.models import products
+from cgjax.models.kernels import products
 
 REMEDY = (
     "Unset NVIDIA_TF32_OVERRIDE and XLA_FLAGS if they are set, and try again. If only some devices fail, hide them "

@@ -32,7 +32,7 @@ class Scored(NamedTuple):
 
 
 def check(trial: Trial) -> Verdict:
-    group, workload, task = trial.group(SEEDS), trial.cell.workload, trial.task()
+    group, task = trial.group(SEEDS), trial.task()
     list(group.train())
     corpus, rows = task.corpus, task.sets.scored["gen"]
     sources, targets = ([side.row(row).tolist() for row in rows] for side in (corpus.source, corpus.target))
@@ -43,7 +43,7 @@ def check(trial: Trial) -> Verdict:
     for params, result in zip(group.params(), group.score(), strict=True):
         if result is None:
             return Verdict(False, "A run's loss was not finite, so there was nothing to score.", {})
-        stored = workload.outcome(result).sets["gen"]
+        stored = result.sets["gen"]
         loss_errors.append(relative_error(stored.loss, plain.losses(params, targets)))
         right += int(stored.metrics["em"].sum())
         for scored, gold, steps in zip(_by_example(stored), golds, plain.decode(params), strict=True):

@@ -27,8 +27,6 @@ class WarmRuns:
     model: str
     plan: CellPlan
     group: Group
-    lanes: int
-    chunk: int
     start_seconds: float
 
 
@@ -41,17 +39,17 @@ def warm_up(folder: Path, hardware: Hardware) -> WarmRuns:
     chunk = plan.chunk(lanes)
     group = Trial(plan.prepared, hardware).group(range(lanes), chunk=chunk)
     list(group.train(2 * chunk))
-    return WarmRuns(name, plan, group, lanes, chunk, time.perf_counter() - began)
+    return WarmRuns(name, plan, group, time.perf_counter() - began)
 
 
 def check(runs: WarmRuns) -> Verdict:
     """It fails only if training does: no speed is too slow."""
-    plan, group = runs.plan, runs.group
-    updates, rounds = max(UPDATES_PER_ROUND[plan.hardware.accelerator], runs.chunk), []
+    plan, group, lanes = runs.plan, runs.group, len(runs.group.lanes)
+    updates, rounds = max(UPDATES_PER_ROUND[plan.hardware.accelerator], group.chunk), []
     for _ in range(ROUNDS):
         done, began = len(group.histories[0].losses), time.perf_counter()
         list(group.train(done + updates))  # It ends by reading the losses, and so waits for the device.
-        rounds.append((time.perf_counter() - began) / (updates * runs.lanes))
+        rounds.append((time.perf_counter() - began) / (updates * lanes))
     if any(history.ended for history in group.histories):
         remedy = "Launch with --set train.precision=fp32, and report this with `cgjax doctor --json`."
         return Verdict(False, f"The timed runs ({runs.model}) had a loss that was not finite.", {}, remedy)
@@ -60,13 +58,13 @@ def check(runs: WarmRuns) -> Verdict:
     return Verdict(
         True,
         f"A matrix product runs at {rate / 1e9:,.0f} GFLOP/s in {plan.precision}. An update of one run takes "
-        f"{1e3 * seconds:,.1f} ms ({runs.model}, {runs.lanes} at once, batches of {made_up.BATCH_SIZE}), which is "
+        f"{1e3 * seconds:,.1f} ms ({runs.model}, {lanes} at once, batches of {made_up.BATCH_SIZE}), which is "
         f"{flops / seconds / rate:.0%} of that rate.",
         {
             "matmul_flops_per_second": rate,
             "model": runs.model,
-            "lanes": runs.lanes,
-            "chunk": runs.chunk,
+            "lanes": lanes,
+            "chunk": group.chunk,
             "update_flops": flops,
             "update_seconds": seconds,
             "update_seconds_by_round": rounds,

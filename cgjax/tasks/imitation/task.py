@@ -3,21 +3,41 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from cgjax.data.tabletop import Scene
 from cgjax.engine.placement import Placement
-from cgjax.engine.task import Params
+from cgjax.engine.task import Params, Task
+from cgjax.models.protocol import Observation
 from cgjax.tasks.imitation import world
-from cgjax.tasks.imitation.policies import Policy
-from cgjax.tasks.imitation.senses import Observation, observe, render
-from cgjax.tasks.imitation.workload import LOT, SEEN, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload, Rollouts
+from cgjax.tasks.imitation.observations import observe, render
+from cgjax.tasks.imitation.workload import ROLLOUT_BATCH, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload
+from cgjax.tasks.workload import Outcome, ScoredSet
+
+SEEN = "seen"
+PICTURED = 6
+"""How many rollouts are stored in full, for the report's figure."""
+Policy = Any
+"""The Flax module from `PolicyFamily.build`."""
+
+
+class Rollouts(NamedTuple):
+    success: Bool[Any, "*episode"]
+    grasp: Bool[Any, "*episode"]
+    """Whether the named block was picked up."""
+    loss: Float[Any, "*episode"]
+    """The cloning loss, on `STEPS_SHOWN` steps of the expert's episode in the same context."""
+    gripper: Float[Any, "*episode step 2"]
+    holding: Bool[Any, "*episode step"]
+    frame: UInt8[Any, "*episode y x 3"]
+    """The episode's first camera image."""
 
 
 class DeviceData(NamedTuple):
@@ -25,20 +45,21 @@ class DeviceData(NamedTuple):
 
     scenes: Scene
     encoder: Any
-    """Here rather than among the parameters, so that neither gradients nor weight decay reach it."""
+    """The frozen image encoder, if there is one. All runs share it."""
 
 
 class Episodes(NamedTuple):
     contexts: Int[Any, "*call episode"]
-    takes: Int[Any, "*call episode"]
-    """Each one's number among its context's. Training counts up from 0, and evaluation down from -1."""
+    repeats: Int[Any, "*call episode"]
+    """Each episode's number among its context's. Training counts up from 0, and evaluation down from -1."""
 
     def begin(self, data: DeviceData) -> tuple[Scene, Float[Array, "step episode 2"]]:
+        """Return the episodes' scenes and their noise."""
         return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
 
 
 def observation(policy: Policy, scene: Scene, state: world.State) -> Observation:
-    return observe(scene, state, camera=policy.family.sees != "state")
+    return observe(scene, state, camera=policy.arch.sees != "state")
 
 
 def cloning_loss(
@@ -49,7 +70,7 @@ def cloning_loss(
     key: PRNGKeyArray,
     dropping: PRNGKeyArray | None,
 ) -> Float[Array, " episode"]:
-    """The expert's moves are noisy, but each label is what it meant to do."""
+    """Return the loss on random steps of the expert's episodes. Its moves are noisy, but its labels are not."""
     scene, noise = episodes.begin(data)
     states = world.play(world.expert, scene, noise)
     lengths = (~world.ended(scene, states)).sum(0)
@@ -57,7 +78,7 @@ def cloning_loss(
     own = jnp.tile(jnp.arange(len(lengths)), STEPS_SHOWN)
     scene, state = jax.tree.map(lambda leaf: leaf[own], scene), jax.tree.map(lambda leaf: leaf[steps, own], states)
     outputs: Any = policy.apply({"params": params}, observation(policy, scene, state), data.encoder, dropping)
-    if policy.family.says == "subgoal":
+    if policy.arch.says == "subgoal":
         losses = optax.huber_loss((outputs - world.subgoal(scene, state)) / world.NEAR).sum(-1)
     else:
         action = world.expert(scene, state)
@@ -74,7 +95,7 @@ class RollOut:
         def act(scene: Scene, state: world.State) -> world.Action:
             seen = observation(self.policy, scene, state)
             outputs: Any = self.policy.apply({"params": params}, seen, data.encoder)
-            if self.policy.family.says == "subgoal":
+            if self.policy.arch.says == "subgoal":
                 return world.control(outputs, seen.gripper, seen.holding)
             return world.Action(outputs[:, :2], outputs[:, 2] > 0)
 
@@ -92,11 +113,15 @@ class RollOut:
 
 
 @dataclass(frozen=True, eq=False)
-class Imitation:
+class Imitation(Task):
     workload: ImitationWorkload
     policy: Policy
     encoder: Any
     pretrained: None = None
+
+    @classmethod
+    def of(cls, workload: ImitationWorkload, dropout: float, dtype: Any, *_: Any) -> "Imitation":
+        return cls(workload, *workload.family.build(dtype, dropout))
 
     @cached_property
     def data(self) -> DeviceData:
@@ -110,39 +135,50 @@ class Imitation:
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Episodes:
         return Episodes(*self.workload.episodes(examples))
 
-    def rounded(self, params: Params) -> None:
-        return None
+    def is_trainable(self, path: str) -> bool:
+        return self.workload.family.is_trainable(path)
 
     def loss(
         self, params: Params, data: DeviceData, batch: Episodes, key: PRNGKeyArray, rounded: None = None
     ) -> Float[Array, ""]:
         return cloning_loss(self.policy, params, data, batch, *jax.random.split(key)).mean()
 
-    def probe(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
+    def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
-        for name, contexts in self.workload.sets.probed.items():
+        for name, contexts in self.workload.sets.on_curves.items():
             found = self._roll_out(params, placement, contexts, -1)
             point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
         return point
 
-    def score(
-        self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " item"]]
-    ) -> list[dict[str, Rollouts] | None]:
-        """Seen contexts are a run's own, evenly spread, with noise that it was not trained on."""
+    def score(self, params: Params, placement: Placement, lanes: Mapping[int, np.ndarray]) -> list[Outcome | None]:
+        """Roll out on the evaluation sets, and on an even spread of each run's own contexts with new noise."""
         found = {name: self._roll_out(params, placement, rows, -1) for name, rows in self.workload.sets.scored.items()}
         seen = np.zeros((placement.lanes, SEEN_ROLLOUTS), np.int32)
         for lane, items in lanes.items():
             own = np.unique(self.workload.episodes(items)[0])
             seen[lane] = own[np.arange(SEEN_ROLLOUTS) * len(own) // SEEN_ROLLOUTS]
         found[SEEN] = self._roll_out(params, placement, seen, -1 - np.arange(SEEN_ROLLOUTS))
-        runs = [{name: Rollouts(*(part[lane] for part in each)) for name, each in found.items()} for lane in lanes]
-        return [run if all(np.isfinite(each.loss).all() for each in run.values()) else None for run in runs]
+        return [self._outcome(jax.tree.map(itemgetter(lane), found)) for lane in lanes]
 
-    def _roll_out(self, params: Params, placement: Placement, contexts: np.ndarray, takes: Any) -> Rollouts:
-        """Arrays that begin with lane and episode. Every call has one shape."""
+    def _outcome(self, found: Mapping[str, Rollouts]) -> Outcome | None:
+        if not all(np.isfinite(each.loss).all() for each in found.values()):
+            return None
+        workload, sets = self.workload, {}
+        for name, contexts in workload.sets.scored.items():
+            rows, steps = contexts - workload.dataset.offsets[name], np.full(len(contexts), STEPS_SHOWN, np.int32)
+            scores = {"success": found[name].success, "grasp": found[name].grasp}
+            sets[name] = ScoredSet(rows, scores, STEPS_SHOWN * found[name].loss, steps, {}, {})
+        shown = {name: getattr(found["gen"], name) for name in ("success", "gripper", "holding", "frame")}
+        shown["instruction"] = workload.scenes.instruction[workload.sets.scored["gen"]]
+        pictures = {f"rollout_{name}": values[:PICTURED] for name, values in shown.items()}
+        return Outcome(sets, {"seen_success": float(found[SEEN].success.mean())}, pictures)
+
+    def _roll_out(self, params: Params, placement: Placement, contexts: np.ndarray, repeats: Any) -> Rollouts:
+        """Return arrays whose first axes are lane and episode. Every call has one shape."""
         count = contexts.shape[-1]
-        both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, takes)])
-        lots = np.split(np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % LOT))), -(-count // LOT), -1)
+        both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, repeats)])
+        padded = np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % ROLLOUT_BATCH)))
+        batches = np.split(padded, padded.shape[-1] // ROLLOUT_BATCH, -1)
         program, data = placement.compile(RollOut(self.policy), in_turn=True), placement.share(self.data)
-        results = jax.device_get([program(data, params, Episodes(*lot)) for lot in lots])
+        results = jax.device_get([program(data, params, Episodes(*batch)) for batch in batches])
         return Rollouts(*(np.concatenate(part, 1)[:, :count] for part in zip(*results, strict=True)))

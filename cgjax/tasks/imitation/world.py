@@ -39,18 +39,18 @@ class Action(NamedTuple):
 Actor = Callable[[Scene, State], Action]
 
 
-def noise(contexts: Int[Array, " episode"], takes: Int[Array, " episode"]) -> Float[Array, "step episode 2"]:
-    """An episode is fixed by its context's number and its own among that context's. The first row is the start's."""
+def noise(contexts: Int[Array, " episode"], repeats: Int[Array, " episode"]) -> Float[Array, "step episode 2"]:
+    """Return each episode's noise, which its context and its repeat fix. The first row moves the starting point."""
 
-    def draw(context: Array, take: Array) -> Array:
-        key = jax.random.wrap_key_data(jnp.stack([context, take]).astype(jnp.uint32), impl="threefry2x32")
+    def draw(context: Array, repeat: Array) -> Array:
+        key = jax.random.wrap_key_data(jnp.stack([context, repeat]).astype(jnp.uint32), impl="threefry2x32")
         return jax.random.normal(key, (HORIZON + 1, 2))
 
-    return jax.vmap(draw, out_axes=1)(contexts, takes)
+    return jax.vmap(draw, out_axes=1)(contexts, repeats)
 
 
 def play(actor: Actor, scene: Scene, draws: Float[Array, "step episode 2"]) -> State:
-    """The first state, and that after each step. An episode that has ended stays as it is."""
+    """Return the first state, and the state after each step. An episode that has ended stays as it is."""
 
     def advance(state: State, draw: Array) -> tuple[State, State]:
         over = ended(scene, state)
@@ -65,7 +65,7 @@ def play(actor: Actor, scene: Scene, draws: Float[Array, "step episode 2"]) -> S
 
 
 def step(state: State, action: Action, draw: Float[Array, "*episode 2"]) -> State:
-    """The gripper closes or opens, and then moves."""
+    """Return the next state. The gripper first closes or opens, and then moves."""
     gaps = _length(state.blocks - state.gripper[..., None, :])
     taken = jnp.where(gaps.min(-1) < REACH, gaps.argmin(-1), NOTHING)
     held = jnp.where(action.closed, jnp.where(state.held == NOTHING, taken, state.held), NOTHING)
@@ -74,24 +74,24 @@ def step(state: State, action: Action, draw: Float[Array, "*episode 2"]) -> Stat
 
 
 def solved(scene: Scene, state: State) -> Bool[Array, "*episode"]:
-    """The named block lies at the goal, released."""
+    """Whether the named block lies at the goal, released."""
     return (state.held == NOTHING) & (_length(_named(scene, state) - scene.goal) < REACH)
 
 
 def ended(scene: Scene, state: State) -> Bool[Array, "*episode"]:
-    """Picking up a distractor ends an episode too, as a failure."""
+    """Whether the episode is solved, or has failed because a distractor was picked up."""
     return solved(scene, state) | ((state.held != NOTHING) & (state.held != scene.instruction))
 
 
 def subgoal(scene: Scene, state: State) -> Float[Array, "*episode 2"]:
-    """Where the expert is heading."""
+    """Return where the expert is heading."""
     return jnp.where((state.held == NOTHING)[..., None], _named(scene, state), scene.goal)
 
 
 def control(
     aim: Float[Array, "*episode 2"], gripper: Float[Array, "*episode 2"], holding: Bool[Array, "*episode"]
 ) -> Action:
-    """The fixed controller: go straight to `aim`, and there take or release."""
+    """Return the fixed controller's action: go straight to `aim`, and there grasp or release."""
     return Action(_at_most_one((aim - gripper) / SPEED), holding != (_length(aim - gripper) < NEAR))
 
 

@@ -1,1 +1,1 @@
-"""Text to text: packed batches, the token loss, and scoring by verify-then-decode."""
+"""Text to text: the token loss, and scores from a teacher-forced pass followed by greedy decoding."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from cgjax.models.architecture import Architecture
-from cgjax.text.packing import FLOPS_PER_ACTIVATION
+from cgjax.models.protocol import TextArchitecture
+from cgjax.text.packing import row_cost
 
 MULTIPLES = np.array([8, 16])
 """A bucket's source and target lengths are multiples of these."""
@@ -18,13 +18,13 @@ LEAST_SAVING = 0.02
 
 
 class Bucket(NamedTuple):
-    """The longest source and target that it takes."""
+    """The longest source and target of a group of examples."""
 
     source: int
     target: int
 
 
-def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: Architecture) -> list[Bucket]:
+def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: TextArchitecture) -> list[Bucket]:
     """Return the buckets, shortest first, for which compiling and then scoring these examples costs the least.
 
     Attention pays for a bucket's length, and not for the example's. So a small set gets one bucket, and a large
@@ -32,11 +32,10 @@ def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: Architecture) -> l
     """
 
     def work(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        lengths: list = [source.astype(float), target.astype(float)]
-        return np.asarray(arch.forward_flops(*lengths) + FLOPS_PER_ACTIVATION * arch.activations(*lengths))
+        return row_cost(arch, source.astype(float), target.astype(float))
 
     own = work(*sizes.T)
-    price = max(COMPILING_FLOPS * (arch.encoder_layers + arch.decoder_layers), LEAST_SAVING * own.sum())
+    price = max(COMPILING_FLOPS * arch.layers, LEAST_SAVING * own.sum())
     # A candidate holds all of the examples up to some cost.
     candidates = np.unique(-(-np.maximum.accumulate(sizes[np.argsort(own)]) // MULTIPLES) * MULTIPLES, axis=0)
     tokens = np.array([(0, 0), *(sizes[(sizes <= shape).all(-1)].sum(0) for shape in candidates)])

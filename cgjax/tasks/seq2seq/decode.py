@@ -15,11 +15,11 @@ from jaxtyping import Array, Bool, Int
 
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.models.greedy import first_choice
-from cgjax.models.rows import Rows
-from cgjax.models.transformer import Transformer
+from cgjax.models.kernels.output import first_choice
+from cgjax.models.network import SequenceModel
+from cgjax.models.packed_tokens import PackedTokens
+from cgjax.tasks.batches import DeviceData, gather_tokens
 from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
-from cgjax.tasks.seq2seq.rows import DeviceData, lay_out
 from cgjax.text.corpus import Corpus, Side
 from cgjax.text.tokenizer import END, START
 
@@ -33,8 +33,12 @@ Outputs = list[Int[np.ndarray, " token"]]
 
 
 def output_limit(gold_tokens: Any, max_length: int) -> Any:
-    """The length at which greedy decoding gives up."""
+    """Return the length at which greedy decoding gives up."""
     return np.minimum(2 * gold_tokens + 16, max_length)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 def begins_word(spacing: Bool[Any, "vocab 3"], previous: Int[Any, "*n"], token: Int[Any, "*n"]) -> Bool[Any, "*n"]:
@@ -42,7 +46,7 @@ def begins_word(spacing: Bool[Any, "vocab 3"], previous: Int[Any, "*n"], token: 
     return spacing[token, 0] & (spacing[token, 1] | spacing[previous, 2])
 
 
-class Jobs(NamedTuple):
+class DecodeBatch(NamedTuple):
     """A batch of outputs to continue. An unused row has a limit of 0."""
 
     examples: Int[Any, "*lane row"]
@@ -54,36 +58,37 @@ class Jobs(NamedTuple):
 
 @dataclass(frozen=True)
 class Decode:
-    model: Transformer
+    model: SequenceModel
     source_length: int
 
-    def __call__(self, data: DeviceData, params: Params, jobs: Jobs) -> Jobs:
-        """All rows move through the positions together, each keeping its own tokens while it has any."""
+    def __call__(self, data: DeviceData, params: Params, batch: DecodeBatch) -> DecodeBatch:
+        """Continue each row's output. All rows advance together, and each is fed its known tokens first."""
         model = self.model.bind({"params": params})
-        rows, length = jobs.tokens.shape
-        source = lay_out(data.source, jobs.examples, jnp.arange(rows)[:, None], self.source_length)
+        rows, length = batch.tokens.shape
+        source = gather_tokens(data.source, batch.examples, jnp.arange(rows)[:, None], self.source_length)
         memory = model.encode(source)
 
         def choose(hidden: Array) -> Int[Array, " row"]:
             return first_choice(self.model.bind({"params": params}).logits(hidden)[:, 0])
 
-        def step(carry: tuple[Array, Any, Jobs]) -> tuple[Array, Any, Jobs]:
-            position, cache, jobs = carry
-            previous = jnp.where(position > 0, jobs.tokens[:, position - 1], START)
-            column = Rows(previous[:, None], jnp.arange(rows)[:, None], jnp.full((rows, 1), position))
+        def step(carry: tuple[Array, Any, DecodeBatch]) -> tuple[Array, Any, DecodeBatch]:
+            position, cache, batch = carry
+            previous = jnp.where(position > 0, batch.tokens[:, position - 1], START)
+            column = PackedTokens(previous[:, None], jnp.arange(rows)[:, None], jnp.full((rows, 1), position))
             hidden, cache = self.model.bind({"params": params}).decode(column, memory, cache=cache, start=position)
-            writing = (position == jobs.lengths) & (position < jobs.limits)
+            writing = (position == batch.lengths) & (position < batch.limits)
             choice = jax.lax.cond(writing.any(), choose, lambda _: previous, hidden)
-            words_left = jobs.words_left - (writing & begins_word(data.spacing, previous, choice))
+            words_left = batch.words_left - (writing & begins_word(data.spacing, previous, choice))
             settled = writing & ((choice == END) | (words_left < 0))
-            tokens = jobs.tokens.at[:, position].set(jnp.where(writing, choice, jobs.tokens[:, position]))
-            limits = jnp.where(settled, 0, jobs.limits)
-            return (position + 1, cache, Jobs(jobs.examples, tokens, jobs.lengths + writing, limits, words_left))
+            tokens = batch.tokens.at[:, position].set(jnp.where(writing, choice, batch.tokens[:, position]))
+            limits = jnp.where(settled, 0, batch.limits)
+            lengths = batch.lengths + writing
+            return position + 1, cache, DecodeBatch(batch.examples, tokens, lengths, limits, words_left)
 
-        def unsettled(carry: tuple[Array, Any, Jobs]) -> Array:
+        def unsettled(carry: tuple[Array, Any, DecodeBatch]) -> Array:
             return (carry[2].lengths < carry[2].limits).any()
 
-        return jax.lax.while_loop(unsettled, step, (jnp.int32(0), self.model.empty_cache(rows, length), jobs))[2]
+        return jax.lax.while_loop(unsettled, step, (jnp.int32(0), self.model.empty_cache(rows, length), batch))[2]
 
 
 class Decoder:
@@ -91,7 +96,7 @@ class Decoder:
 
     def __init__(
         self,
-        model: Transformer,
+        model: SequenceModel,
         corpus: Corpus,
         examples: Int[np.ndarray, " example"],
         buckets: Sequence[Bucket],
@@ -102,12 +107,12 @@ class Decoder:
         self._gold_lengths = corpus.target.lengths[examples]
         self._limits = output_limit(self._gold_lengths, model.arch.max_length)
         self._words = np.array([corpus.examples[example].target.count(" ") + 1 for example in examples.tolist()])
-        self._homes = first_fit(corpus.sizes[examples], buckets)
+        self._first_buckets = first_fit(corpus.sizes[examples], buckets)
         longest = int(self._limits.max())
         caches = [(source, min(target + SPARE, longest)) for source, target in buckets]
         # The last cache is compiled only if an output outgrows all the others.
         caches.append((buckets[-1].source, longest))
-        rows = min(rows, 1 << (len(examples) - 1).bit_length())
+        rows = min(rows, power_of_two(len(examples)))
         self._shapes = [(source, max(min(tokens // length, rows), 1), length) for source, length in caches]
 
     def finish(self, params: Params, data: DeviceData, placement: Placement, outputs: Mapping[int, Outputs]) -> None:
@@ -120,14 +125,14 @@ class Decoder:
                 # A batch runs to its longest output, and needs no logits before its shortest prefix. The longest
                 # go first, which leaves the batch with empty rows to the shortest.
                 order = np.lexsort((known, self._gold_lengths[unsettled] // SIMILAR))[::-1]
-                queues[lane] = unsettled[order][((self._homes[unsettled] <= index) & (known < length))[order]]
+                queues[lane] = unsettled[order][((self._first_buckets[unsettled] <= index) & (known < length))[order]]
             calls = [
                 {lane: queue[start : start + rows] for lane, queue in queues.items()}
                 for start in range(0, max(map(len, queues.values()), default=0), rows)
             ]
             program = placement.compile(Decode(self._model, source), in_turn=True)
             results = [
-                program(data, params, self._jobs(call, outputs, placement.lanes, rows, length)) for call in calls
+                program(data, params, self._batch(call, outputs, placement.lanes, rows, length)) for call in calls
             ]
             for call, done in zip(calls, jax.device_get(results), strict=True):
                 for lane, items in call.items():
@@ -136,7 +141,7 @@ class Decoder:
             waiting = {lane: self._unsettled(outputs[lane], items) for lane, items in waiting.items()}
 
     def _unsettled(self, outputs: Outputs, items: Int[np.ndarray, " item"]) -> Int[np.ndarray, " unsettled"]:
-        written = _joined(outputs, items)
+        written = _concatenated(outputs, items)
         ended = written.tokens[written.starts + written.lengths - 1] == END
         return items[~ended & (written.lengths < self._limits[items]) & (self._words_left(written, items) >= 0)]
 
@@ -146,20 +151,20 @@ class Decoder:
         begun = begins_word(self._spacing, previous, written.tokens)
         return self._words[items] - np.add.reduceat(begun, written.starts, dtype=int)
 
-    def _jobs(
+    def _batch(
         self, call: Mapping[int, np.ndarray], outputs: Mapping[int, Outputs], lanes: int, rows: int, length: int
-    ) -> Jobs:
+    ) -> DecodeBatch:
         examples, lengths, limits, words_left = np.zeros((4, lanes, rows), np.int32)
         tokens = np.zeros((lanes, rows, length), np.int32)
         for lane, items in call.items():
-            written, used = _joined(outputs[lane], items), (lane, slice(len(items)))
+            written, used = _concatenated(outputs[lane], items), (lane, slice(len(items)))
             examples[used], lengths[used] = self._examples[items], written.lengths
             limits[used], words_left[used] = np.minimum(self._limits[items], length), self._words_left(written, items)
             tokens[lane, np.arange(length) < lengths[lane, :, None]] = written.tokens
-        return Jobs(examples, tokens, lengths, limits, words_left)
+        return DecodeBatch(examples, tokens, lengths, limits, words_left)
 
 
-def _joined(outputs: Outputs, items: Int[np.ndarray, " item"]) -> Side:
+def _concatenated(outputs: Outputs, items: Int[np.ndarray, " item"]) -> Side:
     """Return these outputs end to end."""
     chosen = [outputs[item] for item in items.tolist()]
     lengths = np.array([len(output) for output in chosen], int)

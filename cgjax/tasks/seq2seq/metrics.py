@@ -9,12 +9,12 @@ from operator import eq
 
 @lru_cache(maxsize=1 << 16)
 def is_content(word: str) -> bool:
-    """False for pure punctuation: a word with no letter and no digit."""
+    """Whether a word has a letter or a digit, and so is more than punctuation."""
     return any(character.isalnum() for character in word)
 
 
 def scored_places(gold: Sequence[str]) -> list[int]:
-    """The places of the gold's content words, or of all its words if it has none."""
+    """Return the positions of the gold's content words, or of all its words if it has none."""
     return [place for place, word in enumerate(gold) if is_content(word)] or list(range(len(gold)))
 
 
@@ -23,7 +23,7 @@ def exact_match(output: str, gold: str) -> bool:
 
 
 def token_accuracy(output: str, gold: str) -> float:
-    """The share of the gold's content words that the output has in the same place."""
+    """Return the share of the gold's content words that the output has in the same position."""
     if output == gold:
         return 1.0
     wanted = gold.split()
@@ -33,12 +33,12 @@ def token_accuracy(output: str, gold: str) -> float:
 
 
 def constant_exact_match(golds: Sequence[str]) -> float:
-    """The exact match of the best output that ignores its input."""
+    """Return the exact match of the best output that ignores its input."""
     return max(Counter(golds).values()) / len(golds)
 
 
 def constant_token_accuracy(golds: Sequence[str]) -> float:
-    """The mean token accuracy of the best output that ignores its input."""
+    """Return the mean token accuracy of the best output that ignores its input."""
     credit: dict[int, Counter[str]] = defaultdict(Counter)
     for gold in golds:
         words = gold.split()

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from cgjax.engine.task import Params
-from cgjax.tasks.seq2seq.rows import Batch, DeviceData
+from cgjax.tasks.batches import Batch, DeviceData
 from cgjax.text.packing import BatchShapes, PaddedShape, pack, round_up, rows_needed
 
 ONE_PASS_SHARE = 0.98
@@ -21,7 +21,7 @@ ONE_PASS_SHARE = 0.98
 
 
 class OneShape:
-    """Seats batches in the rows of `shapes`, and deals each batch's rows out to as few passes as hold them."""
+    """Packs batches into the rows of `shapes`, and divides each batch's rows among as few passes as hold them."""
 
     def __init__(self, shapes: BatchShapes) -> None:
         self.row, self.compact, sample = shapes.row, shapes.compact, shapes.sample
@@ -29,36 +29,36 @@ class OneShape:
         rows, source, target = np.maximum(np.quantile(needs, ONE_PASS_SHARE, axis=0), (1, *self.row[:2]))
         if not self.compact:
             source, target = round_up(rows, 1) * np.array(self.row[:2])
-        self.extent = PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
-        fewest_rows = int((np.array(self.extent) // (1, *self.row[:2])).min())
+        self.padded = PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
+        fewest_rows = int((np.array(self.padded) // (1, *self.row[:2])).min())
         self._most_passes = -(-sample.shape[1] // fewest_rows)
 
-    def seat(
+    def pack(
         self, sizes: Int[np.ndarray, "*call item 2"]
-    ) -> tuple[Int[np.ndarray, "*call pass row seat"], PaddedShape]:
-        """Return the item in each seat of each pass, or -1. A batch's empty passes come last."""
+    ) -> tuple[Int[np.ndarray, "*call pass row slot"], PaddedShape]:
+        """Return the item in each slot of each pass, or -1. A batch's empty passes come last."""
         call, sizes = sizes.shape[:-2], sizes.reshape(-1, *sizes.shape[-2:])
-        seating, batches = pack(sizes, self.row), np.arange(len(sizes))
-        tokens = np.where(seating[..., None] >= 0, sizes[batches[:, None, None], seating], 0).sum(2)
-        needs = np.concatenate([seating[..., :1] >= 0, tokens], -1)
-        dealt = np.full((len(sizes), self._most_passes, self.extent.rows, self.row.seats), -1, np.int32)
+        indices, batches = pack(sizes, self.row), np.arange(len(sizes))
+        tokens = np.where(indices[..., None] >= 0, sizes[batches[:, None, None], indices], 0).sum(2)
+        needs = np.concatenate([indices[..., :1] >= 0, tokens], -1)
+        dealt = np.full((len(sizes), self._most_passes, self.padded.rows, self.row.slots), -1, np.int32)
         passes, used = np.zeros(len(sizes), int), np.zeros((len(sizes), 3), int)
-        for row, need in zip(seating.swapaxes(0, 1), needs.swapaxes(0, 1), strict=True):
-            full, real = (used + need > self.extent).any(-1), row[:, 0] >= 0
+        for row, need in zip(indices.swapaxes(0, 1), needs.swapaxes(0, 1), strict=True):
+            full, real = (used + need > self.padded).any(-1), row[:, 0] >= 0
             passes, used = passes + full, np.where(full[:, None], 0, used) + need
             dealt[batches[real], passes[real], used[real, 0] - 1] = row[real]
-        return dealt.reshape(call + dealt.shape[1:]), self.extent
+        return dealt.reshape(call + dealt.shape[1:]), self.padded
 
 
 def loss_over_passes(
     loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, data: DeviceData, batch: Batch
 ) -> Float[Array, ""]:
     """Return the mean loss over a batch's target tokens, given the `loss` of one pass. Empty passes are not run."""
-    tokens = jnp.where(batch.seating >= 0, data.target.lengths[batch.examples[batch.seating]], 0).sum((1, 2))
+    tokens = jnp.where(batch.indices >= 0, data.target.lengths[batch.examples[batch.indices]], 0).sum((1, 2))
     shares = tokens / tokens.sum()
 
     def add_pass(index: Array, total: Any) -> Any:
-        own = batch.replace(seating=batch.seating[index])
+        own = batch.replace(indices=batch.indices[index])
         return jax.tree.map(jnp.add, total, jax.value_and_grad(lambda p: shares[index] * loss(p, own))(fixed))
 
     # JAX cannot differentiate a loop of unknown length, so the loop adds up the gradients itself.

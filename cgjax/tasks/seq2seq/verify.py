@@ -11,18 +11,20 @@ from jaxtyping import Array, Float, Int
 
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.models.cpu import stored
-from cgjax.models.greedy import first_choice
-from cgjax.models.transformer import Transformer
+from cgjax.models.kernels.cpu import stored
+from cgjax.models.kernels.output import first_choice
+from cgjax.models.network import SequenceModel
+from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
-from cgjax.tasks.seq2seq.rows import Batch, DeviceData, teacher_forcing
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import RowShape, pack, round_up
 
 PACKED_TOGETHER = 256
 
 
-class Verdicts(NamedTuple):
+class Verification(NamedTuple):
+    """What a teacher-forced pass shows of each example."""
+
     loss: Float[Any, "*example"]
     """Summed over the target's tokens."""
     prefix_length: Int[Any, "*example"]
@@ -33,18 +35,18 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class Verify:
-    model: Transformer
+    model: SequenceModel
 
-    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verdicts:
+    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verification:
         data, batch = shared
         source, target, labels = stored(teacher_forcing(data, batch))
         logits: Any = self.model.apply({"params": params}, source, target)
         choices = first_choice(logits)
         losses = jax.nn.logsumexp(logits, axis=-1) - jnp.take_along_axis(logits, labels[..., None], -1)[..., 0]
-        own: Array = (target.segments[:, None] == batch.seating[..., None]) & (target.segments[:, None] >= 0)
+        own: Array = (target.segments[:, None] == batch.indices[..., None]) & (target.segments[:, None] >= 0)
         wrong = own & (choices != labels)[:, None]
         first = wrong.argmax(-1)
-        return Verdicts(
+        return Verification(
             loss=jnp.where(own, losses[:, None], 0).sum(-1),
             prefix_length=jnp.where(wrong.any(-1), jnp.take_along_axis(target.positions, first, -1), own.sum(-1)),
             first_wrong_token=jnp.take_along_axis(choices, first, -1),
@@ -53,11 +55,11 @@ class Verify:
 
 def row_shapes(sizes: Int[np.ndarray, "example 2"], buckets: Sequence[Bucket]) -> list[RowShape]:
     """Return a row for each bucket, with room for the sources of the examples that fill its target side."""
-    shapes, homes = [], first_fit(sizes, buckets)
+    shapes, own_buckets = [], first_fit(sizes, buckets)
     for index, bucket in enumerate(buckets):
-        source, target = sizes[homes == index].mean(0)
+        source, target = sizes[own_buckets == index].mean(0)
         room = np.clip(1.25 * bucket.target * source / target, bucket.source, 4 * bucket.source)
-        shapes.append(RowShape(round_up(room, 8), bucket.target, seats=16))
+        shapes.append(RowShape(round_up(room, 8), bucket.target, slots=16))
     return shapes
 
 
@@ -66,7 +68,7 @@ class Verifier:
 
     def __init__(
         self,
-        model: Transformer,
+        model: SequenceModel,
         corpus: Corpus,
         examples: Int[np.ndarray, " example"],
         shapes: Sequence[RowShape],
@@ -75,33 +77,33 @@ class Verifier:
         self._verify, self._count = Verify(model), len(examples)
         self._calls: list[tuple[Batch, np.ndarray]] = []
         sizes = corpus.sizes[examples]
-        homes = first_fit(sizes, shapes)
+        own_buckets = first_fit(sizes, shapes)
         for index, shape in enumerate(shapes):
-            members = np.flatnonzero(homes == index)
+            members = np.flatnonzero(own_buckets == index)
             if not len(members):
                 continue
-            rows = _seat(members, sizes, shape)
+            rows = _packed(members, sizes, shape)
             height = max(tokens // max(shape[:2]), 1)
             rows = np.pad(rows, ((0, -len(rows) % height), (0, 0)), constant_values=-1)
-            for block in rows.reshape(-1, height, shape.seats):
-                seating = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1)
-                batch = Batch(examples[block.ravel()].astype(np.int32), seating.astype(np.int32), shape)
+            for block in rows.reshape(-1, height, shape.slots):
+                indices = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1)
+                batch = Batch(examples[block.ravel()].astype(np.int32), indices.astype(np.int32), shape)
                 self._calls.append((batch, block))
 
-    def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verdicts:
-        """Arrays of shape (lane, example)."""
+    def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verification:
+        """Return arrays of shape (lane, example)."""
         program = placement.compile(self._verify, in_turn=True)
         results = jax.device_get([program((data, batch), params) for batch, _ in self._calls])
-        verdicts = Verdicts(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
+        verified = Verification(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
         for (_, block), result in zip(self._calls, results, strict=True):
-            for whole, part in zip(verdicts, result, strict=True):
+            for whole, part in zip(verified, result, strict=True):
                 whole[:, block[block >= 0]] = part[:, block >= 0]
-        return verdicts
+        return verified
 
 
-def _seat(members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape) -> Int[np.ndarray, "row seat"]:
-    """Rows of members. Packing is quadratic in its items, so it is given a few hundred at a time."""
-    lots = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(-1, PACKED_TOGETHER)
-    seating = pack(np.where(lots[..., None] >= 0, sizes[lots], 0), shape)
-    rows = np.where(seating >= 0, lots[np.arange(len(lots))[:, None, None], seating], -1).reshape(-1, shape.seats)
+def _packed(members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape) -> Int[np.ndarray, "row slot"]:
+    """Pack these examples into rows. Packing takes quadratic time, so it gets a few hundred at a time."""
+    batches = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(-1, PACKED_TOGETHER)
+    indices = pack(np.where(batches[..., None] >= 0, sizes[batches], 0), shape)
+    rows = np.where(indices >= 0, batches[np.arange(len(batches))[:, None, None], indices], -1).reshape(-1, shape.slots)
     return rows[rows[:, 0] >= 0]

@@ -6,7 +6,8 @@ from cgjax.commands.data import data
 from cgjax.config import grid
 from cgjax.errors import InputError
 from cgjax.planning.prepare import prepare
-from tests.cgjax.inference.test_weights import run, save_t5x, t5x_target
+from tests.support.saved_models import run
+from tests.support.t5x import save_t5x, t5x_target
 
 TRAIN = "source,target\na b,b a\na b,b a\na b,c\nc,{ c }\n"
 EVAL = "a b\tb a\tnear\n\nc\ta\tnear\nd a\ta\tfar\n"

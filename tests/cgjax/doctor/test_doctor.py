@@ -18,7 +18,7 @@ from cgjax.doctor.findings import Finding, Verdict
 from cgjax.doctor.trial import Trial
 from cgjax.engine.recipe import Recipe
 from cgjax.execution import backend
-from cgjax.models import products
+from cgjax.models.kernels import products
 from cgjax.planning.hardware import Hardware
 from cgjax.store.checkpoints import Checkpoints
 from cgjax.tasks.seq2seq.decode import Decoder
@@ -103,7 +103,7 @@ def test_the_precision_check_fails_on_products_coarser_than_bf16(trial, monkeypa
 def test_a_step_under_a_tiny_clip_is_the_direction_of_the_gradient(tmp_path):
     cell = made_up.checked_study(tmp_path)
     trial = Trial(cell, cpus())
-    trial._tasks["fp32"] = task = cell.workload.task(0.0, jnp.float32, False, 10**9)
+    trial._tasks["fp32"] = task = Seq2Seq.of(cell.workload, 0.0, jnp.float32, False, 10**9)
     (params,) = trial.group([456]).params()
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(cell.manifest(456).rows[None, None]))
     gradient = jax.jit(jax.grad(task.loss))(params, task.data, batch, jax.random.key(0))
@@ -160,7 +160,7 @@ def test_the_speed_check_fails_when_training_diverges(tmp_path, monkeypatch):
 
 def test_the_timed_model_on_an_accelerator_has_t5_smalls_size_and_work(tmp_path):
     workload = made_up.timed_study(tmp_path, made_up.T5_SMALL).workload
-    assert workload.parameters == pytest.approx(60.5e6, rel=0.001)
+    assert workload.arch.parameters == pytest.approx(60.5e6, rel=0.001)
     assert workload.update.flops == pytest.approx(4.6e11, rel=0.05)
 
 

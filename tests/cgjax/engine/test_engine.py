@@ -14,7 +14,7 @@ from cgjax.data import scan
 from cgjax.engine import cores
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
-from cgjax.engine.recipe import BatchOrder
+from cgjax.engine.task import Task
 from tests.support.builders import (
     MICRO,
     RECIPE,
@@ -122,7 +122,7 @@ def test_a_diverged_run_leaves_its_neighbours_alone(task, five, together):
         assert relative_error(lane_params(group, lane), lane_params(five, lane)) == 0
 
 
-class Drift:
+class Drift(Task):
     """A task with no text: one number, whose dev loss is its distance from 50."""
 
     data, pretrained, corpus = (), None, scan_corpus()
@@ -133,14 +133,34 @@ class Drift:
     def collate(self, examples):
         return examples
 
-    def rounded(self, params):
-        return None
-
     def loss(self, params, data, batch, key, rounded):
         return jax.random.uniform(key) - params["x"]
 
-    def probe(self, params, placement):
+    def curve_point(self, params, placement):
         return {"dev_loss": np.abs(np.array(params["x"]) - 50)}
+
+
+class HalfFrozen(Drift):
+    def draw_params(self, key):
+        return {"x": jnp.zeros(()), "base": {"scale": jax.random.uniform(key, (7,))}}
+
+    def is_trainable(self, path):
+        return path != "base/scale"
+
+    def loss(self, params, data, batch, key, rounded):
+        return 1e6 * params["base"]["scale"].sum() + super().loss(params, data, batch, key, rounded)
+
+
+def test_a_frozen_parameter_is_unchanged_and_has_no_optimizer_state_and_no_share_in_clipping(together):
+    group = make_group(HalfFrozen(), [1, 2], together=together, weight_decay=0.5)
+    before = [lane_params(group, lane)["base"]["scale"] for lane in range(2)]
+    next(group.train())
+    snapshot = copy.deepcopy(group.snapshot())
+    assert [leaf.shape for leaf in snapshot.leaves].count((2, 7)) == 1
+    resumed = trained(HalfFrozen(), [1, 2], snapshot=snapshot, together=together, weight_decay=0.5)
+    assert np.array_equal([run["base"]["scale"] for run in resumed.params()], before)
+    alone = trained(Drift(), [1, 2], together=together, weight_decay=0.5)
+    np.testing.assert_allclose(resumed.snapshot().leaves[1:], alone.snapshot().leaves, rtol=1e-6)
 
 
 def test_early_stopping_is_per_run(together):
@@ -211,34 +231,3 @@ def test_the_deterministic_mode_reaches_the_compiler(monkeypatch):
 def test_every_seed_and_update_has_its_own_dropout_key():
     group = trained(Drift(), [1, 2], updates=50, learning_rate=0.0)
     assert len({loss for history in group.histories for loss in history.losses}) == 100
-
-
-def test_every_epoch_is_a_fresh_permutation():
-    manifest = np.arange(100, 150)
-    epochs = BatchOrder(manifest, 42, 8).batches(0, 25).reshape(4, 50)
-    assert all(np.array_equal(np.sort(epoch), manifest) for epoch in epochs)
-    assert len({tuple(epoch) for epoch in [*epochs, manifest]}) == 5
-    assert not np.array_equal(BatchOrder(manifest, 43, 8).batches(0, 25).reshape(4, 50), epochs)
-
-
-@pytest.mark.parametrize(("size", "batch"), [(50, 8), (3, 8), (16, 8), (1, 1)])
-def test_batches_do_not_depend_on_how_they_are_asked_for(size, batch):
-    order = BatchOrder(np.arange(size), 7, batch)
-    whole = order.batches(0, 30)
-    for start, count in np.random.default_rng(0).integers(1, 15, (20, 2)):
-        assert np.array_equal(order.batches(start, count), whole[start : start + count])
-
-
-def test_learning_rates():
-    recipe = replace(RECIPE, updates=12, warmup=4, learning_rate=1.0)
-    updates = np.array([0, 3, 4, 8, 11])
-    np.testing.assert_allclose(recipe.learning_rates(updates), [0.25, 1, 1, 1, 1])
-    np.testing.assert_allclose(replace(recipe, schedule="linear").learning_rates(updates), [0.25, 1, 1, 0.5, 0.125])
-    np.testing.assert_allclose(replace(recipe, schedule="cosine").learning_rates(updates[:4]), [0.25, 1, 1, 0.5])
-
-
-@pytest.mark.parametrize(
-    ("updates", "points"), [(0, [0]), (10, [10]), (100, [25, 50, 75, 100]), (313, [100, 200, 300, 313])]
-)
-def test_curve_points_end_at_the_last_update(updates, points):
-    assert replace(RECIPE, updates=updates, curve_points=4).curve_updates == points

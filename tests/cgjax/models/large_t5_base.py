@@ -11,8 +11,8 @@ from cgjax.engine.recipe import BatchOrder
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
 from cgjax.text.packing import BatchShapes
-from tests.cgjax.models.test_reference import TOLERANCE, as_params, logit_error, pretrained_task, reference
 from tests.support.builders import RECIPE, lane_params, relative_error, trained
+from tests.support.reference import TOLERANCE, as_params, logit_error, pretrained_task, reference
 
 pytestmark = [pytest.mark.reference, pytest.mark.real_data]
 NAME = "google-t5/t5-base"
@@ -25,7 +25,7 @@ def test_it_loads_matches_and_takes_an_update():
     task = pretrained_task(NAME)
     corpus, arch = task.corpus, task.model.arch
     assert 2.2e8 < arch.parameters < 2.3e8
-    error = logit_error(task.model, task.pretrained, reference(NAME), corpus, [0, corpus.offsets["gen"]])
+    error = logit_error(task.model, task.pretrained, reference(NAME), corpus, [0, corpus.dataset.offsets["gen"]])
     print(f"T5-base logits: {error:.1e}")
     assert error < TOLERANCE
 

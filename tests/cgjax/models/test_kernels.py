@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from types import SimpleNamespace
 
 import flax.linen as nn
 import jax
@@ -11,15 +10,18 @@ import numpy as np
 import optax
 import pytest
 
-from cgjax.models import attention, cpu_attention
-from cgjax.models.activations import dropped_relu
-from cgjax.models.embedding import sum_by_id
-from cgjax.models.layer_norm import LayerNorm
-from cgjax.models.norms import RMSNorm
-from cgjax.models.output import _in_one_pass, cross_entropy, shifted_logits, widened
-from cgjax.models.rows import Rows
+from cgjax.models.kernels import attention, cpu_attention
+from cgjax.models.kernels.activations import dropped_relu
+from cgjax.models.kernels.embedding import sum_by_id
+from cgjax.models.kernels.layer_norm import LayerNorm
+from cgjax.models.kernels.output import _in_one_pass, cross_entropy, shifted_logits, widened
+from cgjax.models.kernels.rms_norm import RMSNorm
+from cgjax.models.masked import MaskedModel
+from cgjax.models.packed_tokens import PackedTokens
+from cgjax.models.registry import open_model
+from cgjax.models.settings import Model
 from cgjax.models.transformer import NO_DROPOUT, Memory, Transformer
-from cgjax.tasks.masked.model import MaskedModel
+from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from tests.support.builders import MICRO, as_on_an_accelerator, make_task, relative_error, scan_corpus, teacher_forced
 
@@ -119,7 +121,7 @@ def test_no_gradient_is_scattered_on_a_gpu(style):
     task = make_task(scan_corpus(), replace(MICRO, style=style.replace("masked", "bert"), max_length=64), dropout=0.1)
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(EXAMPLES[None, None]))
     if style == "masked":
-        model, rows = MaskedModel(task.model.arch), Rows(*np.zeros((3, 1, 40), np.int32))
+        model, rows = MaskedModel(task.model.arch), PackedTokens(*np.zeros((3, 1, 40), np.int32))
         params = jax.eval_shape(model.init, KEY, rows)
         traced = jax.jit(jax.grad(lambda params: model.apply(params, rows).sum())).trace(params)
     else:
@@ -193,8 +195,8 @@ class Copying(Transformer):
 
     def encode(self, source, dropout=NO_DROPOUT):
         encoded, _ = self.encoder(self.embedding[source.tokens], source, dropout)
-        layers = [layer.cross_attention.remember(encoded, source.folding) for layer in self.decoder.layers]
-        return Memory(source.folded(), layers)
+        layers = [layer.cross_attention.remember(encoded, source.pad_indices) for layer in self.decoder.layers]
+        return Memory(source.padded(), layers)
 
     def decode(self, target, memory, *arguments):
         x, cache = super().decode(target, memory, *arguments)
@@ -205,8 +207,10 @@ class Copying(Transformer):
 def test_a_subclass_that_relies_on_its_rows_keeps_them_on_a_cpu():
     plain = make_task(scan_corpus(), MICRO)
     model = Copying(plain.model.arch)
-    source = SimpleNamespace(build=lambda *_: (model, None))
-    task = Seq2SeqWorkload(plain.corpus, model.arch, 8, plain.sets, source).task(0.0, jnp.float32, False, 10**9)
+    family = open_model(Model(name="tiny"))
+    family.build = lambda *_: (model, None)
+    workload = Seq2SeqWorkload(plain.corpus.dataset, family, model.arch, plain.corpus, batch_size=8)
+    task = Seq2Seq.of(workload, 0.0, jnp.float32, False, 10**9)
     params, batch = jax.jit(task.draw_params)(KEY), task.collate(EXAMPLES[None, None])
     sources, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(model.apply)({"params": params}, sources, inputs)

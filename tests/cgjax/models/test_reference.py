@@ -7,74 +7,36 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.data import cogs
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.errors import InputError
-from cgjax.models import weights
 from cgjax.models.architecture import PRESETS
-from cgjax.models.pretrained import Pretrained
 from cgjax.models.transformer import Transformer
+from cgjax.models.weights import conversion, hub
+from cgjax.models.weights.t5 import TransformersCheckpoint
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
-from cgjax.tasks.workload import Sets
-from cgjax.text.corpus import Corpus
-from cgjax.text.tokenizer import subwords
+from cgjax.tasks.workload import EvalSets
 from tests.support.builders import (
-    RECIPE,
     flat,
     lane_params,
     make_task,
     manifest,
     relative_error,
     scan_corpus,
-    teacher_forced,
+    scores_of,
     trained,
 )
+from tests.support.reference import SHORT, TOLERANCE, as_params, logit_error, pretrained_task, reference
 
 pytestmark = pytest.mark.reference
 T5_SMALL = "google-t5/t5-small"
-TOLERANCE = 1e-3
-SHORT = replace(RECIPE, batch_size=4, learning_rate=3e-4)
-
-
-def pretrained_task(name, **options):
-    model = Pretrained(name)
-    arch, params = weights.load(model)
-    corpus = Corpus.of(cogs.load("all"), subwords(model.file("tokenizer.json"), arch.vocab_size))
-    return make_task(
-        corpus, arch, params=params, batch_size=SHORT.batch_size, compact=jax.default_backend() == "cpu", **options
-    )
-
-
-def reference(name):
-    from transformers import T5ForConditionalGeneration
-
-    return T5ForConditionalGeneration.from_pretrained(name, dropout_rate=0.0).eval()
 
 
 def with_longest(corpus):
     longest = int(corpus.target.lengths.argmax())
-    assert longest >= corpus.offsets["gen"]
+    assert longest >= corpus.dataset.offsets["gen"]
     assert corpus.target.lengths[longest] == 767
     return [0, longest]
-
-
-def as_params(arch, named_tensors):
-    tensors = {name: tensor.detach().cpu().numpy() for name, tensor in named_tensors}
-    return weights.convert(arch, tensors)[1]
-
-
-def logit_error(model, params, theirs, corpus, examples):
-    import torch
-
-    from bench.peer import padded
-
-    source, inputs, _ = teacher_forced(corpus, examples)
-    with torch.no_grad():
-        expected = theirs(**padded(corpus, examples)).logits.numpy()
-    found = np.asarray(jax.jit(model.apply)({"params": params}, source, inputs))
-    real = inputs.segments >= 0
-    return max(relative_error(found[row, real[row]], expected[row, real[row]]) for row in range(len(examples)))
 
 
 def loss_and_gradients(task, examples):
@@ -156,11 +118,11 @@ class TestPretrained:
         from bench.peer import padded
 
         corpus, tokenizer = t5.corpus, AutoTokenizer.from_pretrained(T5_SMALL)
-        examples = [*corpus.subset("test", 5), with_longest(corpus)[1]]
+        examples = [*corpus.dataset.offsets["test"] + corpus.dataset.subset("test", 5), with_longest(corpus)[1]]
         group, theirs = tuned[:2] if updates else (trained(t5, [42], updates=0), reference(T5_SMALL))
-        task = replace(t5, sets=Sets({"gen": np.array(examples)}, {}))
+        task = replace(t5, sets=EvalSets({"gen": np.array(examples)}, {}))
         params = jax.tree.map(lambda leaf: leaf[None], group.params()[0])
-        scores = task.score(params, Placement(jax.devices()[0], 1), [0])[0]["gen"]
+        scores = scores_of(task.score(params, Placement(jax.devices()[0], 1), [0])[0])
         for row, example in enumerate(examples):
             batch, gold = padded(corpus, [example]), corpus.examples[example].target
             limit = 2 * batch["labels"].shape[1] + 16
@@ -209,9 +171,9 @@ def test_a_folder_of_bf16_shards(tmp_path, version):
     if version == "1.1":
         theirs.lm_head.weight = torch.nn.Parameter(torch.randn(24, 16))
     theirs.bfloat16().save_pretrained(tmp_path, max_shard_size="5KB")
-    model = Pretrained(str(tmp_path))
-    arch, params = weights.load(model)
-    assert len(model.weight_files) > 1
+    model = TransformersCheckpoint(str(tmp_path))
+    arch, params = conversion.load(model)
+    assert len(hub.weight_files(str(tmp_path))) > 1
     assert arch.tied == (version == "1.0")
     assert logit_error(Transformer(arch), params, theirs.float(), scan_corpus(), [5, 9000]) < 1e-5
 
@@ -221,7 +183,7 @@ def test_damaged_weights_are_named(tmp_path):
     path = tmp_path / "model.safetensors"
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
-        weights.load(Pretrained(str(tmp_path)))
+        conversion.load(TransformersCheckpoint(str(tmp_path)))
 
 
 def test_transformer_4m_is_a_bert_encoder_decoder():

@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import product
 from unittest import mock
 
 import jax
@@ -11,17 +10,24 @@ import pytest
 
 from cgjax.data.dataset import Dataset
 from cgjax.engine.placement import COMPILER_OPTIONS, Placement
-from cgjax.models.architecture import PRESETS
-from cgjax.models.greedy import first_choice
+from cgjax.models.kernels.output import first_choice
 from cgjax.models.transformer import NO_DROPOUT, Transformer
 from cgjax.tasks.seq2seq import buckets
-from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets, first_fit
 from cgjax.tasks.seq2seq.decode import Decode
-from cgjax.tasks.seq2seq.metrics import constant_token_accuracy, exact_match, token_accuracy
+from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.seq2seq.verify import Verify
 from cgjax.text.corpus import Corpus
 from cgjax.text.tokenizer import END, Tokenizer
-from tests.support.builders import MICRO, lane_params, make_task, plain_greedy, scan_corpus, teacher_forced, trained
+from tests.support.builders import (
+    MICRO,
+    lane_params,
+    make_task,
+    plain_greedy,
+    scan_corpus,
+    scores_of,
+    teacher_forced,
+    trained,
+)
 
 
 def assert_equals_plain_greedy(task, params, scores, name="gen"):
@@ -72,7 +78,9 @@ def record_calls(monkeypatch):
 def half_trained():
     arch = replace(MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128)
     task = make_task(scan_corpus(), arch, batch_size=16, limit=80)
-    task.shapes.ladder = lambda _, rungs=task.shapes.ladder: rungs(10**4)  # One shape, which nearly all calls fit.
+    task.shapes.buckets = lambda _, buckets=task.shapes.buckets: buckets(
+        10**4
+    )  # One shape, which nearly all calls fit.
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
     # This is the one program in the tests that runs for longer than it takes to optimise.
     optimised = (("xla_backend_optimization_level", 2), *COMPILER_OPTIONS["cpu"].items())
@@ -83,9 +91,9 @@ def half_trained():
 
 def test_fast_evaluation_equals_plain_greedy_decoding(half_trained):
     task, group, scores = half_trained
-    assert 0.15 < np.mean([run["gen"].em for run in scores]) < 0.85
+    assert 0.15 < np.mean([scores_of(run).em for run in scores]) < 0.85
     for lane, run in enumerate(scores):
-        assert_equals_plain_greedy(task, lane_params(group, lane), run["gen"])
+        assert_equals_plain_greedy(task, lane_params(group, lane), scores_of(run))
 
 
 def test_losses_and_the_last_curve_point(half_trained):
@@ -93,7 +101,7 @@ def test_losses_and_the_last_curve_point(half_trained):
     source, inputs, gold = teacher_forced(task.corpus, task.sets.scored["gen"])
     logits = jax.jit(task.model.apply)({"params": lane_params(group)}, source, inputs)
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens) * (gold.segments >= 0)
-    found, curves = scores[0]["gen"], group.histories[0].curves
+    found, curves = scores_of(scores[0]), group.histories[0].curves
     np.testing.assert_allclose(found.loss, losses.sum(-1), rtol=1e-3, atol=1e-4)
     assert curves["update"] == [600, 1200]
     assert curves["gen_em"][-1] == found.em.mean()
@@ -106,26 +114,26 @@ def test_a_small_study_has_two_programs_which_its_lanes_share_across_threads(hal
 
     def evaluate(lane):
         params = one_lane(group, lane)
-        return task.probe(params, placement), task.score(params, placement, [0])[0]
+        return task.curve_point(params, placement), task.score(params, placement, [0])[0]
 
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(evaluate, [0, 1, 0, 1]))
     assert sorted(type(function).__name__ for function, *_ in set(calls)) == ["Decode", "Verify"]
     for (point, found), expected in zip(alone, 2 * together, strict=True):
-        assert point["gen_em"] == [expected["gen"].em.mean()]
-        assert found["gen"].predictions == expected["gen"].predictions
-        np.testing.assert_allclose(found["gen"].loss, expected["gen"].loss, rtol=1e-4, atol=1e-5)
+        assert point["gen_em"] == [scores_of(expected).em.mean()]
+        assert scores_of(found).predictions == scores_of(expected).predictions
+        np.testing.assert_allclose(scores_of(found).loss, scores_of(expected).loss, rtol=1e-4, atol=1e-5)
 
 
 def test_sets_that_share_calls_keep_their_own_scores(half_trained):
     task, group, whole = half_trained
-    examples, expected = task.sets.scored["gen"], whole[1]["gen"]
+    examples, expected = task.sets.scored["gen"], scores_of(whole[1])
     parts = {"gen": slice(50, None), "test": slice(60)}
     task = replace(task, sets=task.sets._replace(scored={name: examples[part] for name, part in parts.items()}))
     (found,) = task.score(one_lane(group, 1), Placement(jax.devices()[0], 1), [0])
     for name, part in parts.items():
-        assert found[name].predictions == expected.predictions[part]
-        np.testing.assert_allclose(found[name].loss, expected.loss[part], rtol=1e-4, atol=1e-5)
+        assert scores_of(found, name).predictions == expected.predictions[part]
+        np.testing.assert_allclose(scores_of(found, name).loss, expected.loss[part], rtol=1e-4, atol=1e-5)
 
 
 class Summing(Transformer):
@@ -156,8 +164,8 @@ def test_a_subclass_with_a_cache_of_its_own():
     params, runs = random_runs(task, 2, seed=0)
     scores = task.score(params, Placement(jax.devices()[0], 2), range(2))
     for run, found in zip(runs, scores, strict=True):
-        assert 0 < found["gen"].cut.mean() < 1
-        assert_equals_plain_greedy(task, run, found["gen"])
+        assert 0 < scores_of(found).cut.mean() < 1
+        assert_equals_plain_greedy(task, run, scores_of(found))
 
 
 def test_subwords_long_outputs_and_rambling_models(monkeypatch):
@@ -175,7 +183,7 @@ def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     dataset = Dataset("pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50))
     task = make_task(Corpus.of(dataset, Tokenizer(pieces, encode)), replace(MICRO, tied=False))
     (params, runs), calls = random_runs(task, 4, seed=3), record_calls(monkeypatch)
-    scores = [run["gen"] for run in task.score(params, Placement(jax.devices()[0], 4), range(4))]
+    scores = [scores_of(run) for run in task.score(params, Placement(jax.devices()[0], 4), range(4))]
     programs = [type(function) for function, *_ in set(calls)]
     assert 2 <= programs.count(Verify) == programs.count(Decode) - 1
     cut = np.array([run.cut for run in scores])
@@ -189,42 +197,3 @@ def test_first_choice_is_the_argmax_with_ties_and_values_that_are_not_finite():
     logits = np.random.default_rng(0).integers(0, 40, (6, 9, 70)).astype(np.float32)
     logits[0, 0], logits[1, 1, [5, 50]], logits[2, 2, [40, 69]], logits[3, 3] = -np.inf, np.inf, np.nan, np.nan
     np.testing.assert_array_equal(jax.jit(first_choice)(logits), logits.argmax(-1))
-
-
-def test_a_tail_of_long_examples_gets_a_bucket_only_if_the_set_is_large():
-    sizes, arch = np.array([(7, 30)] * 9 + [(60, 400)]), PRESETS["tiny"].with_vocabulary(800)
-    assert choose_buckets(sizes, arch) == [Bucket(64, 400)]
-    assert choose_buckets(np.tile(sizes, (500, 1)), arch) == [Bucket(8, 32), Bucket(64, 400)]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_every_example_fits_its_bucket_and_no_bucket_is_empty(seed):
-    sizes = 1 + np.random.default_rng(seed).lognormal(3, 1, (20_000, 2)).astype(int)
-    chosen = choose_buckets(sizes, PRESETS["transformer-12m"].with_vocabulary(800))
-    homes = first_fit(sizes, chosen)
-    assert (sizes <= np.array(chosen)[homes]).all()
-    assert len(set(homes)) == len(chosen) > 1
-
-
-@pytest.mark.parametrize(
-    ("output", "gold", "em", "ta"),
-    [
-        ("a  b", "a b", True, 1),
-        ("a b c", "a b", False, 1),
-        ("", "a b", False, 0),
-        ("x a b", "a b", False, 0),
-        ("cat ; x _ 2 )", "* cat ( x _ 1 )", False, 0),
-        ("* cat ; x . 2 )", "* cat ( x _ 1 )", False, 2 / 3),
-        ("( ]", "( )", False, 0.5),
-    ],
-)
-def test_metrics(output, gold, em, ta):
-    assert (exact_match(output, gold), token_accuracy(output, gold)) == (em, pytest.approx(ta))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_constant_baseline_equals_brute_force(seed):
-    rng = np.random.default_rng(seed)
-    golds = [" ".join(rng.choice(list("ab("), rng.integers(1, 5))) for _ in range(8)]
-    best = max(np.mean([token_accuracy(" ".join(words), gold) for gold in golds]) for words in product("ab(", repeat=4))
-    assert constant_token_accuracy(golds) == pytest.approx(best)

@@ -14,11 +14,11 @@ from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import matched_pairs
 from cgjax.models.architecture import PRESETS
 from cgjax.models.dropout import combine
-from cgjax.models.rows import Rows
+from cgjax.models.masked import MaskedModel
+from cgjax.models.packed_tokens import PackedTokens
+from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
-from cgjax.models.source import ModelSource
-from cgjax.tasks.masked.model import MaskedModel
-from cgjax.tasks.masked.task import MASK, corrupt
+from cgjax.tasks.masked.task import MASK, Masked, corrupt
 from cgjax.tasks.masked.workload import MaskedWorkload
 from cgjax.text.tokenizer import END
 from tests.support.builders import RECIPE, lane_params, padded_rows, relative_error
@@ -30,7 +30,7 @@ SEEDS = [42, 123]
 def test_corruption_has_berts_shares_and_spares_the_end_and_the_padding():
     tokens = np.tile([*range(2, 20), END, 0], (10_000, 1))
     keys = combine(jnp.uint32(7), jnp.arange(tokens.size).reshape(tokens.shape))
-    shown, chosen = jax.device_get(jax.jit(corrupt, static_argnums=2)(Rows(tokens, tokens, tokens), keys, 1000))
+    shown, chosen = jax.device_get(jax.jit(corrupt, static_argnums=2)(PackedTokens(tokens, tokens, tokens), keys, 1000))
     assert not chosen[:, -2:].any()
     assert np.array_equal(shown.tokens[~chosen], tokens[~chosen])
     assert chosen[:, :-2].mean() == pytest.approx(0.15, abs=0.004)
@@ -43,27 +43,25 @@ def test_corruption_has_berts_shares_and_spares_the_end_and_the_padding():
 def test_the_hidden_words_do_not_depend_on_train():
     dataset = little_cogs()
     longer = replace(dataset, splits={**dataset.splits, "train": dataset.splits["train"] * 2})
-    first, second = (
-        MaskedWorkload.of(each, ModelSource(Model(name="bert-tiny")), 8, None) for each in (dataset, longer)
-    )
+    first, second = (MaskedWorkload.of(each, open_model(Model(name="bert-tiny"))) for each in (dataset, longer))
     for name in ("gen", "test", "pairs"):
-        assert np.array_equal(first.hidden[first.read[name]], second.hidden[second.read[name]])
-        assert (first.hidden[first.read[name]] < first.corpus.source.lengths[first.read[name]] - 1).all()
+        assert np.array_equal(first.hidden[first.evaluated[name]], second.hidden[second.evaluated[name]])
+        assert (first.hidden[first.evaluated[name]] < first.corpus.source.lengths[first.evaluated[name]] - 1).all()
 
 
 @pytest.fixture(scope="module")
 def trained():
-    workload = MaskedWorkload.of(little_cogs(), ModelSource(Model(name="bert-tiny")), 32, None)
+    workload = MaskedWorkload.of(little_cogs(), open_model(Model(name="bert-tiny")))
     arch = replace(workload.arch, width=32, head_width=16, hidden=48, encoder_layers=1)
-    workload = replace(workload, arch=arch)
-    # The rung that holds almost every call, and those above it: one program is compiled instead of three.
-    rungs = workload.shapes.ladder(25 * len(SEEDS))[2:]
-    workload.shapes.ladder = lambda _: rungs
-    task, pool = workload.task(0.1, jnp.float32, accelerator=False, memory=1 << 30), workload.dataset.pool
+    workload = replace(workload, arch=arch, batch_size=32)
+    # The bucket that holds almost every call, and those above it: one program is compiled instead of three.
+    buckets = workload.shapes.buckets(25 * len(SEEDS))[2:]
+    workload.shapes.buckets = lambda _: buckets
+    task, pool = Masked.of(workload, 0.1, jnp.float32), workload.dataset.pool
     recipe = replace(RECIPE, updates=400, batch_size=32, learning_rate=5e-3, warmup=50)
     group = Group(task, [Lane(seed, pool, recipe) for seed in SEEDS], jax.devices()[0], 25)
     list(group.train())
-    return workload, task, group, [workload.outcome(result) for result in group.score()]
+    return workload, task, group, group.score()
 
 
 @pytest.mark.slow
@@ -77,17 +75,24 @@ def test_it_learns_where_prepositions_stand(trained):
 
 
 @pytest.mark.slow
+def test_every_stored_score_is_declared_and_none_is_called_exact_match(trained):
+    workload, *_, (outcome, _) = trained
+    assert {metric.name for metric in workload.metrics} == {*outcome.sets["gen"].metrics, "loss", *outcome.probes}
+    assert workload.metrics[0][:2] == ("em", "masked-word accuracy")
+
+
+@pytest.mark.slow
 def test_packing_changes_neither_the_masks_nor_the_loss(trained):
     _, task, group, _ = trained
     packed = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.arange(32)[None, None]))
-    apart = packed.replace(seating=np.arange(32)[:, None], extent=None)
+    apart = packed.replace(indices=np.arange(32)[:, None], padded=None)
     loss, params = jax.jit(task.loss), lane_params(group)
     found, expected = (loss(params, task.data, batch, jax.random.key(0)) for batch in (packed, apart))
     assert 0 < float(found) == pytest.approx(float(expected), rel=1e-5)
 
 
 @pytest.mark.slow
-def test_packed_readings_equal_a_plain_pass(trained):
+def test_packed_predictions_equal_a_plain_pass(trained):
     workload, task, group, outcomes = trained
     tokenizer, pairs, gen = workload.corpus.tokenizer, matched_pairs(workload.dataset), workload.dataset.splits["gen"]
     prepositions = [ids[0] for ids in tokenizer.encode(PREPOSITIONS)]

@@ -1,0 +1,71 @@
+"""T5 1.0 and 1.1, from the Hugging Face hub, a folder in transformers' layout, or a T5X checkpoint."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from cgjax.models.architecture import Architecture
+from cgjax.models.families.transformer import TransformerFamily
+from cgjax.models.protocol import FamilySettings, TextFamily
+from cgjax.models.weights import conversion, t5x
+from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint
+from cgjax.text.tokenizer import Tokenizer, subwords
+
+
+class T5Settings(FamilySettings):
+    vocabulary: Literal["full", "task"] = "full"
+
+
+class T5Family(TextFamily):
+    Settings = T5Settings
+    names = tuple(HUB_IDS)
+    model_types = ("t5",)
+    location_keys = ("name",)
+    architecture_class = Architecture
+    has_subwords = True
+    network = TransformerFamily.network
+    to_transformers = staticmethod(conversion.to_transformers)
+    settings: T5Settings
+
+    @classmethod
+    def recognises(cls, name: str) -> bool:
+        return name in HUB_IDS or bool(t5x.find(Path(name)))
+
+    @classmethod
+    def used_keys(cls, settings: FamilySettings) -> Collection[str]:
+        return "pretrained", "vocabulary"
+
+    @cached_property
+    def checkpoint(self) -> conversion.Checkpoint:
+        arrays = t5x.find(Path(self.settings.name))
+        return t5x.T5XCheckpoint(arrays) if arrays else TransformersCheckpoint(self.settings.name)
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        return self.checkpoint.hashes(weights=self.settings.pretrained)
+
+    def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
+        arch = self.checkpoint.architecture
+        if not self.settings.pretrained:
+            # No tensors show whether the embeddings are tied, but T5 scales its output exactly where they are.
+            arch = replace(arch, tied=arch.tied and arch.scale_output)
+        tokenizer = subwords(self.checkpoint.tokenizer_file, arch.vocab_size).escaping(escapes)
+        if self.settings.vocabulary == "task":
+            words = {word for text in texts for word in text.split()}
+            tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))
+        return tokenizer, arch.with_vocabulary(len(tokenizer.pieces))
+
+    def build(self, arch: Any, dtype: Any, tokenizer: Tokenizer) -> tuple[Any, dict[str, Any] | None]:
+        if not self.settings.pretrained:
+            return super().build(arch, dtype, tokenizer)
+        arch, params = self._weights
+        if kept := tokenizer.kept:
+            arch = arch.with_vocabulary(len(kept))
+            params = params | {name: params[name][list(kept)] for name in params if name.endswith("embedding")}
+        return self.network(arch, dtype, None), params
+
+    @cached_property
+    def _weights(self) -> tuple[Any, dict[str, Any]]:
+        return conversion.load(self.checkpoint)

@@ -1,0 +1,75 @@
+"""Attention as a CPU runs it fastest. `attention.attend` says what it takes and computes.
+
+The time goes to passes over the scores, so the softmax is left unnormalised and its sums are applied to the smaller
+arrays on either side. No product has a transposed left operand, since XLA's fast kernels take none.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cgjax.models.kernels.attention import MASKED
+from cgjax.models.kernels.cpu import stored
+from cgjax.models.kernels.products import product
+
+
+def _forward(
+    queries: Array,
+    keys: Array,
+    values: Array,
+    bias: Array | None,
+    visible: Array,
+    keep: Array | None,
+    rate: float,
+    scale: float,
+) -> tuple[Array, tuple[Array | None, ...]]:
+    queries, keys, values, visible = stored((_by_head(queries, keys), keys, values, visible))
+    scores = scale * _product("rhqd,rhkd->rhqk", queries, keys)
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, MASKED)
+    weights = stored(jnp.exp(scores - scores.max(-1, keepdims=True)))
+    factor = stored(1 / weights.sum(-1, keepdims=True))
+    used = stored((weights if keep is None else jnp.where(keep, weights * (1 / (1 - rate)), 0)).astype(values.dtype))
+    mixed = _product("rhqk,rhkd->rhqd", used, values)
+    kept = queries, keys, values, bias, weights, used, factor, mixed
+    return stored(_by_token(mixed * factor).astype(values.dtype)), kept
+
+
+def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array) -> tuple[Array | None, ...]:
+    queries, keys, values, bias, weights, used, factor, mixed = kept
+    dtype = values.dtype
+    cotangent = stored((_by_head(stored(cotangent), keys) * factor).astype(dtype))
+    # The softmax's gradient subtracts a weighted mean over the keys, which equals this sum over the result's depth.
+    mean = stored((cotangent * mixed).sum(-1, keepdims=True) * factor)
+    of_scores = stored((used * _product("rhqd,rhkd->rhqk", cotangent, values) - weights * mean).astype(dtype))
+
+    def over_queries(by_key: Array, by_depth: Array) -> Array:
+        return _product("rhdq,rhqk->rhdk", stored(by_depth.swapaxes(2, 3)), by_key).swapaxes(2, 3)
+
+    return (
+        _by_token(scale * _product("rhqk,rhkd->rhqd", of_scores, keys)).astype(dtype),
+        (scale * over_queries(of_scores, queries)).astype(dtype),
+        over_queries(used, cotangent).astype(dtype),
+        None if bias is None else stored(of_scores.sum(0, dtype=jnp.float32)),
+        None,
+        None,
+    )
+
+
+attend = jax.custom_vjp(lambda *arguments: _forward(*arguments)[0], nondiff_argnums=(6, 7))
+attend.defvjp(_forward, _backward)
+
+
+def _product(spec: str, a: Array, b: Array) -> Array:
+    return stored(product(spec, a, b, jnp.float32))
+
+
+def _by_head(x: Float[Array, "query*row head*depth"], keys: Array) -> Float[Array, "row head query depth"]:
+    rows, heads, _, depth = keys.shape
+    return x.reshape(-1, rows, heads, depth).transpose(1, 2, 0, 3)
+
+
+def _by_token(x: Float[Array, "row head query depth"]) -> Float[Array, "query*row head*depth"]:
+    _, heads, _, depth = x.shape
+    return x.transpose(2, 0, 1, 3).reshape(-1, heads * depth)

@@ -1,0 +1,86 @@
+"""The output layer's product, cross-entropy and argmax, written to read the logits as few times as possible."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from cgjax.models.kernels.products import trained_product
+
+SHIFT_COLUMNS = 8
+"""How many columns carry the shift. Tensor cores need widths that are multiples of 8."""
+
+
+def widened(table: Float[Array, "vocab width"], dtype: DTypeLike) -> Float[Array, "vocab columns"]:
+    """Return the table as `shifted_logits` multiplies by it: in `dtype`, with the columns that carry the shift."""
+    if jnp.dtype(dtype) == jnp.float32:
+        return table
+    return jnp.pad(table.astype(dtype), ((0, 0), (0, SHIFT_COLUMNS)), constant_values=1)
+
+
+def shifted_logits(
+    x: Float[Array, "token width"],
+    table: Float[Array, "vocab width"],
+    rounded: Float[Array, "vocab columns"],
+    labels: Int[Array, " token"],
+) -> Float[Array, "token vocab"]:
+    """Return `x @ table.T` less a constant for each token, which changes no softmax. `rounded` is the `widened` table.
+
+    A logit of 40 would be off by up to 0.125 in bfloat16. So the label's logit is subtracted within the product,
+    while its sums are still float32. The label and its close rivals then lie near zero, where rounding is slight.
+    """
+    if rounded.dtype != jnp.float32:
+        gold = jax.lax.stop_gradient((x * jnp.take(table, labels, axis=0, mode="clip")).sum(-1, keepdims=True))
+        x = jnp.concatenate([x, jnp.broadcast_to(-gold / SHIFT_COLUMNS, (len(x), SHIFT_COLUMNS))], -1)
+    return trained_product("tw,vw->tv", x.astype(rounded.dtype), rounded)
+
+
+def first_choice(logits: Float[Array, "*token vocab"]) -> Int[Array, "*token"]:
+    """Return the argmax. On a CPU, XLA vectorises a maximum and a minimum, but not an argmax."""
+
+    def in_two_passes(logits: Array) -> Array:
+        best = (logits == logits.max(-1, keepdims=True)) | jnp.isnan(logits)
+        return jnp.where(best, jnp.arange(logits.shape[-1]), logits.shape[-1] - 1).min(-1)
+
+    return jax.lax.platform_dependent(logits, cpu=in_two_passes, default=partial(jnp.argmax, axis=-1))
+
+
+@jax.custom_vjp
+def cross_entropy(logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"]) -> Float[Array, "*token"]:
+    """Return each token's loss. A GPU reads the logits once for the loss, and once for its gradient."""
+    return _forward(logits, labels)[0]
+
+
+def _forward(logits: Array, labels: Array) -> tuple[Array, tuple[Array, ...]]:
+    peak, total = jax.lax.platform_dependent(logits, cpu=_in_two_passes, default=_in_one_pass)
+    gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
+    return peak - gold + jnp.log(total), (logits, labels, peak, total)
+
+
+def _backward(kept: tuple[Array, ...], cotangent: Array) -> tuple[Array, None]:
+    logits, labels, peak, total = kept
+    softmax = jnp.exp(logits - peak[..., None]) * (1 / total)[..., None]
+    return cotangent[..., None] * (softmax - (jnp.arange(logits.shape[-1]) == labels[..., None])), None
+
+
+cross_entropy.defvjp(_forward, _backward)
+
+
+def _in_two_passes(logits: Array) -> tuple[Array, Array]:
+    """Return the largest logit, and the sum of the exponentials of the logits less that one."""
+    peak = logits.max(-1)
+    return peak, jnp.exp(logits - peak[..., None]).sum(-1)
+
+
+def _in_one_pass(logits: Array) -> tuple[Array, Array]:
+    """Return the same, by scaling the sum down whenever a larger logit is met."""
+
+    def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        factor = jnp.exp(-jnp.abs(a[0] - b[0]))
+        return jnp.maximum(a[0], b[0]), jnp.where(a[0] >= b[0], a[1] + factor * b[1], factor * a[1] + b[1])
+
+    empty = jnp.finfo(logits.dtype).min, jnp.zeros((), logits.dtype)
+    logits = jnp.maximum(logits, empty[0])  # Two infinities would merge to NaN.
+    return jax.lax.reduce((logits, jnp.ones_like(logits)), empty, merge, (logits.ndim - 1,))

@@ -1,0 +1,74 @@
+"""The source or target tokens of a batch: in padded rows, or unpadded in one row that attention alone pads."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, Shaped
+
+
+class PadIndices(NamedTuple):
+    """How unpadded tokens map to padded rows and back. An index past the end stands for padding."""
+
+    pad: Int[Array, "column row"]
+    """The unpadded token in each column of each row."""
+    unpad: Int[Array, " token"]
+    """Each unpadded token's index in the flattened `pad`."""
+
+
+class PackedTokens(NamedTuple):
+    """Rows of several examples each. An example's tokens are adjacent and share a segment; padding has segment -1."""
+
+    tokens: Int[Array, "row token"]
+    segments: Int[Array, "row token"]
+    positions: Int[Array, "row token"]
+    """Counted from the start of each example."""
+    pad_indices: PadIndices | None = None
+    """If it is set, the arrays are a single unpadded row, which attention pads into short ones."""
+
+    def unpadded(self, length: int) -> "PackedTokens":
+        """Return the real tokens in one row of `length`, which must hold them. Only attention then pays for padding."""
+        real = (self.segments >= 0).ravel()
+        tokens = jnp.where(real, real.cumsum() - 1, length)
+        origins = jnp.full(length, real.size).at[tokens].set(jnp.arange(real.size), mode="drop")
+        rows, width = self.tokens.shape
+        places = jnp.where(origins < real.size, origins % width * rows + origins // width, real.size)
+        return self._taken(origins[None])._replace(pad_indices=PadIndices(tokens.reshape(rows, width).T, places))
+
+    def padded(self) -> "PackedTokens":
+        """Return the rows that attention sees."""
+        return self if self.pad_indices is None else self._taken(self.pad_indices.pad.T)
+
+    def _taken(self, indices: Int[Array, "row token"]) -> "PackedTokens":
+        tokens, segments, positions = (array.ravel() for array in (self.tokens, self.segments, self.positions))
+        return PackedTokens(_take(tokens, indices), _take(segments, indices, -1), _take(positions, indices))
+
+
+def pad(x: Shaped[Array, "token #row *rest"], indices: PadIndices | None) -> Shaped[Array, "column row *rest"]:
+    """Move the values of unpadded tokens into padded rows."""
+    if indices is None:
+        return x
+    return _move(x[:, 0], indices.pad.ravel(), indices.unpad).reshape(*indices.pad.shape, *x.shape[2:])
+
+
+def unpad(x: Shaped[Array, "column row *rest"], indices: PadIndices | None) -> Shaped[Array, "token #row *rest"]:
+    """Undo `pad`."""
+    if indices is None:
+        return x
+    return _move(x.reshape(-1, *x.shape[2:]), indices.unpad, indices.pad.ravel())[:, None]
+
+
+def _take(x: Array, indices: Array, fill: int = 0) -> Array:
+    return x.at[indices].get(mode="fill", fill_value=fill, wrap_negative_indices=False)
+
+
+@jax.custom_vjp
+def _move(x: Array, origins: Array, destinations: Array) -> Array:
+    """A gather that uses no entry twice, so that its gradient is a gather too, and not a scatter."""
+    return _take(x, origins)
+
+
+_move.defvjp(
+    lambda x, origins, destinations: (_take(x, origins), destinations),
+    lambda destinations, cotangent: (_take(cotangent, destinations), None, None),
+)

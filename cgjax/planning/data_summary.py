@@ -1,0 +1,48 @@
+"""Summarises each data set that some cells use, under each of their models."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from cgjax.config.settings import Settings
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
+from cgjax.models.protocol import TextFamily
+from cgjax.models.registry import find_family, open_model
+from cgjax.models.settings import Model
+from cgjax.models.weights import hub
+from cgjax.models.weights.t5 import HUB_IDS
+from cgjax.text.corpus import Corpus
+from cgjax.text.summary import summarise
+
+REFERENCE_MODEL = Model(name="t5-small", pretrained=False)
+"""Its tokenizer is tried too, if no model has subwords and that takes no download."""
+
+
+def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
+    """Yield each data set's summary. The models' files are fetched too, so that a launch then needs no network."""
+    models: dict[Data, list[Model]] = {}
+    for cell in cells:
+        models.setdefault(cell.data.model_copy(update={"eval_limit": None}), []).append(cell.model)
+    opened = cache(open_model)
+    for data, used in models.items():
+        is_cached = hub.is_cached(HUB_IDS[REFERENCE_MODEL.name], "config.json", "tokenizer.json")
+        dataset = load(data)
+        if is_cached and not any(has_subwords(model.name) for model in used):
+            used.append(REFERENCE_MODEL)
+        if data.train and data.train == data.eval:  # One file alone is to be summarised.
+            dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
+        texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
+        tokenized: dict[str, tuple[Corpus, int]] = {}
+        for model in dict.fromkeys(used):
+            _ = (family := opened(model)).hashes  # Hashing a model fetches its files.
+            if dataset.is_text and isinstance(family, TextFamily) and model.name not in tokenized:
+                tokenizer, arch = family.fit(texts, dataset.benchmark.escapes)
+                tokenized[model.name] = Corpus.of(dataset, tokenizer), arch.max_length
+        yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
+
+
+def has_subwords(model: str) -> bool:
+    family = find_family(model)
+    return issubclass(family, TextFamily) and family.has_subwords

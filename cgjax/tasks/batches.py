@@ -1,0 +1,54 @@
+"""Builds a model's packed input on the device, from packing indices and the corpus, which is there already."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Int
+
+from cgjax.models.packed_tokens import PackedTokens
+from cgjax.text.corpus import Side
+from cgjax.text.packing import PaddedShape, RowShape
+from cgjax.text.tokenizer import START
+
+
+class DeviceData(NamedTuple):
+    """The arrays that stay on the devices."""
+
+    source: Side
+    target: Side
+    spacing: Bool[Any, "vocab 3"]
+
+
+class Batch(struct.PyTreeNode):
+    examples: Int[Any, "*call item"]
+    indices: Int[Any, "*call row slot"]
+    """The packing indices: which of `examples` is in each slot of each row, or -1 for none."""
+    shape: RowShape = struct.field(pytree_node=False)
+    padded: PaddedShape | None = struct.field(pytree_node=False, default=None)
+    """If it is set, the tokens are unpadded into one row of this shape's length."""
+
+
+def gather_tokens(
+    side: Side, examples: Int[Array, " item"], indices: Int[Array, "row slot"], length: int
+) -> PackedTokens:
+    """Return the packed examples' tokens, end to end in each row. A token's segment is its index in `examples`."""
+    lengths = jnp.where(indices >= 0, side.lengths[examples[indices]], 0)
+    ends = lengths.cumsum(-1)
+    columns = jnp.arange(length)
+    slots = jnp.minimum((columns[:, None] >= ends[:, None, :]).sum(-1), indices.shape[1] - 1)
+    real = columns < ends[:, -1:]
+    segments = jnp.where(real, jnp.take_along_axis(indices, slots, -1), -1)
+    positions = jnp.where(real, columns - jnp.take_along_axis(ends - lengths, slots, -1), 0)
+    tokens = jnp.where(real, side.tokens[side.starts[examples[segments]] + positions], START)
+    return PackedTokens(tokens, segments, positions)
+
+
+def teacher_forcing(data: DeviceData, batch: Batch) -> tuple[PackedTokens, PackedTokens, Int[Array, "row token"]]:
+    """Return the source, the decoder's inputs, and the token that should follow each input."""
+    source = gather_tokens(data.source, batch.examples, batch.indices, batch.shape.source)
+    target = gather_tokens(data.target, batch.examples, batch.indices, batch.shape.target)
+    if batch.padded:
+        source, target = source.unpadded(batch.padded.source), target.unpadded(batch.padded.target)
+    shifted = jnp.where(target.positions > 0, jnp.roll(target.tokens, 1, axis=-1), START)
+    return source, target._replace(tokens=shifted), target.tokens

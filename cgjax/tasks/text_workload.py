@@ -1,0 +1,46 @@
+"""What the workloads of text share: a tokenized corpus, the shapes of its batches, and their costs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Int
+
+from cgjax.models.protocol import TextArchitecture, TextFamily
+from cgjax.tasks.workload import Work, Workload, joined
+from cgjax.text.corpus import Corpus
+from cgjax.text.packing import BatchShapes
+
+
+@dataclass(frozen=True, eq=False)
+class TextWorkload(Workload):
+    family: TextFamily
+    arch: TextArchitecture
+    corpus: Corpus
+
+    def __post_init__(self) -> None:
+        self.corpus.check_lengths(self.arch.max_length, self.family.settings.name)
+
+    @cached_property
+    def shapes(self) -> BatchShapes:
+        return BatchShapes(self.corpus.sizes[self.dataset.pool], self.batch_size, self.arch)
+
+    @cached_property
+    def update(self) -> Work:
+        flops, values = self.forward(self.dataset.pool)
+        share = 3 * self.batch_size / len(self.dataset.pool)
+        return Work(share * flops, share * values + 8 * self.arch.parameters)
+
+    @cached_property
+    def curve_point(self) -> Work:
+        return self.forward(joined(self.sets.on_curves))
+
+    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+        activations = self.shapes.usual_rows(batches) * self.arch.activations(*self.shapes.row[:2])
+        # Weights, two moments, gradients, and a copy for casts and transposes.
+        return int(20 * self.arch.parameters + (2 + compute_bytes / 2) * activations)
+
+    def forward(self, examples: Int[np.ndarray, " example"]) -> Work:
+        """Return the cost of a forward pass over these examples."""
+        lengths = self.corpus.sizes[examples].T.astype(float)
+        return Work(*(float(np.sum(cost(*lengths))) for cost in (self.arch.forward_flops, self.arch.activations)))
