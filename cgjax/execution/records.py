@@ -41,7 +41,7 @@ def save_run(
     """Store a run that has ended, and return its record. The task gave it no `result` if it diverged."""
     cell = run.cell
     prepared, applied = cell.prepared, len(history.losses)
-    outcome = Outcome({}, {}) if result is None else prepared.workload.outcome(result)
+    outcome = Outcome({}, {}) if result is None else result
     record: dict[str, Any] = {
         "run": run.name,
         "cell": cell.identity,

@@ -26,6 +26,7 @@ from cgjax.planning.plan import Plan
 from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
 from cgjax.store.writer import NO_ROOM, LaunchError
+from cgjax.tasks.factory import make_task
 
 UNSAVED_SECONDS = 60
 NARROWING_COST = {False: 2e13, True: 3e16}
@@ -42,7 +43,8 @@ class Tasks:
     def of(self, cell: CellPlan) -> Task:
         if cell.task_key not in self._made:
             (workload, dropout, precision), hardware = cell.task_key, self._hardware
-            self._made[cell.task_key] = workload.task(dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
+            task = make_task(workload, dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
+            self._made[cell.task_key] = task
         return self._made[cell.task_key]
 
 

@@ -6,7 +6,7 @@ import pytest
 from cgjax.config import grid
 from cgjax.config.seeds import extended
 from cgjax.errors import InputError
-from cgjax.models.families import FAMILIES
+from cgjax.models.policies.architecture import POLICIES
 from cgjax.planning.prepare import prepare
 
 BASE = '[data]\nname = "scan"\n[model]\nname = "tiny"\n[train]\nupdates = 5\n'
@@ -37,7 +37,7 @@ def test_every_shipped_grid_has_a_cpu_scale(name):
     assert loaded.slug == f"{name}-cpu"
     # Only the comparison of pretraining with random weights needs a T5.
     allowed = {"tiny", "bert-tiny", "transformer-1m", *["t5-small"] * (name in ("fair-table5", "fairness", "all"))}
-    assert {model for (model,) in values(loaded, "model.name")} <= allowed | FAMILIES.keys()
+    assert {model for (model,) in values(loaded, "model.name")} <= allowed | POLICIES.keys()
 
 
 def test_an_override_replaces_an_axis_and_its_alternative():
