@@ -7,6 +7,7 @@ from typing import Any
 
 import psutil
 
+from cgjax.engine import cores
 from cgjax.planning.hardware import Hardware
 from cgjax.version import __version__
 
@@ -28,7 +29,7 @@ def describe(hardware: Hardware) -> dict[str, Any]:
     return {
         "versions": {"cgjax": __version__, "python": platform.python_version(), **_library_versions()},
         "system": f"{platform.system()} {platform.machine()}",
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": cores.count(),
         "host_memory_bytes": psutil.virtual_memory().total,
         "platform": hardware.devices[0].platform,
         "runtime": " ".join(hardware.devices[0].client.platform_version.split()),
