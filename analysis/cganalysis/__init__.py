@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cganalysis.commands.shared.reporting import write_report
     from cganalysis.io.errors import InputError
-    from cganalysis.report.write import write_report
     from cganalysis.results import load_results
     from cganalysis.store.reader import Store, open_store
 
@@ -15,7 +15,7 @@ _MODULES = {
     "Store": "store.reader",
     "load_results": "results",
     "open_store": "store.reader",
-    "write_report": "report.write",
+    "write_report": "commands.shared.reporting",
 }
 
 

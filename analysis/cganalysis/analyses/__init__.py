@@ -1,6 +1,10 @@
-"""The `[[analysis]]` tables of a grid. Each kind is a module here that imports nothing heavy."""
+"""Analyses: each turns runs into blocks of findings, tables and figures.
 
-import pkgutil
+A kind of analysis is a subpackage. Its `__init__` has the spec of its `[[analysis]]` table, and imports nothing slow,
+so that a grid is checked quickly. Its module `sections` has `sections(spec, runs)` and, if the kind is also to be
+shown where no grid declares it, `undeclared(runs)`.
+"""
+
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
@@ -9,19 +13,20 @@ from pydantic import BaseModel, ValidationError
 
 from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.io.errors import InputError, suggest
-from cganalysis.store import metrics
+from cganalysis.store.metrics import describe
 
-KINDS = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+KINDS = ["cells", "decomposition", "dose", "anova", "escape", "audit", "forcing", "scaling"]
+"""In the order of their sections in a report."""
 VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
 
 
 def validate(
     table: Mapping[str, Any], origin: str, cells: Iterable[str] | None = None, settings: Iterable[str] | None = None
 ) -> Analysis:
-    """Read one table. Given the grid's cell names and setting keys, also check every mention of one."""
+    """Return the spec of one table. Given the grid's cell names and setting keys, check every mention of one."""
     if (kind := table.get("kind")) not in KINDS:
         fault = f"kind cannot be {kind!r}" if "kind" in table else "kind is not set"
-        raise InputError(f"{origin}: {fault}. {suggest(str(kind or ''), KINDS)}")
+        raise InputError(f"{origin}: {fault}. {suggest(str(kind or ''), sorted(KINDS))}")
     model: type[Analysis] = getattr(import_module(f"{__name__}.{kind}"), kind.capitalize())
     context = None if cells is None else {"cells": [name for name in cells if name], "settings": list(settings or ())}
     try:
@@ -33,13 +38,13 @@ def validate(
 
 
 def rescored(table: Mapping[str, Any], metric: str) -> Mapping[str, Any]:
-    """A valid table, with another main metric if its own is `em`, and then without its values of `em`."""
+    """Switch a valid table whose main metric is `em` to `metric`, and drop its keys that hold values of `em`."""
     analysis = validate(table, "")
     if metric == "em" or analysis.resolve(None) != "em":
         return table
     kept = {key: value for key, value in table.items() if key not in VALUES_OF_THE_METRIC} | {"metric": metric}
     if "metrics" in type(analysis).model_fields:
-        kept["metrics"] = {metrics.label(metric): metric} | {k: m for k, m in analysis.shown().items() if m != metric}
+        kept["metrics"] = {describe(metric).label: metric} | {k: m for k, m in analysis.shown().items() if m != metric}
     return kept
 
 

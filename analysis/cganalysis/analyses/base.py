@@ -1,6 +1,6 @@
-"""What every kind of analysis has, and how one names runs, columns and metrics. docs/report.md has the keys."""
+"""The keys that every `[[analysis]]` table has, and how one names runs, columns and metrics. See docs/report.md."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
@@ -26,7 +26,7 @@ def _cell(name: str, info: ValidationInfo) -> str:
 
 
 def _metric(name: str) -> str:
-    if not metrics.parse(name).column:
+    if not metrics.parse(name)[0]:
         raise ValueError(f"'{name}' is not a metric. Write a column, as in em, or a group, as in em[category=NAME].")
     return name
 
@@ -51,15 +51,11 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value if isinstance(value, list) else [value]
 
 
-def selection(selector: Any) -> dict[str, list[Any]]:
-    """The values that a selector allows in each column."""
+def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
+    """The values that a selector allows in each column, as `RunSubset.select` takes them."""
     if not isinstance(selector, str | list | dict):
         raise ValueError('choose runs by a cell\'s name, as in "high", or by settings, as in { n_unique = 200 }.')
-    return dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))
-
-
-def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
-    allowed = selection(selector)
+    allowed = dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))
     for column, values in allowed.items():
         _column(column, info)
         if not values or not all(isinstance(value, str | int | float) for value in values):
@@ -72,7 +68,7 @@ def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
 CellName = Annotated[str, AfterValidator(_cell)]
 Column = Annotated[str, AfterValidator(_column)]
 Columns = Annotated[list[Column], AfterValidator(_distinct)]
-Metric = Annotated[str, AfterValidator(_metric)]
+MetricName = Annotated[str, AfterValidator(_metric)]
 Selector = Annotated[dict[str, list[Any]], PlainValidator(_selector)]
 Share = Annotated[float, Field(gt=0), AfterValidator(_share)]
 
@@ -98,8 +94,8 @@ class Contrast(Strict):
     name: str = ""
     of: Selector = Field(default={})
     against: Selector = Field(default={})
-    metric: Metric | None = None
-    against_metric: Metric | None = None
+    metric: MetricName | None = None
+    against_metric: MetricName | None = None
 
     @model_validator(mode="after")
     def _two_sides(self) -> Self:
@@ -109,11 +105,13 @@ class Contrast(Strict):
 
 
 class Analysis(Strict):
+    """The base of every kind's spec."""
+
     kind: str
     title: str = ""
     note: str = ""
     where: Selector = Field(default={})
-    metric: Metric = "em"
+    metric: MetricName = "em"
     source: str = ""
     storyboard: str = ""
     published: list[Published] = Field(default=[])
@@ -123,8 +121,15 @@ class Analysis(Strict):
         return []
 
     def shown(self) -> dict[str, str]:
-        """The metrics by their labels, the main one first."""
-        return {metrics.label(self.metric): self.metric}
+        """The names of the metrics by their labels in the grid, the main one first."""
+        return {metrics.describe(self.metric).label: self.metric}
+
+    def labelled(self, describe: Callable[[str], metrics.Metric]) -> dict[str, metrics.Metric]:
+        """The shown metrics as `describe` has them. One that the grid did not relabel takes its label from there."""
+        return {
+            describe(name).label if label == metrics.describe(name).label else label: describe(name)
+            for label, name in self.shown().items()
+        }
 
     def resolve(self, metric: str | None) -> str:
         """The metric that a label stands for. With none, the main one."""
@@ -140,6 +145,6 @@ class Analysis(Strict):
             if entry.statistic and entry.statistic not in (known := self.statistics()):
                 hint = suggest(entry.statistic, known) if known else "This analysis has none: remove the key."
                 raise ValueError(f"{place}: '{entry.statistic}' is not one of its statistics. {hint}")
-            if not entry.statistic and metrics.is_share(_metric(metric)):
+            if not entry.statistic and metrics.describe(_metric(metric)).is_share:
                 _share(entry.value)
         return self

@@ -1,16 +1,21 @@
 """`cganalysis anova`."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from itertools import combinations
+from typing import Annotated, Any, Literal
 
 import typer
 
 from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
+
+MOST_FACTORS, MOST_MEANS = 6, 100
 
 
 def anova(
     paths: options.Paths,
     factors: Annotated[str, typer.Option(metavar="A,B", help="The columns whose levels make the cells.")],
-    metric: options.Metric = "em",
+    metric: options.Metric = "",
     design: Annotated[
         Literal["independent", "block", "repeated"] | None,
         typer.Option(
@@ -23,9 +28,58 @@ def anova(
     as_json: options.Json = False,
 ) -> None:
     """Factorial ANOVA, type II, with partial eta squared. --by gives simple effects."""
-    filters = options.filters(where)
+    filters, typed = options.filters(where), options.names(factors)
+    if not 0 < len(typed) <= MOST_FACTORS:
+        raise InputError(f"--factors needs 1 to {MOST_FACTORS} columns, as in --factors n_unique,exposure.")
 
-    from cganalysis.printouts import anova, shared
+    from cganalysis import stats
+    from cganalysis.analyses.anova.sections import analyse, share_seeds, usual_designs
+    from cganalysis.analyses.comparison import means_table
+    from cganalysis.commands.shared import selection
+    from cganalysis.results.checks import compared
 
-    results, metric = shared.load(paths, filters).scored(metric)
-    anova.answer(results, metric, options.names(factors), options.names(by), design).show(as_json)
+    runs, score = selection.load(paths, filters, metric)
+    columns = [runs.column(name) for name in typed]
+    used = [*columns, *map(runs.column, options.names(by)), score.name]
+    if twice := [name for name in used if used.count(name) > 1]:
+        raise InputError(f"{twice[0]} is named twice among --factors, --by and --metric. Name it once.")
+    if "seed" in used:
+        raise InputError("The seeds are the replicates, and no factor. To allow for them, use --design repeated.")
+    selection.check_seeds(runs, f"--design {design}", design in ("block", "repeated"))
+    # Terms take the names that were typed, so that they do not depend on how a file spells its header.
+    terms = [":".join(subset) for size in range(len(typed)) for subset in combinations(typed, size + 1)]
+    sections, rows, notes = [], [], list[str]()
+    for levels, part in selection.by_level(runs, options.names(by)):
+        section = analyse(compared(part, columns), score, columns, [design] if design else usual_designs(part, score))
+        cells = {cell.title: cell for cell in part.parts(columns) if not cell.lacks(score.name)}
+        means = [means_table(cells, score)] if 0 < len(cells) <= MOST_MEANS else []
+        sections.append(replace(section, blocks=[*means, *section.blocks]))
+        result = section.data[design or "independent"]
+        rows += [row | ({"by": levels} if levels else {}) for row in _rows(stats.plain(result), terms)]
+        notes += [note for each in section.data.values() if each for note in each.notes]
+        if result and design != "repeated" and share_seeds(part, score):
+            repeated = stats.anova(part.table(score.name), score.name, columns, "repeated")
+            notes.append(_warning(stats.plain(repeated), terms, part.title))
+    selection.show(sections, rows, as_json, notes)
+
+
+def _rows(result: dict[str, Any], terms: list[str]) -> list[dict[str, Any]]:
+    """The documented JSON of a plain result. A term with no F has nulls, and the reason."""
+    rows = []
+    for name, term in zip(terms, result.get("terms", [{"F": result}] * len(terms)), strict=True):
+        reason = term["F"] if isinstance(term["F"], dict) else {}
+        tests = {key: None if reason else term[key] for key in ("F", "p", "partial_eta_sq")}
+        rows.append({"term": name, "df": term.get("df")} | tests | reason)
+    return rows
+
+
+def _warning(repeated: dict[str, Any], terms: list[str], place: str) -> str:
+    warning = (
+        f"The cells{f' of {place}' * bool(place)} share seeds. If they also share manifests or training, as cgjax's "
+        "do, the type II p values are too small, with or without a block."
+    )
+    if reason := repeated.get("not_estimable"):
+        remedy = "choose complete cells with --where, or use tost --paired"
+        return f"{warning} --design repeated is not estimable, because {reason}: {remedy}."
+    ps = [f"{r['term']}: " + ("no p" if r["p"] is None else f"p = {r['p']:.3g}") for r in _rows(repeated, terms)]
+    return f"{warning} Report --design repeated ({'; '.join(ps)})."

@@ -9,7 +9,7 @@ from cganalysis.commands.shared import options
 
 def audit(
     paths: options.Paths,
-    metric: options.Metric = "ta",
+    metric: options.Metric = "",
     margin: Annotated[str, typer.Option(metavar="1%", help="A gain within this counts as flat.")] = "1%",
     resamples: Annotated[int, typer.Option(metavar="N", min=100, max=100_000, help="Of the bootstrap.")] = 10_000,
     where: options.Where = None,
@@ -18,6 +18,12 @@ def audit(
     """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
     filters, flat = options.filters(where), options.amount("--margin", margin)
 
-    from cganalysis.printouts import audit, shared
+    from cganalysis.analyses.audit.sections import describe
+    from cganalysis.commands.shared import selection
+    from cganalysis.results import sweeps
 
-    audit.answer(shared.load(paths, filters), metric, flat.of(metric, fraction=True), resamples).show(as_json)
+    runs, score = selection.load(paths, filters, metric, usual="ta")
+    for needed in ("n_unique", "seed"):
+        runs.column(needed)
+    found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
+    selection.show(list(describe(runs, score, found)), found, as_json, found.notes)

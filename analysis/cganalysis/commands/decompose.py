@@ -1,15 +1,17 @@
 """`cganalysis decompose`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
 
 
 def decompose(
     paths: options.Paths,
-    metric: options.Metric = "em",
+    metric: options.Metric = "",
     experiments: Annotated[
         str | None,
         typer.Option(metavar="COL=A,B,C", help="Default: grid=e1,e2,e3 in a store, and experiment=e1,e2,e3 in a file."),
@@ -31,7 +33,34 @@ def decompose(
     steps = options.choice("--experiments", experiments, 3) if experiments else None
     sides = options.choice("--between", between, 2) if between else None
 
-    from cganalysis.printouts import decompose, shared
+    from cganalysis.analyses.decomposition.sections import analyse
+    from cganalysis.commands.shared import selection
+    from cganalysis.results import checks, columns
 
-    results, metric = shared.load(paths, filters).scored(metric)
-    decompose.answer(results, metric, steps, sides, within, paired).show(as_json)
+    runs, score = selection.load(paths, filters, metric)
+    ours = columns.is_ours(runs.frame)
+    steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
+    sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")
+    try:
+        steps = selection.completed(runs, "--experiments", steps, 3)
+        sides = selection.completed(runs, "--between", sides, 2)
+    except InputError as error:
+        raise InputError(f"{error} The six cells are chosen by --experiments and --between.") from None
+    runs, named = runs.where(*steps).select({sides.column: sides.values}), [steps.column, sides.column]
+    cells = [
+        checks.compared(replace(runs.select({steps.column: [step], sides.column: [side]}), title=f"{step}, {side}"), [])
+        for step in steps.values
+        for side in sides.values
+    ]
+    if unlike := [name for name in checks.beyond_selection(runs) if name not in named]:
+        raise InputError(
+            f"The six cells differ in {', '.join(unlike[:5])}, and may differ only in how their manifests were chosen. "
+            "Choose like runs with --where, or launch the three grids with the same settings."
+        )
+    selection.check_seeds(runs, "--paired", paired)
+    section = analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired)
+    others = [name for name in columns.confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
+    notes = [*(note for cell in cells for note in cell.notes), *checks.confounds("The cells", others)]
+    if not section.data and ours and not runs.sources.launches:
+        notes.append("results.csv lists a cell that two grids share only once. Name the store, or copy its grids/ too.")
+    selection.show([section], section.data, as_json, notes)

@@ -1,5 +1,6 @@
 """`cganalysis power`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -39,7 +40,7 @@ def power(
         ),
     ] = None,
     per: Annotated[Literal["signature", "log-n"], typer.Option(help="What a pilot's slopes are per.")] = "log-n",
-    metric: Annotated[str | None, typer.Option(metavar="COL", help="Default: em, or ta for slopes.")] = None,
+    metric: options.Metric = "",
     paired: options.Paired = False,
     where: options.Where = None,
     as_json: options.Json = False,
@@ -61,12 +62,30 @@ def power(
     amounts = {"effect": options.amount("--effect", effect, positive=False)} if effect else {}
     amounts |= {"margin": options.amount("--margin", margin or "3%")} if test == "tost" else {}
     amounts |= {"sd": options.amount("--sd", sd)} if sd else {}
+    given = [amount for amount in amounts.values() if amount.value]
+    if sd and len({amount.percent for amount in given}) > 1:
+        typed = " and ".join(f"{amount.flag} {amount.text}" for amount in given)
+        raise InputError(f"{typed} are in different units. Give a percent sign to all or none.")
 
-    from cganalysis.printouts import power, shared
+    from cganalysis.analyses.power import from_pilot, from_sd, slopes
+    from cganalysis.commands.shared import selection
+    from cganalysis.stats import Question
 
-    request = power.Request(test, amounts, paired, target, comparisons)
+    values = {"effect": 0.0, "margin": 0.0} | {name: amount.value for name, amount in amounts.items()}
+    question = Question(test, values["effect"], values["margin"], paired, target, comparisons or 1)
     if not paths:
-        power.from_sd(request).show(as_json)
-        return
-    results, metric = shared.load(paths, filters).scored(metric or ("ta" if test == "slope" else "em"))
-    power.from_pilot(request, results, metric, sides, per).show(as_json)
+        section = from_sd(question, values["sd"], given[0].percent)
+        return selection.show([section], section.data, as_json)
+    runs, score = selection.load(paths, filters, metric, usual="ta" if test == "slope" else "em")
+    for amount in amounts.values():
+        amount.of(score.name, fraction=score.is_share)
+    selection.check_seeds(runs, "--paired", paired)
+    if test == "slope":
+        both, names = selection.two_sweeps(runs, sides)
+        samples, pairs = slopes(runs, score, names, per)
+        question = replace(question, comparisons=comparisons or pairs)
+    else:
+        both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
+        samples = [cell.sample(score.name) for cell in cells.values()]
+    section = from_pilot(both, score, question, samples, own_effect=test != "tost" and not effect)
+    return selection.show([section], section.data, as_json)

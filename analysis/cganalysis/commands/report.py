@@ -15,6 +15,7 @@ def report(paths: Paths, out: Annotated[str | None, typer.Option(metavar="DIR", 
     if len(paths) > 1 and not out:
         raise InputError("A report on several stores or files needs a folder of its own. Add --out DIR.")
 
-    from cganalysis.report.write import write_anew
+    from cganalysis.commands.shared.reporting import write_anew
+    from cganalysis.results import load_results
 
-    print(write_anew(paths, out))
+    print(write_anew(load_results(*paths), paths, out))

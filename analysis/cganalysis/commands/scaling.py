@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
 
 
 def scaling(
     paths: options.Paths,
-    metric: Annotated[str, typer.Option(metavar="COL", help="The share of successes on unseen contexts.")] = "em",
+    metric: options.Metric = "",
     axes: Annotated[
         str, typer.Option(metavar="A,B", help="The axes. Default: episodes, contexts, the radii and d_eff.")
     ] = "",
@@ -26,7 +27,27 @@ def scaling(
     """Fit power laws to error, and test whether curves collapse against the coverage radius."""
     filters = options.filters(where)
 
-    from cganalysis.printouts import scaling, shared
+    from cganalysis.analyses.scaling.measures import CONTEXTS, EPISODES
+    from cganalysis.analyses.scaling.sections import analyse
+    from cganalysis.commands.shared import selection
+    from cganalysis.results.checks import compared, numeric_column
 
-    results, metric = shared.load(paths, filters).scored(metric)
-    scaling.answer(results, metric, seen, *map(options.names, (axes, curves, by))).show(as_json)
+    runs, score = selection.load(paths, filters, metric)
+    if not (contexts := [name for name in CONTEXTS if name in runs.frame][:1]):
+        raise InputError("The results do not count the distinct contexts. Add a column 'contexts', or 'n_unique'.")
+    counts = [*[name for name in EPISODES if runs.levels(name)][:1], *contexts]
+    radii = [name for name in runs.frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
+    against = [numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
+    seen, lines = runs.column(seen) if seen else f"seen_{score.name}", [*map(runs.column, options.names(curves))]
+    for name in runs.frame.columns.intersection([*counts, seen, "examples"]):
+        numeric_column(runs, name)
+    for name in (score.name, seen):
+        if len(outside := runs.values(name).loc[lambda shares: (shares < 0) | (shares > 1)]):
+            raise InputError(
+                f"{runs.sources.origins[outside.index[0]]}: {name} is {outside.iloc[0]:g}, which is no share of "
+                f"successes. Give fractions, or name the column '{name} (%)'."
+            )
+    parts, factors = selection.by_level(runs, options.names(by)), list(dict.fromkeys([*lines, *counts]))
+    sections = [analyse(compared(part, factors), score, seen, against, lines) for _, part in parts]
+    data = [{"by": levels, "scaling": section.data} for (levels, _), section in zip(parts, sections, strict=True)]
+    selection.show(sections, data, as_json)

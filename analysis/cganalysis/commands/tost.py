@@ -13,7 +13,7 @@ def tost(
         str,
         typer.Option(metavar="COL=A,B", help="The two cells, for A less B. COL alone will do if it has two levels."),
     ],
-    metric: options.Metric = "em",
+    metric: options.Metric = "",
     margin: Annotated[
         str, typer.Option(metavar="3%", help="The least difference that matters. Choose it before you look.")
     ] = "3%",
@@ -26,7 +26,14 @@ def tost(
     filters, sides = options.filters(where), options.choice("--between", between, 2)
     within = options.amount("--margin", margin)
 
-    from cganalysis.printouts import shared, tost
+    from cganalysis.analyses.comparison import two_cells
+    from cganalysis.commands.shared import selection
 
-    results, metric = shared.load(paths, filters).scored(metric)
-    tost.answer(results, metric, sides, options.names(by), within, paired).show(as_json)
+    runs, score = selection.load(paths, filters, metric)
+    sides, size = selection.completed(runs, "--between", sides, 2), within.of(score.name, fraction=score.is_share)
+    selection.check_seeds(runs, "--paired", paired)
+    parts = selection.by_level(runs, options.names(by))
+    sections = [two_cells(*selection.two_cells(part, sides), score, size, paired) for _, part in parts]
+    data = [{"by": levels} | section.data for (levels, _), section in zip(parts, sections, strict=True)]
+    notes = [f"Each of the {len(parts)} verdicts has its own 5% chance of error."] if len(parts) > 1 else []
+    selection.show(sections, data, as_json, notes)

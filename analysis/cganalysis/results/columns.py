@@ -1,18 +1,23 @@
 """What a column is called, and whether it was set or measured."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
 from cganalysis.io.delimited import name_key
 from cganalysis.store import metrics
+from cganalysis.store.reader import TRAILING
 
 DOSES = ("n_unique", "exposure", "updates")
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
-"""Of training: as set, and as they came out."""
+"""The columns that give the length of training: as it was set, and as it came out."""
+HELD = "fixed"
+"""The column that `with_held` adds."""
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run")
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
+BOOKKEEPING = (*TRAILING, *DOSES, *SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta", "column_1")
 SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
     "exactmatch": "em",
     "tokenaccuracy": "ta",
@@ -24,7 +29,7 @@ FACT = re.compile(
     r"(tail_)?coverage(_ceiling)?|(pair|atom)_types|mean_(depth|characters|length)|typical|reads_evaluation|templates"
     r"|signatures|radius(_.+)?|dimension(_estimate)?|d_eff"
 )
-"""Of a manifest. A store says which its facts are, and its results.csv does not."""
+"""The names of facts about a manifest. A store says which its facts are, but its results.csv does not."""
 MOST_CANDIDATES = 50
 
 
@@ -34,14 +39,24 @@ def canonical(name: str) -> str:
     return SPELLINGS.get(name_key(name).replace(".", "")) or re.sub(r"[\s-]+", "_", name.casefold())
 
 
+def column_of(name: str) -> str:
+    """The column that a grid's analysis means: there, `cell` is a cell's name and not its id."""
+    return "cell_name" if name == "cell" else name
+
+
+def with_held(frame: pd.DataFrame) -> pd.DataFrame:
+    """Add a column that says whether each of our runs was given its `exposure` or its `updates`."""
+    return frame.assign(**{HELD: frame["train.exposure"].notna().map({True: "exposure", False: "updates"})})
+
+
 def is_outcome(frame: pd.DataFrame, name: str) -> bool:
-    scored = (metrics.is_share(name) and "coverage" not in name) or name.endswith("loss")
+    scored = (metrics.describe(name).is_share and "coverage" not in name) or name.endswith("loss")
     return scored and pd.api.types.is_numeric_dtype(frame[name])
 
 
-def is_ours(frame: pd.DataFrame) -> bool:
-    """Whether it has the columns of a store, or of the results.csv beside one."""
-    return {"run", "cell", "train.exposure"} <= set(frame)
+def is_ours(names: Iterable[object]) -> bool:
+    """Whether these are the columns of a store, or of the results.csv beside one."""
+    return {"run", "cell", "train.exposure"} <= set(names)
 
 
 def find_settings(frame: pd.DataFrame) -> list[str]:
@@ -88,5 +103,5 @@ def confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:
     return [name for name in names if frame.groupby(factors, dropna=False)[name].nunique(dropna=False).max() == 1]
 
 
-def varying(frame: pd.DataFrame, names: list[str]) -> list[str]:
+def varying(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
     return [name for name in names if name in frame and frame[name].nunique(dropna=False) > 1]

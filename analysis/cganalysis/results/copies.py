@@ -13,11 +13,11 @@ from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
 
 
 def is_copy(folder: Path) -> bool:
-    """A store that has lost its marker is no copy: its runs may be newer than its `results.csv`."""
+    """Whether the folder has `results.csv` and no runs. In a store that lost its marker, the runs may be newer."""
     return (folder / layout.RESULTS).is_file() and not any((folder / n).exists() for n in (layout.MARKER, layout.RUNS))
 
 
-class Copy(StoreMetadata):
+class StoreCopy(StoreMetadata):
     def _read_groups(self) -> pd.DataFrame:
         path = self.folder / layout.GROUPS
         # With no named groups, a store's file has only its header.
@@ -25,5 +25,6 @@ class Copy(StoreMetadata):
             return pd.DataFrame(columns=[*GROUP_KEYS, "examples"])
         sheet = read_sheet(path)
         keys = {name: [restored(cell) for cell in sheet.text(name)] for name in GROUP_KEYS}
-        scores = [name for name in map(canonical, sheet.names) if metrics.is_share(name) or name == "loss"]
+        declared = {"loss", *(metric.name for task in self.metrics.values() for metric in task)}
+        scores = [name for name in map(canonical, sheet.names) if metrics.describe(name).is_share or name in declared]
         return pd.DataFrame(keys | {name: sheet.numbers(name) for name in ("examples", *scores)})

@@ -1,17 +1,18 @@
 """Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import MISSING
-from cganalysis.io.sheet import Sheet, read_sheet
+from cganalysis.io.sheet import Sheet
 from cganalysis.io.spreadsheets import restored
 from cganalysis.results import columns
 from cganalysis.store import metrics
+from cganalysis.store.metrics import Metric
 
 MOST_ROWS = 50_000
 FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
@@ -20,7 +21,7 @@ UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete"}
 
 
 @dataclass
-class Source:
+class LoadedRuns:
     """The runs of one file or store."""
 
     frame: pd.DataFrame
@@ -34,59 +35,61 @@ class Source:
     """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
 
 
-def read_results(path: Path) -> Source:
-    sheet = read_sheet(path)
+def parse_results(sheet: Sheet, tasks: Collection[Sequence[Metric]]) -> LoadedRuns:
+    """Return the runs with canonical column names, and shares as fractions. `tasks` are any declared metrics."""
+    path = sheet.path
     if len(sheet.rows) > MOST_ROWS:
         raise InputError(f"{path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run.")
-    source = Source(pd.DataFrame(), [f"{path}, line {row.line}" for row in sheet.rows])
+    loaded = LoadedRuns(pd.DataFrame(), [f"{path}, line {row.line}" for row in sheet.rows])
     headers: dict[str, str] = {}
     for header in sheet.names:
         if (name := columns.canonical(header)) in headers:
             raise InputError(f"{path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one.")
         headers[name] = header
-    values = {name: _column(sheet, header, name, source) for name, header in headers.items()}
-    status = _status(values.get("status", [None] * len(sheet.rows)), source)
-    source.frame = pd.DataFrame(values | {"status": status})
-    outcomes = [name for name in values if columns.is_outcome(source.frame, name)]
-    source.frame.loc[source.frame["status"] != "done", outcomes] = np.nan
-    return source
+    values = {name: _column(sheet, header, metrics.describe(name, tasks), loaded) for name, header in headers.items()}
+    status = _status(values.get("status", [None] * len(sheet.rows)), loaded)
+    loaded.frame = pd.DataFrame(values | {"status": status})
+    outcomes = [name for name in values if columns.is_outcome(loaded.frame, name)]
+    loaded.frame.loc[loaded.frame["status"] != "done", outcomes] = np.nan
+    return loaded
 
 
-def _column(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray | list[str | None]:
-    cells = sheet.text(header)
+def _column(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray | list[str | None]:
+    name, cells = metric.name, sheet.text(header)
     if name not in columns.TEXT and (sheet.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)):
         try:
-            return _numbers(sheet, header, name, source)
+            return _numbers(sheet, header, metric, loaded)
         except InputError as error:
             if name in ("em", "ta", *columns.DOSES):
                 raise
-            source.faults[name] = str(error)
+            loaded.faults[name] = str(error)
     cells = [restored(cell) for cell in cells]
     if "." in name or name in ("status", "run"):
         return [cell or None for cell in cells]
     spellings: dict[str, str] = {}
     levels = [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
     if other := next((cell for cell in cells if spellings[cell.casefold()] != cell), None):
-        source.notes.append(f"{sheet.path}: in {name}, '{other}' was read as '{spellings[other.casefold()]}'.")
+        loaded.notes.append(f"{sheet.path}: in {name}, '{other}' was read as '{spellings[other.casefold()]}'.")
     return levels
 
 
-def _numbers(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray:
-    values, cells = np.array(sheet.numbers(header)), sheet.text(header)
+def _numbers(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray:
+    """A column of numbers. One in percent, by its signs, its header or its values, becomes fractions."""
+    name, values, cells = metric.name, np.array(sheet.numbers(header)), sheet.text(header)
 
     def cell(where: np.ndarray) -> str:
         row = int(where.argmax())
-        return f"{source.origins[row]}: '{cells[row]}' in the column '{header}'"
+        return f"{loaded.origins[row]}: '{cells[row]}' in the column '{header}'"
 
     signed, titled = any(text.endswith("%") for text in cells), bool(columns.PERCENT.search(header))
     fractional = bool(columns.FRACTION.search(header))
-    if not (signed or titled or fractional or metrics.is_share(name)):
+    if not (signed or titled or fractional or metric.is_share):
         whole = np.isfinite(values).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
         return values.astype(np.int64) if whole and not name.endswith("loss") else values
     values[np.isinf(values)] = np.nan
     large, small = values > 1 + 1e-6, (values > 0) & (values <= 1)
     in_percent = not (signed or fractional) and (titled or bool(large.any()))
-    if metrics.is_share(name) and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
+    if metric.is_share and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
         raise InputError(f"{cell(wrong)} is not between 0% and 100%. Correct it.")
     if in_percent and not titled:
         if small.sum() >= large.sum():
@@ -94,20 +97,20 @@ def _numbers(sheet: Sheet, header: str, name: str, source: Source) -> np.ndarray
                 f"{cell(large)} can only be a percentage, but most of that column looks like fractions. Use one unit, "
                 f"and if it is percent, name the column '{header} (%)'."
             )
-        source.notes.append(f"{sheet.path}: {name} was read as percentages, because it has values above 1.")
+        loaded.notes.append(f"{sheet.path}: {name} was read as percentages, because it has values above 1.")
         if small.any():
-            source.notes.append(f"{cell(small)} was read as a percentage too, as were all {small.sum()} such values.")
+            loaded.notes.append(f"{cell(small)} was read as a percentage too, as were all {small.sum()} such values.")
     elif in_percent and small.any() and not large.any():
-        source.notes.append(f"{sheet.path}: {name} was read as percentages, as its header says, but none is above 1.")
-    source.fractions.add(name)
+        loaded.notes.append(f"{sheet.path}: {name} was read as percentages, as its header says, but none is above 1.")
+    loaded.fractions.add(name)
     if not (signed or titled or fractional) and "coverage" not in name and (values > 0).any():
-        source.guessed[name] = in_percent
+        loaded.guessed[name] = in_percent
     return np.array([float(f"{value / 100:.15g}") for value in values]) if in_percent else values
 
 
-def _status(cells: np.ndarray | list[str | None], source: Source) -> list[str]:
+def _status(cells: np.ndarray | list[str | None], loaded: LoadedRuns) -> list[str]:
     words = [(cell or "").casefold() for cell in cells]
-    for origin, word in zip(source.origins, words, strict=True):
+    for origin, word in zip(loaded.origins, words, strict=True):
         if word not in FINISHED | UNFINISHED:
             raise InputError(
                 f"{origin}: the status '{word}' does not say whether the run finished. Write 'done' or 'failed', or "

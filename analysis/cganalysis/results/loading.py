@@ -1,23 +1,38 @@
 """Joins stores and files into one set of results."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
 import pandas as pd
 
+from cganalysis import stats
 from cganalysis.io.errors import InputError
-from cganalysis.results import columns
-from cganalysis.results.copies import Copy, is_copy
-from cganalysis.results.files import Source, read_results
-from cganalysis.results.runs import Results
+from cganalysis.io.sheet import read_sheet
+from cganalysis.results import columns, sweeps
+from cganalysis.results.copies import StoreCopy, is_copy
+from cganalysis.results.files import LoadedRuns, parse_results
+from cganalysis.results.sources import Sources
+from cganalysis.results.subset import RunSubset
+from cganalysis.stats.resampling import RESAMPLES
+from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
 from cganalysis.store.reader import Store
 
 
+class Results(RunSubset):
+    """Loaded runs. `frame` has a row for each, and `where` selects among them."""
+
+    def audit(self, metric: str = "ta", margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
+        """Return the four-step audit of `metric` over every sweep of N_unique among these runs.
+
+        A gain within `margin` counts as flat, and `resamples` is the size of the bootstrap.
+        """
+        return sweeps.audit(self, metric, margin, resamples)
+
+
 def load_results(*paths: str | Path | Store) -> Results:
-    """Read stores and results files, with scores as fractions. A run that is given twice counts once."""
+    """Read stores and CSV files into one `Results`, with shares as fractions. A run given twice counts once."""
     if not paths:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
     opened = {path.folder: path for path in paths if isinstance(path, Store)}
@@ -26,20 +41,23 @@ def load_results(*paths: str | Path | Store) -> Results:
     for place in places:
         if layout.in_bucket(place) or (place.is_dir() and not is_copy(place)):
             stores.append(store := opened.get(place) or Store(place))
-            frame = store.results()
-            shares = {name for name in frame.columns if metrics.is_share(name)}
-            sources.append(Source(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
+            frame, tasks = store.results(), set(store.metrics.values())
+            shares = {name for name in frame.columns if metrics.describe(name, tasks).is_share}
+            sources.append(LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
         elif place.exists():
             file = place / layout.RESULTS if place.is_dir() else place
-            sources.append(source := read_results(file))
-            if file.name == layout.RESULTS and columns.is_ours(source.frame):
-                copies.append(Copy(file.parent))
+            sheet, tasks = read_sheet(file), set()
+            if file.name == layout.RESULTS and columns.is_ours(map(columns.canonical, sheet.names)):
+                copies.append(StoreCopy(file.parent))
+                tasks = set(copies[-1].metrics.values())
+            sources.append(source := parse_results(sheet, tasks))
             unique = [other.stem for other in places].count(place.stem) == 1
-            source.frame = _with_dataset(source.frame, place.stem if unique else str(place))
+            if "dataset" not in source.frame:
+                source.frame["dataset"] = place.stem if unique else str(place)
         else:
             raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a CSV file.")
     _check_units(dict(zip(places, sources, strict=True)))
-    fractions = {name for source in sources for name in source.fractions}
+    fractions = frozenset(name for source in sources for name in source.fractions)
     filled = [source for source in sources if len(source.frame)] or sources[:1]
     frame = pd.concat([source.frame for source in filled], ignore_index=True)
     origins = pd.Series([origin for source in filled for origin in source.origins], dtype=object)
@@ -52,14 +70,12 @@ def load_results(*paths: str | Path | Store) -> Results:
     if records := {run: record for store in stores for run, record in store.records.items()}:
         frame = _by_content(frame, records)
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
-    settings = tuple(columns.find_settings(frame))
-    results = Results(frame, (*stores,), settings, frozenset(fractions), (*notes,), origins, faults, (*stores, *copies))
-    planned = frozenset(run for launch in results.launches for run in launch["runs"])
-    return replace(results, missing=planned.difference(frame.get("run", ())))
+    shared = Sources((*stores,), (*stores, *copies), origins, fractions, faults, frozenset(frame.get("run", ())))
+    return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
 
 
-def _check_units(sources: Mapping[Path, Source]) -> None:
-    """Where some scores are in percent without saying so, small ones may be too."""
+def _check_units(sources: Mapping[Path, LoadedRuns]) -> None:
+    """Refuse a column whose unit is in doubt: where some scores are in percent unmarked, small ones may be too."""
     percent = [(place, name) for place, source in sources.items() for name, found in source.guessed.items() if found]
     fractions = {name for source in sources.values() for name in source.fractions}
     for place, source in sources.items():
@@ -78,12 +94,8 @@ def _remedy(name: str) -> str:
     return f"Name the column '{name} (%)' or '{name} (fraction)'."
 
 
-def _with_dataset(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    return frame if "dataset" in frame else frame.assign(dataset=name)
-
-
 def _repeats(frame: pd.DataFrame) -> pd.Series:
-    """Without seeds, two equal rows may well be two runs with equal scores."""
+    """Which rows repeat an earlier one. Without seeds none does, as two runs may have equal scores."""
     if "seed" not in frame:
         return pd.Series(False, frame.index)
     named = [name for name in frame.columns if name != "column_1"]  # pandas and R number the rows there.
@@ -95,7 +107,7 @@ def _repeats(frame: pd.DataFrame) -> pd.Series:
 
 
 def _by_content(frame: pd.DataFrame, records: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
-    """A file may be edited or moved between launches, so its content identifies it, and not its path."""
+    """Identify data and model files by their hashes, since a file may be edited or moved between launches."""
     frame = frame.copy()
     for section in ("data", "model"):
         hashes = {run: record["hashes"][section] for run, record in records.items()}

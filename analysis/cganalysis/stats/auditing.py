@@ -33,19 +33,19 @@ class Audit:
     templates: Maybe[Cardinality]
     """Step 1: each benchmark's own measure of diversity."""
     signatures: Maybe[Cardinality]
-    """Step 2."""
+    """Step 2: the counts of unified signatures."""
     schemes: Maybe[SchemeSweep]
     """Step 3: the 44 bucket schemes."""
     definitions: Maybe[SchemeSweep]
     """Step 3: other readings of the measures."""
     null: Maybe[NullCalibration]
-    """Step 4."""
+    """Step 4: how much of the spread in closed headroom is arithmetic."""
     pairs_per_signature: dict[tuple[str, str], Maybe[Pair]]
     pairs_per_log_n: dict[tuple[str, str], Maybe[Pair]]
     robust: tuple[Claim, ...]
     fragile: tuple[Claim, ...]
     notes: tuple[str, ...]
-    """On the runs that were left out."""
+    """Which runs were left out, and what else differs between them."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Measured:
     runs: pd.DataFrame
     manifests: Manifests
     places: np.ndarray
-    """Of each run's manifest."""
+    """Each run's index into `manifests`."""
 
 
 def audit(
@@ -66,9 +66,11 @@ def audit(
     margin: float = FLAT_MARGIN,
     resamples: int = RESAMPLES,
 ) -> Audit:
-    """Each data set's runs may differ in N_unique, the length of training and the seed alone.
+    """Return the trend of `metric` in each data set, the four steps that compare them, and the claims that follow.
 
-    `measures` gives a `run`'s manifest. Without it, the columns `templates` and `signatures` serve for steps 1 and 2.
+    Each frame has a row for each run, and its runs may differ only in N_unique, the length of training and the seed.
+    `measures` returns the measures of the manifest of a `run`. Without it, the columns `templates` and `signatures`
+    serve for steps 1 and 2. A gain within `margin` counts as flat, and `resamples` is the size of the bootstrap.
     """
     measured = {name: found for name, runs in data_sets.items() if (found := _measure(runs, measures))}
     frames = {name: measured[name].runs if name in measured else runs for name, runs in data_sets.items()}

@@ -1,5 +1,9 @@
-"""Words what an audit's numbers suggest, and sorts it into the claims that passed every check and the rest."""
+"""Sorts what an audit's numbers suggest into the claims that passed every check, and the rest.
 
+These are the only findings that `stats` puts into words, since `Audit.robust` and `Audit.fragile` hold them.
+"""
+
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,7 +12,6 @@ from typing import Any
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep
 from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
 from cganalysis.stats.trends import Slope, Trend
-from cganalysis.stats.wording import p_value, with_interval
 
 STABLE = 0.95
 """The share of a sweep's schemes that must agree."""
@@ -20,11 +23,14 @@ Pairs = Mapping[tuple[str, str], Maybe[Pair]]
 
 @dataclass(frozen=True)
 class Claim:
+    """A sentence about the results, and the numbers for or against it."""
+
     text: str
     evidence: str
 
 
 Judged = Iterator[tuple[bool, Claim]]
+"""Claims, each with whether it passed its checks."""
 
 
 def sort_claims(
@@ -38,20 +44,20 @@ def sort_claims(
     pairs_per_signature: Pairs,
     pairs_per_log_n: Pairs,
 ) -> tuple[tuple[Claim, ...], tuple[Claim, ...]]:
-    """The robust claims and the fragile ones. A check that could not be made counts as failed."""
+    """Return the robust claims and the fragile ones. A check that could not be made counts as failed."""
     sweeps = {"bucket schemes": schemes, "definitions": definitions}
-    judged = [claim for name, found in trends.items() for claim in _within(name, metric, found)]
-    judged += _orders("per log N_unique", pairs_per_log_n, {})
+    judged = [claim for name, found in trends.items() for claim in _gain_claims(name, metric, found)]
+    judged += _order_claims("per log N_unique", pairs_per_log_n, {})
     if sum(isinstance(found.per_signature, Slope) for found in trends.values()) > 1:
-        judged += _orders("per signature", pairs_per_signature, sweeps)
-    judged += [claim for name, found in trends.items() for claim in _size(name, found, sweeps)]
-    judged += [*_headroom(null, trends), *_measures(benchmarks, templates)]
+        judged += _order_claims("per signature", pairs_per_signature, sweeps)
+    judged += [claim for name, found in trends.items() for claim in _slope_claims(name, found, sweeps)]
+    judged += [*_headroom_claims(null, trends), *_measure_claims(benchmarks, templates)]
     return tuple(claim for held, claim in judged if held), tuple(claim for held, claim in judged if not held)
 
 
-def _within(name: str, metric: str, trend: Trend) -> Judged:
+def _gain_claims(name: str, metric: str, trend: Trend) -> Judged:
     span = f"from N_unique {label(trend.low_n)} to {label(trend.high_n)}"
-    gain = f"The gain {span} is {with_interval(trend.gain, 'pp')}"
+    gain = f"The gain {span} is {_amount(trend.gain)}"
     if trend.verdict == "flat floor":
         yield True, Claim(f"On {name}, {metric} stays on a flat floor.", f"{gain}: {trend.reason}.")
         return
@@ -63,21 +69,21 @@ def _within(name: str, metric: str, trend: Trend) -> Judged:
         behind = trend.held if trend.lead.value > 0 else "N_unique"
         evidence = (
             f"Over the ranges tested, the gain from N_unique less that from {trend.held} is "
-            f"{with_interval(trend.lead, 'pp')}, and the gain from {ahead} alone {with_interval(winner, 'pp')}."
+            f"{_amount(trend.lead)}, and the gain from {ahead} alone {_amount(winner)}."
         )
         if winner.value > 0 and trend.lead.value:
             text = f"On {name}, raising {ahead} does more for {metric} than raising {behind}."
             yield bool(trend.lead.sign) and winner.sign > 0, Claim(text, evidence)
 
 
-def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
+def _order_claims(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
     passed = {}
     for (first, second), pair in pairs.items():
         if isinstance(pair, NotEstimable):
             passed[first, second] = False
             yield False, Claim(f"The slopes {unit} of {first} and {second} differ.", f"The test is {pair}.")
             continue
-        evidence = [f"Permutation p {p_value(pair.p_holm)} after Holm's correction"]
+        evidence = [f"Permutation p = {pair.p_holm:.3g} after Holm's correction"]
         if pair.least_p_holm >= ALPHA:
             evidence[0] += f", and so few seeds cannot give less than {pair.least_p_holm:.2g}"
         elif pair.p_holm < ALPHA and not pair.distinguishable:
@@ -102,11 +108,11 @@ def _orders(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -
         yield all(steps), Claim(f"By slope {unit}, {' > '.join(ranking)}.", _list(evidence))
 
 
-def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
+def _slope_claims(name: str, trend: Trend, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
     if isinstance(trend.per_signature, NotEstimable) or trend.verdict == "flat floor" or trend.gain.value <= 0:
         return
     slope = trend.per_signature.estimate
-    evidence = [f"The slope is {with_interval(slope, '%')}"]
+    evidence = [f"The slope is {_amount(slope, '%', sign='')}"]
     ends = () if isinstance(slope.interval, NotEstimable) else slope.interval
     stable = bool(ends) and all(1 / CLOSE <= end / slope.value <= CLOSE for end in ends)
     for kind, sweep in sweeps.items():
@@ -124,7 +130,7 @@ def _size(name: str, trend: Trend, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> 
     yield stable, Claim(text, _list(evidence))
 
 
-def _headroom(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -> Judged:
+def _headroom_claims(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -> Judged:
     if isinstance(null, NotEstimable) or isinstance(null.baseline_share, NotEstimable):
         return
     larger, smaller = trends[null.largest], trends[null.smallest]
@@ -142,7 +148,7 @@ def _above(a: Maybe[Estimate], b: Maybe[Estimate]) -> bool:
     return isinstance(upper, Interval) and isinstance(lower, Interval) and upper.low > lower.high
 
 
-def _measures(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Cardinality]) -> Judged:
+def _measure_claims(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Cardinality]) -> Judged:
     if isinstance(templates, NotEstimable) or isinstance(templates.published_spread, NotEstimable):
         return
     spread = templates.published_spread if isinstance(templates.spread, NotEstimable) else templates.spread
@@ -156,6 +162,18 @@ def _measures(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Card
     pairs = "one construct" if same else "of unknown construct" if None in constructs else "different constructs"
     evidence = f"Their counts of templates differ {spread:.3g}-fold at {where}, and their pairs are {pairs}."
     yield same and spread <= CLOSE, Claim("The benchmarks' own measures of diversity are on one scale.", evidence)
+
+
+def _amount(estimate: Estimate, unit: str = " pp", sign: str = "+") -> str:
+    """An estimated share or difference of shares, in percent, with its interval."""
+
+    def text(share: float) -> str:
+        x = round(100 * share, 10) + 0.0
+        return f"{x:{sign}.{max(1 - math.floor(math.log10(abs(x) or 1)), 2)}f}"
+
+    if isinstance(estimate.interval, NotEstimable):
+        return f"{text(estimate.value)}{unit} (its interval is {estimate.interval})"
+    return f"{text(estimate.value)}{unit} (95% CI {' to '.join(map(text, estimate.interval))})"
 
 
 def _list(parts: list[str]) -> str:

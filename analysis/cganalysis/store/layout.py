@@ -25,7 +25,7 @@ CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
 COLOURS = "red", "green", "blue"
-"""Of the tabletop's blocks. A stored instruction is an index into these."""
+"""The colours of the tabletop's blocks. A stored instruction is an index into these."""
 
 
 def cell_of(run: str) -> str:
@@ -57,7 +57,7 @@ def in_bucket(path: Path) -> bool:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, however many processes write at once or are killed."""
+    """Write atomically: readers see the old content or the new, however many processes write at once."""
     if in_bucket(path):
         path.write_bytes(content)
         return
@@ -104,6 +104,7 @@ def whole_folders(parent: Path) -> list[Path]:
 
 
 def check_version(folder: Path) -> None:
+    """Refuse a folder that is no store, or whose format is newer than this code reads."""
     marker = folder / MARKER
     if not marker.is_file():
         inside = next(folder.glob(f"*/{MARKER}"), None)

@@ -1,4 +1,4 @@
-"""What is known of some runs besides their rows: the launches that planned them, and their scores by group."""
+"""What a store, or a copy of its small files, knows besides its rows: launches, metrics and scores by group."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from cganalysis.store import layout, metrics
+from cganalysis.store import layout
+from cganalysis.store.metrics import Metric
 
 GROUP_KEYS = ["run", "set", "grouping", "label"]
 
@@ -23,23 +24,17 @@ class StoreMetadata(ABC):
             path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"), key=str)
         }
 
+    @cached_property
+    def metrics(self) -> dict[str, tuple[Metric, ...]]:
+        """The metrics that each cell's task declares, the main one first, by the cell's id. Old stores have none."""
+        return {cell: tuple(Metric(**metric) for metric in found) for cell, found in self._declarations().items()}
+
     def groups(self) -> pd.DataFrame:
-        """A row for each run, evaluation set, grouping of its examples (such as `category`) and label."""
+        """Return the scores with a row for each run, evaluation set, grouping (such as `category`) and label."""
         return self._groups.copy()
 
-    def grouped(self, metric: str) -> pd.Series:
-        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples.
-
-        It is empty if no run has one of the labels, which may be misspelt.
-        """
-        column, grouping, labels = metrics.parse(metric)
-        groups, bare = self._groups, column.removeprefix("test_")
-        wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
-        rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
-        if not set(labels) <= set(groups["label"][wanted]):
-            rows = rows[:0]
-        totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
-        return (totals / rows.groupby("run")["examples"].sum()).astype(float)
+    def _declarations(self) -> dict[str, list[dict[str, Any]]]:
+        return {cell: found for launch in self.launches.values() for cell, found in launch.get("metrics", {}).items()}
 
     @cached_property
     def _groups(self) -> pd.DataFrame:

@@ -1,13 +1,18 @@
-"""The names of metrics: a column of the results, or `COLUMN[GROUPING=LABEL|LABEL]` for some of a set's examples."""
+"""What a metric is called, and how to read it.
+
+A metric's name is a column of the results, or `COLUMN[GROUPING=LABEL|LABEL]` for some groups of a set's examples.
+"""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
 SHARE = re.compile(
     r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|success|grasp|coverage)"
-    r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling|.+ %"
+    r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
 )
+"""The usual names of shares, for runs that declare no metrics."""
 WORDS = {
     "em": "exact match",
     "ta": "token accuracy",
@@ -31,27 +36,37 @@ class Metric(NamedTuple):
     """Whether it is stored as a fraction and shown in percent."""
     higher_is_better: bool = True
 
+    @property
+    def scale(self) -> int:
+        """The factor from a stored value to a shown one."""
+        return 100 if self.is_share else 1
 
-class Parts(NamedTuple):
-    column: str
-    """Empty if the name is malformed."""
-    grouping: str
-    labels: list[str]
-
-
-def parse(metric: str) -> Parts:
-    column, grouping, labels = match.groups("") if (match := NAME.fullmatch(metric)) else ("", "", "")
-    return Parts(column, grouping, labels.split("|") if labels else [])
+    def oriented(self, scores: Any) -> Any:
+        """The scores, or one minus them if lower is better. Applying it twice gives the scores back."""
+        return scores if self.higher_is_better else 1 - scores
 
 
-def is_share(metric: str) -> bool:
-    """Whether it is stored as a fraction, and shown in percent. Any name can say so by ending in ` %`."""
-    return bool(SHARE.fullmatch(parse(metric).column))
+USUAL = tuple(Metric(name, label) for name, label in WORDS.items())
 
 
-def label(metric: str) -> str:
-    column, _, labels = parse(metric)
-    column = column.removesuffix(" %")
+def parse(name: str) -> tuple[str, str, list[str]]:
+    """Split a metric's name into its column, grouping and labels. The column is empty if the name is malformed."""
+    column, grouping, labels = match.groups("") if (match := NAME.fullmatch(name)) else ("", "", "")
+    return column, grouping, labels.split("|") if labels else []
+
+
+def describe(name: str, tasks: Iterable[Sequence[Metric]] = ()) -> Metric:
+    """Return the metric as the tasks declare it, or else as its name suggests.
+
+    A `test_` column and a group's score follow the metric that they are of. Labels that differ between the tasks are
+    joined by "or". A task that declares nothing, as in an old store, has the usual labels.
+    """
+    column, _, labels = parse(name)
     bare = column.removeprefix("test_")
-    words = f"in-distribution {WORDS.get(bare, bare)}" if bare != column else WORDS.get(bare, bare or metric)
-    return f"{words} on {' and '.join(labels)}" if labels else words
+    known = [metric for task in tasks for metric in task or USUAL if metric.name in (column, bare)]
+    higher = not bare.endswith("loss")
+    known = known or [Metric(bare, WORDS.get(bare, bare or name), bool(SHARE.fullmatch(column)), higher)]
+    label = " or ".join(dict.fromkeys(metric.label for metric in known))
+    if known[0].name != column:
+        label = f"in-distribution {label}"
+    return known[0]._replace(name=name, label=f"{label} on {' and '.join(labels)}" if labels else label)

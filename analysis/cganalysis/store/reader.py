@@ -35,11 +35,13 @@ ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
 
 
 def open_store(folder: str | Path) -> "Store":
-    """Open the `--out` folder of a launch, which may still be running."""
+    """Return the `Store` in a launch's `--out` folder, local or `gs://`. The launch may still be running."""
     return Store(layout.locate(folder))
 
 
 class Store(StoreMetadata):
+    """Reads a store. Each method's `run` is a value from the `run` column of `results()`."""
+
     def __init__(self, folder: Path) -> None:
         layout.check_version(folder)
         super().__init__(folder)
@@ -47,11 +49,11 @@ class Store(StoreMetadata):
 
     @cached_property
     def records(self) -> dict[str, dict[str, Any]]:
-        """Each run's settings, scores, data hashes and library versions, by its name."""
+        """Each run's settings, scores, data hashes and library versions, by the run's name."""
         return {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
 
     def results(self) -> pd.DataFrame:
-        """A row a run, with a column for each score, each fact about its manifest, each probe and each setting."""
+        """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
         records = self.records.values()
         measured = [_measured(record) for record in records]
         rows = [values | record | record["settings"] for values, record in zip(measured, records, strict=True)]
@@ -61,6 +63,10 @@ class Store(StoreMetadata):
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float))
         order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
         return frame.sort_values([key for key in order if key in frame], ignore_index=True)
+
+    def _declarations(self) -> dict[str, list[dict[str, Any]]]:
+        own = {record["cell"]: record["metrics"] for record in self.records.values() if "metrics" in record}
+        return super()._declarations() | own
 
     def _read_groups(self) -> pd.DataFrame:
         shared = ["run", "cell", "scale", *LEADING[:-1]]
@@ -75,7 +81,7 @@ class Store(StoreMetadata):
         return pd.DataFrame(rows, columns=list(columns))
 
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
-        """One run's prediction, scores and groups for each example of `gen` or `test`."""
+        """Return a row for each example of `gen` or `test`: its text and groups, the prediction and its scores."""
         scores = self._record(run)["scores"]
         if evaluation_set not in scores:
             raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
@@ -89,23 +95,23 @@ class Store(StoreMetadata):
         return self._set(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
 
     def curves(self, run: str) -> pd.DataFrame:
-        """One run's loss and accuracy on samples of the held-out sets, at each curve point."""
+        """Return a row for each curve point: the update, and loss and accuracy on samples of the held-out sets."""
         return pd.DataFrame(self._prefixed(run, "curve_") or {"update": np.empty(0, int)})
 
     def train_loss(self, run: str) -> np.ndarray:
-        """One run's training loss at every update."""
+        """Return the run's training loss at every update."""
         return self._arrays(run, "train_loss".__eq__)["train_loss"]
 
     def manifest(self, run: str) -> np.ndarray:
-        """The rows of the training split that a run trained on, counted from 0."""
+        """Return the rows of the training split that the run trained on, counted from 0."""
         return self._arrays(run, "manifest".__eq__)["manifest"]
 
     def manifest_measures(self, run: str) -> dict[str, np.ndarray]:
-        """The atoms, pairs, depth, length and so on of each row of a run's manifest."""
+        """Return an array for each measure (atoms, pairs, depth, ...), with an entry for each row of the manifest."""
         return self._prefixed(run, "manifest_")
 
     def rollouts(self, run: str) -> dict[str, np.ndarray]:
-        """A policy's first few episodes on unseen contexts. It is empty for a model of text."""
+        """Return the arrays of a policy's first few episodes on unseen contexts. A model of text has none."""
         return self._prefixed(run, "rollout_")
 
     def _record(self, run: str) -> dict[str, Any]:
@@ -133,7 +139,7 @@ class Store(StoreMetadata):
 
 
 def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A run of another task may have no scored set, and a failed run has none."""
+    """A record's scores, manifest facts and probes as columns. A run may have no scored set."""
     gen, test = (record["scores"].get(name, {}) for name in ("gen", "test"))
     scores = {key: value for key, value in gen.items() if key not in ("set", "groups")}
     scores |= {f"test_{key}": value for key, value in test.items() if key not in ABOUT_A_SET}

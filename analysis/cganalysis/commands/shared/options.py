@@ -10,9 +10,10 @@ from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import parse
 
 RESULTS_HELP = "Stores (the --out folders of launches) or CSV files with a row a run."
+METRIC_HELP = "The score to analyse. Default: the task's main metric, usually em; for slopes, ta if there is one."
 
 Paths = Annotated[list[str], typer.Argument(metavar="DIR|FILE.csv...", help=RESULTS_HELP, show_default=False)]
-Metric = Annotated[str, typer.Option(metavar="COL", help="The score to analyse.")]
+Metric = Annotated[str, typer.Option(metavar="COL", help=METRIC_HELP, show_default=False)]
 Where = Annotated[
     list[str] | None, typer.Option(metavar="COL=A,B", help="Keep only the runs with one of these values. Repeatable.")
 ]
@@ -36,7 +37,7 @@ class Amount(NamedTuple):
     percent: bool
 
     def of(self, metric: str, *, fraction: bool) -> float:
-        """In the unit of the metric's column."""
+        """The amount in the unit of the metric's column, which is a `fraction` or not."""
         if self.percent and not fraction:
             raise InputError(
                 f"{self.flag} {self.text} is in percent, but {metric} is not known to be a share. Give it in the "
@@ -63,7 +64,7 @@ def names(text: str) -> list[str]:
 
 
 def choice(flag: str, text: str, count: int | None = None) -> Choice:
-    """With a count, the values may be left out, but are otherwise that many."""
+    """Read `COL=A,B`. With a count, the values may be left out, but are otherwise that many."""
     column, _, values = text.partition("=")
     found = Choice(column.strip(), names(values))
     if not found.column or len(set(found.values)) < len(found.values):

@@ -1,0 +1,212 @@
+"""Slopes across data sets, and the four-step audit of what they can support."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.audit import Audit
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Bullets, Figure, Quantity, Section, Table
+from cganalysis.analyses.plots import MeanPlot, StripPlot
+from cganalysis.analyses.values import Value, p_value, part, percent, points, value
+from cganalysis.results import sweeps
+from cganalysis.results.columns import HELD
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import counted, listed, number
+from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
+from cganalysis.store.metrics import Metric
+
+TITLE = "Across data sets"
+RANGE: dict[str, Any] = {"least": min, "median": median, "most": max}
+VERDICTS = {
+    "replicates": "More distinct examples raise {metric} on {names}.",
+    "flat floor": "On {names}, {metric} stays on a flat floor.",
+    "inconclusive": "The result is inconclusive on {names}.",
+}
+
+
+def sections(spec: Audit, runs: RunSubset) -> Iterator[Section]:
+    if why := runs.lacks(spec.metric):
+        yield Section(runs, TITLE, [f"The audit is {NotEstimable(why)}."])
+        return
+    # The cells of another trainer's file were numbered for the report, and that number is no setting.
+    audited = runs if HELD in runs.frame else replace(runs, frame=runs.frame.drop(columns="cell"))
+    yield from describe(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
+
+
+def undeclared(runs: RunSubset) -> Iterator[Section]:
+    metric = runs.leading_metric if runs.lacks("ta") else runs.metric("ta")
+    found = [each.frame for each in runs.panels() if len(each.levels("n_unique")) > 1 and not each.lacks(metric.name)]
+    if len({rows["dataset"].iloc[0] for rows in found}) < 2 or not metric.is_share:
+        return
+    if len(found) <= MOST_PANELS:
+        yield from sections(Audit.model_construct(metric=metric.name), replace(runs, frame=pd.concat(found)))
+    else:
+        note = f"There are {len(found)} sweeps of N_unique. Choose some with `cganalysis audit --where`."
+        yield Section(runs, TITLE, blocks=[note])
+
+
+def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Iterator[Section]:
+    """An audit as two sections: the trends, and then the four steps with the claims that they support."""
+    if not metric.higher_is_better:
+        metric = metric._replace(label=f"one minus {metric.label}")
+    trends = {name: trend for name, trend in audit.trends.items() if trend}
+    findings = [
+        text.format(metric=metric.label, names=listed(names))
+        for verdict, text in VERDICTS.items()
+        if (names := [name for name, trend in trends.items() if trend.verdict == verdict])
+    ]
+    findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
+    if not trends:
+        yield Section(runs, TITLE, [" ".join(findings) or f"The audit is {NotEstimable(runs.lacks(metric.name))}."])
+        return
+    quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]
+    for name, rows in sweeps.sweeps(runs).items():
+        if trend := trends.get(name):
+            quantities.append(Quantity("slope", percent(part(trend.per_signature, "estimate")), rows))
+            quantities.append(Quantity("headroom", percent(trend.closed_headroom), rows))
+    blocks: list[Block] = [*_curves(audit, trends, metric), *_trends(trends)]
+    yield Section(runs, TITLE, [" ".join(findings), *audit.notes], blocks, quantities)
+    finding = (
+        f"Of the {counted(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
+        f"{len(audit.robust)} passed every check, and {len(audit.fragile)} did not."
+    )
+    blocks = [
+        Bullets(name, [f"{claim.text} {claim.evidence}" for claim in claims] or ["None."])
+        for name, claims in (("Robust claims", audit.robust), ("Fragile claims", audit.fragile))
+    ]
+    blocks += [*_measures(audit), *_schemes(audit, trends), _null(audit.null), *_pairs(audit)]
+    yield Section(runs, "The audit: which claims hold", [finding], blocks, follows=True)
+
+
+def _bootstrap(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Value]:
+    if not slope or not slope.published_interval:
+        return part(slope, "published_interval")
+    return Value(slope.estimate.value, *slope.published_interval, percent=True, signed=signed)
+
+
+def _trends(trends: dict[str, Trend]) -> Iterator[Table]:
+    rows: list[dict[str, Any]] = [
+        {"data set": name, "N_unique": f"{number(trend.low_n)} to {number(trend.high_n)}", "seeds": trend.gain.n}
+        | {"from": percent(trend.baseline), "gain": points(trend.gain)}
+        | {"gain from longer training": points(trend.exposure_gain), "pattern": f"{trend.verdict}: {trend.reason}"}
+        for name, trend in trends.items()
+    ]
+    caption = "The gain from more distinct examples, averaged over the lengths of training, with 95% intervals."
+    yield Table("trends", caption, rows)
+    rows = [
+        {"data set": name, "per ln N_unique": points(part(trend.per_log_n, "estimate"))}
+        | {"its bootstrap": _bootstrap(trend.per_log_n, signed=True)}
+        | {"closed headroom": percent(trend.closed_headroom), "signatures gained": value(trend.dose)}
+        | {"headroom per signature": percent(part(trend.per_signature, "estimate"))}
+        | {"by bootstrap": _bootstrap(trend.per_signature)}
+        for name, trend in trends.items()
+    ]
+    caption = "Slopes, with t or Fieller intervals. The diversity study's bootstrap is too narrow with few seeds."
+    yield Table("slopes", caption, rows)
+
+
+def _curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Iterator[Figure]:
+    def plot(doses: dict[str, dict[float, float]], label: str) -> MeanPlot:
+        curves = {
+            name: [(doses[name][n], percent(mean)) for n, mean in trend.scores.items() if n in doses.get(name, {})]
+            for name, trend in trends.items()
+        }
+        return MeanPlot(curves, label, metric)
+
+    what = f"Mean {metric.label}, with 95% t intervals, against"
+    sizes = {name: {size: size for size in trend.scores if size > 0} for name, trend in trends.items()}
+    yield Figure("sizes", f"{what} N_unique.", plot(sizes, "N_unique"))
+    if audit.signatures:
+        caption = f"{what} the mean count of unified signatures at each N_unique."
+        yield Figure("signatures", caption, plot(audit.signatures.counts, "distinct signatures in the manifest"))
+
+
+def _measures(audit: stats.Audit) -> Iterator[Block]:
+    rows = [{"data set": name, "construct": b["construct"], **b["measures"]} for name, b in audit.benchmarks.items()]
+    if rows:
+        yield Table("measures", "Step 1. What each benchmark's own measures count.", rows)
+    for step, (name, found) in enumerate({"templates": audit.templates, "signatures": audit.signatures}.items(), 1):
+        if isinstance(found, NotEstimable):
+            yield f"Step {step}. The count of {name} is {found}."
+            continue
+        rows = [
+            {"data set": label, "at the least N_unique": Value(counts[min(counts)])}
+            | {"at the most": Value(counts[max(counts)]), "growth": Value(found.growth[label])}
+            for label, counts in found.counts.items()
+        ]
+        caption = f"Step {step}. The mean count of distinct {name} in a manifest."
+        if spread := value(found.spread):
+            caption += f" At N_unique {number(found.common_n)}, the data sets differ {spread}-fold."
+        if spread := value(found.published_spread):
+            caption += f" At each one's largest N_unique, as the diversity study takes it, they differ {spread}-fold."
+        yield Table(name, caption, rows)
+
+
+def _schemes(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[Block]:
+    both = {"bucket schemes": audit.schemes, "definitions of the measures": audit.definitions}
+    yield from (f"Step 3. The sweep of {name} is {sweep}." for name, sweep in both.items() if not sweep)
+    known = {name: sweep for name, sweep in both.items() if sweep}
+    for name, sweep in known.items():
+        caption = f"Step 3. Closed headroom per signature under other {name}. A dot is a scheme that gives a slope, and"
+        strips = {key: (x, percent(part(trends[key].per_signature, "estimate"))) for key, x in _slopes(sweep).items()}
+        plot = StripPlot(strips, "Closed headroom per signature (%)")
+        yield Figure(f"slopes-{name.split()[0]}", f"{caption} the diamond is the diversity study's scheme.", plot)
+    for name, sweep in known.items():
+        schemes, caption = [*next(iter(sweep.slopes.values()))], "Step 3. Closed headroom per signature under"
+        rows = [
+            {"data set": key, "with a slope": len(slopes)}
+            | {
+                column: Value(pick(slopes) / 100, percent=True) if slopes else sweep.slopes[key][schemes[0]]
+                for column, pick in RANGE.items()
+            }
+            for key, slopes in _slopes(sweep).items()
+        ]
+        order = ""
+        if not isinstance(sweep.ranking_kept, NotEstimable):
+            order = f" The order {' > '.join(sweep.ranking)} holds under {sweep.ranking_kept:.0%} of them."
+        yield Table(f"range-{name.split()[0]}", f"{caption} {len(schemes)} other {name}.{order}", rows)
+        rows = [{"scheme": s} | {key: percent(found[s]) for key, found in sweep.slopes.items()} for s in schemes]
+        yield Table(f"slopes-{name.split()[0]}", f"{caption} each of the {name}.", rows, folded=True)
+
+
+def _slopes(sweep: SchemeSweep) -> dict[str, list[float]]:
+    """The slopes that each data set has, in percent."""
+    return {
+        name: [100 * x for x in own.values() if not isinstance(x, NotEstimable)] for name, own in sweep.slopes.items()
+    }
+
+
+def _null(null: Maybe[stats.NullCalibration]) -> Block:
+    if isinstance(null, NotEstimable):
+        return f"Step 4. The null calibration is {null}."
+    rows = {
+        f"closed headroom, {null.largest} over {null.smallest}": value(null.observed),
+        "the factor from their gains": value(null.from_gain),
+        "the factor from their baselines": value(null.from_baseline),
+        "the baselines' share, on the log scale": percent(null.baseline_share),
+        "the null spread, as the diversity study takes it": value(null.published_null),
+        "the baselines' share, as the diversity study takes it": percent(null.published_share),
+        "that share if the baselines were equal": percent(1 / null.observed),
+    }
+    caption = "Step 4. How much of the spread in closed headroom is arithmetic. The two factors multiply to it exactly."
+    return Table("null", caption, [{"quantity": name, "value": found} for name, found in rows.items()])
+
+
+def _pairs(audit: stats.Audit) -> Iterator[Table]:
+    for unit, pairs in (("ln N_unique", audit.pairs_per_log_n), ("signature", audit.pairs_per_signature)):
+        rows = []
+        for names, pair in pairs.items():
+            row: dict[str, Any] = {"pair": " against ".join(names), "difference": points(part(pair, "difference"))}
+            if pair:
+                ps = {"Welch p": pair.difference.p, "p": pair.permutation.p, "least p": pair.permutation.least_p}
+                ps |= {"Holm p": pair.p_holm, "least possible": pair.least_p_holm}
+                row |= {name: p_value(p) for name, p in ps.items()}
+                row["distinguishable"] = "yes" if pair.distinguishable else "no"
+            rows.append(row)
+        if rows:
+            caption = f"The seeds' slopes per {unit} compared: Welch's t, and permutation tests with their least p."
+            yield Table(f"pairs-per-{unit}", caption, rows)

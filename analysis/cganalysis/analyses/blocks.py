@@ -1,0 +1,86 @@
+"""What an analysis returns: sections of findings, tables and figures, as data for `render`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cganalysis.analyses.base import Analysis
+from cganalysis.analyses.plots import Plot
+from cganalysis.analyses.values import Value
+from cganalysis.results.subset import RunSubset
+from cganalysis.stats import Maybe
+
+UNDECLARED = Analysis(kind="")
+MOST_PANELS = 12
+"""The most sections of one kind in a chapter that declares no analysis."""
+
+
+class Table(NamedTuple):
+    name: str
+    caption: str
+    rows: Sequence[Mapping[Any, Any]]
+    """A cell is text, a number, a `Value`, a `P`, a `NotEstimable`, or None for a gap."""
+    folded: bool = False
+    """Whether it is a detail, which the page shows on request and the terminal leaves out."""
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    name: str
+    caption: str
+    plot: Plot
+
+
+class Board(NamedTuple):
+    """Figures by their titles, which are saved as one file."""
+
+    name: str
+    caption: str
+    panels: Mapping[str, Figure]
+
+
+class Bullets(NamedTuple):
+    title: str
+    items: Sequence[str]
+    verbatim: bool = False
+    """Whether the items are commands, which the terminal must not wrap."""
+
+
+Block = str | Table | Figure | Board | Bullets
+
+
+class Quantity(NamedTuple):
+    """A statistic that a published value can be set against, and the runs that it comes from."""
+
+    statistic: str
+    value: Maybe[Value]
+    rows: pd.DataFrame
+    metric: str = ""
+    """Needed only if the section has the statistic for several metrics."""
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    runs: RunSubset
+    title: str
+    findings: Sequence[str] = ()
+    """The first is also shown at the top of the page, so it must stand alone."""
+    blocks: Sequence[Block] = ()
+    quantities: Sequence[Quantity] = ()
+    data: Any = None
+    """The statistics' own results, for JSON."""
+    follows: bool = False
+    """Whether it continues the section before, and so keeps its title when the grid declares another."""
+    spec: Analysis = UNDECLARED
+    """The `[[analysis]]` table that asked for it, if one did. The report fills this in."""
+
+    @property
+    def heading(self) -> str:
+        title = self.title if self.follows else self.spec.title or self.title
+        return ": ".join(filter(None, [title, self.runs.title]))

@@ -1,0 +1,193 @@
+"""Cells side by side, with the contrasts between them and any published means."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.base import Contrast
+from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.cells import Cells
+from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
+from cganalysis.analyses.plots import DOTS, DotPlot
+from cganalysis.analyses.values import P, cell_mean, quoted
+from cganalysis.results.columns import LENGTHS, column_of
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import capital, describe, heading, level_text
+from cganalysis.stats import NotEstimable
+from cganalysis.stats.estimates import ALPHA
+from cganalysis.stats.samples import UNSET
+from cganalysis.store.metrics import Metric, parse
+
+MOST_DRAWN = 48
+MOST_SENTENCES = 4
+
+
+@dataclass
+class Compared:
+    row: dict[str, Any]
+    quantity: Quantity
+    sentence: str
+    """Empty for a fact about the manifests, which only checks the manipulation."""
+
+
+def sections(spec: Cells, runs: RunSubset) -> Iterator[Section]:
+    title = "The cells compared" if runs.cell_count != 1 else "The score"
+    if all(reasons := [runs.lacks(name) for name in spec.shown().values()]):
+        yield Section(runs, title, [f"The mean is {NotEstimable(reasons[0])}."])
+    else:
+        yield SideBySide(spec, runs).section(title)
+
+
+def undeclared(runs: RunSubset) -> Iterator[Section]:
+    for each in runs.data_sets():
+        by = each.factors()
+        only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
+        if not only_doses and 0 < each.cell_count <= MOST_DRAWN:
+            yield from sections(Cells.model_construct(by=by or ["cell"], metric=each.leading_metric.name), each)
+
+
+class SideBySide:
+    def __init__(self, spec: Cells, runs: RunSubset) -> None:
+        self.spec, self.runs, self.shown = spec, runs, spec.labelled(runs.metric)
+        self.by = runs.factors([name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
+        self.cells = runs.split(self.by)
+
+    def section(self, title: str) -> Section:
+        contrasts = [list(self._contrasts(contrast)) for contrast in self.spec.contrasts]
+        compared = [one for found in contrasts for one in found]
+        _correct(compared)
+        findings = []
+        for found in contrasts:
+            if sentences := [one.sentence for one in found if one.sentence]:
+                if rest := sentences[MOST_SENTENCES:]:
+                    sentences[MOST_SENTENCES:] = [f"The table has {len(rest)} more."]
+                findings.append(" ".join(sentences))
+        means = Table("means", "Means over seeds, with 95% t intervals.", [self._row(*cell) for cell in self.cells])
+        blocks: list[Block] = [*self._figures(), means]
+        if compared:
+            how = "paired by seed" if self.spec.paired else "by Welch's t, or paired where both sides are the same runs"
+            caption = f"Differences with 95% intervals, {how}. {UNPAIRED_D}"
+            blocks.append(Table("contrasts", caption, [one.row for one in compared]))
+        return Section(self.runs, title, findings or [self._range()], blocks, [one.quantity for one in compared])
+
+    def _name(self, by: Sequence[str], key: Sequence[Any]) -> str:
+        return describe(by, [self.spec.labels.get(level, level) for level in key])
+
+    def _is_check(self, metric: Metric) -> bool:
+        return metric.name in self.runs.facts and metric.name != self.spec.resolve(None)
+
+    def _subject(self, label: str, metric: Metric) -> str:
+        column, grouping, _ = parse(metric.name)
+        if label == metric.label:
+            return label
+        return f"{self.runs.metric(column).label} on “{label}”" if grouping else f"“{label}”"
+
+    def _row(self, key: tuple[Any, ...], cell: RunSubset) -> dict[str, Any]:
+        spec, levels = self.spec, zip(self.by, key, strict=True)
+        row: dict[str, Any] = {heading(name): spec.labels.get(x, level_text(name, x)) for name, x in levels}
+        row["seeds"] = cell.seeds()
+        for label, metric in self.shown.items():
+            row[label] = cell_mean(cell, metric)
+            if entries := [e for e in spec.published if not e.statistic and spec.resolve(e.metric) == metric.name]:
+                own = [e for e in entries if cell.frame["run"].isin(cell.select(e.cells).frame["run"]).all()]
+                row[f"{label}, published"] = quoted(own[0].value, percent=metric.is_share) if own else None
+        return row
+
+    def _range(self) -> str:
+        label, metric = next(item for item in self.shown.items() if not self.runs.lacks(item[1].name))
+        means = [(mean, self._name(self.by, key)) for key, cell in self.cells if (mean := cell_mean(cell, metric))]
+        means.sort(key=lambda pair: pair[0].value)
+        (least, lowest), (most, highest), subject = means[0], means[-1], capital(self._subject(label, metric))
+        if least.value == most.value:
+            return f"{subject} is {most.bare} in every cell." if len(means) > 1 else f"{subject} is {most}."
+        return f"{subject} ranges from {least} in “{lowest}” to {most} in “{highest}”."
+
+    def _figures(self) -> Iterator[Figure]:
+        """With one factor, a score's groups share a figure, and so do the probes."""
+        together: dict[str, dict[str, Metric]] = {}
+        for label, metric in self.shown.items():
+            if not (self.runs.lacks(metric.name) or self._is_check(metric)):
+                kind = _column(metric) if metric.is_share else ""
+                together.setdefault(kind if len(self.by) <= 1 else label, {})[label] = metric
+        for chosen in together.values():
+            yield Figure(f"means-{next(iter(chosen))}", f"{capital('; '.join(chosen))}. {DOTS}", self._plot(chosen))
+
+    def _plot(self, chosen: dict[str, Metric]) -> DotPlot:
+        """Along the axis go the metrics if there are several, and otherwise the first factor. The rest make series."""
+        y, along = next(iter(chosen.values())), self.by[:1] if len(chosen) == 1 else []
+        series, frames = self.by[len(along) :], []
+        # A name of white space gives an axis or a legend no title.
+        x, legend = along[0] if along else " ", series[0] if len(series) == 1 else "  "
+        for label, metric in chosen.items():
+            for key, cell in self.cells:
+                levels = [UNSET if pd.isna(level) else self.spec.labels.get(level, level) for level in key]
+                name = levels[-1] if len(series) == 1 else self._name(series, key[len(along) :])
+                place = {x: levels[0] if along else label, legend: name}
+                frames.append(pd.DataFrame({y.name: cell.values(metric.name)} | place))
+        plot = DotPlot(pd.concat(frames), x, y, legend if series else "")
+        if len(chosen) > 1:
+            column, *others = {_column(metric) for metric in chosen.values()}
+            return plot._replace(y=y._replace(label="value" if others else self.runs.metric(column).label))
+        constants = self.runs.values(f"constant_{y.name}")
+        return plot._replace(floor=constants.max() if constants.nunique() == 1 else 0)
+
+    def _contrasts(self, contrast: Contrast) -> Iterator[Compared]:
+        within = [column for column in map(column_of, self.spec.within) if self.runs.levels(column)]
+        one = contrast.metric or contrast.against_metric
+        for key, level in self.runs.split(within):
+            a, b = level.select(contrast.of), level.select(contrast.against or contrast.of)
+            if not (within and a.frame.empty and b.frame.empty):
+                for name in [self.spec.resolve(contrast.metric)] if one else self.spec.shown().values():
+                    yield self._compare(contrast, a, b, self.runs.metric(name), self._name(within, key))
+
+    def _compare(self, contrast: Contrast, a: RunSubset, b: RunSubset, metric: Metric, at: str) -> Compared:
+        spec, labels = self.spec, {metric: label for label, metric in self.shown.items()}
+        other = self.runs.metric(spec.resolve(contrast.against_metric)) if contrast.against_metric else metric
+        names = [labels.get(each, each.label) for each in (metric, other)]
+        if fault := _fault(a, metric) or _fault(b, other):
+            why = NotEstimable(fault)
+            found = Comparison(metric, why, why, why if spec.margin else None)
+        else:
+            paired = spec.paired or a.frame["run"].tolist() == b.frame["run"].tolist()
+            margin = None if self._is_check(metric) else spec.margin
+            found = Comparison.of(a.sample(metric.name), b.sample(other.name), metric, paired, margin)
+        row = {"contrast": contrast.name} | ({"at": at} if at else {})
+        row |= {"metric": " against ".join(dict.fromkeys(names))} | found.row
+        quantity = Quantity(contrast.name, found.row["difference"], pd.concat([a.frame, b.frame]), metric.name)
+        if self._is_check(metric):
+            return Compared(row, quantity, "")
+        selectors = contrast.of, contrast.against or contrast.of
+        sides = [self._name([*map(column_of, side)], [values[0] for values in side.values()]) for side in selectors]
+        if metric == other:
+            sentence = found.sentence(self._subject(names[0], metric), "in", *(f"“{side}”" for side in sides))
+        else:
+            both = [f"“{name}” in “{side}”" if side else f"“{name}”" for name, side in zip(names, sides, strict=True)]
+            sentence = found.sentence("the mean", "for", *both)
+        return Compared(row, quantity, f"With {at}, {sentence}" if at else capital(sentence))
+
+
+def _column(metric: Metric) -> str:
+    return parse(metric.name)[0].removeprefix("test_")
+
+
+def _fault(side: RunSubset, metric: Metric) -> str:
+    if apart := side.factors():
+        return f"one side has cells that differ in {apart[0]}, which the analysis's `within` does not name"
+    return side.lacks(metric.name)
+
+
+def _correct(compared: list[Compared]) -> None:
+    """Add Holm's p beside the p of each test among several, and say so where a difference does not survive it."""
+    tested = [one for one in compared if one.sentence and isinstance(one.row["p"], P)]
+    if len(tested) < 2:
+        return
+    for one in compared:
+        items, place = list(one.row.items()), list(one.row).index("p") + 1
+        one.row = dict([*items[:place], ("Holm p", None), *items[place:]])
+    for one, p in zip(tested, stats.holm([one.row["p"].value for one in tested]), strict=True):
+        one.row["Holm p"] = P(p)
+        if one.row["p"].value < ALPHA <= p:
+            one.sentence += f" That may be chance: after Holm's correction for {len(tested)} contrasts, p is {P(p)}."

@@ -1,0 +1,81 @@
+"""An apparent effect of coverage, split into diversity, typicality and coverage itself."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.comparison import mean_row, verdict
+from cganalysis.analyses.decomposition import Decomposition
+from cganalysis.analyses.plots import Waterfall
+from cganalysis.analyses.values import cell_mean, difference, p_value
+from cganalysis.results.checks import beyond_selection
+from cganalysis.results.columns import column_of
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import describe, listed
+from cganalysis.stats import NotEstimable
+from cganalysis.store.metrics import Metric
+
+TITLE = "What the apparent effect of coverage is made of"
+SOURCES = {
+    "diversity": "the first contrast less the second, which equalises N_unique",
+    "typicality": "the second less the third, in which both cells are typical",
+    "coverage": "the third contrast",
+    "apparent": "the first contrast",
+}
+
+
+def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section]:
+    cells = [
+        replace(runs.select(side), title=describe([*map(column_of, side)], [values[0] for values in side.values()]))
+        for contrast in spec.contrasts
+        for side in (contrast.of, contrast.against)
+    ]
+    runs, fault = replace(runs, frame=pd.concat(cell.frame for cell in cells).drop_duplicates("run")), ""
+    if absent := [cell.title for cell in cells if cell.lacks(spec.metric)]:
+        fault = f"it needs finished runs of {listed(absent)}, in this store and at this scale"
+    elif differing := beyond_selection(runs):
+        fault = f"its cells differ in {listed(differing)}, and not only in their selection"
+    elif any(cell.cell_count > 1 for cell in cells):
+        fault = "a side of one of its contrasts has more than one cell"
+    if fault:
+        yield Section(runs, TITLE, [f"The decomposition is {NotEstimable(fault)}."])
+    else:
+        yield analyse(runs, cells, runs.metric(spec.metric))
+
+
+def analyse(
+    runs: RunSubset, cells: Sequence[RunSubset], metric: Metric, margin: float = 0.03, paired: bool = False
+) -> Section:
+    """`cells` are the high and the low cell of each of the three experiments, with their titles."""
+    high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
+    result = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired)
+    if isinstance(result, NotEstimable):
+        return Section(runs, TITLE, [f"The decomposition is {result}."], data=result)
+    parts = {name: size for name in SOURCES if (size := difference(getattr(result, name), metric))}
+    finding = (
+        f"Coverage appears to change {metric.label} by {parts['apparent']}. Of that, {parts['diversity']} "
+        f"comes from the number of distinct examples, {parts['typicality']} from their typicality, and "
+        f"{parts['coverage']} from coverage itself.{verdict(result.equivalence, metric, 'The last')}"
+    )
+    components = [
+        {"component": name, "size": parts[name], "p": p_value(getattr(result, name).p), "source": source}
+        for name, source in SOURCES.items()
+    ]
+    means = [
+        mean_row(cell.title, cell, mean, metric)
+        | ({} if cell.lacks("coverage") else {"pair coverage": cell_mean(cell, cell.metric("coverage"))})
+        for cell, mean in zip(cells, result.means.values(), strict=True)
+    ]
+    bars = {name.replace("apparent", "apparent effect"): size for name, size in parts.items()}
+    plot = Waterfall(bars, f"Change in {metric.label}" + " (points)" * metric.is_share)
+    blocks: list[Block] = [
+        Figure("waterfall", f"Each component with its 95% {result.apparent.method} interval, and their sum.", plot),
+        Table("components", f"The components, with 95% {result.apparent.method} intervals.", components),
+        Table("decomposed-cells", "The six cells, with 95% t intervals.", means),
+    ]
+    findings = [finding, "The components sum to the apparent effect by construction, so the sum is no evidence."]
+    quantities = [Quantity(name, size, runs.frame) for name, size in parts.items()]
+    return Section(runs, TITLE, findings, blocks, quantities, result)

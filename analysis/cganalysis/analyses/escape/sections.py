@@ -1,0 +1,109 @@
+"""Whether seeds split into some that stay on the floor and some that escape, and what raises the chance."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.escape import Escape
+from cganalysis.analyses.plots import HeatMap
+from cganalysis.analyses.values import P, score, value
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import counted, heading, number
+from cganalysis.stats import NotEstimable
+from cganalysis.store.metrics import Metric
+
+TITLE = "Escape from the floor"
+STRONG_DELTA_BIC = 6
+
+
+def sections(spec: Escape, runs: RunSubset) -> Iterator[Section]:
+    return (_section(panel, panel.metric(spec.metric), spec.threshold) for panel in runs.panels() or [runs])
+
+
+def undeclared(runs: RunSubset) -> Iterator[Section]:
+    for panel in runs.panels()[:MOST_PANELS]:
+        crossed = panel.length and len(panel.levels("n_unique")) > 1 and panel.leading_metric.is_share
+        if crossed and any(test.bimodal for test in _bimodality(panel, panel.leading_metric).values()):
+            yield _section(panel, panel.leading_metric, None)
+
+
+def _bimodality(panel: RunSubset, metric: Metric) -> dict[Any, stats.Bimodality]:
+    tests = stats.bimodality_audit(panel.table(metric.name), metric.name, ["n_unique", panel.length]) or {}
+    return {cell: test for cell, test in tests.items() if test}
+
+
+def _section(panel: RunSubset, metric: Metric, threshold: float | None) -> Section:
+    why = panel.lacks(metric.name) or ("" if panel.length else "no N_unique was trained for more than one length")
+    frame = panel.done.assign(**{metric.name: metric.oriented(panel.values(metric.name))})
+    above = threshold and metric.oriented(threshold)
+    result = NotEstimable(why) if why else stats.escape(frame, metric.name, above, panel.length)
+    if isinstance(result, NotEstimable):
+        return Section(panel, TITLE, [f"The chance of escape is {result}."])
+    model, name, tests = result.model, heading(panel.length), _bimodality(panel, metric)
+    level, side = score(metric.oriented(result.threshold), metric), "above" if metric.higher_is_better else "below"
+    mixed = sum(0 < escaped < runs for escaped, runs in result.counts.values())
+    origin = "as declared" if threshold else "estimated"
+    finding = (
+        f"A run counts as escaped {side} {level} {metric.label} ({origin}). "
+        f"Seeds fall on both sides of that in {mixed} of {counted(len(result.counts), 'cell')}. "
+    )
+    if not tests:
+        finding += "No cell has the four differing seeds that it takes to tell two groups from one."
+    elif bimodal := sum(test.bimodal for test in tests.values()):
+        finding += f"In {counted(bimodal, 'cell')}, they split into two groups beyond chance."
+    else:
+        finding += "No cell's seeds split into two groups beyond chance."
+    caption = f"Seeds that escaped, of those that finished, by N_unique and {name}."
+    blocks: list[Block] = [Figure("escape", caption, _heat(panel, result))]
+    floors = [{"N_unique": size, f"{name} needed": floor} for size, floor in result.exposure_floors.items()]
+    blocks.append(Table("floors", f"The least tested {name} from which every seed escaped.", floors))
+    quantities, findings = [Quantity("threshold", level, panel.frame)], [finding]
+    if isinstance(model, NotEstimable):
+        findings.append(f"A logistic model of escape is {model}.")
+    else:
+        slopes = {
+            "log n_unique": value(model.log_n, signed=True),
+            "log exposure": value(model.log_exposure, signed=True),
+        }
+        quantities += [Quantity(statistic, slope, panel.frame) for statistic, slope in slopes.items()]
+        findings.append(
+            f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique, and by "
+            f"{slopes['log exposure']} for each unit of ln {name}."
+        )
+        plain: Any = model.published or [model.published] * 2
+        rows = [
+            {"term": f"ln {term}", "penalised": slope, "unpenalised": value(coefficient, signed=True)}
+            for term, slope, coefficient in zip(["N_unique", name], slopes.values(), plain, strict=True)
+        ]
+        caption = "Logistic coefficients with Firth's penalty, and without it, as the diversity study fits them."
+        blocks.append(Table("escape-model", caption, rows))
+        bounds = [{name: at, "N_unique": value(size)} for at, size in model.boundaries.items()]
+        blocks.append(Table("boundary", "The N_unique at which half of the seeds escape.", bounds))
+    if suspects := {cell: t for cell, t in tests.items() if t.bimodal or t.published_delta_bic > STRONG_DELTA_BIC}:
+        blocks.append(_mixtures(suspects, name, metric))
+    return Section(panel, TITLE, findings, blocks, quantities)
+
+
+def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:
+    rows = [
+        {"N_unique": size, name: length, "two groups": "yes" if test.bimodal else "not shown", "Holm p": P(test.p)}
+        | {"lower": score(test.lower, metric), "upper": score(test.upper, metric)}
+        | {"seeds in upper": f"{test.n_upper} of {test.n}", "delta BIC": value(test.published_delta_bic)}
+        for (size, length), test in tests.items()
+    ]
+    caption = (
+        "Cells that either test flags as a mixture. The p is calibrated by simulation. Delta BIC is the diversity "
+        f"study's statistic: on five seeds from one group, it passes {STRONG_DELTA_BIC} about half of the time."
+    )
+    return Table("mixtures", caption, rows, folded=len(rows) > 8)
+
+
+def _heat(panel: RunSubset, result: stats.Escape) -> HeatMap:
+    counts = pd.Series(result.counts).rename_axis(["n_unique", panel.length])
+    levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(panel.length)}
+    shares = counts.map(lambda count: 100 * count[0] / count[1]).unstack().reindex(**levels)
+    texts = counts.map(lambda count: "/".join(map(number, count))).unstack().reindex(**levels)
+    return HeatMap(shares, texts.fillna("no run"), Metric("escaped", "seeds that escaped"), top=100)

@@ -1,0 +1,141 @@
+"""The result of `geometry.scaling` as sentences and tables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from cganalysis.analyses.blocks import Table
+from cganalysis.analyses.values import Value, part, percent, points, value
+from cganalysis.geometry.collapse import MARGIN, Collapse, seed_noise
+from cganalysis.geometry.powerlaw import PowerLaw
+from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
+from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.store.metrics import Metric
+
+
+def best_predictor(collapse: Maybe[Collapse]) -> Iterator[str]:
+    if isinstance(collapse, NotEstimable):
+        yield f"The best predictor is {collapse}."
+        return
+    if collapse.ranked:
+        (best, first), *others = collapse.ranked.items()
+        text = f"Of {', '.join(collapse.predictors)}, the best predictor of a held-out {collapse.held_out} is {best}, "
+        text += f"with an RMSE in points of {_in_points(first.rmse)}."
+        tied = [name for name, other in others if isinstance(other.behind, Estimate) and other.behind.sign < 1]
+        if not first.gain.interval:
+            text += " Without an interval, this order may be chance."
+        elif first.gain.sign < 1:
+            text += f" That is not clearly better than predicting a constant, at {_in_points(collapse.constant)}."
+        elif tied:
+            text += f" It cannot be told apart from {' or '.join(tied)}."
+        elif others:
+            text += " It is clearly ahead of every other."
+        yield text
+    for name, why in collapse.predictors.items():
+        if isinstance(why, NotEstimable):
+            yield f"The prediction from {name} is {why}."
+
+
+def collapses(collapse: Maybe[Collapse], axis: str) -> str:
+    found = collapse and collapse.predictors[axis]
+    if isinstance(verdict := part(found, "verdict"), NotEstimable):
+        return f"Whether the curves collapse against {axis} is {verdict}."
+    opening = {
+        "collapse": f"The curves collapse against {axis}",
+        "no collapse": f"The curves do not collapse against {axis}",
+        "inconclusive": f"Whether the curves collapse against {axis} is inconclusive",
+    }[verdict]
+    miss = value(part(found, "over_noise"))
+    return f"{opening}: a held-out curve is missed by {miss} times the noise between seeds."
+
+
+def ablation(scaling: Scaling) -> Iterator[str]:
+    for change, slope in (
+        ("the distinct contexts, at the same number of episodes,", scaling.more_contexts),
+        ("the episodes, on the same number of contexts,", scaling.more_repeats),
+    ):
+        if isinstance(slope, NotEstimable):
+            yield f"The effect of doubling {change} is {slope}."
+        else:
+            yield f"Doubling {change} changes error by {points(slope)}."
+
+
+def saturation(scaling: Scaling) -> str:
+    if isinstance(scaling.saturation, NotEstimable):
+        return f"Whether seen error has saturated is {scaling.saturation}."
+    if not scaling.saturation:
+        return f"Seen error shows no sign of limiting the runs: it is at most {HIGH_SEEN_ERROR:.0%} in every cell."
+    signs = ", and ".join(scaling.saturation)
+    return f"Warning: seen error has not saturated: {signs}. Until it does, expect no clean collapse."
+
+
+def saturated_radius(frame: pd.DataFrame) -> Iterator[str]:
+    if count := frame["saturated"].sum():
+        yield (
+            f"The radius is saturated in {count} of {len(frame)} runs: many contexts tie at it, so it and D_eff stay "
+            "put while coverage improves. Read the mean distance instead."
+        )
+
+
+def cautions(scaling: Scaling, frame: pd.DataFrame) -> list[str]:
+    return [*saturated_radius(frame), *ablation(scaling), saturation(scaling)]
+
+
+def error_definition(metric: Metric) -> str:
+    return f"Error is {'one less ' * metric.higher_is_better}{metric.label}."
+
+
+def misfit(law: Maybe[PowerLaw], frame: pd.DataFrame) -> Value | None:
+    """A law's RMSE, over the noise between seeds."""
+    noise = seed_noise(frame["error"].to_numpy(), frame.groupby(CELL).ngroup().to_numpy())
+    return Value(law.rmse / noise) if law and noise > 0 else None
+
+
+def laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | None]) -> Table:
+    """`predicted` has the theory's exponent for each axis, or is empty."""
+    rows = [
+        {"against": name, "exponent": value(part(law, "exponent"))}
+        | ({"predicted": predicted[name]} if predicted else {})
+        | {"A": value(part(law, "scale")), "floor": percent(part(law, "floor")), "misfit": misfit(law, frame)}
+        for name, law in scaling.laws.items()
+    ]
+    caption = (
+        "Fits of error = A x^exponent + floor to all the curves together, with 95% intervals over seeds. Where the "
+        f"misfit is over {MARGIN}, error is no power law, and an exponent near the predicted one confirms nothing."
+    )
+    return Table("laws", caption, rows)
+
+
+def ranking(name: str, collapse: Maybe[Collapse], metric: Metric) -> Iterator[Table]:
+    if isinstance(collapse, NotEstimable):
+        return
+    rows: list[dict[str, Any]] = [
+        {"measure": measure, "RMSE": percent(part(found, "rmse"))}
+        | {"behind the best": points(part(found, "behind")) if place or not found else None}
+        | {"over seed noise": value(part(found, "over_noise")), "curves": part(found, "verdict")}
+        for place, (measure, found) in enumerate(collapse.predictors.items())
+    ]
+    caption = (
+        f"How far a monotone curve in each measure misses the {metric.label} of a {collapse.held_out} that it was not "
+        "fitted to. The 95% intervals are over seeds, for these cells."
+    )
+    yield Table(name, caption, [*rows, {"measure": "a constant", "RMSE": percent(collapse.constant)}])
+
+
+def cell_errors(scaling: Scaling) -> Table:
+    rows = [
+        {"curve": cell.curve, "N_unique": cell.contexts, "episodes": cell.episodes}
+        | {"error, over seeds": percent(cell.error)}
+        | {"error, over contexts": cell.binomial and cell.error and Value(cell.error.value, *cell.binomial, True)}
+        for cell in scaling.cells
+    ]
+    caption = (
+        "Each cell's error, with a 95% t interval over seeds, and with Wilson's interval for the number of evaluation "
+        "contexts, which all seeds share."
+    )
+    return Table("cell-errors", caption, rows)
+
+
+def _in_points(share: Estimate) -> str:
+    return str(percent(share)).replace("%", "", 1)

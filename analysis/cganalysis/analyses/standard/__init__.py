@@ -1,0 +1,1 @@
+"""The parts of a report that no grid needs to declare."""

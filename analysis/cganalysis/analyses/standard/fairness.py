@@ -1,0 +1,82 @@
+"""Scores by the fairness check's verdict."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.plots import DotPlot
+from cganalysis.analyses.values import cell_mean, percent
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import capital, listed
+from cganalysis.store.metrics import Metric
+
+ITEMS = Metric("items", "share of the items")
+VERDICTS = {"supported": "supported", "missing_cue": "no lexical cue", "missing_environment": "no environment"}
+MOST_UNFOLDED = 14
+EXPLANATION = (
+    "An item is supported if the run's manifest has each of its words, links each to its category, and shows that "
+    "category in the position that the item needs. The check reads no model. The verdicts hold different items in "
+    "different runs, so a gap between them is a description, not an experiment."
+)
+
+
+def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+    groups = chapters[0].sources.groups
+    counts = groups[(groups["set"] == "gen") & (groups["grouping"] == "fairness")]
+    if counts.empty:
+        return
+    counts = counts.pivot(index="run", columns="label", values="examples").reindex(columns=list(VERDICTS)).fillna(0)
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    for chapter in chapters:
+        # A masked language model's scores are of one hidden word, about which the check says nothing.
+        parsers = chapter.done[chapter.values("surprisal_subject").isna()]
+        checked = chapter.only(chapter.frame["cell"].isin(parsers["cell"][parsers["run"].isin(shares.index)]))
+        yield from (_verdicts(runs, shares) for runs in checked.data_sets() if len(runs.frame))
+
+
+def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
+    metric = runs.metric("em" if runs.lacks("sem") else "sem")
+    rows: list[dict[str, Any]] = []
+    for cell in runs.cells():
+        row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": cell.seeds()}
+        for verdict, name in VERDICTS.items():
+            row[f"items: {name}"] = percent(stats.mean(shares[verdict].reindex(cell.done["run"])))
+            row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
+        rows.append(row)
+    best = rows[pd.Series([cell.values(metric.name).mean() for cell in runs.cells()]).argmax()]
+    parts = [
+        f"{best[f'score: {name}']} on the {best[f'items: {name}'].bare} of items "
+        + ("that the manifest supports" if verdict == "supported" else f"for which it has {name}")
+        for verdict, name in VERDICTS.items()
+        if best[f"score: {name}"]
+    ]
+    where = f"In the best cell ({best['cell']}), " if len(rows) > 1 else ""
+    caption = (
+        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% t "
+        "intervals. A score leaves out any seed that has no such item."
+    )
+    blocks: list[Block] = [EXPLANATION]
+    for index, panel in enumerate(runs.panels()):
+        if len(panel.levels("n_unique")) > 2 and not panel.length:
+            about = f" ({panel.title})" if panel.title else ""
+            score = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
+            blocks += [
+                Figure(f"items-{index}", f"The items with each verdict{about}.", _plot(panel, shares, ITEMS)),
+                Figure(f"scores-{index}", score, _plot(panel, shares, metric)),
+            ]
+    blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MOST_UNFOLDED))
+    finding = capital(f"{where}{metric.label} is {listed(parts)}.")
+    return Section(runs, "Fair and unfair items", [finding], blocks)
+
+
+def _plot(panel: RunSubset, shares: pd.DataFrame, metric: Metric) -> DotPlot:
+    """Each verdict's score, or its share of the items, against N_unique."""
+    frames = []
+    for verdict, name in VERDICTS.items():
+        score = f"{metric.name}[fairness={verdict}]"
+        y = panel.done["run"].map(shares[verdict]) if metric is ITEMS else panel.values(score)
+        frames.append(pd.DataFrame({"n_unique": panel.done["n_unique"], "verdict": name, metric.name: y}))
+    return DotPlot(pd.concat(frames), "n_unique", metric, "verdict")

@@ -1,0 +1,95 @@
+"""A methods paragraph, written from the settings of the runs."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from cganalysis.analyses.standard import notices
+from cganalysis.results.columns import SECTIONS
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import capital, counted, level_text, listed, number
+
+MOST_LEVELS = 8
+PHRASES = {
+    "The data were": {
+        "dataset": "{}",
+        "data.split": "{} split",
+        "data.pool": "with the pool set to {}",
+        "data.eval_limit": "with each evaluation set cut to a stratified sample of at most {} examples",
+    },
+    "Each manifest had": {
+        "n_unique": "{} distinct examples",
+        "select.strategy": "chosen by the {} strategy",
+        "select.budget": "repeated to {} rows",
+    },
+    "The model was": {"model.name": "{}"},
+    "Training used AdamW with": {
+        "train.learning_rate": "a learning rate of {}",
+        "train.warmup": "{} warm-up updates",
+        "train.schedule": "a {} schedule",
+        "train.weight_decay": "weight decay {}",
+        "train.clip": "gradient clipping at {}",
+        "train.dropout": "dropout {}",
+        "train.batch_size": "batches of {}",
+        "train.precision": "{} arithmetic",
+    },
+    "It lasted for": {"train.exposure": "{} passes over each example", "train.updates": "{} updates"},
+    "It stopped early after": {"train.patience": "{} curve points without a gain in dev accuracy"},
+}
+UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
+DEFINITIONS = {
+    "em": "Exact match is the share of greedy outputs that equal the gold, up to white space.",
+    "ta": "Token accuracy is the mean share of the gold's content words that the output has in the same place.",
+    "sem": "Semantic exact match also ignores the order of conjuncts and the names of variables.",
+    "success": "Success is the share of unseen contexts in which one closed-loop rollout leaves the named block at the "
+    "goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
+}
+
+
+def paragraph(runs: RunSubset) -> str:
+    return " ".join(_sentences(runs))
+
+
+def settings(runs: RunSubset) -> dict[str, str]:
+    """The values that each setting takes in these runs."""
+    keys = [name for name in runs.frame.columns if name.startswith(SECTIONS)]
+    return {key: text for key in keys if (text := _levels(runs, key, "and"))}
+
+
+def _levels(runs: RunSubset, column: str, word: str = "or") -> str:
+    texts = [text for level in runs.levels(column) if (text := level_text(column, level))]
+    return listed(texts, word) if len(texts) <= MOST_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
+
+
+def _decoded(runs: RunSubset) -> bool:
+    """Whether every model wrote outputs, which a masked language model does not."""
+    stores = runs.sources.store_of
+    stored = runs.done[runs.done["run"].isin(stores.keys()) & runs.values("em").notna()]
+    return all("prediction" in stores[run].examples(run) for run in stored.drop_duplicates("model.name")["run"])
+
+
+def _sentences(runs: RunSubset) -> Iterator[str]:
+    counts = runs.frame.groupby("cell").size()
+    each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
+    seeds = f" ({_levels(runs, 'seed', 'and')})" if "seed" in runs.frame else ""
+    each += " seeds" if counts.max() > 1 else " seed"
+    yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(runs.frame), 'run')}."
+    for opening, phrases in PHRASES.items():
+        if parts := [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(runs, key))]:
+            yield f"{opening} {(', or ' if 'train.updates' in phrases else ', ').join(parts)}."
+    said = {*UNSAID, *(key for phrases in PHRASES.values() for key in phrases)}
+    records = [runs.sources.records[run] for run in runs.frame["run"] if run in runs.sources.records]
+    # A default may belong to a strategy or an intervention that is not in use, and so mislead.
+    changed = {key for record in records for key in record.get("changed", ())}
+    chosen = {key: text for key, text in settings(runs).items() if key in changed or len(runs.levels(key)) > 1}
+    if others := [f"{key} = {text}" for key, text in chosen.items() if key not in said]:
+        yield f"Further settings were: {'; '.join(others)}."
+    if records:
+        yield "A run's seed fixed its manifest, initial weights, batch order and dropout. Its last weights were scored."
+        if _decoded(runs):
+            yield from (text for metric, text in DEFINITIONS.items() if not runs.lacks(metric))
+        versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
+        software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
+        yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."
+    yield "Unless stated otherwise, intervals are 95% t intervals over seeds."
+    yield from map(capital, notices.of_chapter(runs))

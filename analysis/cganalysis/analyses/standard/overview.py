@@ -1,0 +1,92 @@
+"""The sections that draw on the others: the storyboard, and our numbers against the published ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from cganalysis.analyses.base import Analysis, Published
+from cganalysis.analyses.blocks import Board, Figure, Section, Table
+from cganalysis.analyses.plots import DOTS
+from cganalysis.analyses.values import Value, cell_mean, quoted
+from cganalysis.results.columns import column_of
+from cganalysis.results.subset import FULL_SCALE, GridReport, RunSubset
+from cganalysis.results.wording import describe
+from cganalysis.stats import Maybe, NotEstimable
+
+MOST_UNFOLDED = 50
+
+
+def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
+    for scale in dict.fromkeys(section.runs.grid.scale for section in sections):
+        panels: dict[str, tuple[Figure, RunSubset]] = {}
+        for section in sections:
+            figures = [block for block in section.blocks if isinstance(block, Figure)]
+            if section.spec.storyboard and figures and section.runs.grid.scale == scale:
+                panels.setdefault(section.spec.storyboard, (figures[0], section.runs))
+        if len(panels) > 1:
+            name = "storyboard" if scale == FULL_SCALE else f"storyboard-{scale}"
+            board = Board(name, f"The experiments in order. {DOTS}", {key: panels[key][0] for key in sorted(panels)})
+            yield Section(_across([runs for _, runs in panels.values()]), "Storyboard", blocks=[board])
+
+
+def published(declared: Sequence[tuple[Analysis, RunSubset]], sections: Sequence[Section]) -> Iterator[Section]:
+    """`declared` has each spec with the runs of its grid."""
+    if not (rows := [_row(spec, runs, entry, sections) for spec, runs in declared for entry in spec.published]):
+        return
+    text = (
+        "Ours are measured in these runs. The published values are copied from their sources, whose training may "
+        "differ. Where ours is not estimable, a published statistic of scores is shown as a fraction."
+    )
+    caption = "Our numbers, with 95% intervals over seeds, against the published ones."
+    if any(row["scale"] != FULL_SCALE for row in rows):
+        caption += " A row at a reduced scale, or with changed settings, is no reproduction."
+    table = Table("published", caption, rows, folded=len(rows) > MOST_UNFOLDED)
+    quoting = _across([runs for spec, runs in declared if spec.published])
+    yield Section(quoting, "Against the published numbers", blocks=[text, table])
+
+
+def _across(subsets: Sequence[RunSubset]) -> RunSubset:
+    """The runs of several chapters, under all of their notices."""
+    overrides = list(dict.fromkeys(override for runs in subsets for override in runs.grid.overrides))
+    grid = GridReport(overrides=overrides, planned=frozenset().union(*(runs.grid.planned for runs in subsets)))
+    return replace(
+        subsets[0], frame=pd.concat(runs.frame for runs in subsets).drop_duplicates("run"), grid=grid, title=""
+    )
+
+
+def _row(spec: Analysis, runs: RunSubset, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
+    ours = _ours(spec, runs.select(spec.where).select(entry.cells), entry, sections)
+    unit = ours or Value(0, percent=not entry.statistic and runs.metric(spec.resolve(entry.metric)).is_share)
+    return {
+        "grid": runs.grid.name,
+        "quantity": entry.label or _label(spec, runs, entry),
+        "ours": ours,
+        "published": quoted(entry.value, percent=unit.percent, signed=unit.signed),
+        "scale": runs.grid.scale + ", changed" * bool(runs.grid.overrides),
+        "source": entry.source or spec.source,
+    }
+
+
+def _ours(spec: Analysis, chosen: RunSubset, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
+    metric = spec.resolve(entry.metric)
+    if chosen.frame.empty:
+        return NotEstimable("no such cell has been run at this scale")
+    if not entry.statistic:
+        several = NotEstimable("several cells match, and the entry's `cells` does not say which")
+        return several if chosen.cell_count > 1 else cell_mean(chosen, chosen.metric(metric))
+    own = [quantity for section in sections if section.spec is spec for quantity in section.quantities]
+    named = [quantity for quantity in own if quantity.statistic == entry.statistic and quantity.metric in ("", metric)]
+    found = [quantity.value for quantity in named if quantity.rows["run"].isin(chosen.frame["run"]).any()]
+    if len(found) > 1:
+        return NotEstimable("there are several, and the entry's `cells` does not say which")
+    return found[0] if found else NotEstimable("its analysis gives no such statistic for these runs")
+
+
+def _label(spec: Analysis, runs: RunSubset, entry: Published) -> str:
+    names, metric = getattr(spec, "labels", {}), runs.metric(spec.resolve(entry.metric))
+    cells = describe([*map(column_of, entry.cells)], [names.get(first, first) for first, *_ in entry.cells.values()])
+    what = next((label for label, shown in spec.labelled(runs.metric).items() if shown == metric), metric.label)
+    statistic = entry.statistic.replace("eta_sq", "partial eta squared of")
+    return ", ".join(filter(None, [statistic, what if entry.metric or not statistic else "", cells]))

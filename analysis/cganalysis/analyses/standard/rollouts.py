@@ -1,0 +1,36 @@
+"""Pictures of a policy's episodes on unseen contexts, at the fewest and the most training contexts."""
+
+from collections.abc import Iterator, Sequence
+
+from cganalysis.analyses.blocks import Figure, Section
+from cganalysis.analyses.plots import Episodes
+from cganalysis.results.subset import RunSubset
+
+KEY = (
+    "Each picture is the first frame of an episode on an unseen context, at the resolution that a camera policy sees. "
+    "The named block is to be moved to the grey goal. The line is the gripper's path: white while it is empty, and "
+    "yellow while it holds a block."
+)
+
+
+def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+    for chapter in chapters:
+        runs = chapter.only(
+            chapter.values("success").notna() & chapter.done["run"].isin(chapter.sources.records.keys())
+        )
+        if figures := list(_figures(runs)) if len(runs.frame) else []:
+            yield Section(runs, "Rollouts", blocks=[KEY, *figures])
+            if runs.crowded:
+                return
+
+
+def _figures(runs: RunSubset) -> Iterator[Figure]:
+    """Of two cells that differ in nothing but N_unique."""
+    panel = max(runs.panels(), key=lambda panel: len(panel.levels("n_unique")))
+    cells = sorted(panel.cells(), key=lambda cell: cell.done["n_unique"].iloc[0])
+    for name, cell in {"fewest": cells[0], **({"most": cells[-1]} if cells[1:] else {})}.items():
+        run = cell.done.iloc[0]
+        if episodes := runs.sources.store_of[run["run"]].rollouts(run["run"]):
+            which = ", ".join(filter(None, [f"Seed {run['seed']}", panel.title, cell.title]))
+            caption = f"{which}. It succeeds on {run['success']:.1%} of unseen contexts."
+            yield Figure(f"rollouts-{name}", caption, Episodes(episodes))

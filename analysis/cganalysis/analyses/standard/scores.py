@@ -1,0 +1,65 @@
+"""Every cell's scores and settings, and the runs that failed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cganalysis.analyses.blocks import Block, Section, Table
+from cganalysis.analyses.standard import methods
+from cganalysis.analyses.values import cell_mean, percent
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import counted, heading, level_text
+from cganalysis.stats import NotEstimable
+
+MOST_UNFOLDED = 12
+
+
+def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+    return (_section(runs) for runs in chapters if len(runs.frame))
+
+
+def _section(runs: RunSubset) -> Section:
+    by = runs.factors(["cell_name"] if len(runs.levels("cell_name")) > 1 else [])
+    cells = runs.split(by)
+    measured = [name for name in runs.measured if runs.values(name).notna().any()]
+    about = {
+        "scores": ("Every cell's scores", [name for name in measured if name not in runs.facts]),
+        "manifests": ("What every cell's manifests hold", [name for name in measured if name in runs.facts]),
+    }
+    blocks: list[Block] = list(_baselines(runs))
+    for name, (what, shown) in about.items():
+        rows = [
+            {heading(column): _level(column, level) for column, level in zip(by, key, strict=True)}
+            | {"seeds": cell.seeds()}
+            | {metric.label: cell_mean(cell, metric) for metric in map(cell.metric, shown)}
+            for key, cell in cells
+        ]
+        folded = name != "scores" or len(rows) > MOST_UNFOLDED
+        if shown or name == "scores":
+            blocks.append(Table(name, f"{what}: means over seeds, with 95% t intervals.", rows, folded))
+    failed = [
+        {"cell": cell.title or "all", "seed": str(run.get("seed", "")), "run": run["run"], "reason": run["failure"]}
+        for _, cell in cells
+        for run in cell.frame[cell.frame["status"] != "done"].to_dict("records")
+    ]
+    if failed:
+        blocks.append(Table("failed", "The runs that failed.", failed, len(failed) > MOST_UNFOLDED))
+    if settings := methods.settings(runs):
+        rows = [{"setting": key, "values": text} for key, text in settings.items()]
+        blocks.append(Table("settings", "The values that each setting takes.", rows, folded=True))
+    findings = [] if measured else [f"The scores are {NotEstimable(runs.lacks(runs.default_metric()))}."]
+    return Section(runs, "All cells", findings, blocks)
+
+
+def _level(column: str, level: Any) -> Any:
+    return level_text(column, level) if isinstance(level, str | bool) or 0 < level < 1 else level
+
+
+def _baselines(runs: RunSubset) -> Iterator[str]:
+    columns = ["dataset", "examples", "constant_em", "constant_ta"]
+    found = runs.done.reindex(columns=[*columns, "cell"]).dropna().drop_duplicates(columns)
+    for name, size, em, ta, cell in found.to_numpy():
+        own = runs.only(runs.frame["cell"] == cell)
+        yield (
+            f"The main evaluation set of {name} has {counted(int(size), 'example')}. On it, the best constant output "
+            f"scores {percent(em)} {own.metric('em').label} and {percent(ta)} {own.metric('ta').label}."
+        )

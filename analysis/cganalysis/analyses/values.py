@@ -1,0 +1,134 @@
+"""Numbers as they go into a finding or a table."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from cganalysis import stats
+from cganalysis.results.subset import RunSubset
+from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.store.metrics import Metric
+
+MINUS = "\N{MINUS SIGN}"
+MOST_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number, with its 95% interval if it has one. A share is given as a fraction."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    percent: bool = False
+    signed: bool = False
+    """Whether it is a difference, which for shares is in points."""
+    caveat: str = ""
+    """Why there is no interval."""
+    digits: int | None = None
+    """The decimals to show. By default, as many as it takes to tell the numbers apart."""
+
+    @property
+    def unit(self) -> str:
+        return ("points" if self.signed else "%") if self.percent else ""
+
+    @property
+    def numbers(self) -> list[float]:
+        """The value and any interval, in its unit."""
+        return [(100 if self.percent else 1) * x for x in (self.value, self.low, self.high) if x is not None]
+
+    @property
+    def decimals(self) -> int:
+        if self.digits is not None:
+            return self.digits
+        found = self.numbers
+        size, width = max(map(abs, found)), max(found) - min(found)
+        if self.percent and not 0 < size < 0.05:
+            return 2 if 0 < width < 0.2 or 0 < size < 0.5 else 1
+        leading = math.floor(math.log10(size)) if 0 < size < math.inf else 0
+        return min(max((1 if size < 0.1 else 2) - leading, 0), MOST_DECIMALS)
+
+    @property
+    def parts(self) -> tuple[str, str]:
+        """The value and the interval as text, without the unit."""
+        texts = [_signed(f"{x:,.{self.decimals}f}", self.signed) for x in self.numbers]
+        return texts[0], f"[{texts[1]}, {texts[2]}]" if texts[1:] else ""
+
+    @property
+    def bare(self) -> str:
+        """The value and its unit, without the interval."""
+        return self.parts[0] + {"%": "%", "points": " points", "": ""}[self.unit]
+
+    def __str__(self) -> str:
+        return f"{self.bare} {self.parts[1]}".strip()
+
+
+@dataclass(frozen=True)
+class P:
+    """A p value."""
+
+    value: float
+    exact: bool = False
+    """Whether to show three significant digits, however small it is."""
+
+    def __str__(self) -> str:
+        if self.exact:
+            return "< 1e-15" if self.value < 1e-15 else f"{self.value:.3g}"
+        return "< 0.001" if self.value < 0.001 else f"{self.value:.3f}"
+
+    @property
+    def clause(self) -> str:
+        return f"p {self}" if str(self).startswith("<") else f"p = {self}"
+
+
+def part(result: Any, *fields: str) -> Any:
+    """Follow fields into a statistic's result. The first `NotEstimable` on the way stands for all that is below it."""
+    for name in fields:
+        result = result if isinstance(result, NotEstimable) else getattr(result, name)
+    return result
+
+
+def value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool = False) -> Maybe[Value]:
+    if not isinstance(found, Estimate):
+        return found if isinstance(found, NotEstimable) else Value(found, percent=percent, signed=signed)
+    if isinstance(found.interval, NotEstimable):
+        return Value(found.value, percent=percent, signed=signed, caveat=f"The interval is {found.interval}")
+    return Value(found.value, *found.interval, percent=percent, signed=signed)
+
+
+def percent(share: Maybe[Estimate | float]) -> Maybe[Value]:
+    return value(share, percent=True)
+
+
+def points(difference_of_shares: Maybe[Estimate | float]) -> Maybe[Value]:
+    return value(difference_of_shares, percent=True, signed=True)
+
+
+def score(found: Maybe[Estimate | float], metric: Metric) -> Maybe[Value]:
+    return value(found, percent=metric.is_share)
+
+
+def difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
+    return value(found, percent=metric.is_share, signed=True)
+
+
+def cell_mean(cell: RunSubset, metric: Metric) -> Maybe[Value]:
+    """The mean over a cell's seeds, with its 95% t interval."""
+    values = cell.values(metric.name)
+    return score(stats.mean(values), metric) if values.notna().any() else NotEstimable(cell.lacks(metric.name))
+
+
+def p_value(p: Maybe[float]) -> Maybe[P]:
+    return p if isinstance(p, NotEstimable) else P(p)
+
+
+def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:
+    """A published number, with the digits that it was given with."""
+    digits = len(f"{published * (100 if percent else 1):.8f}".rstrip("0").partition(".")[2])
+    return Value(published, percent=percent, signed=signed, digits=digits)
+
+
+def _signed(text: str, plus: bool) -> str:
+    if not text.strip("-0."):
+        return text.removeprefix("-")
+    return MINUS + text[1:] if text.startswith("-") else "+" * plus + text

@@ -1,0 +1,94 @@
+"""Writes a report's files, unless those in the folder are already of the same runs."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from cganalysis.io.errors import InputError
+from cganalysis.render.tables import runs_to_csv
+from cganalysis.results import Results, load_results
+from cganalysis.results.wording import listed
+from cganalysis.store import layout
+from cganalysis.store.reader import Store
+
+OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
+STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
+
+
+def write_report(store: Store, out: str | Path) -> Path:
+    """Write the report on a store into the folder `out`, and return the path of its report.html.
+
+    Beside it go results.csv, groups.csv, methods.txt, figures/ and tables/.
+    If no run or grid has changed since the report there, only results.csv is written again.
+    """
+    folder, fingerprint = layout.locate(out), _fingerprint(store)
+    with _writing(folder, str(store.folder)):
+        layout.write_file(folder / layout.RESULTS, runs_to_csv(store.results()).encode())
+        earlier, *files = _stamp(folder)
+        if earlier != fingerprint or not all((folder / name).exists() for name in files):
+            _write(load_results(store), store.folder.name, folder, fingerprint)
+    return folder / layout.REPORT
+
+
+def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
+    """Write the report on the results from `paths`. With a file among them, write no results.csv: it may be that."""
+    stores, places = results.sources.stores, [layout.locate(path) for path in paths]
+    only_stores = len(stores) == len(set(map(str, places)))
+    beside = places[0].resolve() if not only_stores and places[0].is_dir() else places[0]
+    folder = layout.locate(out or (paths[0] if only_stores else beside.with_name(f"{beside.stem}-report")))
+    alone = only_stores and len(stores) == 1
+    with _writing(folder, " ".join(paths)):
+        if only_stores:
+            runs = pd.concat(store.results() for store in stores).drop_duplicates("run")
+            layout.write_file(folder / layout.RESULTS, runs_to_csv(runs).encode())
+        name = listed(place.name or str(place) for place in places)
+        _write(results, name, folder, _fingerprint(stores[0]) if alone else "-")
+    return folder / layout.REPORT
+
+
+def _write(results: Results, name: str, folder: Path, fingerprint: str) -> None:
+    from cganalysis.analyses.assembly import Report
+    from cganalysis.render.page import Page
+
+    page, sources = Page(Report(results, name)), results.sources
+    files = page.files | ({layout.GROUPS: runs_to_csv(sources.groups).encode()} if sources.stores else {})
+    earlier = _stamp(folder)[1:]
+    for place, content in files.items():
+        layout.write_file(folder / place, content)
+    # The page goes last, as it vouches for the other files.
+    layout.write_file(folder / layout.REPORT, page.html(" ".join([fingerprint, *files])).encode())
+    for place in earlier:
+        if place not in files and re.fullmatch(OWN_FILE, place):
+            (folder / place).unlink(missing_ok=True)
+
+
+def _stamp(folder: Path) -> list[str]:
+    """The fingerprint of the folder's report, and then the files that were written with it."""
+    page = folder / layout.REPORT
+    found = STAMP.search(page.read_bytes()) if page.exists() else None
+    return found[1].decode(errors="replace").split(" ") if found else [""]
+
+
+def _fingerprint(store: Store) -> str:
+    """A hash of the runs, the grids and this package's code."""
+    digest = hashlib.sha256(json.dumps([store.records, store.launches]).encode())
+    package = Path(__file__).parents[2]
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.html")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def _writing(folder: Path, source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename2 or folder}: {error.strerror}. The results are unharmed. Close the file "
+            f"if it is open, or run `cganalysis report {source} --out DIR` with another folder."
+        ) from None

@@ -1,0 +1,91 @@
+"""From a statistical command's flags to its runs, and from its sections to the terminal."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from cganalysis.analyses.blocks import Section
+from cganalysis.commands.shared.options import Choice
+from cganalysis.io.errors import InputError
+from cganalysis.render.terminal import to_json, to_text
+from cganalysis.results import checks, load_results
+from cganalysis.results.columns import is_ours
+from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.sweeps import sweeps
+from cganalysis.stats.samples import UNSET
+from cganalysis.store.metrics import Metric
+
+
+def load(paths: Sequence[str], filters: Iterable[Choice], metric: str, usual: str = "em") -> tuple[RunSubset, Metric]:
+    """The runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
+    runs = load_results(*paths)
+    for column, values in filters:
+        runs = runs.where(column, values)
+    if is_ours(runs.frame) and (scales := [scale for scale in runs.levels("scale") if scale != FULL_SCALE]):
+        runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
+    noted = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
+    runs = runs.noting(*(f"{dataset}: {note}" for dataset, note in noted if note))
+    return checks.scored(runs, metric or runs.default_metric(usual))
+
+
+def by_level(runs: RunSubset, by: Sequence[str]) -> list[tuple[dict[str, Any], RunSubset]]:
+    """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
+    parts = runs.split(checks.limited(runs.frame, [runs.column(name) for name in by]), unset_rank=math.inf)
+    return [({name: UNSET if pd.isna(x) else x for name, x in zip(by, key, strict=True)}, part) for key, part in parts]
+
+
+def completed(runs: RunSubset, flag: str, choice: Choice, count: int) -> Choice:
+    """A choice whose values some run has. They may be left out if the column has just `count` levels."""
+    column = runs.column(choice.column)
+    if len(values := choice.values or runs.choices(column)) != count:
+        raise InputError(
+            f"{flag} {choice.column} needs {count} levels, and the runs have {len(values)}: {', '.join(values[:20])}. "
+            f"Name them, as in {choice.column}={','.join('ABC'[:count])}."
+        )
+    runs.where(column, values)
+    return Choice(column, values)
+
+
+def two_cells(runs: RunSubset, sides: Choice) -> tuple[RunSubset, dict[str, RunSubset]]:
+    """The runs of both sides, with notes on them, and each side's, checked to be one cell. A side may have none."""
+    cells = {value: runs.select({sides.column: [value]}) for value in sides.values}
+    both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
+    if not both.index.is_unique:
+        raise InputError(f"{sides.column} = {' and '.join(cells)} choose the same runs. Name two different cells.")
+    notes = checks.compared(replace(runs, frame=both), [sides.column]).notes
+    return replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells
+
+
+def two_sweeps(runs: RunSubset, sides: Choice) -> tuple[RunSubset, list[str]]:
+    """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
+    found, names = sweeps(runs), []
+    for value in sides.values:
+        chosen = runs.where(sides.column, [value]).frame.index
+        if len(within := [name for name, rows in found.items() if rows.index.isin(chosen).all()]) != 1:
+            raise InputError(
+                f"{sides.column} = {value} must choose one sweep of n_unique, and chooses {len(within)}. Narrow the "
+                f"runs with --where. The sweeps are: {'; '.join(found)}."
+            )
+        names += within
+    if len(names := list(dict.fromkeys(names or found))) != 2:
+        raise InputError(
+            f"Slopes are compared between two sweeps of n_unique, and the pilot has {len(names)}: {'; '.join(names)}. "
+            "Name two, as in --between dataset=scan,cogs."
+        )
+    return replace(runs, frame=pd.concat(found[name] for name in names)), names
+
+
+def check_seeds(runs: RunSubset, flag: str, given: bool) -> None:
+    if given and "seed" not in runs.frame:
+        raise InputError(f"{flag} matches runs by seed, but the results have no column 'seed'. Add one.")
+
+
+def show(sections: Sequence[Section], data: Any, as_json: bool, notes: Iterable[str] = ()) -> None:
+    """Print the sections, or the data as JSON. Their runs' notes, and these, go to standard error."""
+    print(to_json(data) if as_json else to_text(sections), flush=True)
+    for note in dict.fromkeys([*(note for section in sections for note in section.runs.notes), *notes]):
+        print("note:", note, file=sys.stderr)

@@ -1,1 +1,0 @@
-"""What each statistical command computes and prints."""

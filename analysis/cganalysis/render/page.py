@@ -1,0 +1,94 @@
+"""A report as one HTML page, and the files that go beside it."""
+
+import base64
+import re
+from collections.abc import Mapping
+from itertools import count, groupby
+from typing import Any
+
+import jinja2
+
+from cganalysis.analyses.assembly import Report
+from cganalysis.analyses.blocks import Board, Figure, Section, Table
+from cganalysis.analyses.standard import methods, notices
+from cganalysis.render import figures, tables
+from cganalysis.results.grids import only_gathers
+from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.wording import listed
+from cganalysis.store import layout
+
+
+class Page:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.files: dict[str, bytes] = {}
+        """The content of each file, by its path in the output folder."""
+        self._pictures: dict[Figure, str] = {}
+        self._anchors = count(1)
+        sections = report.sections()
+        self._chapters = [self._chapter(runs, sections) for runs in report.chapters]
+        self._across = [self._section(section) for section in sections if not section.runs.grid.name]
+        texts = [f"{each['grid'].title}\n\n{each['methods']}\n" for each in self._chapters if each["methods"]]
+        self.files[layout.METHODS] = "\n".join(texts).encode()
+
+    def html(self, stamp: str) -> str:
+        options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("cganalysis.render"), autoescape=True, **options)
+        runs = self.report.runs
+        names = dict.fromkeys(f"{launch['grid']} ({launch['scale']} scale)" for launch in runs.sources.launches)
+        title = listed(names) if 0 < len(names) < 4 else self.report.name
+        page = templates.get_template("report.html")
+        return page.render(title=title, stamp=stamp, runs=runs, chapters=self._chapters, across=self._across)
+
+    def _chapter(self, runs: RunSubset, sections: list[Section]) -> dict[str, Any]:
+        return {
+            "grid": runs.grid,
+            "anchor": f"s{next(self._anchors)}",
+            "notices": notices.of_chapter(runs),
+            "sections": [self._section(section) for section in sections if section.runs.grid is runs.grid],
+            "methods": methods.paragraph(runs) if len(runs.frame) and not only_gathers(runs) else "",
+        }
+
+    def _section(self, section: Section) -> dict[str, Any]:
+        """Blocks of one kind that follow each other are grouped, so that figures can be set side by side."""
+        groups = groupby(section.blocks, lambda block: type(block).__name__)
+        return {
+            "title": section.heading,
+            "anchor": f"s{next(self._anchors)}",
+            "note": section.spec.note,
+            "notices": notices.standing(section.runs) + notices.gaps(section.runs),
+            "findings": section.findings,
+            "groups": [(kind, [(block, self._save(section.runs, block)) for block in own]) for kind, own in groups],
+        }
+
+    def _save(self, runs: RunSubset, block: object) -> dict[str, Any]:
+        """Add a block's files. Return their path, and what the page needs to show the block."""
+        if isinstance(block, Figure):
+            path = self._draw(runs, block.name, {"": block})
+            self._pictures[block] = base64.b64encode(self.files[f"{path}.png"]).decode()
+            return {"path": path, "png": self._pictures[block]}
+        if isinstance(block, Board):
+            pictures = {title: self._pictures[figure] for title, figure in block.panels.items()}
+            return {"path": self._draw(runs, block.name, block.panels), "pictures": pictures}
+        if isinstance(block, Table):
+            path, shown = self._path(layout.TABLES, runs, block.name, "csv"), tables.show(frame := block.frame)
+            subject = ", ".join(filter(None, [runs.grid.name, runs.title]))
+            caption = [*[f"{subject}:"] * bool(subject), block.caption, *notices.standing(runs), *notices.gaps(runs)]
+            self.files[f"{path}.csv"] = tables.to_csv(frame, shown).encode()
+            self.files[f"{path}.tex"] = tables.to_latex(shown, " ".join(caption), path.partition("/")[2]).encode()
+            return {"path": path, "shown": shown}
+        return {}
+
+    def _draw(self, runs: RunSubset, name: str, panels: Mapping[str, Figure]) -> str:
+        path = self._path(layout.FIGURES, runs, name, "png")
+        drawn = figures.render(panels, " ".join(notices.standing(runs)))
+        self.files |= {f"{path}.{ending}": content for ending, content in drawn.items()}
+        return path
+
+    def _path(self, folder: str, runs: RunSubset, name: str, ending: str) -> str:
+        """A path that no other file has, without its ending, from ASCII letters and digits alone."""
+        scale = "" if runs.grid.scale == FULL_SCALE else runs.grid.scale
+        parts = [runs.grid.name[:30], scale[:20], runs.title[:40], name[:50]]
+        stem = f"{folder}/" + "-".join(re.findall("[a-z0-9]+", " ".join(parts).lower()))
+        paths = (f"{stem}-{copy}" if copy > 1 else stem for copy in count(1))
+        return next(path for path in paths if f"{path}.{ending}" not in self.files)

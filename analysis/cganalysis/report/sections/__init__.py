@@ -1,1 +1,0 @@
-"""One module a section, found by its `sections(study)` and placed by its `ORDER`."""

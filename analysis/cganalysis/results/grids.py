@@ -1,0 +1,101 @@
+"""Divides the loaded runs into a report's chapters: one for each grid that declares analyses, and the rest."""
+
+from dataclasses import replace
+
+from pandas.api.types import is_numeric_dtype
+
+from cganalysis.results import checks, columns
+from cganalysis.results.columns import HELD
+from cganalysis.results.subset import GridReport, RunSubset
+from cganalysis.results.wording import listed
+from cganalysis.store.layout import cell_of
+
+STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
+FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
+"""The settings by which cells are told apart, where there is a choice."""
+
+
+def identify_cells(runs: RunSubset) -> RunSubset:
+    """Give every run, whichever trainer it is from, a `cell`, a `run` name and the other columns of a store."""
+    frame, settings = runs.frame.copy(), list(runs.settings)
+    if ours := columns.is_ours(frame):
+        frame = columns.with_held(frame)
+        settings = list(dict.fromkeys([*(name for name in FIRST if name in settings), *settings, HELD]))
+    else:
+        settings = _with_hidden_settings(runs)
+        runs = checks.compared(replace(runs, settings=tuple(settings)), settings)
+        if "cell" in settings:
+            frame["cell_name"] = frame["cell"]
+        settings = list(dict.fromkeys(map(columns.column_of, settings)))
+    numbered = frame.groupby(settings, dropna=False).ngroup().astype(str)
+    frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if ours else numbered
+    for name in ("run", "grid", "scale", "data_note", "cell_name", "failure"):
+        frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
+    named = (frame["run"] != "") & ~frame["run"].duplicated(keep=False)
+    frame["run"] = frame["run"].where(named, runs.sources.origins)
+    return replace(runs, frame=frame, settings=tuple(settings))
+
+
+def declared_grids(runs: RunSubset) -> list[RunSubset]:
+    """For each grid that declares analyses: its planned runs, and any other seed that was run in all of its cells."""
+    launches = runs.sources.launches
+    descriptions = {(launch["grid"], launch["scale"]): launch["description"] for launch in reversed(launches)}
+    found: dict[tuple[str, str, frozenset[str]], RunSubset] = {}
+    for launch in launches:
+        for table in launch.get("analyses", ()):
+            name, scale, planned, names = table["grid"], launch["scale"], frozenset(table["runs"]), table["cell_names"]
+            cells = frozenset(map(cell_of, planned))
+            if (name, scale, cells) not in found:
+                rows = runs.frame[runs.frame["cell"].isin(cells)]
+                rows = rows[rows["run"].isin(planned) | (rows.groupby("seed")["cell"].transform("size") == len(cells))]
+                rows = rows.assign(cell_name=[names.get(cell, [""])[0] for cell in rows["cell"]])
+                grid = GridReport(name, scale, descriptions.get((name, scale), ""), launch["overrides"], planned, names)
+                found[name, scale, cells] = replace(runs, frame=rows, grid=grid)
+            own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
+            if own not in (analyses := found[name, scale, cells].grid.analyses):
+                analyses.append(own)
+    return [replace(each, all_grids=list(found.values())) for each in found.values()]
+
+
+def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: str) -> list[RunSubset]:
+    """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
+    covered = {run for each in declared for run in each.frame["run"]}
+    launches = [launch for launch in runs.sources.launches if not launch.get("analyses")]
+    found = []
+    for scale in dict.fromkeys([*runs.frame["scale"], *(launch["scale"] for launch in launches)]):
+        own = [launch for launch in launches if launch["scale"] == scale]
+        planned = frozenset(run for launch in own for run in launch["runs"])
+        at_scale = runs.only(runs.frame["scale"] == scale)
+        wanted = {*at_scale.frame["cell"][~at_scale.frame["run"].isin(covered)], *map(cell_of, planned)}
+        panels = [set(panel.frame["cell"]) for panel in at_scale.panels()]
+        rows = runs.frame[runs.frame["cell"].isin(wanted.union(*(cells for cells in panels if cells & wanted)))]
+        if planned or len(rows):
+            names = dict.fromkeys([*(launch["grid"] for launch in own), *rows["grid"]])
+            name = "all launches of " * bool(declared and not own) + (listed(filter(None, names)) or default_name)
+            description = " ".join(launch["description"] for launch in own)
+            overrides = [override for launch in own for override in launch["overrides"]]
+            found.append(replace(runs, frame=rows, grid=GridReport(name, scale, description, overrides, planned)))
+    return found
+
+
+def only_gathers(runs: RunSubset) -> bool:
+    """Whether a declared grid has no runs but those of the smaller grids that it includes."""
+    included = [other.grid.planned for other in runs.all_grids if other.grid.planned < runs.grid.planned]
+    return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
+
+
+def _with_hidden_settings(runs: RunSubset) -> list[str]:
+    """The settings of another trainer's runs, whose cells may share no seed, so that no repeat gives one away.
+
+    Splitting a cell by a column that is no setting costs less than pooling two cells. So text counts as one, and so
+    does a number that divides the cells into groups of several runs.
+    """
+    frame, settings = runs.frame, list(runs.settings)
+    for name in columns.possible_settings(frame):
+        if name in (*settings, *runs.sources.fractions, *runs.sources.faults):
+            continue
+        sizes = frame.groupby([*settings, name], dropna=False).size()
+        divides = sizes.min() > 1 and len(sizes) > frame.groupby(settings, dropna=False).ngroups
+        if divides or not is_numeric_dtype(frame[name]):
+            settings.append(name)
+    return settings

@@ -1,0 +1,90 @@
+"""What is known about the loaded runs besides their rows."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from cganalysis.store.layout import cell_of
+from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
+from cganalysis.store.metrics import Metric, parse
+from cganalysis.store.reader import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The stores and files that were loaded together. Every subset of their runs shares one of these."""
+
+    stores: tuple[Store, ...] = ()
+    metadata: tuple[StoreMetadata, ...] = ()
+    """The stores, and the copies of stores' small files."""
+    origins: pd.Series = field(default_factory=pd.Series)
+    """Each row's file and line, or store and run."""
+    fractions: frozenset[str] = frozenset()
+    """The columns that hold shares, as fractions, whatever unit they were written in."""
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why each column that looks numeric was left as text."""
+    present: frozenset[str] = frozenset()
+    """The names of the runs that have a row."""
+    _group_scores: dict[str, dict[Any, float]] = field(default_factory=dict)
+
+    @cached_property
+    def launches(self) -> list[dict[str, Any]]:
+        return [launch for each in self.metadata for launch in each.launches.values()]
+
+    @cached_property
+    def missing(self) -> frozenset[str]:
+        """The runs that a launch planned, and that have no row."""
+        return frozenset(run for launch in self.launches for run in launch["runs"]) - self.present
+
+    @cached_property
+    def store_of(self) -> dict[str, Store]:
+        """The store that holds each run. A run from a CSV file has none."""
+        return {run: store for store in reversed(self.stores) for run in store.records}
+
+    @cached_property
+    def records(self) -> dict[str, dict[str, Any]]:
+        return {run: store.records[run] for run, store in self.store_of.items()}
+
+    @cached_property
+    def metrics(self) -> dict[str, tuple[Metric, ...]]:
+        return {cell: declared for each in self.metadata for cell, declared in each.metrics.items()}
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        frames = [each.groups() for each in self.metadata] or [pd.DataFrame(columns=GROUP_KEYS)]
+        return pd.concat(frames, ignore_index=True).drop_duplicates(GROUP_KEYS)
+
+    def group_scores(self, metric: str) -> dict[Any, float]:
+        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples.
+
+        It is empty if no run has one of the labels, which may be misspelt.
+        """
+        if metric not in self._group_scores:
+            column, grouping, labels = parse(metric)
+            groups, bare = self.groups, column.removeprefix("test_")
+            wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
+            rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
+            if not set(labels) <= set(groups["label"][wanted]):
+                rows = rows[:0]
+            totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
+            self._group_scores[metric] = (totals / rows.groupby("run")["examples"].sum()).to_dict()
+        return self._group_scores[metric]
+
+    @cached_property
+    def aliases(self) -> dict[str, dict[str, set[str]]]:
+        """The ids of the cells under each `grid` and `cell_name`, in lower case.
+
+        A cell that two grids share is stored once, so its row has only the first grid's names.
+        """
+        named: dict[str, dict[str, set[str]]] = {"grid": defaultdict(set), "cell_name": defaultdict(set)}
+        for launch in self.launches:
+            for part in (launch, *launch.get("analyses", ())):
+                named["grid"][part["grid"].casefold()].update(map(cell_of, part["runs"]))
+                for cell, names in part.get("cell_names", {}).items():
+                    for name in filter(None, names):
+                        named["cell_name"][name.casefold()].add(cell)
+        return named

@@ -1,0 +1,59 @@
+"""The report's page and the files beside it."""
+
+import csv
+import re
+from html.parser import HTMLParser
+
+from PIL import Image
+
+from bench.simulated import simulate
+from cganalysis.analyses.blocks import Figure
+from cgjax.config import grid
+from tests.support.reports import (
+    HOSTILE,
+    axes_of,
+    sections_of,
+    text_of,
+)
+
+
+def test_users_text_stays_text_on_the_page(mine):
+    tags = set()
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.add(tag)
+    parser.feed((mine / "report.html").read_text(encoding="utf-8"))
+    assert not tags & {"script", "b", "link"}
+    assert all(text in text_of(mine / "report.html") for text in (*HOSTILE, "<b>Mine</b>"))
+
+
+def test_users_text_stays_text_in_every_csv(mine):
+    lines = [line for path in mine.rglob("*.csv") for line in path.read_text(encoding="utf-8").splitlines()]
+    cells = {cell for row in csv.reader(lines) for cell in row}
+    assert {"'=1+1", "'@size", HOSTILE[0]} <= cells
+    assert all(re.fullmatch(r"-[\d.e-]+", cell) for cell in cells if cell.startswith(("=", "+", "-", "@")))
+
+
+def test_users_text_stays_text_in_latex(mine):
+    latex = (mine / "tables/mine-cpu-by-category.tex").read_text(encoding="utf-8")
+    assert r"\textless{}script\textgreater{}alert(1)" in latex
+    assert r"{[}1cm{]} \textbackslash{}input\{x\} \$\_\textasciicircum{} 50\% \& \# & 70" in latex
+    assert "Reduced (cpu) scale. scan: simulated scores." in latex
+
+
+def test_the_page_is_self_contained_and_each_figure_is_beside_it_twice(mine):
+    page = (mine / "report.html").read_text(encoding="utf-8")
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    pictures = list(mine.glob("figures/*.png"))
+    assert len(pictures) == page.count("<img") > 0
+    for picture in pictures:
+        assert Image.open(picture).convert("L").getextrema() == (0, 255)
+        pdf = picture.with_suffix(".pdf").read_bytes()
+        assert pdf.startswith(b"%PDF")
+        assert b"/Type3" not in pdf
+
+
+def test_cells_are_drawn_over_the_best_constant_output(tmp_path):
+    sections = sections_of(simulate(grid.load("e2", "cpu"), tmp_path))
+    drawn = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
+    axes = axes_of(next(figure for figure in drawn if figure.name == "means-token accuracy"))
+    assert [(text.get_text(), text.get_position()[1]) for text in axes.texts] == [("best constant output", 9)]

@@ -1,0 +1,71 @@
+"""Loading stores and other trainers' files."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx  # noqa: PT013
+
+from cganalysis import load_results, open_store
+from cganalysis.results import columns
+from cgjax.config.settings import KEYS, SECTIONS
+
+FACTORS = "--factors", "n_unique,exposure"
+
+
+def spreadsheet(frame):
+    rows = [f"{n};{e};{seed};{100 * em:.1f}%".replace(".", ",") for n, e, seed, em in frame.itertuples(index=False)]
+    return "\r\n".join(
+        ["\ufeffMy runs;;;", ";;;", "N Unique;EXPOSURE;Seed;Exact Match", *rows[:5], ";;;", *rows[5:], ""]
+    )
+
+
+@pytest.mark.parametrize(
+    ("respell", "note"),
+    [
+        (spreadsheet, ""),
+        (lambda frame: frame.assign(em=(100 * frame["em"]).round(1)), "read as percentages"),
+        (lambda frame: frame.assign(em=(100 * frame["em"]).round(1)).rename(columns={"em": "EM (%)"}), ""),
+        (lambda frame: frame.assign(ta=34.1).rename(columns={"em": "em (fraction)"}), "ta was read as percentages"),
+        (lambda frame: frame.assign(model=frame["n_unique"].map({500: "small", 2000: "big"})), "also differ in model"),
+        (lambda frame: pd.concat([frame, frame[:3]]).to_csv(), "counted once: 3"),
+        (lambda frame: pd.concat([frame.assign(status="OK"), frame[:2].assign(em=0, status="Crashed")]), "2 of 26"),
+        (lambda frame: pd.concat([frame, frame[:1].assign(seed=7, em=np.nan)]), "no em: 1 of 25"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_statistics(run, save, frame, respell, note):
+    clean, other = save(frame), save(respell(frame), "other.csv")
+    for command, *flags in [("anova", *FACTORS), ("tost", "--between", "n_unique", "--by", "exposure")]:
+        done = run(command, other, *flags, "--json")
+        assert done.data == run(command, clean, *flags, "--json").data
+        assert note in done.notes
+
+
+def test_levels_match_in_any_case_and_lose_our_apostrophes(save):
+    results = load_results(save("Arm,seed,em\nHigh,1,0.5\nhigh,2,0.6\n'=low,1,0.1\n"))
+    assert results.frame["arm"].tolist() == ["High", "High", "=low"]
+    assert len(results.where("ARM", ["HIGH"]).frame) == 2
+
+
+def test_every_key_of_a_grid_is_a_setting(arc):
+    assert set(columns.SECTIONS) == {f"{name}." for name in SECTIONS}
+    assert set(KEYS) - {"data.name", "select.n_unique"} <= set(load_results(arc).settings)
+
+
+def test_a_confound_and_the_units_of_other_files_are_named(run, save, frame):
+    confounded = save(frame.assign(model=frame["n_unique"].map({500: "small", 2000: "big"})))
+    assert "also differ in model" in run("audit", confounded, "--metric", "em").notes
+    other = save(frame.assign(em=100 * frame["em"]), "percent.csv")
+    assert "may be in percent" in run("audit", confounded, other, "--metric", "em", status=2).notes
+
+
+def test_a_store_its_copy_and_its_csv_are_the_same_runs(run, arc, tmp_path):
+    open_store(arc).results().to_csv(tmp_path / "results.csv", index=False)
+    copy = shutil.copytree(arc, tmp_path / "copy", symlinks=True)
+    flags = "--factors", "quantile,pool", "--where", "strategy=screened", "--json"
+    expected = run("anova", arc, *flags).data
+    assert run("anova", tmp_path / "results.csv", *flags).data == expected
+    assert run("anova", tmp_path / "results.csv", arc, copy, *flags).data == expected
+    group = run("anova", arc, *flags, "--metric", "em[category=category_a]").data
+    assert group[0]["F"] == approx(expected[0]["F"])  # The simulated categories are multiples of the whole.
