@@ -19,7 +19,7 @@ from cgjax.planning.plan import Plan
 SECONDS_BETWEEN_LOOKS = 2
 """At the claims of other processes, while there is a free device and all the jobs left are theirs."""
 TICK = 0.2
-NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.report.page")
+NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
 """Slow imports. They are made while the first programs compile, which leaves a core idle."""
 
 

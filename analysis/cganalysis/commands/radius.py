@@ -64,28 +64,28 @@ def radius(
 
 
 def _lines(found: "Survey", has_pool: bool, dimension: float | None) -> Iterator[str]:
+    from cganalysis.analyses.values import P, Value, percent, value
     from cganalysis.stats import Spearman
-    from cganalysis.stats.wording import p_value, quantity, span, with_interval
 
     cover = found.cover
     yield f"training: {found.episodes:,} episodes in {found.contexts:,} distinct contexts"
     yield f"evaluation: {cover.size:,} {'contexts' if has_pool else 'training contexts, each left out in turn'}"
     yield f"radius: {cover.radius:.4g} (a lower bound, if those are a sample)"
-    quantiles = ", ".join(f"{share:.0%} within {value:.4g}" for share, value in cover.quantiles.items())
+    quantiles = ", ".join(f"{share:.0%} within {limit:.4g}" for share, limit in cover.quantiles.items())
     yield f"nearest distance: mean {cover.mean:.4g}, {quantiles}"
     for name, estimate in found.dimension.items():
-        yield f"dimension from {name}: {with_interval(estimate)}"
+        yield f"dimension from {name}: {value(estimate)}"
     basis = f"{dimension:g}" if dimension else "the dimension from neighbours"
     yield f"D_eff: {found.d_eff:.4g} (with {basis})" if isinstance(found.d_eff, float) else f"D_eff: {found.d_eff}"
     if check := found.transfer:
         ranks = check.correlation
-        rho = f"{ranks.rho:.3f} (p {p_value(ranks.p)})" if isinstance(ranks, Spearman) else ranks
-        yield f"error: {quantity(check.error, '%')}; Spearman's rho with the nearest distance: {rho}"
+        rho = f"{ranks.rho:.3f} ({P(ranks.p, exact=True).clause})" if isinstance(ranks, Spearman) else ranks
+        yield f"error: {percent(check.error)}; Spearman's rho with the nearest distance: {rho}"
         for each in check.bins:
-            error = f"{quantity(each.error, '%')} (95% CI {span(each.interval, '%')})"
+            error = Value(each.error, *each.interval, percent=True)
             yield f"  {each.contexts:,} contexts at about {each.distance:.3g}: {error}"
         yield f"empirical Lipschitz constant: {check.lipschitz:.4g}"
         empty = " (which says nothing)" * (check.bound >= 1)
-        bounds = quantity(check.bound, "%"), quantity(check.mean_bound, "%")
+        bounds = percent(check.bound), percent(check.mean_bound)
         yield f"bound on error: {bounds[0]} from the radius{empty}, {bounds[1]} from the mean distance"
     yield from (f"warning: {warning}" for warning in found.warnings)
