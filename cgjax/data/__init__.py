@@ -1,4 +1,4 @@
-"""Benchmarks, users' files and tokenizers."""
+"""Data sets: the benchmarks, users' files, and the measures of their examples."""
 
 from cgjax.data.benchmark import Benchmark, Example
 

@@ -22,7 +22,7 @@ Splits = Mapping[str, Sequence[Example]]
 
 
 class Benchmark:
-    """Override `splits`, and whichever measures the defaults do not suit."""
+    """A source of examples, and how to measure them. Override `splits`, and any measure whose default does not suit."""
 
     name = "generic"
     note = ""
@@ -36,37 +36,41 @@ class Benchmark:
         "template": "the target, with its words numbered by first occurrence",
     }
     reference_split = "gen"
-    """Coverage is measured against the pair types of this split,"""
+    """The split whose pair types coverage is measured against."""
     reference_depth: int | None = None
-    """in the rows that are at most this deep."""
+    """If set, only that split's rows of at most this depth count."""
     escapes: Mapping[str, str] = {}
     """For each character that a subword tokenizer lacks, one that it has and that the data never uses."""
     fingerprint = ""
     """A hash of the code, if that is not cgjax's own."""
 
     def splits(self) -> Splits:
-        """`train` and `gen` (the main evaluation set), and the in-distribution `dev` and `test` if there are any."""
+        """Return the examples of `train` and `gen` (the main evaluation set), and of any `dev` and `test`."""
         raise NotImplementedError
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
+        """Return the units that an example is made of. By default, these are the source's words."""
         return example.source.split()
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
+        """Return the combinations of atoms in an example, which coverage counts. By default, adjacent words."""
         return pairwise(example.source.split())
 
     def depth(self, example: Example) -> int:
+        """Return how deep an example's structure is. By default, 1 + the deepest nesting of the target's brackets."""
         steps = (1 if bracket in "([{" else -1 for bracket in findall(r"[][(){}]", example.target))
         return max(accumulate(steps, initial=1))
 
     def template(self, example: Example) -> Hashable:
+        """Return a value that examples of the same structure share. By default, the target with words numbered."""
         numbers: dict[str, int] = {}
         words = example.target.split()
         return tuple(numbers.setdefault(w, len(numbers)) if any(map(str.isalnum, w)) else w for w in words)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
-        """Scores besides exact match, by name. An output with more words than the target is never a match."""
+        """Return further scores of a model's output, by name. One with more words than the target never matches."""
         return {}
 
     def record(self) -> dict[str, Any]:
-        """What a stored run says of its benchmark."""
+        """Return the description of the benchmark that is stored with each run."""
         return {"name": self.name, "construct": self.construct, "measures": dict(self.measures), "note": self.note}

@@ -8,9 +8,7 @@ from itertools import combinations, pairwise
 from pathlib import Path
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
-from cgjax.data.cfq_files import example, find, rule_tree
-
-__all__ = ["Cfq", "example"]
+from cgjax.data.cfq_files import find, rule_tree
 
 NODE = re.compile(r"(?<!\S)(\?x|M)[0-9]+(?!\S)")
 """A variable, or an entity's placeholder."""
@@ -82,7 +80,7 @@ class Cfq(Benchmark):
 
 
 def _parts(query: str) -> tuple[str, list[str]]:
-    """What is selected, and the clauses."""
+    """Split a query into its SELECT part and its clauses."""
     head, _, body = query.partition(" { ")
     return head, body.removesuffix(" }").split(" . ")
 

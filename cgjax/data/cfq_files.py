@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
-from cganalysis.io.text import read_text
+import ijson
+
+from cganalysis.io.text import open_bytes, read_text
 from cgjax.data.benchmark import Example, Splits
-from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, plain_or_gzip, verify
-from cgjax.data.json_stream import JsonStream, opened
-from cgjax.data.parsed import cached_splits, stamp
+from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, open_archive, plain_or_gzip, verify
+from cgjax.data.json_stream import json_input
+from cgjax.data.parse_cache import cached_splits, stamp
 from cgjax.errors import InputError
 
 ARCHIVE = Download(
@@ -28,7 +30,7 @@ PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
 
 
 def example(question: str, query: str, file: str = "", line: int = 0) -> Example:
-    """From the two pattern fields as they are published."""
+    """Return an entry's example, preprocessed as CFQ's authors do, from its two published pattern fields."""
     words = [word.removeprefix("ns:") for word in query.replace("count(*)", "count ( * )").split()]
     target = " ".join([f"m_{word[2:]}" if word.startswith("m.") else word for word in words])
     return Example(" ".join(PUNCTUATION.sub(r" \1 ", question).split()), target, "", file, line)
@@ -44,7 +46,7 @@ def rule_tree(annotation: str) -> Iterator[tuple[str, str, int]]:
 
 
 def find(split: str | None, official: bool | None, path: Path | None, traces: bool) -> tuple[Splits, str]:
-    """The splits, and their note. With `traces`, examples are annotated with their rule trees if all have one."""
+    """Return the splits, and any warning about their origin. With `traces`, rule trees become annotations."""
     name = split or "mcd1"
     name += "" if name.startswith("mcd") else "_split"
     if path and path.is_dir():
@@ -104,32 +106,37 @@ def _from_text(folder: Path) -> list[Example]:
 
 
 def _from_json(entries: Path, index: Path, traces: bool) -> Splits:
-    with opened(index) as file:
-        rows = JsonStream(file, str(index)).value()
-    with opened(entries) as file:
-        return _indexed(_entries(JsonStream(file, str(entries)), traces), rows, str(index))
+    with open_bytes(index) as file:
+        rows = _split_file(file, str(index))
+    with open_bytes(entries) as file:
+        return _indexed(_entries(file, str(entries), traces), rows, str(index))
 
 
 def _from_archive(path: Path, name: str, traces: bool) -> Splits:
-    """In one pass, unpacking nothing."""
+    """Read the archive in one pass, without unpacking it."""
     entries = rows = None
-    with opened(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
+    with open_archive(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
         for member in archive:
             place = PurePosixPath(member.name)
             wanted = place.name == "dataset.json" or place.match(f"splits/{name}.json")
             if wanted and (content := archive.extractfile(member)):
-                stream = JsonStream(content, f"{path} ({place})")
                 if place.name == "dataset.json":
-                    entries = _entries(stream, traces)
+                    entries = _entries(content, f"{path} ({place})", traces)
                 else:
-                    rows = stream.value()
+                    rows = _split_file(content, f"{path} ({place})")
     if entries is None or rows is None:
         missing = "dataset.json" if entries is None else f"splits/{name}.json"
         raise InputError(f"{path} has no {missing}. Name CFQ's archive in data.path, or choose another data.split.")
     return _indexed(entries, rows, f"{path} (splits/{name}.json)")
 
 
-def _entries(stream: JsonStream, traces: bool) -> list[Example]:
+def _split_file(file: IO[bytes], name: str) -> Any:
+    with json_input(file, name) as reader:
+        (rows,) = ijson.items(reader, "")
+    return rows
+
+
+def _entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
     rules: dict[tuple[str, str], int] = defaultdict(count().__next__)
 
     def nodes(tree: Any, level: int) -> Iterator[str]:
@@ -138,23 +145,25 @@ def _entries(stream: JsonStream, traces: bool) -> list[Example]:
             yield from nodes(child, level + 1)
 
     examples: list[Example] = []
-    for number, entry in enumerate(stream.items(), start=1):
-        try:
-            found = example(entry[QUESTION], entry[QUERY], stream.name, number)
-            if traces and "ruleTree" in entry:
-                found = found._replace(annotation=" ".join(nodes(entry["ruleTree"], 1)))
-        except (KeyError, TypeError, AttributeError) as error:
-            fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
-            raise InputError(f"{stream.name}: entry {number} {fault}. Use a file in the format of CFQ.") from None
-        if not (found.source and found.target):
-            raise InputError(f"{stream.name}: entry {number} has an empty question or query. Fill it in.")
-        if examples and bool(found.annotation) != bool(examples[0].annotation):
-            raise InputError(
-                f"{stream.name}: only one of entries 1 and {number} has a ruleTree. Give every entry one, or set "
-                "data.pairs = 'surface'."
-            )
-        examples.append(found)
-    stream.end()
+    with json_input(file, name) as reader:
+        for number, entry in enumerate(ijson.items(reader, "item", use_float=True), start=1):
+            try:
+                found = example(entry[QUESTION], entry[QUERY], name, number)
+                if traces and "ruleTree" in entry:
+                    found = found._replace(annotation=" ".join(nodes(entry["ruleTree"], 1)))
+            except (KeyError, TypeError, AttributeError) as error:
+                fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
+                raise InputError(f"{name}: entry {number} {fault}. Use a file in the format of CFQ.") from None
+            if not (found.source and found.target):
+                raise InputError(f"{name}: entry {number} has an empty question or query. Fill it in.")
+            if examples and bool(found.annotation) != bool(examples[0].annotation):
+                raise InputError(
+                    f"{name}: only one of entries 1 and {number} has a ruleTree. Give every entry one, or set "
+                    "data.pairs = 'surface'."
+                )
+            examples.append(found)
+    if not examples:
+        raise InputError(f"{name} is not a list of entries. Use a file in the format of CFQ.")
     return examples
 
 

@@ -32,6 +32,8 @@ INDEX = re.compile(r"[0-9]+")
 
 
 class Cogs(Benchmark):
+    """Sentences and their logical forms. `pairs` is `verb_role`, `head_role` or `binding`."""
+
     name = "cogs"
     notation = "cogs"
 
@@ -48,18 +50,21 @@ class Cogs(Benchmark):
             self.reference_split, self.reference_depth = "test", DEEPEST_EASY
 
     def splits(self) -> Splits:
+        """Return the official `train`, `dev`, `test` and `gen`, downloading them if there is no local copy."""
         return {split: read(file) for split, file in FILES.items()}
 
-    def written(self, examples: Sequence[Example], key: int) -> list[Example]:
-        """Examples with COGS's forms, in this benchmark's notation. `key` decides any random indices."""
+    def in_own_notation(self, examples: Sequence[Example], key: int) -> list[Example]:
+        """Rewrite examples from COGS's notation to this benchmark's. `key` seeds any random indices."""
         return list(examples)
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
+        """Return the nouns, verbs and roles of an example's logical form."""
         form = parse(example.target)
         words = [word for role in form.roles() for word in role if word]
         return words + [each.predicate[0] for each in form.conjuncts if len(each.arguments) < 2]
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
+        """Return the pairs of an example's logical form, such as (verb, role), of the kind that was chosen."""
         roles = parse(example.target).roles()
         if self._pairs == "head_role":
             return [(head, role) for head, role, _ in roles]
@@ -68,9 +73,11 @@ class Cogs(Benchmark):
         return [(noun, f"{verb}.{role}") for verb, role, noun in roles if noun and role in NOMINAL_ROLES]
 
     def depth(self, example: Example) -> int:
+        """Return the number of distinct variables in an example's logical form."""
         return len(set(INDEX.findall(example.target)))
 
     def template(self, example: Example) -> Hashable:
+        """Return an example's logical form without its nouns, verbs and prepositions, and with variables renumbered."""
         numbers: dict[int, int] = {}
         shape: list[Hashable] = []
         for predicate, arguments, definite in parse(example.target).conjuncts:

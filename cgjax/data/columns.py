@@ -17,7 +17,7 @@ Places = list[int | None]
 
 
 def positions(wanted: Sequence[str]) -> Places | None:
-    """The places that `data.columns` gives, if it gives numbers."""
+    """Return the columns' indices if `data.columns` gives positions, and None if it gives names."""
     if not wanted or not all(item.isascii() and item.isdecimal() for item in wanted):
         return None
     if any(int(item) < 1 for item in wanted):
@@ -26,7 +26,7 @@ def positions(wanted: Sequence[str]) -> Places | None:
 
 
 def match(names: Sequence[str], wanted: Sequence[str], where: str) -> Places:
-    """The columns with the `wanted` names, or without any, those with the roles' own names or their synonyms."""
+    """Find the columns with the `wanted` names or, if none are given, with the roles' own names or their synonyms."""
     keys = [name_key(name) for name in names]
     if wanted:
         accepted = [{name_key(name)} for name in wanted] + [set()] * (3 - len(wanted))

@@ -33,7 +33,7 @@ CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
 
 
 def load(path: Path, files_named: bool) -> Benchmark:
-    """Runs the file. Whatever its code raises, now or later, is an `InputError` with the line."""
+    """Run the file and return its benchmark. Whatever its code raises, now or later, becomes an `InputError`."""
     code = run_file(path)
     if not (kind := code.subclass(Benchmark)):
         raise InputError(f"{path} defines no subclass of cgjax.data.Benchmark. Add one.")
@@ -67,7 +67,7 @@ def splits(benchmark: Benchmark, path: Path) -> Splits:
 
 
 def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
-    """Tries `matches` on what a poor model says, since otherwise it first runs when training is over."""
+    """Check the attributes, and try `matches` on wrong outputs, which would otherwise first happen after training."""
     if benchmark.reference_split not in splits:
         raise InputError(f"{path}: reference_split = {benchmark.reference_split!r} is no split. Use 'gen'.")
     if not isinstance(benchmark.reference_depth, int | None):
@@ -89,7 +89,7 @@ def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
 
 
 def _describe(benchmark: Benchmark, path: Path, defined: set[str]) -> None:
-    """An inherited name or description would be untrue of what the file overrides."""
+    """Replace the inherited name and descriptions, which would be untrue of what the file overrides."""
     inherited = next(kind for kind in type(benchmark).__mro__ if kind.__module__.startswith("cgjax."))()
     for name in defined & {"construct", "measures"}:  # The base's __init__ may have hidden the class's own.
         if getattr(benchmark, name) == getattr(inherited, name):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -15,8 +16,6 @@ from cgjax.data.measures import FeatureCache, Measures
 from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
-
-__all__ = ["Dataset", "Example"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +30,13 @@ class Dataset:
     """The rows of the pool that every manifest must hold."""
 
     @classmethod
-    def of(cls, benchmark: Benchmark) -> "Dataset":
-        splits = benchmark.splits()
+    def of(cls, benchmark: Benchmark, splits: Splits | None = None) -> "Dataset":
+        splits = splits or benchmark.splits()
         return cls(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)
 
     @property
     def is_text(self) -> bool:
-        """If not, its examples are contexts of control, which have no atoms, pairs or depth."""
+        """False for the tabletop, whose examples are scenes and have no atoms, pairs or depth."""
         return not isinstance(self.benchmark, Tabletop)
 
     @cached_property
@@ -49,10 +48,7 @@ class Dataset:
     @cached_property
     def hashes(self) -> dict[str, str]:
         """A sha256 of each split's examples, which the way that a file was saved does not affect."""
-        hashes = {}
-        for name, examples in self.splits.items():
-            rows = [(*each[:3], each.annotation) if each.annotation else each[:3] for each in examples]
-            hashes[name] = hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+        hashes = {name: _sha256(examples) for name, examples in self.splits.items()}
         return hashes | ({"benchmark": self.benchmark.fingerprint} if self.benchmark.fingerprint else {})
 
     def measures(self, split: str) -> Measures:
@@ -60,8 +56,8 @@ class Dataset:
 
     @cached_property
     def _measures(self) -> dict[str, Measures]:
-        census = FeatureCache(self.benchmark, self.splits, lambda: self.hashes)
-        return {split: Measures(census, split) for split in self.splits}
+        features = FeatureCache(self.benchmark, self.splits, lambda: self.hashes)
+        return {split: Measures(features, split) for split in self.splits}
 
     @cached_property
     def reference(self) -> Int[np.ndarray, " pair_type"]:
@@ -117,3 +113,8 @@ class Dataset:
         phase = (permutation(len(sizes), 0, Stream.SPLIT, 3) + 0.5) / len(sizes)
         place = (rank + phase[categories]) / sizes[categories]
         return np.sort(shuffled[np.argsort(place, kind="stable")[:limit]])
+
+
+def _sha256(examples: Sequence[Example]) -> str:
+    rows = [(*each[:3], each.annotation) if each.annotation else each[:3] for each in examples]
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()

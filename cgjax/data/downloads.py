@@ -1,12 +1,16 @@
 """Finds a benchmark's file in `CGJAX_DATA`, in the cache or at its pinned URL, and checks its hash."""
 
 import hashlib
+import logging
 import os
-import sys
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-from cganalysis.io.text import read_bytes
+from cganalysis.io.text import open_bytes, read_bytes
 from cgjax.cache import cache_folder
 from cgjax.errors import InputError
 
@@ -28,20 +32,16 @@ class Download(NamedTuple):
 
 
 def fetch(file: Download) -> bytes:
-    """The content of a text file."""
+    """Return the verified content of a text file, downloading it if there is no local copy."""
     path = locate(file)
     # Git on Windows may have changed the line ends of an otherwise official copy.
     content = read_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    _check(file, path, content)
+    verify(file, path, content)
     return content
 
 
-def verify(archive: Download, path: Path) -> None:
-    _check(archive, path, path.read_bytes())
-
-
 def locate(file: Download) -> Path:
-    """Downloads the file if there is no local copy. A local copy is not checked."""
+    """Return the path of a local copy, which is not verified, or else download the file."""
     return local_copy(file.name) or _download(file)
 
 
@@ -61,8 +61,20 @@ def plain_or_gzip(path: Path) -> Path | None:
     return next((each for each in (path, path.with_name(f"{path.name}.gz")) if each.is_file()), None)
 
 
-def _check(file: Download, path: Path, content: bytes) -> None:
-    if not file.describes(content):
+@contextmanager
+def open_archive(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that may be a tar or zip archive. Damage that shows while it is read is an `InputError`."""
+    try:
+        with open_bytes(path) as file:
+            yield file
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise InputError(f"{path} is damaged or in another format ({cause}). Replace it with a whole copy.") from None
+
+
+def verify(file: Download, path: Path, content: bytes | None = None) -> None:
+    """Refuse a copy whose hash is not the official one. `content` is the copy's, if it has been read already."""
+    if not file.describes(path.read_bytes() if content is None else content):
         raise InputError(
             f"{path} is not the official {file.name}: its hash is not {file.digest[:12]}... Replace it with "
             f"{file.url}, or delete it to have it downloaded. To train on other files, name them in data.train "
@@ -80,8 +92,7 @@ def _download(file: Download) -> Path:
 
     target = cache_folder("data") / file.name
     pooch.get_logger().setLevel("WARNING")
-    if sys.stderr.isatty():
-        print(f"Downloading {file.url}", file=sys.stderr)
+    logging.getLogger(__name__).info(f"Downloading {file.url}")
     try:
         # pooch moves the temporary file into place only if `download` returns, and removes it otherwise.
         pooch.retrieve(file.url, None, fname=target.name, path=target.parent, downloader=download)

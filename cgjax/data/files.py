@@ -1,7 +1,7 @@
 """The user's own data: delimited text, JSON Lines, or SCAN's `IN: ... OUT: ...` lines."""
 
+import logging
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from cganalysis.io.delimited import SEPARATORS, Row, name_key, split_rows, tidy
-from cganalysis.io.text import read_text
+from cganalysis.io.text import UTF8, read_text
 from cgjax.data import columns, json_rows
+from cgjax.data.benchmark import Example
 from cgjax.data.columns import ROLES, Places
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError, suggest
 
 SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
@@ -22,21 +23,21 @@ MOST_TITLES = 10
 """Rows that may stand above the header or the first example."""
 
 
-def load(name: str, paths: Mapping[str, Path], wanted: Sequence[str] = ()) -> Dataset:
-    splits = {split: read_examples(path, wanted) for split, path in paths.items()}
+def load(name: str, paths: Mapping[str, Path], wanted: Sequence[str] = (), encoding: str = UTF8) -> Dataset:
+    splits = {split: read_examples(path, wanted, encoding) for split, path in paths.items()}
     if not wanted or columns.positions(wanted):
         _check_first_rows(splits)
     return Dataset(name, splits, np.arange(len(splits["train"])))
 
 
-def read_examples(path: Path, wanted: Sequence[str] = ()) -> list[Example]:
-    """`wanted` holds the names or positions of the source, the target and perhaps the category."""
-    return _examples(_read(path), path, wanted, roles=2)
+def read_examples(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
+    """Read a data file. `wanted` holds the names or positions of the source, the target and perhaps the category."""
+    return _examples(_read(path, encoding, "data.encoding"), path, wanted, roles=2)
 
 
-def read_sources(path: Path, wanted: Sequence[str] = ()) -> list[Example]:
-    """Inputs that need have no targets: a data file's sources, or else a source a line."""
-    text = _read(path)
+def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
+    """Read inputs to predict from, which need no targets: a data file, or plain text with a source on each line."""
+    text = _read(path, encoding, "--encoding")
     tabular = "\t" in text or {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
     if tabular or json_rows.is_json(text, path) or _is_scan(text):
         return _examples(text, path, wanted, roles=1)
@@ -45,12 +46,12 @@ def read_sources(path: Path, wanted: Sequence[str] = ()) -> list[Example]:
     return [Example(source, "", "", str(path), line) for line, source in lines]
 
 
-def _read(path: Path) -> str:
+def _read(path: Path, encoding: str, option: str) -> str:
     if not path.exists():
         siblings = [file.name for file in path.parent.glob("*") if file.suffix in (path.suffix, ".gz")][:1000]
         hint = suggest(path.name, siblings) if siblings else "Paths in a grid file are relative to that file."
         raise InputError(f"The data file {path} does not exist. {hint}")
-    return read_text(path)
+    return read_text(path, encoding, option=option)
 
 
 def _examples(text: str, path: Path, wanted: Sequence[str], roles: int) -> list[Example]:
@@ -197,7 +198,7 @@ def _pick(cells: Sequence[str], places: Places) -> list[str]:
 
 
 def _note(path: Path | str, line: int, text: str, finding: str) -> None:
-    print(f"note: {path}, line {line}: '{text[:60]}' {finding}.", file=sys.stderr)
+    logging.getLogger(__name__).warning(f"{path}, line {line}: '{text[:60]}' {finding}.")
 
 
 def _check_first_rows(splits: Mapping[str, Sequence[Example]]) -> None:

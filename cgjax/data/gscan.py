@@ -8,9 +8,18 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
-from cgjax.data.downloads import UNCHECKED, UNOFFICIAL, Download, local_copy, locate, plain_or_gzip, verify
-from cgjax.data.json_stream import JsonStream, opened
-from cgjax.data.parsed import cached_splits, stamp
+from cgjax.data.downloads import (
+    UNCHECKED,
+    UNOFFICIAL,
+    Download,
+    local_copy,
+    locate,
+    open_archive,
+    plain_or_gzip,
+    verify,
+)
+from cgjax.data.json_stream import json_input, named_arrays
+from cgjax.data.parse_cache import cached_splits, stamp
 from cgjax.errors import InputError
 
 URL = "https://raw.githubusercontent.com/LauraRuis/groundedSCAN/29d2247dff8f060f81910092a3bc01eef6874ff7/data"
@@ -65,7 +74,7 @@ class Gscan(Benchmark):
         return splits
 
     def _unchecked(self, archive: Download) -> Path | None:
-        """The file to read, unless that is the official archive."""
+        """Return the file to read in place of the official archive, if there is one."""
         if self._path:
             path = plain_or_gzip(self._path / "dataset.txt") or self._path
             if path.is_dir():
@@ -97,7 +106,7 @@ def _content(example: Example) -> list[str]:
 
 
 def _read(path: Path) -> Splits:
-    with opened(path) as file:
+    with open_archive(path) as file:
         is_archive = file.read(4) == b"PK\x03\x04"
         file.seek(0)
         if not is_archive:
@@ -111,15 +120,11 @@ def _read(path: Path) -> Splits:
 
 
 def _parse(file: IO[bytes], path: Path) -> Splits:
-    stream, splits = JsonStream(file, str(path)), {}
-    for key in stream.members():
-        if key != "examples":
-            stream.value()
-            continue
-        for split in stream.members():
+    splits = {}
+    with json_input(file, str(path)) as reader:
+        for split, entries in named_arrays(reader, "examples", str(path)):
             name, category = f"{path.name} ({split})", "" if split in IN_DISTRIBUTION else split
-            splits[split] = [_example(entry, category, name, n) for n, entry in enumerate(stream.items(), start=1)]
-    stream.end()
+            splits[split] = [_example(entry, category, name, n) for n, entry in enumerate(entries, start=1)]
     return {split: examples for split, examples in splits.items() if examples}
 
 

@@ -39,7 +39,7 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """With a nested key as `translation.en`."""
+    """Flatten nested objects, joining their keys as in `translation.en`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
@@ -47,7 +47,7 @@ def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def as_text(value: Any, where: str) -> str:
-    """A list is taken for words, and null for an empty cell."""
+    """Turn a JSON value into a cell. A list is taken for words, and null for an empty cell."""
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         value = " ".join(value)
     if value is None or isinstance(value, bool):

@@ -1,17 +1,16 @@
-"""From a `[data]` table to its data set."""
+"""Loads the data set that a `[data]` table names."""
 
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from cgjax.data import cogs, custom
+from cganalysis.io.text import UTF8
+from cgjax.data import cogs, custom, files, tfds
 from cgjax.data.cfq import Cfq
 from cgjax.data.dataset import Dataset
 from cgjax.data.gscan import Gscan
 from cgjax.data.recogs import Recogs
 from cgjax.data.scan import Scan
-from cgjax.data.settings import Data, is_code
+from cgjax.data.settings import Data, is_code, listed
 from cgjax.data.tabletop import Tabletop
 
 
@@ -23,7 +22,7 @@ def _named(data: Data) -> Dataset:
     if is_code(data.name):
         return _custom(data, Path(str(data.name)))
     if data.is_own:
-        return data.load_own(data.name)
+        return _own(data, data.name)
     split, pairs, path = str(data.split), str(data.pairs), Path(data.path) if data.path else None
     match data.name:
         case "cogs":
@@ -40,12 +39,21 @@ def _named(data: Data) -> Dataset:
             return Dataset.of(Cfq(data.split, pairs, data.official, path))
 
 
+def _own(data: Data, name: str | None) -> Dataset:
+    """Load the user's files or TFDS source. Without a `name`, it is named after its training file, or by TFDS."""
+    if data.tfds:
+        return tfds.load(data.tfds, listed(data.columns), listed(data.tfds_splits), name)
+    given = {"train": data.train, "gen": data.eval, "dev": data.dev, "test": data.test}
+    paths = {split: Path(path) for split, path in given.items() if path}
+    name = name or Path(paths["train"].name.removesuffix(".gz")).stem
+    return files.load(name, paths, listed(data.columns), data.encoding or UTF8)
+
+
 def _custom(data: Data, path: Path) -> Dataset:
     benchmark = custom.load(path, files_named=data.is_own)
     if data.is_own:
-        dataset = replace(data.load_own(benchmark.name), benchmark=benchmark)
+        dataset = replace(_own(data, benchmark.name), benchmark=benchmark)
     else:
-        splits = custom.splits(benchmark, path)
-        dataset = Dataset(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)
+        dataset = Dataset.of(benchmark, custom.splits(benchmark, path))
     custom.check(benchmark, dataset.splits, path)
     return dataset

@@ -40,7 +40,7 @@ class LogicalForm(NamedTuple):
         return list({each: None for conjunct in self.conjuncts for each in conjunct.arguments if type(each) is int})
 
     def renumbered(self, new: Mapping[int, Argument] | Sequence[int]) -> "LogicalForm":
-        """With each index `i` replaced by `new[i]`."""
+        """Return the form with each index `i` replaced by `new[i]`."""
         nouns, body = (
             tuple([Conjunct(p, tuple([new[a] if type(a) is int else a for a in args]), d) for p, args, d in part])
             for part in (self.nouns, self.body)
@@ -97,7 +97,7 @@ class LogicalForm(NamedTuple):
 
 
 def parse(text: str) -> LogicalForm:
-    """Raises `ValueError` on anything but a logical form with single spaces between its tokens."""
+    """Parse a logical form with single spaces between its tokens. Raise `ValueError` on anything else."""
     lambdas = []
     while text.startswith("LAMBDA "):
         letter, text = text.removeprefix("LAMBDA ").split(" . ", 1)

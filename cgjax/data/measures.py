@@ -6,16 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
+import scipy
 from jaxtyping import Int
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
-from cgjax.data.parsed import Arrays, cached, pack, unpack
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from cgjax.data.parse_cache import Arrays, cached, pack, unpack
 
 FEWEST_CACHED = 10_000
 """Fewer examples are measured about as quickly as a file is opened and checked."""
@@ -34,9 +32,9 @@ class FeatureCache:
         start = sum(len(examples) for name, examples in self.splits.items() if name < split)
         return slice(start, start + len(self.splits[split]))
 
-    def types(self, name: str, of: Callable[[Example], Iterable[Hashable]]) -> Arrays:
+    def types(self, name: Literal["atoms", "pairs"]) -> Arrays:
         """The distinct types of each example, as compressed sparse rows, and the types' `names`."""
-        return self._once(name, lambda: _incidence(map(of, self._examples())))
+        return self._once(name, lambda: _incidence(map(getattr(self.benchmark, name), self._examples())))
 
     def numbers(self, name: str, of: Callable[[Example], int]) -> Int[np.ndarray, " example"]:
         return self._once(name, lambda: {name: np.fromiter(map(of, self._examples()), np.int64)})[name]
@@ -57,46 +55,46 @@ class FeatureCache:
 
 @dataclass(frozen=True, eq=False)
 class Measures:
-    """An entry for each row of one split."""
+    """The measures of one split, each with an entry for every row."""
 
-    census: FeatureCache
+    features: FeatureCache
     split: str
 
     @cached_property
-    def atoms(self) -> "csr_array":
+    def atoms(self) -> "scipy.sparse.csr_array":
         """1 where a row has a type of atom."""
-        return self._matrix(self.census.types("atoms", self.census.benchmark.atoms))
+        return self._matrix(self.features.types("atoms"))
 
     @cached_property
-    def pairs(self) -> "csr_array":
+    def pairs(self) -> "scipy.sparse.csr_array":
         """1 where a row has a type of pair."""
-        return self._matrix(self.census.types("pairs", self.census.benchmark.pairs))
+        return self._matrix(self.features.types("pairs"))
 
     @cached_property
     def atom_names(self) -> list[str]:
-        return unpack(self.census.types("atoms", self.census.benchmark.atoms)["names"])
+        return unpack(self.features.types("atoms")["names"])
 
     @cached_property
     def pair_names(self) -> list[str]:
-        return unpack(self.census.types("pairs", self.census.benchmark.pairs)["names"])
+        return unpack(self.features.types("pairs")["names"])
 
     @property
     def depth(self) -> Int[np.ndarray, " row"]:
-        return self._numbers("depth", self.census.benchmark.depth)
+        return self._numbers("depth", self.features.benchmark.depth)
 
     @property
     def template(self) -> Int[np.ndarray, " row"]:
         ids: dict[Hashable, int] = defaultdict(count().__next__)
-        return self._numbers("template", lambda example: ids[self.census.benchmark.template(example)])
+        return self._numbers("template", lambda example: ids[self.features.benchmark.template(example)])
 
     @property
     def length(self) -> Int[np.ndarray, " row"]:
-        """The target's words."""
+        """The number of words in the target."""
         return self._numbers("length", lambda example: example.target.count(" ") + 1)
 
     @property
     def characters(self) -> Int[np.ndarray, " row"]:
-        """The target's characters."""
+        """The number of characters in the target."""
         return self._numbers("characters", lambda example: len(example.target))
 
     @property
@@ -105,7 +103,7 @@ class Measures:
 
     @property
     def source_atoms(self) -> Int[np.ndarray, " row"]:
-        """The source's distinct words, whatever the benchmark calls an atom."""
+        """The number of distinct words in the source, whatever the benchmark calls an atom."""
         return self._numbers("source_atoms", lambda example: len(set(example.source.split())))
 
     @property
@@ -113,15 +111,13 @@ class Measures:
         return self._numbers("target_atoms", lambda example: len(set(example.target.split())))
 
     def _numbers(self, name: str, of: Callable[[Example], int]) -> Int[np.ndarray, " row"]:
-        return self.census.numbers(name, of)[self.census.rows(self.split)]
+        return self.features.numbers(name, of)[self.features.rows(self.split)]
 
-    def _matrix(self, types: Arrays) -> "csr_array":
-        from scipy.sparse import csr_array
-
-        rows = self.census.rows(self.split)
+    def _matrix(self, types: Arrays) -> "scipy.sparse.csr_array":
+        rows = self.features.rows(self.split)
         starts = types["starts"][rows.start : rows.stop + 1]
         ids = types["ids"][starts[0] : starts[-1]]
-        return csr_array(
+        return scipy.sparse.csr_array(
             (np.ones(len(ids), np.int32), ids, starts - starts[0]), shape=(len(starts) - 1, int(types["count"]))
         )
 

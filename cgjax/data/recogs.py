@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from cgjax.data import cogs
 from cgjax.data.benchmark import Example, Splits
 from cgjax.data.downloads import Download, local_copy
-from cgjax.data.parsed import cached_splits
+from cgjax.data.parse_cache import cached_splits
 from cgjax.data.recogs_recipe import build, converted
 from cgjax.data.sem import semantic_match
 from cgjax.errors import InputError
@@ -60,7 +60,7 @@ class Recogs(cogs.Cogs):
         except InputError as error:
             raise InputError(f"{error} Or set data.official = false to build ReCOGS from COGS.") from None
 
-    def written(self, examples: Sequence[Example], key: int) -> list[Example]:
+    def in_own_notation(self, examples: Sequence[Example], key: int) -> list[Example]:
         return converted(examples, self.notation, key)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:

@@ -41,7 +41,7 @@ def build(cogs: Splits, variant: str) -> dict[str, list[Example]]:
 
 
 def converted(cogs: Sequence[Example], variant: str, key: int) -> list[Example]:
-    """The same sentences with a variant's forms. `key` decides the random indices."""
+    """Rewrite COGS's examples in a variant's notation. `key` seeds the random indices."""
     return _written([Row.of(example).in_recogs() for example in cogs], variant, key)
 
 
@@ -68,7 +68,7 @@ def _modifiers(form: LogicalForm) -> list[str]:
 
 
 def _preposed(row: Row) -> Row:
-    """With the noun that has prepositional phrases moved to the front."""
+    """Move the noun that has prepositional phrases to the front of the sentence."""
     prepositions = _modifiers(row.form)
     place = row.words.index(prepositions[0])
     moved = range(place - 2, place + 3 * len(prepositions))

@@ -45,6 +45,8 @@ LISTED = {
 
 
 class Scan(Benchmark):
+    """Commands and their actions. `split` and `official` are the keys of `[data]` with those names."""
+
     name = "scan"
     construct = "parse-tree composition"
     measures: Mapping[str, str] = {
@@ -58,6 +60,7 @@ class Scan(Benchmark):
         self._split, self._official = split, official
 
     def splits(self) -> Splits:
+        """Return `train` and `gen`, generated from the grammar or, where a split is a published list, read from it."""
         split, official = self._split, self._official
         if split == "simple" and official:
             return _listed(_text_files("simple", split, URL))
@@ -71,16 +74,20 @@ class Scan(Benchmark):
         return _indexed(split) if official else _listed(copies)
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
+        """Return each (operator, its phrase's actions) of a command, and each (conjunction, a clause's last
+        operator)."""
         parts = CONJUNCTION.split(example.source)
         clauses = [_phrases(clause) for clause in parts[::2]]
         joined = [(word, phrases[-1][0]) for word in parts[1::2] for phrases in clauses if phrases]
         return [pair for phrases in clauses for pair in phrases] + joined
 
     def depth(self, example: Example) -> int:
+        """Return the height of a command's parse tree."""
         clauses = CONJUNCTION.split(example.source)[::2]
         return max(len(_phrases(clause)) for clause in clauses) + len(clauses) - 1
 
     def template(self, example: Example) -> Hashable:
+        """Return a command with its verbs and directions replaced by placeholders."""
         return re.sub("left|right", "DIRECTION", re.sub("walk|look|run|jump", "VERB", example.source))
 
 
@@ -89,7 +96,7 @@ def load(split: str) -> Dataset:
 
 
 def example(command: str, actions: str, file: str = "", line: int = 0) -> Example:
-    """The category is the conjunction: `and`, `after`, or `single` with none."""
+    """Return an example whose category is the command's conjunction: `and`, `after`, or `single` with none."""
     found = CONJUNCTION.search(command)
     return Example(command, actions, found[1] if found else "single", file, line)
 
@@ -169,6 +176,6 @@ def _indexed(split: str) -> Splits:
 
 
 def _in_grammar_order(lines: Iterable[str]) -> list[Example]:
-    """So that a split has the same rows, and its runs the same identity, whichever files it came from."""
+    """Sort the lines, so that a split has the same rows and run ids whichever files it came from."""
     listed = set(lines)
     return [example for example in commands() if f"IN: {example.source} OUT: {example.target}" in listed]

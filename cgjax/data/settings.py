@@ -1,14 +1,17 @@
 """The `[data]` table of a grid."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from cgjax.data.own import FILE_KEYS, OwnData
-from cgjax.errors import suggest
+from cganalysis.io.text import check_encoding
+from cgjax.errors import InputError, suggest
+from cgjax.section import Section
 
+FILE_KEYS = ("train", "eval", "dev", "test")
 MCD = ("mcd1", "mcd2", "mcd3")
 ROLE_PAIRS = ("verb_role", "head_role", "binding")
 BENCHMARKS: Mapping[str, Mapping[str, tuple[Any, ...]]] = {
@@ -39,7 +42,20 @@ def is_code(name: object) -> bool:
     return isinstance(name, str) and name.endswith(".py")
 
 
-class Data(OwnData):
+def listed(value: str | None) -> list[str]:
+    """Split a key's value at its commas. A TOML list cannot be used for this, as it means a sweep."""
+    return [item.strip() for item in value.split(",")] if value else []
+
+
+class Data(Section):
+    train: str | None = None
+    eval: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    columns: str | None = None
+    encoding: str | None = None
+    tfds: str | None = None
+    tfds_splits: str | None = None
     name: str | None = None
     pool: Literal["all", "easy", "hard"] = "all"
     split: str | None = None
@@ -51,13 +67,19 @@ class Data(OwnData):
     holdout: int = Field(0, ge=0)
     eval_limit: int | None = Field(None, ge=1)
 
+    @property
+    def is_own(self) -> bool:
+        return bool(self.train or self.tfds)
+
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        return key == "path" or (key == "name" and is_code(value)) or super().is_path(key, value, folder)
+        if key == "tfds":
+            return (folder / os.path.expanduser(value) / "dataset_info.json").is_file()
+        return key in (*FILE_KEYS, "path") or (key == "name" and is_code(value))
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
-        """Naming other data drops the keys that described the data before."""
+        """If a later layer names other data, the keys that described the earlier data go back to their defaults."""
         before = earlier.get("name", [None])
         after = later.get("name", before)
         was_benchmark, is_benchmark = (str(names[0]) in BENCHMARKS for names in (before, after))
@@ -67,13 +89,13 @@ class Data(OwnData):
             return set(cls.model_fields) - {"holdout", "eval_limit"}
         for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
             if later.keys() & keys and earlier.keys() & others:
-                return others | {"columns"}
+                return others | {"columns", "encoding"}
         return {"official", "path"} if later.keys() & {"official", "path"} else set()
 
     @model_validator(mode="before")
     @classmethod
     def _defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Filled in, so that a cell is the same whether or not it spells them out."""
+        """Fill in the benchmark's defaults, so that a cell is the same whether or not it spells them out."""
         defaults = {key: listed[0] for key, listed in BENCHMARKS.get(str(values.get("name")), {}).items() if listed}
         if values.get("name") == "cfq" and values.get("path"):
             del defaults["split"]  # The folder may hold a single split, of any name.
@@ -103,8 +125,40 @@ class Data(OwnData):
             raise ValueError(f"data.{key} cannot be '{value}' in {TITLES[str(name)]}. {suggest(value, keys[key])}")
         return value
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            check_encoding(encoding, "data.encoding")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return encoding
+
+    @field_validator("columns", "tfds_splits")
+    @classmethod
+    def _two_or_three(cls, value: str, info: ValidationInfo) -> str:
+        items = listed(value)
+        if not 2 <= len(items) <= 3 or not all(items) or len(set(items)) < len(items):
+            wanted = {
+                "columns": 'source, target and optionally category, by name or position: "question, query" or "2, 3"',
+                "tfds_splits": 'training, evaluation and optionally dev splits: "train, test"',
+            }[str(info.field_name)]
+            raise ValueError(f"data.{info.field_name} = '{value}' is not usable. List the {wanted}.")
+        return ", ".join(items)
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
+        files = any(getattr(self, key) for key in FILE_KEYS)
+        if files and self.tfds:
+            raise ValueError("data.tfds is set, but files are named too. Remove one.")
+        if files and not (self.train and self.eval):
+            raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
+        if self.columns and not self.is_own:
+            raise ValueError("data.columns is for your own files or data.tfds. Remove it.")
+        if self.encoding and not files:
+            raise ValueError("data.encoding is for your own files, in data.train and data.eval. Remove it.")
+        if self.tfds_splits and not self.tfds:
+            raise ValueError("data.tfds_splits needs data.tfds. Set that, or remove it.")
         if self.is_own and self.name in BENCHMARKS:
             raise ValueError(f"data.name = '{self.name}' is a benchmark, but other data is named too. Remove one.")
         if not self.is_own and self.name is None:

@@ -50,13 +50,13 @@ class Tabletop(Benchmark):
     )
 
     def splits(self) -> Splits:
-        """Distinct contexts from one distribution, so that no unseen one is in the pool."""
+        """Draw distinct contexts from one distribution, so that no evaluation context is in the pool."""
         drawn = self._distinct()
         splits = {name: list(islice(drawn, size)) for name, size in SIZES.items()}
         return {name: splits[name] for name in ("train", "gen")}
 
     def contexts(self, examples: Sequence[Example]) -> dict[str, Contexts]:
-        """Under the main distance, without the distractors, and without the instruction."""
+        """Return the examples under three distances: the main one, without distractors, and without instructions."""
         scene = Scene.of(examples)
         by_role = (scene.instruction[:, None] + np.arange(len(COLOURS))) % len(COLOURS)
         blocks = np.take_along_axis(scene.blocks, by_role[..., None], 1).reshape(len(examples), -1)
@@ -69,17 +69,17 @@ class Tabletop(Benchmark):
 
     def _distinct(self) -> Iterator[Example]:
         known = set()
-        for lot in count():
-            for example in self._draw(lot):
+        for batch in count():
+            for example in self._draw(batch):
                 if example not in known:
                     known.add(example)
                     yield example
 
-    def _draw(self, lot: int) -> Iterator[Example]:
-        """Uniform layouts, less those that are crowded."""
+    def _draw(self, batch: int) -> Iterator[Example]:
+        """Draw a batch of uniform layouts, and drop those that are crowded."""
         steps = round((HIGH - LOW) * 10**DIGITS)
-        draws = integers(DRAWN_TOGETHER * (RESTING.size + 1), steps * len(COLOURS), self.dimension, Stream.SCENES, lot)
-        draws = draws.reshape(DRAWN_TOGETHER, -1)
+        size = DRAWN_TOGETHER * (RESTING.size + 1)
+        draws = integers(size, steps * len(COLOURS), self.dimension, Stream.SCENES, batch).reshape(DRAWN_TOGETHER, -1)
         varied = LOW + (draws[:, 1:] % steps) / 10**DIGITS
         layouts = np.where(np.arange(RESTING.size) < self.dimension, varied, RESTING.ravel()).reshape(-1, 4, 2)
         first, second = np.triu_indices(len(RESTING), 1)

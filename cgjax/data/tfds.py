@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from cgjax.data import cfq, columns, json_rows, scan
-from cgjax.data.benchmark import Benchmark
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data import cfq, cfq_files, columns, json_rows, scan
+from cgjax.data.benchmark import Benchmark, Example
+from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError, suggest
 
 INFO = "dataset_info.json"
@@ -24,7 +24,7 @@ def load(source: str, wanted: Sequence[str], split_names: Sequence[str], name: s
     builder = _open(folder)
     # Other columns would not be the benchmark's task.
     kind = None if wanted else builder.name
-    benchmark, make = {"scan": (scan.Scan, scan.example), "cfq": (cfq.Cfq, cfq.example)}.get(
+    benchmark, make = {"scan": (scan.Scan, scan.example), "cfq": (cfq.Cfq, cfq_files.example)}.get(
         str(kind), (Benchmark, None)
     )
     keys = builder.info.supervised_keys
@@ -67,7 +67,7 @@ def _open(folder: Path) -> Any:
 
 
 def _splits(available: Sequence[str], given: Sequence[str], kind: str | None, folder: Path) -> dict[str, str]:
-    """TFDS's name for each of ours."""
+    """Map each of our split names to TFDS's."""
     if not given:
         held = [name for name in ("test", "validation") if name in available] or ["test"]
         # CFQ's validation split is as far from train as its test split is, so it cannot serve as dev.

@@ -19,7 +19,7 @@ SUPPORTED, NO_CUE, NO_ENVIRONMENT = VERDICTS = "supported", "missing_cue", "miss
 
 
 class Finding(NamedTuple):
-    """The three questions, for one use of one word."""
+    """The answers to the check's three questions, for one use of one word."""
 
     attested: bool
     """The word occurs in the manifest."""
@@ -34,6 +34,8 @@ class Finding(NamedTuple):
 
 
 class Evidence:
+    """The contexts in which a manifest uses each word, and what can be inferred from them."""
+
     def __init__(self, manifest: Iterable[Example]) -> None:
         # Copies of a sentence differ only in their indices.
         self._examples = list({each[: 1 + is_primitive(each)]: each for each in manifest}.values())

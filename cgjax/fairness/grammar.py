@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
+from cgjax.data.benchmark import Example
 from cgjax.data.cogs import Cogs
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.dataset import Dataset
 from cgjax.data.logical_form import parse
 from cgjax.errors import InputError
 from cgjax.fairness.sentence import NAME, NOUN, VERB, Sentence, is_primitive

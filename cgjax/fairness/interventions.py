@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cgjax.data.benchmark import Example
 from cgjax.data.cogs import Cogs
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.dataset import Dataset
 from cgjax.data.logical_form import Conjunct, LogicalForm
 from cgjax.errors import InputError, suggest
 from cgjax.fairness.grammar import is_readable, require_grammar
@@ -56,7 +57,7 @@ def intervene(dataset: Dataset, settings: Intervene) -> Intervened:
 
 
 def _random_control(dataset: Dataset, settings: Intervene) -> Intervened:
-    """Each seed drops rows of its own. The lexicon is spared, or a run might never see the word it is tested on."""
+    """Drop as many rows at random, for each seed. The lexicon is kept, so that a run sees the words it is tested on."""
     held, whole = intervene(dataset, settings.model_copy(update={"at_random": False}))
     full, _ = intervene(dataset, settings.model_copy(update={"at_random": False, "hold_out_names": "none"}))
     spared = np.intersect1d(lexicon_rows(dataset), held.pool)
@@ -140,4 +141,4 @@ def _add_subject_pps(dataset: Dataset, prepositions: list[str], count: int) -> D
 
 def _written(dataset: Dataset, examples: list[Example]) -> list[Example]:
     assert isinstance(dataset.benchmark, Cogs)
-    return list(dataset.benchmark.written(examples, 0))
+    return list(dataset.benchmark.in_own_notation(examples, 0))

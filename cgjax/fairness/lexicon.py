@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Int
 
-from cgjax.data.dataset import Dataset, Example
-from cgjax.fairness.sentence import categorize, is_primitive, spoken
+from cgjax.data.benchmark import Example
+from cgjax.data.dataset import Dataset
+from cgjax.fairness.sentence import categorize, is_primitive, without_fillers
 
 EXPOSURE = "exposure_example_"
 
@@ -35,7 +36,7 @@ def primitive_only(dataset: Dataset) -> list[str]:
 def by_category(examples: Iterable[Example]) -> dict[str, set[str]]:
     """The words that these examples' sentences use in each category."""
     found: set[tuple[str, str]] = set()
-    for words in map(spoken, {example.source for example in examples if not is_primitive(example)}):
+    for words in map(without_fillers, {example.source for example in examples if not is_primitive(example)}):
         found.update(zip(categorize(words), words, strict=True))
     lexicon = defaultdict(set)
     for category, word in found:

@@ -37,7 +37,7 @@ class Sentence(NamedTuple):
 
     @classmethod
     def of(cls, example: Example) -> "Sentence":
-        words, form = spoken(example.source), parse(example.target)
+        words, form = without_fillers(example.source), parse(example.target)
         categories = categorize(words)
         if form.cogs:
             places: dict[Argument, int] = {word: place for place, word in enumerate(words)}
@@ -70,7 +70,7 @@ class Sentence(NamedTuple):
         return subjects
 
     def with_pp(self, noun: int, phrase: Sequence[str]) -> "Sentence":
-        """With a preposition, a determiner and a noun put after the noun at this place, to modify it."""
+        """Return the sentence with a PP (a preposition, a determiner and a noun) after the noun at this position."""
         moved = [place + len(phrase) * (place > noun) for place in range(len(self.words))]
         words = [*self.words[: noun + 1], *phrase, *self.words[noun + 1 :]]
         lemmas = {moved[place]: lemma for place, lemma in self.lemmas.items()}
@@ -78,7 +78,7 @@ class Sentence(NamedTuple):
         return Sentence(words, categorize(words), lemmas, [*relations, Relation(MODIFIER, noun, noun + len(phrase))])
 
     def example(self, category: str) -> Example:
-        """In the notation of COGS, which writes the noun `TV` as `tv`."""
+        """Write the sentence and its logical form in the notation of COGS, which has the noun `TV` as `tv`."""
         words = self.words
         conjuncts = [
             Conjunct((word.lower(),), (place,), definite=words[place - 1].lower() == "the")
@@ -98,12 +98,13 @@ def is_primitive(example: Example) -> bool:
     return " " not in example.source
 
 
-def spoken(source: str) -> list[str]:
+def without_fillers(source: str) -> list[str]:
+    """Return a sentence's words, without ReCOGS's fillers."""
     return [word for word in source.split() if word != FILLER]
 
 
 def categorize(words: Sequence[str]) -> list[str]:
-    """In COGS's grammar every common noun follows a determiner, and names are capitalized."""
+    """Return each word's category. In COGS every common noun follows a determiner, and names are capitalized."""
     return [
         CLOSED_CLASSES.get(word) or (NOUN if previous in DETERMINERS else NAME if word[0].isupper() else VERB)
         for previous, word in zip(["", *words], words, strict=False)

@@ -13,7 +13,7 @@ from cgjax.text.tokenizer import Tokenizer
 
 
 def similarities(dataset: Dataset, tokenizer: Tokenizer, table: Float[np.ndarray, "vocab width"]) -> dict[str, float]:
-    """Each such word's mean cosine similarity with its class, and as a control with the other content words.
+    """Return each primitive-only word's mean cosine similarity with its category, and with the other content words.
 
     `table` embeds the source. A word of several tokens has their mean. Only COGS and ReCOGS have such words.
     """

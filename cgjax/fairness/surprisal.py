@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 from jaxtyping import Float
 
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.benchmark import Example
+from cgjax.data.dataset import Dataset
 from cgjax.fairness.grammar import is_readable
 from cgjax.fairness.sentence import NAME, NOUN, PP, VERB
 from cgjax.fairness.settings import PREPOSITIONS
@@ -20,7 +21,7 @@ SITES = {"object": 4, "subject": 2}
 
 
 def matched_pairs(dataset: Dataset) -> list[Example]:
-    """`Emma burned the cake on the table .` and then `The cake on the table burned .`, many times over.
+    """Return pairs such as `Emma burned the cake on the table .` and `The cake on the table burned .`, in turn.
 
     The words come from the test set, which no intervention changes. Train has every word, and neither sentence.
     """

@@ -31,7 +31,7 @@ SUBJECT_PP = Context(PP, "on the subject")
 
 
 def uses(example: Example) -> tuple[Use, ...]:
-    """One for each word, in order."""
+    """Return each word of an example with its context, in order."""
     return _uses(example.source, example.target)
 
 

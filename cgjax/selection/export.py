@@ -16,7 +16,7 @@ def json_lines(manifest: "Manifest") -> Iterator[str]:
 
 
 def tab_separated(manifest: "Manifest") -> Iterator[str]:
-    """As COGS is written: no header and no quoting. No example holds a tab or a line break."""
+    """Yield lines as COGS writes them, with no header or quoting. No example holds a tab or a line break."""
     train = manifest.request.dataset.splits["train"]
     columns = 3 if any(train[row].category for row in manifest.distinct.tolist()) else 2
     return ("\t".join(train[row][:columns]) + "\n" for row in manifest.rows.tolist())

@@ -5,36 +5,32 @@ A text's context is the set of its atoms and pairs, and the distance is Jaccard'
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Int
 from scipy import sparse
 
 from cganalysis.geometry.contexts import Contexts, jaccard
 from cganalysis.geometry.cover import Cover, effective_diversity, nearest
-from cganalysis.geometry.dimension import from_neighbours, pairwise
+from cganalysis.geometry.neighbours import from_neighbours, pairwise
 from cganalysis.geometry.traversal import farthest_first
 from cgjax.data.dataset import Dataset
 from cgjax.data.tabletop import Tabletop
-
-if TYPE_CHECKING:
-    from cgjax.selection.request import Request
+from cgjax.selection.request import Request, Rows
 
 SAMPLE = 256
 """The rows of `gen` that a radius is measured on. They are the same for every run on a data set."""
 MAIN = ""
 
 
-def pick(request: "Request", seed: int) -> Int[np.ndarray, " chosen"]:
-    """Cover the pool itself, from a random example on, or from those that every manifest must hold."""
+def pick(request: Request, seed: int) -> Rows:
+    """Choose examples that cover the pool, starting from the required ones or else from a random one."""
     train, required = _contexts(request.dataset, "train")[MAIN], request.dataset.required
     pool = request.shuffled(seed)
     return pool[farthest_first(train[pool], request.n_unique, train[required]).rows]
 
 
 def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
-    """`dimension` is what D_eff uses: the true one if it is known, and otherwise the estimate."""
+    """Return a manifest's radius and D_eff. That uses the true dimension if it is known, and else the estimate."""
     distances, estimate = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _sample(dataset).dimension
     dimension = dataset.benchmark.dimension if isinstance(dataset.benchmark, Tabletop) else estimate
     cover = Cover.of(distances[MAIN])

@@ -6,9 +6,9 @@ from cgjax.selection.request import Request, Rows
 
 
 def pick(request: Request, seed: int) -> Rows:
-    """Ties go to the example that the seed's shuffle puts first. The picks end when none adds a type."""
+    """Pick until no example adds a pair type. Ties go to the example that the seed's shuffle puts first."""
     order = request.shuffled(seed)
-    wanted = request.goal[request.holders(request.forced)[request.goal] == 0]
+    wanted = request.goal[request.pair_counts(request.forced)[request.goal] == 0]
     by_example = request.dataset.measures("train").pairs[order][:, wanted]
     by_type = by_example.tocsc()
     gains, covered = np.diff(by_example.indptr), np.zeros(len(wanted), bool)

@@ -27,7 +27,7 @@ STRATEGIES: Mapping[str, Callable[[Request, int], Rows]] = {
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
-    """All but the rows is computed when it is first asked for."""
+    """The rows that a run trains on. Everything else about them is computed when it is first asked for."""
 
     request: Request
     rows: Rows
@@ -35,20 +35,21 @@ class Manifest:
 
     @cached_property
     def distinct(self) -> Rows:
-        return self.rows[self.request.arrivals(self.rows)]
+        return self.rows[self.request.first_occurrences(self.rows)]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The facts that take milliseconds."""
+        """The facts that are quick enough to compute before a launch."""
         return {}
 
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """The numbers that are stored with a run."""
         return farthest.facts(self.request.dataset, self.distinct)
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        """They are stored as `manifest_NAME`."""
+        """The arrays that are stored with a run, as `manifest_NAME`."""
         return farthest.arrays(self.request.dataset, self.distinct)
 
     @cached_property
@@ -59,18 +60,18 @@ class Manifest:
 
 class TextManifest(Manifest):
     @cached_property
-    def holders(self) -> Int[np.ndarray, " pair_type"]:
-        return self.request.holders(self.distinct)
+    def pair_counts(self) -> Int[np.ndarray, " pair_type"]:
+        return self.request.pair_counts(self.distinct)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """Means are over distinct examples."""
+        """The coverage, and means over the distinct examples."""
         request, rows, measures = self.request, self.distinct, self.request.dataset.measures("train")
         return {
-            "coverage": _share(self.holders[request.dataset.reference]),
+            "coverage": _share(self.pair_counts[request.dataset.reference]),
             "coverage_ceiling": _share(request.frequency[request.dataset.reference]),
-            "tail_coverage": _share(self.holders[request.tail]),
-            "pair_types": int(np.count_nonzero(self.holders)),
+            "tail_coverage": _share(self.pair_counts[request.tail]),
+            "pair_types": int(np.count_nonzero(self.pair_counts)),
             "mean_depth": float(measures.depth[rows].mean()),
             "mean_characters": float(measures.characters[rows].mean()),
             "typical": bool(request.typical(rows)),
@@ -119,28 +120,29 @@ class TextManifest(Manifest):
 
     def _partition(self, split: str) -> np.ndarray:
         train, measures = map(self.request.dataset.measures, ("train", split))
-        seen, pairs = measures.pairs @ np.sign(self.holders), np.diff(measures.pairs.indptr)
+        seen, pairs = measures.pairs @ np.sign(self.pair_counts), np.diff(measures.pairs.indptr)
         deeper = measures.depth > train.depth[self.distinct].max()
         return np.select([deeper, seen == pairs, 2 * seen >= pairs], ["depth_ood", "iid", "near_ood"], "far_ood")
 
 
 def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
-    """The required rows, the strategy's picks and then the shuffled pool, up to one distinct example too many.
+    """Choose a seed's manifest: the required rows, the strategy's picks, and then rows of the shuffled pool.
 
-    Examples that the pool repeats thus keep their share, and a seed's smaller random manifests nest in its larger.
+    It ends just before the row that would exceed N_unique. Examples that the pool repeats thus keep their share, and a
+    seed's smaller random manifests nest in its larger ones.
     """
     request = Request(dataset, settings)
     picks = STRATEGIES[settings.strategy](request, seed)
     order = np.concatenate([dataset.required, picks, request.shuffled_pool(seed)])
     order = order[first_places(order, len(dataset.splits["train"]))]
-    arrivals, size = request.arrivals(order), request.n_unique
+    firsts, size = request.first_occurrences(order), request.n_unique
     if settings.budget:
         # Which examples get one repeat more is left to chance, not to the order of the picks.
-        rows = np.resize(np.sort(order[arrivals[:size]])[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
+        rows = np.resize(np.sort(order[firsts[:size]])[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
     else:
-        rows = order[: arrivals[size]] if size < len(arrivals) else order
+        rows = order[: firsts[size]] if size < len(firsts) else order
     return (TextManifest if dataset.is_text else Manifest)(request, np.sort(rows))
 
 
-def _share(holders: Int[np.ndarray, " pair_type"]) -> float | None:
-    return int(np.count_nonzero(holders)) / len(holders) if len(holders) else None
+def _share(pair_counts: Int[np.ndarray, " pair_type"]) -> float | None:
+    return int(np.count_nonzero(pair_counts)) / len(pair_counts) if len(pair_counts) else None

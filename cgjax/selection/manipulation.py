@@ -1,6 +1,6 @@
-"""What a grid's selections achieve, found before any training."""
+"""The manipulation check: what a grid's selections achieve, found before any training."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -54,7 +54,7 @@ class Design:
 
 @dataclass(frozen=True)
 class Manipulation:
-    """The lines and values are computed when they are first asked for, so a launch that shows neither is quick."""
+    """The designs of a grid. Their values are computed when first asked for, so a launch that shows none is quick."""
 
     designs: list[Design]
 
@@ -73,17 +73,13 @@ class Manipulation:
     def values(self) -> list[dict[str, Any]]:
         """An object for each design. Its gap is to the least coverage of a design with the same pool and N_unique."""
         return [
-            design.values | {"coverage_gap": _gap(design, peers)}
-            for designs in self._by_dataset().values()
-            for peers in _by_size(designs).values()
+            design.values | {"coverage_gap": coverage_gap(design, peers)}
+            for designs in self.by_dataset().values()
+            for peers in by_size(designs).values()
             for design in peers
         ]
 
-    @property
-    def lines(self) -> list[str]:
-        return [line for dataset, designs in self._by_dataset().items() for line in _table(dataset, designs)]
-
-    def _by_dataset(self) -> dict[Dataset, list[Design]]:
+    def by_dataset(self) -> dict[Dataset, list[Design]]:
         found: dict[Dataset, list[Design]] = {}
         for design in self.designs:
             found.setdefault(design.request.dataset, []).append(design)
@@ -91,7 +87,7 @@ class Manipulation:
 
 
 def describe(cells: Iterable[tuple[str, Dataset, Select, Sequence[int]]]) -> Manipulation:
-    """Refuse any cell whose manifests cannot be chosen. A cell is its label, data, `[select]` table and seeds."""
+    """Group cells by design, and refuse any that is infeasible. A cell is its label, data, `[select]` and seeds."""
     designs: dict[tuple[Dataset, Select], Design] = {}
     for label, dataset, settings, seeds in cells:
         if (dataset, settings) not in designs:
@@ -108,54 +104,13 @@ def describe(cells: Iterable[tuple[str, Dataset, Select, Sequence[int]]]) -> Man
     return Manipulation([each for each in texts if each.request.n_unique < each.request.dataset.n_unique])
 
 
-def _by_size(designs: list[Design]) -> dict[int, list[Design]]:
+def by_size(designs: list[Design]) -> dict[int, list[Design]]:
     sizes = sorted({design.request.n_unique for design in designs})
     return {size: [design for design in designs if design.request.n_unique == size] for size in sizes}
 
 
-def _gap(design: Design, peers: list[Design]) -> float | None:
+def coverage_gap(design: Design, peers: list[Design]) -> float | None:
+    """Return how far a design's coverage is above the least among its peers."""
     if len(peers) < 2 or design.values["coverage"] is None:
         return None
     return design.values["coverage"] - min(peer.values["coverage"] for peer in peers)
-
-
-def _table(dataset: Dataset, designs: list[Design]) -> Iterator[str]:
-    required = f", {len(dataset.required):,} of them required" if len(dataset.required) else ""
-    yield f"{dataset.name}, a pool of {dataset.n_unique:,}{required}: " + _span(dataset, designs)
-    rows = [("N_unique", "selection", "coverage", "gap", "rare pairs", "typical", "draws accepted")]
-    for size, peers in _by_size(designs).items():
-        for design in peers:
-            values, gap = design.values, _gap(design, peers)
-            typical = f"{round(values['typical'] * len(values['seeds']))} of {len(values['seeds'])}"
-            rates = values["acceptance_rate"], values["typical_rate"]
-            rows.append(
-                (
-                    f"{size:,}",
-                    design.name + " *" * values["reads_evaluation"],
-                    _percent(values["coverage"]),
-                    f"+{100 * gap:.1f}" if gap else "",
-                    _percent(values["tail_coverage"]),
-                    typical,
-                    f"{rates[0]:.1%} ({rates[1]:.0%} typical)" if rates[0] else "",
-                )
-            )
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        cells = (cell.ljust(widths[at]) if at == 1 else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        yield "  " + "  ".join(cells).rstrip()
-    if any(design.request.settings.reads_evaluation for design in designs):
-        yield "  * reads the evaluation set"
-
-
-def _span(dataset: Dataset, designs: list[Design]) -> str:
-    if not len(dataset.reference):
-        return "the evaluation set has no pairs to cover"
-    found = [design.values["coverage"] for design in designs]
-    gap = f", coverage gap {100 * (max(found) - min(found)):.1f} points" if len(designs) > 1 else ""
-    types = f"{len(dataset.reference):,} pair types ({dataset.benchmark.construct})"
-    return f"ceiling {designs[0].values['coverage_ceiling']:.1%} of {types}{gap}"
-
-
-def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"

@@ -72,8 +72,8 @@ class Request:
         """The distinct examples that every manifest holds, whatever the strategy picks."""
         return np.unique(self.first_copy[self.dataset.required])
 
-    def arrivals(self, rows: Rows) -> Int[np.ndarray, " distinct"]:
-        """The places at which these rows bring a new example."""
+    def first_occurrences(self, rows: Rows) -> Int[np.ndarray, " distinct"]:
+        """Return the positions in `rows` at which a new example first occurs."""
         return first_places(self.first_copy[rows], len(self.first_copy))
 
     def shuffled_pool(self, seed: int) -> Rows:
@@ -82,16 +82,16 @@ class Request:
     def shuffled(self, seed: int) -> Rows:
         """The pool's distinct examples, in the order in which random selection takes them."""
         rows = self.shuffled_pool(seed)
-        return rows[self.arrivals(rows)]
+        return rows[self.first_occurrences(rows)]
 
-    def holders(self, rows: Rows) -> Int[np.ndarray, " pair_type"]:
+    def pair_counts(self, rows: Rows) -> Int[np.ndarray, " pair_type"]:
         """For each pair type, how many of these rows have it."""
         pairs = self.dataset.measures("train").pairs
         return np.bincount(pairs[rows].indices, minlength=pairs.shape[1])
 
     @cached_property
     def frequency(self) -> Int[np.ndarray, " pair_type"]:
-        return self.holders(self.rows)
+        return self.pair_counts(self.rows)
 
     @cached_property
     def goal(self) -> Int[np.ndarray, " goal"]:
@@ -114,7 +114,7 @@ class Request:
 
     @cached_property
     def pool_means(self) -> tuple[float, float]:
-        """Of depth, and of the target's characters."""
+        """The pool's mean depth, and its mean number of characters in a target."""
         measures = self.dataset.measures("train")
         return measures.depth[self.rows].mean(), measures.characters[self.rows].mean()
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+from scipy.sparse import csr_array
 
 from cgjax.errors import InputError
 from cgjax.selection.request import Request, Rows, first_places
@@ -80,8 +81,6 @@ def _typical_draws(
     request: Request, seed: int, stream: Stream, draws: int | None = None
 ) -> Iterator[tuple[Int[np.ndarray, "draw row"], Int[np.ndarray, " draw"]]]:
     """In batches, the typical ones among a stream's random manifests, and how many pair types each covers."""
-    from scipy.sparse import csr_array
-
     pairs = request.dataset.measures("train").pairs[:, request.goal]
     free, size = np.setdiff1d(request.rows, request.forced, assume_unique=True), request.n_unique
     step = min(max(ROWS_AT_ONCE // size, 1), 256)
@@ -96,7 +95,7 @@ def _typical_draws(
 
 
 def sample(size: int, bound: int, seed: int, stream: Stream, index: int) -> Int[np.ndarray, " size"]:
-    """The first `size` distinct numbers of a uniform sequence. Unlike a shuffle, it costs little in a large pool."""
+    """Draw `size` distinct numbers below `bound`. Unlike a shuffle, this costs little in a large pool."""
     expected = bound * math.log((bound + 0.5) / (bound - size + 0.5))
     length = size and int(1.05 * expected) + 16
     while len(places := first_places(values := integers(length, bound, seed, stream, index), bound)) < size:

@@ -7,7 +7,7 @@ from cgjax.selection.request import Request, Rows
 
 
 def pick(request: Request, seed: int) -> Rows:
-    """The first examples of each rare pair type in the seed's shuffle, so those that chance supplies count."""
+    """Pick the first examples of each rare pair type in the seed's shuffle, so that those drawn by chance count."""
     copies, tail = request.settings.copies, request.tail
     assert copies is not None
     if not len(tail):
@@ -24,7 +24,7 @@ def pick(request: Request, seed: int) -> Rows:
             f"and select.n_unique is {request.n_unique:,}. Raise that, or lower select.copies or select.rarest."
         )
     order = np.concatenate([request.forced, request.shuffled(seed)])
-    order = order[request.arrivals(order)]
+    order = order[request.first_occurrences(order)]
     by_type = pairs[order][:, tail].tocsc().sorted_indices()
     rank = np.arange(by_type.nnz) - np.repeat(by_type.indptr[:-1], np.diff(by_type.indptr))
     return order[np.unique(by_type.indices[rank < copies])]

@@ -76,3 +76,14 @@ def tar_of(folder, files):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return packed.getvalue()
+
+
+SENTENCE = "Emma ate the ring beside a bed ."
+COGS = (
+    "* ring ( x _ 3 ) ; eat . agent ( x _ 1 , Emma ) AND eat . theme ( x _ 1 , x _ 3 ) AND "
+    "ring . nmod . beside ( x _ 3 , x _ 6 ) AND bed ( x _ 6 )"
+)
+RECOGS = (
+    "Emma ( 0 ) ; * ring ( 3 ) ; bed ( 6 ) ; "
+    "eat ( 1 ) AND agent ( 1 , 0 ) AND theme ( 1 , 3 ) AND nmod . beside ( 3 , 6 )"
+)

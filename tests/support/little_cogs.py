@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from cgjax.data.benchmark import Example
 from cgjax.data.cogs import Cogs
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.dataset import Dataset
 from cgjax.data.recogs import Recogs
 
 NAMES = ["Emma", "Liam", "Ava", "Noah"]
@@ -83,5 +84,5 @@ def little_cogs(notation="cogs"):
         "gen": gen,
     }
     benchmark = Cogs() if notation == "cogs" else Recogs(notation)
-    splits = {name: benchmark.written(examples, key) for key, (name, examples) in enumerate(splits.items(), 1)}
+    splits = {name: benchmark.in_own_notation(examples, key) for key, (name, examples) in enumerate(splits.items(), 1)}
     return Dataset(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)

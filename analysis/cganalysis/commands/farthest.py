@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 import typer
 
-from cganalysis.commands.radius import Terms
+from cganalysis.commands.radius import Encoding, Terms
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import is_number
 from cganalysis.io.spreadsheets import inert
+from cganalysis.io.text import UTF8
 
 CHUNK = 1 << 16
 
@@ -26,27 +27,28 @@ def farthest(
         str | None, typer.Option(metavar="COLUMN", help="Give more episodes where this loss is higher.")
     ] = None,
     stream: Annotated[bool, typer.Option("--stream", help="Read a huge .npy in chunks. It is approximate.")] = False,
+    encoding: Encoding = UTF8,
 ) -> None:
     """Choose contexts that cover a pool, farthest first, and print them as CSV."""
+    from cganalysis.commands.shared.distance import Distance, check_size
     from cganalysis.geometry import allocation
-    from cganalysis.geometry.files import Distance, check_size
-    from cganalysis.geometry.sources import read_source
     from cganalysis.geometry.traversal import farthest_first, farthest_first_stream
+    from cganalysis.io.context_file import read_context_file
 
     if loss and episodes is None:
         raise InputError("--loss says how to share a budget of episodes. Give that budget with --episodes.")
     if stream and after:
         raise InputError("--stream cannot add to contexts that you have. Leave out --stream or --after.")
-    source, *others = (read_source(path) for path in (pool, after) if path)
-    if count > len(source):
-        raise InputError(f"--count {count} is more than the {len(source):,} rows of {pool}. Choose fewer.")
+    file, *others = (read_context_file(path, encoding) for path in (pool, after) if path)
+    if count > len(file):
+        raise InputError(f"--count {count} is more than the {len(file):,} rows of {pool}. Choose fewer.")
     if episodes is not None:
         allocation.check_budget(episodes, count)
-    scores = [source.column(loss)] if loss else []
-    losses = source.scores(scores[0], 0) if loss else None
-    distance = Distance.parse(terms or (), source, scores)
+    scores = [file.column(loss)] if loss else []
+    losses = file.scores(scores[0], 0) if loss else None
+    distance = Distance.parse(terms or (), file, scores)
     if not stream:
-        check_size(len(source), count + sum(map(len, others)), "Choose fewer, use a sample, or add --stream.")
+        check_size(len(file), count + sum(map(len, others)), "Choose fewer, use a sample, or add --stream.")
     contexts, *covered = distance.contexts(*others, scores=scores)
     if stream:
         chosen, _ = farthest_first_stream(contexts.blocks(CHUNK), count)
@@ -57,16 +59,16 @@ def farthest(
 
     columns: dict[str, list[Any]] = {"pool_row": rows.tolist(), "pool_radius": chosen.radii.tolist()}
     if episodes is not None and losses is not None:
-        held = source.scores(name, 1)[rows] if (name := source.find("episodes")) else 1
+        held = file.scores(name, 1)[rows] if (name := file.find("episodes")) else 1
         columns["episodes"] = allocation.adaptive(episodes, losses[rows], held).tolist()
     elif episodes is not None:
         columns["episodes"] = allocation.even(episodes, len(rows)).tolist()
-    replaced = {source.find(name) for name in columns}
-    _print(columns | {name: source.cells(name, rows) for name in source.names if name not in replaced})
+    replaced = {file.find(name) for name in columns}
+    _print(columns | {name: file.cells(name, rows) for name in file.names if name not in replaced})
     bound = "at most " * stream if distance.is_metric else "about " * stream
     notes = [
         f"distance: {distance}",
-        f"chose {len(rows):,} of {len(source):,} contexts; the pool's radius is {bound}{chosen.radii[-1]:.4g}",
+        f"chose {len(rows):,} of {len(file):,} contexts; the pool's radius is {bound}{chosen.radii[-1]:.4g}",
     ]
     if len(rows) < count:
         notes.append(f"warning: these are fewer than {count:,}, as every other context is a duplicate of one of them")

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cganalysis.io.errors import InputError
+from cganalysis.io.text import UTF8
 
 if TYPE_CHECKING:
-    from cganalysis.geometry.survey import Survey
+    from cganalysis.geometry.summary import CoverageSummary
 
 Terms = Annotated[
     list[str] | None,
@@ -21,6 +22,9 @@ Terms = Annotated[
         help="euclidean, cosine, hamming, ordered or jaccard. Repeat it to add terms, as in --distance euclidean:x,y "
         "--distance hamming:object:0.5. Default: Euclidean on the numbers plus Hamming on the text.",
     ),
+]
+Encoding = Annotated[
+    str, typer.Option(metavar="NAME", help="Of text files without a byte-order mark, such as windows-1252.")
 ]
 
 
@@ -35,35 +39,36 @@ def radius(
     success: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="EVALUATION's success rates, for the transfer check.")
     ] = None,
+    encoding: Encoding = UTF8,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure the coverage radius, intrinsic dimension and D_eff of a set of contexts."""
-    from cganalysis.geometry.dimension import SAMPLE
-    from cganalysis.geometry.files import Distance, check_size
-    from cganalysis.geometry.sources import read_source
+    from cganalysis.commands.shared.distance import Distance, check_size
+    from cganalysis.geometry.neighbours import SAMPLE
+    from cganalysis.io.context_file import read_context_file
 
     if dimension is not None and not 0 < dimension < math.inf:
         raise InputError(f"--dimension cannot be {dimension:g}. Give a positive number, or leave it to be estimated.")
     if success and not evaluation:
         raise InputError("--success names a column of the evaluation file. Give that file after TRAIN.")
-    first, *others = (read_source(path) for path in (train, evaluation) if path)
+    first, *others = (read_context_file(path, encoding) for path in (train, evaluation) if path)
     scores = [others[0].column(success)] if success else []
     errors = 1 - others[0].scores(scores[0], 0, 1) if success else None
     distance = Distance.parse(terms or (), first, [first.find(name) or name for name in scores])
     check_size(len(first), len(others[0]) if others else SAMPLE, "Use a sample of the evaluation contexts.")
     contexts = distance.contexts(*others, scores=scores)
 
-    from cganalysis.geometry.survey import survey
+    from cganalysis.geometry.summary import summarize
     from cganalysis.stats import plain
 
-    found = survey(*contexts, known_dimension=dimension, errors=errors)
+    found = summarize(*contexts, known_dimension=dimension, errors=errors)
     if as_json:
         print(json.dumps({"distance": str(distance), **plain(found)}, indent=2))
     else:
         print(f"distance: {distance}", *_lines(found, bool(evaluation), dimension), sep="\n")
 
 
-def _lines(found: "Survey", has_pool: bool, dimension: float | None) -> Iterator[str]:
+def _lines(found: "CoverageSummary", has_pool: bool, dimension: float | None) -> Iterator[str]:
     from cganalysis.stats import Spearman
     from cganalysis.stats.wording import p_value, quantity, span, with_interval
 

@@ -1,4 +1,4 @@
 """How well a set of contexts covers another, and how error scales with that. See docs/radius.md.
 
-Import from the modules. Nothing is gathered here, so that a file's faults are reported before pandas has loaded.
+Import from the modules. This one imports nothing, so that a file's faults are reported before pandas has loaded.
 """

@@ -12,16 +12,16 @@ MOST_EPISODES = 10**12
 
 
 def even(episodes: int, count: int) -> Int[np.ndarray, " context"]:
-    """m = floor(D / K) each. The remainder goes to the first contexts, so that the whole budget is spent."""
+    """Return how many of the `episodes` each of `count` contexts gets. Any remainder goes to the first contexts."""
     check_budget(episodes, count)
     return episodes // count + (np.arange(count) < episodes % count)
 
 
 def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[np.ndarray, " context"]:
-    """Each context's total, when every further episode goes to the one whose loss is then highest.
+    """Return how many of the `episodes` each context gets, if each goes to the context whose loss is then highest.
 
-    `losses` were measured with the episodes already `collected`, which count towards the budget. A context's
-    loss is taken to fall as 1 / m, and the result makes the highest as low as it can be.
+    `losses` were measured with the episodes already `collected`, which count towards the budget. A context's loss is
+    taken to fall as 1 / m, and the result makes the highest as low as it can be.
     """
     losses = np.asarray(losses, float)
     counts = np.broadcast_to(collected, losses.shape).astype(np.int64)

@@ -26,6 +26,7 @@ class Bump:
 
     @classmethod
     def against(cls, train: Contexts, evaluation: Contexts, lipschitz: float) -> "Bump":
+        """Build the bump at the evaluation context farthest from `train`, for a given Lipschitz constant."""
         distances = nearest(evaluation, train)
         radius = float(distances.max())
         if radius == 0:
@@ -35,9 +36,10 @@ class Bump:
         return cls(evaluation[[int(distances.argmax())]], radius, lipschitz * radius / 4)
 
     def success(self, contexts: Contexts, action: ArrayLike, sign: int) -> Float[np.ndarray, " context"]:
-        """The chance of success. `action` may be a random policy's mean, between -1 and +1."""
+        """Return the chance of success in each context under a `sign`. `action` may be a policy's mean, in [-1, 1]."""
         bump = np.maximum(0, 1 - nearest(contexts, self.centre) / self.radius)
         return 0.5 + sign * self.height * bump * np.asarray(action)
 
     def regret(self, contexts: Contexts, action: ArrayLike, sign: int) -> Float[np.ndarray, " context"]:
+        """Return how much less likely `action` is to succeed in each context than the best action."""
         return self.success(contexts, sign, sign) - self.success(contexts, action, sign)

@@ -23,12 +23,13 @@ Verdict = Literal["collapse", "no collapse", "inconclusive"]
 
 @dataclass(frozen=True)
 class Predictor:
+    """How well one axis predicts the errors of held-out runs."""
+
     rmse: Estimate
-    """Of the held-out runs' errors."""
     behind: Maybe[Estimate]
-    """Its RMSE less the best predictor's."""
+    """Its RMSE minus the best predictor's."""
     gain: Estimate
-    """The RMSE of predicting a constant, less its own."""
+    """The RMSE of predicting a constant, minus its own."""
     over_noise: Maybe[Estimate]
     """Its RMSE over the standard deviation between a cell's seeds."""
     verdict: Maybe[Verdict]
@@ -51,10 +52,10 @@ class Collapse:
 def collapse(
     axes: Mapping[str, ArrayLike], error: ArrayLike, cells: ArrayLike, curves: ArrayLike, seeds: ArrayLike
 ) -> Collapse:
-    """Hold out each curve in turn, or each cell if there is one curve, and predict its errors from each axis.
+    """Rank the `axes` by how well they predict the `error` of held-out runs. Each array has a value for each run.
 
-    With the radii under several distances as the axes, this is the metric ablation. The intervals are over
-    seeds, for these cells.
+    `cells`, `curves` and `seeds` label the runs. Each curve is held out in turn, or each cell if there is one curve.
+    With the radii under several distances as the axes, this is the metric ablation. The intervals are over seeds.
     """
     errors = np.asarray(error, float)
     cell, curve, seed = (np.unique(np.asarray(labels), return_inverse=True)[1] for labels in (cells, curves, seeds))
@@ -109,7 +110,7 @@ def _held_out(logs: Runs, error: Runs, folds: np.ndarray) -> float:
 
 
 def _predict(logs: Runs, error: Runs, wanted: Runs) -> Runs:
-    """The best monotone curve, so that no axis wins by suiting a formula.
+    """Predict from the best monotone curve, so that no axis wins by suiting a formula.
 
     Between its points and past its ends, it bends as the best power law does.
     """
@@ -133,7 +134,7 @@ def seed_noise(error: Runs, cells: np.ndarray) -> float:
 
 
 def _verdict(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:
-    """Where the noise swamps everything, a constant would pass too, and so nothing is shown."""
+    """A collapse must also beat a constant, which would pass too where noise swamps everything."""
     interval = over_noise if isinstance(over_noise, NotEstimable) else over_noise.interval
     if not isinstance(interval, Interval):
         return interval

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -27,6 +28,8 @@ Distances = Float[np.ndarray, "own other"]
 
 
 class Part(NamedTuple):
+    """One term of a distance."""
+
     measure: Callable[[Any, Any], Distances]
     values: Any
     """An array, or a sparse one, with a row for each context."""
@@ -35,6 +38,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Contexts:
+    """A set of contexts, with the distance between them. Indexing it by rows gives a subset."""
+
     parts: tuple[Part, ...]
 
     def __len__(self) -> int:
@@ -44,7 +49,7 @@ class Contexts:
         return Contexts(tuple(part._replace(values=part.values[rows]) for part in self.parts))
 
     def distances(self, other: "Contexts") -> Distances:
-        """Equal contexts are at exactly zero."""
+        """Return the distance from each of these contexts to each of the others. Equal ones are at exactly zero."""
         self._check_alike(other)
         total = None
         for own, theirs in zip(self.parts, other.parts, strict=True):
@@ -84,12 +89,12 @@ class Contexts:
 
 
 def euclidean(vectors: ArrayLike, weight: float = 1) -> Contexts:
-    """A row a context. A memory-mapped array stays on disk."""
+    """Return the rows of `vectors` as contexts, with `weight` times the Euclidean distance. A memmap stays on disk."""
     return _single(_euclidean, _finite(vectors), weight)
 
 
 def cosine(vectors: ArrayLike, weight: float = 1) -> Contexts:
-    """One less the cosine of the angle. This breaks the triangle inequality, on which the factor of 2 rests."""
+    """Return the rows of `vectors` as contexts, with `weight` times the cosine distance, which is no true metric."""
     values = _finite(vectors)
     if (row := _first_row(values, lambda block: (abs(block) < np.float64(1 / LARGEST)).all(axis=1))) is not None:
         raise BadContext(row, "is a zero vector, which has no cosine distance. Remove it, or use the Euclidean one")
@@ -97,7 +102,7 @@ def cosine(vectors: ArrayLike, weight: float = 1) -> Contexts:
 
 
 def hamming(factors: ArrayLike, weight: float = 1) -> Contexts:
-    """The number of columns that differ. The levels may be numbers or text."""
+    """Return rows of numbers or text as contexts, whose distance is `weight` times the number of differing columns."""
     values = np.asarray(factors)
     if values.dtype.kind in "OUST" and values.size:
         levels, codes = np.unique(values.astype(str), return_inverse=True)
@@ -110,14 +115,14 @@ def hamming(factors: ArrayLike, weight: float = 1) -> Contexts:
 
 
 def ordered(ranks: ArrayLike, weight: float = 1) -> Contexts:
-    """The sum of absolute differences: Hamming's count for factors whose levels have an order."""
+    """Return the rows of `ranks` as contexts, whose distance is `weight` times the sum of absolute differences."""
     return _single(_ordered, _finite(ranks), weight)
 
 
 def jaccard(incidence: Any, weight: float = 1) -> Contexts:
-    """One less the overlap of two sets, from a matrix, dense or sparse, that is not zero at each row's members.
+    """Return sets as contexts, with `weight` times the Jaccard distance. Two empty sets are at distance 0.
 
-    Two empty sets are at distance 0.
+    `incidence` is a dense or sparse matrix with a row for each set, which is not zero at the set's members.
     """
     members = sparse.csr_array(incidence if sparse.issparse(incidence) else _finite(incidence) != 0, copy=True)
     if len(faults := np.flatnonzero(~np.isfinite(members.data))):
@@ -129,14 +134,14 @@ def jaccard(incidence: Any, weight: float = 1) -> Contexts:
 
 
 def hybrid(*parts: Contexts) -> Contexts:
-    """The sum of several distances between the same contexts."""
+    """Return the contexts that all `parts` describe, row for row, with the sum of the parts' distances."""
     if len(lengths := {len(part) for part in parts}) != 1:
         raise InputError(f"The parts of a hybrid have {sorted(lengths)} rows. Give each a row for every context.")
     return Contexts(tuple(part for contexts in parts for part in contexts.parts))
 
 
 class BadContext(InputError):
-    """A file's reader catches this to name the line."""
+    """A row that cannot be measured. A file's reader catches this to name the line."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(f"Row {row}, counting from 0, {problem}.")
@@ -216,9 +221,7 @@ def _hamming(own: np.ndarray, other: np.ndarray) -> Distances:
 
 
 def _ordered(own: np.ndarray, other: np.ndarray) -> Distances:
-    from scipy.spatial.distance import cdist
-
-    return cdist(own.astype(float), other.astype(float), "cityblock")
+    return scipy.spatial.distance.cdist(own.astype(float), other.astype(float), "cityblock")
 
 
 def _jaccard(own: sparse.csr_array, other: sparse.csr_array) -> Distances:

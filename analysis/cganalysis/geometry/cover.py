@@ -1,6 +1,7 @@
 """The coverage radius: how far the contexts of an evaluation set lie from the nearest that was trained on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ SATURATED_SHARE = 0.001
 
 @dataclass(frozen=True)
 class Cover:
+    """A summary of the distances from evaluation contexts to their nearest training contexts."""
+
     radius: float
     """The largest distance. Over a sample of the evaluation contexts, it is a lower bound."""
     mean: float
@@ -27,6 +30,7 @@ class Cover:
 
     @classmethod
     def of(cls, distances: Float[np.ndarray, " evaluation"]) -> "Cover":
+        """Summarize the distances that `nearest` returns."""
         radius = float(distances.max())
         quantiles = dict(zip(QUANTILES, np.quantile(distances, QUANTILES).tolist(), strict=True))
         at_radius = int(np.count_nonzero(distances >= radius * (1 - 1e-12)))
@@ -39,7 +43,16 @@ class Cover:
 
 
 def nearest(evaluation: Contexts, chosen: Contexts) -> Float[np.ndarray, " evaluation"]:
-    """Each evaluation context's distance to the nearest chosen one; infinite if none is chosen."""
+    """Return each evaluation context's distance to the nearest chosen one, or infinity if none is chosen."""
+    return _nearest(evaluation, chosen, lambda distances: distances.min(axis=0))
+
+
+def nearest_other(contexts: Contexts, rows: np.ndarray) -> Float[np.ndarray, " row"]:
+    """Return each of these rows' distance to the nearest context that differs from it."""
+    return _nearest(contexts[rows], contexts, lambda distances: distances.min(0, where=distances > 0, initial=np.inf))
+
+
+def _nearest(evaluation: Contexts, chosen: Contexts, least: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     result = np.full(len(evaluation), np.inf)
     if len(chosen) and len(evaluation):
         size = min(BLOCK, CACHED_CELLS // min(len(chosen), CHOSEN_BLOCK))
@@ -47,24 +60,12 @@ def nearest(evaluation: Contexts, chosen: Contexts) -> Float[np.ndarray, " evalu
         for index, block in enumerate(evaluation.blocks(size)):
             best = result[index * size : (index + 1) * size]
             for group in groups:
-                np.minimum(best, group.distances(block).min(axis=0), out=best)
+                np.minimum(best, least(group.distances(block)), out=best)
     return result
 
 
-def nearest_other(contexts: Contexts, rows: np.ndarray) -> Float[np.ndarray, " row"]:
-    """Each of these rows' distance to the nearest context that differs from it: what leaving it out would cost."""
-    groups = list(contexts.blocks(CHOSEN_BLOCK))
-    result = []
-    for block in contexts[rows].blocks(CACHED_CELLS // CHOSEN_BLOCK):
-        result.append(np.full(len(block), np.inf))
-        for group in groups:
-            distances = group.distances(block)
-            np.minimum(result[-1], distances.min(axis=0, where=distances > 0, initial=np.inf), out=result[-1])
-    return np.concatenate(result)
-
-
 def effective_diversity(radius: float, dimension: float) -> float | None:
-    """D_eff = radius ^ -dimension, in the distance's own unit. None for a zero radius, or past a float's range."""
+    """Return D_eff = radius ^ -dimension, or None if the radius is zero or the result does not fit a float."""
     if radius <= 0 or not abs(exponent := -dimension * math.log(radius)) < 700:
         return None
     return math.exp(exponent)

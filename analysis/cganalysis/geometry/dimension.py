@@ -1,33 +1,22 @@
-"""Intrinsic dimension, from how distances shrink as contexts are added."""
+"""The intrinsic dimension of a set of contexts, with confidence intervals."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float
 
 from cganalysis.geometry.contexts import Contexts
-from cganalysis.geometry.cover import CACHED_CELLS
+from cganalysis.geometry.neighbours import SAMPLE, Between, from_covering, from_neighbours, pairwise
+from cganalysis.stats.estimates import Estimate, Maybe, NotEstimable, t_estimate
 
-if TYPE_CHECKING:
-    from cganalysis.stats import Estimate, Maybe
-
-SAMPLE = 4096
 FEWEST = 64
-NEIGHBOURS = 10
-SMALLEST_COVER = 8
-SCALES = 6
 HALVINGS = 8
 
-Between = Float[np.ndarray, "context context"]
-"""Distances between distinct contexts in no particular order, with infinity on the diagonal."""
 
+def dimension(contexts: Contexts, seed: int = 0) -> dict[str, Maybe[Estimate]]:
+    """Return two estimates of the contexts' intrinsic dimension, `neighbours` and `covering`, from a seeded sample.
 
-def dimension(contexts: Contexts, seed: int = 0) -> "dict[str, Maybe[Estimate]]":
-    """The estimates `neighbours` and `covering`, from a random sample of the distinct contexts.
-
-    The intervals come from the difference between random halves of that sample. They leave out the bias that
-    a boundary gives both estimators, which is downwards and grows with the dimension.
+    The intervals come from the difference between random halves of that sample. They leave out the bias that a boundary
+    gives both estimators, which is downwards and grows with the dimension.
     """
     random = np.random.default_rng(seed)
     between = pairwise(contexts[random.permutation(contexts.distinct())[:SAMPLE]])
@@ -38,53 +27,9 @@ def dimension(contexts: Contexts, seed: int = 0) -> "dict[str, Maybe[Estimate]]"
     }
 
 
-def pairwise(contexts: Contexts) -> Between:
-    """A context at distance zero from an earlier one is left out."""
-    blocks = contexts.blocks(max(256, CACHED_CELLS // len(contexts)))
-    between = np.concatenate([block.distances(contexts) for block in blocks])
-    first = (between == 0).argmax(axis=1) == np.arange(len(between))
-    between = between if first.all() else between[np.ix_(first, first)]
-    np.fill_diagonal(between, np.inf)
-    return between
-
-
-def from_neighbours(between: Between) -> float | None:
-    """Levina and Bickel's likelihood of the ratios of neighbours' distances, pooled over the contexts."""
-    if len(between) <= NEIGHBOURS:
-        return None
-    closest = np.partition(between, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
-    return _inverse(np.log(closest[:, -1:] / closest[:, :-1]).mean())
-
-
-def from_covering(between: Between) -> float | None:
-    """The slope of log K against -log r, where K contexts drawn at random leave the others a mean distance r.
-
-    The covering numbers of a farthest-first net are not used: it spends its first contexts on the boundary, and
-    so gives a 6-dimensional cube a dimension under 4.
-    """
-    sizes, radii = [], []
-    size = 1
-    while (groups := between.shape[1] // 2) > 0:
-        between = np.minimum(between[:, :groups], between[:, groups : 2 * groups])
-        size *= 2
-        if size >= SMALLEST_COVER:
-            sizes.append(size)
-            radii.append(between.mean())
-    if len(sizes) < 3:
-        return None
-    return _inverse(-np.polyfit(np.log(sizes[-SCALES:]), np.log(radii[-SCALES:]), 1)[0])
-
-
-def _inverse(rate: float) -> float | None:
-    return float(1 / rate) if rate > 1e-9 else None
-
-
 def _estimate(
     estimator: Callable[[Between], float | None], between: Between, halves: list[list[np.ndarray]]
-) -> "Maybe[Estimate]":
-    from cganalysis.stats import NotEstimable
-    from cganalysis.stats.estimates import t_estimate
-
+) -> Maybe[Estimate]:
     if len(between) < FEWEST:
         return NotEstimable(f"there are {len(between)} distinct contexts, and a dimension needs {FEWEST}")
     value = estimator(between)

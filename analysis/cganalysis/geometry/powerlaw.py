@@ -24,12 +24,15 @@ Runs = Float[np.ndarray, " run"]
 
 @dataclass(frozen=True)
 class PowerLaw:
+    """The fitted law: error = scale * x ^ exponent + floor."""
+
     exponent: Estimate
     scale: float
     floor: float
     rmse: float
 
     def predict(self, x: ArrayLike) -> np.ndarray:
+        """Return the fitted error at each `x`."""
         return self.scale * np.asarray(x, float) ** self.exponent.value + self.floor
 
 
@@ -48,10 +51,11 @@ class Fit(NamedTuple):
 
 @estimator
 def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) -> PowerLaw:
-    """The exponent's interval holds every value that a t test over the seeds does not reject.
+    """Fit a power law with a floor to each run's `x` and `error`. `seeds` holds each run's seed.
 
-    That allows for a floor that trades off against the exponent, for noise that changes with x, and for runs that
-    share a seed. With fewer than three seeds, each run counts as independent.
+    The exponent's interval holds every value that a t test over the seeds does not reject. That allows for a floor that
+    trades off against the exponent, for noise that changes with x, and for runs that share a seed. With fewer than
+    three seeds, each run counts as independent.
     """
     logs, error = logarithms(x), np.asarray(error, float)
     if (levels := len(np.unique(logs))) < FEWEST_LEVELS:
@@ -83,7 +87,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
 
 
 def logarithms(x: ArrayLike) -> Runs:
-    """Within an `estimator`."""
+    """Return the logarithm of an axis, or stop the calling `estimator` if the axis cannot be used."""
     values = np.asarray(x, float)
     if not np.isfinite(values).all():
         raise CannotEstimate("some runs have no value of it")

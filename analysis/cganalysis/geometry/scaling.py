@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cganalysis import stats
 from cganalysis.geometry.collapse import Collapse, collapse
 from cganalysis.geometry.powerlaw import FEWEST_LEVELS, PowerLaw, power_law
 from cganalysis.geometry.transfer import binomial_interval
-from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable
-from cganalysis.stats.estimates import CannotEstimate, estimator, label
+from cganalysis.stats.contrasts import mean
+from cganalysis.stats.estimates import CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator, label
 
 CELL = ["curve", "contexts", "episodes"]
 HIGH_SEEN_ERROR = 0.05
@@ -25,7 +24,7 @@ class Cell:
     contexts: float
     episodes: float
     error: Maybe[Estimate]
-    """Its interval is over seeds."""
+    """The mean error, with its interval over seeds."""
     binomial: Maybe[Interval]
     """The uncertainty from the size of the evaluation set, which all seeds share."""
 
@@ -45,10 +44,11 @@ class Scaling:
 
 @estimator
 def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
-    """`runs` has the columns `error` and `contexts`, and any of `episodes`, `curve`, `seed`, `seen_error`, `trials`.
+    """Fit power laws, test for collapse and run the two-way ablation on a table with a row for each run.
 
-    `axes` are what error is to be set against, with the same index. Runs without an error are left out. The two-way
-    ablation compares the cells of a curve, or those of a `method` if curves are also told apart by their counts.
+    `runs` has the columns `error` and `contexts`, and any of `episodes`, `curve`, `seed`, `seen_error` and `trials`.
+    `axes` holds what error is set against, with the same index. Runs without an error are left out. The ablation
+    compares the cells of a curve, or those of a `method` if curves are also told apart by their counts.
     """
     runs = runs[runs["error"].notna()]
     runs = runs.assign(curve=runs.get("curve", ""), episodes=runs.get("episodes", runs["contexts"]))
@@ -85,17 +85,17 @@ def _cell(runs: pd.DataFrame) -> Cell:
     binomial: Maybe[Interval] = NotEstimable("the number of evaluation contexts is not known")
     if "trials" in runs and (runs["trials"] >= 1).all():
         binomial = binomial_interval(error, int(runs["trials"].min()))
-    return Cell(first["curve"], float(first["contexts"]), float(first["episodes"]), stats.mean(runs["error"]), binomial)
+    return Cell(first["curve"], float(first["contexts"]), float(first["episodes"]), mean(runs["error"]), binomial)
 
 
 def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:
-    """Each seed's slope within the sets of runs that differ only in `varied`, and their mean."""
+    """Return the mean over seeds of the metric's slope on log2 `varied`, among runs that differ in nothing else."""
     steps = pd.Series(np.log2(runs[varied].to_numpy(float)), runs.index)
     steps -= steps.groupby([runs[name] for name in ("seed", "method", fixed)], dropna=False).transform("mean")
     spread = (steps**2).groupby(runs["seed"]).sum()
     if not (varies := spread > 1e-12).any():
         return NotEstimable(f"no two cells differ only in their {varied}")
-    return stats.mean((steps * runs[metric]).groupby(runs["seed"]).sum()[varies] / spread[varies])
+    return mean((steps * runs[metric]).groupby(runs["seed"]).sum()[varies] / spread[varies])
 
 
 def _saturation(runs: pd.DataFrame) -> Maybe[list[str]]:

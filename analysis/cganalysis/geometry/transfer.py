@@ -9,8 +9,8 @@ from scipy.special import ndtri
 from scipy.stats import spearmanr
 
 from cganalysis.io.errors import InputError
-from cganalysis.stats import Interval, Maybe, NotEstimable, Spearman
-from cganalysis.stats.estimates import ALPHA
+from cganalysis.stats.estimates import ALPHA, Interval, Maybe, NotEstimable
+from cganalysis.stats.resampling import Spearman
 
 MOST_BINS = 8
 FEWEST_IN_BIN = 20
@@ -28,7 +28,7 @@ class Bin:
 class Transfer:
     bins: list[Bin]
     correlation: Maybe[Spearman]
-    """Of distance with error."""
+    """The rank correlation of distance with error."""
     error: float
     seen_error: float
     """The larger of the one given, and that of any contexts at distance zero."""
@@ -41,7 +41,7 @@ class Transfer:
 
 
 def binomial_interval(share: float, trials: int) -> Interval:
-    """Wilson's. Where a context has several rollouts, count the contexts, as its rollouts are not independent."""
+    """Return Wilson's 95% interval for a `share` of `trials`. Count contexts, as their rollouts are not independent."""
     weight = float(ndtri(1 - ALPHA / 2)) ** 2 / trials
     half = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
     return Interval(
@@ -50,7 +50,10 @@ def binomial_interval(share: float, trials: int) -> Interval:
 
 
 def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> Transfer:
-    """From each evaluation context's distance to the nearest training context, and its error from 0 to 1."""
+    """Relate each evaluation context's error, from 0 to 1, to its distance from the nearest training context.
+
+    `seen_error` is the error on the training contexts. Return the binned errors, a rank correlation and two bounds.
+    """
     distances, errors = np.asarray(distances, float), np.asarray(errors, float)
     shares = np.append(errors, seen_error)
     if distances.shape != errors.shape or not len(errors) or not ((shares >= 0) & (shares <= 1)).all():

@@ -19,6 +19,8 @@ RESERVOIR = 64
 
 @dataclass(frozen=True)
 class Selection:
+    """The contexts that were chosen from a pool."""
+
     rows: Int[np.ndarray, " chosen"]
     """In the order chosen. There are fewer than were asked for if these already cover the pool exactly."""
     radii: Float[np.ndarray, " chosen"]
@@ -26,14 +28,14 @@ class Selection:
 
 
 def farthest_first(pool: Contexts, count: int, covered: Contexts | None = None) -> Selection:
-    """Choose `count` contexts, from the pool's first row on, or to add to those already `covered`.
+    """Return `count` rows of `pool`, starting from its first row or adding to the contexts already `covered`.
 
-    Ties go to the earlier row. Under a true metric, the pool's radius is at most twice the least that any
-    `count` contexts give. That promises nothing about the radius of another pool.
+    Ties go to the earlier row. Under a true metric, the pool's radius is at most twice the least that any `count`
+    contexts give. That promises nothing about the radius of another pool.
 
-    Distances only fall, so the traversal can go on among the sqrt(N) farthest contexts for as long as one of
-    them beats the best of the rest. The whole pool is then brought up to date in one pass of matrix products.
-    The result is that of the plain algorithm, in O(NK) time and O(N) memory.
+    Distances only fall, so the traversal can go on among the sqrt(N) farthest contexts for as long as one of them beats
+    the best of the rest. The whole pool is then brought up to date in one pass of matrix products. The result is that
+    of the plain algorithm, in O(NK) time and O(N) memory.
     """
     _check(count)
     gaps = np.full(len(pool), np.inf) if covered is None else nearest(pool, covered)
@@ -50,10 +52,10 @@ def farthest_first(pool: Contexts, count: int, covered: Contexts | None = None) 
 
 
 def farthest_first_stream(chunks: Iterable[Contexts], count: int) -> tuple[Selection, Contexts]:
-    """Choose in one pass over a pool that comes in chunks, whose rows count on from one to the next.
+    """Choose `count` contexts in one pass over a pool's `chunks`. Return their rows in the pool, and the contexts.
 
-    A reservoir that overflows is thinned to `count` contexts, which go to the reservoir above it, so memory
-    grows with log N. Under a true metric, each level that is passed adds 2 to the factor of 2.
+    A reservoir that overflows is thinned to `count` contexts, which go to the reservoir above it, so memory grows with
+    log N. Under a true metric, each level that is passed adds 2 to the factor of 2.
     """
     _check(count)
     levels: dict[int, _Reservoir] = {}
@@ -87,7 +89,7 @@ class _Reservoir(NamedTuple):
 
 
 def _advance(pool: Contexts, gaps: np.ndarray, most: int) -> list[tuple[int, float]]:
-    """The next rows of the traversal, with their gaps, for as long as a shortlist settles them."""
+    """Return the next rows of the traversal and their gaps, for as long as the farthest few decide them."""
     size = min(len(pool), 64 + math.isqrt(len(pool)))
     bar, rival = 0.0, -1
     if size < len(pool):

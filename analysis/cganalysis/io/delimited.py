@@ -34,17 +34,17 @@ class Row(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    """With accents composed, and one space for each run of white space."""
+    """Compose accents, and reduce each run of white space to one space."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def name_key(name: str) -> str:
-    """What two spellings of a column's name have in common, such as `n_unique` and `N Unique`."""
+    """Return a key that is equal for two spellings of a name, such as `n_unique` and `N Unique`."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def split_rows(text: str, path: Path) -> tuple[str, list[Row]]:
-    """The separator, and the rows that are not blank, with tidy cells. `text` comes from `read_text(path)`."""
+    """Return the separator and the rows that are not blank, with tidy cells. `path` is for error messages."""
     csv.field_size_limit(MAX_BYTES)
     if declared := SEPARATOR_LINE.match(text):
         separator, text = declared[1], text[declared.end() :]
@@ -59,7 +59,7 @@ def split_rows(text: str, path: Path) -> tuple[str, list[Row]]:
 
 
 def _find_separator(text: str, path: Path) -> str:
-    """The one that gives the most rows the same number of cells. Tabs are rare in text, so they need no such proof."""
+    """Choose the separator that gives the most rows the same width. Tabs are rare in text, so any width counts."""
     sample = text[: text.find("\n", 1 << 20) + 1 or None]
     widths: dict[str, list[int]] = {}
     for separator in SEPARATORS:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class InputError(Exception):
-    """Its message is one paragraph that names the file, line or key at fault, and the remedy."""
+    """Bad input. The message is one paragraph that names the file, line or key at fault, and the remedy."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'"})
 
 
 def parse(text: str, mark: str) -> float | None:
-    """The value if the decimal mark is `mark`: NaN for a missing value, and None if this is no number."""
+    """Read a number whose decimal mark is `mark`. Return NaN for a missing value, and None for any other text."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(TYPOGRAPHY)
     text = text.lower()

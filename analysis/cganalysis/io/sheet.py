@@ -8,7 +8,7 @@ from pathlib import Path
 from cganalysis.io.delimited import SEPARATORS, Row, name_key, split_rows
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.io.numerals import MISSING, is_number, marks_shown, parse
-from cganalysis.io.text import read_text
+from cganalysis.io.text import UTF8, read_text
 
 SUMMARIES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
 
@@ -23,7 +23,7 @@ class Sheet:
     """At least one, each with a cell for every name."""
 
     def find(self, name: str) -> str | None:
-        """The header's spelling of `name`, whatever its case and its spaces, hyphens or underscores."""
+        """Return the header's spelling of `name`, ignoring case, spaces, hyphens and underscores."""
         found = [own for own in self.names if own == name] or [
             own for own in self.names if name_key(own) == name_key(name)
         ]
@@ -45,7 +45,7 @@ class Sheet:
         return sum(map(is_number, given)) > len(given) / 2
 
     def numbers(self, name: str) -> list[float]:
-        """NaN for a missing value such as an empty cell or `NA`, and 0.45 for `45%`."""
+        """Return a column as numbers: NaN for a missing value such as an empty cell or `NA`, and 0.45 for `45%`."""
         cells = self.text(name)
         shown = marks_shown(cells)
         if len(shown) > 1:
@@ -86,9 +86,9 @@ class Sheet:
         return InputError(f"{self.path}, line {line}: '{cell[:60]}' in the column '{self.find(name)}' {problem}.")
 
 
-def read_sheet(path: Path, *, header_optional: bool = False) -> Sheet:
-    """Titles and comments above the header are skipped, as are blank rows, empty margins and a repeated header."""
-    separator, rows = split_rows(_spaces_as_tabs(read_text(path)), path)
+def read_sheet(path: Path, encoding: str = UTF8, *, header_optional: bool = False) -> Sheet:
+    """Read a table, skipping titles and comments above its header, blank rows, empty margins and repeated headers."""
+    separator, rows = split_rows(_spaces_as_tabs(read_text(path, encoding, option="--encoding")), path)
     header, body = _find_header(rows, path)
     if not body:
         raise InputError(f"{path} holds no rows of data. Give it a header and at least one row.")
@@ -122,7 +122,7 @@ def read_sheet(path: Path, *, header_optional: bool = False) -> Sheet:
 
 
 def _spaces_as_tabs(text: str) -> str:
-    """Numbers between spaces, as `numpy.savetxt` writes them, get tabs. Any other text stays as it is."""
+    """Put tabs between numbers that are separated by spaces, as `numpy.savetxt` writes them."""
     lines = [line for line in text[:1_000_000].split("\n")[:1000] if line.strip() and not line.startswith("#")]
     rows = [line.split() for line in lines[1:] or lines]
     if (

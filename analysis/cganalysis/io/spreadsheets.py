@@ -7,10 +7,10 @@ GUARD = re.compile(r"^'(?=[=+\-@])")
 
 
 def inert(text: str) -> str:
-    """With a leading apostrophe if it would be taken for a formula."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     return f"'{text}" if FORMULA.match(text) else text
 
 
 def restored(text: str) -> str:
-    """Without that apostrophe."""
+    """Remove the apostrophe that `inert` added."""
     return GUARD.sub("", text)

@@ -1,4 +1,7 @@
 """Statistics over seeds: plain functions of arrays or data frames, with frozen results. See docs/analysis.md."""
+# ruff: noqa: F401
+
+from types import ModuleType
 
 from cganalysis.stats.auditing import Audit, audit
 from cganalysis.stats.claims import Claim
@@ -16,62 +19,4 @@ from cganalysis.stats.samples import by_seed
 from cganalysis.stats.subsets import FewerSeeds, Subsets, fewer_seeds
 from cganalysis.stats.trends import Slope, Trend, trend
 
-__all__ = [
-    "Anova",
-    "Audit",
-    "Bimodality",
-    "Cardinality",
-    "Claim",
-    "Decomposition",
-    "DoseResponse",
-    "Equivalence",
-    "Escape",
-    "EscapeModel",
-    "Estimate",
-    "FewerSeeds",
-    "Interval",
-    "Logistic",
-    "Maybe",
-    "Mean",
-    "NotEstimable",
-    "NullCalibration",
-    "Pair",
-    "Permutation",
-    "Question",
-    "Requirement",
-    "SchemeSweep",
-    "SeedsNeeded",
-    "Slope",
-    "Spearman",
-    "Subsets",
-    "Term",
-    "Trend",
-    "anova",
-    "audit",
-    "bimodality",
-    "bimodality_audit",
-    "bootstrap_interval",
-    "by_seed",
-    "cohens_d",
-    "combination",
-    "contrast",
-    "decompose",
-    "dose_needed",
-    "dose_response",
-    "equivalence",
-    "escape",
-    "fewer_seeds",
-    "holm",
-    "jackknife",
-    "mean",
-    "null_calibration",
-    "permutation_test",
-    "plain",
-    "power",
-    "seeds_from_pilot",
-    "seeds_from_sd",
-    "simple_effects",
-    "spearman",
-    "tost",
-    "trend",
-]
+__all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, ModuleType)]

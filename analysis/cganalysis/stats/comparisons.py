@@ -1,4 +1,4 @@
-"""Sets data sets side by side: the audit's counts, sweeps, null calibration and pairwise tests."""
+"""Compares data sets for the audit: their counts, bucket sweeps, null calibration and pairwise tests."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Maybe, NotEstimable, estimator, holm, require
-from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_test
+from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_tests
 from cganalysis.stats.trends import Slope
 
 ONE_DATA_SET = "a comparison needs two data sets"
@@ -45,7 +45,7 @@ class SchemeSweep:
 
 @dataclass(frozen=True)
 class NullCalibration:
-    """observed = from_gain x from_baseline, exactly."""
+    """Splits the spread in closed headroom between data sets: observed = from_gain x from_baseline."""
 
     largest: str
     smallest: str
@@ -63,13 +63,15 @@ class NullCalibration:
 
 @dataclass(frozen=True)
 class Pair:
+    """The comparison of two data sets' slopes."""
+
     difference: Estimate
     """Between the means of the seeds' slopes, by Welch's t."""
     permutation: Permutation
     p_holm: float
     """The permutation test's, corrected for the number of pairs."""
     least_p_holm: float
-    """What the first of the pairs to be rejected could reach with so many seeds."""
+    """The smallest corrected p that this many seeds can give."""
     distinguishable: bool
     """Whether the permutation test and Welch's both reject after correction. The first alone rejects too often when
     two data sets have equal slopes and unequal noise."""
@@ -77,6 +79,7 @@ class Pair:
 
 @estimator
 def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
+    """Compare `counts`, which hold each data set's mean count at each N_unique."""
     if any(count <= 0 for levels in counts.values() for count in levels.values()):
         raise CannotEstimate("a count is not positive")
     growth = {name: levels[max(levels)] / levels[min(levels)] for name, levels in counts.items()}
@@ -92,6 +95,7 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
 
 
 def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> SchemeSweep:
+    """Return how often the data sets keep the order of their `default` slopes under the other schemes' `slopes`."""
     ranking = tuple(sorted(default, key=lambda name: -default[name]))
     schemes = list(next(iter(slopes.values())))
 
@@ -106,7 +110,10 @@ def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]
 
 @estimator
 def null_calibration(ends: Mapping[str, tuple[float, float]], flat: Collection[str] = ()) -> NullCalibration:
-    """From each data set's score at its smallest and largest N_unique. Those in `flat` have no gain to divide by."""
+    """Return how much of the spread between data sets comes from their baselines, and how much from their gains.
+
+    `ends` holds each data set's scores at its smallest and largest N_unique. Those named in `flat` have no gain.
+    """
     room = {name: 1 - low for name, (low, _) in ends.items() if low < 1}
     gain = {name: high - low for name, (low, high) in ends.items() if name in room and high > low and name not in flat}
     if len(gain) < 2:
@@ -123,30 +130,29 @@ def null_calibration(ends: Mapping[str, tuple[float, float]], flat: Collection[s
 def compare_slopes(
     slopes: Mapping[str, Maybe[Slope]], resamples: int = RESAMPLES
 ) -> dict[tuple[str, str], Maybe[Pair]]:
-    """Every pair of data sets, the steeper first."""
+    """Test every pair of data sets for a difference in slope. Each key names the steeper first."""
 
     @estimator
-    def seeds(name: str) -> tuple[float, ...]:
-        return require(require(slopes[name]).seeds)
-
-    @estimator
-    def test(pair: tuple[str, ...]) -> tuple[Estimate, float, Permutation]:
-        a, b = (require(seeds(name)) for name in pair)
+    def welch_test(*names: str) -> tuple[Estimate, float, tuple[float, ...], tuple[float, ...]]:
+        a, b = (require(require(slopes[name]).seeds) for name in names)
         difference = require(contrast(a, b))
-        return difference, require(difference.p), require(permutation_test(a, b, resamples))
+        return difference, require(difference.p), a, b
 
     steepness = {
         name: slope.estimate.value if isinstance(slope, Slope) else -math.inf for name, slope in slopes.items()
     }
-    tests = {pair: test(pair) for pair in combinations(sorted(slopes, key=lambda name: -steepness[name]), 2)}
+    tests = {pair: welch_test(*pair) for pair in combinations(sorted(slopes, key=lambda name: -steepness[name]), 2)}
     done = {pair: result for pair, result in tests.items() if isinstance(result, tuple)}
-    welch = dict(zip(done, holm([p for _, p, _ in done.values()]), strict=True))
-    exact = dict(zip(done, holm([permutation.p for *_, permutation in done.values()]), strict=True))
+    permuted: dict[tuple[str, str], Permutation] = {}
+    for sizes in {(len(a), len(b)) for *_, a, b in done.values()}:
+        alike = {pair: (a, b) for pair, (*_, a, b) in done.items() if (len(a), len(b)) == sizes}
+        permuted |= zip(alike, permutation_tests(list(alike.values()), resamples), strict=True)
+    welch = dict(zip(done, holm([p for _, p, *_ in done.values()]), strict=True))
+    exact = dict(zip(done, holm([permuted[pair].p for pair in done]), strict=True))
 
     @estimator
     def judged(pair: tuple[str, str]) -> Pair:
-        difference, _, permutation = require(tests[pair])
-        least = min(1.0, permutation.least_p * len(done))
-        return Pair(difference, permutation, exact[pair], least, max(exact[pair], welch[pair]) < ALPHA)
+        difference, least = require(tests[pair])[0], min(1.0, permuted[pair].least_p * len(done))
+        return Pair(difference, permuted[pair], exact[pair], least, max(exact[pair], welch[pair]) < ALPHA)
 
     return {pair: judged(pair) for pair in tests}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy
 from scipy.special import nctdtr, stdtr
 
 from cganalysis.stats.estimates import (
@@ -28,11 +29,15 @@ from cganalysis.stats.samples import Sample, aligned, finite, is_noise
 
 @dataclass(frozen=True)
 class Mean(Estimate):
+    """A cell's mean over seeds, with the standard deviation between them."""
+
     sd: Maybe[float]
 
 
 @dataclass(frozen=True)
 class Equivalence:
+    """The result of two one-sided tests (TOST) of whether a difference lies within a margin of zero."""
+
     difference: Estimate
     margin: float
     interval: Interval
@@ -45,20 +50,23 @@ class Equivalence:
 
 @estimator
 def mean(sample: Sample) -> Mean:
-    """With a t interval."""
+    """Return the mean of one cell's scores over seeds, with its 95% t interval."""
     values = finite(sample)
     estimate = _welch([values], np.ones(1), "t")
     return Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
 
 
 def contrast(a: Sample, b: Sample, *, paired: bool = False) -> Maybe[Estimate]:
-    """The mean of `a` less that of `b`, by Welch's t or the paired t."""
+    """Return the mean of the scores `a` minus that of `b`, by Welch's t or, if `paired` by seed, the paired t."""
     return combination([a, b], [1, -1], paired=paired)
 
 
 @estimator
 def combination(samples: Sequence[Sample], weights: Sequence[float] | np.ndarray, *, paired: bool = False) -> Estimate:
-    """A weighted sum of cell means. Pairing uses only the seeds that finished in every cell."""
+    """Return the sum of the samples' means times their weights, with its 95% t interval.
+
+    If `paired`, only the seeds that finished in every cell count.
+    """
     weights = np.asarray(weights, float)
     if not paired:
         return _welch([finite(sample) for sample in samples], weights, "Welch t")
@@ -82,13 +90,13 @@ def _welch(samples: Sequence[np.ndarray], weights: np.ndarray, method: str) -> E
 
 @estimator
 def tost(a: Sample, b: Sample, margin: float, *, paired: bool = False) -> Equivalence:
-    """Two one-sided tests of whether the means are within `margin` of each other."""
+    """Test whether the means of the scores `a` and `b` are within `margin` of each other, by two one-sided tests."""
     return require(equivalence(require(contrast(a, b, paired=paired)), margin))
 
 
 @estimator
 def equivalence(difference: Estimate, margin: float) -> Equivalence:
-    """The two one-sided tests, for any estimate with a t interval."""
+    """Test whether an estimate with a t interval is within `margin` of zero, by two one-sided tests."""
     if not 0 < margin < math.inf:
         raise CannotEstimate("the margin is not a positive number")
     se, df = require(difference.se), require(difference.df)
@@ -101,9 +109,7 @@ def equivalence(difference: Estimate, margin: float) -> Equivalence:
 
 @estimator
 def cohens_d(a: Sample, b: Sample) -> Estimate:
-    """The difference in pooled standard deviations, with the exact interval from the noncentral t."""
-    from scipy.optimize import brentq
-
+    """Return the mean of `a` minus that of `b` in pooled standard deviations, with its noncentral t interval."""
     a, b = finite(a), finite(b)
     n, df = min(len(a), len(b)), len(a) + len(b) - 2
     if n < 2:
@@ -119,7 +125,7 @@ def cohens_d(a: Sample, b: Sample) -> Estimate:
             below = nctdtr(df, shift, t)
             return (float(shift < t) if math.isnan(below) else below) - tail  # SciPy gives NaN far out in a tail.
 
-        return math.copysign(unit, d) * brentq(excess, -5, 3 * t + 5)
+        return math.copysign(unit, d) * scipy.optimize.brentq(excess, -5, 3 * t + 5)
 
     interval: Maybe[Interval] = NotEstimable("the noise is too small beside the difference for d to mean anything")
     if t < 1e4:

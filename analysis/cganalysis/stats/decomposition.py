@@ -24,15 +24,15 @@ class Decomposition:
 
     means: dict[str, Mean]
     apparent: Estimate
-    """E1's contrast: high coverage less low."""
+    """E1's contrast: high coverage minus low."""
     diversity: Estimate
-    """E1's contrast less E2's, in which N_unique is equal."""
+    """E1's contrast minus E2's, in which N_unique is equal."""
     typicality: Estimate
-    """E2's contrast less E3's, in which both cells are typical."""
+    """E2's contrast minus E3's, in which both cells are typical."""
     coverage: Estimate
     """E3's contrast."""
     equivalence: Maybe[Equivalence]
-    """Of `coverage` to zero."""
+    """The test of whether `coverage` is within the margin of zero."""
 
 
 @estimator
@@ -47,7 +47,10 @@ def decompose(
     *,
     paired: bool = False,
 ) -> Decomposition:
-    """Where E1's and E2's low cells hold the same runs, they cancel and add no noise."""
+    """Split E1's contrast into three components, from the scores of the high and low cells of E1, E2 and E3.
+
+    `margin` is the effect of coverage that counts as none. If E1 and E2 share their low cell's runs, those cancel.
+    """
     samples = [e1_high, e1_low, e2_high, e2_low, e3_high, e3_low]
     for name, sample in zip(CELLS, samples, strict=True):
         if not np.isfinite(np.asarray(sample, float)).any():

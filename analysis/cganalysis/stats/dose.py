@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Float
 from scipy.special import expit
 
@@ -39,14 +40,17 @@ class Logistic:
     rmse: float
 
     def predict(self, dose: float | np.ndarray) -> np.ndarray:
+        """Return the fitted score at a dose, or at each of an array of doses."""
         return self.ceiling.value * expit(self.steepness.value * np.log10(dose / self.inflection.value))
 
 
 @dataclass(frozen=True)
 class DoseResponse:
+    """The mean score at each dose, two tests of a trend, and a logistic curve."""
+
     means: dict[float, Mean]
     slope: Maybe[Estimate]
-    """Of the score on ln dose, with a t test over seeds. This is the test of a trend to report."""
+    """The slope of the score on ln dose, with a t test over seeds. This is the test of a trend to report."""
     spearman: Maybe[Spearman]
     """Between the dose and the cell means, as Henry reports it. Its p is too small when manifests are nested."""
     logistic: Maybe[Logistic]
@@ -54,7 +58,7 @@ class DoseResponse:
 
 @dataclass(frozen=True)
 class Requirement:
-    """Each dose is one from which the target is met at every larger tested dose too."""
+    """The dose that a target score needs. The target must also be met at every larger tested dose."""
 
     target: float
     attested: Maybe[float]
@@ -67,7 +71,10 @@ class Requirement:
 
 @estimator
 def dose_response(frame: pd.DataFrame, metric: str, dose: str = "n_unique") -> DoseResponse:
-    """A dose of zero has a mean and a rank, but no place on the logistic's log axis."""
+    """Describe how the column `metric` of a table of runs changes with the column `dose`.
+
+    A dose of zero has a mean and a rank, but is left out of the slope and the curve, whose axis is logarithmic.
+    """
     table = require(by_seed(frame, metric, [dose]))
     means = _means(table)
     ranked = spearman(list(means), [cell.value for cell in means.values()])
@@ -77,10 +84,10 @@ def dose_response(frame: pd.DataFrame, metric: str, dose: str = "n_unique") -> D
 
 @estimator
 def dose_needed(frame: pd.DataFrame, metric: str, target: float, dose: str = "n_unique") -> Requirement:
-    """For a metric of which more is better. Nothing is extrapolated beyond the tested doses."""
+    """Return the dose at which the column `metric` of a table of runs rises to `target`, without extrapolating."""
     means = _means(require(by_seed(frame, metric, [dose])))
     levels, cells = list(means), list(means.values())
-    reached = lasting([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
+    reached = true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
     if reached is None:
         why = NotEstimable(f"the mean falls short of it at the largest {dose} tested, {label(levels[-1])}")
         return Requirement(target, why, why, why)
@@ -89,15 +96,15 @@ def dose_needed(frame: pd.DataFrame, metric: str, target: float, dose: str = "n_
         between = slice(reached - 1, reached + 1)
         crossing = math.exp(np.interp(target, [cell.value for cell in cells[between]], np.log(levels[between])))
     bounds = [_lower_bound(cell) for cell in cells]
-    sure = lasting([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
+    sure = true_from([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
     unsure = NotEstimable(f"the seeds leave it in doubt even at the largest {dose} tested")
     if isinstance(bounds[-1], NotEstimable):
         unsure = bounds[-1]
     return Requirement(target, levels[reached], crossing, unsure if sure is None else levels[sure])
 
 
-def lasting(holds: list[bool]) -> int | None:
-    """The first place from which all hold."""
+def true_from(holds: list[bool]) -> int | None:
+    """Return the first index from which every value is true, or None if the last is false."""
     start = max((place + 1 for place, held in enumerate(holds) if not held), default=0)
     return start if start < len(holds) else None
 
@@ -160,8 +167,7 @@ def _start(x: Float[np.ndarray, " level"], y: Float[np.ndarray, " level"]) -> Fl
 
 
 def _fit(x: np.ndarray, y: np.ndarray, start: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3"]:
-    """The ceiling, middle and slope."""
-    from scipy.optimize import leastsq
+    """Return the least-squares ceiling, midpoint and slope of a logistic curve."""
 
     def residuals(fit: np.ndarray) -> np.ndarray:
         return fit[0] * expit(fit[2] * (x - fit[1])) - y
@@ -171,7 +177,7 @@ def _fit(x: np.ndarray, y: np.ndarray, start: Float[np.ndarray, "3"]) -> Float[n
         rate = fit[0] * shape * (1 - shape)
         return np.column_stack([shape, -rate * fit[2], rate * (x - fit[1])])
 
-    found, *_, status = leastsq(residuals, start, Dfun=jacobian, full_output=True, ftol=1e-13, xtol=1e-13)
+    found, *_, status = scipy.optimize.leastsq(residuals, start, (), jacobian, full_output=True, ftol=1e-13, xtol=1e-13)
     if status == 5 and found[1] > x[-1]:  # The ceiling grows without end.
         raise CannotEstimate("the scores are still rising fast at the largest dose tested")
     if status == 5 or np.linalg.cond(jacobian(found)) > 1e6:

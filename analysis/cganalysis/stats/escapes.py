@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit, ndtri, stdtrit
 
-from cganalysis.stats.dose import lasting
+from cganalysis.stats.dose import true_from
 from cganalysis.stats.estimates import (
     ALPHA,
     ONE_SEED,
@@ -43,11 +43,14 @@ class EscapeModel:
     """The two coefficients without the penalty, as Henry fits them."""
 
     def probability(self, n_unique: float | np.ndarray, exposure: float | np.ndarray) -> np.ndarray:
+        """Return the fitted chance that a run with this N_unique and exposure escapes."""
         return expit(self.intercept + self.log_n.value * np.log(n_unique) + self.log_exposure.value * np.log(exposure))
 
 
 @dataclass(frozen=True)
 class Escape:
+    """Which runs rose above the floor, by cell, and a logistic model of that."""
+
     threshold: float
     """A run has escaped if its score is above this."""
     counts: dict[tuple[float, float], tuple[int, int]]
@@ -59,7 +62,10 @@ class Escape:
 
 @estimator
 def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exposure: str = "exposure") -> Escape:
-    """The default threshold is midway between the means of the two groups into which all the runs best split."""
+    """Count the runs in a table whose `metric` is above `threshold`, by `n_unique` and `exposure`, and fit a model.
+
+    The default threshold is midway between the means of the two groups into which all the runs best split.
+    """
     table = require(by_seed(frame, metric, ["n_unique", exposure]))
     scores = table.to_numpy()
     if threshold is None:
@@ -73,7 +79,7 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
     floors: dict[float, Maybe[float]] = {}
     for n_unique in dict.fromkeys(n for n, _ in counts):
         row = {level: tally for (n, level), tally in counts.items() if n == n_unique}
-        start = lasting([hits == runs for hits, runs in row.values()])
+        start = true_from([hits == runs for hits, runs in row.values()])
         stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label([*row][-1])}")
         floors[n_unique] = stuck if start is None else [*row][start]
     trained = np.array([0 not in cell for cell in counts])
@@ -101,15 +107,15 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
     sizes, exposures = doses(cells.get_level_values(0)), doses(cells.get_level_values(1))
     design = np.column_stack([np.ones(len(cells)), np.log(sizes), np.log(exposures)])
     best, covariance = _fit(design, escaped, np.zeros(3), penalised=True)
-    pulls = np.nan_to_num(escaped - expit(design @ best)) @ design @ covariance
-    seeds, n = len(pulls), int(np.isfinite(escaped).sum(axis=0).min())
+    influence = np.nan_to_num(escaped - expit(design @ best)) @ design @ covariance
+    seeds, n = len(influence), int(np.isfinite(escaped).sum(axis=0).min())
 
     def cautious(value: float, gradient: np.ndarray) -> Estimate:
         """The wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
         if seeds < 2:
             return bare_estimate(value, n, "Firth", ONE_SEED)
         by_model = math.sqrt(gradient @ covariance @ gradient)
-        by_seeds = math.sqrt(seeds * (pulls @ gradient).var(ddof=1))
+        by_seeds = math.sqrt(seeds * (influence @ gradient).var(ddof=1))
         if stdtrit(seeds - 1, 1 - ALPHA / 2) * by_seeds > ndtri(1 - ALPHA / 2) * by_model:
             return t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
         return t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")

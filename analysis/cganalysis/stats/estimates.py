@@ -37,11 +37,11 @@ NO_VARIANCE = NotEstimable("nothing varies between seeds, so there is no estimat
 
 
 class CannotEstimate(Exception):
-    """Raised with the reason, and only within an `estimator`."""
+    """Stops an `estimator`, which returns the message as the reason of a `NotEstimable`."""
 
 
 def estimator(function: Callable[P, T]) -> Callable[P, Maybe[T]]:
-    """Makes the function return a NotEstimable where it raises CannotEstimate."""
+    """Make a function return a `NotEstimable` where it raises `CannotEstimate`."""
 
     @wraps(function)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> Maybe[T]:
@@ -54,6 +54,7 @@ def estimator(function: Callable[P, T]) -> Callable[P, Maybe[T]]:
 
 
 def require(result: Maybe[T]) -> T:
+    """Return the result, or stop the calling `estimator` with the reason that there is none."""
     if isinstance(result, NotEstimable):
         raise CannotEstimate(result.reason)
     return result
@@ -66,12 +67,14 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value, with its uncertainty over seeds. `method` names how the interval was found."""
+
     value: float
     n: int
-    """Seeds: the fewest in any cell that it draws on."""
+    """The fewest seeds in any cell that the estimate draws on."""
     method: str
     interval: Maybe[Interval]
-    """At 95%."""
+    """The 95% confidence interval."""
     p: Maybe[float]
     """Two-sided, against zero."""
     se: Maybe[float]
@@ -94,11 +97,12 @@ def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estim
 
 
 def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
+    """Return an estimate that has no interval, p, standard error or degrees of freedom, for the reason `why`."""
     return Estimate(float(value), n, method, why, why, why, why)
 
 
 def exponentiated(estimate: Estimate) -> Estimate:
-    """A positive quantity, from an estimate of its natural logarithm."""
+    """Turn an estimate of a natural logarithm into an estimate of the quantity itself."""
     on_logs = NotEstimable("the interval is on a log scale")
     interval = estimate.interval
     if isinstance(interval, Interval):
@@ -109,14 +113,14 @@ def exponentiated(estimate: Estimate) -> Estimate:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """The p values, raised so that the chance of any false positive among them is at most the nominal level."""
+    """Return the p values after Holm's correction for multiple tests, in the order given."""
     order = np.argsort(ps)
     raised = np.maximum.accumulate(np.asarray(ps, float)[order] * np.arange(len(ps), 0, -1))
     return np.minimum(raised, 1)[np.argsort(order)].tolist()
 
 
 def plain(result: Any) -> Any:
-    """A result as JSON's types. What is not estimable becomes `{"not_estimable": reason}`."""
+    """Convert any result to JSON's types. What is not estimable becomes `{"not_estimable": reason}`."""
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):

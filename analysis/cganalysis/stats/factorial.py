@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from scipy.linalg import helmert
 from scipy.special import fdtrc
 
 from cganalysis.stats.estimates import NO_VARIANCE, ONE_SEED, CannotEstimate, Maybe, NotEstimable, estimator, require
@@ -26,6 +27,8 @@ UNEQUAL_SPREAD = 10
 
 @dataclass(frozen=True)
 class Term:
+    """The F test of one main effect or interaction."""
+
     term: str
     df: int
     df_error: int
@@ -52,7 +55,10 @@ def f_test(term: str, f: float, df: int, df_error: int, sphericity: float = 1) -
 
 @estimator
 def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Design = "independent") -> Anova:
-    """Every main effect and interaction of the factors, each a category whatever its values."""
+    """Test every main effect and interaction of the columns `factors` on the column `metric` of a table of runs.
+
+    Each factor is categorical, whatever its values. `design` says how runs with the same seed are related.
+    """
     table = require(by_seed(frame, metric, factors))
     scores = table.to_numpy()
     codes = np.array([pd.factorize(table.columns.get_level_values(name))[0] for name in factors])
@@ -86,7 +92,7 @@ def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Desi
 def simple_effects(
     frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design = "independent"
 ) -> dict[Any, Maybe[Term]]:
-    """The effect of `factor` at each level of `within`, against the noise at that level alone."""
+    """Return the F test of `factor` on `metric` at each level of `within`, from that level's runs alone."""
     effects: dict[Any, Maybe[Term]] = {}
     for level, rows in frame.groupby(within, dropna=False):
         result = anova(rows, metric, [factor], design)
@@ -97,15 +103,9 @@ def simple_effects(
 
 
 def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
-    """The term's contrasts. In a complete design they are orthogonal, and of equal length."""
+    """Return the term's Helmert contrasts. In a complete design they are orthogonal, and of equal length."""
 
-    def helmert(levels: int) -> np.ndarray:
-        steps = np.arange(1, levels)
-        return (np.triu(np.ones((levels, levels - 1))) - np.eye(levels, levels - 1, -1) * steps) / np.sqrt(
-            steps**2 + steps
-        )
-
-    parts = [helmert(codes[factor].max() + 1)[codes[factor]] for factor in term]
+    parts = [helmert(codes[factor].max() + 1).T[codes[factor]] for factor in term]
     return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
 
 
@@ -117,7 +117,7 @@ def _type_two(
     groups = seeds if block else np.zeros_like(seeds)
 
     def centred(values: np.ndarray) -> np.ndarray:
-        """Less the mean of each group, which stands in for the intercept or the seeds' columns."""
+        """Subtract each group's mean, which stands in for the intercept or the seeds' columns."""
         sums = np.zeros((groups.max() + 1, values.shape[1]))
         np.add.at(sums, groups, values)
         return values - (sums / np.bincount(groups)[:, None])[groups]

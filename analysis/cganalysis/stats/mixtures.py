@@ -36,6 +36,7 @@ class Bimodality:
 
 @estimator
 def bimodality(sample: Sample) -> Bimodality:
+    """Test whether one cell's scores fall into two groups, against the null of one normal distribution."""
     values = np.sort(finite(sample))
     if len(values) < 4:
         raise CannotEstimate("telling two groups from one takes at least four seeds")
@@ -51,7 +52,8 @@ def bimodality(sample: Sample) -> Bimodality:
 
 @estimator
 def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> dict[Any, Maybe[Bimodality]]:
-    """Each cell's test, by its tuple of levels. The p values are Holm-corrected for the number of cells."""
+    """Test `metric` in each cell of `factors` in a table of runs. Return the Holm-corrected tests by tuple of
+    levels."""
     table = require(by_seed(frame, metric, factors))
     cells = table.columns if len(factors) > 1 else [(level,) for level in table.columns]
     results = {cell: bimodality(scores) for cell, scores in zip(cells, table.to_numpy().T, strict=True)}
@@ -64,7 +66,7 @@ def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -
 def best_split(
     values: Float[np.ndarray, "*batch seed"],
 ) -> tuple[Float[np.ndarray, "*batch"], Int[np.ndarray, "*batch"]]:
-    """Of sorted values: the largest share of the variance that two groups explain, and the lower group's size."""
+    """Return the most variance that two groups of sorted values explain, as a share, and the lower group's size."""
     n = values.shape[-1]
     centred, sizes = values - values.mean(axis=-1, keepdims=True), np.arange(1, n)
     between = centred.cumsum(axis=-1)[..., :-1] ** 2 * n / (sizes * (n - sizes))

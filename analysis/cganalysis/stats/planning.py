@@ -34,14 +34,14 @@ QUADRATURE = (np.arange(1000) + 0.5) / 1000
 
 @dataclass(frozen=True)
 class Question:
-    """What the seeds must be able to show."""
+    """The test that a study must have enough seeds for, and the power that it should have."""
 
     test: Test
     """`slope` is a contrast of seeds' slopes that must pass the exact permutation test too."""
     effect: float
     """The true difference. For `tost` it is usually 0."""
     margin: float = 0.0
-    """Of `tost`."""
+    """The equivalence margin, for `tost`."""
     paired: bool = False
     power: float = 0.8
     comparisons: int = 1
@@ -49,16 +49,17 @@ class Question:
 
     @property
     def alpha(self) -> float:
+        """The level of each test, after Bonferroni's correction."""
         return ALPHA / self.comparisons
 
 
 @dataclass(frozen=True)
 class SeedsNeeded:
-    """Counts are per cell, and include the pilot's."""
+    """The seeds that each cell needs, including any that the pilot has run."""
 
     question: Question
     sds: tuple[float, ...]
-    """Of each cell, or of the paired differences."""
+    """The standard deviation of each cell, or of the paired differences."""
     by_formula: Maybe[int]
     by_resampling: Maybe[int]
     """The pilot's own deviations from its means take the place of normal noise."""
@@ -69,9 +70,10 @@ class SeedsNeeded:
 
 
 def power(question: Question, sds: Sequence[float], seeds: int) -> float:
-    """The chance of a significant contrast, or of equivalence, with normal noise and `seeds` in each cell.
+    """Return the chance that the question's test succeeds with `seeds` in each cell, under normal noise.
 
-    It is exact for the paired t and for Student's t with equal SDs. Unequal ones take Satterthwaite's df.
+    `sds` holds each cell's standard deviation, or that of the paired differences. The result is exact for the paired t
+    and for equal SDs. Unequal ones take Satterthwaite's df.
     """
     if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
         return 0.0
@@ -88,7 +90,7 @@ def power(question: Question, sds: Sequence[float], seeds: int) -> float:
 
 @estimator
 def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
-    """`sd` is between the seeds of one cell or, for a paired test, between the seeds' differences."""
+    """Return the seeds needed if `sd` is the standard deviation of a cell's scores, or of the paired differences."""
     if not 0 < sd < math.inf:
         raise CannotEstimate("the standard deviation is not a positive number")
     return _needed(question, (sd,) if question.paired else (sd, sd), NO_PILOT, NO_PILOT)
@@ -96,7 +98,7 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
 
 @estimator
 def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
-    """Only the pilot's noise is used. Its observed difference is a poor guide to the effect worth finding."""
+    """Return the seeds needed, given the noise in a pilot's scores `a` and `b`. Its observed difference is not used."""
     samples = [aligned([a, b]) @ [1, -1]] if question.paired else [finite(a), finite(b)]
     if min(map(len, samples)) < 2:
         raise CannotEstimate(ONE_SEED.reason)
@@ -106,6 +108,19 @@ def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
     cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
     return _needed(question, sds, _resampled(question, samples), cautious)
+
+
+def t_tests(
+    question: Question, differences: np.ndarray, variances: Float[np.ndarray, "cell trial"], seeds: int, least_se: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return whether each trial shows a difference, and equivalence. One with next to no noise shows neither."""
+    se = np.sqrt(variances.sum(axis=0) / seeds)
+    variances = np.where(varied := se > least_se, variances, 1)
+    df = (seeds - 1) / ((variances / variances.sum(axis=0)) ** 2).sum(axis=0)
+    different = varied & (abs(differences) > stdtrit(df, 1 - question.alpha / 2) * se)
+    if question.test != "tost":
+        return different, np.zeros_like(varied)
+    return different, varied & (abs(differences) + stdtrit(df, 1 - question.alpha) * se < question.margin)
 
 
 def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]) -> SeedsNeeded:
@@ -120,6 +135,7 @@ def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], c
 
 @estimator
 def _least(power_with: Callable[[int], float], question: Question, most: int) -> int:
+    """Return the fewest seeds that reach the question's power, by doubling and then bisection."""
     too_few, enough = 1, 2
     while power_with(enough) < question.power:
         if enough == most:
@@ -143,12 +159,8 @@ def _resampled(question: Question, samples: Sequence[Float[np.ndarray, " seed"]]
         random = generator()
         draws = np.array([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises])
         differences = question.effect + np.array([1, -1][: len(draws)]) @ draws.mean(axis=2)
-        parts = draws.var(axis=2, ddof=1) / seeds
-        varied = parts.sum(axis=0) > 1e-20 * max(noise.var() for noise in noises)  # The others have no test.
-        differences, parts = np.abs(differences[varied]), parts[:, varied]
-        se, df = np.sqrt(parts.sum(axis=0)), (seeds - 1) / ((parts / parts.sum(axis=0)) ** 2).sum(axis=0)
-        if question.test == "tost":
-            return float(np.sum(differences + stdtrit(df, 1 - question.alpha) * se < question.margin) / SIMULATIONS)
-        return float(np.sum(differences > stdtrit(df, 1 - question.alpha / 2) * se) / SIMULATIONS)
+        least_se = 1e-10 * max(noise.std() for noise in noises)
+        different, equivalent = t_tests(question, differences, draws.var(axis=2, ddof=1), seeds, least_se)
+        return float(np.mean(equivalent if question.test == "tost" else different))
 
     return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))

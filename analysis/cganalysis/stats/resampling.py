@@ -1,14 +1,13 @@
 """The bootstrap, the jackknife and permutation tests. The same data always gives the same answer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, permutations
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float, Int
+import scipy
+from jaxtyping import Float
 
 from cganalysis.stats.estimates import (
     ALPHA,
@@ -32,6 +31,8 @@ MOST_ENUMERATED = 200_000
 
 @dataclass(frozen=True)
 class Permutation:
+    """The result of a permutation test of the difference between two means."""
+
     difference: float
     p: float
     least_p: float
@@ -42,6 +43,8 @@ class Permutation:
 
 @dataclass(frozen=True)
 class Spearman:
+    """A rank correlation between `n` pairs of values."""
+
     rho: float
     p: float
     """Two-sided, by permutation."""
@@ -49,7 +52,7 @@ class Spearman:
 
 
 def generator() -> np.random.RandomState:
-    """Unlike those of `default_rng`, its numbers are the same in every version of NumPy."""
+    """Return a seeded generator whose numbers, unlike `default_rng`'s, are the same in every version of NumPy."""
     return np.random.RandomState(0)
 
 
@@ -59,7 +62,7 @@ def bootstrap_interval(
     statistic: Callable[[np.ndarray], np.ndarray] = np.asarray,
     resamples: int = RESAMPLES,
 ) -> Interval:
-    """The percentile interval of the mean over seeds, or of a vectorised function of the columns' means.
+    """Return the 95% percentile interval of a sample's mean, or of a vectorised `statistic` of its columns' means.
 
     With five seeds it covers about 83%, not 95%: show it only beside a t interval.
     """
@@ -76,9 +79,9 @@ def bootstrap_interval(
 
 
 def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndarray, "seed *rest"]) -> list[Estimate]:
-    """A t interval for each value of a smooth statistic, from leaving out one seed's row at a time.
+    """Return an estimate for each value of `statistic(rows)`, with a t interval from leaving out one row at a time.
 
-    The statistic may give NaN for a subset of the rows.
+    Each row is a seed. The statistic must be smooth, and may give NaN for a subset of the rows.
     """
     values, n = np.atleast_1d(statistic(rows)), len(rows)
     others = [estimator(statistic)(np.delete(rows, seed, axis=0)) for seed in range(n)] if n > 1 else []
@@ -100,54 +103,67 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
 
 @estimator
 def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permutation:
-    """Two-sided, on the difference of means. Its null hypothesis is that both samples have one distribution."""
-    a, b = finite(a), finite(b)
-    pooled = np.concatenate([a, b])
-    pooled = pooled - pooled.mean()
-    members, exact = splits(len(pooled), len(a), resamples)
-    sums = np.abs(pooled[members].sum(axis=1))
-    p = float(np.mean(sums >= abs(pooled[: len(a)].sum()) - 1e3 * ROUNDING * np.abs(pooled).max()))
-    least = least_p(len(a), len(b)) if exact else 1 / len(members)
-    return Permutation(float(a.mean() - b.mean()), p, least, exact)
+    """Test, two-sided and on the difference of means, whether the scores `a` and `b` have one distribution.
+
+    Every split is tried if there are at most 200,000, and otherwise `resamples` random ones.
+    """
+    return permutation_tests([(finite(a), finite(b))], resamples)[0]
+
+
+def permutation_tests(pairs: Sequence[tuple[Sample, Sample]], resamples: int) -> list[Permutation]:
+    """Test several pairs of finite samples, all with the same two sizes, so that the splits are listed only once."""
+    a, b = (np.array(side, float) for side in zip(*pairs, strict=True))
+    pooled, size = np.hstack([a, b]), a.shape[1]
+    pooled -= pooled.mean(axis=1, keepdims=True)
+    # A split that falls short of the observed one by rounding alone is a tie, so the statistic is capped there.
+    observed = np.abs(pooled[:, :size].sum(axis=1)) - 1e3 * ROUNDING * np.abs(pooled).max(axis=1)
+
+    def statistic(first: np.ndarray, *_: np.ndarray, axis: int) -> np.ndarray:
+        return np.minimum(np.abs(first[..., :size].sum(axis)), observed)
+
+    exact = math.comb(pooled.shape[1], size) <= MOST_ENUMERATED
+    if 1 in (size, b.shape[1]):  # SciPy refuses a sample of one, whose splits are the scores themselves.
+        ps = np.mean(np.abs(pooled) >= observed[:, None], axis=1)
+    else:
+        ps = _p_value(np.hsplit(pooled, [size]) if exact else [pooled], statistic, math.inf if exact else resamples)
+    least = least_p(size, b.shape[1]) if exact else 1 / (resamples + 1)
+    return [Permutation(float(x.mean() - y.mean()), float(p), least, exact) for x, y, p in zip(a, b, ps, strict=True)]
 
 
 def least_p(n_a: int, n_b: int) -> float:
-    """Of the exact permutation test. With equal sizes, a split and its mirror image are equally extreme."""
+    """Return the smallest p of an exact test. With equal sizes, a split and its mirror image are equally extreme."""
     return (1 + (n_a == n_b)) / math.comb(n_a + n_b, n_a)
 
 
 @estimator
 def spearman(x: Sample, y: Sample) -> Spearman:
-    ranks = pd.DataFrame(aligned([x, y])).rank().to_numpy()
+    """Return Spearman's rank correlation between the paired values `x` and `y`, with its permutation p."""
+    ranks = scipy.stats.rankdata(aligned([x, y]), axis=0)
     if len(ranks) < 3:
         raise CannotEstimate("a rank correlation needs at least three points")
     if not ranks.std(axis=0).all():
         raise CannotEstimate("one of the two quantities is constant")
     first, second = ((ranks - ranks.mean(axis=0)) / ranks.std(axis=0)).T
-    rhos = first[_orders(len(ranks))] @ second / len(ranks)
-    return Spearman(float(np.clip(rhos[0], -1, 1)), float(np.mean(np.abs(rhos) >= abs(rhos[0]) - 1e-9)), len(ranks))
+    rho = float(np.clip(first @ second / len(ranks), -1, 1))
+    resamples = math.inf if math.factorial(len(ranks)) <= MOST_ENUMERATED else RESAMPLES
+    p = _p_value([first], lambda order, axis: np.minimum(abs(order @ second) / len(ranks), abs(rho) - 1e-9), resamples)
+    return Spearman(rho, float(p), len(ranks))
+
+
+def _p_value(samples: Sequence[np.ndarray], statistic: Callable[..., np.ndarray], resamples: float) -> np.ndarray:
+    """The chance of so large a statistic when one sample is reordered, or when two are pooled and split again."""
+    return scipy.stats.permutation_test(
+        samples,
+        statistic,
+        permutation_type="pairings" if len(samples) == 1 else "independent",
+        n_resamples=resamples,
+        batch=RESAMPLES,
+        alternative="greater",
+        axis=-1,
+        random_state=generator(),
+    ).pvalue
 
 
 @cache
 def _resample_weights(n: int, resamples: int) -> Float[np.ndarray, "resample seed"]:
     return generator().multinomial(n, np.full(n, 1 / n), resamples) / n
-
-
-@cache
-def splits(total: int, size: int, resamples: int) -> tuple[Int[np.ndarray, "split member"], bool]:
-    if math.comb(total, size) <= MOST_ENUMERATED:
-        return np.array(list(combinations(range(total), size)), np.int32), True
-    return _shuffles(total, resamples)[:, :size], False
-
-
-@cache
-def _orders(n: int) -> Int[np.ndarray, "order place"]:
-    """The first is the observed order."""
-    if math.factorial(n) <= MOST_ENUMERATED:
-        return np.array(list(permutations(range(n))), np.int32)
-    return _shuffles(n, RESAMPLES)
-
-
-def _shuffles(n: int, resamples: int) -> Int[np.ndarray, "order place"]:
-    """The observed order, which keeps a sampled p valid, and then random ones."""
-    return np.vstack([np.arange(n), generator().random_sample((resamples, n)).argsort(axis=1)]).astype(np.int32)

@@ -23,7 +23,7 @@ def finite(sample: Sample) -> Float[np.ndarray, " seed"]:
 
 
 def aligned(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
-    """The seeds that have a score in every sample."""
+    """Return the scores of the seeds that have one in every sample, with a column for each sample."""
     series = [sample for sample in samples if isinstance(sample, pd.Series)]
     if len(series) == len(samples) and not all(sample.index.equals(series[0].index) for sample in series):
         if not all(sample.index.is_unique for sample in series):
@@ -39,14 +39,16 @@ def aligned(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
 
 
 def is_noise(spread: float, values: np.ndarray) -> bool:
+    """Return whether a spread is real variation, as opposed to the rounding error of these values."""
     return bool(spread > ROUNDING * np.abs(values).max())
 
 
 @estimator
 def by_seed(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> pd.DataFrame:
-    """A row a seed and a column a cell, NaN where a run failed or is missing. Several factors give a MultiIndex.
+    """Pivot a table of runs to the values of `metric`, with a row a seed and a column for each cell of `factors`.
 
-    A factor's missing value is the level `unset`. With no `seed` column, no two runs share a row.
+    A failed or missing run is NaN, and several factors give a MultiIndex. A factor's missing value is the level
+    `unset`. With no `seed` column, no two runs share a row.
     """
     for name in (metric, *factors):
         if name not in frame:
@@ -82,7 +84,7 @@ def cell_means(table: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " cel
 
 
 def doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
-    """Levels whose logarithm can be taken."""
+    """Return the levels as positive numbers, so that their logarithms can be taken."""
     values = pd.to_numeric(levels.to_series(), errors="coerce").to_numpy(float)
     if not np.isfinite(values).all():
         raise CannotEstimate(f"{levels.name} is not a number in every run")

@@ -1,4 +1,4 @@
-"""The unified signature: each example's atoms, pairs, depth and length, in buckets. And other ways to cut them."""
+"""An example's signature is its bucketed atoms, pairs, depth and length. This counts them under many bucketings."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
@@ -54,7 +54,7 @@ class Manifests:
 
 
 def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
-    """The 44 alternatives to the paper's buckets. All data sets share them, and weigh equally in placing the edges."""
+    """Return 44 alternatives to the paper's buckets. The data sets share them, and weigh equally in placing edges."""
     pooled = {name: pd.concat([one.shares(name) for one in data_sets]).groupby(level=0).sum() for name in PAPER}
     histograms = {name: Histogram(s.index.to_numpy(), s.to_numpy() / s.sum()) for name, s in pooled.items()}
     rules: dict[str, tuple[Callable[[Histogram, int], np.ndarray], tuple[int, ...]]] = {
@@ -81,7 +81,7 @@ def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
 
 
 def definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
-    """The paper's buckets under each other reading of its measures that all the manifests have."""
+    """Return the paper's buckets for each other definition of its measures that all the manifests have."""
     depths = {"": PAPER["depth"], ", depth 0 apart": (0, *PAPER["depth"])}
     readings: dict[str, Scheme] = {
         f"{atoms}, {length}{note}": {atoms: COUNTS, "pairs": COUNTS, "depth": depth, length: WORDS}

@@ -1,15 +1,16 @@
 """What fewer seeds would have concluded, from subsets of the seeds that were run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float
-from scipy.special import stdtrit
+from jaxtyping import Float, Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
-from cganalysis.stats.planning import SHOWN_SEEDS, Question
-from cganalysis.stats.resampling import RESAMPLES, splits
+from cganalysis.stats.planning import SHOWN_SEEDS, Question, t_tests
+from cganalysis.stats.resampling import MOST_ENUMERATED, RESAMPLES, generator
 from cganalysis.stats.samples import Sample, aligned
 
 VERDICTS = ("higher", "lower", "equivalent", "inconclusive")
@@ -17,7 +18,7 @@ VERDICTS = ("higher", "lower", "equivalent", "inconclusive")
 
 @dataclass(frozen=True)
 class Subsets:
-    """Those of one size."""
+    """What the subsets of one size conclude."""
 
     seeds: int
     count: int
@@ -33,15 +34,17 @@ class Subsets:
 
 @dataclass(frozen=True)
 class FewerSeeds:
+    """The verdict of all the seeds, and those of smaller subsets of them."""
+
     seeds: int
     verdict: str
-    """Of the first cell against the second, with all the seeds."""
+    """How the first cell compares with the second, using all the seeds."""
     subsets: tuple[Subsets, ...]
 
 
 @estimator
 def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] = SHOWN_SEEDS) -> FewerSeeds:
-    """Repeats the question's t test on subsets of the seeds that both cells have, with the same seeds in each cell.
+    """Repeat the question's t test of the scores `a` against `b` on subsets of their shared seeds, for each size.
 
     A subset is a part of the whole, so it agrees with the whole more often than new seeds would.
     """
@@ -49,7 +52,7 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     whole = _verdicts(question, table[None])[0] if len(table) > 1 else VERDICTS[-1]
     found = []
     for size in (size for size in sizes if 1 < size < len(table)):
-        members, exact = splits(len(table), size, RESAMPLES)
+        members, exact = _subsets(len(table), size)
         chosen = table[members]
         verdicts, differences = _verdicts(question, chosen), chosen.mean(axis=1) @ [1, -1]
         shares = {name: float(np.mean(verdicts == name)) for name in VERDICTS}
@@ -60,19 +63,19 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     return FewerSeeds(len(table), str(whole), tuple(found))
 
 
+def _subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], bool]:
+    """Every subset and True or, if there are too many, the first seeds and a random sample of subsets, and False."""
+    if math.comb(total, size) <= MOST_ENUMERATED:
+        return np.array(list(combinations(range(total), size)), np.int32), True
+    orders = generator().random_sample((RESAMPLES, total)).argsort(axis=1)
+    return np.vstack([np.arange(total), orders])[:, :size], False
+
+
 def _verdicts(question: Question, tables: Float[np.ndarray, "subset seed 2"]) -> np.ndarray:
-    """As those of `contrast` and `tost`. Seeds that do not vary give no test, and so are inconclusive."""
-    seeds = tables.shape[1]
+    """Return each subset's verdict, as `contrast` or `tost` would give it."""
     samples = tables[..., :1] - tables[..., 1:] if question.paired else tables
-    parts = samples.var(axis=1, ddof=1) / seeds
-    se, difference = np.sqrt(parts.sum(axis=1)), tables.mean(axis=1) @ [1, -1]
-    varied = se > ROUNDING * np.abs(tables).max()
-    parts = np.where(varied[:, None], parts, 1)
-    df = (seeds - 1) / ((parts / parts.sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
-    different = varied & (np.abs(difference) > stdtrit(df, 1 - question.alpha / 2) * se)
-    equivalent = np.zeros_like(varied)
-    if question.test == "tost":
-        equivalent = varied & (np.abs(difference) + stdtrit(df, 1 - question.alpha) * se < question.margin)
+    difference, least_se = tables.mean(axis=1) @ [1, -1], ROUNDING * np.abs(tables).max()
+    different, equivalent = t_tests(question, difference, samples.var(axis=1, ddof=1).T, tables.shape[1], least_se)
     return np.select(
         [equivalent, different & (difference > 0), different], ["equivalent", "higher", "lower"], "inconclusive"
     )

@@ -1,4 +1,4 @@
-"""What more unique examples buy on one data set, in terms that can be set beside another's."""
+"""How much one data set's score gains from more unique examples, in units that compare across data sets."""
 
 import math
 from dataclasses import dataclass
@@ -37,6 +37,8 @@ Verdict = Literal["replicates", "flat floor", "inconclusive"]
 
 @dataclass(frozen=True)
 class Slope:
+    """A slope, estimated over seeds."""
+
     estimate: Estimate
     published_interval: Maybe[Interval]
     """The percentile bootstrap's, which is too narrow with few seeds."""
@@ -46,6 +48,8 @@ class Slope:
 
 @dataclass(frozen=True)
 class Trend:
+    """How one data set's score changes from its smallest N_unique, `low_n`, to its largest, `high_n`."""
+
     low_n: float
     high_n: float
     held: Literal["exposure", "updates"] | None
@@ -59,7 +63,7 @@ class Trend:
     """From `low_n` to `high_n`."""
     closed_headroom: Maybe[Estimate]
     per_log_n: Maybe[Slope]
-    """Of the score on ln N_unique, over the levels at which every seed has every run."""
+    """The slope of the score on ln N_unique, over the levels at which every seed has every run."""
     dose: Maybe[Estimate]
     """The signatures gained."""
     per_signature: Maybe[Slope]
@@ -67,7 +71,7 @@ class Trend:
     exposure_gain: Maybe[Estimate]
     """From the least exposure to the most, averaged over N_unique."""
     lead: Maybe[Estimate]
-    """`gain` less `exposure_gain`."""
+    """`gain` minus `exposure_gain`."""
     verdict: Verdict
     reason: str
 
@@ -88,9 +92,10 @@ class _Design:
 
 @estimator
 def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> Trend:
-    """From one data set's sweep of `n_unique`, with `exposure` and each manifest's `signatures` if it has them.
+    """Estimate how `metric` changes over one data set's runs, which sweep `n_unique`, and classify the change.
 
-    Every interval is over seeds, so cells may share weights and manifests. `margin` is the gain that counts as none.
+    The columns `exposure` and `signatures` are used if the table has them. `margin` is the gain that counts as none.
+    Every interval is over seeds, so cells may share weights and manifests.
     """
     design = _design(frame, metric)
     scores = design.take(frame[metric])
@@ -238,7 +243,7 @@ def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
 
 
 def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
-    """Of two means, with Fieller's interval."""
+    """Return the ratio of two paired samples' means, with Fieller's interval."""
     n, value = len(top), float(top.mean() / bottom.mean())
     if n < 2:
         return bare_estimate(value, n, "Fieller", ONE_SEED)

@@ -91,9 +91,18 @@ def test_arrays_and_files_without_a_header(kind):
     assert measured("named.csv", [f"{kind}:b..c"])["cover"]["radius"] == pytest.approx(within.min(axis=1).max())
 
 
-def test_levels_that_look_alike_get_a_note():
+def test_levels_that_look_alike_get_a_note(caplog):
     Path("other.csv").write_text("object\nCup\n")
-    assert "'Cup' and 'cup' count as different levels" in run(radius, "other.csv train.csv").stderr
+    run(radius, "other.csv train.csv")
+    assert "'Cup' and 'cup' count as different levels" in caplog.text
+
+
+def test_another_encoding_must_be_named():
+    Path("western.csv").write_bytes(TRAIN.encode("cp1252"))
+    with pytest.raises(InputError, match=r"western\.csv, line 3: .*--encoding"):
+        run(radius, "western.csv")
+    assert measured("western.csv --encoding cp1252", HYBRID) == measured("train.csv", HYBRID)
+    assert chosen("western.csv --count 2 --encoding cp1252", HYBRID) == chosen("train.csv --count 2", HYBRID)
 
 
 def test_a_selection_is_a_file_of_contexts_and_of_episodes():
@@ -160,6 +169,7 @@ def test_a_bad_array_is_named(array, message):
 @pytest.mark.parametrize(
     ("command", "line", "message"),
     [
+        (radius, "absent.npy --encoding latin-1", "Did you mean 'latin1'"),
         (radius, "absent.npy", "Cannot read absent.npy"),
         (radius, "train.csv test.csv --success clutter", "line 3: 'clutter' is 5. Give a number from 0 to 1"),
         (radius, "train.csv --dimension nan", "positive number"),

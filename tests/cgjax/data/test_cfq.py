@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from cgjax.data import cfq
+from cgjax.data import cfq, cfq_files
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -82,7 +82,7 @@ def test_a_rule_tree_gives_its_rules_edges_and_height(tmp_path):
     ],
 )
 def test_the_unordered_match_ignores_order_and_nothing_else(prediction, expected):
-    assert cfq.Cfq().matches(prediction, cfq.example("", "ASK { a . a . b }")) == {"em_unordered": expected}
+    assert cfq.Cfq().matches(prediction, cfq_files.example("", "ASK { a . a . b }")) == {"em_unordered": expected}
 
 
 @pytest.mark.parametrize(
@@ -92,6 +92,9 @@ def test_the_unordered_match_ignores_order_and_nothing_else(prediction, expected
         (TEXT_FILES | {"train/train_decode.txt": f"\n{QUERY}"}, {}, "train_decode.txt, line 1: it is empty"),
         (TEXT_FILES, {"split": "mcd2"}, "has neither"),
         (CFQ_FILES | {"dataset.json": CFQ_ENTRIES[:2]}, {}, "testIdxs must list entries .* from 0 to 1"),
+        (CFQ_FILES | {"dataset.json": {}}, {}, "is not a list of entries"),
+        (CFQ_FILES | {"dataset.json": json.dumps(CFQ_ENTRIES)[:-1]}, {}, r"dataset.json, .*line 1: .*cut short"),
+        (CFQ_FILES | {"splits/mcd1.json": "{} {}"}, {}, "mcd1.json, .*not valid JSON"),
         (CFQ_FILES | {"dataset.json": [{"question": "a"}]}, {}, "entry 1 has no 'questionPatternModEntities'"),
         (
             CFQ_FILES | {"dataset.json": [*CFQ_ENTRIES, dict(list(CFQ_ENTRIES[0].items())[:2])]},

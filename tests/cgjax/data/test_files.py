@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from cgjax.data import files
 from cgjax.data.files import read_examples, read_sources
-from cgjax.data.own import OwnData
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
 from cgjax.errors import InputError
 
 ROLES = ("source", "target", "category")
@@ -39,8 +40,6 @@ VARIANTS = {
     "clean": CLEAN,
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
@@ -120,12 +119,9 @@ def test_quotes_that_pair_up_across_rows_do_not_merge_them(tmp_path):
     assert [row[0] for row in read(tmp_path, '"hello\tA\nplain\tB\nbye"\tC\n')] == ['"hello', "plain", 'bye"']
 
 
-@pytest.mark.parametrize(
-    ("variant", "note"), [("title and no header", "line 1: 'My data'"), ("windows-1252", "line 1 has 'ë'")]
-)
-def test_a_guess_is_announced(tmp_path, capsys, variant, note):
-    read(tmp_path, VARIANTS[variant])
-    assert note in capsys.readouterr().err
+def test_a_row_that_is_taken_for_a_title_is_announced(tmp_path, caplog):
+    read(tmp_path, VARIANTS["title and no header"])
+    assert "line 1: 'My data'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -149,6 +145,7 @@ def test_a_guess_is_announced(tmp_path, capsys, variant, note):
         ("target\tcategory\na\tb\n", "line 1: there is no source column"),
         ("source\tgold\na\tb\n", "line 1: there is no target column"),
         ("input\tanswer\toutput\na\tb\tc\n", "line 1: the columns 'answer' and 'output' could each be the target"),
+        (CLEAN.encode("cp1252"), "line 1.*data.encoding"),
         (b"a\tb\0\nc\td\n", "null bytes"),
         (b"PK\x03\x04\x14\0", "a workbook"),
         ('{"source": "a", "target": "b"}\n{"source": "c",}\n', "line 2: this is not valid JSON"),
@@ -170,10 +167,10 @@ def test_a_header_with_unknown_names_is_not_trained_on(tmp_path):
         for key, row in (("train", "one,un"), ("eval", "two,deux"))
     }
     with pytest.raises(InputError, match=r"line 1.*looks like a header.*data.columns"):
-        OwnData(**paths).load_own(None)
+        load(Data(**paths))
     with pytest.raises(InputError, match=r"no column 'Frensh'\. Did you mean 'French'"):
-        OwnData(**paths, columns="English, Frensh").load_own(None)
-    dataset = OwnData(**paths, columns="english,french").load_own(None)
+        load(Data(**paths, columns="English, Frensh"))
+    dataset = load(Data(**paths, columns="english,french"))
     assert (dataset.name, [row[:2] for row in dataset.splits["gen"]]) == ("train", [("two", "deux")])
 
 
@@ -189,7 +186,7 @@ def test_a_header_with_unknown_names_is_not_trained_on(tmp_path):
 )
 def test_keys_that_do_not_go_together(keys, message):
     with pytest.raises(ValidationError, match=message):
-        OwnData(**keys)
+        Data(**keys)
 
 
 @pytest.mark.parametrize(
@@ -207,19 +204,19 @@ def test_new_inputs_need_no_targets(tmp_path, name, content):
     assert [row.source for row in read_sources(saved(tmp_path, content, name))] == ["a , b", "c"]
 
 
-def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, capsys):
+def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, caplog):
     content = "Training set, March 2026\n{}\nA B,a b\nC,c\n"
     found = files.read_examples(saved(tmp_path, content.format("target,source")))
     assert [example[:2] for example in found] == [("a b", "A B"), ("c", "C")]
-    assert "line 1: 'Training set March 2026' stands above the header" in capsys.readouterr().err
+    assert "line 1: 'Training set March 2026' stands above the header" in caplog.text
     with pytest.raises(InputError, match="line 2: this row looks like a header"):
         files.read_examples(saved(tmp_path, content.format("output,input")))
 
 
-def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, capsys):
+def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, caplog):
     body = "".join(f"add {n},{n + 1}\n" for n in range(12))
     path = saved(tmp_path, "input,label\n" + body)
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
         files.load("mine", {"train": path, "gen": path})
     files.load("mine", {"train": saved(tmp_path, "English,French\n" + body), "gen": path})
-    assert "line 1: 'English French' is read as an example" in capsys.readouterr().err
+    assert "line 1: 'English French' is read as an example" in caplog.text

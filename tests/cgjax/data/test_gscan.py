@@ -1,16 +1,11 @@
-"""gSCAN, and the streaming of JSON that it shares with CFQ."""
-
 import gzip
-import io
 import json
-import random
 import re
 
 import pytest
 
-from cgjax.data import gscan, json_stream
+from cgjax.data import gscan
 from cgjax.data.gscan import Gscan
-from cgjax.data.json_stream import JsonStream
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -20,19 +15,6 @@ from tests.support.benchmark_files import OBJECTS, gscan_entry, gscan_text
 def loaded(tmp_path, content, **keys):
     (tmp_path / "dataset.txt").write_bytes(content.encode() if isinstance(content, str) else content)
     return load(Data(name="gscan", path=str(tmp_path), **keys))
-
-
-@pytest.mark.parametrize("chunk", [1, 7, 1000])
-def test_streaming_equals_json_loads_wherever_chunks_end(monkeypatch, chunk):
-    monkeypatch.setattr(json_stream, "CHUNK", chunk)
-    draws = random.Random(chunk)
-    values = [-1.25e-10, 10**40, 'é"\\ ]}😀', None, True, [], {}, {"a": [1, {"b": "c"}]}]
-    for _ in range(30):
-        whole = {f"k{n}": draws.choices(values, k=draws.randrange(5)) for n in range(draws.randrange(4))}
-        text = json.dumps(whole, indent=draws.choice([None, 2]), ensure_ascii=draws.random() < 0.5)
-        stream = JsonStream(io.BytesIO(text.encode(draws.choice(["utf-8", "utf-8-sig", "utf-16"]))), "file")
-        assert {key: list(stream.items()) for key in stream.members()} == whole
-        stream.end()
 
 
 def test_an_example_and_its_measures(tmp_path):
@@ -84,9 +66,13 @@ def test_the_way_that_a_file_is_saved_does_not_matter(tmp_path, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "line 1: .*Expecting '{'"),
+        ("", "line 1: .*cut short"),
         ("\n".join(gscan_text().split("\n")[:200]), "line 200: .*cut short"),
-        (gscan_text() * 2, "Extra data"),
+        (gscan_text() * 2, "trailing garbage"),
+        (gscan_text(test={}), "examples.test is not a list"),
+        (gscan_text().replace("red", "r\xe9d").encode("cp1252"), "Save it as UTF-8"),
+        (gscan_text().encode("utf-16-le"), "not valid JSON"),
+        ("[]", "no train examples"),
         (gzip.compress(gscan_text().encode())[:-9], "damaged"),
         (b"PK\x03\x04 torn", "damaged"),
         (gscan_text(test=[gscan_entry(), {"command": "a"}]), r"\(test\): example 2 has no 'situation'"),

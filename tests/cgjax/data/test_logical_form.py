@@ -16,16 +16,7 @@ from cgjax.data.logical_form import parse
 from cgjax.data.recogs import FOLDERS, Recogs
 from cgjax.data.recogs_recipe import Row, _joined, build, converted
 from cgjax.data.sem import semantic_match
-
-SENTENCE = "Emma ate the ring beside a bed ."
-COGS = (
-    "* ring ( x _ 3 ) ; eat . agent ( x _ 1 , Emma ) AND eat . theme ( x _ 1 , x _ 3 ) AND "
-    "ring . nmod . beside ( x _ 3 , x _ 6 ) AND bed ( x _ 6 )"
-)
-RECOGS = (
-    "Emma ( 0 ) ; * ring ( 3 ) ; bed ( 6 ) ; "
-    "eat ( 1 ) AND agent ( 1 , 0 ) AND theme ( 1 , 3 ) AND nmod . beside ( 3 , 6 )"
-)
+from tests.support.benchmark_files import COGS, RECOGS, SENTENCE
 
 
 def official(variant, split):
@@ -64,7 +55,7 @@ def test_both_notations_have_the_same_roles():
 
 def test_random_indices_follow_the_key_and_v1_puts_modifiers_first():
     rows = [Example(SENTENCE, COGS)] * 500
-    first, again, other = (Recogs("v2").written(rows, key) for key in (1, 1, 2))
+    first, again, other = (Recogs("v2").in_own_notation(rows, key) for key in (1, 1, 2))
     assert first == again != other
     assert {by_first_occurrence(row.target) for row in first} == {by_first_occurrence(RECOGS)}
     assert {index for row in first for index in parse(row.target).indices()} == {*range(55), 56, 59}

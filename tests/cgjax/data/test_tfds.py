@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from cgjax.data import cfq, scan
+from cgjax.data import cfq, cfq_files, scan
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -76,7 +76,7 @@ def test_cfq_is_the_benchmark_without_its_validation_split():
     dataset = load(Data(tfds="cfq/mcd1"))
     assert isinstance(dataset.benchmark, cfq.Cfq)
     assert set(dataset.splits) == {"train", "gen"}
-    assert texts(dataset, "gen") == [cfq.example(QUESTION, QUERY, "", 0)[:3]]
+    assert texts(dataset, "gen") == [cfq_files.example(QUESTION, QUERY, "", 0)[:3]]
 
 
 def test_features_and_splits_by_name(root):

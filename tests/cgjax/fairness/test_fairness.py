@@ -15,7 +15,7 @@ from scipy.spatial.distance import cosine
 from cgjax.commands.fairness import fairness
 from cgjax.config import grid
 from cgjax.data import cogs, scan
-from cgjax.data.dataset import Example
+from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.fairness.check import NO_CUE, NO_ENVIRONMENT, SUPPORTED, VERDICTS, Evidence
 from cgjax.fairness.groupings import groupings
@@ -237,11 +237,11 @@ def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
     mine = replace(little, benchmark=benchmark)
     assert unsupported(mine) == STANDARD
     tokenizer, table = whole_words(["Emma burned ."]), np.ones((5, 2))
-    rows = benchmark.written([clause("Emma", "burned")], 0)
+    rows = benchmark.in_own_notation([clause("Emma", "burned")], 0)
     least = replace(mine, splits={"train": rows, "gen": rows}, pool=np.arange(1))
     assert (similarities(least, tokenizer, table), matched_pairs(least)) == ({}, [])
 
-    (plain,) = benchmark.written([clause("Emma", "burned", "the cake")], 0)
+    (plain,) = benchmark.in_own_notation([clause("Emma", "burned", "the cake")], 0)
     odd = replace(mine, splits={**mine.splits, "dev": [plain._replace(source="Emma burned the big cake .")]})
     assert (groupings(odd, odd.pool), similarities(odd, None, None), matched_pairs(odd)) == ({}, {}, [])
     with pytest.raises(InputError, match=r"'Emma burned the big cake \.' and its target are not"):

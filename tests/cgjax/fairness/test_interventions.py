@@ -10,7 +10,8 @@ import pytest
 from pydantic import ValidationError
 
 from cgjax.data import cogs, scan
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.benchmark import Example
+from cgjax.data.dataset import Dataset
 from cgjax.data.files import read_examples
 from cgjax.data.logical_form import parse
 from cgjax.data.recogs import Recogs
@@ -145,7 +146,9 @@ def test_added_sentences_are_new_and_have_the_right_forms(name, prepositions):
         return
     for example in added:
         words = (example.source[0].lower() + example.source[1:]).split()
-        (expected,) = before.benchmark.written([clause(" ".join(words[:5]), words[5], " ".join(words[6:-1]))], 9)
+        (expected,) = before.benchmark.in_own_notation(
+            [clause(" ".join(words[:5]), words[5], " ".join(words[6:-1]))], 9
+        )
         assert semantic_match(example.target, expected.target)
         assert example.target == expected.target or name[-2:] in ("v1", "v2")
 
@@ -164,7 +167,7 @@ def test_the_parts_of_a_gen_sentence_give_its_gold():
     assert len(rebuilt) == 1000
     assert [example[:2] for example in rebuilt] == [gen[row][:2] for row in rows]
     expected = [positional.splits["gen"][row][:2] for row in rows]
-    assert [example[:2] for example in positional.benchmark.written(rebuilt, 0)] == expected
+    assert [example[:2] for example in positional.benchmark.in_own_notation(rebuilt, 0)] == expected
 
 
 @pytest.mark.real_data

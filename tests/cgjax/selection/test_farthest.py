@@ -8,7 +8,8 @@ import pytest
 from cganalysis.geometry.contexts import jaccard
 from cganalysis.geometry.cover import Cover, nearest
 from cgjax.data import cogs
-from cgjax.data.dataset import Dataset, Example
+from cgjax.data.benchmark import Example
+from cgjax.data.dataset import Dataset
 from cgjax.selection import farthest
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cgjax.commands.terminal.selection_table import selection_lines
 from cgjax.data import cogs
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
@@ -209,7 +210,7 @@ def test_facts_arrays_and_partitions_of_a_worked_example():
 def test_data_without_pairs_has_no_coverage():
     dataset = dataset_of([("1", "x"), ("2", "y"), ("3", "z")], [("4", "x")])
     assert choose(dataset, Select(n_unique=2), 0).facts["coverage"] is None
-    assert "no pairs to cover" in describe([("a", dataset, Select(n_unique=2), [0])]).lines[0]
+    assert "no pairs to cover" in selection_lines(describe([("a", dataset, Select(n_unique=2), [0])]))[0]
     for strategy in ("greedy", "screened", "tails"):
         with pytest.raises(InputError, match="has no pairs"):
             choose(dataset, settings(strategy, n_unique=2), 0)
@@ -243,9 +244,9 @@ def test_the_manipulation_is_that_of_the_runs_manifests():
     ]
     reference = types(zipf(), range(80), "gen")
     ceiling = len(types(zipf(), zipf().pool) & reference) / len(reference)
-    assert f"ceiling {ceiling:.1%} of {len(reference)} pair types" in found.lines[0]
-    assert f"coverage gap {100 * (most - least):.1f} points" in found.lines[0]
-    assert f"{found.values[0]['acceptance_rate']:.1%}" in found.lines[2]
+    assert f"ceiling {ceiling:.1%} of {len(reference)} pair types" in selection_lines(found)[0]
+    assert f"coverage gap {100 * (most - least):.1f} points" in selection_lines(found)[0]
+    assert f"{found.values[0]['acceptance_rate']:.1%}" in selection_lines(found)[2]
     assert "reads the evaluation set" in found.warnings[0]
     assert not describe([("honest", zipf(), settings("greedy", n_unique=9, cover="pool"), [1])]).warnings
 

@@ -1,5 +1,3 @@
-"""Each benchmark's measures, their cache, and the keys that choose a benchmark."""
-
 import random
 from dataclasses import replace
 
@@ -7,14 +5,11 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from cgjax.config import grid
 from cgjax.data import Benchmark, Example, cogs, measures, scan
 from cgjax.data.dataset import Dataset
 from cgjax.data.loading import load
-from cgjax.data.parsed import cached
 from cgjax.data.settings import Data
-from cgjax.errors import InputError
-from tests.cgjax.data.test_logical_form import COGS, RECOGS, SENTENCE
+from tests.support.benchmark_files import COGS, RECOGS, SENTENCE
 
 
 def rows_of(matrix, names):
@@ -52,21 +47,6 @@ def test_arrays_hold_each_examples_measures(monkeypatch, fewest_cached):
 def test_data_without_pairs_has_an_empty_reference():
     dataset = replace(random_dataset(0), splits={"train": [Example("a", "b")], "gen": [Example("c", "d")]})
     assert (dataset.measures("train").pairs.shape, dataset.reference.tolist()) == ((1, 0), [])
-
-
-def test_the_cache_survives_damage_and_a_folder_that_cannot_be_written(tmp_path, monkeypatch):
-    monkeypatch.setenv("CGJAX_CACHE", str(tmp_path))
-
-    def value(built):
-        return cached("key", lambda: {"a": np.full(100, built)})["a"][0]
-
-    assert [value(1), value(2)] == [1, 1]
-    (path,) = (tmp_path / "parsed").iterdir()
-    for built, content in enumerate([b"", path.read_bytes()[:500], path.read_bytes().replace(b"\1\0\0", b"\7\0\0")], 3):
-        path.write_bytes(content)
-        assert [value(built), value(0)] == [built, built]
-    monkeypatch.setenv("CGJAX_CACHE", str(path))
-    assert [value(8), value(9)] == [8, 9]
 
 
 def test_generic_measures():
@@ -129,39 +109,3 @@ def test_recogs_has_the_bindings_of_cogs():
     ours, theirs = (load(Data(name=name, pairs="binding")).measures("gen") for name in ("recogs", "cogs"))
     assert ours.pair_names == theirs.pair_names
     assert (ours.pairs != theirs.pairs).nnz == 0
-
-
-def data_of(tmp_path, table, *overrides):
-    (tmp_path / "grid.toml").write_text(f'model.name = "tiny"\ntrain.updates = 1\n[data]\n{table}')
-    return grid.load(str(tmp_path / "grid.toml"), overrides=overrides).cells[0].settings.data
-
-
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        ('name = "gscan"\nsplit = "adverb1"', "line 5: .*in gSCAN. Did you mean 'adverb_1'"),
-        ('name = "cfq"\npairs = "binding"', "line 5: .*surface, canonical"),
-        ('name = "cogs"\nsplit = "length"', "only in SCAN, gSCAN and CFQ"),
-        ('name = "ReCOGS"', "Did you mean 'recogs'"),
-        ('name = "cfq"\npath = "a"\nofficial = true', "Remove one"),
-        ('train = "a"\neval = "b"\nvariant = "v2"', "only in ReCOGS"),
-    ],
-)
-def test_keys_belong_to_their_benchmarks(tmp_path, table, message):
-    with pytest.raises(InputError, match=message):
-        data_of(tmp_path, table)
-
-
-@pytest.mark.parametrize(
-    ("table", "overrides", "same"),
-    [
-        ('name = "recogs"', [], 'name = "recogs"\nvariant = "positional"\npairs = "verb_role"'),
-        ('name = "cogs"\npairs = "binding"\nholdout = 2', ["data.name=cfq"], 'name = "cfq"\nholdout = 2'),
-        ('name = "cogs"\npool = "easy"', ["data.name=/mine.py"], 'name = "/mine.py"'),
-        ('name = "scan"\nsplit = "length"', ["data.tfds=scan/length"], 'tfds = "scan/length"'),
-        ('train = "a"\neval = "b"\ncolumns = "1, 2"', ["data.tfds=cfq"], 'tfds = "cfq"'),
-        ('name = "gscan"\nofficial = true', ["data.path=/a"], 'name = "gscan"\npath = "/a"'),
-    ],
-)
-def test_defaults_are_filled_in_and_other_data_displaces_keys(tmp_path, table, overrides, same):
-    assert data_of(tmp_path, table, *overrides) == data_of(tmp_path, same)

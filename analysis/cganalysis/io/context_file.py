@@ -1,7 +1,7 @@
 """A user's file of contexts, delimited or `.npy`, as columns of numbers, levels or sets."""
 
+import logging
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from cganalysis.io.errors import InputError, suggest
 from cganalysis.io.numerals import MISSING, is_number
 from cganalysis.io.sheet import Sheet, read_sheet
 from cganalysis.io.spreadsheets import restored
+from cganalysis.io.text import UTF8, check_encoding
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})
@@ -22,7 +23,7 @@ MEMBERS = re.compile(r"[^\s,;|\[\]{}'\"]+")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ContextFile:
     path: Path
     names: list[str]
     content: Sheet | np.ndarray
@@ -36,12 +37,12 @@ class Source:
 
     @property
     def context_names(self) -> list[str]:
-        """Among named columns, an unnamed first one is the index that pandas or R wrote."""
+        """The columns that a distance uses by default. An unnamed first one among names is pandas' or R's index."""
         names = [name for name in self.names if name_key(name) not in NOT_CONTEXT]
         return names if all(map(_is_unnamed, names)) else [name for name in names if name != "column 1"]
 
     def find(self, name: str, *, by_place: bool = True) -> str | None:
-        """A column by its name, or else by its place from 1."""
+        """Return the column with this name or, failing that, this position from 1."""
         if isinstance(self.content, Sheet) and (found := self.content.find(name)):
             return found
         place = name.removeprefix("column ")
@@ -55,6 +56,7 @@ class Source:
         raise InputError(f"{self.path} has no column '{name}'. {hint}")
 
     def place(self, row: int) -> str:
+        """Return the file and line of a row, for a message."""
         if isinstance(self.content, Sheet):
             return f"{self.path}, line {self.content.rows[row].line}"
         return f"{self.path}, row {row} (counting from 0)"
@@ -99,7 +101,7 @@ class Source:
         return values
 
     def sets(self, names: Sequence[str]) -> list[set[tuple[int, str]]]:
-        """A cell lists members. Those of different columns are different."""
+        """Return each row as the set of (column, member) for the members that its cells list."""
         columns = (
             [self.content.text(name) for name in names] if isinstance(self.content, Sheet) else self.levels(names).T
         )
@@ -109,7 +111,7 @@ class Source:
         ]
 
     def cells(self, name: str, rows: np.ndarray) -> list[Any]:
-        """To write out again. Fractions become floats, so that they read the same in a file of another locale."""
+        """Return cells to write out again. Decimals become floats, so that they read the same in any locale."""
         if not isinstance(self.content, Sheet):
             values = self._array([name])[rows, 0]
             return (values.astype(int) if values.dtype == bool else values).tolist()
@@ -119,7 +121,7 @@ class Source:
         return [cells[row] for row in rows]
 
     def _array(self, names: Sequence[str]) -> np.ndarray:
-        """A stretch of columns is a view, and so stays on disk."""
+        """Adjacent columns are returned as a view, and so stay on disk."""
         assert isinstance(self.content, np.ndarray)
         places = [int(name.split()[1]) - 1 for name in names]
         stretch = places == list(range(places[0], places[-1] + 1))
@@ -134,19 +136,20 @@ class Source:
             )
 
 
-def read_source(path: Path) -> Source:
+def read_context_file(path: Path, encoding: str = UTF8) -> ContextFile:
+    check_encoding(encoding, "--encoding")
     if path.suffix.lower() in (".npy", ".npz"):
         array = _read_array(path)
-        return Source(path, [f"column {place + 1}" for place in range(array.shape[1])], array)
+        return ContextFile(path, [f"column {place + 1}" for place in range(array.shape[1])], array)
     if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over 64 MiB, the limit for contexts as text. Save them with numpy.save, as .npy.")
-    sheet = read_sheet(path, header_optional=True)
+    sheet = read_sheet(path, encoding, header_optional=True)
     first, *rest = sheet.rows
     counts_up = len(sheet.names) > 1 and first.cells == list(map(str, range(len(sheet.names))))
     if counts_up and rest and all(map(_is_unnamed, sheet.names)) and all("." in cell for cell in rest[0].cells):
-        print(f"note: {path}, line {first.line}: 0, 1, ... was read as pandas' header.", file=sys.stderr)
+        logging.getLogger(__name__).warning(f"{path}, line {first.line}: 0, 1, ... was read as pandas' header.")
         sheet = replace(sheet, rows=rest)
-    return Source(path, sheet.names, sheet)
+    return ContextFile(path, sheet.names, sheet)
 
 
 def _read_array(path: Path) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Keeps what was slow to parse or compute, for later launches."""
+"""Caches what was slow to parse or compute, for later launches."""
 
 import hashlib
 import json
@@ -13,16 +13,20 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
+import cganalysis.io
+from cgjax import streams
 from cgjax.cache import cache_folder
 from cgjax.data.benchmark import Example, Splits
 from cgjax.errors import InputError
 
 Arrays = Mapping[str, np.ndarray]
 SEPARATOR = "\n"
+PARSERS = (Path(__file__).parent, Path(cganalysis.io.__file__).parent)
+"""The folders whose code decides what is cached. A parser outside them could be served stale data."""
 
 
 def cached(key: Any, build: Callable[[], Arrays]) -> Arrays:
-    """What `build` returns, which `key` and this package's code must determine. The cache may be read-only."""
+    """Return `build()`, from the cache if it is there. `key` and the parsers' code must determine the result."""
     name = hashlib.sha256(json.dumps([_code(), key], default=str).encode()).hexdigest()[:32]
     path = cache_folder("parsed") / f"{name}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as found:
@@ -39,7 +43,7 @@ def cached(key: Any, build: Callable[[], Arrays]) -> Arrays:
 def cached_splits(
     key: Any, build: Callable[[], Splits], wanted: Container[str] | None = None
 ) -> dict[str, list[Example]]:
-    """All the splits are kept, and those that are `wanted` are returned."""
+    """Cache all the splits that `build` returns, and return those that are `wanted`."""
 
     def columns() -> Arrays:
         return {
@@ -59,7 +63,7 @@ def cached_splits(
 
 
 def stamp(path: Path) -> list[Any]:
-    """Changes whenever a file does, at no cost in reading it."""
+    """Return a cache key that changes whenever the file does, without reading it."""
     try:
         status = path.stat()
     except OSError as error:
@@ -80,5 +84,5 @@ def unpack(packed: UInt8[np.ndarray, " byte"]) -> list[str]:
 
 @cache
 def _code() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = [*(path for folder in PARSERS for path in sorted(folder.glob("*.py"))), Path(streams.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

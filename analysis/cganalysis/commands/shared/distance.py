@@ -1,6 +1,6 @@
-"""Files of contexts under a distance that is written as terms `KIND[:COLUMNS[:WEIGHT]]`."""
+"""Parses `--distance KIND[:COLUMNS[:WEIGHT]]`, and applies it to files of contexts."""
 
-import sys
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cganalysis.geometry.contexts import BadContext, Contexts, cosine, euclidean, hamming, hybrid, jaccard, ordered
-from cganalysis.geometry.sources import Source
+from cganalysis.io.context_file import ContextFile
 from cganalysis.io.delimited import name_key
 from cganalysis.io.errors import InputError, suggest
 
@@ -18,6 +18,7 @@ KINDS: Mapping[str, Callable[[Any, float], Contexts]] = {
     kind.__name__: kind for kind in (euclidean, cosine, hamming, ordered, jaccard)
 }
 MOST_DISTANCES = 10**11
+logger = logging.getLogger(__name__)
 
 
 class Term(NamedTuple):
@@ -32,11 +33,11 @@ class Term(NamedTuple):
 @dataclass(frozen=True)
 class Distance:
     terms: list[Term]
-    first: Source
+    first: ContextFile
     """The file whose columns the terms name."""
 
     @classmethod
-    def parse(cls, texts: Sequence[str], first: Source, scores: Sequence[str] = ()) -> "Distance":
+    def parse(cls, texts: Sequence[str], first: ContextFile, scores: Sequence[str] = ()) -> "Distance":
         """A term without columns takes all that no other names. With no term, numbers are Euclidean and text Hamming.
 
         `scores` are columns that are no part of a context.
@@ -61,23 +62,23 @@ class Distance:
     def is_metric(self) -> bool:
         return all(term.kind != "cosine" for term in self.terms)
 
-    def contexts(self, *others: Source, scores: Sequence[str] = ()) -> list[Contexts]:
-        """Those of the first file and of the others."""
-        sources = [self.first, *others]
-        parts: list[list[Contexts]] = [[] for _ in sources]
+    def contexts(self, *others: ContextFile, scores: Sequence[str] = ()) -> list[Contexts]:
+        """Return the contexts of the first file, and then those of each other file."""
+        context_files = [self.first, *others]
+        parts: list[list[Contexts]] = [[] for _ in context_files]
         for term in self.terms:
             columns = [term.columns, *(self._matched(term.columns, other, scores) for other in others)]
-            for source, own, values in zip(sources, parts, _values(term.kind, sources, columns), strict=True):
+            for file, own, values in zip(context_files, parts, _values(term.kind, context_files, columns), strict=True):
                 try:
                     own.append(KINDS[term.kind](values, term.weight))
                 except BadContext as error:
-                    raise InputError(f"{source.place(error.row)}: this context {error.problem}.") from None
+                    raise InputError(f"{file.place(error.row)}: this context {error.problem}.") from None
                 except InputError as error:
-                    raise InputError(f"{source.path}, under {term}: {error}") from None
+                    raise InputError(f"{file.path}, under {term}: {error}") from None
         return [hybrid(*own) for own in parts]
 
-    def _matched(self, names: list[str], other: Source, scores: Sequence[str]) -> list[str]:
-        """By name if both files have names, and otherwise by place."""
+    def _matched(self, names: list[str], other: ContextFile, scores: Sequence[str]) -> list[str]:
+        """Return another file's columns for these: by name if both files have names, and otherwise by position."""
         if self.first.named and other.named:
             return [other.column(name, by_place=False) for name in names]
         own, theirs = ([name for name in each.context_names if name not in scores] for each in (self.first, other))
@@ -94,12 +95,12 @@ def check_size(first: int, second: int, remedy: str) -> None:
         raise InputError(f"{first:,} x {second:,} distances are more than the limit of {MOST_DISTANCES:.0e}. {remedy}")
 
 
-def _term(text: str, source: Source) -> Term:
+def _term(text: str, file: ContextFile) -> Term:
     kind, _, columns = (part.strip() for part in text.partition(":"))
     if kind.lower() not in KINDS:
         raise InputError(f"--distance {text}: '{kind}' is not a kind of distance. {suggest(kind, KINDS)}")
     weight = 1.0
-    if ":" in columns and not source.find(columns):
+    if ":" in columns and not file.find(columns):
         columns, _, written = columns.rpartition(":")
         try:
             weight = float(written)
@@ -107,30 +108,30 @@ def _term(text: str, source: Source) -> Term:
             raise InputError(f"--distance {text}: '{written}' is no weight. Write KIND:COLUMNS:0.5.") from None
     names: list[str] = []
     for item in filter(None, map(str.strip, columns.split(","))):
-        ends = [item] if source.find(item) else item.split("..", 1)
-        places = [source.names.index(source.column(end)) for end in ends]
-        names += source.names[min(places) : max(places) + 1]
+        ends = [item] if file.find(item) else item.split("..", 1)
+        places = [file.names.index(file.column(end)) for end in ends]
+        names += file.names[min(places) : max(places) + 1]
     return Term(kind.lower(), list(dict.fromkeys(names)), weight)
 
 
-def _values(kind: str, sources: Sequence[Source], columns: Sequence[list[str]]) -> list[Any]:
+def _values(kind: str, context_files: Sequence[ContextFile], columns: Sequence[list[str]]) -> list[Any]:
     """Each file's values. The files are read alike, so that a level or a member means the same in all."""
-    files = list(zip(sources, columns, strict=True))
+    files = list(zip(context_files, columns, strict=True))
     if kind in ("hamming", "jaccard"):
-        numeric = np.all([[source.is_all_numbers(name) for name in names] for source, names in files], axis=0)
+        numeric = np.all([[file.is_all_numbers(name) for name in names] for file, names in files], axis=0)
         if kind == "jaccard" and (len(numeric) == 1 or not numeric.all()):
-            return _incidence([source.sets(names) for source, names in files])
+            return _incidence([file.sets(names) for file, names in files])
         if not numeric.all():
-            levels = [_mixed_levels(source, names, numeric) for source, names in files]
+            levels = [_mixed_levels(file, names, numeric) for file, names in files]
             for place in np.flatnonzero(~numeric):
                 _note_look_alikes(columns[0][place], np.concatenate([each[:, place] for each in levels]))
             return levels
-    return [source.numbers(names) for source, names in files]
+    return [file.numbers(names) for file, names in files]
 
 
-def _mixed_levels(source: Source, names: list[str], numeric: np.ndarray) -> np.ndarray:
+def _mixed_levels(file: ContextFile, names: list[str], numeric: np.ndarray) -> np.ndarray:
     columns = [
-        (source.numbers([name]) + 0.0).astype(str) if is_number else source.levels([name])
+        (file.numbers([name]) + 0.0).astype(str) if is_number else file.levels([name])
         for name, is_number in zip(names, numeric, strict=True)
     ]
     return np.hstack(columns)
@@ -140,7 +141,7 @@ def _note_look_alikes(column: str, levels: np.ndarray) -> None:
     first: dict[str, str] = {}
     for level in np.unique(levels).tolist():
         if (twin := first.setdefault(name_key(level).rstrip("."), level)) != level:
-            print(f"note: in the column '{column}', '{twin}' and '{level}' count as different levels.", file=sys.stderr)
+            logger.warning(f"in the column '{column}', '{twin}' and '{level}' count as different levels.")
             return
 
 

@@ -1,4 +1,4 @@
-"""All that geometry says of one training set: its radius, the intrinsic dimension, D_eff and the transfer check."""
+"""Summarizes one training set: its radius, the intrinsic dimension, D_eff and the transfer check."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.cover import Cover, effective_diversity, nearest, nearest_other
-from cganalysis.geometry.dimension import SAMPLE, dimension
+from cganalysis.geometry.dimension import dimension
+from cganalysis.geometry.neighbours import SAMPLE
 from cganalysis.geometry.transfer import Transfer, transfer
 from cganalysis.io.errors import InputError
-from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.estimates import Estimate, Maybe, NotEstimable
 
 
 @dataclass(frozen=True)
-class Survey:
+class CoverageSummary:
     episodes: int
     contexts: int
     """The distinct ones among the episodes."""
@@ -24,14 +25,14 @@ class Survey:
     warnings: list[str]
 
 
-def survey(
+def summarize(
     train: Contexts,
     evaluation: Contexts | None = None,
     *,
     known_dimension: float | None = None,
     errors: np.ndarray | None = None,
-) -> Survey:
-    """Without an evaluation set, a sample of the distinct training contexts is left out, one at a time."""
+) -> CoverageSummary:
+    """Measure how well `train` covers `evaluation` or, without that, a sample of its own contexts left out in turn."""
     rows = train.distinct()
     distinct = train if len(rows) == len(train) else train[rows]
     if evaluation is not None:
@@ -55,7 +56,7 @@ def survey(
     if check and check.correlation and not (check.correlation.rho > 0 and check.correlation.p < 0.05):
         warnings.append("Error does not clearly rise with this distance, so its radius is no guide to transfer.")
     d_eff = _d_eff(cover.radius, known_dimension or estimates["neighbours"])
-    return Survey(len(train), len(rows), cover, estimates, d_eff, check, warnings)
+    return CoverageSummary(len(train), len(rows), cover, estimates, d_eff, check, warnings)
 
 
 def _d_eff(radius: float, dimension: float | Maybe[Estimate]) -> Maybe[float]:
