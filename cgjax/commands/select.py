@@ -45,6 +45,7 @@ def select(
     if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 
+    from cgjax.commands.terminal.selection_table import selection_lines
     from cgjax.planning.requests import Requests
     from cgjax.selection.manifest import choose
     from cgjax.selection.manipulation import describe
@@ -65,4 +66,4 @@ def select(
     found = describe([(data, request.dataset, chosen, [seed])])
     warnings = [f"warning: {each}" for each in (*found.warnings, request.dataset.benchmark.note) if each]
     wrote = f"Wrote {len(manifest.rows):,} rows, {request.n_unique:,} of them distinct, to {out or 'standard output'}."
-    print(*found.lines, *warnings, wrote, sep="\n", file=sys.stderr)
+    print(*selection_lines(found), *warnings, wrote, sep="\n", file=sys.stderr)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cganalysis.store import layout
 from cgjax.commands.terminal.console import counted, make_console
+from cgjax.commands.terminal.selection_table import selection_lines
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
 from cgjax.execution import cluster
@@ -43,8 +44,8 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
         print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
         display.show_plan(plan, console := make_console())
-        if selections.lines:
-            console.print("", *selections.lines, sep="\n", soft_wrap=True)
+        if selection_lines(selections):
+            console.print("", *selection_lines(selections), sep="\n", soft_wrap=True)
     _warn(plan, selections)
     if failure:
         make_console(stderr=True).print(

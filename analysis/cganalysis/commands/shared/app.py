@@ -8,6 +8,7 @@ from types import ModuleType
 
 import typer
 
+from cganalysis.commands.shared.notes import showing_notes
 from cganalysis.io.errors import InputError
 
 
@@ -42,7 +43,8 @@ def run_app(app: typer.Typer, name: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # An ASCII locale must not end a launch at its last table.
     try:
-        app(prog_name=name)
+        with showing_notes():
+            app(prog_name=name)
     except InputError as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         sys.exit(2)
