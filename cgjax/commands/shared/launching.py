@@ -22,6 +22,7 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
     store, cells = StoreWriter(out), prepare(grid)
 
     from cgjax.commands.terminal import launch_summary as summary
+    from cgjax.commands.terminal.selection_table import selection_lines
     from cgjax.execution import backend
     from cgjax.planning.plan import Plan
 
@@ -32,8 +33,8 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
         print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
         summary.show_plan(plan)
-        if selections.lines:
-            say("", *selections.lines)
+        if lines := selection_lines(selections):
+            say("", *lines)
     warn(*summary.warnings(plan, selections.warnings))
     if failure:
         warn(
