@@ -18,7 +18,8 @@ from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.transformer import Transformer
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
-from cgjax.tasks.seq2seq.task import Budget, Seq2Seq
+from cgjax.tasks.seq2seq.scoring import Budget
+from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
@@ -58,7 +59,7 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
     sets = EvalSets.of(corpus.dataset, limit)
-    return Seq2Seq(corpus, model, params, lambda _: True, shapes, dropout, sets, Budget(512, 1024, 16))
+    return Seq2Seq(corpus, model, sets, Budget(512, 1024, 16), params, lambda _: True, shapes, dropout)
 
 
 def scores_of(outcome, name="gen"):
