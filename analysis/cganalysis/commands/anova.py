@@ -25,6 +25,7 @@ def anova(
     ] = None,
     by: options.By = "",
     where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
     """Factorial ANOVA, type II, with partial eta squared. --by gives simple effects."""
@@ -38,7 +39,7 @@ def anova(
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared
 
-    runs, score = selection.load(paths, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric)
     columns = [runs.column(name) for name in typed]
     used = [*columns, *map(runs.column, options.names(by)), score.name]
     if twice := [name for name in used if used.count(name) > 1]:

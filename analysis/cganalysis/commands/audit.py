@@ -13,6 +13,7 @@ def audit(
     margin: Annotated[str, typer.Option(metavar="1%", help="A gain within this counts as flat.")] = "1%",
     resamples: Annotated[int, typer.Option(metavar="N", min=100, max=100_000, help="Of the bootstrap.")] = 10_000,
     where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
     """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
@@ -22,7 +23,7 @@ def audit(
     from cganalysis.commands.shared import selection
     from cganalysis.results import sweeps
 
-    runs, score = selection.load(paths, filters, metric, usual="ta")
+    runs, score = selection.load(paths, encoding, filters, metric, usual="ta")
     for needed in ("n_unique", "seed"):
         runs.column(needed)
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)

@@ -26,6 +26,7 @@ def decompose(
     margin: Annotated[str, typer.Option(metavar="3%", help="The least effect of coverage that matters.")] = "3%",
     paired: options.Paired = False,
     where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
     """Split E1's apparent effect of coverage into diversity, typicality and coverage itself."""
@@ -37,7 +38,7 @@ def decompose(
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, columns
 
-    runs, score = selection.load(paths, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric)
     ours = columns.is_ours(runs.frame)
     steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
     sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")

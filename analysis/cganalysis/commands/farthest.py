@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from cganalysis.commands.radius import Encoding, Terms
+from cganalysis.commands.radius import Terms
+from cganalysis.commands.shared.options import Encoding
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import is_number
 from cganalysis.io.spreadsheets import inert

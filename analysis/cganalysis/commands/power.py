@@ -43,6 +43,7 @@ def power(
     metric: options.Metric = "",
     paired: options.Paired = False,
     where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
     """The seeds that a test needs, from a pilot or a stated SD, and the launch that adds them."""
@@ -76,7 +77,7 @@ def power(
     if not paths:
         section = from_sd(question, values["sd"], given[0].percent)
         return selection.show([section], section.data, as_json)
-    runs, score = selection.load(paths, filters, metric, usual="ta" if test == "slope" else "em")
+    runs, score = selection.load(paths, encoding, filters, metric, usual="ta" if test == "slope" else "em")
     for amount in amounts.values():
         amount.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cganalysis.commands.shared.options import Encoding
 from cganalysis.io.errors import InputError
 from cganalysis.io.text import UTF8
 
@@ -22,9 +23,6 @@ Terms = Annotated[
         help="euclidean, cosine, hamming, ordered or jaccard. Repeat it to add terms, as in --distance euclidean:x,y "
         "--distance hamming:object:0.5. Default: Euclidean on the numbers plus Hamming on the text.",
     ),
-]
-Encoding = Annotated[
-    str, typer.Option(metavar="NAME", help="Of text files without a byte-order mark, such as windows-1252.")
 ]
 
 

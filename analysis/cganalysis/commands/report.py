@@ -4,13 +4,18 @@ from typing import Annotated
 
 import typer
 
-from cganalysis.commands.shared.options import Paths
+from cganalysis.commands.shared.options import Encoding, Paths
 from cganalysis.io.errors import InputError
+from cganalysis.io.text import UTF8
 
 OUT_HELP = "Where to write. Default: the store, or FILE-report beside the file."
 
 
-def report(paths: Paths, out: Annotated[str | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None) -> None:
+def report(
+    paths: Paths,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None,
+    encoding: Encoding = UTF8,
+) -> None:
     """Write report.html, with its figures and tables beside it."""
     if len(paths) > 1 and not out:
         raise InputError("A report on several stores or files needs a folder of its own. Add --out DIR.")
@@ -18,4 +23,4 @@ def report(paths: Paths, out: Annotated[str | None, typer.Option(metavar="DIR", 
     from cganalysis.commands.shared.reporting import write_anew
     from cganalysis.results import load_results
 
-    print(write_anew(load_results(*paths), paths, out))
+    print(write_anew(load_results(*paths, encoding=encoding), paths, out))

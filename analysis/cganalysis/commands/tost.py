@@ -20,6 +20,7 @@ def tost(
     paired: options.Paired = False,
     by: options.By = "",
     where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
     """Compare two cells: different, equivalent within a margin, or inconclusive."""
@@ -29,7 +30,7 @@ def tost(
     from cganalysis.analyses.comparison import two_cells
     from cganalysis.commands.shared import selection
 
-    runs, score = selection.load(paths, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric)
     sides, size = selection.completed(runs, "--between", sides, 2), within.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
     parts = selection.by_level(runs, options.names(by))

@@ -9,6 +9,7 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import read_sheet
+from cganalysis.io.text import UTF8, check_encoding
 from cganalysis.results import columns, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
@@ -31,8 +32,12 @@ class Results(RunSubset):
         return sweeps.audit(self, metric, margin, resamples)
 
 
-def load_results(*paths: str | Path | Store) -> Results:
-    """Read stores and CSV files into one `Results`, with shares as fractions. A run given twice counts once."""
+def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
+    """Read stores and CSV files into one `Results`, with shares as fractions. A run given twice counts once.
+
+    `encoding` is that of every named file that has no byte-order mark.
+    """
+    check_encoding(encoding, "--encoding")
     if not paths:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
     opened = {path.folder: path for path in paths if isinstance(path, Store)}
@@ -46,7 +51,7 @@ def load_results(*paths: str | Path | Store) -> Results:
             sources.append(LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
         elif place.exists():
             file = place / layout.RESULTS if place.is_dir() else place
-            sheet, tasks = read_sheet(file), set()
+            sheet, tasks = read_sheet(file, encoding), set()
             if file.name == layout.RESULTS and columns.is_ours(map(columns.canonical, sheet.names)):
                 copies.append(StoreCopy(file.parent))
                 tasks = set(copies[-1].metrics.values())

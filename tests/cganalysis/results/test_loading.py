@@ -69,3 +69,15 @@ def test_a_store_its_copy_and_its_csv_are_the_same_runs(run, arc, tmp_path):
     assert run("anova", tmp_path / "results.csv", arc, copy, *flags).data == expected
     group = run("anova", arc, *flags, "--metric", "em[category=category_a]").data
     assert group[0]["F"] == approx(expected[0]["F"])  # The simulated categories are multiples of the whole.
+
+
+def test_a_file_in_a_code_page_is_read_once_its_encoding_is_named(run, frame, tmp_path):
+    path = tmp_path / "polish.csv"
+    frame.assign(dataset="żółć").to_csv(path, index=False, encoding="cp1250")
+    assert load_results(path, encoding="cp1250").levels("dataset") == ["żółć"]
+    between = "--between", "n_unique", "--where", "exposure=100"
+    for command in [("anova", *FACTORS), ("tost", *between), ("power", *between, "--effect", "2%")]:
+        assert "--encoding" in run(*command, path, status=2).notes
+        run(*command, path, "--encoding", "cp1250")
+    for command in ("audit", "decompose", "scaling", "report"):
+        assert "not a known encoding" in run(command, path, "--encoding", "polish", status=2).notes

@@ -19,6 +19,9 @@ Where = Annotated[
 ]
 By = Annotated[str, typer.Option(metavar="A,B", help="Analyse each level of these columns apart.", show_default=False)]
 Paired = Annotated[bool, typer.Option("--paired", help="Pair the cells' runs by seed, instead of Welch's t.")]
+Encoding = Annotated[
+    str, typer.Option(metavar="NAME", help="Of text files without a byte-order mark, such as windows-1252.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with scores as fractions.")]
 
 

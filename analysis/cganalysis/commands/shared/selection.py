@@ -20,9 +20,11 @@ from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric
 
 
-def load(paths: Sequence[str], filters: Iterable[Choice], metric: str, usual: str = "em") -> tuple[RunSubset, Metric]:
+def load(
+    paths: Sequence[str], encoding: str, filters: Iterable[Choice], metric: str, usual: str = "em"
+) -> tuple[RunSubset, Metric]:
     """The runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
-    runs = load_results(*paths)
+    runs = load_results(*paths, encoding=encoding)
     for column, values in filters:
         runs = runs.where(column, values)
     if is_ours(runs.frame) and (scales := [scale for scale in runs.levels("scale") if scale != FULL_SCALE]):
