@@ -20,9 +20,8 @@ from cgjax.models.dropout import Dropout
 from cgjax.models.kernels import attention, cpu_attention
 from cgjax.models.kernels.activations import ACTIVATIONS, BITS, dropped_relu
 from cgjax.models.kernels.cpu import add_bias, stored
-from cgjax.models.kernels.layer_norm import LayerNorm
+from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
 from cgjax.models.kernels.products import product, trained_product
-from cgjax.models.kernels.rms_norm import RMSNorm, Unscaled
 from cgjax.models.kernels.rounded import rounded_copy
 from cgjax.models.packed_tokens import PadIndices, pad, unpad
 
@@ -114,14 +113,11 @@ class RelativeBias(nn.Module):
         return np.where(distance < exact, distance, far) + count * (self.bidirectional & (offsets > 0))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _attend(rate: float, scale: float, *arrays: Any) -> Array:
+@partial(jax.jit, static_argnums=(1, 2))
+def _attend(operands: attention.Operands, rate: float, scale: float) -> Array:
     """`attention.attend`, in the form that suits the device."""
-    return jax.lax.platform_dependent(
-        *arrays,
-        cpu=lambda *arrays: cpu_attention.attend(*arrays, rate, scale),
-        default=partial(attention.attend, rate=rate, scale=scale),
-    )
+    cpu, default = (partial(kernel.attend, rate=rate, scale=scale) for kernel in (cpu_attention, attention))
+    return jax.lax.platform_dependent(operands, cpu=cpu, default=default)
 
 
 class Attention(Component):
@@ -139,9 +135,8 @@ class Attention(Component):
             dropout = replace(dropout, keys=pad(dropout.keys, mask.pad_indices).T)
         keep = dropout.attention_mask(self.arch.heads, mask.positions, "/".join(self.path))
         scale = self.arch.head_width**-0.5 if self.arch.style == "bert" else 1.0
-        flat = queries.reshape(-1, self.arch.inner)
-        mixed = _attend(dropout.rate, scale, flat, *memory, mask.bias, mask.visible, keep)
-        return unpad(mixed.reshape(queries.shape), mask.pad_indices)
+        operands = attention.Operands(queries.reshape(-1, self.arch.inner), *memory, mask.bias, mask.visible, keep)
+        return unpad(_attend(operands, dropout.rate, scale).reshape(queries.shape), mask.pad_indices)
 
 
 class SelfAttention(Attention):

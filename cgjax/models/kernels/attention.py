@@ -5,7 +5,7 @@ heads side by side. Its lines run through the rows first, so one stride steps th
 matrix products need no transposed copy.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,22 +20,24 @@ DROPPED = -(2.0**-50)
 both the mask and the softmax from the one array of weights."""
 
 
-def attend(
-    queries: Float[Array, "query*row head*depth"],
-    keys: Float[Array, "row head key depth"],
-    values: Float[Array, "row head key depth"],
-    bias: Float[Array, "head query key"] | None,
-    visible: Bool[Array, "#row query key"],
-    keep: Bool[Array, "row head query key"] | None,
-    rate: float,
-    scale: float,
-) -> Float[Array, "query*row head*depth"]:
-    """Return `softmax(scale * queries @ keys.T + bias) @ values`, over the visible keys.
+class Operands(NamedTuple):
+    queries: Float[Array, "query*row head*depth"]
+    keys: Float[Array, "row head key depth"]
+    values: Float[Array, "row head key depth"]
+    bias: Float[Array, "head query key"] | None
+    visible: Bool[Any, "#row query key"]
+    keep: Bool[Array, "row head query key"] | None
+    """The mask of a dropout of the weights."""
 
-    `keep` is the mask of a dropout of the weights, at this `rate`. The scores and the softmax are float32.
+
+def attend(operands: Operands, rate: float, scale: float) -> Float[Array, "query*row head*depth"]:
+    """Return `softmax(scale * queries @ keys.T + bias) @ values`, over the visible keys, with dropout at `rate`.
+
+    The scores and the softmax are float32.
     """
+    queries, keys, values, bias, visible, keep = operands
     if queries.dtype != jnp.float32:
-        return _rounded(queries, keys, values, bias, visible, keep, rate, scale)
+        return _rounded(operands, rate, scale)
     # In float32 there is no smaller array to keep, so the plain formula does as well.
     rows, heads, _, depth = keys.shape
     scores = scale * product("rhqd,rhkd->rhqk", queries.reshape(-1, rows, heads, depth).transpose(1, 2, 0, 3), keys)
@@ -45,17 +47,9 @@ def attend(
     return product("rhqk,rhkd->rhqd", weights, values).transpose(2, 0, 1, 3).reshape(queries.shape)
 
 
-def _forward(
-    queries: Array,
-    keys: Array,
-    values: Array,
-    bias: Array | None,
-    visible: Array,
-    keep: Array | None,
-    rate: float,
-    scale: float,
-) -> tuple[Array, tuple[Array | None, ...]]:
+def _forward(operands: Operands, rate: float, scale: float) -> tuple[Array, tuple[Array | None, ...]]:
     """Attention in bfloat16, whose backward pass needs only the rounded weights."""
+    queries, keys, values, bias, visible, keep = operands
     scores = scale * _by_head("qnd,nkd->nqk", queries, keys, jnp.float32)
     # With the bias added first, XLA would copy it out to the scores' size, to add it within their product.
     scores = jnp.where(visible[:, None], scores, MASKED)
@@ -67,7 +61,7 @@ def _forward(
     return _by_head("nqk,nkd->qnd", weights, values), (queries, keys, values, bias, keep, weights)
 
 
-def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array) -> tuple[Array | None, ...]:
+def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array) -> tuple[Any]:
     queries, keys, values, bias, keep, weights = kept
     softmax = used = weights.astype(jnp.float32)
     if keep is not None:
@@ -76,17 +70,12 @@ def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array
     # After rounding, the softmax does not quite sum to 1. Dividing by its sum keeps a query's gradients summing to 0.
     of_scores = pull - softmax / softmax.sum(-1, keepdims=True) * pull.sum(-1, keepdims=True)
     of_scores = jax.lax.optimization_barrier((scale * of_scores).astype(keys.dtype))
-    return (
-        _by_head("nqk,nkd->qnd", of_scores, keys),
-        _by_head("nqk,qnd->nkd", of_scores, queries),
-        _by_head("nqk,qnd->nkd", weights, cotangent),
-        None if bias is None else of_scores.sum(0, dtype=jnp.float32) / scale,
-        None,
-        None,
-    )
+    of_queries, of_keys = _by_head("nqk,nkd->qnd", of_scores, keys), _by_head("nqk,qnd->nkd", of_scores, queries)
+    of_bias = None if bias is None else of_scores.sum(0, dtype=jnp.float32) / scale
+    return (Operands(of_queries, of_keys, _by_head("nqk,qnd->nkd", weights, cotangent), of_bias, None, None),)
 
 
-_rounded = jax.custom_vjp(lambda *arguments: _forward(*arguments)[0], nondiff_argnums=(6, 7))
+_rounded = jax.custom_vjp(lambda *arguments: _forward(*arguments)[0], nondiff_argnums=(1, 2))
 _rounded.defvjp(_forward, _backward)
 
 

@@ -10,21 +10,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cgjax.models.kernels.attention import MASKED
+from cgjax.models.kernels.attention import MASKED, Operands
 from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.products import product
 
 
-def _forward(
-    queries: Array,
-    keys: Array,
-    values: Array,
-    bias: Array | None,
-    visible: Array,
-    keep: Array | None,
-    rate: float,
-    scale: float,
-) -> tuple[Array, tuple[Array | None, ...]]:
+def _forward(operands: Operands, rate: float, scale: float) -> tuple[Array, tuple[Array | None, ...]]:
+    queries, keys, values, bias, visible, keep = operands
     queries, keys, values, visible = stored((_by_head(queries, keys), keys, values, visible))
     scores = scale * _product("rhqd,rhkd->rhqk", queries, keys)
     scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, MASKED)
@@ -36,7 +28,7 @@ def _forward(
     return stored(_by_token(mixed * factor).astype(values.dtype)), kept
 
 
-def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array) -> tuple[Array | None, ...]:
+def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array) -> tuple[Any]:
     queries, keys, values, bias, weights, used, factor, mixed = kept
     dtype = values.dtype
     cotangent = stored((_by_head(stored(cotangent), keys) * factor).astype(dtype))
@@ -47,17 +39,13 @@ def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array
     def over_queries(by_key: Array, by_depth: Array) -> Array:
         return _product("rhdq,rhqk->rhdk", stored(by_depth.swapaxes(2, 3)), by_key).swapaxes(2, 3)
 
-    return (
-        _by_token(scale * _product("rhqk,rhkd->rhqd", of_scores, keys)).astype(dtype),
-        (scale * over_queries(of_scores, queries)).astype(dtype),
-        over_queries(used, cotangent).astype(dtype),
-        None if bias is None else stored(of_scores.sum(0, dtype=jnp.float32)),
-        None,
-        None,
-    )
+    of_queries = _by_token(scale * _product("rhqk,rhkd->rhqd", of_scores, keys)).astype(dtype)
+    of_keys = (scale * over_queries(of_scores, queries)).astype(dtype)
+    of_bias = None if bias is None else stored(of_scores.sum(0, dtype=jnp.float32))
+    return (Operands(of_queries, of_keys, over_queries(used, cotangent).astype(dtype), of_bias, None, None),)
 
 
-attend = jax.custom_vjp(lambda *arguments: _forward(*arguments)[0], nondiff_argnums=(6, 7))
+attend = jax.custom_vjp(lambda operands, rate, scale: _forward(operands, rate, scale)[0], nondiff_argnums=(1, 2))
 attend.defvjp(_forward, _backward)
 
 

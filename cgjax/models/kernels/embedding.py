@@ -23,10 +23,6 @@ def _rows(table: Array, ids: Array, entries: int, dtype: DTypeLike) -> Array:
     return jnp.take(table, ids, axis=0, mode="clip")
 
 
-def _forward(table: Array, ids: Array, entries: int, dtype: DTypeLike) -> tuple[Array, Array]:
-    return _rows(table, ids, entries, dtype), ids
-
-
 def _backward(entries: int, dtype: DTypeLike, ids: Array, cotangent: Array) -> tuple[Array, None]:
     def scatter(rows: Array, ids: Array) -> Array:
         return jax.ops.segment_sum(rows, ids, entries, mode="clip")
@@ -35,7 +31,7 @@ def _backward(entries: int, dtype: DTypeLike, ids: Array, cotangent: Array) -> t
     return jax.lax.platform_dependent(cotangent, ids, cpu=scatter, default=without_scatter), None
 
 
-_rows.defvjp(_forward, _backward)
+_rows.defvjp(lambda table, ids, *static: (_rows(table, ids, *static), ids), _backward)
 
 
 def sum_by_id(

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cgjax.data.tabletop import Scene
-from cgjax.models.protocol import FRAME_SIZE, Observation
+from cgjax.models.protocol import FRAME_SIZE, Observation, PolicyArchitecture
 from cgjax.tasks.imitation.world import NOTHING, State
 
 TABLE = 0.15, 0.15, 0.15
@@ -14,9 +14,9 @@ GRIPPER = 0.03, (1.0, 0.85, 0.0)
 """Each is a disc, with a radius and a colour."""
 
 
-def observe(scene: Scene, state: State, *, camera: bool) -> Observation:
+def observe(scene: Scene, state: State, policy: PolicyArchitecture) -> Observation:
     places = jnp.concatenate([state.blocks, scene.goal[:, None]], 1)
-    table = render(scene.goal, state) if camera else places
+    table = places if policy.sees == "state" else render(scene.goal, state)
     return Observation(scene.instruction, state.gripper, state.held != NOTHING, table)
 
 

@@ -15,7 +15,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 from cgjax.data.tabletop import Scene
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
-from cgjax.models.protocol import Observation
 from cgjax.tasks.imitation import world
 from cgjax.tasks.imitation.observations import observe, render
 from cgjax.tasks.imitation.workload import ROLLOUT_BATCH, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload
@@ -58,10 +57,6 @@ class Episodes(NamedTuple):
         return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
 
 
-def observation(policy: Policy, scene: Scene, state: world.State) -> Observation:
-    return observe(scene, state, camera=policy.arch.sees != "state")
-
-
 def cloning_loss(
     policy: Policy,
     params: Params,
@@ -77,7 +72,7 @@ def cloning_loss(
     steps = jax.random.randint(key, (STEPS_SHOWN, len(lengths)), 0, lengths).ravel()
     own = jnp.tile(jnp.arange(len(lengths)), STEPS_SHOWN)
     scene, state = jax.tree.map(lambda leaf: leaf[own], scene), jax.tree.map(lambda leaf: leaf[steps, own], states)
-    outputs: Any = policy.apply({"params": params}, observation(policy, scene, state), data.encoder, dropping)
+    outputs: Any = policy.apply({"params": params}, observe(scene, state, policy.arch), data.encoder, dropping)
     if policy.arch.says == "subgoal":
         losses = optax.huber_loss((outputs - world.subgoal(scene, state)) / world.NEAR).sum(-1)
     else:
@@ -93,7 +88,7 @@ class RollOut:
 
     def __call__(self, data: DeviceData, params: Params, episodes: Episodes) -> Rollouts:
         def act(scene: Scene, state: world.State) -> world.Action:
-            seen = observation(self.policy, scene, state)
+            seen = observe(scene, state, self.policy.arch)
             outputs: Any = self.policy.apply({"params": params}, seen, data.encoder)
             if self.policy.arch.says == "subgoal":
                 return world.control(outputs, seen.gripper, seen.holding)
@@ -130,7 +125,7 @@ class Imitation(Task):
     def draw_params(self, key: PRNGKeyArray) -> Params:
         scene = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:1]), self.data.scenes)
         state = world.State(scene.goal, scene.blocks, scene.instruction)
-        return self.policy.init(key, observation(self.policy, scene, state), self.encoder)["params"]
+        return self.policy.init(key, observe(scene, state, self.policy.arch), self.encoder)["params"]
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Episodes:
         return Episodes(*self.workload.episodes(examples))

@@ -1,12 +1,12 @@
 """The learning curves and the final scores of the sequence-to-sequence task."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
@@ -14,7 +14,7 @@ from cgjax.fairness.similarity import similarities
 from cgjax.models.network import SequenceModel
 from cgjax.models.protocol import TextArchitecture
 from cgjax.tasks.batches import DeviceData
-from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets
+from cgjax.tasks.seq2seq.buckets import choose_buckets
 from cgjax.tasks.seq2seq.decode import Decoder, Outputs
 from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy, exact_match, token_accuracy
 from cgjax.tasks.seq2seq.verify import Verification, Verifier, row_shapes
@@ -66,7 +66,8 @@ class Scoring:
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
-        verified, point = self._curve_verifier(params, placement.share(self.data), placement), {}
+        verifier, _, _ = self._evaluators
+        verified, point = verifier(params, placement.share(self.data), placement), {}
         for name, part in split_by_set(self.sets.on_curves).items():
             examples = self.sets.on_curves[name]
             lengths = self.corpus.target.lengths[examples]
@@ -76,10 +77,10 @@ class Scoring:
         return point
 
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
-        data = placement.share(self.data)
-        verified = self._verifier(params, data, placement)
+        (_, verifier, decoder), data = self._evaluators, placement.share(self.data)
+        verified = verifier(params, data, placement)
         outputs = {lane: self._prefixes(verified, lane) for lane in lanes if np.isfinite(verified.loss[lane]).all()}
-        self._decoder.finish(params, data, placement, outputs)
+        decoder.finish(params, data, placement, outputs)
         results = {}
         for lane, written in outputs.items():
             parts = split_by_set(self.sets.scored).items()
@@ -127,27 +128,11 @@ class Scoring:
         }
 
     @cached_property
-    def _evaluated_sizes(self) -> Int[np.ndarray, "example 2"]:
-        """The curves and the final scores take their shapes from these, and so share their programs."""
-        return self.corpus.sizes[np.union1d(joined(self.sets.scored), joined(self.sets.on_curves))]
-
-    @cached_property
-    def _buckets(self) -> list[Bucket]:
-        return choose_buckets(self._evaluated_sizes, self.model.arch)
-
-    @cached_property
-    def _curve_verifier(self) -> Verifier:
-        return self._verifier_of(self.sets.on_curves)
-
-    @cached_property
-    def _verifier(self) -> Verifier:
-        return self._verifier_of(self.sets.scored)
-
-    def _verifier_of(self, sets: Mapping[str, np.ndarray]) -> Verifier:
-        shapes = row_shapes(self._evaluated_sizes, self._buckets)
-        return Verifier(self.model, self.corpus, joined(sets), shapes, self.budget.verify_tokens)
-
-    @cached_property
-    def _decoder(self) -> Decoder:
-        tokens, rows = self.budget.decode_tokens, self.budget.decode_rows
-        return Decoder(self.model, self.corpus, joined(self.sets.scored), self._buckets, tokens, rows)
+    def _evaluators(self) -> tuple[Verifier, Verifier, Decoder]:
+        """The verifiers of the curves and of the final scores, which share their programs, and the decoder."""
+        model, corpus, budget = self.model, self.corpus, self.budget
+        on_curves, scored = joined(self.sets.on_curves), joined(self.sets.scored)
+        sizes = corpus.sizes[np.union1d(scored, on_curves)]
+        shapes = row_shapes(sizes, buckets := choose_buckets(sizes, model.arch))
+        curves, final = (Verifier(model, corpus, each, shapes, budget.verify_tokens) for each in (on_curves, scored))
+        return curves, final, Decoder(model, corpus, scored, buckets, budget.decode_tokens, budget.decode_rows)

@@ -13,9 +13,8 @@ import pytest
 from cgjax.models.kernels import attention, cpu_attention
 from cgjax.models.kernels.activations import dropped_relu
 from cgjax.models.kernels.embedding import sum_by_id
-from cgjax.models.kernels.layer_norm import LayerNorm
+from cgjax.models.kernels.norms import LayerNorm, RMSNorm
 from cgjax.models.kernels.output import _in_one_pass, cross_entropy, shifted_logits, widened
-from cgjax.models.kernels.rms_norm import RMSNorm
 from cgjax.models.masked import MaskedModel
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.registry import open_model
@@ -63,7 +62,8 @@ def test_attention_of_several_lanes(attend, dtype, tolerance, rate, monkeypatch)
     keep = rng.random((rows, heads, queries, keys)) >= rate
 
     def fast(q, k, v, bias):
-        return attend(*(x.astype(dtype) for x in (q, k, v)), bias, visible, keep if rate else None, rate, 0.5)
+        operands = attention.Operands(*(x.astype(dtype) for x in (q, k, v)), bias, visible, keep if rate else None)
+        return attend(operands, rate, 0.5)
 
     def plain(q, k, v, bias):
         scores = 0.5 * jnp.einsum("qrhd,rhkd->rhqk", q.reshape(queries, rows, heads, depth), k) + bias

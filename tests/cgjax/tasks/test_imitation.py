@@ -149,9 +149,11 @@ def test_a_rollout_is_computed_without_the_expert(name, monkeypatch):
 def test_a_camera_policy_is_given_no_coordinates_of_the_table():
     scene = Scene.of(tabletop().splits["gen"][:2])
     state = world.State(np.full((2, 2), 0.5), scene.blocks, np.array([world.NOTHING, 1]))
-    seen = observations.observe(scene, state, camera=True)
+    seen = observations.observe(scene, state, POLICIES["policy-pixels"])
     assert [np.shape(part) for part in seen] == [(2,), (2, 2), (2,), (3, 2, FRAME_SIZE, FRAME_SIZE)]
-    other = observations.observe(scene._replace(instruction=(scene.instruction + 1) % 3), state, camera=True)
+    other = observations.observe(
+        scene._replace(instruction=(scene.instruction + 1) % 3), state, POLICIES["policy-pixels"]
+    )
     assert np.array_equal(seen.table, other.table)
 
 

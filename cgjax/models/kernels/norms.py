@@ -1,0 +1,103 @@
+"""The RMS norm and the layer norm, with their backward passes written out."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from cgjax.models.kernels.cpu import mean_of_features, stored, sum_of_tokens
+
+LEAST_SCALE = 1e-18
+"""Stands in for a scale of zero, from whose output the input could not be recovered."""
+
+
+class Unscaled(NamedTuple):
+    """A norm's output is `values * factor`. A dense layer can multiply by the factor after its product."""
+
+    values: Float[Array, "*token width"]
+    factor: Float[Array, "*token 1"]
+    """It takes no gradient: the norm's backward pass accounts for it, given the gradient of `values`."""
+
+
+class RMSNorm(nn.Module):
+    """T5's norm, in float32, rounded to `dtype`. Its backward pass reads that output, not the residual stream."""
+
+    epsilon: float
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*token width"], *, unscaled: bool = False) -> Array | Unscaled:
+        """With `unscaled`, one pass over `x` is enough, since no value has to wait for the token's factor."""
+        scale = self.param("scale", nn.initializers.ones, (x.shape[-1],))
+        y, factor = _rms_norm(x.astype(jnp.float32), scale, self.epsilon, self.dtype, unscaled)
+        return Unscaled(y, jax.lax.stop_gradient(factor)) if unscaled else y
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
+def _rms_norm(x: Array, scale: Array, epsilon: float, dtype: DTypeLike, unscaled: bool) -> tuple[Array, Array]:
+    return _rms_forward(x, scale, epsilon, dtype, unscaled)[0]
+
+
+def _rms_forward(x: Array, scale: Array, epsilon: float, dtype: DTypeLike, unscaled: bool) -> tuple[Any, Any]:
+    scale = jnp.where(jnp.abs(scale) < LEAST_SCALE, LEAST_SCALE, scale)
+    factor = jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + epsilon)
+    y = x * (scale if unscaled else factor * scale)
+    if y.dtype != dtype:
+        # Without the barrier, XLA drops the rounding and has the backward pass read the float32 input after all.
+        y = jax.lax.optimization_barrier(y.astype(dtype))
+    return (y, factor), (y, scale, factor)
+
+
+def _rms_backward(epsilon: float, dtype: DTypeLike, unscaled: bool, kept: Any, cotangents: Any) -> tuple[Array, Array]:
+    y, scale, factor = kept
+    y, cotangent = y.astype(jnp.float32), cotangents[0].astype(jnp.float32)
+    along = cotangent * y
+    direct, through_factor = cotangent * scale, y * (1 / scale) * along.mean(-1, keepdims=True)
+    x_gradient = direct - factor**2 * through_factor if unscaled else factor * (direct - through_factor)
+    return x_gradient, along.reshape(-1, len(scale)).sum(0) / scale
+
+
+_rms_norm.defvjp(_rms_forward, _rms_backward)
+
+
+class LayerNorm(nn.Module):
+    """BERT's norm, in float32. Its backward pass takes few kernels."""
+
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*token width"]) -> Float[Array, "*token width"]:
+        width = x.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (width,))
+        bias = self.param("bias", nn.initializers.zeros, (width,))
+        return _layer_norm(x.reshape(-1, width).astype(jnp.float32), scale, bias, self.epsilon).reshape(x.shape)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
+    return _layer_forward(x, scale, bias, epsilon)[0]
+
+
+@partial(jax.jit, static_argnums=3)
+def _layer_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array, tuple[Array, ...]]:
+    x = stored(x)
+    centred = x - mean_of_features(x)
+    factor = stored(jax.lax.rsqrt(mean_of_features(jnp.square(centred)) + epsilon))
+    normal = stored(centred * factor)
+    return stored(normal * scale + bias), (normal, factor, scale)
+
+
+@partial(jax.jit, static_argnums=0)
+def _layer_backward(epsilon: float, kept: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
+    normal, factor, scale = kept
+    cotangent = stored(cotangent)
+    scaled = stored(cotangent * scale)
+    of_x = factor * (scaled - mean_of_features(scaled) - normal * mean_of_features(scaled * normal))
+    return stored(of_x), sum_of_tokens(cotangent * normal), sum_of_tokens(cotangent)
+
+
+_layer_norm.defvjp(_layer_forward, _layer_backward)
