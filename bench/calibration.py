@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.stats.claims import sort_claims
+from cganalysis.stats.claims import with_claims
 from cganalysis.stats.comparisons import compare_slopes
 
 SEEDS = 5
@@ -194,7 +194,7 @@ def trends(random: Random) -> Trials:
     both = {"high": trend, "low": sweep(random, 0.1, 0.9 * closed, 0.01, 2.5)}
     null = stats.null_calibration({name: (t.baseline, t.baseline + t.gain.value) for name, t in both.items()})
     none = stats.NotEstimable("it is not simulated")
-    robust, _ = sort_claims("ta", both, {}, none, none, none, null, {}, {})
+    robust = with_claims(stats.Audit("ta", both, {}, none, none, none, none, null, {}, {})).robust
     claimed = any("closes more" in claim.text for claim in robust)
     yield Check(LEVEL, "claim: closes more headroom", "equal closed headroom, unequal baselines"), claimed
     (apart,) = compare_slopes({"a": trend.per_signature, "b": flat.per_signature}).values()

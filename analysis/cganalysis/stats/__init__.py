@@ -3,8 +3,8 @@
 
 from types import ModuleType
 
-from cganalysis.stats.auditing import Audit, audit
-from cganalysis.stats.claims import Claim
+from cganalysis.stats.auditing import audit
+from cganalysis.stats.claims import Audit, Claim
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep, null_calibration
 from cganalysis.stats.contrasts import Equivalence, Mean, cohens_d, combination, contrast, equivalence, mean, tost
 from cganalysis.stats.decomposition import Decomposition, decompose

@@ -5,7 +5,7 @@ These are the only findings that `stats` puts into words, since `Audit.robust` a
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -29,30 +29,48 @@ class Claim:
     evidence: str
 
 
+@dataclass(frozen=True)
+class Audit:
+    """The trend of each data set, the four steps that compare them, and the claims that follow."""
+
+    metric: str
+    trends: dict[str, Maybe[Trend]]
+    benchmarks: dict[str, Mapping[str, Any]]
+    """Step 1: the `construct` of each data set's pairs, and what its `measures` count."""
+    templates: Maybe[Cardinality]
+    """Step 1: each benchmark's own measure of diversity."""
+    signatures: Maybe[Cardinality]
+    """Step 2: the counts of unified signatures."""
+    schemes: Maybe[SchemeSweep]
+    """Step 3: the 44 bucket schemes."""
+    definitions: Maybe[SchemeSweep]
+    """Step 3: other readings of the measures."""
+    null: Maybe[NullCalibration]
+    """Step 4: how much of the spread in closed headroom is arithmetic."""
+    pairs_per_signature: dict[tuple[str, str], Maybe[Pair]]
+    pairs_per_log_n: dict[tuple[str, str], Maybe[Pair]]
+    robust: tuple[Claim, ...] = ()
+    fragile: tuple[Claim, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Which runs were left out, and what else differs between them."""
+
+
 Judged = Iterator[tuple[bool, Claim]]
 """Claims, each with whether it passed its checks."""
 
 
-def sort_claims(
-    metric: str,
-    trends: Mapping[str, Trend],
-    benchmarks: Mapping[str, Mapping[str, Any]],
-    templates: Maybe[Cardinality],
-    schemes: Maybe[SchemeSweep],
-    definitions: Maybe[SchemeSweep],
-    null: Maybe[NullCalibration],
-    pairs_per_signature: Pairs,
-    pairs_per_log_n: Pairs,
-) -> tuple[tuple[Claim, ...], tuple[Claim, ...]]:
-    """Return the robust claims and the fragile ones. A check that could not be made counts as failed."""
-    sweeps = {"bucket schemes": schemes, "definitions": definitions}
-    judged = [claim for name, found in trends.items() for claim in _gain_claims(name, metric, found)]
-    judged += _order_claims("per log N_unique", pairs_per_log_n, {})
+def with_claims(audit: Audit) -> Audit:
+    """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed."""
+    trends = {name: found for name, found in audit.trends.items() if found}
+    sweeps = {"bucket schemes": audit.schemes, "definitions": audit.definitions}
+    judged = [claim for name, found in trends.items() for claim in _gain_claims(name, audit.metric, found)]
+    judged += _order_claims("per log N_unique", audit.pairs_per_log_n, {})
     if sum(isinstance(found.per_signature, Slope) for found in trends.values()) > 1:
-        judged += _order_claims("per signature", pairs_per_signature, sweeps)
+        judged += _order_claims("per signature", audit.pairs_per_signature, sweeps)
     judged += [claim for name, found in trends.items() for claim in _slope_claims(name, found, sweeps)]
-    judged += [*_headroom_claims(null, trends), *_measure_claims(benchmarks, templates)]
-    return tuple(claim for held, claim in judged if held), tuple(claim for held, claim in judged if not held)
+    judged += [*_headroom_claims(audit.null, trends), *_measure_claims(audit.benchmarks, audit.templates)]
+    robust, fragile = (tuple(claim for held, claim in judged if held == side) for side in (True, False))
+    return replace(audit, robust=robust, fragile=fragile)
 
 
 def _gain_claims(name: str, metric: str, trend: Trend) -> Judged:
@@ -151,12 +169,8 @@ def _above(a: Maybe[Estimate], b: Maybe[Estimate]) -> bool:
 def _measure_claims(benchmarks: Mapping[str, Mapping[str, Any]], templates: Maybe[Cardinality]) -> Judged:
     if isinstance(templates, NotEstimable) or isinstance(templates.published_spread, NotEstimable):
         return
-    spread = templates.published_spread if isinstance(templates.spread, NotEstimable) else templates.spread
-    where = (
-        "their largest N_unique"
-        if isinstance(templates.spread, NotEstimable)
-        else f"N_unique {label(templates.common_n)}"
-    )
+    spread = templates.spread or templates.published_spread
+    where = f"N_unique {label(templates.common_n)}" if templates.spread else "their largest N_unique"
     constructs = {benchmarks.get(name, {}).get("construct") for name in templates.counts}
     same = len(constructs) == 1 and None not in constructs
     pairs = "one construct" if same else "of unknown construct" if None in constructs else "different constructs"

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
 
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Maybe, NotEstimable, estimator, holm, require
 from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_tests
 from cganalysis.stats.trends import Slope
 
-ONE_DATA_SET = "a comparison needs two data sets"
+ONE_DATA_SET = NotEstimable("a comparison needs two data sets")
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,9 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
     if any(count <= 0 for levels in counts.values() for count in levels.values()):
         raise CannotEstimate("a count is not positive")
     growth = {name: levels[max(levels)] / levels[min(levels)] for name, levels in counts.items()}
-    if len(counts) < 2:
-        alone = NotEstimable(ONE_DATA_SET)
-        return Cardinality(dict(counts), growth, alone, alone, alone)
     own = [levels[max(levels)] for levels in counts.values()]
+    if len(counts) < 2:
+        return Cardinality(dict(counts), growth, ONE_DATA_SET, ONE_DATA_SET, ONE_DATA_SET)
     if not (shared := set.intersection(*map(set, counts.values()))):
         apart = NotEstimable("the data sets share no level of n_unique")
         return Cardinality(dict(counts), growth, apart, apart, max(own) / min(own))
@@ -97,12 +99,10 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
 def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> SchemeSweep:
     """Return how often the data sets keep the order of their `default` slopes under the other schemes' `slopes`."""
     ranking = tuple(sorted(default, key=lambda name: -default[name]))
-    schemes = list(next(iter(slopes.values())))
+    table = pd.DataFrame(slopes).apply(pd.to_numeric, errors="coerce")
 
     def kept(order: tuple[str, ...]) -> float:
-        rows = [[slopes[name][scheme] for name in order] for scheme in schemes]
-        numbers = [[math.nan if isinstance(slope, NotEstimable) else slope for slope in row] for row in rows]
-        return sum(all(a > b for a, b in pairwise(row)) for row in numbers) / len(schemes)
+        return float((np.diff(table[list(order)]) < 0).all(axis=1).mean())
 
     whole = kept(ranking) if len(ranking) > 1 else NotEstimable("a ranking needs two data sets with a slope")
     return SchemeSweep(slopes, ranking, whole, {pair: kept(pair) for pair in combinations(ranking, 2)})
@@ -138,9 +138,7 @@ def compare_slopes(
         difference = require(contrast(a, b))
         return difference, require(difference.p), a, b
 
-    steepness = {
-        name: slope.estimate.value if isinstance(slope, Slope) else -math.inf for name, slope in slopes.items()
-    }
+    steepness = {name: slope.estimate.value if slope else -math.inf for name, slope in slopes.items()}
     tests = {pair: welch_test(*pair) for pair in combinations(sorted(slopes, key=lambda name: -steepness[name]), 2)}
     done = {pair: result for pair, result in tests.items() if isinstance(result, tuple)}
     permuted: dict[tuple[str, str], Permutation] = {}

@@ -52,7 +52,7 @@ class Equivalence:
 def mean(sample: Sample) -> Mean:
     """Return the mean of one cell's scores over seeds, with its 95% t interval."""
     values = finite(sample)
-    estimate = _welch([values], np.ones(1), "t")
+    estimate = t_over_seeds(values.mean(), [values], "t", values)
     return Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
 
 
@@ -68,22 +68,23 @@ def combination(samples: Sequence[Sample], weights: Sequence[float] | np.ndarray
     If `paired`, only the seeds that finished in every cell count.
     """
     weights = np.asarray(weights, float)
-    if not paired:
-        return _welch([finite(sample) for sample in samples], weights, "Welch t")
-    table = aligned(samples)
-    sums = table @ weights
-    if len(sums) > 1 and not is_noise(sums.std(), table * weights):
-        return bare_estimate(sums.mean(), len(sums), "paired t", NO_VARIANCE)
-    return _welch([sums], np.ones(1), "paired t")
+    if paired:
+        terms = aligned(samples) * weights
+        return t_over_seeds(terms.sum(axis=1).mean(), [terms.sum(axis=1)], "paired t", terms)
+    cells = [weight * finite(sample) for weight, sample in zip(weights, samples, strict=True)]
+    return t_over_seeds(sum(cell.mean() for cell in cells), cells, "Welch t", np.concatenate(cells))
 
 
-def _welch(samples: Sequence[np.ndarray], weights: np.ndarray, method: str) -> Estimate:
+def t_over_seeds(value: float, samples: Sequence[np.ndarray], method: str, scores: np.ndarray) -> Estimate:
+    """Give a t interval to a value that varies as the sum of the means of independent `samples` does.
+
+    A spread that is only the rounding error of the `scores` that they came from counts as none.
+    """
     sizes = np.array([len(values) for values in samples])
-    value, n = float(weights @ [values.mean() for values in samples]), int(sizes.min())
-    if n < 2:
+    if (n := int(sizes.min())) < 2:
         return bare_estimate(value, n, method, ONE_SEED)
-    parts = weights**2 * [values.var(ddof=1) for values in samples] / sizes
-    if not is_noise(se := math.sqrt(parts.sum()), np.concatenate(samples) * np.abs(weights).max()):
+    parts = [values.var(ddof=1) for values in samples] / sizes
+    if not is_noise(se := math.sqrt(parts.sum()), scores):
         return bare_estimate(value, n, method, NO_VARIANCE)
     return t_estimate(value, se, 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum(), n, method)
 

@@ -71,11 +71,8 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
     if threshold is None:
         threshold = _threshold(np.sort(scores[np.isfinite(scores)]))
     escaped = np.where(np.isfinite(scores), scores > threshold, np.nan)
-    tallies = zip(
-        np.nansum(escaped, axis=0).astype(int).tolist(), np.isfinite(scores).sum(axis=0).tolist(), strict=True
-    )
-    cells: list[Any] = table.columns.tolist()
-    counts: dict[tuple[float, float], tuple[int, int]] = dict(zip(cells, tallies, strict=True))
+    tallies = pd.DataFrame(escaped, columns=table.columns).agg(["sum", "count"]).astype(int)
+    counts: dict[Any, tuple[int, int]] = {cell: (hits, runs) for cell, (hits, runs) in tallies.items()}
     floors: dict[float, Maybe[float]] = {}
     for n_unique in dict.fromkeys(n for n, _ in counts):
         row = {level: tally for (n, level), tally in counts.items() if n == n_unique}
@@ -128,9 +125,8 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
             raise CannotEstimate("a larger N_unique is not shown to raise the chance of escape")
         middle = float(boundary(best[0], best[1], best[2], level))
         if not math.log(sizes.min()) <= middle <= math.log(sizes.max()):
-            raise CannotEstimate(
-                f"it lies {'above' if middle > math.log(sizes.max()) else 'below'} every N_unique tested"
-            )
+            side = "above" if middle > math.log(sizes.max()) else "below"
+            raise CannotEstimate(f"it lies {side} every N_unique tested")
         return exponentiated(cautious(middle, np.array([1, middle, math.log(level)]) / best[1]))
 
     boundaries = {level: crossing(level) for level in np.unique(exposures).tolist()}

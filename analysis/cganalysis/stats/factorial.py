@@ -93,18 +93,13 @@ def simple_effects(
     frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design = "independent"
 ) -> dict[Any, Maybe[Term]]:
     """Return the F test of `factor` on `metric` at each level of `within`, from that level's runs alone."""
-    effects: dict[Any, Maybe[Term]] = {}
-    for level, rows in frame.groupby(within, dropna=False):
-        result = anova(rows, metric, [factor], design)
-        effects[UNSET if rows[within].isna().all() else level] = (
-            result.terms[0] if isinstance(result, Anova) else result
-        )
-    return effects
+    levels = frame.groupby(within, dropna=False)
+    results = {UNSET if pd.isna(level) else level: anova(rows, metric, [factor], design) for level, rows in levels}
+    return {level: result and result.terms[0] for level, result in results.items()}
 
 
 def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
     """Return the term's Helmert contrasts. In a complete design they are orthogonal, and of equal length."""
-
     parts = [helmert(codes[factor].max() + 1).T[codes[factor]] for factor in term]
     return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
 
@@ -118,9 +113,7 @@ def _type_two(
 
     def centred(values: np.ndarray) -> np.ndarray:
         """Subtract each group's mean, which stands in for the intercept or the seeds' columns."""
-        sums = np.zeros((groups.max() + 1, values.shape[1]))
-        np.add.at(sums, groups, values)
-        return values - (sums / np.bincount(groups)[:, None])[groups]
+        return values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
 
     y = centred(scores[seeds, cells, None])[:, 0]
     columns = {term: centred(_columns(codes, term)[cells]) for term in terms}

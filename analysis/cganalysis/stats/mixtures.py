@@ -55,8 +55,7 @@ def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -
     """Test `metric` in each cell of `factors` in a table of runs. Return the Holm-corrected tests by tuple of
     levels."""
     table = require(by_seed(frame, metric, factors))
-    cells = table.columns if len(factors) > 1 else [(level,) for level in table.columns]
-    results = {cell: bimodality(scores) for cell, scores in zip(cells, table.to_numpy().T, strict=True)}
+    results = {cell if len(factors) > 1 else (cell,): bimodality(scores) for cell, scores in table.items()}
     tested = {cell: result for cell, result in results.items() if isinstance(result, Bimodality)}
     for (cell, result), p in zip(tested.items(), holm([result.p for result in tested.values()]), strict=True):
         results[cell] = replace(result, p=p, bimodal=result.bimodal and p < ALPHA)

@@ -9,18 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtri, ndtr, stdtrit
 
-from cganalysis.stats.estimates import (
-    ALPHA,
-    NO_VARIANCE,
-    ONE_SEED,
-    CannotEstimate,
-    Maybe,
-    NotEstimable,
-    estimator,
-    require,
-)
+from cganalysis.stats.contrasts import contrast
+from cganalysis.stats.estimates import ALPHA, ROUNDING, CannotEstimate, Maybe, NotEstimable, estimator, require
 from cganalysis.stats.resampling import generator, least_p
-from cganalysis.stats.samples import Sample, aligned, finite, is_noise
+from cganalysis.stats.samples import Sample, aligned, finite
 
 Test = Literal["contrast", "tost", "slope"]
 
@@ -99,28 +91,26 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
 @estimator
 def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
     """Return the seeds needed, given the noise in a pilot's scores `a` and `b`. Its observed difference is not used."""
+    require(require(contrast(a, b, paired=question.paired)).se)
     samples = [aligned([a, b]) @ [1, -1]] if question.paired else [finite(a), finite(b)]
-    if min(map(len, samples)) < 2:
-        raise CannotEstimate(ONE_SEED.reason)
     sds = tuple(float(sample.std(ddof=1)) for sample in samples)
-    if not is_noise(max(sds), np.concatenate([finite(a), finite(b)])):
-        raise CannotEstimate(NO_VARIANCE.reason)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
     cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
     return _needed(question, sds, _resampled(question, samples), cautious)
 
 
-def t_tests(
-    question: Question, differences: np.ndarray, variances: Float[np.ndarray, "cell trial"], seeds: int, least_se: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return whether each trial shows a difference, and equivalence. One with next to no noise shows neither."""
-    se = np.sqrt(variances.sum(axis=0) / seeds)
-    variances = np.where(varied := se > least_se, variances, 1)
-    df = (seeds - 1) / ((variances / variances.sum(axis=0)) ** 2).sum(axis=0)
-    different = varied & (abs(differences) > stdtrit(df, 1 - question.alpha / 2) * se)
-    if question.test != "tost":
-        return different, np.zeros_like(varied)
-    return different, varied & (abs(differences) + stdtrit(df, 1 - question.alpha) * se < question.margin)
+def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"]) -> np.ndarray:
+    """Return the verdict on the first cell against the second in each trial, as `contrast` or `tost` would give it."""
+    samples, seeds = trials[..., :1] - trials[..., 1:] if question.paired else trials, trials.shape[1]
+    difference, variances = trials.mean(axis=1) @ [1, -1], samples.var(axis=1, ddof=1)
+    se = np.sqrt(variances.sum(axis=1) / seeds)
+    variances[se <= ROUNDING * np.abs(trials).max()] = np.nan  # A trial with no noise shows nothing.
+    df = (seeds - 1) * variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)
+    different = abs(difference) > stdtrit(df, 1 - question.alpha / 2) * se
+    within = question.test == "tost" and abs(difference) + stdtrit(df, 1 - question.alpha) * se < question.margin
+    return np.select(
+        [within, different & (difference > 0), different], ["equivalent", "higher", "lower"], "inconclusive"
+    )
 
 
 def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]) -> SeedsNeeded:
@@ -157,10 +147,9 @@ def _resampled(question: Question, samples: Sequence[Float[np.ndarray, " seed"]]
         if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
             return 0.0
         random = generator()
-        draws = np.array([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises])
-        differences = question.effect + np.array([1, -1][: len(draws)]) @ draws.mean(axis=2)
-        least_se = 1e-10 * max(noise.std() for noise in noises)
-        different, equivalent = t_tests(question, differences, draws.var(axis=2, ddof=1), seeds, least_se)
-        return float(np.mean(equivalent if question.test == "tost" else different))
+        trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([question.effect, 0])
+        trials[..., : len(noises)] += np.stack([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises], axis=2)
+        wanted = ["equivalent"] if question.test == "tost" else ["higher", "lower"]
+        return float(np.isin(verdicts(question, trials), wanted).mean())
 
     return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))

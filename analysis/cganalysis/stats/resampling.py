@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import scipy
 from jaxtyping import Float
 
+from cganalysis.stats.contrasts import t_over_seeds
 from cganalysis.stats.estimates import (
     ALPHA,
     NO_VARIANCE,
@@ -20,7 +20,6 @@ from cganalysis.stats.estimates import (
     NotEstimable,
     bare_estimate,
     estimator,
-    t_estimate,
 )
 from cganalysis.stats.samples import Sample, aligned, finite, is_noise
 
@@ -69,8 +68,9 @@ def bootstrap_interval(
     rows = finite(sample) if np.ndim(sample) == 1 else np.asarray(sample)
     if len(rows) < 2:
         raise CannotEstimate(ONE_SEED.reason)
+    counts = generator().multinomial(len(rows), np.full(len(rows), 1 / len(rows)), resamples)
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = statistic(_resample_weights(len(rows), resamples) @ rows)
+        values = statistic(counts / len(rows) @ rows)
     if not np.isfinite(values).all():
         raise CannotEstimate("the statistic is undefined in some resamples")
     if not is_noise(np.ptp(values), values):
@@ -83,22 +83,15 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
 
     Each row is a seed. The statistic must be smooth, and may give NaN for a subset of the rows.
     """
-    values, n = np.atleast_1d(statistic(rows)), len(rows)
-    others = [estimator(statistic)(np.delete(rows, seed, axis=0)) for seed in range(n)] if n > 1 else []
+    values, n, method = np.atleast_1d(statistic(rows)), len(rows), "jackknife over seeds"
+    others = [estimator(statistic)(np.delete(rows, seed, axis=0)) for seed in range(n)] if n > 1 else [values]
     table = np.array([values * np.nan if isinstance(other, NotEstimable) else np.atleast_1d(other) for other in others])
-
-    def estimate(index: int) -> Estimate:
-        if n < 2:
-            why = ONE_SEED
-        elif not np.isfinite(table[:, index]).all():
-            why = NotEstimable("the fit fails when one seed is left out")
-        elif is_noise(se := math.sqrt((n - 1) * table[:, index].var()), table[:, index]):
-            return t_estimate(values[index], se, n - 1, n, "jackknife over seeds")
-        else:
-            why = NO_VARIANCE
-        return bare_estimate(values[index], n, "jackknife over seeds", why)
-
-    return [estimate(index) for index in range(len(values))]
+    return [
+        t_over_seeds(value, [(n - 1) * left_out], method, left_out)
+        if n == 1 or np.isfinite(left_out).all()
+        else bare_estimate(value, n, method, NotEstimable("the fit fails when one seed is left out"))
+        for value, left_out in zip(values, table.T, strict=True)
+    ]
 
 
 @estimator
@@ -162,8 +155,3 @@ def _p_value(samples: Sequence[np.ndarray], statistic: Callable[..., np.ndarray]
         axis=-1,
         random_state=generator(),
     ).pvalue
-
-
-@cache
-def _resample_weights(n: int, resamples: int) -> Float[np.ndarray, "resample seed"]:
-    return generator().multinomial(n, np.full(n, 1 / n), resamples) / n

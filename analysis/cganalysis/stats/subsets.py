@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
-from cganalysis.stats.planning import SHOWN_SEEDS, Question, t_tests
+from cganalysis.stats.planning import SHOWN_SEEDS, Question, verdicts
 from cganalysis.stats.resampling import MOST_ENUMERATED, RESAMPLES, generator
 from cganalysis.stats.samples import Sample, aligned
 
@@ -49,17 +49,15 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     A subset is a part of the whole, so it agrees with the whole more often than new seeds would.
     """
     table = aligned([a, b])
-    whole = _verdicts(question, table[None])[0] if len(table) > 1 else VERDICTS[-1]
-    found = []
+    whole = verdicts(question, table[None])[0] if len(table) > 1 else VERDICTS[-1]
+    overall, found = table.mean(axis=0) @ [1, -1], []
+    noise = ROUNDING * np.abs(table).max()
     for size in (size for size in sizes if 1 < size < len(table)):
         members, exact = _subsets(len(table), size)
-        chosen = table[members]
-        verdicts, differences = _verdicts(question, chosen), chosen.mean(axis=1) @ [1, -1]
-        shares = {name: float(np.mean(verdicts == name)) for name in VERDICTS}
-        noise = ROUNDING * np.abs(table).max()
-        overall = float(table.mean(axis=0) @ [1, -1])
+        reached, differences = verdicts(question, table[members]), table[members].mean(axis=1) @ [1, -1]
+        shares = {name: float(np.mean(reached == name)) for name in VERDICTS}
         turned = np.mean(differences * np.sign(overall) < -noise) if abs(overall) > noise else 0
-        found.append(Subsets(size, len(members), exact, shares, float(np.mean(verdicts != whole)), float(turned)))
+        found.append(Subsets(size, len(members), exact, shares, float(np.mean(reached != whole)), float(turned)))
     return FewerSeeds(len(table), str(whole), tuple(found))
 
 
@@ -69,13 +67,3 @@ def _subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], b
         return np.array(list(combinations(range(total), size)), np.int32), True
     orders = generator().random_sample((RESAMPLES, total)).argsort(axis=1)
     return np.vstack([np.arange(total), orders])[:, :size], False
-
-
-def _verdicts(question: Question, tables: Float[np.ndarray, "subset seed 2"]) -> np.ndarray:
-    """Return each subset's verdict, as `contrast` or `tost` would give it."""
-    samples = tables[..., :1] - tables[..., 1:] if question.paired else tables
-    difference, least_se = tables.mean(axis=1) @ [1, -1], ROUNDING * np.abs(tables).max()
-    different, equivalent = t_tests(question, difference, samples.var(axis=1, ddof=1).T, tables.shape[1], least_se)
-    return np.select(
-        [equivalent, different & (difference > 0), different], ["equivalent", "higher", "lower"], "inconclusive"
-    )

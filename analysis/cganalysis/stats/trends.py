@@ -1,38 +1,38 @@
 """How much one data set's score gains from more unique examples, in units that compare across data sets."""
 
-import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.special import stdtrit
 
-from cganalysis.stats.contrasts import Mean, contrast, equivalence, mean
+from cganalysis.stats.contrasts import Mean, contrast, equivalence, mean, t_over_seeds
 from cganalysis.stats.estimates import (
     ALPHA,
-    NO_VARIANCE,
-    ONE_SEED,
     CannotEstimate,
     Estimate,
     Interval,
     Maybe,
     NotEstimable,
-    bare_estimate,
     estimator,
     label,
     require,
 )
 from cganalysis.stats.resampling import RESAMPLES, bootstrap_interval
-from cganalysis.stats.samples import by_seed, is_noise
+from cganalysis.stats.samples import by_seed
 
 FLAT_MARGIN = 0.01
 LEAST_HEADROOM = 0.1
 """A flat score with less room than this above it is at a ceiling, not a floor."""
-NO_DOSE = "the larger manifests hold no more signatures than the smaller"
+NO_DOSE = NotEstimable("the larger manifests hold no more signatures than the smaller")
 
 Verdict = Literal["replicates", "flat floor", "inconclusive"]
+Length = Literal["exposure", "updates"]
+Runs: TypeAlias = Float[np.ndarray, "seed size length"]
+"""A value for each run of a sweep, by seed, N_unique and length of training. It is NaN where there is no run."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Trend:
 
     low_n: float
     high_n: float
-    held: Literal["exposure", "updates"] | None
+    held: Length | None
     """What is equal at both ends. Scores are averaged over its levels."""
     left_out: int
     """Finished runs at the two ends that `gain` leaves out, so that every seed has the same levels of `held`."""
@@ -76,20 +76,6 @@ class Trend:
     reason: str
 
 
-@dataclass(frozen=True)
-class _Design:
-    """The runs of a sweep, as an array by seed, N_unique and length of training."""
-
-    held: Literal["exposure", "updates"] | None
-    sizes: Float[np.ndarray, " size"]
-    rows: Float[np.ndarray, "seed size length"]
-    """Each run's place in the frame, or NaN."""
-
-    def take(self, column: pd.Series) -> Float[np.ndarray, "seed size length"]:
-        values = np.append(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan), np.nan)
-        return values[np.nan_to_num(self.rows, nan=-1).astype(int)]
-
-
 @estimator
 def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> Trend:
     """Estimate how `metric` changes over one data set's runs, which sweep `n_unique`, and classify the change.
@@ -97,27 +83,23 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
     The columns `exposure` and `signatures` are used if the table has them. `margin` is the gain that counts as none.
     Every interval is over seeds, so cells may share weights and manifests.
     """
-    design = _design(frame, metric)
-    scores = design.take(frame[metric])
+    held, sizes, places = _design(frame, metric)
+    scores = _take(frame[metric], places)
     if np.nanmin(scores) < 0 or np.nanmax(scores) > 1:
         raise CannotEstimate(f"{metric} is not a fraction between 0 and 1")
-    low, high = _ends(scores)
-    gain = require(contrast(high, low, paired=True))
     seeds, lengths = _complete(scores)
-    levels = dict(zip(design.sizes.tolist(), scores[seeds][:, :, lengths].mean(axis=2).T, strict=True))
+    levels = dict(zip(sizes.tolist(), scores[seeds][:, :, lengths].mean(axis=2).T, strict=True))
+    low, high = levels[sizes[0]], levels[sizes[-1]]
+    gain, baseline = require(contrast(high, low, paired=True)), float(low.mean())
     means = {size: require(mean(values)) for size, values in levels.items() if np.isfinite(values).any()}
-    dose = _dose(design, frame)
-    longer = _exposure_gains(scores, design.held)
-    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer, paired=True)
+    dose, longer = _dose(frame, places), _exposure_gains(scores, held)
+    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer[seeds], paired=True)
     exposure_gain = longer if isinstance(longer, NotEstimable) else mean(longer)
-    baseline = float(np.nanmean(low))
-    verdict, reason = _classify(
-        gain, baseline, [cell.value for cell in means.values()], exposure_gain, lead, margin, scores
-    )
+    verdict, reason = _classify(gain, [cell.value for cell in means.values()], exposure_gain, lead, margin, scores)
     return Trend(
-        low_n=float(design.sizes[0]),
-        high_n=float(design.sizes[-1]),
-        held=design.held,
+        low_n=float(sizes[0]),
+        high_n=float(sizes[-1]),
+        held=held,
         left_out=int(np.isfinite(scores[:, [0, -1]]).sum() - 2 * seeds.sum() * len(lengths)),
         scores=means,
         baseline=baseline,
@@ -125,7 +107,7 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         closed_headroom=_closed_headroom(low, high),
         per_log_n=_per_log_n(levels, resamples),
         dose=dose if isinstance(dose, NotEstimable) else mean(dose),
-        per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose, resamples),
+        per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose[seeds], resamples),
         exposure_gain=exposure_gain,
         lead=lead,
         verdict=verdict,
@@ -133,21 +115,20 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
     )
 
 
-@estimator
-def signature_doses(frame: pd.DataFrame, metric: str, counts: pd.DataFrame) -> dict[str, float]:
-    """What `Trend.dose` would be with each column of `counts` as the runs' signatures."""
-    design = _design(frame, metric)
-    ends = {str(name): _ends(design.take(column)) for name, column in counts.items()}
-    return {name: float(np.nanmean(high - low)) for name, (low, high) in ends.items()}
+def signature_doses(frame: pd.DataFrame, metric: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Return what `Trend.dose` would be with each of the `counts` as the runs' signatures."""
+    *_, places = _design(frame, metric)
+    return {name: float(np.nanmean(_rise(_take(column, places)))) for name, column in counts.items()}
 
 
-def _design(frame: pd.DataFrame, metric: str) -> _Design:
+def _design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float[np.ndarray, " size"], Runs]:
+    """Return what is held equal across the sweep, its sizes, and each run's place in the frame."""
     for name in (metric, "n_unique", "seed"):
         if name not in frame:
             raise CannotEstimate(f"there is no column '{name}'")
     if not pd.api.types.is_numeric_dtype(frame["n_unique"]):
         raise CannotEstimate("n_unique is not a number in every run")
-    lengths: list[Literal["exposure", "updates"]] = [
+    lengths: list[Length] = [
         name for name in ("exposure", "updates") if name in frame and pd.to_numeric(frame[name], "coerce").notna().all()
     ]
     usable = np.isfinite(pd.to_numeric(frame[metric], "coerce")) & frame["n_unique"].notna()
@@ -167,7 +148,12 @@ def _design(frame: pd.DataFrame, metric: str) -> _Design:
     length = pd.factorize(table.columns.get_level_values(1), sort=True)[0] if held else np.zeros(1, int)
     rows = np.full((len(table), len(sizes), length.max() + 1), np.nan)
     rows[:, np.searchsorted(sizes, table.columns.get_level_values(0)), length] = table.to_numpy()
-    return _Design(held, sizes, rows)
+    return held, sizes, rows
+
+
+def _take(column: pd.Series | np.ndarray, places: Runs) -> Runs:
+    values = np.append(pd.to_numeric(pd.Series(column), "coerce").to_numpy(float, na_value=np.nan), np.nan)
+    return values[np.nan_to_num(places, nan=-1).astype(int)]
 
 
 def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.ndarray, " seed"], np.ndarray]:
@@ -182,36 +168,32 @@ def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.nd
     return having[:, last], order[: last + 1]
 
 
-def _ends(values: Float[np.ndarray, "seed level other"]) -> tuple[np.ndarray, np.ndarray]:
-    """Each seed's mean at the first level and at the last, or NaN for a seed that is left out."""
+def _rise(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, " seed"]:
+    """Return each seed's mean at the last level less that at the first, or NaN for a seed that is left out."""
     seeds, others = _complete(values)
-    means = np.where(seeds[:, None], values[:, :, others].mean(axis=2), np.nan)
-    return means[:, 0], means[:, -1]
+    return np.where(seeds, values[:, -1, others].mean(axis=1) - values[:, 0, others].mean(axis=1), np.nan)
 
 
 @estimator
-def _dose(design: _Design, frame: pd.DataFrame) -> Float[np.ndarray, " seed"]:
+def _dose(frame: pd.DataFrame, places: Runs) -> Float[np.ndarray, " seed"]:
     if "signatures" not in frame or frame["signatures"].isna().all():
         raise CannotEstimate("the results hold neither the manifests' measures nor a column 'signatures'")
-    counts = design.take(frame["signatures"])
-    if (np.isnan(counts) & np.isfinite(design.rows)).any():
+    counts = _take(frame["signatures"], places)
+    if (np.isnan(counts) & np.isfinite(places)).any():
         raise CannotEstimate("some runs have no count of signatures")
-    low, high = _ends(counts)
-    return (high - low).round(9)
+    return _rise(counts).round(9)
 
 
 @estimator
-def _exposure_gains(scores: Float[np.ndarray, "seed size length"], held: str | None) -> Float[np.ndarray, " seed"]:
+def _exposure_gains(scores: Runs, held: str | None) -> Float[np.ndarray, " seed"]:
     crossed = scores[:, :, np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)]
     if crossed.shape[2] < 2:
         raise CannotEstimate(f"{held or 'exposure'} was not varied at both ends of n_unique")
-    least, most = _ends(crossed.swapaxes(1, 2))
-    return most - least
+    return _rise(crossed.swapaxes(1, 2))
 
 
 @estimator
 def _closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
-    low, high = low[np.isfinite(low)], high[np.isfinite(low)]
     if low.mean() >= 1:
         raise CannotEstimate("the score is already perfect at the smallest n_unique")
     return _ratio(high - low, 1 - low, "the headroom")
@@ -220,11 +202,11 @@ def _closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
 @estimator
 def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resamples: int) -> Slope:
     require(_closed_headroom(low, high))
-    rows = np.column_stack([high - low, 1 - low, dose])[np.isfinite(low)]
-    gain, room, dose = rows.T
+    gain, room = high - low, 1 - low
     if dose.mean() <= 0:
-        raise CannotEstimate(NO_DOSE)
+        raise CannotEstimate(NO_DOSE.reason)
     linearised = room.mean() * dose + dose.mean() * (room - room.mean())
+    rows = np.column_stack([gain, room, dose])
     published = bootstrap_interval(rows, lambda means: means[:, 0] / (means[:, 1] * means[:, 2]), resamples)
     own: Maybe[tuple[float, ...]] = NotEstimable("a seed gains no signatures or has no headroom, so has no slope")
     if (room > 0).all() and (dose > 0).all():
@@ -244,41 +226,31 @@ def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
 
 def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
     """Return the ratio of two paired samples' means, with Fieller's interval."""
-    n, value = len(top), float(top.mean() / bottom.mean())
-    if n < 2:
-        return bare_estimate(value, n, "Fieller", ONE_SEED)
+    value = float(top.mean() / bottom.mean())
     residuals = top - value * bottom
-    if not is_noise(residuals.std(), np.concatenate([top, bottom])):
-        return bare_estimate(value, n, "Fieller", NO_VARIANCE)
+    ratio = t_over_seeds(value, [residuals / bottom.mean()], "Fieller", np.concatenate([top, bottom]) / bottom.mean())
+    if not ratio.se:
+        return ratio
     # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.
-    spread = np.cov(residuals, bottom) / n
-    (c, b), (_, a) = spread * stdtrit(n - 1, 1 - ALPHA / 2) ** 2
+    (c, b), (_, a) = np.cov(residuals, bottom) / ratio.n * stdtrit(ratio.df, 1 - ALPHA / 2) ** 2
     interval: Maybe[Interval] = NotEstimable(f"{bottom_name} cannot be told from zero, so the ratio has no bound")
     if (lead := bottom.mean() ** 2 - a) > 0:
-        root = math.sqrt(b**2 + lead * c)
-        interval = Interval(float(value - (b + root) / lead), float(value - (b - root) / lead))
-    se = math.sqrt(spread[0, 0]) / float(bottom.mean())
-    return Estimate(value, n, "Fieller", interval, require(mean(top)).p, se, float(n - 1))
+        interval = Interval(*sorted((value + np.roots([lead, 2 * b, -c])).tolist()))
+    return replace(ratio, interval=interval, p=require(mean(top)).p)
 
 
 def _classify(
-    gain: Estimate,
-    baseline: float,
-    means: list[float],
-    exposure_gain: Maybe[Estimate],
-    lead: Maybe[Estimate],
-    margin: float,
-    scores: np.ndarray,
+    gain: Estimate, means: list[float], exposure_gain: Maybe[Estimate], lead: Maybe[Estimate], margin: float, runs: Runs
 ) -> tuple[Verdict, str]:
     within = f"within {label(round(100 * margin, 6))} pp"
-    constant = gain.n > 1 and np.nanmax(scores) == np.nanmin(scores)
+    constant = gain.n > 1 and np.nanmax(runs) == np.nanmin(runs)
     tested = equivalence(gain, margin)
-    if constant or (not isinstance(tested, NotEstimable) and tested.verdict == "equivalent"):
-        if 1 - baseline < LEAST_HEADROOM:
+    if constant or (tested and tested.verdict == "equivalent"):
+        if 1 - means[0] < LEAST_HEADROOM:
             return "inconclusive", "the score is flat, but so high that it has little room to rise"
         if constant:
             return "flat floor", "every run has the same score, so a finer metric may say more"
-        if max(abs(value - baseline) for value in means) > margin:
+        if max(abs(value - means[0]) for value in means) > margin:
             return "inconclusive", f"the two ends are {within} of each other, but a level between them is not"
         if not isinstance(exposure_gain, NotEstimable) and abs(exposure_gain.value) > margin:
             return "inconclusive", f"the gain is {within} of zero, but that from longer training is not"
