@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from cgjax.doctor import record
-from cgjax.doctor.findings import Finding
 
 LABEL_WIDTH = 14
 
@@ -62,7 +61,7 @@ def _show_machine(machine: Mapping[str, Any]) -> None:
     print(*(f"{label:<{LABEL_WIDTH}}{text}" for label, text in lines.items()), "", sep="\n", flush=True)
 
 
-def _show_finding(finding: Finding) -> None:
+def _show_finding(finding: record.Finding) -> None:
     print(f"{finding.name:<{LABEL_WIDTH}}{'ok' if finding.passed else 'FAILED':<8}{finding.summary}", flush=True)
     if finding.remedy:
         print(f"{'':<{LABEL_WIDTH}}{'remedy':<8}{finding.remedy}", flush=True)

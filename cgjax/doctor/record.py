@@ -1,4 +1,4 @@
-"""The JSON record of `cgjax doctor --json`, which a user can attach to a bug report. JAX is not imported."""
+"""The doctor's findings, and their JSON record, which a user can attach to a bug report. JAX is not imported."""
 
 import getpass
 import json
@@ -8,11 +8,9 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from cgjax.doctor.findings import Finding
 from cgjax.errors import InputError
 
 FORMAT = "cgjax doctor 1"
@@ -22,6 +20,20 @@ SHORTEST_SECRET = 6
 URL = re.compile(r"\b[a-z][a-z0-9+]*://[^\s'\"]+")
 FOLDERS = re.compile(r"(?<![\w.])~?/(?:[^\s/'\":,]+/)+")
 """An absolute path, up to its last part."""
+
+
+class Finding(NamedTuple):
+    """The result of a check. The examination adds its name, its time and its usual remedy."""
+
+    passed: bool
+    summary: str
+    """What was compared and what was found, for the user to read."""
+    measured: Mapping[str, Any] = {}
+    """The same figures, for a program to read."""
+    remedy: str | None = None
+    name: str = ""
+    seconds: float = 0
+    traceback: str | None = None
 
 
 def check_destination(path: Path) -> None:
@@ -39,7 +51,7 @@ def check_destination(path: Path) -> None:
 def write(path: Path, machine: Mapping[str, Any], findings: Sequence[Finding]) -> None:
     """Write the record, with private details taken out of all the text that comes from outside cgjax."""
     checks = [
-        asdict(finding)
+        finding._asdict()
         | {"summary": anonymous(finding.summary), "traceback": finding.traceback and anonymous(finding.traceback)}
         for finding in findings
     ]

@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.doctor import examination, made_up, record
-from cgjax.doctor.checks import devices, independence, precision, resume, scores, speed
-from cgjax.doctor.findings import Finding, Verdict
+from cgjax.doctor import examination, made_up, record, scores, speed, training
+from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import Trial
 from cgjax.engine.recipe import Recipe
 from cgjax.execution import backend
@@ -74,57 +73,58 @@ def lose_the_optimizer_state(monkeypatch, trial):
 
 
 def test_the_devices_check_fails_on_tf32(trial, monkeypatch):
-    assert devices.check(trial).passed
+    assert training.check_devices(trial).passed
     coarsen_products(monkeypatch, jnp.float32, 10)
-    verdict = devices.check(trial)
+    verdict = training.check_devices(trial)
     assert (verdict.passed, "on device 0" in verdict.summary) == (False, True)
 
 
 @pytest.mark.slow
 def test_the_devices_check_names_a_device_that_trains_differently(trial, monkeypatch):
     two, group = Trial(trial.cell, cpus(2)), Trial.group
-    assert devices.check(two).passed
+    assert training.check_devices(two).passed
     monkeypatch.setattr(
         Trial, "group", lambda self, seeds, device: group(self, seeds, device=device, clip=1e-7**device)
     )
-    verdict = devices.check(two)
+    verdict = training.check_devices(two)
     assert (verdict.passed, verdict.summary.endswith("on device 1.")) == (False, True)
 
 
 @pytest.mark.slow
 def test_the_precision_check_fails_on_products_coarser_than_bf16(trial, monkeypatch):
-    sound = precision.check(trial)
+    sound = training.check_precision(trial)
     assert (sound.passed, sound.measured["gradient_error"] > 0) == (True, True)
     coarsen_products(monkeypatch, jnp.bfloat16, 2)
-    assert not precision.check(Trial(trial.cell, cpus())).passed
+    assert not training.check_precision(Trial(trial.cell, cpus())).passed
 
 
 @pytest.mark.slow
 def test_a_step_under_a_tiny_clip_is_the_direction_of_the_gradient(tmp_path):
     cell = made_up.checked_study(tmp_path)
     trial = Trial(cell, cpus())
-    trial._tasks["fp32"] = task = Seq2Seq.of(cell.workload, 0.0, jnp.float32, False, 10**9)
+    task = Seq2Seq.of(cell.workload, 0.0, jnp.float32, False, 10**9)
+    trial.task = lambda _: task
     (params,) = trial.group([456]).params()
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(cell.manifest(456).rows[None, None]))
     gradient = jax.jit(jax.grad(task.loss))(params, task.data, batch, jax.random.key(0))
     found, expected = (
         np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
-        for tree in (precision._loss_and_gradient(trial, "fp32")[1], gradient)
+        for tree in (training._loss_and_gradient(trial, "fp32")[1], gradient)
     )
     assert np.linalg.norm(found / np.linalg.norm(found) - expected / np.linalg.norm(expected)) < 0.01
 
 
 def test_the_independence_check_fails_when_lanes_share_a_batch_order(trial, lanes_together, monkeypatch):
     """The batch holds the same examples, so only the dropout masks, which follow their places, go wrong."""
-    assert independence.check(trial).passed
+    assert training.check_independence(trial).passed
     give_every_lane_the_first_batch(monkeypatch)
-    assert not independence.check(trial).passed
+    assert not training.check_independence(trial).passed
 
 
 def test_the_resume_check_fails_when_the_optimizer_state_is_lost(trial, monkeypatch):
-    assert resume.check(trial).measured == {"restored": True, "weight_error": 0}
+    assert training.check_resume(trial).measured == {"restored": True, "weight_error": 0}
     lose_the_optimizer_state(monkeypatch, trial)
-    verdict = resume.check(trial)
+    verdict = training.check_resume(trial)
     assert (verdict.passed, verdict.measured["restored"]) == (False, True)
 
 
@@ -141,10 +141,10 @@ def test_the_scores_check_fails_when_decoding_stops_at_the_first_wrong_token(tri
 def test_in_bf16_the_limits_let_rounding_pass_and_still_catch_faults(trial, lanes_together, monkeypatch):
     half = Trial(trial.cell, cpus())
     half.precision = "bf16"
-    for module in (independence, resume, scores):
-        assert (verdict := module.check(half)).passed, verdict.summary
+    for check in (training.check_independence, training.check_resume, scores.check):
+        assert (verdict := check(half)).passed, verdict.summary
     give_every_lane_the_first_batch(monkeypatch)
-    assert not independence.check(half).passed
+    assert not training.check_independence(half).passed
 
 
 @pytest.mark.slow
@@ -152,10 +152,10 @@ def test_the_speed_check_fails_when_training_diverges(tmp_path, monkeypatch):
     monkeypatch.setattr(speed, "MOST_SEEDS", 1)
     monkeypatch.setattr(speed, "ROUNDS", 1)
     runs = speed.warm_up(tmp_path, cpus())
-    measured = speed.check(runs).measured
+    measured = speed.check(*runs).measured
     assert measured["update_flops"] / measured["update_seconds"] < measured["matmul_flops_per_second"]
     monkeypatch.setattr(Recipe, "learning_rates", lambda _, updates: np.full(len(updates), np.inf, np.float32))
-    assert not speed.check(runs).passed
+    assert not speed.check(*runs).passed
 
 
 def test_the_timed_model_on_an_accelerator_has_t5_smalls_size_and_work(tmp_path):
@@ -186,9 +186,10 @@ def test_an_output_may_part_from_plain_decoding_only_at_a_near_tie(words, cut, e
 @pytest.fixture
 def instant_checks(monkeypatch):
     """The command around checks that train nothing."""
-    for module in (devices, precision, independence, scores, resume, speed):
-        monkeypatch.setattr(module, "check", lambda _: Verdict(True, "Fine.", {"error": float("nan")}))
-    monkeypatch.setattr(speed, "warm_up", lambda *_: None)
+    of_training = [f"training.check_{name}" for name in ("devices", "precision", "independence", "resume")]
+    for name in (*of_training, "scores.check", "speed.check"):
+        monkeypatch.setattr(f"cgjax.doctor.{name}", lambda *_: Finding(True, "Fine.", {"error": float("nan")}))
+    monkeypatch.setattr(speed, "warm_up", lambda *_: ())
 
 
 def test_a_crash_and_a_failed_plugin_give_status_1_and_remedies_and_stop_no_other_check(
@@ -199,7 +200,7 @@ def test_a_crash_and_a_failed_plugin_give_status_1_and_remedies_and_stop_no_othe
 
     monkeypatch.setenv("HF_TOKEN", "hf_abcdefgh")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    monkeypatch.setattr(precision, "check", crash)
+    monkeypatch.setattr(training, "check_precision", crash)
     monkeypatch.setattr(backend, "start_jax", cache(lambda: backend.BackendFailure("CUDA", "the driver is too old")))
     done = study.command("doctor", "--json", tmp_path / "record.json")
     assert (done.returncode, "Failed: startup, precision." in done.stdout) == (1, True)
@@ -228,7 +229,7 @@ def test_a_record_replaces_only_a_record_and_a_bad_place_is_refused_first(study,
 
 def test_a_record_hides_a_home_with_a_space_and_addresses(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/Users/Ada Lovelace")
-    finding = Finding("speed", False, "3 GFLOP/s in /Users/Ada Lovelace/a/b.py, via gs://mine/x", "Wait.", {}, 0)
+    finding = Finding(False, "3 GFLOP/s in /Users/Ada Lovelace/a/b.py, via gs://mine/x")
     record.write(tmp_path / "record.json", {"environment": {"XLA_FLAGS": "--xla_dump_to=/scratch/ada/hlo"}}, [finding])
     written = json.loads((tmp_path / "record.json").read_text())
     assert written["checks"][0]["summary"] == "3 GFLOP/s in .../b.py, via <address>"

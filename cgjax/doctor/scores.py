@@ -6,15 +6,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from cgjax.doctor.findings import Verdict
 from cgjax.doctor.plain_decoder import PlainDecoder
+from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import SEEDS, Trial, relative_error
 from cgjax.text.tokenizer import END, Tokenizer
 
-REMEDY = (
-    "Do not trust scores from this machine until this passes. Update JAX and the device's driver, unset XLA_FLAGS, "
-    "and report this with `cgjax doctor --json`."
-)
 NEAR_TIE = {"fp32": 1e-3, "bf16": 0.15}
 """Rounding may swap two tokens whose log-probabilities are closer than this."""
 MOST_TIED_SHARE = 0.1
@@ -31,8 +27,8 @@ class Scored(NamedTuple):
     ta: float
 
 
-def check(trial: Trial) -> Verdict:
-    group, task = trial.group(SEEDS), trial.task()
+def check(trial: Trial) -> Finding:
+    group, task = trial.group(SEEDS), trial.task(trial.precision)
     list(group.train())
     corpus, rows = task.corpus, task.sets.scored["gen"]
     sources, targets = ([side.row(row).tolist() for row in rows] for side in (corpus.source, corpus.target))
@@ -42,7 +38,7 @@ def check(trial: Trial) -> Verdict:
     loss_errors, right = [], 0
     for params, result in zip(group.params(), group.score(), strict=True):
         if result is None:
-            return Verdict(False, "A run's loss was not finite, so there was nothing to score.", {})
+            return Finding(False, "A run's loss was not finite, so there was nothing to score.")
         stored = result.sets["gen"]
         loss_errors.append(relative_error(stored.loss, plain.losses(params, targets)))
         right += int(stored.metrics["em"].sum())
@@ -51,7 +47,7 @@ def check(trial: Trial) -> Verdict:
     total, loss_error, loss_limit = counts.total(), float(np.max(loss_errors)), LOSS_ERROR[trial.precision]
     agrees = not counts["different"] and counts["tied"] <= MOST_TIED_SHARE * total and loss_error < loss_limit
     learned = 0 < right < total
-    return Verdict(
+    return Finding(
         agrees and learned,
         f"Of {total} outputs ({right} right, {total - right} wrong), {counts['different']} differ from plain greedy "
         f"decoding, and {counts['tied']} part from it at a near-tie. Losses are within {loss_error:.0e} (limit "
