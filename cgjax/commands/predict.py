@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from cganalysis.commands.shared.options import Encoding
+from cganalysis.io.text import UTF8
 from cgjax.errors import InputError
 
 Store = Annotated[
@@ -27,6 +29,7 @@ def predict(
     column: Annotated[
         str | None, typer.Option(metavar="NAME|N", help="The column of --input that holds the inputs.")
     ] = None,
+    encoding: Encoding = UTF8,
     run: Run = None,
     max_tokens: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Stop an output here. Default: twice the longest target.")
@@ -50,7 +53,7 @@ def predict(
     if empty := [example.line for example in inputs if not example.source]:
         raise InputError(f"Input {empty[0]} is empty. Give it some text, or leave it out.")
     if file:
-        inputs = read_sources(file, [column] if column else [])
+        inputs = read_sources(file, [column] if column else [], encoding)
     with opened(store, run) as saved:
         if saved.custom_code and not trust_code:
             raise InputError(f"This run's model is the Python file {saved.folder / CODE}. To run it, add --trust-code.")

@@ -35,8 +35,13 @@ PAGES = {
     "radius.md": [f"cganalysis.geometry.{module}" for module in GEOMETRY],
 }
 """The modules that each page of the manual documents. A name is public only if its page shows it as code."""
-RETURNED = {"store.md": "cganalysis.Store", "analysis.md": "cganalysis.results.Results"}
+RETURNED = {
+    "store.md": ["cganalysis.Store"],
+    "analysis.md": ["cganalysis.results.Results", "cganalysis.stats.Audit", "cganalysis.stats.Equivalence"],
+}
 """Classes whose members a page shows, though it only calls the function that returns them."""
+NAMESAKES = {"cgjax.data.scan.example", "cgjax.models.transformer.Transformer.name"}
+"""Private names that a page happens to use for something else."""
 
 
 def commands():
@@ -60,7 +65,7 @@ def lines():
         code = " ".join(re.findall(r"```python.*?```|`[^`\n]+`", (ROOT / "docs" / page).read_text(), re.DOTALL))
         shown = set(re.findall(r"\b[a-zA-Z]\w*", code))
         names = [f"{module}.{name}" for module in modules for name in shown & _own_names(import_module(module))]
-        for name in names + ([RETURNED[page]] if page in RETURNED else []):
+        for name in set(names + RETURNED.get(page, [])) - NAMESAKES:
             yield from _described(name, resolve_name(name), shown)
 
 
@@ -79,7 +84,8 @@ def _described(name, thing, shown):
         ours = [kind for kind in thing.__mro__ if kind.__module__.startswith(("cgjax", "cganalysis"))]
         for member in shown & {member for kind in ours for member in (*vars(kind), *inspect.get_annotations(kind))}:
             method = getattr(thing, member, None)
-            yield from _described(f"{name}.{member}", method if inspect.isroutine(method) else None, shown)
+            if f"{name}.{member}" not in NAMESAKES:
+                yield from _described(f"{name}.{member}", method if inspect.isroutine(method) else None, shown)
 
 
 if __name__ == "__main__":

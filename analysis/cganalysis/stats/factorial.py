@@ -95,7 +95,7 @@ def simple_effects(
     """Return the F test of `factor` on `metric` at each level of `within`, from that level's runs alone."""
     levels = frame.groupby(within, dropna=False)
     results = {UNSET if pd.isna(level) else level: anova(rows, metric, [factor], design) for level, rows in levels}
-    return {level: result and result.terms[0] for level, result in results.items()}
+    return {level: found.terms[0] if isinstance(found, Anova) else found for level, found in results.items()}
 
 
 def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
