@@ -43,6 +43,13 @@ class TestPredict:
         assert "had not ended after 8 tokens" in result.stderr
         assert "lacks characters" not in result.stderr
 
+    def test_a_file_is_read_in_its_named_encoding(self, words, tmp_path):
+        (path := tmp_path / "new.txt").write_text("żółć", encoding="cp1250")
+        with pytest.raises(InputError, match="--encoding"):
+            run(predict, words.store, "--input", path)
+        with pytest.raises(InputError, match="'żółć' is not in this run's vocabulary"):
+            run(predict, words.store, "--input", path, "--encoding", "cp1250")
+
     @pytest.mark.slow
     def test_a_kept_subclass_runs_only_when_it_is_trusted(self, tmp_path):
         stubborn = keep(tmp_path / "store", path := model_file(tmp_path, MICRO + ALWAYS_B))
