@@ -77,7 +77,7 @@ def test_a_masked_models_accuracy_is_not_called_exact_match(study, tmp_path):
     settings = "model.name=bert-tiny", "select.n_unique=10", "train.updates=2"
     shown = study.launch(tmp_path, "--seeds", 1, *(f"--set={each}" for each in settings)).stdout
     assert "; masked-word accuracy % 1: " in shown
-    assert re.search("seeds +masked-word accuracy % +loss", shown)
+    assert re.search("seeds +masked-word accuracy % +masked-token accuracy % +loss", shown)
     assert not re.search("EM|exact match", shown)
 
 
