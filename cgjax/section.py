@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +11,8 @@ class Section(BaseModel):
     """A table of settings. A validator's `ValueError` is shown to the user, after the file and any line number."""
 
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+    list_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that may hold a list without being swept."""
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
@@ -24,5 +26,6 @@ class Section(BaseModel):
 
     def paths(self) -> set[str]:
         """Return the keys that hold paths. A run's identity counts the files' content, and not their location."""
-        texts = {key: value for key, value in self if isinstance(value, str) and Path(value).is_absolute()}
+        firsts = {key: value[0] if isinstance(value, tuple) else value for key, value in self}
+        texts = {key: value for key, value in firsts.items() if isinstance(value, str) and Path(value).is_absolute()}
         return {key for key, value in texts.items() if self.is_path(key, value, Path.cwd())}

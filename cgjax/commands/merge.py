@@ -16,13 +16,14 @@ def merge(
     import cganalysis
     from cganalysis.store import layout
     from cgjax.commands.terminal.console import counted
-    from cgjax.store.merge import merge_into
+    from cgjax.store.merge import check_mergeable, merge_into
     from cgjax.store.writer import StoreWriter
 
     sources = [layout.locate(store) for store in stores]
     for source in sources:
         layout.check_version(source)
     target = StoreWriter(out)
+    check_mergeable([target.folder, *sources])
     try:
         with target.writing():
             for source in sources:

@@ -8,7 +8,7 @@ import typer
 
 from cgjax.commands.shared.options import CellName, Overrides, Scale, Seed
 from cgjax.errors import InputError
-from cgjax.selection.export import FORMATS
+from cgjax.selection.export import FORMATS, write
 
 
 def select(
@@ -40,7 +40,7 @@ def select(
     flags = {"select.n_unique": n_unique, "select.strategy": strategy}
     assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
     settings = shared_settings(cells(data, evaluation, assignments, scale), cell, data)
-    if out and str(out.resolve()) in map(settings.flat().get, settings.paths()):
+    if out and str(out.resolve()) in settings.files():
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 
     from cgjax.commands.terminal.selection_table import selection_lines
@@ -48,17 +48,15 @@ def select(
     from cgjax.selection.manifest import choose
     from cgjax.selection.manipulation import describe
 
+    if alone := bool(settings.data.train) and settings.data.train == settings.data.eval:
+        settings = settings.model_copy(update={"data": settings.data.model_copy(update={"overlap": "keep"})})
     request = Requests().of(settings)
     chosen = request.settings
-    if chosen.reads_evaluation and settings.data.train and settings.data.train == settings.data.eval:
+    if chosen.reads_evaluation and alone:
         chosen = chosen.model_copy(update={"cover": "pool"})
     manifest = choose(request.dataset, chosen, seed)
     if out:
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text("".join(lines(manifest)), encoding="utf-8", newline="\n")
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+        write(out, "".join(lines(manifest)).encode())
     else:
         sys.stdout.writelines(lines(manifest))
     found = describe([(data, request.dataset, chosen, [seed])])

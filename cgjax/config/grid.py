@@ -77,6 +77,11 @@ class Grid:
         return self.name if self.scale == FULL_SCALE else f"{self.name}-{self.scale}"
 
     @property
+    def folder(self) -> str | None:
+        """The folder of the grid's file. A shipped grid has none."""
+        return str(Path(self.source).parent) if Path(self.source).is_absolute() else None
+
+    @property
     def default_store(self) -> str:
         return f"runs/{self.slug}"
 

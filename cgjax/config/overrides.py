@@ -50,7 +50,8 @@ def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[
             raise InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
         if swept and not (isinstance(value, list) and value):
             raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
-        if not swept and isinstance(value, list):
+        section, _, name = key.partition(".")
+        if not swept and isinstance(value, list) and not (value and name in SECTIONS[section].list_keys):
             raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
         if swept or key not in layer:
             layer[key] = Entry([_resolve(key, item, source.folder) for item in (value if swept else [value])], origin)
@@ -121,6 +122,9 @@ def _nearest_key(key: str, others: Iterable[str]) -> str:
 def _resolve(key: str, value: Any, folder: Path) -> Any:
     """Return the value, made absolute if it is a path."""
     section, _, name = key.partition(".")
+    if isinstance(value, list) and value and name in SECTIONS[section].list_keys:
+        items = tuple(_resolve(key, item, folder) for item in value)
+        return items if items[1:] else items[0]
     if isinstance(value, str) and SECTIONS[section].is_path(name, value, folder):
         return str((folder / os.path.expanduser(value)).resolve())
     return value

@@ -12,6 +12,8 @@ from cgjax.section import Section
 from cgjax.selection.settings import Select
 
 MAX_UPDATES = 10**8
+READING_KEYS = ("data.official", "data.encoding", "data.separator", "data.overlap")
+"""Keys whose whole effect shows in the data's hashes, so that they are no part of a run's identity."""
 
 
 class Train(Section):
@@ -57,6 +59,16 @@ class Settings(Section):
     def paths(self) -> set[str]:
         """Return the dotted keys whose values are paths."""
         return {f"{name}.{key}" for name, section in self for key in section.paths()}
+
+    def files(self) -> set[str]:
+        """Return every path that a setting names."""
+        values = map(self.flat().__getitem__, self.paths())
+        return {path for value in values for path in (value if isinstance(value, tuple) else [value])}
+
+    @property
+    def keeps_white_space(self) -> bool:
+        """Whether the model's tokens tell one space from two, or from a line break."""
+        return getattr(self.model, "tokens", "words") != "words"
 
 
 SECTIONS: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}

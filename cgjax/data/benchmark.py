@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Example(NamedTuple):
-    """A source and its target, with runs of white space reduced to one space."""
+    """A source and its target, with runs of white space as one space, unless `model.tokens` keeps them."""
 
     source: str
     target: str

@@ -25,6 +25,15 @@ ARCHIVE = Download(
 )
 PARTS = {"train": "train", "gen": "test"}
 """The official dev set is left out: it is drawn like the test set, so stopping on it would peek."""
+SIZES = {
+    **dict.fromkeys(("mcd1", "mcd2", "mcd3"), (95_743, 11_968)),
+    "random_split": (95_744, 11_967),
+    "question_complexity_split": (98_999, 10_340),
+    "question_pattern_split": (95_654, 11_909),
+    "query_complexity_split": (100_654, 9_512),
+    "query_pattern_split": (94_600, 12_589),
+}
+"""The rows of train and test in each published split."""
 QUESTION, QUERY = "questionPatternModEntities", "sparqlPatternModEntities"
 PUNCTUATION = re.compile(f"([{re.escape(string.punctuation)}])")
 
@@ -63,6 +72,7 @@ def find(split: str | None, official: bool | None, path: Path | None, traces: bo
             if (file := local_copy(f"cfq/{marker}")) and (
                 found := _in_folder(file.parents[marker.count("/")], name, traces, any_name=False)
             ):
+                _check_sizes(found, name, file)
                 return found, UNCHECKED
         if official is False:
             raise InputError(f"data.official = false asks for CGJAX_DATA/cfq/{name}/, which is not there. Remove it.")
@@ -73,6 +83,15 @@ def find(split: str | None, official: bool | None, path: Path | None, traces: bo
         return _from_archive(archive, name, traces)
 
     return cached_splits(["official cfq", stamp(archive), name, traces], parse), ""
+
+
+def _check_sizes(splits: Splits, name: str, file: Path) -> None:
+    """Refuse a copy that cannot be the published split whose name its results would carry."""
+    if (sizes := (len(splits["train"]), len(splits["gen"]))) != SIZES[name]:
+        raise InputError(
+            f"{file} gives {sizes[0]:,} training and {sizes[1]:,} test rows, but CFQ's {name} has {SIZES[name][0]:,} "
+            f"and {SIZES[name][1]:,}. Replace it, or name its folder in data.path, which takes any size."
+        )
 
 
 def _in_folder(folder: Path, name: str, traces: bool, any_name: bool) -> Splits | None:

@@ -1,5 +1,6 @@
 """A benchmark that the user wrote: one Python file with one subclass of `Benchmark`."""
 
+import hashlib
 import operator
 import re
 import traceback
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cgjax.data import white_space
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.errors import InputError, suggest
 from cgjax.user_code import run_file
@@ -37,21 +39,22 @@ def load(path: Path, files_named: bool) -> Benchmark:
     code = run_file(path)
     if not (kind := code.subclass(Benchmark)):
         raise InputError(f"{path} defines no subclass of cgjax.data.Benchmark. Add one.")
-    defined = {name for base in kind.__mro__ if base.__module__ == kind.__module__ for name in vars(base)}
+    defined = {name for base in kind.__mro__ if code.defines(base) for name in vars(base)}
     if files_named and "splits" in defined:
         raise InputError(f"{path} has a splits() method, but the grid names data files too. Remove one.")
     if not files_named and kind.splits is Benchmark.splits:
         raise InputError(f"{path} has no splits() method. Add one, or name the files in data.train and data.eval.")
-    with _blaming(path, f"{kind.__name__}()"):
+    with _blaming(path, f"{kind.__name__}()"), code.files.recording():
         benchmark = kind()
         _describe(benchmark, path, defined)
-    benchmark.fingerprint = code.sha256
+    own, *used = code.hashes().values()
+    benchmark.fingerprint = hashlib.sha256("".join([own, *used]).encode()).hexdigest() if used else own
     for name, convert in CONVERSIONS.items():
         setattr(benchmark, name, _guarded(getattr(benchmark, name), convert, path))
     return benchmark
 
 
-def splits(benchmark: Benchmark, path: Path) -> Splits:
+def splits(benchmark: Benchmark, path: Path, keeps_white_space: bool) -> Splits:
     with _blaming(path, "splits()"):
         found = {name: list(rows) for name, rows in benchmark.splits().items()}
     if unknown := [name for name in found if name not in SPLITS]:
@@ -60,10 +63,11 @@ def splits(benchmark: Benchmark, path: Path) -> Splits:
         )
     if empty := [name for name in dict.fromkeys(["train", "gen", *found]) if not found.get(name)]:
         raise InputError(f"{path}: splits() returns no examples for '{empty[0]}'. It needs rows for train and gen.")
-    return {
+    examples = {
         name: [_example(row, f"{path} ({name})", number) for number, row in enumerate(rows, start=1)]
         for name, rows in found.items()
     }
+    return examples if keeps_white_space else white_space.reduced(examples)
 
 
 def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
@@ -82,6 +86,8 @@ def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:
         words = example.target.split()
         for said in (words, [], words[:-1], words[1:], words[::-1]):
             names.add(frozenset(benchmark.matches(" ".join(said), example)))
+    for example in (each for split, examples in splits.items() if split != "train" for each in examples):
+        names.add(frozenset(benchmark.matches(example.target, example)))
     if len(names) > 1:
         raise InputError(f"{path}: matches() must return the same names for every output. Return False, not nothing.")
     if bad := sorted(str(name) for name in names.pop() if not SCORE_NAME.fullmatch(str(name))):
@@ -113,7 +119,7 @@ def _example(row: Any, file: str, number: int) -> Example:
         raise InputError(
             f"{file}: row {number} is not a source, a target and optionally a category. Give each as text."
         )
-    source, target = (" ".join(text.split()) for text in row[:2])
+    source, target = (text.replace("\r\n", "\n").replace("\r", "\n").strip() for text in row[:2])
     if not (source and target):
         raise InputError(f"{file}: row {number} has an empty {'target' if source else 'source'}. Leave the row out.")
     return Example(source, target, row.category, str(row.file or file), row.line or number, row.annotation)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -16,6 +17,16 @@ from cgjax.data.measures import FeatureCache, Measures
 from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
+
+
+class Overlap(NamedTuple):
+    """Counts of training rows."""
+
+    removed: int
+    kept: int
+    """These and the `removed` are also evaluation examples."""
+    same_source: int
+    """These have an evaluation example's source, with another target."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +39,10 @@ class Dataset:
     benchmark: Benchmark = field(default_factory=Benchmark)
     required: Int[np.ndarray, " required"] = field(default_factory=lambda: np.zeros(0, int))
     """The rows of the pool that every manifest must hold."""
+    further: tuple[str, ...] = ()
+    """The splits besides `gen` and `test` that runs are scored on."""
+    removed: int = 0
+    """How many rows left the pool because they are also evaluation examples."""
 
     @classmethod
     def of(cls, benchmark: Benchmark, splits: Splits | None = None) -> "Dataset":
@@ -49,6 +64,8 @@ class Dataset:
     def hashes(self) -> dict[str, str]:
         """A sha256 of each split's examples, which the way that a file was saved does not affect."""
         hashes = {name: _sha256(examples) for name, examples in self.splits.items()}
+        if self.removed:
+            hashes["pool"] = hashlib.sha256(self.pool.astype("<i8").tobytes()).hexdigest()
         return hashes | ({"benchmark": self.benchmark.fingerprint} if self.benchmark.fingerprint else {})
 
     def measures(self, split: str) -> Measures:
@@ -75,6 +92,29 @@ class Dataset:
     @cached_property
     def n_unique(self) -> int:
         return len(np.unique(self.first_copy))
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        """How many training rows are, or share their source with, an example of another split."""
+        held = self._held_out()
+        sources, train = {source for source, _ in held}, self.splits["train"]
+        shared = [train[row][:2] for row in self.pool.tolist() if train[row].source in sources]
+        kept = sum(pair in held for pair in shared)
+        return Overlap(self.removed, kept, len(shared) - kept)
+
+    def without_overlap(self) -> "Dataset":
+        """Remove from the pool each row whose source and target are those of an example of another split."""
+        held, train = self._held_out(), self.splits["train"]
+        pool = self.pool[[train[row][:2] not in held for row in self.pool.tolist()]]
+        if not len(pool):
+            raise InputError(
+                f"Every row of {train[0].file} is also an evaluation example, so none is left to train on. Evaluate on "
+                "other examples, or set data.overlap = 'keep' to measure the fit to the training data."
+            )
+        return replace(self, pool=pool, removed=len(self.pool) - len(pool))
+
+    def _held_out(self) -> set[tuple[str, str]]:
+        return {example[:2] for split, examples in self.splits.items() if split != "train" for example in examples}
 
     def holding_out(self, count: int) -> "Dataset":
         """Move `count` rows of the pool to each in-distribution set that is missing."""

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 Argument = int | str
-"""An index, a proper name (COGS alone) or a primitive's letter."""
-CONJUNCT = re.compile(r"(\* )?([^\s.()]+(?: \. [^\s.()]+)*)(?: \( ((?:x _ )?\w+(?: , (?:x _ )?\w+)?) \))?")
+"""An index, a proper name (COGS alone), a primitive's letter, or the `?` of SLOG's questions."""
+CONJUNCT = re.compile(r"(\* )?([^\s.()]+(?: \. [^\s.()]+)*)(?: \( ((?:x _ )?[\w?]+(?: , (?:x _ )?[\w?]+)?) \))?")
 
 
 class Conjunct(NamedTuple):

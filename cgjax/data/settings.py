@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -48,12 +48,16 @@ def listed(value: str | None) -> list[str]:
 
 
 class Data(Section):
+    list_keys: ClassVar[tuple[str, ...]] = ("eval",)
+
     train: str | None = None
-    eval: str | None = None
+    eval: str | tuple[str, ...] | None = None
     dev: str | None = None
     test: str | None = None
     columns: str | None = None
     encoding: str | None = None
+    separator: str | None = Field(None, min_length=1)
+    overlap: Literal["remove", "keep"] = "remove"
     tfds: str | None = None
     tfds_splits: str | None = None
     name: str | None = None
@@ -70,6 +74,11 @@ class Data(Section):
     @property
     def is_own(self) -> bool:
         return bool(self.train or self.tfds)
+
+    @property
+    def evaluation_files(self) -> tuple[str, ...]:
+        """The files of `eval`, the main one first."""
+        return (self.eval,) if isinstance(self.eval, str) else self.eval or ()
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
@@ -89,7 +98,7 @@ class Data(Section):
             return set(cls.model_fields) - {"holdout", "eval_limit"}
         for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
             if later.keys() & keys and earlier.keys() & others:
-                return others | {"columns", "encoding"}
+                return others | {"columns", "encoding", "separator"}
         return {"official", "path"} if later.keys() & {"official", "path"} else set()
 
     @model_validator(mode="before")
@@ -134,6 +143,13 @@ class Data(Section):
             raise ValueError(str(error)) from None
         return encoding
 
+    @field_validator("separator")
+    @classmethod
+    def _within_a_line(cls, separator: str) -> str:
+        if "\n" in separator or "\r" in separator:
+            raise ValueError("data.separator goes between the columns of a line, so it cannot hold a line break.")
+        return "\t" if separator.lower() in ("\\t", "tab") else separator
+
     @field_validator("columns", "tfds_splits")
     @classmethod
     def _two_or_three(cls, value: str, info: ValidationInfo) -> str:
@@ -155,8 +171,10 @@ class Data(Section):
             raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
         if self.columns and not self.is_own:
             raise ValueError("data.columns is for your own files or data.tfds. Remove it.")
-        if self.encoding and not files:
-            raise ValueError("data.encoding is for your own files, in data.train and data.eval. Remove it.")
+        if not files and (key := "encoding" if self.encoding else "separator" if self.separator else None):
+            raise ValueError(f"data.{key} is for your own files, in data.train and data.eval. Remove it.")
+        if len(set(self.evaluation_files)) < len(self.evaluation_files):
+            raise ValueError("data.eval names a file twice. Remove one.")
         if self.tfds_splits and not self.tfds:
             raise ValueError("data.tfds_splits needs data.tfds. Set that, or remove it.")
         if self.is_own and self.name in BENCHMARKS:

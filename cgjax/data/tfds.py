@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from cgjax.data import cfq, cfq_files, columns, json_rows, scan
+from cganalysis.io import json_rows
+from cganalysis.io.delimited import tidy
+from cgjax.data import cfq, cfq_files, columns, records, scan, white_space
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError, suggest
@@ -18,7 +20,9 @@ INFO = "dataset_info.json"
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
-def load(source: str, wanted: Sequence[str], split_names: Sequence[str], name: str | None) -> Dataset:
+def load(
+    source: str, wanted: Sequence[str], split_names: Sequence[str], name: str | None, keeps_white_space: bool = False
+) -> Dataset:
     """`source` is `NAME[/CONFIG][:VERSION]` below `TFDS_DATA_DIR`, or the folder of one version."""
     folder = _folder(source)
     builder = _open(folder)
@@ -34,6 +38,8 @@ def load(source: str, wanted: Sequence[str], split_names: Sequence[str], name: s
     for ours, theirs in _splits(list(builder.info.splits), split_names, kind, folder).items():
         rows = _examples(builder, theirs, wanted, f"{folder} ({theirs})")
         splits[ours] = [make(row.source, row.target, row.file, row.line) if make else row for row in rows]
+    if not keeps_white_space:
+        splits = white_space.reduced(splits)
     return Dataset(name or builder.name, splits, np.arange(len(splits["train"])), benchmark())
 
 
@@ -89,14 +95,15 @@ def _examples(builder: Any, split: str, wanted: Sequence[str], file: str) -> lis
         flat, where = json_rows.flattened(record), f"{file}, record {line}"
         if chosen is None:
             names = list(flat)
-            chosen = [None if place is None else names[place] for place in columns.require(names, wanted, file)]
-        source, target, category = (_text(flat[name], labels.get(name), where) if name else "" for name in chosen)
+            chosen = [[names[place] for place in own] for own in columns.require(names, wanted, file)]
+        texts = ([_text(flat[name], labels.get(name), where) for name in own] for own in chosen)
+        source, target, category = (" ".join(filter(None, parts)) for parts in texts)
         if not (source and target):
             raise InputError(
                 f"{where}: the {'target' if source else 'source'} is empty. If this split has no labels, choose "
                 "another with data.tfds_splits."
             )
-        examples.append(Example(source, target, category, file, line))
+        examples.append(Example(source, target, tidy(category), file, line))
     if not examples:
         raise InputError(f"{file} holds no examples. Choose another split with data.tfds_splits.")
     return examples
@@ -109,7 +116,7 @@ def _text(value: Any, label: Any, where: str) -> str:
         return item.decode() if isinstance(item, bytes) else str(item)
 
     try:
-        return json_rows.as_text([written(item) for item in np.ravel(np.array(value, object))], where)
+        return records.as_text([written(item) for item in np.ravel(np.array(value, object))], where)
     except UnicodeDecodeError:
         raise InputError(f"{where}: a value is not UTF-8 text. Choose other features with data.columns.") from None
 
@@ -119,10 +126,10 @@ def _records(builder: Any, split: str, file: str) -> Iterator[Mapping[str, Any]]
     try:
         if info.file_format is None or info.file_format.value == "tfrecord":
             raw = (record for path in info.splits[split].filepaths for record in _tfrecords(Path(path)))
-            records = map(info.features.deserialize_example_np, raw)
+            found = map(info.features.deserialize_example_np, raw)
         else:
-            records = iter(builder.as_data_source(split))
-        for record in records:
+            found = iter(builder.as_data_source(split))
+        for record in found:
             count += 1
             yield record
     except Exception as error:  # As in `_open`.

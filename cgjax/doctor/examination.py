@@ -12,8 +12,8 @@ from pathlib import Path
 from cgjax.doctor import made_up, scores, speed, training
 from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import Trial
-from cgjax.execution import backend
-from cgjax.planning.hardware import Hardware, cache_programs
+from cgjax.execution import backend, program_cache
+from cgjax.planning.hardware import Hardware
 
 REMEDIES = {
     "startup": backend.OTHER_REMEDY,
@@ -35,7 +35,7 @@ LONGEST_ERROR = 400
 def find_hardware() -> Hardware:
     """Start JAX as a launch does. If the accelerator fails, this is the CPU, and the first check says why."""
     backend.start_jax()
-    cache_programs()
+    program_cache.use()
     return Hardware.detect()
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import cganalysis
 from cgjax.config.grid import Grid
-from cgjax.execution import backend, cluster
-from cgjax.planning import hardware
+from cgjax.execution import backend, cluster, program_cache
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import StoreWriter
+from cgjax.tasks.factory import check_network
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,9 +24,11 @@ def started(
     """Start the devices, open the store, and yield the plan. Afterwards, delete the files that no run needs."""
     if not options.joined:
         backend.require_devices()  # Before the store is made, so that a refused launch leaves nothing behind.
+        for cell in cells:
+            check_network(cell.workload)
     joining = cluster.joined(options, coordinator, store.worker) if options.joined else nullcontext(options)
     with store.writing(), joining as placed:
-        hardware.cache_programs()
+        program_cache.use()
         yield (plan := Plan.of(grid, cells, store, placed))
         store.checkpoints.prune()
         store.worker.sweep()

@@ -4,14 +4,18 @@ import platform
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.metadata import version
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from cganalysis.store import layout
 from cganalysis.store.metrics import Metric
+from cganalysis.store.paths import published_override
 from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
 from cgjax.execution.declared import analyses
+from cgjax.execution.superseding import superseded
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
 from cgjax.selection.manifest import Manifest
@@ -27,14 +31,16 @@ def save_grid(plan: Plan) -> None:
     grid = plan.grid
     record = {
         "grid": grid.name,
-        "source": grid.source,
+        "source": PurePath(grid.source).name,
         "scale": grid.scale,
         "description": grid.description,
         "metrics": {cell.identity: _metrics(cell.prepared.workload) for cell in plan.cells},
-        "overrides": grid.overrides,
+        "overrides": [published_override(override, grid.folder) for override in grid.overrides],
         "runs": [run.name for run in plan.runs],
+        "superseded": superseded(plan),
         "analyses": analyses(grid, plan.written, plan.hardware.precision),
     }
+    plan.store.save_json(f"{layout.COMMANDS}/{grid.slug}.json", {"source": grid.source, "overrides": grid.overrides})
     plan.store.save_grid(grid.slug, record)
 
 
@@ -52,12 +58,15 @@ def save_run(
         "seed": run.seed,
         "grid": plan.grid.name,
         "scale": plan.grid.scale,
+        "folder": plan.grid.folder,
         "status": "failed" if result is None else "done",
         "failure": f"the loss was not finite at update {applied}" if result is None else None,
         "dataset": prepared.dataset.name,
         "benchmark": prepared.dataset.benchmark.record(),
         "n_unique": prepared.n_unique,
+        "whole_pool": prepared.cell.settings.select.n_unique is None,
         "exposure": prepared.exposure,
+        **{f"overlap_{kind}": count for kind, count in prepared.dataset.overlap._asdict().items()},
         "manifest_size": len(manifest.rows),
         "manifest": dict(manifest.facts),
         "updates": applied,

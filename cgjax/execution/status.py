@@ -28,8 +28,7 @@ def summarize(folder: str | Path) -> dict[str, Any]:
         found = Counter(states.get(run, "waiting") for run in runs)
         return {"runs": len(runs)} | {state: found[state] for state in STATES}
 
-    paths = sorted((store.folder / layout.GRIDS).glob("*.json"), key=str)
-    grids = {path.stem: set(layout.read_grid(path)["runs"]) for path in paths}
+    grids = {name: set(launch["runs"]) for name, launch in layout.read_grids(store.folder).items()}
     shown = [
         {key: worker[key] for key in ("host", "pid", "grid", "jobs", "seconds_left")}
         | {"seconds_silent": max(round(time.time() - worker["time"]), 0)}

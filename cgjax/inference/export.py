@@ -30,6 +30,9 @@ def write_transformers(saved: SavedModel, out: Path) -> None:
             f"The model of the run {saved.folder.name} is not a T5, but a class of your own that transformers cannot "
             f"load. Use `cgjax predict`, or read its {WEIGHTS} yourself."
         )
+    if saved.pattern or saved.respells:
+        cause = "sets model.tokens" if saved.pattern else "spells some words otherwise than its tokenizer.json"
+        raise InputError(f"The run {saved.folder.name} {cause}, so transformers would misread it. Use `cgjax predict`.")
     if saved.tokens:
         raise InputError(
             f"The run {saved.folder.name} has model.vocabulary = 'task', so T5's tokenizer no longer fits it. Use "

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cganalysis.io.delimited import tidy
 from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import SavedModel
@@ -28,6 +29,8 @@ def check_inputs(saved: SavedModel, inputs: Sequence[Example], max_tokens: int |
         raise InputError(f"--max-tokens {max_tokens} is more than this model can write. Use at most {longest}.")
     limit = max_tokens or min(2 * saved.longest_target + 16, longest)
     tokenizer = saved.tokenizer()
+    if not tokenizer.pattern:
+        inputs = [example._replace(source=tidy(example.source)) for example in inputs]
     notes = _check_words(saved, tokenizer, inputs)
     sources = tokenizer.encode(example.source for example in inputs)
     if long := [(example, len(ids)) for example, ids in zip(inputs, sources, strict=True) if len(ids) > longest]:
@@ -40,15 +43,15 @@ def check_inputs(saved: SavedModel, inputs: Sequence[Example], max_tokens: int |
 
 def _check_words(saved: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Example]) -> list[str]:
     """Refuse unknown words for a model of whole words. For one of subwords, return a warning if it misreads any."""
-    words = {word for example in inputs for word in example.source.split()}
+    words = {word for example in inputs for word in tokenizer.split(example.source)}
     if saved.words is not None:
         odd = words.difference(saved.words)
     else:
         odd = {word for word in words if tokenizer.decode(np.array(tokenizer.encode_word(word), int)) != word}
     if not odd:
         return []
-    affected = [example for example in inputs if not odd.isdisjoint(example.source.split())]
-    word = next(word for word in affected[0].source.split() if word in odd)
+    affected = [example for example in inputs if not odd.isdisjoint(tokenizer.split(example.source))]
+    word = next(word for word in tokenizer.split(affected[0].source) if word in odd)
     share = f"{len(affected):,} of {len(inputs):,} inputs"
     if saved.words is None:
         fault = "The tokenizer changes or lacks characters"

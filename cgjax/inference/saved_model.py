@@ -18,11 +18,13 @@ from cgjax.models.registry import FAMILIES
 from cgjax.models.weights.hub import read_tensors
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
-from cgjax.text.tokenizer import END, Tokenizer, subwords, whole_words
+from cgjax.text.tokenizer import END, Tokenizer, of_tokens, subwords, whole_words
 from cgjax.user_code import run_file
 
 FORMAT_VERSION = 1
 RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokenizer.json", "model.py"
+CODE_FOLDER, MAIN = "code", "__main__.py"
+"""For a model file that imports or reads others: a copy of it, with those beside it."""
 DEFAULT_FAMILY = "transformer"
 """A record need not name its family. This one rebuilds both the word models and T5."""
 
@@ -34,7 +36,8 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
     assert isinstance(workload, TextWorkload)
     family, tokenizer = workload.family, workload.corpus.tokenizer
     network, _ = family.build(workload.arch, np.float32, tokenizer)
-    code = family.code if family.code and type(network).__module__ == family.code.module.__name__ else None
+    code = family.code if family.has_own_network else None
+    size = len(tokenizer.pieces)
     record = {
         "format_version": FORMAT_VERSION,
         "family": next(name for name, each in FAMILIES.items() if each is type(family)),
@@ -42,8 +45,10 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         "custom_code": bool(code),
         "longest_target": int(workload.corpus.target.lengths.max()),
         "escapes": dict(tokenizer.escapes),
-        "words": None if tokenizer.file else [piece.strip() for piece in tokenizer.pieces[END + 1 :]],
+        "words": None if tokenizer.file else [tokenizer.decode(ids) for ids in np.arange(END + 1, size)[:, None]],
         "tokens": tokenizer.kept,
+        "pattern": tokenizer.pattern,
+        "respells": tokenizer.respells,
     }
     (folder / RECORD).write_text(json.dumps(record, indent=1))
     tensors = {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}
@@ -52,6 +57,8 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         shutil.copyfile(tokenizer.file, folder / TOKENIZER)
     if code:
         (folder / CODE).write_bytes(code.text.encode())
+        for name, content in code.with_its_files(MAIN).items():
+            layout.write_file(folder / CODE_FOLDER / name, content)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,9 @@ class SavedModel:
     """The vocabulary, unless it is of subwords."""
     tokens: list[int] | None
     """The ids of the subwords, if the vocabulary was cut to the task's."""
+    pattern: str | None = None
+    respells: bool = False
+    """This and `pattern` are as in `Tokenizer`."""
 
     @classmethod
     def read(cls, folder: Path) -> "SavedModel":
@@ -80,7 +90,8 @@ class SavedModel:
             if not (family and issubclass(family, TextFamily)):
                 raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
             rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
-            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest)
+            spelling = {key: record[key] for key in ("pattern", "respells") if key in record}
+            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest, **spelling)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / RECORD} is damaged ({type(error).__name__}). Restore it, or train the run again."
@@ -88,8 +99,9 @@ class SavedModel:
 
     def tokenizer(self) -> Tokenizer:
         if self.words is not None:
-            return whole_words(self.words)
+            return of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
         whole = subwords(self.folder / TOKENIZER, None if self.tokens else self.arch.vocab_size).escaping(self.escapes)
+        whole = whole.respelling() if self.respells else whole
         return whole.keeping(self.tokens) if self.tokens else whole
 
     def tensors(self) -> dict[str, np.ndarray]:
@@ -98,7 +110,8 @@ class SavedModel:
 
     def network(self) -> Any:
         """Return the Flax module, in float32. This runs the saved Python file, if there is one."""
-        return self.family.network(self.arch, np.float32, run_file(self.folder / CODE) if self.custom_code else None)
+        path = own if (own := self.folder / CODE_FOLDER / MAIN).exists() else self.folder / CODE
+        return self.family.network(self.arch, np.float32, run_file(path.absolute()) if self.custom_code else None)
 
 
 @contextmanager

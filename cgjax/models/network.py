@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
@@ -60,6 +62,12 @@ class SequenceModel(nn.Module):
     ) -> Float[Array, "row token"]:
         """Return each label's training loss, given the source's dropout and the target's."""
         return cross_entropy(self(source, target, *dropouts).astype(jnp.float32), labels)
+
+    @nn.nowrap
+    def parameter_shapes(self) -> Any:
+        """Return the shape and type of each parameter. Nothing is computed."""
+        token = PackedTokens(*np.zeros((3, 1, 1), np.int32))
+        return jax.eval_shape(lambda token: self.init(jax.random.key(0), token, token), token)["params"]
 
     @nn.nowrap
     def takes_unpadded_tokens(self) -> bool:

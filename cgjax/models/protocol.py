@@ -1,7 +1,7 @@
 """What the tasks, the planner and the saved models know of a model family. This module does not import JAX."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -93,6 +93,15 @@ class TextFamily(ModelFamily):
     @property
     def task(self) -> str:
         return "seq2seq"
+
+    @property
+    def has_own_network(self) -> bool:
+        """Whether the user wrote some of the network, which must then be checked before it is trusted."""
+        return False
+
+    def fit_exactly(self, texts: Sequence[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, TextArchitecture]:
+        """As `fit`, for texts that its tokenizer changes: return one that was altered to keep them, if there is one."""
+        return self.fit(texts, escapes)
 
     @abstractmethod
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, TextArchitecture]:

@@ -13,6 +13,7 @@ from cgjax.models.registry import find_family, open_model
 from cgjax.models.settings import Model
 from cgjax.models.weights import hub
 from cgjax.models.weights.t5 import HUB_IDS
+from cgjax.tasks.tokenizing import tokenize
 from cgjax.text.corpus import Corpus
 from cgjax.text.summary import summarise
 
@@ -22,24 +23,26 @@ REFERENCE_MODEL = Model(name="t5-small", pretrained=False)
 
 def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
     """Yield each data set's summary. The models' files are fetched too, so that a launch then needs no network."""
-    models: dict[Data, list[Model]] = {}
+    models: dict[tuple[Data, bool], list[Model]] = {}
     for cell in cells:
-        models.setdefault(cell.data.model_copy(update={"eval_limit": None}), []).append(cell.model)
+        models.setdefault((cell.data.model_copy(update={"eval_limit": None}), cell.keeps_white_space), []).append(
+            cell.model
+        )
     opened = cache(open_model)
-    for data, used in models.items():
+    for (data, keeps_white_space), used in models.items():
         is_cached = hub.is_cached(HUB_IDS[REFERENCE_MODEL.name], "config.json", "tokenizer.json")
-        dataset = load(data)
-        if is_cached and not any(has_subwords(model.name) for model in used):
+        alone = bool(data.train) and data.train == data.eval
+        dataset = load(data.model_copy(update={"overlap": "keep"}) if alone else data, keeps_white_space)
+        if is_cached and not keeps_white_space and not any(has_subwords(model.name) for model in used):
             used.append(REFERENCE_MODEL)
-        if data.train and data.train == data.eval:  # One file alone is to be summarised.
+        if alone:
             dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
-        texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
         tokenized: dict[str, tuple[Corpus, int]] = {}
         for model in dict.fromkeys(used):
             _ = (family := opened(model)).hashes  # Hashing a model fetches its files.
             if dataset.is_text and isinstance(family, TextFamily) and model.name not in tokenized:
-                tokenizer, arch = family.fit(texts, dataset.benchmark.escapes)
-                tokenized[model.name] = Corpus.of(dataset, tokenizer), arch.max_length
+                corpus, arch = tokenize(dataset, family)
+                tokenized[model.name] = corpus, arch.max_length
         yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
 
 

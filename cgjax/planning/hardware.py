@@ -1,4 +1,4 @@
-"""The local devices: their memory, their speed, and the cache of programs compiled for them."""
+"""The local devices: their memory, their speed and their precision."""
 
 import re
 import time
@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 
-from cgjax.cache import cache_folder
 from cgjax.engine import cores
 from cgjax.models.kernels.products import product
 from cgjax.planning.device_kinds import DeviceKind, data_sheet
@@ -89,13 +88,6 @@ class Hardware:
             jax.block_until_ready([square(matrix) for _ in range(repeats)])
             seconds.append(time.perf_counter() - start)
         return 2 * size**3 * repeats / min(seconds)
-
-
-def cache_programs() -> None:
-    """Keep compiled programs on disk, unless JAX has been given a folder already."""
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _has_bf16(device: Any) -> bool:

@@ -17,6 +17,7 @@ from cgjax.planning.options import Options
 from cgjax.planning.prepare import PreparedCell
 from cgjax.planning.schedule import deal, schedule, utilisation
 from cgjax.store.writer import StoreWriter
+from cgjax.tasks.factory import check_network
 
 LOW_UTILISATION = 0.9
 
@@ -38,6 +39,7 @@ class Plan:
         # Cells that are written differently may be the same, as when N_unique is left out or is the pool's size.
         distinct: dict[str, CellPlan] = {}
         for cell in cells:
+            check_network(cell.workload)
             plan = CellPlan(cell, hardware, options.runs_per_program)
             # The model counts by its names here, since hashing it may need a download.
             key = repr((cell.identifying_settings(plan.precision), cell.dataset.hashes, cell.cell.settings.model))

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from cganalysis.store.paths import is_path, published
 from cgjax.config.grid import Cell, Grid
-from cgjax.config.settings import MAX_UPDATES
+from cgjax.config.settings import MAX_UPDATES, READING_KEYS
 from cgjax.data.dataset import Dataset
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError
@@ -62,7 +62,7 @@ class PreparedCell:
 
     @property
     def hashes(self) -> dict[str, Any]:
-        return {"data": self.dataset.hashes, "model": self.workload.family.hashes}
+        return {"data": self.dataset.hashes, "model": self.workload.hashes}
 
     def identifying_settings(self, precision: str) -> dict[str, Any]:
         """Return the settings that a result depends on, besides the content of the data.
@@ -70,7 +70,7 @@ class PreparedCell:
         Those at their defaults are left out, so that adding a setting to cgjax leaves stored runs their identity.
         """
         of_model = (f"model.{key}" for key in self.workload.family.location_keys)
-        locations = {"data.official", "data.encoding", *of_model, *self.cell.settings.paths()} - {"model.name"}
+        locations = {*READING_KEYS, *of_model, *self.cell.settings.paths()} - {"model.name"}
         settings = self.resolved(precision, defaults=False)
         return {key: settings[key] for key in sorted(settings.keys() - locations)}
 
@@ -97,14 +97,23 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     for cell, label, request, recipe in zip(grid.cells, _labels(grid), requests, recipes, strict=True):
         work = workload(request.dataset, cell.settings.model, recipe.batch_size, cell.settings.data.eval_limit)
         prepared.append(PreparedCell(cell, label, request, recipe, work))
+    for each in {each.dataset: each for each in prepared if each.dataset.benchmark.fingerprint}.values():
+        # The user's measures may fail on some row, which must not first show when a trained run is stored.
+        manifest = each.manifest(each.cell.seeds[0])
+        _ = manifest.facts, manifest.arrays, manifest.groupings
     return prepared
 
 
 def data_warnings(cells: list[PreparedCell]) -> list[str]:
     """Return a sentence on each thing in the data that is allowed, but would skew a score."""
-    notes = [note for workload in dict.fromkeys(cell.workload for cell in cells) for note in workload.warnings()]
+    notes = []
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
         notes += [f"{dataset.name}: {dataset.benchmark.note}"] if dataset.benchmark.note else []
+        if dataset.removed:
+            notes.append(
+                f"{dataset.name}: {dataset.removed:,} training rows are also evaluation examples, and were removed "
+                "from the pool."
+            )
         splits = dataset.splits
         trained = {splits["train"][row].source for row in dataset.pool}
         for split, examples in splits.items():
@@ -142,12 +151,14 @@ def _labels(grid: Grid) -> list[str]:
     shown = flat if len(keys) <= MOST_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
     unset = "whole pool" if "select.n_unique" in keys else "defaults"
     return [
-        " ".join(_describe(key, each[key]) for key in keys if each.get(key) is not None) or cell.name or unset
+        " ".join(_describe(key, each[key], grid.folder) for key in keys if each.get(key) is not None)
+        or cell.name
+        or unset
         for cell, each in zip(grid.cells, shown, strict=True)
     ]
 
 
-def _describe(key: str, value: Any) -> str:
+def _describe(key: str, value: Any, folder: str | None) -> str:
     section, _, name = key.partition(".")
-    shown = f"{value:g}" if isinstance(value, float) else Path(value).name if Path(str(value)).is_absolute() else value
+    shown = f"{value:g}" if isinstance(value, float) else published(value, folder) if is_path(key, value) else value
     return f"{section if name == 'name' else name}={shown}"

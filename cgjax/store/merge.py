@@ -1,24 +1,57 @@
-"""Adds one store to another. A run's name is a hash of its settings and data, so equal names are the same run."""
+"""Adds one store to another, whole or not at all."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cganalysis.store import layout
+from cgjax.errors import InputError
 from cgjax.store import folders
 from cgjax.store.writer import StoreWriter
+
+ROUNDING = 1e-3
+"""Two copies of a run are the same if each score is within this, absolutely or relatively."""
+
+
+def check_mergeable(stores: Sequence[Path]) -> None:
+    """Refuse stores with a damaged record, or with one run that has different results in two of them."""
+    first: dict[str, tuple[Path, dict[str, Any]]] = {}
+    for store in stores:
+        for path in (store / layout.GRIDS).glob("*.json"):
+            layout.read_grid(path)
+        for run in layout.run_folders(store):
+            results = _results(layout.read_record(run))
+            other, earlier = first.setdefault(run.name, (store, results))
+            for name in [name for name in earlier if name in results and not _agree(earlier[name], results[name])][:1]:
+                raise InputError(
+                    f"The run {run.name} has {name} = {earlier[name]} in {other}, but {results[name]} in {store}. That "
+                    "is more than rounding, and a store holds a run once, so nothing was merged. Keep the stores "
+                    "apart, or move the copy that you do not want out of its runs/ and weights/ folders."
+                )
+
+
+def _results(record: Mapping[str, Any]) -> dict[str, Any]:
+    scores = {f"{split} {name}": value for split, own in record["scores"].items() for name, value in own.items()}
+    numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
+    return {"status": record["status"], "updates": str(record["updates"]), **numbers}
+
+
+def _agree(a: Any, b: Any) -> bool:
+    return a == b if isinstance(a, str) else math.isclose(a, b, rel_tol=ROUNDING, abs_tol=ROUNDING)
 
 
 def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     """Copy what `target` lacks. Return how many of the source's runs were added, and how many it had already."""
     present, runs = target.runs(), layout.run_folders(source)
-    for run in runs:
-        layout.read_record(run)  # A damaged one is refused before anything is copied.
-    for path in (source / layout.SETS).glob("*.json.gz"):
-        layout.write_file(target.folder / layout.SETS / path.name, path.read_bytes())
-    # A saved model is copied only with its own run, and before it.
-    weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in present]
+    for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.COMMANDS}/*.json", f"{layout.TENSORBOARD}/*/*/*"):
+        for path in source.glob(pattern):
+            if not (copy := target.folder.joinpath(*path.parts[len(source.parts) :])).exists():
+                layout.write_file(copy, path.read_bytes())
+    # Weights go before their run. Any without one are those of a launch that died, and not of the target's run.
+    elsewhere = present - {run.name for run in runs}
+    weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in elsewhere]
     for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
             target.worker.beat({})
@@ -34,8 +67,12 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
 def _united(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
     """Combine two records of a grid or of an analysis, as when each machine took some of the seeds."""
     united = {**first, "runs": list(dict.fromkeys([*first["runs"], *second["runs"]]))}
-    if "cell_names" in first:
-        united["cell_names"] = second["cell_names"] | first["cell_names"]
+    by_cell = "cell_names" if "cell_names" in first else "metrics"
+    if by_cell in second:
+        united[by_cell] = second[by_cell] | first.get(by_cell, {})
+    if superseded := {*first.get("superseded", ()), *second.get("superseded", ())}:
+        united["superseded"] = sorted(superseded)
+        united["runs"] = [run for run in united["runs"] if run not in superseded]
     if "analyses" in first:
         analyses: dict[str, Any] = {}
         for analysis in (*first["analyses"], *second["analyses"]):

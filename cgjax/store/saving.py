@@ -61,6 +61,6 @@ def save_checkpoint(
     # Orbax refuses empty arrays; a reader takes a missing one as empty.
     items = {layout.ARRAYS: ocp.args.PyTreeSave({name: array for name, array in arrays.items() if array.size})}
     stamped = {"format_version": layout.FORMAT_VERSION, **record}
-    with _ONE_SAVE:
+    with _ONE_SAVE, layout.plainly_named(folder.parent) as parent:
         checkpointer = ocp.Checkpointer(handler, multiprocessing_options=alone)
-        checkpointer.save(folder, ocp.args.Composite(**items), custom_metadata=stamped)
+        checkpointer.save(parent / folder.name, ocp.args.Composite(**items), custom_metadata=stamped)

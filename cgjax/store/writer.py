@@ -97,6 +97,12 @@ class StoreWriter:
     def save_run(self, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         self.publish(layout.RUNS, record["run"], folders.orbax_writer(record, arrays, compress=True))
 
+    def remove_run(self, run: str) -> None:
+        """Delete a run, with its kept weights and its TensorBoard curves."""
+        cell, _, seed = run.partition("-")
+        for place in (f"{layout.WEIGHTS}/{run}", f"{layout.TENSORBOARD}/{cell}/seed={seed}", f"{layout.RUNS}/{run}"):
+            folders.remove(self.folder / place, self.worker.scratch)
+
     def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:
         """Add the folder that `write` makes. One that is there already is never replaced."""
         folders.publish(self.folder / section / name, write, self.worker.scratch)

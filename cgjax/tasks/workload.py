@@ -60,7 +60,10 @@ class EvalSets(NamedTuple):
             offsets = dataset.offsets
             return {name: offsets[name] + dataset.subset(name, most) for name in splits if name in offsets}
 
-        return cls(samples(("gen", "test"), limit), samples(("gen", "dev"), min(limit or on_curves, on_curves)))
+        return cls(
+            samples(("gen", "test", *dataset.further), limit),
+            samples(("gen", "dev"), min(limit or on_curves, on_curves)),
+        )
 
 
 def joined(sets: Mapping[str, Int[np.ndarray, " example"]]) -> Int[np.ndarray, " all"]:
@@ -123,6 +126,11 @@ class Workload(ABC):
         return EvalSets.of(self.dataset, self.eval_limit)
 
     @property
+    def hashes(self) -> Mapping[str, str]:
+        """The hashes of all that makes the model what it is, besides its settings."""
+        return self.family.hashes
+
+    @property
     def result_bytes(self) -> int:
         """The size of one run's outcome in the store."""
         return 8 * sum(map(len, self.sets.scored.values()))
@@ -130,7 +138,3 @@ class Workload(ABC):
     def items(self, rows: Int[np.ndarray, " manifest"]) -> Int[np.ndarray, " manifest"]:
         """Return the training items that batches are drawn from, one for each row of a manifest."""
         return rows
-
-    def warnings(self) -> list[str]:
-        """Return a sentence on each thing in the data that is allowed, but would skew a score."""
-        return []

@@ -1,8 +1,9 @@
 """A data set as flat token arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,9 +66,18 @@ class Corpus:
     @cached_property
     def writable(self) -> Bool[np.ndarray, " example"]:
         """Whether a target survives the tokenizer. If it does not, no output can match it."""
-        words = list({word for example in self.examples for word in example.target.split()})
-        # Each word is written twice, to see that it also stays apart from the one before.
-        twice = [f"{word} {word}" for word in words]
-        encoded = zip(words, twice, self.tokenizer.encode(twice), strict=True)
-        lost = {word for word, text, ids in encoded if self.tokenizer.decode(np.array(ids)) != text}
+        lost = self._lost_words(example.target for example in self.examples)
         return np.array([not lost or lost.isdisjoint(example.target.split()) for example in self.examples])
+
+    @cached_property
+    def merged_sources(self) -> tuple[Example, Example] | None:
+        """The first two examples whose sources differ, but have the same tokens."""
+        first: dict[bytes, Example] = {}
+        if self._lost_words(example.source for example in self.examples):
+            for index, example in enumerate(self.examples):
+                if (other := first.setdefault(self.source.row(index).tobytes(), example)).source != example.source:
+                    return other, example
+        return None
+
+    def _lost_words(self, texts: Iterable[str]) -> set[str]:
+        return set(filterfalse(self.tokenizer.keeps, {word for text in texts for word in text.split()}))

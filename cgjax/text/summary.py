@@ -21,7 +21,7 @@ def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> 
             "source_words": _lengths([example.source.count(" ") + 1 for example in members]),
             "target_words": _lengths([example.target.count(" ") + 1 for example in members]),
             **_repeats(members),
-            **({} if split == "train" else overlap.compare(members)),
+            **({"overlap_removed": dataset.removed} if split == "train" else overlap.compare(members)),
             "sha256": dataset.hashes[split],
         }
         for split, members in examples.items()

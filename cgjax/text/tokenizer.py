@@ -1,6 +1,7 @@
-"""Text to token ids and back: whole words for models trained from scratch, or T5's subwords."""
+"""Text to token ids and back: whole words or a pattern's matches for models trained from scratch, or T5's subwords."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,6 +30,14 @@ class Tokenizer:
     """The tokenizer.json of a subword tokenizer."""
     escapes: Mapping[str, str] = field(default_factory=dict)
     """Characters that it lacks, each with the character whose tokens stand for it."""
+    respells: bool = False
+    """Whether some words are spelled otherwise than its file says, because they would not be read back."""
+    pattern: str | None = None
+    """If it is set, tokens are its matches and not parts of words, and white space is kept as it is."""
+
+    def split(self, text: str) -> list[str]:
+        """Return the units that are encoded one at a time, and that token accuracy counts: words, or matches."""
+        return _matches(self.pattern, text) if self.pattern else text.split()
 
     def encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Return each text's ids, with the end token. No token spans two words, so each word is encoded once."""
@@ -36,7 +45,7 @@ class Tokenizer:
         encoded = []
         for text in texts:
             ids: list[int] = []
-            for word in text.split():
+            for word in self.split(text):
                 if word not in known:
                     known[word] = self.encode_word(word)
                 ids += known[word]
@@ -44,8 +53,27 @@ class Tokenizer:
         return encoded
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
-        """Return the text of `ids`, without special tokens, with single spaces between words."""
-        return " ".join("".join([self.pieces[token] for token in ids.tolist()]).split())
+        """Return the text of `ids`, without special tokens. Words have single spaces between them."""
+        text = "".join([self.pieces[token] for token in ids.tolist()])
+        return text if self.pattern else " ".join(text.split())
+
+    def keeps(self, word: str) -> bool:
+        """Whether a word is read back as it was written, and stays apart from the one before."""
+        return bool(self.pattern) or self.decode(np.array(2 * self.encode_word(word), int)) == f"{word} {word}"
+
+    def respelling(self) -> "Tokenizer":
+        """Return a tokenizer that spells each word that would not be read back, taking the longest piece each time."""
+        ids = {piece: index for index, piece in reversed(list(enumerate(self.pieces))) if piece}
+        longest = max(map(len, ids))
+
+        def encode_word(word: str) -> list[int]:
+            rest, spelled = "" if self.keeps(word) else f" {word}", []
+            while piece := next((rest[:end] for end in range(min(longest, len(rest)), 0, -1) if rest[:end] in ids), ""):
+                spelled.append(ids[piece])
+                rest = rest[len(piece) :]
+            return spelled if spelled and not rest else self.encode_word(word)
+
+        return replace(self, encode_word=encode_word, respells=True)
 
     def escaping(self, escapes: Mapping[str, str]) -> "Tokenizer":
         """Return a tokenizer that encodes each key of `escapes` as its value, and decodes the value as the key."""
@@ -66,6 +94,8 @@ class Tokenizer:
     @cached_property
     def spacing(self) -> Bool[np.ndarray, "vocab 3"]:
         """For each token: whether it has text, whether it starts with a space, whether it ends with one."""
+        if self.pattern:  # No token is known to begin a word.
+            return np.zeros((len(self.pieces), 3), bool)
         return np.array([(bool(p.strip()), p.startswith(" "), p.endswith(" ")) for p in self.pieces])
 
 
@@ -74,6 +104,33 @@ def whole_words(texts: Iterable[str]) -> Tokenizer:
     words = sorted({word for text in texts for word in text.split()})
     ids = {word: [index] for index, word in enumerate(words, start=END + 1)}
     return Tokenizer(["", "", *(f" {word}" for word in words)], ids.__getitem__)
+
+
+def token_pattern(tokens: str) -> str | None:
+    """Return the regular expression that a value of `model.tokens` stands for, or None for whole words."""
+    if tokens in ("words", "characters"):
+        return "." if tokens == "characters" else None
+    if not tokens or tokens.replace("_", "").isalpha():
+        raise ValueError(f"model.tokens cannot be '{tokens}'. Use words, characters, or a pattern such as '<[^>]+>'.")
+    try:
+        re.compile(tokens)
+    except re.error as error:
+        raise ValueError(f"model.tokens = '{tokens}' is not a regular expression: {error}. Correct it.") from None
+    return tokens
+
+
+def by_pattern(texts: Iterable[str], pattern: str) -> Tokenizer:
+    """Return a tokenizer with one token for each match of the pattern, and for each character outside a match."""
+    return of_tokens(sorted({token for text in texts for token in _matches(pattern, text)}), pattern)
+
+
+def of_tokens(tokens: Sequence[str], pattern: str) -> Tokenizer:
+    ids = {token: [index] for index, token in enumerate(tokens, start=END + 1)}
+    return Tokenizer(["", "", *tokens], ids.__getitem__, pattern=pattern)
+
+
+def _matches(pattern: str, text: str) -> list[str]:
+    return [match[0] for match in re.finditer(rf"{pattern}|[\s\S]", text) if match[0]]
 
 
 def subwords(path: Path, vocab_size: int | None) -> Tokenizer:

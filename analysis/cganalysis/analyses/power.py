@@ -117,7 +117,11 @@ def _subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
 def _launch_commands(runs: RunSubset, seeds: int) -> list[str]:
     """Launches that bring the runs' cells to so many finished seeds. A launch skips the runs that are stored."""
     wanted, commands = set(runs.frame["cell"]) if runs.sources.stores else set(), []
-    launches = [(s, grid, {*map(cell_of, grid["runs"])}) for s in runs.sources.stores for grid in s.launches.values()]
+    launches = [
+        (store, grid | store.command(name), {*map(cell_of, grid["runs"])})
+        for store in runs.sources.stores
+        for name, grid in store.launches.items()
+    ]
     for store, grid, cells in sorted(launches, key=lambda launch: (not wanted <= launch[2], len(launch[1]["runs"]))):
         if not (own := wanted & cells):
             continue

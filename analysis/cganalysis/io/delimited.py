@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,19 +38,25 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def verbatim(text: str) -> str:
+    """Compose accents, and strip the ends. The white space within stays."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
 def name_key(name: str) -> str:
     """Return a key that is equal for two spellings of a name, such as `n_unique` and `N Unique`."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def split_rows(text: str, path: Path) -> tuple[str, list[Row]]:
-    """Return the separator and the rows that are not blank, with tidy cells. `path` is for error messages."""
+def split_rows(
+    text: str, path: Path, separator: str | None = None, clean: Callable[[str], str] = tidy
+) -> tuple[str, list[Row]]:
+    """Return the separator and the rows that are not blank, with `clean` cells. `path` is for error messages."""
     csv.field_size_limit(MAX_BYTES)
     if declared := SEPARATOR_LINE.match(text):
-        separator, text = declared[1], text[declared.end() :]
-    else:
-        separator = _find_separator(text, path)
-    rows = list(_rows(text, separator, path))
+        separator, text = separator or declared[1], text[declared.end() :]
+    separator = separator or _find_separator(text, path)
+    rows = list(_rows(text, separator, path, clean))
     # Empty columns on the left are a spreadsheet's margin.
     if rows and not any(row.cells[0] for row in rows):
         margin = min(next(place for place, cell in enumerate(row.cells) if cell) for row in rows)
@@ -83,13 +89,17 @@ def _find_separator(text: str, path: Path) -> str:
     )
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
+def _rows(text: str, separator: str, path: Path, clean: Callable[[str], str] = tidy) -> Iterator[Row]:
+    if len(separator) > 1 or separator in ' "':  # No CSV writer uses these, so quotes are text.
+        lines = (Row(number, [*map(clean, line.split(separator))]) for number, line in enumerate(text.split("\n"), 1))
+        yield from (row for row in lines if row.filled)
+        return
     quoting: Any = csv.QUOTE_MINIMAL if separator != "\t" or _quotes_are_syntax(text) else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
-            if any(cells := [tidy(cell) for cell in cells]):
+            if any(cells := [*map(clean, cells)]):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error:

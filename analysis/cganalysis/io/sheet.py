@@ -21,6 +21,11 @@ class Sheet:
     """As the header spells them. A column that it does not name is `column N`, from 1."""
     rows: list[Row]
     """At least one, each with a cell for every name."""
+    origins: list[str] | None = None
+    """Where each row is from, if that is not a line of `path`."""
+
+    def origin(self, row: int) -> str:
+        return self.origins[row] if self.origins else f"{self.path}, line {self.rows[row].line}"
 
     def find(self, name: str) -> str | None:
         """Return the header's spelling of `name`, ignoring case, spaces, hyphens and underscores."""
@@ -82,12 +87,15 @@ class Sheet:
         return [".", ","] if in_doubt else ["."]
 
     def _fault(self, name: str, cell: str, problem: str) -> InputError:
-        line = self.rows[self.text(name).index(cell)].line
-        return InputError(f"{self.path}, line {line}: '{cell[:60]}' in the column '{self.find(name)}' {problem}.")
+        origin = self.origin(self.text(name).index(cell))
+        return InputError(f"{origin}: '{cell[:60]}' in the column '{self.find(name)}' {problem}.")
 
 
-def read_sheet(path: Path, encoding: str = UTF8, *, header_optional: bool = False) -> Sheet:
-    """Read a table, skipping titles and comments above its header, blank rows, empty margins and repeated headers."""
+def read_sheet(path: Path, encoding: str = UTF8, *, header_optional: bool = False, totals: bool = False) -> Sheet:
+    """Read a table, skipping titles and comments above its header, blank rows, empty margins and repeated headers.
+
+    A last row of totals is refused, unless `totals` says that the caller looks for such rows itself.
+    """
     separator, rows = split_rows(_spaces_as_tabs(read_text(path, encoding, option="--encoding")), path)
     header, body = _find_header(rows, path)
     if not body:
@@ -109,7 +117,7 @@ def read_sheet(path: Path, encoding: str = UTF8, *, header_optional: bool = Fals
                 f"quotes round any cell that holds a {SEPARATORS.get(separator, 'separator')}."
             )
     labels = [name_key(row.cells[0]).rstrip(":") for row in body]
-    if labels[-1] in SUMMARIES and SUMMARIES.isdisjoint(labels[:-1]):
+    if not totals and labels[-1] in SUMMARIES and SUMMARIES.isdisjoint(labels[:-1]):
         raise InputError(f"{path}, line {body[-1].line}: '{body[-1].cells[0]}' starts a summary row. Delete that row.")
     body = [Row(line, cells + [""] * (len(names) - len(cells))) for line, cells in body]
     kept = [place for place, name in enumerate(names) if name or any(row.cells[place] for row in body)]

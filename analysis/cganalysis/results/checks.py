@@ -105,4 +105,4 @@ def _check_seeds(rows: pd.DataFrame, origins: pd.Series) -> None:
 
 def _plainest(names: list[str]) -> list[str]:
     """The columns without the hashes of content, unless nothing else differs."""
-    return [name for name in names if not name.endswith(".content")] or names
+    return [name for name in names if not name.endswith(".content") and name != "cell"] or names

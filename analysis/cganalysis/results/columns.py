@@ -10,6 +10,8 @@ from cganalysis.store import metrics
 from cganalysis.store.reader import TRAILING
 
 DOSES = ("n_unique", "exposure", "updates")
+UNPREFIXED = ("seed", "dataset", *DOSES)
+"""The columns of another trainer that lose any prefix when they are read."""
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
 """The columns that give the length of training: as it was set, and as it came out."""
 HELD = "fixed"
@@ -19,6 +21,9 @@ SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
 BOOKKEEPING = (*TRAILING, *DOSES, *SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta", "column_1")
 SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
+    "seed": "seed",
+    "randomseed": "seed",
+    "runseed": "seed",
     "exactmatch": "em",
     "tokenaccuracy": "ta",
     "targetaccuracy": "ta",
@@ -30,6 +35,11 @@ FACT = re.compile(
     r"|signatures|radius(_.+)?|dimension(_estimate)?|d_eff"
 )
 """The names of facts about a manifest. A store says which its facts are, but its results.csv does not."""
+TRACKED = re.compile(
+    r"metrics\..+|tags\.mlflow\..+|_?(runtime|timestamp)|_wandb.*|created|updated|duration|(start|end)_time|date|user(_id)?"
+    r"|host(name)?|node_ip|pid|time_(total|this_iter)_s|time_since_restore|artifact_uri|logdir"
+)
+"""What a tracker records of every run. It is never a setting, though its values may repeat."""
 MOST_CANDIDATES = 50
 
 
@@ -37,6 +47,11 @@ def canonical(name: str) -> str:
     """Lower case, with underscores and without a unit: `N Unique` is `n_unique`, and `Exact match (%)` is `em`."""
     name = FRACTION.sub("", PERCENT.sub("", name.strip())) or name
     return SPELLINGS.get(name_key(name).replace(".", "")) or re.sub(r"[\s-]+", "_", name.casefold())
+
+
+def short_name(name: str) -> str:
+    """The canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`."""
+    return canonical(re.split(r"[./](?=\w)", name)[-1])
 
 
 def column_of(name: str) -> str:
@@ -66,7 +81,9 @@ def find_settings(frame: pd.DataFrame) -> list[str]:
     """
     if is_ours(frame):
         keys = [name for name in frame.columns if name.startswith(SECTIONS) and name not in SAID_ELSEWHERE]
-        settings, others = ["dataset", "n_unique", *keys], ["cell"]
+        settings, others = ["dataset", "n_unique", *keys], []
+        if frame.groupby([name for name in settings if name in frame], dropna=False)["cell"].nunique().max() > 1:
+            settings.append("cell")  # Cells with different ids are never pooled.
         if frame["cell"].isna().any():  # Another trainer's runs are among them.
             others = ["exposure", *possible_settings(frame)]
     else:
@@ -89,7 +106,8 @@ def find_settings(frame: pd.DataFrame) -> list[str]:
 def possible_settings(frame: pd.DataFrame) -> list[str]:
     """The columns whose values repeat and are not scores, those with the fewest values first."""
     skipped = ("seed", "status", "failure", "signatures", "templates")
-    levels = {name: frame[name].nunique(dropna=False) for name in frame.columns if name not in skipped}
+    names = [name for name in frame.columns if name not in skipped and not TRACKED.fullmatch(name)]
+    levels = {name: frame[name].nunique(dropna=False) for name in names}
     repeating = [name for name, count in levels.items() if 1 < count <= len(frame) / 2 and not is_outcome(frame, name)]
     return sorted(repeating, key=levels.__getitem__)[:MOST_CANDIDATES]
 

@@ -1,6 +1,6 @@
 """Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,14 +10,15 @@ from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import MISSING
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.spreadsheets import restored
-from cganalysis.results import columns
+from cganalysis.results import columns, not_runs
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
 MOST_ROWS = 50_000
-FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed"}
+FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed", "terminated"}
 UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
-UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete"}
+UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete", "scheduled", "paused", "errored", "canceled"}
+UNFINISHED |= {"aborted", "preempted", "preempting", "interrupted", "stopped"}
 
 
 @dataclass
@@ -40,18 +41,50 @@ def parse_results(sheet: Sheet, tasks: Collection[Sequence[Metric]]) -> LoadedRu
     path = sheet.path
     if len(sheet.rows) > MOST_ROWS:
         raise InputError(f"{path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run.")
-    loaded = LoadedRuns(pd.DataFrame(), [f"{path}, line {row.line}" for row in sheet.rows])
+    ours = columns.is_ours(map(columns.canonical, sheet.names))
+    sheet, notes = (sheet, []) if ours else not_runs.without_summaries(sheet)
+    loaded = LoadedRuns(pd.DataFrame(), [*map(sheet.origin, range(len(sheet.rows)))], notes=notes)
     headers: dict[str, str] = {}
     for header in sheet.names:
         if (name := columns.canonical(header)) in headers:
             raise InputError(f"{path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one.")
         headers[name] = header
+    if not ours:
+        headers = _without_prefixes(headers, sheet)
+    states = {name: sheet.text(header) for name, header in headers.items() if _is_state(name, sheet.text(header))}
     values = {name: _column(sheet, header, metrics.describe(name, tasks), loaded) for name, header in headers.items()}
-    status = _status(values.get("status", [None] * len(sheet.rows)), loaded)
-    loaded.frame = pd.DataFrame(values | {"status": status})
+    values = {name: column for name, column in values.items() if name == "status" or name not in states}
+    loaded.frame = pd.DataFrame(values | {"status": _status(states.values(), loaded)})
+    not_runs.refuse_curves(loaded.frame, str(path))
     outcomes = [name for name in values if columns.is_outcome(loaded.frame, name)]
     loaded.frame.loc[loaded.frame["status"] != "done", outcomes] = np.nan
     return loaded
+
+
+def _without_prefixes(headers: dict[str, str], sheet: Sheet) -> dict[str, str]:
+    """Give the seed and the doses their short names, where a tracker has them as `params.seed` or `config/seed`."""
+    renamed = {}
+    for short in columns.UNPREFIXED:
+        found = [name for name in headers if columns.short_name(name) == short]
+        if found and short not in headers:
+            # A tracker may list one value twice, and a data seed may be the same in all runs.
+            varying = {tuple(cells): name for name in found if len(set(cells := sheet.text(headers[name]))) > 1}
+            if len(varying) > 1 and short == "seed":
+                first, second, *_ = (headers[name] for name in varying.values())
+                raise InputError(f"{sheet.path}: '{first}' and '{second}' could each be the seed. Name one 'seed'.")
+            if len(varying) < 2:
+                renamed[next(iter(varying.values()), found[0])] = short
+    return {renamed.get(name, name): header for name, header in headers.items()}
+
+
+def _is_state(name: str, cells: list[str]) -> bool:
+    """Whether a column says if each run finished. Ray's `done` is false in every run of a plain function."""
+    words = {cell.casefold() for cell in cells} - {""}
+    if name == "done":
+        return words == {"true", "false"}
+    return name == "status" or (
+        columns.short_name(name) in ("status", "state") and bool(words & (FINISHED | UNFINISHED))
+    )
 
 
 def _column(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray | list[str | None]:
@@ -108,12 +141,15 @@ def _numbers(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> n
     return np.array([float(f"{value / 100:.15g}") for value in values]) if in_percent else values
 
 
-def _status(cells: np.ndarray | list[str | None], loaded: LoadedRuns) -> list[str]:
-    words = [(cell or "").casefold() for cell in cells]
-    for origin, word in zip(loaded.origins, words, strict=True):
-        if word not in FINISHED | UNFINISHED:
-            raise InputError(
-                f"{origin}: the status '{word}' does not say whether the run finished. Write 'done' or 'failed', or "
-                "rename that column."
-            )
-    return ["done" if word in FINISHED else "failed" for word in words]
+def _status(states: Iterable[list[str]], loaded: LoadedRuns) -> list[str]:
+    status = ["done"] * len(loaded.origins)
+    for cells in states:
+        for row, word in enumerate(map(str.casefold, cells)):
+            if word in UNFINISHED or word == "false":
+                status[row] = "failed"
+            elif word not in FINISHED and word != "true":
+                raise InputError(
+                    f"{loaded.origins[row]}: the status '{word}' does not say whether the run finished. Write 'done' "
+                    "or 'failed', or rename that column."
+                )
+    return status

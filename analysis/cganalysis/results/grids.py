@@ -1,6 +1,8 @@
 """Divides the loaded runs into a report's chapters: one for each grid that declares analyses, and the rest."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from pandas.api.types import is_numeric_dtype
 
@@ -9,6 +11,7 @@ from cganalysis.results.columns import HELD
 from cganalysis.results.subset import GridReport, RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.store.layout import cell_of
+from cganalysis.store.paths import published_override
 
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
 FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
@@ -43,13 +46,14 @@ def declared_grids(runs: RunSubset) -> list[RunSubset]:
     found: dict[tuple[str, str, frozenset[str]], RunSubset] = {}
     for launch in launches:
         for table in launch.get("analyses", ()):
-            name, scale, planned, names = table["grid"], launch["scale"], frozenset(table["runs"]), table["cell_names"]
+            name, scale, names = table["grid"], launch["scale"], table["cell_names"]
+            planned = frozenset(table["runs"]).difference(launch.get("superseded", ()))
             cells = frozenset(map(cell_of, planned))
             if (name, scale, cells) not in found:
                 rows = runs.frame[runs.frame["cell"].isin(cells)]
                 rows = rows[rows["run"].isin(planned) | (rows.groupby("seed")["cell"].transform("size") == len(cells))]
                 rows = rows.assign(cell_name=[names.get(cell, [""])[0] for cell in rows["cell"]])
-                grid = GridReport(name, scale, descriptions.get((name, scale), ""), launch["overrides"], planned, names)
+                grid = GridReport(name, scale, descriptions.get((name, scale), ""), _overrides(launch), planned, names)
                 found[name, scale, cells] = replace(runs, frame=rows, grid=grid)
             own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
             if own not in (analyses := found[name, scale, cells].grid.analyses):
@@ -73,7 +77,7 @@ def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: s
             names = dict.fromkeys([*(launch["grid"] for launch in own), *rows["grid"]])
             name = "all launches of " * bool(declared and not own) + (listed(filter(None, names)) or default_name)
             description = " ".join(launch["description"] for launch in own)
-            overrides = [override for launch in own for override in launch["overrides"]]
+            overrides = [override for launch in own for override in _overrides(launch)]
             found.append(replace(runs, frame=rows, grid=GridReport(name, scale, description, overrides, planned)))
     return found
 
@@ -82,6 +86,10 @@ def only_gathers(runs: RunSubset) -> bool:
     """Whether a declared grid has no runs but those of the smaller grids that it includes."""
     included = [other.grid.planned for other in runs.all_grids if other.grid.planned < runs.grid.planned]
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
+
+
+def _overrides(launch: Mapping[str, Any]) -> list[str]:
+    return [published_override(override, None) for override in launch["overrides"]]
 
 
 def _with_hidden_settings(runs: RunSubset) -> list[str]:

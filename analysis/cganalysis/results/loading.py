@@ -1,16 +1,16 @@
 """Joins stores and files into one set of results."""
 
-from collections.abc import Mapping
-from pathlib import Path, PurePath
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 
 from cganalysis import stats
 from cganalysis.io.errors import InputError
-from cganalysis.io.sheet import read_sheet
+from cganalysis.io.sheet import Sheet
 from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import columns, sweeps
+from cganalysis.results import columns, exports, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
 from cganalysis.results.sources import Sources
@@ -19,6 +19,8 @@ from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
 from cganalysis.store.reader import Store
+
+FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
 
 
 class Results(RunSubset):
@@ -33,7 +35,7 @@ class Results(RunSubset):
 
 
 def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
-    """Read stores and CSV files into one `Results`, with shares as fractions. A run given twice counts once.
+    """Read stores and files of results into one `Results`, with shares as fractions. A run given twice counts once.
 
     `encoding` is that of every named file that has no byte-order mark.
     """
@@ -42,26 +44,30 @@ def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
     opened = {path.folder: path for path in paths if isinstance(path, Store)}
     places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in paths))
-    stores, copies, sources = [], [], []
+    stores, copies, by_place, sheets = [], [], {}, []
     for place in places:
         if layout.in_bucket(place) or (place.is_dir() and not is_copy(place)):
             stores.append(store := opened.get(place) or Store(place))
             frame, tasks = store.results(), set(store.metrics.values())
             shares = {name for name in frame.columns if metrics.describe(name, tasks).is_share}
-            sources.append(LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares))
+            by_place[place] = LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares)
         elif place.exists():
-            file = place / layout.RESULTS if place.is_dir() else place
-            sheet, tasks = read_sheet(file, encoding), set()
-            if file.name == layout.RESULTS and columns.is_ours(map(columns.canonical, sheet.names)):
-                copies.append(StoreCopy(file.parent))
-                tasks = set(copies[-1].metrics.values())
-            sources.append(source := parse_results(sheet, tasks))
-            unique = [other.stem for other in places].count(place.stem) == 1
-            if "dataset" not in source.frame:
-                source.frame["dataset"] = place.stem if unique else str(place)
+            sheets.append(exports.read_table(place / layout.RESULTS if place.is_dir() else place, encoding))
         else:
-            raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a CSV file.")
-    _check_units(dict(zip(places, sources, strict=True)))
+            raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a file of results.")
+    if len(lone := [sheet for sheet in sheets if len(sheet.rows) == 1 and not _is_ours(sheet)]) > 1:
+        sheets = [*(sheet for sheet in sheets if len(sheet.rows) > 1 or _is_ours(sheet)), exports.joined_runs(lone)]
+    for sheet in sheets:
+        tasks, place = set(), sheet.path
+        if place.name == layout.RESULTS and _is_ours(sheet):
+            copies.append(StoreCopy(place.parent))
+            tasks = set(copies[-1].metrics.values())
+        by_place[place] = source = parse_results(sheet, tasks)
+        if "dataset" not in source.frame:
+            unique = [other.path.stem for other in sheets].count(place.stem) == 1
+            source.frame["dataset"] = place.stem if unique else _apart(place, [other.path for other in sheets])
+    sources = list(by_place.values())
+    _check_units(by_place)
     fractions = frozenset(name for source in sources for name in source.fractions)
     filled = [source for source in sources if len(source.frame)] or sources[:1]
     frame = pd.concat([source.frame for source in filled], ignore_index=True)
@@ -72,11 +78,27 @@ def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
             f"Rows that repeat another, and were counted once: {repeats.sum()}, from {origins[repeats].iloc[0]}."
         )
         frame, origins = frame[~repeats].reset_index(drop=True), origins[~repeats].reset_index(drop=True)
-    if records := {run: record for store in stores for run, record in store.records.items()}:
-        frame = _by_content(frame, records)
+    present, metadata = frozenset(frame.get("run", ())), (*stores, *copies)
+    if columns.is_ours(frame):
+        if (old := _superseded(frame)).any():
+            notes.append(
+                f"Superseded runs left out: {old.sum():,}. A later launch had their settings, and a changed data or "
+                "model file. `cgjax prune` lists them."
+            )
+        frame, origins = frame[~old].reset_index(drop=True), origins[~old].reset_index(drop=True)
+        frame = _by_content(frame.drop(columns="superseded", errors="ignore"))
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
-    shared = Sources((*stores,), (*stores, *copies), origins, fractions, faults, frozenset(frame.get("run", ())))
+    shared = Sources((*stores,), metadata, origins, fractions, faults, present)
     return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
+
+
+def _is_ours(sheet: Sheet) -> bool:
+    return columns.is_ours(map(columns.canonical, sheet.names))
+
+
+def _apart(place: Path, all_places: Sequence[Path]) -> str:
+    """Return as much of a file's path as sets it apart from the others."""
+    return os.path.relpath(place, os.path.commonpath([other.absolute() for other in all_places]))
 
 
 def _check_units(sources: Mapping[Path, LoadedRuns]) -> None:
@@ -111,15 +133,18 @@ def _repeats(frame: pd.DataFrame) -> pd.Series:
     return repeats
 
 
-def _by_content(frame: pd.DataFrame, records: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
-    """Identify data and model files by their hashes, since a file may be edited or moved between launches."""
+def _superseded(frame: pd.DataFrame) -> pd.Series:
+    return frame.reindex(columns=["superseded"])["superseded"].astype(str).str.casefold() == "true"
+
+
+def _by_content(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give files with the same content the same names, as two stores may know them by different ones."""
     frame = frame.copy()
-    for section in ("data", "model"):
-        hashes = {run: record["hashes"][section] for run, record in records.items()}
-        content = frame["run"].map({run: "-".join(h[name][:6] for name in sorted(h)) for run, h in hashes.items()})
-        for name in [name for name in frame.columns if name.startswith(f"{section}.")]:
-            absolute = [value for value in frame[name].unique() if PurePath(str(value)).is_absolute()]
-            if (paths := frame[name].isin(absolute) & content.notna()).any():
-                frame.loc[paths, name] = frame[name][paths].groupby(content[paths]).transform("first")
-        frame[f"{section}.content"] = content
+    for section, keys in FILE_SETTINGS.items():
+        content = frame.get(f"{section}.content", frame["cell"]).replace("", None)
+        for name in frame.columns.intersection(keys):
+            known = content.notna() & frame[name].notna()
+            frame.loc[known, name] = frame[name][known].groupby(content[known]).transform("first")
+    known = frame["cell"].notna()
+    frame.loc[known, "dataset"] = frame[known].groupby("cell")["dataset"].transform("first")
     return frame

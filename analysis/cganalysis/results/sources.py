@@ -65,8 +65,10 @@ class Sources:
         """
         if metric not in self._group_scores:
             column, grouping, labels = parse(metric)
-            groups, bare = self.groups, column.removeprefix("test_")
-            wanted = (groups["set"] == ("gen" if bare == column else "test")) & (groups["grouping"] == grouping)
+            groups = self.groups
+            split = max((name for name in groups["set"].unique() if column.startswith(f"{name}_")), key=len, default="")
+            bare = column.removeprefix(f"{split}_")
+            wanted = (groups["set"] == (split or "gen")) & (groups["grouping"] == grouping)
             rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
             if not set(labels) <= set(groups["label"][wanted]):
                 rows = rows[:0]

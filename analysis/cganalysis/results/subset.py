@@ -73,8 +73,11 @@ class RunSubset:
         wanted = columns.canonical(name)
         if found := [own for own in (name, wanted) if own in self.frame]:
             return found[0]
-        if len(found := [own for own in self.frame.columns if own.endswith(f".{wanted}")]) == 1:
+        ending = [own for own in self.frame.columns if own.endswith((f".{wanted}", f"/{wanted}"))]
+        if len(found := ending or [own for own in self.frame.columns if columns.short_name(own) == wanted]) == 1:
             return found[0]
+        if not found and (short := columns.short_name(name)) in columns.UNPREFIXED and short in self.frame:
+            return short
         raise InputError(f"The results have no column '{name}'. {suggest(wanted, found or self.frame.columns)}")
 
     def levels(self, column: str | None) -> list[Any]:

@@ -20,7 +20,8 @@ def sweeps(runs: RunSubset) -> dict[str, pd.DataFrame]:
     frame, keys = runs.frame, [name for name in runs.settings if name not in ("n_unique", HELD, *LENGTHS)]
     if columns.is_ours(frame):
         planned = frame["train.updates"].astype(float).fillna(frame["updates"])
-        frame, keys = columns.with_held(frame.assign(updates=planned)), [*keys, HELD]
+        exposure = frame["train.exposure"].astype(float).fillna(frame["exposure"])
+        frame, keys = columns.with_held(frame.assign(updates=planned, exposure=exposure)), [*keys, HELD]
     groups = [rows for _, rows in frame.groupby(checks.limited(frame, keys), dropna=False)]
     groups = [rows for rows in groups if columns.varying(rows, ["n_unique"])] or groups
     found = {}

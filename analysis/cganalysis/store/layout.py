@@ -6,7 +6,7 @@ import re
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -18,10 +18,11 @@ from cganalysis.io.errors import InputError
 FORMAT_VERSION = 1
 MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
 CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
+COMMANDS = "commands"
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
-CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS
+CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
 COLOURS = "red", "green", "blue"
@@ -94,6 +95,17 @@ def local_copy(folder: Path) -> Iterator[Path]:
         yield Path(copy)
 
 
+@contextmanager
+def plainly_named(folder: Path) -> Iterator[Path]:
+    """Another path to a local folder, for libraries that read meaning into names.
+
+    Tensorstore refuses `..` and bytes that are not UTF-8, and Orbax takes `[` and `*` for a pattern.
+    """
+    with tempfile.TemporaryDirectory() as temporary:
+        (link := Path(temporary, "folder")).symlink_to(folder.resolve(), target_is_directory=True)
+        yield link
+
+
 def whole_folders(parent: Path) -> list[Path]:
     """The runs, checkpoints or weights that were saved to the end.
 
@@ -135,6 +147,17 @@ def read_grid(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged. Delete it: it holds no result, and a launch writes it anew.") from None
 
 
+def read_grids(folder: Path) -> dict[str, dict[str, Any]]:
+    """The record of the latest launch of each grid and scale in a store."""
+    return {path.stem: read_grid(path) for path in sorted((folder / GRIDS).glob("*.json"), key=str)}
+
+
+def superseded(launches: Collection[Mapping[str, Any]]) -> frozenset[str]:
+    """The runs that one of these launches replaced, unless another still plans them."""
+    replaced = {run for launch in launches for run in launch.get("superseded", ())}
+    return frozenset(replaced.difference(*(launch["runs"] for launch in launches)))
+
+
 def read_record(checkpoint: Path) -> dict[str, Any]:
     try:
         return json.loads((checkpoint / RECORD).read_bytes())["custom_metadata"]
@@ -145,7 +168,7 @@ def read_record(checkpoint: Path) -> dict[str, Any]:
 def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, np.ndarray]:
     """The wanted arrays by name. Orbax cannot save an empty array, so any other name gives an empty one."""
     try:
-        with local_copy(checkpoint / ARRAYS) as folder:
+        with local_copy(checkpoint / ARRAYS) as local, plainly_named(local) as folder:
             return defaultdict(lambda: np.empty(0), _read_arrays(folder, wanted))
     except (OSError, ValueError, KeyError) as error:
         raise _damaged(checkpoint, error) from None
@@ -154,7 +177,9 @@ def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True
 def _read_arrays(folder: Path, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
     import tensorstore as ts
 
-    base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder}/"}}
+    # Where Orbax did not index the writer's part, the arrays are in that part alone.
+    part = folder if (folder / "manifest.ocdbt").exists() else folder / "ocdbt.process_0"
+    base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{part}/"}}
     context = ts.Context()
     entries = json.loads((folder / "_METADATA").read_bytes())["tree_metadata"].values()
     names = filter(wanted, (entry["key_metadata"][0]["key"] for entry in entries))
@@ -165,6 +190,6 @@ def _read_arrays(folder: Path, wanted: Callable[[str], bool]) -> dict[str, np.nd
 
 def _damaged(checkpoint: Path, error: Exception) -> InputError:
     return InputError(
-        f"{checkpoint} is damaged ({type(error).__name__}). Restore that folder, or delete it and launch again "
-        "to retrain the one run."
+        f"{checkpoint} cannot be read ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]}). Nothing was "
+        "changed. Restore it from a copy, or move it out of the store and keep it: a launch then trains that run again."
     )

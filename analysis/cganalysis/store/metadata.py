@@ -20,9 +20,12 @@ class StoreMetadata(ABC):
     @cached_property
     def launches(self) -> dict[str, dict[str, Any]]:
         """The latest launch of each grid and scale, with the names of the runs that it planned."""
-        return {
-            path.stem: layout.read_grid(path) for path in sorted((self.folder / layout.GRIDS).glob("*.json"), key=str)
-        }
+        return layout.read_grids(self.folder)
+
+    @cached_property
+    def superseded(self) -> frozenset[str]:
+        """The runs that a later launch replaced because a data or model file had changed."""
+        return layout.superseded(self.launches.values())
 
     @cached_property
     def metrics(self) -> dict[str, tuple[Metric, ...]]:

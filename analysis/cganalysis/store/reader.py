@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.store import layout
+from cganalysis.store import layout, paths
 from cganalysis.store.metadata import StoreMetadata
 
 METRICS = ("em", "ta", "loss")
@@ -22,12 +22,16 @@ TRAILING = [
     "scale",
     "data_note",
     "cell_name",
+    "overlap_removed",
+    "overlap_kept",
+    "overlap_same_source",
     "manifest_size",
     "example_passes",
     "plateau_update",
     "seconds",
     "prefix_of",
     "failure",
+    "superseded",
     "cell",
     "run",
 ]
@@ -56,13 +60,28 @@ class Store(StoreMetadata):
         """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
         records = self.records.values()
         measured = [_measured(record) for record in records]
-        rows = [values | record | record["settings"] for values, record in zip(measured, records, strict=True)]
+        rows = [values | self._rows[run] for values, run in zip(measured, self.records, strict=True)]
         extras = [key for key in _keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
-        settings = _keys(record["settings"] for record in records)
+        settings = [key for key in _keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float))
         order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
         return frame.sort_values([key for key in order if key in frame], ignore_index=True)
+
+    def command(self, grid: str) -> dict[str, Any]:
+        """Return the `source` and the `overrides` of one of the `launches`, with their paths in full."""
+        path = self.folder / layout.COMMANDS / f"{grid}.json"
+        return layout.read_grid(path) if path.exists() else self.launches[grid]
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        """Each run's columns, but for those that were measured."""
+        rows = {}
+        for run, described in paths.described(self.records).items():
+            rows[run] = row = self.records[run] | described | {"superseded": run in self.superseded}
+            if row.get("train.patience"):  # The record has the passes that were planned.
+                row["exposure"] = min(row["exposure"], row["example_passes"] / row["n_unique"])
+        return rows
 
     def _declarations(self) -> dict[str, list[dict[str, Any]]]:
         own = {record["cell"]: record["metrics"] for record in self.records.values() if "metrics" in record}
@@ -71,7 +90,7 @@ class Store(StoreMetadata):
     def _read_groups(self) -> pd.DataFrame:
         shared = ["run", "cell", "scale", *LEADING[:-1]]
         rows = []
-        for record in self.records.values():
+        for record in self._rows.values():
             run = {key: record[key] for key in shared}
             for name, scored in record["scores"].items():
                 for grouping, groups in scored["groups"].items():
@@ -81,17 +100,19 @@ class Store(StoreMetadata):
         return pd.DataFrame(rows, columns=list(columns))
 
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
-        """Return a row for each example of `gen` or `test`: its text and groups, the prediction and its scores."""
+        """Return a row for each example of a scored set: its text and groups, the prediction and its scores."""
         scores = self._record(run)["scores"]
         if evaluation_set not in scores:
             raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
-        scored, arrays = scores[evaluation_set], self._prefixed(run, f"{evaluation_set}_")
+        longer = tuple(f"{name}_" for name in scores if name.startswith(f"{evaluation_set}_"))
+        scored, arrays = scores[evaluation_set], self._prefixed(run, f"{evaluation_set}_", longer)
         columns: dict[str, Any] = {
             grouping: np.array(sorted(groups), object)[arrays.pop(f"group_{grouping}")]
             for grouping, groups in scored["groups"].items()
         }
         if "predictions" in arrays:
-            columns["prediction"] = arrays.pop("predictions").tobytes().decode().split("\n")[:-1]
+            lines = arrays.pop("predictions").tobytes().decode().split("\n")[:-1]
+            columns["prediction"] = [line.replace("\r", "\n") for line in lines]
         return self._set(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
 
     def curves(self, run: str) -> pd.DataFrame:
@@ -123,8 +144,8 @@ class Store(StoreMetadata):
         self._record(run)
         return layout.read_arrays(self.folder / layout.RUNS / run, wanted)
 
-    def _prefixed(self, run: str, prefix: str) -> dict[str, np.ndarray]:
-        arrays = self._arrays(run, lambda name: name.startswith(prefix))
+    def _prefixed(self, run: str, prefix: str, but: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+        arrays = self._arrays(run, lambda name: name.startswith(prefix) and not name.startswith(but))
         return {name.removeprefix(prefix): array for name, array in arrays.items()}
 
     def _set(self, name: str) -> pd.DataFrame:
@@ -140,9 +161,9 @@ class Store(StoreMetadata):
 
 def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record's scores, manifest facts and probes as columns. A run may have no scored set."""
-    gen, test = (record["scores"].get(name, {}) for name in ("gen", "test"))
-    scores = {key: value for key, value in gen.items() if key not in ("set", "groups")}
-    scores |= {f"test_{key}": value for key, value in test.items() if key not in ABOUT_A_SET}
+    scores = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
+    for split, own in record["scores"].items():
+        scores |= {f"{split}_{key}": value for key, value in own.items() if split != "gen" and key not in ABOUT_A_SET}
     return scores | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
 
 

@@ -1,6 +1,6 @@
 """T5 1.0 and 1.1, from the Hugging Face hub, a folder in transformers' layout, or a T5X checkpoint."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from cgjax.models.families.transformer import TransformerFamily
 from cgjax.models.protocol import FamilySettings, TextFamily
 from cgjax.models.weights import conversion, t5x
 from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint
+from cgjax.text.escapes import spare_characters
 from cgjax.text.tokenizer import Tokenizer, subwords
 
 
@@ -47,11 +48,24 @@ class T5Family(TextFamily):
         return self.checkpoint.hashes(weights=self.settings.pretrained)
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
+        return self._fitted(self._tokenizer.escaping(escapes), texts)
+
+    def fit_exactly(self, texts: Sequence[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
+        words = {word for text in texts for word in text.split()}
+        tokenizer = self._tokenizer.escaping(spare_characters(self._tokenizer.escaping(escapes), words))
+        return self._fitted(tokenizer if all(map(tokenizer.keeps, words)) else tokenizer.respelling(), texts)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return subwords(self.checkpoint.tokenizer_file, self.checkpoint.architecture.vocab_size)
+
+    def _fitted(self, tokenizer: Tokenizer, texts: Iterable[str]) -> tuple[Tokenizer, Any]:
         arch = self.checkpoint.architecture
-        if not self.settings.pretrained:
+        if self.settings.pretrained:
+            conversion.check_if_at_hand(self.checkpoint)
+        else:
             # No tensors show whether the embeddings are tied, but T5 scales its output exactly where they are.
             arch = replace(arch, tied=arch.tied and arch.scale_output)
-        tokenizer = subwords(self.checkpoint.tokenizer_file, arch.vocab_size).escaping(escapes)
         if self.settings.vocabulary == "task":
             words = {word for text in texts for word in text.split()}
             tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))

@@ -1,6 +1,7 @@
 """Converts between the tensors of a transformers T5 checkpoint and the parameters of `Transformer`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,11 @@ from cgjax.models.weights.t5 import TransformersCheckpoint, transformers_config
 from cgjax.models.weights.t5x import T5XCheckpoint
 
 Checkpoint = TransformersCheckpoint | T5XCheckpoint
+INPUT_TABLES = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
+"""One table's names. A saved model may keep any of them, or if it is tied, the head alone."""
+HEAD = "lm_head.weight"
+NEVER_READ = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
+"""The first T5 checkpoints hold this, though no T5 computes with it."""
 
 
 class Link(NamedTuple):
@@ -25,8 +31,23 @@ class Link(NamedTuple):
 
 
 def load(checkpoint: Checkpoint) -> tuple[Architecture, dict[str, Any]]:
-    try:
+    with _blaming(checkpoint):
         return convert(checkpoint.architecture, checkpoint.tensors())
+
+
+def check_if_at_hand(checkpoint: Checkpoint) -> None:
+    """Refuse weights that `load` would, if that takes no download. Only the embedding tables are read."""
+    if isinstance(checkpoint, TransformersCheckpoint) and checkpoint.is_at_hand:
+        with _blaming(checkpoint):
+            shapes = checkpoint.shapes()
+            tables = [name for name in (*INPUT_TABLES, HEAD) if name in shapes]
+            _fitted(checkpoint.architecture, shapes, checkpoint.tensors(tables if tables[1:] else ()))
+
+
+@contextmanager
+def _blaming(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise InputError(
             f"The weights of '{checkpoint.name}' do not fit its architecture: {error}. Use a whole T5 "
@@ -35,26 +56,42 @@ def load(checkpoint: Checkpoint) -> tuple[Architecture, dict[str, Any]]:
 
 
 def convert(arch: Architecture, tensors: Mapping[str, np.ndarray]) -> tuple[Architecture, dict[str, Any]]:
-    """Return the architecture, with `tied` taken from the tensors, and the parameters.
-
-    transformers 5 writes `tie_word_embeddings: true` for every T5, so the configuration cannot tell.
-    """
+    """Return the architecture, with `tied` taken from the tensors, and the parameters."""
     from flax.traverse_util import unflatten_dict
 
-    def take(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        found = tensors.get(f"{name}.weight")
-        if found is None or found.shape != shape:
-            state = "missing" if found is None else f"of shape {found.shape}, not {shape}"
-            raise ValueError(f"{name}.weight is {state}")
-        return found
-
-    embedding, head = take("shared", (arch.vocab_size, arch.width)), tensors.get("lm_head.weight")
-    arch = replace(arch, tied=arch.tied and (head is None or np.array_equal(head, embedding)))
-    flat = {}
+    arch, table = _fitted(arch, {name: tensor.shape for name, tensor in tensors.items()}, tensors)
+    tensors, flat = {**tensors, INPUT_TABLES[0]: tensors[table]}, {}
     for link in _links(arch):
-        stacked = np.concatenate([take(name, link.shape) for name in link.theirs])
+        stacked = np.concatenate([tensors[f"{name}.weight"] for name in link.theirs])
         flat[link.ours] = np.ascontiguousarray(stacked.T if link.transposed else stacked)
     return arch, unflatten_dict(flat, sep="/")
+
+
+def _fitted(
+    arch: Architecture, shapes: Mapping[str, tuple[int, ...]], tensors: Mapping[str, np.ndarray]
+) -> tuple[Architecture, str]:
+    """Return the architecture and the name of its embedding table. Raise `ValueError` unless every tensor has a use.
+
+    `tensors` holds at least the tables, if there are several. transformers 5 writes `tie_word_embeddings: true` for
+    every T5, so only they can tell whether the output layer is tied.
+    """
+    copies = [name for name in INPUT_TABLES if name in shapes] or [HEAD if arch.tied else INPUT_TABLES[0]]
+    table = copies[0]
+    for other in copies[1:]:
+        if not np.array_equal(tensors[other], tensors[table]):
+            raise ValueError(f"{other} differs from {table}, but the encoder and the decoder share one table")
+    if arch.tied and HEAD in shapes and table != HEAD:
+        arch = replace(arch, tied=np.array_equal(tensors[HEAD], tensors[table]))
+    wanted = {f"{name}.weight": link.shape for link in _links(arch) for name in link.theirs}
+    wanted[table] = wanted.pop(INPUT_TABLES[0])
+    for name, shape in wanted.items():
+        if shapes.get(name) != shape:
+            raise ValueError(f"{name} is {f'of shape {shapes[name]}, not {shape}' if name in shapes else 'missing'}")
+    if unused := sorted(shapes.keys() - {*wanted, *INPUT_TABLES, HEAD, NEVER_READ}):
+        raise ValueError(
+            f"it has no place for {', '.join(unused[:3])}" + f" and {len(unused) - 3} more" * (len(unused) > 3)
+        )
+    return arch, table
 
 
 def to_transformers(arch: Any, params: Mapping[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

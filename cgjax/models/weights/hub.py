@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -79,13 +81,26 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    """Return the tensors of a safetensors file, in float32."""
+def read_tensors(path: Path, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """Return the tensors of a safetensors file, or the wanted ones among them, in float32."""
+    with _opened(path) as file:
+        names = [name for name in file.keys() if wanted is None or name in wanted]  # noqa: SIM118
+        return {name: file.get_tensor(name).astype("float32", copy=False) for name in names}
+
+
+def read_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each tensor of a safetensors file, from its header alone."""
+    with _opened(path) as file:
+        return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
-            return {name: file.get_tensor(name).astype("float32", copy=False) for name in file.keys()}  # noqa: SIM118
+            yield file
     except (SafetensorError, OSError) as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it and fetch or make the model again.") from None
+        raise InputError(f"{path} is damaged ({error}). Replace it with a whole copy.") from None
 
 
 def file_hash(path: Path) -> str:

@@ -1,5 +1,6 @@
 """A T5 checkpoint in the transformers layout: its files, and its config.json as an `Architecture` and back."""
 
+from collections.abc import Container
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,10 +70,20 @@ class TransformersCheckpoint:
     def tokenizer_file(self) -> Path:
         return hub.model_file(self._location, "tokenizer.json")
 
-    def tensors(self) -> dict[str, np.ndarray]:
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the weights can be read without a download."""
+        return Path(self._location).is_absolute() or hub.is_cached(self._location, "model.safetensors")
+
+    def tensors(self, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
         """Return the weights in float32, by their names in transformers."""
         files = hub.weight_files(self._location)
-        return {name: tensor for path in files for name, tensor in hub.read_tensors(path).items()}
+        return {name: tensor for path in files for name, tensor in hub.read_tensors(path, wanted).items()}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            name: shape for path in hub.weight_files(self._location) for name, shape in hub.read_shapes(path).items()
+        }
 
     def hashes(self, *, weights: bool) -> dict[str, str]:
         """Return the sha256 of each file of the model, with or without its weights."""

@@ -1,10 +1,13 @@
 """Scores of an output string against the gold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import eq
+
+Split = Callable[[str], list[str]]
+"""Divides a text into the words that are scored, or into tokens where `model.tokens` is set."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -18,16 +21,16 @@ def scored_places(gold: Sequence[str]) -> list[int]:
     return [place for place, word in enumerate(gold) if is_content(word)] or list(range(len(gold)))
 
 
-def exact_match(output: str, gold: str) -> bool:
-    return output == gold or output.split() == gold.split()
+def exact_match(output: str, gold: str, split: Split = str.split) -> bool:
+    return output == gold or split(output) == split(gold)
 
 
-def token_accuracy(output: str, gold: str) -> float:
+def token_accuracy(output: str, gold: str, split: Split = str.split) -> float:
     """Return the share of the gold's content words that the output has in the same position."""
     if output == gold:
         return 1.0
-    wanted = gold.split()
-    same = map(eq, output.split(), wanted)
+    wanted = split(gold)
+    same = map(eq, split(output), wanted)
     scored = list(map(is_content, wanted))
     return sum(compress(same, scored)) / sum(scored) if any(scored) else sum(same) / len(wanted)
 
@@ -37,11 +40,11 @@ def constant_exact_match(golds: Sequence[str]) -> float:
     return max(Counter(golds).values()) / len(golds)
 
 
-def constant_token_accuracy(golds: Sequence[str]) -> float:
+def constant_token_accuracy(golds: Sequence[str], split: Split = str.split) -> float:
     """Return the mean token accuracy of the best output that ignores its input."""
     credit: dict[int, Counter[str]] = defaultdict(Counter)
     for gold in golds:
-        words = gold.split()
+        words = split(gold)
         places = scored_places(words)
         for place in places:
             credit[place][words[place]] += 1 / len(places)  # type: ignore[assignment]

@@ -22,6 +22,9 @@ from cgjax.tasks.workload import EvalSets, Outcome, ScoredSet, joined, split_by_
 from cgjax.text.corpus import Corpus
 from cgjax.text.tokenizer import END
 
+CONFIRMED = 16
+"""The most verified examples of a run that are also decoded in full."""
+NOTHING = np.zeros(0, np.int32)
 WIDE = 256
 """From this width, a CPU spends its time in matrix products, so compiling more shapes to avoid padding pays."""
 
@@ -79,8 +82,13 @@ class Scoring:
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
         (_, verifier, decoder), data = self._evaluators, placement.share(self.data)
         verified = verifier(params, data, placement)
-        outputs = {lane: self._prefixes(verified, lane) for lane in lanes if np.isfinite(verified.loss[lane]).all()}
+        prefixes = {lane: self._prefixes(verified, lane) for lane in lanes if np.isfinite(verified.loss[lane]).all()}
+        # A sample is decoded from its start. If any of it leaves the verified prefix, no prefix of that run is trusted.
+        outputs = {lane: self._without_sample(known, verified.prefix_length[lane]) for lane, known in prefixes.items()}
         decoder.finish(params, data, placement, outputs)
+        doubted = {lane: [NOTHING] * len(own) for lane, own in outputs.items() if not _continue(own, prefixes[lane])}
+        decoder.finish(params, data, placement, doubted)
+        outputs |= doubted
         results = {}
         for lane, written in outputs.items():
             parts = split_by_set(self.sets.scored).items()
@@ -88,8 +96,15 @@ class Scoring:
             results[lane] = Outcome(sets, self._similarities(params, lane))
         return [results.get(lane) for lane in lanes]
 
+    def _without_sample(self, prefixes: Outputs, verified: np.ndarray) -> Outputs:
+        """Forget the prefixes of a few examples, spread over those that were verified whole, or else at all."""
+        whole = np.flatnonzero(verified == self.corpus.target.lengths[joined(self.sets.scored)])
+        among = whole if len(whole) else np.flatnonzero(verified)
+        sample = set(among[:: len(among) // CONFIRMED + 1].tolist())
+        return [NOTHING if item in sample else prefix for item, prefix in enumerate(prefixes)]
+
     def _similarities(self, params: Params, lane: int) -> dict[str, float]:
-        if (table := self.model.source_table(params)) is None:
+        if self.corpus.tokenizer.pattern or (table := self.model.source_table(params)) is None:
             return {}
         return similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
 
@@ -105,17 +120,17 @@ class Scoring:
         return outputs
 
     def _scores(self, name: str, outputs: Outputs, loss: np.ndarray) -> ScoredSet:
-        corpus, rows = self.corpus, self.sets.scored[name]
+        corpus, rows, split = self.corpus, self.sets.scored[name], self.corpus.tokenizer.split
         pairs = [(corpus.tokenizer.decode(ids), corpus.examples[row]) for ids, row in zip(outputs, rows, strict=True)]
         # An output is cut if decoding stopped before its end token, because its scores were settled.
         cut = np.array([output[-1] for output in outputs]) != END
         matches = [corpus.dataset.benchmark.matches(text, example) for text, example in pairs]
         metrics = {
-            "em": np.array([exact_match(text, example.target) for text, example in pairs]),
-            "ta": np.array([token_accuracy(text, example.target) for text, example in pairs]),
+            "em": np.array([exact_match(text, example.target, split) for text, example in pairs]),
+            "ta": np.array([token_accuracy(text, example.target, split) for text, example in pairs]),
             **{metric: np.array([each[metric] for each in matches]) & ~cut for metric in matches[0]},
         }
-        lines = np.frombuffer("".join(f"{text}\n" for text, _ in pairs).encode(), np.uint8)
+        lines = np.frombuffer("".join(text.replace("\n", "\r") + "\n" for text, _ in pairs).encode(), np.uint8)
         details, tokens = {"cut": cut, "predictions": lines}, corpus.target.lengths[rows]
         return ScoredSet(rows - corpus.dataset.offsets[name], metrics, loss, tokens, details, self._baselines[name])
 
@@ -123,7 +138,10 @@ class Scoring:
     def _baselines(self) -> dict[str, dict[str, float]]:
         golds = {name: [self.corpus.examples[row].target for row in rows] for name, rows in self.sets.scored.items()}
         return {
-            name: {"constant_em": constant_exact_match(texts), "constant_ta": constant_token_accuracy(texts)}
+            name: {
+                "constant_em": constant_exact_match(texts),
+                "constant_ta": constant_token_accuracy(texts, self.corpus.tokenizer.split),
+            }
             for name, texts in golds.items()
         }
 
@@ -136,3 +154,8 @@ class Scoring:
         shapes = row_shapes(sizes, buckets := choose_buckets(sizes, model.arch))
         curves, final = (Verifier(model, corpus, each, shapes, budget.verify_tokens) for each in (on_curves, scored))
         return curves, final, Decoder(model, corpus, scored, buckets, budget.decode_tokens, budget.decode_rows)
+
+
+def _continue(outputs: Outputs, prefixes: Outputs) -> bool:
+    """Whether each output starts with its prefix."""
+    return all(o is p or o[: len(p)].tobytes() == p.tobytes() for o, p in zip(outputs, prefixes, strict=True))

@@ -1,14 +1,17 @@
 """The sequence-to-sequence task's metrics and costs."""
 
+import hashlib
+from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.models.protocol import TextFamily
 from cgjax.tasks.text_workload import TextWorkload
+from cgjax.tasks.tokenizing import check_text_survives, tokenize
 from cgjax.tasks.workload import LOSS, Work, joined
-from cgjax.text.corpus import Corpus
 
 MATCH_LABELS = {"sem": "semantic exact match", "em_unordered": "exact match in any clause order"}
 """Labels for the built-in benchmarks' further scores. Any other score is labelled by its name."""
@@ -19,16 +22,27 @@ class Seq2SeqWorkload(TextWorkload):
 
     @classmethod
     def of(cls, dataset: Dataset, family: TextFamily) -> Self:
-        texts = (text for split in dataset.splits.values() for example in split for text in example[:2])
-        tokenizer, arch = family.fit(texts, dataset.benchmark.escapes)
-        return cls(dataset, family, arch, Corpus.of(dataset, tokenizer))
+        corpus, arch = tokenize(dataset, family)
+        check_text_survives(corpus, Path(family.settings.name).name)
+        return cls(dataset, family, arch, corpus)
+
+    @property
+    def hashes(self) -> Mapping[str, str]:
+        """A tokenizer that was altered to fit the data makes another model."""
+        tokenizer = self.corpus.tokenizer
+        if not (tokenizer.respells or (tokenizer.file and tokenizer.escapes != self.dataset.benchmark.escapes)):
+            return self.family.hashes
+        spelling = repr((sorted(tokenizer.escapes.items()), tokenizer.respells))
+        return {**self.family.hashes, "spelling": hashlib.sha256(spelling.encode()).hexdigest()}
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:
         example = self.corpus.examples[self.dataset.offsets["gen"]]
         names = self.dataset.benchmark.matches(example.target, example)
         further = (Metric(name, MATCH_LABELS.get(name, name)) for name in names)
-        return Metric("em", "exact match"), Metric("ta", "token accuracy"), *further, LOSS
+        main = Metric("em", "exact match")
+        on_sets = (Metric(f"{split}_em", f"{main.label} on {split}") for split in self.dataset.further)
+        return main, Metric("ta", "token accuracy"), *further, LOSS, *on_sets
 
     @cached_property
     def score(self) -> Work:
@@ -42,12 +56,3 @@ class Seq2SeqWorkload(TextWorkload):
     def result_bytes(self) -> int:
         """The size of the scores, and of the predictions, which compress well."""
         return super().result_bytes + int(self.corpus.target.lengths[joined(self.sets.scored)].sum()) // 3
-
-    def warnings(self) -> list[str]:
-        corpus = self.corpus
-        if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
-            return [
-                f"The tokenizer cannot write {len(lost):,} targets, so no output can match them. The first is in "
-                f"{lost[0].file}, line {lost[0].line}. A model of whole words can write any target."
-            ]
-        return []

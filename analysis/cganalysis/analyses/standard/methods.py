@@ -1,6 +1,6 @@
 """A methods paragraph, written from the settings of the runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -33,9 +33,8 @@ PHRASES = {
         "train.batch_size": "batches of {}",
         "train.precision": "{} arithmetic",
     },
-    "It lasted for": {"train.exposure": "{} passes over each example", "train.updates": "{} updates"},
-    "It stopped early after": {"train.patience": "{} curve points without a gain in dev accuracy"},
 }
+LENGTHS = {"train.exposure": "{} passes over each example", "train.updates": "{} updates"}
 UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
 DEFINITIONS = {
     "em": "Exact match is the share of greedy outputs that equal the gold, up to white space.",
@@ -68,6 +67,20 @@ def _decoded(runs: RunSubset) -> bool:
     return all("prediction" in stores[run].examples(run) for run in stored.drop_duplicates("model.name")["run"])
 
 
+def _phrases(runs: RunSubset, phrases: Mapping[str, str]) -> list[str]:
+    return [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(runs, key))]
+
+
+def _length(runs: RunSubset) -> Iterator[str]:
+    planned, patience = ", or ".join(_phrases(runs, LENGTHS)), _levels(runs, "train.patience")
+    if planned:
+        yield f"It lasted for {'at most ' * bool(patience)}{planned}."
+    if patience:
+        yield f"It stopped early after {patience} curve points without a lower loss on the dev set."
+        if made := runs.only(runs.frame["status"] == "done").levels("updates"):
+            yield f"The finished runs made {' to '.join(map(number, sorted({made[0], made[-1]})))} updates."
+
+
 def _sentences(runs: RunSubset) -> Iterator[str]:
     counts = runs.frame.groupby("cell").size()
     each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
@@ -75,9 +88,11 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
     each += " seeds" if counts.max() > 1 else " seed"
     yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(runs.frame), 'run')}."
     for opening, phrases in PHRASES.items():
-        if parts := [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(runs, key))]:
-            yield f"{opening} {(', or ' if 'train.updates' in phrases else ', ').join(parts)}."
-    said = {*UNSAID, *(key for phrases in PHRASES.values() for key in phrases)}
+        if parts := _phrases(runs, phrases):
+            yield f"{opening} {', '.join(parts)}."
+    yield from _length(runs)
+    yield from notices.overlap(runs)
+    said = {*UNSAID, *LENGTHS, "train.patience", *(key for phrases in PHRASES.values() for key in phrases)}
     records = [runs.sources.records[run] for run in runs.frame["run"] if run in runs.sources.records]
     # A default may belong to a strategy or an intervention that is not in use, and so mislead.
     changed = {key for record in records for key in record.get("changed", ())}

@@ -3,6 +3,12 @@
 from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.results.wording import clipped, counted, listed
 
+OVERLAPS = {
+    "overlap_removed": "that are also evaluation examples, and were removed from the pool",
+    "overlap_kept": "that are also evaluation examples, and were kept",
+    "overlap_same_source": "that share only their source with an evaluation example, and were kept",
+}
+
 
 def standing(runs: RunSubset) -> list[str]:
     """The reduced scale, changed settings and notes on the data, briefly enough to be stamped on a figure."""
@@ -12,7 +18,18 @@ def standing(runs: RunSubset) -> list[str]:
     found = [f"Reduced ({listed(scales)}) scale."] if scales else []
     if overrides := ", ".join(runs.grid.overrides):
         found.append(f"Launched with {clipped(overrides, 120)}.")
+    if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
+        found.append("The training pool holds evaluation examples, so these scores are not held out.")
     return found + sorted(notes)
+
+
+def overlap(runs: RunSubset) -> list[str]:
+    """For each data set whose training rows overlap its evaluation sets, how many do and what became of them."""
+    counts, found = runs.frame.reindex(columns=["dataset", *OVERLAPS]).dropna().drop_duplicates(), []
+    for row in counts.to_dict("records"):
+        if parts := [f"{what}: {int(row[key]):,}" for key, what in OVERLAPS.items() if row[key]]:
+            found.append(f"Training rows of {row['dataset']} {'; '.join(parts)}.")
+    return found
 
 
 def gaps(runs: RunSubset) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cganalysis.analyses.blocks import Block, Section, Table
-from cganalysis.analyses.standard import methods
+from cganalysis.analyses.standard import methods, notices
 from cganalysis.analyses.values import cell_mean, percent
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import counted, heading, level_text
@@ -25,7 +25,7 @@ def _section(runs: RunSubset) -> Section:
         "scores": ("Every cell's scores", [name for name in measured if name not in runs.facts]),
         "manifests": ("What every cell's manifests hold", [name for name in measured if name in runs.facts]),
     }
-    blocks: list[Block] = list(_baselines(runs))
+    blocks: list[Block] = [*_baselines(runs), *notices.overlap(runs)]
     for name, (what, shown) in about.items():
         rows = [
             {heading(column): _level(column, level) for column, level in zip(by, key, strict=True)}

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
 from cganalysis.results.wording import listed
 from cganalysis.store import layout
-from cganalysis.store.reader import Store
+from cganalysis.store.reader import LEADING, Store
 
 OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
@@ -28,10 +28,12 @@ def write_report(store: Store, out: str | Path) -> Path:
     """
     folder, fingerprint = layout.locate(out), _fingerprint(store)
     with _writing(folder, str(store.folder)):
-        layout.write_file(folder / layout.RESULTS, runs_to_csv(store.results()).encode())
         earlier, *files = _stamp(folder)
-        if earlier != fingerprint or not all((folder / name).exists() for name in files):
-            _write(load_results(store), store.folder.name, folder, fingerprint)
+        table = {layout.RESULTS: runs_to_csv(store.results()).encode(errors="replace")}
+        if (folder / layout.MARKER).exists():  # First, so that a failure of the report does not cost the table.
+            layout.write_file(folder / layout.RESULTS, table.pop(layout.RESULTS))
+        if earlier != fingerprint or not all((folder / name).exists() for name in (*files, *table)):
+            _write(load_results(store), store.folder.name, folder, fingerprint, table)
     return folder / layout.REPORT
 
 
@@ -43,28 +45,43 @@ def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
     folder = layout.locate(out or (paths[0] if only_stores else beside.with_name(f"{beside.stem}-report")))
     alone = only_stores and len(stores) == 1
     with _writing(folder, " ".join(paths)):
+        table = {}
         if only_stores:
             runs = pd.concat(store.results() for store in stores).drop_duplicates("run")
-            layout.write_file(folder / layout.RESULTS, runs_to_csv(runs).encode())
+            table[layout.RESULTS] = runs_to_csv(runs).encode(errors="replace")
         name = listed(place.name or str(place) for place in places)
-        _write(results, name, folder, _fingerprint(stores[0]) if alone else "-")
+        _write(results, name, folder, _fingerprint(stores[0]) if alone else "-", table)
     return folder / layout.REPORT
 
 
-def _write(results: Results, name: str, folder: Path, fingerprint: str) -> None:
+def _write(results: Results, name: str, folder: Path, fingerprint: str, table: Mapping[str, bytes]) -> None:
     from cganalysis.analyses.assembly import Report
     from cganalysis.render.page import Page
 
     page, sources = Page(Report(results, name)), results.sources
-    files = page.files | ({layout.GROUPS: runs_to_csv(sources.groups).encode()} if sources.stores else {})
-    earlier = _stamp(folder)[1:]
+    beside = page.files | ({layout.GROUPS: runs_to_csv(sources.groups).encode()} if sources.stores else {})
+    files, earlier = {**table, **beside}, _stamp(folder)[1:]
+    _refuse_foreign_files(folder, files, earlier)
     for place, content in files.items():
         layout.write_file(folder / place, content)
     # The page goes last, as it vouches for the other files.
-    layout.write_file(folder / layout.REPORT, page.html(" ".join([fingerprint, *files])).encode())
+    layout.write_file(folder / layout.REPORT, page.html(" ".join([fingerprint, *beside])).encode(errors="replace"))
     for place in earlier:
-        if place not in files and re.fullmatch(OWN_FILE, place):
+        if place not in beside and re.fullmatch(OWN_FILE, place):
             (folder / place).unlink(missing_ok=True)
+
+
+def _refuse_foreign_files(folder: Path, files: Mapping[str, bytes], earlier: Sequence[str]) -> None:
+    """Outside a store, a file may be replaced only if the folder's report lists it as its own."""
+    if (folder / layout.MARKER).exists():
+        return
+    own = {*earlier, layout.REPORT} if earlier else set()
+    table = folder / layout.RESULTS
+    if layout.GROUPS in own and table.exists() and table.read_bytes().startswith(",".join(LEADING).encode()):
+        own.add(layout.RESULTS)  # It is written whenever groups.csv is.
+    for place in (*files, layout.REPORT):
+        if place not in own and (path := folder / place).exists() and path.read_bytes() != files.get(place):
+            raise InputError(f"The report would write over {path}, which no report wrote. Name another --out folder.")
 
 
 def _stamp(folder: Path) -> list[str]:

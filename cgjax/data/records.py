@@ -1,0 +1,104 @@
+"""Rows with named or nested values, as JSON, Parquet and Arrow files hold them: plain, instruction or chat data."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cganalysis.io.delimited import Row, verbatim
+from cganalysis.io.json_rows import flattened
+from cganalysis.io.text import MAX_BYTES
+from cgjax.data import columns
+from cgjax.errors import InputError
+
+COLUMNAR = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
+"""By a file's first bytes. The last is Arrow's stream format, which Hugging Face's datasets saves."""
+CHATS = ("messages", "conversations", "conversation")
+ASSISTANTS = ("assistant", "gpt", "model", "bot")
+
+
+def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], roles: int) -> Iterator[Row]:
+    """Yield the source, target and category of each value, which comes with its line."""
+    layouts: dict[tuple[str, ...], columns.Places] = {}
+    file = str(path)
+    for line, value in values:
+        where = f"{file}, line {line}"
+        if isinstance(value, dict):
+            record = flattened(value if wanted else _without_chat(value, where, roles))
+            if (names := tuple(record)) not in layouts:
+                layouts[names] = columns.require(names, wanted, where, roles)
+            cells, places = list(record.values()), layouts[names]
+        elif isinstance(value, list):
+            cells, places = value, columns.unnamed(len(value), wanted, where)
+        else:
+            raise InputError(f"{where}: this is a lone value. Give each line an object with a source and a target.")
+        texts = [[as_text(cells[place], where) for place in own if place < len(cells)] for own in places]
+        yield Row(line, [" ".join(filter(None, parts)) for parts in texts])
+
+
+def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, Any]:
+    """Make a chat's last turn the target, and all the turns before it the source."""
+    key = next((key for key in CHATS if _is_chat(record.get(key))), None)
+    if key is None or ("source" in record and "target" in record):
+        return record
+    *before, last = turns = record[key]
+    if str(last.get("role", last.get("from"))).lower() in ASSISTANTS:
+        return record | {"source": before, "target": [last]}
+    if roles == 2:
+        raise InputError(f"{where}: the chat does not end with the assistant's turn. Add it, or remove the row.")
+    return record | {"source": turns}
+
+
+def _is_chat(value: Any) -> bool:
+    return (
+        bool(value) and isinstance(value, list) and all(isinstance(t, Mapping) and _said(t) is not None for t in value)
+    )
+
+
+def _said(turn: Mapping[str, Any]) -> Any:
+    return next((turn[key] for key in ("content", "value", "text") if key in turn), None)
+
+
+def as_text(value: Any, where: str) -> str:
+    """Turn a value into a cell. A list of words or of a chat's turns is joined, and null is an empty cell."""
+    if not isinstance(value, str):
+        if _is_chat(value):
+            return " ".join(filter(None, (as_text(_said(turn), where) for turn in value)))
+        if isinstance(value, list) and all(type(word) in (str, int) for word in value):
+            value = " ".join(map(str, value))
+        elif value is None or isinstance(value, bool | int | float):
+            return "" if value is None else json.dumps(value)
+        else:
+            raise InputError(f"{where}: a value is neither text nor a list of words. Choose others with data.columns.")
+    if not value.isascii() and re.search("[\ud800-\udfff]", value):
+        raise InputError(f"{where}: a \\u escape is only half of a character. Correct it or remove it.")
+    return verbatim(value.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def columnar_format(start: bytes) -> str | None:
+    """Return `Parquet` or `Arrow` if a file with these first bytes is one."""
+    return next((kind for magic, kind in COLUMNAR.items() if start.startswith(magic)), None)
+
+
+def read_columnar(content: bytes, path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each row of a Parquet or Arrow file, with its number from 1."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    kind, size, number = columnar_format(content), 0, 0
+    try:
+        if kind == "Parquet":
+            batches = parquet.ParquetFile(pa.BufferReader(content)).iter_batches(1024)
+        elif content.startswith(b"ARROW1"):
+            file = pa.ipc.open_file(content)
+            batches = map(file.get_batch, range(file.num_record_batches))
+        else:
+            batches = pa.ipc.open_stream(content)
+        for batch in batches:
+            if (size := size + batch.nbytes) > MAX_BYTES:
+                raise InputError(f"{path} holds more than 1 GiB of data, which is the limit. Use a sample of its rows.")
+            yield from enumerate(batch.to_pylist(), start=number + 1)
+            number += len(batch)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is a damaged {kind} file ({error}). Replace it with a whole copy.") from None

@@ -1,0 +1,135 @@
+"""Delimited text as examples: its separator, its header, and the titles above that."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cganalysis.io.delimited import SAMPLE_ROWS, SEPARATOR_LINE, SEPARATORS, Row, name_key, split_rows, verbatim
+from cgjax.data import columns
+from cgjax.data.benchmark import Example
+from cgjax.data.columns import ROLES, Places
+from cgjax.errors import InputError
+
+TITLE = "has no target, so it was taken for a title"
+MOST_TITLES = 10
+"""Rows that may stand above the header or the first example."""
+BARS = "|||"
+MARKERS = (BARS, "||", " => ", " -> ", " \N{RIGHTWARDS ARROW} ", " ::: ", " :: ", " | ", " ### ")
+"""What people put between columns by hand. Only the first is too rare in text to be anything else."""
+
+
+def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: str | None) -> list[Row]:
+    """Return each row's source, target and category. Every row must have the first `roles` of them."""
+    marker = None if separator or Path(path.name.removesuffix(".gz")).suffix.lower() == ".csv" else _marker(text)
+    separator, rows = split_rows(text, path, separator or (BARS if marker == BARS else None), verbatim)
+    between = SEPARATORS.get(separator, f"'{separator}'")
+    if found := _header(rows, path, wanted, roles):
+        index, places = found
+        header = rows[index].cells
+        body, width = [row for row in rows[index + 1 :] if row.cells != header], len(header)
+    else:
+        if marker and separator != BARS:
+            raise InputError(
+                f"{path} has no header, and every row has '{marker}'. If that is between the columns, set "
+                f"data.separator = '{marker}'; if not, set it to what is."
+            )
+        places = columns.unnamed(3, wanted, str(path))
+        titles = next((index for index, row in enumerate(rows[: MOST_TITLES + 1]) if any(row.cells[1:])), 0)
+        for line, cells in rows[:titles]:
+            note(path, line, cells[0], TITLE)
+        body = rows[titles:]
+        width = max(Counter(len(row.cells) for row in body).most_common(1), default=(0, 0))[0]
+        if width > 2 and not wanted and _is_numbered(body):
+            raise InputError(
+                f"{path}, line {body[0].line}: the first column counts the rows, and there is no header. Say which "
+                'columns are the source and the target, as in data.columns = "2, 3".'
+            )
+    for line, cells in body:
+        if len(cells) < roles:
+            raise InputError(
+                f"{path}, line {line}: the row has no {between}. Each row needs a source and a target, with a tab, a "
+                "comma or a semicolon between them. Name any other separator in data.separator."
+            )
+        # With no header to count by, a row that is short of commas may be the only one that was split rightly.
+        if any(cells[width:]) or (len(cells) < width and any(cells[1:]) and not found and separator != "\t"):
+            raise InputError(
+                f"{path}, line {line}: the row has {len(cells)} cells, but the table has {width} columns. Put quotes "
+                f"round any cell that holds a {between}, and give every row the same columns."
+            )
+        if not found and any(cells[3:]):
+            columns.unnamed(4, wanted, f"{path}, line {line}")
+    picked = [Row(line, columns.pick(cells, places)) for line, cells in body]
+    if not (found or wanted) and roles == 2:
+        columns.check_unnamed(picked, path)
+    return picked
+
+
+def _marker(text: str) -> str | None:
+    """Return a separator other than a CSV's that nearly every row of a file without tabs has, if there is one."""
+    lines = [line for line in text[:100_000].split("\n")[:SAMPLE_ROWS] if line.strip()]
+    if any("\t" in line for line in lines) or SEPARATOR_LINE.match(text):
+        return None
+    return next((mark for mark in MARKERS if sum(mark in line for line in lines) > 0.6 * len(lines)), None)
+
+
+def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) -> tuple[int, Places] | None:
+    """The row that names the columns, and their places. A title may stand above it."""
+    by_position = columns.positions(wanted)
+    named = () if by_position else wanted
+    first = next((row for row in rows if row.filled >= roles and not row.is_comment), None)
+    fullest = 0
+    for index, row in enumerate(rows[: MOST_TITLES + 1]):
+        where = f"{path}, line {row.line}"
+        if all((places := columns.match(row.cells, named, where))[:roles]):
+            if row.filled <= fullest:
+                if not named and {name_key(cell) for cell in columns.pick(row.cells, places[:roles])} != set(
+                    ROLES[:roles]
+                ):
+                    raise InputError(
+                        f"{where}: this row looks like a header, but a row above it is as full. If it is one, name "
+                        "its columns source and target; if not, move it further down."
+                    )
+                for line, cells in rows[:index]:
+                    note(path, line, " ".join(cells), "stands above the header, so it was taken for a title")
+            return index, by_position or columns.require(row.cells, named, where, roles)
+        fullest = max(fullest, 0 if row.is_comment or row.filled == 1 else row.filled)
+    if first and not by_position and (named or {name_key(cell) for cell in first.cells} & set(ROLES[:2])):
+        places = columns.require(first.cells, named, f"{path}, line {first.line}", roles)
+        if (index := rows.index(first)) > MOST_TITLES:
+            raise InputError(f"{path}, line {first.line}: {index} rows stand above this header. Remove them.")
+        return index, places
+    return None
+
+
+def _is_numbered(rows: Sequence[Row]) -> bool:
+    return len(rows) > 1 and any(
+        all(row.cells[0] == str(number) for number, row in enumerate(rows, start)) for start in (0, 1)
+    )
+
+
+def note(path: Path | str, line: int, text: str, finding: str) -> None:
+    logging.getLogger(__name__).warning(f"{path}, line {line}: '{text[:60]}' {finding}.")
+
+
+def check_first_rows(splits: Mapping[str, Sequence[Example]]) -> None:
+    """A header with unfamiliar names shows as a first row in words that no other example uses."""
+    files = {rows[0].file: rows for rows in splits.values()}
+    for first, *rest in files.values():
+        words = {*first.source.split(), *first.target.split()}
+        if first.line > MOST_TITLES or not all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in rest):
+            continue
+        others = [rows for file, rows in files.items() if file != first.file]
+        shared = any(
+            rows[0][:2] == first[:2] and [r[:2] for r in rows[1:2]] != [r[:2] for r in rest[:1]] for rows in others
+        )
+        if shared or (len(rest) >= MOST_TITLES and any(columns.match(first[:2], (), first.file))):
+            raise InputError(
+                f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "
+                "header. If it is one, set data.columns to the names of its columns; if not, move it down."
+            )
+        if len(rest) >= MOST_TITLES:
+            finding = (
+                "is read as an example, though no other shares a word with it. If it is a header, set data.columns"
+            )
+            note(first.file, first.line, f"{first.source} {first.target}", finding)

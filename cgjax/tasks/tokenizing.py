@@ -1,0 +1,55 @@
+"""Tokenizes a data set for a model, and refuses text that does not survive that."""
+
+from collections import Counter
+
+from cgjax.data.dataset import Dataset
+from cgjax.errors import InputError
+from cgjax.models.protocol import TextArchitecture, TextFamily
+from cgjax.text.corpus import Corpus
+
+NEARLY_ALL = 0.9
+REMEDY = (
+    "Use a model whose tokenizer has this script, or one that is trained from scratch, such as model.name = 'tiny'."
+)
+
+
+def tokenize(dataset: Dataset, family: TextFamily) -> tuple[Corpus, TextArchitecture]:
+    """Use the model's own tokenizer, unless a target would be lost or two sources merged. Then alter it to fit."""
+    texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
+    for fit in (family.fit, family.fit_exactly):
+        tokenizer, arch = fit(texts, dataset.benchmark.escapes)
+        corpus = Corpus.of(dataset, tokenizer)
+        if not tokenizer.file or (corpus.writable.all() and not corpus.merged_sources):
+            break
+    return corpus, arch
+
+
+def check_text_survives(corpus: Corpus, model: str) -> None:
+    """Refuse a corpus on which no model could score what the data allows."""
+    if not corpus.tokenizer.file:
+        return None if corpus.tokenizer.pattern else _check_not_glued(corpus)
+    if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
+        word = next(word for word in lost[0].target.split() if not corpus.tokenizer.keeps(word))
+        raise InputError(
+            f"{lost[0].file}, line {lost[0].line}: the tokenizer of {model} cannot write '{word[:40]}', so no output "
+            f"could match this target ({len(lost):,} in all). {REMEDY}"
+        )
+    if pair := corpus.merged_sources:
+        raise InputError(
+            f"{pair[1].file}, line {pair[1].line}: the tokenizer of {model} reads '{pair[1].source[:40]}' as it reads "
+            f"'{pair[0].source[:40]}' ({pair[0].file}, line {pair[0].line}), so it cannot tell them apart. {REMEDY}"
+        )
+    return None
+
+
+def _check_not_glued(corpus: Corpus) -> None:
+    if (corpus.sizes == 2).all(-1).mean() < NEARLY_ALL:  # One word, and the end token.
+        return
+    sources, targets = (Counter(example[side] for example in corpus.examples) for side in (0, 1))
+    once = [example for example in corpus.examples if sources[example.source] == targets[example.target] == 1]
+    if len(once) >= NEARLY_ALL * len(corpus.examples):
+        raise InputError(
+            f"In {corpus.dataset.name}, nearly every source and target is a single word that occurs once, such as "
+            f"'{once[0].source[:40]}' ({once[0].file}, line {once[0].line}), so a model of whole words can learn "
+            "nothing. Set model.tokens = 'characters', or to a pattern for one token, such as '<[^>]+>'."
+        )
