@@ -44,7 +44,7 @@ def fairness(
     train, items = (request.dataset.splits[split] for split in ("train", "gen"))
     if not is_readable(request.dataset):
         require_grammar([*train, *items])
-    if settings.data.train and settings.data.train == settings.data.eval and not evaluation:
+    if settings.data.is_own_evaluation and not evaluation:
         items = cogs.read(cogs.FILES["gen"])
     if category is not None:
         if category not in (known := sorted({item.category for item in items})):

@@ -48,11 +48,9 @@ def select(
     from cgjax.selection.manifest import choose
     from cgjax.selection.manipulation import describe
 
-    if alone := bool(settings.data.train) and settings.data.train == settings.data.eval:
-        settings = settings.model_copy(update={"data": settings.data.model_copy(update={"overlap": "keep"})})
     request = Requests().of(settings)
     chosen = request.settings
-    if chosen.reads_evaluation and alone:
+    if chosen.reads_evaluation and settings.data.is_own_evaluation:
         chosen = chosen.model_copy(update={"cover": "pool"})
     manifest = choose(request.dataset, chosen, seed)
     if out:

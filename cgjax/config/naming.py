@@ -40,7 +40,7 @@ def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Sett
             f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "
             f"{by_name}--set KEY=VALUE."
         )
-    return found[0]
+    return found[0].model_copy(update={"data": found[0].data.for_inspection()})
 
 
 def _data_keys(name: str, evaluation: Path | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Decides which of a table's columns hold the source, the target and the category."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -108,7 +109,7 @@ def unnamed(width: int, wanted: Sequence[str], where: str) -> Places:
 def check_unnamed(rows: Sequence[Row], path: Path) -> None:
     """Refuse columns that were taken in order, if most sources then have several targets."""
     first: dict[str, str] = {}
-    doubled = {cells[0] for _, cells in rows if first.setdefault(cells[0], cells[1]) != cells[1]}
+    doubled = {cells[0] for _, cells in rows if _differ(first.setdefault(cells[0], cells[1]), cells[1])}
     if doubled and sum(cells[0] in doubled for _, cells in rows) > len(rows) / 2:
         shown = "; ".join(
             ", ".join(f"{role} '{cell[:40]}'" for role, cell in zip(ROLES, cells, strict=True) if cell)
@@ -119,3 +120,8 @@ def check_unnamed(rows: Sequence[Row], path: Path) -> None:
             f"so the columns may mean something else. The first rows were read as: {shown}. Say what they are with "
             'data.columns: "1+2, 3" joins the first two into the source, and "1, 2" keeps this reading.'
         )
+
+
+def _differ(first: str, second: str) -> bool:
+    """Whether two targets differ in more than the numbers of their variables, which ReCOGS draws several times."""
+    return first != second and (" " not in first or re.sub(r"\b\d+\b", "", first) != re.sub(r"\b\d+\b", "", second))

@@ -76,6 +76,15 @@ class Data(Section):
         return bool(self.train or self.tfds)
 
     @property
+    def is_own_evaluation(self) -> bool:
+        """Whether one file is both `train` and `eval`, as it is when a command is given no other."""
+        return bool(self.train) and self.train == self.eval
+
+    def for_inspection(self) -> Self:
+        """Return settings under which such a file keeps its rows, for commands that train nothing."""
+        return self.model_copy(update={"overlap": "keep"}) if self.is_own_evaluation else self
+
+    @property
     def evaluation_files(self) -> tuple[str, ...]:
         """The files of `eval`, the main one first."""
         return (self.eval,) if isinstance(self.eval, str) else self.eval or ()

@@ -66,6 +66,7 @@ def _prepared(
         (folder / name).write_text("".join(f"{' '.join(source)}\t{' '.join(target)}\n" for source, target in pairs))
     (folder / "model.py").write_text(f"from {Architecture.__module__} import Architecture\nARCHITECTURE = {model!r}\n")
     lines = ['data.train = "train.tsv"', 'data.eval = "eval.tsv"', 'model.name = "model.py"']
+    lines += ['data.columns = "1, 2"', 'data.overlap = "keep"']
     settings = train | {"batch_size": BATCH_SIZE, "dropout": 0.1, "curve_points": 0}
     lines += [f"train.{key} = {value!r}" for key, value in settings.items()]
     (folder / "doctor.toml").write_text("\n".join(lines))

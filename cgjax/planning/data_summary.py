@@ -31,11 +31,10 @@ def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
     opened = cache(open_model)
     for (data, keeps_white_space), used in models.items():
         is_cached = hub.is_cached(HUB_IDS[REFERENCE_MODEL.name], "config.json", "tokenizer.json")
-        alone = bool(data.train) and data.train == data.eval
-        dataset = load(data.model_copy(update={"overlap": "keep"}) if alone else data, keeps_white_space)
+        dataset = load(data.for_inspection(), keeps_white_space)
         if is_cached and not keeps_white_space and not any(has_subwords(model.name) for model in used):
             used.append(REFERENCE_MODEL)
-        if alone:
+        if data.is_own_evaluation:
             dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
         tokenized: dict[str, tuple[Corpus, int]] = {}
         for model in dict.fromkeys(used):

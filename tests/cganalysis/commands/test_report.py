@@ -127,3 +127,10 @@ def test_degenerate_results_give_an_answer_or_a_reason(case, tmp_path, drafts):
     for text in (text_of(page), *(path.read_text(encoding="utf-8") for path in page.parent.glob("tables/*"))):
         assert not re.search(r"\b(nan|NaN|inf|None)\b(?!\.)", text)
     assert ("ot estimable, because" in text_of(page)) or case in ("no seeds", "duplicates")
+
+
+@pytest.mark.parametrize("name", ["results.csv", "groups.csv", "methods.txt", "report.html"])
+def test_a_report_writes_over_no_file_of_the_users(run, mine, tmp_path, drafts, name):
+    (tmp_path / name).write_text("mine")
+    assert name in run("report", mine, "--out", tmp_path, status=2).notes
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]

@@ -81,3 +81,13 @@ def test_greedy_aims_at_the_evaluation_file_and_says_so_only_if_there_is_one():
 def test_bad_input_names_its_remedy(arguments, message):
     with pytest.raises(InputError, match=message):
         invoke(select, *arguments)
+
+
+def test_a_manifest_replaces_only_a_manifest(tmp_path):
+    (rows := tmp_path / "rows.tsv").write_text("a\tA\nb\tB\n")
+    for count in (1, 2):
+        select(str(rows), out=tmp_path / "m.tsv", n_unique=count)
+    (tmp_path / "m.tsv").write_text("my\tnotes\n")
+    with pytest.raises(InputError, match="not a manifest that cgjax wrote"):
+        select(str(rows), out=tmp_path / "m.tsv")
+    assert (tmp_path / "m.tsv").read_text() == "my\tnotes\n"

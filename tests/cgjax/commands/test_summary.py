@@ -23,7 +23,10 @@ def files(tmp_path, monkeypatch):
 
 def test_the_figures_of_a_small_data_set(files):
     save_t5x(files / "t5x", t5x_target(gated=False))
-    (summary,) = json.loads(run(data, "train.csv", "--eval", "eval.tsv", "--set", "model.name=t5x", "--json").stdout)
+    arguments = "train.csv", "--eval", "eval.tsv", "--set", "model.name=t5x", "--json"
+    (summary,) = json.loads(run(data, *arguments).stdout)
+    assert (summary["splits"]["train"]["rows"], summary["splits"]["train"]["overlap_removed"]) == (2, 2)
+    (summary,) = json.loads(run(data, *arguments, "--set", "data.overlap=keep").stdout)
     train, gen = summary["splits"]["train"], summary["splits"]["gen"]
     assert (train["rows"], gen["rows"], gen["categories"]) == (4, 3, 2)
     assert train["target_words"] == {"min": 1, "mean": 2.0, "max": 3}
@@ -32,7 +35,7 @@ def test_the_figures_of_a_small_data_set(files):
     assert (gen["sources_in_pool"]["count"], gen["examples_in_pool"]["count"]) == (2, 1)
     assert gen["unseen_words"] == {"count": 1, "first": f"{files / 'eval.tsv'}, line 4"}
     (tokenized,) = summary["tokenizers"].values()
-    assert tokenized["splits"]["train"]["unwritable"] == {"count": 1, "first": f"{files / 'train.csv'}, line 5"}
+    assert tokenized["splits"]["train"]["unwritable"] == {"count": 0, "first": None}
     assert tokenized["splits"]["gen"]["source_tokens"]["max"] == 3
 
 

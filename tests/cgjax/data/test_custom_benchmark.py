@@ -47,7 +47,7 @@ def test_a_subclass_of_cogs_can_name_its_construct(tmp_path):
 
 def test_measures_can_be_added_to_files(tmp_path):
     (tmp_path / "a.tsv").write_text("a b c\td\n")
-    files = dict.fromkeys(("train", "eval"), str(tmp_path / "a.tsv"))
+    files = dict.fromkeys(("train", "eval"), str(tmp_path / "a.tsv")) | {"overlap": "keep"}
     dataset = loaded(tmp_path, HEAD + "    def depth(self, example): return len(example.source)", **files)
     assert dataset.measures("train").depth.tolist() == [5]
     with pytest.raises(InputError, match="names data files too"):

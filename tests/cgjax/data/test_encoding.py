@@ -13,7 +13,7 @@ ROWS = "жили были\tA B\nбыли жили\tB A\n"  # noqa: RUF001
 
 def cell(folder, saved_as, *overrides):
     (folder / "rows.tsv").write_bytes(ROWS.encode(saved_as))
-    table = 'model.name = "tiny"\ntrain.updates = 1\n[data]\ntrain = "rows.tsv"\neval = "rows.tsv"\n'
+    table = 'model.name = "tiny"\ntrain.updates = 1\n[data]\ntrain = "rows.tsv"\neval = "rows.tsv"\noverlap = "keep"\n'
     (folder / "grid.toml").write_text(table)
     return prepare(grid.load(str(folder / "grid.toml"), overrides=overrides))[0]
 

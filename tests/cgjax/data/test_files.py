@@ -217,6 +217,6 @@ def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, cap
     body = "".join(f"add {n},{n + 1}\n" for n in range(12))
     path = saved(tmp_path, "input,label\n" + body)
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
-        files.load("mine", {"train": path, "gen": path})
-    files.load("mine", {"train": saved(tmp_path, "English,French\n" + body), "gen": path})
+        files.load("mine", {"train": path, "gen": path}, files.Reading())
+    files.load("mine", {"train": saved(tmp_path, "English,French\n" + body), "gen": path}, files.Reading())
     assert "line 1: 'English French' is read as an example" in caplog.text

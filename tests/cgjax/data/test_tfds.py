@@ -80,9 +80,9 @@ def test_cfq_is_the_benchmark_without_its_validation_split():
 
 
 def test_features_and_splits_by_name(root):
-    dataset = load(Data(tfds=str(root / "pairs/1.2.0"), columns="pair.en, pair.fr, kind"))
+    dataset = load(Data(tfds=str(root / "pairs/1.2.0"), columns="pair.en, pair.fr, kind", overlap="keep"))
     assert (set(dataset.splits), texts(dataset, "dev")) == ({"train", "gen", "dev"}, [("Zoë NA", "007", "odd")])
-    dataset = load(Data(tfds="pairs", columns="words, kind", tfds_splits="train, validation"))
+    dataset = load(Data(tfds="pairs", columns="words, kind", tfds_splits="train, validation", overlap="keep"))
     assert texts(dataset, "gen") == [("a b", "odd", "")]
 
 

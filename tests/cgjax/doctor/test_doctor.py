@@ -133,6 +133,7 @@ def test_the_scores_check_fails_when_decoding_stops_at_the_first_wrong_token(tri
     sound = scores.check(trial)
     assert (sound.passed, 0.3 < sound.measured["right"] / sound.measured["outputs"] < 0.7) == (True, True)
     monkeypatch.setattr(Decoder, "finish", lambda *_: None)
+    monkeypatch.setattr("cgjax.tasks.seq2seq.scoring.Scoring._without_sample", lambda _, prefixes, verified: prefixes)
     verdict = scores.check(trial)
     assert (verdict.passed, verdict.measured["different"] > 10) == (False, True)
 

@@ -213,7 +213,7 @@ class TestCommand:
         ],
     )
     def test_a_row_outside_the_grammar_is_refused_by_its_line(self, files, tmp_path, row):
-        path = write(tmp_path / "odd.tsv", [clause("Emma", "burned"), Example(*row[:2], "odd")])
+        path = write(tmp_path / "odd.tsv", [clause("Liam", "burned"), Example(*row[:2], "odd")])
         with pytest.raises(InputError, match=r"odd\.tsv, line 2: .* not a sentence and a logical form of COGS"):
             fairness(str(path), evaluation=files[1])
 

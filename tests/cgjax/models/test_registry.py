@@ -22,7 +22,7 @@ from tests.support.saved_models import run
 PAIRS = {"a": "X", "b": "Y Y", "c": "Z X Y", "a b": "Y X", "b c": "Z Z"}
 GRID = """
 seeds = [1, 2]
-data = {train = "train.tsv", eval = "eval.tsv"}
+data = {train = "train.tsv", eval = "eval.tsv", overlap = "keep"}
 model.name = "recurrent"
 train = {learning_rate = 0.03, warmup = 0, batch_size = 5, curve_points = 1}
 sweep."train.updates" = [25, 100]

@@ -19,7 +19,7 @@ def test_exposure_gives_the_updates(n, exposure, batch):
 def test_identity_follows_content_and_settings_but_not_place(tmp_path):
     def identity(name, text, *overrides, precision="fp32"):
         (tmp_path / name).write_bytes(text)
-        files = [f"data.{key}={tmp_path / name}" for key in ("train", "eval")]
+        files = [f"data.{key}={tmp_path / name}" for key in ("train", "eval")] + ["data.overlap=keep"]
         return prepare(load(tmp_path, BASE, overrides=[*files, *overrides]))[0].identity(precision)
 
     text = b"a\tb\nc\td\n"

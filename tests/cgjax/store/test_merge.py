@@ -1,6 +1,9 @@
 """Merging stores."""
 
+import json
 import shutil
+
+import pytest
 
 from tests.support.studies import OFTEN, assert_close, crash_at, records, resumed, status
 
@@ -25,3 +28,22 @@ def test_a_merge_unites_seeds_and_carries_unfinished_work(study, tmp_path):
     assert len(list(out.glob("weights/*/weights.safetensors"))) == 2
     assert resumed(study, out, "--seeds", "1,2,3,4")[1] == [(2, update) for update in (0, 13, 25, 50, 75, 100)]
     assert "is not a cgjax store" in study.command("merge", tmp_path, "--out", out).stderr
+
+
+def test_weights_that_only_a_later_store_has_are_copied(study, copied, tmp_path):
+    run = min(records(copied))
+    (copied / "weights" / run).mkdir(parents=True)
+    (copied / "weights" / run / "model.json").write_text("{}")
+    assert study.command("merge", study.whole, copied, "--out", tmp_path / "all").returncode == 0
+    assert (tmp_path / "all" / "weights" / run / "model.json").exists()
+
+
+@pytest.mark.parametrize(("change", "code"), [(1e-6, 0), (0.1, 2)])
+def test_runs_that_differ_beyond_rounding_stop_a_merge(study, copied, tmp_path, change, code):
+    path = max(copied.glob("runs/*/_CHECKPOINT_METADATA"))
+    content = json.loads(path.read_text())
+    content["custom_metadata"]["scores"]["gen"]["ta"] += change
+    path.write_text(json.dumps(content))
+    done = study.command("merge", study.whole, copied, "--out", tmp_path / "all")
+    assert (done.returncode, (tmp_path / "all").exists()) == (code, not code)
+    assert (path.parent.name in done.stderr) == bool(code)

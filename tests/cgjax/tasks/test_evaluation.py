@@ -168,6 +168,25 @@ def test_a_subclass_with_a_cache_of_its_own():
         assert_equals_plain_greedy(task, run, scores_of(found))
 
 
+class Peeking(Summing):
+    """Copies the next input where it can see one, as it can in a teacher-forced pass alone."""
+
+    def decode(self, target, memory, dropout=NO_DROPOUT, cache=None, start=0):
+        last = jnp.roll(target.segments, -1, 1) != target.segments
+        return jnp.where(last | (cache is not None), END, jnp.roll(target.tokens, -1, 1)), cache
+
+    def logits(self, x):
+        return jax.nn.one_hot(x, self.arch.vocab_size)
+
+
+def test_a_run_whose_verified_examples_do_not_decode_so_gets_its_greedy_scores():
+    task = make_task(scan_corpus(), MICRO, limit=40)
+    task = replace(task, model=Peeking(task.model.arch))
+    params, placement = random_runs(task, 1, seed=0)[0], Placement(jax.devices()[0], 1)
+    assert task.curve_point(params, placement)["gen_em"] > 0.9
+    assert set(scores_of(task.score(params, placement, [0])[0]).predictions) == {""}
+
+
 def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     """Random T5s over word pieces end early, ramble within one word, and outgrow the cache of every bucket."""
     monkeypatch.setattr(buckets, "COMPILING_FLOPS", 0)

@@ -106,6 +106,6 @@ def _writing(folder: Path, source: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename2 or folder}: {error.strerror}. The results are unharmed. Close the file "
-            f"if it is open, or run `cganalysis report {source} --out DIR` with another folder."
+            f"Cannot write {error.filename2 or error.filename or folder}: {error.strerror}. The results are unharmed. "
+            f"Close the file if it is open, or run `cganalysis report {source} --out DIR` with another folder."
         ) from None

@@ -1,0 +1,118 @@
+"""The exports of trackers, JSON, a file a run, and rows that are not runs."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from cganalysis import InputError, load_results
+from cganalysis.results import grids
+
+RUNS = [{"seed": seed, "size": size, "em": round(size / 10 + seed / 100, 2)} for size in (1, 2) for seed in (1, 2, 3)]
+EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
+
+
+def cells(*paths, metric="em"):
+    runs = grids.identify_cells(load_results(*paths))
+    return sorted(sorted(cell.values(runs.column(metric))) for cell in runs.cells())
+
+
+@pytest.mark.parametrize(
+    ("names", "state", "words"),
+    [
+        (("config/seed", "config/size", "exact_match"), "done", (True, False)),
+        (("config/train_loop_config/random_seed", "config/size", "em"), "status", ("TERMINATED", "ERROR")),
+        (("params.seed", "params.size", "metrics.em"), "status", ("FINISHED", "SCHEDULED")),
+        (("config.seed", "config.size", "summary.eval/exact_match"), "State", ("finished", "preempted")),
+    ],
+)
+def test_a_trackers_seed_state_and_short_names_are_found(run, save, names, state, words):
+    frame = pd.DataFrame([*RUNS, {"seed": 4, "size": 2, "em": 0.0}]).set_axis(names, axis=1)
+    path = save(frame.assign(**{state: [words[0]] * 6 + [words[1]]}))
+    assert cells(path) == EXPECTED
+    done = run("tost", path, "--between", "size=2,1", "--margin", "3%")
+    assert ("+10.0" in done.text, "did not finish: 1 of 7" in done.notes) == (True, True)
+    assert load_results(path).column(names[0]) == "seed"
+
+
+def test_a_column_that_only_shares_a_trackers_name_is_a_setting(save):
+    frame = pd.DataFrame(RUNS).assign(done=False, state=["Ohio"] * 3 + ["Utah"] * 3)
+    assert cells(save(frame.drop(columns="size"))) == EXPECTED
+
+
+def test_repeats_of_a_seed_are_not_told_apart_by_what_a_tracker_records(save):
+    frame = pd.DataFrame({"params.seed": [1, 2] * 2, "metrics.em": [0.1, 0.2, 0.3, 0.4], "user": [*"aabb"]})
+    with pytest.raises(InputError, match="both seed 1 of one cell"):
+        cells(save(frame))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(RUNS, indent=1),
+        "\n".join(json.dumps({"em": run["em"], "config": {"seed": run["seed"], "size": run["size"]}}) for run in RUNS),
+        json.dumps({"name": "study", "runs": RUNS}),
+        pd.DataFrame(RUNS).to_json(),
+        json.dumps(pd.DataFrame(RUNS).to_dict("list")),
+        json.dumps({f"size{run['size']}_seed{run['seed']}": {"em": run["em"]} for run in RUNS}),
+    ],
+    ids=range(6),
+)
+def test_json_in_any_shape_gives_the_runs(save, text):
+    assert cells(save(text, "runs.json")) == EXPECTED
+
+
+def test_the_splits_of_one_run_are_not_seeds(save):
+    frame = load_results(save('{"mcd1": {"em": 0.1}, "mcd2": {"em": 0.2}}', "run.json")).frame
+    assert (len(frame), frame["mcd2.em"][0]) == (1, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("n{size}/{seed}/eval_results.json", ["em"]),
+        ("n{size}_seed={seed}.json", ["em"]),
+        ("{size}00/run-{seed}.csv", ["em"]),
+        ("n{size}/a{seed}{size}f.json", ["seed", "em"]),
+        ("{seed}{size}.json", ["seed", "size", "em"]),
+    ],
+)
+def test_a_file_a_run_gives_the_cells_that_the_paths_name(tmp_path, name, keys):
+    for run in RUNS:
+        (path := tmp_path / name.format(**run)).parent.mkdir(parents=True, exist_ok=True)
+        row = {key: run[key] for key in keys}
+        path.write_text(json.dumps(row) if path.suffix == ".json" else pd.DataFrame([row]).to_csv(index=False))
+    assert cells(*tmp_path.rglob("*.*")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n1,mean,.12\n2,1,.21\n2,2,.22\n2,3,.23\n2,mean,.22\n",
+        "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n2,1,.21\n2,2,.22\n2,3,.23\nAverage,2,.17\nStd. dev.,,.06\n",
+        "name,size,em\na,1,.11\nb,1,.12\nc,1,.13\nsmall (avg),1,.120\nd,2,.21\ne,2,.22\nf,2,.23\nbig (avg),2,.220\n",
+    ],
+    ids=range(3),
+)
+def test_summary_rows_are_left_out_and_counted(save, text):
+    assert cells(path := save(text)) == EXPECTED
+    assert "summarise others, and were left out: 2" in load_results(path).notes[0]
+
+
+def test_mean_and_max_may_name_methods(save):
+    frame = pd.DataFrame(RUNS).assign(size=["mean"] * 3 + ["max"] * 3)
+    assert cells(save(frame)) == cells(save(frame.drop(columns="seed"))) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "epoch,loss,em\n1,2.0,0.1\n2,1.5,0.2\n3,1.2,0.3\n",
+        "trial_id,training_iteration,em\na,1,0.1\na,2,0.2\nb,1,0.1\nb,2,0.3\n",
+        json.dumps({"best": 0.3, "log_history": [{"step": 10, "loss": 2}, {"step": 20, "em": 0.3}]}),
+    ],
+    ids=range(3),
+)
+def test_the_steps_of_a_curve_are_refused(save, text):
+    with pytest.raises(InputError, match="steps are not seeds"):
+        load_results(save(text, "curve.txt"))

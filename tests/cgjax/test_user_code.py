@@ -1,0 +1,82 @@
+"""A model file's identity follows all that it imports or reads."""
+
+import shutil
+
+import pytest
+
+from cgjax.commands.predict import predict
+from cgjax.errors import InputError
+from cgjax.models.registry import open_model
+from cgjax.models.settings import Model
+from cgjax.planning.prepare import prepare
+from tests.support import grids
+from tests.support.saved_models import MICRO, keep, run
+
+SUBCLASS = "from cgjax.models.transformer import Transformer\nclass Mine(Transformer):\n    def logits(self, x):\n"
+HERE = "import pathlib, numpy\nHERE = pathlib.Path(__file__).parent\n"
+WAYS = {
+    "a package": ("from parts.sizes import N\n", {"parts/sizes.py": "from .deep import N", "parts/deep.py": "N = {}"}),
+    "a table": (HERE + "N = numpy.loadtxt(HERE / 'n.txt')\n", {"n.txt": "{}"}),
+    "an import in a method": (
+        SUBCLASS + "        import n\n        return super().logits(x) * n.N",
+        {"n.py": "N = {}"},
+    ),
+    "a read in a method": (
+        HERE + SUBCLASS + "        return super().logits(x) * int((HERE / 'n').read_text())",
+        {"n": "{}"},
+    ),
+    "an imported subclass": ("from net import Mine\n", {"net.py": SUBCLASS + "        return super().logits(x) * {}"}),
+}
+
+
+def written(folder, way, number):
+    code, others = WAYS[way]
+    for name, text in {
+        "model.py": MICRO + code,
+        **{name: text.format(number) for name, text in others.items()},
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder / "model.py"
+
+
+def hashes(path):
+    return open_model(Model(name=str(path))).hashes
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_content_counts_and_place_does_not(tmp_path, way):
+    first, moved, other = (hashes(written(tmp_path / name, way, n)) for name, n in zip("abc", (2, 2, 3), strict=True))
+    assert first == moved != other
+    assert hashes(written(tmp_path / "a", way, 3)) == other
+
+
+def test_installed_packages_do_not_count_but_the_environment_does(tmp_path, monkeypatch):
+    (path := tmp_path / "model.py").write_text(MICRO + "import numpy, optax, wave\n" + SUBCLASS + "        return x")
+    assert set(hashes(path)) == {"code"}
+    path.write_text("import os" + MICRO.replace("hidden=8", "hidden=int(os.environ['HIDDEN'])"))
+    found = [monkeypatch.setenv("HIDDEN", size) or hashes(path) for size in ("8", "9")]
+    assert found[0] != found[1]
+
+
+def test_a_fault_in_a_helper_is_named_there(tmp_path):
+    with pytest.raises(InputError, match=r"deep\.py, line 1: ZeroDivisionError"):
+        hashes(written(tmp_path, "a package", "1 / 0"))
+
+
+@pytest.mark.parametrize("way", ["a read in a method", "an imported subclass"])
+def test_kept_weights_keep_what_their_code_needs(tmp_path, way):
+    kept = keep(tmp_path / "store", written(tmp_path / "code", way, 2))
+    assert type(kept.model).__name__ == "Mine"
+    shutil.rmtree(tmp_path / "code")
+    assert run(predict, kept.store, "a b", "--trust-code", "--max-tokens", 1).exit_code == 0
+
+
+def test_a_measure_that_fails_on_one_row_does_so_before_training(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from cgjax.data import Benchmark\nclass Mine(Benchmark):\n"
+        "    def splits(self): return {'train': [('a a', 'A'), ('b b', 'B')], 'gen': [('a b', 'A B')]}\n"
+        "    def template(self, example): return {'A': 0, 'B': 0}[example.target]\n"
+    )
+    with pytest.raises(InputError, match=r"template\(\) on 'a b' failed"):
+        prepare(grids.load(tmp_path, grids.BASE.replace('"scan"', '"mine.py"')))
