@@ -36,6 +36,8 @@ def decode(saved: SavedModel, inputs: Inputs) -> tuple[list[Prediction], list[st
         raise InputError(
             f"{saved.folder / WEIGHTS} does not fit its model ({type(error).__name__}). Restore that folder."
         ) from None
+    except OSError as error:
+        raise InputError(f"The run's own code cannot read {error.filename}: {error.strerror}. Put it there.") from None
     predictions = [
         Prediction(example.source, inputs.tokenizer.decode(output), bool(output[-1] != END))
         for example, output in zip(inputs.examples, outputs, strict=True)

@@ -55,7 +55,7 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
     save_file(tensors, folder / WEIGHTS)
     if tokenizer.file:
         shutil.copyfile(tokenizer.file, folder / TOKENIZER)
-    if code:
+    if code and family.hashes:  # Hashing it finds the files that its methods read.
         (folder / CODE).write_bytes(code.text.encode())
         for name, content in code.with_its_files(MAIN).items():
             layout.write_file(folder / CODE_FOLDER / name, content)

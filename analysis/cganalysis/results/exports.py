@@ -81,9 +81,10 @@ def _from_names(names: Sequence[Sequence[str]], seeded: bool) -> list[Record]:
         found = [match for part in parts if pattern and (match := pattern.search(part))]
         seeds.append({"seed": found[-1][found[-1].lastindex or 0]} if found and not seeded else {})
         rests.append([part.replace(found[-1][0], "") if found and part == found[-1].string else part for part in parts])
-    if seeded and len({tuple(rest) for rest in rests}) == len(rests):  # These name runs, and not cells.
-        rests = [[re.sub(r"\d+", "", part) for part in rest] for rest in rests]
-        rests = [rest[:-1] for rest in rests] if len({tuple(rest) for rest in rests}) == len(rests) else rests
+    if seeded:  # A name that no two files share is a run's, and not a cell's.
+        unnumbered = [[*rest[:-1], re.sub(r"\d+(?=\D*$)", "", rest[-1])] for rest in rests]
+        folders = [rest[:-1] for rest in rests]
+        rests = next((each for each in (rests, unnumbered) if len({*map(tuple, each)}) < len(each)), folders)
     shared = set.intersection(*map(set, rests))
     groups = ["/".join(filter(None, (part.strip(" _-.") for part in rest if part not in shared))) for rest in rests]
     return [
