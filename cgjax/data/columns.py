@@ -83,13 +83,14 @@ def require(names: Sequence[str], wanted: Sequence[str], where: str, roles: int 
 
 def pick(cells: Sequence[str], places: Places) -> list[str]:
     """Return a row's source, target and category. Columns are joined by a space."""
-    count = len(cells)
-    return [
-        cells[own[0]]
-        if len(own) == 1 and own[0] < count
-        else " ".join(filter(None, (cells[n] for n in own if n < count)))
-        for own in places
-    ]
+    picked = []
+    for own in places:
+        text = ""
+        for place in own:
+            if place < len(cells) and (cell := cells[place]):
+                text = f"{text} {cell}" if text else cell
+        picked.append(text)
+    return picked
 
 
 def unnamed(width: int, wanted: Sequence[str], where: str) -> Places:

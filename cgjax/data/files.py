@@ -39,7 +39,7 @@ def load(name: str, paths: Mapping[str, Path], reading: Reading) -> Dataset:
     if not reading.keeps_white_space:
         splits = white_space.reduced(splits)
     if not reading.columns or columns.positions(reading.columns):
-        tables.check_first_rows(splits)
+        tables.check_first_rows(splits, by_position=bool(reading.columns))
     return Dataset(name, splits, np.arange(len(splits["train"])))
 
 

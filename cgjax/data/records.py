@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from cgjax.errors import InputError
 
 COLUMNAR = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow"}
 """By a file's first bytes. The last is Arrow's stream format, which Hugging Face's datasets saves."""
-CHATS = ("messages", "conversations", "conversation")
+CHATS = {"messages", "conversations", "conversation"}
 ASSISTANTS = ("assistant", "gpt", "model", "bot")
 
 
@@ -25,7 +26,7 @@ def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], r
     for line, value in values:
         where = f"{file}, line {line}"
         if isinstance(value, dict):
-            record = flattened(value if wanted else _without_chat(value, where, roles))
+            record = flattened(value if wanted or CHATS.isdisjoint(value) else _without_chat(value, where, roles))
             if (names := tuple(record)) not in layouts:
                 layouts[names] = columns.require(names, wanted, where, roles)
             cells, places = list(record.values()), layouts[names]
@@ -33,13 +34,15 @@ def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], r
             cells, places = value, columns.unnamed(len(value), wanted, where)
         else:
             raise InputError(f"{where}: this is a lone value. Give each line an object with a source and a target.")
-        texts = [[as_text(cells[place], where) for place in own if place < len(cells)] for own in places]
-        yield Row(line, [" ".join(filter(None, parts)) for parts in texts])
+        for place in chain(*places):
+            if place < len(cells):
+                cells[place] = as_text(cells[place], where)
+        yield Row(line, columns.pick(cells, places))
 
 
 def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, Any]:
     """Make a chat's last turn the target, and all the turns before it the source."""
-    key = next((key for key in CHATS if _is_chat(record.get(key))), None)
+    key = next((key for key in record if key in CHATS and _is_chat(record[key])), None)
     if key is None or ("source" in record and "target" in record):
         return record
     *before, last = turns = record[key]

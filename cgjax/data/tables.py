@@ -59,10 +59,10 @@ def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: st
             )
         if not found and any(cells[3:]):
             columns.unnamed(4, wanted, f"{path}, line {line}")
-    picked = [Row(line, columns.pick(cells, places)) for line, cells in body]
+        cells[:] = columns.pick(cells, places)
     if not (found or wanted) and roles == 2:
-        columns.check_unnamed(picked, path)
-    return picked
+        columns.check_unnamed(body, path)
+    return body
 
 
 def _marker(text: str) -> str | None:
@@ -112,7 +112,7 @@ def note(path: Path | str, line: int, text: str, finding: str) -> None:
     logging.getLogger(__name__).warning(f"{path}, line {line}: '{text[:60]}' {finding}.")
 
 
-def check_first_rows(splits: Mapping[str, Sequence[Example]]) -> None:
+def check_first_rows(splits: Mapping[str, Sequence[Example]], *, by_position: bool) -> None:
     """A header with unfamiliar names shows as a first row in words that no other example uses."""
     files = {rows[0].file: rows for rows in splits.values()}
     for first, *rest in files.values():
@@ -123,7 +123,10 @@ def check_first_rows(splits: Mapping[str, Sequence[Example]]) -> None:
         shared = any(
             rows[0][:2] == first[:2] and [r[:2] for r in rows[1:2]] != [r[:2] for r in rest[:1]] for rows in others
         )
-        if shared or (len(rest) >= MOST_TITLES and any(columns.match(first[:2], (), first.file))):
+        others_words = [word for row in rest[:SAMPLE_ROWS] for word in f"{row.source} {row.target}".split()]
+        # Where most words occur once, as in a lexicon, a row of new words is nothing strange.
+        strange = not by_position and len(set(others_words)) < len(others_words) / 2
+        if shared or (len(rest) >= MOST_TITLES and (strange or any(columns.match(first[:2], (), first.file)))):
             raise InputError(
                 f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "
                 "header. If it is one, set data.columns to the names of its columns; if not, move it down."

@@ -25,7 +25,7 @@ def reduced(splits: Mapping[str, Sequence[Example]]) -> dict[str, list[Example]]
 
 def _flat(example: Example) -> Example:
     source, target = example[:2]
-    if "  " not in source and "  " not in target and source.isprintable() and target.isprintable():
+    if "  " not in (both := source + target) and both.isprintable():
         return example
     return example._replace(source=" ".join(source.split()), target=" ".join(target.split()))
 

@@ -40,7 +40,7 @@ def tidy(text: str) -> str:
 
 def verbatim(text: str) -> str:
     """Compose accents, and strip the ends. The white space within stays."""
-    return unicodedata.normalize("NFC", text).strip()
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
 def name_key(name: str) -> str:

@@ -41,5 +41,8 @@ def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested objects, joining their keys as in `translation.en`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import pandas as pd
 
@@ -64,8 +65,21 @@ def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
     if not columns.is_ours(frame):
         unknown = [name for name in columns.possible_settings(frame) if name not in (*factors, *runs.settings)]
         if mixed := [name for name in unknown if any(columns.varying(rows, [name]) for rows in cells)]:
+            _refuse_hidden_settings(runs, cells, mixed)
             notes.append(f"Runs within a cell differ in {first_few(mixed)}. If that is a setting, use --where.")
     return runs.noting(*notes)
+
+
+def _refuse_hidden_settings(runs: RunSubset, cells: Sequence[pd.DataFrame], names: Sequence[str]) -> None:
+    """Refuse text, or a tracker's parameter, that divides a cell into groups of runs, though they share no seed."""
+    for name, rows in product(names, cells):
+        is_set = name.startswith(("params.", "config.", "config/")) or not pd.api.types.is_numeric_dtype(rows[name])
+        if is_set and name not in runs.sources.faults and len(sizes := rows[name].value_counts()) > 1 < sizes.min():
+            levels = replace(runs, frame=rows).choices(name)
+            raise InputError(
+                f"Runs that would count as one cell differ in {name} ({first_few(levels)}). Compare by that column "
+                f"too, keep one value with --where {name}={levels[0]}, or if it is no setting, remove the column."
+            )
 
 
 def confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:

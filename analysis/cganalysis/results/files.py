@@ -130,6 +130,12 @@ def _numbers(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> n
                 f"{cell(large)} can only be a percentage, but most of that column looks like fractions. Use one unit, "
                 f"and if it is percent, name the column '{header} (%)'."
             )
+        least, most = values[large].min(), values[large].max()
+        if least > 10 and (doubtful := small & (100 * values > least - 10) & (100 * values < most + 10)).any():
+            raise InputError(
+                f"{cell(doubtful)} is far below the percentages round it, and would fit them as a fraction. Use one "
+                f"unit, and if it is percent, name the column '{header} (%)'."
+            )
         loaded.notes.append(f"{sheet.path}: {name} was read as percentages, because it has values above 1.")
         if small.any():
             loaded.notes.append(f"{cell(small)} was read as a percentage too, as were all {small.sum()} such values.")

@@ -116,3 +116,14 @@ def test_mean_and_max_may_name_methods(save):
 def test_the_steps_of_a_curve_are_refused(save, text):
     with pytest.raises(InputError, match="steps are not seeds"):
         load_results(save(text, "curve.txt"))
+
+
+def test_a_fraction_among_percentages_is_refused_and_a_failure_is_not(save):
+    with pytest.raises(InputError, match=r"line 3: '0\.62' .* would fit them as a fraction"):
+        load_results(save("seed,em\n1,61\n2,0.62\n3,64\n"))
+    assert cells(save("seed,em\n1,61\n2,0.1\n3,64\n")) == [[0.001, 0.61, 0.64]]
+
+
+def test_two_models_with_different_seeds_are_not_pooled(run, save):
+    frame = pd.DataFrame({"size": [1] * 4 + [2] * 4, "model": [*"aabb"] * 2, "seed": range(8), "em": 0.5})
+    assert "--where model=a" in run("tost", save(frame), "--between", "size", status=2).notes

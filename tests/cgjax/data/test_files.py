@@ -218,5 +218,8 @@ def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, cap
     path = saved(tmp_path, "input,label\n" + body)
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
         files.load("mine", {"train": path, "gen": path}, files.Reading())
-    files.load("mine", {"train": saved(tmp_path, "English,French\n" + body), "gen": path}, files.Reading())
+    paths = {"train": saved(tmp_path, "English,French\n" + body), "gen": path}
+    with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
+        files.load("mine", paths, files.Reading())
+    files.load("mine", paths, files.Reading(["1", "2"]))
     assert "line 1: 'English French' is read as an example" in caplog.text

@@ -45,4 +45,9 @@ def of_chapter(runs: RunSubset) -> list[str]:
     found = standing(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
         found[0] += " These are not results of the full grid, and they reproduce no published result."
+    if reading := sum(str(flag).casefold() == "true" for flag in runs.frame.get("reads_evaluation", ())):
+        found.append(
+            f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "
+            "their scores are not wholly held out."
+        )
     return found + gaps(runs)
