@@ -42,10 +42,12 @@ def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], r
 
 def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, Any]:
     """Make a chat's last turn the target, and all the turns before it the source."""
-    key = next((key for key in record if key in CHATS and _is_chat(record[key])), None)
+    key = next((key for key in record if key in CHATS and _is_list_of_objects(record[key])), None)
     if key is None or ("source" in record and "target" in record):
         return record
-    *before, last = turns = record[key]
+    if not _is_chat(turns := record[key]):
+        raise InputError(f"{where}: '{key}' is empty, or one of its turns has no content. Add it, or remove the row.")
+    *before, last = turns
     if str(last.get("role", last.get("from"))).lower() in ASSISTANTS:
         return record | {"source": before, "target": [last]}
     if roles == 2:
@@ -53,10 +55,12 @@ def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, A
     return record | {"source": turns}
 
 
+def _is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, Mapping) for item in value)
+
+
 def _is_chat(value: Any) -> bool:
-    return (
-        bool(value) and isinstance(value, list) and all(isinstance(t, Mapping) and _said(t) is not None for t in value)
-    )
+    return bool(value) and _is_list_of_objects(value) and all(_said(turn) is not None for turn in value)
 
 
 def _said(turn: Mapping[str, Any]) -> Any:

@@ -66,11 +66,10 @@ def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: st
 
 
 def _marker(text: str) -> str | None:
-    """Return a separator other than a CSV's that nearly every row of a file without tabs has, if there is one."""
+    """Return a separator other than a CSV's that most rows have, unless most have a tab."""
     lines = [line for line in text[:100_000].split("\n")[:SAMPLE_ROWS] if line.strip()]
-    if any("\t" in line for line in lines) or SEPARATOR_LINE.match(text):
-        return None
-    return next((mark for mark in MARKERS if sum(mark in line for line in lines) > 0.6 * len(lines)), None)
+    common = [mark for mark in ("\t", *MARKERS) if sum(mark in line for line in lines) > 0.6 * len(lines)]
+    return common[0] if common and common[0] != "\t" and not SEPARATOR_LINE.match(text) else None
 
 
 def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) -> tuple[int, Places] | None:

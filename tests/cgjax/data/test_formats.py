@@ -155,3 +155,14 @@ def test_a_copy_of_cfq_with_other_sizes_needs_data_path(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="mcd2 has 95,743 and 11,968"):
         load(Data(name="cfq", split="mcd2"))
     assert len(load(Data(name="cfq", split="mcd2", path=str(tmp_path / "cfq"))).pool) == 1
+
+
+@pytest.mark.parametrize("turns", [[], [{"role": "user", "content": "add"}, {"role": "assistant", "content": None}]])
+def test_a_chat_with_an_empty_turn_is_refused_by_line(tmp_path, turns):
+    with pytest.raises(InputError, match="line 1: 'messages' is empty, or one of its turns has no content"):
+        pairs(saved(tmp_path, "rows.jsonl", [{"messages": turns}]))
+
+
+def test_a_stray_tab_does_not_hide_three_bars(tmp_path):
+    text = "".join(f"{source} ||| {target}\n" for source, target in PAIRS).replace("add ", "add\t")
+    assert pairs(saved(tmp_path, "rows.txt", text)) == PAIRS

@@ -37,7 +37,7 @@ PHRASES = {
 LENGTHS = {"train.exposure": "{} passes over each example", "train.updates": "{} updates"}
 UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
 DEFINITIONS = {
-    "em": "Exact match is the share of greedy outputs that equal the gold, up to white space.",
+    "em": "Exact match is the share of greedy outputs that equal the gold, token for token.",
     "ta": "Token accuracy is the mean share of the gold's content words that the output has in the same place.",
     "sem": "Semantic exact match also ignores the order of conjuncts and the names of variables.",
     "success": "Success is the share of unseen contexts in which one closed-loop rollout leaves the named block at the "
