@@ -26,7 +26,7 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
     from cgjax.execution import backend
     from cgjax.planning.plan import Plan
 
-    failure = None if options.device_kind else backend.start_jax()
+    failure = backend.start_jax()  # Also for other hardware, since a model of the user's is checked here.
     plan = Plan.of(grid, cells, store, options)
     selections = summary.selections(plan.cells)
     if as_json:
@@ -36,7 +36,7 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
         if lines := selection_lines(selections):
             say("", *lines)
     warn(*summary.warnings(plan, selections.warnings))
-    if failure:
+    if failure and not options.device_kind:
         warn(
             "This plan is for the CPU, and a launch here would stop unless JAX_PLATFORMS=cpu is set. "
             f"{failure.summary} To plan for a GPU or TPU, add --device-kind, such as --device-kind h100."
