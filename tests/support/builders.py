@@ -130,4 +130,4 @@ def plain_greedy(task, params, examples, limits):
         if (inputs.tokens == END).any(-1).all():
             break
     outputs = [row[1 : limit + 1] for row, limit in zip(inputs.tokens, limits, strict=True)]
-    return [output[: np.argmax(np.append(output, END) == END)] for output in outputs]
+    return [output[: np.argmax(np.append(output, [END]) == END)] for output in outputs]

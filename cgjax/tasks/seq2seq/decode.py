@@ -142,13 +142,13 @@ class Decoder:
 
     def _unsettled(self, outputs: Outputs, items: Int[np.ndarray, " item"]) -> Int[np.ndarray, " unsettled"]:
         written = _concatenated(outputs, items)
-        ended = (written.lengths > 0) & (np.append(START, written.tokens)[written.starts + written.lengths] == END)
+        ended = (written.lengths > 0) & (np.append([START], written.tokens)[written.starts + written.lengths] == END)
         return items[~ended & (written.lengths < self._limits[items]) & (self._words_left(written, items) >= 0)]
 
     def _words_left(self, written: Side, items: Int[np.ndarray, " item"]) -> Int[np.ndarray, " item"]:
         previous = np.roll(written.tokens, 1)
         previous[written.starts[written.lengths > 0]] = START
-        begun = np.append(0, begins_word(self._spacing, previous, written.tokens).cumsum())
+        begun = np.append([0], begins_word(self._spacing, previous, written.tokens).cumsum())
         return self._words[items] - (begun[written.starts + written.lengths] - begun[written.starts])
 
     def _batch(

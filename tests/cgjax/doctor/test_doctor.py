@@ -72,6 +72,7 @@ def lose_the_optimizer_state(monkeypatch, trial):
     monkeypatch.setattr(Checkpoints, "load", forgetful)
 
 
+@pytest.mark.slow
 def test_the_devices_check_fails_on_tf32(trial, monkeypatch):
     assert training.check_devices(trial).passed
     coarsen_products(monkeypatch, jnp.float32, 10)
@@ -114,6 +115,7 @@ def test_a_step_under_a_tiny_clip_is_the_direction_of_the_gradient(tmp_path):
     assert np.linalg.norm(found / np.linalg.norm(found) - expected / np.linalg.norm(expected)) < 0.01
 
 
+@pytest.mark.slow
 def test_the_independence_check_fails_when_lanes_share_a_batch_order(trial, lanes_together, monkeypatch):
     """The batch holds the same examples, so only the dropout masks, which follow their places, go wrong."""
     assert training.check_independence(trial).passed

@@ -21,6 +21,7 @@ def test_preset_sizes(name, millions):
     assert arch.parameters == pytest.approx(count, rel=0.02)
 
 
+@pytest.mark.slow
 def test_bf16_training_follows_fp32_and_keeps_fp32_weights():
     task = make_task(scan_corpus(), MICRO, dropout=0.1)
     half = trained(replace(task, model=Transformer(task.model.arch, jnp.bfloat16)), [1])

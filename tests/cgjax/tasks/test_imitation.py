@@ -108,7 +108,7 @@ def test_each_repeat_is_another_episode_and_none_is_an_evaluations():
     rows = np.array([3, 3, 3, 7, 9, 9])
     contexts, repeats = workload().episodes(workload().items(rows))
     assert (contexts.tolist(), repeats.tolist()) == (rows.tolist(), [0, 1, 2, 0, 0, 1])
-    draws = world.noise(np.append(contexts, 3), np.append(repeats, -1))
+    draws = world.noise(np.append(contexts, [3]), np.append(repeats, [-1]))
     assert len(np.unique(draws[0, :, 0])) == 7
 
 
