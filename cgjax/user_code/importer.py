@@ -1,13 +1,16 @@
 """Imports the user's own modules for one Python file, apart from those of any other.
 
 Two models may each have a `helper.py`, and a notebook may run one again after editing it. So these modules are not
-kept under their names in `sys.modules`, and the code gets an `import` statement of its own.
+kept under their names in `sys.modules`, and the code gets an `import` statement and an
+`importlib.import_module` of its own.
 """
 
 import builtins
+import importlib
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
@@ -26,6 +29,8 @@ class Importer:
         self.names: set[str] = set()
         """The `__name__` of each, and of the main file."""
         self._folders = [str(main.parent), str(Path.cwd())]
+        self._importlib = ModuleType("importlib")
+        vars(self._importlib).update(import_module=self._import_module, __getattr__=partial(getattr, importlib))
 
     def run(self, path: Path | None, text: str, name: str = "", folders: Sequence[str] | None = None) -> ModuleType:
         """Make a module from its text. A package has the `folders` of its submodules, and may have no file."""
@@ -46,11 +51,15 @@ class Importer:
     ) -> ModuleType:
         name = resolve_name("." * level + name, (scope or {}).get("__package__"))
         if not ((top := self._load(name.partition(".")[0])) and (module := self._load(name))):
-            return builtins.__import__(name, fromlist=wanted)
+            installed = builtins.__import__(name, fromlist=wanted)
+            return self._importlib if installed is importlib else installed
         for member in wanted or ():
             if not hasattr(module, member):
                 self._load(f"{name}.{member}")
         return module if wanted else top
+
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        return self._load(name := resolve_name(name, package)) or importlib.import_module(name)
 
     def _load(self, name: str) -> ModuleType | None:
         """Return the user's module of this name, or None if there is none."""

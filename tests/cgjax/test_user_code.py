@@ -21,6 +21,12 @@ WAYS = {
         SUBCLASS + "        import n\n        return super().logits(x) * n.N",
         {"n.py": "N = {}"},
     ),
+    "an import by name": ("import importlib.util\nN = importlib.import_module('n').N\n", {"n.py": "N = {}"}),
+    "an import by name from the path": (
+        HERE + "import sys\nfrom importlib import import_module\n"
+        "sys.path.append(str(HERE))\nN = import_module('sizes_by_name').N\nsys.path.pop()\n",
+        {"sizes_by_name.py": "N = {}"},
+    ),
     "a read in a method": (
         HERE + SUBCLASS + "        return super().logits(x) * int((HERE / 'n').read_text())",
         {"n": "{}"},
