@@ -52,6 +52,8 @@ def select(
     chosen = request.settings
     if chosen.reads_evaluation and settings.data.is_own_evaluation:
         chosen = chosen.model_copy(update={"cover": "pool"})
+    if not evaluation:  # --eval itself asks for that file's pairs to be covered.
+        chosen.check_held_out()
     manifest = choose(request.dataset, chosen, seed)
     if out:
         write(out, "".join(lines(manifest)).encode())

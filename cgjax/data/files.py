@@ -43,11 +43,6 @@ def load(name: str, paths: Mapping[str, Path], reading: Reading) -> Dataset:
     return Dataset(name, splits, np.arange(len(splits["train"])))
 
 
-def read_examples(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
-    """Read one data file. `wanted` holds the names or positions of the source, the target and perhaps the category."""
-    return white_space.reduced({"": _examples(path, Reading(wanted, encoding), roles=2)})[""]
-
-
 def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
     """Read inputs to predict from, which need no targets: a data file, or plain text with a source on each line."""
     return _examples(path, Reading(wanted, encoding), roles=1)

@@ -92,6 +92,8 @@ def prepare(grid: Grid) -> list[PreparedCell]:
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
     requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))
+    for request in requests:
+        request.settings.check_held_out()
     recipes = [_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
     prepared = []
     for cell, label, request, recipe in zip(grid.cells, _labels(grid), requests, recipes, strict=True):

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cgjax.errors import InputError
 from cgjax.section import Section
 
 USED_BY = {
@@ -36,6 +37,14 @@ class Select(Section):
     @property
     def reads_evaluation(self) -> bool:
         return self.strategy in USED_BY["cover"] and self.cover == "reference"
+
+    def check_held_out(self) -> None:
+        """Refuse a selection that would read the evaluation set, unless `cover` was written to ask for that."""
+        if self.reads_evaluation and "cover" not in self.model_fields_set:
+            raise InputError(
+                f"select.strategy = '{self.strategy}' needs select.cover. Set it to 'pool' to aim at the pool's own "
+                "pair types, or to 'reference' to aim at the evaluation set's, whose scores are then not held out."
+            )
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:

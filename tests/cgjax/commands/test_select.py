@@ -4,10 +4,10 @@ import pytest
 
 from cgjax.commands.select import select
 from cgjax.config import grid
-from cgjax.data import files
 from cgjax.errors import InputError
 from cgjax.planning import prepare
 from tests.support.commands import invoke
+from tests.support.data_files import read_examples
 
 ROWS = [(f"word{row % 9} {row} café{row % 4}", f'=say "{row}", NA') for row in range(40)]
 GRID = """
@@ -28,7 +28,7 @@ budget = 14
 [cells.plain]
 
 [cells.rare]
-select = { strategy = "screened", quantile = 1, window = 0.2, draws = 50 }
+select = { strategy = "screened", cover = "reference", quantile = 1, window = 0.2, draws = 50 }
 """
 
 
@@ -46,7 +46,7 @@ def test_the_written_manifest_is_the_one_that_the_run_trains_on(tmp_path):
     for name in ("new/chosen.jsonl", "new/chosen.TSV"):
         done = invoke(select, "mine.toml", "--cell", "rare", "--seed", 7, "--out", name)
         assert "Wrote 14 rows, 6 of them distinct" in done.stderr
-        assert [example[:2] for example in files.read_examples(tmp_path / name)] == [ROWS[row] for row in rows]
+        assert [example[:2] for example in read_examples(tmp_path / name)] == [ROWS[row] for row in rows]
     printed = invoke(select, "mine.toml", "--cell", "rare", "--seed", 7).stdout
     assert [json.loads(line)["row"] for line in printed.splitlines()] == rows
 
@@ -57,6 +57,18 @@ def test_greedy_aims_at_the_evaluation_file_and_says_so_only_if_there_is_one():
     assert [json.loads(line)["row"] for line in aimed.stdout.splitlines()] == [25, 30]
     assert "reads the evaluation set" in aimed.stderr
     assert (len(alone.stdout.splitlines()), "evaluation" in alone.stderr) == (2, False)
+
+
+@pytest.mark.parametrize("strategy", [["select.strategy=greedy"], ["select.strategy=screened", "select.quantile=1"]])
+def test_no_selection_reads_the_evaluation_set_unasked(tmp_path, strategy):
+    (tmp_path / "one.toml").write_text(GRID.partition("[cells.plain]")[0])
+    with pytest.raises(InputError, match=r"needs select\.cover"):
+        prepare.prepare(grid.load("one.toml", overrides=strategy))
+    with pytest.raises(InputError, match=r"needs select\.cover"):
+        invoke(select, "one.toml", *(f"--set={each}" for each in strategy))
+    for cover in ("pool", "reference"):
+        cell, _ = prepare.prepare(grid.load("one.toml", overrides=[*strategy, f"select.cover={cover}"]))
+        assert cell.request.settings.reads_evaluation == (cover == "reference")
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ import pytest
 from pydantic import ValidationError
 
 from cgjax.data import files
-from cgjax.data.files import read_examples, read_sources
+from cgjax.data.files import read_sources
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
+from tests.support.data_files import read_examples
 
 ROLES = ("source", "target", "category")
 ROWS = [("Zoë ran , fast", "* run ( Zoë , e ) ; f", "a"), ("NA", "007", "null")]
@@ -206,11 +207,11 @@ def test_new_inputs_need_no_targets(tmp_path, name, content):
 
 def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, caplog):
     content = "Training set, March 2026\n{}\nA B,a b\nC,c\n"
-    found = files.read_examples(saved(tmp_path, content.format("target,source")))
+    found = read_examples(saved(tmp_path, content.format("target,source")))
     assert [example[:2] for example in found] == [("a b", "A B"), ("c", "C")]
     assert "line 1: 'Training set March 2026' stands above the header" in caplog.text
     with pytest.raises(InputError, match="line 2: this row looks like a header"):
-        files.read_examples(saved(tmp_path, content.format("output,input")))
+        read_examples(saved(tmp_path, content.format("output,input")))
 
 
 def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, caplog):

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from cgjax.data import cogs, scan
 from cgjax.data.benchmark import Example
 from cgjax.data.dataset import Dataset
-from cgjax.data.files import read_examples
 from cgjax.data.logical_form import parse
 from cgjax.data.recogs import Recogs
 from cgjax.data.sem import semantic_match
@@ -22,6 +21,7 @@ from cgjax.fairness.sentence import Sentence, is_primitive
 from cgjax.fairness.settings import Intervene
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
+from tests.support.data_files import read_examples
 from tests.support.little_cogs import clause, little_cogs
 
 NAME_AS_SUBJECT = re.compile(r"(^| that )(?!A |The )[A-Z]\w+ ")
