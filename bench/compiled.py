@@ -9,15 +9,20 @@ large changes only: a timing on a device outranks it. The last line of the outpu
 import argparse
 import json
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 from bench import h100, traffic
 from cgjax.config import grid
-from cgjax.engine.placement import COMPILER_OPTIONS, DETERMINISTIC, Placement
+from cgjax.engine.compiling import COMPILER_OPTIONS, DETERMINISTIC
+from cgjax.engine.mesh import DATA, LANE, mesh_of
+from cgjax.engine.placement import Placement, shapes_by_lane
 from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.task import Task
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
@@ -50,22 +55,23 @@ def commonest_batch(cell: CellPlan, task: Task, chunk: int) -> Any:
     return max(by_shape.values(), key=len)[0]
 
 
-def compile_training(task: Task, batch: Any, device: Any, *, deterministic: bool = False) -> Any:
-    """Compile the program that trains on such batches, for a device that need not be here."""
+def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool = False) -> Any:
+    """Compile the program that trains on such batches, for devices that need not be here."""
     lanes, chunk = jax.tree.leaves(batch)[0].shape[:2]
-    placement = Placement(device, lanes, deterministic)
+    placement = Placement(mesh, lanes, deterministic)
     keys, each_run, each_update = np.zeros((lanes, 2), np.uint32), np.zeros(lanes), np.zeros((lanes, chunk))
-    state = jax.eval_shape(placement.compile(InitState(task)), task.pretrained, keys)
+    state = shapes_by_lane(InitState(task, rounding=mesh.shape[DATA] == 1), task.pretrained, keys)
     steps = Step(batch, each_update.astype(np.int32), each_update, each_update.astype(bool))
 
-    def placed(array: Any) -> jax.ShapeDtypeStruct:
-        dtype = jax.dtypes.canonicalize_dtype(array.dtype)
-        return jax.ShapeDtypeStruct(array.shape, dtype, sharding=jax.sharding.SingleDeviceSharding(device))
+    def placed(array: Any, sharding: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(array.shape, jax.dtypes.canonicalize_dtype(array.dtype), sharding=sharding)
 
-    arguments = jax.tree.map(placed, (task.data, state, RunConstants(keys, each_run, each_run), steps))
+    shared, by_lane = (partial(placed, sharding=NamedSharding(mesh, spec)) for spec in (P(), P(LANE)))
+    own = jax.tree.map(by_lane, (RunConstants(keys, each_run, each_run), steps))
+    arguments = jax.tree.map(shared, task.data), jax.tree.map(placed, state, placement.shardings(state)), *own
     # A placement tries its options out on its device, and so drops them for one that can run nothing.
-    options = COMPILER_OPTIONS[device.platform] | (DETERMINISTIC if deterministic else {})
-    return placement.compile(TrainSteps(task), donate=True).lower(*arguments).compile(options)
+    options = COMPILER_OPTIONS[placement.device.platform] | (DETERMINISTIC if deterministic else {})
+    return placement.trainer(TrainSteps(task)).lower(*arguments).compile(options)
 
 
 def kind_of(kernel: traffic.Kernel, weights: set[tuple[int, ...]], vocabulary: int, scores: set[int]) -> str:
@@ -92,12 +98,12 @@ def main() -> None:
     if options.hlo and not options.hlo.parent.is_dir():
         parser.error(f"the folder {options.hlo.parent} does not exist")
 
-    device, cell = h100.device(), planned_cell(options.case)
+    mesh, cell = mesh_of(h100.devices()), planned_cell(options.case)
     task: Any = Tasks(cell.hardware).of(cell)
     runs = len(cell.seeds)
     updates = cell.chunk(runs)
     batch = commonest_batch(cell, task, updates)
-    compiled = compile_training(task, batch, device, deterministic=options.deterministic)
+    compiled = compile_training(task, batch, mesh, deterministic=options.deterministic)
     hlo = compiled.as_text()
     if options.hlo:
         options.hlo.write_text(hlo)

@@ -94,17 +94,18 @@ class Cgjax(OnJax):
     def begin(self) -> None:
         from cgjax.engine.block import Lane
         from cgjax.engine.group import Group
+        from cgjax.engine.mesh import mesh_of
 
         lanes = [Lane(seed, rows, self.recipe) for seed, rows in zip(self.seeds, self.manifests, strict=True)]
-        device, chunk = self.plan.hardware.devices[0], self.plan.chunk(len(lanes))
-        self.group = Group(self.task(self.precision), lanes, device, chunk)
+        mesh, chunk = mesh_of(self.plan.hardware.devices[:1]), self.plan.chunk(len(lanes))
+        self.group = Group(self.task(self.precision), lanes, mesh, chunk)
 
     def start(self) -> None:
         from cgjax.engine.placement import lanes_in_a_call
 
         self.begin()
         task, lanes, chunk = self.group.task, len(self.group.lanes), self.group.chunk
-        width = lanes_in_a_call(self.plan.hardware.devices[0], lanes)
+        width = lanes_in_a_call(self.plan.hardware.platform, 1, lanes)
         by_chunk = self.batches.reshape(lanes, -1, chunk, self.recipe.batch_size).swapaxes(0, 1)
         self._calls = by_chunk.reshape(-1, width, chunk, self.recipe.batch_size)
         padded_shapes = [task.shapes.pack(self.corpus.sizes[call])[1] for call in self._calls]
@@ -153,13 +154,13 @@ class PlainJax(OnJax):
         import jax
         import optax
 
-        from cgjax.engine.update import optimizer
         from cgjax.tasks.batches import Batch
         from cgjax.text.packing import RowShape
 
         task, recipe = replace(self.task(self.precision), shapes=self.work.shapes), self.recipe
         shape = RowShape(*(round_up(size, 8) for size in self.corpus.sizes[self.batches.ravel()].max(0)), 1)
-        adamw = optimizer(recipe.learning_rate, recipe.weight_decay, recipe.clip)
+        adamw = optax.adamw(recipe.learning_rate, weight_decay=recipe.weight_decay)
+        adamw = optax.chain(optax.clip_by_global_norm(recipe.clip), adamw)
 
         def update(state: Any, data: Any, examples: Any, number: Any) -> Any:
             batch = Batch(examples, jax.numpy.arange(recipe.batch_size)[:, None], shape)

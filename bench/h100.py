@@ -1,4 +1,4 @@
-"""An H100 that XLA can compile for, on a machine that has none. Nothing can be run or autotuned on it."""
+"""H100s that XLA can compile for, on a machine that has none. Nothing can be run or autotuned on them."""
 
 import os
 import shutil
@@ -37,8 +37,8 @@ gpu_device_info {
 """
 
 
-def device() -> Any:
-    """Return the device, or exit with what to install. Call this before anything else uses JAX."""
+def devices(count: int = 1) -> list[Any]:
+    """Return one host's devices, or exit with what to install. Call this before anything else uses JAX."""
     if not find_spec("jax_cuda13_plugin"):
         wheels = " ".join(f"jax-cuda13-{part}=={version('jaxlib')}" for part in ("plugin", "pjrt"))
         raise SystemExit(
@@ -50,4 +50,4 @@ def device() -> Any:
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     jax.config.update("jax_platforms", "cpu")
     jax.devices()  # This loads the plugin.
-    return topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x1").devices[0]
+    return topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology=f"1x1x{count}").devices

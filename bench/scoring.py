@@ -62,9 +62,12 @@ class Ours:
     def train(self) -> Any:
         from cgjax.engine.block import Lane
         from cgjax.engine.group import Group
+        from cgjax.engine.mesh import mesh_of
 
         seed = self.cell.cell.seeds[0]
-        group = Group(self.task, [Lane(seed, self.cell.manifest(seed).rows, self.cell.recipe)], self.device, CHUNK)
+        group = Group(
+            self.task, [Lane(seed, self.cell.manifest(seed).rows, self.cell.recipe)], mesh_of([self.device]), CHUNK
+        )
         list(group.train())
         return group.params()[0]
 
@@ -72,9 +75,10 @@ class Ours:
         """Return a function that scores the examples."""
         import jax
 
+        from cgjax.engine.mesh import mesh_of
         from cgjax.engine.placement import Placement
 
-        placement = Placement(self.device, 1)
+        placement = Placement(mesh_of([self.device]), 1)
         lanes = placement.share(jax.tree.map(lambda leaf: leaf[None], params))
         task = replace(self.task, sets=self.task.sets._replace(scored={"gen": examples}))
 

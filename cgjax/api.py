@@ -42,6 +42,7 @@ def run(
     out: str | Path | None = None,
     *,
     runs_per_program: int | None = None,
+    devices_per_run: int | None = None,
     checkpoint_minutes: float = Options.checkpoint_minutes,
     keep_weights: bool = False,
     tensorboard: bool = False,
@@ -52,9 +53,10 @@ def run(
     `grid` comes from `load_grid`, or is a name or a file. `out` defaults to `runs/GRID[-SCALE]`. The keywords are the
     flags of `cgjax launch`. Bad input raises `InputError`, and a full disk or a failed device raises `LaunchError`.
     """
-    if runs_per_program is not None and runs_per_program < 1:
-        raise InputError(f"runs_per_program must be at least 1, not {runs_per_program}.")
-    options = Options(runs_per_program, checkpoint_minutes, keep_weights, tensorboard, deterministic)
+    for name, count in {"runs_per_program": runs_per_program, "devices_per_run": devices_per_run}.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} must be at least 1, not {count}.")
+    options = Options(runs_per_program, devices_per_run, checkpoint_minutes, keep_weights, tensorboard, deterministic)
     loaded = grid if isinstance(grid, Grid) else load_grid(grid)
     return launch(loaded, out or loaded.default_store, options)
 

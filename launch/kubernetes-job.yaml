@@ -33,6 +33,8 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      # A container's first process would ignore SIGTERM until it has started to train.
+      shareProcessNamespace: true
       # The time between SIGTERM and SIGKILL, in which the checkpoint is saved.
       terminationGracePeriodSeconds: 300
       containers:

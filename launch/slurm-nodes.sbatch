@@ -24,8 +24,6 @@ set -u
 host="${COORDINATOR_HOST:-$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)}"
 coordinator="$host:$((20000 + SLURM_JOB_ID % 10000))"
 
-# For a process on each GPU instead, set --ntasks-per-node to their number, and replace this command with
-#   srun python -u -m cgjax.launch "$@" --distributed
 # shellcheck disable=SC2016  # Each process expands its own SLURM_PROCID.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \
     bash -c 'exec "$@" --shard "$SLURM_PROCID/$SLURM_NTASKS"' cgjax \

@@ -5,16 +5,17 @@
 #
 # The arguments go to `cgjax launch`. The hosts share no disk, so --out must be a bucket that their service
 # account can write to, and a grid of your own must be copied to each of them first, with its data.
-# The slice must exist, and have Python 3.11 or later. For a spot slice:
+# The slice must exist. Its usual image has Python 3.10, so uv fetches a newer one. For a spot slice:
 #
 #   gcloud compute tpus queued-resources create my-slice --node-id=my-slice --zone=us-west4-a \
 #       --accelerator-type=v5litepod-16 --runtime-version=v2-alpha-tpuv5-lite --spot
 #
+# If one host dies, JAX ends the others: run this again, and it resumes.
 # A preempted slice cannot be restarted. Create a new one, of any size, and run this again: it resumes.
 set -euo pipefail
 
 : "${TPU:?Set TPU to the name of the slice}" "${ZONE:?Set ZONE to its zone}"
-python="${TPU_PYTHON:-python3.11}"
+python="${TPU_PYTHON:-3.12}"
 hosts=(--zone="$ZONE" --worker=all)
 
 wheels=$(mktemp -d)
@@ -22,8 +23,10 @@ trap 'rm -r "$wheels"' EXIT
 "${PYTHON:-python3}" -m pip wheel --quiet --no-deps --wheel-dir "$wheels" "$(dirname "$0")/.."
 wheel=$(basename "$wheels"/cgjax-*.whl)
 gcloud compute tpus tpu-vm scp "$wheels/$wheel" "$TPU:" "${hosts[@]}"
-gcloud compute tpus tpu-vm ssh "$TPU" "${hosts[@]}" \
-    --command="$python -m venv --clear cgjax-env && cgjax-env/bin/pip install --quiet '${wheel}[tpu,gcs]'"
+install="python3 -m pip install --quiet --user uv"
+install+=" && python3 -m uv venv --quiet --clear --python $(printf '%q' "$python") cgjax-env"
+install+=" && python3 -m uv pip install --quiet --python cgjax-env './${wheel}[tpu,gcs]'"
+gcloud compute tpus tpu-vm ssh "$TPU" "${hosts[@]}" --command="$install"
 
 # The launch outlives the connection. JAX finds the other hosts through the slice's metadata.
 arguments=$(printf '%q ' "$@")

@@ -4,9 +4,9 @@ from pathlib import Path
 import jax
 import pytest
 
-pytest_plugins = ["tests.support.reports", "tests.support.studies"]
+pytest_plugins = ["tests.support.bucket", "tests.support.reports", "tests.support.studies"]
 
-jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_num_cpu_devices", 8)
 
 # XLA's idle threads spin, so parallel workers slow each other severalfold unless each has its own cores.
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):

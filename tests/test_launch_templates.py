@@ -20,10 +20,38 @@ def test_the_shell_templates_pass_shellcheck():
     assert (len(scripts), done.stdout, done.returncode) == (3, "", 0)
 
 
+STAND_INS = {
+    "build": 'touch "${@: -2:1}/cgjax-1-py3-none-any.whl"',
+    # It runs a command as a host of the usual image would, whose only Python is `python3`, at 3.10.
+    "gcloud": 'for word; do case $word in --command=*) cd "$HOME" && PATH="$HOME" /bin/bash -c "${word#*=}\nwait" '
+    "|| exit;; esac; done",
+    "home/python3": """case "$*" in
+        "-m pip install "*" uv") : > has-uv;;
+        "-m uv venv "*"--python 3.1"[1-9]*) test -e has-uv && : > has-env;;
+        "-m uv pip install "*"[tpu,gcs]") test -e has-env && : > has-cgjax;;
+        *) exit 1;;
+    esac""",
+    "home/nohup": 'test -e has-cgjax && printf "%s\\n" "$@"',
+}
+
+
+def test_the_tpu_script_needs_no_python_that_the_image_lacks(tmp_path):
+    (tmp_path / "home").mkdir()
+    for name, script in STAND_INS.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    names = {"TPU": "slice", "ZONE": "zone", "PYTHON": "build", "HOME": tmp_path / "home"}
+    command = ["bash", TEMPLATES / "tpu-pod.sh", "--out", "gs://a b;c"]
+    subprocess.run(command, env=names | {"PATH": f"{tmp_path}:/usr/bin:/bin"}, check=True)
+    assert (tmp_path / "home" / "cgjax.log").read_text().splitlines()[-3:] == ["--out", "gs://a b;c", "--distributed"]
+
+
 @pytest.mark.slow
 def test_the_kubernetes_job_fits_the_schema_and_its_arguments_the_command(study, tmp_path):
     import kubernetes_validate
 
+    for each in yaml.safe_load_all((TEMPLATES / "kubernetes-joined.yaml").read_text()):
+        kubernetes_validate.validate(each, "1.33", strict=True)
     job = yaml.safe_load((TEMPLATES / "kubernetes-job.yaml").read_text())
     kubernetes_validate.validate(job, "1.33", strict=True)
     *_, flag, shard = job["spec"]["template"]["spec"]["containers"][0]["args"]

@@ -51,6 +51,9 @@ def launch(
     runs_per_program: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="At most N runs at once on a device. Default: what fits.")
     ] = None,
+    devices_per_run: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Share each run among N devices. Default: the plan decides.")
+    ] = None,
     checkpoint_minutes: Annotated[float, typer.Option(metavar="M", min=0, help="The time between checkpoints.")] = 10,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Store each run's final weights.")] = False,
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write curves to DIR/tensorboard.")] = False,
@@ -77,6 +80,7 @@ def launch(
     host, hosts = (None, hosts or 1) if shard is None else _parse_shard(shard)
     options = Options(
         runs_per_program=runs_per_program,
+        devices_per_run=devices_per_run,
         checkpoint_minutes=checkpoint_minutes,
         keep_weights=keep_weights,
         tensorboard=tensorboard,
@@ -101,9 +105,11 @@ def launch(
         raise typer.Exit(1) from None
     except KeyboardInterrupt as interrupt:
         print(f"Interrupted. The same command resumes from what is in {out}.", file=sys.stderr, flush=True)
-        if number := getattr(interrupt, "number", None):
-            raise typer.Exit(128 + number) from None
-        os._exit(128 + signal.SIGINT)  # Python would wait for the devices' threads.
+        status, stop = 128 + getattr(interrupt, "number", signal.SIGINT), getattr(interrupt, "stop", None)
+        if stop and not stop.left_work_running:
+            raise typer.Exit(status) from None
+        sys.stdout.flush()
+        os._exit(status)  # Python would wait for the devices' threads.
     gc.freeze()  # Python would search all that JAX has made for garbage before it exits, which takes a second.
     raise typer.Exit(int((results["status"] != "done").any()))
 

@@ -35,7 +35,8 @@ def _show(found: dict[str, Any]) -> None:
         say(f"{worker['host']}, process {worker['pid']}, heard from {worker['seconds_silent']} s ago")
         for job in worker["jobs"]:
             state = f"{job['doing']}, update {job['update']:,}/{job['updates']:,}"
-            say(f"  device {job['device']}: {job['label']}, {counted(job['runs'], 'run')}, {state}")
+            devices = ", ".join(map(str, job.get("devices", [job["device"]])))
+            say(f"  device {devices}: {job['label']}, {counted(job['runs'], 'run')}, {state}")
     if found["workers"] and found["seconds_left"] is None:
         outlook = "A launch is starting."
     elif found["workers"]:

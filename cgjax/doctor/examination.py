@@ -18,7 +18,8 @@ from cgjax.planning.hardware import Hardware
 REMEDIES = {
     "startup": backend.OTHER_REMEDY,
     "devices": "Unset NVIDIA_TF32_OVERRIDE and XLA_FLAGS if they are set, and try again. If only some devices fail, "
-    "hide them with CUDA_VISIBLE_DEVICES, and have them examined.",
+    "hide them with CUDA_VISIBLE_DEVICES, and have them examined. If only sharing a run fails, launch with "
+    "--devices-per-run 1.",
     "precision": "Launch with --set train.precision=fp32 on this machine, and update JAX and the device's driver.",
     "independence": "Launch with --runs-per-program 1, which keeps the runs apart, and report this with "
     "`cgjax doctor --json`.",

@@ -24,7 +24,7 @@ def warm_up(folder: Path, hardware: Hardware) -> tuple[CellPlan, Group, float]:
     began = time.perf_counter()
     _, model = MODELS[hardware.accelerator]
     plan = CellPlan(made_up.timed_study(folder, model), replace(hardware, devices=hardware.devices[:1]))
-    lanes = min(MOST_SEEDS, plan.capacity)
+    lanes = min(MOST_SEEDS, plan.capacity())
     chunk = plan.chunk(lanes)
     group = Trial(plan.prepared, hardware).group(range(lanes), chunk=chunk)
     list(group.train(2 * chunk))

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import CHUNK, SEEDS, Trial, relative_error
 from cgjax.engine.group import Group
+from cgjax.engine.mesh import mesh_of
 from cgjax.models.kernels import products
 from cgjax.store.checkpoints import Checkpoints
 
@@ -33,10 +34,13 @@ GRADIENT_STEP: dict[str, Any] = {"clip": 1e-10, "learning_rate": 1e3, "weight_de
 
 
 def check_devices(trial: Trial) -> Finding:
-    """Check that each device multiplies matrices in true float32, and trains a run as the first device does."""
+    """Check that each device multiplies matrices in true float32, and trains a run as the first device does.
+
+    So must all of them together, when they share the run.
+    """
 
     def train(device: int) -> np.ndarray:
-        return weight_changes(trial.group(SEEDS[-1:], device=device), CHUNK)
+        return weight_changes(trial.group(SEEDS[-1:], mesh=mesh_of([trial.hardware.devices[device]])), CHUNK)
 
     count = len(trial.hardware.devices)
     a, b = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
@@ -52,9 +56,14 @@ def check_devices(trial: Trial) -> Finding:
     summary = f"An fp32 product is within {np.max(product_errors):.0e} of NumPy's (limit {FP32_PRODUCT_ERROR:.0e})."
     if count > 1:
         summary += f" {count} devices train a run alike to within {np.max(training_errors):.0e} (limit {limit:g})."
+    values: dict[str, Any] = {"product_errors": product_errors, "training_errors": training_errors}
+    if count > 1 and not failed:
+        together = trial.group(SEEDS[-1:], mesh=mesh_of(trial.hardware.devices, count))
+        values["sharing_error"] = error = relative_error(weight_changes(together, CHUNK), first)
+        return Finding(error < limit, f"{summary} Sharing the run among them changes it by {error:.0e}.", values)
     if failed:
         summary += f" Wrong or not finite on device {', '.join(map(str, failed))}."
-    return Finding(not failed, summary, {"product_errors": product_errors, "training_errors": training_errors})
+    return Finding(not failed, summary, values)
 
 
 def check_precision(trial: Trial) -> Finding:

@@ -6,9 +6,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
+from cgjax.engine.mesh import mesh_of
 from cgjax.planning.hardware import DTYPES, Hardware
 from cgjax.planning.prepare import PreparedCell
 from cgjax.tasks.factory import make_task
@@ -30,7 +32,7 @@ class Trial:
         seeds: Sequence[int],
         *,
         precision: str = "",
-        device: int = 0,
+        mesh: Mesh | None = None,
         chunk: int = CHUNK,
         snapshot: Snapshot | None = None,
         **recipe_changes: Any,
@@ -38,7 +40,8 @@ class Trial:
         """Return a program's worth of runs, one for each seed, that have not trained yet."""
         cell, recipe = self.cell, replace(self.cell.recipe, **recipe_changes)
         lanes = [Lane(seed, cell.workload.items(cell.manifest(seed).rows), recipe) for seed in seeds]
-        return Group(self.task(precision or self.precision), lanes, self.hardware.devices[device], chunk, snapshot)
+        mesh = mesh or mesh_of(self.hardware.devices[:1])
+        return Group(self.task(precision or self.precision), lanes, mesh, chunk, snapshot)
 
 
 def relative_error(found: Any, expected: Any) -> float:

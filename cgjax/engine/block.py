@@ -1,17 +1,21 @@
 """A block is a group of lanes that advance together, in one call of the training program."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.engine import cores
-from cgjax.engine.placement import Placement, compiled_bytes
+from cgjax.engine.compiling import compiled_bytes
+from cgjax.engine.mesh import DATA
+from cgjax.engine.placement import Placement, shapes_by_lane
 from cgjax.engine.recipe import BatchOrder, Recipe
+from cgjax.engine.stopping import in_background
 from cgjax.engine.task import Params, Task
 from cgjax.engine.update import InitState, RoundParams, RunConstants, RunState, Step, TrainSteps
 from cgjax.streams import Stream, key_data
@@ -28,10 +32,10 @@ class Lane(NamedTuple):
 
 
 class Block:
-    """Holds its lanes' state on the device. Its methods return at once, and their work is done in the order asked.
+    """Holds its lanes' state on the devices. Its methods return at once, and their work is done in the order asked.
 
-    `chunk` is the number of updates in one call. Before each, `check_memory` is given the bytes of the state and of
-    the whole call.
+    `chunk` is the number of updates in one call. Before each, `check_memory` is given the bytes, on one device, of the
+    state and of the whole call. If the placement has more lanes than these, the rest are fillers that never train.
     """
 
     def __init__(
@@ -44,12 +48,13 @@ class Block:
     ) -> None:
         self._task, self._lanes, self._placement, self._chunk = task, lanes, placement, chunk
         self._check_memory = check_memory
+        self._on_a_core = placement.device.platform == "cpu" and placement.mesh.size == 1
         self._orders = [BatchOrder(lane.items, lane.seed, lane.recipe.batch_size) for lane in lanes]
         self._data = placement.share(task.data)
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
-        self._constants = placement.share(RunConstants(self._keys(Stream.DROPOUT), *values.T))
-        self._train_steps = placement.compile(TrainSteps(task), donate=True)
-        self._init_state = placement.compile(InitState(task))
+        self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
+        self._train_steps = placement.trainer(TrainSteps(task))
+        self._init_state = InitState(task, rounding=placement.mesh.shape[DATA] == 1)
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
         self._latest: Future[Any] = cores.finished(None)
@@ -59,45 +64,60 @@ class Block:
 
         def work() -> Array:
             arguments = self._data, self.state(), self._constants, self._steps(start, count, running)
-            self._check_memory(self._state_bytes, compiled_bytes(self._train_steps, arguments))
+            self._check_memory(self._state_bytes, compiled_bytes(self._train_steps, arguments, self._placement.stop))
             self._state, losses = self._train_steps(*arguments)
             return losses
 
-        return self._submit(work, "training")
+        if not self._on_a_core:
+            return cores.finished(work())  # The devices queue the calls themselves.
+        self._latest = cores.run_after(self._latest, lambda: jax.block_until_ready(work()), "training")
+        return self._latest
 
     def warm_up(self, start: int) -> None:
-        """Compile the call from update `start` on this thread, while a core compiles and makes the state."""
-        place = self._constants.clip.sharding
-        state = jax.tree.map(lambda leaf: leaf.update(sharding=place), self._state_shapes())
+        """Compile the call from update `start`, while another thread compiles and makes the state."""
+        shapes, stop = self._state_shapes(), self._placement.stop
+        state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), shapes, self._placement.shardings(shapes))
         steps = self._steps(start, 0, np.ones(len(self._lanes), bool))
         making = self.evaluate(lambda *_: None)
-        compiled_bytes(self._train_steps, (self._data, state, self._constants, steps))
-        making.result()
+        try:
+            compiled_bytes(self._train_steps, (self._data, state, self._constants, steps), stop)
+        finally:
+            stop.result(making)
 
     def evaluate(self, function: Callable[[Params, Placement], T]) -> Future[T]:
-        """Call `function` with the lanes' parameters."""
-        return self._submit(lambda: function(self.state().params, self._placement), "evaluation")
+        """Call `function` with the lanes' parameters. Wait for its result before the next `advance`."""
+
+        def work() -> T:
+            return jax.block_until_ready(function(self.state().params, self._placement))
+
+        self._latest = cores.run_after(self._latest, work, "evaluation") if self._on_a_core else in_background(work)
+        return self._latest
 
     def state(self) -> RunState:
-        """Return the state on the device, which is made at first use. No work may be waiting."""
+        """Return the state on the devices, which is made at first use. No work may be waiting."""
         if self._state is None:
+            placement = self._placement
             if self._saved is None:
-                # A program runs where the arguments that it uses are, and a pretrained start uses no key.
-                start = self._placement.share((self._task.pretrained, self._keys(Stream.WEIGHTS)))
-                self._state = self._init_state(*start)
+                start = placement.split(self._task.pretrained, lane_axis=False)
+                self._state = placement.make(self._init_state, start, placement.by_lane(self._keys(Stream.WEIGHTS)))
             else:
                 structure = jax.tree.structure((shapes := self._state_shapes())[:2])
-                params, moments = self._placement.share(jax.tree.unflatten(structure, self._saved))
-                rounded = shapes.rounded and self._placement.compile(RoundParams(self._task))(None, params)
+                leaves = [placement.split(self._filled(leaf)) for leaf in self._saved]
+                params, moments = jax.tree.unflatten(structure, leaves)
+                rounded = shapes.rounded and placement.make(RoundParams(self._task), None, params)
                 self._state, self._saved = RunState(params, moments, rounded), None
         return self._state
 
+    def fetch(self, tree: T) -> T:
+        """Return a part of the state on the host, without the fillers."""
+        return jax.tree.map(lambda leaf: leaf[: len(self._lanes)], jax.device_get(tree))
+
     def leaves(self) -> list[np.ndarray]:
-        """Return the arrays to save, on the host. No work may be waiting."""
-        return jax.device_get(jax.tree.leaves(self.state()[:2]))
+        """Return the arrays to save, on the host. They are the same on any mesh. No work may be waiting."""
+        return self.fetch(jax.tree.leaves(self.state()[:2]))
 
     def restore(self, leaves: Sequence[np.ndarray]) -> None:
-        """Free the state on the device. These saved leaves take its place when it is next needed."""
+        """Free the state on the devices. These saved leaves take its place when it is next needed."""
         self._state, self._saved = None, leaves
 
     def drop_optimizer(self) -> None:
@@ -105,25 +125,25 @@ class Block:
         self._state = self.state()._replace(optimizer=(), rounded=None)
 
     def _steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
-        examples = np.stack([order.batches(start, self._chunk) for order in self._orders])
-        updates = np.arange(start, start + self._chunk, dtype=np.int32)
-        rates = np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes])
-        active = running[:, None] & (updates < start + count)
-        parts: Any = (self._task.collate(examples), np.tile(updates, (len(self._lanes), 1)), rates, active)
-        return self._placement.share(Step(*parts))
+        examples = self._filled(np.stack([order.batches(start, self._chunk) for order in self._orders]))
+        updates, lanes = np.arange(start, start + self._chunk, dtype=np.int32), self._placement.lanes
+        rates = self._filled(np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes]))
+        active = np.pad(running, (0, lanes - len(running)))[:, None] & (updates < start + count)
+        parts: Any = (self._task.collate(examples), np.tile(updates, (lanes, 1)), rates, active)
+        return self._placement.by_lane(Step(*parts))
+
+    def _filled(self, array: np.ndarray) -> np.ndarray:
+        """Extend the lane axis to the placement's lanes. A filler repeats the last lane."""
+        fillers = self._placement.lanes - len(array)
+        return np.concatenate([array, *[array[-1:]] * fillers]) if fillers else array
 
     @cached_property
     def _state_bytes(self) -> int:
-        return sum(leaf.nbytes for leaf in jax.tree.leaves(self.state()))
+        leaves = jax.tree.leaves(self.state())
+        return sum(leaf.dtype.itemsize * math.prod(leaf.sharding.shard_shape(leaf.shape)) for leaf in leaves)
 
     def _state_shapes(self) -> RunState:
-        return jax.eval_shape(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
+        return shapes_by_lane(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
 
     def _keys(self, stream: Stream) -> Any:
-        return np.stack([key_data(lane.seed, stream) for lane in self._lanes])
-
-    def _submit(self, work: Callable[[], T], queue: Literal["training", "evaluation"]) -> Future[T]:
-        if self._placement.device.platform != "cpu":
-            return cores.finished(work())  # An accelerator queues the calls itself.
-        self._latest = cores.run_after(self._latest, lambda: jax.block_until_ready(work()), queue)
-        return self._latest
+        return self._filled(np.stack([key_data(lane.seed, stream) for lane in self._lanes]))

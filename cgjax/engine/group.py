@@ -1,4 +1,4 @@
-"""Drives the runs that share one program on one device, and keeps each one's history."""
+"""Drives the runs that share one program on one mesh, and keeps each one's history."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from cgjax.engine import cores
 from cgjax.engine.block import Block, Lane
+from cgjax.engine.mesh import LANE
 from cgjax.engine.placement import Placement, lanes_in_a_call
+from cgjax.engine.stopping import Stop
 from cgjax.engine.task import Params, Task
 
 
@@ -52,18 +55,19 @@ class Snapshot:
 
 
 class Group:
-    """Trains `lanes` on `device`, from their start or from a `snapshot`.
+    """Trains `lanes` on `mesh`, from their start or from a `snapshot`.
 
     `chunk` is the number of updates in one call of the program, and `width` the number of lanes in it, which by default
-    suits the device. The curves get these `points` besides the recipe's. If there are several lanes, training raises
-    `MemoryError` rather than take more than `memory` bytes.
+    suits the mesh. The curves get these `points` besides the recipe's. If a device has several lanes, training raises
+    `MemoryError` rather than take more than `memory` bytes of it. Once `stop` is set, whatever waits for a compilation
+    or an evaluation raises `Stopped`. So does `snapshot`, if that has left the lanes at different updates.
     """
 
     def __init__(
         self,
         task: Task,
         lanes: Sequence[Lane],
-        device: Any,
+        mesh: Mesh,
         chunk: int,
         snapshot: Snapshot | None = None,
         *,
@@ -71,6 +75,7 @@ class Group:
         points: Iterable[int] = (),
         deterministic: bool = False,
         memory: float = np.inf,
+        stop: Stop | None = None,
     ) -> None:
         self.task, self.lanes, self.chunk, self.updates = task, lanes, chunk, lanes[0].recipe.updates
         self.points = sorted({*lanes[0].recipe.curve_updates, *points})
@@ -80,14 +85,16 @@ class Group:
         self._joined = list(snapshot.leaves) if snapshot else []
         """The state, while a snapshot has it instead of the blocks."""
         self._made: list[tuple[slice, Block]] = []
-        width = width or lanes_in_a_call(device, len(lanes))
-        check = partial(_check_memory, memory if len(lanes) > 1 else np.inf, -(-len(lanes) // width))
+        self._stop = stop or Stop()
+        width, rows = width or lanes_in_a_call(mesh.devices.flat[0].platform, mesh.size, len(lanes)), mesh.shape[LANE]
+        check = partial(_check_memory, memory if len(lanes) > rows else np.inf, -(-len(lanes) // width))
         for first in range(0, len(lanes), width):
             own = lanes[part := slice(first, first + width)]
-            self._made.append((part, Block(task, own, Placement(device, len(own), deterministic), chunk, check)))
+            placement = Placement(mesh, len(own) + -len(own) % rows, deterministic, self._stop)
+            self._made.append((part, Block(task, own, placement, chunk, check)))
         if not self.reached(self.updates):
             self._blocks[0][1].warm_up(self.update)
-        if self.at_point and not snapshot:
+        if self.at_point:
             self._add_curve_point()
 
     @property
@@ -128,7 +135,7 @@ class Group:
     def params(self) -> list[Params]:
         """Return each run's parameters, on the host."""
         self._collect()
-        found = [jax.tree.flatten(jax.device_get(block.state().params)) for _, block in self._blocks]
+        found = [jax.tree.flatten(block.fetch(block.state().params)) for _, block in self._blocks]
         return [jax.tree.unflatten(shape, lane) for leaves, shape in found for lane in zip(*leaves, strict=True)]
 
     def score(self, lanes: Sequence[int] | None = None) -> list[Any | None]:
@@ -144,7 +151,9 @@ class Group:
             if own := [lane for lane in range(part.start, part.stop) if lane in sound]:
                 items = {lane - part.start: self.lanes[lane].items for lane in own}
                 scoring.append((own, block.evaluate(partial(self.task.score, lanes=items))))
-        results = {lane: result for own, found in scoring for lane, result in zip(own, found.result(), strict=True)}
+        results: dict[int, Any] = {}
+        for own, future in scoring:
+            results |= zip(own, self._stop.result(future), strict=True)
         return [results.get(lane) for lane in lanes]
 
     @property
@@ -174,9 +183,10 @@ class Group:
 
     def _collect(self) -> None:
         """Wait for the chunk in flight, and add its losses to the histories."""
-        in_flight, self._in_flight = self._in_flight, []
-        for part, losses, count in in_flight:
-            for history, values in zip(self.histories[part], np.asarray(losses.result())[:, :count], strict=True):
+        ended = [(part, np.asarray(losses.result())[:, :count]) for part, losses, count in self._in_flight]
+        self._in_flight = []
+        for part, losses in ended:
+            for history, values in zip(self.histories[part], losses, strict=False):  # Fillers come last.
                 if history.ended:
                     continue
                 if not (finite := np.isfinite(values)).all():
@@ -184,14 +194,18 @@ class Group:
                 history.losses += values.tolist()
 
     def _add_curve_point(self) -> None:
-        """Add a point to the curves of each running lane."""
-        running = np.array([not history.ended for history in self.histories])
-        points = [(part, block.evaluate(self.task.curve_point)) for part, block in self._blocks if running[part].any()]
+        """Add a point to the curves of each running lane. A snapshot may have been taken before it or after."""
+
+        def lacks_it(history: History) -> bool:
+            return not history.ended and history.curves.get("update", [])[-1:] != [self.update]
+
+        wanted = [(part, block) for part, block in self._blocks if any(map(lacks_it, self.histories[part]))]
+        points = [(part, block.evaluate(self.task.curve_point)) for part, block in wanted]
         self._collect()
         for part, future in points:
-            point = future.result()
+            point = self._stop.result(future)
             for index, (lane, history) in enumerate(zip(self.lanes[part], self.histories[part], strict=True)):
-                if not history.ended:
+                if lacks_it(history):
                     self._record(lane, history, {name: float(values[index]) for name, values in point.items()})
 
     def _record(self, lane: Lane, history: History, point: dict[str, float]) -> None:

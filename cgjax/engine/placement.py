@@ -1,110 +1,148 @@
-"""Puts runs on a device, and compiles a function of one run into a program for them all."""
+"""Puts runs on a mesh, and compiles a function of one run into a program for them all."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+
+from cgjax.engine.compiling import compiler_options, once
+from cgjax.engine.mesh import DATA, LANE, WHOLE, Split, split_axis
+from cgjax.engine.stopping import Stop
 
 T = TypeVar("T")
-EVALUATION_OPTIONS: dict[str, dict[str, Any]] = {
-    # That pass would remove optimization barriers before they can say which arrays to store.
-    "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"},
-    # This keeps other work out of the matrix products, where it was measured to be slower.
-    "gpu": {"xla_gpu_enable_triton_gemm": False},
-}
-COMPILER_OPTIONS = EVALUATION_OPTIONS | {
-    # So does this, where there is a backward pass.
-    "cpu": EVALUATION_OPTIONS["cpu"] | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-}
-DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-_MAKING = threading.Lock()
-"""Threads that ask for a program at the same moment must get the same one, or each would compile its own."""
+SHARED = PartitionSpec()
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A device, and the number of lanes, or runs, in each call of its programs."""
+    """A mesh, and the number of lanes, or runs, in each call of its programs. The mesh's rows divide that number.
 
-    device: Any
+    A program's arguments are of three kinds: `shared` by all lanes, `by_lane`, and the runs' state, which is `split`
+    along the data axis too. The last two have a leading lane axis. At least one must be on the devices already.
+    """
+
+    mesh: Mesh
     lanes: int
     deterministic: bool = False
     """Whether a GPU must give the same bits every time. CPUs and TPUs always do."""
+    stop: Stop = field(default_factory=Stop)
+
+    @property
+    def device(self) -> Any:
+        """The first device, which the others are like."""
+        return self.mesh.devices.flat[0]
 
     def share(self, tree: T) -> T:
-        """Copy a tree to the device."""
-        return jax.device_put(tree, self.device)
+        """Copy a tree to every device."""
+        return jax.device_put(tree, NamedSharding(self.mesh, SHARED))
 
-    def compile(self, function: Callable[..., T], *, in_turn: bool = False, donate: bool = False) -> Callable[..., T]:
-        """Lift `function(shared, *own)` to arguments whose `own` have a leading lane axis.
+    def by_lane(self, tree: T) -> T:
+        """Copy each lane's arrays to the devices that train it."""
+        return jax.device_put(tree, NamedSharding(self.mesh, _by_lane(self.mesh)))
 
-        The lanes advance together under `vmap`, or with `in_turn`, which is for evaluation, one after another: that
-        needs the working memory of one lane, and lets each lane's loops end on their own. `donate` gives up the first
-        of `own`. The program runs where its arguments are, so at least one of them must be on the device.
+    def split(self, tree: T, *, lane_axis: bool = True) -> T:
+        """Divide the runs' state among the devices. Without a lane axis, it is one state for every row."""
+        return jax.device_put(tree, self.shardings(tree, lane_axis=lane_axis))
+
+    def shardings(self, tree: Any, *, lane_axis: bool = True) -> Any:
+        """Return where `split` puts each array."""
+        return jax.tree.map(lambda x: NamedSharding(self.mesh, _split(self.mesh, x.shape, lane_axis)), tree)
+
+    def make(self, function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
+        """Return every lane's `function(shared, own)` as `split` state. No device holds the whole of it meanwhile."""
+        options = compiler_options(self.device, self.deterministic, evaluation=False)
+        shardings, structure = jax.tree.flatten(self.shardings(shapes_by_lane(function, shared, own)))
+        return _maker(function, tuple(shardings), structure, options)(shared, own)
+
+    def trainer(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Lift `function(split, shared, state, *own)` to all lanes. It returns the next state, and a lane's results.
+
+        The lanes on a device advance together, under `vmap`. The state is donated.
         """
-        # One lane in turn is a plain call, with no lane axis for the compiler to see through.
-        plain = in_turn or self.lanes == 1
-        with _MAKING:
-            return _program(function, plain, donate, _compiler_options(self.device, self.deterministic, in_turn))
+        options = compiler_options(self.device, self.deterministic, evaluation=False)
+        return _program(function, self.mesh.abstract_mesh, True, options)
+
+    def evaluator(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Lift `function(shared, params, *own)` to all lanes. It gets a run's whole parameters.
+
+        The lanes on a device take turns, which needs the working memory of one, and lets each one's loops end on
+        their own.
+        """
+        options = compiler_options(self.device, self.deterministic, evaluation=True)
+        program = _program(function, self.mesh.abstract_mesh, False, options)
+
+        def evaluate(*arguments: Any) -> T:
+            self.stop.check()
+            return program(*arguments)
+
+        return evaluate
 
 
-def lanes_in_a_call(device: Any, lanes: int) -> int:
-    """Return how many of a job's lanes share each call of its program.
+def lanes_in_a_call(platform: str, devices: int, lanes: int) -> int:
+    """Return how many of a job's lanes share each call of its program, on a mesh of this many devices.
 
-    An accelerator needs them all to be kept busy. On a CPU each lane has a call of its own, on whichever core is free:
-    its arrays then stay in that core's cache, and its batches are not padded to the size of a neighbour's.
+    An accelerator needs them all to be kept busy. On one CPU each lane has a call of its own, on whichever core is
+    free: its arrays then stay in that core's cache, and its batches are not padded to the size of a neighbour's.
     """
-    return 1 if device.platform == "cpu" else lanes
+    return 1 if platform == "cpu" and devices == 1 else lanes
 
 
-def compiled_bytes(program: Any, arguments: tuple[Any, ...]) -> int:
-    """Compile a call, and return the device memory that it will take, or 0 if the platform cannot say.
-
-    The call itself reuses the compilation. Threads that need the same one wait for the first, and do not repeat it.
-    """
-    leaves, structure = jax.tree.flatten(arguments)
-    found = _compilation(program, structure, tuple(leaf.shape for leaf in leaves))
-    with found.lock:
-        if found.bytes is None:
-            used = program.lower(*arguments).compile().memory_analysis()
-            found.bytes = 0
-            if used is not None:
-                results = used.output_size_in_bytes - used.alias_size_in_bytes
-                found.bytes = used.argument_size_in_bytes + results + used.temp_size_in_bytes
-        return found.bytes
+def shapes_by_lane(function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
+    """Return the shapes that `Placement.make` would."""
+    return jax.eval_shape(_for_lanes(function), shared, own)
 
 
-@dataclass
-class _Compilation:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    bytes: int | None = None
+def _by_lane(mesh: Mesh | AbstractMesh) -> PartitionSpec:
+    """Specs are spelled as JAX spells those of a program's results. Another spelling would compile it again."""
+    return PartitionSpec(LANE) if mesh.shape[LANE] > 1 else SHARED
 
 
-@lru_cache(maxsize=1024)
-def _compilation(program: Any, structure: Any, shapes: tuple[Any, ...]) -> _Compilation:
-    return _Compilation()
+def _split(mesh: Mesh | AbstractMesh, shape: tuple[int, ...], lane_axis: bool = True) -> PartitionSpec:
+    if (axis := split_axis(shape[lane_axis:], mesh.shape[DATA])) == WHOLE:
+        return _by_lane(mesh) if lane_axis else SHARED
+    return PartitionSpec(*(_by_lane(mesh) or [None])[:lane_axis], *[None] * axis, DATA)
 
 
-@lru_cache(maxsize=64)
-def _program(function: Callable[..., T], in_turn: bool, donate: bool, options: tuple[Any, ...]) -> Callable[..., T]:
-    def program(shared: Any, *own: Any) -> T:
-        if in_turn:
-            return jax.lax.map(lambda lane: function(shared, *lane), own)
-        return jax.vmap(partial(function, shared))(*own)
+@once
+def _for_lanes(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+    return _named(lambda shared, own: jax.vmap(partial(function, shared))(own), function)
 
+
+@once
+def _maker(function: Any, shardings: tuple[Any, ...], structure: Any, options: tuple[Any, ...]) -> Any:
+    results = jax.tree.unflatten(structure, shardings)
+    # `jit` would drop an unused argument before it looks where to run.
+    return jax.jit(_for_lanes(function), out_shardings=results, keep_unused=True, compiler_options=dict(options))
+
+
+@once
+def _program(function: Any, mesh: AbstractMesh, training: bool, options: tuple[Any, ...]) -> Any:
+    """It names no device, so meshes of one shape share its tracing."""
+
+    def program(shared: Any, state: Any, *own: Any) -> Any:
+        params = state.params if training else state
+        split = Split(jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), params))
+
+        def on_a_device(shared: Any, *lanes: Any) -> Any:
+            if not training:
+                return jax.lax.map(lambda lane: function(shared, split.gather(lane[0]), *lane[1:]), lanes)
+            # One lane in turn is a plain call, with no lane axis for the compiler to see through.
+            if len(jax.tree.leaves(lanes)[0]) == 1:
+                return jax.lax.map(lambda lane: function(split, shared, *lane), lanes)
+            return jax.vmap(partial(function, split, shared))(*lanes)
+
+        of_state, by_lane = jax.tree.map(lambda x: _split(mesh, x.shape), state), _by_lane(mesh)
+        arguments, results = (SHARED, of_state, *[by_lane] * len(own)), (of_state, by_lane) if training else by_lane
+        sharded = jax.shard_map(on_a_device, mesh=mesh, in_specs=arguments, out_specs=results, check_vma=False)
+        return sharded(shared, state, *own)
+
+    return jax.jit(_named(program, function), donate_argnums=(1,) if training else (), compiler_options=dict(options))
+
+
+def _named(program: Any, function: Any) -> Any:
+    """Name a program after its function, for profiles and logs."""
     program.__name__ = getattr(function, "__name__", type(function).__name__)
-    return jax.jit(program, donate_argnums=(1,) if donate else (), compiler_options=dict(options))
-
-
-@cache
-def _compiler_options(device: Any, deterministic: bool, evaluation: bool) -> tuple[tuple[str, Any], ...]:
-    """Return XLA's options. The platform's affect speed alone, so they are dropped if this XLA lacks them."""
-    options = (EVALUATION_OPTIONS if evaluation else COMPILER_OPTIONS).get(device.platform, {})
-    try:
-        trial = jax.jit(lambda x: -jax.lax.optimization_barrier(x), compiler_options=options)
-        trial.lower(jax.device_put(0.0, device)).compile()
-    except jax.errors.JaxRuntimeError:
-        options = {}
-    return tuple((options | (DETERMINISTIC if deterministic else {})).items())
+    return program

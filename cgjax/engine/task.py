@@ -39,12 +39,17 @@ class Task(Protocol):
     def rounded(self, params: Params) -> Any:
         """Return low-precision copies of one run's parameters for `loss` to read, or None. Traced.
 
-        The optimizer writes them as it goes, which saves a pass over the parameters.
+        The optimizer writes them as it goes, which saves a pass over the parameters. If a copy has a parameter's path,
+        `loss` must read that parameter in no higher precision.
         """
         return None
 
     def loss(self, params: Params, data: Any, batch: Any, key: PRNGKeyArray, rounded: Any = None) -> Float[Array, ""]:
-        """Return one run's loss on one batch. It is the same with or without `rounded`. Traced."""
+        """Return one run's loss on one batch. It is the same with or without `rounded`. Traced.
+
+        If several devices share the run, each gets the whole batch, and their losses are averaged. So that they
+        share the work, each should take `mesh.own_part` of it.
+        """
 
     def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
         """Return one point of each learning curve. Early stopping reads `dev_loss`."""

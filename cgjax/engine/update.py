@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from cgjax.engine.mesh import Split, mean_over_parts, parts
 from cgjax.engine.task import Params, Task
 
 
@@ -15,7 +16,10 @@ class RunState(NamedTuple):
     params: Params
     optimizer: optax.OptState
     rounded: Any = None
-    """The task's low-precision copies of `params`. They follow from those, and so are never saved."""
+    """The task's low-precision copies of `params`. They follow from those, and so are never saved.
+
+    A run that is split over devices has none.
+    """
 
 
 class RunConstants(NamedTuple):
@@ -35,8 +39,9 @@ class Step(NamedTuple):
     active: Bool[Array, ""]
 
 
-def optimizer(learning_rate: Any, weight_decay: Any, clip: Any) -> optax.GradientTransformation:
-    return optax.chain(optax.clip_by_global_norm(clip), optax.adamw(learning_rate, weight_decay=weight_decay))
+def clipped(gradients: Params, norm: Float[Array, ""], most: Float[Array, ""]) -> Params:
+    """Scale gradients of this norm down to `most`. Optax would take the norm of one device's parts alone."""
+    return jax.tree.map(lambda gradient: jnp.where(norm < most, gradient, gradient / norm * most), gradients)
 
 
 def threefry(data: UInt32[Array, "2"]) -> PRNGKeyArray:
@@ -61,10 +66,12 @@ def with_frozen(trained: Params, params: Params) -> Params:
 @dataclass(frozen=True)
 class InitState:
     task: Task
+    rounding: bool = True
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
         params = self.task.draw_params(threefry(key)) if pretrained is None else pretrained
-        return RunState(params, optimizer(0.0, 0.0, 1.0).init(trainable(self.task, params)), self.task.rounded(params))
+        moments = optax.adamw(0.0).init(trainable(self.task, params))
+        return RunState(params, moments, self.task.rounded(params) if self.rounding else None)
 
 
 @dataclass(frozen=True)
@@ -81,22 +88,26 @@ class TrainSteps:
     task: Task
 
     def __call__(
-        self, data: Any, state: RunState, constants: RunConstants, steps: Step
+        self, split: Split, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
-        """Apply one chunk of updates to one run, and return the loss before each."""
+        """Apply one chunk of updates to this device's part of one run, and return the loss before each."""
+        if parts() > 1:
+            split = split.sending_as(jax.eval_shape(self.task.rounded, jax.eval_shape(split.gather, state.params)))
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
-            key = jax.random.fold_in(threefry(constants.dropout_key), step.update)
+            key, whole = jax.random.fold_in(threefry(constants.dropout_key), step.update), split.gather(state.params)
 
             def loss_of(trained: Params) -> Float[Array, ""]:
-                return self.task.loss(with_frozen(trained, state.params), data, step.batch, key, state.rounded)
+                return self.task.loss(with_frozen(trained, whole), data, step.batch, key, state.rounded)
 
-            loss, gradients = jax.value_and_grad(loss_of)(trained := trainable(self.task, state.params))
-            adamw = optimizer(step.learning_rate, constants.weight_decay, constants.clip)
-            changes, moments = adamw.update(gradients, state.optimizer, trained)
+            loss, gradients = jax.value_and_grad(loss_of)(trainable(self.task, whole))
+            loss, gradients = mean_over_parts(loss), split.average(gradients)
+            gradients = clipped(gradients, split.norm(gradients), constants.clip)
+            adamw = optax.adamw(step.learning_rate, weight_decay=constants.weight_decay)
+            changes, moments = adamw.update(gradients, state.optimizer, trained := trainable(self.task, state.params))
             old, new = (trained, state.optimizer), (optax.apply_updates(trained, changes), moments)
             trained, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), new, old)
             params = with_frozen(trained, state.params)
-            return RunState(params, moments, self.task.rounded(params)), loss
+            return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)

@@ -1,27 +1,29 @@
 """Joins hosts through `jax.distributed`. Only `--distributed` ever probes for a cluster."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import jax
+from jax._src.distributed import global_state
 
-from cgjax.errors import InputError
+from cgjax.errors import InputError, LaunchError
 from cgjax.execution import backend
+from cgjax.planning import host
 from cgjax.planning.options import Options
 from cgjax.store.claims import Worker
 
 LINGER_SECONDS = 300
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
-JAX_SETTINGS = {
-    # It would take SIGTERM for itself, and wait for all hosts to reach one step.
-    "jax_enable_preemption_service": False,
-    # Hosts share no computation, so one's death need not end the others.
-    "jax_enable_recoverability": True,
-}
+KUBERNETES_NEEDS = (
+    "It needs cgjax[k8s], an indexed Job, the right to read pods, jobs and services, and a headless Service. "
+    "launch/kubernetes-joined.yaml has them all."
+)
 
 
 @contextmanager
@@ -30,31 +32,56 @@ def joined(options: Options, coordinator: str | None, worker: Worker) -> Iterato
 
     Without a `coordinator`, JAX looks for Slurm, Cloud TPU or Kubernetes.
     """
-    for name, value in JAX_SETTINGS.items():
-        if name in jax.config.values:
-            jax.config.update(name, value)
-    given: dict[str, Any] = {}
+    # Hosts share no computation, so one's death need not end the others. JAX does not support that on TPUs.
+    recoverable = not find_spec("libtpu")
+    # The preemption service would take SIGTERM for itself, and wait for all hosts to reach one step.
+    _configure(jax_enable_preemption_service=False, jax_enable_recoverability=recoverable)
+    worker.join(pod := coordinator or "detected")
+    _initialize(options, coordinator)
+    try:
+        backend.require_devices()  # JAX's backends may start only once the hosts have joined.
+        yield replace(options, hosts=jax.process_count(), host=jax.process_index())
+    finally:
+        # The coordinator is the first process to JAX's service. On a TPU, `process_index` numbers them differently.
+        # Without recovery, `shutdown` itself waits for all hosts.
+        if recoverable and global_state.process_id == 0:
+            _wait_for_others(pod, worker)
+        jax.distributed.shutdown()
+
+
+def _configure(**settings: bool) -> None:
+    for name in settings.keys() & jax.config.values.keys():
+        jax.config.update(name, settings[name])
+
+
+def _initialize(options: Options, coordinator: str | None) -> None:
+    given: dict[str, Any] = {"local_device_ids": host.slurm_gpus()}
     if coordinator:
-        given = {"num_processes": options.hosts, "process_id": options.host, "cluster_detection_method": "deactivate"}
+        given |= {"num_processes": options.hosts, "process_id": options.host, "cluster_detection_method": "deactivate"}
         # JAX would listen on every interface.
         if LOOPBACK.fullmatch(coordinator.rpartition(":")[0]):
             given["coordinator_bind_address"] = coordinator
-    worker.join(pod := coordinator or "detected")
     try:
         jax.distributed.initialize(coordinator, **given)
-    except ValueError:
+    except jax.errors.JaxRuntimeError as error:
+        raise LaunchError(
+            f"The hosts could not join: {_in_one_line(error)} Check that all can reach the first."
+        ) from None
+    except (ValueError, RuntimeError) as error:
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not coordinator:
+            cause = _in_one_line(error) if find_spec("kubernetes") else "The kubernetes package is not installed."
+            raise InputError(f"--distributed cannot join this Kubernetes Job. {cause} {KUBERNETES_NEEDS}") from None
+        if isinstance(error, RuntimeError):
+            raise
         raise InputError(
             "--distributed found no Slurm step, Cloud TPU or Kubernetes Job. Start it with srun, or name the hosts "
             "with --coordinator HOST:PORT --shard I/N."
         ) from None
-    try:
-        worker.join(pod)  # The wait for the other hosts may have outlasted the lease.
-        backend.require_devices()  # JAX's backends may start only once the hosts have joined.
-        yield replace(options, hosts=jax.process_count(), host=jax.process_index())
-    finally:
-        if jax.process_index() == 0:
-            _wait_for_others(pod, worker)
-        jax.distributed.shutdown()
+
+
+def _in_one_line(error: Exception) -> str:
+    """Return JAX's message, without any example of its own."""
+    return " ".join(str(error).partition("```")[0].split()).rstrip(".:") + "."
 
 
 def _wait_for_others(pod: str, worker: Worker) -> None:

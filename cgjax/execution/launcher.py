@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import cganalysis
 from cgjax.config.grid import Grid
 from cgjax.execution import backend, cluster, program_cache
+from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
-from cgjax.planning.plan import Plan
+from cgjax.planning.plan import Plan, require_enough_devices
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.factory import check_network
@@ -24,6 +25,7 @@ def started(
     """Start the devices, open the store, and yield the plan. Afterwards, delete the files that no run needs."""
     if not options.joined:
         backend.require_devices()  # Before the store is made, so that a refused launch leaves nothing behind.
+        require_enough_devices(options, Hardware.detect())
         for cell in cells:
             check_network(cell.workload)
     joining = cluster.joined(options, coordinator, store.worker) if options.joined else nullcontext(options)

@@ -1,38 +1,39 @@
-"""The cache of compiled programs on disk."""
-
-from contextlib import suppress
-from pathlib import Path
+"""The cache of compiled programs on disk, which any number of processes may share."""
 
 import jax
-from jax._src.compilation_cache import decompress_executable
+from jax._src import compilation_cache
+from jax._src.lru_cache import LRUCache
 
+from cganalysis.store import layout
 from cgjax.cache import cache_folder
-
-CHECKED = "checked"
-"""A file whose time is that of the last check."""
 
 
 def use() -> None:
     """Keep compiled programs on disk, in cgjax's cache unless JAX has been given a folder already."""
-    if not (folder := jax.config.jax_compilation_cache_dir):  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", folder := str(cache_folder("programs")))
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    with suppress(OSError):
-        drop_torn_entries(Path(folder))
+    vars(compilation_cache)["LRUCache"] = WholeEntries  # JAX has no setting for how entries are written.
 
 
-def drop_torn_entries(folder: Path) -> None:
-    """Delete the entries that do not decompress, which JAX would never replace. Each is read once after it changes."""
-    stamp = folder / CHECKED
-    since = stamp.stat().st_mtime_ns if stamp.exists() else 0
-    stamp.touch()
-    for entry in folder.glob("*-cache"):
-        if entry.stat().st_ctime_ns >= since and not _is_whole(entry.read_bytes()):
-            entry.unlink(missing_ok=True)
+class WholeEntries(LRUCache):
+    """JAX writes an entry in place, where another process may read half of it, and never replaces a torn one."""
+
+    def get(self, key: str) -> bytes | None:
+        if (content := super().get(key)) is None or _is_whole(content):
+            return content
+        (self.path / f"{key}-cache").unlink(missing_ok=True)
+        return None
+
+    def put(self, key: str, value: bytes) -> None:
+        if self.eviction_enabled:  # Then JAX holds a lock.
+            super().put(key, value)
+        else:
+            layout.write_file(self.path / f"{key}-cache", value)
 
 
 def _is_whole(content: bytes) -> bool:
     try:
-        return bool(decompress_executable(content))
+        return bool(compilation_cache.decompress_executable(content))
     except Exception:  # Of zlib or of Zstandard, whichever JAX uses.
         return False

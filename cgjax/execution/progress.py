@@ -10,29 +10,30 @@ from typing import Any, Protocol
 from cgjax.engine.group import History
 from cgjax.planning.jobs import Job, Run
 from cgjax.planning.plan import Plan
+from cgjax.planning.timetable import device_seconds
 
 
 class Activity:
     """What one running job is doing."""
 
-    def __init__(self, job: Job, device: int) -> None:
-        self.job, self.device = job, device
+    def __init__(self, job: Job, devices: Sequence[int]) -> None:
+        self.job, self.devices, self.device = job, devices, devices[0]
         self.doing, self.update = "starting", job.start
         self.histories: Sequence[tuple[int, History]] = ()
         """Each lane's seed and history."""
         self.began = self.advanced = time.monotonic()
-        cell, lanes, self._at_start = job.cell, len(job.lanes), job
-        self.lane_update_seconds = cell.seconds(cell.prepared.workload.update) + cell.idle_seconds(lanes) / lanes
+        self._at_start, self.lane_update_seconds = job, job.update_seconds / len(job.lanes)
 
     @property
     def seconds_left(self) -> float:
         job = self._at_start
-        return max(job.seconds - (self.update - job.start) * self.lane_update_seconds * len(job.lanes), 0)
+        return max(job.seconds - (self.update - job.start) * job.update_seconds, 0)
 
     @property
     def status(self) -> dict[str, Any]:
         described = {"label": self.job.label, "runs": len(self.job.lanes), "doing": self.doing}
-        return {"device": self.device, **described, "update": self.update, "updates": self.job.updates}
+        described |= {"device": self.device, "devices": list(self.devices)}
+        return {**described, "update": self.update, "updates": self.job.updates}
 
 
 class Progress:
@@ -50,8 +51,8 @@ class Progress:
         return sorted(self._activities.copy(), key=lambda activity: activity.device)
 
     @contextmanager
-    def track(self, job: Job, device: int) -> Iterator[Activity]:
-        self._activities.append(activity := Activity(job, device))
+    def track(self, job: Job, devices: Sequence[int]) -> Iterator[Activity]:
+        self._activities.append(activity := Activity(job, devices))
         try:
             yield activity
         finally:
@@ -71,7 +72,8 @@ class Progress:
         """Return what `cgjax status` shows of this process, given the jobs that it has not started."""
         activities, pace = self.activities, list(self._pace)
         running = [activity.seconds_left for activity in activities]
-        total = sum(running) + sum(job.seconds for job in queue if job in self._own)
+        total = sum(activity.seconds_left * len(activity.devices) for activity in activities)
+        total += device_seconds([job for job in queue if job in self._own])
         left = max(total / self.plan.devices, *running, 0) * (median(pace) if len(pace) > 2 else 1)
         return {"grid": self.plan.grid.slug, "seconds_left": round(left), "jobs": [a.status for a in activities]}
 

@@ -1,24 +1,28 @@
-"""Carries out a plan: gives each device with room the next job that no other process has claimed."""
+"""Carries out a plan: starts each job that no other process has claimed, in order, once it has its devices."""
 
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from cgjax.engine.stopping import Stop
 from cgjax.execution.progress import Observer, Progress
 from cgjax.execution.records import save_grid
 from cgjax.execution.training import JobSupervisor
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.jobs import Job
 from cgjax.planning.plan import Plan
+from cgjax.planning.timetable import place
 
 SECONDS_BETWEEN_LOOKS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
 TICK = 0.2
+Running = Collection[tuple[Job, tuple[int, ...]]]
+"""The jobs that are under way, each with its devices."""
 NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
 """Slow imports. They are made while the first programs compile, which leaves a core idle."""
 
@@ -26,14 +30,14 @@ NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.rende
 class Interrupted(KeyboardInterrupt):
     """A signal ended the launch, after its checkpoints were saved."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, stop: Stop) -> None:
         super().__init__()
-        self.number = number
+        self.number, self.stop = number, stop
 
 
 def run(plan: Plan, observer: Observer) -> None:
     """Train the plan's jobs, and return once all of this process's runs are stored, whoever trained them."""
-    host, stop = plan.options.host or 0, threading.Event()
+    host, stop = plan.options.host or 0, Stop()
     queue = list(plan.unfinished[host])
     if plan.options.joined:
         # The others' jobs come from the end of their lists, which they would reach last.
@@ -53,7 +57,7 @@ def run(plan: Plan, observer: Observer) -> None:
         stop.set()
         pool.shutdown(wait=False)
     if signals:
-        raise Interrupted(signals[0])
+        raise Interrupted(signals[0], stop)
 
 
 def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecutor) -> None:
@@ -62,18 +66,14 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
     Only this thread touches the claims. The first error stops every device, and is raised once all have saved.
     """
     plan, progress, stop, worker = supervisor.plan, supervisor.progress, supervisor.stop, supervisor.plan.store.worker
-    running: dict[Future[None], tuple[Job, int]] = {}
+    running: dict[Future[None], tuple[Job, tuple[int, ...]]] = {}
     errors: list[BaseException] = []
-    devices, until_next_look, unloaded = range(len(plan.hardware.devices)), 0.0, list(NEEDED_LATER)
+    until_next_look, unloaded = 0.0, list(NEEDED_LATER)
     while running or (queue and not stop.is_set()):
         try:
             while queue and until_next_look <= 0 and not stop.is_set():
-                jobs = [[job for job, at in running.values() if at == device] for device in devices]
-                device = min(devices, key=lambda device: len(jobs[device]))
-                if not _has_room(plan.hardware, jobs[device], queue[0]):
-                    break
-                if job := _claim_next(plan, queue, progress, jobs[device]):
-                    running[pool.submit(supervisor.train, job, device)] = job, device
+                if claimed := _claim_next(plan, queue, progress, running.values()):
+                    running[pool.submit(supervisor.train, *claimed)] = claimed
                 else:
                     until_next_look = SECONDS_BETWEEN_LOOKS
             if running and unloaded:
@@ -84,10 +84,11 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
             for future in wait(running, TICK, FIRST_COMPLETED).done:
                 job, _ = running.pop(future)
                 future.result()
+                until_next_look = 0
                 worker.release([run.name for run in job.runs])
             status = progress.status(queue)
             supervisor.observer.refresh(progress, status["seconds_left"], queued=bool(queue), stopping=stop.is_set())
-            worker.beat(status)
+            worker.show(status)
         except Exception as error:
             errors.append(error)
             stop.set()
@@ -95,30 +96,43 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
         raise errors[0]
 
 
-def _has_room(hardware: Hardware, running: Sequence[Job], job: Job) -> bool:
-    """Whether a device should start `job` beside those that it is running.
+def _devices_for(job: Job, running: Running, hardware: Hardware) -> tuple[int, ...] | None:
+    """Return the devices on which `job` can start now, or None.
 
-    A CPU does while it has more cores than lanes to train, and the memory. An accelerator runs one job at a time.
+    An accelerator runs one job at a time. A CPU takes more while it has more cores than lanes to train, and the memory.
     """
-    if not running:
-        return True
-    if sum(len(each.lanes) for each in running) >= hardware.cores:
-        return False
-    return sum(each.cell.job_bytes(len(each.lanes)) for each in (*running, job)) <= hardware.memory
+    beside = {at: [each for each, devices in running if at in devices] for at in range(len(hardware.devices))}
+    if idle := place(job.mesh, [at for at, jobs in beside.items() if not jobs], len(beside)):
+        return idle
+    at = min(beside, key=lambda at: len(beside[at]))
+    together = [*beside[at], job]
+    spare_cores = sum(len(each.lanes) for each in beside[at]) < hardware.cores
+    fits = all(each.mesh.size == 1 for each in together) and sum(each.bytes for each in together) <= hardware.memory
+    return (at,) if spare_cores and fits else None
 
 
-def _claim_next(plan: Plan, queue: list[Job], progress: Progress, beside: Sequence[Job]) -> Job | None:
-    """Take the first job that is free and fits `beside` these, and drop any before it that are finished."""
+def _claim_next(
+    plan: Plan, queue: list[Job], progress: Progress, running: Running
+) -> tuple[Job, tuple[int, ...]] | None:
+    """Take the first job that no other process has, if it can start. Drop any before it that are finished.
+
+    No later job takes its turn, or one that needs several devices might wait for ever.
+    """
     store = plan.store
+    if not any(_devices_for(job, running, plan.hardware) for job in queue):
+        return None  # Without a look at the store, which may be a bucket.
     held = store.worker.held()
     for job in list(queue):
         names = [run.name for run in job.runs]
         if all(map(store.has, names)):
             queue.remove(job)
             progress.pending.difference_update(job.runs)
-        elif held.isdisjoint(names) and _has_room(plan.hardware, beside, job) and store.worker.claim(names):
-            queue.remove(job)
-            return job
+        elif held.isdisjoint(names):
+            if not (devices := _devices_for(job, running, plan.hardware)):
+                return None
+            if store.worker.claim(names):
+                queue.remove(job)
+                return job, devices
     return None
 
 

@@ -1,8 +1,7 @@
-"""Trains one job on one device: resumes it, checkpoints it, and stores its runs as they end."""
+"""Trains one job on its devices: resumes it, checkpoints it, and stores its runs as they end."""
 
 import gc
 import re
-import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,8 @@ from typing import Any
 from cganalysis.store import layout
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
+from cgjax.engine.mesh import mesh_of
+from cgjax.engine.stopping import Stop, Stopped
 from cgjax.engine.task import Params, Task
 from cgjax.errors import LaunchError
 from cgjax.execution.progress import Observer, Progress
@@ -52,20 +53,22 @@ class Tasks:
 class JobSupervisor:
     """Sees jobs through: it makes another attempt after a damaged checkpoint or a lack of memory.
 
-    The threads of a host's jobs share it. Once `stop` is set, each saves a checkpoint and returns.
+    The threads of a host's jobs share it. Once `stop` is set, each saves what it has trained and returns.
     """
 
-    def __init__(self, plan: Plan, observer: Observer, stop: threading.Event) -> None:
+    def __init__(self, plan: Plan, observer: Observer, stop: Stop) -> None:
         self.plan, self.observer, self.stop = plan, observer, stop
         self.progress, self.tasks = Progress(plan), Tasks(plan.hardware)
         self._widest: dict[Any, int] = {}
-        """For each task that has run out of memory, the number of lanes to try next."""
+        """For each task that has run out of memory, the number of lanes on a device to try next."""
 
-    def train(self, job: Job, device: int) -> None:
+    def train(self, job: Job, devices: Sequence[int]) -> None:
         while not self.stop.is_set() and (part := self._next_part(job)):
             try:
                 with ExitStack() as stack:
-                    JobAttempt(self, job, part, device, stack).run()
+                    JobAttempt(self, job, part, devices, stack).run()
+            except Stopped:
+                return
             except DamagedCheckpoint as damaged:
                 self.observer.recovered(str(damaged))
             except Exception as error:
@@ -88,31 +91,37 @@ class JobSupervisor:
         # Runs that this very job stored before it was cut short keep their lanes, so that the rest get the same bits.
         own = all(store.record(run.name)["layout"]["job"] == job.name for run in stored)
         formed = form([run for run in job.runs if own or run not in stored], store.checkpoints.usable())
-        width = self._widest.get(job.cell.task_key, len(job.lanes))
-        return next(part for each in formed for part in each.cut(width) if not stored.issuperset(part.runs))
+        width = self._widest.get((job.cell.task_key, job.mesh.per_run), job.width) * job.mesh.rows
+        part = next(part for each in formed for part in each.cut(width) if not stored.issuperset(part.runs))
+        return part.on(job.mesh)
 
     def _narrow(self, part: Job) -> None:
-        lanes = len(part.lanes)
-        if lanes == 1:
+        if part.width == 1:
+            sharing = "raise --devices-per-run, " * (self.plan.devices > part.mesh.per_run)
             raise LaunchError(
-                f"Even one run of {part.label} does not fit in the device's memory. Lower train.batch_size, use a "
-                "smaller model, or stop what else is using the device."
+                f"Even one run of {part.label} does not fit in the device's memory. Lower train.batch_size, {sharing}"
+                "use a smaller model, or stop what else is using the device."
             ) from None
-        self._widest[part.cell.task_key] = fewer = lanes - max(lanes // 4, 1)
-        self.observer.recovered(f"{lanes} runs did not fit in memory. Going on with {fewer} at a time.")
+        self._widest[part.cell.task_key, part.mesh.per_run] = fewer = part.width - max(part.width // 4, 1)
+        self.observer.recovered(
+            f"{len(part.lanes)} runs did not fit in memory. Going on with {fewer * part.mesh.rows} at a time."
+        )
 
 
 class JobAttempt:
     """Trains `part`, some or all of the lanes of `job`, until their runs are stored, the launch stops, or it fails."""
 
-    def __init__(self, supervisor: JobSupervisor, job: Job, part: Job, device: int, stack: ExitStack) -> None:
-        self._supervisor, self._plan, self._job, self._device = supervisor, supervisor.plan, job, device
+    def __init__(
+        self, supervisor: JobSupervisor, job: Job, part: Job, devices: Sequence[int], stack: ExitStack
+    ) -> None:
+        self._supervisor, self._plan, self._job, self._devices = supervisor, supervisor.plan, job, devices
         self._store, self._options, self._progress = self._plan.store, self._plan.options, supervisor.progress
-        self._activity = stack.enter_context(self._progress.track(part, device))
+        self._activity = stack.enter_context(self._progress.track(part, devices))
         supervisor.observer.started(self._progress, self._activity)
         self._saver = stack.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
         self._began = self._saved = time.monotonic()
+        self._saved_update, self._save_seconds = part.start, 0.0
         self._lane_seconds = 0.0
         """Each lane's share of the time that had been spent by `_began`."""
         self._part = part
@@ -128,48 +137,57 @@ class JobAttempt:
         self._group = self._new_group(snapshot)
 
     def run(self) -> None:
+        try:
+            self._finish_every_run()
+        finally:
+            self._wait_for_save()
+
+    def _finish_every_run(self) -> None:
         while self._part.lanes:
             until, lanes = self._part.lanes[0][0].updates, self._part.lanes
-            if not self._train(until):
-                break
+            self._train(until)
             if self._group.reached(until):
                 self._finish({place: lane[:1] for place, lane in enumerate(lanes)})
-                self._part = Job(tuple(lane[1:] for lane in lanes if lane[1:]))
+                self._part = Job(tuple(lane[1:] for lane in lanes if lane[1:]), mesh=self._part.mesh)
                 continue
             running = [place for place, history in enumerate(self._group.histories) if not history.ended]
             self._finish({place: lane for place, lane in enumerate(lanes) if place not in running})
-            self._part = Job(tuple(lanes[place] for place in running))
+            self._part = Job(tuple(lanes[place] for place in running)).on(self._job.mesh)
             self._manifests = [self._manifests[place] for place in running]
             snapshot = self._group.snapshot().take(running)
             del self._group
             self._group = self._new_group(snapshot)
-        self._wait_for_save()
 
     def _new_group(self, snapshot: Snapshot | None) -> Group:
         plan, part = self._plan, self._part
         longest = zip((lane[-1] for lane in part.lanes), self._manifests, strict=True)
         items = part.cell.prepared.workload.items
         lanes = [Lane(run.seed, items(manifest.rows), run.cell.prepared.recipe) for run, manifest in longest]
-        task, device = self._supervisor.tasks.of(part.cell), plan.hardware.devices[self._device]
+        mesh = mesh_of([plan.hardware.devices[at] for at in self._devices[: part.mesh.size]], part.mesh.per_run)
         options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
-        return Group(task, lanes, device, part.cell.chunk(len(lanes)), snapshot, memory=plan.hardware.memory, **options)
+        options |= {"memory": plan.hardware.memory, "stop": self._supervisor.stop}
+        return Group(self._supervisor.tasks.of(part.cell), lanes, mesh, part.chunk, snapshot, **options)
 
-    def _train(self, until: int) -> bool:
-        """Train to `until`, or until some lanes should leave the program. Return False if the launch is stopping."""
+    def _train(self, until: int) -> None:
+        """Train to `until`, or until some lanes should leave the program. If the launch stops, save and raise."""
         group, interval = self._group, 60 * self._options.checkpoint_minutes
-        for update in () if self._should_narrow() else group.train(until):
-            self._progress.advance(self._activity, self._part, update, group.histories)
-            if self._curves:
-                self._curves.extend(self._part, group.histories)
-            # Scoring can take long and saves nothing, so little training is left unsaved before it.
-            due = min(interval, UNSAVED_SECONDS) if group.reached(until) else interval
-            if (stop := self._supervisor.stop.is_set()) or time.monotonic() - self._saved >= due:
+        try:
+            for update in () if self._should_narrow() else group.train(until):
+                self._progress.advance(self._activity, self._part, update, group.histories)
+                if self._curves:
+                    self._curves.extend(self._part, group.histories)
+                # Scoring can take long and saves nothing, so little training is left unsaved before it.
+                due = min(interval, UNSAVED_SECONDS) if group.reached(until) else interval
+                # A save begins early enough to end on time, so that cutting it off loses only one interval.
+                if time.monotonic() - self._saved >= max(due - self._save_seconds, due / 2):
+                    self._checkpoint()
+                self._supervisor.stop.check()
+                if self._should_narrow():
+                    break
+        except Stopped:
+            if group.update > self._saved_update:
                 self._checkpoint()
-            if stop:
-                return False
-            if self._should_narrow():
-                break
-        return True
+            raise
 
     def _should_narrow(self) -> bool:
         """Whether to drop the lanes that have ended. No timing counts, so a resumed launch decides the same."""
@@ -182,10 +200,15 @@ class JobAttempt:
     def _checkpoint(self) -> None:
         """Save the state. An accelerator trains on meanwhile. A CPU cannot, as its snapshot is the state itself."""
         self._wait_for_save()
-        self._saving = self._saver.submit(self._store.checkpoints.save, self._part.names, self._group.snapshot())
+        self._saved, self._saved_update = time.monotonic(), self._group.update
+        self._saving = self._saver.submit(self._save, self._part.names, self._group.snapshot())
         if not self._plan.hardware.accelerator:
             self._wait_for_save()
-        self._saved = time.monotonic()
+            self._saved, self._save_seconds = time.monotonic(), 0
+
+    def _save(self, lanes: Sequence[Sequence[str]], snapshot: Snapshot) -> None:
+        self._store.checkpoints.save(lanes, snapshot)
+        self._save_seconds = time.monotonic() - self._saved
 
     def _wait_for_save(self) -> None:
         if self._saving:
@@ -221,7 +244,8 @@ class JobAttempt:
         """Return the fields of a run's record that say how and where it was trained."""
         options, group = self._options, self._group
         program = {"job": self._job.name, "lanes": len(group.lanes), "chunk": group.chunk}
-        place = {"hosts": options.hosts, "host": options.host or 0, "device": self._device}
+        place = {"hosts": options.hosts, "host": options.host or 0, "device": self._devices[0]}
+        place |= {"devices": self._part.mesh.size, "devices_per_run": self._part.mesh.per_run}
         return {
             "seconds": round(self._lane_seconds, 3),
             "prefix_of": None if run == longest else longest.name,

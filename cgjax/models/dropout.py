@@ -1,4 +1,4 @@
-"""Dropout from a counter hash.
+"""Dropout whose masks do not depend on how a batch is packed, or divided among devices.
 
 Each token carries a 32-bit key, and a mask entry is a hash of (token key, site, column). The mask is thus
 the same wherever packing puts the token, and costs two integer products an entry, which fuse with the
@@ -8,9 +8,10 @@ operation that is being masked.
 import zlib
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.models.kernels.cpu import stored
 
@@ -69,3 +70,17 @@ class Dropout:
 
 
 NO_DROPOUT = Dropout()
+
+
+@dataclass(frozen=True)
+class ItemDropout:
+    """Dropout over a policy's observations, which are these `items` of a batch of `count`."""
+
+    key: PRNGKeyArray
+    items: Int[Array, " item"]
+    count: int
+
+    def features(self, x: Float[Array, "item feature"], rate: float, site: int) -> Float[Array, "item feature"]:
+        """Return `x` after dropout. `site` numbers this use of it."""
+        keep = jax.random.bernoulli(jax.random.fold_in(self.key, site), 1 - rate, (self.count, x.shape[1]))
+        return x * (keep[self.items] / (1 - rate))

@@ -149,7 +149,7 @@ class Observation(NamedTuple):
 
 
 class PolicyFamily(ModelFamily):
-    """Policies for the tabletop. The network maps an `Observation`, the encoder and a dropout key to its output."""
+    """Policies for the tabletop. The network maps an `Observation`, the encoder and an `ItemDropout` to its output."""
 
     arch: PolicyArchitecture
 

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from cgjax.engine.mesh import ONE_DEVICE, MeshShape
 from cgjax.engine.placement import lanes_in_a_call
 from cgjax.engine.recipe import CHUNKS
 from cgjax.planning import time_model
@@ -16,6 +17,8 @@ LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
 """For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
 FEWEST_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
+CHECKPOINT_BYTES = 24
+"""On the host, for each parameter: the weight and its two moments, and Orbax's copy of them while it saves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class CellPlan:
             return self
         return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
 
-    def chunk(self, lanes: int) -> int:
+    def chunk(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
         """Return the number of updates in one call of a program with this many lanes.
 
         A call must last long enough for the host to pack the next one. One Python process packs for all of a host's
@@ -58,23 +61,35 @@ class CellPlan:
         the same chunk, and with it the same bits.
         """
         hardware = self.hardware
-        flops = lanes_in_a_call(hardware.devices[0], lanes) * self.prepared.workload.update.flops
+        flops = lanes_in_a_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
         fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, FEWEST_CORES_FED)
         least = LEAST_FLOPS_PER_CALL[hardware.accelerator] * fed
         return min((chunk for chunk in CHUNKS if chunk * flops >= least), default=CHUNKS[0])
 
-    def job_bytes(self, lanes: int) -> int:
-        """Return the peak memory of a program with this many lanes."""
+    def job_bytes(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
+        """Return the peak memory, on each device, of a program with this many lanes."""
         compute_bytes = 4 if self.precision == "fp32" else 2
-        batches = self.chunk(lanes) * lanes_in_a_call(self.hardware.devices[0], lanes)
-        return lanes * self.prepared.workload.training_bytes(batches, compute_bytes)
+        batches = self.chunk(lanes, mesh) * lanes_in_a_call(self.hardware.platform, mesh.size, lanes)
+        return mesh.lanes_in_a_row(lanes) * self.prepared.workload.training_bytes(batches, compute_bytes, mesh.per_run)
 
-    @cached_property
-    def capacity(self) -> int:
-        """The most runs that one program may hold."""
-        memory = self.hardware.memory
-        at_most = memory // self.prepared.workload.training_bytes(1, 2)
-        fit = max(bisect_right(range(1, at_most + 1), memory, key=self.job_bytes), 1)
+    def host_bytes(self, lanes: int) -> int:
+        """Return the host memory that a checkpoint of this many lanes takes."""
+        return CHECKPOINT_BYTES * lanes * self.prepared.workload.arch.parameters
+
+    @cache  # noqa: B019 - cells last as long as their launch
+    def fitting(self, per_run: int) -> int:
+        """Return how many runs fit on `per_run` devices, and in their share of the host's memory.
+
+        That share counts, because a signal has every job save a checkpoint at once.
+        """
+        hardware, mesh = self.hardware, MeshShape(1, per_run)
+        on_host = hardware.host_memory / max(len(hardware.devices) // per_run, 1) / self.host_bytes(1)
+        at_most = int(min(hardware.memory / self.prepared.workload.training_bytes(1, 2, per_run), on_host))
+        return bisect_right(range(1, at_most + 1), hardware.memory, key=lambda lanes: self.job_bytes(lanes, mesh))
+
+    def capacity(self, per_run: int = 1) -> int:
+        """Return the most runs that a row of `per_run` devices may hold. One is tried, even if it should not fit."""
+        fit = max(self.fitting(per_run), 1)
         return min(fit, self.most_runs or fit)
 
     @property
@@ -86,10 +101,10 @@ class CellPlan:
         """Return the estimated time for one device to do this work, if the work keeps it busy."""
         return time_model.work_seconds(work, self.hardware, self.precision)
 
-    def idle_seconds(self, lanes: int) -> float:
-        """Return the further time in each update of a program that is too small to keep an accelerator busy."""
-        workload = self.prepared.workload
-        return max(time_model.least_update_seconds(workload, self.hardware) - lanes * self.seconds(workload.update), 0)
+    @cache  # noqa: B019
+    def update_seconds(self, lanes: int, per_run: int = 1) -> float:
+        """Return the estimated time of one update of this many lanes, on the `per_run` devices that share them."""
+        return time_model.update_seconds(self.prepared.workload, lanes, per_run, self.hardware, self.precision)
 
     @property
     def estimate_basis(self) -> time_model.Basis:

@@ -29,6 +29,8 @@ class DeviceKind:
     """The peak FLOP/s in true float32, not TF32."""
     bandwidth: float
     """The memory's bandwidth, in bytes a second."""
+    link: float
+    """The bytes a second that it can send to the host's other devices, while it receives as many."""
 
     @property
     def bytes_limit(self) -> int:
@@ -40,35 +42,40 @@ class DeviceKind:
         return self.bf16_rate if precision == "bf16" and self.bf16_rate else self.fp32_rate
 
 
-def _gpu(name: str, kind: str, capability: str, gb: int, bf16: float | None, fp32: float, gb_s: int) -> DeviceKind:
-    return DeviceKind(name, kind, "gpu", capability, gb * GB, bf16 and bf16 * 1e12, fp32 * 1e12, gb_s * GB)
+def _gpu(name: str, kind: str, capability: str, gb: int, bf16: float | None, fp32: float, *gb_s: int) -> DeviceKind:
+    bandwidth, link = gb_s
+    return DeviceKind(
+        name, kind, "gpu", capability, gb * GB, bf16 and bf16 * 1e12, fp32 * 1e12, bandwidth * GB, link * GB
+    )
 
 
-def _tpu(name: str, kind: str, gb: float, bf16: float, gb_s: int) -> DeviceKind:
-    return DeviceKind(name, kind, "tpu", None, int(gb * GB), bf16 * 1e12, bf16 * 1e12 / TPU_PASSES_FOR_FP32, gb_s * GB)
+def _tpu(name: str, kind: str, gb: float, bf16: float, bandwidth: int, link: int) -> DeviceKind:
+    rates = bf16 * 1e12, bf16 * 1e12 / TPU_PASSES_FOR_FP32
+    return DeviceKind(name, kind, "tpu", None, int(gb * GB), *rates, bandwidth * GB, link * GB)
 
 
-# Memory is in GB, rates in TFLOP/s, and bandwidth in GB/s. A TPU is one chip, with the figures in JAX's `tpu_info`.
+# Memory is in GB, rates in TFLOP/s, and the two bandwidths in GB/s. A GPU's link is NVLink where it has that on its
+# board, and else PCIe. A TPU is one chip, with the figures in JAX's `tpu_info`, and its link is one of its ICI links.
 KINDS = (
-    _gpu("b200", "NVIDIA B200", "10.0", 180, 2250, 75, 7700),
-    _gpu("h200", "NVIDIA H200", "9.0", 141, 989, 67, 4800),
-    _gpu("h100", "NVIDIA H100 80GB HBM3", "9.0", 80, 989, 67, 3350),
-    _gpu("h100-pcie", "NVIDIA H100 PCIe", "9.0", 80, 756, 51, 2000),
-    _gpu("a100-80gb", "NVIDIA A100-SXM4-80GB", "8.0", 80, 312, 19.5, 2039),
-    _gpu("a100-40gb", "NVIDIA A100-SXM4-40GB", "8.0", 40, 312, 19.5, 1555),
-    _gpu("l40s", "NVIDIA L40S", "8.9", 48, 362, 91.6, 864),
-    _gpu("l4", "NVIDIA L4", "8.9", 24, 121, 30.3, 300),
-    _gpu("a10", "NVIDIA A10", "8.6", 24, 125, 31.2, 600),
-    _gpu("a10g", "NVIDIA A10G", "8.6", 24, 70, 35, 600),
-    _gpu("rtx4090", "NVIDIA GeForce RTX 4090", "8.9", 24, 165.2, 82.6, 1008),
-    _gpu("rtx3090", "NVIDIA GeForce RTX 3090", "8.6", 24, 71, 35.6, 936),
-    _gpu("v100-16gb", "Tesla V100-SXM2-16GB", "7.0", 16, None, 15.7, 900),
-    _gpu("v100-32gb", "Tesla V100-SXM2-32GB", "7.0", 32, None, 15.7, 900),
-    _gpu("t4", "Tesla T4", "7.5", 16, None, 8.1, 300),
-    _tpu("tpu-v6e", "TPU v6 lite", 34.4, 920, 1640),
-    _tpu("tpu-v5p", "TPU v5", 103, 459, 2460),
-    _tpu("tpu-v5e", "TPU v5 lite", 17.2, 197, 820),
-    _tpu("tpu-v4", "TPU v4", 34.4, 275, 1230),
+    _gpu("b200", "NVIDIA B200", "10.0", 180, 2250, 75, 7700, 900),
+    _gpu("h200", "NVIDIA H200", "9.0", 141, 989, 67, 4800, 450),
+    _gpu("h100", "NVIDIA H100 80GB HBM3", "9.0", 80, 989, 67, 3350, 450),
+    _gpu("h100-pcie", "NVIDIA H100 PCIe", "9.0", 80, 756, 51, 2000, 64),
+    _gpu("a100-80gb", "NVIDIA A100-SXM4-80GB", "8.0", 80, 312, 19.5, 2039, 300),
+    _gpu("a100-40gb", "NVIDIA A100-SXM4-40GB", "8.0", 40, 312, 19.5, 1555, 300),
+    _gpu("l40s", "NVIDIA L40S", "8.9", 48, 362, 91.6, 864, 32),
+    _gpu("l4", "NVIDIA L4", "8.9", 24, 121, 30.3, 300, 32),
+    _gpu("a10", "NVIDIA A10", "8.6", 24, 125, 31.2, 600, 32),
+    _gpu("a10g", "NVIDIA A10G", "8.6", 24, 70, 35, 600, 32),
+    _gpu("rtx4090", "NVIDIA GeForce RTX 4090", "8.9", 24, 165.2, 82.6, 1008, 32),
+    _gpu("rtx3090", "NVIDIA GeForce RTX 3090", "8.6", 24, 71, 35.6, 936, 32),
+    _gpu("v100-16gb", "Tesla V100-SXM2-16GB", "7.0", 16, None, 15.7, 900, 150),
+    _gpu("v100-32gb", "Tesla V100-SXM2-32GB", "7.0", 32, None, 15.7, 900, 150),
+    _gpu("t4", "Tesla T4", "7.5", 16, None, 8.1, 300, 16),
+    _tpu("tpu-v6e", "TPU v6 lite", 34.4, 920, 1640, 90),
+    _tpu("tpu-v5p", "TPU v5", 103, 459, 2460, 90),
+    _tpu("tpu-v5e", "TPU v5 lite", 17.2, 197, 820, 45),
+    _tpu("tpu-v4", "TPU v4", 34.4, 275, 1230, 45),
 )
 SHORT_NAMES = {"a100": "a100-80gb", "v100": "v100-16gb"}
 

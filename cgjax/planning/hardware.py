@@ -4,22 +4,20 @@ import re
 import time
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 
 from cgjax.engine import cores
 from cgjax.models.kernels.products import product
+from cgjax.planning import host
 from cgjax.planning.device_kinds import DeviceKind, data_sheet
 
 DTYPES = {"fp32": jnp.float32, "bf16": jnp.bfloat16}
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 HOST_RESERVE = 1.5e9
-"""For Python, the data and the compiler, when they share memory with the runs."""
+"""For Python, the data and the compiler."""
 USABLE_SHARE = 0.95
 """Of the memory that JAX has on an accelerator."""
 FIRST_NVIDIA_WITH_BF16 = 8
@@ -35,15 +33,18 @@ class Hardware:
     """The bytes that runs may use on each device. It follows the total, so that a resumed launch plans alike."""
     cores: int = 1
     """The CPU cores that each device has to itself. It is 1 for an accelerator, which runs one call at a time."""
+    host_memory: float = np.inf
+    """The bytes of the host's memory that checkpoints may take. It is not known of a machine that is not here."""
 
     @classmethod
     def detect(cls) -> "Hardware":
         devices = tuple(jax.local_devices())
+        total, count = host.memory(), len(devices)
+        usable = int(max(0.9 * total - HOST_RESERVE, 0.3 * total))
         if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):
-            return cls(devices, int(USABLE_SHARE * limit))
-        total, count = _host_memory(), len(devices)
+            return cls(devices, int(USABLE_SHARE * limit), host_memory=usable)
         own_cores = max(cores.count() // count, 1) if devices[0].platform == "cpu" else 1
-        return cls(devices, int(max(0.9 * total - HOST_RESERVE, 0.3 * total) / count), own_cores)
+        return cls(devices, usable // count, own_cores, usable)
 
     @classmethod
     def planned(cls, kind: DeviceKind | None, count: int | None) -> "Hardware":
@@ -54,8 +55,12 @@ class Hardware:
         return cls(here.devices[:1] * count, here.memory) if count and here.accelerator else here
 
     @property
+    def platform(self) -> str:
+        return self.devices[0].platform
+
+    @property
     def accelerator(self) -> bool:
-        return self.devices[0].platform != "cpu"
+        return self.platform != "cpu"
 
     @property
     def kind(self) -> str:
@@ -101,8 +106,3 @@ def _has_bf16(device: Any) -> bool:
         return int(nvidia[1]) >= FIRST_NVIDIA_WITH_BF16
     sheet = data_sheet(device.device_kind)
     return bool(sheet and sheet.bf16_rate)
-
-
-def _host_memory() -> int:
-    texts = [Path(path).read_text().strip() for path in CONTAINER_LIMITS if Path(path).is_file()]
-    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdecimal())])

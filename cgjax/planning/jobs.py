@@ -1,4 +1,4 @@
-"""A job is a group of runs that train together in one compiled program, on one device."""
+"""A job is a group of runs that train together in one compiled program, on one mesh of devices."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cgjax.engine.mesh import ONE_DEVICE, MeshShape
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.store.checkpoints import Checkpoint, fingerprint
 from cgjax.store.writer import run_id
@@ -33,7 +34,7 @@ Chain = tuple[Run, ...]
 
 
 def cost(work: Work) -> int:
-    """Return the work as one number, in FLOPs, for balancing devices."""
+    """Return the work as one number, in FLOPs, for balancing hosts."""
     return round(work.flops + FLOPS_PER_VALUE * work.values)
 
 
@@ -43,6 +44,7 @@ class Job:
 
     lanes: tuple[Chain, ...]
     checkpoint: Checkpoint | None = None
+    mesh: MeshShape = ONE_DEVICE
 
     @property
     def cell(self) -> CellPlan:
@@ -78,27 +80,65 @@ class Job:
     def points(self) -> set[int]:
         return {point for run in self.lanes[0] for point in run.cell.prepared.recipe.curve_updates}
 
+    @property
+    def kind(self) -> Any:
+        """Equal for jobs whose lanes could share a program."""
+        return _kind(self.lanes[0], self.checkpoint)
+
+    @cached_property
+    def evaluation(self) -> Work:
+        """The learning curves and the scoring that each lane has left."""
+        workload, points = self.cell.prepared.workload, sum(point >= self.start for point in self.points)
+        scorings = sum(run.updates >= self.start for run in self.lanes[0])
+        return Work(*(points * a + scorings * b for a, b in zip(workload.curve_point, workload.score, strict=True)))
+
     @cached_property
     def work(self) -> Work:
-        """The training, learning curves and scoring that are left."""
-        workload = self.cell.prepared.workload
-        updates, points = self.updates - self.start, sum(point >= self.start for point in self.points)
-        scorings = sum(run.updates >= self.start for run in self.lanes[0])
-        parts = zip(workload.update, workload.curve_point, workload.score, strict=True)
-        return Work(*(len(self.lanes) * (updates * a + points * b + scorings * c) for a, b, c in parts))
+        """The training and the evaluation that are left."""
+        parts = zip(self.cell.prepared.workload.update, self.evaluation, strict=True)
+        return Work(*(len(self.lanes) * ((self.updates - self.start) * a + b) for a, b in parts))
 
     @cached_property
     def cost(self) -> int:
         return cost(self.work)
 
-    @cached_property
-    def seconds(self) -> float:
-        return self.cell.seconds(self.work) + self.idle_seconds
+    @property
+    def width(self) -> int:
+        """The number of lanes on each device."""
+        return self.mesh.lanes_in_a_row(len(self.lanes))
 
     @property
-    def idle_seconds(self) -> float:
-        """The part of `seconds` in which an accelerator waits for kernels to be launched."""
-        return (self.updates - self.start) * self.cell.idle_seconds(len(self.lanes))
+    def chunk(self) -> int:
+        return self.cell.chunk(len(self.lanes), self.mesh)
+
+    @property
+    def bytes(self) -> int:
+        """The peak memory on each device."""
+        return self.cell.job_bytes(len(self.lanes), self.mesh)
+
+    @property
+    def update_seconds(self) -> float:
+        return self.cell.update_seconds(self.width, self.mesh.per_run)
+
+    @cached_property
+    def seconds(self) -> float:
+        """The estimated time. The devices that share a run do not share its evaluation, but each repeat it."""
+        return (self.updates - self.start) * self.update_seconds + self.width * self.cell.seconds(self.evaluation)
+
+    @property
+    def assumed_seconds(self) -> float:
+        """The part of `seconds` that an even division of the work would not take: launching kernels, and sharing."""
+        busy = self.width * self.cell.seconds(self.cell.prepared.workload.update) / self.mesh.per_run
+        return (self.updates - self.start) * max(self.update_seconds - busy, 0)
+
+    def on(self, mesh: MeshShape) -> "Job":
+        """Return the job on as many of this mesh's rows as it has lanes for."""
+        rows = -(-len(self.lanes) // max(mesh.lanes_in_a_row(len(self.lanes)), 1))
+        return replace(self, mesh=mesh._replace(rows=rows))
+
+    def shared_by(self, per_run: int) -> "Job":
+        """Return the job on one row of this many devices."""
+        return replace(self, mesh=MeshShape(1, per_run))
 
     def cut(self, width: int) -> list["Job"]:
         """Return as many jobs of `width` lanes as possible, and one with the rest."""
@@ -127,6 +167,10 @@ def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Jo
 
     alike: dict[Any, tuple[Checkpoint | None, list[Chain]]] = {}
     for start, chain in chains:
-        stops = tuple((run.updates, run.cell.prepared.recipe.curve_points) for run in chain)
-        alike.setdefault((start and start.path, chain[0].cell.task_key, stops), (start, []))[1].append(tuple(chain))
+        alike.setdefault(_kind(chain, start), (start, []))[1].append(tuple(chain))
     return [Job(tuple(lanes), start) for start, lanes in alike.values()]
+
+
+def _kind(chain: Sequence[Run], start: Checkpoint | None) -> Any:
+    stops = tuple((run.updates, run.cell.prepared.recipe.curve_points) for run in chain)
+    return start and start.path, chain[0].cell.task_key, stops

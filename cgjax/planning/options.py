@@ -8,6 +8,8 @@ from cgjax.planning.device_kinds import DeviceKind
 @dataclass(frozen=True)
 class Options:
     runs_per_program: int | None = None
+    devices_per_run: int | None = None
+    """The number of devices that share each run. None lets the plan choose."""
     checkpoint_minutes: float = 10
     keep_weights: bool = False
     tensorboard: bool = False

@@ -9,13 +9,16 @@ from typing import Any
 
 from cganalysis.store import layout
 from cgjax.config.grid import Grid
+from cgjax.engine.mesh import MeshShape
+from cgjax.errors import InputError
 from cgjax.planning import time_model
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.jobs import Job, Run
 from cgjax.planning.options import Options
 from cgjax.planning.prepare import PreparedCell
-from cgjax.planning.schedule import deal, schedule, utilisation
+from cgjax.planning.schedule import schedule
+from cgjax.planning.timetable import Booking, book, device_seconds, end
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.factory import check_network
 
@@ -36,6 +39,7 @@ class Plan:
     def of(cls, grid: Grid, cells: list[PreparedCell], store: StoreWriter, options: Options | None = None) -> "Plan":
         options = options or Options()
         hardware = Hardware.planned(options.device_kind, options.devices)
+        require_enough_devices(options, hardware)
         # Cells that are written differently may be the same, as when N_unique is left out or is the pool's size.
         distinct: dict[str, CellPlan] = {}
         for cell in cells:
@@ -73,13 +77,14 @@ class Plan:
         """
         if not self.pending:
             return [[] for _ in range(self.options.hosts)]
-        checkpoints = self.store.checkpoints.usable()
-        return self._kept_schedule or schedule(self.runs, self.pending, checkpoints, self.options.hosts, self.devices)
+        machines = self.options.hosts, self.devices, self.options.devices_per_run
+        return self._kept_schedule or schedule(self.runs, self.pending, self.store.checkpoints.usable(), *machines)
 
     def keep_schedule(self) -> None:
         """Save the schedule in the store, for a later launch to take up."""
         if self.pending and not self._kept_schedule:
-            self.store.save_json(self._schedule_file, [[job.names for job in jobs] for jobs in self.schedule])
+            hosts = [[(job.names, job.mesh) for job in jobs] for jobs in self.schedule]
+            self.store.save_json(self._schedule_file, hosts)
 
     def drop_schedules(self) -> None:
         """Delete the grid's saved schedules, for every layout of hosts and devices."""
@@ -92,30 +97,30 @@ class Plan:
         return [[job for job in jobs if not self.pending.isdisjoint(job.runs)] for jobs in self.schedule]
 
     @cached_property
-    def timetable(self) -> dict[tuple[int, int], list[Job]]:
-        """The jobs that each (host, device) is expected to take. A worker that is not joined has its own alone."""
+    def timetable(self) -> dict[int, list[Booking]]:
+        """Each host's jobs, with their expected devices and times. A worker that is not joined has its own alone."""
         every = self.options.joined or self.options.host is None
-        return {
-            (host, device): dealt
-            for host, jobs in enumerate(self.unfinished)
-            if every or host == self.options.host
-            for device, dealt in enumerate(deal(jobs, self.devices))
-        }
+        hosts = enumerate(self.unfinished)
+        return {host: book(jobs, self.devices) for host, jobs in hosts if every or host == self.options.host}
+
+    @property
+    def all_devices(self) -> int:
+        """The number of devices in the timetable."""
+        return len(self.timetable) * self.devices
 
     @cached_property
     def jobs(self) -> list[Job]:
-        return [job for dealt in self.timetable.values() for job in dealt]
+        return [booking.job for bookings in self.timetable.values() for booking in bookings]
 
     @cached_property
     def totals(self) -> dict[str, Any]:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
-        jobs, busy = self.jobs, sum(map(bool, self.timetable.values()))
+        jobs = self.jobs
         layers = sum(workload.arch.layers for workload in {job.cell.prepared.workload for job in jobs})
-        seconds = max(sum(job.seconds for job in dealt) for dealt in self.timetable.values())
-        seconds += layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
-        # Each running job keeps two checkpoints, of weights and two moments. A CPU runs enough jobs to fill its cores.
-        busy *= -(-self.hardware.cores // min((len(job.lanes) for job in jobs), default=1))
-        parameters = sorted(job.cell.prepared.workload.arch.parameters * len(job.lanes) for job in jobs)[-busy:]
+        last_end = max(map(end, self.timetable.values()))
+        seconds = last_end + layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
+        # A CPU runs enough jobs to fill its cores.
+        at_once = self.devices * -(-self.hardware.cores // min((len(job.lanes) for job in jobs), default=1))
         results = [run.cell.result_bytes for run in self.pending]
         if self.options.keep_weights:
             workloads = (run.cell.prepared.workload for run in self.pending)
@@ -133,21 +138,23 @@ class Plan:
             "example_passes": sum(run.updates * run.cell.prepared.recipe.batch_size for run in self.runs),
             "updates_left": sum((job.updates - job.start) * len(job.lanes) for job in jobs),
             "flops": sum(job.work.flops for job in jobs),
-            "memory_bytes": max((job.cell.job_bytes(len(job.lanes)) for job in jobs), default=0),
+            "memory_bytes": max((job.bytes for job in jobs), default=0),
             "usable_memory_bytes": self.hardware.memory,
-            "disk_bytes": sum(results) + 2 * 12 * sum(parameters),
+            "host_memory_bytes": max(_checkpoint_bytes(own, at_once) for own in self.timetable.values()),
+            "disk_bytes": sum(results) + sum(_checkpoint_bytes(own, at_once) for own in self.timetable.values()),
             "estimated_seconds": round(seconds),
             "estimate_basis": self.estimate_basis,
             "estimate_note": self._estimate_note(),
-            "device_hours": round(seconds * len(self.timetable) / 3600, 3),
-            "utilisation": round(utilisation(list(self.timetable.values())), 4),
+            "device_hours": round(seconds * self.all_devices / 3600, 3),
+            "utilisation": round(device_seconds(jobs) / (self.all_devices * last_end), 4) if last_end else 1.0,
             "longest_runs": self._longest_runs(),
             "jobs": [
-                {"host": host, "device": device, "updates": job.updates, "seconds": round(job.seconds, 1)}
-                | {"chunk": job.cell.chunk(len(job.lanes))}
+                {"host": host, "device": devices[0], "devices": list(devices), "devices_per_run": job.mesh.per_run}
+                | {"updates": job.updates, "start": round(start, 1), "seconds": round(job.seconds, 1)}
+                | {"chunk": job.chunk}
                 | {"lanes": [{"label": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
-                for (host, device), dealt in self.timetable.items()
-                for job in dealt
+                for host, bookings in self.timetable.items()
+                for job, devices, start in bookings
             ],
         }
 
@@ -159,19 +166,20 @@ class Plan:
 
     def _estimate_note(self) -> str:
         note = time_model.explain(self.estimate_basis, self.hardware)
-        idle = sum(job.idle_seconds for job in self.jobs)
-        if idle and (share := idle / sum(job.seconds for job in self.jobs)) >= 0.01:
+        assumed = sum(job.assumed_seconds * job.mesh.size for job in self.jobs)
+        if assumed and (share := assumed / device_seconds(self.jobs)) >= 0.01:
             microseconds = 1e6 * time_model.SECONDS_PER_KERNEL
             note += f"; {share:.0%} of the jobs' time rests on the assumption of {microseconds:g} microseconds a kernel"
+            note += ", and on the assumed cost of sharing a run" * any(job.mesh.per_run > 1 for job in self.jobs)
         return note
 
     def _longest_runs(self) -> list[dict[str, Any]]:
-        """Return the runs that lower the utilisation: those that outlast a device's share, or else a late device's."""
-        limit = sum(job.cost for job in self.jobs) / len(self.timetable) / LOW_UTILISATION
-        late = [job for job in self.jobs if job.cost / len(job.lanes) > limit] or next(
-            (jobs for jobs in self.timetable.values() if sum(job.cost for job in jobs) > limit), []
-        )
-        cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.cost) for lane in job.lanes)
+        """Return the runs that lower the utilisation: those that outlast a device's share, or else that end late."""
+        limit = device_seconds(self.jobs) / self.all_devices / LOW_UTILISATION
+        late = [job for job in self.jobs if job.seconds / job.width > limit] or [
+            booking.job for bookings in self.timetable.values() for booking in bookings if booking.end > limit
+        ]
+        cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.seconds) for lane in job.lanes)
         return [
             {"label": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
             for cell, runs in cells.items()
@@ -182,9 +190,13 @@ class Plan:
         if not (self.store.folder / layout.SCHEDULES).exists():
             return None
         path, named = self.store.folder / self._schedule_file, {run.name: run for run in self.runs}
+
+        def kept_job(lanes: list[list[str]], mesh: list[int]) -> Job:
+            return Job(tuple(tuple(named[run] for run in lane) for lane in lanes), mesh=MeshShape(*mesh))
+
         try:
-            hosts = json.loads(path.read_bytes())
-            kept = [[Job(tuple(tuple(named[run] for run in lane) for lane in job)) for job in jobs] for jobs in hosts]
+            hosts = json.loads(layout.read_file(path))
+            kept = [[kept_job(*job) for job in jobs] for jobs in hosts]
         except (OSError, ValueError, KeyError, TypeError):
             return None
         if not self.pending <= {run for jobs in kept for job in jobs for run in job.runs}:
@@ -203,8 +215,24 @@ class Plan:
 
     @property
     def _schedule_file(self) -> str:
-        shape = self.options.hosts, self.devices, self.hardware.kind, [cell.capacity for cell in self.cells]
+        machines = self.options.hosts, self.devices, self.options.devices_per_run, self.hardware.kind
+        shape = machines, [cell.capacity() for cell in self.cells]
         return f"{layout.SCHEDULES}/{self._runs_key}-{_digest(shape)}.json"
+
+
+def require_enough_devices(options: Options, hardware: Hardware) -> None:
+    if (options.devices_per_run or 1) > (devices := options.devices or len(hardware.devices)):
+        raise InputError(
+            f"--devices-per-run {options.devices_per_run}: a run is shared within one host, which has {devices} x "
+            f"{hardware.kind}. Ask for at most {devices}, or leave the flag out."
+        )
+
+
+def _checkpoint_bytes(bookings: list[Booking], devices: int) -> int:
+    """Return the most that two checkpoints of each running job can take. The store keeps two, and a save holds two."""
+    jobs = [booking.job for booking in bookings]
+    by_device = [job.cell.host_bytes(len(job.lanes)) // job.mesh.size for job in jobs for _ in range(job.mesh.size)]
+    return sum(sorted(by_device)[-devices:])
 
 
 def _digest(value: Any) -> str:

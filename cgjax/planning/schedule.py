@@ -3,10 +3,12 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from statistics import median_low
 from typing import Any
 
 from cgjax.planning.jobs import Job, Run, form
+from cgjax.planning.meshes import sharings, soonest
 from cgjax.store.checkpoints import Checkpoint
 
 GOOD_UTILISATION = 0.96
@@ -17,9 +19,14 @@ MOST_JOINED = {False: 8, True: 64}
 
 
 def schedule(
-    runs: Sequence[Run], pending: Collection[Run], checkpoints: Sequence[Checkpoint], hosts: int, devices: int
+    runs: Sequence[Run],
+    pending: Collection[Run],
+    checkpoints: Sequence[Checkpoint],
+    hosts: int,
+    devices: int,
+    per_run: int | None = None,
 ) -> list[list[Job]]:
-    """Return each host's jobs, longest first.
+    """Return each host's jobs, in the order in which they start. `per_run` forces that many devices on every run.
 
     A host's share follows from the grid and the number of hosts alone. Workers that start at different
     times, on different hardware or with different stores thus never overlap, and leave nothing out.
@@ -27,7 +34,8 @@ def schedule(
     cells = [part for job in form(runs) for part in job.cut(len(job.cell.seeds))]
     shares = [{run for job in jobs for run in job.runs} for jobs in deal(_balanced(cells, hosts), hosts)]
     owned = ([run for run in runs if run in share and run in pending] for share in shares)
-    return [_balanced(_fitted(form(own, checkpoints)), devices) for own in owned]
+    fitted = (_fitted(form(own, checkpoints), devices, per_run) for own in owned)
+    return [soonest(_in_dealt_order(jobs, devices // (per_run or 1)), jobs, devices, per_run) for jobs in fitted]
 
 
 def deal(jobs: Sequence[Job], workers: int) -> list[list[Job]]:
@@ -47,7 +55,17 @@ def utilisation(dealt: Sequence[Sequence[Job]]) -> float:
     return sum(loads) / (len(loads) * max(loads)) if any(loads) else 1.0
 
 
-def _fitted(jobs: Sequence[Job]) -> list[Job]:
+def _in_dealt_order(jobs: Sequence[Job], workers: int) -> list[Job]:
+    """Divide the jobs among workers as among hosts, and return them in the order in which they would start."""
+    starts = {
+        job: start
+        for dealt in deal(_balanced(jobs, workers), workers)
+        for job, start in zip(dealt, accumulate((job.seconds for job in dealt), initial=0), strict=False)
+    }
+    return sorted(starts, key=starts.__getitem__)
+
+
+def _fitted(jobs: Sequence[Job], devices: int, forced: int | None) -> list[Job]:
     """Cut jobs to fit in memory. Each width is compiled, so a task's jobs are cut to the task's usual width."""
     widths: dict[Any, list[int]] = defaultdict(list)
     for job in jobs:
@@ -57,7 +75,8 @@ def _fitted(jobs: Sequence[Job]) -> list[Job]:
     for job in jobs:
         cell, seeds = job.cell, len(job.cell.seeds)
         joined = min(usual[cell.task_key], MOST_JOINED[cell.hardware.accelerator] // seeds * seeds)
-        fitted += job.cut(min(max(seeds, joined), cell.capacity))
+        per_run = sharings(cell, devices, forced)[0]
+        fitted += job.shared_by(per_run).cut(min(max(seeds, joined), cell.capacity(per_run)))
     return fitted
 
 

@@ -1,7 +1,7 @@
 """Estimates how long a device takes over some work: the time of its matrix products, plus that of its memory traffic.
 
 A device with a data sheet is taken to reach the same shares of its peak rates as the one device that was measured.
-Any other device is timed on a large matrix product.
+Any other device is timed on a large matrix product. Devices that share a run also pay to exchange its weights.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from cgjax.planning.device_kinds import DeviceKind, named
 from cgjax.planning.hardware import Hardware
-from cgjax.tasks.workload import Work, Workload
+from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, splitting
 
 
 class Basis(StrEnum):
@@ -67,6 +67,21 @@ SECONDS_PER_KERNEL = 3e-6
 """The least time that an accelerator takes to launch and run a kernel. This is an assumption, not a measurement."""
 
 
+# For a run that several devices share. The three rates are assumptions too.
+SHARE_OF_LINK = 0.8
+"""The share of a link's peak that large collectives reach."""
+UNKNOWN_LINK = 16e9
+"""PCIe 3's bytes a second, for a device without a data sheet."""
+SECONDS_PER_HOP = 2e-5
+"""What a collective takes for each further device, however little it sends."""
+# These are counted in T5-small's program for H100s, by `python -m bench.sharded`.
+COLLECTIVES = 9
+EXCHANGED_BYTES = {"fp32": 8, "bf16": 5.1}
+"""For each parameter: its weight is gathered, and its gradient is scattered."""
+UNDIVIDED_VALUES = 2
+"""For each parameter. Every device reads and differentiates all the weights, however small its part of the batch."""
+
+
 def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
     """Return the time that one device takes over this work, if the work is large enough to keep it busy."""
     if sheet := hardware.data_sheet:
@@ -76,6 +91,22 @@ def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
     sharing = 1 if hardware.accelerator else len(hardware.devices)
     rate = SHARE_OF_TIMED_RATE * hardware.matmul_rate(precision) / sharing
     return work.flops / rate + work.values * SECONDS_PER_VALUE[hardware.accelerator] / hardware.cores
+
+
+def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardware, precision: str) -> float:
+    """Return the time of one update of this many lanes, on the `per_run` devices that share them.
+
+    No exchange is taken to overlap with the computation.
+    """
+    work, exchange, parameters = workload.update, 0.0, workload.arch.parameters
+    if per_run > 1:
+        share, split = workload.largest_part(per_run), splitting(per_run) > 1
+        undivided = UNDIVIDED_VALUES + (0 if split else (1 - share) * OPTIMIZER_VALUES)
+        work = Work(share * work.flops, share * work.values + undivided * parameters)
+        sent = lanes * EXCHANGED_BYTES[precision if split else "fp32"] * parameters * (per_run - 1) / per_run
+        link = hardware.data_sheet.link if hardware.data_sheet else UNKNOWN_LINK
+        exchange = sent / (SHARE_OF_LINK * link) + COLLECTIVES * SECONDS_PER_HOP * (per_run - 1)
+    return max(lanes * work_seconds(work, hardware, precision), least_update_seconds(workload, hardware)) + exchange
 
 
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:

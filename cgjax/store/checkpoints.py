@@ -59,8 +59,9 @@ class Checkpoints:
     def save(self, lanes: Lanes, snapshot: "Snapshot") -> None:
         """Save the lanes' state. Their previous checkpoint is kept to fall back on, and older ones are deleted."""
         runs = {run for lane in lanes for run in lane}
-        own = [c for c in self.usable() if not runs.isdisjoint(c.runs) and self._needed_only_by(c, runs)]
         path = self._folder / f"{fingerprint(lanes)}-{snapshot.update}"
+        others = (c for c in self.usable() if c.path != path and not runs.isdisjoint(c.runs))
+        own = [c for c in others if self._needed_only_by(c, runs)]
         for old in [path, *(checkpoint.path for checkpoint in own[1:])]:
             folders.remove(old, self._scratch)
         histories = snapshot.histories

@@ -8,10 +8,11 @@ import os
 import random
 import shutil
 import socket
+import threading
 import time
 import uuid
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from cganalysis.store import layout
 HEARTBEAT_SECONDS = 10
 LEASE_SECONDS = 90
 """How long a process on another machine may be silent before it counts as dead."""
+SECONDS_BETWEEN_WRITES = 1.1
+"""In a bucket, which allows each object one write a second."""
 
 
 class Worker:
@@ -35,7 +38,36 @@ class Worker:
         self._runs: set[str] = set()
         self._pod: str | None = None
         self._status: Mapping[str, Any] = {}
-        self._written = -float("inf")
+        self._written, self._writing = -float("inf"), threading.Lock()
+        self._changed = threading.Event()
+        """Is set when the others should soon learn of a change."""
+
+    @contextmanager
+    def present(self) -> Iterator[None]:
+        """Keep this process's file in the store. A thread renews the lease, however long anything else takes."""
+        leaving = threading.Event()
+
+        def renew() -> None:
+            while not leaving.is_set():
+                self._changed.wait(HEARTBEAT_SECONDS)
+                self._changed.clear()
+                if leaving.is_set():
+                    return
+                with suppress(Exception):  # The next try may succeed, and a lasting fault will stop a save too.
+                    self._write()
+
+        self._write()
+        (renewing := threading.Thread(target=renew, name="lease", daemon=True)).start()
+        try:
+            yield
+        finally:
+            leaving.set()
+            self._changed.set()
+            renewing.join()
+            self._pod, self._status = None, {}
+            with suppress(OSError):
+                self._pace()
+                _delete(self._file)
 
     def others(self) -> list[dict[str, Any]]:
         return [worker for worker in live_workers(self._store) if worker["name"] != self._name]
@@ -49,7 +81,7 @@ class Worker:
 
         The claim is written before the others' are read, so at least one of two rivals sees the other and withdraws.
         """
-        self._runs.update(runs)
+        self._runs = self._runs.union(runs)
         self._write()
         if self.held().isdisjoint(runs):
             return True
@@ -58,7 +90,7 @@ class Worker:
         return False
 
     def release(self, runs: Collection[str]) -> None:
-        self._runs.difference_update(runs)
+        self._runs = self._runs.difference(runs)
         self._write()
 
     def join(self, pod: str | None) -> None:
@@ -66,11 +98,11 @@ class Worker:
         self._pod = pod
         self._write()
 
-    def beat(self, status: Mapping[str, Any]) -> None:
-        """Renew the lease when it is due, with what `cgjax status` shows of this process."""
+    def show(self, status: Mapping[str, Any]) -> None:
+        """Set what `cgjax status` shows of this process, from the next renewal of its lease."""
         first, self._status = not self._status, status
-        if first or time.monotonic() - self._written >= HEARTBEAT_SECONDS:
-            self._write()
+        if first:
+            self._changed.set()
 
     def sweep(self) -> None:
         """Delete what dead processes left behind."""
@@ -78,16 +110,18 @@ class Worker:
             if not _alive(worker):
                 _delete(path)
 
-    def leave(self) -> None:
-        self._pod, self._status = None, {}
-        _delete(self._file)
-
     def _write(self) -> None:
-        process = {"host": socket.gethostname(), "pid": os.getpid(), "namespace": _namespace()}
-        times = {"started": psutil.Process().create_time(), "time": time.time()}
-        content = {"name": self._name, **process, **times, "pod": self._pod, "runs": sorted(self._runs)}
-        layout.write_file(self._file, json.dumps({**content, **self._status}).encode())
-        self._written = time.monotonic()
+        with self._writing:
+            self._pace()
+            process = {"host": socket.gethostname(), "pid": os.getpid(), "namespace": _namespace()}
+            times = {"started": psutil.Process().create_time(), "time": time.time()}
+            content = {"name": self._name, **process, **times, "pod": self._pod, "runs": sorted(self._runs)}
+            layout.write_file(self._file, json.dumps({**content, **self._status}).encode())
+            self._written = time.monotonic()
+
+    def _pace(self) -> None:
+        if layout.in_bucket(self._file):
+            time.sleep(max(self._written + SECONDS_BETWEEN_WRITES - time.monotonic(), 0))
 
 
 def live_workers(store: Path) -> list[dict[str, Any]]:
@@ -98,7 +132,7 @@ def _read(store: Path) -> dict[Path, dict[str, Any]]:
     found = {}
     for path in (store / layout.WORKERS).glob("*.json"):
         with suppress(OSError, ValueError):  # Its process has just left.
-            found[path] = json.loads(path.read_bytes())
+            found[path] = json.loads(layout.read_file(path))
     return found
 
 

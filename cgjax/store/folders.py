@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cganalysis.store import layout
+from cgjax.store import uploads
 
 
 def is_whole(folder: Path) -> bool:
@@ -34,8 +35,7 @@ def publish(target: Path, write: Callable[[Path], object], scratch: Path) -> Non
         if is_whole(target):
             return
         if layout.in_bucket(target):
-            remove(target, scratch)
-            layout.copy_files(staged, target)
+            uploads.upload(staged, target)
             return
         # A host that loses power must not be left with the name and without the content.
         for path in filter(Path.is_file, staged.rglob("*")):
@@ -53,6 +53,7 @@ def remove(folder: Path, scratch: Path) -> None:
     """Delete a folder, in such a way that a half-deleted one never looks whole."""
     with suppress(FileNotFoundError):
         if layout.in_bucket(folder):
+            uploads.discard(folder)
             (folder / layout.COMMIT).unlink(missing_ok=True)
             folder.rmtree()  # type: ignore[attr-defined]
         else:

@@ -54,7 +54,6 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in elsewhere]
     for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
-            target.worker.beat({})
             target.publish(folder.parent.name, folder.name, partial(layout.copy_files, folder))
     target.checkpoints.prune()
     for path in (source / layout.GRIDS).glob("*.json"):

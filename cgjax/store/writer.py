@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,9 @@ class StoreWriter:
     def writing(self) -> Iterator[None]:
         """Create the store if need be, and register with its other writers. A full disk raises `LaunchError`."""
         try:
-            self._join()
-            yield
+            with ExitStack() as stack:
+                self._join(stack)
+                yield
         except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
             if not (cause := re.search(NO_ROOM, str(error))):
                 raise
@@ -57,16 +58,13 @@ class StoreWriter:
                 f"Cannot write to {self.folder}: {cause[0]}. Its finished runs and last good checkpoints are intact. "
                 "Make room, and the same command resumes from them."
             ) from None
-        finally:
-            with suppress(OSError):
-                self.worker.leave()
 
-    def _join(self) -> None:
+    def _join(self, stack: ExitStack) -> None:
         try:
             if not (self.folder / layout.MARKER).exists():
                 self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
             self.worker.sweep()
-            self.worker.beat({})
+            stack.enter_context(self.worker.present())
         except OSError as error:
             if re.search(NO_ROOM, str(error)):
                 raise

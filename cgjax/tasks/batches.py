@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
+from cgjax.engine.mesh import own_part
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.text.corpus import Side
 from cgjax.text.packing import PaddedShape, RowShape
@@ -27,6 +28,15 @@ class Batch(struct.PyTreeNode):
     shape: RowShape = struct.field(pytree_node=False)
     padded: PaddedShape | None = struct.field(pytree_node=False, default=None)
     """If it is set, the tokens are unpadded into one row of this shape's length."""
+
+    def own_rows(self) -> "Batch":
+        """Return the rows that this device trains on. An example keeps its segment, and so its dropout."""
+        indices = own_part(self.indices, axis=-2)
+        if not self.padded or indices.shape == self.indices.shape:
+            return self.replace(indices=indices)
+        rows = indices.shape[-2]
+        most = PaddedShape(rows, rows * self.shape.source, rows * self.shape.target)
+        return self.replace(indices=indices, padded=PaddedShape(*map(min, most, self.padded)))
 
 
 def gather_tokens(

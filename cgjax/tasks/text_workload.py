@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.models.protocol import TextArchitecture, TextFamily
-from cgjax.tasks.workload import Work, Workload, joined
+from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, joined
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
 
@@ -29,16 +29,19 @@ class TextWorkload(Workload):
     def update(self) -> Work:
         flops, values = self.forward(self.dataset.pool)
         share = 3 * self.batch_size / len(self.dataset.pool)
-        return Work(share * flops, share * values + 8 * self.arch.parameters)
+        return Work(share * flops, share * values + OPTIMIZER_VALUES * self.arch.parameters)
 
     @cached_property
     def curve_point(self) -> Work:
         return self.forward(joined(self.sets.on_curves))
 
-    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+    def activation_bytes(self, batches: int, compute_bytes: int) -> int:
         activations = self.shapes.usual_rows(batches) * self.arch.activations(*self.shapes.row[:2])
-        # Weights, two moments, gradients, and a copy for casts and transposes.
-        return int(20 * self.arch.parameters + (2 + compute_bytes / 2) * activations)
+        return int((2 + compute_bytes / 2) * activations)
+
+    @property
+    def batch_rows(self) -> int:
+        return self.shapes.buckets(1)[0].rows
 
     def forward(self, examples: Int[np.ndarray, " example"]) -> Work:
         """Return the cost of a forward pass over these examples."""

@@ -14,6 +14,8 @@ from cgjax.data.dataset import Dataset
 from cgjax.models.protocol import ModelFamily
 
 CURVE_EXAMPLES = 256
+OPTIMIZER_VALUES = 8
+"""How many numbers the optimizer reads and writes for each parameter."""
 LOSS = Metric("loss", "loss", is_share=False, higher_is_better=False)
 
 
@@ -64,6 +66,11 @@ class EvalSets(NamedTuple):
             samples(("gen", "test", *dataset.further), limit),
             samples(("gen", "dev"), min(limit or on_curves, on_curves)),
         )
+
+
+def splitting(per_run: int) -> int:
+    """Return the number of parts that a run's state is sure to be in. Widths seldom divide but by a power of two."""
+    return per_run if per_run.bit_count() == 1 else 1
 
 
 def joined(sets: Mapping[str, Int[np.ndarray, " example"]]) -> Int[np.ndarray, " all"]:
@@ -118,8 +125,24 @@ class Workload(ABC):
         """The cost of one run's final scores."""
 
     @abstractmethod
-    def training_bytes(self, batches: int, compute_bytes: int) -> int:
-        """Return one run's peak memory, in a program that takes `batches` batches a call."""
+    def activation_bytes(self, batches: int, compute_bytes: int) -> int:
+        """Return the peak memory of one run's activations, in a program that takes `batches` batches a call."""
+
+    def training_bytes(self, batches: int, compute_bytes: int, per_run: int = 1) -> int:
+        """Return one run's peak memory, on each of the `per_run` devices that share it."""
+        # Weights, two moments and gradients; and a whole copy, for casts and transposes or as it was gathered.
+        state = 16 / splitting(per_run) + (4 if per_run == 1 else compute_bytes)
+        activations = self.largest_part(per_run) * self.activation_bytes(batches, compute_bytes)
+        return int(state * self.arch.parameters + activations)
+
+    def largest_part(self, per_run: int) -> float:
+        """Return the share of a batch's work that the busiest of a run's devices gets."""
+        return -(-self.batch_rows // per_run) / self.batch_rows
+
+    @property
+    def batch_rows(self) -> int:
+        """The number of pieces in which a usual batch can be dealt out to devices."""
+        return self.batch_size
 
     @cached_property
     def sets(self) -> EvalSets:

@@ -1,5 +1,6 @@
 """Small tasks and plain, slow implementations to compare the fast ones with."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from types import SimpleNamespace
@@ -10,8 +11,9 @@ import numpy as np
 
 from cgjax.data import scan
 from cgjax.engine.block import Lane
+from cgjax.engine.compiling import EVALUATION_OPTIONS
 from cgjax.engine.group import Group
-from cgjax.engine.placement import EVALUATION_OPTIONS
+from cgjax.engine.mesh import mesh_of
 from cgjax.engine.recipe import Recipe
 from cgjax.models.architecture import Architecture
 from cgjax.models.packed_tokens import PackedTokens
@@ -78,7 +80,7 @@ def manifest(task, seed, n_unique=50):
 def make_group(task, seeds, *, device=0, chunk=5, n_unique=50, snapshot=None, together=False, **recipe):
     """With `together`, the lanes share each call, as on an accelerator."""
     lanes = [Lane(seed, manifest(task, seed, n_unique), replace(RECIPE, **recipe)) for seed in seeds]
-    return Group(task, lanes, jax.devices()[device], chunk, snapshot, width=len(lanes) if together else None)
+    return Group(task, lanes, mesh_of([jax.devices()[device]]), chunk, snapshot, width=len(lanes) if together else None)
 
 
 def trained(task, seeds, **options):
@@ -131,3 +133,19 @@ def plain_greedy(task, params, examples, limits):
             break
     outputs = [row[1 : limit + 1] for row, limit in zip(inputs.tokens, limits, strict=True)]
     return [output[: np.argmax(np.append(output, [END]) == END)] for output in outputs]
+
+
+@contextmanager
+def compilations():
+    """Yields the names of the programs that are compiled meanwhile, on any thread."""
+    names = []
+
+    def note(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ class Study:
 def study(tmp_path_factory, monkeypatch):
     """Launches in this process share their tasks, and so their programs, and write no report.
 
-    Their devices are all the same one, so that each program is compiled once.
+    They see `study.devices` of the simulated devices.
     """
     if not MADE:
         MADE["folder"] = write_study(tmp_path_factory.mktemp("study")).parent
@@ -88,7 +89,7 @@ def study(tmp_path_factory, monkeypatch):
 
     monkeypatch.setattr(Tasks, "of", shared)
     monkeypatch.setattr("cgjax.commands.shared.launching.keep_freed_memory", lambda _: None)
-    monkeypatch.setattr(Hardware, "detect", lambda: Hardware((jax.devices()[0],) * study.devices, 4 * 10**9))
+    monkeypatch.setattr(Hardware, "detect", lambda: Hardware(tuple(jax.devices()[: study.devices]), 4 * 10**9))
     monkeypatch.setattr(Hardware, "matmul_rate", lambda *_: 1e11)
     monkeypatch.setattr(cganalysis, "write_report", lambda _, out: out / layout.REPORT, raising=False)
     return study
@@ -163,3 +164,8 @@ def assert_close(found, expected):
     for run, record in expected.records.items():
         np.testing.assert_allclose(found.train_loss(run), expected.train_loss(run), rtol=2e-3)
         assert found.records[run]["scores"]["gen"]["loss"] == pytest.approx(record["scores"]["gen"]["loss"], rel=2e-3)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"

@@ -7,7 +7,7 @@ import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -57,10 +57,26 @@ def in_bucket(path: Path) -> bool:
     return str(path).startswith("gs://")
 
 
+def buckets() -> Any:
+    """The gcsfs file system. It retries a request that meets a passing error, or the limit on an object's writes."""
+    import fsspec
+
+    return fsspec.filesystem("gcs")
+
+
+def read_file(path: Path) -> bytes:
+    """Read a file that may be replaced at any moment. From a bucket, that must take a single request."""
+    return buckets().cat_file(str(path)) if in_bucket(path) else path.read_bytes()
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Write atomically: readers see the old content or the new, however many processes write at once."""
     if in_bucket(path):
-        path.write_bytes(content)
+        # Every host writes the same grid and the same sets, and an object takes only one write a second.
+        with suppress(FileNotFoundError):
+            if read_file(path) == content:
+                return
+        buckets().pipe_file(str(path), content)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -123,7 +139,7 @@ def check_version(folder: Path) -> None:
         hint = f"Did you mean '{inside.parent}'?" if inside else "Name the --out folder of a launch."
         raise InputError(f"{folder} is not a cgjax store: it has no {MARKER}. {hint}")
     try:
-        version = int(json.loads(marker.read_bytes())["format_version"])
+        version = int(json.loads(read_file(marker))["format_version"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{marker} does not state a format_version. Restore it, or name another folder.") from None
     if version > FORMAT_VERSION:
@@ -142,7 +158,7 @@ def set_file(folder: Path, name: str) -> Path:
 
 def read_grid(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(read_file(path))
     except (OSError, ValueError):
         raise InputError(f"{path} is damaged. Delete it: it holds no result, and a launch writes it anew.") from None
 

@@ -1,6 +1,6 @@
 """What a launch prints before and after training."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from cganalysis.store.metrics import Metric
 from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
+from cgjax.engine.mesh import MeshShape
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import data_warnings
@@ -60,7 +61,13 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
     if totals["memory_bytes"] > plan.hardware.memory:
         notes.append(
             f"Even one run needs about {decimal(totals['memory_bytes'])} of memory, and a device has "
-            f"{decimal(plan.hardware.memory)} for it. Lower train.batch_size, or use a smaller model."
+            f"{decimal(plan.hardware.memory)} for it. Lower train.batch_size, use a smaller model, or give each run "
+            "more devices."
+        )
+    if totals["host_memory_bytes"] > plan.hardware.host_memory:
+        notes.append(
+            f"Checkpoints need up to {decimal(totals['host_memory_bytes'])} of the host's memory, which has "
+            f"{decimal(int(plan.hardware.host_memory))} for them. Ask for more, as with sbatch --mem."
         )
     savable = [run for run in plan.runs if run.cell.prepared.workload.can_save_model]
     if plan.options.keep_weights and (others := len(plan.runs) - len(savable)):
@@ -81,17 +88,23 @@ def show_plan(plan: Plan) -> None:
     """Print a dry run's table of cells, and its totals."""
     widths: dict[CellPlan, int] = {}
     seconds: dict[CellPlan, float] = {}
+    meshes: dict[CellPlan, set[MeshShape]] = defaultdict(set)
     for job in plan.jobs:
+        for run in job.runs:
+            meshes[run.cell].add(job.mesh)
         for lane in job.lanes:
-            seconds[lane[-1].cell] = seconds.get(lane[-1].cell, 0) + job.seconds / len(job.lanes)
+            seconds[lane[-1].cell] = seconds.get(lane[-1].cell, 0) + job.seconds * job.mesh.size / len(job.lanes)
             widths |= {run.cell: max(widths.get(run.cell, 0), len(job.lanes)) for run in lane}
     pending = Counter(run.cell for run in plan.pending)
-    table = console.make_table("cell", "runs", "done", "updates a run", "runs a program", "device time")
+    sharding = {"devices a program": "size", "devices a run": "per_run"} if plan.devices > 1 else {}
+    table = console.make_table("cell", "runs", "done", "updates a run", "runs a program", *sharding, "device time")
     for cell in plan.cells:
         runs = len(cell.seeds)
         numbers = (runs, runs - pending[cell], cell.prepared.recipe.updates, widths.get(cell, 0))
         time = duration(seconds[cell]) if cell in seconds else "in a longer run" if cell in widths else "-"
-        table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), time)
+        sizes = (sorted({getattr(mesh, name) for mesh in meshes[cell]}) for name in sharding.values())
+        devices = (" or ".join(map(str, found)) or "-" for found in sizes)
+        table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), *devices, time)
     totals = plan.totals
     say(headline(plan))
     console.make_console().print(table)
@@ -101,12 +114,13 @@ def show_plan(plan: Plan) -> None:
         f"{totals['flops']:.2e} FLOPs",
         "precision": " and ".join(totals["precision"]),
         "memory": f"{decimal(totals['memory_bytes'])} a device, of {decimal(plan.hardware.memory)} usable",
+        "host memory": f"up to {decimal(totals['host_memory_bytes'])} for checkpoints",
         "disk": f"up to {decimal(totals['disk_bytes'])} in {plan.store.folder}",
         "estimated time": f"{duration(totals['estimated_seconds'])} ({totals['estimate_note']})",
     }
-    if len(plan.timetable) > 1 and plan.jobs:
+    if plan.all_devices > 1 and plan.jobs:
         hours = f"{totals['device_hours']:,.{2 if totals['device_hours'] < 10 else 0}f} device-hours"
-        lines["utilisation"] = f"{totals['utilisation']:.1%} of {len(plan.timetable)} devices, {hours}"
+        lines["utilisation"] = f"{totals['utilisation']:.1%} of {plan.all_devices} devices, {hours}"
     if longest := totals["longest_runs"]:
         named = [f"{c['label']} ({counted(c['runs'], 'run')} of {c['updates']:,} updates)" for c in longest]
         lines["held down by"] = f"\n{'':<16}".join(console.first_few(named, CELLS_NAMED, "and {} more cells"))
@@ -147,5 +161,5 @@ def _scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:
 
 
 def _machines(plan: Plan) -> str:
-    hosts = len(plan.timetable) // plan.devices
+    hosts = len(plan.timetable)
     return f"{hosts} hosts of " * (hosts > 1) + plan.totals["devices"]

@@ -56,7 +56,7 @@ class ProgressDisplay:
         if due := time.monotonic() - self._last_lines >= SECONDS_BETWEEN_LINES:
             self._last_lines = time.monotonic()
         if stopping:
-            self._notice("Stopping once the checkpoints are saved and any scoring ends. Ctrl-C again stops at once.")
+            self._notice("Stopping once the checkpoints are saved. Ctrl-C again stops at once.")
         elif due and queued and not activities:
             self._notice("Waiting for the runs that other processes have claimed: see `cgjax status`.")
         if isinstance(self.live, Live):
@@ -79,7 +79,8 @@ class ProgressDisplay:
 
 
 def _heading(progress: Progress, activity: Activity, label: str | None = None) -> str:
-    runs, device = len(progress.plan.runs), f" (device {activity.device})" * (progress.plan.devices > 1)
+    place = f" (device{'s' * (len(activity.devices) > 1)} {', '.join(map(str, activity.devices))})"
+    runs, device = len(progress.plan.runs), place * (progress.plan.devices > 1)
     return f"[{runs - len(progress.pending)}/{runs} runs] {label or activity.job.label}{device}"
 
 

@@ -6,9 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from cganalysis.store.layout import COLOURS
+from cgjax.models.dropout import ItemDropout
 from cgjax.models.kernels.products import product, trained_product
 from cgjax.models.policies import resnet
 from cgjax.models.policies.architecture import DEPTH, FILTERS, KEYPOINTS, PATCH, WIDTH
@@ -53,8 +54,9 @@ class Policy(nn.Module):
     dropout: float = 0
 
     @nn.compact
-    def __call__(self, seen: Observation, encoder: Any, key: PRNGKeyArray | None = None) -> Float[Array, "item output"]:
-        """Dropout is applied only if there is a `key`."""
+    def __call__(
+        self, seen: Observation, encoder: Any, dropout: ItemDropout | None = None
+    ) -> Float[Array, "item output"]:
         instruction = jax.nn.one_hot(seen.instruction, len(COLOURS))
         if self.arch.sees == "state":
             places = seen.table.reshape(len(instruction), -1)
@@ -64,10 +66,8 @@ class Policy(nn.Module):
         x = jnp.column_stack([SPREAD * (jnp.column_stack([places, seen.gripper]) - 0.5), flags])
         for layer in range(DEPTH):
             x = nn.silu(self._dense(f"hidden_{layer}", WIDTH, x))
-            if self.dropout and key is not None:
-                x *= jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - self.dropout, x.shape) / (
-                    1 - self.dropout
-                )
+            if self.dropout and dropout:
+                x = dropout.features(x, self.dropout, layer)
         if self.arch.says == "subgoal":
             return 0.5 + self._dense("output", 2, x) / SPREAD
         return self._dense("output", 3, x)

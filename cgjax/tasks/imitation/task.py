@@ -13,8 +13,10 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from cgjax.data.tabletop import Scene
+from cgjax.engine.mesh import own_part, parts
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
+from cgjax.models.dropout import ItemDropout
 from cgjax.tasks.imitation import world
 from cgjax.tasks.imitation.observations import observe, render
 from cgjax.tasks.imitation.workload import ROLLOUT_BATCH, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload
@@ -57,29 +59,34 @@ class Episodes(NamedTuple):
         return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
 
 
-def cloning_loss(
+def cloning_losses(
     policy: Policy,
     params: Params,
     data: DeviceData,
     episodes: Episodes,
+    items: Int[Array, " item"],
     key: PRNGKeyArray,
     dropping: PRNGKeyArray | None,
-) -> Float[Array, " episode"]:
-    """Return the loss on random steps of the expert's episodes. Its moves are noisy, but its labels are not."""
+) -> Float[Array, " item"]:
+    """Return the loss on random steps of the expert's episodes. Its moves are noisy, but its labels are not.
+
+    `STEPS_SHOWN` steps are drawn from each episode. `items` picks among them, by `step * episodes + episode`.
+    """
     scene, noise = episodes.begin(data)
     states = world.play(world.expert, scene, noise)
     lengths = (~world.ended(scene, states)).sum(0)
-    steps = jax.random.randint(key, (STEPS_SHOWN, len(lengths)), 0, lengths).ravel()
-    own = jnp.tile(jnp.arange(len(lengths)), STEPS_SHOWN)
+    drawn = jax.random.randint(key, (STEPS_SHOWN, len(lengths)), 0, lengths).ravel()
+    steps, own = drawn[items], items % len(lengths)
     scene, state = jax.tree.map(lambda leaf: leaf[own], scene), jax.tree.map(lambda leaf: leaf[steps, own], states)
-    outputs: Any = policy.apply({"params": params}, observe(scene, state, policy.arch), data.encoder, dropping)
+    dropout = None if dropping is None else ItemDropout(dropping, items, len(drawn))
+    outputs: Any = policy.apply({"params": params}, observe(scene, state, policy.arch), data.encoder, dropout)
     if policy.arch.says == "subgoal":
         losses = optax.huber_loss((outputs - world.subgoal(scene, state)) / world.NEAR).sum(-1)
     else:
         action = world.expert(scene, state)
         losses = jnp.square(outputs[:, :2] - action.move).sum(-1)
         losses += optax.sigmoid_binary_cross_entropy(outputs[:, 2], action.closed)
-    return losses.reshape(STEPS_SHOWN, -1).mean(0)
+    return losses
 
 
 @dataclass(frozen=True)
@@ -97,10 +104,11 @@ class RollOut:
         scene, noise = episodes.begin(data)
         states = world.play(act, scene, noise)
         first = render(scene.goal, jax.tree.map(lambda leaf: leaf[0], states))
+        items, key = jnp.arange(STEPS_SHOWN * len(episodes.contexts)), jax.random.key(0, impl="threefry2x32")
         return Rollouts(
             success=world.solved(scene, states)[-1],
             grasp=(states.held == scene.instruction).any(0),
-            loss=cloning_loss(self.policy, params, data, episodes, jax.random.key(0, impl="threefry2x32"), None),
+            loss=cloning_losses(self.policy, params, data, episodes, items, key, None).reshape(STEPS_SHOWN, -1).mean(0),
             gripper=states.gripper.swapaxes(0, 1),
             holding=(states.held != world.NOTHING).T,
             frame=jnp.round(255 * jnp.moveaxis(first, 0, -1)).astype(jnp.uint8),
@@ -136,7 +144,9 @@ class Imitation(Task):
     def loss(
         self, params: Params, data: DeviceData, batch: Episodes, key: PRNGKeyArray, rounded: None = None
     ) -> Float[Array, ""]:
-        return cloning_loss(self.policy, params, data, batch, *jax.random.split(key)).mean()
+        items = own_part(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
+        losses = cloning_losses(self.policy, params, data, batch, items, *jax.random.split(key))
+        return jnp.where(items >= 0, losses, 0).sum() / (count / parts())
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
@@ -174,6 +184,6 @@ class Imitation(Task):
         both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, repeats)])
         padded = np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % ROLLOUT_BATCH)))
         batches = np.split(padded, padded.shape[-1] // ROLLOUT_BATCH, -1)
-        program, data = placement.compile(RollOut(self.policy), in_turn=True), placement.share(self.data)
+        program, data = placement.evaluator(RollOut(self.policy)), placement.share(self.data)
         results = jax.device_get([program(data, params, Episodes(*batch)) for batch in batches])
         return Rollouts(*(np.concatenate(part, 1)[:, :count] for part in zip(*results, strict=True)))

@@ -10,7 +10,7 @@ from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.data.tabletop import Scene
 from cgjax.models.protocol import PolicyArchitecture, PolicyFamily
-from cgjax.tasks.workload import LOSS, EvalSets, Work, Workload, joined
+from cgjax.tasks.workload import LOSS, OPTIMIZER_VALUES, EvalSets, Work, Workload, joined
 
 HORIZON = 28
 """The most steps in an episode."""
@@ -60,7 +60,7 @@ class ImitationWorkload(Workload):
     @cached_property
     def update(self) -> Work:
         arch, shown = self.arch, self.batch_size * STEPS_SHOWN
-        values = 3 * shown * arch.activations + 100 * self.batch_size * HORIZON + 8 * arch.parameters
+        values = 3 * shown * arch.activations + 100 * self.batch_size * HORIZON + OPTIMIZER_VALUES * arch.parameters
         return Work(shown * (3 * arch.trained_flops + arch.frozen_flops), values)
 
     @cached_property
@@ -71,9 +71,9 @@ class ImitationWorkload(Workload):
     def score(self) -> Work:
         return self._rollouts(SEEN_ROLLOUTS + len(joined(self.sets.scored)))
 
-    def training_bytes(self, batches: int, compute_bytes: int) -> int:
+    def activation_bytes(self, batches: int, compute_bytes: int) -> int:
         rollout_step = self._rollouts(ROLLOUT_BATCH).values / HORIZON
-        return int(20 * self.arch.parameters + 4 * max(self.update.values, rollout_step))
+        return int(4 * max(self.update.values, rollout_step))
 
     def _rollouts(self, episodes: int) -> Work:
         arch, steps = self.arch, episodes * (HORIZON + STEPS_SHOWN)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from cgjax.engine.mesh import mean_over_parts, parts
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.fairness.settings import PREPOSITIONS
@@ -117,12 +118,13 @@ class Masked(Task):
         self, params: Params, data: DeviceData, batch: Batch, key: PRNGKeyArray, rounded: None = None
     ) -> Float[Array, ""]:
         """Return the mean cross-entropy over the batch's chosen words."""
-        rows = _rows(data, batch)
+        rows = _rows(data, batch.own_rows())
         bits = jax.random.bits(key, (2, 1, 1), jnp.uint32)
         masking, dropping = combine(combine(bits, rows.segments), rows.positions)
         shown, chosen = corrupt(rows, masking, self.workload.arch.vocab_size)
         logits: Any = self.model.apply({"params": params}, shown, Dropout(self.dropout, dropping))
-        return jnp.where(chosen, cross_entropy(logits, rows.tokens), 0).sum() / jnp.maximum(chosen.sum(), 1)
+        words = jnp.maximum(mean_over_parts(chosen.sum()), 1 / parts())
+        return jnp.where(chosen, cross_entropy(logits, rows.tokens), 0).sum() / words
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
@@ -158,7 +160,7 @@ class Masked(Task):
         examples, sizes = joined(sets), self.workload.corpus.sizes
         row = RowShape(length := round_up(sizes.max(), 16), length, slots=16)
         batches = np.resize(examples, (EVAL_BATCH, -(-len(examples) // EVAL_BATCH))).T.astype(np.int32)
-        program, data = placement.compile(PredictHidden(self.model), in_turn=True), placement.share(self.data)
+        program, data = placement.evaluator(PredictHidden(self.model)), placement.share(self.data)
         calls = zip(batches, pack(sizes[batches], row), strict=True)
         results = jax.device_get([program((data, Batch(*call, row)), params) for call in calls])
         found = jax.tree.map(lambda *parts: np.stack(parts, axis=-1).reshape(placement.lanes, -1), *results)

@@ -130,7 +130,7 @@ class Decoder:
                 {lane: queue[start : start + rows] for lane, queue in queues.items()}
                 for start in range(0, max(map(len, queues.values()), default=0), rows)
             ]
-            program = placement.compile(Decode(self._model, source), in_turn=True)
+            program = placement.evaluator(Decode(self._model, source))
             results = [
                 program(data, params, self._batch(call, outputs, placement.lanes, rows, length)) for call in calls
             ]

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from cgjax.engine.task import Params
-from cgjax.tasks.batches import Batch, DeviceData
+from cgjax.tasks.batches import Batch
 from cgjax.text.packing import BatchShapes, PaddedShape, pack, round_up, rows_needed
 
 ONE_PASS_SHARE = 0.98
@@ -50,21 +50,22 @@ class OneShape:
         return dealt.reshape(call + dealt.shape[1:]), self.padded
 
 
-def loss_over_passes(
-    loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, data: DeviceData, batch: Batch
+def sum_over_passes(
+    loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, batch: Batch
 ) -> Float[Array, ""]:
-    """Return the mean loss over a batch's target tokens, given the `loss` of one pass. Empty passes are not run."""
-    tokens = jnp.where(batch.indices >= 0, data.target.lengths[batch.examples[batch.indices]], 0).sum((1, 2))
-    shares = tokens / tokens.sum()
+    """Return the sum of the passes' `loss`. The empty passes at the end are not run."""
+    used = (batch.indices >= 0).any((1, 2))
+    passes = jnp.where(used, jnp.arange(len(used)) + 1, 0).max()
 
     def add_pass(index: Array, total: Any) -> Any:
-        own = batch.replace(indices=batch.indices[index])
-        return jax.tree.map(jnp.add, total, jax.value_and_grad(lambda p: shares[index] * loss(p, own))(fixed))
+        return jax.tree.map(
+            jnp.add, total, jax.value_and_grad(loss)(fixed, batch.replace(indices=batch.indices[index]))
+        )
 
     # JAX cannot differentiate a loop of unknown length, so the loop adds up the gradients itself.
     fixed = jax.lax.stop_gradient(params)
     nothing = jnp.zeros(()), jax.tree.map(jnp.zeros_like, fixed)
-    return _with_gradients(params, *jax.lax.fori_loop(0, (tokens > 0).sum(), add_pass, nothing))
+    return _with_gradients(params, *jax.lax.fori_loop(0, passes, add_pass, nothing))
 
 
 @jax.custom_vjp

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from cgjax.engine.mesh import parts
 from cgjax.engine.task import Params
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
 from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.rounded import ROUNDED
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
-from cgjax.tasks.seq2seq.passes import OneShape, loss_over_passes
+from cgjax.tasks.seq2seq.passes import OneShape, sum_over_passes
 from cgjax.tasks.seq2seq.scoring import WIDE, Budget, Scoring
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from cgjax.text.packing import BatchShapes
@@ -58,6 +59,7 @@ class Seq2Seq(Scoring):
         self, params: Params, data: DeviceData, batch: Batch, key: PRNGKeyArray, rounded: Any = None
     ) -> Float[Array, ""]:
         """Return the mean cross-entropy over the batch's target tokens."""
+        tokens, batch = data.target.lengths[batch.examples].sum() / parts(), batch.own_rows()
 
         def dropout(side: PackedTokens, bits: Array) -> Dropout:
             return Dropout(self.dropout, combine(combine(bits, side.segments), side.positions))
@@ -67,7 +69,6 @@ class Seq2Seq(Scoring):
             bits = jax.random.bits(key, (2,), jnp.uint32)
             arguments = source, target, labels, dropout(source, bits[0]), dropout(target, bits[1])
             losses: Any = self.model.apply({"params": params, ROUNDED: rounded or {}}, *arguments, method="losses")
-            real = target.segments >= 0
-            return jnp.where(real, losses, 0).sum() / real.sum()
+            return jnp.where(target.segments >= 0, losses, 0).sum() / tokens
 
-        return loss_over_passes(loss, params, data, batch) if isinstance(self.shapes, OneShape) else loss(params, batch)
+        return sum_over_passes(loss, params, batch) if isinstance(self.shapes, OneShape) else loss(params, batch)

@@ -92,7 +92,7 @@ class Verifier:
 
     def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verification:
         """Return arrays of shape (lane, example)."""
-        program = placement.compile(self._verify, in_turn=True)
+        program = placement.evaluator(self._verify)
         results = jax.device_get([program((data, batch), params) for batch, _ in self._calls])
         verified = Verification(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
         for (_, block), result in zip(self._calls, results, strict=True):

@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from cgjax.engine import cores
-from cgjax.execution import runner
+from cgjax.execution.progress import Progress
 from cgjax.planning.hardware import Hardware
 from tests.support.studies import assert_identical, before_chunks
 
@@ -34,13 +34,13 @@ def test_on_a_cpu_a_runs_bits_do_not_depend_on_its_neighbours(study, tmp_path):
 def test_a_job_waits_for_room(study, tmp_path, monkeypatch, count, job_bytes):
     on_cores(monkeypatch, count)
     monkeypatch.setattr("cgjax.planning.cell_plan.CellPlan.job_bytes", lambda *_: job_bytes)
-    claim, started_beside = runner._claim_next, []
-    monkeypatch.setattr(runner, "_claim_next", lambda *given: started_beside.append(len(given[-1])) or claim(*given))
+    track, started_beside = Progress.track, []
+    monkeypatch.setattr(Progress, "track", lambda own, *job: started_beside.append(own.activities) or track(own, *job))
     study.launch(tmp_path)
-    assert started_beside == [0, 0]
+    assert started_beside == [[], []]
 
 
 def test_simulated_devices_are_kept_and_share_the_cores(monkeypatch):
-    monkeypatch.setattr(cores, "count", lambda: 8)
+    monkeypatch.setattr(cores, "count", lambda: 16)
     hardware = DETECT()
     assert (hardware.devices, hardware.cores) == (tuple(jax.devices()), 2)

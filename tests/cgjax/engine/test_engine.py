@@ -1,7 +1,6 @@
 import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
@@ -14,10 +13,12 @@ from cgjax.data import scan
 from cgjax.engine import cores
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
+from cgjax.engine.mesh import mesh_of
 from cgjax.engine.task import Task
 from tests.support.builders import (
     MICRO,
     RECIPE,
+    compilations,
     lane_params,
     make_group,
     make_task,
@@ -48,22 +49,6 @@ def five(task, together):
     return trained(task, SEEDS, together=together)
 
 
-@contextmanager
-def compilations():
-    """Yields the names of the programs that are compiled meanwhile, on any thread."""
-    names = []
-
-    def note(event, seconds, **details):
-        if event.endswith("backend_compile_duration"):
-            names.append(details["fun_name"])
-
-    jax.monitoring.register_event_duration_secs_listener(note)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(note)
-
-
 def assert_same_run(group, lane, other, other_lane):
     np.testing.assert_allclose(group.histories[lane].losses, other.histories[other_lane].losses, rtol=1e-4)
     assert relative_error(lane_params(group, lane), lane_params(other, other_lane)) < 1e-4
@@ -83,7 +68,7 @@ def test_a_seed_alone_equals_that_seed_among_five(task, five):
 def test_each_lane_follows_its_own_recipe(task, five, together):
     other = {"learning_rate": 1e-2, "weight_decay": 0.5, "clip": 0.1, "schedule": "cosine", "warmup": 0}
     lanes = [*five.lanes[:4], five.lanes[4]._replace(recipe=replace(RECIPE, **other))]
-    mixed = Group(task, lanes, jax.devices()[0], 5, width=5 if together else None)
+    mixed = Group(task, lanes, mesh_of(jax.devices()[:1]), 5, width=5 if together else None)
     list(mixed.train())
     assert_same_run(mixed, 0, five, 0)
     assert_same_run(mixed, 4, trained(task, SEEDS, **other), 4)
@@ -166,7 +151,7 @@ def test_a_frozen_parameter_is_unchanged_and_has_no_optimizer_state_and_no_share
 def test_early_stopping_is_per_run(together):
     recipe = replace(RECIPE, updates=200, curve_points=8, patience=2, weight_decay=0, warmup=0)
     lanes = [Lane(1, np.arange(9), replace(recipe, learning_rate=rate)) for rate in (1.0, 0.1)]
-    group = Group(Drift(), lanes, jax.devices()[0], 5, width=2 if together else None)
+    group = Group(Drift(), lanes, mesh_of(jax.devices()[:1]), 5, width=2 if together else None)
     list(group.train())
     first, second = group.histories
     assert (first.ended, first.curves["update"]) == ("stopped", [25, 50, 75, 100])
@@ -223,7 +208,7 @@ def test_an_error_on_a_core_reaches_the_caller():
 def test_the_deterministic_mode_reaches_the_compiler(monkeypatch):
     options, jit = [], jax.jit
     monkeypatch.setattr(jax, "jit", lambda f, **given: options.append(given["compiler_options"]) or jit(f, **given))
-    group = Group(Drift(), [Lane(1, np.arange(9), RECIPE)], jax.devices()[0], 5, deterministic=True)
+    group = Group(Drift(), [Lane(1, np.arange(9), RECIPE)], mesh_of(jax.devices()[:1]), 5, deterministic=True)
     list(group.train())
     assert [each.get("xla_gpu_deterministic_ops") for each in options[-2:]] == [True, True]
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from cganalysis.store import layout
-from cgjax.engine.placement import compiled_bytes
+from cgjax.engine.compiling import compiled_bytes
 from cgjax.execution import training
 from cgjax.store import folders
 from tests.support.paths import ROOT
@@ -88,7 +88,7 @@ def test_a_launch_resumes_on_another_number_of_devices(study, tmp_path):
     crash_at(study, tmp_path, 75, *OFTEN)
     study.devices = 4
     _, chunks = resumed(study, tmp_path)
-    assert sorted(chunks) == sorted(2 * [(1, update) for update in (75, 100, 0, 13, 25, 50)])
+    assert sorted(chunks) == [(2, update) for update in (0, 13, 25, 50, 75, 100)]
     assert_close(tmp_path, study.whole)
     assert not list(tmp_path.glob("checkpoints/*"))
 
@@ -167,8 +167,8 @@ def test_running_out_of_memory_goes_on_from_the_checkpoint_with_fewer_runs(study
 
 
 def test_a_program_that_compiles_too_large_is_narrowed_before_it_runs(study, tmp_path, monkeypatch):
-    def each_takes_three_gigabytes(program, arguments):
-        assert compiled_bytes(program, arguments) > sum(4 * leaf.size for leaf in jax.tree.leaves(arguments[1]))
+    def each_takes_three_gigabytes(program, arguments, stop):
+        assert compiled_bytes(program, arguments, stop) > sum(4 * leaf.size for leaf in jax.tree.leaves(arguments[1]))
         return 3e9
 
     monkeypatch.setattr("cgjax.engine.cores.count", lambda: 2)
@@ -181,7 +181,7 @@ def test_a_program_that_compiles_too_large_is_narrowed_before_it_runs(study, tmp
     ("target", "error"),
     [
         ("cgjax.store.checkpoints.Checkpoints.save", ValueError("RESOURCE_EXHAUSTED: No space left on device")),
-        ("cgjax.store.claims.Worker.beat", OSError(28, "No space left on device")),
+        ("cgjax.store.claims.Worker._write", OSError(28, "No space left on device")),
     ],
 )
 def test_a_full_disk_is_taken_neither_for_a_full_device_nor_for_bad_input(study, tmp_path, target, error):

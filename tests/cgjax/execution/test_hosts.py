@@ -1,7 +1,6 @@
 """Several processes on one grid: rivals, shards and joined hosts. All are on this machine."""
 
 import json
-import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from tests.support.studies import (
     assert_close,
     assert_identical,
     before_chunks,
+    free_address,
     records,
     resumed,
     status,
@@ -42,7 +42,7 @@ def test_only_distributed_lets_jax_look_for_a_cluster(study, tmp_path):
     distributed = mock.Mock()
     with (
         mock.patch.multiple(jax.distributed, initialize=distributed.initialize, shutdown=distributed.shutdown),
-        mock.patch.object(cluster, "JAX_SETTINGS", {}),
+        mock.patch.object(cluster, "_configure"),
     ):
         study.launch(tmp_path, "--shard", "0/9")
         assert not distributed.initialize.called
@@ -54,12 +54,7 @@ def test_only_distributed_lets_jax_look_for_a_cluster(study, tmp_path):
         )
         distributed.initialize.side_effect = ValueError("coordinator_address should be defined.")
         assert "found no Slurm step" in study.launch(tmp_path, "--distributed", status=2).stderr
-        assert distributed.initialize.call_args == mock.call(None)
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
+        assert distributed.initialize.call_args == mock.call(None, local_device_ids=None)
 
 
 def finish(*processes):
@@ -86,7 +81,8 @@ def test_two_joined_hosts_of_two_devices_give_one_processs_results(study, tmp_pa
     address = free_address()
     finish(*(study.start(tmp_path, "--coordinator", address, "--shard", f"{i}/2", devices=2) for i in range(2)))
     assert_close(tmp_path, study.whole)
-    places = {(record["layout"]["host"], record["layout"]["device"]) for record in records(tmp_path).values()}
+    layouts = [record["layout"] for record in records(tmp_path).values()]
+    places = {(each["host"], each["device"] + more) for each in layouts for more in range(each["devices"])}
     assert places == {(0, 0), (0, 1), (1, 0), (1, 1)}
     assert (tmp_path / "report.html").exists()
 
@@ -128,6 +124,5 @@ def test_a_launch_on_8_devices_follows_its_plan(study, tmp_path):
         trained.setdefault((record["layout"]["job"], record["layout"]["device"]), set()).add(lane)
     planned = [({(lane["label"], lane["seed"]) for lane in job["lanes"]}, job["device"]) for job in plan["jobs"]]
     assert sorted(map(sorted, trained.values())) == sorted(sorted(lanes) for lanes, _ in planned)
-    for device in range(8):
-        first = next(lanes for lanes, place in planned if place == device)
-        assert first in [lanes for (_, place), lanes in trained.items() if place == device]
+    for lanes, device in (each for each, job in zip(planned, plan["jobs"], strict=True) if job["start"] == 0):
+        assert lanes in [found for (_, place), found in trained.items() if place == device]

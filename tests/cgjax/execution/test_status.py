@@ -13,7 +13,8 @@ def test_status_sees_a_launch_before_its_first_heartbeat_is_due(study, tmp_path)
     store = StoreWriter(tmp_path)
     with store.writing():
         assert "A launch is starting" in study.command("status", tmp_path).stdout
-        store.worker.beat({"grid": "mine", "jobs": [], "seconds_left": 600})
+        store.worker.show({"grid": "mine", "jobs": [], "seconds_left": 600})
+        store.worker.claim([])
         assert "About 10 min left" in study.command("status", tmp_path).stdout
 
 

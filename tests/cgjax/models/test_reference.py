@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from cgjax.engine.mesh import mesh_of
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.errors import InputError
@@ -122,7 +123,7 @@ class TestPretrained:
         group, theirs = tuned[:2] if updates else (trained(t5, [42], updates=0), reference(T5_SMALL))
         task = replace(t5, sets=EvalSets({"gen": np.array(examples)}, {}))
         params = jax.tree.map(lambda leaf: leaf[None], group.params()[0])
-        scores = scores_of(task.score(params, Placement(jax.devices()[0], 1), [0])[0])
+        scores = scores_of(task.score(params, Placement(mesh_of(jax.devices()[:1]), 1), [0])[0])
         for row, example in enumerate(examples):
             batch, gold = padded(corpus, [example]), corpus.examples[example].target
             limit = 2 * batch["labels"].shape[1] + 16

@@ -97,7 +97,7 @@ def test_devices_without_a_kind_on_a_cpu_points_to_device_kind(study, tmp_path):
 
 
 def test_a_launch_gives_each_program_the_chunk_for_its_lanes(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(CellPlan, "chunk", lambda _, lanes: 25 if lanes == 2 else 1)
+    monkeypatch.setattr(CellPlan, "chunk", lambda _, lanes, mesh: 25 if lanes == 2 else 1)
     seen = set()
     with before_chunks(lambda group: seen.add((len(group.lanes), group.chunk))):
         study.launch(tmp_path, "--set", "train.exposure=22")
@@ -113,7 +113,7 @@ def test_a_chunk_grows_with_the_devices_and_shrinks_with_the_lanes():
 def test_the_capacity_is_the_most_lanes_that_fit(study):
     cell = CellPlan(prepare(grid.load(str(study.grid)))[0], Hardware.planned(named("t4"), 1))
     cell = replace(cell, hardware=replace(cell.hardware, memory=cell.job_bytes(37) + 1))
-    assert cell.capacity == 37
+    assert cell.capacity() == 37
 
 
 @pytest.mark.real_data

@@ -4,18 +4,21 @@ import json
 import random
 from collections import Counter
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 import pytest
 
 from cgjax.commands.terminal import launch_summary
 from cgjax.config import grid
-from cgjax.engine.placement import compiled_bytes
+from cgjax.engine.compiling import compiled_bytes
+from cgjax.engine.mesh import MeshShape
 from cgjax.execution.training import Tasks
+from cgjax.planning.device_kinds import named
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import prepare
-from cgjax.planning.schedule import deal, schedule, utilisation
+from cgjax.planning.schedule import schedule
+from cgjax.planning.timetable import book, end
 from cgjax.store.writer import StoreWriter
 from tests.support.builders import trained
 
@@ -86,7 +89,7 @@ def test_five_seeds_of_several_cells_fill_four_and_eight_devices(study):
         totals = plan_of(study, "select.n_unique=[5, 10, 20, 32]", "train.exposure=4000", devices=devices).totals
         loads = Counter()
         for job in totals["jobs"]:
-            loads[job["device"]] += job["updates"] * len(job["lanes"])
+            loads.update(dict.fromkeys(job["devices"], job["updates"] * -(-len(job["lanes"]) // len(job["devices"]))))
         assert totals["utilisation"] == pytest.approx(loads.total() / devices / max(loads.values()), abs=0.005)
         assert (totals["utilisation"] > 0.9, totals["longest_runs"]) == (True, [])
 
@@ -102,8 +105,32 @@ def test_the_plan_names_the_runs_that_keep_devices_idle(study, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_cell_of_100_seeds_is_split_evenly(study):
-    assert widths(plan_of(study, "select.n_unique=10", "train.updates=9", seeds=100, devices=8)) == [13] * 4 + [12] * 4
+def test_a_cell_of_100_seeds_is_one_program_unless_its_runs_may_stop_early(study):
+    settings = "select.n_unique=10", "train.updates=9"
+    (job,) = plan_of(study, *settings, seeds=100, devices=8).jobs
+    assert (len(job.lanes), job.mesh, job.width) == (100, (8, 1), 13)
+    assert widths(plan_of(study, *settings, "train.patience=2", seeds=100, devices=8)) == [13] * 4 + [12] * 4
+
+
+def on_hardware(plan, **changes):
+    hardware = replace(plan.hardware, **changes)
+    return replace(plan, hardware=hardware, cells=[replace(cell, hardware=hardware) for cell in plan.cells])
+
+
+def test_a_run_gets_as_many_devices_as_it_needs_to_fit(study):
+    plan = plan_of(study, "select.n_unique=10", "train.updates=9", seeds=2, devices=8, device_kind=named("h100"))
+    assert {job.mesh.per_run for job in plan.jobs} == {1}
+    limited = on_hardware(plan, memory=plan.cells[0].job_bytes(1, MeshShape(1, 4)))
+    assert [job.mesh for job in limited.jobs] == [(2, 4)]
+    assert limited.totals["memory_bytes"] <= limited.hardware.memory
+
+
+def test_every_devices_checkpoint_fits_in_the_hosts_memory_at_once(study):
+    plan = plan_of(study, "select.n_unique=10", "train.updates=9", seeds=64, devices=4, device_kind=named("h100"))
+    one_run = 2 * 3 * 4 * plan.cells[0].prepared.workload.arch.parameters
+    assert plan.totals["host_memory_bytes"] == 64 * one_run
+    assert on_hardware(plan, host_memory=9 * one_run).totals["host_memory_bytes"] == 8 * one_run
+    assert any("host's memory" in note for note in launch_summary.warnings(on_hardware(plan, host_memory=one_run / 2)))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -115,20 +142,23 @@ def test_hosts_shares_cover_the_grid_once_whatever_their_devices_and_stores(stud
     hosts, pending = chance.randint(1, 7), set(chance.sample(runs, len(runs) // 2))
     full = [[run for job in jobs for run in job.runs] for jobs in schedule(runs, set(runs), [], hosts, 1)]
     assert Counter(run for share in full for run in share) == Counter(runs)
-    for share, jobs in zip(full, schedule(runs, pending, [], hosts, chance.randint(2, 8)), strict=True):
+    devices = chance.randint(2, 8)
+    for share, jobs in zip(full, schedule(runs, pending, [], hosts, devices, chance.choice([None, 2])), strict=True):
+        for first, second in combinations(book(jobs, devices), 2):
+            assert len(second.devices) == second.job.mesh.size
+            assert first.end <= second.start or set(first.devices).isdisjoint(second.devices)
         assert Counter(run for job in jobs for run in job.runs) == Counter(pending.intersection(share))
-        assert [job.cost for job in jobs] == sorted((job.cost for job in jobs), reverse=True)
         assert all(len({tuple(run.updates for run in lane) for lane in job.lanes}) == 1 for job in jobs)
 
 
 def test_a_schedule_is_near_the_best_that_a_search_finds(study):
     plan = plan_of(study, "select.n_unique=[7, 12, 20, 31]", "train.exposure=400", seeds=2, devices=3)
-    costs = [job.cost / len(job.lanes) for job in plan.jobs for _ in job.lanes]
+    costs = [job.seconds / job.width for job in plan.jobs for _ in job.lanes]
     best = min(
         max(sum(cost for cost, at in zip(costs, places, strict=True) if at == device) for device in range(3))
         for places in product(range(3), repeat=len(costs))
     )
-    assert utilisation(deal(plan.schedule[0], 3)) > 0.95 * sum(costs) / 3 / best
+    assert end(plan.timetable[0]) < best / 0.95
 
 
 @pytest.mark.real_data
@@ -141,3 +171,19 @@ def test_e5_fills_4_and_8_devices_and_names_what_bounds_32(tmp_path):
     assert min(totals[4]["utilisation"], totals[8]["utilisation"]) >= 0.9
     assert [(cell["runs"], cell["updates"]) for cell in totals[32]["longest_runs"]] == [(5, 800_000)] * 2
     assert any("--scale cpu" in note for note in launch_summary.warnings(Plan.of(loaded, cells, StoreWriter(tmp_path))))
+
+
+@pytest.mark.real_data
+def test_e5_shares_runs_only_where_that_ends_sooner(tmp_path):
+    cells = prepare(loaded := grid.load("e5"))
+
+    def planned(hosts, devices, **options):
+        machines = Options(hosts=hosts, devices=devices, device_kind=named("h100"), **options)
+        return Plan.of(loaded, cells, StoreWriter(tmp_path), machines).totals
+
+    gains = {}
+    for layout in [(1, 1), (1, 4), (1, 8), (2, 8), (3, 3), (4, 8), (8, 8)]:
+        chosen, unshared = planned(*layout), planned(*layout, devices_per_run=1)
+        gains[layout] = unshared["estimated_seconds"] / chosen["estimated_seconds"]
+    assert (min(gains.values()), gains[1, 8]) == (1, 1)
+    assert gains[4, 8] >= 1.4

@@ -9,7 +9,9 @@ import optax
 import pytest
 
 from cgjax.data.dataset import Dataset
-from cgjax.engine.placement import COMPILER_OPTIONS, Placement
+from cgjax.engine.compiling import COMPILER_OPTIONS
+from cgjax.engine.mesh import mesh_of
+from cgjax.engine.placement import Placement
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.transformer import NO_DROPOUT, Transformer
 from cgjax.tasks.seq2seq import buckets
@@ -60,7 +62,7 @@ def one_lane(group, lane):
 
 def record_calls(monkeypatch):
     """Return a list that gets each call's function, and the shapes of its arguments."""
-    calls, compile_program = [], Placement.compile
+    calls, compile_program = [], Placement.evaluator
 
     def recording(placement, function, **options):
         def program(*arguments):
@@ -70,7 +72,7 @@ def record_calls(monkeypatch):
 
         return program
 
-    monkeypatch.setattr(Placement, "compile", recording)
+    monkeypatch.setattr(Placement, "evaluator", recording)
     return calls
 
 
@@ -84,7 +86,7 @@ def half_trained():
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}
     # This is the one program in the tests that runs for longer than it takes to optimise.
     optimised = (("xla_backend_optimization_level", 2), *COMPILER_OPTIONS["cpu"].items())
-    with mock.patch("cgjax.engine.placement._compiler_options", return_value=optimised):
+    with mock.patch("cgjax.engine.placement.compiler_options", return_value=optimised):
         group = trained(task, [1, 2], n_unique=2000, updates=1200, chunk=25, **options)
     return task, group, group.score()
 
@@ -110,7 +112,7 @@ def test_losses_and_the_last_curve_point(half_trained):
 
 def test_a_small_study_has_two_programs_which_its_lanes_share_across_threads(half_trained, monkeypatch):
     task, group, together = half_trained
-    task, placement, calls = replace(task), Placement(jax.devices()[0], 1), record_calls(monkeypatch)
+    task, placement, calls = replace(task), Placement(mesh_of(jax.devices()[:1]), 1), record_calls(monkeypatch)
 
     def evaluate(lane):
         params = one_lane(group, lane)
@@ -130,7 +132,7 @@ def test_sets_that_share_calls_keep_their_own_scores(half_trained):
     examples, expected = task.sets.scored["gen"], scores_of(whole[1])
     parts = {"gen": slice(50, None), "test": slice(60)}
     task = replace(task, sets=task.sets._replace(scored={name: examples[part] for name, part in parts.items()}))
-    (found,) = task.score(one_lane(group, 1), Placement(jax.devices()[0], 1), [0])
+    (found,) = task.score(one_lane(group, 1), Placement(mesh_of(jax.devices()[:1]), 1), [0])
     for name, part in parts.items():
         assert scores_of(found, name).predictions == expected.predictions[part]
         np.testing.assert_allclose(scores_of(found, name).loss, expected.loss[part], rtol=1e-4, atol=1e-5)
@@ -162,7 +164,7 @@ def test_a_subclass_with_a_cache_of_its_own():
     task = make_task(scan_corpus(), MICRO, limit=40)
     task = replace(task, model=Summing(task.model.arch))
     params, runs = random_runs(task, 2, seed=0)
-    scores = task.score(params, Placement(jax.devices()[0], 2), range(2))
+    scores = task.score(params, Placement(mesh_of(jax.devices()[:1]), 2), range(2))
     for run, found in zip(runs, scores, strict=True):
         assert 0 < scores_of(found).cut.mean() < 1
         assert_equals_plain_greedy(task, run, scores_of(found))
@@ -182,7 +184,7 @@ class Peeking(Summing):
 def test_a_run_whose_verified_examples_do_not_decode_so_gets_its_greedy_scores():
     task = make_task(scan_corpus(), MICRO, limit=40)
     task = replace(task, model=Peeking(task.model.arch))
-    params, placement = random_runs(task, 1, seed=0)[0], Placement(jax.devices()[0], 1)
+    params, placement = random_runs(task, 1, seed=0)[0], Placement(mesh_of(jax.devices()[:1]), 1)
     assert task.curve_point(params, placement)["gen_em"] > 0.9
     assert set(scores_of(task.score(params, placement, [0])[0]).predictions) == {""}
 
@@ -202,7 +204,7 @@ def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     dataset = Dataset("pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50))
     task = make_task(Corpus.of(dataset, Tokenizer(pieces, encode)), replace(MICRO, tied=False))
     (params, runs), calls = random_runs(task, 4, seed=3), record_calls(monkeypatch)
-    scores = [scores_of(run) for run in task.score(params, Placement(jax.devices()[0], 4), range(4))]
+    scores = [scores_of(run) for run in task.score(params, Placement(mesh_of(jax.devices()[:1]), 4), range(4))]
     programs = [type(function) for function, *_ in set(calls)]
     assert 2 <= programs.count(Verify) == programs.count(Decode) - 1
     cut = np.array([run.cut for run in scores])

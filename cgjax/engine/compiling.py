@@ -1,0 +1,79 @@
+"""XLA's options for each platform, and compiling a call once however many threads need it."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+import jax
+
+from cgjax.engine.stopping import Stop, in_background
+
+T = TypeVar("T")
+EVALUATION_OPTIONS: dict[str, dict[str, Any]] = {
+    # That pass would remove optimization barriers before they can say which arrays to store.
+    "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"},
+    # This keeps other work out of the matrix products, where it was measured to be slower.
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+}
+COMPILER_OPTIONS = EVALUATION_OPTIONS | {
+    # So does this, where there is a backward pass.
+    "cpu": EVALUATION_OPTIONS["cpu"] | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+}
+DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
+_MAKING = threading.RLock()
+
+
+def once(make: Callable[..., T], most: int = 64) -> Callable[..., T]:
+    """Cache a function. Threads that ask for a program at one moment must get the same, or each would compile it."""
+    cached = lru_cache(most)(make)
+
+    def locked(*arguments: Any) -> T:
+        with _MAKING:
+            return cached(*arguments)
+
+    return locked
+
+
+@cache
+def compiler_options(device: Any, deterministic: bool, evaluation: bool) -> tuple[tuple[str, Any], ...]:
+    """Return XLA's options. The platform's affect speed alone, so they are dropped if this XLA lacks them."""
+    options = (EVALUATION_OPTIONS if evaluation else COMPILER_OPTIONS).get(device.platform, {})
+    try:
+        trial = jax.jit(lambda x: -jax.lax.optimization_barrier(x), compiler_options=options)
+        trial.lower(jax.device_put(0.0, device)).compile()
+    except jax.errors.JaxRuntimeError:
+        options = {}
+    return tuple((options | (DETERMINISTIC if deterministic else {})).items())
+
+
+def compiled_bytes(program: Any, arguments: tuple[Any, ...], stop: Stop) -> int:
+    """Compile a call, and return the memory that it will take on each device, or 0 if the platform cannot say.
+
+    The call itself reuses the compilation. Threads that need the same one wait for the first, and do not repeat it.
+    """
+    leaves, structure = jax.tree.flatten(arguments)
+    with _MAKING:
+        begun = _compilations(program, structure, tuple(leaf.shape for leaf in leaves), leaves[-1].sharding)
+        if not begun:
+            begun.append(in_background(lambda: peak_bytes(program.lower(*arguments).compile())))
+        compilation = begun[0]
+    try:
+        return stop.result(compilation)
+    except jax.errors.JaxRuntimeError:
+        begun.clear()  # It may succeed once memory is free, and its traceback holds the arguments.
+        raise
+
+
+def peak_bytes(compiled: Any) -> int:
+    """Return the memory that a compiled call takes on each device, or 0 if the platform cannot say."""
+    if (used := compiled.memory_analysis()) is None:
+        return 0
+    return used.argument_size_in_bytes + used.output_size_in_bytes - used.alias_size_in_bytes + used.temp_size_in_bytes
+
+
+@lru_cache(maxsize=1024)
+def _compilations(program: Any, structure: Any, shapes: tuple[Any, ...], place: Any) -> list[Future[int]]:
+    """Return the list that holds this call's compilation, once it has begun."""
+    return []
