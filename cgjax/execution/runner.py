@@ -76,6 +76,7 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
                     running[pool.submit(supervisor.train, *claimed)] = claimed
                 else:
                     until_next_look = SECONDS_BETWEEN_LOOKS
+                    break
             if running and unloaded:
                 import_module(unloaded.pop(0))
             if not running and queue:
