@@ -23,7 +23,7 @@ from cgjax.config import grid
 from cgjax.engine.compiling import COMPILER_OPTIONS, DETERMINISTIC
 from cgjax.engine.mesh import DATA, LANE, mesh_of
 from cgjax.engine.placement import Placement, shapes_by_lane
-from cgjax.engine.recipe import BatchOrder
+from cgjax.engine.recipe import BatchOrder, Optimizer
 from cgjax.engine.task import Task
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
 from cgjax.execution.training import Tasks
@@ -60,7 +60,7 @@ def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool 
     lanes, chunk = jax.tree.leaves(batch)[0].shape[:2]
     placement = Placement(mesh, lanes, deterministic)
     keys, each_run, each_update = np.zeros((lanes, 2), np.uint32), np.zeros(lanes), np.zeros((lanes, chunk))
-    state = shapes_by_lane(InitState(task, rounding=mesh.shape[DATA] == 1), task.pretrained, keys)
+    state = shapes_by_lane(InitState(task, Optimizer(), rounding=mesh.shape[DATA] == 1), task.pretrained, keys)
     steps = Step(batch, each_update.astype(np.int32), each_update, each_update.astype(bool))
 
     def placed(array: Any, sharding: Any) -> jax.ShapeDtypeStruct:
@@ -71,7 +71,7 @@ def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool 
     arguments = jax.tree.map(shared, task.data), jax.tree.map(placed, state, placement.shardings(state)), *own
     # A placement tries its options out on its device, and so drops them for one that can run nothing.
     options = COMPILER_OPTIONS[placement.device.platform] | (DETERMINISTIC if deterministic else {})
-    return placement.trainer(TrainSteps(task)).lower(*arguments).compile(options)
+    return placement.trainer(TrainSteps(task, Optimizer())).lower(*arguments).compile(options)
 
 
 def kind_of(kernel: traffic.Kernel, weights: set[tuple[int, ...]], vocabulary: int, scores: set[int]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 
 from cgjax.config import grid
 from cgjax.engine.recipe import BatchOrder
+from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.planning.prepare import prepare
 from cgjax.text.packing import round_up
 
@@ -58,7 +59,8 @@ class Contender:
 
     def facts(self) -> dict[str, float]:
         sizes = self.corpus.sizes[self.batches.ravel()].astype(float)
-        flops = 3 * self.work.arch.forward_flops(*sizes.T).mean() * self.recipe.batch_size
+        passes = 2 if self.work.arch.adapter_parameters else 3
+        flops = passes * self.work.arch.forward_flops(*sizes.T).mean() * self.recipe.batch_size
         return {"flops": flops, "fill": sizes.sum() / self.slots, "memory": self.peak_memory()}
 
     def peak_memory(self) -> float:
@@ -190,27 +192,39 @@ class Torch(Contender):
     compiled = False
 
     def start(self) -> None:
-        from transformers import T5ForConditionalGeneration
+        from bench.peer import Peer, padded, prompted
 
-        from bench import twins
-        from bench.peer import Peer, padded
-        from cgjax.models.weights.t5 import HUB_IDS
-
-        name = self.work.family.settings.name
-        if self.work.arch.style == "t5":
-            model = T5ForConditionalGeneration.from_pretrained(HUB_IDS.get(name, name), dropout_rate=self.dropout)
-        else:
-            model = twins.bert(self.work.arch, self.dropout)
-        self._peer = peer = Peer(model, self.recipe, self.precision, compiled=self.compiled)
+        causal = isinstance(self.work.arch, CausalArchitecture)
+        collate = prompted if causal else padded
+        self._peer = peer = Peer(self._model(), self.recipe, self.precision, compiled=self.compiled)
         if self.trial.accelerator and peer.device == "cpu":
             raise RuntimeError("PyTorch sees no GPU, so there is nothing to compare. Install a CUDA build of torch.")
         rounds = map(self.round, range(self.trial.rounds))
-        self._rounds = [[padded(self.corpus, examples, peer.device) for examples in batches] for batches in rounds]
+        self._rounds = [[collate(self.corpus, examples, peer.device) for examples in batches] for batches in rounds]
         batches = [batch for each in self._rounds for batch in each]
-        self.slots = sum(batch["input_ids"].numel() + batch["labels"].numel() for batch in batches)
+        self.slots = sum(batch["input_ids"].numel() + batch["labels"].numel() * (not causal) for batch in batches)
         # A GPU plans its kernels anew for each shape.
         shapes = {(batch["input_ids"].shape, batch["labels"].shape): batch for batch in batches}
         peer.train(list(shapes.values())[: None if self.trial.accelerator else 1 + self.compiled])
+
+    def _model(self) -> Any:
+        from transformers import AutoModelForCausalLM, T5ForConditionalGeneration
+
+        from bench import recurrent_twin, twins
+
+        arch, family = self.work.arch, self.work.family
+        if arch.recurrent_layers:
+            return recurrent_twin.Recurrent(arch, self.dropout, self.work.loss_options.forced_share)
+        if arch.style == "bert":
+            return twins.bert(arch, self.dropout)
+        if arch.style == "t5":
+            return T5ForConditionalGeneration.from_pretrained(family.location, dropout_rate=self.dropout)
+        from peft import LoraConfig, get_peft_model
+
+        rates = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), self.dropout)
+        modules = {"target_modules": ["c_attn", "attn.c_proj"], "fan_in_fan_out": True}
+        adapters = LoraConfig(r=arch.lora_rank, lora_alpha=arch.lora_rank, **modules)
+        return get_peft_model(AutoModelForCausalLM.from_pretrained(family.location, **rates), adapters)
 
     def train(self, index: int) -> None:
         self._peer.train(self._rounds[index])

@@ -25,6 +25,19 @@ def padded(corpus: Corpus, examples: Sequence[int] | np.ndarray, device: str = "
     return {name: tensor.to(device) for name, tensor in batch.items()}
 
 
+def prompted(corpus: Corpus, examples: Sequence[int] | np.ndarray, device: str = "cpu") -> Batch:
+    """A causal language model's batch, padded to its own longest example. Only the targets have labels."""
+    pairs = [[torch.from_numpy(side.row(row)).long() for side in (corpus.source, corpus.target)] for row in examples]
+    whole = [torch.cat(pair) for pair in pairs]
+    labels = [torch.cat([torch.full_like(prompt, -100), target]) for prompt, target in pairs]
+    batch = {
+        "input_ids": pad_sequence(whole, batch_first=True),
+        "attention_mask": pad_sequence([torch.ones_like(row) for row in whole], batch_first=True),
+        "labels": pad_sequence(labels, batch_first=True, padding_value=-100),
+    }
+    return {name: tensor.to(device) for name, tensor in batch.items()}
+
+
 class Peer:
     """One model and optimizer. An update takes the same time whichever seed's weights it holds."""
 
@@ -32,9 +45,9 @@ class Peer:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.model = model.to(self.device).train()
         self._forward = torch.compile(self.model, dynamic=True) if compiled else self.model
-        self._optimizer = torch.optim.AdamW(
-            self.model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        self._trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        kind = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[recipe.optimizer.name]
+        self._optimizer = kind(self._trained, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
         self._schedule = torch.optim.lr_scheduler.LambdaLR(
             self._optimizer, lambda update: min((update + 1) / max(recipe.warmup, 1), 1)
         )
@@ -47,7 +60,7 @@ class Peer:
             with torch.autocast(self.device, torch.bfloat16, enabled=self._bf16):
                 loss = self._forward(**batch, use_cache=False).loss
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._clip)
+            torch.nn.utils.clip_grad_norm_(self._trained, self._clip)
             self._optimizer.step()
             self._schedule.step()
             self._optimizer.zero_grad()

@@ -19,6 +19,10 @@ from typing import Any
 from bench.remote import Remote
 
 ENDLESS = "train.updates=1000000", "train.curve_points=0"
+LAKE_AND_BARONI = (
+    *("model.name=lstm", "train.batch_size=1", "train.optimizer=adam", "train.learning_rate=1e-3", "train.warmup=0"),
+    *("train.clip=5.0", "train.dropout=0.5", "train.teacher_forcing=0.5"),
+)
 # The grid, the cell, and the updates of each seed in one round on a CPU.
 WORKLOADS = {
     "t5-cogs": ("e5", ("data.pool=easy", "select.n_unique=1000"), 1),
@@ -27,6 +31,8 @@ WORKLOADS = {
     "12m-recogs": ("tier2a-recogs", ("select.n_unique=2000",), 2),
     "12m-cfq": ("tier2a-cfq", ("select.n_unique=2000",), 2),
     "tiny-scan": ("tier2a-scan", ("select.n_unique=2000", "model.name=tiny"), 25),
+    "lora-cogs": ("e5", ("data.pool=easy", "select.n_unique=1000", "model.name=distilgpt2", "model.lora_rank=8"), 1),
+    "lstm-scan": ("tier2a-scan", ("select.n_unique=2000", "data.split=simple", *LAKE_AND_BARONI), 200),
 }
 # The class, and whether it gets the allocator setting that a launch has on a CPU.
 PEERS = {

@@ -37,9 +37,11 @@ def load(model: Any, arch: Architecture, params: dict[str, Any]) -> Any:
     if arch.style == "t5":
         from flax.traverse_util import flatten_dict
 
-        from cgjax.models.weights.conversion import to_transformers
+        from cgjax.models.weights.conversion import transformers_format
+        from cgjax.models.weights.links import to_tensors
 
-        for name, value in to_transformers(arch, flatten_dict(params, sep="/"))[1].items():
+        theirs = transformers_format(arch, flatten_dict(params, sep="/"))
+        for name, value in to_tensors(theirs.links, theirs.params).items():
             _put(model.get_parameter(name), value)
         return model
     for stack, side, table in (

@@ -13,6 +13,8 @@ class Section(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
     list_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that may hold a list without being swept."""
+    tuple_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys whose one value is a list, even after `--set`. A list of lists sweeps them."""
 
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:

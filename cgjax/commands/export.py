@@ -13,13 +13,15 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the model and its tokenizer.")],
     run: Run = None,
 ) -> None:
-    """Write a kept T5 run as a folder that transformers loads."""
+    """Write a kept run as a folder that transformers loads, or its adapters as one that peft loads."""
     from cgjax.inference.export import write_transformers
     from cgjax.inference.saved_model import opened
 
     with opened(store, run) as saved:
-        write_transformers(saved, out.expanduser())
-    print(f"Wrote {out}. Load it with T5ForConditionalGeneration.from_pretrained and AutoTokenizer.from_pretrained.")
+        loader = write_transformers(saved, out.expanduser())
+    print(f"Wrote {out}. Load it with {loader}.from_pretrained and AutoTokenizer.from_pretrained.")
     if saved.escapes:
         swaps = ", ".join(f"{ours} as {theirs}" for ours, theirs in saved.escapes.items())
-        print(f"This model reads and writes {swaps}. Its config.json lists these under cgjax_escapes.")
+        print(f"This model reads and writes {swaps}. Its tokenizer_config.json lists these under cgjax_escapes.")
+    if saved.prefix:
+        print(f"Put {saved.prefix!r} before each input, as in training.")

@@ -4,6 +4,7 @@ import math
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -13,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
+from cgjax.config.idle_keys import IdleKeys
 from cgjax.config.overrides import Layer, SettingsText, read_layer, read_overrides, stack
 from cgjax.config.seeds import DEFAULT_SEEDS, checked, extended
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
@@ -102,7 +104,8 @@ def load(
 ) -> Grid:
     """Read a shipped grid or a file. The other arguments are the values of the launch's flags."""
     path = _find(name, Path.cwd())
-    parts = _read(path, scale, read_overrides(overrides), ())
+    parts = _read(path, scale, read_overrides(overrides), (), idle := IdleKeys())
+    idle.refuse()
 
     def reseeded(cell: Cell) -> Cell:
         return replace(cell, seeds=extended(seeds or cell.seeds, num_seeds))
@@ -134,7 +137,7 @@ def _find(name: str, folder: Path) -> Path:
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
 
 
-def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -> list[Part]:
+def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...], idle: IdleKeys) -> list[Part]:
     """Return a part for each file that this one includes, and last for the file itself."""
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
@@ -167,11 +170,16 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...]) -
     cells = []
     for name, own in (named or ({"": {}} if has_cells else {})).items():
         at_scale = scaled.get(scale, {}), read_layer(changed.cells.get(name, {}), source)
-        layer = stack(base, read_layer(own, source), *at_scale, overrides)
-        cells += [Cell(settings, seeds, name) for settings in _expand(layer, source)]
+        written = stack(base, read_layer(own, source))
+        layer = stack(written, *at_scale, overrides)
+        idle.note(layer, expanded := list(_expand(layer, source)))
+        if "model.name" in written and written["model.name"] != layer["model.name"]:
+            with suppress(InputError):  # A key may be meant for the model that a scale or --set has replaced.
+                idle.note(written, _expand(layer | {"model.name": written["model.name"]}, source))
+        cells += [Cell(settings.without(settings.idle_keys()), seeds, name) for settings in expanded]
     parts, count = [], len(cells)
     for include in outline.include:
-        parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()))
+        parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()), idle)
         cells += parts[-1].cells
     metric = changed.metric or "em"
     for number, each in enumerate(outline.analysis, start=1):

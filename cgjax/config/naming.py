@@ -33,7 +33,7 @@ def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Sett
         raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
     found = [cell.settings for cell in cells if name in (None, cell.name)]
     flat = [settings.flat() for settings in found]
-    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit"))]
+    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit", "data.prefix"))]
     if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
         by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
         raise InputError(

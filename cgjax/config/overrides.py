@@ -51,6 +51,8 @@ def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[
         if swept and not (isinstance(value, list) and value):
             raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
         section, _, name = key.partition(".")
+        if name in SECTIONS[section].tuple_keys and isinstance(value, list) and all(map(_is_number, value)):
+            value, swept = tuple(value), False
         if not swept and isinstance(value, list) and not (value and name in SECTIONS[section].list_keys):
             raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
         if swept or key not in layer:
@@ -101,6 +103,10 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
 
 
 def _parse(text: str) -> Any:

@@ -1,25 +1,31 @@
 """The settings of one cell, with their types, limits and defaults. docs/grids.md describes each."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, Self, get_args
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cgjax.data.settings import Data
 from cgjax.fairness.settings import Intervene
+from cgjax.models.protocol import ModelFamily
+from cgjax.models.registry import possible_families
 from cgjax.models.settings import Model
 from cgjax.section import Section
 from cgjax.selection.settings import Select
 
-MAX_UPDATES = 10**8
+MAX_UPDATES, MAX_BATCH = 10**8, 4096
 READING_KEYS = ("data.official", "data.encoding", "data.separator", "data.overlap")
 """Keys whose whole effect shows in the data's hashes, so that they are no part of a run's identity."""
+OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.label_smoothing", "train.teacher_forcing")
+"""Keys outside `[model]` that only some models or optimizers use."""
 
 
 class Train(Section):
+    tuple_keys: ClassVar[tuple[str, ...]] = ("betas",)
+
     exposure: float | None = Field(None, ge=0)
     updates: int | None = Field(None, ge=0)
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: int = Field(32, ge=1, le=MAX_BATCH)
     learning_rate: float = Field(3e-4, gt=0)
     warmup: int = Field(100, ge=0, le=MAX_UPDATES)
     schedule: Literal["constant", "linear", "cosine"] = "constant"
@@ -29,6 +35,30 @@ class Train(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     curve_points: int = Field(10, ge=0)
     patience: int | None = Field(None, ge=1)
+    optimizer: Literal["adamw", "adam", "adafactor", "sgd"] = "adamw"
+    betas: str = "0.9, 0.999"
+    accumulate: int = Field(1, ge=1)
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    teacher_forcing: float = Field(1.0, ge=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _decay_is_adamws(cls, values: Any) -> Any:
+        """The other optimizers have no weight decay unless they are given one."""
+        other = isinstance(values, dict) and values.get("optimizer", "adamw") != "adamw"
+        return {"weight_decay": 0.0} | values if other else values
+
+    @field_validator("betas", mode="before")
+    @classmethod
+    def _two_rates(cls, betas: Any) -> str:
+        """They are kept as text, which is one value in a table of results."""
+        try:
+            first, second = map(float, betas.split(",") if isinstance(betas, str) else betas)
+        except (TypeError, ValueError):
+            first = second = -1
+        if not (0 <= first < 1 and 0 <= second < 1):
+            raise ValueError(f"train.betas cannot be {betas!r}. Give two numbers from 0 to under 1, as in [0.9, 0.98].")
+        return f"{first}, {second}"
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
@@ -41,6 +71,8 @@ class Train(Section):
             raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
         if self.patience and not self.curve_points:
             raise ValueError("train.patience counts curve points, but train.curve_points is 0. Raise it.")
+        if self.batch_size * self.accumulate > MAX_BATCH:
+            raise ValueError(f"train.batch_size times train.accumulate may be at most {MAX_BATCH:,}. Lower one.")
         return self
 
 
@@ -50,6 +82,24 @@ class Settings(Section):
     select: Select
     model: Model
     train: Train
+
+    def idle_keys(self, families: Sequence[type[ModelFamily]] = ()) -> set[str]:
+        """Return the keys that change nothing in this cell, if its model is of one of these families.
+
+        By default those are the families that its name allows.
+        """
+        used = {"model.name"} | ({"train.betas"} if self.train.optimizer in ("adamw", "adam") else set())
+        for family in families or possible_families(self.model.name):
+            used |= {*(f"model.{key}" for key in family.used_keys(self.model)), *family.other_keys(self.model)}
+        return {*(key for key in KEYS if key.startswith("model.")), *OPTIONAL_KEYS} - used
+
+    def without(self, keys: Collection[str]) -> Self:
+        """Return the settings with these keys at their defaults, so that they make no new cell."""
+        sections = {}
+        for name, section in self:
+            defaults = {key: KEYS[f"{name}.{key}"].default for key, _ in section if f"{name}.{key}" in keys}
+            sections[name] = section.model_copy(update=defaults)
+        return self.model_copy(update=sections)
 
     def flat(self, *, defaults: bool = True) -> dict[str, Any]:
         """Return the values by dotted key, with or without those that are at their defaults."""

@@ -68,6 +68,7 @@ class Data(Section):
     official: bool | None = None
     path: str | None = None
     dimension: int | None = Field(None, ge=1, le=8)
+    prefix: str = ""
     holdout: int = Field(0, ge=0)
     eval_limit: int | None = Field(None, ge=1)
 
@@ -104,7 +105,7 @@ class Data(Section):
         had_data = bool(earlier.keys() & {"name", "tfds", *FILE_KEYS})
         to_own = was_benchmark and (later.keys() & {"train", "tfds"} or is_code(after[0]))
         if to_own or (had_data and after != before and is_benchmark):
-            return set(cls.model_fields) - {"holdout", "eval_limit"}
+            return set(cls.model_fields) - {"holdout", "eval_limit", "prefix"}
         for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
             if later.keys() & keys and earlier.keys() & others:
                 return others | {"columns", "encoding", "separator"}

@@ -28,7 +28,7 @@ class Lane(NamedTuple):
     items: Int[np.ndarray, " manifest"]
     """The training items that its batches are drawn from, one for each row of its manifest."""
     recipe: Recipe
-    """A group's recipes may differ in everything but `updates`, `batch_size` and `curve_points`."""
+    """A group's recipes may differ in everything but `updates`, `batch_size`, `curve_points` and `optimizer`."""
 
 
 class Block:
@@ -50,11 +50,11 @@ class Block:
         self._check_memory = check_memory
         self._on_a_core = placement.device.platform == "cpu" and placement.mesh.size == 1
         self._orders = [BatchOrder(lane.items, lane.seed, lane.recipe.batch_size) for lane in lanes]
-        self._data = placement.share(task.data)
+        self._data = placement.resident(task.data)
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
         self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
-        self._train_steps = placement.trainer(TrainSteps(task))
-        self._init_state = InitState(task, rounding=placement.mesh.shape[DATA] == 1)
+        self._train_steps = placement.trainer(TrainSteps(task, optimizer := lanes[0].recipe.optimizer))
+        self._init_state = InitState(task, optimizer, rounding=placement.mesh.shape[DATA] == 1)
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
         self._latest: Future[Any] = cores.finished(None)

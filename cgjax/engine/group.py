@@ -86,11 +86,13 @@ class Group:
         """The state, while a snapshot has it instead of the blocks."""
         self._made: list[tuple[slice, Block]] = []
         self._stop = stop or Stop()
+        copies: dict[int, Any] = {}
         width, rows = width or lanes_in_a_call(mesh.devices.flat[0].platform, mesh.size, len(lanes)), mesh.shape[LANE]
-        check = partial(_check_memory, memory if len(lanes) > rows else np.inf, -(-len(lanes) // width))
+        data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(task.data))
+        check = partial(_check_memory, memory if len(lanes) > rows else np.inf, -(-len(lanes) // width), data_bytes)
         for first in range(0, len(lanes), width):
             own = lanes[part := slice(first, first + width)]
-            placement = Placement(mesh, len(own) + -len(own) % rows, deterministic, self._stop)
+            placement = Placement(mesh, len(own) + -len(own) % rows, deterministic, self._stop, copies)
             self._made.append((part, Block(task, own, placement, chunk, check)))
         if not self.reached(self.updates):
             self._blocks[0][1].warm_up(self.update)
@@ -217,8 +219,8 @@ class Group:
                 history.ended = "stopped"
 
 
-def _check_memory(memory: float, blocks: int, state_bytes: int, call_bytes: int) -> None:
+def _check_memory(memory: float, blocks: int, data_bytes: int, state_bytes: int, call_bytes: int) -> None:
     """Raise `MemoryError` unless the blocks fit. A running one takes its call's bytes, a waiting one its state's."""
     running = min(blocks, cores.count())
-    if running * call_bytes + (blocks - running) * state_bytes > memory:
+    if data_bytes + running * (call_bytes - data_bytes) + (blocks - running) * state_bytes > memory:
         raise MemoryError

@@ -47,67 +47,82 @@ def split_axis(shape: Sequence[int], per_run: int) -> int:
     return next((axis for axis, length in enumerate(shape) if per_run > 1 and length % per_run == 0), WHOLE)
 
 
-def parts() -> int:
-    """Return the number of devices that share the run being traced. Outside a placement's program, that is 1."""
-    return jax.sharding.get_abstract_mesh().shape.get(DATA, 1)
+class Part(NamedTuple):
+    """One of the `parts` in which a batch is taken: on several devices, in turn on one, or both."""
+
+    number: Int[Array, ""] | int = 0
+    parts: int = 1
+
+    def of(self, indices: Int[Array, "*shape"], axis: int = 0) -> Int[Array, "*part"]:
+        """Deal the entries along an axis to the parts in turn, and return this one's. -1 fills a short part."""
+        if self.parts == 1:
+            return indices
+        places = jnp.arange(0, indices.shape[axis], self.parts) + self.number
+        return jnp.take(indices, places, axis, mode="fill", fill_value=-1)
 
 
-def own_part(indices: Int[Array, "*shape"], axis: int = 0) -> Int[Array, "*part"]:
-    """Deal the entries along an axis to the run's devices in turn, and return this one's. -1 fills a short part."""
-    if (count := parts()) == 1:
-        return indices
-    places = jnp.arange(0, indices.shape[axis], count) + jax.lax.axis_index(DATA)
-    return jnp.take(indices, places, axis, mode="fill", fill_value=-1)
-
-
-def mean_over_parts(value: T) -> T:
-    """Return the mean over the run's devices. All of them must get here, so not from a loop whose length varies."""
-    return jax.lax.pmean(value, DATA) if parts() > 1 else value
+WHOLE_BATCH = Part()
 
 
 @dataclass(frozen=True)
 class Split:
-    """How one run's parameters are divided among its devices. Its methods are traced, and take trees like theirs."""
+    """How a tree of one run's arrays is divided among its devices. Its methods are traced, and take such trees."""
 
+    devices: int
     axes: Any
-    """Each parameter's `split_axis`."""
+    """Each array's `split_axis`."""
     narrow: Mapping[Any, Any] = field(default_factory=dict)
-    """The type in which a parameter and its gradient are sent, by its path, if not its own."""
+    """The type in which an array is sent, by its path, if not its own."""
+
+    def within(self, name: str) -> "Split":
+        """Return the split of one field of the tree."""
+        return Split(self.devices, getattr(self.axes, name))
 
     def sending_as(self, rounded: Any) -> "Split":
-        """Send each parameter in the type of its rounded copy, if it has one. The loss reads no more of it."""
+        """Send each parameter, and its gradient, in the type of its rounded copy. The loss reads no more of it."""
         return replace(self, narrow={path: copy.dtype for path, copy in jax.tree.leaves_with_path(rounded)})
+
+    def part(self, turn: Int[Array, ""] | int, turns: int) -> Part:
+        """Return the part of a batch that this device takes in one of its turns."""
+        return Part(turn * self.devices + jax.lax.axis_index(DATA), turns * self.devices)
+
+    def mean(self, value: T) -> T:
+        """Return the mean over the devices."""
+        return jax.lax.pmean(value, DATA) if self.devices > 1 else value
 
     def gather(self, own: T) -> T:
         """Return the whole arrays, given this device's parts."""
 
         def gather(x: Array, axis: int, sent: Any) -> Array:
-            if axis == WHOLE:
-                return x
             return jax.lax.all_gather(x.astype(sent), DATA, axis=axis, tiled=True).astype(x.dtype)
 
         return self._map(gather, own)
+
+    def own(self, whole: T) -> T:
+        """Undo `gather`."""
+
+        def own(x: Array, axis: int, _: Any) -> Array:
+            length = x.shape[axis] // self.devices
+            return jax.lax.dynamic_slice_in_dim(x, length * jax.lax.axis_index(DATA), length, axis)
+
+        return self._map(own, whole)
 
     def average(self, whole: T) -> T:
         """Return this device's parts of the mean, over the devices, of their whole arrays."""
 
         def average(x: Array, axis: int, sent: Any) -> Array:
-            if axis == WHOLE:
-                return mean_over_parts(x)
             total = jax.lax.psum_scatter(x.astype(sent), DATA, scatter_dimension=axis, tiled=True)
-            return total.astype(x.dtype) / parts()
+            return total.astype(x.dtype) / self.devices
 
-        return self._map(average, whole)
+        return self._map(average, whole, unsplit=self.mean)
 
     def norm(self, own: Any) -> Float[Array, ""]:
         """Return the Euclidean norm of the whole arrays together, given this device's parts."""
-        squares = self._map(lambda x, axis, _: jnp.square(x).sum() * (1 if axis == WHOLE else parts()), own)
-        return jnp.sqrt(mean_over_parts(sum(jax.tree.leaves(squares))))
+        squares = self._map(lambda x, *_: x * self.devices, jax.tree.map(lambda x: jnp.square(x).sum(), own))
+        return jnp.sqrt(self.mean(sum(jax.tree.leaves(squares))))
 
-    def _map(self, function: Any, tree: Any) -> Any:
-        """A frozen parameter is None in `tree`, and stays so."""
+    def _map(self, function: Any, tree: Any, unsplit: Any = lambda x: x) -> Any:
+        def apply(path: Any, x: Array, axis: int) -> Array:
+            return unsplit(x) if axis == WHOLE else function(x, axis, self.narrow.get(path, x.dtype))
 
-        def apply(path: Any, axis: int, x: Array | None) -> Any:
-            return None if x is None else function(x, axis, self.narrow.get(path, x.dtype))
-
-        return jax.tree.map_with_path(apply, self.axes, tree)
+        return jax.tree.map_with_path(apply, tree, self.axes)

@@ -29,6 +29,8 @@ class Placement:
     deterministic: bool = False
     """Whether a GPU must give the same bits every time. CPUs and TPUs always do."""
     stop: Stop = field(default_factory=Stop)
+    copies: dict[int, Any] = field(default_factory=dict)
+    """What `resident` has copied. Placements on one mesh may share it."""
 
     @property
     def device(self) -> Any:
@@ -38,6 +40,12 @@ class Placement:
     def share(self, tree: T) -> T:
         """Copy a tree to every device."""
         return jax.device_put(tree, NamedSharding(self.mesh, SHARED))
+
+    def resident(self, tree: T) -> T:
+        """As `share`, for a task's data, which is copied once however many lanes and programs read it."""
+        if id(tree) not in self.copies:
+            self.copies[id(tree)] = tree, self.share(tree)  # While it is held, no other object can have its id.
+        return self.copies[id(tree)][1]
 
     def by_lane(self, tree: T) -> T:
         """Copy each lane's arrays to the devices that train it."""
@@ -123,8 +131,7 @@ def _program(function: Any, mesh: AbstractMesh, training: bool, options: tuple[A
     """It names no device, so meshes of one shape share its tracing."""
 
     def program(shared: Any, state: Any, *own: Any) -> Any:
-        params = state.params if training else state
-        split = Split(jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), params))
+        split = Split(mesh.shape[DATA], jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), state))
 
         def on_a_device(shared: Any, *lanes: Any) -> Any:
             if not training:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,10 +13,20 @@ CHUNKS = (25, 5, 1)
 """The numbers of updates that one call of the compiled program may apply. Each divides the first."""
 
 
+class Optimizer(NamedTuple):
+    """The part of a recipe that is compiled into the program, so that lanes cannot differ in it."""
+
+    name: Literal["adamw", "adam", "adafactor", "sgd"] = "adamw"
+    betas: tuple[float, float] = (0.9, 0.999)
+    accumulate: int = 1
+    """The number of parts in which each device takes its batch, one after another."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     updates: int
     batch_size: int
+    """The examples in one update, over all of its parts."""
     learning_rate: float
     warmup: int
     schedule: Literal["constant", "linear", "cosine"]
@@ -25,6 +35,7 @@ class Recipe:
     """The largest gradient norm; 0 turns clipping off."""
     curve_points: int
     patience: int | None
+    optimizer: Optimizer = Optimizer()  # noqa: RUF009 - it is immutable
 
     def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
         """Return the rates of these updates, counted from 0. The last warm-up update has the full rate."""

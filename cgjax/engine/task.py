@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.placement import Placement
 
 Params = Any
@@ -20,7 +21,7 @@ class Task(Protocol):
 
     @property
     def data(self) -> Any:
-        """A tree of arrays that stays on the devices, and that every run reads."""
+        """A tree of arrays that stays on the devices, and that every run reads. Frozen weights belong here."""
 
     @property
     def pretrained(self) -> Params | None:
@@ -28,10 +29,6 @@ class Task(Protocol):
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         """Return one run's initial parameters. Traced."""
-
-    def is_trainable(self, path: str) -> bool:
-        """Whether to train the parameter with this path, such as `encoder/norm/scale`. If not, it is frozen."""
-        return True
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Any:
         """Return batches of these examples, as a tree of host arrays with leading lane and update axes."""
@@ -44,11 +41,12 @@ class Task(Protocol):
         """
         return None
 
-    def loss(self, params: Params, data: Any, batch: Any, key: PRNGKeyArray, rounded: Any = None) -> Float[Array, ""]:
-        """Return one run's loss on one batch. It is the same with or without `rounded`. Traced.
+    def loss(
+        self, params: Params, data: Any, batch: Any, key: PRNGKeyArray, rounded: Any = None, part: Part = WHOLE_BATCH
+    ) -> Float[Array, ""]:
+        """Return one run's loss on a part of one batch. It is the same with or without `rounded`. Traced.
 
-        If several devices share the run, each gets the whole batch, and their losses are averaged. So that they
-        share the work, each should take `mesh.own_part` of it.
+        The mean over the parts must be the batch's loss, however many there are.
         """
 
     def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:

@@ -1,5 +1,6 @@
-"""One run as pure functions: its first state, and a chunk of AdamW updates."""
+"""One run as pure functions: its first state, and a chunk of updates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.mesh import Split, mean_over_parts, parts
+from cgjax.engine.mesh import Split
+from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, transformation
+from cgjax.engine.recipe import Optimizer
 from cgjax.engine.task import Params, Task
 
 
@@ -44,33 +47,31 @@ def clipped(gradients: Params, norm: Float[Array, ""], most: Float[Array, ""]) -
     return jax.tree.map(lambda gradient: jnp.where(norm < most, gradient, gradient / norm * most), gradients)
 
 
+def accumulated(in_turn: Callable[[Any], tuple[Array, Params]], turns: int, like: Params) -> tuple[Array, Params]:
+    """Return the mean of the turns' losses, and of their gradients. Only one turn's activations are held at a time."""
+    if turns == 1:
+        return in_turn(0)
+
+    def add(turn: Array, total: Any) -> Any:
+        return jax.tree.map(lambda total, own: total + own / turns, total, in_turn(turn))
+
+    return jax.lax.fori_loop(0, turns, add, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, like)))
+
+
 def threefry(data: UInt32[Array, "2"]) -> PRNGKeyArray:
     """Return a Threefry key. Under `vmap`, the `rbg` generators would draw every run's numbers from the first key."""
     return jax.random.wrap_key_data(data, impl="threefry2x32")
 
 
-def trainable(task: Task, params: Params) -> Params:
-    """Return `params` with None for each frozen array, which then has no gradient and no optimizer state."""
-
-    def keep(path: Any, leaf: Array) -> Array | None:
-        return leaf if task.is_trainable(jax.tree_util.keystr(path, simple=True, separator="/")) else None
-
-    return jax.tree.map_with_path(keep, params)
-
-
-def with_frozen(trained: Params, params: Params) -> Params:
-    """Undo `trainable`, taking the frozen arrays from `params`."""
-    return jax.tree.map(lambda old, new: old if new is None else new, params, trained)
-
-
 @dataclass(frozen=True)
 class InitState:
     task: Task
+    optimizer: Optimizer
     rounding: bool = True
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
         params = self.task.draw_params(threefry(key)) if pretrained is None else pretrained
-        moments = optax.adamw(0.0).init(trainable(self.task, params))
+        moments = transformation(self.optimizer, 0.0, 0.0).init(params)
         return RunState(params, moments, self.task.rounded(params) if self.rounding else None)
 
 
@@ -86,28 +87,40 @@ class RoundParams:
 @dataclass(frozen=True)
 class TrainSteps:
     task: Task
+    optimizer: Optimizer
 
     def __call__(
         self, split: Split, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
         """Apply one chunk of updates to this device's part of one run, and return the loss before each."""
-        if parts() > 1:
-            split = split.sending_as(jax.eval_shape(self.task.rounded, jax.eval_shape(split.gather, state.params)))
+        weights = split.within("params")
+        if split.devices > 1:
+            weights = weights.sending_as(
+                jax.eval_shape(self.task.rounded, jax.eval_shape(weights.gather, state.params))
+            )
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
-            key, whole = jax.random.fold_in(threefry(constants.dropout_key), step.update), split.gather(state.params)
+            key, whole = jax.random.fold_in(threefry(constants.dropout_key), step.update), weights.gather(state.params)
 
-            def loss_of(trained: Params) -> Float[Array, ""]:
-                return self.task.loss(with_frozen(trained, whole), data, step.batch, key, state.rounded)
+            def in_turn(turn: Any) -> tuple[Float[Array, ""], Params]:
+                part = split.part(turn, self.optimizer.accumulate)
+                return jax.value_and_grad(self.task.loss)(whole, data, step.batch, key, state.rounded, part)
 
-            loss, gradients = jax.value_and_grad(loss_of)(trainable(self.task, whole))
-            loss, gradients = mean_over_parts(loss), split.average(gradients)
-            gradients = clipped(gradients, split.norm(gradients), constants.clip)
-            adamw = optax.adamw(step.learning_rate, weight_decay=constants.weight_decay)
-            changes, moments = adamw.update(gradients, state.optimizer, trained := trainable(self.task, state.params))
-            old, new = (trained, state.optimizer), (optax.apply_updates(trained, changes), moments)
-            trained, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), new, old)
-            params = with_frozen(trained, state.params)
+            loss, gradients = accumulated(in_turn, self.optimizer.accumulate, whole)
+            loss, gradients = split.mean(loss), weights.average(gradients)
+            gradients = clipped(gradients, weights.norm(gradients), constants.clip)
+            new = self._stepped(split, state, gradients, step.learning_rate, constants.weight_decay)
+            params, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), new, state[:2])
             return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)
+
+    def _stepped(self, split: Split, state: RunState, gradients: Params, *rates: Array) -> tuple[Params, Any]:
+        """Return the parameters and the optimizer's state after one step."""
+        weights, kept = split.within("params"), split.within("optimizer")
+        params, moments = state[:2]
+        if gathered := self.optimizer.name in NEED_WHOLE_ARRAYS:
+            params, gradients, moments = weights.gather(params), weights.gather(gradients), kept.gather(moments)
+        changes, moments = transformation(self.optimizer, *rates).update(gradients, moments, params)
+        params = optax.apply_updates(params, changes)
+        return (weights.own(params), kept.own(moments)) if gathered else (params, moments)

@@ -1,28 +1,32 @@
-"""Writes a saved model as a folder that transformers loads."""
+"""Writes a saved model as a folder that transformers loads, or its adapters as one that peft loads."""
 
 import json
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 from safetensors.numpy import save_file
 
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import TOKENIZER, WEIGHTS, SavedModel
-from cgjax.text.tokenizer import END
+from cgjax.models.weights import links
+from cgjax.models.weights.links import TransformersFormat
+from cgjax.text.tokenizer import END, START, read_tokenizer
 
 TOKENIZER_CONFIG = {
     "tokenizer_class": "PreTrainedTokenizerFast",
-    "pad_token": "<pad>",
-    "eos_token": "</s>",
     "clean_up_tokenization_spaces": False,
     "model_input_names": ["input_ids", "attention_mask"],
 }
 
 
-def write_transformers(saved: SavedModel, out: Path) -> None:
-    """Write the model and its tokenizer into `out`, which must be new or empty. It appears whole, or not at all."""
+def write_transformers(saved: SavedModel, out: Path) -> str:
+    """Write the model and its tokenizer into `out`, which must be new or empty. It appears whole, or not at all.
+
+    Return the name of the class that loads it.
+    """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out {out} exists, and an export writes over nothing. Name a new or empty folder.")
     if saved.custom_code:
@@ -39,24 +43,46 @@ def write_transformers(saved: SavedModel, out: Path) -> None:
             "`cgjax predict`, or train with the full vocabulary."
         )
     try:
-        config, tensors = saved.family.to_transformers(saved.arch, saved.tensors())
+        model = saved.family.transformers_format(saved.arch, saved.tensors())
+        tensors = (links.to_adapters if saved.base else links.to_tensors)(model.links, model.params)
     except KeyError as name:
         raise InputError(f"{saved.folder / WEIGHTS} lacks the parameter {name}. Restore that folder.") from None
-    config |= {"cgjax_escapes": dict(saved.escapes)} if saved.escapes else {}
+    tokenizer = read_tokenizer(saved.folder / TOKENIZER, None) if saved.words is None else _word_tokenizer(saved.words)
+    padding = START if model.config.get("is_encoder_decoder") else model.end
+    special = {"eos_token": tokenizer.id_to_token(model.end), "pad_token": tokenizer.id_to_token(padding)}
+    own = {"cgjax_escapes": dict(saved.escapes), "cgjax_prefix": saved.prefix}
+    own = {key: value for key, value in own.items() if value}
+    files = {"tokenizer_config.json": TOKENIZER_CONFIG | special | own}
+    files |= {"adapter_config.json": _peft_config(saved, model)} if saved.base else {"config.json": model.config | own}
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
             (folder := Path(scratch, "model")).mkdir()
-            save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-            (folder / "config.json").write_text(json.dumps(config, indent=1))
-            (folder / "tokenizer_config.json").write_text(json.dumps(TOKENIZER_CONFIG, indent=1))
+            save_file(tensors, folder / f"{'adapter_' * bool(saved.base)}model.safetensors", {"format": "pt"})
+            for file, content in files.items():
+                (folder / file).write_text(json.dumps(content, indent=1))
             if saved.words is None:
                 shutil.copyfile(saved.folder / TOKENIZER, folder / TOKENIZER)
             else:
-                _word_tokenizer(saved.words).save(str(folder / TOKENIZER))
+                tokenizer.save(str(folder / TOKENIZER))
             folder.replace(out.resolve())
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Use another --out.") from None
+    return "peft's PeftModel" if saved.base else model.config["architectures"][0]
+
+
+def _peft_config(saved: Any, model: TransformersFormat) -> dict[str, Any]:
+    adapted = links.adapted(model.links, model.params).values()
+    return {
+        "peft_type": "LORA",
+        "task_type": "SEQ_2_SEQ_LM" if model.config.get("is_encoder_decoder") else "CAUSAL_LM",
+        "base_model_name_or_path": saved.base["name"],
+        "revision": saved.base["revision"],
+        "r": saved.arch.lora_rank,
+        "lora_alpha": saved.arch.lora_rank,
+        "target_modules": sorted({".".join(module.split(".")[-2:]) for link in adapted for module in link.theirs}),
+        "fan_in_fan_out": not any(link.transposed for link in adapted),
+    }
 
 
 def _word_tokenizer(words: list[str]) -> tokenizers.Tokenizer:

@@ -32,7 +32,7 @@ def check_inputs(saved: SavedModel, inputs: Sequence[Example], max_tokens: int |
     if not tokenizer.pattern:
         inputs = [example._replace(source=tidy(example.source)) for example in inputs]
     notes = _check_words(saved, tokenizer, inputs)
-    sources = tokenizer.encode(example.source for example in inputs)
+    sources = tokenizer.encode_sources(example.source for example in inputs)
     if long := [(example, len(ids)) for example, ids in zip(inputs, sources, strict=True) if len(ids) > longest]:
         raise InputError(
             f"{locate(long[0][0])}: the input has {long[0][1]:,} tokens, and this model takes at most {longest:,}. "

@@ -14,7 +14,6 @@ from cgjax.inference.saved_model import WEIGHTS, SavedModel
 from cgjax.tasks.batches import DeviceData
 from cgjax.tasks.seq2seq.decode import Decode, DecodeBatch, power_of_two
 from cgjax.text.corpus import Side
-from cgjax.text.tokenizer import END
 
 FIRST_CACHE = 64
 """A step's cost grows with the cache, so outputs that outgrow it start again in one that is four times as long."""
@@ -39,7 +38,7 @@ def decode(saved: SavedModel, inputs: Inputs) -> tuple[list[Prediction], list[st
     except OSError as error:
         raise InputError(f"The run's own code cannot read {error.filename}: {error.strerror}. Put it there.") from None
     predictions = [
-        Prediction(example.source, inputs.tokenizer.decode(output), bool(output[-1] != END))
+        Prediction(example.source, inputs.tokenizer.decode(output), bool(output[-1] != inputs.tokenizer.end))
         for example, output in zip(inputs.examples, outputs, strict=True)
     ]
     if not (cut := [example for example, each in zip(inputs.examples, predictions, strict=True) if each.cut]):
@@ -53,19 +52,22 @@ def decode(saved: SavedModel, inputs: Inputs) -> tuple[list[Prediction], list[st
 def _greedy(saved: SavedModel, inputs: Inputs) -> list[Int[np.ndarray, " token"]]:
     """Return each source's output, with its end token, or else as many tokens of it as the limit allows."""
     model, sources, limit = saved.network(), Side.of(inputs.sources), inputs.limit
-    data = jax.device_put(DeviceData(sources, sources, inputs.tokenizer.spacing))
+    data = jax.device_put(DeviceData(sources, sources, inputs.tokenizer.spacing, saved.frozen()))
+    limits, end = np.minimum(limit, saved.arch.longest_target(sources.lengths)), inputs.tokenizer.end
+    limits = np.broadcast_to(limits, sources.lengths.shape).astype(np.int32)
     params = jax.device_put(unflatten_dict(saved.tensors(), sep="/"))
     outputs: dict[int, np.ndarray] = {}
     waiting, length = np.argsort(sources.lengths, kind="stable").tolist(), min(FIRST_CACHE, limit)
     while waiting:
         width = power_of_two(max(int(sources.lengths[waiting[-1]]), 16))
         rows = min(max(BATCH_TOKENS // max(length, width), 1), power_of_two(len(waiting)))
-        program, tokens = jax.jit(Decode(model, width)), np.zeros((rows, length), np.int32)
-        known, most = np.zeros(rows, np.int32), np.full(rows, length, np.int32)
+        program, tokens = jax.jit(Decode(model, width, end)), np.zeros((rows, length), np.int32)
+        known, words = np.zeros(rows, np.int32), np.full(rows, length, np.int32)
         for start in range(0, len(waiting), rows):
-            batch = waiting[start : start + rows]
-            done = jax.device_get(program(data, params, DecodeBatch(np.resize(batch, rows), tokens, known, most, most)))
+            filled = np.resize(batch := waiting[start : start + rows], rows)
+            begun = DecodeBatch(filled, tokens, known, np.minimum(limits[filled], length), words)
+            done = jax.device_get(program(data, params, begun))
             outputs |= {index: done.tokens[row, : done.lengths[row]] for row, index in enumerate(batch)}
-        waiting = [index for index in waiting if outputs[index][-1] != END and length < limit]
+        waiting = [index for index in waiting if outputs[index][-1] != end and length < limits[index]]
         length = min(4 * length, limit)
     return [outputs[index] for index in range(len(outputs))]

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from cgjax.models.registry import FAMILIES
 from cgjax.models.weights.hub import read_tensors
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
-from cgjax.text.tokenizer import END, Tokenizer, of_tokens, subwords, whole_words
+from cgjax.text.tokenizer import END, Tokenizer, of_tokens, whole_words
 from cgjax.user_code import run_file
 
 FORMAT_VERSION = 1
@@ -49,6 +49,8 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         "tokens": tokenizer.kept,
         "pattern": tokenizer.pattern,
         "respells": tokenizer.respells,
+        "prefix": tokenizer.prefix,
+        "base": _base(family) if network.arch.adapter_parameters else None,
     }
     (folder / RECORD).write_text(json.dumps(record, indent=1))
     tensors = {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}
@@ -59,6 +61,11 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         (folder / CODE).write_bytes(code.text.encode())
         for name, content in code.with_its_files(MAIN).items():
             layout.write_file(folder / CODE_FOLDER / name, content)
+
+
+def _base(family: Any) -> dict[str, Any]:
+    """Say which pretrained model a run's adapters belong to. Every run would otherwise hold a copy of it."""
+    return {"name": family.location, "revision": getattr(family.checkpoint, "commit", None), "hashes": family.hashes}
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,10 @@ class SavedModel:
     """The ids of the subwords, if the vocabulary was cut to the task's."""
     pattern: str | None = None
     respells: bool = False
-    """This and `pattern` are as in `Tokenizer`."""
+    prefix: str = ""
+    """These three are as in `Tokenizer`."""
+    base: Mapping[str, Any] | None = None
+    """If the weights are adapters: the pretrained model's `name`, `revision` and `hashes`."""
 
     @classmethod
     def read(cls, folder: Path) -> "SavedModel":
@@ -90,8 +100,8 @@ class SavedModel:
             if not (family and issubclass(family, TextFamily)):
                 raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
             rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
-            spelling = {key: record[key] for key in ("pattern", "respells") if key in record}
-            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest, **spelling)
+            optional = {key: record[key] for key in ("pattern", "respells", "prefix", "base") if key in record}
+            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest, **optional)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / RECORD} is damaged ({type(error).__name__}). Restore it, or train the run again."
@@ -100,13 +110,26 @@ class SavedModel:
     def tokenizer(self) -> Tokenizer:
         if self.words is not None:
             return of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
-        whole = subwords(self.folder / TOKENIZER, None if self.tokens else self.arch.vocab_size).escaping(self.escapes)
+        whole = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
+        whole = replace(whole, prefix=self.prefix).escaping(self.escapes)
         whole = whole.respelling() if self.respells else whole
         return whole.keeping(self.tokens) if self.tokens else whole
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Return the parameters, by their paths."""
         return read_tensors(self.folder / WEIGHTS)
+
+    def frozen(self) -> dict[str, Any] | None:
+        """Return the pretrained parameters that the adapters belong to, if there are adapters. They may be fetched."""
+        if not self.base:
+            return None
+        family = self.family(self.family.Settings.model_validate({key: self.base[key] for key in ("name", "revision")}))
+        if family.hashes != self.base["hashes"]:
+            raise InputError(
+                f"The adapters in {self.folder} were trained on other files than '{self.base['name']}' has now. "
+                f'Restore those, or name a copy of them under "base" in {RECORD}.'
+            )
+        return family.build(self.arch, np.float32, self.tokenizer())[1]
 
     def network(self) -> Any:
         """Return the Flax module, in float32. This runs the saved Python file, if there is one."""
@@ -129,7 +152,7 @@ def _choose(store: Path, run: str | None) -> Path:
     if not (kept := layout.whole_folders(store / layout.WEIGHTS)):
         raise InputError(
             f"{store} holds no weights. Launch the grid with --keep-weights, into a new --out folder. That keeps "
-            "encoder-decoders alone."
+            "the models that write text."
         )
     chosen = [path for path in kept if path.name == run] or [path for path in kept if path.name.startswith(run or "")]
     if len(chosen) == 1:

@@ -1,7 +1,20 @@
 """A transformer's `TextArchitecture`: its sizes, and what it costs. This module does not import JAX."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
+
+OPTIONAL = ("positions", "shared_layers", "lora_rank")
+
+
+def check_fields(arch: Any, may_be_zero: Collection[str] = ()) -> None:
+    """Raise `ValueError` if one of a dataclass's sizes is no whole number, or one of its names is not allowed."""
+    for field in fields(arch):
+        value, least = getattr(arch, field.name), int(field.name not in may_be_zero)
+        if (options := get_args(field.type)) and value not in options:
+            raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(filter(None, options))}")
+        if field.type is int and (type(value) is not int or value < least):
+            raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {least}")
 
 
 @dataclass(frozen=True)
@@ -31,14 +44,39 @@ class Architecture:
     epsilon: float = 1e-6
     max_length: int = 4096
     """The most tokens in a source or a target, with the end token. Attention's memory grows with its square."""
+    positions: Literal["", "learned", "sinusoidal", "relative", "rotary", "none"] = ""
+    """By default, the style's."""
+    shared_layers: bool = False
+    """Whether each stack applies one layer again and again."""
+    lora_rank: int = 0
+
+    recurrent_layers: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, least = getattr(self, field.name), int(field.name not in ("vocab_size", "decoder_layers"))
-            if (options := get_args(field.type)) and value not in options:
-                raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(options)}")
-            if field.type is int and (type(value) is not int or value < least):
-                raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {least}")
+        check_fields(self, may_be_zero=("vocab_size", "decoder_layers", "lora_rank"))
+        if self.positions == "rotary" and self.head_width % 2:
+            raise ValueError(f"rotary positions need an even width for each head, not {self.head_width}")
+
+    def __repr__(self) -> str:
+        """A model file's identity may hold this text, so the optional fields are in it only if they are set."""
+        shown = (field.name for field in fields(self) if field.name not in OPTIONAL or getattr(self, field.name))
+        return f"Architecture({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    @property
+    def position_kind(self) -> str:
+        return self.positions or ("relative" if self.style == "t5" else "learned")
+
+    @property
+    def has_biases(self) -> bool:
+        return self.style == "bert"
+
+    @property
+    def initial_std(self) -> float | None:
+        """That of every matrix. T5 has none, as it scales each to its layer."""
+        return None if self.style == "t5" else 0.02
+
+    def longest_target(self, source: Any) -> int:
+        return self.max_length
 
     def with_vocabulary(self, size: int) -> "Architecture":
         return replace(self, vocab_size=size)
@@ -74,10 +112,16 @@ class Architecture:
     @property
     def parameters(self) -> int:
         """The number of parameters, leaving out norms and biases."""
-        rows = 0 if self.tied else self.vocab_size
-        if self.style == "bert":
-            rows += self.max_length + (self.vocab_size + self.max_length) * (self.decoder_layers > 0)
-        return self.source_weights + self.target_weights + rows * self.width
+        stacks, rows = 1 + (self.decoder_layers > 0), 0 if self.tied else self.vocab_size
+        rows += self.vocab_size * (stacks - 1) * (self.style == "bert")
+        rows += self.max_length * stacks * (self.position_kind == "learned")
+        held = replace(self, encoder_layers=1, decoder_layers=stacks - 1) if self.shared_layers else self
+        return held.source_weights + held.target_weights + rows * self.width + self.adapter_parameters
+
+    @property
+    def adapter_parameters(self) -> int:
+        projections = 4 * self.encoder_layers + 8 * self.decoder_layers
+        return projections * self.lora_rank * (self.width + self.inner)
 
     def attention_scores(self, source: float, target: float) -> float:
         """Count the attention scores in a forward pass over one row with these lengths."""
@@ -118,6 +162,7 @@ def from_scratch(layers: int, width: int, heads: int, hidden: int, **options: An
 
 
 PRESETS = {
+    "transformer": from_scratch(layers=2, width=128, heads=4, hidden=512),
     "tiny": from_scratch(layers=2, width=64, heads=4, hidden=128),
     "transformer-1m": from_scratch(layers=2, width=128, heads=4, hidden=512),
     "transformer-4m": from_scratch(layers=2, width=300, heads=4, hidden=512, activation="gelu"),

@@ -39,6 +39,10 @@ class Dropout:
         """Return the same dropout, for arrays whose row and token axes are swapped."""
         return self if self.keys is None else Dropout(self.rate, self.keys.T)
 
+    def again(self, time: int) -> "Dropout":
+        """Return a dropout with other masks, for a layer that is applied several times."""
+        return self if self.keys is None else Dropout(self.rate, combine(self.keys, jnp.array(time)))
+
     def features(self, x: Float[Array, "row token feature"], site: str) -> Float[Array, "row token feature"]:
         """Return `x` after dropout. `site` names this use of it, and salts the mask."""
         if (keep := self.feature_mask(x.shape[-1], site)) is None:

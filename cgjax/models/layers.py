@@ -12,6 +12,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import block_diag
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
@@ -24,15 +25,19 @@ from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
 from cgjax.models.kernels.products import product, trained_product
 from cgjax.models.kernels.rounded import rounded_copy
 from cgjax.models.packed_tokens import PadIndices, pad, unpad
+from cgjax.models.positions import rotated
 
 Hidden: TypeAlias = Float[Array, "token row width"]
 Position: TypeAlias = Int[Array, ""] | int
+RELATIVE_GAIN = 16
+"""A bias must reach several units to matter, and Adam moves a parameter by only its learning rate in each update."""
 
 
 class Component(nn.Module):
     """The fields that the transformer's parts share."""
 
-    arch: Architecture
+    arch: Any
+    """An `Architecture`. A dense layer takes a `CausalArchitecture` too."""
     dtype: DTypeLike
 
 
@@ -49,32 +54,53 @@ class AttentionMask(NamedTuple):
     bias: Float[Array, "head query key"] | None = None
     pad_indices: PadIndices | None = None
     """How to pad the queries, if they are unpadded."""
+    angles: Float[Array, "query row half"] | None = None
+    """By which to rotate the queries, and their own keys."""
 
 
-def initializer(arch: Architecture, t5_std: float | np.ndarray) -> nn.initializers.Initializer:
-    """Return a normal initializer. T5 scales it to each layer, and BERT uses 0.02 throughout."""
-    std = t5_std if arch.style == "t5" else 0.02
+def initializer(arch: Any, t5_std: float | np.ndarray, gain: float = 1.0) -> nn.initializers.Initializer:
+    """Return a normal initializer. T5 scales it to each layer, and the other styles use one size throughout."""
+    std = t5_std if arch.initial_std is None else gain * arch.initial_std
     return lambda key, shape, dtype=jnp.float32: jax.random.normal(key, shape, dtype) * std
+
+
+def uniform(fan_in: int) -> nn.initializers.Initializer:
+    """Return PyTorch's initializer for a layer with this many inputs."""
+    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(key, shape, dtype, -(fan_in**-0.5), fan_in**-0.5)
 
 
 class Dense(Component):
     features: int
     queries: int = 0
     """How many leading outputs are attention queries. T5 starts those smaller instead of scaling scores."""
+    projections: int = 0
+    """How many of attention's projections it computes, side by side. Under LoRA, each has an adapter."""
+    gain: float = 1.0
+    """Scales its initial weights."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch input"] | Unscaled) -> Float[Array, "*batch output"]:
         x, factor = x if isinstance(x, Unscaled) else (x, None)
         std = np.full(self.features, x.shape[-1] ** -0.5, np.float32)
         std[: self.queries] *= self.arch.head_width**-0.5
-        kernel = self.param("kernel", initializer(self.arch, std), (x.shape[-1], self.features))
+        kernel = self.param("kernel", initializer(self.arch, std, self.gain), (x.shape[-1], self.features))
         flat = x.reshape(-1, x.shape[-1]).astype(self.dtype)
         y = trained_product("ti,io->to", flat, rounded_copy(self, "kernel", kernel.astype(self.dtype)))
+        if self.projections and self.arch.lora_rank:
+            y += self._adapters(flat)
         if factor is not None:
             y = (y * factor.reshape(-1, 1)).astype(self.dtype)
-        if self.arch.style == "bert":
+        if self.arch.has_biases:
             y = add_bias(y, self.param("bias", nn.initializers.zeros, (self.features,)).astype(self.dtype))
         return y.reshape(*x.shape[:-1], self.features)
+
+    def _adapters(self, x: Float[Array, "token input"]) -> Float[Array, "token output"]:
+        """They start as peft's do, and so add nothing. Alpha equals the rank, so nothing scales them."""
+        count, rank = self.projections, self.arch.lora_rank
+        down = self.param("lora_a", uniform(x.shape[-1]), (x.shape[-1], count * rank))
+        up = self.param("lora_b", nn.initializers.zeros, (count, rank, self.features // count))
+        low = trained_product("ti,io->to", x, down.astype(self.dtype))
+        return trained_product("ti,io->to", low, block_diag(*up.astype(self.dtype)))
 
 
 def norm(arch: Architecture, dtype: DTypeLike = jnp.float32) -> nn.Module:
@@ -94,6 +120,8 @@ class RelativeBias(nn.Module):
     def __call__(self, offsets: Int[Array, "query key"]) -> Float[Array, "head query key"]:
         arch = self.arch
         table = self.param("table", initializer(arch, arch.width**-0.5), (arch.heads, arch.buckets))
+        if arch.style == "bert":
+            table = table * RELATIVE_GAIN
         reach = np.arange(-arch.max_distance, arch.max_distance + 1)
         member = self._buckets(reach)[:, None] == np.arange(arch.buckets)
         low = np.where(member, reach[:, None], reach[-1] + 1).min(0)
@@ -120,13 +148,18 @@ def _attend(operands: attention.Operands, rate: float, scale: float) -> Array:
     return jax.lax.platform_dependent(operands, cpu=cpu, default=default)
 
 
+def by_head(x: Float[Array, "token row fused"], heads: int) -> KeysValues:
+    """Split a fused projection into keys and values, and each into heads."""
+    return KeysValues(*(part.reshape(*x.shape[:2], heads, -1).transpose(1, 2, 0, 3) for part in jnp.split(x, 2, -1)))
+
+
+def written(cache: KeysValues, new: KeysValues, start: Position) -> KeysValues:
+    """Return the cache with these keys and values from position `start`."""
+    return jax.tree.map(partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2), cache, new)
+
+
 class Attention(Component):
     """The base of self-attention and cross-attention."""
-
-    def by_head(self, x: Float[Array, "token row fused"]) -> KeysValues:
-        """Split a fused projection into keys and values, and each into heads."""
-        parts = (part.reshape(*x.shape[:2], self.arch.heads, -1) for part in jnp.split(x, 2, -1))
-        return KeysValues(*(part.transpose(1, 2, 0, 3) for part in parts))
 
     def attend(
         self, queries: Float[Array, "query row inner"], memory: KeysValues, mask: AttentionMask, dropout: Dropout
@@ -134,15 +167,15 @@ class Attention(Component):
         if dropout.keys is not None:
             dropout = replace(dropout, keys=pad(dropout.keys, mask.pad_indices).T)
         keep = dropout.attention_mask(self.arch.heads, mask.positions, "/".join(self.path))
-        scale = self.arch.head_width**-0.5 if self.arch.style == "bert" else 1.0
+        scale = 1.0 if self.arch.style == "t5" else self.arch.head_width**-0.5
         operands = attention.Operands(queries.reshape(-1, self.arch.inner), *memory, mask.bias, mask.visible, keep)
         return unpad(_attend(operands, dropout.rate, scale).reshape(queries.shape), mask.pad_indices)
 
 
 class SelfAttention(Attention):
     def setup(self) -> None:
-        self.query_key_value = Dense(self.arch, self.dtype, 3 * self.arch.inner, queries=self.arch.inner)
-        self.out = Dense(self.arch, self.dtype, self.arch.width)
+        self.query_key_value = Dense(self.arch, self.dtype, 3 * self.arch.inner, queries=self.arch.inner, projections=3)
+        self.out = Dense(self.arch, self.dtype, self.arch.width, projections=1)
 
     def __call__(
         self,
@@ -154,22 +187,27 @@ class SelfAttention(Attention):
     ) -> tuple[Hidden, KeysValues]:
         """With a cache, the tokens' keys and values are written into it from `start`, and it is attended."""
         queries, keys_values = jnp.split(pad(self.query_key_value(x), mask.pad_indices), [self.arch.inner], -1)
-        memory = self.by_head(keys_values)
+        if mask.angles is not None:
+            keys, values = jnp.split(keys_values, 2, -1)
+            queries, keys_values = (
+                rotated(queries, mask.angles),
+                jnp.concat([rotated(keys, mask.angles), values], axis=-1),
+            )
+        memory = by_head(keys_values, self.arch.heads)
         if cache is not None:
-            write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=start, axis=2)
-            memory = jax.tree.map(write, cache, memory)
+            memory = written(cache, memory, start)
         return self.out(self.attend(queries, memory, mask, dropout)), memory
 
 
 class CrossAttention(Attention):
     def setup(self) -> None:
-        self.query = Dense(self.arch, self.dtype, self.arch.inner, queries=self.arch.inner)
-        self.key_value = Dense(self.arch, self.dtype, 2 * self.arch.inner)
-        self.out = Dense(self.arch, self.dtype, self.arch.width)
+        self.query = Dense(self.arch, self.dtype, self.arch.inner, queries=self.arch.inner, projections=1)
+        self.key_value = Dense(self.arch, self.dtype, 2 * self.arch.inner, projections=2)
+        self.out = Dense(self.arch, self.dtype, self.arch.width, projections=1)
 
     def remember(self, encoded: Float[Array, "row source width"], pad_indices: PadIndices | None) -> KeysValues:
         """Return the encoded source's keys and values, which every decoding step reuses."""
-        return self.by_head(pad(self.key_value(encoded.swapaxes(0, 1)), pad_indices))
+        return by_head(pad(self.key_value(encoded.swapaxes(0, 1)), pad_indices), self.arch.heads)
 
     def __call__(self, x: Hidden, memory: KeysValues, mask: AttentionMask, dropout: Dropout) -> Hidden:
         return self.out(self.attend(pad(self.query(x), mask.pad_indices), memory, mask, dropout))

@@ -7,11 +7,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import path_aware_map
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.models.dropout import NO_DROPOUT, Dropout
-from cgjax.models.kernels.output import cross_entropy
+from cgjax.models.kernels.output import smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
 
 
@@ -58,10 +59,29 @@ class SequenceModel(nn.Module):
         return self.logits(self.decode(target, self.encode(source, source_dropout), dropout)[0])
 
     def losses(
-        self, source: PackedTokens, target: PackedTokens, labels: Int[Array, "row token"], *dropouts: Dropout
+        self,
+        source: PackedTokens,
+        target: PackedTokens,
+        labels: Int[Array, "row token"],
+        *dropouts: Dropout,
+        smoothing: float = 0.0,
     ) -> Float[Array, "row token"]:
         """Return each label's training loss, given the source's dropout and the target's."""
-        return cross_entropy(self(source, target, *dropouts).astype(jnp.float32), labels)
+        return smoothed_cross_entropy(self(source, target, *dropouts).astype(jnp.float32), labels, smoothing)
+
+    def own_inputs(
+        self, source: PackedTokens, target: PackedTokens, forced: Bool[Array, "row token"], *dropouts: Dropout
+    ) -> PackedTokens:
+        """Return the decoder's inputs, with the model's own greedy outputs wherever they are not `forced`.
+
+        Only a family that takes `train.teacher_forcing` needs this.
+        """
+        raise NotImplementedError
+
+    @nn.nowrap
+    def for_reading(self, params: Any) -> Any:
+        """Return frozen parameters, with each dense layer's kernel already in the type that its product takes."""
+        return path_aware_map(lambda path, array: array.astype(self.dtype) if path[-1] == "kernel" else array, params)
 
     @nn.nowrap
     def parameter_shapes(self) -> Any:

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from cgjax.errors import InputError
+from cgjax.models.weights.links import TransformersFormat
 from cgjax.section import Section
 from cgjax.text.packing import SequenceCosts
-from cgjax.text.tokenizer import Tokenizer
+from cgjax.text.tokenizer import Tokenizer, subwords
 from cgjax.user_code import UserCode
 
 FRAME_SIZE = 32
@@ -49,6 +51,11 @@ class ModelFamily(ABC):
         """The keys besides `name` that affect this model. The others are reset, so that they make no new cell."""
         return cls.Settings.model_fields.keys() - FamilySettings.model_fields.keys()
 
+    @classmethod
+    def other_keys(cls, settings: FamilySettings) -> Collection[str]:
+        """Those of the dotted `OPTIONAL_KEYS`, outside `[model]`, that affect this model."""
+        return ()
+
     @property
     @abstractmethod
     def task(self) -> str:
@@ -58,10 +65,6 @@ class ModelFamily(ABC):
     def hashes(self) -> Mapping[str, str]:
         """The sha256 of each file that the model is made from. Files on the hub are fetched."""
         return {}
-
-    def is_trainable(self, path: str) -> bool:
-        """Whether training changes the parameter with this Flax path, such as `encoder/norm/scale`."""
-        return True
 
 
 class TextArchitecture(SequenceCosts, Protocol):
@@ -75,11 +78,18 @@ class TextArchitecture(SequenceCosts, Protocol):
     """The most tokens in a source or a target, with the end token."""
     width: int
     layers: int
+    recurrent_layers: int
+    """The number of layers that each token passes in turn, after the token before it."""
     parameters: int
+    adapter_parameters: int
+    """If any parameters are adapters, they alone are trained. Runs then share the pretrained weights."""
     cached_values: int
     """How many numbers the decoding cache keeps for each token."""
     scoring_values: int
     """The most numbers that a forward pass without gradients holds at once, for each token."""
+
+    def longest_target(self, source: Any) -> Any:
+        """Return the most tokens in a target, with the end token, after a source of this length."""
 
 
 class TextFamily(ModelFamily):
@@ -89,6 +99,10 @@ class TextFamily(ModelFamily):
     has_subwords: ClassVar[bool] = False
     code: UserCode | None = None
     """The user's Python file that describes the model, if there is one."""
+
+    @classmethod
+    def other_keys(cls, settings: FamilySettings) -> Collection[str]:
+        return ("train.label_smoothing",)
 
     @property
     def task(self) -> str:
@@ -117,10 +131,13 @@ class TextFamily(ModelFamily):
         return self.network(arch, dtype, self.code), None
 
     @classmethod
-    def to_transformers(
-        cls, arch: Any, params: Mapping[str, np.ndarray]
-    ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Return the config.json and the tensors that transformers loads, given the parameters by their paths."""
+    def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:
+        """Read a saved model's tokenizer.json. If its vocabulary was `cut`, `arch` does not have the file's size."""
+        return subwords(path, None if cut else arch.vocab_size)
+
+    @classmethod
+    def transformers_format(cls, arch: Any, params: Mapping[str, np.ndarray]) -> TransformersFormat:
+        """Say how transformers holds the model with these parameters, which are given by their paths."""
         raise InputError("transformers cannot load a model of this family. Use `cgjax predict`.")
 
 

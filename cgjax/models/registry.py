@@ -9,6 +9,8 @@ from cgjax.models.weights import hub
 FAMILIES: dict[str, type[ModelFamily]] = {
     "transformer": resolve_name("cgjax.models.families.transformer:TransformerFamily"),
     "t5": resolve_name("cgjax.models.families.t5:T5Family"),
+    "causal": resolve_name("cgjax.models.families.causal:CausalFamily"),
+    "recurrent": resolve_name("cgjax.models.families.recurrent:RecurrentFamily"),
     "policy": resolve_name("cgjax.models.families.policy:TabletopFamily"),
 }
 """By the name that a saved model records. A new family needs one line here, and no other change."""
@@ -25,22 +27,22 @@ def possible_families(name: str) -> list[type[ModelFamily]]:
     return recognised or [family for family in FAMILIES.values() if family.model_types and hub.is_location(name)]
 
 
-def find_family(name: str) -> type[ModelFamily]:
+def find_family(name: str, revision: str | None = None) -> type[ModelFamily]:
     """Return the family of a `model.name`. Of a model on the hub, this fetches at most its config.json."""
     for family in FAMILIES.values():
         if family.recognises(name):
             return family
-    path = hub.model_file(name, "config.json")
+    path = hub.ModelFiles(name, revision).file("config.json")
     kind = hub.read_json(path).get("model_type")
     known = {each: family for family in FAMILIES.values() for each in family.model_types}
     if str(kind) not in known:
         raise InputError(
             f"{path} describes a model of type '{kind}', which cgjax cannot train. Set model.name to a model of type "
-            f"{' or '.join(known)}, such as t5-small."
+            f"{', '.join(known)}, such as t5-small."
         )
     return known[str(kind)]
 
 
 def open_model(settings: FamilySettings) -> ModelFamily:
     """Return the model that a `[model]` table describes."""
-    return find_family(settings.name)(settings)
+    return find_family(settings.name, getattr(settings, "revision", None))(settings)

@@ -12,14 +12,15 @@ from cgjax.models.protocol import FamilySettings
 from cgjax.models.registry import FAMILIES, built_in_names, possible_families
 
 # Pydantic takes the last base's fields first.
-_BASES = dict.fromkeys(each.Settings for each in reversed(FAMILIES.values()) if each.Settings is not FamilySettings)
+_TABLES = dict.fromkeys(each.Settings for each in reversed(FAMILIES.values()))
+_BASES = [table for table in _TABLES if not any(table in other.__mro__[1:] for other in _TABLES)]
 _AllKeys: Any = create_model("AllKeys", __base__=tuple(_BASES))
 
 
 class Model(_AllKeys, FamilySettings):
     @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
-        locations = {key for family in FAMILIES.values() for key in family.location_keys}
+        locations = {key for family in FAMILIES.values() for key in family.location_keys} - {"revision"}
         if key not in locations or value in ("", *built_in_names()):
             return False
         return value.endswith(".py") or (folder / os.path.expanduser(value)).is_dir()

@@ -13,12 +13,13 @@ from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import ACTIVATIONS
 from cgjax.models.kernels.cpu import add_bias, stored
 from cgjax.models.kernels.embedding import embed
-from cgjax.models.kernels.output import cross_entropy, shifted_logits, widened
+from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
 from cgjax.models.kernels.products import trained_product
 from cgjax.models.kernels.rounded import rounded_copy
 from cgjax.models.layers import AttentionMask, Component, Hidden, KeysValues, Position, initializer
 from cgjax.models.network import SequenceModel
 from cgjax.models.packed_tokens import PackedTokens
+from cgjax.models.positions import angles, sinusoids
 
 
 class Memory(NamedTuple):
@@ -66,11 +67,11 @@ class Stack(Component):
     def setup(self) -> None:
         arch = self.arch
         depth = arch.decoder_layers if self.causal else arch.encoder_layers
-        self.layers = [Layer(arch, self.dtype) for _ in range(depth)]
-        self.norm = layers.norm(arch)
-        if arch.style == "t5":
+        self.layers = [Layer(arch, self.dtype) for _ in range(1 if arch.shared_layers else depth)]
+        self.depth, self.norm = depth, layers.norm(arch)
+        if arch.position_kind == "relative":
             self.relative_bias = layers.RelativeBias(arch, bidirectional=not self.causal)
-        else:
+        elif arch.position_kind == "learned":
             self.positions = self.param("positions", initializer(arch, 1.0), (arch.max_length, arch.width))
 
     def __call__(
@@ -82,19 +83,26 @@ class Stack(Component):
         cache: Sequence[KeysValues] | None = None,
         start: Position = 0,
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
+        if self.arch.position_kind == "learned":
+            x += embed(self.positions, rows.positions, self.dtype)
+        elif self.arch.position_kind == "sinusoidal":  # At the size that the embeddings start with.
+            x += (self.arch.initial_std or 1) * sinusoids(rows.positions, self.arch.width)
         if self.arch.style == "bert":
-            x = self.norm(x + embed(self.positions, rows.positions, self.dtype))
+            x = self.norm(x)
         x = dropout.features(x, f"{self.name}/input")
         x, dropout = x.swapaxes(0, 1), dropout.transposed()
         padded = stored(rows.padded())
         mask = self._mask(padded, cache, start)._replace(pad_indices=rows.pad_indices)
+        if self.arch.position_kind == "rotary":
+            mask = mask._replace(angles=angles(padded.positions.T, self.arch.head_width))
         written = []
-        for index, layer in enumerate(self.layers):
-            source = None
+        for index in range(self.depth):
+            own, source = index % len(self.layers), None
             if memory is not None:
                 visible = _same_example(padded, memory.source)
-                source = memory.layers[index], AttentionMask(visible, memory.source.positions, None, rows.pad_indices)
-            x, keys_values = layer(x, mask, dropout, source, cache[index] if cache else None, start)
+                source = memory.layers[own], AttentionMask(visible, memory.source.positions, None, rows.pad_indices)
+            dropping = dropout.again(index) if self.arch.shared_layers else dropout
+            x, keys_values = self.layers[own](x, mask, dropping, source, cache[index] if cache else None, start)
             written.append(keys_values)
         if self.arch.style == "t5":
             x = dropout.features(self.norm(x), f"{self.name}/output")
@@ -105,7 +113,7 @@ class Stack(Component):
         keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
         # An example's tokens are adjacent, so offsets within the row are offsets within the example.
         offsets = keys - (start + jnp.arange(length))[:, None]
-        bias = self.relative_bias(offsets) if self.arch.style == "t5" else None
+        bias = self.relative_bias(offsets) if self.arch.position_kind == "relative" else None
         if cache:
             return AttentionMask((offsets <= 0)[None], keys[None], bias)
         visible = _same_example(rows, rows)
@@ -158,18 +166,24 @@ class Transformer(SequenceModel):
         return self._biased(logits).reshape(*x.shape[:2], -1)
 
     def losses(
-        self, source: PackedTokens, target: PackedTokens, labels: Int[Array, "row token"], *dropouts: Dropout
+        self,
+        source: PackedTokens,
+        target: PackedTokens,
+        labels: Int[Array, "row token"],
+        *dropouts: Dropout,
+        smoothing: float = 0.0,
     ) -> Float[Array, "row token"]:
         """Fuse the output layer with the loss, unless a subclass has its own `logits` or `__call__`."""
         if self._overrides("logits", "__call__"):
-            return super().losses(source, target, labels, *dropouts)
+            return super().losses(source, target, labels, *dropouts, smoothing=smoothing)
         source_dropout, dropout = dropouts
         x, _ = self.decode(target, self.encode(source, source_dropout), dropout)
         # In the layers' order of tokens, which saves a transpose.
         x, labels = x.swapaxes(0, 1), labels.T
         rounded = rounded_copy(self, "output", widened(self.output_embedding, self.dtype))
         logits = shifted_logits(self._features(x), self.output_embedding, rounded, labels.ravel())
-        return cross_entropy(self._biased(logits.astype(jnp.float32)), labels.ravel()).reshape(labels.shape).T
+        losses = smoothed_cross_entropy(self._biased(logits.astype(jnp.float32)), labels.ravel(), smoothing)
+        return losses.reshape(labels.shape).T
 
     def _features(self, x: Float[Array, "*token width"]) -> Float[Array, "token width"]:
         """Return the input of the output layer."""

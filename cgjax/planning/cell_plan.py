@@ -70,11 +70,12 @@ class CellPlan:
         """Return the peak memory, on each device, of a program with this many lanes."""
         compute_bytes = 4 if self.precision == "fp32" else 2
         batches = self.chunk(lanes, mesh) * lanes_in_a_call(self.hardware.platform, mesh.size, lanes)
-        return mesh.lanes_in_a_row(lanes) * self.prepared.workload.training_bytes(batches, compute_bytes, mesh.per_run)
+        each = (workload := self.prepared.workload).training_bytes(batches, compute_bytes, mesh.per_run)
+        return mesh.lanes_in_a_row(lanes) * each + workload.frozen_bytes
 
     def host_bytes(self, lanes: int) -> int:
         """Return the host memory that a checkpoint of this many lanes takes."""
-        return CHECKPOINT_BYTES * lanes * self.prepared.workload.arch.parameters
+        return CHECKPOINT_BYTES * lanes * self.prepared.workload.trained_parameters
 
     @cache  # noqa: B019 - cells last as long as their launch
     def fitting(self, per_run: int) -> int:

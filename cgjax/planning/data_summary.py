@@ -25,12 +25,11 @@ def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
     """Yield each data set's summary. The models' files are fetched too, so that a launch then needs no network."""
     models: dict[tuple[Data, bool], list[Model]] = {}
     for cell in cells:
-        models.setdefault((cell.data.model_copy(update={"eval_limit": None}), cell.keeps_white_space), []).append(
-            cell.model
-        )
+        data = cell.data.model_copy(update={"eval_limit": None, "prefix": ""})
+        models.setdefault((data, cell.keeps_white_space), []).append(cell.model)
     opened = cache(open_model)
     for (data, keeps_white_space), used in models.items():
-        is_cached = hub.is_cached(HUB_IDS[REFERENCE_MODEL.name], "config.json", "tokenizer.json")
+        is_cached = hub.ModelFiles(HUB_IDS[REFERENCE_MODEL.name]).has_at_hand("config.json", "tokenizer.json")
         dataset = load(data.for_inspection(), keeps_white_space)
         if is_cached and not keeps_white_space and not any(has_subwords(model.name) for model in used):
             used.append(REFERENCE_MODEL)

@@ -124,7 +124,7 @@ class Plan:
         results = [run.cell.result_bytes for run in self.pending]
         if self.options.keep_weights:
             workloads = (run.cell.prepared.workload for run in self.pending)
-            results += [4 * workload.arch.parameters for workload in workloads if workload.can_save_model]
+            results += [4 * workload.trained_parameters for workload in workloads if workload.can_save_model]
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,

@@ -12,7 +12,7 @@ from cganalysis.store.paths import is_path, published
 from cgjax.config.grid import Cell, Grid
 from cgjax.config.settings import MAX_UPDATES, READING_KEYS
 from cgjax.data.dataset import Dataset
-from cgjax.engine.recipe import Recipe
+from cgjax.engine.recipe import Optimizer, Recipe
 from cgjax.errors import InputError
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
@@ -20,7 +20,7 @@ from cgjax.planning.requests import Requests
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
 from cgjax.tasks.registry import make_workload
-from cgjax.tasks.workload import Workload
+from cgjax.tasks.workload import LossOptions, Workload
 
 MOST_LABEL_KEYS = 4
 
@@ -87,8 +87,8 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     opened, tokenized = cache(open_model), cache(make_workload)
 
     @cache
-    def workload(dataset: Dataset, model: Model, batch_size: int, limit: int | None) -> Workload:
-        return replace(tokenized(dataset, opened(model)), batch_size=batch_size, eval_limit=limit)
+    def workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
+        return replace(tokenized(dataset, opened(model), prefix), **options)
 
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
     requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))
@@ -97,8 +97,13 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     recipes = [_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
     prepared = []
     for cell, label, request, recipe in zip(grid.cells, _labels(grid), requests, recipes, strict=True):
-        work = workload(request.dataset, cell.settings.model, recipe.batch_size, cell.settings.data.eval_limit)
-        prepared.append(PreparedCell(cell, label, request, recipe, work))
+        # Only now is it known which family a hub model or a folder is of.
+        settings = cell.settings.without(cell.settings.idle_keys([type(opened(cell.settings.model))]))
+        batches = {"batch_size": recipe.batch_size, "accumulate": settings.train.accumulate}
+        loss = LossOptions(settings.train.label_smoothing, settings.train.teacher_forcing)
+        data = request.dataset, settings.model, settings.data.prefix
+        work = workload(*data, **batches, eval_limit=settings.data.eval_limit, loss_options=loss)
+        prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, work))
     for each in {each.dataset: each for each in prepared if each.dataset.benchmark.fingerprint}.values():
         # The user's measures may fail on some row, which must not first show when a trained run is stored.
         manifest = each.manifest(each.cell.seeds[0])
@@ -136,14 +141,17 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
             f"train.patience needs an in-distribution dev set, and {dataset.name} has none. Set data.holdout to "
             "take one from the pool, or data.dev to a file."
         )
-    updates = train.updates
+    updates, batch_size = train.updates, train.batch_size * train.accumulate
     if updates is None:
-        updates = math.ceil(n_unique * Fraction(str(train.exposure)) / train.batch_size)
+        updates = math.ceil(n_unique * Fraction(str(train.exposure)) / batch_size)
     if updates > MAX_UPDATES:
         raise InputError(
             f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower its exposure or updates."
         )
-    return Recipe(updates=updates, **train.model_dump(exclude={"updates", "exposure", "dropout", "precision"}))
+    first, second = map(float, train.betas.split(","))
+    optimizer = Optimizer(train.optimizer, (first, second), train.accumulate)
+    same = train.model_dump(include={"learning_rate", "warmup", "schedule", "weight_decay", "clip", "curve_points"})
+    return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, **same)
 
 
 def _labels(grid: Grid) -> list[str]:

@@ -16,6 +16,7 @@ class Requests:
 
     def of(self, settings: Settings) -> Request:
         """Return the cell's request for a manifest, with N_unique filled in."""
-        loaded = self._load(settings.data.model_copy(update={"eval_limit": None}), settings.keeps_white_space)
+        data = settings.data.model_copy(update={"eval_limit": None, "prefix": ""})
+        loaded = self._load(data, settings.keeps_white_space)
         dataset, whole = self._intervene(loaded, settings.intervene)
         return Request(dataset, settings.select.model_copy(update={"n_unique": settings.select.n_unique or whole}))

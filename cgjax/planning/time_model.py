@@ -63,6 +63,8 @@ SECONDS_PER_VALUE = {False: 2e-9, True: 1.9e-12}
 COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
 KERNELS_PER_LAYER = 80
 """The kernels that a layer launches in one update. T5-small's 12 layers compile to about a thousand kernels."""
+KERNELS_PER_STEP = 8
+"""For one token of a recurrent layer, forward and backward."""
 SECONDS_PER_KERNEL = 3e-6
 """The least time that an accelerator takes to launch and run a kernel. This is an assumption, not a measurement."""
 
@@ -98,11 +100,13 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 
     No exchange is taken to overlap with the computation.
     """
-    work, exchange, parameters = workload.update, 0.0, workload.arch.parameters
+    work, exchange, parameters = workload.update, 0.0, workload.trained_parameters
     if per_run > 1:
         share, split = workload.largest_part(per_run), splitting(per_run) > 1
-        undivided = UNDIVIDED_VALUES + (0 if split else (1 - share) * OPTIMIZER_VALUES)
-        work = Work(share * work.flops, share * work.values + undivided * parameters)
+        undivided = (
+            UNDIVIDED_VALUES * workload.arch.parameters + (not split) * (1 - share) * OPTIMIZER_VALUES * parameters
+        )
+        work = Work(share * work.flops, share * work.values + undivided)
         sent = lanes * EXCHANGED_BYTES[precision if split else "fp32"] * parameters * (per_run - 1) / per_run
         link = hardware.data_sheet.link if hardware.data_sheet else UNKNOWN_LINK
         exchange = sent / (SHARE_OF_LINK * link) + COLLECTIVES * SECONDS_PER_HOP * (per_run - 1)
@@ -111,14 +115,15 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
     """Return the time that launching an update's kernels takes, however little work they do."""
-    return workload.arch.layers * KERNELS_PER_LAYER * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
+    kernels = workload.accumulate * (workload.arch.layers * KERNELS_PER_LAYER + workload.steps * KERNELS_PER_STEP)
+    return kernels * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
 
 
 def basis(workload: Workload, batch_size: int, hardware: Hardware, precision: str) -> Basis:
     """Return what the estimate rests on. It is a measurement only for the very device and model that were measured."""
     if not hardware.data_sheet:
         return Basis.LOCAL_TIMING
-    same_model = abs(workload.arch.parameters / MEASURED.parameters - 1) < 0.01
+    same_model = abs(workload.trained_parameters / MEASURED.parameters - 1) < 0.01
     same_recipe = precision == MEASURED.precision and batch_size == MEASURED.batch_size
     measured = same_model and same_recipe and hardware.data_sheet == MEASURED.device
     return Basis.MEASUREMENT if measured else Basis.DATA_SHEET

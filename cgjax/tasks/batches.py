@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import struct
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Bool, Int
 
-from cgjax.engine.mesh import own_part
+from cgjax.engine.mesh import Part
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.text.corpus import Side
 from cgjax.text.packing import PaddedShape, RowShape
@@ -19,6 +20,14 @@ class DeviceData(NamedTuple):
     source: Side
     target: Side
     spacing: Bool[Any, "vocab 3"]
+    frozen: Any = None
+    """The parameters that every run shares, and none trains."""
+
+    def variables(self, params: Any) -> dict[str, Any]:
+        """Return the Flax variables of the run that has these parameters of its own."""
+        if self.frozen is None:
+            return {"params": params}
+        return {"params": unflatten_dict(flatten_dict(self.frozen) | flatten_dict(params))}
 
 
 class Batch(struct.PyTreeNode):
@@ -29,9 +38,9 @@ class Batch(struct.PyTreeNode):
     padded: PaddedShape | None = struct.field(pytree_node=False, default=None)
     """If it is set, the tokens are unpadded into one row of this shape's length."""
 
-    def own_rows(self) -> "Batch":
-        """Return the rows that this device trains on. An example keeps its segment, and so its dropout."""
-        indices = own_part(self.indices, axis=-2)
+    def rows_of(self, part: Part) -> "Batch":
+        """Return the rows in one part of the batch. An example keeps its segment, and so its dropout."""
+        indices = part.of(self.indices, axis=-2)
         if not self.padded or indices.shape == self.indices.shape:
             return self.replace(indices=indices)
         rows = indices.shape[-2]

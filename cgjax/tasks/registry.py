@@ -16,7 +16,7 @@ WORKLOADS: dict[str, type[Workload]] = {
 }
 
 
-def make_workload(dataset: Dataset, family: ModelFamily) -> Workload:
+def make_workload(dataset: Dataset, family: ModelFamily, prefix: str = "") -> Workload:
     """Return the workload of the model's task on this data set, or refuse a pair that does not go together."""
     name = family.settings.name
     if dataset.is_text and not isinstance(family, TextFamily):
@@ -29,4 +29,4 @@ def make_workload(dataset: Dataset, family: ModelFamily) -> Workload:
             f"model.name = '{name}' is a model of text, and {dataset.name} needs a policy. Use one of "
             f"{', '.join(built_in_names(PolicyFamily))}, or launch the grids of text apart."
         )
-    return WORKLOADS[family.task].of(dataset, family)
+    return WORKLOADS[family.task].of(dataset, family, prefix)

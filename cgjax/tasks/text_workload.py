@@ -19,7 +19,7 @@ class TextWorkload(Workload):
     corpus: Corpus
 
     def __post_init__(self) -> None:
-        self.corpus.check_lengths(self.arch.max_length, self.family.settings.name)
+        self.corpus.check_lengths(self.arch, self.family.settings.name)
 
     @cached_property
     def shapes(self) -> BatchShapes:
@@ -28,8 +28,13 @@ class TextWorkload(Workload):
     @cached_property
     def update(self) -> Work:
         flops, values = self.forward(self.dataset.pool)
-        share = 3 * self.batch_size / len(self.dataset.pool)
-        return Work(share * flops, share * values + OPTIMIZER_VALUES * self.arch.parameters)
+        passes = 2 if self.arch.adapter_parameters else 3  # Frozen weights have no gradient.
+        share = passes * self.batch_size / len(self.dataset.pool)
+        return Work(share * flops, share * values + OPTIMIZER_VALUES * self.trained_parameters)
+
+    @property
+    def trained_parameters(self) -> int:
+        return self.arch.adapter_parameters or self.arch.parameters
 
     @cached_property
     def curve_point(self) -> Work:
@@ -38,6 +43,10 @@ class TextWorkload(Workload):
     def activation_bytes(self, batches: int, compute_bytes: int) -> int:
         activations = self.shapes.usual_rows(batches) * self.arch.activations(*self.shapes.row[:2])
         return int((2 + compute_bytes / 2) * activations)
+
+    @property
+    def steps(self) -> int:
+        return self.arch.recurrent_layers * sum(self.shapes.row[:2])
 
     @property
     def batch_rows(self) -> int:

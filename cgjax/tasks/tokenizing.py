@@ -1,6 +1,7 @@
 """Tokenizes a data set for a model, and refuses text that does not survive that."""
 
 from collections import Counter
+from dataclasses import replace
 
 from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
@@ -13,12 +14,13 @@ REMEDY = (
 )
 
 
-def tokenize(dataset: Dataset, family: TextFamily) -> tuple[Corpus, TextArchitecture]:
+def tokenize(dataset: Dataset, family: TextFamily, prefix: str = "") -> tuple[Corpus, TextArchitecture]:
     """Use the model's own tokenizer, unless a target would be lost or two sources merged. Then alter it to fit."""
-    texts = [text for split in dataset.splits.values() for example in split for text in example[:2]]
+    examples = [example for split in dataset.splits.values() for example in split]
+    texts = [text for example in examples for text in (prefix + example.source, example.target)]
     for fit in (family.fit, family.fit_exactly):
         tokenizer, arch = fit(texts, dataset.benchmark.escapes)
-        corpus = Corpus.of(dataset, tokenizer)
+        corpus = Corpus.of(dataset, replace(tokenizer, prefix=prefix))
         if not tokenizer.file or (corpus.writable.all() and not corpus.merged_sources):
             break
     return corpus, arch

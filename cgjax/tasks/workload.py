@@ -26,6 +26,15 @@ class Work(NamedTuple):
     """How many numbers pass through memory."""
 
 
+class LossOptions(NamedTuple):
+    smoothing: float = 0.0
+    forced_share: float = 1.0
+    """The share of examples that are teacher-forced. The others are fed the model's own outputs."""
+
+
+PLAIN_LOSS = LossOptions()
+
+
 class ScoredSet(NamedTuple):
     """One run's scores on some rows of an evaluation split."""
 
@@ -97,12 +106,15 @@ class Workload(ABC):
     """The family's architecture, which counts its `parameters` and `layers`."""
     _: KW_ONLY
     batch_size: int = 1
+    accumulate: int = 1
+    """The number of parts in which a device takes its batch."""
     eval_limit: int | None = None
+    loss_options: LossOptions = PLAIN_LOSS
 
     @classmethod
     @abstractmethod
-    def of(cls, dataset: Dataset, family: Any) -> Self:
-        """Do the slow preparation, such as tokenizing. `replace` then sets the batch size and the limit."""
+    def of(cls, dataset: Dataset, family: Any, prefix: str = "") -> Self:
+        """Do the slow preparation, such as tokenizing. `replace` then sets the keyword fields."""
 
     @property
     @abstractmethod
@@ -132,12 +144,27 @@ class Workload(ABC):
         """Return one run's peak memory, on each of the `per_run` devices that share it."""
         # Weights, two moments and gradients; and a whole copy, for casts and transposes or as it was gathered.
         state = 16 / splitting(per_run) + (4 if per_run == 1 else compute_bytes)
-        activations = self.largest_part(per_run) * self.activation_bytes(batches, compute_bytes)
-        return int(state * self.arch.parameters + activations)
+        activations = self.largest_part(per_run * self.accumulate) * self.activation_bytes(batches, compute_bytes)
+        return int(state * self.trained_parameters + activations)
 
-    def largest_part(self, per_run: int) -> float:
-        """Return the share of a batch's work that the busiest of a run's devices gets."""
-        return -(-self.batch_rows // per_run) / self.batch_rows
+    @property
+    def trained_parameters(self) -> int:
+        """The number of parameters that each run has to itself."""
+        return self.arch.parameters
+
+    @property
+    def steps(self) -> int:
+        """The number of steps of recurrent layers that an update must take one after another."""
+        return 0
+
+    @property
+    def frozen_bytes(self) -> int:
+        """The most memory that the weights take which a device holds once for all its runs."""
+        return 4 * (self.arch.parameters - self.trained_parameters)
+
+    def largest_part(self, parts: int) -> float:
+        """Return the share of a batch's work that is in the largest of this many parts."""
+        return -(-self.batch_rows // parts) / self.batch_rows
 
     @property
     def batch_rows(self) -> int:

@@ -44,7 +44,7 @@ class Corpus:
     @classmethod
     def of(cls, dataset: Dataset, tokenizer: Tokenizer) -> "Corpus":
         examples = [example for split in dataset.offsets for example in dataset.splits[split]]
-        source = Side.of(tokenizer.encode(example.source for example in examples))
+        source = Side.of(tokenizer.encode_sources(example.source for example in examples))
         target = Side.of(tokenizer.encode(example.target for example in examples))
         return cls(dataset, tokenizer, examples, source, target)
 
@@ -53,14 +53,17 @@ class Corpus:
         """Source and target lengths, in tokens."""
         return np.stack([self.source.lengths, self.target.lengths], axis=-1)
 
-    def check_lengths(self, limit: int, model: str) -> None:
-        """Refuse a data set in which a source or a target has more than `limit` tokens."""
-        if len(long := np.flatnonzero(self.sizes.max(-1) > limit)):
+    def check_lengths(self, arch: Any, model: str) -> None:
+        """Refuse a data set in which an example has more tokens than a `TextArchitecture` takes."""
+        source, target = self.sizes.T
+        if len(long := np.flatnonzero((source > arch.max_length) | (target > arch.longest_target(source)))):
             example, size = self.examples[long[0]], self.sizes[long[0]]
+            what = f"the {('source', 'target')[size.argmax()]} has {size.max():,} tokens"
+            if size.max() <= arch.max_length:
+                what = f"the source and the target have {size.sum() - 1:,} tokens together"
             raise InputError(
-                f"{example.file}, line {example.line}: the {('source', 'target')[size.argmax()]} has "
-                f"{size.max():,} tokens, and {model} takes at most {limit:,}. Nothing is truncated: shorten or "
-                f"remove the examples that are too long ({len(long):,} in all)."
+                f"{example.file}, line {example.line}: {what}, and {model} takes at most {arch.max_length:,}. Nothing "
+                f"is truncated: shorten or remove the examples that are too long ({len(long):,} in all)."
             )
 
     @cached_property

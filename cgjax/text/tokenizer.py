@@ -34,6 +34,9 @@ class Tokenizer:
     """Whether some words are spelled otherwise than its file says, because they would not be read back."""
     pattern: str | None = None
     """If it is set, tokens are its matches and not parts of words, and white space is kept as it is."""
+    prefix: str = ""
+    """What goes before every source."""
+    end: int = END
 
     def split(self, text: str) -> list[str]:
         """Return the units that are encoded one at a time, and that token accuracy counts: words, or matches."""
@@ -49,8 +52,12 @@ class Tokenizer:
                 if word not in known:
                     known[word] = self.encode_word(word)
                 ids += known[word]
-            encoded.append([*ids, END])
+            encoded.append([*ids, self.end])
         return encoded
+
+    def encode_sources(self, texts: Iterable[str]) -> list[list[int]]:
+        """Return the ids that the model reads for each source."""
+        return self.encode(self.prefix + text for text in texts)
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
         """Return the text of `ids`, without special tokens. Words have single spaces between them."""
@@ -133,24 +140,30 @@ def _matches(pattern: str, text: str) -> list[str]:
     return [match[0] for match in re.finditer(rf"{pattern}|[\s\S]", text) if match[0]]
 
 
-def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
-    """Read T5's tokenizer from a tokenizer.json. The model's `vocab_size` may include ids with no text."""
+def read_tokenizer(path: Path, vocab_size: int | None) -> tokenizers.Tokenizer:
+    """Read a tokenizer.json for a model with this many embeddings. It will neither cut nor pad a text."""
     try:
         loaded = tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing more specific.
         raise InputError(f"{path} is not a readable tokenizer ({error}). Fetch the model again.") from None
-    decoder = json.loads(loaded.to_str())["decoder"] or {}
-    if decoder.get("type") != "Metaspace" or loaded.token_to_id("</s>") != END:
-        raise InputError(f"{path} is not a T5 tokenizer. Save the model's own tokenizer beside it.")
-    vocabulary = loaded.get_vocab()
-    vocab_size = vocab_size or max(vocabulary.values()) + 1
-    if max(vocabulary.values()) >= vocab_size:
+    if vocab_size and max((vocabulary := loaded.get_vocab()).values()) >= vocab_size:
         raise InputError(
             f"{path} has {len(vocabulary):,} tokens, but the model has embeddings for {vocab_size:,}. "
             "Resize the model's embeddings, or use its own tokenizer."
         )
     loaded.no_truncation()
     loaded.no_padding()
+    return loaded
+
+
+def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
+    """Read T5's tokenizer from a tokenizer.json. The model's `vocab_size` may include ids with no text."""
+    loaded = read_tokenizer(path, vocab_size)
+    decoder = json.loads(loaded.to_str())["decoder"] or {}
+    if decoder.get("type") != "Metaspace" or loaded.token_to_id("</s>") != END:
+        raise InputError(f"{path} is not a T5 tokenizer. Save the model's own tokenizer beside it.")
+    vocabulary = loaded.get_vocab()
+    vocab_size = vocab_size or max(vocabulary.values()) + 1
     special = {index for index, token in loaded.get_added_tokens_decoder().items() if token.special}
     pieces = [""] * vocab_size
     for piece, index in vocabulary.items():

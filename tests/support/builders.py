@@ -25,7 +25,7 @@ from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
-from cgjax.text.tokenizer import END, START, whole_words
+from cgjax.text.tokenizer import START, whole_words
 
 MICRO = Architecture(width=32, heads=2, head_width=16, hidden=48, encoder_layers=1, decoder_layers=1)
 RECIPE = Recipe(
@@ -61,7 +61,7 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
     sets = EvalSets.of(corpus.dataset, limit)
-    return Seq2Seq(corpus, model, sets, Budget(512, 1024, 16), params, lambda _: True, shapes, dropout)
+    return Seq2Seq(corpus, model, sets, Budget(512, 1024, 16), params, shapes, dropout)
 
 
 def scores_of(outcome, name="gen"):
@@ -120,6 +120,7 @@ def teacher_forced(corpus, examples):
 
 def plain_greedy(task, params, examples, limits):
     """Greedy decoding with no cache and no knowledge of the gold: a whole forward pass for each token."""
+    end = task.corpus.tokenizer.end
     source = padded_rows([task.corpus.source.row(example) for example in examples])
     inputs = padded_rows([[START] * (max(limits) + 1)] * len(examples))
 
@@ -129,10 +130,10 @@ def plain_greedy(task, params, examples, limits):
 
     for place in range(max(limits)):
         inputs.tokens[:, place + 1] = choose(params, source, inputs, place)
-        if (inputs.tokens == END).any(-1).all():
+        if (inputs.tokens[:, 1 : place + 2] == end).any(-1).all():
             break
     outputs = [row[1 : limit + 1] for row, limit in zip(inputs.tokens, limits, strict=True)]
-    return [output[: np.argmax(np.append(output, [END]) == END)] for output in outputs]
+    return [output[: np.argmax(np.append(output, [end]) == end)] for output in outputs]
 
 
 @contextmanager

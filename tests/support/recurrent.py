@@ -18,10 +18,13 @@ class Sizes:
     width: int = 32
     max_length: int = 16
 
-    layers, cached_values, source_weights = 1, 0, 0
+    layers, recurrent_layers, cached_values, source_weights, adapter_parameters = 1, 1, 0, 0, 0
     target_weights = property(lambda self: self.width * (self.width + self.vocab_size))
     parameters = property(lambda self: self.target_weights + 2 * self.vocab_size * self.width)
     scoring_values = property(lambda self: self.width + self.vocab_size)
+
+    def longest_target(self, source):
+        return self.max_length
 
     def forward_flops(self, source, target):
         return 2 * target * self.target_weights
@@ -61,16 +64,13 @@ class Recurrent(SequenceModel):
 
 
 class RecurrentFamily(TextFamily):
-    names = ("recurrent",)
+    names = ("elman",)
     model_types = ("elman",)
     architecture_class = Sizes
 
     def fit(self, texts, escapes):
         tokenizer = whole_words(texts)
         return tokenizer, Sizes(len(tokenizer.pieces))
-
-    def is_trainable(self, path):
-        return path != "bag/embedding"
 
     @classmethod
     def network(cls, arch, dtype, code):

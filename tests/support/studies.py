@@ -84,7 +84,14 @@ def study(tmp_path_factory, monkeypatch):
     study, make = Study(MADE["folder"]), Tasks.of
 
     def shared(tasks, cell):
-        key = repr((cell.prepared.hashes, cell.prepared.recipe.batch_size, cell.task_key[1:]))
+        key = repr(
+            (
+                cell.prepared.hashes,
+                cell.prepared.recipe.batch_size,
+                cell.task_key[1:],
+                cell.prepared.cell.settings.model,
+            )
+        )
         return TASKS.get(key) or TASKS.setdefault(key, make(tasks, cell))
 
     monkeypatch.setattr(Tasks, "of", shared)

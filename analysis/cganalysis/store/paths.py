@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-NOT_PATHS = ("data.separator", "data.columns", "model.tokens")
+NOT_PATHS = ("data.separator", "data.columns", "data.prefix", "model.tokens")
 ABSOLUTE = re.compile(r"""(?<=["'])(?:~|\.\.)?/[^"']*|(?<=[=\[,])\s*(?:~|\.\.)?/[^"',\]]*""")
 """A path from the root, from home or from above, among the values of a `KEY=VALUE`."""
 
@@ -46,9 +46,16 @@ def described(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, A
     """
     names: dict[tuple[Any, ...], Any] = {}
     found = {}
+    # A run that was stored before a setting existed had that setting's default.
+    defaults = {
+        key: value
+        for record in records.values()
+        for key, value in record["settings"].items()
+        if key not in record.get("changed", record["settings"])
+    }
     for run, record in records.items():
         own = {f"{section}.content": content(record, section) for section in ("data", "model")}
-        settings = dict(record["settings"])
+        settings = record["settings"] | {key: value for key, value in defaults.items() if key not in record["settings"]}
         for key, value in settings.items():
             if is_path(key, value):
                 same = key, own[f"{key.partition('.')[0]}.content"]

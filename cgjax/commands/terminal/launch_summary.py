@@ -72,7 +72,7 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
     savable = [run for run in plan.runs if run.cell.prepared.workload.can_save_model]
     if plan.options.keep_weights and (others := len(plan.runs) - len(savable)):
         notes.append(
-            f"--keep-weights keeps encoder-decoders alone, and so not the weights of {counted(others, 'run')}."
+            f"--keep-weights keeps only models that write text, and so not the weights of {counted(others, 'run')}."
         )
     if plan.options.keep_weights and totals["runs_done"]:
         saved = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}

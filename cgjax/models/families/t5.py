@@ -1,51 +1,42 @@
 """T5 1.0 and 1.1, from the Hugging Face hub, a folder in transformers' layout, or a T5X checkpoint."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from cgjax.models.architecture import Architecture
+from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSettings
 from cgjax.models.families.transformer import TransformerFamily
-from cgjax.models.protocol import FamilySettings, TextFamily
 from cgjax.models.weights import conversion, t5x
 from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint
 from cgjax.text.escapes import spare_characters
 from cgjax.text.tokenizer import Tokenizer, subwords
 
 
-class T5Settings(FamilySettings):
+class T5Settings(PretrainedSettings):
     vocabulary: Literal["full", "task"] = "full"
 
 
-class T5Family(TextFamily):
+class T5Family(PretrainedFamily):
     Settings = T5Settings
+    hub_ids = HUB_IDS
     names = tuple(HUB_IDS)
     model_types = ("t5",)
-    location_keys = ("name",)
     architecture_class = Architecture
-    has_subwords = True
     network = TransformerFamily.network
-    to_transformers = staticmethod(conversion.to_transformers)
+    transformers_format = staticmethod(conversion.transformers_format)
     settings: T5Settings
 
     @classmethod
     def recognises(cls, name: str) -> bool:
         return name in HUB_IDS or bool(t5x.find(Path(name)))
 
-    @classmethod
-    def used_keys(cls, settings: FamilySettings) -> Collection[str]:
-        return "pretrained", "vocabulary"
-
     @cached_property
     def checkpoint(self) -> conversion.Checkpoint:
         arrays = t5x.find(Path(self.settings.name))
-        return t5x.T5XCheckpoint(arrays) if arrays else TransformersCheckpoint(self.settings.name)
-
-    @cached_property
-    def hashes(self) -> dict[str, str]:
-        return self.checkpoint.hashes(weights=self.settings.pretrained)
+        return t5x.T5XCheckpoint(arrays) if arrays else TransformersCheckpoint(self.location, self.settings.revision)
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         return self._fitted(self._tokenizer.escaping(escapes), texts)
@@ -69,12 +60,13 @@ class T5Family(TextFamily):
         if self.settings.vocabulary == "task":
             words = {word for text in texts for word in text.split()}
             tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))
-        return tokenizer, arch.with_vocabulary(len(tokenizer.pieces))
+        return tokenizer, replace(arch, vocab_size=len(tokenizer.pieces), lora_rank=self.settings.lora_rank or 0)
 
     def build(self, arch: Any, dtype: Any, tokenizer: Tokenizer) -> tuple[Any, dict[str, Any] | None]:
         if not self.settings.pretrained:
             return super().build(arch, dtype, tokenizer)
-        arch, params = self._weights
+        found, params = self._weights
+        arch = replace(found, lora_rank=arch.lora_rank)
         if kept := tokenizer.kept:
             arch = arch.with_vocabulary(len(kept))
             params = params | {name: params[name][list(kept)] for name in params if name.endswith("embedding")}

@@ -2,29 +2,55 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import field_validator
+from pydantic import Field, model_validator
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import PRESETS, Architecture
+from cgjax.models.families.scratch import ScratchSettings
 from cgjax.models.protocol import FamilySettings, TextFamily
 from cgjax.models.weights import conversion
-from cgjax.text.tokenizer import Tokenizer, by_pattern, token_pattern, whole_words
+from cgjax.text.tokenizer import Tokenizer
 from cgjax.user_code import UserCode, run_file
 
 
-class TransformerSettings(FamilySettings):
-    tokens: str = "words"
+class TransformerSettings(ScratchSettings):
+    heads: int | None = Field(None, ge=1)
+    hidden: int | None = Field(None, ge=1, le=262_144)
+    positions: Literal["learned", "sinusoidal", "relative", "rotary", "none"] | None = None
+    shared_layers: bool = False
 
-    @field_validator("tokens")
-    @classmethod
-    def _usable(cls, tokens: str) -> str:
-        token_pattern(tokens)
-        return tokens
+    def resized(self, preset: Architecture) -> Architecture:
+        """Return the preset with the sizes that these keys set. Only `transformer` has `hidden` follow its width."""
+        width, heads = self.width or preset.width, self.heads or preset.heads
+        if width % heads:
+            raise ValueError(f"a width of {width} does not divide among {heads} heads")
+        layers = self.layers or preset.encoder_layers
+        return replace(
+            preset,
+            width=width,
+            heads=heads,
+            head_width=width // heads,
+            hidden=self.hidden or (4 * width if self.name == "transformer" else preset.hidden),
+            encoder_layers=layers,
+            decoder_layers=layers if preset.decoder_layers else 0,
+            positions=self.positions or "",
+            shared_layers=self.shared_layers,
+        )
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        try:
+            if self.name in PRESETS:
+                self.resized(PRESETS[self.name])
+        except ValueError as error:
+            raise ValueError(f"In the model {self.name}, {error}. Change model.width or model.heads.") from None
+        return self
 
 
 class TransformerFamily(TextFamily):
@@ -33,13 +59,17 @@ class TransformerFamily(TextFamily):
     names = tuple(PRESETS)
     location_keys = ("name",)
     architecture_class = Architecture
-    to_transformers = staticmethod(conversion.to_transformers)
+    transformers_format = staticmethod(conversion.transformers_format)
 
     def __init__(self, settings: FamilySettings) -> None:
         super().__init__(settings)
         self.code = None if settings.name in PRESETS else run_file(Path(settings.name))
-        self._arch: Any = getattr(self.code.module, "ARCHITECTURE", None) if self.code else PRESETS[settings.name]
-        if not isinstance(self._arch, Architecture):
+        self._arch: Any = (
+            getattr(self.code.module, "ARCHITECTURE", None)
+            if self.code
+            else self.settings.resized(PRESETS[settings.name])
+        )
+        if not isinstance(self._arch, Architecture) or self._arch.lora_rank:
             raise InputError(
                 f"{settings.name} does not set ARCHITECTURE to an Architecture. Import from_scratch from "
                 "cgjax.models.architecture, and add: ARCHITECTURE = from_scratch(layers=2, width=64, heads=4, "
@@ -54,6 +84,10 @@ class TransformerFamily(TextFamily):
     @classmethod
     def recognises(cls, name: str) -> bool:
         return name in PRESETS or name.endswith(".py")
+
+    @classmethod
+    def used_keys(cls, settings: FamilySettings) -> Collection[str]:
+        return super().used_keys(settings) if settings.name in PRESETS else ("tokens",)
 
     @property
     def task(self) -> str:
@@ -76,8 +110,7 @@ class TransformerFamily(TextFamily):
         return bool(self.code and base and self.code.subclass(base))
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
-        pattern = token_pattern(self.settings.tokens)
-        tokenizer = by_pattern(texts, pattern) if pattern else whole_words(texts)
+        tokenizer = self.settings.tokenizer(texts)
         return tokenizer, self._arch.with_vocabulary(len(tokenizer.pieces))
 
     @classmethod

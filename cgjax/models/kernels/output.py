@@ -53,6 +53,16 @@ def cross_entropy(logits: Float[Array, "*token vocab"], labels: Int[Array, "*tok
     return _forward(logits, labels)[0]
 
 
+def smoothed_cross_entropy(
+    logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"], smoothing: float
+) -> Float[Array, "*token"]:
+    """Return each token's loss, if this share of its label is spread evenly over the vocabulary."""
+    if not smoothing:
+        return cross_entropy(logits, labels)
+    gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
+    return cross_entropy(logits, labels) + smoothing * (gold - logits.mean(-1))
+
+
 def _forward(logits: Array, labels: Array) -> tuple[Array, tuple[Array, ...]]:
     peak, total = jax.lax.platform_dependent(logits, cpu=_in_two_passes, default=_in_one_pass)
     gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
+from cgjax.models.weights import links
+from cgjax.models.weights.links import Link, TransformersFormat
 from cgjax.models.weights.t5 import TransformersCheckpoint, transformers_config
 from cgjax.models.weights.t5x import T5XCheckpoint
+from cgjax.text.tokenizer import END
 
 Checkpoint = TransformersCheckpoint | T5XCheckpoint
 INPUT_TABLES = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
@@ -18,16 +21,6 @@ INPUT_TABLES = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_to
 HEAD = "lm_head.weight"
 NEVER_READ = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 """The first T5 checkpoints hold this, though no T5 computes with it."""
-
-
-class Link(NamedTuple):
-    """One of our parameters, and the tensors that are stacked to make it."""
-
-    ours: str
-    theirs: list[str]
-    shape: tuple[int, ...]
-    """The shape of each of their tensors."""
-    transposed: bool = True
 
 
 def load(checkpoint: Checkpoint) -> tuple[Architecture, dict[str, Any]]:
@@ -57,14 +50,8 @@ def _blaming(checkpoint: Checkpoint) -> Iterator[None]:
 
 def convert(arch: Architecture, tensors: Mapping[str, np.ndarray]) -> tuple[Architecture, dict[str, Any]]:
     """Return the architecture, with `tied` taken from the tensors, and the parameters."""
-    from flax.traverse_util import unflatten_dict
-
     arch, table = _fitted(arch, {name: tensor.shape for name, tensor in tensors.items()}, tensors)
-    tensors, flat = {**tensors, INPUT_TABLES[0]: tensors[table]}, {}
-    for link in _links(arch):
-        stacked = np.concatenate([tensors[f"{name}.weight"] for name in link.theirs])
-        flat[link.ours] = np.ascontiguousarray(stacked.T if link.transposed else stacked)
-    return arch, unflatten_dict(flat, sep="/")
+    return arch, links.to_params(_links(arch), {**tensors, INPUT_TABLES[0]: tensors[table]})
 
 
 def _fitted(
@@ -82,30 +69,19 @@ def _fitted(
             raise ValueError(f"{other} differs from {table}, but the encoder and the decoder share one table")
     if arch.tied and HEAD in shapes and table != HEAD:
         arch = replace(arch, tied=np.array_equal(tensors[HEAD], tensors[table]))
-    wanted = {f"{name}.weight": link.shape for link in _links(arch) for name in link.theirs}
+    wanted = links.shapes_of(_links(arch))
     wanted[table] = wanted.pop(INPUT_TABLES[0])
-    for name, shape in wanted.items():
-        if shapes.get(name) != shape:
-            raise ValueError(f"{name} is {f'of shape {shapes[name]}, not {shape}' if name in shapes else 'missing'}")
-    if unused := sorted(shapes.keys() - {*wanted, *INPUT_TABLES, HEAD, NEVER_READ}):
-        raise ValueError(
-            f"it has no place for {', '.join(unused[:3])}" + f" and {len(unused) - 3} more" * (len(unused) > 3)
-        )
+    links.check(wanted, shapes, spare=(*INPUT_TABLES, HEAD, NEVER_READ))
     return arch, table
 
 
-def to_transformers(arch: Any, params: Mapping[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the config.json and the tensors of a T5 with these parameters, which are given by their paths."""
+def transformers_format(arch: Any, params: Mapping[str, np.ndarray]) -> TransformersFormat:
     config, flat = transformers_config(arch), dict(params)
-    if not config["tie_word_embeddings"]:
+    if not (config["tie_word_embeddings"] or arch.lora_rank):
         # transformers scales the output only where it ties, so any other scale goes into the head itself.
         scale = arch.width**-0.5 if arch.scale_output else 1.0
         flat["output_embedding"] = scale * flat["embedding" if arch.tied else "output_embedding"]
-    tensors: dict[str, np.ndarray] = {}
-    for link in _links(replace(arch, tied=config["tie_word_embeddings"])):
-        parts = np.split(flat[link.ours].T if link.transposed else flat[link.ours], len(link.theirs))
-        tensors |= {f"{name}.weight": np.ascontiguousarray(part) for name, part in zip(link.theirs, parts, strict=True)}
-    return config, tensors
+    return TransformersFormat(config, list(_links(replace(arch, tied=config["tie_word_embeddings"]))), flat, END)
 
 
 def _links(arch: Architecture) -> Iterator[Link]:

@@ -22,7 +22,7 @@ def is_location(name: str) -> bool:
     return bool(HUB_ID.fullmatch(name)) or (Path(name).is_absolute() and Path(name).is_dir())
 
 
-def find(location: str, name: str, key: str = "model.name") -> Path | None:
+def find(location: str, name: str, key: str = "model.name", revision: str | None = None) -> Path | None:
     """Return a file of a folder or a hub repository, or None if it has none. `key` is the setting that named it."""
     if Path(location).is_absolute():
         path = Path(location, name)
@@ -31,44 +31,80 @@ def find(location: str, name: str, key: str = "model.name") -> Path | None:
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     # A cached file wins, so that a launch needs no network and an upstream edit cannot change a study.
-    if isinstance(cached := try_to_load_from_cache(location, name), str):
+    if isinstance(cached := try_to_load_from_cache(location, name, revision=revision), str):
         return Path(cached)
     if cached is not None:  # The cache records that the repository has no such file.
         return None
     try:
-        return Path(hf_hub_download(location, name))
+        return Path(hf_hub_download(location, name, revision=revision))
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
+        at, check = (f" at the revision '{revision}'", "name, model.revision") if revision else ("", "name")
         raise InputError(
-            f"Could not fetch {name} of the model '{location}' from the Hugging Face hub "
-            f"({type(error).__name__}), and no folder has that name. Check the name and the network, or set "
+            f"Could not fetch {name} of the model '{location}'{at} from the Hugging Face hub "
+            f"({type(error).__name__}), and no folder has that name. Check the {check} and the network, or set "
             f"{key} to a folder that holds the model."
         ) from None
 
 
-def model_file(location: str, name: str) -> Path:
-    """Return a file that the model must have."""
-    if path := find(location, name):
-        return path
-    raise InputError(
-        f"The model '{location}' has no {name}. cgjax needs config.json, tokenizer.json and safetensors weights, as "
-        "transformers' save_pretrained writes them for the model and its tokenizer, or else a T5X checkpoint_N folder."
-    )
+class ModelFiles:
+    """A model in the layout of transformers, in a folder or on the hub. Each file is fetched when first needed."""
 
+    def __init__(self, location: str, revision: str | None = None) -> None:
+        self.name, self.revision = location, revision
 
-def weight_files(location: str) -> list[Path]:
-    """Return a model's safetensors file, or its shards."""
-    if not find(location, "model.safetensors") and (index := find(location, "model.safetensors.index.json")):
-        return [model_file(location, shard) for shard in sorted(set(read_json(index)["weight_map"].values()))]
-    return [model_file(location, "model.safetensors")]
+    def file(self, name: str) -> Path:
+        """Return a file that the model must have."""
+        if path := self._find(name):
+            return path
+        raise InputError(
+            f"The model '{self.name}' has no {name}. cgjax needs config.json, tokenizer.json and safetensors weights, "
+            "as transformers' save_pretrained writes them for the model and its tokenizer, or else a T5X checkpoint_N "
+            "folder."
+        )
 
+    @property
+    def tokenizer_file(self) -> Path:
+        return self.file("tokenizer.json")
 
-def is_cached(hub_id: str, *names: str) -> bool:
-    """Whether these files of a hub model can be read without a download."""
-    from huggingface_hub import try_to_load_from_cache
+    @property
+    def commit(self) -> str | None:
+        """The commit that a hub model's files are from."""
+        return None if Path(self.name).is_absolute() else self.file("config.json").parent.name
 
-    return all(isinstance(try_to_load_from_cache(hub_id, name), str) for name in names)
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the weights can be read without a download."""
+        return self.has_at_hand("model.safetensors")
+
+    def has_at_hand(self, *names: str) -> bool:
+        """Whether these files can be read without a download."""
+        from huggingface_hub import try_to_load_from_cache
+
+        cached = (try_to_load_from_cache(self.name, name, revision=self.revision) for name in names)
+        return Path(self.name).is_absolute() or all(isinstance(path, str) for path in cached)
+
+    def weight_files(self) -> list[Path]:
+        """Return the safetensors file, or its shards."""
+        if not self._find("model.safetensors") and (index := self._find("model.safetensors.index.json")):
+            return [self.file(shard) for shard in sorted(set(read_json(index)["weight_map"].values()))]
+        return [self.file("model.safetensors")]
+
+    def tensors(self, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
+        """Return the weights in float32, by their names in transformers."""
+        return {name: tensor for path in self.weight_files() for name, tensor in read_tensors(path, wanted).items()}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: shape for path in self.weight_files() for name, shape in read_shapes(path).items()}
+
+    def hashes(self, *, weights: bool) -> dict[str, str]:
+        """Return the sha256 of each file of the model, with or without its weights."""
+        paths = [self.file("config.json"), self.tokenizer_file, *(self.weight_files() if weights else ())]
+        return {path.name: file_hash(path) for path in paths}
+
+    def _find(self, name: str) -> Path | None:
+        return find(self.name, name, revision=self.revision)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,11 +1,7 @@
 """A T5 checkpoint in the transformers layout: its files, and its config.json as an `Architecture` and back."""
 
-from collections.abc import Container
 from functools import cached_property
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
@@ -36,16 +32,11 @@ OPTIONAL_KEYS = {
 """Keys of config.json and their fields of `Architecture`, which has the same defaults as transformers."""
 
 
-class TransformersCheckpoint:
-    """Fetches each file when it is first needed."""
-
-    def __init__(self, name: str) -> None:
-        self.name, self._location = name, HUB_IDS.get(name, name)
-
+class TransformersCheckpoint(hub.ModelFiles):
     @cached_property
     def architecture(self) -> Architecture:
         """The architecture that config.json states. Its `tied` may be wrong: see `conversion.convert`."""
-        config = hub.read_json(path := hub.model_file(self._location, "config.json"))
+        config = hub.read_json(path := self.file("config.json"))
         if (kind := config.get("feed_forward_proj", "relu")) not in FEED_FORWARDS:
             raise InputError(
                 f"{path} describes a T5 with a '{kind}' feed-forward layer. Use a T5 1.0 or 1.1 model, such as "
@@ -66,37 +57,12 @@ class TransformersCheckpoint:
         except ValueError as error:
             raise InputError(f"{path} is not usable: {error}. Save the model again with transformers.") from None
 
-    @property
-    def tokenizer_file(self) -> Path:
-        return hub.model_file(self._location, "tokenizer.json")
-
-    @property
-    def is_at_hand(self) -> bool:
-        """Whether the weights can be read without a download."""
-        return Path(self._location).is_absolute() or hub.is_cached(self._location, "model.safetensors")
-
-    def tensors(self, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
-        """Return the weights in float32, by their names in transformers."""
-        files = hub.weight_files(self._location)
-        return {name: tensor for path in files for name, tensor in hub.read_tensors(path, wanted).items()}
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
-            name: shape for path in hub.weight_files(self._location) for name, shape in hub.read_shapes(path).items()
-        }
-
-    def hashes(self, *, weights: bool) -> dict[str, str]:
-        """Return the sha256 of each file of the model, with or without its weights."""
-        paths = [hub.model_file(self._location, "config.json"), self.tokenizer_file]
-        paths += hub.weight_files(self._location) if weights else []
-        return {path.name: hub.file_hash(path) for path in paths}
-
 
 def transformers_config(arch: Architecture) -> dict[str, Any]:
     """Return the config.json of a T5 with this architecture."""
     layer = {"activation": arch.activation, "gated": arch.gated}
     kind = next((name for name, fields in FEED_FORWARDS.items() if fields == layer), None)
-    if arch.style != "t5" or not kind:
+    if arch.style != "t5" or not kind or arch.position_kind != "relative" or arch.shared_layers:
         raise InputError(
             "This run's model is not a T5 1.0 or 1.1, so transformers' T5 cannot load it. Use `cgjax predict`, or read "
             "its weights.safetensors yourself."

@@ -18,7 +18,7 @@ import numpy as np
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
 from cgjax.models.weights.hub import file_hash
-from cgjax.models.weights.t5 import FEED_FORWARDS, TransformersCheckpoint
+from cgjax.models.weights.t5 import FEED_FORWARDS, HUB_IDS, TransformersCheckpoint
 
 TARGET = "target."
 T5_VOCABULARY = 32_128
@@ -84,7 +84,7 @@ class T5XCheckpoint:
                 f"{self.name} has {size:,} embeddings, so its vocabulary is not T5's. Put its tokenizer.json, as "
                 "transformers saves it, in that folder."
             )
-        return TransformersCheckpoint("t5-small").tokenizer_file
+        return TransformersCheckpoint(HUB_IDS["t5-small"]).tokenizer_file
 
     def tensors(self) -> dict[str, np.ndarray]:
         names = _transformers_names(self.architecture)

@@ -13,7 +13,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from cgjax.data.tabletop import Scene
-from cgjax.engine.mesh import own_part, parts
+from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.models.dropout import ItemDropout
@@ -138,15 +138,18 @@ class Imitation(Task):
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Episodes:
         return Episodes(*self.workload.episodes(examples))
 
-    def is_trainable(self, path: str) -> bool:
-        return self.workload.family.is_trainable(path)
-
     def loss(
-        self, params: Params, data: DeviceData, batch: Episodes, key: PRNGKeyArray, rounded: None = None
+        self,
+        params: Params,
+        data: DeviceData,
+        batch: Episodes,
+        key: PRNGKeyArray,
+        rounded: None = None,
+        part: Part = WHOLE_BATCH,
     ) -> Float[Array, ""]:
-        items = own_part(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
+        items = part.of(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
         losses = cloning_losses(self.policy, params, data, batch, items, *jax.random.split(key))
-        return jnp.where(items >= 0, losses, 0).sum() / (count / parts())
+        return jnp.where(items >= 0, losses, 0).sum() / (count / part.parts)
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
@@ -184,6 +187,6 @@ class Imitation(Task):
         both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, repeats)])
         padded = np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % ROLLOUT_BATCH)))
         batches = np.split(padded, padded.shape[-1] // ROLLOUT_BATCH, -1)
-        program, data = placement.evaluator(RollOut(self.policy)), placement.share(self.data)
+        program, data = placement.evaluator(RollOut(self.policy)), placement.resident(self.data)
         results = jax.device_get([program(data, params, Episodes(*batch)) for batch in batches])
         return Rollouts(*(np.concatenate(part, 1)[:, :count] for part in zip(*results, strict=True)))

@@ -26,7 +26,7 @@ class ImitationWorkload(Workload):
     arch: PolicyArchitecture
 
     @classmethod
-    def of(cls, dataset: Dataset, family: PolicyFamily) -> Self:
+    def of(cls, dataset: Dataset, family: PolicyFamily, prefix: str = "") -> Self:
         return cls(dataset, family, family.arch)
 
     @property

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.mesh import mean_over_parts, parts
+from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import surprisals
 from cgjax.models.dropout import Dropout, combine
 from cgjax.models.kernels.cpu import stored
-from cgjax.models.kernels.output import cross_entropy
+from cgjax.models.kernels.output import cross_entropy, smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, gather_tokens
 from cgjax.tasks.masked.workload import PAIRS, MaskedWorkload
@@ -104,9 +104,6 @@ class Masked(Task):
         prepositions = np.array([piece.strip() in PREPOSITIONS for piece in self.workload.corpus.tokenizer.pieces])
         return DeviceData(self.workload.corpus.source, self.workload.hidden, prepositions)
 
-    def is_trainable(self, path: str) -> bool:
-        return self.workload.family.is_trainable(path)
-
     def draw_params(self, key: PRNGKeyArray) -> Params:
         return self.model.init(key, PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32)))["params"]
 
@@ -115,16 +112,27 @@ class Masked(Task):
         return Batch(examples.astype(np.int32), indices, self.workload.shapes.row, padded)
 
     def loss(
-        self, params: Params, data: DeviceData, batch: Batch, key: PRNGKeyArray, rounded: None = None
+        self,
+        params: Params,
+        data: DeviceData,
+        batch: Batch,
+        key: PRNGKeyArray,
+        rounded: None = None,
+        part: Part = WHOLE_BATCH,
     ) -> Float[Array, ""]:
         """Return the mean cross-entropy over the batch's chosen words."""
-        rows = _rows(data, batch.own_rows())
         bits = jax.random.bits(key, (2, 1, 1), jnp.uint32)
-        masking, dropping = combine(combine(bits, rows.segments), rows.positions)
-        shown, chosen = corrupt(rows, masking, self.workload.arch.vocab_size)
+
+        def corrupted(batch: Batch) -> tuple[PackedTokens, PackedTokens, Array, Array]:
+            rows = _rows(data, batch)
+            masking, dropping = combine(combine(bits, rows.segments), rows.positions)
+            return rows, *corrupt(rows, masking, self.workload.arch.vocab_size), dropping
+
+        rows, shown, chosen, dropping = corrupted(batch.rows_of(part))
+        words = (corrupted(batch)[2] if part.parts > 1 else chosen).sum()
         logits: Any = self.model.apply({"params": params}, shown, Dropout(self.dropout, dropping))
-        words = jnp.maximum(mean_over_parts(chosen.sum()), 1 / parts())
-        return jnp.where(chosen, cross_entropy(logits, rows.tokens), 0).sum() / words
+        losses = smoothed_cross_entropy(logits, rows.tokens, self.workload.loss_options.smoothing)
+        return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(words, 1) / part.parts)
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}
@@ -160,7 +168,7 @@ class Masked(Task):
         examples, sizes = joined(sets), self.workload.corpus.sizes
         row = RowShape(length := round_up(sizes.max(), 16), length, slots=16)
         batches = np.resize(examples, (EVAL_BATCH, -(-len(examples) // EVAL_BATCH))).T.astype(np.int32)
-        program, data = placement.evaluator(PredictHidden(self.model)), placement.share(self.data)
+        program, data = placement.evaluator(PredictHidden(self.model)), placement.resident(self.data)
         calls = zip(batches, pack(sizes[batches], row), strict=True)
         results = jax.device_get([program((data, Batch(*call, row)), params) for call in calls])
         found = jax.tree.map(lambda *parts: np.stack(parts, axis=-1).reshape(placement.lanes, -1), *results)

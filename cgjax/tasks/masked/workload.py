@@ -28,7 +28,7 @@ class MaskedWorkload(TextWorkload):
     """Its corpus has each source as its own target, and the surprisal probe's sentences as the split `PAIRS`."""
 
     @classmethod
-    def of(cls, dataset: Dataset, family: TextFamily) -> Self:
+    def of(cls, dataset: Dataset, family: TextFamily, prefix: str = "") -> Self:
         splits = {
             name: [example._replace(target=example.source) for example in examples]
             for name, examples in {**dataset.splits, PAIRS: matched_pairs(dataset)}.items()

@@ -32,7 +32,7 @@ Outputs = list[Int[np.ndarray, " token"]]
 """One run's output so far, for each example."""
 
 
-def output_limit(gold_tokens: Any, max_length: int) -> Any:
+def output_limit(gold_tokens: Any, max_length: Any) -> Any:
     """Return the length at which greedy decoding gives up."""
     return np.minimum(2 * gold_tokens + 16, max_length)
 
@@ -60,26 +60,27 @@ class DecodeBatch(NamedTuple):
 class Decode:
     model: SequenceModel
     source_length: int
+    end: int = END
 
     def __call__(self, data: DeviceData, params: Params, batch: DecodeBatch) -> DecodeBatch:
         """Continue each row's output. All rows advance together, and each is fed its known tokens first."""
-        model = self.model.bind({"params": params})
+        model = self.model.bind(variables := data.variables(params))
         rows, length = batch.tokens.shape
         source = gather_tokens(data.source, batch.examples, jnp.arange(rows)[:, None], self.source_length)
         memory = model.encode(source)
 
         def choose(hidden: Array) -> Int[Array, " row"]:
-            return first_choice(self.model.bind({"params": params}).logits(hidden)[:, 0])
+            return first_choice(self.model.bind(variables).logits(hidden)[:, 0])
 
         def step(carry: tuple[Array, Any, DecodeBatch]) -> tuple[Array, Any, DecodeBatch]:
             position, cache, batch = carry
             previous = jnp.where(position > 0, batch.tokens[:, position - 1], START)
             column = PackedTokens(previous[:, None], jnp.arange(rows)[:, None], jnp.full((rows, 1), position))
-            hidden, cache = self.model.bind({"params": params}).decode(column, memory, cache=cache, start=position)
+            hidden, cache = self.model.bind(variables).decode(column, memory, cache=cache, start=position)
             writing = (position == batch.lengths) & (position < batch.limits)
             choice = jax.lax.cond(writing.any(), choose, lambda _: previous, hidden)
             words_left = batch.words_left - (writing & begins_word(data.spacing, previous, choice))
-            settled = writing & ((choice == END) | (words_left < 0))
+            settled = writing & ((choice == self.end) | (words_left < 0))
             tokens = batch.tokens.at[:, position].set(jnp.where(writing, choice, batch.tokens[:, position]))
             limits = jnp.where(settled, 0, batch.limits)
             lengths = batch.lengths + writing
@@ -105,7 +106,8 @@ class Decoder:
     ) -> None:
         self._model, self._examples, self._spacing = model, examples, corpus.tokenizer.spacing
         self._gold_lengths = corpus.target.lengths[examples]
-        self._limits = output_limit(self._gold_lengths, model.arch.max_length)
+        self._end = corpus.tokenizer.end
+        self._limits = output_limit(self._gold_lengths, model.arch.longest_target(corpus.source.lengths[examples]))
         self._words = np.array([corpus.examples[example].target.count(" ") + 1 for example in examples.tolist()])
         self._first_buckets = first_fit(corpus.sizes[examples], buckets)
         longest = int(self._limits.max())
@@ -130,7 +132,7 @@ class Decoder:
                 {lane: queue[start : start + rows] for lane, queue in queues.items()}
                 for start in range(0, max(map(len, queues.values()), default=0), rows)
             ]
-            program = placement.evaluator(Decode(self._model, source))
+            program = placement.evaluator(Decode(self._model, source, self._end))
             results = [
                 program(data, params, self._batch(call, outputs, placement.lanes, rows, length)) for call in calls
             ]
@@ -142,7 +144,8 @@ class Decoder:
 
     def _unsettled(self, outputs: Outputs, items: Int[np.ndarray, " item"]) -> Int[np.ndarray, " unsettled"]:
         written = _concatenated(outputs, items)
-        ended = (written.lengths > 0) & (np.append([START], written.tokens)[written.starts + written.lengths] == END)
+        last = np.append([START], written.tokens)[written.starts + written.lengths]
+        ended = (written.lengths > 0) & (last == self._end)
         return items[~ended & (written.lengths < self._limits[items]) & (self._words_left(written, items) >= 0)]
 
     def _words_left(self, written: Side, items: Int[np.ndarray, " item"]) -> Int[np.ndarray, " item"]:

@@ -54,6 +54,8 @@ def sum_over_passes(
     loss: Callable[[Params, Batch], Float[Array, ""]], params: Params, batch: Batch
 ) -> Float[Array, ""]:
     """Return the sum of the passes' `loss`. The empty passes at the end are not run."""
+    if len(batch.indices) == 1:
+        return loss(params, batch.replace(indices=batch.indices[0]))
     used = (batch.indices >= 0).any((1, 2))
     passes = jnp.where(used, jnp.arange(len(used)) + 1, 0).max()
 

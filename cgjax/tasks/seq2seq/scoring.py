@@ -1,7 +1,7 @@
 """The learning curves and the final scores of the sequence-to-sequence task."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_acc
 from cgjax.tasks.seq2seq.verify import Verification, Verifier, row_shapes
 from cgjax.tasks.workload import EvalSets, Outcome, ScoredSet, joined, split_by_set
 from cgjax.text.corpus import Corpus
-from cgjax.text.tokenizer import END
 
 CONFIRMED = 16
 """The most verified examples of a run that are also decoded in full."""
@@ -62,15 +61,17 @@ class Scoring:
     model: SequenceModel
     sets: EvalSets
     budget: Budget
+    frozen: Params | None = field(default=None, kw_only=True)
+    """The pretrained weights, if the runs train adapters alone."""
 
     @cached_property
     def data(self) -> DeviceData:
-        return DeviceData(self.corpus.source, self.corpus.target, self.corpus.tokenizer.spacing)
+        return DeviceData(self.corpus.source, self.corpus.target, self.corpus.tokenizer.spacing, self.frozen)
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
         verifier, _, _ = self._evaluators
-        verified, point = verifier(params, placement.share(self.data), placement), {}
+        verified, point = verifier(params, placement.resident(self.data), placement), {}
         for name, part in split_by_set(self.sets.on_curves).items():
             examples = self.sets.on_curves[name]
             lengths = self.corpus.target.lengths[examples]
@@ -80,7 +81,7 @@ class Scoring:
         return point
 
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
-        (_, verifier, decoder), data = self._evaluators, placement.share(self.data)
+        (_, verifier, decoder), data = self._evaluators, placement.resident(self.data)
         verified = verifier(params, data, placement)
         prefixes = {lane: self._prefixes(verified, lane) for lane in lanes if np.isfinite(verified.loss[lane]).all()}
         # A sample is decoded from its start. If any of it leaves the verified prefix, no prefix of that run is trusted.
@@ -123,7 +124,7 @@ class Scoring:
         corpus, rows, split = self.corpus, self.sets.scored[name], self.corpus.tokenizer.split
         pairs = [(corpus.tokenizer.decode(ids), corpus.examples[row]) for ids, row in zip(outputs, rows, strict=True)]
         # An output is cut if decoding stopped before its end token, because its scores were settled.
-        cut = np.array([output[-1] for output in outputs]) != END
+        cut = np.array([output[-1] for output in outputs]) != corpus.tokenizer.end
         matches = [corpus.dataset.benchmark.matches(text, example) for text, example in pairs]
         metrics = {
             "em": np.array([exact_match(text, example.target, split) for text, example in pairs]),

@@ -40,7 +40,7 @@ class Verify:
     def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verification:
         data, batch = shared
         source, target, labels = stored(teacher_forcing(data, batch))
-        logits: Any = self.model.apply({"params": params}, source, target)
+        logits: Any = self.model.apply(data.variables(params), source, target)
         choices = first_choice(logits)
         losses = jax.nn.logsumexp(logits, axis=-1) - jnp.take_along_axis(logits, labels[..., None], -1)[..., 0]
         own: Array = (target.segments[:, None] == batch.indices[..., None]) & (target.segments[:, None] >= 0)

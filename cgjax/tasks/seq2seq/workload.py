@@ -21,8 +21,8 @@ class Seq2SeqWorkload(TextWorkload):
     can_save_model = True
 
     @classmethod
-    def of(cls, dataset: Dataset, family: TextFamily) -> Self:
-        corpus, arch = tokenize(dataset, family)
+    def of(cls, dataset: Dataset, family: TextFamily, prefix: str = "") -> Self:
+        corpus, arch = tokenize(dataset, family, prefix)
         check_text_survives(corpus, Path(family.settings.name).name)
         return cls(dataset, family, arch, corpus)
 

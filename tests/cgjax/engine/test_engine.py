@@ -118,34 +118,11 @@ class Drift(Task):
     def collate(self, examples):
         return examples
 
-    def loss(self, params, data, batch, key, rounded):
+    def loss(self, params, data, batch, key, rounded, part):
         return jax.random.uniform(key) - params["x"]
 
     def curve_point(self, params, placement):
         return {"dev_loss": np.abs(np.array(params["x"]) - 50)}
-
-
-class HalfFrozen(Drift):
-    def draw_params(self, key):
-        return {"x": jnp.zeros(()), "base": {"scale": jax.random.uniform(key, (7,))}}
-
-    def is_trainable(self, path):
-        return path != "base/scale"
-
-    def loss(self, params, data, batch, key, rounded):
-        return 1e6 * params["base"]["scale"].sum() + super().loss(params, data, batch, key, rounded)
-
-
-def test_a_frozen_parameter_is_unchanged_and_has_no_optimizer_state_and_no_share_in_clipping(together):
-    group = make_group(HalfFrozen(), [1, 2], together=together, weight_decay=0.5)
-    before = [lane_params(group, lane)["base"]["scale"] for lane in range(2)]
-    next(group.train())
-    snapshot = copy.deepcopy(group.snapshot())
-    assert [leaf.shape for leaf in snapshot.leaves].count((2, 7)) == 1
-    resumed = trained(HalfFrozen(), [1, 2], snapshot=snapshot, together=together, weight_decay=0.5)
-    assert np.array_equal([run["base"]["scale"] for run in resumed.params()], before)
-    alone = trained(Drift(), [1, 2], together=together, weight_decay=0.5)
-    np.testing.assert_allclose(resumed.snapshot().leaves[1:], alone.snapshot().leaves, rtol=1e-6)
 
 
 def test_early_stopping_is_per_run(together):

@@ -17,6 +17,7 @@ from cgjax.engine.block import Lane
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import MeshShape, mesh_of
+from cgjax.engine.recipe import Optimizer
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
 from cgjax.tasks.imitation.task import Imitation
@@ -53,9 +54,10 @@ def task_and_items(name):
     return replace(task, shapes=OneShape(task.shapes)) if name == "passes" else task, np.arange(40) * 400
 
 
-def group_on(name, mesh, snapshot=None):
+def group_on(name, mesh, snapshot=None, accumulate=1):
     task, items = task_and_items(name)
-    lanes = [Lane(seed, items, replace(RECIPE, batch_size=BATCH, clip=0.05 * seed)) for seed in SEEDS]
+    recipe = replace(RECIPE, batch_size=BATCH, optimizer=Optimizer(accumulate=accumulate))
+    lanes = [Lane(seed, items, replace(recipe, clip=0.05 * seed)) for seed in SEEDS]
     return Group(task, lanes, mesh_of(jax.devices()[: mesh.size], mesh.per_run), 5, snapshot)
 
 
@@ -103,6 +105,12 @@ def test_a_mesh_scores_what_one_device_does(name, mesh):
     for found, expected in zip(group.score(), on_one_device(name)[3].score(), strict=True):
         np.testing.assert_allclose(found.sets["gen"].loss, expected.sets["gen"].loss, rtol=1e-3)
         np.testing.assert_equal(found.sets["gen"].metrics, expected.sets["gen"].metrics)
+
+
+@slow
+@pytest.mark.parametrize("name", ["passes", "masked", "imitation"])
+def test_accumulation_equals_the_larger_batch(name):
+    assert_same(outcome(group_on(name, MeshShape(), accumulate=3)), on_one_device(name))
 
 
 @slow

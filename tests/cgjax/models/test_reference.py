@@ -13,7 +13,7 @@ from cgjax.engine.recipe import BatchOrder
 from cgjax.errors import InputError
 from cgjax.models.architecture import PRESETS
 from cgjax.models.transformer import Transformer
-from cgjax.models.weights import conversion, hub
+from cgjax.models.weights import conversion
 from cgjax.models.weights.t5 import TransformersCheckpoint
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.workload import EvalSets
@@ -174,7 +174,7 @@ def test_a_folder_of_bf16_shards(tmp_path, version):
     theirs.bfloat16().save_pretrained(tmp_path, max_shard_size="5KB")
     model = TransformersCheckpoint(str(tmp_path))
     arch, params = conversion.load(model)
-    assert len(hub.weight_files(str(tmp_path))) > 1
+    assert len(model.weight_files()) > 1
     assert arch.tied == (version == "1.0")
     assert logit_error(Transformer(arch), params, theirs.float(), scan_corpus(), [5, 9000]) < 1e-5
 

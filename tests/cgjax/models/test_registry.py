@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import cganalysis
@@ -23,7 +22,7 @@ PAIRS = {"a": "X", "b": "Y Y", "c": "Z X Y", "a b": "Y X", "b c": "Z Z"}
 GRID = """
 seeds = [1, 2]
 data = {train = "train.tsv", eval = "eval.tsv", overlap = "keep"}
-model.name = "recurrent"
+model.name = "elman"
 train = {learning_rate = 0.03, warmup = 0, batch_size = 5, curve_points = 1}
 sweep."train.updates" = [25, 100]
 """
@@ -54,17 +53,15 @@ def test_a_new_family_runs_from_grid_to_report_and_predicts(registered, tmp_path
     (tmp_path / "eval.tsv").write_text(rows + "a c\tX X X X\n")
     (tmp_path / "grid.toml").write_text(GRID)
     results = cgjax.run(tmp_path / "grid.toml", out := tmp_path / "out", keep_weights=True)
-    short, long = results[results["seed"] == 1].sort_values("updates")["run"]
+    _, long = results[results["seed"] == 1].sort_values("updates")["run"]
     assert results[results["updates"] == 100]["em"].tolist() == pytest.approx([5 / 6] * 2)
-    assert "recurrent" in (out / "report.html").read_text()
+    assert "elman" in (out / "report.html").read_text()
 
     printed = run(predict, out, *PAIRS, "a c", "--run", long).stdout.splitlines()
     assert printed[:-1] == list(PAIRS.values())
     assert printed[-1].startswith(cganalysis.open_store(out).examples(long)["prediction"].iloc[-1])
-    with opened(str(out), short) as early, opened(str(out), long) as late:
-        assert json.loads((late.folder / "model.json").read_text())["family"] == "elman"
-        unchanged = {name for name, array in late.tensors().items() if np.array_equal(array, early.tensors()[name])}
-    assert unchanged == {"bag/embedding"}
+    with opened(str(out), long) as saved:
+        assert json.loads((saved.folder / "model.json").read_text())["family"] == "elman"
     with pytest.raises(InputError, match="transformers cannot load"):
         run(export, out, "--run", long, "--out", tmp_path / "exported")
     del registry.FAMILIES["elman"]
@@ -86,7 +83,7 @@ def test_a_folder_is_recognised_by_its_config(registered, tmp_path, kind, family
 def test_an_unknown_kind_is_refused_by_name_after_fetching_only_its_config(tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text('{"model_type": "mamba"}')
     fetched = []
-    monkeypatch.setattr(hub, "find", lambda _, name: fetched.append(name) or tmp_path / name)
+    monkeypatch.setattr(hub, "find", lambda _, name, **__: fetched.append(name) or tmp_path / name)
     with pytest.raises(InputError, match=r"of type 'mamba', which cgjax cannot train.*of type t5"):
         registry.open_model(Model(name="someone/model"))
     assert fetched == ["config.json"]

@@ -9,6 +9,7 @@ import pytest
 
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.placement import Placement
+from cgjax.engine.recipe import Optimizer
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
 from cgjax.tasks.seq2seq.decode import Decode, DecodeBatch
 from cgjax.tasks.seq2seq.verify import Verify
@@ -20,7 +21,7 @@ def test_bf16_programs_lower(platform, style, monkeypatch):
     monkeypatch.setattr("cgjax.engine.placement.compiler_options", lambda *_, **__: ())
     task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), dropout=0.1, dtype=jnp.bfloat16)
     keys, ones = np.zeros((2, 2), np.uint32), np.ones((2, 1), np.float32)
-    state = jax.eval_shape(jax.vmap(InitState(task, rounding=False), (None, 0)), None, keys)
+    state = jax.eval_shape(jax.vmap(InitState(task, Optimizer(), rounding=False), (None, 0)), None, keys)
     batch = task.collate(np.arange(16).reshape(2, 1, 8))
     steps, constants = Step(batch, ones.astype(np.int32), ones, ones > 0), RunConstants(keys, *ones.T[[0, 0]])
     rows = np.zeros((2, 4), np.int32)
@@ -28,7 +29,7 @@ def test_bf16_programs_lower(platform, style, monkeypatch):
     placement = Placement(mesh_of(jax.devices()[:4], 2), 2)
     state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), state, placement.shardings(state))
     programs = {
-        placement.trainer(TrainSteps(task)): (task.data, state, constants, steps),
+        placement.trainer(TrainSteps(task, Optimizer())): (task.data, state, constants, steps),
         placement.evaluator(Verify(task.model)): ((task.data, jax.tree.map(lambda x: x[0, 0], batch)), state.params),
         placement.evaluator(Decode(task.model, 16)): (task.data, state.params, outputs),
     }

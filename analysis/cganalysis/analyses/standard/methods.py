@@ -23,7 +23,7 @@ PHRASES = {
         "select.budget": "repeated to {} rows",
     },
     "The model was": {"model.name": "{}"},
-    "Training used AdamW with": {
+    "Training used {optimizer} with": {
         "train.learning_rate": "a learning rate of {}",
         "train.warmup": "{} warm-up updates",
         "train.schedule": "a {} schedule",
@@ -34,6 +34,7 @@ PHRASES = {
         "train.precision": "{} arithmetic",
     },
 }
+OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "adafactor": "Adafactor", "sgd": "SGD"}
 LENGTHS = {"train.exposure": "{} passes over each example", "train.updates": "{} updates"}
 UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
 DEFINITIONS = {
@@ -87,12 +88,19 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
     seeds = f" ({_levels(runs, 'seed', 'and')})" if "seed" in runs.frame else ""
     each += " seeds" if counts.max() > 1 else " seed"
     yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(runs.frame), 'run')}."
+    optimizer = listed([OPTIMIZERS.get(name, name) for name in runs.levels("train.optimizer")] or ["AdamW"], "or")
     for opening, phrases in PHRASES.items():
         if parts := _phrases(runs, phrases):
-            yield f"{opening} {', '.join(parts)}."
+            yield f"{opening.format(optimizer=optimizer)} {', '.join(parts)}."
     yield from _length(runs)
     yield from notices.overlap(runs)
-    said = {*UNSAID, *LENGTHS, "train.patience", *(key for phrases in PHRASES.values() for key in phrases)}
+    said = {
+        *UNSAID,
+        *LENGTHS,
+        "train.patience",
+        "train.optimizer",
+        *(key for phrases in PHRASES.values() for key in phrases),
+    }
     records = [runs.sources.records[run] for run in runs.frame["run"] if run in runs.sources.records]
     # A default may belong to a strategy or an intervention that is not in use, and so mislead.
     changed = {key for record in records for key in record.get("changed", ())}

@@ -1,0 +1,39 @@
+"""LSTM and GRU encoder-decoders, from random weights. The default sizes are Lake and Baroni's."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from cgjax.models.families.scratch import ScratchSettings
+from cgjax.models.protocol import FamilySettings, TextFamily
+from cgjax.models.recurrent.architecture import RecurrentArchitecture
+from cgjax.text.tokenizer import Tokenizer
+from cgjax.user_code import UserCode
+
+LAYERS, WIDTH = 2, 200
+
+
+class RecurrentSettings(ScratchSettings):
+    attention: bool = False
+
+
+class RecurrentFamily(TextFamily):
+    Settings = RecurrentSettings
+    names = ("lstm", "gru")
+    architecture_class = RecurrentArchitecture
+    settings: RecurrentSettings
+
+    @classmethod
+    def other_keys(cls, settings: FamilySettings) -> Collection[str]:
+        return *super().other_keys(settings), "train.teacher_forcing"
+
+    def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
+        settings: Any = self.settings
+        tokenizer = settings.tokenizer(texts)
+        sizes = len(tokenizer.pieces), settings.layers or LAYERS, settings.width or WIDTH
+        return tokenizer, RecurrentArchitecture(settings.name, *sizes, settings.attention)
+
+    @classmethod
+    def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:
+        from cgjax.models.recurrent.network import RecurrentModel
+
+        return RecurrentModel(arch, dtype)

@@ -1,0 +1,24 @@
+"""What the families that start from random weights share: their keys for size, and a vocabulary from the data."""
+
+from collections.abc import Iterable
+
+from pydantic import Field, field_validator
+
+from cgjax.models.protocol import FamilySettings
+from cgjax.text.tokenizer import Tokenizer, by_pattern, token_pattern, whole_words
+
+
+class ScratchSettings(FamilySettings):
+    tokens: str = "words"
+    layers: int | None = Field(None, ge=1, le=128)
+    width: int | None = Field(None, ge=1, le=16_384)
+
+    @field_validator("tokens")
+    @classmethod
+    def _usable(cls, tokens: str) -> str:
+        token_pattern(tokens)
+        return tokens
+
+    def tokenizer(self, texts: Iterable[str]) -> Tokenizer:
+        pattern = token_pattern(self.tokens)
+        return by_pattern(texts, pattern) if pattern else whole_words(texts)

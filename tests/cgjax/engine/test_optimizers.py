@@ -1,0 +1,80 @@
+"""The optimizers, accumulation and label smoothing, through the engine."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from cgjax.engine.block import Lane
+from cgjax.engine.group import Group
+from cgjax.engine.mesh import mesh_of
+from cgjax.engine.recipe import BatchOrder, Optimizer
+from cgjax.engine.task import Task
+from cgjax.models.kernels.output import smoothed_cross_entropy
+from tests.support.builders import RECIPE, relative_error
+
+RANDOM = np.random.default_rng(0)
+INPUTS, LABELS = RANDOM.normal(size=(40, 128)).astype("f"), RANDOM.integers(0, 130, 40)
+START = {"kernel": RANDOM.normal(0, 0.1, (128, 130)).astype("f"), "bias": RANDOM.normal(0, 0.1, 130).astype("f")}
+
+
+class Classifier(Task):
+    """Its matrix is large enough for Adafactor to factor."""
+
+    data, pretrained = (INPUTS, LABELS), START
+
+    def collate(self, examples):
+        return examples
+
+    def loss(self, params, data, batch, key, rounded, part):
+        own = part.of(batch)
+        losses = smoothed_cross_entropy(data[0][own] @ params["kernel"] + params["bias"], data[1][own], 0.2)
+        return jnp.where(own >= 0, losses, 0).sum() * part.parts / len(batch)
+
+
+TASK = Classifier()
+
+
+def recipe_of(name, accumulate=1):
+    return replace(RECIPE, batch_size=7, weight_decay=0.1, optimizer=Optimizer(name, (0.8, 0.95), accumulate))
+
+
+def learned(recipe, per_run=1):
+    group = Group(TASK, [Lane(1, np.arange(40), recipe)], mesh_of(jax.devices()[:per_run], per_run), 5)
+    list(group.train())
+    return jax.tree.map(np.subtract, group.params()[0], START)
+
+
+@pytest.mark.parametrize("name", ["adamw", "adafactor"])
+def test_accumulation_and_sharing_equal_the_whole_batch(name):
+    assert relative_error(learned(recipe_of(name, accumulate=3), per_run=2), learned(recipe_of(name))) < 1e-4
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("name", ["adamw", "adam", "adafactor", "sgd"])
+def test_each_optimizer_and_label_smoothing_agree_with_pytorch(name):
+    import torch
+    from transformers.optimization import Adafactor
+
+    recipe, params = recipe_of(name), {key: torch.tensor(value, requires_grad=True) for key, value in START.items()}
+    kind, options = {
+        "adamw": (torch.optim.AdamW, {"betas": (0.8, 0.95)}),
+        "adam": (torch.optim.Adam, {"betas": (0.8, 0.95)}),
+        "adafactor": (Adafactor, {"relative_step": False}),
+        "sgd": (torch.optim.SGD, {}),
+    }[name]
+    # transformers scales Adafactor's decay by each array's size too, and optax does not.
+    recipe = replace(recipe, weight_decay=0.0) if name == "adafactor" else recipe
+    optimizer = kind(params.values(), lr=1.0, weight_decay=recipe.weight_decay, **options)
+    batches = BatchOrder(np.arange(40), 1, 7).batches(0, recipe.updates)
+    for batch, rate in zip(batches, recipe.learning_rates(np.arange(recipe.updates)), strict=True):
+        logits = torch.tensor(INPUTS[batch]) @ params["kernel"] + params["bias"]
+        torch.nn.functional.cross_entropy(logits, torch.tensor(LABELS[batch]), label_smoothing=0.2).backward()
+        torch.nn.utils.clip_grad_norm_(params.values(), recipe.clip)
+        optimizer.param_groups[0]["lr"] = float(rate)
+        optimizer.step()
+        optimizer.zero_grad()
+    expected = {key: value.detach().numpy() - START[key] for key, value in params.items()}
+    assert relative_error(learned(recipe), expected) < 1e-3

@@ -1,0 +1,133 @@
+"""What every family of text must do, with dropout on. Each is launched once, and once more with a crash."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import unflatten_dict
+
+import cganalysis
+from cgjax.commands.predict import predict
+from cgjax.config import grid
+from cgjax.engine.block import Lane
+from cgjax.engine.group import Group
+from cgjax.engine.mesh import mesh_of
+from cgjax.execution.training import Tasks
+from cgjax.inference.saved_model import opened
+from cgjax.planning.plan import Plan
+from cgjax.planning.prepare import prepare
+from cgjax.store.writer import StoreWriter
+from cgjax.tasks.batches import Batch
+from cgjax.tasks.seq2seq.decode import output_limit
+from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
+from cgjax.text import packing
+from tests.support.builders import plain_greedy, relative_error
+from tests.support.language_models import save_language_model
+from tests.support.saved_models import run
+from tests.support.studies import OFTEN, Study, assert_identical, crash_at, records
+from tests.support.t5x import save_t5x, t5x_target
+
+PAIRS = [(" ".join(words), " ".join(words[::-1] * 2)) for size in (1, 2, 3) for words in product("abc", repeat=size)]
+SMALL = "layers = 2, width = 16"
+FAMILIES = {
+    "gpt2": 'name = "gpt2-folder"',
+    "llama with LoRA": 'name = "llama-folder", lora_rank = 4',
+    "t5 with LoRA": 'name = "t5-folder", lora_rank = 4',
+    "lstm": f'name = "lstm", {SMALL}',
+    "gru with attention": f'name = "gru", attention = true, {SMALL}',
+    "rotary and shared": f'name = "transformer", positions = "rotary", shared_layers = true, {SMALL}',
+    "relative": 'name = "transformer", positions = "relative", layers = 1, width = 16',
+    "sinusoidal": 'name = "transformer", positions = "sinusoidal", layers = 1, width = 16',
+}
+GRID = """
+seeds = [1, 2]
+data = {{train = "rows.tsv", eval = "rows.tsv", overlap = "keep", prefix = "{prefix}"}}
+model = {{{model}}}
+[train]
+updates = 150
+batch_size = 7
+learning_rate = 0.015
+warmup = 5
+curve_points = 0
+teacher_forcing = {forcing}
+"""
+pytestmark = pytest.mark.slow
+
+
+@cache
+def folder_of(make_folder, name):
+    folder = make_folder("family")
+    (folder / "rows.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in PAIRS))
+    for style in ("gpt2", "llama"):
+        save_language_model(folder / f"{style}-folder", style, [target for _, target in PAIRS])
+    save_t5x(folder / "t5-folder", t5x_target(False))
+    own = {"prefix": "c c " * ("folder" in FAMILIES[name]), "forcing": 0.5 if name[:3] in ("lst", "gru") else 1.0}
+    (folder / "mine.toml").write_text(GRID.format(model=FAMILIES[name], **own))
+    return folder
+
+
+@pytest.fixture(params=FAMILIES)
+def family(request, study, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(packing, "BUCKET_SHARES", (0.9999,))
+    own = Study(folder_of(tmp_path_factory.mktemp, request.param))
+    if not (out := own.folder / "whole").exists():
+        own.launch(out, "--keep-weights")
+    loaded = grid.load(str(own.grid))
+    (cell,) = Plan.of(loaded, prepare(loaded), StoreWriter(out)).cells
+    name = next(name for name, record in records(out).items() if record["seed"] == 2)
+    with opened(str(out), name) as saved:
+        params = unflatten_dict(saved.tensors(), sep="/")
+    task = Tasks(cell.hardware).of(cell)
+    return SimpleNamespace(study=own, out=out, run=name, cell=cell.prepared, task=task, params=params)
+
+
+def test_a_seed_alone_equals_that_seed_among_others_on_a_mesh(family):
+    recipe = replace(family.cell.recipe, updates=10)
+    lanes = [Lane(seed, family.cell.manifest(seed).rows, recipe) for seed in (3, 2)]
+    group = Group(family.task, lanes, mesh_of(jax.devices()[:2], 2), 5)
+    list(group.train())
+    alone = cganalysis.open_store(family.out).train_loss(family.run)
+    np.testing.assert_allclose(group.histories[1].losses, alone[:10], rtol=2e-4)
+    assert group.histories[0].losses[0] != pytest.approx(alone[0], rel=1e-4)
+    assert alone[-10:].mean() < 0.9 * alone[0]
+
+
+def test_packing_changes_no_gradient(family):
+    task, examples = family.task, np.array([0, 38, 5, 20, 1, 11, 30])
+    packed = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(examples[None, None]))
+    assert ((packed.indices >= 0).sum(-1) > 1).any()
+    apart = Batch(examples, np.arange(7)[:, None], packing.RowShape(*task.corpus.sizes.max(0).tolist(), 1))
+    plain, key = replace(task, shapes=family.cell.workload.shapes), jax.random.key(0)
+    found, expected = (
+        jax.jit(jax.grad(each.loss))(family.params, task.data, batch, key)
+        for each, batch in ((task, packed), (plain, apart))
+    )
+    assert relative_error(found, expected) < 1e-4
+
+
+def test_scores_and_predictions_are_those_of_plain_decoding(family):
+    task, stored = family.task, cganalysis.open_store(family.out).examples(family.run)
+    rows = task.sets.scored["gen"]
+    limits = output_limit(task.corpus.target.lengths[rows], 40)
+    outputs = plain_greedy(task, task.data.variables(family.params)["params"], rows, limits)
+    texts = [task.corpus.tokenizer.decode(output) for output in outputs]
+    assert stored["em"].tolist() == list(map(exact_match, texts, stored["target"]))
+    assert stored["ta"].tolist() == pytest.approx(list(map(token_accuracy, texts, stored["target"])))
+    assert all(text.startswith(start) for text, start in zip(texts, stored["prediction"], strict=True))
+    printed = run(predict, family.out, *stored["source"], "--run", family.run).stdout.splitlines()
+    assert all(found.startswith(text) for found, text in zip(printed, texts, strict=True))
+
+
+def test_a_kill_resumes(family, tmp_path):
+    crash_at(family.study, tmp_path, 50, *OFTEN, "--keep-weights")
+    (checkpoint, _) = StoreWriter(tmp_path).checkpoints.usable()
+    leaves = StoreWriter(tmp_path).checkpoints.load(checkpoint).leaves
+    trained = sum(leaf.size for leaf in jax.tree.leaves(family.params))
+    assert sum(leaf[0].size for leaf in leaves) == 3 * trained + 1
+    assert trained == pytest.approx(family.cell.workload.trained_parameters, rel=0.15)
+    family.study.launch(tmp_path, "--keep-weights")
+    assert_identical(tmp_path, family.out)
