@@ -1,6 +1,6 @@
 """Compile the training program for eight H100s, with no GPU, and check its collectives and its memory.
 
-python -m bench.sharded lanes both t5-11b
+python -m bench.sharded lanes both t5-11b lora
 
 It needs JAX's CUDA plugin on PYTHONPATH, as bench.compiled does. Nothing is run. It fails if any collective joins
 devices of different lanes, or if a case does not fit. Each case prints one line of JSON.
@@ -29,12 +29,14 @@ from cgjax.planning.prepare import prepare
 from cgjax.tasks.factory import make_task
 
 T5_11B = {"width": 1024, "heads": 128, "head_width": 128, "hidden": 65536, "encoder_layers": 24, "decoder_layers": 24}
-CASES: dict[str, tuple[int, MeshShape, dict[str, int]]] = {
-    "lanes": (8, MeshShape(8, 1), {}),
-    "both": (4, MeshShape(4, 2), {}),
-    "t5-11b": (1, MeshShape(1, 8), T5_11B),
+RANDOM, LORA = ["model.pretrained=false"], ["model.name=distilgpt2", "model.lora_rank=8"]
+CASES: dict[str, tuple[int, MeshShape, list[str], dict[str, int]]] = {
+    "lanes": (8, MeshShape(8, 1), RANDOM, {}),
+    "both": (4, MeshShape(4, 2), RANDOM, {}),
+    "t5-11b": (1, MeshShape(1, 8), RANDOM, T5_11B),
+    "lora": (20, MeshShape(), LORA, {}),
 }
-"""The lanes, the mesh, and the changes to T5-small's shape."""
+"""The lanes, the mesh, and the changes to a cell of T5-small: in its settings, and in its shape."""
 EXCHANGE = re.compile("all-gather|all-reduce|reduce-scatter|all-to-all|collective-permute")
 COLLECTIVE = re.compile(rf" ({EXCHANGE.pattern})(?:-start)?\(.*")
 
@@ -59,15 +61,15 @@ def across_lanes(hlo: str, mesh: MeshShape) -> int:
 
 
 def check(case: str, devices: list[Any], folder: Path | None) -> dict[str, Any]:
-    lanes, mesh, changes = CASES[case]
+    lanes, mesh, more, changes = CASES[case]
     name, settings = compiled.CASES["t5-cogs"]
-    cell, kind = prepare(grid.load(name, grid.FULL_SCALE, [*settings, "model.pretrained=false"]))[0], named("h100")
+    cell, kind = prepare(grid.load(name, grid.FULL_SCALE, settings + more))[0], named("h100")
     cell = replace(cell, workload=replace(cell.workload, arch=replace(cell.workload.arch, **changes)))
     plan = CellPlan(cell, Hardware.planned(kind, len(devices)))
     task = make_task(cell.workload, cell.cell.settings.train.dropout, jnp.bfloat16, True, plan.hardware.memory)
     orders = [BatchOrder(np.asarray(cell.dataset.pool), seed, cell.recipe.batch_size) for seed in range(lanes)]
     batch = task.collate(np.stack([order.batches(0, plan.chunk(lanes, mesh)) for order in orders]))
-    program = compiled.compile_training(task, batch, mesh_of(devices, mesh.per_run))
+    program = compiled.compile_training(task, batch, mesh_of(devices[: mesh.size], mesh.per_run))
     hlo = program.as_text()
     moved = sum(kernel.bytes for kernel in traffic.kernels(hlo) if not EXCHANGE.match(kernel.instruction.name))
     if folder:
@@ -80,9 +82,10 @@ def check(case: str, devices: list[Any], folder: Path | None) -> dict[str, Any]:
         "bytes_an_update": moved // plan.chunk(lanes, mesh),
         "across_lanes": across_lanes(hlo, mesh),
         "memory_bytes": peak_bytes(program),
+        "held_bytes": program.memory_analysis().argument_size_in_bytes,
         "planned_memory_bytes": plan.job_bytes(lanes, mesh),
         "usable_memory_bytes": plan.hardware.memory,
-        "unsplit_state_bytes": 12 * cell.workload.arch.parameters,
+        "unsplit_state_bytes": 12 * cell.workload.trained_parameters,
     }
 
 

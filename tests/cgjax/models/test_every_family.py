@@ -131,3 +131,17 @@ def test_a_kill_resumes(family, tmp_path):
     assert trained == pytest.approx(family.cell.workload.trained_parameters, rel=0.15)
     family.study.launch(tmp_path, "--keep-weights")
     assert_identical(tmp_path, family.out)
+
+
+@pytest.mark.parametrize("family", ["llama with LoRA"], indirect=True)
+def test_twenty_lora_seeds_hold_one_copy_of_the_frozen_weights(family, monkeypatch):
+    calls, frozen = [], sum(leaf.nbytes for leaf in jax.tree.leaves(family.task.frozen))
+    monkeypatch.setattr("cgjax.engine.block.compiled_bytes", lambda *call: calls.append(call[:2]))
+    lanes = [Lane(seed, np.arange(9), family.cell.recipe) for seed in range(20)]
+    Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1, width=20)
+    compiled = calls[0][0].lower(*calls[0][1]).compile()
+    own = 20 * 12 * family.cell.workload.trained_parameters
+    assert frozen < compiled.memory_analysis().argument_size_in_bytes - own < 2 * frozen
+    assert "f32[20,300,16]" not in compiled.as_text()
+    Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1)._blocks[1][1].warm_up(0)
+    assert calls[1][1][0].frozen["embedding"] is calls[2][1][0].frozen["embedding"]
