@@ -121,6 +121,7 @@ def _arrays(folder: Path, dataset: str, size: int, kinds: int) -> str:
     right = random.random(EXAMPLES) < 0.3
     arrays |= {"gen_em": right, "gen_ta": 0.5 + right / 2, "gen_loss": 1.0 * ~right, "gen_tokens": np.full(EXAMPLES, 6)}
     arrays |= {"gen_cut": np.zeros(EXAMPLES, bool), "gen_group_category": np.arange(EXAMPLES) % kinds}
+    arrays["gen_rows"] = np.arange(EXAMPLES)
     arrays["gen_predictions"] = np.frombuffer(b"the gold of something else\n" * EXAMPLES, np.uint8)
     place = f"simulated/{_digest([dataset, size, kinds])}"
     base, context = {"driver": "ocdbt", "base": f"file://{folder.absolute() / place}/"}, ts.Context()

@@ -40,6 +40,9 @@ class Train(Section):
     accumulate: int = Field(1, ge=1)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     teacher_forcing: float = Field(1.0, ge=0, le=1)
+    init_seed: int | None = Field(None, ge=0, lt=2**32)
+    order_seed: int | None = Field(None, ge=0, lt=2**32)
+    dropout_seed: int | None = Field(None, ge=0, lt=2**32)
 
     @model_validator(mode="before")
     @classmethod

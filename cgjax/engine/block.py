@@ -30,6 +30,9 @@ class Lane(NamedTuple):
     recipe: Recipe
     """A group's recipes may differ in everything but `updates`, `batch_size`, `curve_points` and `optimizer`."""
 
+    def seed_of(self, stream: Stream) -> int:
+        return dict(self.recipe.pinned_seeds).get(stream, self.seed)
+
 
 class Block:
     """Holds its lanes' state on the devices. Its methods return at once, and their work is done in the order asked.
@@ -49,7 +52,7 @@ class Block:
         self._task, self._lanes, self._placement, self._chunk = task, lanes, placement, chunk
         self._check_memory = check_memory
         self._on_a_core = placement.device.platform == "cpu" and placement.mesh.size == 1
-        self._orders = [BatchOrder(lane.items, lane.seed, lane.recipe.batch_size) for lane in lanes]
+        self._orders = [BatchOrder(lane.items, lane.seed_of(Stream.ORDER), lane.recipe.batch_size) for lane in lanes]
         self._data = placement.resident(task.data)
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
         self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
@@ -146,4 +149,4 @@ class Block:
         return shapes_by_lane(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
 
     def _keys(self, stream: Stream) -> Any:
-        return self._filled(np.stack([key_data(lane.seed, stream) for lane in self._lanes]))
+        return self._filled(np.stack([key_data(lane.seed_of(stream), stream) for lane in self._lanes]))

@@ -36,6 +36,8 @@ class Recipe:
     curve_points: int
     patience: int | None
     optimizer: Optimizer = Optimizer()  # noqa: RUF009 - it is immutable
+    pinned_seeds: tuple[tuple[Stream, int], ...] = ()
+    """The streams that do not follow the run's seed, each with the seed that it follows instead."""
 
     def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
         """Return the rates of these updates, counted from 0. The last warm-up update has the full rate."""

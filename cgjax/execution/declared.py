@@ -1,9 +1,10 @@
 """The analyses that a grid declares, bound to the identities of the runs that they are about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from cgjax.config.grid import Grid
+from cgjax.config.grid import Grid, Part
+from cgjax.config.seeds import extended
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import run_id
 
@@ -20,5 +21,14 @@ def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str
         for cell in part.cells[: part.own]:
             if cell.name and cell.name not in names.setdefault(identity[cell.settings], []):
                 names[identity[cell.settings]].append(cell.name)
-        declared += [{**table, "grid": part.name, "runs": list(runs), "cell_names": names} for table in part.analyses]
+        about = {"grid": part.name, "runs": list(runs), "cell_names": names}
+        declared += [{**_completed(table, part), **about} for table in part.analyses]
     return declared
+
+
+def _completed(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
+    """Give a sequential rule the seeds that it may run. It first looks at the grid's own."""
+    if table["kind"] != "sequential":
+        return table
+    own, most = part.cells[0].seeds, table["max_seeds"]
+    return {"first_look": min(max(len(own), 2), most), **table, "seeds": list(extended(own, most))}

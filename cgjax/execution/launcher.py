@@ -51,4 +51,5 @@ def report(plan: Plan) -> "pd.DataFrame":
             # Another worker may have finished the grid meanwhile, and this report may have replaced its fuller one.
             if names <= stored.records.keys() or not names <= plan.store.runs():
                 results = stored.results()
-                return results[results["run"].isin(names)].reset_index(drop=True)
+                added = results.get("added", False) & results["cell"].isin([cell.identity for cell in plan.cells])
+                return results[results["run"].isin(names) | added].reset_index(drop=True)

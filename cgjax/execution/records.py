@@ -59,6 +59,7 @@ def save_run(
         "grid": plan.grid.name,
         "scale": plan.grid.scale,
         "folder": plan.grid.folder,
+        **({"added": True} if plan.adds_seeds else {}),
         "status": "failed" if result is None else "done",
         "failure": f"the loss was not finite at update {applied}" if result is None else None,
         "dataset": prepared.dataset.name,

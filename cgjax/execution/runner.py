@@ -47,7 +47,8 @@ def run(plan: Plan, observer: Observer) -> None:
     # Every task is made first, so that damaged weights are found before anything trains.
     for job in queue:
         supervisor.tasks.of(job.cell)
-    save_grid(plan)
+    if not plan.adds_seeds:
+        save_grid(plan)
     plan.keep_schedule()
     pool = ThreadPoolExecutor(len(plan.hardware.devices) * plan.hardware.cores)
     try:

@@ -7,6 +7,7 @@ from typing import Any
 
 from cganalysis.store import layout, paths
 from cgjax.config.settings import READING_KEYS
+from cgjax.execution.rounds import has_rule
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 
@@ -21,10 +22,15 @@ def superseded(plan: Plan) -> list[str]:
     cells = defaultdict(list)
     for run in plan.runs:
         cells[str(run.seed)].append(run.cell)
-    found = others.intersection(earlier.get("superseded", ()))
+    identities = {cell.identity for cell in plan.cells}
+    found = {
+        name for name in others.intersection(earlier.get("superseded", ())) if layout.cell_of(name) not in identities
+    }
     for name in others - found:
-        if candidates := cells.get(name.partition("-")[2]):
+        seeded = cells.get(name.partition("-")[2], [])
+        if layout.cell_of(name) not in identities and (seeded or has_rule(plan)):
             record = store.record(name)
+            candidates = plan.cells if record.get("added") else seeded  # A rule adds seeds that no launch plans.
             own = (record["grid"], record["scale"]) == (grid.name, grid.scale) or name in earlier.get("runs", ())
             if own and any(_has_same_settings(record, cell, grid.folder) for cell in candidates):
                 found.add(name)

@@ -34,6 +34,8 @@ class Plan:
     cells: list[CellPlan]
     written: list[PreparedCell]
     """Every cell of the grid, also those that turned out to equal another."""
+    adds_seeds: bool = False
+    """Whether this is a later round of a sequential rule, whose runs the grid does not plan."""
 
     @classmethod
     def of(cls, grid: Grid, cells: list[PreparedCell], store: StoreWriter, options: Options | None = None) -> "Plan":

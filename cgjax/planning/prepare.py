@@ -19,6 +19,7 @@ from cgjax.models.settings import Model
 from cgjax.planning.requests import Requests
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
+from cgjax.streams import Stream
 from cgjax.tasks.registry import make_workload
 from cgjax.tasks.workload import LossOptions, Workload
 
@@ -131,6 +132,9 @@ def data_warnings(cells: list[PreparedCell]) -> list[str]:
                     f"in the training pool. The first is in {leaked[0].file}, line {leaked[0].line}. If that row is a "
                     "header, name its columns source and target."
                 )
+    for cell in cells:
+        if cell.request.settings.seed is not None and len(cell.recipe.pinned_seeds) == 3 and cell.cell.seeds[1:]:
+            notes.append("With all four sources of chance pinned, a cell's seeds repeat one run. Launch one seed.")
     return list(dict.fromkeys(notes))
 
 
@@ -151,7 +155,9 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
     first, second = map(float, train.betas.split(","))
     optimizer = Optimizer(train.optimizer, (first, second), train.accumulate)
     same = train.model_dump(include={"learning_rate", "warmup", "schedule", "weight_decay", "clip", "curve_points"})
-    return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, **same)
+    seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
+    pinned = tuple((stream, seed) for stream, seed in seeds.items() if seed is not None)
+    return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, pinned_seeds=pinned, **same)
 
 
 def _labels(grid: Grid) -> list[str]:

@@ -129,9 +129,9 @@ def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
     """Choose a seed's manifest: the required rows, the strategy's picks, and then rows of the shuffled pool.
 
     It ends just before the row that would exceed N_unique. Examples that the pool repeats thus keep their share, and a
-    seed's smaller random manifests nest in its larger ones.
+    seed's smaller random manifests nest in its larger ones. `select.seed`, if it is set, takes the place of `seed`.
     """
-    request = Request(dataset, settings)
+    request, seed = Request(dataset, settings), seed if settings.seed is None else settings.seed
     picks = STRATEGIES[settings.strategy](request, seed)
     order = np.concatenate([dataset.required, picks, request.shuffled_pool(seed)])
     order = order[first_places(order, len(dataset.splits["train"]))]

@@ -25,6 +25,7 @@ class Select(Section):
     strategy: Literal["random", "greedy", "screened", "tails", "farthest"] = "random"
     n_unique: int | None = Field(None, ge=1)
     budget: int | None = Field(None, ge=1, le=10**7)
+    seed: int | None = Field(None, ge=0, lt=2**32)
     cover: Literal["reference", "pool"] = "reference"
     quantile: float | None = Field(None, ge=0, le=1)
     window: float = Field(0.005, gt=0, le=1)

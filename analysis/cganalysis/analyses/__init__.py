@@ -2,7 +2,7 @@
 
 A kind of analysis is a subpackage. Its `__init__` has the spec of its `[[analysis]]` table, and imports nothing slow,
 so that a grid is checked quickly. Its module `sections` has `sections(spec, runs)` and, if the kind is also to be
-shown where no grid declares it, `undeclared(runs)`.
+shown where no grid declares it, `undeclared(runs)`. Both yield a `Section`, or a `Draft` where there are tests.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,8 @@ from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.store.metrics import describe
 
-KINDS = ["cells", "decomposition", "dose", "anova", "escape", "audit", "forcing", "scaling"]
+KINDS = ["sequential", "cells", "decomposition", "dose", "anova", "escape", "audit", "forcing", "scaling"]
+KINDS += ["aggregate", "variance", "items"]
 """In the order of their sections in a report."""
 VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
 

@@ -1,6 +1,6 @@
 """What an analysis returns: sections of findings, tables and figures, as data for `render`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from cganalysis.analyses.plots import Plot
 from cganalysis.analyses.values import Value
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Maybe
+from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
 
 UNDECLARED = Analysis(kind="")
 MOST_PANELS = 12
@@ -79,8 +80,21 @@ class Section:
     """Whether it continues the section before, and so keeps its title when the grid declares another."""
     spec: Analysis = UNDECLARED
     """The `[[analysis]]` table that asked for it, if one did. The report fills this in."""
+    exploratory: bool = False
+    """Whether it has tests that the report chose by itself. The report fills this in too."""
 
     @property
     def heading(self) -> str:
         title = self.title if self.follows else self.spec.title or self.title
         return ": ".join(filter(None, [title, self.runs.title]))
+
+
+class Draft(NamedTuple):
+    """Sections that have tests, and so can be worded only once all of a report's tests are known."""
+
+    tests: Sequence[Test]
+    write: Callable[[Family], Iterable[Section]]
+
+    def alone(self) -> list[Section]:
+        """The sections as a command prints them, where each test has a 5% level of its own."""
+        return list(self.write(UNCORRECTED))

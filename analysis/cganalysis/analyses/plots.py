@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cganalysis.analyses.values import Value
+from cganalysis.analyses.values import Value, cell_mean
+from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
 
@@ -14,7 +15,7 @@ DOTS = "A dot is a seed; an open mark is the mean, with its 95% t interval."
 
 
 class DotPlot(NamedTuple):
-    """A dot for each row of the frame, and the mean at each level of the columns `x` and `series`."""
+    """A dot for each row of the frame, and the `mean` at each level of the columns `x` and `series`. See `dots`."""
 
     frame: pd.DataFrame
     x: str
@@ -23,6 +24,12 @@ class DotPlot(NamedTuple):
     fit: pd.Series | None = None
     floor: float = 0
     """The score of the best constant output."""
+
+
+def dots(cell: RunSubset, metric: Metric, y: str = "", mean: Maybe[Value] | None = None) -> pd.DataFrame:
+    """A cell's rows of a `DotPlot`: its runs with their scores in the column `y`, and on each row the cell's `mean`."""
+    rows = cell.done.reindex(columns=["run", "seed"]).assign(**{y or metric.name: cell.values(metric.name)})
+    return rows.assign(mean=np.full(len(rows), cell_mean(cell, metric) if mean is None else mean))
 
 
 class ScatterPlot(NamedTuple):

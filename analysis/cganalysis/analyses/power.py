@@ -24,7 +24,8 @@ TITLE = "Seeds needed"
 STOPPING = (
     "Fix the number of seeds now, and test once. If seeds are added until a result appears, no interval or p value "
     "that cganalysis gives is valid: not the t, Welch, paired, Fieller, jackknife or bootstrap intervals, nor TOST, "
-    "ANOVA or the permutation tests. If the pilot's own p or difference led you here, test on the new seeds alone."
+    "ANOVA or the permutation tests. If the pilot's own p or difference led you here, test on the new seeds alone. "
+    'To add seeds until the question is decided, declare an analysis of the kind "sequential" in the grid.'
 )
 
 
@@ -32,22 +33,13 @@ def from_sd(question: Question, sd: float, is_share: bool) -> Section:
     return _section(RunSubset(), stats.seeds_from_sd(question, sd), is_share)
 
 
-def from_pilot(
-    runs: RunSubset, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]], own_effect: bool
-) -> Section:
-    """`samples` are the two sides' scores or slopes. With `own_effect`, the effect to detect is their difference."""
+def from_pilot(runs: RunSubset, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]]) -> Section:
+    """`samples` are the two sides' scores or slopes. Only their noise counts, and not their difference."""
     a, b = samples
     if isinstance(a, NotEstimable) or isinstance(b, NotEstimable):
         return _section(runs, next(one for one in samples if isinstance(one, NotEstimable)), metric.is_share)
-    if own_effect and (seen := stats.contrast(a, b, paired=question.paired)):
-        question = replace(question, effect=seen.value)
-        runs = runs.noting(
-            "The effect is the pilot's own difference, which is noisy, and too large if it is why you chose this "
-            "test. Give the least difference that matters with --effect."
-        )
     needed, launches = stats.seeds_from_pilot(question, a, b), []
-    if needed and needed.by_formula:
-        seeds = max(needed.by_formula, needed.by_resampling or 0)
+    if needed and (seeds := needed.recommended):
         if seeds <= min(len(a), len(b)):
             runs = runs.noting(f"The pilot already has {seeds} seeds in each cell.")
         elif not (launches := _launch_commands(runs, seeds)):
@@ -87,6 +79,7 @@ def _section(runs: RunSubset, needed: Maybe[SeedsNeeded], is_share: bool, launch
         "by formula": needed.by_formula,
         "by resampling the pilot": needed.by_resampling,
         "if the SDs are at their upper 80% limits": needed.cautious,
+        "plan for": needed.cautious and needed.recommended,
     }
     powers = {str(seeds): Value(power, digits=2) for seeds, power in needed.power_at.items()}
     blocks: list[Block] = [

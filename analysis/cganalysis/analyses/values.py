@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from cganalysis import stats
+from cganalysis.analyses import estimating
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 MINUS = "\N{MINUS SIGN}"
@@ -114,12 +115,16 @@ def difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
 
 def cell_mean(cell: RunSubset, metric: Metric) -> Maybe[Value]:
     """The mean over a cell's seeds, with its 95% t interval."""
-    values = cell.values(metric.name)
-    return score(stats.mean(values), metric) if values.notna().any() else NotEstimable(cell.lacks(metric.name))
+    return score(estimating.mean(cell, metric) or NotEstimable(cell.lacks(metric.name)), metric)
 
 
 def p_value(p: Maybe[float]) -> Maybe[P]:
     return p if isinstance(p, NotEstimable) else P(p)
+
+
+def p_values(p: Maybe[float], family: Family, name: str = "p") -> dict[str, Maybe[P]]:
+    """A test's columns in a table: its p, and beside it Holm's if the test is one of several."""
+    return {name: p_value(p)} | ({f"Holm {name}": p_value(family.corrected(p))} if family.size > 1 else {})
 
 
 def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:

@@ -20,7 +20,7 @@ def anova(
         Literal["independent", "block", "repeated"] | None,
         typer.Option(
             help="How a seed's runs are related: not at all; by a shift in every cell; or in any way, as when cells "
-            "share manifests. Default: repeated and then independent, or with --json only independent."
+            "share manifests. Default: repeated if cells share seeds, and otherwise independent."
         ),
     ] = None,
     by: options.By = "",
@@ -28,7 +28,7 @@ def anova(
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
-    """Factorial ANOVA, type II, with partial eta squared. --by gives simple effects."""
+    """Factorial ANOVA, with partial eta squared. --by gives simple effects."""
     filters, typed = options.filters(where), options.names(factors)
     if not 0 < len(typed) <= MOST_FACTORS:
         raise InputError(f"--factors needs 1 to {MOST_FACTORS} columns, as in --factors n_unique,exposure.")
@@ -36,6 +36,7 @@ def anova(
     from cganalysis import stats
     from cganalysis.analyses.anova.sections import analyse, share_seeds, usual_designs
     from cganalysis.analyses.comparison import means_table
+    from cganalysis.analyses.equal_updates import Control
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared
 
@@ -51,14 +52,20 @@ def anova(
     terms = [":".join(subset) for size in range(len(typed)) for subset in combinations(typed, size + 1)]
     sections, rows, notes = [], [], list[str]()
     for levels, part in selection.by_level(runs, options.names(by)):
-        section = analyse(compared(part, columns), score, columns, [design] if design else usual_designs(part, score))
+        designs = [design] if design else usual_designs(part, score)
+        (section,) = analyse(compared(part, columns), score, columns, designs).alone()
         cells = {cell.title: cell for cell in part.parts(columns) if not cell.lacks(score.name)}
         means = [means_table(cells, score)] if 0 < len(cells) <= MOST_MEANS else []
         sections.append(replace(section, blocks=[*means, *section.blocks]))
-        result = section.data[design or "independent"]
-        rows += [row | ({"by": levels} if levels else {}) for row in _rows(stats.plain(result), terms)]
+        result, about = section.data[designs[0]], {"design": designs[0]} | ({"by": levels} if levels else {})
+        rows += [row | about for row in _rows(stats.plain(result), terms)]
+        notes += section.findings if as_json and Control(part, score, search=False).needed else []
         notes += [note for each in section.data.values() if each for note in each.notes]
-        if result and design != "repeated" and share_seeds(part, score):
+        if (
+            any(each for name, each in section.data.items() if name != "repeated")
+            and share_seeds(part, score)
+            and not section.data.get("repeated")
+        ):
             repeated = stats.anova(part.table(score.name), score.name, columns, "repeated")
             notes.append(_warning(stats.plain(repeated), terms, part.title))
     selection.show(sections, rows, as_json, notes)

@@ -27,4 +27,5 @@ def audit(
     for needed in ("n_unique", "seed"):
         runs.column(needed)
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
-    selection.show(list(describe(runs, score, found)), found, as_json, found.notes)
+    sections = describe(runs, score, found).alone()
+    selection.show(sections, sections[0].data, as_json, found.notes)

@@ -59,7 +59,7 @@ def decompose(
             "Choose like runs with --where, or launch the three grids with the same settings."
         )
     selection.check_seeds(runs, "--paired", paired)
-    section = analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired)
+    (section,) = analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired).alone()
     others = [name for name in columns.confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
     notes = [*(note for cell in cells for note in cell.notes), *checks.confounds("The cells", others)]
     if not section.data and ours and not runs.sources.launches:

@@ -23,7 +23,11 @@ def power(
         str | None, typer.Option(metavar="COL=A,B", help="The pilot's two cells, or for slopes dataset=A,B.")
     ] = None,
     effect: Annotated[
-        str | None, typer.Option(metavar="2%", help="The true difference. Default: the pilot's, or 0 for tost.")
+        str | None,
+        typer.Option(
+            metavar="2%",
+            help="The least difference that matters. Default: 3%, or for slopes 1%. For tost, the true one: 0.",
+        ),
     ] = None,
     margin: Annotated[str | None, typer.Option(metavar="3%", help="Of tost. Default: 3%.")] = None,
     sd: Annotated[
@@ -60,7 +64,8 @@ def power(
     if paths and not between and test != "slope":
         raise InputError("Name the pilot's two cells, as in --between n_unique=1000,2000.")
     filters, sides = options.filters(where), options.choice("--between", between or "dataset", 2)
-    amounts = {"effect": options.amount("--effect", effect, positive=False)} if effect else {}
+    usual = {"contrast": "3%", "slope": "1%", "tost": ""}[test]
+    amounts = {"effect": options.amount("--effect", effect or usual, positive=False)} if effect or usual else {}
     amounts |= {"margin": options.amount("--margin", margin or "3%")} if test == "tost" else {}
     amounts |= {"sd": options.amount("--sd", sd)} if sd else {}
     given = [amount for amount in amounts.values() if amount.value]
@@ -68,6 +73,7 @@ def power(
         typed = " and ".join(f"{amount.flag} {amount.text}" for amount in given)
         raise InputError(f"{typed} are in different units. Give a percent sign to all or none.")
 
+    from cganalysis.analyses.estimating import limits
     from cganalysis.analyses.power import from_pilot, from_sd, slopes
     from cganalysis.commands.shared import selection
     from cganalysis.stats import Question
@@ -78,6 +84,12 @@ def power(
         section = from_sd(question, values["sd"], given[0].percent)
         return selection.show([section], section.data, as_json)
     runs, score = selection.load(paths, encoding, filters, metric, usual="ta" if test == "slope" else "em")
+    if usual and not effect:
+        if not score.is_share:
+            raise InputError(f"Give the least difference in {score.name} that matters with --effect, in its own unit.")
+        runs = runs.noting(
+            f"The plan is for a difference of {usual}. Give the least that matters to you with --effect."
+        )
     for amount in amounts.values():
         amount.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
@@ -88,5 +100,5 @@ def power(
     else:
         both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
         samples = [cell.sample(score.name) for cell in cells.values()]
-    section = from_pilot(both, score, question, samples, own_effect=test != "tost" and not effect)
+    section = from_pilot(both, score, replace(question, **limits([both], score)), samples)
     return selection.show([section], section.data, as_json)

@@ -27,7 +27,7 @@ def tost(
     filters, sides = options.filters(where), options.choice("--between", between, 2)
     within = options.amount("--margin", margin)
 
-    from cganalysis.analyses.comparison import two_cells
+    from cganalysis.analyses.two_cells import two_cells
     from cganalysis.commands.shared import selection
 
     runs, score = selection.load(paths, encoding, filters, metric)

@@ -33,6 +33,8 @@ class Predictor:
     over_noise: Maybe[Estimate]
     """Its RMSE over the standard deviation between a cell's seeds."""
     verdict: Maybe[Verdict]
+    p: Maybe[float]
+    """Of `over_noise` against the margin, two-sided."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def collapse(
         ratio = exponentiated(log_ratio) if np.isfinite(log_ratio.value) else NotEstimable("no cell's seeds differ")
         verdict = _verdict(ratio, gain) if curve.any() else NotEstimable("there is only one curve")
         predictors[list(usable)[index]] = Predictor(
-            rmse, behind if place else NotEstimable("it is the best"), gain, ratio, verdict
+            rmse, behind if place else NotEstimable("it is the best"), gain, ratio, verdict, _p(log_ratio)
         )
     predictors |= {name: why for name, why in logs.items() if isinstance(why, NotEstimable)}
     return Collapse(predictors, constant, "curve" if curve.any() else "cell")
@@ -131,6 +133,11 @@ def seed_noise(error: Runs, cells: np.ndarray) -> float:
     if not is_noise(deviations.std(), error):
         return np.nan
     return np.sqrt(deviations @ deviations / (len(error) - places.max() - 1))
+
+
+@estimator
+def _p(log_ratio: Estimate) -> float:
+    return 2 * min(log_ratio.p_beyond(np.log(MARGIN), side) for side in (1, -1))
 
 
 def _verdict(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:

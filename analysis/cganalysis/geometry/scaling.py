@@ -95,7 +95,7 @@ def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> M
     spread = (steps**2).groupby(runs["seed"]).sum()
     if not (varies := spread > 1e-12).any():
         return NotEstimable(f"no two cells differ only in their {varied}")
-    return mean((steps * runs[metric]).groupby(runs["seed"]).sum()[varies] / spread[varies])
+    return mean((steps * runs[metric]).groupby(runs["seed"]).sum()[varies] / spread[varies], share=False)
 
 
 def _saturation(runs: pd.DataFrame) -> Maybe[list[str]]:

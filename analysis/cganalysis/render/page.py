@@ -56,6 +56,7 @@ class Page:
             "title": section.heading,
             "anchor": f"s{next(self._anchors)}",
             "note": section.spec.note,
+            "exploratory": section.exploratory,
             "notices": notices.standing(section.runs) + notices.gaps(section.runs),
             "findings": section.findings,
             "groups": [(kind, [(block, self._save(section.runs, block)) for block in own]) for kind, own in groups],

@@ -10,9 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from cganalysis import stats
 from cganalysis.analyses import plots
-from cganalysis.analyses.values import Value, score
+from cganalysis.analyses.values import Value
 from cganalysis.render.axes import (
     BLUE,
     GREY,
@@ -60,7 +59,7 @@ def _dots(plot: plots.DotPlot, axes: Axes) -> None:
         scores = plot.y.scale * pd.concat(cells.values())
         axes.scatter(back(np.concatenate(spread)), scores, 12, style["color"], alpha=0.5, linewidths=0, clip_on=False)
         style |= {"linestyle": "-" if log and plot.fit is None else "", "label": _key(level_text(series, name))}
-        means = [score(stats.mean(values), plot.y) for values in cells.values()]
+        means = [rows["mean"][rows[x] == level].iloc[0] for level in cells]
         _error_bars(axes, back([places[level] + shift for level in cells]).tolist(), means, style)
     if log:
         log_axis(axes, levels)

@@ -14,6 +14,7 @@ from cganalysis.results.wording import first_few
 from cganalysis.stats.estimates import label
 from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.store.metrics import Metric, parse
+from cganalysis.store.reader import ADDED
 
 
 def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
@@ -22,6 +23,10 @@ def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
         name = numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
+    runs = fixed_sample(runs)
+    if name in runs.settings and not columns.is_ours(runs.frame):
+        runs = replace(runs, settings=tuple(columns.find_settings(runs.sources.frame, name)))
+    runs = replace(runs, outcome=name)
     total, usable = len(runs.frame), runs.values(name).count()
     counts = {"failed or did not finish": total - len(runs.done), f"finished with no {name}": len(runs.done) - usable}
     notes = [f"Runs left out because they {why}: {count} of {total}." for why, count in counts.items() if count]
@@ -31,6 +36,16 @@ def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
     if not usable and (others := [other for other in filled.columns if columns.is_outcome(filled, other)]):
         notes.append(f"These runs have other scores, for --metric: {first_few(others)}.")
     return runs.noting(*notes), runs.metric(name)
+
+
+def fixed_sample(runs: RunSubset) -> RunSubset:
+    """Leave out the runs that a sequential rule added, since their number depends on the scores."""
+    if not (columns.is_ours(runs.frame) and (added := columns.flagged(runs.frame, ADDED)).any()):
+        return runs
+    return runs.only(~added).noting(
+        f"Runs that a sequential rule added: {added.sum():,}. Only the report's section on that rule counts them, as "
+        "no other interval or p would be valid with them."
+    )
 
 
 def numeric_column(runs: RunSubset, name: str) -> str:
@@ -46,7 +61,7 @@ def numeric_column(runs: RunSubset, name: str) -> str:
 
 def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
     """Refuse runs that share the factors' levels but are not one cell. Note what else changes with the factors."""
-    frame, factors = runs.done, list(factors)
+    frame, factors = runs.done.drop(columns=runs.outcome, errors="ignore"), list(factors)
     cells = [cell.frame for cell in replace(runs, frame=frame).parts(limited(frame, factors))]
     named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
     others = [name for name in columns.varying(frame, runs.settings) if name not in named]

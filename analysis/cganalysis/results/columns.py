@@ -7,19 +7,26 @@ import pandas as pd
 
 from cganalysis.io.delimited import name_key
 from cganalysis.store import metrics
-from cganalysis.store.reader import TRAILING
+from cganalysis.store.reader import ADDED, TRAILING
 
 DOSES = ("n_unique", "exposure", "updates")
 UNPREFIXED = ("seed", "dataset", *DOSES)
 """The columns of another trainer that lose any prefix when they are read."""
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
 """The columns that give the length of training: as it was set, and as it came out."""
+SOURCES = {
+    "select.seed": "manifest",
+    "train.init_seed": "initial weights",
+    "train.order_seed": "batch order",
+    "train.dropout_seed": "dropout",
+}
+"""The settings that pin one source of chance, which otherwise follows the run's seed."""
 HELD = "fixed"
 """The column that `with_held` adds."""
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run")
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
-BOOKKEEPING = (*TRAILING, *DOSES, *SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta", "column_1")
+BOOKKEEPING = (*TRAILING, ADDED, *DOSES, *SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta", "column_1")
 SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
     "seed": "seed",
     "randomseed": "seed",
@@ -64,6 +71,11 @@ def with_held(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{HELD: frame["train.exposure"].notna().map({True: "exposure", False: "updates"})})
 
 
+def flagged(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Whether each run has `true` in a column, which may be absent or have been read as text."""
+    return frame.reindex(columns=[name])[name].astype(str).str.casefold() == "true"
+
+
 def is_outcome(frame: pd.DataFrame, name: str) -> bool:
     scored = (metrics.describe(name).is_share and "coverage" not in name) or name.endswith("loss")
     return scored and pd.api.types.is_numeric_dtype(frame[name])
@@ -74,11 +86,13 @@ def is_ours(names: Iterable[object]) -> bool:
     return {"run", "cell", "train.exposure"} <= set(names)
 
 
-def find_settings(frame: pd.DataFrame) -> list[str]:
+def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
     """The columns that define a cell.
 
     Another trainer's file does not say, so after the doses they are as many as leave no seed twice in a cell.
+    The `metric` that a user named is never one of them.
     """
+    frame = frame if is_ours(frame) else frame.drop(columns=metric, errors="ignore")
     if is_ours(frame):
         keys = [name for name in frame.columns if name.startswith(SECTIONS) and name not in SAID_ELSEWHERE]
         settings, others = ["dataset", "n_unique", *keys], []
@@ -97,9 +111,11 @@ def find_settings(frame: pd.DataFrame) -> list[str]:
     done = frame[frame["status"] == "done"]
     while left := done.duplicated([*settings, "seed"]).sum():
         counts = {name: done.duplicated([*settings, name, "seed"]).sum() for name in others if name in frame}
-        if not counts or min(counts.values()) == left:
+        if not (dividing := [name for name in counts if counts[name] < left]):
             break
-        settings.append(min(counts, key=counts.__getitem__))
+        # A measured column may tell runs apart too, but it leaves some of them alone in a cell.
+        alone = {name: (~done.duplicated([*settings, name], keep=False)).any() for name in dividing}
+        settings.append(min(dividing, key=lambda name: (alone[name], counts[name])))
     return settings
 
 

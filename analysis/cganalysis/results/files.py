@@ -66,7 +66,11 @@ def _without_prefixes(headers: dict[str, str], sheet: Sheet) -> dict[str, str]:
     renamed = {}
     for short in columns.UNPREFIXED:
         found = [name for name in headers if columns.short_name(name) == short]
-        if found and short not in headers:
+        if (
+            found
+            and short not in headers
+            and not (short == "seed" and len(columns.SOURCES.keys() & headers.keys()) > 1)
+        ):
             # A tracker may list one value twice, and a data seed may be the same in all runs.
             varying = {tuple(cells): name for name in found if len(set(cells := sheet.text(headers[name]))) > 1}
             if len(varying) > 1 and short == "seed":

@@ -1,6 +1,6 @@
 """Divides the loaded runs into a report's chapters: one for each grid that declares analyses, and the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,9 +39,8 @@ def identify_cells(runs: RunSubset) -> RunSubset:
     return replace(runs, frame=frame, settings=tuple(settings))
 
 
-def declared_grids(runs: RunSubset) -> list[RunSubset]:
+def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> list[RunSubset]:
     """For each grid that declares analyses: its planned runs, and any other seed that was run in all of its cells."""
-    launches = runs.sources.launches
     descriptions = {(launch["grid"], launch["scale"]): launch["description"] for launch in reversed(launches)}
     found: dict[tuple[str, str, frozenset[str]], RunSubset] = {}
     for launch in launches:

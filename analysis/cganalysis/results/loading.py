@@ -80,7 +80,7 @@ def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
         frame, origins = frame[~repeats].reset_index(drop=True), origins[~repeats].reset_index(drop=True)
     present, metadata = frozenset(frame.get("run", ())), (*stores, *copies)
     if columns.is_ours(frame):
-        if (old := _superseded(frame)).any():
+        if (old := columns.flagged(frame, "superseded")).any():
             notes.append(
                 f"Superseded runs left out: {old.sum():,}. A later launch had their settings, and a changed data or "
                 "model file. `cgjax prune` lists them."
@@ -88,7 +88,7 @@ def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
         frame, origins = frame[~old].reset_index(drop=True), origins[~old].reset_index(drop=True)
         frame = _by_content(frame.drop(columns="superseded", errors="ignore"))
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
-    shared = Sources((*stores,), metadata, origins, fractions, faults, present)
+    shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame)
     return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
 
 
@@ -131,10 +131,6 @@ def _repeats(frame: pd.DataFrame) -> pd.Series:
         finished_first = frame.sort_values("status", kind="stable")
         repeats = finished_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
     return repeats
-
-
-def _superseded(frame: pd.DataFrame) -> pd.Series:
-    return frame.reindex(columns=["superseded"])["superseded"].astype(str).str.casefold() == "true"
 
 
 def _by_content(frame: pd.DataFrame) -> pd.DataFrame:

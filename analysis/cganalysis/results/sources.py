@@ -10,7 +10,7 @@ import pandas as pd
 
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
-from cganalysis.store.metrics import Metric, parse
+from cganalysis.store.metrics import Metric, parse, set_of
 from cganalysis.store.reader import Store
 
 
@@ -29,6 +29,8 @@ class Sources:
     """Why each column that looks numeric was left as text."""
     present: frozenset[str] = frozenset()
     """The names of the runs that have a row."""
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Every loaded run, whatever a subset has been narrowed to."""
     _group_scores: dict[str, dict[Any, float]] = field(default_factory=dict)
 
     @cached_property
@@ -66,9 +68,8 @@ class Sources:
         if metric not in self._group_scores:
             column, grouping, labels = parse(metric)
             groups = self.groups
-            split = max((name for name in groups["set"].unique() if column.startswith(f"{name}_")), key=len, default="")
-            bare = column.removeprefix(f"{split}_")
-            wanted = (groups["set"] == (split or "gen")) & (groups["grouping"] == grouping)
+            split, bare = set_of(column, groups["set"].unique())
+            wanted = (groups["set"] == split) & (groups["grouping"] == grouping)
             rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
             if not set(labels) <= set(groups["label"][wanted]):
                 rows = rows[:0]

@@ -53,6 +53,8 @@ class RunSubset:
     """The columns that define a cell."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out on the way to these runs."""
+    outcome: str = ""
+    """The column that a command was asked to analyse, which is therefore no setting."""
     title: str = ""
     """What sets these runs apart from those that they were split from."""
     grid: GridReport = field(default=GridReport(), repr=False)

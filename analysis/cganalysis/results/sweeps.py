@@ -43,7 +43,7 @@ def audit(runs: RunSubset, name: str, margin: float = FLAT_MARGIN, resamples: in
         notes.append(f"Runs left out because they are in no sweep of n_unique: {left}.")
     for sweep, rows in found.items():
         doses = [dose for dose in columns.DOSES if dose in rows]
-        notes += checks.confounds(f"The cells of {sweep}", columns.confounded(rows, doses))
+        notes += checks.confounds(f"The cells of {sweep}", columns.confounded(rows.drop(columns=name), doses))
     if found:
         apart = [key for key in runs.settings if key not in ("dataset", "n_unique", "model.content", HELD, *LENGTHS)]
         differing = columns.varying(pd.concat(rows[:1] for rows in found.values()), apart)

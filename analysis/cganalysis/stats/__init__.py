@@ -3,6 +3,7 @@
 
 from types import ModuleType
 
+from cganalysis.stats.aggregates import interquartile_mean, performance_profile, probability_of_improvement
 from cganalysis.stats.auditing import audit
 from cganalysis.stats.claims import Audit, Claim
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep, null_calibration
@@ -18,5 +19,6 @@ from cganalysis.stats.resampling import Permutation, Spearman, bootstrap_interva
 from cganalysis.stats.samples import by_seed
 from cganalysis.stats.subsets import FewerSeeds, Subsets, fewer_seeds
 from cganalysis.stats.trends import Slope, Trend, trend
+from cganalysis.stats.variance import Variance, variance_components
 
 __all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, ModuleType)]

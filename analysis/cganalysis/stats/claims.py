@@ -10,7 +10,9 @@ from itertools import pairwise
 from typing import Any
 
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep
+from cganalysis.stats.contrasts import Equivalence
 from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
+from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
 from cganalysis.stats.trends import Slope, Trend
 
 STABLE = 0.95
@@ -59,11 +61,35 @@ Judged = Iterator[tuple[bool, Claim]]
 """Claims, each with whether it passed its checks."""
 
 
-def with_claims(audit: Audit) -> Audit:
-    """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed."""
+def tests_of(audit: Audit) -> list[Test]:
+    """Return the tests on which the audit's verdicts and claims rest, for a report to correct with its others."""
+    trends = [found for found in audit.trends.values() if found]
+    pairs = [pair for pair in (*audit.pairs_per_log_n.values(), *audit.pairs_per_signature.values()) if pair]
+    gains: list[Test] = [[found.gain.p, _p(found.flat)] for found in trends]
+    return [*gains, *([_p(found.lead)] for found in trends), *([pair.difference.p] for pair in pairs)]
+
+
+def with_claims(audit: Audit, family: Family = UNCORRECTED) -> Audit:
+    """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed.
+
+    Verdicts and claims must survive the correction of `family`, which holds the `tests_of` the audit.
+    """
+
+    def kept(pairs: Pairs) -> dict[tuple[str, str], Maybe[Pair]]:
+        return {
+            names: pair and replace(pair, distinguishable=pair.distinguishable and family.holds(pair.difference.p))
+            for names, pair in pairs.items()
+        }
+
+    audit = replace(
+        audit,
+        trends={name: found and _corrected(found, family) for name, found in audit.trends.items()},
+        pairs_per_log_n=kept(audit.pairs_per_log_n),
+        pairs_per_signature=kept(audit.pairs_per_signature),
+    )
     trends = {name: found for name, found in audit.trends.items() if found}
     sweeps = {"bucket schemes": audit.schemes, "definitions": audit.definitions}
-    judged = [claim for name, found in trends.items() for claim in _gain_claims(name, audit.metric, found)]
+    judged = [claim for name, found in trends.items() for claim in _gain_claims(name, audit.metric, found, family)]
     judged += _order_claims("per log N_unique", audit.pairs_per_log_n, {})
     if sum(isinstance(found.per_signature, Slope) for found in trends.values()) > 1:
         judged += _order_claims("per signature", audit.pairs_per_signature, sweeps)
@@ -73,7 +99,23 @@ def with_claims(audit: Audit) -> Audit:
     return replace(audit, robust=robust, fragile=fragile)
 
 
-def _gain_claims(name: str, metric: str, trend: Trend) -> Judged:
+def _p(test: Maybe[Estimate | Equivalence]) -> Maybe[float]:
+    return test if isinstance(test, NotEstimable) else test.p
+
+
+def _corrected(trend: Trend, family: Family) -> Trend:
+    needed = {"replicates": [trend.gain.p, _p(trend.lead)], "flat floor": [_p(trend.flat)]}.get(trend.verdict, [])
+    if all(isinstance(p, NotEstimable) or family.holds(p) for p in needed):
+        return trend
+    reason = f"it seems that {trend.reason}, but that does not survive the correction for {family.size} tests"
+    return replace(trend, verdict="inconclusive", reason=reason)
+
+
+def _gain_claims(name: str, metric: str, trend: Trend, family: Family) -> Judged:
+    def chance(estimate: Estimate) -> str:
+        lost = estimate.sign and not family.holds(estimate.p)
+        return f" That does not survive the correction for {family.size} tests." if lost else ""
+
     span = f"from N_unique {label(trend.low_n)} to {label(trend.high_n)}"
     gain = f"The gain {span} is {_amount(trend.gain)}"
     if trend.verdict == "flat floor":
@@ -81,7 +123,8 @@ def _gain_claims(name: str, metric: str, trend: Trend) -> Judged:
         return
     if trend.gain.value:
         verb = "raise" if trend.gain.value > 0 else "lower"
-        yield bool(trend.gain.sign), Claim(f"On {name}, more unique examples {verb} {metric}.", f"{gain}.")
+        text = f"On {name}, more unique examples {verb} {metric}."
+        yield family.holds(trend.gain.p), Claim(text, f"{gain}.{chance(trend.gain)}")
     if isinstance(trend.lead, Estimate) and isinstance(trend.exposure_gain, Estimate):
         ahead, winner = ("N_unique", trend.gain) if trend.lead.value > 0 else (trend.held, trend.exposure_gain)
         behind = trend.held if trend.lead.value > 0 else "N_unique"
@@ -91,7 +134,7 @@ def _gain_claims(name: str, metric: str, trend: Trend) -> Judged:
         )
         if winner.value > 0 and trend.lead.value:
             text = f"On {name}, raising {ahead} does more for {metric} than raising {behind}."
-            yield bool(trend.lead.sign) and winner.sign > 0, Claim(text, evidence)
+            yield family.holds(trend.lead.p) and winner.sign > 0, Claim(text, evidence + chance(trend.lead))
 
 
 def _order_claims(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:
@@ -105,7 +148,7 @@ def _order_claims(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSwee
         if pair.least_p_holm >= ALPHA:
             evidence[0] += f", and so few seeds cannot give less than {pair.least_p_holm:.2g}"
         elif pair.p_holm < ALPHA and not pair.distinguishable:
-            evidence[0] += ", but Welch's test, which allows for unequal noise, does not agree"
+            evidence[0] += ", but Welch's test, which allows for unequal noise, does not agree after its correction"
         shares = {
             kind: s.pairs_kept.get((first, second)) if isinstance(s, SchemeSweep) else None
             for kind, s in sweeps.items()

@@ -135,7 +135,7 @@ def compare_slopes(
     @estimator
     def welch_test(*names: str) -> tuple[Estimate, float, tuple[float, ...], tuple[float, ...]]:
         a, b = (require(require(slopes[name]).seeds) for name in names)
-        difference = require(contrast(a, b))
+        difference = require(contrast(a, b, share=False))
         return difference, require(difference.p), a, b
 
     steepness = {name: slope.estimate.value if slope else -math.inf for name, slope in slopes.items()}

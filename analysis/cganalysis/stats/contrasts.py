@@ -1,14 +1,19 @@
-"""Means, differences between cells, equivalence and Cohen's d."""
+"""Means, differences between cells, equivalence and Cohen's d.
+
+`share` says whether the scores lie between 0 and 1 by nature, so that the guards for a floor and a ceiling apply. Left
+unset, it is true if all of them do lie there.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import scipy
 from scipy.special import nctdtr, stdtr
 
+from cganalysis.stats import guards
 from cganalysis.stats.estimates import (
     ALPHA,
     NO_VARIANCE,
@@ -22,8 +27,9 @@ from cganalysis.stats.estimates import (
     estimator,
     require,
     t_estimate,
-    t_interval,
+    within_0_and_1,
 )
+from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.stats.samples import Sample, aligned, finite, is_noise
 
 
@@ -32,6 +38,11 @@ class Mean(Estimate):
     """A cell's mean over seeds, with the standard deviation between them."""
 
     sd: Maybe[float]
+    unseen: float
+    """The largest share of all seeds that could behave otherwise, such as by escaping a floor, and not be in these."""
+
+
+Verdict = Literal["different", "equivalent", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -41,38 +52,54 @@ class Equivalence:
     difference: Estimate
     margin: float
     interval: Interval
-    """At 90%. It lies within the margin exactly when both one-sided tests reject at 5%."""
+    """The t interval at 90%. It lies within the margin exactly when both one-sided t tests reject at 5%."""
     p: float
-    """The larger of the two one-sided p values."""
-    verdict: Literal["different", "equivalent", "inconclusive"]
+    """The larger of the two one-sided p values. Near a floor or a ceiling, that of the bound if it is larger."""
+    near_a_limit: bool
+    """Whether a cell is at the floor or the ceiling, so that a distribution-free bound had to agree."""
+    verdict: Verdict = "inconclusive"
     """A difference that is surely within the margin is `equivalent`, even if it is surely not zero."""
 
+    def judged(self, family: Family = UNCORRECTED) -> "Equivalence":
+        """Return the result with the verdict that it has as one of a family of tests."""
+        if family.holds(self.p):
+            return replace(self, verdict="equivalent")
+        return replace(self, verdict="different" if family.holds(self.difference.p) else "inconclusive")
+
 
 @estimator
-def mean(sample: Sample) -> Mean:
-    """Return the mean of one cell's scores over seeds, with its 95% t interval."""
+def mean(sample: Sample, *, share: bool | None = None) -> Mean:
+    """Return the mean of one cell's scores over seeds, with its 95% t interval. A share's stays within 0 and 1."""
     values = finite(sample)
-    estimate = t_over_seeds(values.mean(), [values], "t", values)
-    return Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
+    estimate, limits = t_over_seeds(values.mean(), [values], "t", values), guards.range_of([values], share)
+    if estimate.se:
+        estimate = estimate.stretched(*map(float, guards.stretch([values], [1], limits)))
+    sd = float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED
+    found = Mean(**vars(estimate), sd=sd, unseen=guards.unseen_share(len(values)))
+    return within_0_and_1(found) if limits.is_share else found
 
 
-def contrast(a: Sample, b: Sample, *, paired: bool = False) -> Maybe[Estimate]:
+def contrast(a: Sample, b: Sample, *, paired: bool = False, share: bool | None = None) -> Maybe[Estimate]:
     """Return the mean of the scores `a` minus that of `b`, by Welch's t or, if `paired` by seed, the paired t."""
-    return combination([a, b], [1, -1], paired=paired)
+    return combination([a, b], [1, -1], paired=paired, share=share)
 
 
 @estimator
-def combination(samples: Sequence[Sample], weights: Sequence[float] | np.ndarray, *, paired: bool = False) -> Estimate:
+def combination(
+    samples: Sequence[Sample], weights: Sequence[float] | np.ndarray, *, paired: bool = False, share: bool | None = None
+) -> Estimate:
     """Return the sum of the samples' means times their weights, with its 95% t interval.
 
     If `paired`, only the seeds that finished in every cell count.
     """
-    weights = np.asarray(weights, float)
-    if paired:
-        terms = aligned(samples) * weights
-        return t_over_seeds(terms.sum(axis=1).mean(), [terms.sum(axis=1)], "paired t", terms)
-    cells = [weight * finite(sample) for weight, sample in zip(weights, samples, strict=True)]
-    return t_over_seeds(sum(cell.mean() for cell in cells), cells, "Welch t", np.concatenate(cells))
+    cells = list(aligned(samples).T) if paired else [finite(sample) for sample in samples]
+    terms = [weight * cell for weight, cell in zip(weights, cells, strict=True)]
+    parts, method = ([np.sum(terms, axis=0)], "paired t") if paired else (terms, "Welch t")
+    plain = t_over_seeds(sum(part.mean() for part in parts), parts, method, np.concatenate(terms))
+    if not plain.se:
+        return plain
+    below, above = guards.standard_errors(plain.se, require(plain.df), cells, [*weights], guards.range_of(cells, share))
+    return plain.stretched(float(below) / plain.se, float(above) / plain.se)
 
 
 def t_over_seeds(value: float, samples: Sequence[np.ndarray], method: str, scores: np.ndarray) -> Estimate:
@@ -90,22 +117,31 @@ def t_over_seeds(value: float, samples: Sequence[np.ndarray], method: str, score
 
 
 @estimator
-def tost(a: Sample, b: Sample, margin: float, *, paired: bool = False) -> Equivalence:
-    """Test whether the means of the scores `a` and `b` are within `margin` of each other, by two one-sided tests."""
-    return require(equivalence(require(contrast(a, b, paired=paired)), margin))
+def tost(
+    a: Sample, b: Sample, margin: float, *, paired: bool = False, share: bool | None = None, floor: float = 0
+) -> Equivalence:
+    """Test whether the means of the scores `a` and `b` are within `margin` of each other, by two one-sided tests.
+
+    `floor` is the share that a model gets without learning anything.
+    """
+    difference = require(contrast(a, b, paired=paired, share=share))
+    return require(equivalence(difference, margin, [a, b], share=share, floor=floor))
 
 
 @estimator
-def equivalence(difference: Estimate, margin: float) -> Equivalence:
-    """Test whether an estimate with a t interval is within `margin` of zero, by two one-sided tests."""
+def equivalence(
+    difference: Estimate, margin: float, cells: Sequence[Sample] = (), *, share: bool | None = None, floor: float = 0
+) -> Equivalence:
+    """Test whether an estimate with a t interval is within `margin` of zero, by two one-sided tests.
+
+    `cells` are the two samples that it is the difference of. Without them there is no guard at a floor or a ceiling.
+    """
     if not 0 < margin < math.inf:
         raise CannotEstimate("the margin is not a positive number")
-    se, df = require(difference.se), require(difference.df)
-    p = float(stdtr(df, (abs(difference.value) - margin) / se))
-    interval = t_interval(difference.value, se, df, 1 - 2 * ALPHA)
-    if p < ALPHA:
-        return Equivalence(difference, margin, interval, p, "equivalent")
-    return Equivalence(difference, margin, interval, p, "different" if difference.sign else "inconclusive")
+    p, scores = max(difference.p_beyond(margin, 1), difference.p_beyond(-margin, -1)), [*map(finite, cells)]
+    if near := bool(scores and guards.near_a_limit(scores, guards.range_of(scores, share, floor))):
+        p = max(p, float(guards.beyond_margin(scores, [1, -1], margin)))
+    return Equivalence(difference, margin, difference.t_interval(1 - 2 * ALPHA), p, near).judged()
 
 
 @estimator

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cganalysis.stats.contrasts import Equivalence, Mean, combination, equivalence, mean
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
+from cganalysis.stats.guards import range_of
 from cganalysis.stats.samples import Sample, aligned
 
 CELLS = ("e1_high", "e1_low", "e2_high", "e2_low", "e3_high", "e3_low")
@@ -46,6 +47,8 @@ def decompose(
     margin: float = 0.03,
     *,
     paired: bool = False,
+    share: bool | None = None,
+    floor: float = 0,
 ) -> Decomposition:
     """Split E1's contrast into three components, from the scores of the high and low cells of E1, E2 and E3.
 
@@ -57,14 +60,16 @@ def decompose(
             raise CannotEstimate(f"{name} has no finished run")
     if paired:  # One set of seeds throughout, or the components would not sum.
         samples = list(aligned(samples).T)
+    share = range_of([np.asarray(sample, float) for sample in samples], share).is_share
     same_low = pd.Series(samples[1]).dropna().to_dict() == pd.Series(samples[3]).dropna().to_dict()
 
     def component(weights: np.ndarray) -> Estimate:
         if same_low and weights[1] == -weights[3]:
             weights[[1, 3]] = 0
         used = np.flatnonzero(weights)
-        return require(combination([samples[cell] for cell in used], weights[used], paired=paired))
+        return require(combination([samples[cell] for cell in used], weights[used], paired=paired, share=share))
 
     parts = {name: component(np.array(weights)) for name, weights in WEIGHTS.items()}
-    means = {name: require(mean(sample)) for name, sample in zip(CELLS, samples, strict=True)}
-    return Decomposition(means, **parts, equivalence=equivalence(parts["coverage"], margin))
+    means = {name: require(mean(sample, share=share)) for name, sample in zip(CELLS, samples, strict=True)}
+    tested = equivalence(parts["coverage"], margin, samples[4:], share=share, floor=floor)
+    return Decomposition(means, **parts, equivalence=tested)

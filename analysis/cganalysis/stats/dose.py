@@ -20,8 +20,9 @@ from cganalysis.stats.estimates import (
     exponentiated,
     label,
     require,
-    t_interval,
+    within_0_and_1,
 )
+from cganalysis.stats.guards import range_of
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
 from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
 
@@ -70,22 +71,28 @@ class Requirement:
 
 
 @estimator
-def dose_response(frame: pd.DataFrame, metric: str, dose: str = "n_unique") -> DoseResponse:
+def dose_response(
+    frame: pd.DataFrame, metric: str, dose: str = "n_unique", *, share: bool | None = None
+) -> DoseResponse:
     """Describe how the column `metric` of a table of runs changes with the column `dose`.
 
     A dose of zero has a mean and a rank, but is left out of the slope and the curve, whose axis is logarithmic.
     """
     table = require(by_seed(frame, metric, [dose]))
-    means = _means(table)
+    share = range_of([table.to_numpy()], share).is_share
+    means = _means(table, share)
     ranked = spearman(list(means), [cell.value for cell in means.values()])
     positive = table.loc[:, table.columns != 0]
-    return DoseResponse(means, _slope(positive), ranked, _logistic(positive))
+    return DoseResponse(means, _slope(positive, share), ranked, _logistic(positive, share))
 
 
 @estimator
-def dose_needed(frame: pd.DataFrame, metric: str, target: float, dose: str = "n_unique") -> Requirement:
+def dose_needed(
+    frame: pd.DataFrame, metric: str, target: float, dose: str = "n_unique", *, share: bool | None = None
+) -> Requirement:
     """Return the dose at which the column `metric` of a table of runs rises to `target`, without extrapolating."""
-    means = _means(require(by_seed(frame, metric, [dose])))
+    table = require(by_seed(frame, metric, [dose]))
+    means = _means(table, range_of([table.to_numpy()], share).is_share)
     levels, cells = list(means), list(means.values())
     reached = true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
     if reached is None:
@@ -109,30 +116,29 @@ def true_from(holds: list[bool]) -> int | None:
     return start if start < len(holds) else None
 
 
-def _means(table: pd.DataFrame) -> dict[float, Mean]:
+def _means(table: pd.DataFrame, share: bool) -> dict[float, Mean]:
     if not pd.api.types.is_numeric_dtype(table.columns):
         raise CannotEstimate(f"{table.columns.name} is not a number in every run")
-    return {
-        float(level): require(mean(scores)) for level, scores in zip(table.columns, table.to_numpy().T, strict=True)
-    }
+    cells = zip(table.columns, table.to_numpy().T, strict=True)
+    return {float(level): require(mean(scores, share=share)) for level, scores in cells}
 
 
 @estimator
 def _lower_bound(cell: Mean) -> float:
-    return t_interval(cell.value, require(cell.se), require(cell.df), 1 - 2 * ALPHA).low
+    return cell.t_interval(1 - 2 * ALPHA).low
 
 
 @estimator
-def _slope(table: pd.DataFrame) -> Estimate:
+def _slope(table: pd.DataFrame, share: bool) -> Estimate:
     if table.shape[1] < 2:
         raise CannotEstimate(f"there are fewer than two positive levels of {table.columns.name}")
     x, scores = np.log(doses(table.columns)), table.to_numpy()
     x, shared = x - x.mean(), bool(np.isfinite(scores).sum(axis=1).max() > 1)
-    return require(combination(list(scores.T), x / (x @ x), paired=shared))
+    return require(combination(list(scores.T), x / (x @ x), paired=shared, share=share))
 
 
 @estimator
-def _logistic(table: pd.DataFrame) -> Logistic:
+def _logistic(table: pd.DataFrame, share: bool) -> Logistic:
     if table.shape[1] < 4:
         raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
     x, scores = np.log(doses(table.columns)), table.to_numpy()
@@ -147,13 +153,14 @@ def _logistic(table: pd.DataFrame) -> Logistic:
         raise CannotEstimate(f"the scores are still rising at the largest {table.columns.name} tested")
     if best[1] < x[0]:
         raise CannotEstimate(f"the scores are past their steepest at the smallest {table.columns.name} tested")
-    if unit <= 1 < unit * best[0]:
+    if share and unit * best[0] > 1:
         raise CannotEstimate("the fitted ceiling is above 100%")
     in_units = np.array([unit, 1, math.log(10)])
     ceiling, middle, steepness = jackknife(lambda rows: _fit(x, cell_means(rows) / unit, best) * in_units, scores)
     n = int(np.isfinite(scores).sum(axis=0).min())
     residuals = y - unit * best[0] * expit(best[2] * (x - best[1]))
     fit = 1 - float(np.mean(residuals**2) / y.var()), math.sqrt(np.mean(residuals**2))
+    ceiling = within_0_and_1(ceiling) if share else ceiling
     return Logistic(replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), *fit)
 
 

@@ -24,7 +24,7 @@ from cganalysis.stats.estimates import (
     require,
     t_estimate,
 )
-from cganalysis.stats.mixtures import LEAST_GAP, best_split
+from cganalysis.stats.mixtures import LEAST_GAP, bimodality
 from cganalysis.stats.samples import by_seed, doses
 
 NORMAL_DF = 1e9
@@ -64,12 +64,13 @@ class Escape:
 def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exposure: str = "exposure") -> Escape:
     """Count the runs in a table whose `metric` is above `threshold`, by `n_unique` and `exposure`, and fit a model.
 
-    The default threshold is midway between the means of the two groups into which all the runs best split.
+    The default threshold is midway between the means of the two groups into which all the runs best split. There
+    is none unless the runs, or some cell's seeds, fall into two groups beyond chance.
     """
     table = require(by_seed(frame, metric, ["n_unique", exposure]))
     scores = table.to_numpy()
     if threshold is None:
-        threshold = _threshold(np.sort(scores[np.isfinite(scores)]))
+        threshold = _threshold(scores)
     escaped = np.where(np.isfinite(scores), scores > threshold, np.nan)
     tallies = pd.DataFrame(escaped, columns=table.columns).agg(["sum", "count"]).astype(int)
     counts: dict[Any, tuple[int, int]] = {cell: (hits, runs) for cell, (hits, runs) in tallies.items()}
@@ -88,13 +89,14 @@ def boundary(intercept: float, log_n: float, log_exposure: float, exposure: floa
     return -(intercept + log_exposure * np.log(exposure)) / log_n
 
 
-def _threshold(scores: Float[np.ndarray, " run"]) -> float:
-    if np.ptp(scores) >= LEAST_GAP:
-        cut = best_split(scores)[1]
-        lower, upper = scores[:cut].mean(), scores[cut:].mean()
-        if upper - lower >= LEAST_GAP:
-            return (lower + upper) / 2
-    raise CannotEstimate("the runs do not fall into a floor and a group at least five points above it")
+def _threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
+    pooled = bimodality(scores.ravel())
+    tests = [test for test in (pooled, *map(bimodality, scores.T)) if test]
+    # The pooled runs have half of the level, and the cells share the other half.
+    split = any(test.bimodal and test.p < ALPHA / 2 / (1 if test is pooled else len(tests)) for test in tests)
+    if not (split and pooled and pooled.upper - pooled.lower >= LEAST_GAP):
+        raise CannotEstimate("the runs are not shown to fall into a floor and a group at least five points above it")
+    return (pooled.lower + pooled.upper) / 2
 
 
 @estimator

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -14,6 +14,7 @@ ROUNDING = 1e-12
 """Relative to the values, a spread below this is floating-point error, not noise between seeds."""
 
 T = TypeVar("T")
+AnEstimate = TypeVar("AnEstimate", bound="Estimate")
 P = ParamSpec("P")
 
 
@@ -79,6 +80,26 @@ class Estimate:
     """Two-sided, against zero."""
     se: Maybe[float]
     df: Maybe[float]
+    stretch: tuple[float, float] = field(default=(1.0, 1.0), kw_only=True)
+    """The factors on `se`, below the value and above it, that `interval` and `p` allow for."""
+
+    def t_interval(self, level: float) -> Interval:
+        """Return the t interval at another level. Like `require`, it stops an estimator if there is none."""
+        half = float(stdtrit(require(self.df), (1 + level) / 2)) * require(self.se)
+        return Interval(self.value - half * self.stretch[0], self.value + half * self.stretch[1])
+
+    def p_beyond(self, bound: float, side: int) -> float:
+        """Return the one-sided p of the truth being at or above `bound` (side 1), or at or below it (side -1)."""
+        return float(stdtr(require(self.df), side * (self.value - bound) / require(self.se) / self.stretch[side > 0]))
+
+    def stretched(self, below: float, above: float) -> Self:
+        """Return the estimate with these factors on its standard error, and the interval and p that follow."""
+        if max(below, above) <= 1 + 1e-9:
+            return self
+        wider = replace(self, stretch=(float(below), float(above)), method=f"{self.method}, widened")
+        return replace(
+            wider, interval=wider.t_interval(1 - ALPHA), p=2 * wider.p_beyond(0, -1 if self.value > 0 else 1)
+        )
 
     @property
     def sign(self) -> int:
@@ -86,19 +107,24 @@ class Estimate:
         return 0 if isinstance(self.interval, NotEstimable) else (self.interval.low > 0) - (self.interval.high < 0)
 
 
-def t_interval(value: float, se: float, df: float, level: float = 1 - ALPHA) -> Interval:
-    half = float(stdtrit(df, (1 + level) / 2)) * se
-    return Interval(value - half, value + half)
-
-
 def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estimate:
     value, se, df = float(value), float(se), float(df)
-    return Estimate(value, n, method, t_interval(value, se, df), float(2 * stdtr(df, -abs(value) / se)), se, df)
+    half = float(stdtrit(df, 1 - ALPHA / 2)) * se
+    return Estimate(
+        value, n, method, Interval(value - half, value + half), float(2 * stdtr(df, -abs(value) / se)), se, df
+    )
 
 
 def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
     """Return an estimate that has no interval, p, standard error or degrees of freedom, for the reason `why`."""
     return Estimate(float(value), n, method, why, why, why, why)
+
+
+def within_0_and_1(share: AnEstimate) -> AnEstimate:
+    """Cut the interval of a share to the values that it can have."""
+    if isinstance(share.interval, NotEstimable):
+        return share
+    return replace(share, interval=Interval(max(share.interval.low, 0.0), min(share.interval.high, 1.0)))
 
 
 def exponentiated(estimate: Estimate) -> Estimate:
@@ -124,7 +150,7 @@ def plain(result: Any) -> Any:
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):
-        return {field.name: plain(getattr(result, field.name)) for field in fields(result)}
+        return {each.name: plain(getattr(result, each.name)) for each in fields(result)}
     if isinstance(result, Mapping):
         return {label(key): plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list | np.ndarray):

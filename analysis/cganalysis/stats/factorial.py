@@ -54,13 +54,15 @@ def f_test(term: str, f: float, df: int, df_error: int, sphericity: float = 1) -
 
 
 @estimator
-def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Design = "independent") -> Anova:
+def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Design | None = None) -> Anova:
     """Test every main effect and interaction of the columns `factors` on the column `metric` of a table of runs.
 
-    Each factor is categorical, whatever its values. `design` says how runs with the same seed are related.
+    Each factor is categorical, whatever its values. `design` says how runs with the same seed are related. By
+    default it is `repeated` if any cells share a seed, and otherwise `independent`.
     """
     table = require(by_seed(frame, metric, factors))
     scores = table.to_numpy()
+    design = design or ("repeated" if np.isfinite(scores).sum(axis=1).max() > 1 else "independent")
     codes = np.array([pd.factorize(table.columns.get_level_values(name))[0] for name in factors])
     sizes = (codes.max(axis=1) + 1).tolist()
     if 1 in sizes:
@@ -90,7 +92,7 @@ def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Desi
 
 
 def simple_effects(
-    frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design = "independent"
+    frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design | None = None
 ) -> dict[Any, Maybe[Term]]:
     """Return the F test of `factor` on `metric` at each level of `within`, from that level's runs alone."""
     levels = frame.groupby(within, dropna=False)

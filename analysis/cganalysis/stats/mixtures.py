@@ -17,6 +17,8 @@ from cganalysis.stats.samples import Sample, by_seed, finite, is_noise
 LEAST_GAP = 0.05
 """Groups of seeds closer than five points are not a floor and an escape, however cleanly they split."""
 NULL_VALUES = 500_000
+LONG_TAIL = 1.1
+"""The sigma of the most skewed lognormal that still counts as one hump."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Bimodality:
     bimodal: bool
     """Whether p is below 5% and the groups are at least five points apart."""
     p: float
-    """How often normal scores split as cleanly, by simulation. It does not depend on the unit."""
+    """How often scores from one hump split as cleanly, by simulation. It does not depend on the unit."""
     lower: float
     upper: float
     """The two groups' means."""
@@ -36,15 +38,15 @@ class Bimodality:
 
 @estimator
 def bimodality(sample: Sample) -> Bimodality:
-    """Test whether one cell's scores fall into two groups, against the null of one normal distribution."""
+    """Test whether one cell's scores fall into two groups, against the null of one hump, flat or skewed."""
     values = np.sort(finite(sample))
     if len(values) < 4:
         raise CannotEstimate("telling two groups from one takes at least four seeds")
     if not is_noise(values.std(), values):
         raise CannotEstimate("every seed has the same score")
     share, cut = best_split(values)
-    null = _null_shares(len(values))
-    p = float(1 + len(null) - np.searchsorted(null, share - 1e-12)) / (1 + len(null))
+    nulls = _null_shares(len(values))
+    p = max(float(1 + len(null) - np.searchsorted(null, share - 1e-12)) / (1 + len(null)) for null in nulls)
     lower, upper = float(values[:cut].mean()), float(values[cut:].mean())
     bimodal = p < ALPHA and upper - lower >= LEAST_GAP
     return Bimodality(bimodal, p, lower, upper, len(values) - int(cut), len(values), _delta_bic(100 * values, int(cut)))
@@ -73,9 +75,11 @@ def best_split(
 
 
 @cache
-def _null_shares(n: int) -> Float[np.ndarray, " draw"]:
-    draws = generator().standard_normal((max(NULL_VALUES // n, 5000), n))
-    return np.sort(best_split(np.sort(draws, axis=1))[0])
+def _null_shares(n: int) -> list[Float[np.ndarray, " draw"]]:
+    """The shares of the single humps that split best: the flattest, and one whose long tail sets a seed apart."""
+    random, shape = generator(), (max(NULL_VALUES // n, 5000), n)
+    humps = random.random_sample(shape), random.lognormal(0, LONG_TAIL, shape)
+    return [np.sort(best_split(np.sort(draws, axis=1))[0]) for draws in humps]
 
 
 def _delta_bic(values: Float[np.ndarray, " seed"], cut: int) -> float:

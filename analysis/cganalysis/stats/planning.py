@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtri, ndtr, stdtrit
 
+from cganalysis.stats import guards
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import ALPHA, ROUNDING, CannotEstimate, Maybe, NotEstimable, estimator, require
 from cganalysis.stats.resampling import generator, least_p
@@ -38,6 +39,10 @@ class Question:
     power: float = 0.8
     comparisons: int = 1
     """The tests that share the 5% level, as the pairs of data sets in an audit do."""
+    share: bool = True
+    """Whether a pilot's scores are shares, if they all lie between 0 and 1."""
+    floor: float = 0
+    """The share that a model gets without learning anything."""
 
     @property
     def alpha(self) -> float:
@@ -59,6 +64,8 @@ class SeedsNeeded:
     """By formula, with each SD at its upper 80% confidence limit."""
     power_at: dict[int, float]
     """By formula, for some numbers of seeds."""
+    recommended: Maybe[int]
+    """The largest of the three counts."""
 
 
 def power(question: Question, sds: Sequence[float], seeds: int) -> float:
@@ -96,18 +103,26 @@ def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
     sds = tuple(float(sample.std(ddof=1)) for sample in samples)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
     cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
-    return _needed(question, sds, _resampled(question, samples), cautious)
+    return _needed(question, sds, _resampled(question, finite(a), finite(b), samples), cautious)
 
 
-def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"]) -> np.ndarray:
+def limits_of(question: Question, a: np.ndarray, b: np.ndarray) -> guards.Range:
+    return guards.range_of([a, b], None if question.share and question.test != "slope" else False, question.floor)
+
+
+def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"], limits: guards.Range) -> np.ndarray:
     """Return the verdict on the first cell against the second in each trial, as `contrast` or `tost` would give it."""
     samples, seeds = trials[..., :1] - trials[..., 1:] if question.paired else trials, trials.shape[1]
     difference, variances = trials.mean(axis=1) @ [1, -1], samples.var(axis=1, ddof=1)
-    se = np.sqrt(variances.sum(axis=1) / seeds)
+    se, cells = np.sqrt(variances.sum(axis=1) / seeds), [trials[..., 0], trials[..., 1]]
     variances[se <= ROUNDING * np.abs(trials).max()] = np.nan  # A trial with no noise shows nothing.
     df = (seeds - 1) * variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)
-    different = abs(difference) > stdtrit(df, 1 - question.alpha / 2) * se
-    within = question.test == "tost" and abs(difference) + stdtrit(df, 1 - question.alpha) * se < question.margin
+    below, above = guards.standard_errors(se, df, cells, [1, -1], limits)
+    different = abs(difference) > stdtrit(df, 1 - question.alpha / 2) * np.where(difference > 0, below, above)
+    t = stdtrit(df, 1 - question.alpha)
+    within = np.maximum(difference + t * above, t * below - difference) < question.margin * (question.test == "tost")
+    if (near := within & guards.near_a_limit(cells, limits)).any():
+        within[near] = guards.beyond_margin([cell[near] for cell in cells], [1, -1], question.margin) < question.alpha
     return np.select(
         [within, different & (difference > 0), different], ["equivalent", "higher", "lower"], "inconclusive"
     )
@@ -120,7 +135,9 @@ def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], c
         raise CannotEstimate("no number of seeds detects a difference of zero")
     needed = _least(lambda seeds: power(question, sds, seeds), question, MOST_SEEDS)
     shown = sorted({*SHOWN_SEEDS, *([needed] if isinstance(needed, int) else [])})
-    return SeedsNeeded(question, sds, needed, resampled, cautious, {n: power(question, sds, n) for n in shown})
+    least = needed if cautious == NO_PILOT else cautious
+    powers = {n: power(question, sds, n) for n in shown}
+    return SeedsNeeded(question, sds, needed, resampled, cautious, powers, least and max(least, resampled or 0))
 
 
 @estimator
@@ -138,18 +155,21 @@ def _least(power_with: Callable[[int], float], question: Question, most: int) ->
 
 
 @estimator
-def _resampled(question: Question, samples: Sequence[Float[np.ndarray, " seed"]]) -> int:
+def _resampled(question: Question, a: np.ndarray, b: np.ndarray, samples: Sequence[Float[np.ndarray, " seed"]]) -> int:
     if min(map(len, samples)) < 3:
         raise CannotEstimate("a pilot of two seeds shows nothing of the noise's shape")
     noises = [(sample - sample.mean()) * math.sqrt(len(sample) / (len(sample) - 1)) for sample in samples]
+    # The trials are at the pilot's level, where any guard for a floor or a ceiling applies, on the side with room.
+    limits, effect = limits_of(question, a, b), abs(question.effect)
+    level = min(a.mean(), b.mean()) if a.mean() + b.mean() < 1 else max(a.mean(), b.mean()) - effect
 
     def power_with(seeds: int) -> float:
         if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
             return 0.0
         random = generator()
-        trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([question.effect, 0])
+        trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([level + effect, level])
         trials[..., : len(noises)] += np.stack([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises], axis=2)
         wanted = ["equivalent"] if question.test == "tost" else ["higher", "lower"]
-        return float(np.isin(verdicts(question, trials), wanted).mean())
+        return float(np.isin(verdicts(question, trials, limits), wanted).mean())
 
     return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))

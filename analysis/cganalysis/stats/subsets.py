@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
-from cganalysis.stats.planning import SHOWN_SEEDS, Question, verdicts
+from cganalysis.stats.planning import SHOWN_SEEDS, Question, limits_of, verdicts
 from cganalysis.stats.resampling import MOST_ENUMERATED, RESAMPLES, generator
 from cganalysis.stats.samples import Sample, aligned
 
@@ -49,12 +49,13 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     A subset is a part of the whole, so it agrees with the whole more often than new seeds would.
     """
     table = aligned([a, b])
-    whole = verdicts(question, table[None])[0] if len(table) > 1 else VERDICTS[-1]
+    limits = limits_of(question, *table.T)
+    whole = verdicts(question, table[None], limits)[0] if len(table) > 1 else VERDICTS[-1]
     overall, found = table.mean(axis=0) @ [1, -1], []
     noise = ROUNDING * np.abs(table).max()
     for size in (size for size in sizes if 1 < size < len(table)):
         members, exact = _subsets(len(table), size)
-        reached, differences = verdicts(question, table[members]), table[members].mean(axis=1) @ [1, -1]
+        reached, differences = verdicts(question, table[members], limits), table[members].mean(axis=1) @ [1, -1]
         shares = {name: float(np.mean(reached == name)) for name in VERDICTS}
         turned = np.mean(differences * np.sign(overall) < -noise) if abs(overall) > noise else 0
         found.append(Subsets(size, len(members), exact, shares, float(np.mean(reached != whole)), float(turned)))

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.special import stdtrit
 
-from cganalysis.stats.contrasts import Mean, contrast, equivalence, mean, t_over_seeds
+from cganalysis.stats.contrasts import Equivalence, Mean, contrast, equivalence, mean, t_over_seeds
 from cganalysis.stats.estimates import (
     ALPHA,
     CannotEstimate,
@@ -21,6 +21,7 @@ from cganalysis.stats.estimates import (
     label,
     require,
 )
+from cganalysis.stats.guards import Range, near_a_limit
 from cganalysis.stats.resampling import RESAMPLES, bootstrap_interval
 from cganalysis.stats.samples import by_seed
 
@@ -72,6 +73,8 @@ class Trend:
     """From the least exposure to the most, averaged over N_unique."""
     lead: Maybe[Estimate]
     """`gain` minus `exposure_gain`."""
+    flat: Maybe[Equivalence]
+    """The test of whether `gain` is within the margin."""
     verdict: Verdict
     reason: str
 
@@ -80,8 +83,8 @@ class Trend:
 def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> Trend:
     """Estimate how `metric` changes over one data set's runs, which sweep `n_unique`, and classify the change.
 
-    The columns `exposure` and `signatures` are used if the table has them. `margin` is the gain that counts as none.
-    Every interval is over seeds, so cells may share weights and manifests.
+    The columns `exposure`, `signatures` and `constant_METRIC` (the floor) are used if the table has them. `margin` is
+    the gain that counts as none. Every interval is over seeds, so cells may share weights and manifests.
     """
     held, sizes, places = _design(frame, metric)
     scores = _take(frame[metric], places)
@@ -93,10 +96,10 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
     gain, baseline = require(contrast(high, low, paired=True)), float(low.mean())
     means = {size: require(mean(values)) for size, values in levels.items() if np.isfinite(values).any()}
     dose, longer = _dose(frame, places), _exposure_gains(scores, held)
-    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer[seeds], paired=True)
-    exposure_gain = longer if isinstance(longer, NotEstimable) else mean(longer)
-    verdict, reason = _classify(gain, [cell.value for cell in means.values()], exposure_gain, lead, margin, scores)
-    return Trend(
+    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer[seeds], paired=True, share=False)
+    exposure_gain = longer if isinstance(longer, NotEstimable) else mean(longer, share=False)
+    floor = float(np.nan_to_num(frame[f"constant_{metric}"].max())) if f"constant_{metric}" in frame else 0
+    found = Trend(
         low_n=float(sizes[0]),
         high_n=float(sizes[-1]),
         held=held,
@@ -106,13 +109,17 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         gain=gain,
         closed_headroom=_closed_headroom(low, high),
         per_log_n=_per_log_n(levels, resamples),
-        dose=dose if isinstance(dose, NotEstimable) else mean(dose),
+        dose=dose if isinstance(dose, NotEstimable) else mean(dose, share=False),
         per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose[seeds], resamples),
         exposure_gain=exposure_gain,
         lead=lead,
-        verdict=verdict,
-        reason=reason,
+        flat=equivalence(gain, margin, [high, low], floor=floor),
+        verdict="inconclusive",
+        reason="",
     )
+    constant = gain.n > 1 and np.nanmax(scores) == np.nanmin(scores)
+    verdict, reason = _classify(found, margin, constant, bool(near_a_limit([high, low], Range(True, floor))))
+    return replace(found, verdict=verdict, reason=reason)
 
 
 def signature_doses(frame: pd.DataFrame, metric: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -221,7 +228,9 @@ def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
     x = np.log(sizes) - np.log(sizes).mean()
     table = np.column_stack([levels[size] for size in sizes])
     slopes = (table - table[:, :1]) @ x / (x @ x)
-    return Slope(require(mean(slopes)), bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist()))
+    return Slope(
+        require(mean(slopes, share=False)), bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist())
+    )
 
 
 def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
@@ -236,16 +245,17 @@ def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], 
     interval: Maybe[Interval] = NotEstimable(f"{bottom_name} cannot be told from zero, so the ratio has no bound")
     if (lead := bottom.mean() ** 2 - a) > 0:
         interval = Interval(*sorted((value + np.roots([lead, 2 * b, -c])).tolist()))
-    return replace(ratio, interval=interval, p=require(mean(top)).p)
+    return replace(ratio, interval=interval, p=require(mean(top, share=False)).p)
 
 
-def _classify(
-    gain: Estimate, means: list[float], exposure_gain: Maybe[Estimate], lead: Maybe[Estimate], margin: float, runs: Runs
-) -> tuple[Verdict, str]:
-    within = f"within {label(round(100 * margin, 6))} pp"
-    constant = gain.n > 1 and np.nanmax(runs) == np.nanmin(runs)
-    tested = equivalence(gain, margin)
-    if constant or (tested and tested.verdict == "equivalent"):
+def _classify(trend: Trend, margin: float, constant: bool, at_a_limit: bool) -> tuple[Verdict, str]:
+    gain, exposure_gain, lead = trend.gain, trend.exposure_gain, trend.lead
+    within, means = f"within {label(round(100 * margin, 6))} pp", [cell.value for cell in trend.scores.values()]
+    flat = trend.flat and trend.flat.verdict == "equivalent"
+    if at_a_limit and not (flat or gain.sign):
+        unseen = f"{gain.n} seeds cannot rule out that up to {trend.scores[trend.low_n].unseen:.0%} of seeds leave it"
+        return "inconclusive", f"the scores are at a {'ceiling' if means[0] > 0.5 else 'floor'}, and {unseen}"
+    if constant or flat:
         if 1 - means[0] < LEAST_HEADROOM:
             return "inconclusive", "the score is flat, but so high that it has little room to rise"
         if constant:

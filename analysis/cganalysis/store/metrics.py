@@ -55,6 +55,12 @@ def parse(name: str) -> tuple[str, str, list[str]]:
     return column, grouping, labels.split("|") if labels else []
 
 
+def set_of(column: str, sets: Iterable[str]) -> tuple[str, str]:
+    """Return which of the evaluation sets a column is about, and its score's own name: `test_em` is `em` on `test`."""
+    name = max((name for name in sets if column.startswith(f"{name}_")), key=len, default="")
+    return name or "gen", column.removeprefix(f"{name}_")
+
+
 def describe(name: str, tasks: Iterable[Sequence[Metric]] = ()) -> Metric:
     """Return the metric as the tasks declare it, or else as its name suggests.
 

@@ -35,6 +35,8 @@ TRAILING = [
     "cell",
     "run",
 ]
+ADDED = "added"
+"""The column that is true for a run that a sequential rule asked for, and no launch planned."""
 ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
 
 
@@ -50,6 +52,7 @@ class Store(StoreMetadata):
         layout.check_version(folder)
         super().__init__(folder)
         self._sets: dict[str, pd.DataFrame] = {}
+        self._scores: dict[tuple[str, str], dict[str, np.ndarray]] = {}
 
     @cached_property
     def records(self) -> dict[str, dict[str, Any]]:
@@ -65,6 +68,9 @@ class Store(StoreMetadata):
         settings = [key for key in _keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float))
+        planned = {run for launch in self.launches.values() for run in launch["runs"]}
+        if added := {run for run, record in self.records.items() if record.get(ADDED)} - planned:
+            frame.insert(len(LEADING), ADDED, frame["run"].isin(added))
         order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
         return frame.sort_values([key for key in order if key in frame], ignore_index=True)
 
@@ -101,19 +107,26 @@ class Store(StoreMetadata):
 
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
         """Return a row for each example of a scored set: its text and groups, the prediction and its scores."""
-        scores = self._record(run)["scores"]
-        if evaluation_set not in scores:
-            raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
-        longer = tuple(f"{name}_" for name in scores if name.startswith(f"{evaluation_set}_"))
-        scored, arrays = scores[evaluation_set], self._prefixed(run, f"{evaluation_set}_", longer)
+        arrays, scored = dict(self.example_scores(run, evaluation_set)), self._record(run)["scores"][evaluation_set]
         columns: dict[str, Any] = {
             grouping: np.array(sorted(groups), object)[arrays.pop(f"group_{grouping}")]
             for grouping, groups in scored["groups"].items()
         }
-        if "predictions" in arrays:
-            lines = arrays.pop("predictions").tobytes().decode().split("\n")[:-1]
+        if texts := self._arrays(run, f"{evaluation_set}_predictions".__eq__):
+            lines = texts[f"{evaluation_set}_predictions"].tobytes().decode().split("\n")[:-1]
             columns["prediction"] = [line.replace("\r", "\n") for line in lines]
         return self._set(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
+
+    def example_scores(self, run: str, evaluation_set: str = "gen") -> Mapping[str, np.ndarray]:
+        """Return the numbers behind `examples` as they are stored, which is quicker. Each array has an entry a row."""
+        scores = self._record(run)["scores"]
+        if evaluation_set not in scores:
+            raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
+        if (run, evaluation_set) not in self._scores:
+            others = [f"{name}_" for name in scores if name.startswith(f"{evaluation_set}_")]
+            found = self._prefixed(run, f"{evaluation_set}_", (*others, f"{evaluation_set}_predictions"))
+            self._scores[run, evaluation_set] = found
+        return self._scores[run, evaluation_set]
 
     def curves(self, run: str) -> pd.DataFrame:
         """Return a row for each curve point: the update, and loss and accuracy on samples of the held-out sets."""

@@ -2,6 +2,7 @@
 
 import json
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,11 +24,13 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.selection_table import selection_lines
-    from cgjax.execution import backend
+    from cgjax.execution import backend, rounds
     from cgjax.planning.plan import Plan
 
     failure = backend.start_jax()  # Also for other hardware, since a model of the user's is checked here.
     plan = Plan.of(grid, cells, store, options)
+    if rounds.has_rule(plan):
+        rounds.check(plan)
     selections = summary.selections(plan.cells)
     if as_json:
         print(json.dumps(plan.totals | {"selection": selections.values}))
@@ -58,15 +61,22 @@ def launch(
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.progress import ProgressDisplay
-    from cgjax.execution import launcher, runner
+    from cgjax.execution import launcher, rounds, runner
 
     with launcher.started(grid, cells, store, options, coordinator) as plan:
+        if rounds.has_rule(plan):
+            rounds.check(plan)
         selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
         say(summary.headline(plan))
         warn(*summary.warnings(plan, selections.warnings))
-        display = ProgressDisplay()
-        with display.live:
-            runner.run(plan, display)
+        for each in chain([plan], rounds.later_rounds(plan) if rounds.has_rule(plan) else ()):
+            if each is not plan:
+                say(summary.next_round(each))
+            display = ProgressDisplay()
+            with display.live:
+                runner.run(each, display)
+            if each.adds_seeds:
+                each.drop_schedules()
     results = launcher.report(plan)
     summary.show_results(plan, results)
     return results

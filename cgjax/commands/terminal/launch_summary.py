@@ -12,6 +12,7 @@ from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
 from cgjax.engine.mesh import MeshShape
+from cgjax.execution import rounds
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import data_warnings
@@ -37,6 +38,14 @@ def headline(plan: Plan) -> str:
     )
 
 
+def next_round(plan: Plan) -> str:
+    left = f"{counted(len(plan.pending), 'run')}, about {duration(plan.totals['estimated_seconds'])}"
+    if not plan.adds_seeds:
+        return f"The sequential rule needs the other workers' runs too. Helping with the {left}"
+    most = max(len(cell.seeds) for cell in plan.cells)
+    return f"Undecided: going on to {most} seeds in {counted(len(plan.cells), 'cell')}. That is {left}"
+
+
 def selections(cells: Iterable[CellPlan]) -> Manipulation:
     """Describe the manifests that these cells will train on."""
     return describe((c.prepared.label, c.prepared.dataset, c.prepared.request.settings, c.seeds) for c in cells)
@@ -58,6 +67,8 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
             + " --dry-run --device-kind NAME gives its time on a GPU or TPU."
             * (not plan.hardware.accelerator)
         )
+    if rounds.has_rule(plan):
+        notes.append("These are the runs of the first round. The sequential rule may add seeds, up to its max_seeds.")
     if totals["memory_bytes"] > plan.hardware.memory:
         notes.append(
             f"Even one run needs about {decimal(totals['memory_bytes'])} of memory, and a device has "
@@ -131,8 +142,8 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     """Print each cell's mean and standard deviation over the launched seeds, and say where the report is."""
     done, rows = results[results["status"] == "done"], []
     for cell in plan.cells:
-        runs = done[(done["cell"] == cell.identity) & done["seed"].isin(cell.seeds)]
-        seeds = str(len(runs)) if len(runs) == len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
+        runs = done[done["cell"] == cell.identity]
+        seeds = str(len(runs)) if len(runs) >= len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
         rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.workload.metrics, runs))
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     table = console.make_table(*headings)
@@ -141,7 +152,11 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     legend = " (and the best constant output's)" * bool(done.filter(like="constant_").count().any())
     say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds{legend}")
     console.make_console().print(table)
-    if left := len({run.name for run in plan.runs}) - len(results):
+    if rounds.has_rule(plan):
+        from cganalysis.analyses.sequential.sections import finding
+
+        say(*map(finding, rounds.progress(plan)))
+    if left := len({run.name for run in plan.runs}.difference(results["run"])):
         say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
     say(f"Results: {plan.store.folder / layout.RESULTS}", f"Report:  {plan.store.folder / layout.REPORT}")
 

@@ -18,7 +18,7 @@ def read(text):
     ("text", "message"),
     [
         ('kind = "dos"', "Did you mean 'dose'?"),
-        ('title = "x"', "kind is not set. Choose from: anova"),
+        ('title = "x"', "kind is not set. Choose from: aggregate, anova"),
         ("kind = [1]", "kind cannot be [1]"),
         ('kind = "anova"\nfactor = ["n_unique"]', "'factor' is not a key of this analysis. Did you mean 'factors'?"),
         ('kind = "anova"', "factors is not set"),

@@ -34,7 +34,7 @@ def sections(folder, *overrides):
         }
         path.write_text(json.dumps(stored))
     report = report_of(folder)
-    return report.runs.frame, [*report.of_kind("forcing"), *fairness.sections(report.chapters)]
+    return report.runs.frame, [*report.of_kinds(["forcing"]), *fairness.sections(report.chapters)]
 
 
 def table(section):

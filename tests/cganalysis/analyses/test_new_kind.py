@@ -22,7 +22,7 @@ class Worst(Analysis):
 """
 SECTIONS = """
 from cganalysis.analyses.blocks import Figure, Quantity, Section, Table
-from cganalysis.analyses.plots import DotPlot
+from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import score
 
 
@@ -30,7 +30,7 @@ def sections(spec, runs):
     metric = runs.metric(spec.metric)
     worst = [score(value, metric) for value in runs.values(metric.name).nsmallest(spec.count)]
     table = Table("worst", "The worst runs.", [{metric.label: value} for value in worst])
-    figure = Figure("all", "Every run.", DotPlot(runs.table(metric.name), "n_unique", metric))
+    figure = Figure("all", "Every run.", DotPlot(dots(runs, metric).assign(cell="large"), "cell", metric))
     finding = f"The worst {metric.label} is {worst[0]}."
     yield Section(runs, "The worst runs", [finding], [figure, table], [Quantity("worst", worst[0], runs.frame)])
 """

@@ -57,7 +57,7 @@ def test_seen_error_that_is_high_or_still_falls_is_a_warning():
 
 
 def drawn(path):
-    sections = report_of(path).of_kind("scaling")
+    sections = report_of(path).of_kinds(["scaling"])
     for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
         assert not any("$" in label.get_text() for label in axes_of(figure).get_xticklabels())
     tables = {block.name: block.frame for section in sections for block in section.blocks if isinstance(block, Table)}

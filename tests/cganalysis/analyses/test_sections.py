@@ -100,7 +100,7 @@ def test_a_seed_that_only_another_grid_ran_does_not_unbalance_this_one(cogs):
 
 def test_the_decomposition_waits_for_three_grids_that_were_trained_alike(tmp_path):
     def finding():
-        return report_of(tmp_path).of_kind("decomposition")[0].findings[0]
+        return report_of(tmp_path).of_kinds(["decomposition"])[0].findings[0]
 
     simulate(grid.load("e3"), tmp_path)
     assert "needs finished runs of e1/high_easy" in finding()
@@ -149,7 +149,10 @@ def test_a_difference_that_fails_the_correction_says_so(tmp_path):
     scores = iter([0.10, 0.11, 0.12, 0.125, 0.135, 0.145])
     store = simulate(grid.load(str(tmp_path / "mine.toml")), tmp_path, lambda *_: next(scores))
     p = stats.ttest_ind([0.10, 0.11, 0.12], [0.125, 0.135, 0.145]).pvalue
-    assert f"after Holm's correction for 3 contrasts, p is {3 * p:.3f}" in sections_of(store)[0].findings[0]
+    assert (
+        f"after Holm's correction for the report's 3 declared tests, p is {3 * p:.3f}"
+        in sections_of(store)[0].findings[0]
+    )
 
 
 @pytest.mark.slow

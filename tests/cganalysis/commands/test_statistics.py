@@ -27,13 +27,17 @@ def test_anova_prints_the_type_two_table(run, save, frame):
         {"term": term, "df": df, "F": approx(f), "p": approx(p), "partial_eta_sq": approx(ss / (ss + table[-1, 0]))}
         for term, (ss, df, f, p) in zip(["n_unique", "exposure", "n_unique:exposure"], table, strict=False)
     ]
-    assert run("anova", save(frame), "--metric", "em", *FACTORS, "--json").data == expected
+    assert run("anova", save(frame), "--metric", "em", *FACTORS, "--design", "independent", "--json").data == [
+        row | {"design": "independent"} for row in expected
+    ]
     done = run("anova", save(frame), *FACTORS)
     assert f"N_unique 1, 15 {table[0, 2]:,.2f}" in done.text
     assert done.text.index("Repeated measures") < done.text.index("Type II,")
     gapped = save(frame.drop([2]), "gapped.csv")
     assert "too small" in run("anova", gapped, *FACTORS, "--design", "block", "--json").notes
-    simple = run("anova", save(frame), "--factors", "n_unique", "--by", "exposure", "--json").data
+    simple = run(
+        "anova", save(frame), "--factors", "n_unique", "--by", "exposure", "--design", "independent", "--json"
+    ).data
     cells = [rows["em"] for _, rows in frame.query("exposure == 400").groupby("n_unique")]
     assert (simple[1]["by"], simple[1]["p"]) == ({"exposure": 400}, approx(scipy.stats.f_oneway(*cells).pvalue))
 
@@ -125,7 +129,7 @@ def test_power_prints_the_launch_that_adds_just_the_missing_seeds(run, tmp_path)
     grid = load("e5", "cpu", overrides, [7, 8, 9, 10])
     store = simulate(grid, tmp_path / "my pilot", lambda *run: None if next(fails, False) else rising(*run))
     done = run("power", store, "--between", "n_unique", "--where", "pool=easy", "--effect", "2%", "--json")
-    needed = max(done.data["seeds"]["by_formula"], done.data["seeds"]["by_resampling"])
+    needed = max(done.data["seeds"][how] for how in ("by_formula", "by_resampling", "cautious"))
     assert shlex.split(done.data["launch"][0]) == [
         *("python", "-m", "cgjax.launch", "--grid", "e5", "--out", str(store), "--scale", "cpu"),
         *("--set", overrides[0], "--set", overrides[1], "--seeds", "7,8,9,10", "--num-seeds", str(needed + 1)),

@@ -94,7 +94,9 @@ def test_a_sweep_may_hold_the_updates_or_have_seeds_of_its_own():
         (sweep(0.3, 0.2), "lower the score"),
         (sweep(0.3, 0.33, by_exposure=0.2), "by less than longer training"),
         (sweep(0.4, 0.4, by_exposure=0.6), "that from longer training is not"),
-        (sweep(0.97, 0.97), "little room"),
+        (sweep(0.93, 0.93), "little room"),
+        (sweep(0.97, 0.97), "at a ceiling"),
+        (sweep(0.02, 0.02), "5 seeds cannot rule out that up to 45% of seeds leave it"),
         (sweep(0.3, 0.3).eval("ta = ta + 0.1 * (n_unique == 1000)"), "a level between"),
     ],
 )

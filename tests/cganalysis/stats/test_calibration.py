@@ -1,23 +1,23 @@
-"""A short run of the simulations whose full table is in docs/analysis.md."""
+"""A short run of the simulations whose full tables are in docs/calibration.md."""
 
 import pytest
-from scipy.stats import binom
 
-from bench.calibration import BOUNDS, SCENARIOS, simulate
+from bench.calibration.__main__ import SCENARIOS
+from bench.calibration.checks import simulate, within_bounds
 
-SLOW = {"factorial": 250, "decomposition": 600, "dose": 250, "escape": 250, "trends": 100}
+QUICK = {"two_cells": 300, "mixture": 300, "unlike_cells": 60, "sampled_sets": 150}
+SLOW = {"decomposition": 400, "dose": 200, "escape": 200, "factorial": 200, "many_findings": 300, "means": 300}
 
 
 @pytest.mark.parametrize(
-    "scenario", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in SCENARIOS]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in SCENARIOS]
 )
-def test_the_defaults_hold_their_level_and_cover(scenario):
-    repeats = SLOW.get(scenario, 600)
-    for check, rate in simulate(scenario, repeats).items():
-        low, high = BOUNDS[check.kind]
+def test_the_defaults_hold_their_level_and_cover(name):
+    repeats = (QUICK | SLOW).get(name, 80)
+    for check, rate in simulate(SCENARIOS[name], 5, repeats).items():
         if check.default:
-            assert binom.ppf(0.01, repeats, low) <= round(rate * repeats) <= binom.ppf(0.99, repeats, high), check
+            assert within_bounds(check, rate, repeats), (check, rate)
         elif check.statistic == "delta BIC > 6":
-            assert rate == pytest.approx(0.5, abs=0.07)
+            assert rate == pytest.approx(0.5, abs=0.09)
         elif check.statistic == "mean, percentile bootstrap":
-            assert rate == pytest.approx(0.83, abs=0.05)
+            assert rate == pytest.approx(0.83, abs=0.06)

@@ -14,7 +14,7 @@ from tests.support.samples import sample
 def test_the_published_decomposition():
     low = sample(0.0786, 0.004, 3)
     e1, e2, e3 = sample(0.3410, 0.01, 3), sample(0.0390, 0.02, 3), sample(0.0631, 0.01, 3)
-    result = stats.decompose(e1, low, e2, low, e3, sample(0.0594, 0.01, 3))
+    result = stats.decompose(e1, low, e2, low, e3, sample(0.0594, 0.01, 3), share=False)
     parts = result.apparent, result.diversity, result.typicality, result.coverage
     assert [100 * part.value for part in parts] == approx([26.24, 30.20, -4.33, 0.37])
     # The low cell is the same runs in E1 and E2, so it cancels.

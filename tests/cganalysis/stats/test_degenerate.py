@@ -85,7 +85,7 @@ def test_the_answers_that_exist_are_kept():
     zero = everything(CASES["all zero"])
     assert (zero["mean"].value, zero["mean"].sd, zero["permutation"].p) == (0, 0, 1)
     assert "nothing varies" in zero["tost", False].reason
-    assert zero["audit"].trends["this"].verdict == "flat floor"
+    assert zero["audit"].trends["this"].verdict == "inconclusive"
 
     assert "nothing varies" in everything(CASES["a shift by seed alone"])["contrast", True].p.reason
     assert "occurs 2 times" in everything(CASES["duplicate rows"])["independent"].reason

@@ -51,4 +51,6 @@ def test_a_curve_that_has_not_levelled_off_has_no_ceiling(means, reason):
     result = stats.dose_response(frame, "em")
     assert reason in result.logistic.reason
     slopes = [np.polyfit(np.log(rows["n_unique"]), rows["em"], 1)[0] for _, rows in frame.groupby("seed")]
-    assert result.slope.interval == approx(scipy.stats.ttest_1samp(slopes, 0).confidence_interval())
+    plain = stats.dose_response(frame, "em", share=False).slope
+    assert plain.interval == approx(scipy.stats.ttest_1samp(slopes, 0).confidence_interval())
+    assert result.slope.interval.low <= plain.interval.low < plain.interval.high <= result.slope.interval.high

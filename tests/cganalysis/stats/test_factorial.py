@@ -55,10 +55,10 @@ def test_an_empty_cell_costs_the_interaction_a_degree_of_freedom():
     full, additive, only_b = (
         smf.ols(f"em ~ {terms}", frame).fit() for terms in ("C(2 * a + b)", "C(a) + C(b)", "C(b)")
     )
-    a, _, both = stats.anova(frame, "em", ["a", "b"]).terms
+    a, _, both = stats.anova(frame, "em", ["a", "b"], "independent").terms
     assert (both.F, both.p, both.df) == approx(full.compare_f_test(additive))
     assert (a.F, a.df) == approx(((only_b.ssr - additive.ssr) / 2 / full.mse_resid, 2))
-    assert "cannot tell it" in stats.anova(frame.query("a == b"), "em", ["a", "b"]).terms[0].p.reason
+    assert "cannot tell it" in stats.anova(frame.query("a == b"), "em", ["a", "b"], "independent").terms[0].p.reason
 
 
 def test_repeated_measures_agree_with_statsmodels():
@@ -76,6 +76,6 @@ def test_repeated_measures_agree_with_statsmodels():
 
 def test_simple_effects_use_the_noise_of_their_own_level():
     frame = factorial(0, a=[1, 2, 3], b=["easy", "hard"])
-    for level, term in stats.simple_effects(frame, "em", "a", "b").items():
+    for level, term in stats.simple_effects(frame, "em", "a", "b", "independent").items():
         cells = [rows["em"] for _, rows in frame[frame["b"] == level].groupby("a")]
         assert (term.F, term.p) == approx(tuple(scipy.stats.f_oneway(*cells)))

@@ -59,7 +59,7 @@ def test_a_masked_models_score_has_its_own_name_beside_another_tasks(tmp_path):
     assert "exact match" not in str([(s.findings, s.blocks) for s in sections_of(store)]).lower()
     declaring(tmp_path, [Metric("em", "exact match")], overrides=["model.name=t5-small"])
     report = report_of(store)
-    findings = {section.runs.title: section.findings[0] for section in report.of_kind("dose")}
+    findings = {section.runs.title: section.findings[0] for section in report.of_kinds(["dose"])}
     assert findings["tiny"].startswith("Masked-word accuracy is higher")
     assert findings["t5-small"].startswith("Exact match is higher")
     filled = table(report.sections(), "scores").set_index("model")[["exact match", "masked-word accuracy"]].notna()
@@ -71,7 +71,7 @@ def test_a_store_and_its_small_files_give_the_default_metric_its_unit_and_its_di
     for path in (store, small_files(store, tmp_path / "copy")):
         assert "Word error rate is lower in" in run("tost", path, "--between", "n_unique=4000,1000").text
         assert load_results(path).frame["f1"].min() == 201
-        (dose,) = report_of(path).of_kind("dose")
+        (dose,) = report_of(path).of_kinds(["dose"])
         assert dose.findings[0].startswith("Word error rate is lower at N_unique 4,000")
         assert table([dose], "needed")["attested"].tolist() == [1000]
         for command, field in (

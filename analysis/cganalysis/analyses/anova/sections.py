@@ -6,14 +6,16 @@ from typing import Any
 
 from cganalysis import stats
 from cganalysis.analyses.anova import Anova
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Quantity, Section, Table
-from cganalysis.analyses.values import P, Value, p_value, part, value
-from cganalysis.results.columns import column_of
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Quantity, Section, Table
+from cganalysis.analyses.comparison import named
+from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.values import P, Value, p_values, part, value
+from cganalysis.results.columns import LENGTHS, column_of
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, heading, level_text, listed
 from cganalysis.stats import Maybe, NotEstimable
-from cganalysis.stats.estimates import ALPHA
 from cganalysis.stats.factorial import Design
+from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Which factors matter"
@@ -21,11 +23,12 @@ DESIGNS = {
     "repeated": "Repeated measures: cells that share a seed share its initial weights and much of its manifest, so "
     "each term is tested against its own variation between seeds (Greenhouse-Geisser p).",
     "block": "Type II, with the seed as a block. Its p is too small if cells share manifests.",
-    "independent": "Type II, taking the runs to be independent, as the diversity study does.",
+    "independent": "Type II, taking the runs to be independent, as the diversity study does. Its p is too small "
+    "if cells share seeds.",
 }
 
 
-def sections(spec: Anova, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Anova, runs: RunSubset) -> Iterator[Section | Draft]:
     factors = [column_of(factor) for factor in spec.factors]
     # Cells that the factors do not tell apart are analysed apart.
     others = runs.factors(factors if set(factors) <= set(runs.frame) else [])[len(factors) :]
@@ -37,12 +40,12 @@ def sections(spec: Anova, runs: RunSubset) -> Iterator[Section]:
             yield analyse(each, metric, factors, usual_designs(each, metric, block=spec.block))
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     for data_set in runs.data_sets():
         for each in filter(_crossed, [data_set] if _crossed(data_set) else data_set.panels()[:MOST_PANELS]):
             metric, factors = each.leading_metric, each.factors()
-            if (section := analyse(each, metric, factors, usual_designs(each, metric))).blocks:
-                yield section
+            if stats.anova(each.table(metric.name), metric.name, factors, "independent"):
+                yield analyse(each, metric, factors, usual_designs(each, metric))
 
 
 def share_seeds(runs: RunSubset, metric: Metric) -> bool:
@@ -56,18 +59,37 @@ def usual_designs(runs: RunSubset, metric: Metric, *, block: bool = False) -> li
     return [design for design in designs if block or design != "block"]
 
 
-def analyse(runs: RunSubset, metric: Metric, factors: list[str], designs: Sequence[Design]) -> Section:
+def analyse(runs: RunSubset, metric: Metric, factors: list[str], designs: Sequence[Design]) -> Draft:
     """A table for each design, and the finding of the first. The section's data are the results by design."""
-    frame = runs.table(metric.name)
-    results = {design: stats.anova(frame, metric.name, factors, design) for design in designs}
+    results = {design: stats.anova(runs.table(metric.name), metric.name, factors, design) for design in designs}
     lead = results[designs[0]]
+    # With other factors than the doses, N_unique has a control at each of their levels. The dose-response shows those.
+    only_doses = set(factors) <= {"n_unique", *LENGTHS}
+    control = Control(runs, metric, search=only_doses)
+    tests = [*([term.p] for term in (lead.terms if lead else ())), *control.tests]
+    return Draft(tests, lambda family: [_section(runs, metric, factors, results, control, family)])
+
+
+def _section(
+    runs: RunSubset,
+    metric: Metric,
+    factors: list[str],
+    results: dict[Design, Maybe[stats.Anova]],
+    control: Control,
+    family: Family,
+) -> Section:
+    frame, lead = runs.table(metric.name), next(iter(results.values()))
     if isinstance(plain := results.get("independent", lead), NotEstimable):
         return Section(runs, TITLE, [f"The analysis of variance is {plain}."], data=results)
     blocks: list[Block] = []
     for design, result in results.items():
         if result:
             about = f"{capital(metric.label)}, on {result.n} runs. {DESIGNS[design]}"
-            rows = [{"term": " \N{MULTIPLICATION SIGN} ".join(_headings(term))} | _row(term) for term in result.terms]
+            rows = [
+                {"term": " \N{MULTIPLICATION SIGN} ".join(_headings(term))}
+                | _row(term, family if result is lead else UNCORRECTED)
+                for term in result.terms
+            ]
             blocks.append(Table(f"anova-{design}", " ".join([about, *result.notes]), rows))
         elif design == "block":
             blocks.append(f"The analysis with the seed as a block is {result}.")
@@ -77,11 +99,11 @@ def analyse(runs: RunSubset, metric: Metric, factors: list[str], designs: Sequen
             for factor, within in (factors, factors[::-1])
             for level, term in stats.simple_effects(frame, metric.name, factor, within, lead.design).items()
         ]
-        caption = "Simple effects: each factor at each level of the other."
+        caption = "Simple effects: each factor at each level of the other. These p values are not corrected."
         blocks.append(Table("simple-effects", caption, rows, folded=True))
     sizes = {term.term: value(term.partial_eta_sq) for term in plain.terms}
     quantities = [Quantity(f"eta_sq {name.replace('cell_name', 'cell')}", sizes[name], runs.frame) for name in sizes]
-    finding = _finding(lead, {} if plain.design == "repeated" else sizes, metric)
+    finding = _finding(lead, {} if plain.design == "repeated" else sizes, metric, family) + control.sentence(family)
     return Section(runs, TITLE, [finding], blocks, quantities, results)
 
 
@@ -94,12 +116,12 @@ def _headings(term: stats.Term) -> list[str]:
     return [heading(factor) for factor in term.term.split(":")]
 
 
-def _row(term: Maybe[stats.Term]) -> dict[str, Any]:
-    row = {"df": term and f"{term.df}, {term.df_error}", "F": value(part(term, "F")), "p": p_value(part(term, "p"))}
-    return row | {"partial eta squared": value(part(term, "partial_eta_sq"))}
+def _row(term: Maybe[stats.Term], family: Family = UNCORRECTED) -> dict[str, Any]:
+    row = {"df": term and f"{term.df}, {term.df_error}", "F": value(part(term, "F"))}
+    return row | p_values(part(term, "p"), family) | {"partial eta squared": value(part(term, "partial_eta_sq"))}
 
 
-def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: Metric) -> str:
+def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: Metric, family: Family) -> str:
     if isinstance(lead, NotEstimable):
         return f"A test that allows for the cells' shared seeds is {lead}. The type II p may be too small."
     clear: list[str] = []
@@ -107,10 +129,12 @@ def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: M
     for term in lead.terms:
         if not isinstance(term.p, NotEstimable):
             name = "the interaction of " * (":" in term.term) + listed(_headings(term))
-            (clear if term.p < ALPHA else unclear).append(f"{name} ({P(term.p).clause})")
+            (clear if family.holds(term.p) else unclear).append(f"{name} ({P(part(family.corrected(term.p))).clause})")
     sentences = [f"{capital(metric.label)} depends on {listed(clear)}."] if clear else []
     if unclear:
         sentences.append(f"The seeds show no clear effect of {listed(unclear, 'or')}.")
+    if sentences and family.size > 1:
+        sentences.append(f"Each p has Holm's correction for {named(family)}.")
     mains = {name: eta for name, eta in sizes.items() if ":" not in name and eta}
     if clear and len(mains) > 1:
         ranked = [f"{mains[name]} for {heading(name)}" for name in sorted(mains, key=lambda name: -mains[name].value)]

@@ -9,7 +9,8 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.audit import Audit
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Bullets, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
 from cganalysis.analyses.values import Value, p_value, part, percent, points, value
 from cganalysis.results import sweeps
@@ -17,6 +18,8 @@ from cganalysis.results.columns import HELD
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import counted, listed, number
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
+from cganalysis.stats.claims import tests_of, with_claims
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Across data sets"
@@ -28,16 +31,16 @@ VERDICTS = {
 }
 
 
-def sections(spec: Audit, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Audit, runs: RunSubset) -> Iterator[Section | Draft]:
     if why := runs.lacks(spec.metric):
         yield Section(runs, TITLE, [f"The audit is {NotEstimable(why)}."])
         return
     # The cells of another trainer's file were numbered for the report, and that number is no setting.
     audited = runs if HELD in runs.frame else replace(runs, frame=runs.frame.drop(columns="cell"))
-    yield from describe(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
+    yield describe(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     metric = runs.leading_metric if runs.lacks("ta") else runs.metric("ta")
     found = [each.frame for each in runs.panels() if len(each.levels("n_unique")) > 1 and not each.lacks(metric.name)]
     if len({rows["dataset"].iloc[0] for rows in found}) < 2 or not metric.is_share:
@@ -49,8 +52,23 @@ def undeclared(runs: RunSubset) -> Iterator[Section]:
         yield Section(runs, TITLE, blocks=[note])
 
 
-def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Iterator[Section]:
-    """An audit as two sections: the trends, and then the four steps with the claims that they support."""
+def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Draft:
+    """An audit as two sections: the trends, and then the four steps with the claims that they support.
+
+    The first section's data are the audit, with the equal-updates controls among its notes.
+    """
+    found = {name: replace(runs, frame=rows) for name, rows in sweeps.sweeps(runs).items() if audit.trends.get(name)}
+    controls = {name: Control(sweep, metric) for name, sweep in found.items()}
+
+    def write(family: Family) -> Iterator[Section]:
+        notes = [text for name, each in controls.items() if (text := each.sentence(family, f" on {name}").strip())]
+        return _sections(runs, metric, with_claims(audit, family), notes)
+
+    return Draft([*tests_of(audit), *(test for control in controls.values() for test in control.tests)], write)
+
+
+def _sections(runs: RunSubset, metric: Metric, audit: stats.Audit, controls: list[str]) -> Iterator[Section]:
+    data = replace(audit, notes=(*audit.notes, *controls))
     if not metric.higher_is_better:
         metric = metric._replace(label=f"one minus {metric.label}")
     trends = {name: trend for name, trend in audit.trends.items() if trend}
@@ -61,7 +79,9 @@ def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Iterator[Se
     ]
     findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
     if not trends:
-        yield Section(runs, TITLE, [" ".join(findings) or f"The audit is {NotEstimable(runs.lacks(metric.name))}."])
+        yield Section(
+            runs, TITLE, [" ".join(findings) or f"The audit is {NotEstimable(runs.lacks(metric.name))}."], data=data
+        )
         return
     quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]
     for name, rows in sweeps.sweeps(runs).items():
@@ -69,7 +89,7 @@ def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Iterator[Se
             quantities.append(Quantity("slope", percent(part(trend.per_signature, "estimate")), rows))
             quantities.append(Quantity("headroom", percent(trend.closed_headroom), rows))
     blocks: list[Block] = [*_curves(audit, trends, metric), *_trends(trends)]
-    yield Section(runs, TITLE, [" ".join(findings), *audit.notes], blocks, quantities)
+    yield Section(runs, TITLE, [" ".join([*findings, *controls]), *audit.notes], blocks, quantities, data)
     finding = (
         f"Of the {counted(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
         f"{len(audit.robust)} passed every check, and {len(audit.fragile)} did not."
@@ -78,6 +98,7 @@ def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Iterator[Se
         Bullets(name, [f"{claim.text} {claim.evidence}" for claim in claims] or ["None."])
         for name, claims in (("Robust claims", audit.robust), ("Fragile claims", audit.fragile))
     ]
+    blocks += [Bullets("What a gain from N_unique includes", controls)] * bool(controls)
     blocks += [*_measures(audit), *_schemes(audit, trends), _null(audit.null), *_pairs(audit)]
     yield Section(runs, "The audit: which claims hold", [finding], blocks, follows=True)
 

@@ -1,23 +1,23 @@
 """Cells side by side, with the contrasts between them and any published means."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from cganalysis import stats
 from cganalysis.analyses.base import Contrast
-from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.cells import Cells
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
-from cganalysis.analyses.plots import DOTS, DotPlot
-from cganalysis.analyses.values import P, cell_mean, quoted
+from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, means_caption
+from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.plots import DOTS, DotPlot, dots
+from cganalysis.analyses.values import cell_mean, difference, quoted
 from cganalysis.results.columns import LENGTHS, column_of
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, describe, heading, level_text
 from cganalysis.stats import NotEstimable
-from cganalysis.stats.estimates import ALPHA
+from cganalysis.stats.multiplicity import Family, Test
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric, parse
 
@@ -27,21 +27,23 @@ MOST_SENTENCES = 4
 
 @dataclass
 class Compared:
-    row: dict[str, Any]
+    heading: dict[str, str]
+    comparison: Comparison
     quantity: Quantity
-    sentence: str
-    """Empty for a fact about the manifests, which only checks the manipulation."""
+    tests: Sequence[Test] = ()
+    sentence: Callable[[Family], str] | None = None
+    """None for a fact about the manifests, which only checks the manipulation."""
 
 
-def sections(spec: Cells, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Cells, runs: RunSubset) -> Iterator[Section | Draft]:
     title = "The cells compared" if runs.cell_count != 1 else "The score"
     if all(reasons := [runs.lacks(name) for name in spec.shown().values()]):
         yield Section(runs, title, [f"The mean is {NotEstimable(reasons[0])}."])
     else:
-        yield SideBySide(spec, runs).section(title)
+        yield SideBySide(spec, runs).draft(title)
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     for each in runs.data_sets():
         by = each.factors()
         only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
@@ -55,22 +57,26 @@ class SideBySide:
         self.by = runs.factors([name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
         self.cells = runs.split(self.by)
 
-    def section(self, title: str) -> Section:
+    def draft(self, title: str) -> Draft:
         contrasts = [list(self._contrasts(contrast)) for contrast in self.spec.contrasts]
-        compared = [one for found in contrasts for one in found]
-        _correct(compared)
-        findings = []
+        tests = [test for found in contrasts for one in found for test in one.tests]
+        return Draft(tests, lambda family: [self._section(title, contrasts, family)])
+
+    def _section(self, title: str, contrasts: list[list[Compared]], family: Family) -> Section:
+        compared, findings = [one for found in contrasts for one in found], []
         for found in contrasts:
-            if sentences := [one.sentence for one in found if one.sentence]:
+            if sentences := [one.sentence(family) for one in found if one.sentence]:
                 if rest := sentences[MOST_SENTENCES:]:
                     sentences[MOST_SENTENCES:] = [f"The table has {len(rest)} more."]
                 findings.append(" ".join(sentences))
-        means = Table("means", "Means over seeds, with 95% t intervals.", [self._row(*cell) for cell in self.cells])
+        caption = means_caption(dict(self.cells), next(iter(self.shown.values())))
+        means = Table("means", caption, [self._row(*cell) for cell in self.cells])
         blocks: list[Block] = [*self._figures(), means]
         if compared:
             how = "paired by seed" if self.spec.paired else "by Welch's t, or paired where both sides are the same runs"
             caption = f"Differences with 95% intervals, {how}. {UNPAIRED_D}"
-            blocks.append(Table("contrasts", caption, [one.row for one in compared]))
+            rows = [one.heading | one.comparison.row(family) for one in compared]
+            blocks.append(Table("contrasts", caption, rows))
         return Section(self.runs, title, findings or [self._range()], blocks, [one.quantity for one in compared])
 
     def _name(self, by: Sequence[str], key: Sequence[Any]) -> str:
@@ -126,7 +132,7 @@ class SideBySide:
                 levels = [UNSET if pd.isna(level) else self.spec.labels.get(level, level) for level in key]
                 name = levels[-1] if len(series) == 1 else self._name(series, key[len(along) :])
                 place = {x: levels[0] if along else label, legend: name}
-                frames.append(pd.DataFrame({y.name: cell.values(metric.name)} | place))
+                frames.append(dots(cell, metric, y.name).assign(**place))
         plot = DotPlot(pd.concat(frames), x, y, legend if series else "")
         if len(chosen) > 1:
             column, *others = {_column(metric) for metric in chosen.values()}
@@ -153,20 +159,26 @@ class SideBySide:
         else:
             paired = spec.paired or a.frame["run"].tolist() == b.frame["run"].tolist()
             margin = None if self._is_check(metric) else spec.margin
-            found = Comparison.of(a.sample(metric.name), b.sample(other.name), metric, paired, margin)
+            found = Comparison.of(a, b, metric, paired, margin, other)
         row = {"contrast": contrast.name} | ({"at": at} if at else {})
-        row |= {"metric": " against ".join(dict.fromkeys(names))} | found.row
-        quantity = Quantity(contrast.name, found.row["difference"], pd.concat([a.frame, b.frame]), metric.name)
+        row["metric"] = " against ".join(dict.fromkeys(names))
+        both = replace(self.runs, frame=pd.concat([a.frame, b.frame]))
+        quantity = Quantity(contrast.name, difference(found.difference, metric), both.frame, metric.name)
         if self._is_check(metric):
-            return Compared(row, quantity, "")
+            return Compared(row, found, quantity)
         selectors = contrast.of, contrast.against or contrast.of
         sides = [self._name([*map(column_of, side)], [values[0] for values in side.values()]) for side in selectors]
-        if metric == other:
-            sentence = found.sentence(self._subject(names[0], metric), "in", *(f"“{side}”" for side in sides))
-        else:
-            both = [f"“{name}” in “{side}”" if side else f"“{name}”" for name, side in zip(names, sides, strict=True)]
-            sentence = found.sentence("the mean", "for", *both)
-        return Compared(row, quantity, f"With {at}, {sentence}" if at else capital(sentence))
+        words = [self._subject(names[0], metric), "in", *(f"“{side}”" for side in sides)]
+        if metric != other:
+            named = [f"“{name}” in “{side}”" if side else f"“{name}”" for name, side in zip(names, sides, strict=True)]
+            words = ["the mean", "for", *named]
+        control = Control(both, metric)
+
+        def sentence(family: Family) -> str:
+            text = found.sentence(family, *words) + control.sentence(family)
+            return f"With {at}, {text}" if at else capital(text)
+
+        return Compared(row, found, quantity, [found.test, *control.tests], sentence)
 
 
 def _column(metric: Metric) -> str:
@@ -177,17 +189,3 @@ def _fault(side: RunSubset, metric: Metric) -> str:
     if apart := side.factors():
         return f"one side has cells that differ in {apart[0]}, which the analysis's `within` does not name"
     return side.lacks(metric.name)
-
-
-def _correct(compared: list[Compared]) -> None:
-    """Add Holm's p beside the p of each test among several, and say so where a difference does not survive it."""
-    tested = [one for one in compared if one.sentence and isinstance(one.row["p"], P)]
-    if len(tested) < 2:
-        return
-    for one in compared:
-        items, place = list(one.row.items()), list(one.row).index("p") + 1
-        one.row = dict([*items[:place], ("Holm p", None), *items[place:]])
-    for one, p in zip(tested, stats.holm([one.row["p"].value for one in tested]), strict=True):
-        one.row["Holm p"] = P(p)
-        if one.row["p"].value < ALPHA <= p:
-            one.sentence += f" That may be chance: after Holm's correction for {len(tested)} contrasts, p is {P(p)}."

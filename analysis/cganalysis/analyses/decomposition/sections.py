@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import mean_row, verdict
+from cganalysis.analyses import estimating
+from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.comparison import chance, mean_row, named, verdict
 from cganalysis.analyses.decomposition import Decomposition
+from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import Waterfall
-from cganalysis.analyses.values import cell_mean, difference, p_value
+from cganalysis.analyses.values import cell_mean, difference, p_values, part
 from cganalysis.results.checks import beyond_selection
 from cganalysis.results.columns import column_of
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import describe, listed
 from cganalysis.stats import NotEstimable
+from cganalysis.stats.decomposition import WEIGHTS
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "What the apparent effect of coverage is made of"
@@ -27,7 +32,7 @@ SOURCES = {
 }
 
 
-def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section | Draft]:
     cells = [
         replace(runs.select(side), title=describe([*map(column_of, side)], [values[0] for values in side.values()]))
         for contrast in spec.contrasts
@@ -48,20 +53,51 @@ def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section]:
 
 def analyse(
     runs: RunSubset, cells: Sequence[RunSubset], metric: Metric, margin: float = 0.03, paired: bool = False
-) -> Section:
+) -> Draft:
     """`cells` are the high and the low cell of each of the three experiments, with their titles."""
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
-    result = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired)
-    if isinstance(result, NotEstimable):
-        return Section(runs, TITLE, [f"The decomposition is {result}."], data=result)
+    limits = estimating.limits(cells, metric)
+    found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **limits)
+    if isinstance(found, NotEstimable):
+        return Draft([], lambda _: [Section(runs, TITLE, [f"The decomposition is {found}."], data=found)])
+    terms = {
+        name: [estimating.Term(weight, cell, metric) for weight, cell in zip(weights, cells, strict=True) if weight]
+        for name, weights in WEIGHTS.items()
+    }
+    wider: dict[str, Any] = {
+        name: estimating.over_examples(getattr(found, name), terms[name], paired=paired) for name in terms
+    }
+    wider["equivalence"] = estimating.equivalence(wider["coverage"], margin, terms["coverage"])
+    if not paired:
+        wider["means"] = {name: estimating.mean(cell, metric) for name, cell in zip(found.means, cells, strict=True)}
+    result, control = (
+        replace(found, **wider),
+        Control(replace(runs, frame=pd.concat(c.frame for c in cells[:2])), metric),
+    )
+    tests = [[wider[name].p, *[part(result.equivalence, "p")] * (name == "coverage")] for name in terms]
+    return Draft([*tests, *control.tests], lambda family: [_section(runs, cells, metric, result, control, family)])
+
+
+def _section(
+    runs: RunSubset,
+    cells: Sequence[RunSubset],
+    metric: Metric,
+    result: stats.Decomposition,
+    control: Control,
+    family: Family,
+) -> Section:
     parts = {name: size for name in SOURCES if (size := difference(getattr(result, name), metric))}
     finding = (
         f"Coverage appears to change {metric.label} by {parts['apparent']}. Of that, {parts['diversity']} "
         f"comes from the number of distinct examples, {parts['typicality']} from their typicality, and "
-        f"{parts['coverage']} from coverage itself.{verdict(result.equivalence, metric, 'The last')}"
-    )
+        f"{parts['coverage']} from coverage itself.{verdict(result.equivalence, family, metric, 'The last')}"
+    ) + control.sentence(family)
+    if lost := [name for name in SOURCES if chance(getattr(result, name).p, family)]:
+        finding += (
+            f" After Holm's correction for {named(family)}, these are not clearly other than zero: {listed(lost)}."
+        )
     components = [
-        {"component": name, "size": parts[name], "p": p_value(getattr(result, name).p), "source": source}
+        {"component": name, "size": parts[name]} | p_values(getattr(result, name).p, family) | {"source": source}
         for name, source in SOURCES.items()
     ]
     means = [

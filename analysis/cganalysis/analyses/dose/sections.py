@@ -7,58 +7,108 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
 from cganalysis.analyses.dose import Dose
-from cganalysis.analyses.plots import DOTS, DotPlot, HeatMap
+from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.estimating import Term, combination
+from cganalysis.analyses.plots import DOTS, DotPlot, HeatMap, dots
 from cganalysis.analyses.values import cell_mean, difference, part, percent, score, value
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, heading, number
-from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Dose-response"
 ALSO_DRAWN = ("em", "ta", "test_em")
 
 
-def sections(spec: Dose, runs: RunSubset) -> Iterator[Section]:
-    return (_section(panel, panel.metric(spec.metric), spec.targets) for panel in runs.panels() or [runs])
+def sections(spec: Dose, runs: RunSubset) -> Iterator[Section | Draft]:
+    return (_draft(panel, panel.metric(spec.metric), spec.targets) for panel in runs.panels() or [runs])
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     panels = [panel for panel in runs.panels() if len(panel.levels("n_unique")) > 1 and len(panel.done)]
-    yield from (_section(panel, panel.leading_metric) for panel in panels[:MOST_PANELS])
+    yield from (_draft(panel, panel.leading_metric) for panel in panels[:MOST_PANELS])
     if len(panels) > MOST_PANELS:
         note = f"Only {MOST_PANELS} of {len(panels)} are drawn. To choose them, declare `dose` analyses in the grid."
         yield Section(runs, "Further dose-responses", blocks=[note])
 
 
-def _section(panel: RunSubset, metric: Metric, targets: Sequence[float] = ()) -> Section:
+class Ends:
+    """The scores at a column's least and greatest levels, compared."""
+
+    def __init__(self, runs: RunSubset, column: str, metric: Metric) -> None:
+        self.name, self.metric = heading(column), metric
+        cells = {number(level): cell for (level,), cell in runs.split([column]) if not cell.lacks(metric.name)}
+        why = NotEstimable(f"fewer than two levels of {self.name} have a score")
+        self.gain, self.means = Comparison(metric, why, why), {}
+        if len(cells) > 1:
+            least, *_, most = cells
+            self.gain = Comparison.of(cells[most], cells[least], metric)
+            self.means = {level: cell_mean(cells[level], metric) for level in (most, least)}
+
+    def row(self, family: Family) -> dict[str, Any]:
+        if not self.means:
+            return {"difference": self.gain.difference}
+        (most, high), (least, low) = self.means.items()
+        return {self.name: f"{least} to {most}", "from": low, "to": high} | self.gain.row(family)
+
+    def sentence(self, family: Family) -> str:
+        if not self.means:
+            return f"the effect of {self.name} on {self.metric.label} is {self.gain.difference}."
+        sides = [f"{self.name} {level} ({mean.bare})" for level, mean in self.means.items() if mean]
+        return self.gain.sentence(family, self.metric.label, "at", *sides)
+
+
+def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = ()) -> Section | Draft:
     if why := panel.lacks(metric.name, ["n_unique"]):
         return Section(panel, TITLE, [f"The dose-response is {NotEstimable(why)}."])
-    length, label = panel.length, capital(metric.label)
-    series = [each for each in panel.parts([length] if length else []) if not each.lacks(metric.name)]
-    keys = [{heading(length): each.levels(length)[0]} if length else {} for each in series]
-    fits = [stats.dose_response(each.table(metric.name), metric.name) for each in series]
-    ends, curves = [_ends(each, "n_unique", metric) for each in series], [_curve(fit, metric) for fit in fits]
+    series = [each for each in panel.parts([panel.length] if panel.length else []) if not each.lacks(metric.name)]
+    ends = {each: Ends(each, "n_unique", metric) for each in series}
+    longer = {size: Ends(each, panel.length, metric) for (size,), each in panel.split(["n_unique"]) if panel.length}
     # The headline is of the longest training among the series that span the most sizes.
-    main = max(range(len(series)), key=lambda index: (len(series[index].levels("n_unique")), index))
-    findings = [capital(f"At {series[main].title}, " * bool(length) + ends[main][1]) + _baseline(panel, metric)]
+    main = max(reversed(series), key=lambda each: len(each.levels("n_unique")))
+    control = Control(main, metric)
+    tests = [*(each.gain.test for each in (*ends.values(), *longer.values())), *control.tests]
+
+    def write(family: Family) -> Iterator[Section]:
+        headline = capital(f"At {main.title}, " * bool(panel.length) + ends[main].sentence(family))
+        headline += control.sentence(family) + _baseline(panel, metric)
+        yield _section(panel, metric, targets, headline, series.index(main), ends, longer, family)
+
+    return Draft(tests, write)
+
+
+def _section(
+    panel: RunSubset,
+    metric: Metric,
+    targets: Sequence[float],
+    headline: str,
+    main: int,
+    ends: dict[RunSubset, Ends],
+    longer: dict[Any, Ends],
+    family: Family,
+) -> Section:
+    length, label, series, findings = panel.length, capital(metric.label), list(ends), [headline]
+    keys = [{heading(length): each.levels(length)[0]} if length else {} for each in series]
+    fits = [stats.dose_response(each.table(metric.name), metric.name, share=metric.is_share) for each in series]
+    curves = [_curve(fit, metric) for fit in fits]
     if ceiling := curves[main]["ceiling"]:
         steepest = curves[main]["inflection"]
         findings.append(f"A logistic curve is steepest at N_unique {steepest}, and levels off at {ceiling}.")
     rows = [
-        key | row | {"slope on ln N_unique": difference(part(fit, "slope"), metric)}
-        for key, (row, _), fit in zip(keys, ends, fits, strict=True)
+        key | ends[each].row(family) | {"slope on ln N_unique": difference(_slope(each, fit, metric), metric)}
+        for key, each, fit in zip(keys, series, fits, strict=True)
     ]
     method = f"with 95% intervals. A difference is paired where the cells have the same seeds. {UNPAIRED_D}"
     blocks: list[Block] = [*_figures(panel, metric, None if length else part(fits[main], "logistic"))]
     blocks.append(Table("gain", f"{label} at the least and the most N_unique, {method}", rows))
     if length:
-        longer = {size: _ends(each, length, metric) for (size,), each in panel.split(["n_unique"])}
-        rows = [{"N_unique": size} | row for size, (row, _) in longer.items()]
+        rows = [{"N_unique": size} | each.row(family) for size, each in longer.items()]
         blocks.append(Table("longer", f"{label} after the shortest and the longest training, {method}", rows))
-        findings.append(f"At N_unique {number(max(longer))}, {longer[max(longer)][1]}")
+        findings.append(f"At N_unique {number(max(longer))}, {longer[max(longer)].sentence(family)}")
     if any(fit and len(fit.means) > 3 for fit in fits):
         caption = (
             "A logistic in log N_unique, with jackknife intervals over seeds. Spearman's rho is of the means, as the "
@@ -75,20 +125,14 @@ def _section(panel: RunSubset, metric: Metric, targets: Sequence[float] = ()) ->
     return Section(panel, TITLE, findings, blocks, quantities)
 
 
-def _ends(runs: RunSubset, column: str, metric: Metric) -> tuple[dict[str, Any], str]:
-    """The scores at a column's least and greatest levels, as a table's row and a sentence."""
-    cells = {number(level): cell for (level,), cell in runs.split([column]) if not cell.lacks(metric.name)}
-    if len(cells) < 2:
-        why = NotEstimable(f"fewer than two levels of {heading(column)} have a score")
-        return {"difference": why}, f"the effect of {heading(column)} on {metric.label} is {why}."
-    least, *_, most = cells
-    high, low = cells[most].sample(metric.name), cells[least].sample(metric.name)
-    same_seeds = high.index.name == "seed" and high.index.is_unique and sorted(high.index) == sorted(low.index)
-    gain = Comparison.of(high, low, metric, paired=same_seeds)
-    means = {level: cell_mean(cells[level], metric) for level in (most, least)}
-    row = {heading(column): f"{least} to {most}", "from": means[least], "to": means[most]}
-    sides = [f"{heading(column)} {level} ({mean.bare})" for level, mean in means.items() if mean]
-    return row | gain.row, gain.sentence(metric.label, "at", *sides)
+def _slope(runs: RunSubset, fit: Maybe[stats.DoseResponse], metric: Metric) -> Maybe[Estimate]:
+    """The fit's slope, with the noise of any sample of the evaluation set."""
+    if not (fit and fit.slope):
+        return part(fit, "slope")
+    cells = {size: cell for (size,), cell in runs.split(["n_unique"]) if size > 0 and not cell.lacks(metric.name)}
+    x = np.log(list(cells)) - np.log(list(cells)).mean()
+    terms = [Term(weight, cell, metric) for weight, cell in zip(x / (x @ x), cells.values(), strict=True)]
+    return combination(terms, paired=fit.slope.method.startswith("paired"))
 
 
 def _baseline(panel: RunSubset, metric: Metric) -> str:
@@ -109,7 +153,7 @@ def _needed(series: list[RunSubset], keys: list[dict[str, Any]], metric: Metric,
     for target in targets:
         for each, key in zip(series, keys, strict=True):
             frame = each.done.assign(**{metric.name: metric.oriented(each.values(metric.name))})
-            need = stats.dose_needed(frame, metric.name, metric.oriented(target))
+            need = stats.dose_needed(frame, metric.name, metric.oriented(target), share=metric.is_share)
             sizes = {name: part(need, name) for name in ("interpolated", "attested", "assured")}
             rows.append({"target": score(target, metric)} | key | {name: x and round(x) for name, x in sizes.items()})
     caption = (
@@ -136,7 +180,9 @@ def _dots(panel: RunSubset, metric: Metric, fit: pd.Series | None) -> Figure:
     caption = f"{capital(metric.label)} against N_unique. {DOTS}"
     caption += " The dashed curve is the logistic fit." * (fit is not None)
     floor = panel.values(f"constant_{metric.name}").max()
-    plot = DotPlot(panel.table(metric.name), "n_unique", metric, panel.length, fit, floor)
+    by = ["n_unique", *[panel.length] * bool(panel.length)]
+    cells = [dots(cell, metric).assign(**dict(zip(by, key, strict=True))) for key, cell in panel.split(by)]
+    plot = DotPlot(pd.concat(cells), "n_unique", metric, panel.length, fit, floor)
     return Figure(f"dose-{metric.name}", caption, plot)
 
 

@@ -1,51 +1,74 @@
 """Whether seeds split into some that stay on the floor and some that escape, and what raises the chance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.comparison import chance
+from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.escape import Escape
 from cganalysis.analyses.plots import HeatMap
-from cganalysis.analyses.values import P, score, value
+from cganalysis.analyses.values import P, part, score, value
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import counted, heading, number
-from cganalysis.stats import NotEstimable
+from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Escape from the floor"
 STRONG_DELTA_BIC = 6
 
 
-def sections(spec: Escape, runs: RunSubset) -> Iterator[Section]:
-    return (_section(panel, panel.metric(spec.metric), spec.threshold) for panel in runs.panels() or [runs])
+def sections(spec: Escape, runs: RunSubset) -> Iterator[Draft]:
+    return (_draft(panel, panel.metric(spec.metric), spec.threshold) for panel in runs.panels() or [runs])
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Draft]:
     for panel in runs.panels()[:MOST_PANELS]:
         crossed = panel.length and len(panel.levels("n_unique")) > 1 and panel.leading_metric.is_share
-        if crossed and any(test.bimodal for test in _bimodality(panel, panel.leading_metric).values()):
-            yield _section(panel, panel.leading_metric, None)
+        if crossed:
+            yield _draft(panel, panel.leading_metric, None, only_if_split=True)
 
 
-def _bimodality(panel: RunSubset, metric: Metric) -> dict[Any, stats.Bimodality]:
-    tests = stats.bimodality_audit(panel.table(metric.name), metric.name, ["n_unique", panel.length]) or {}
-    return {cell: test for cell, test in tests.items() if test}
-
-
-def _section(panel: RunSubset, metric: Metric, threshold: float | None) -> Section:
+def _draft(panel: RunSubset, metric: Metric, threshold: float | None, *, only_if_split: bool = False) -> Draft:
     why = panel.lacks(metric.name) or ("" if panel.length else "no N_unique was trained for more than one length")
     frame = panel.done.assign(**{metric.name: metric.oriented(panel.values(metric.name))})
     above = threshold and metric.oriented(threshold)
     result = NotEstimable(why) if why else stats.escape(frame, metric.name, above, panel.length)
+    cells = [] if why else panel.split(["n_unique", panel.length])
+    splits = {key: test for key, cell in cells if (test := stats.bimodality(cell.values(metric.name)))}
+    slopes = [result.model.log_n, result.model.log_exposure] if result and result.model else []
+
+    def write(family: Family) -> Iterator[Section]:
+        corrected = {
+            key: replace(test, p=part(family.corrected(test.p)), bimodal=test.bimodal and family.holds(test.p))
+            for key, test in splits.items()
+        }
+        if not only_if_split or any(test.bimodal for test in corrected.values()):
+            yield _section(panel, metric, result, corrected, family, declared=bool(threshold))
+
+    return Draft([[test.p] for test in splits.values()] + [[slope.p] for slope in slopes], write)
+
+
+def _section(
+    panel: RunSubset,
+    metric: Metric,
+    result: Maybe[stats.Escape],
+    tests: dict[Any, stats.Bimodality],
+    family: Family,
+    *,
+    declared: bool,
+) -> Section:
     if isinstance(result, NotEstimable):
         return Section(panel, TITLE, [f"The chance of escape is {result}."])
-    model, name, tests = result.model, heading(panel.length), _bimodality(panel, metric)
+    model, name = result.model, heading(panel.length)
     level, side = score(metric.oriented(result.threshold), metric), "above" if metric.higher_is_better else "below"
     mixed = sum(0 < escaped < runs for escaped, runs in result.counts.values())
-    origin = "as declared" if threshold else "estimated"
+    origin = "as declared" if declared else "estimated"
     finding = (
         f"A run counts as escaped {side} {level} {metric.label} ({origin}). "
         f"Seeds fall on both sides of that in {mixed} of {counted(len(result.counts), 'cell')}. "
@@ -70,8 +93,9 @@ def _section(panel: RunSubset, metric: Metric, threshold: float | None) -> Secti
         }
         quantities += [Quantity(statistic, slope, panel.frame) for statistic, slope in slopes.items()]
         findings.append(
-            f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique, and by "
-            f"{slopes['log exposure']} for each unit of ln {name}."
+            f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique."
+            f"{chance(model.log_n.p, family)} They change by {slopes['log exposure']} for each unit of ln {name}."
+            f"{chance(model.log_exposure.p, family)}{Control(panel, metric, search=False).sentence(family)}"
         )
         plain: Any = model.published or [model.published] * 2
         rows = [

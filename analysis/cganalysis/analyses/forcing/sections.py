@@ -4,16 +4,19 @@ from collections.abc import Iterator
 
 from cganalysis import stats
 from cganalysis.analyses import comparison
-from cganalysis.analyses.blocks import Section, Table
+from cganalysis.analyses.blocks import Draft, Section, Table
+from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.estimating import Term, combination
 from cganalysis.analyses.forcing import Forcing
-from cganalysis.analyses.values import difference
+from cganalysis.analyses.values import difference, part
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, number
+from cganalysis.stats.multiplicity import Family
 
 TITLE = "Diversity, or the chance of an exposure example?"
 
 
-def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section | Draft]:
     metric, arms = runs.metric(spec.metric), (runs.select(spec.of), runs.select(spec.against))
     doses = sorted(set(arms[0].done["n_unique"]) & set(arms[1].done["n_unique"]))
     fault = arms[0].lacks(metric.name) or arms[1].lacks(metric.name)
@@ -24,20 +27,30 @@ def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section]:
         why = stats.NotEstimable(fault or "the two sides share fewer than two levels of N_unique")
         yield Section(runs, TITLE, [f"The change that forcing makes is {why}."])
         return
-    rows, findings = [], []
+    rows, changes = [], {}
     for dose in doses[:-1]:
-        samples = [arm.select({"n_unique": [n]}).sample(metric.name) for arm in arms for n in (doses[-1], dose)]
-        forced, unforced = (stats.contrast(*pair, paired=True) for pair in (samples[:2], samples[2:]))
-        change = stats.combination(samples, [1, -1, -1, 1], paired=True)
+        cells = [arm.select({"n_unique": [n]}) for arm in arms for n in (doses[-1], dose)]
+        forced, unforced, change = (
+            combination([Term(w, cell, metric) for w, cell in zip(weights, cells, strict=True) if w], paired=True)
+            for weights in ([1, -1, 0, 0], [0, 0, 1, -1], [1, -1, -1, 1])
+        )
         span = f"{number(dose)} to {number(doses[-1])}"
         gains = {"gain, unforced": difference(unforced, metric), "gain, forced": difference(forced, metric)}
         rows.append({"N_unique": span} | gains | {"forced - unforced": difference(change, metric)})
-        subject = f"the gain in {metric.label} from N_unique {span}"
-        findings.append(capital(comparison.sentence(change, metric, subject, "in", "the forced runs", "the unforced")))
+        changes[f"the gain in {metric.label} from N_unique {span}"] = change
     sign = "negative" if metric.higher_is_better else "positive"
     reading = (
         "If more data helps because it is likelier to hold the exposure examples, forcing them in shrinks the gain, "
         f"and the last column is {sign}. A level at which neither side learns tells nothing about that."
     )
     table = Table("gains", "Gains with 95% t intervals, paired by seed.", rows)
-    yield Section(runs, TITLE, list(dict.fromkeys([findings[0], findings[len(findings) // 2]])), [reading, table])
+    shown = {subject: x for at, (subject, x) in enumerate(changes.items()) if at in (0, len(changes) // 2)}
+    control = Control(runs, metric, search=False)
+
+    def write(family: Family) -> Iterator[Section]:
+        sides = "in", "the forced runs", "the unforced"
+        findings = [capital(comparison.sentence(x, family, metric, subject, *sides)) for subject, x in shown.items()]
+        findings[0] += control.sentence(family)
+        yield Section(runs, TITLE, findings, [reading, table])
+
+    yield Draft([[part(change, "p")] for change in shown.values()], write)

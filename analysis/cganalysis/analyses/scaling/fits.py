@@ -1,20 +1,29 @@
 """The result of `geometry.scaling` as sentences and tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from cganalysis.analyses.blocks import Table
+from cganalysis.analyses.comparison import chance
 from cganalysis.analyses.values import Value, part, percent, points, value
 from cganalysis.geometry.collapse import MARGIN, Collapse, seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
 from cganalysis.store.metrics import Metric
 
 
-def best_predictor(collapse: Maybe[Collapse]) -> Iterator[str]:
+def ps_of(collapse: Maybe[Collapse], axes: Sequence[str] = ()) -> list[Test]:
+    """The tests on which `best_predictor` rests, and `collapses` for these axes."""
+    ranked = list(collapse.ranked.values()) if collapse else []
+    ps = [part(found.behind if place else found.gain, "p") for place, found in enumerate(ranked)]
+    return [[p] for p in (*ps, *(part(collapse and collapse.predictors[axis], "p") for axis in axes))]
+
+
+def best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> Iterator[str]:
     if isinstance(collapse, NotEstimable):
         yield f"The best predictor is {collapse}."
         return
@@ -22,10 +31,10 @@ def best_predictor(collapse: Maybe[Collapse]) -> Iterator[str]:
         (best, first), *others = collapse.ranked.items()
         text = f"Of {', '.join(collapse.predictors)}, the best predictor of a held-out {collapse.held_out} is {best}, "
         text += f"with an RMSE in points of {_in_points(first.rmse)}."
-        tied = [name for name, other in others if isinstance(other.behind, Estimate) and other.behind.sign < 1]
+        tied = [name for name, other in others if other.behind and not _positive(other.behind, family)]
         if not first.gain.interval:
             text += " Without an interval, this order may be chance."
-        elif first.gain.sign < 1:
+        elif not _positive(first.gain, family):
             text += f" That is not clearly better than predicting a constant, at {_in_points(collapse.constant)}."
         elif tied:
             text += f" It cannot be told apart from {' or '.join(tied)}."
@@ -37,7 +46,7 @@ def best_predictor(collapse: Maybe[Collapse]) -> Iterator[str]:
             yield f"The prediction from {name} is {why}."
 
 
-def collapses(collapse: Maybe[Collapse], axis: str) -> str:
+def collapses(collapse: Maybe[Collapse], axis: str, family: Family = UNCORRECTED) -> str:
     found = collapse and collapse.predictors[axis]
     if isinstance(verdict := part(found, "verdict"), NotEstimable):
         return f"Whether the curves collapse against {axis} is {verdict}."
@@ -45,9 +54,9 @@ def collapses(collapse: Maybe[Collapse], axis: str) -> str:
         "collapse": f"The curves collapse against {axis}",
         "no collapse": f"The curves do not collapse against {axis}",
         "inconclusive": f"Whether the curves collapse against {axis} is inconclusive",
-    }[verdict]
+    }[verdict if family.holds(p := part(found, "p")) else "inconclusive"]
     miss = value(part(found, "over_noise"))
-    return f"{opening}: a held-out curve is missed by {miss} times the noise between seeds."
+    return f"{opening}: a held-out curve is missed by {miss} times the noise between seeds.{chance(p, family)}"
 
 
 def ablation(scaling: Scaling) -> Iterator[str]:
@@ -135,6 +144,10 @@ def cell_errors(scaling: Scaling) -> Table:
         "contexts, which all seeds share."
     )
     return Table("cell-errors", caption, rows)
+
+
+def _positive(estimate: Estimate, family: Family) -> bool:
+    return estimate.sign > 0 and family.holds(estimate.p)
 
 
 def _in_points(share: Estimate) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
 from cganalysis.analyses.scaling import fits
 from cganalysis.analyses.scaling.measures import ABLATIONS, COLUMNS, MARKS, MEAN, scatter
 from cganalysis.analyses.values import Value, part, value
@@ -18,6 +18,7 @@ from cganalysis.geometry.transfer import transfer
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Scaling with the coverage radius"
@@ -31,18 +32,15 @@ CONTEXTS = {
 """What a context is, under the name of an ablation that only such contexts have."""
 
 
-def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section:
-    """`frame` is the runs' `measured_frame`."""
+def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame, *, follows: bool) -> Section | Draft:
+    """`frame` is the runs' `measured_frame`. `follows` is the section's."""
     names = [*AXES, *(name for name, column in ABLATIONS.items() if frame[column].notna().any())]
     if isinstance(scaled := scaling(frame, {name: frame[COLUMNS[name]] for name in names}), NotEstimable):
-        return Section(runs, TITLE, [f"The scaling analysis is {scaled}."])
+        return Section(runs, TITLE, [f"The scaling analysis is {scaled}."], follows=follows)
     curves = [_exponents(str(name), own) for name, own in frame.groupby("curve", sort=False)]
     # D_eff and the radius tell the same at one dimension. Across several, only the radius is meant to collapse.
     several = frame["dimension"].notna().any() and not _predicted(frame)
     tested = ["radius"] * bool(several) + ["D_eff", MEAN, "N_unique"]
-    findings = [fits.collapses(scaled.collapse, name) for name in tested]
-    findings[0] += _on_exponents(curves)
-    findings += [*list(fits.best_predictor(scaled.collapse))[:1], *fits.cautions(scaled, frame)]
     about = [
         fits.error_definition(metric),
         *(text for name, text in CONTEXTS.items() if name in names),
@@ -62,7 +60,15 @@ def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section:
         fits.laws(scaled, frame, dict.fromkeys(names, Value(1)) | on_counts),
     ]
     blocks += [*fits.ranking("collapse", scaled.collapse, metric), fits.cell_errors(scaled)._replace(folded=True)]
-    return Section(runs, TITLE, findings, [*blocks, *_transfer(runs, metric, frame)])
+    blocks += _transfer(runs, metric, frame)
+
+    def write(family: Family) -> Iterator[Section]:
+        findings = [fits.collapses(scaled.collapse, name, family) for name in tested]
+        findings[0] += _on_exponents(curves)
+        findings += [*list(fits.best_predictor(scaled.collapse, family))[:1], *fits.cautions(scaled, frame)]
+        yield Section(runs, TITLE, findings, blocks, follows=follows)
+
+    return Draft(fits.ps_of(scaled.collapse, tested), write)
 
 
 def _predicted(frame: pd.DataFrame) -> Value | None:
@@ -126,7 +132,7 @@ def _transfer(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Iterator[
     table = pd.DataFrame(checks, frame.index, names)
     rows = [
         {"curve": curve, "N_unique": size}
-        | {name: value(stats.mean(cell[name]), percent=name in names[2:]) for name in names}
+        | {name: value(stats.mean(cell[name], share=name == "error"), percent=name in names[2:]) for name in names}
         for (curve, size, _), cell in table.groupby([frame[key] for key in CELL])
     ]
     caption = (

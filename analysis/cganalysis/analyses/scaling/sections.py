@@ -1,11 +1,10 @@
 """Which measure of a manifest predicts a score, followed by the power laws."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import pandas as pd
 
-from cganalysis.analyses.blocks import Block, Figure, Section
+from cganalysis.analyses.blocks import Block, Draft, Figure, Section
 from cganalysis.analyses.scaling import Scaling, fits, power_laws
 from cganalysis.analyses.scaling.measures import COLUMNS, MARKS, error_frame, measured_frame, scatter
 from cganalysis.geometry.scaling import scaling
@@ -21,12 +20,12 @@ STRATEGY, BUDGET = "select.strategy", "select.budget"
 PREDICTORS = ("N_unique", "pair coverage", "signatures", "D_eff")
 
 
-def sections(spec: Scaling, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Scaling, runs: RunSubset) -> Iterator[Section | Draft]:
     for study, curves in _studies(runs, [*map(column_of, spec.curves)]):
         yield from _sections(study, study.metric(spec.metric), curves)
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     for study, curves in _studies(runs, [STRATEGY]) if len(runs.levels(STRATEGY)) > 1 else ():
         metric, wide = study.leading_metric, len(study.levels("n_unique")) > 2 and len(study.levels(STRATEGY)) > 1
         if wide and metric.is_share and not study.lacks(metric.name, ["radius"]):
@@ -51,7 +50,7 @@ def _studies(runs: RunSubset, curves: list[str]) -> Iterator[tuple[RunSubset, li
     return ((study, [*curves, *own]) for study in runs.parts([name for name in others if name not in own]) or [runs])
 
 
-def _sections(runs: RunSubset, metric: Metric, curves: list[str]) -> Iterator[Section]:
+def _sections(runs: RunSubset, metric: Metric, curves: list[str]) -> Iterator[Section | Draft]:
     """Contexts that are no text have neither pairs nor signatures, and so only the power laws' ranking."""
     if fault := runs.lacks(metric.name, ["n_unique"]):
         yield Section(runs, TITLE, [f"The best predictor is {NotEstimable(fault)}."])
@@ -61,10 +60,10 @@ def _sections(runs: RunSubset, metric: Metric, curves: list[str]) -> Iterator[Se
     if ranked := bool(not has_radius or frame["coverage"].notna().any()):
         yield _predictors(runs, metric, frame)
     if has_radius:
-        yield replace(power_laws.section(runs, metric, frame), follows=ranked)
+        yield power_laws.section(runs, metric, frame, follows=ranked)
 
 
-def _predictors(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section:
+def _predictors(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section | Draft:
     if isinstance(found := scaling(frame, {name: frame[COLUMNS[name]] for name in PREDICTORS}), NotEstimable):
         return Section(runs, TITLE, [f"The best predictor is {found}."])
     blocks: list[Block] = [*fits.ranking("predictors", found.collapse, metric)]
@@ -72,4 +71,7 @@ def _predictors(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section
         if frame[COLUMNS[name]].notna().any():
             plot = scatter(frame, name, runs.values(metric.name), metric.label)._replace(from_zero=True)
             blocks.append(Figure(f"against-{COLUMNS[name]}", f"{capital(metric.label)} against {name}. {MARKS}", plot))
-    return Section(runs, TITLE, list(fits.best_predictor(found.collapse)), blocks)
+    ranking = found.collapse
+    return Draft(
+        fits.ps_of(ranking), lambda family: [Section(runs, TITLE, [*fits.best_predictor(ranking, family)], blocks)]
+    )

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cganalysis import stats
+from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.items.sections import stability
 from cganalysis.analyses.plots import LinePlot
 from cganalysis.analyses.values import score
+from cganalysis.results.examples import sampled_scores
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, clipped, counted, heading
 
@@ -29,6 +31,8 @@ def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
                 blocks: list[Block] = [*_curves(runs, cells), *_groups(runs, cells), *_errors(runs, cells)]
                 if blocks:
                     yield Section(runs, "A closer look", blocks=[*notes, *blocks])
+                if not any(table["kind"] == "items" for table in chapter.grid.analyses):
+                    yield from stability(runs, cells)
 
 
 def _featured(chapter: RunSubset) -> Iterator[tuple[RunSubset, list[str]]]:
@@ -60,15 +64,19 @@ def _spaced(length: int, most: int) -> np.ndarray:
 def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
     metric, groups = runs.leading_metric, runs.sources.groups
     groups = groups[groups["run"].isin(runs.done["run"]) & (groups["set"] == "gen")]
-    columns = {cell.title or metric.label: cell.frame["cell"].iloc[0] for cell in cells}
+    columns = {cell.title or metric.label: (cell.frame["cell"].iloc[0], cell) for cell in cells}
     for grouping, rows in groups.groupby("grouping", sort=False) if metric.name in groups else ():
         sizes = rows.groupby("label")["examples"].agg(["mean", "nunique"])
         values, places = rows[metric.name].to_numpy(float), rows.groupby(["cell", "label"]).indices
         table = []
         for label, size in sizes["mean"].nlargest(MOST_LABELS).sort_index().items():
             row: dict[Any, Any] = {grouping: label or "(none)", "examples": round(size)}
-            for name, cell in columns.items():
-                row[name] = score(stats.mean(values[places[cell, label]]), metric) if (cell, label) in places else None
+            for name, (identity, cell) in columns.items():
+                own, items = (
+                    places.get((identity, label), []),
+                    sampled_scores(cell, metric.name, str(grouping), [str(label)]),
+                )
+                row[name] = score(estimating.mean_of(values[own], items, metric), metric) or None
             table.append(row)
         caption = f"{capital(metric.label)} by {grouping}, with 95% t intervals."
         if sizes["nunique"].max() > 1:

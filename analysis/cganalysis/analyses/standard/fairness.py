@@ -7,7 +7,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.plots import DotPlot
+from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import cell_mean, percent
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, listed
@@ -76,7 +76,11 @@ def _plot(panel: RunSubset, shares: pd.DataFrame, metric: Metric) -> DotPlot:
     """Each verdict's score, or its share of the items, against N_unique."""
     frames = []
     for verdict, name in VERDICTS.items():
-        score = f"{metric.name}[fairness={verdict}]"
-        y = panel.done["run"].map(shares[verdict]) if metric is ITEMS else panel.values(score)
-        frames.append(pd.DataFrame({"n_unique": panel.done["n_unique"], "verdict": name, metric.name: y}))
+        for (size,), cell in panel.split(["n_unique"]):
+            if metric is ITEMS:
+                own = cell.done["run"].map(shares[verdict])
+                rows = dots(cell, metric, mean=percent(stats.mean(own))).assign(items=own)
+            else:
+                rows = dots(cell, metric._replace(name=f"{metric.name}[fairness={verdict}]"), metric.name)
+            frames.append(rows.assign(n_unique=size, verdict=name))
     return DotPlot(pd.concat(frames), "n_unique", metric, "verdict")

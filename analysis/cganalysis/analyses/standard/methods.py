@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from cganalysis.analyses.standard import notices
-from cganalysis.results.columns import SECTIONS
+from cganalysis.results.columns import SECTIONS, SOURCES
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, counted, level_text, listed, number
 
@@ -108,7 +108,11 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
     if others := [f"{key} = {text}" for key, text in chosen.items() if key not in said]:
         yield f"Further settings were: {'; '.join(others)}."
     if records:
-        yield "A run's seed fixed its manifest, initial weights, batch order and dropout. Its last weights were scored."
+        pinned = [source for key, source in SOURCES.items() if runs.levels(key)]
+        free = listed(source for source in SOURCES.values() if source not in pinned)
+        yield from [f"A run's seed fixed its {free}."] * bool(free)
+        yield from [f"Seeds of their own fixed the {listed(pinned)}."] * bool(pinned)
+        yield "A run's last weights were scored."
         if _decoded(runs):
             yield from (text for metric, text in DEFINITIONS.items() if not runs.lacks(metric))
         versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])

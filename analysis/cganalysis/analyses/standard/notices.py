@@ -1,5 +1,7 @@
 """What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
 
+from cganalysis.analyses.comparison import unseen
+from cganalysis.results.examples import is_sampled, is_stored
 from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.results.wording import clipped, counted, listed
 
@@ -41,6 +43,26 @@ def gaps(runs: RunSubset) -> list[str]:
     return found
 
 
+def sampling(runs: RunSubset) -> list[str]:
+    """Which intervals count the noise of scoring a sample of the evaluation set."""
+    if not is_sampled(runs):
+        return []
+    if not is_stored(runs):
+        return [
+            "A sample of the evaluation set was scored. With only totals at hand, "
+            "intervals hold for those examples alone."
+        ]
+    return [
+        "A sample of the evaluation set was scored. The intervals of cells' means and of their differences count that "
+        "noise. Effect sizes, fitted curves, analyses of variance and audits hold for those examples alone."
+    ]
+
+
+def few_seeds(runs: RunSubset) -> list[str]:
+    counts = runs.done.groupby("cell").size()
+    return [unseen(counts[counts > 1].min())] if (counts > 1).any() else []
+
+
 def of_chapter(runs: RunSubset) -> list[str]:
     found = standing(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
@@ -50,4 +72,4 @@ def of_chapter(runs: RunSubset) -> list[str]:
             f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "
             "their scores are not wholly held out."
         )
-    return found + gaps(runs)
+    return found + gaps(runs) + sampling(runs) + few_seeds(runs)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cganalysis.analyses.blocks import Section
+from cganalysis.analyses.standard import notices
 from cganalysis.commands.shared.options import Choice
 from cganalysis.io.errors import InputError
 from cganalysis.render.terminal import to_json, to_text
@@ -31,7 +32,7 @@ def load(
         runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
     noted = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
     runs = runs.noting(*(f"{dataset}: {note}" for dataset, note in noted if note))
-    return checks.scored(runs, metric or runs.default_metric(usual))
+    return checks.scored(runs.noting(*notices.sampling(runs)), metric or runs.default_metric(usual))
 
 
 def by_level(runs: RunSubset, by: Sequence[str]) -> list[tuple[dict[str, Any], RunSubset]]:

@@ -1,47 +1,18 @@
-"""Simulates experiments with known answers, and counts how often each default statistic is right.
+"""Five seeds with normal noise, in the designs of the diversity study."""
 
-    python -m bench.calibration [--repeats 2000] [SCENARIO]...
-
-It prints the table in docs/analysis.md. Every cell has five seeds unless a row says otherwise.
-"""
-
-import argparse
 import math
-import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bench.calibration.checks import COVERAGE, LEVEL, RECOVERY, Check, Random, Trials, covers
 from cganalysis import stats
 from cganalysis.stats.claims import with_claims
 from cganalysis.stats.comparisons import compare_slopes
 
 SEEDS = 5
-LEVEL, COVERAGE, RECOVERY = "false positives", "coverage", "recovered"
-BOUNDS = {LEVEL: (0, 0.07), COVERAGE: (0.93, 1), RECOVERY: (0.8, 1)}
-Random = np.random.RandomState
-
-
-class Check(NamedTuple):
-    kind: str
-    statistic: str
-    data: str
-    default: bool = True
-    """False for a published statistic, or for data that breaks an assumption: shown, but held to no bound."""
-
-
-Trials = Iterator[tuple[Check, bool]]
-
-
-def covers(estimate: Any, truth: float) -> bool:
-    """An interval that is not estimable counts as a miss."""
-    interval = getattr(estimate, "interval", estimate)
-    return isinstance(interval, stats.Interval) and interval.low <= truth <= interval.high
 
 
 @cache
@@ -56,16 +27,13 @@ def shared_noise(random: Random, frame: pd.DataFrame, sd: float) -> np.ndarray:
     return sd * (weights[seed] + manifests[seed, size] + random.randn(len(frame))) / math.sqrt(3)
 
 
-def two_cells(random: Random) -> Trials:
+def two_cells(random: Random, _seeds: int) -> Trials:
     a, b, shared = random.randn(3, SEEDS)
-    stuck = random.rand(2, SEEDS) < 0.2
-    mixed = np.where(stuck, 0.001, 0.3 + 0.015 * np.array([a, b]))
     yield Check(COVERAGE, "mean, t", "normal"), covers(stats.mean(a), 0)
     yield (
         Check(COVERAGE, "mean, percentile bootstrap", "normal", False),
         covers(stats.bootstrap_interval(a, resamples=1000), 0),
     )
-    yield Check(COVERAGE, "mean, t", "a fifth of seeds stuck at the floor", False), covers(stats.mean(mixed[0]), 0.2402)
     for data, (x, y) in {"normal": (a, b), "SDs 1 and 4": (a, 4 * b), "shared seeds": (a + shared, b + shared)}.items():
         yield Check(LEVEL, "Welch t", data), stats.contrast(x, y).p < 0.05
         yield Check(LEVEL, "TOST, true difference at the margin", data), stats.tost(x + 9, y, 9).verdict == "equivalent"
@@ -84,7 +52,7 @@ def _seeds_for_one_sd() -> int:
     return stats.seeds_from_sd(stats.Question("contrast", 1, power=0.9), 1).by_formula
 
 
-def factorial(random: Random) -> Trials:
+def factorial(random: Random, _seeds: int) -> Trials:
     frame = design(n_unique=(500, 1000, 2000), exposure=(400, 1600, 6400))
     factors, noise = ["n_unique", "exposure"], random.randn(len(frame))
     manifests = shared_noise(random, frame, 1) * np.where(frame["n_unique"] == 1000, 4, 1)
@@ -104,7 +72,7 @@ def factorial(random: Random) -> Trials:
     yield Check(RECOVERY, "ANOVA, repeated: N_unique", "1.5 SDs a doubling, shared manifests"), found
 
 
-def decomposition(random: Random) -> Trials:
+def decomposition(random: Random, _seeds: int) -> Trials:
     means = np.array([[0.341], [0.0786], [0.039], [0.0631], [0.0594]])
     high, low, greedy, *typical = means + np.array([[1], [1], [0.5], [1.5], [1.5]]) / 100 * random.randn(5, SEEDS)
     result = stats.decompose(high, low, greedy, low, *typical)
@@ -112,7 +80,7 @@ def decomposition(random: Random) -> Trials:
         yield Check(COVERAGE, f"decomposition: {name}", "the published means"), covers(getattr(result, name), truth)
 
 
-def dose(random: Random) -> Trials:
+def dose(random: Random, _seeds: int) -> Trials:
     frame = design(n_unique=(50, 100, 200, 500, 1000, 2000, 4000))
     curve, noise = 0.346 / (1 + (frame["n_unique"].to_numpy() / 400) ** -1.7), shared_noise(random, frame, 0.015)
     rising = frame.assign(em=curve + noise * (curve / 0.346) ** 0.5)
@@ -133,7 +101,7 @@ def dose(random: Random) -> Trials:
     yield Check(LEVEL, "assured N_unique", "a level just short of the target"), bool(assured) and assured <= 1000
 
 
-def mixture(random: Random) -> Trials:
+def mixture(random: Random, _seeds: int) -> Trials:
     noise = random.randn(SEEDS)
     one, narrow = stats.bimodality(0.3 + 0.08 * noise), stats.bimodality(0.3 + 0.016 * noise)
     yield Check(LEVEL, "bimodality", "normal"), one.bimodal
@@ -146,7 +114,7 @@ def mixture(random: Random) -> Trials:
     )
 
 
-def escape(random: Random) -> Trials:
+def escape(random: Random, _seeds: int) -> Trials:
     frame = design(n_unique=(100, 200, 500, 1000, 2000, 4000), exposure=(100, 400, 1600, 6400))
     by_n, by_exposure = np.log(frame["n_unique"].to_numpy() / 885), np.log(frame["exposure"].to_numpy() / 100)
 
@@ -170,7 +138,7 @@ def sweep(random: Random, low: float, gain: float, sd: float, dose: float) -> st
     return stats.trend(frame.assign(ta=scores, signatures=20 + rise * doses[frame["seed"]]), "ta", resamples=1000)
 
 
-def trends(random: Random) -> Trials:
+def trends(random: Random, _seeds: int) -> Trials:
     trend, data = sweep(random, 0.462, 0.059, 0.01, 2.5), "ReCOGS's means, shared manifests"
     closed = 0.059 / (1 - 0.462)
     yield Check(COVERAGE, "closed headroom", data), covers(trend.closed_headroom, closed)
@@ -201,38 +169,4 @@ def trends(random: Random) -> Trials:
     yield Check(RECOVERY, "slopes distinguishable", "ReCOGS's means against no gain"), apart.distinguishable
 
 
-SCENARIOS: dict[str, Callable[[Random], Trials]] = {
-    scenario.__name__: scenario for scenario in (two_cells, factorial, decomposition, dose, mixture, escape, trends)
-}
-
-
-def simulate(scenario: str, repeats: int) -> dict[Check, float]:
-    """The share of the repeats in which each check came out true."""
-    random, counts = Random(zlib.crc32(scenario.encode())), defaultdict(int)
-    for _ in range(repeats):
-        for check, outcome in SCENARIOS[scenario](random):
-            counts[check] += bool(outcome)
-    return {check: count / repeats for check, count in counts.items()}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"Default: {' '.join(SCENARIOS)}")
-    parser.add_argument("--repeats", type=int, default=2000)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
-        parser.error(f"there is no scenario {min(unknown)}")
-    rates = {c: r for name in arguments.scenarios or SCENARIOS for c, r in simulate(name, arguments.repeats).items()}
-    for default in (True, False):
-        print("\n| statistic | simulated data | measure | rate |\n|---|---|---|--:|")
-        for check in sorted(
-            (check for check in rates if check.default == default), key=lambda c: [*BOUNDS].index(c.kind)
-        ):
-            print(f"| {check.statistic} | {check.data} | {check.kind} | {rates[check]:.1%} |")
-    missed = [c for c, rate in rates.items() if c.default and not BOUNDS[c.kind][0] <= rate <= BOUNDS[c.kind][1]]
-    if missed:
-        raise SystemExit(f"Out of bounds: {'; '.join(f'{check.statistic} ({check.data})' for check in missed)}")
-
-
-if __name__ == "__main__":
-    main()
+SCENARIOS = two_cells, factorial, decomposition, dose, mixture, escape, trends

@@ -1,0 +1,124 @@
+"""Methods compared across data sets, as rliable's users expect. A method is whatever else tells the cells apart."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cganalysis import stats
+from cganalysis.analyses.aggregate import Aggregate
+from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
+from cganalysis.analyses.comparison import chance
+from cganalysis.analyses.plots import MeanPlot
+from cganalysis.analyses.values import p_values, part, percent, score
+from cganalysis.results import columns
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import capital, counted, describe
+from cganalysis.stats import NotEstimable
+from cganalysis.stats.multiplicity import Family
+from cganalysis.store.metrics import Metric
+
+TITLE = "Across data sets, in aggregate"
+MOST_METHODS, MOST_UNDECLARED, THRESHOLDS = 30, 8, 21
+
+
+def sections(spec: Aggregate, runs: RunSubset) -> Iterator[Draft]:
+    across = [columns.column_of(name) for name in spec.across if runs.levels(name)] or data_columns(runs)
+    yield analyse(runs, runs.metric(spec.metric), across, _methods(runs, across))
+
+
+def undeclared(runs: RunSubset) -> Iterator[Draft]:
+    """Only for a few methods that differ in more than their doses, and that were each run on every data set."""
+    across = data_columns(runs)
+    by = _methods(runs, across)
+    methods, data_sets = len(runs.split(by)), len(runs.split(across))
+    crossed = data_sets > 1 and 1 < methods <= MOST_UNDECLARED and methods * data_sets == runs.cell_count
+    if crossed and not set(by) & {"n_unique", *columns.LENGTHS} and runs.leading_metric.is_share:
+        yield analyse(runs, runs.leading_metric, across, by)
+
+
+def data_columns(runs: RunSubset) -> list[str]:
+    """As few of the data's settings as tell the data sets apart."""
+    chosen: list[str] = []
+    for name in [name for name in runs.settings if name in ("dataset", "task", "game") or name.startswith("data.")]:
+        if len(runs.split([*chosen, name])) > len(runs.split(chosen)):
+            chosen.append(name)
+    return chosen
+
+
+def _methods(runs: RunSubset, across: Sequence[str]) -> list[str]:
+    return runs.factors(across)[len(across) :]
+
+
+def analyse(runs: RunSubset, metric: Metric, across: Sequence[str], by: Sequence[str]) -> Draft:
+    """Compare the levels of `by`, on the levels of `across` at which all of them have a score."""
+    scores = {
+        method.title or "all runs": {
+            describe(across, key): each.sample(metric.name)
+            for key, each in method.split(across)
+            if not each.lacks(metric.name)
+        }
+        for method in runs.parts(by)
+    }
+    every = list(dict.fromkeys(name for own in scores.values() for name in own))
+    shared = [name for name in every if all(name in own for own in scores.values())]
+    if not shared or len(scores) > MOST_METHODS:
+        why = f"there are over {MOST_METHODS} methods" if shared else "no data set has a score of every method"
+        found = NotEstimable(why)
+        return Draft([], lambda _: [Section(runs, TITLE, [f"The aggregate is {found}."], data=found)])
+    samples = {name: [own[each] for each in shared] for name, own in scores.items()}
+    pooled = pd.concat(sample for own in samples.values() for sample in own)
+    low, high = (0, 1) if metric.is_share else (pooled.min(), pooled.max())
+    thresholds = np.linspace(low, high, THRESHOLDS).round(12)
+    middles = {name: stats.interquartile_mean(own, share=metric.is_share) for name, own in samples.items()}
+    profiles = {name: stats.performance_profile(own, [*thresholds]) for name, own in samples.items()}
+    ranked = sorted(samples, key=lambda name: -metric.oriented(part(middles[name], "value")))
+    better = {name: [metric.oriented(sample) for sample in own] for name, own in samples.items()}
+    chances = {(a, b): stats.probability_of_improvement(better[a], better[b]) for a, b in combinations(ranked, 2)}
+    data: dict[str, Any] = {
+        "data_sets": shared,
+        "interquartile_mean": middles,
+        "thresholds": thresholds,
+        "profiles": profiles,
+    }
+    data["improvement"] = [{"of": a, "against": b, "probability": found} for (a, b), found in chances.items()]
+
+    def write(family: Family) -> Iterator[Section]:
+        finding = f"Over {counted(len(shared), 'data set')}, "
+        finding += (
+            f"“{ranked[0]}” has the best interquartile mean of {metric.label}: "
+            if chances
+            else "the interquartile mean is "
+        )
+        finding += f"{score(middles[ranked[0]], metric)}."
+        if first := next(iter(chances.values()), None):
+            clear = "" if family.holds(first.p) else ", which is not clearly other than even"
+            finding += f" A run of it beats one of “{ranked[1]}” with a probability of {percent(first)}{clear}."
+            finding += chance(first.p, family)
+        if len(shared) < len(every):
+            finding += f" Data sets left out because some method lacks them: {len(every) - len(shared)}."
+        curves = {
+            name: list(zip(metric.scale * thresholds, map(percent, own or []), strict=True))
+            for name, own in profiles.items()
+        }
+        plot = MeanPlot(curves, f"{metric.label}{' (%)' * metric.is_share} above", Metric("runs", "share of the runs"))
+        rows: list[dict[str, Any]] = [
+            {"method": name, "interquartile mean": score(middles[name], metric)} for name in ranked
+        ]
+        blocks: list[Block] = [
+            Figure("profiles", "Performance profiles, with a 95% interval at each score.", plot),
+            Table(
+                "iqm", f"{capital(metric.label)}: the mean of the middle half of the runs, with 95% intervals.", rows
+            ),
+        ]
+        rows = [
+            {"method": a, "against": b, "probability": percent(found)} | p_values(part(found, "p"), family)
+            for (a, b), found in chances.items()
+        ]
+        caption = "The probability that a run of one method beats a run of another, on a data set picked at random."
+        blocks += [Table("improvement", caption, rows)] * bool(rows)
+        yield Section(runs, TITLE, [finding], blocks, data=data)
+
+    return Draft([[part(found, "p")] for found in chances.values()], write)

@@ -1,0 +1,16 @@
+"""The analyses that stored launches declare, each with the runs of its grid."""
+
+from collections.abc import Iterator, Sequence
+
+from cganalysis import analyses
+from cganalysis.analyses.base import Analysis
+from cganalysis.results.subset import RunSubset
+
+
+def declared_in(chapters: Sequence[RunSubset]) -> Iterator[tuple[Analysis, RunSubset]]:
+    """A table that names no metric takes the one that its runs' task leads with."""
+    for runs in chapters:
+        for table in runs.grid.analyses:
+            spec = analyses.validate(table, f"The stored analysis of the grid {runs.grid.name}")
+            metric = spec.metric if "metric" in table else runs.select(spec.where).default_metric(spec.metric)
+            yield spec.model_copy(update={"metric": metric}), runs

@@ -1,0 +1,131 @@
+"""Which examples are unstable between seeds, what the wrong seeds write, and which change most between two cells."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cganalysis.analyses.blocks import Block, Section, Table
+from cganalysis.analyses.items import Items
+from cganalysis.analyses.items.tally import KINDS, Tally, changes, expected_by_chance
+from cganalysis.analyses.values import Value
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import clipped, counted
+from cganalysis.stats import NotEstimable
+from cganalysis.stats.estimates import estimator
+from cganalysis.store.metrics import Metric
+
+TITLE = "Which examples are unstable"
+SHOWN, LONGEST_TEXT, MOST_CATEGORIES, MOST_UNFOLDED = 6, 300, 100, 25
+
+
+def sections(spec: Items, runs: RunSubset) -> Iterator[Section]:
+    if not (spec.of and spec.against):
+        for each in runs.data_sets():
+            yield analyse(each, best_first(each.cells(), each.metric(spec.metric)), each.metric(spec.metric))
+        return
+    chosen = [set(runs.select(side).frame["cell"]) for side in (spec.of, spec.against)]
+    cells = [cell for side in chosen for cell in runs.cells() if set(cell.frame["cell"]) == side]
+    if len(cells) == 2:
+        yield analyse(runs, cells, runs.metric(spec.metric))
+    else:
+        yield Section(runs, TITLE, [f"The comparison is {NotEstimable('`of` and `against` must each be one cell')}."])
+
+
+def stability(runs: RunSubset, cells: Sequence[RunSubset]) -> Iterator[Section]:
+    """The section that a report shows unasked, where the cells have several seeds and a score that is 0 or 1."""
+    metric = runs.metric(runs.default_metric() if runs.lacks("sem") else "sem")
+    if cells := best_first([cell for cell in cells if len(cell.done) > 1], metric):
+        section = analyse(runs, cells, metric)
+        yield from [Section(runs, TITLE, blocks=[*section.findings, *section.blocks])] * bool(section.blocks)
+
+
+def analyse(runs: RunSubset, cells: Sequence[RunSubset], metric: Metric, shown: int = SHOWN) -> Section:
+    """Counts for every cell, the examples of the first, and the changes from the last to the first.
+
+    The section's data is a function that lists every example, which takes a while.
+    """
+    found = [estimator(Tally)(cell, metric) for cell in cells] or [NotEstimable(runs.lacks(metric.name))]
+    if not (tallies := [tally for tally in found if tally]):
+        return Section(runs, TITLE, [f"The tally of examples is {found[0]}."], data=lambda: found[0])
+    first, last = tallies[0], tallies[-1]
+    where, counts = f" of “{first.title}”" * bool(first.title), first.counts()
+    finding = (
+        f"Of {counted(len(first.right), 'example')}, all {first.seeds} seeds{where} get {counts[KINDS[0]]:,} right, "
+        f"none gets {counts[KINDS[2]]:,}, and they disagree on {counts[KINDS[1]]:,}."
+    )
+    rows = [{"cell": each.title or "all", "seeds": each.seeds} | each.counts() for each in tallies]
+    blocks: list[Block] = [Table("stability", f"Examples by which seeds get them right, by {metric.label}.", rows)]
+    if len(rows := _by_category(first)[:MOST_CATEGORIES]) > 1:
+        blocks.append(Table("stability-by-category", f"The same{where}, by category.", rows, len(rows) > MOST_UNFOLDED))
+    evenness = np.argsort(abs(first.right - first.seeds / 2), kind="stable")
+    lists = {
+        "unstable": (f"The examples on which the seeds{where} disagree most", evenness, KINDS[1]),
+        "never-right": (f"Examples that no seed{where} gets right", np.arange(len(first.right)), KINDS[2]),
+    }
+    for name, (caption, order, kind) in lists.items():
+        if rows := [_row(first, at) for at in order[first.kinds[order] == kind][:shown]]:
+            blocks.append(Table(name, f"{caption}, with the most common wrong outputs.", rows))
+    if last is not first:
+        blocks.append(_changed(first, last, shown))
+    return Section(runs, TITLE, [finding], blocks, data=lambda: _listed(tallies))
+
+
+def best_first(cells: Sequence[RunSubset], metric: Metric) -> list[RunSubset]:
+    scored = [cell for cell in cells if not cell.lacks(metric.name)]
+    return sorted(scored, key=lambda cell: -metric.oriented(cell.values(metric.name).mean()))
+
+
+def _by_category(tally: Tally) -> list[dict[str, Any]]:
+    """The categories with the most unstable examples come first."""
+    places = tally.examples.groupby("category").indices
+    rows: list[dict[str, Any]] = [
+        {"category": name or "(none)"} | tally.counts(np.array(own)) for name, own in places.items()
+    ]
+    return sorted(rows, key=lambda row: -row[KINDS[1]])
+
+
+def _texts(tally: Tally, example: int) -> dict[str, Any]:
+    source, target, category = tally.examples.iloc[example]
+    texts = ({"category": category} if category else {}) | {"input": source, "gold": target}
+    return {name: clipped(text, LONGEST_TEXT) for name, text in texts.items()}
+
+
+def _row(tally: Tally, example: int) -> dict[str, Any]:
+    outputs = [f"{clipped(text, LONGEST_TEXT)} ({seeds})" for text, seeds in tally.wrong_outputs(example)]
+    row = _texts(tally, example) | {"right": f"{tally.right[example]} of {tally.seeds}"}
+    return row | ({"wrong outputs (seeds)": " \N{MIDDLE DOT} ".join(outputs)} if outputs else {})
+
+
+def _changed(a: Tally, b: Tally, shown: int) -> Block:
+    if isinstance(found := estimator(changes)(a, b), NotEstimable):
+        return f"The change between “{a.title}” and “{b.title}” is {found}."
+    if not len(order := [at for at in np.argsort(-abs(found), kind="stable")[:shown] if found[at]]):
+        return f"No example changes between “{a.title}” and “{b.title}”."
+    rows = [
+        _texts(a, at)
+        | {f"right in {each.title}": f"{each.right[at]} of {each.seeds}" for each in (a, b)}
+        | {"change": Value(found[at], percent=True, signed=True, digits=0)}
+        for at in order
+    ]
+    least = abs(found[order[-1]])
+    caption = (
+        f"The examples that change most between “{a.title}” and “{b.title}”. Of all, "
+        f"{(abs(found) >= least - 1e-9).sum():,} change by {100 * least:.0f} points or more, where chance alone would "
+        f"give {expected_by_chance(a, b, least):,.1f}."
+    )
+    return Table("changed", caption, rows)
+
+
+def _listed(tallies: Sequence[Tally]) -> dict[str, Any]:
+    cells = [
+        {"cell": tally.title, "seeds": tally.seeds, "counts": tally.counts(), "categories": _by_category(tally)}
+        | {
+            "examples": [
+                example | {"right": tally.right[at], "wrong_outputs": dict(tally.wrong_outputs(at))}
+                for at, example in enumerate(tally.examples.to_dict("records"))
+            ]
+        }
+        for tally in tallies
+    ]
+    return {"cells": cells} | ({"changes": estimator(changes)(tallies[0], tallies[-1])} if tallies[1:] else {})

@@ -1,0 +1,7 @@
+"""Each source's share of the variance between runs."""
+
+from cganalysis.analyses.base import Analysis
+
+
+class Variance(Analysis):
+    pass

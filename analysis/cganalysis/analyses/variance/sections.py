@@ -1,0 +1,64 @@
+"""Where the variance between runs comes from: the manifest, the initial weights, the batch order or dropout."""
+
+from collections.abc import Iterator, Sequence
+
+from cganalysis import stats
+from cganalysis.analyses.blocks import MOST_PANELS, Section, Table
+from cganalysis.analyses.values import Value, score
+from cganalysis.analyses.variance import Variance
+from cganalysis.results import columns
+from cganalysis.results.columns import SOURCES
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import listed
+from cganalysis.stats import NotEstimable
+from cganalysis.stats.variance import INTERACTIONS
+from cganalysis.store.metrics import Metric
+
+TITLE = "Where the variance comes from"
+
+
+def sections(spec: Variance, runs: RunSubset) -> Iterator[Section]:
+    sources = swept(runs)
+    return (analyse(each, each.metric(spec.metric), sources) for each in designs(runs, sources))
+
+
+def undeclared(runs: RunSubset) -> Iterator[Section]:
+    if len(sources := swept(runs)) > 1:
+        yield from (analyse(each, each.leading_metric, sources) for each in designs(runs, sources)[:MOST_PANELS])
+
+
+def swept(runs: RunSubset) -> list[str]:
+    """The sources that vary. The run's own seed stands for all that are not pinned, if there are any."""
+    pinned = [name for name in runs.frame.columns if name.endswith(("_seed", ".seed")) and runs.levels(name)]
+    return columns.varying(runs.frame, [*pinned, *["seed"] * (not SOURCES.keys() <= set(pinned))])
+
+
+def designs(runs: RunSubset, sources: Sequence[str]) -> list[RunSubset]:
+    """The sets of runs that differ in nothing but the sources."""
+    others = [name for name in columns.varying(runs.frame, runs.settings) if name not in (*sources, "cell")]
+    return runs.parts(others) or [runs]
+
+
+def analyse(runs: RunSubset, metric: Metric, sources: Sequence[str]) -> Section:
+    frame = runs.table(metric.name)
+    if columns.is_ours(frame):  # With every source pinned, further seeds repeat a run. An unset one has no level.
+        frame = frame.dropna(subset=[metric.name, *sources]).drop_duplicates([*sources] or "run")
+    if isinstance(found := stats.variance_components(frame, metric.name, sources), NotEstimable):
+        return Section(runs, TITLE, [f"The split of the variance is {found}."], data=found)
+    free = [source for key, source in SOURCES.items() if not runs.levels(key)] if columns.is_ours(frame) else []
+    names = SOURCES | {"seed": listed(free) or "seed", INTERACTIONS: "sources together"}
+    shares = {key: Value(part.share, *part.interval, percent=True) for key, part in found.components.items()}
+    rows = [
+        {"source": names.get(key, key), "levels": found.levels.get(key), "share": shares[key]}
+        | {"SD": score(part.variance**0.5, metric)}
+        for key, part in found.components.items()
+    ]
+    ranked = [f"{shares[key]} from the {names.get(key, key)}" for key in sorted(shares, key=lambda k: -shares[k].value)]
+    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. Of its variance, {listed(ranked)}."
+    caption = (
+        "Each source's own share of the variance, with a 95% interval. “Sources together” is what no single source "
+        "explains, as when any change sends training down another path. More levels of a source narrow its interval."
+    )
+    if found.left_out:
+        runs = runs.noting(f"Finished runs left out, so that every combination of levels has one: {found.left_out}.")
+    return Section(runs, TITLE, [finding], [Table("variance", caption, rows)], data=found)

@@ -1,0 +1,38 @@
+"""`cganalysis aggregate`."""
+
+from typing import Annotated
+
+import typer
+
+from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
+
+ACROSS_HELP = "The columns that tell the data sets apart. Default: dataset, and the data's settings."
+
+
+def aggregate(
+    paths: options.Paths,
+    methods: Annotated[
+        str, typer.Option(metavar="A,B", help="The columns that tell the methods apart. Default: all other settings.")
+    ] = "",
+    across: Annotated[str, typer.Option(metavar="A,B", help=ACROSS_HELP, show_default=False)] = "",
+    metric: options.Metric = "",
+    where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
+    as_json: options.Json = False,
+) -> None:
+    """Compare methods across data sets: interquartile means, probabilities of improvement and profiles."""
+    filters = options.filters(where)
+
+    from cganalysis.analyses.aggregate.sections import analyse, data_columns
+    from cganalysis.commands.shared import selection
+    from cganalysis.results import checks, grids
+
+    runs, score = selection.load(paths, encoding, filters, metric)
+    data_sets = [*map(runs.column, options.names(across))] or data_columns(runs)
+    by = [*map(runs.column, options.names(methods))] or grids.identify_cells(runs).factors(data_sets)[len(data_sets) :]
+    if twice := set(by) & set(data_sets):
+        raise InputError(f"{min(twice)} would tell both the methods and the data sets apart. Name it once.")
+    checks.compared(runs, [*data_sets, *by])
+    (section,) = analyse(runs, score, data_sets, by).alone()
+    selection.show([section], section.data, as_json)

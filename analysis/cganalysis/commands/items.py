@@ -1,0 +1,44 @@
+"""`cganalysis items`."""
+
+from typing import Annotated
+
+import typer
+
+from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
+
+MOST_CELLS = 50
+
+
+def items(
+    paths: Annotated[list[str], typer.Argument(metavar="DIR...", help="Stores: the --out folders of launches.")],
+    between: Annotated[
+        str | None, typer.Option(metavar="COL=A,B", help="Two cells to compare. Default: the best and the worst.")
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="The examples in each table. JSON has all.")] = 10,
+    metric: options.Metric = "",
+    where: options.Where = None,
+    as_json: options.Json = False,
+) -> None:
+    """Which evaluation examples every seed, no seed or only some get right, and which change between two cells."""
+    filters, sides = options.filters(where), options.choice("--between", between, 2) if between else None
+
+    from dataclasses import replace
+
+    from cganalysis.analyses.items.sections import analyse, best_first
+    from cganalysis.commands.shared import selection
+    from cganalysis.results import examples, grids
+
+    runs, score = selection.load(paths, "utf-8", filters, metric)
+    if not (runs.sources.stores and examples.is_stored(runs)):
+        raise InputError("A file of results has no example's own score. Name the --out folder of the launch.")
+    if sides:
+        both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
+        sections = [analyse(both, [replace(cell, title=name) for name, cell in cells.items()], score, top)]
+    elif (runs := grids.identify_cells(runs)).cell_count > MOST_CELLS:
+        raise InputError(
+            f"There are {runs.cell_count:,} cells, and the limit is {MOST_CELLS}. Choose some with --where."
+        )
+    else:
+        sections = [analyse(each, best_first(each.cells(), score), score, top) for each in runs.data_sets()]
+    selection.show(sections, [section.data() for section in sections] if as_json else None, as_json)

@@ -1,0 +1,36 @@
+"""`cganalysis variance`."""
+
+from typing import Annotated
+
+import typer
+
+from cganalysis.commands.shared import options
+from cganalysis.io.errors import InputError
+
+SOURCES_HELP = "The columns of the crossed seeds. Default: those that vary among `seed` and the names that end in it."
+
+
+def variance(
+    paths: options.Paths,
+    sources: Annotated[str, typer.Option(metavar="A,B", help=SOURCES_HELP, show_default=False)] = "",
+    metric: options.Metric = "",
+    where: options.Where = None,
+    encoding: options.Encoding = "utf-8",
+    as_json: options.Json = False,
+) -> None:
+    """Split the variance between runs among the manifest, the initial weights, the batch order and dropout."""
+    filters = options.filters(where)
+
+    from cganalysis.analyses.variance.sections import analyse, designs, swept
+    from cganalysis.commands.shared import selection
+
+    runs, score = selection.load(paths, encoding, filters, metric)
+    crossed = list(dict.fromkeys(map(runs.column, options.names(sources)))) or swept(runs)
+    if len(crossed) < 2:
+        raise InputError(
+            "The variance is split among sources of chance that were swept apart, and these runs have fewer than two. "
+            "Sweep two or more of select.seed, train.init_seed, train.order_seed and train.dropout_seed, as the "
+            "grid `variance` does, or name your own columns with --sources."
+        )
+    sections = [analyse(each, score, crossed) for each in designs(runs, crossed)]
+    selection.show(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)

@@ -1,0 +1,107 @@
+"""Statistics across data sets, as Agarwal and others (2021) define them for rliable.
+
+Scores come as a sample of seeds for each data set, and each data set weighs the same.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import scipy
+from jaxtyping import Float
+from scipy.special import betaincinv, stdtrit
+
+from cganalysis.stats.estimates import (
+    ALPHA,
+    NO_VARIANCE,
+    ONE_SEED,
+    Estimate,
+    Interval,
+    NotEstimable,
+    bare_estimate,
+    estimator,
+    t_estimate,
+    within_0_and_1,
+)
+from cganalysis.stats.guards import range_of
+from cganalysis.stats.resampling import generator
+from cganalysis.stats.samples import Sample, finite, is_noise
+
+RESAMPLES = 2000
+TRIMMED = 0.25
+NOT_A_TEST = NotEstimable("a profile is not a test")
+
+
+@estimator
+def interquartile_mean(data_sets: Sequence[Sample], *, share: bool | None = None) -> Estimate:
+    """Return the mean of the middle half of all the runs' scores, with a 95% interval.
+
+    The stratified bootstrap's percentiles are too narrow with few seeds, so its spread goes into a t interval.
+    """
+    samples, method = [finite(sample) for sample in data_sets], "t, on the stratified bootstrap's spread"
+    n, pooled = min(map(len, samples)), np.concatenate(samples)
+    value = float(_middle_mean(samples))
+    if n < 2:
+        return bare_estimate(value, n, method, ONE_SEED)
+    random = generator()
+    se = _middle_mean([random.choice(sample, (RESAMPLES, len(sample))) for sample in samples]).std()
+    if not is_noise(se, pooled):
+        return bare_estimate(value, n, method, NO_VARIANCE)
+    # The middle half may come from a single data set, so the degrees of freedom are one's.
+    found = t_estimate(value, se * math.sqrt(n / (n - 1)), n - 1, n, method)
+    return within_0_and_1(found) if range_of(samples, share).is_share else found
+
+
+@estimator
+def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Estimate:
+    """Return the chance that a run of `a` beats one of `b` on a data set picked at random. A tie counts half.
+
+    The p is against one half. The interval is Newcombe's score interval, which holds when every run of one side wins.
+    """
+    pairs = [(finite(x), finite(y)) for x, y in zip(a, b, strict=True)]
+    value = float(np.mean([(np.sign(x[:, None] - y).mean() + 1) / 2 for x, y in pairs]))
+    n, method = min(len(sample) for pair in pairs for sample in pair), "score interval"
+    if n < 2:
+        return bare_estimate(value, n, method, ONE_SEED)
+
+    def se(chance: float) -> float:
+        shape = (1 - chance) / (2 - chance) + chance / (1 + chance)
+        sizes = sum((1 + ((len(x) + len(y)) / 2 - 1) * shape) / (len(x) * len(y)) for x, y in pairs)
+        return math.sqrt(chance * (1 - chance) * sizes) / len(pairs)
+
+    df = sum(len(x) + len(y) - 2 for x, y in pairs)
+    reach = stdtrit(df, 1 - ALPHA / 2)
+    low, high = (_crossing(lambda chance: abs(value - chance) - reach * se(chance), value, end) for end in (0, 1))
+    return Estimate(value, n, method, Interval(low, high), t_estimate(value - 0.5, se(0.5), df, n, "").p, se(value), df)
+
+
+@estimator
+def performance_profile(data_sets: Sequence[Sample], thresholds: Sequence[float]) -> list[Estimate]:
+    """Return the share of runs that score above each threshold, with Clopper and Pearson's interval at each."""
+    samples = [finite(sample) for sample in data_sets]
+    n, runs = min(map(len, samples)), len(samples) ** 2 / sum(1 / len(sample) for sample in samples)
+    found = []
+    for threshold in thresholds:
+        share = float(np.mean([(sample > threshold).mean() for sample in samples]))
+        above, below = share * runs, (1 - share) * runs
+        low = float(betaincinv(above, below + 1, ALPHA / 2)) if share > 0 else 0.0
+        high = float(betaincinv(above + 1, below, 1 - ALPHA / 2)) if share < 1 else 1.0
+        found.append(Estimate(share, n, "Clopper-Pearson", Interval(low, high), NOT_A_TEST, NOT_A_TEST, NOT_A_TEST))
+    return found
+
+
+def _middle_mean(samples: Sequence[Float[np.ndarray, "*draw seed"]]) -> Float[np.ndarray, "*draw"]:
+    """With equal numbers of seeds this is SciPy's `trim_mean`, which rounds the trimmed runs down to a whole number."""
+    values = np.concatenate(samples, axis=-1)
+    total = values.shape[-1]
+    weights = np.concatenate([np.full(each.shape[-1], total / len(samples) / each.shape[-1]) for each in samples])
+    order, cut = values.argsort(axis=-1), int(TRIMMED * total)
+    ends = weights[order].cumsum(axis=-1)
+    kept = np.clip(ends, cut, total - cut) - np.clip(ends - weights[order], cut, total - cut)
+    return (np.take_along_axis(values, order, axis=-1) * kept).sum(axis=-1) / (total - 2 * cut)
+
+
+def _crossing(excess: Callable[[float], float], inside: float, end: float) -> float:
+    return (
+        end if math.isclose(inside, end) else float(scipy.optimize.brentq(excess, np.clip(inside, 1e-9, 1 - 1e-9), end))
+    )

@@ -1,0 +1,99 @@
+"""Splits the variance between runs among the sources of chance that were crossed to make them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from cganalysis.stats.estimates import ALPHA, NO_VARIANCE, CannotEstimate, Interval, estimator, require
+from cganalysis.stats.resampling import RESAMPLES, generator
+from cganalysis.stats.samples import by_seed, is_noise
+
+INTERACTIONS = "interactions"
+
+
+@dataclass(frozen=True)
+class Component:
+    variance: float
+    share: float
+    interval: Interval
+    """Of the share, at 95%."""
+
+
+@dataclass(frozen=True)
+class Variance:
+    components: dict[str, Component]
+    """Each source's own part, and under `interactions` what depends on several of them together."""
+    sd: float
+    """The standard deviation of a run whose sources are all drawn anew."""
+    levels: dict[str, int]
+    left_out: int
+    """Finished runs that were left out, so that every combination of the remaining levels has one."""
+
+
+@estimator
+def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]) -> Variance:
+    """Return each source's share of the variance of `metric`, in a table with a run for each combination of levels.
+
+    The sources are crossed random effects. The estimates come from the mean squares, and the intervals from their
+    generalized pivots (Weerahandi), which take the effects to be normal.
+    """
+    if len(sources) < 2:
+        raise CannotEstimate("it takes at least two sources of chance that vary")
+    runs = frame.assign(**{"the run's seed": frame.get("seed"), "seed": 0})
+    named = ["the run's seed" if name == "seed" else name for name in sources]
+    flat = require(by_seed(runs, metric, named)).iloc[0]
+    scores = np.full([len(levels) for levels in flat.index.levels], np.nan)  # type: ignore[attr-defined]
+    scores[tuple(flat.index.codes)] = flat  # type: ignore[attr-defined]
+    scores = _complete(scores)
+    if not is_noise(scores.std(), scores):
+        raise CannotEstimate(NO_VARIANCE.reason)
+    axes = range(scores.ndim)
+    terms = [term for size in axes for term in combinations(axes, size + 1)]
+    squares = np.array([_sum_of_squares(scores, term) for term in terms])
+    df = np.array([math.prod(scores.shape[axis] - 1 for axis in term) for term in terms])
+    # Each term's expected mean square is the sum of the components that contain it, each times its runs a level.
+    runs_a_level = [scores.size / math.prod(scores.shape[axis] for axis in term) for term in terms]
+    expected = np.array([[set(term) <= set(other) for other in terms] for term in terms]) * runs_a_level
+
+    def parts(mean_squares: np.ndarray) -> np.ndarray:
+        own = mean_squares @ np.linalg.inv(expected).T
+        together = own[..., scores.ndim :].sum(axis=-1, keepdims=True)
+        return np.maximum(np.concatenate([own[..., : scores.ndim], together], axis=-1), 0)
+
+    best, draws = parts(squares / df), parts(squares / generator().chisquare(df, (RESAMPLES, len(df))))
+    bounds = np.quantile(draws / draws.sum(axis=1, keepdims=True), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    components = {
+        name: Component(variance, share, Interval(min(low, share), max(high, share)))
+        for name, variance, share, low, high in zip(
+            [*sources, INTERACTIONS], best.tolist(), (best / best.sum()).tolist(), *bounds.tolist(), strict=True
+        )
+    }
+    return Variance(
+        components, math.sqrt(best.sum()), dict(zip(sources, scores.shape, strict=True)), len(flat) - scores.size
+    )
+
+
+def _complete(scores: Float[np.ndarray, "*source"]) -> Float[np.ndarray, "*source"]:
+    """Drop the levels with the largest share of missing runs, one at a time, until none is missing."""
+    while (missing := np.isnan(scores)).any():
+        shares = [
+            np.moveaxis(missing, axis, 0).reshape(size, -1).mean(axis=1) for axis, size in enumerate(scores.shape)
+        ]
+        axis = max(range(scores.ndim), key=lambda axis: (len(shares[axis]) > 2, shares[axis].max()))
+        scores = np.delete(scores, shares[axis].argmax(), axis)
+    if min(scores.shape) < 2:
+        raise CannotEstimate("the sources are not crossed: sweep each over two or more values, in every combination")
+    return scores
+
+
+def _sum_of_squares(scores: Float[np.ndarray, "*source"], term: tuple[int, ...]) -> float:
+    effect = scores
+    for axis in range(scores.ndim):
+        means = effect.mean(axis=axis, keepdims=True)
+        effect = effect - means if axis in term else means
+    return float((effect**2).sum() * scores.size / effect.size)
