@@ -9,9 +9,9 @@ from cgjax.errors import InputError, LaunchError
 from cgjax.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from cgjax.api import load_grid, run
+    from cgjax.api import evaluate, load_grid, load_model, run
 
-__all__ = ["InputError", "LaunchError", "load_grid", "run"]
+__all__ = ["InputError", "LaunchError", "evaluate", "load_grid", "load_model", "run"]
 
 
 def __getattr__(name: str) -> Any:

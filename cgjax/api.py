@@ -1,17 +1,20 @@
 """The Python interface, for notebooks and scripts. docs/python.md describes it."""
 
-import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+import cganalysis
 from cgjax.commands.shared.launching import launch
+from cgjax.config.frames import plain
 from cgjax.config.grid import FULL_SCALE, MAX_RUNS, Grid, load
 from cgjax.config.overrides import as_assignments
 from cgjax.config.seeds import checked
+from cgjax.data.files import Reading
+from cgjax.data.settings import listed
 from cgjax.errors import InputError
+from cgjax.inference.kept_model import KeptModel
 from cgjax.planning.options import Options
 
 if TYPE_CHECKING:
@@ -19,26 +22,33 @@ if TYPE_CHECKING:
 
 
 def load_grid(
-    grid: str | Path,
+    grid: str | Path | Mapping[str, Any],
     *,
     scale: str = FULL_SCALE,
     settings: Mapping[str, Any] | None = None,
     seeds: Iterable[int] | None = None,
     num_seeds: int | None = None,
 ) -> Grid:
-    """Read a shipped grid, given its name, or a grid file. Return it validated and expanded into cells, for `run`.
+    """Read a shipped grid, given its name, a grid file, or a dict. Return it checked and expanded into cells.
 
+    A dict has the keys of a grid file, and optionally a `name`. Its data files may be data frames.
     `scale` names a preset in the file. `settings` maps dotted keys to values for every cell, and a list sweeps its key.
     `seeds` replaces the grid's seeds, and `num_seeds` shortens or extends them. Bad input raises `InputError`.
     """
     if num_seeds is not None and not 1 <= num_seeds <= MAX_RUNS:
         raise InputError(f"num_seeds must be from 1 to {MAX_RUNS:,}, not {num_seeds}.")
-    overrides = as_assignments({key: _plain(value) for key, value in (settings or {}).items()})
-    return load(str(grid), scale, overrides, None if seeds is None else checked(_plain(seeds), "seeds"), num_seeds)
+    overrides = as_assignments(plain(settings or {}))
+    chosen = None if seeds is None else checked(plain(seeds), "seeds")
+    if not isinstance(grid, Mapping):
+        return load(str(grid), scale, overrides, chosen, num_seeds)
+    table = plain(grid)
+    if not re.fullmatch(r"\w[\w -]{0,59}", name := str(table.pop("name", "notebook"))):
+        raise InputError(f"The grid's name {name!r} names files. Use up to 60 letters, digits, spaces, - and _.")
+    return load(name, scale, overrides, chosen, num_seeds, table)
 
 
 def run(
-    grid: Grid | str | Path,
+    grid: Grid | str | Path | Mapping[str, Any],
     out: str | Path | None = None,
     *,
     runs_per_program: int | None = None,
@@ -50,7 +60,7 @@ def run(
 ) -> "pd.DataFrame":
     """Train the grid's runs that the store `out` lacks, write its report, and return the grid's rows of results.csv.
 
-    `grid` comes from `load_grid`, or is a name or a file. `out` defaults to `runs/GRID[-SCALE]`. The keywords are the
+    `grid` comes from `load_grid`, or is what that takes. `out` defaults to `runs/GRID[-SCALE]`. The keywords are the
     flags of `cgjax launch`. Bad input raises `InputError`, and a full disk or a failed device raises `LaunchError`.
     """
     for name, count in {"runs_per_program": runs_per_program, "devices_per_run": devices_per_run}.items():
@@ -61,10 +71,19 @@ def run(
     return launch(loaded, out or loaded.default_store, options)
 
 
-def _plain(value: Any) -> Any:
-    """Turn paths, ranges and NumPy's values into the strings, lists and numbers of a grid file."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.generic):
-        return value.item()
-    return list(map(_plain, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
+def evaluate(
+    store: str | Path, examples: Any, name: str, *, columns: str = "", trust_code: bool = False
+) -> "pd.DataFrame":
+    """Do what `cgjax evaluate` does, for a file or a data frame of `examples`. Return the store's results."""
+    from cgjax.commands.shared.scoring_again import score_again
+
+    score_again(str(store), Path(plain(examples, "examples")), name, Reading(tuple(listed(columns))), (), trust_code)
+    return cganalysis.open_store(store).results()
+
+
+def load_model(store: str | Path, run: str | None = None, *, trust_code: bool = False) -> KeptModel:
+    """Return a run whose weights were kept, given its store and its name in the results, or given its own folder.
+
+    A model that is a Python file is run only with `trust_code`.
+    """
+    return KeptModel(str(store), run, trust_code)

@@ -8,9 +8,14 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Section(BaseModel):
-    """A table of settings. A validator's `ValueError` is shown to the user, after the file and any line number."""
+    """A table of settings. A validator's `ValueError` is shown to the user, after the file and any line number.
 
-    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+    A field's docstring is its entry in the reference of settings.
+    """
+
+    model_config = ConfigDict(
+        strict=True, frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
     list_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that may hold a list without being swept."""
     tuple_keys: ClassVar[tuple[str, ...]] = ()

@@ -1,6 +1,6 @@
-"""Writes the data of docs/first-study.md into the current folder: numbers in words, and their digits."""
+"""Writes the tutorials' data into the current folder: numbers in words, and their digits. `cgjax example` runs it."""
 
-import csv
+import pandas as pd
 
 ONES = ["", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 TEENS = ["ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"]
@@ -8,16 +8,19 @@ TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eight
 
 
 def in_words(number: int) -> str:
-    thousands, hundreds, tens, ones = map(int, str(number))
+    thousands, hundreds, tens, ones = map(int, f"{number:04}")
     rest = [TEENS[ones]] if tens == 1 else [TENS[tens], ONES[ones]]
-    return " ".join(filter(None, [ONES[thousands], "thousand", ONES[hundreds], "hundred" * bool(hundreds), *rest]))
+    first = [ONES[thousands], "thousand" * bool(thousands), ONES[hundreds], "hundred" * bool(hundreds)]
+    return " ".join(filter(None, first + rest))
 
 
-for name, held_out in (("train.csv", False), ("heldout.csv", True)):
-    with open(name, "w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["words", "digits"])
-        # A held-out number starts and ends with the same digit, which no training number does.
-        writer.writerows(
-            [in_words(n), " ".join(str(n))] for n in range(1000, 10_000) if (n // 1000 == n % 10) == held_out
-        )
+def examples(numbers: list[int]) -> pd.DataFrame:
+    return pd.DataFrame({"words": map(in_words, numbers), "digits": (" ".join(f"{n:04}") for n in numbers)})
+
+
+# A held-out number starts and ends with the same digit, which no training number does.
+train = examples([n for n in range(1000, 10_000) if n // 1000 != n % 10])
+train.to_csv("train.csv", index=False)
+train.to_parquet("train.parquet")
+examples([n for n in range(1000, 10_000) if n // 1000 == n % 10]).to_csv("heldout.csv", index=False)
+examples([*range(100, 1000)]).to_csv("small.csv", index=False)

@@ -47,7 +47,7 @@ def predict(
     from cgjax.data.benchmark import Example
     from cgjax.data.files import read_sources
     from cgjax.inference.inputs import check_inputs
-    from cgjax.inference.saved_model import CODE, opened
+    from cgjax.inference.saved_model import opened
 
     inputs = [Example(verbatim(text), "", line=number) for number, text in enumerate(texts or (), start=1)]
     if empty := [example.line for example in inputs if not example.source]:
@@ -55,8 +55,7 @@ def predict(
     if file:
         inputs = read_sources(file, [column] if column else [], encoding)
     with opened(store, run) as saved:
-        if saved.custom_code and not trust_code:
-            raise InputError(f"This run's model is the Python file {saved.folder / CODE}. To run it, add --trust-code.")
+        saved.require_trust(trust_code)
         checked = check_inputs(saved, inputs, max_tokens)
 
         from cgjax.inference.predictions import decode

@@ -22,7 +22,7 @@ from cgjax.errors import InputError, suggest
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
-SHARED_KEYS = ("description", "seeds", "cells")
+SHARED_KEYS = ("description", "seeds", "cells", "tune_on")
 SCALED_KEYS = (*SHARED_KEYS, "metric")
 TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
 
@@ -32,6 +32,7 @@ class Outline(BaseModel, strict=True):
 
     description: str = Field("", description='Write it as description = "text".')
     metric: str = Field("", description='Write it as metric = "text".')
+    tune_on: str = Field("", description='Write it as tune_on = "loss".')
     include: list[Any] = Field([], description='Write it as include = ["e5"].')
     cells: dict[str, dict[str, Any]] = Field({}, description="Write each entry as a table, [cells.NAME].")
     scale: dict[str, dict[str, Any]] = Field({}, description="Write each entry as a table, [scale.NAME].")
@@ -44,6 +45,10 @@ class Cell:
     seeds: tuple[int, ...]
     name: str = ""
     """The name of the `[cells.NAME]` table that it comes from, if any."""
+    tuned: tuple[str, ...] = ()
+    """The keys in which it differs from its rivals, of which the dev set chooses one."""
+    tune_on: str = ""
+    """The score that chooses. If it is empty, that is the task's main one."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,15 @@ class Part:
 class Grid:
     name: str
     source: str
-    """What `--grid` takes to load it again, from any folder."""
+    """What `--grid` takes to load it again, from any folder. It is empty for a grid that was given as a dict."""
     description: str
     scale: str
     overrides: tuple[str, ...]
     cells: tuple[Cell, ...]
     parts: tuple[Part, ...]
+
+    def __repr__(self) -> str:
+        return f"<Grid {self.title}: {len(self.cells):,} cells, {sum(len(cell.seeds) for cell in self.cells):,} runs>"
 
     @property
     def title(self) -> str:
@@ -88,11 +96,15 @@ class Grid:
         return f"runs/{self.slug}"
 
 
-def shipped() -> dict[str, Path]:
-    """Return the grids that come with cgjax. They are inside the package once built, and beside it in a checkout."""
+def bundled(name: str) -> Path:
+    """Return a folder that comes with cgjax. It is inside the package once built, and beside it in a checkout."""
     package = Path(__file__).parents[1]
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def shipped() -> dict[str, Path]:
+    """Return the grids that come with cgjax, by name."""
+    return {path.stem: path for path in sorted(bundled("configs").glob("*.toml"))}
 
 
 def load(
@@ -101,10 +113,14 @@ def load(
     overrides: Sequence[str] = (),
     seeds: Sequence[int] | None = None,
     num_seeds: int | None = None,
+    table: Mapping[str, Any] | None = None,
 ) -> Grid:
-    """Read a shipped grid or a file. The other arguments are the values of the launch's flags."""
-    path = _find(name, Path.cwd())
-    parts = _read(path, scale, read_overrides(overrides), (), idle := IdleKeys())
+    """Read a shipped grid, a file, or a `table` that stands for a file of that name in the current folder.
+
+    The other arguments are the values of the launch's flags.
+    """
+    path = _find(name, Path.cwd()) if table is None else Path.cwd() / f"{name}.toml"
+    parts = _read(path, scale, read_overrides(overrides), (), idle := IdleKeys(), table)
     idle.refuse()
 
     def reseeded(cell: Cell) -> Cell:
@@ -117,7 +133,7 @@ def load(
     _check_size(sum(len(cell.seeds) for cell in cells.values()), str(path))
     # A file that is included twice is one part.
     distinct = {repr(part): replace(part, cells=tuple(map(reseeded, part.cells))) for part in parts}
-    source = name if name in shipped() else str(path.resolve())
+    source = "" if table is not None else name if name in shipped() else str(path.resolve())
     description = parts[-1].description
     return Grid(path.stem, source, description, scale, tuple(overrides), (*cells.values(),), (*distinct.values(),))
 
@@ -137,15 +153,24 @@ def _find(name: str, folder: Path) -> Path:
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
 
 
-def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...], idle: IdleKeys) -> list[Part]:
+def _read(
+    path: Path,
+    scale: str,
+    overrides: Layer,
+    parents: tuple[Path, ...],
+    idle: IdleKeys,
+    table: Mapping[str, Any] | None = None,
+) -> list[Part]:
     """Return a part for each file that this one includes, and last for the file itself."""
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
-    source = SettingsText(str(path), path.parent, read_text(path))
-    try:
-        table = tomllib.loads(source.text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
+    source = SettingsText(f"The grid {path.stem}", path.parent)
+    if table is None:
+        source = SettingsText(str(path), path.parent, read_text(path))
+        try:
+            table = tomllib.loads(source.text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
     base = read_layer(table, source, TOP_KEYS)
     outline = _outline(table, source)
     named, presets = outline.cells, outline.scale
@@ -154,10 +179,10 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...], i
     scaled = {name: read_layer(preset, source, SCALED_KEYS) for name, preset in presets.items()}
     if scale != FULL_SCALE and scale not in presets and has_cells:
         hint = suggest(scale, presets) if presets else "Add that table to the grid, or leave out --scale."
-        raise InputError(f"{path} has no [scale.{scale}] preset. {hint}")
+        raise InputError(f"{source.name} has no [scale.{scale}] preset. {hint}")
     if not has_cells and (any(scaled.values()) or any("seeds" in part for part in (table, *presets.values()))):
         raise InputError(
-            f"{path} only includes other grids, which keep their own seeds and scale presets, so its own would "
+            f"{source.name} only includes other grids, which keep their own seeds and scale presets, so its own would "
             "do nothing. Remove them, and use --seeds or --set to change every cell."
         )
     preset = presets.get(scale, {})
@@ -166,7 +191,9 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...], i
     changed = _outline(preset, source)
     if unknown := changed.cells.keys() - named.keys():
         hint = suggest(min(unknown), named) if named else "Remove it."
-        raise InputError(f"{path}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}")
+        raise InputError(
+            f"{source.name}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}"
+        )
     cells = []
     for name, own in (named or ({"": {}} if has_cells else {})).items():
         at_scale = scaled.get(scale, {}), read_layer(changed.cells.get(name, {}), source)
@@ -176,7 +203,11 @@ def _read(path: Path, scale: str, overrides: Layer, parents: tuple[Path, ...], i
         if "model.name" in written and written["model.name"] != layer["model.name"]:
             with suppress(InputError):  # A key may be meant for the model that a scale or --set has replaced.
                 idle.note(written, _expand(layer | {"model.name": written["model.name"]}, source))
-        cells += [Cell(settings.without(settings.idle_keys()), seeds, name) for settings in expanded]
+        tuned = [key for key, entry in layer.items() if entry.tuned and entry.values[1:]]
+        for settings in expanded:
+            unused = settings.idle_keys()
+            searched = tuple(key for key in tuned if key not in unused)
+            cells.append(Cell(settings.without(unused), seeds, name, searched, changed.tune_on or outline.tune_on))
     parts, count = [], len(cells)
     for include in outline.include:
         parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()), idle)

@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 from cgjax.config.settings import KEYS, SECTIONS
 from cgjax.errors import InputError, suggest
 
+NEVER_TUNED = ("data.", "intervene.", "select.n_unique", "model.name")
+
 
 class Entry(NamedTuple):
     """A key's value, or its several values if it is swept, and where that was written."""
 
     values: list[Any]
     origin: str
+    tuned: bool = False
+    """Whether the best of the values is to be chosen on the dev set."""
 
 
 Layer = dict[str, Entry]
@@ -41,22 +45,27 @@ class SettingsText:
 
 def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[str] = ()) -> Layer:
     """Return a table's settings and sweep. `others` are its further valid keys, which the caller reads."""
-    layer = {}
+    layer: Layer = {}
     for key, value in _flatten({name: value for name, value in table.items() if name not in others}):
-        swept = key.startswith("sweep.")
-        key = key.removeprefix("sweep.")
+        swept, tuned = key.startswith(("sweep.", "tune.")), key.startswith("tune.")
+        key = key.partition(".")[2] if swept else key
         origin = source.locate(key)
         if key not in KEYS:
             raise InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
         if swept and not (isinstance(value, list) and value):
             raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
+        if tuned and (key.startswith(NEVER_TUNED) or key.endswith("seed")):
+            raise InputError(f"{origin}: {key} says what is compared, so it cannot be tuned. Put it under [sweep].")
+        if swept and key in layer and len(layer[key].values) > 1:
+            raise InputError(f"{origin}: {key} is under both [sweep] and [tune]. Remove one.")
         section, _, name = key.partition(".")
         if name in SECTIONS[section].tuple_keys and isinstance(value, list) and all(map(_is_number, value)):
             value, swept = tuple(value), False
         if not swept and isinstance(value, list) and not (value and name in SECTIONS[section].list_keys):
             raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
         if swept or key not in layer:
-            layer[key] = Entry([_resolve(key, item, source.folder) for item in (value if swept else [value])], origin)
+            values = [_resolve(key, item, source.folder) for item in (value if swept else [value])]
+            layer[key] = Entry(values, origin, tuned)
     return layer
 
 
@@ -70,7 +79,8 @@ def read_overrides(assignments: Iterable[str]) -> Layer:
         value = _parse(text)
         if isinstance(value, str) and text.startswith("[") and text.endswith("]"):
             value = [_parse(item.strip()) for item in text[1:-1].split(",")]
-        table = {"sweep": {key.removeprefix("sweep."): value}} if isinstance(value, list) else {key: value}
+        swept = isinstance(value, list) and not key.startswith("tune.")
+        table = {"sweep": {key.removeprefix("sweep."): value}} if swept else {key: value}
         layer |= read_layer(table, SettingsText(f"--set {assignment}", Path.cwd()))
     return layer
 
@@ -117,7 +127,7 @@ def _parse(text: str) -> Any:
 
 
 def _nearest_key(key: str, others: Iterable[str]) -> str:
-    if key in SECTIONS or key == "sweep":
+    if key in SECTIONS or key in ("sweep", "tune"):
         return f"It is a table: write [{key}], with its keys below."
     if key.endswith("seeds"):
         return "Put seeds = [...] above the first table of the grid, or use --seeds or --num-seeds."

@@ -1,4 +1,4 @@
-"""The settings of one cell, with their types, limits and defaults. docs/grids.md describes each."""
+"""The settings of one cell, with their types, limits and defaults."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self, get_args
@@ -24,25 +24,52 @@ class Train(Section):
     tuple_keys: ClassVar[tuple[str, ...]] = ("betas",)
 
     exposure: float | None = Field(None, ge=0)
+    """The passes over each distinct example. Set this or `updates`."""
     updates: int | None = Field(None, ge=0)
+    """The number of updates, at most 10^8. With 0, the untouched model is scored."""
     batch_size: int = Field(32, ge=1, le=MAX_BATCH)
+    """The examples in an update. Times `accumulate`, it may be at most 4,096."""
     learning_rate: float = Field(3e-4, gt=0)
+    """The peak learning rate."""
     warmup: int = Field(100, ge=0, le=MAX_UPDATES)
+    """The updates over which the rate rises to its peak."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """After the warm-up, the rate stays constant or decays to 0."""
     weight_decay: float = Field(0.01, ge=0)
+    """Applies to every trained parameter. The default is AdamW's, and the other optimizers have none. Adam and SGD add
+    it to the gradient, as PyTorch does."""
     clip: float = Field(1.0, ge=0)
+    """The largest gradient norm. 0 turns clipping off."""
     dropout: float = Field(0.1, ge=0, lt=1)
+    """The dropout rate."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`bf16` multiplies in bfloat16 and keeps float32 weights. `auto` is `bf16` on an accelerator that has it, and
+    otherwise `fp32`."""
     curve_points: int = Field(10, ge=0)
+    """The most points on a learning curve. They are a multiple of 25 updates apart."""
     patience: int | None = Field(None, ge=1)
+    """Stops a run once its dev curve has not improved for this many points."""
+    monitor: Literal["loss", "em", "success"] = "loss"
+    """The dev curve that `patience` and `restore_best` follow. A tie in a score goes to the lower loss."""
+    restore_best: bool = False
+    """Scores, and keeps, the weights of that curve's best point instead of the last ones."""
     optimizer: Literal["adamw", "adam", "adafactor", "sgd"] = "adamw"
+    """Each has optax's defaults. So SGD has no momentum, and Adafactor scales a step by its array's size."""
     betas: str = "0.9, 0.999"
+    """The two decay rates of AdamW and Adam, as in `[0.9, 0.98]`. A list of such pairs sweeps them."""
     accumulate: int = Field(1, ge=1)
+    """Multiplies the batch, which is then taken in this many parts to save memory. The run equals one with the larger
+    batch."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
+    """For text: the share of each label that is spread over the vocabulary. Scored losses are not smoothed."""
     teacher_forcing: float = Field(1.0, ge=0, le=1)
+    """For `lstm` and `gru`: the share of examples that are teacher-forced. The rest are fed the model's own outputs."""
     init_seed: int | None = Field(None, ge=0, lt=2**32)
+    """Draws the initial weights from this seed, and not from the run's."""
     order_seed: int | None = Field(None, ge=0, lt=2**32)
+    """The same for the order of the batches."""
     dropout_seed: int | None = Field(None, ge=0, lt=2**32)
+    """The same for dropout, and for the other chances taken within an update."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,6 +90,11 @@ class Train(Section):
             raise ValueError(f"train.betas cannot be {betas!r}. Give two numbers from 0 to under 1, as in [0.9, 0.98].")
         return f"{first}, {second}"
 
+    @property
+    def watching(self) -> str:
+        """A key that makes a run depend on its dev curve, if any is set."""
+        return "train.patience" if self.patience else "train.restore_best" * self.restore_best
+
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
         lengths = {"exposure", "updates"}
@@ -72,8 +104,10 @@ class Train(Section):
     def _one_length(self) -> Self:
         if (self.exposure is None) == (self.updates is None):
             raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
-        if self.patience and not self.curve_points:
-            raise ValueError("train.patience counts curve points, but train.curve_points is 0. Raise it.")
+        if self.watching and not self.curve_points:
+            raise ValueError(f"{self.watching} counts curve points, but train.curve_points is 0. Raise it.")
+        if self.monitor != "loss" and not self.watching:
+            raise ValueError("train.monitor does nothing alone. Set train.patience or train.restore_best too.")
         if self.batch_size * self.accumulate > MAX_BATCH:
             raise ValueError(f"train.batch_size times train.accumulate may be at most {MAX_BATCH:,}. Lower one.")
         return self

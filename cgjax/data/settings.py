@@ -51,26 +51,50 @@ class Data(Section):
     list_keys: ClassVar[tuple[str, ...]] = ("eval",)
 
     train: str | None = None
+    """Your own file of training examples, which is the pool that manifests are chosen from."""
     eval: str | tuple[str, ...] | None = None
+    """Your own file of held-out examples. In a list, the first is the main set, and each is scored."""
     dev: str | None = None
+    """Your own in-distribution set for tuning and early stopping."""
     test: str | None = None
+    """Your own in-distribution set that is only scored."""
     columns: str | None = None
+    """The source, the target and optionally the category, by name or position: `"question, query"` or `"1+2, 3"`.
+    Unset, the header or the order decides."""
     encoding: str | None = None
+    """The encoding of your files, if it is not UTF-8."""
     separator: str | None = Field(None, min_length=1)
+    """What stands between columns, if it is not a tab, a comma or a semicolon."""
     overlap: Literal["remove", "keep"] = "remove"
+    """What to do with training rows of your own that are also evaluation rows."""
     tfds: str | None = None
+    """A prepared tensorflow-datasets source, such as `"scan/mcd1"`, or its folder."""
     tfds_splits: str | None = None
+    """Its training, evaluation and optional dev splits. Unset, they are `"train, test, validation"`."""
     name: str | None = None
+    """A benchmark (`cogs`, `recogs`, `scan`, `gscan`, `cfq` or `tabletop`) or a Python file. With your own files, an
+    optional label."""
     pool: Literal["all", "easy", "hard"] = "all"
+    """For COGS: all of its training rows, those of depth up to 3, or the deeper ones."""
     split: str | None = None
+    """The split of SCAN, gSCAN or CFQ. Unset, it is `simple`, `all` or `mcd1`."""
     variant: str | None = None
+    """For ReCOGS: `positional` (if unset), `v1` or `v2`."""
     pairs: str | None = None
+    """What coverage counts. For COGS and ReCOGS: `verb_role` (if unset), `head_role` or `binding`. For CFQ: `surface`
+    (if unset) or `canonical`."""
     official: bool | None = None
+    """`true` accepts only a benchmark's official release, and `false` only its stand-in."""
     path: str | None = None
+    """For gSCAN and CFQ: another file or folder in that format."""
     dimension: int | None = Field(None, ge=1, le=8)
+    """The number of factors that vary in the tabletop's contexts. Unset, it is 4."""
     prefix: str = ""
+    """Text to put before each source, for T5 and the causal language models."""
     holdout: int = Field(0, ge=0)
+    """Moves this many rows from the pool to each of dev and test, if the data lacks that set."""
     eval_limit: int | None = Field(None, ge=1)
+    """Scores only a fixed sample of this many examples of each set, stratified by category."""
 
     @property
     def is_own(self) -> bool:

@@ -28,7 +28,7 @@ class Lane(NamedTuple):
     items: Int[np.ndarray, " manifest"]
     """The training items that its batches are drawn from, one for each row of its manifest."""
     recipe: Recipe
-    """A group's recipes may differ in everything but `updates`, `batch_size`, `curve_points` and `optimizer`."""
+    """A group's recipes must agree in `updates`, `batch_size`, `curve_points`, `optimizer` and `restore_best`."""
 
     def seed_of(self, stream: Stream) -> int:
         return dict(self.recipe.pinned_seeds).get(stream, self.seed)
@@ -60,6 +60,8 @@ class Block:
         self._init_state = InitState(task, optimizer, rounding=placement.mesh.shape[DATA] == 1)
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
+        self._best: list[np.ndarray] = []
+        """On the host, the parameters of each lane's best curve point, if the recipe restores those."""
         self._latest: Future[Any] = cores.finished(None)
 
     def advance(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Future[Float[Array, "lane chunk"]]:
@@ -104,8 +106,9 @@ class Block:
                 start = placement.split(self._task.pretrained, lane_axis=False)
                 self._state = placement.make(self._init_state, start, placement.by_lane(self._keys(Stream.WEIGHTS)))
             else:
-                structure = jax.tree.structure((shapes := self._state_shapes())[:2])
-                leaves = [placement.split(self._filled(leaf)) for leaf in self._saved]
+                parts, structure = jax.tree.flatten((shapes := self._state_shapes())[:2])
+                leaves = [placement.split(self._filled(leaf)) for leaf in self._saved[: len(parts)]]
+                self._best = list(self._saved[len(parts) :])
                 params, moments = jax.tree.unflatten(structure, leaves)
                 rounded = shapes.rounded and placement.make(RoundParams(self._task), None, params)
                 self._state, self._saved = RunState(params, moments, rounded), None
@@ -117,15 +120,31 @@ class Block:
 
     def leaves(self) -> list[np.ndarray]:
         """Return the arrays to save, on the host. They are the same on any mesh. No work may be waiting."""
-        return self.fetch(jax.tree.leaves(self.state()[:2]))
+        return self.fetch(jax.tree.leaves(self.state()[:2])) + self._best_leaves()
+
+    def remember(self, lanes: Bool[np.ndarray, " lane"]) -> None:
+        """Take these lanes' parameters for their best so far. No work may be waiting."""
+        self._best = _mixed(lanes, self.fetch(jax.tree.leaves(self.state().params)), self._best_leaves())
+
+    def go_back(self, lanes: Bool[np.ndarray, " lane"]) -> None:
+        """Give these lanes their best parameters, once they have ended. No work may be waiting."""
+        leaves, structure = jax.tree.flatten(self.fetch(self.state().params))
+        restored = [self._placement.split(self._filled(leaf)) for leaf in _mixed(lanes, self._best_leaves(), leaves)]
+        self._state = self.state()._replace(params=jax.tree.unflatten(structure, restored))
 
     def restore(self, leaves: Sequence[np.ndarray]) -> None:
         """Free the state on the devices. These saved leaves take its place when it is next needed."""
-        self._state, self._saved = None, leaves
+        self._state, self._saved, self._best = None, leaves, []
 
     def drop_optimizer(self) -> None:
         """Free the optimizer's state, once training has ended."""
         self._state = self.state()._replace(optimizer=(), rounded=None)
+
+    def _best_leaves(self) -> list[np.ndarray]:
+        params = self.state().params  # This loads any that were saved.
+        if not self._best and self._lanes[0].recipe.restore_best:
+            self._best = [np.array(leaf) for leaf in self.fetch(jax.tree.leaves(params))]
+        return self._best
 
     def _steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
         examples = self._filled(np.stack([order.batches(start, self._chunk) for order in self._orders]))
@@ -150,3 +169,8 @@ class Block:
 
     def _keys(self, stream: Stream) -> Any:
         return self._filled(np.stack([key_data(lane.seed_of(stream), stream) for lane in self._lanes]))
+
+
+def _mixed(lanes: Bool[np.ndarray, " lane"], chosen: list[np.ndarray], others: list[np.ndarray]) -> list[np.ndarray]:
+    """Return new arrays that are `chosen` in these lanes, and `others` in the rest."""
+    return [np.where(lanes.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(chosen, others, strict=True)]

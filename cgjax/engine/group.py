@@ -151,6 +151,8 @@ class Group:
         scoring = []
         for part, block in self._blocks:
             if own := [lane for lane in range(part.start, part.stop) if lane in sound]:
+                if self.lanes[0].recipe.restore_best:
+                    block.go_back(np.isin(np.arange(len(self.lanes))[part], own))
                 items = {lane - part.start: self.lanes[lane].items for lane in own}
                 scoring.append((own, block.evaluate(partial(self.task.score, lanes=items))))
         results: dict[int, Any] = {}
@@ -202,21 +204,27 @@ class Group:
             return not history.ended and history.curves.get("update", [])[-1:] != [self.update]
 
         wanted = [(part, block) for part, block in self._blocks if any(map(lacks_it, self.histories[part]))]
-        points = [(part, block.evaluate(self.task.curve_point)) for part, block in wanted]
+        points = [(part, block, block.evaluate(self.task.curve_point)) for part, block in wanted]
         self._collect()
-        for part, future in points:
-            point = self._stop.result(future)
+        for part, block, future in points:
+            point, improved = self._stop.result(future), np.zeros(len(self.lanes[part]), bool)
             for index, (lane, history) in enumerate(zip(self.lanes[part], self.histories[part], strict=True)):
                 if lacks_it(history):
-                    self._record(lane, history, {name: float(values[index]) for name, values in point.items()})
+                    values = {name: float(values[index]) for name, values in point.items()}
+                    improved[index] = self._record(lane, history, values)
+            if self.lanes[0].recipe.restore_best and improved.any():
+                block.remember(improved)
 
-    def _record(self, lane: Lane, history: History, point: dict[str, float]) -> None:
+    def _record(self, lane: Lane, history: History, point: dict[str, float]) -> bool:
+        """Add the point, and stop the run if its patience is spent. Return whether a watched curve is at its best."""
         for name, value in ({"update": self.update} | point).items():
             history.curves.setdefault(name, []).append(value)
-        if lane.recipe.patience and self.update < self.updates:
-            losses = history.curves["dev_loss"]
-            if len(losses) - 1 - np.argmin(losses) >= lane.recipe.patience:
-                history.ended = "stopped"
+        if not (lane.recipe.patience or lane.recipe.restore_best):
+            return False
+        since_best = len(history.curves["update"]) - 1 - lane.recipe.best_point(history.curves)
+        if lane.recipe.patience and self.update < self.updates and since_best >= lane.recipe.patience:
+            history.ended = "stopped"
+        return not since_best
 
 
 def _check_memory(memory: float, blocks: int, data_bytes: int, state_bytes: int, call_bytes: int) -> None:

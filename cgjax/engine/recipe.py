@@ -1,5 +1,6 @@
 """How a run is trained: its length, learning rates and batch order. All of it is worked out on the host."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -36,6 +37,10 @@ class Recipe:
     curve_points: int
     patience: int | None
     optimizer: Optimizer = Optimizer()  # noqa: RUF009 - it is immutable
+    monitor: str = "loss"
+    """The score whose dev curve says which point is the best. Only a loss is better when it is lower."""
+    restore_best: bool = False
+    """Whether a run ends with the parameters of its best point, and not with its last."""
     pinned_seeds: tuple[tuple[Stream, int], ...] = ()
     """The streams that do not follow the run's seed, each with the seed that it follows instead."""
 
@@ -45,6 +50,11 @@ class Recipe:
         done = np.clip((updates - self.warmup) / max(self.updates - self.warmup, 1), 0, 1)
         decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[self.schedule]
         return (self.learning_rate * rise * decay).astype(np.float32)
+
+    def best_point(self, curves: Mapping[str, Sequence[float]]) -> int:
+        """Return the index of the best point so far. Of points with the same score, the lower dev loss wins."""
+        losses = np.nan_to_num(curves["dev_loss"], nan=np.inf)
+        return int(np.lexsort([losses, *[-np.array(curves[f"dev_{self.monitor}"])] * (self.monitor != "loss")])[0])
 
     @property
     def curve_updates(self) -> list[int]:

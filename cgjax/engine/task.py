@@ -50,7 +50,7 @@ class Task(Protocol):
         """
 
     def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
-        """Return one point of each learning curve. Early stopping reads `dev_loss`."""
+        """Return one point of each learning curve. Early stopping reads `dev_loss`, and the recipe's `monitor`."""
 
     def score(
         self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " manifest"]]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import cganalysis
 from cgjax.config.grid import Grid
-from cgjax.execution import backend, cluster, program_cache
+from cgjax.execution import backend, cluster, program_cache, rounds, tuning
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan, require_enough_devices
@@ -38,6 +38,14 @@ def started(
             plan.drop_schedules()
             if not store.worker.others():
                 store.checkpoints.sweep()
+
+
+def check(plan: Plan) -> None:
+    """Refuse what can be checked only once the cells have their identities."""
+    if tuning.has_search(plan):
+        tuning.check(plan)
+    if rounds.has_rule(plan):
+        rounds.check(plan)
 
 
 def report(plan: Plan) -> "pd.DataFrame":

@@ -14,7 +14,8 @@ from cganalysis.store.metrics import Metric
 from cganalysis.store.paths import published_override
 from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
-from cgjax.execution.declared import analyses
+from cgjax.engine.recipe import Recipe
+from cgjax.execution.declared import analyses, searches
 from cgjax.execution.superseding import superseded
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
@@ -39,6 +40,7 @@ def save_grid(plan: Plan) -> None:
         "runs": [run.name for run in plan.runs],
         "superseded": superseded(plan),
         "analyses": analyses(grid, plan.written, plan.hardware.precision),
+        "tuning": searches(plan.written, plan.hardware.precision),
     }
     plan.store.save_json(f"{layout.COMMANDS}/{grid.slug}.json", {"source": grid.source, "overrides": grid.overrides})
     plan.store.save_grid(grid.slug, record)
@@ -73,6 +75,7 @@ def save_run(
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
         "plateau_update": plateau_update(history.curves, prepared.workload.metrics[0]),
+        "scored_update": None if result is None else _scored_update(history, prepared.recipe),
         **training,
         "metrics": _metrics(prepared.workload),
         "scores": {},
@@ -87,10 +90,18 @@ def save_run(
     arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
     arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
     for name, scored in outcome.sets.items():
-        record["scores"][name], own = _scored_set(plan.store, prepared.dataset, name, scored, manifest)
+        record["scores"][name], own = stored_set(
+            plan.store, prepared.dataset, name, scored, manifest.groupings.get(name, {})
+        )
         arrays |= {f"{name}_{field}": values for field, values in own.items()}
     plan.store.save_run(record, arrays | dict(outcome.arrays))
     return record
+
+
+def _scored_update(history: History, recipe: Recipe) -> int:
+    return int(
+        history.curves["update"][recipe.best_point(history.curves)] if recipe.restore_best else len(history.losses)
+    )
 
 
 def plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | None:
@@ -101,13 +112,16 @@ def plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | N
     return int(curves["update"][np.argmax(scores >= scores.max() - ONE_POINT)])
 
 
-def _scored_set(
-    store: StoreWriter, dataset: Dataset, split: str, scored: ScoredSet, manifest: Manifest
+def stored_set(
+    store: StoreWriter, dataset: Dataset, split: str, scored: ScoredSet, labelled: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return an evaluation set's scores, overall and by group, and the arrays that hold each example's."""
+    """Return an evaluation set's scores, overall and by group, and the arrays that hold each example's.
+
+    Besides the categories, the groups are those of `labelled`: a label for each of the split's rows, by grouping.
+    """
     set_name, categories = _save_examples(store, dataset, split, tuple(scored.rows.tolist()))
     groupings = {"category": categories} if any(categories) else {}
-    groupings |= {grouping: labels[scored.rows] for grouping, labels in manifest.groupings.get(split, {}).items()}
+    groupings |= {grouping: labels[scored.rows] for grouping, labels in labelled.items()}
     groups, arrays = {}, {}
     for grouping, labels in groupings.items():
         names, members = np.unique(labels, return_inverse=True)

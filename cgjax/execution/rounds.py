@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cganalysis.store.paths import is_path, published
 from cgjax.errors import InputError
-from cgjax.execution.declared import analyses
+from cgjax.execution.declared import analyses, searches
 from cgjax.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def check(plan: Plan) -> None:
     from cganalysis.results import columns, grids
     from cganalysis.results.subset import RunSubset
     from cganalysis.store.metrics import parse
+    from cganalysis.store.tuning import with_choices
 
     rows = []
     for run in plan.runs:
@@ -40,6 +41,8 @@ def check(plan: Plan) -> None:
         rows.append(row | {"updates": run.updates, "cell": run.cell.identity, "run": run.name, "status": "done"})
     frame, scores = pd.DataFrame(rows), {m.name for cell in plan.cells for m in cell.prepared.workload.metrics}
     launch: dict[str, Any] = {"grid": plan.grid.name, "scale": plan.grid.scale, "description": "", "overrides": []}
+    launch |= {"runs": list(frame["run"]), "tuning": searches(plan.written, plan.hardware.precision)}
+    frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
     launch["analyses"] = analyses(plan.grid, plan.written, plan.hardware.precision)
     planned = grids.declared_grids(RunSubset(frame, settings=tuple(columns.find_settings(frame))), [launch])
     for spec, runs in rules(planned):
@@ -71,8 +74,8 @@ def later_rounds(plan: Plan) -> Iterator[Plan]:
     while True:
         wanted: dict[str, dict[int, None]] = defaultdict(dict)
         for each in progress(plan):
-            for cell in each.pair.cells:
-                wanted[cell] |= dict.fromkeys(each.wanted)
+            for cell in each.pair.cells:  # The runs so far are wanted too, if their weights are.
+                wanted[cell] |= dict.fromkeys(each.wanted or each.pair.of.levels("seed"))
         cells = [
             replace(cell, prepared=replace(cell.prepared, cell=replace(cell.prepared.cell, seeds=tuple(seeds))))
             for cell in plan.cells

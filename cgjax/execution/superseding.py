@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cganalysis.store import layout, paths
+from cgjax.cache import cache_folder
+from cgjax.config.frames import FRAMES
 from cgjax.config.settings import READING_KEYS
 from cgjax.execution.rounds import has_rule
 from cgjax.planning.cell_plan import CellPlan
@@ -45,11 +47,14 @@ def _has_same_settings(record: Mapping[str, Any], cell: CellPlan, folder: str | 
     if record.get("whole_pool") and cell.prepared.cell.settings.select.n_unique is None:
         keys -= {"select.n_unique"}  # It follows the file.
 
+    frames = cache_folder(FRAMES).resolve()
+
     def is_same(key: str, was: Any, now: Any) -> bool:
         if not (paths.is_path(key, was) and paths.is_path(key, now)):
             return bool(was == now)
         before, after = ([each] if isinstance(each, str) else list(each) for each in (was, now))
-        moved = not any(Path(path).exists() for path in before)
+        # A data frame's file is named by its content, so a changed frame counts as a changed file.
+        moved = all(Path(path).is_relative_to(frames) or not Path(path).exists() for path in before)
         return before == after or (moved and paths.published(was, record.get("folder")) == paths.published(now, folder))
 
     return all(is_same(key, old.get(key), new.get(key)) for key in keys)

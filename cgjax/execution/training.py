@@ -3,7 +3,7 @@
 import gc
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -27,6 +27,7 @@ from cgjax.planning.jobs import Chain, Job, Run, cost, form
 from cgjax.planning.plan import Plan
 from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
+from cgjax.store.merge import differences
 from cgjax.store.writer import NO_ROOM
 from cgjax.tasks.factory import make_task
 
@@ -230,15 +231,29 @@ class JobAttempt:
         for (place, runs), result in zip(ended.items(), results, strict=True):
             longest = self._part.lanes[place][-1]
             for run in runs:
+                stored = self._store.record(run.name) if self._store.is_stored(run.name) else None
                 if saving_models and result is not None:
-                    if not self._store.has(run.name):  # Any weights are those of a launch that died before storing it.
+                    if not stored:  # Any weights are those of a launch that died before storing it.
                         folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
                     self._store.publish(layout.WEIGHTS, run.name, partial(_write_model, run, weights[place]))
                 history = group.histories[place].at(run.cell.prepared.recipe.curve_updates)
                 training = self._training_record(run, longest)
                 records[run] = save_run(plan, run, self._manifests[place], history, result, training)
+                if stored and saving_models:
+                    self._compare(run, stored, records[run])
         self._progress.pending.difference_update(records)
         self._supervisor.observer.stored(self._progress, self._activity, records)
+
+    def _compare(self, run: Run, stored: Mapping[str, Any], again: Mapping[str, Any]) -> None:
+        """Say where a run that was trained again, for its weights, differs from the one whose scores are stored."""
+        if again["failure"]:
+            self._store.lost.add(run.name)
+        if found := differences(stored, again):
+            changes = "; ".join(f"{name} {_short(now)}, not {_short(was)}" for name, (was, now) in found.items())
+            self._supervisor.observer.recovered(
+                f"Trained again, {run.name} ({run.cell.prepared.label}, seed {run.seed}) has {changes}. The stored "
+                "scores stay, and any kept weights are those of the new training."
+            )
 
     def _training_record(self, run: Run, longest: Run) -> dict[str, Any]:
         """Return the fields of a run's record that say how and where it was trained."""
@@ -251,6 +266,10 @@ class JobAttempt:
             "prefix_of": None if run == longest else longest.name,
             "layout": program | place | {"deterministic": options.deterministic},
         }
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _write_model(run: Run, params: Params, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The `[intervene]` table of a grid. docs/fairness.md describes each key."""
+"""The `[intervene]` table of a grid. docs/fairness.md describes the interventions."""
 
 from typing import Literal, Self
 
@@ -14,12 +14,19 @@ NEEDS = {"primitive_as": "primitive", "at_random": "hold_out_names", "subject_pp
 
 class Intervene(Section):
     primitive: str | None = None
+    """A word whose primitive row gets another logical form."""
     primitive_as: EntryKind = "unaccusative"
+    """The kind of word whose form it gets."""
     hold_out_names: Literal["none", "subjects", "objects"] = "none"
+    """Drops every training row that has a name as a subject, or anywhere else."""
     at_random: bool = False
+    """The control for `hold_out_names`: drops as many rows at random, different ones for each seed."""
     subject_pps: str = "none"
+    """Adds sentences with a PP on the subject, for `beside`, `in` or `on`, or several: `"in+on"`."""
     subject_pp_count: int = Field(1000, ge=1)
+    """How many such sentences to add."""
     force: Literal["none", "exposure", "lexicon"] = "none"
+    """Rows that every manifest must hold: the exposure examples, or those and every primitive."""
 
     @field_validator("subject_pps")
     @classmethod

@@ -1,5 +1,6 @@
 """A saved model: a folder with a run's final weights, and all else that is needed to use them."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,9 @@ FORMAT_VERSION = 1
 RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokenizer.json", "model.py"
 CODE_FOLDER, MAIN = "code", "__main__.py"
 """For a model file that imports or reads others: a copy of it, with those beside it."""
+HOW_TO_KEEP = (
+    "Repeat the launch with --keep-weights: it trains the stored runs again, and keeps the models that write text."
+)
 DEFAULT_FAMILY = "transformer"
 """A record need not name its family. This one rebuilds both the word models and T5."""
 
@@ -131,10 +135,20 @@ class SavedModel:
             )
         return family.build(self.arch, np.float32, self.tokenizer())[1]
 
-    def network(self) -> Any:
-        """Return the Flax module, in float32. This runs the saved Python file, if there is one."""
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all but the weights. Models that share it can share their compiled programs."""
+        files = sorted(path for path in self.folder.rglob("*") if path.is_file() and path.name != WEIGHTS)
+        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+    def require_trust(self, trusted: bool, option: str = "--trust-code") -> None:
+        if self.custom_code and not trusted:
+            raise InputError(f"This run's model is the Python file {self.folder / CODE}. To run it, add {option}.")
+
+    def network(self, dtype: Any = np.float32) -> Any:
+        """Return the Flax module. This runs the saved Python file, if there is one."""
         path = own if (own := self.folder / CODE_FOLDER / MAIN).exists() else self.folder / CODE
-        return self.family.network(self.arch, np.float32, run_file(path.absolute()) if self.custom_code else None)
+        return self.family.network(self.arch, dtype, run_file(path.absolute()) if self.custom_code else None)
 
 
 @contextmanager
@@ -150,10 +164,7 @@ def opened(location: str, run: str | None) -> Iterator[SavedModel]:
 
 def _choose(store: Path, run: str | None) -> Path:
     if not (kept := layout.whole_folders(store / layout.WEIGHTS)):
-        raise InputError(
-            f"{store} holds no weights. Launch the grid with --keep-weights, into a new --out folder. That keeps "
-            "the models that write text."
-        )
+        raise InputError(f"{store} holds no weights. {HOW_TO_KEEP}")
     chosen = [path for path in kept if path.name == run] or [path for path in kept if path.name.startswith(run or "")]
     if len(chosen) == 1:
         return chosen[0]

@@ -24,7 +24,9 @@ class FamilySettings(Section):
     """The keys of `[model]` that all families share. A family adds its own in a subclass, each with a default."""
 
     name: str
+    """A built-in model or policy, a hub id, a folder or a Python file."""
     pretrained: bool = True
+    """With `false`, a T5 or a causal model keeps its shape and tokenizer, and starts from random weights."""
 
 
 class ModelFamily(ABC):

@@ -48,7 +48,7 @@ class CellPlan:
     def prefix_key(self) -> Any:
         """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
         recipe, settings = self.prepared.recipe, self.prepared.resolved(self.precision)
-        if recipe.schedule != "constant" or recipe.patience:
+        if recipe.schedule != "constant" or recipe.patience or recipe.restore_best:
             return self
         return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
 
@@ -75,7 +75,8 @@ class CellPlan:
 
     def host_bytes(self, lanes: int) -> int:
         """Return the host memory that a checkpoint of this many lanes takes."""
-        return CHECKPOINT_BYTES * lanes * self.prepared.workload.trained_parameters
+        best = 8 * self.prepared.recipe.restore_best
+        return (CHECKPOINT_BYTES + best) * lanes * self.prepared.workload.trained_parameters
 
     @cache  # noqa: B019 - cells last as long as their launch
     def fitting(self, per_run: int) -> int:

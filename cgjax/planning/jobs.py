@@ -173,4 +173,5 @@ def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Jo
 
 def _kind(chain: Sequence[Run], start: Checkpoint | None) -> Any:
     stops = tuple((run.updates, run.cell.prepared.recipe.curve_points) for run in chain)
-    return start and start.path, chain[0].cell.task_key, chain[0].cell.prepared.recipe.optimizer, stops
+    recipe = chain[0].cell.prepared.recipe
+    return start and start.path, chain[0].cell.task_key, recipe.optimizer, recipe.restore_best, stops

@@ -53,6 +53,8 @@ class Plan:
             if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
                 united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
                 distinct[key] = replace(first, prepared=united)
+        if options.keep_weights and store.runs():
+            store.keeping = {plan.identity for plan in distinct.values() if plan.prepared.workload.can_save_model}
         return cls(grid, hardware, store, options, list(distinct.values()), cells)
 
     @property
@@ -66,9 +68,9 @@ class Plan:
 
     @cached_property
     def pending(self) -> set[Run]:
-        """The runs with no stored result. An empty store needs no identity, and so no download of weights."""
+        """The runs that are left to train. An empty store needs no identity, and so no download of weights."""
         stored = self.store.runs()
-        return {run for run in self.runs if not stored or run.name not in stored}
+        return {run for run in self.runs if not stored or run.name not in stored or self.store.lacks_weights(run.name)}
 
     @cached_property
     def schedule(self) -> list[list[Job]]:

@@ -13,7 +13,7 @@ from cgjax.config.grid import Cell, Grid
 from cgjax.config.settings import MAX_UPDATES, READING_KEYS
 from cgjax.data.dataset import Dataset
 from cgjax.engine.recipe import Optimizer, Recipe
-from cgjax.errors import InputError
+from cgjax.errors import InputError, suggest
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
 from cgjax.planning.requests import Requests
@@ -104,6 +104,8 @@ def prepare(grid: Grid) -> list[PreparedCell]:
         loss = LossOptions(settings.train.label_smoothing, settings.train.teacher_forcing)
         data = request.dataset, settings.model, settings.data.prefix
         work = workload(*data, **batches, eval_limit=settings.data.eval_limit, loss_options=loss)
+        if cell.tuned and cell.tune_on not in ("", "loss", *(scores := [metric.name for metric in work.metrics])):
+            raise InputError(f"tune_on = '{cell.tune_on}' is no score of these runs. {suggest(cell.tune_on, scores)}")
         prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, work))
     for each in {each.dataset: each for each in prepared if each.dataset.benchmark.fingerprint}.values():
         # The user's measures may fail on some row, which must not first show when a trained run is stored.
@@ -140,11 +142,13 @@ def data_warnings(cells: list[PreparedCell]) -> list[str]:
 
 def _recipe(cell: Cell, request: Request) -> Recipe:
     train, dataset, n_unique = cell.settings.train, request.dataset, request.n_unique
-    if train.patience and "dev" not in dataset.splits:
+    if (needing := train.watching or "Tuning" * bool(cell.tuned)) and "dev" not in dataset.splits:
         raise InputError(
-            f"train.patience needs an in-distribution dev set, and {dataset.name} has none. Set data.holdout to "
+            f"{needing} needs an in-distribution dev set, and {dataset.name} has none. Set data.holdout to "
             "take one from the pool, or data.dev to a file."
         )
+    if train.monitor not in ("loss", main := "em" if dataset.is_text else "success"):
+        raise InputError(f"train.monitor = '{train.monitor}' has no curve on {dataset.name}. Use '{main}' or 'loss'.")
     updates, batch_size = train.updates, train.batch_size * train.accumulate
     if updates is None:
         updates = math.ceil(n_unique * Fraction(str(train.exposure)) / batch_size)
@@ -157,6 +161,7 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
     same = train.model_dump(include={"learning_rate", "warmup", "schedule", "weight_decay", "clip", "curve_points"})
     seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
     pinned = tuple((stream, seed) for stream, seed in seeds.items() if seed is not None)
+    same |= train.model_dump(include={"monitor", "restore_best"})
     return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, pinned_seeds=pinned, **same)
 
 

@@ -41,7 +41,7 @@ def publish(target: Path, write: Callable[[Path], object], scratch: Path) -> Non
         for path in filter(Path.is_file, staged.rglob("*")):
             with path.open("ab") as file:
                 os.fsync(file.fileno())
-        target.parent.mkdir(exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             staged.rename(target)
         except OSError:

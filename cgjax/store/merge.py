@@ -18,18 +18,37 @@ ROUNDING = 1e-3
 def check_mergeable(stores: Sequence[Path]) -> None:
     """Refuse stores with a damaged record, or with one run that has different results in two of them."""
     first: dict[str, tuple[Path, dict[str, Any]]] = {}
+    sets: dict[str, str] = {}
     for store in stores:
+        for name in layout.evaluations(store):
+            if (held := evaluated_set(store, name)) and sets.setdefault(name, held) != held:
+                raise InputError(
+                    f"The set '{name}' has other examples in {store} than in a store before it, so nothing was merged. "
+                    f"Delete {layout.evaluation(store, name)}, and evaluate under another --name."
+                )
         for path in (store / layout.GRIDS).glob("*.json"):
             layout.read_grid(path)
         for run in layout.run_folders(store):
-            results = _results(layout.read_record(run))
-            other, earlier = first.setdefault(run.name, (store, results))
-            for name in [name for name in earlier if name in results and not _agree(earlier[name], results[name])][:1]:
+            record = layout.read_record(run)
+            other, earlier = first.setdefault(run.name, (store, record))
+            for name, (was, now) in list(differences(earlier, record).items())[:1]:
                 raise InputError(
-                    f"The run {run.name} has {name} = {earlier[name]} in {other}, but {results[name]} in {store}. That "
+                    f"The run {run.name} has {name} = {was} in {other}, but {now} in {store}. That "
                     "is more than rounding, and a store holds a run once, so nothing was merged. Keep the stores "
                     "apart, or move the copy that you do not want out of its runs/ and weights/ folders."
                 )
+
+
+def evaluated_set(store: Path, name: str) -> str | None:
+    """Return the hash of the examples that runs were scored on under this name, if any run was."""
+    runs = layout.whole_folders(layout.evaluation(store, name))
+    return layout.read_record(runs[0])["scores"]["set"] if runs else None
+
+
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Return the results in which two records of one run differ by more than rounding, with both values."""
+    a, b = _results(first), _results(second)
+    return {name: (a[name], b[name]) for name in a if name in b and not _agree(a[name], b[name])}
 
 
 def _results(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,6 +74,9 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
             target.publish(folder.parent.name, folder.name, partial(layout.copy_files, folder))
+    for name in layout.evaluations(source):
+        for folder in layout.whole_folders(layout.evaluation(source, name)):
+            target.publish(f"{layout.EVALUATIONS}/{name}", folder.name, partial(layout.copy_files, folder))
     target.checkpoints.prune()
     for path in (source / layout.GRIDS).glob("*.json"):
         grid, existing = layout.read_grid(path), target.folder / layout.GRIDS / path.name

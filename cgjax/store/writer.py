@@ -24,6 +24,10 @@ def run_id(cell: str, seed: int) -> str:
     return f"{cell}-{seed}"
 
 
+def set_name(examples: Sequence[Sequence[str]]) -> str:
+    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()[:16]
+
+
 class StoreWriter:
     def __init__(self, folder: str | Path) -> None:
         """Check that the folder is a store or can become one. Nothing is written yet."""
@@ -41,6 +45,10 @@ class StoreWriter:
             raise InputError(
                 f"--out {folder} is not a cgjax store, and a launch would write over its {taken[0]}. Name another."
             )
+        self.keeping: set[str] = set()
+        """The cells whose runs count as finished only once their weights are stored too."""
+        self.lost: set[str] = set()
+        """The stored runs that failed when they were trained again, and so will have no weights."""
         self.worker = Worker(self.folder)
         self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.has)
 
@@ -74,7 +82,16 @@ class StoreWriter:
         return {path.name for path in layout.run_folders(self.folder)}
 
     def has(self, run: str) -> bool:
+        """Whether nothing is left to do for this run."""
+        return self.is_stored(run) and not self.lacks_weights(run)
+
+    def is_stored(self, run: str) -> bool:
         return folders.is_whole(self.folder / layout.RUNS / run)
+
+    def lacks_weights(self, run: str) -> bool:
+        """Whether a stored run must be trained again, for the weights that its launch did not keep."""
+        wanted = layout.cell_of(run) in self.keeping and run not in self.lost
+        return wanted and not folders.is_whole(self.folder / layout.WEIGHTS / run) and not self.record(run)["failure"]
 
     def record(self, run: str) -> dict[str, Any]:
         return layout.read_record(self.folder / layout.RUNS / run)
@@ -87,8 +104,7 @@ class StoreWriter:
 
     def save_set(self, examples: Sequence[Sequence[str]]) -> str:
         """Store an evaluation set's text, and return its name, which is a hash of that text."""
-        content = json.dumps(examples).encode()
-        name = hashlib.sha256(content).hexdigest()[:16]
+        content, name = json.dumps(examples).encode(), set_name(examples)
         layout.write_file(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
         return name
 
@@ -96,8 +112,10 @@ class StoreWriter:
         self.publish(layout.RUNS, record["run"], folders.orbax_writer(record, arrays, compress=True))
 
     def remove_run(self, run: str) -> None:
-        """Delete a run, with its kept weights and its TensorBoard curves."""
+        """Delete a run, with its kept weights, its later scores and its TensorBoard curves."""
         cell, _, seed = run.partition("-")
+        for name in layout.evaluations(self.folder):
+            folders.remove(layout.evaluation(self.folder, name) / run, self.worker.scratch)
         for place in (f"{layout.WEIGHTS}/{run}", f"{layout.TENSORBOARD}/{cell}/seed={seed}", f"{layout.RUNS}/{run}"):
             folders.remove(self.folder / place, self.worker.scratch)
 

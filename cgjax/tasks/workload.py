@@ -72,7 +72,7 @@ class EvalSets(NamedTuple):
             return {name: offsets[name] + dataset.subset(name, most) for name in splits if name in offsets}
 
         return cls(
-            samples(("gen", "test", *dataset.further), limit),
+            samples(("gen", "test", *dataset.further, "dev"), limit),
             samples(("gen", "dev"), min(limit or on_curves, on_curves)),
         )
 

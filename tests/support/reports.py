@@ -92,7 +92,10 @@ def drafts(monkeypatch):
         return {"png": b"", "pdf": stamp.encode()}
 
     monkeypatch.setattr(figures, "render", draft)
+    monkeypatch.setattr(figures, "for_the_page", bytes)
 
 
 def text_of(page):
-    return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S))
+    return html.unescape(
+        re.sub(r"<style>.*?</style>|<script.*?</script>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S)
+    )

@@ -8,9 +8,9 @@ from cganalysis import analyses
 from cganalysis.analyses.base import Analysis
 from cganalysis.analyses.blocks import UNDECLARED, Draft, Section
 from cganalysis.analyses.declared import declared_in
-from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores
+from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
 from cganalysis.io.errors import InputError
-from cganalysis.results import checks, grids
+from cganalysis.results import counted, grids
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.stats.multiplicity import Family
@@ -24,7 +24,7 @@ class Report:
     """All that a report says about some results. `name` titles the runs that belong to no grid."""
 
     def __init__(self, results: RunSubset, name: str) -> None:
-        self.name, self.runs = name, grids.identify_cells(checks.fixed_sample(results))
+        self.name, self.runs = name, grids.identify_cells(counted.fixed_sample(results))
         if not results.sources.stores and self.runs.cell_count > MOST_CELLS:
             raise InputError(
                 f"{name} has {self.runs.cell_count:,} combinations of {listed(self.runs.settings)}, and a report's "
@@ -40,7 +40,9 @@ class Report:
     def sections(self) -> list[Section]:
         found = self.of_kinds(analyses.KINDS)
         if own := [runs for runs in self.chapters if not grids.only_gathers(runs)]:
-            found += [section for module in (fairness, rollouts, scores, details) for section in module.sections(own)]
+            found += [
+                section for module in (tuning, fairness, rollouts, scores, details) for section in module.sections(own)
+            ]
         return [*found, *overview.storyboard(found), *overview.published(self.declared, found)]
 
     def of_kinds(self, kinds: Sequence[str]) -> list[Section]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from cganalysis.analyses.comparison import Comparison
-from cganalysis.results import checks
+from cganalysis.results import counted
 from cganalysis.results.columns import LENGTHS
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import number
@@ -51,7 +51,8 @@ class Control:
 
     def _search(self, runs: RunSubset) -> None:
         """Take the widest span of sizes, and of those the longest training."""
-        loaded = checks.fixed_sample(replace(runs, frame=runs.sources.frame))
+        loaded = replace(runs, frame=runs.sources.frame)
+        loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
         loaded = loaded.only(loaded.values(self.metric.name).notna())
         held = [name for name in runs.settings if name not in FREE and name in loaded.frame]
         wanted = set(map(tuple, runs.frame[held].map(number).to_numpy()))

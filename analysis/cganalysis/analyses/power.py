@@ -114,6 +114,7 @@ def _launch_commands(runs: RunSubset, seeds: int) -> list[str]:
         (store, grid | store.command(name), {*map(cell_of, grid["runs"])})
         for store in runs.sources.stores
         for name, grid in store.launches.items()
+        if grid["source"]
     ]
     for store, grid, cells in sorted(launches, key=lambda launch: (not wanted <= launch[2], len(launch[1]["runs"]))):
         if not (own := wanted & cells):

@@ -16,6 +16,7 @@ from cganalysis.render import plots
 from cganalysis.render.axes import GREY, LINE
 
 DPI = 200
+PAGE_COLOURS = 256
 ACROSS = 3
 SIZE = (4.6, 3.3)
 STYLE: Any = {
@@ -62,3 +63,9 @@ def render(panels: Mapping[str, Figure], stamp: str) -> dict[str, bytes]:
         )
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def for_the_page(png: bytes) -> bytes:
+    """Return a figure's PNG with a palette, which takes a third of the room."""
+    Image.open(io.BytesIO(png)).quantize(PAGE_COLOURS, Image.Quantize.FASTOCTREE).save(small := io.BytesIO(), "png")
+    return small.getvalue()

@@ -1,6 +1,7 @@
 """A report as one HTML page, and the files that go beside it."""
 
 import base64
+import operator
 import re
 from collections.abc import Mapping
 from itertools import count, groupby
@@ -9,36 +10,57 @@ from typing import Any
 import jinja2
 
 from cganalysis.analyses.assembly import Report
-from cganalysis.analyses.blocks import Board, Figure, Section, Table
+from cganalysis.analyses.blocks import UNDECLARED, Board, Figure, Section, Table
 from cganalysis.analyses.standard import methods, notices
-from cganalysis.render import figures, tables
+from cganalysis.render import explorer, figures, tables
 from cganalysis.results.grids import only_gathers
 from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.store import layout
 
+MOST_HEADLINES = 4
+
 
 class Page:
-    def __init__(self, report: Report) -> None:
+    """Without `details`, it has only the sections that have a finding."""
+
+    def __init__(self, report: Report, *, details: bool = True) -> None:
         self.report = report
         self.files: dict[str, bytes] = {}
         """The content of each file, by its path in the output folder."""
         self._pictures: dict[Figure, str] = {}
         self._anchors = count(1)
-        sections = report.sections()
+        sections = [section for section in report.sections() if details or section.findings]
         self._chapters = [self._chapter(runs, sections) for runs in report.chapters]
         self._across = [self._section(section) for section in sections if not section.runs.grid.name]
         texts = [f"{each['grid'].title}\n\n{each['methods']}\n" for each in self._chapters if each["methods"]]
         self.files[layout.METHODS] = "\n".join(texts).encode()
 
     def html(self, stamp: str) -> str:
-        options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-        templates = jinja2.Environment(loader=jinja2.PackageLoader("cganalysis.render"), autoescape=True, **options)
-        runs = self.report.runs
+        from plotly.offline import get_plotlyjs
+
+        runs, chapters = self.report.runs, self.report.chapters
         names = dict.fromkeys(f"{launch['grid']} ({launch['scale']} scale)" for launch in runs.sources.launches)
         title = listed(names) if 0 < len(names) < 4 else self.report.name
-        page = templates.get_template("report.html")
-        return page.render(title=title, stamp=stamp, runs=runs, chapters=self._chapters, across=self._across)
+        data = {"scores": explorer.scores(chapters), "examples": explorer.examples(chapters), "plotly": get_plotlyjs()}
+        return self._rendered("report.html", title=title, stamp=stamp, **data)
+
+    def fragment(self) -> str:
+        """The sections alone, with no script, to go inside another page."""
+        return self._rendered("notebook.html")
+
+    def _rendered(self, template: str, **values: Any) -> str:
+        options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("cganalysis.render"), autoescape=True, **options)
+        templates.tests["holds"] = operator.contains
+        templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        found = [section for chapter in self._chapters for section in chapter["sections"] if section["findings"]]
+        # The answer is what a grid asked for, before what the report looked for.
+        found.sort(key=lambda section: not section["declared"])
+        drawn = [figure for section in found for figure in section["figures"]]
+        values |= {"runs": self.report.runs, "chapters": self._chapters, "across": self._across}
+        values |= {"headlines": found[:MOST_HEADLINES], "more": found[MOST_HEADLINES:], "main": drawn[:1]}
+        return templates.get_template(template).render(values)
 
     def _chapter(self, runs: RunSubset, sections: list[Section]) -> dict[str, Any]:
         return {
@@ -51,22 +73,28 @@ class Page:
 
     def _section(self, section: Section) -> dict[str, Any]:
         """Blocks of one kind that follow each other are grouped, so that figures can be set side by side."""
-        groups = groupby(section.blocks, lambda block: type(block).__name__)
+        groups = [
+            (kind, [(block, self._save(section.runs, block)) for block in own])
+            for kind, own in groupby(section.blocks, lambda block: type(block).__name__)
+        ]
         return {
+            "grid": section.runs.grid.title,
+            "declared": section.spec is not UNDECLARED,
+            "figures": [saved for kind, own in groups if kind == "Figure" for saved in own],
             "title": section.heading,
             "anchor": f"s{next(self._anchors)}",
             "note": section.spec.note,
             "exploratory": section.exploratory,
             "notices": notices.standing(section.runs) + notices.gaps(section.runs),
             "findings": section.findings,
-            "groups": [(kind, [(block, self._save(section.runs, block)) for block in own]) for kind, own in groups],
+            "groups": groups,
         }
 
     def _save(self, runs: RunSubset, block: object) -> dict[str, Any]:
         """Add a block's files. Return their path, and what the page needs to show the block."""
         if isinstance(block, Figure):
             path = self._draw(runs, block.name, {"": block})
-            self._pictures[block] = base64.b64encode(self.files[f"{path}.png"]).decode()
+            self._pictures[block] = base64.b64encode(figures.for_the_page(self.files[f"{path}.png"])).decode()
             return {"path": path, "png": self._pictures[block]}
         if isinstance(block, Board):
             pictures = {title: self._pictures[figure] for title, figure in block.panels.items()}

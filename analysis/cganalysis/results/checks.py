@@ -8,13 +8,12 @@ from itertools import product
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.results import columns
+from cganalysis.results import columns, counted
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import first_few
 from cganalysis.stats.estimates import label
 from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.store.metrics import Metric, parse
-from cganalysis.store.reader import ADDED
 
 
 def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
@@ -23,7 +22,7 @@ def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
         name = numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
-    runs = fixed_sample(runs)
+    runs = counted.fixed_sample(runs if runs.names_the_choice else counted.best_on_dev(runs))
     if name in runs.settings and not columns.is_ours(runs.frame):
         runs = replace(runs, settings=tuple(columns.find_settings(runs.sources.frame, name)))
     runs = replace(runs, outcome=name)
@@ -36,16 +35,6 @@ def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
     if not usable and (others := [other for other in filled.columns if columns.is_outcome(filled, other)]):
         notes.append(f"These runs have other scores, for --metric: {first_few(others)}.")
     return runs.noting(*notes), runs.metric(name)
-
-
-def fixed_sample(runs: RunSubset) -> RunSubset:
-    """Leave out the runs that a sequential rule added, since their number depends on the scores."""
-    if not (columns.is_ours(runs.frame) and (added := columns.flagged(runs.frame, ADDED)).any()):
-        return runs
-    return runs.only(~added).noting(
-        f"Runs that a sequential rule added: {added.sum():,}. Only the report's section on that rule counts them, as "
-        "no other interval or p would be valid with them."
-    )
 
 
 def numeric_column(runs: RunSubset, name: str) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from cganalysis.io.delimited import name_key
 from cganalysis.store import metrics
 from cganalysis.store.reader import ADDED, TRAILING
+from cganalysis.store.tuning import CHOSEN, TUNED
 
 DOSES = ("n_unique", "exposure", "updates")
 UNPREFIXED = ("seed", "dataset", *DOSES)
@@ -26,7 +27,19 @@ HELD = "fixed"
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run")
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
-BOOKKEEPING = (*TRAILING, ADDED, *DOSES, *SAID_ELSEWHERE, "seed", "examples", "constant_em", "constant_ta", "column_1")
+BOOKKEEPING = (
+    *TRAILING,
+    ADDED,
+    TUNED,
+    CHOSEN,
+    *DOSES,
+    *SAID_ELSEWHERE,
+    "seed",
+    "examples",
+    "constant_em",
+    "constant_ta",
+    "column_1",
+)
 SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
     "seed": "seed",
     "randomseed": "seed",

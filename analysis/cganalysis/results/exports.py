@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from cganalysis.io import json_rows
 from cganalysis.io.delimited import Row, tidy
 from cganalysis.io.errors import InputError
@@ -16,6 +18,16 @@ from cganalysis.results import columns
 Record = dict[str, str]
 SEED_IN_NAME = re.compile(r"(?<![a-z])seed[\s_=-]*(\d+)", re.I)
 COUNT_IN_NAME = re.compile(r"(?<![a-z])(?:run|trial|rep|s)[\s_=-]*(\d+)(?!\d)|^(\d+)$", re.I)
+
+
+def of_frame(frame: pd.DataFrame, name: str) -> Sheet:
+    """Return a data frame as the file of that name that it would make, so that one set of rules reads both."""
+    table = frame.reset_index(drop=not any(frame.index.names))
+    if table.empty or table.columns.duplicated().any():
+        raise InputError(f"The {name} needs a row for each run, and each column's name only once.")
+    texts = table.astype(object).where(table.notna(), "").map(lambda cell: str(cell).strip()).rename(columns=str)
+    records: Any = texts.to_dict("records")
+    return _sheet(Path(name), ",", records, [f"{name}, row {row}" for row in range(1, len(table) + 1)])
 
 
 def read_table(path: Path, encoding: str) -> Sheet:

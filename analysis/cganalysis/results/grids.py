@@ -6,7 +6,7 @@ from typing import Any
 
 from pandas.api.types import is_numeric_dtype
 
-from cganalysis.results import checks, columns
+from cganalysis.results import checks, columns, counted
 from cganalysis.results.columns import HELD
 from cganalysis.results.subset import GridReport, RunSubset
 from cganalysis.results.wording import listed
@@ -53,7 +53,9 @@ def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> li
                 rows = rows[rows["run"].isin(planned) | (rows.groupby("seed")["cell"].transform("size") == len(cells))]
                 rows = rows.assign(cell_name=[names.get(cell, [""])[0] for cell in rows["cell"]])
                 grid = GridReport(name, scale, descriptions.get((name, scale), ""), _overrides(launch), planned, names)
-                found[name, scale, cells] = replace(runs, frame=rows, grid=grid)
+                found[name, scale, cells] = counted.best_on_dev(
+                    replace(runs, frame=rows, grid=grid), _untuned([launch])
+                )
             own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
             if own not in (analyses := found[name, scale, cells].grid.analyses):
                 analyses.append(own)
@@ -62,7 +64,7 @@ def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> li
 
 def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: str) -> list[RunSubset]:
     """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
-    covered = {run for each in declared for run in each.frame["run"]}
+    covered = {run for each in declared for run in (*each.frame["run"], *each.grid.planned)}
     launches = [launch for launch in runs.sources.launches if not launch.get("analyses")]
     found = []
     for scale in dict.fromkeys([*runs.frame["scale"], *(launch["scale"] for launch in launches)]):
@@ -77,7 +79,8 @@ def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: s
             name = "all launches of " * bool(declared and not own) + (listed(filter(None, names)) or default_name)
             description = " ".join(launch["description"] for launch in own)
             overrides = [override for launch in own for override in _overrides(launch)]
-            found.append(replace(runs, frame=rows, grid=GridReport(name, scale, description, overrides, planned)))
+            grid = GridReport(name, scale, description, overrides, planned)
+            found.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid), _untuned(own)))
     return found
 
 
@@ -85,6 +88,15 @@ def only_gathers(runs: RunSubset) -> bool:
     """Whether a declared grid has no runs but those of the smaller grids that it includes."""
     included = [other.grid.planned for other in runs.all_grids if other.grid.planned < runs.grid.planned]
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
+
+
+def _untuned(launches: Sequence[Mapping[str, Any]]) -> set[str]:
+    """The cells that one of these launches plans outside any search."""
+    return {
+        cell
+        for launch in launches
+        for cell in {*map(cell_of, launch["runs"])}.difference(*(each["cells"] for each in launch.get("tuning", ())))
+    }
 
 
 def _overrides(launch: Mapping[str, Any]) -> list[str]:

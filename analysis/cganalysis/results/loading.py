@@ -10,7 +10,7 @@ from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import columns, exports, sweeps
+from cganalysis.results import columns, counted, exports, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
 from cganalysis.results.sources import Sources
@@ -20,11 +20,21 @@ from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
 from cganalysis.store.reader import Store
 
+MOST_SHOWN = 4
 FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
 
 
 class Results(RunSubset):
     """Loaded runs. `frame` has a row for each, and `where` selects among them."""
+
+    def _repr_html_(self) -> str:
+        """In a notebook, each cell's mean scores and its number of finished runs."""
+        runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
+        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], runs.measured[:MOST_SHOWN]
+        cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
+        return f"<p>Means of {len(runs.done):,} finished runs</p>" + cells.mean().assign(runs=cells.size()).to_html(
+            max_rows=60
+        )
 
     def audit(self, metric: str = "ta", margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
         """Return the four-step audit of `metric` over every sweep of N_unique among these runs.
@@ -34,17 +44,20 @@ class Results(RunSubset):
         return sweeps.audit(self, metric, margin, resamples)
 
 
-def load_results(*paths: str | Path | Store, encoding: str = UTF8) -> Results:
-    """Read stores and files of results into one `Results`, with shares as fractions. A run given twice counts once.
+def load_results(*paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8) -> Results:
+    """Read stores, files and data frames of results into one `Results`, with shares as fractions.
 
-    `encoding` is that of every named file that has no byte-order mark.
+    A run given twice counts once. `encoding` is that of every named file that has no byte-order mark.
     """
     check_encoding(encoding, "--encoding")
     if not paths:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
     opened = {path.folder: path for path in paths if isinstance(path, Store)}
-    places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in paths))
-    stores, copies, by_place, sheets = [], [], {}, []
+    named = [path for path in paths if not isinstance(path, pd.DataFrame)]
+    places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in named))
+    frames = [path for path in paths if isinstance(path, pd.DataFrame)]
+    sheets = [exports.of_frame(frame, "frame" + f" {at}" * (len(frames) > 1)) for at, frame in enumerate(frames, 1)]
+    stores, copies, by_place = [], [], {}
     for place in places:
         if layout.in_bucket(place) or (place.is_dir() and not is_copy(place)):
             stores.append(store := opened.get(place) or Store(place))

@@ -19,6 +19,7 @@ from cganalysis.stats.estimates import label
 from cganalysis.stats.samples import UNSET
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
+from cganalysis.store.tuning import CHOSEN
 
 FULL_SCALE = "full"
 
@@ -53,6 +54,8 @@ class RunSubset:
     """The columns that define a cell."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out on the way to these runs."""
+    names_the_choice: bool = False
+    """Whether the user selected by the column `chosen`, and so wants the runs that lost a search too."""
     outcome: str = ""
     """The column that a command was asked to analyse, which is therefore no setting."""
     title: str = ""
@@ -119,7 +122,7 @@ class RunSubset:
                 aliases = [alias for alias in self.sources.aliases.get(column, ()) if alias != label(value).casefold()]
                 known = first_few([*self.choices(column), *aliases], 20) or "none"
                 raise InputError(f"None of the chosen runs has {column} = {label(value)}. Choose from: {known}.")
-        return self.select({column: values})
+        return replace(self.select({column: values}), names_the_choice=self.names_the_choice or column == CHOSEN)
 
     def split(self, by: Sequence[str], unset_rank: float = -1) -> list[tuple[tuple[Any, ...], Self]]:
         """Each combination of the columns' values that occurs, in order, with its runs, which are titled by it."""
@@ -200,6 +203,7 @@ class RunSubset:
         """The columns that were measured, not set: the main metric, then the other shares, then the rest."""
         main, skipped = self.default_metric(), (*self.settings, *columns.BOOKKEEPING)
         found = [name for name in self.frame.select_dtypes("number").columns if name not in skipped]
+        found = [name for name in found if not (name.startswith(columns.SECTIONS) and columns.is_ours(self.frame))]
         found.sort(key=lambda name: (name != main, not self.metric(name).is_share or "coverage" in name))
         return found or [main]
 

@@ -18,11 +18,11 @@ from cganalysis.io.errors import InputError
 FORMAT_VERSION = 1
 MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
 CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
-COMMANDS = "commands"
+COMMANDS, EVALUATIONS = "commands", "evaluations"
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
-CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS
+CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS, EVALUATIONS
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
 COLOURS = "red", "green", "blue"
@@ -150,6 +150,15 @@ def check_version(folder: Path) -> None:
 
 def run_folders(folder: Path) -> list[Path]:
     return whole_folders(folder / RUNS)
+
+
+def evaluations(folder: Path) -> list[str]:
+    """The names of the sets that kept runs were scored on after their launch."""
+    return sorted(path.name for path in (folder / EVALUATIONS).glob("*") if path.is_dir())
+
+
+def evaluation(folder: Path, name: str) -> Path:
+    return folder / EVALUATIONS / name
 
 
 def set_file(folder: Path, name: str) -> Path:

@@ -4,7 +4,7 @@ A metric's name is a column of the results, or `COLUMN[GROUPING=LABEL|LABEL]` fo
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
@@ -61,18 +61,21 @@ def set_of(column: str, sets: Iterable[str]) -> tuple[str, str]:
     return name or "gen", column.removeprefix(f"{name}_")
 
 
-def describe(name: str, tasks: Iterable[Sequence[Metric]] = ()) -> Metric:
+def describe(name: str, tasks: Collection[Sequence[Metric]] = ()) -> Metric:
     """Return the metric as the tasks declare it, or else as its name suggests.
 
-    A `test_` column and a group's score follow the metric that they are of. Labels that differ between the tasks are
-    joined by "or". A task that declares nothing, as in an old store, has the usual labels.
+    A further set's column and a group's score follow the metric that they are of. Labels that differ between the tasks
+    are joined by "or". A task that declares nothing, as in an old store, has the usual labels.
     """
     column, _, labels = parse(name)
-    bare = column.removeprefix("test_")
-    known = [metric for task in tasks for metric in task or USUAL if metric.name in (column, bare)]
+    declared = [metric for task in tasks or [()] for metric in task or USUAL]
+    where, _, bare = column.rpartition("_")
+    if where == "constant" or not any(metric.name == bare for metric in declared):
+        where, bare = "test" * column.startswith("test_"), column.removeprefix("test_")
+    known = [metric for metric in declared if metric.name == column] or [m for m in declared if m.name == bare]
     higher = not bare.endswith("loss")
     known = known or [Metric(bare, WORDS.get(bare, bare or name), bool(SHARE.fullmatch(column)), higher)]
     label = " or ".join(dict.fromkeys(metric.label for metric in known))
     if known[0].name != column:
-        label = f"in-distribution {label}"
+        label = f"in-distribution {label}" if where == "test" else f"{label} on {where}"
     return known[0]._replace(name=name, label=f"{label} on {' and '.join(labels)}" if labels else label)

@@ -13,6 +13,7 @@ import pandas as pd
 from cganalysis.io.errors import InputError
 from cganalysis.store import layout, paths
 from cganalysis.store.metadata import StoreMetadata
+from cganalysis.store.tuning import with_choices
 
 METRICS = ("em", "ta", "loss")
 LEADING = ["dataset", "n_unique", "exposure", "updates", "seed", "status"]
@@ -28,6 +29,7 @@ TRAILING = [
     "manifest_size",
     "example_passes",
     "plateau_update",
+    "scored_update",
     "seconds",
     "prefix_of",
     "failure",
@@ -57,7 +59,20 @@ class Store(StoreMetadata):
     @cached_property
     def records(self) -> dict[str, dict[str, Any]]:
         """Each run's settings, scores, data hashes and library versions, by the run's name."""
-        return {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
+        records = {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
+        for name, runs in self._evaluations.items():
+            for run in runs & records.keys():
+                scores = layout.read_record(layout.evaluation(self.folder, name) / run)["scores"]
+                records[run]["scores"][name] = scores
+        return records
+
+    @cached_property
+    def _evaluations(self) -> dict[str, set[str]]:
+        """The runs that `cgjax evaluate` has scored, by the name of each set."""
+        names = layout.evaluations(self.folder)
+        return {
+            name: {run.name for run in layout.whole_folders(layout.evaluation(self.folder, name))} for name in names
+        }
 
     def results(self) -> pd.DataFrame:
         """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
@@ -71,6 +86,7 @@ class Store(StoreMetadata):
         planned = {run for launch in self.launches.values() for run in launch["runs"]}
         if added := {run for run, record in self.records.items() if record.get(ADDED)} - planned:
             frame.insert(len(LEADING), ADDED, frame["run"].isin(added))
+        frame = with_choices(frame, self.launches.values())
         order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
         return frame.sort_values([key for key in order if key in frame], ignore_index=True)
 
@@ -112,10 +128,15 @@ class Store(StoreMetadata):
             grouping: np.array(sorted(groups), object)[arrays.pop(f"group_{grouping}")]
             for grouping, groups in scored["groups"].items()
         }
-        if texts := self._arrays(run, f"{evaluation_set}_predictions".__eq__):
-            lines = texts[f"{evaluation_set}_predictions"].tobytes().decode().split("\n")[:-1]
-            columns["prediction"] = [line.replace("\r", "\n") for line in lines]
-        return self._set(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
+        if outputs := self.predictions(run, evaluation_set):
+            columns["prediction"] = outputs
+        return self.texts(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
+
+    def predictions(self, run: str, evaluation_set: str = "gen") -> list[str]:
+        """Return the output for each example of a scored set. A model that writes no text has none."""
+        name = f"{evaluation_set}_predictions"
+        text = self._arrays(run, name.__eq__, evaluation_set)[name].tobytes().decode()
+        return [line.replace("\r", "\n") for line in text.split("\n")[:-1]]
 
     def example_scores(self, run: str, evaluation_set: str = "gen") -> Mapping[str, np.ndarray]:
         """Return the numbers behind `examples` as they are stored, which is quicker. Each array has an entry a row."""
@@ -124,7 +145,9 @@ class Store(StoreMetadata):
             raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
         if (run, evaluation_set) not in self._scores:
             others = [f"{name}_" for name in scores if name.startswith(f"{evaluation_set}_")]
-            found = self._prefixed(run, f"{evaluation_set}_", (*others, f"{evaluation_set}_predictions"))
+            found = self._prefixed(
+                run, f"{evaluation_set}_", (*others, f"{evaluation_set}_predictions"), evaluation_set
+            )
             self._scores[run, evaluation_set] = found
         return self._scores[run, evaluation_set]
 
@@ -153,15 +176,18 @@ class Store(StoreMetadata):
             raise InputError(f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results.")
         return self.records[run]
 
-    def _arrays(self, run: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+    def _arrays(self, run: str, wanted: Callable[[str], bool], of_set: str = "") -> dict[str, np.ndarray]:
         self._record(run)
-        return layout.read_arrays(self.folder / layout.RUNS / run, wanted)
+        later = run in self._evaluations.get(of_set, ())
+        parent = layout.evaluation(self.folder, of_set) if later else self.folder / layout.RUNS
+        return layout.read_arrays(parent / run, wanted)
 
-    def _prefixed(self, run: str, prefix: str, but: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
-        arrays = self._arrays(run, lambda name: name.startswith(prefix) and not name.startswith(but))
+    def _prefixed(self, run: str, prefix: str, but: tuple[str, ...] = (), of_set: str = "") -> dict[str, np.ndarray]:
+        arrays = self._arrays(run, lambda name: name.startswith(prefix) and not name.startswith(but), of_set)
         return {name.removeprefix(prefix): array for name, array in arrays.items()}
 
-    def _set(self, name: str) -> pd.DataFrame:
+    def texts(self, name: str) -> pd.DataFrame:
+        """Return the source, target and category of each example of the set that a record's scores name."""
         if name not in self._sets:
             path = layout.set_file(self.folder, name)
             try:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cgjax.commands.terminal.console import say, warn
+from cgjax.commands.terminal.console import in_notebook, say, warn
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
 from cgjax.execution.allocator import keep_freed_memory
@@ -24,13 +24,12 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.selection_table import selection_lines
-    from cgjax.execution import backend, rounds
+    from cgjax.execution import backend, launcher
     from cgjax.planning.plan import Plan
 
     failure = backend.start_jax()  # Also for other hardware, since a model of the user's is checked here.
     plan = Plan.of(grid, cells, store, options)
-    if rounds.has_rule(plan):
-        rounds.check(plan)
+    launcher.check(plan)
     selections = summary.selections(plan.cells)
     if as_json:
         print(json.dumps(plan.totals | {"selection": selections.values}))
@@ -60,19 +59,19 @@ def launch(
         keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
 
     from cgjax.commands.terminal import launch_summary as summary
+    from cgjax.commands.terminal.notebook import NotebookDisplay
     from cgjax.commands.terminal.progress import ProgressDisplay
     from cgjax.execution import launcher, rounds, runner
 
     with launcher.started(grid, cells, store, options, coordinator) as plan:
-        if rounds.has_rule(plan):
-            rounds.check(plan)
+        launcher.check(plan)
         selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
         say(summary.headline(plan))
         warn(*summary.warnings(plan, selections.warnings))
         for each in chain([plan], rounds.later_rounds(plan) if rounds.has_rule(plan) else ()):
             if each is not plan:
                 say(summary.next_round(each))
-            display = ProgressDisplay()
+            display = NotebookDisplay() if in_notebook() else ProgressDisplay()
             with display.live:
                 runner.run(each, display)
             if each.adds_seeds:

@@ -10,11 +10,25 @@ DAY = 86_400
 
 
 def make_console(*, stderr: bool = False) -> Console:
-    """Return a console that never reads users' text as markup, and is wide if it writes to a file."""
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    """Return a console that never reads users' text as markup, and is wide if it writes to a file.
+
+    In a notebook it prints plain text, which stays in one output from whichever thread it comes.
+    """
+    console = Console(
+        stderr=stderr,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        force_jupyter=False,
+        force_terminal=False if in_notebook() else None,
+    )
     if not console.is_terminal:
-        console.width = 200
+        console.width = 120 if in_notebook() else 200
     return console
+
+
+def in_notebook() -> bool:
+    return Console().is_jupyter
 
 
 def say(*lines: str) -> None:

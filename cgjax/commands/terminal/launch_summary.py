@@ -12,7 +12,7 @@ from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
 from cgjax.engine.mesh import MeshShape
-from cgjax.execution import rounds
+from cgjax.execution import rounds, tuning
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import data_warnings
@@ -85,13 +85,8 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
         notes.append(
             f"--keep-weights keeps only models that write text, and so not the weights of {counted(others, 'run')}."
         )
-    if plan.options.keep_weights and totals["runs_done"]:
-        saved = {path.name for path in layout.whole_folders(store.folder / layout.WEIGHTS)}
-        if unsaved := sum(run not in plan.pending and run.name not in saved for run in savable):
-            notes.append(
-                f"The store has {counted(unsaved, 'run')} of this grid without weights, and a stored run is never "
-                "trained again. For their weights, launch with another --out."
-            )
+    if store.keeping and (again := len(store.runs().intersection(run.name for run in plan.pending))):
+        notes.append(f"{counted(again, 'stored run')} will be trained again for the weights. The stored scores stay.")
     return notes + [DAMAGED.format(path) for path in store.checkpoints.unreadable()]
 
 
@@ -141,7 +136,8 @@ def show_plan(plan: Plan) -> None:
 def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     """Print each cell's mean and standard deviation over the launched seeds, and say where the report is."""
     done, rows = results[results["status"] == "done"], []
-    for cell in plan.cells:
+    losers = set(results["cell"][results["chosen"].eq(False)]) if tuning.has_search(plan) else set()
+    for cell in (cell for cell in plan.cells if not (cell.prepared.cell.tuned and cell.identity in losers)):
         runs = done[done["cell"] == cell.identity]
         seeds = str(len(runs)) if len(runs) >= len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
         rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.workload.metrics, runs))
@@ -152,6 +148,8 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     legend = " (and the best constant output's)" * bool(done.filter(like="constant_").count().any())
     say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds{legend}")
     console.make_console().print(table)
+    if losers:
+        say("Of each tuned setting, only the value that did best on the dev set is shown.", tuning.warning(plan))
     if rounds.has_rule(plan):
         from cganalysis.analyses.sequential.sections import finding
 

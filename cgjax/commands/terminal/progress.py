@@ -63,11 +63,11 @@ class ProgressDisplay:
             parts: list[RenderableType] = []
             for activity in activities:
                 bar = ProgressBar(max(activity.job.updates, 1), activity.update, width=min(self._console.width, 60))
-                parts += [Text(_heading(progress, activity), "bold"), bar, Text(f"\n{_state(activity)}")]
+                parts += [Text(_heading(progress, activity), "bold"), bar, Text(f"\n{describe(activity)}")]
             self.live.update(Group(*parts, Text(left)), refresh=True)
         elif due:
             for activity in activities:
-                self._print(f"{_heading(progress, activity)}: {_state(activity)}; {left}")
+                self._print(f"{_heading(progress, activity)}: {describe(activity)}; {left}")
 
     def _notice(self, message: str) -> None:
         if message != self._last_notice:
@@ -84,7 +84,7 @@ def _heading(progress: Progress, activity: Activity, label: str | None = None) -
     return f"[{runs - len(progress.pending)}/{runs} runs] {label or activity.job.label}{device}"
 
 
-def _state(activity: Activity) -> str:
+def describe(activity: Activity) -> str:
     losses = [
         f"{seed}: " + (history.ended or f"{fmean(history.losses[-LOSSES_AVERAGED:]):.3f}")
         for seed, history in activity.histories

@@ -18,6 +18,7 @@ WITH_ENCODER = {name for name, arch in POLICIES.items() if arch.sees == "feature
 
 class PolicySettings(FamilySettings):
     image_encoder: str = ENCODER
+    """The frozen encoder of `policy-resnet`."""
 
     @field_validator("image_encoder")
     @classmethod

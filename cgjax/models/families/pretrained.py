@@ -12,7 +12,9 @@ from cgjax.models.protocol import FamilySettings, TextFamily
 
 class PretrainedSettings(FamilySettings):
     revision: str | None = Field(None, min_length=1)
+    """A commit, tag or branch of a hub model. Unset, it is the cached one, or else `main`."""
     lora_rank: int | None = Field(None, ge=1, le=1024)
+    """Trains adapters of this rank, and freezes the pretrained weights."""
 
 
 class PretrainedFamily(TextFamily):

@@ -14,6 +14,7 @@ LAYERS, WIDTH = 2, 200
 
 class RecurrentSettings(ScratchSettings):
     attention: bool = False
+    """Adds attention to `lstm` or `gru`."""
 
 
 class RecurrentFamily(TextFamily):

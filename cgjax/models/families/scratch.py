@@ -10,8 +10,11 @@ from cgjax.text.tokenizer import Tokenizer, by_pattern, token_pattern, whole_wor
 
 class ScratchSettings(FamilySettings):
     tokens: str = "words"
+    """For a model from scratch: `words`, `characters`, or a regular expression for one token."""
     layers: int | None = Field(None, ge=1, le=128)
+    """The layers in the encoder of a model from scratch, and again in its decoder."""
     width: int | None = Field(None, ge=1, le=16_384)
+    """The width of a model from scratch."""
 
     @field_validator("tokens")
     @classmethod

@@ -17,6 +17,7 @@ from cgjax.text.tokenizer import Tokenizer, subwords
 
 class T5Settings(PretrainedSettings):
     vocabulary: Literal["full", "task"] = "full"
+    """`task` cuts a T5's vocabulary to the tokens of its data, which is faster and another experiment."""
 
 
 class T5Family(PretrainedFamily):

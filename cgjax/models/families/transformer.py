@@ -21,9 +21,13 @@ from cgjax.user_code import UserCode, run_file
 
 class TransformerSettings(ScratchSettings):
     heads: int | None = Field(None, ge=1)
+    """The attention heads of a transformer from scratch. They must divide its width."""
     hidden: int | None = Field(None, ge=1, le=262_144)
+    """Its feed-forward width. For `transformer`, that is four times `width` if unset."""
     positions: Literal["learned", "sinusoidal", "relative", "rotary", "none"] | None = None
+    """How it sees word order. Unset, its positions are learned."""
     shared_layers: bool = False
+    """Applies one layer `layers` times, as a Universal Transformer does."""
 
     def resized(self, preset: Architecture) -> Architecture:
         """Return the preset with the sizes that these keys set. Only `transformer` has `hidden` follow its width."""

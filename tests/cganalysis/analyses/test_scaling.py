@@ -89,7 +89,7 @@ def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp
     measured = reader._measured
     monkeypatch.setattr(reader, "_measured", of_control)
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: {})
-    (laws,), tables = drawn(simulate(grid.load("radius-dimension", "cpu", num_seeds=4), tmp_path, success))
+    (laws,), tables = drawn(simulate(grid.load("radius-dimension", "cpu", num_seeds=10), tmp_path, success))
     for row, dimension in zip(tables["exponents"].itertuples(), (2, 4, 6), strict=True):
         assert row.curve == f"dimension {dimension}"
         assert row.error.value == pytest.approx(-1 / dimension, rel=0.15)

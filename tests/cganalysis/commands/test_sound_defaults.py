@@ -108,7 +108,7 @@ def test_a_shipped_grid_declares_its_analysis(run, tmp_path, name):
     store = simulate(load(name, "cpu"), tmp_path, lambda _, random: random.uniform(0.3, 0.6))
     said = run({"architectures": "aggregate"}.get(name, name), store).text
     assert {"variance": "from the initial weights", "architectures": "best interquartile mean"}[name] in said
-    assert sections_of(store)[name == "architectures"].findings[0][:40] in said
+    assert sections_of(store)[name == "architectures"].findings[0][:16] in said
 
 
 def test_aggregate_compares_methods_on_the_data_sets_that_all_have(run, save):

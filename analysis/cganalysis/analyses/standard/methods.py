@@ -1,11 +1,12 @@
 """A methods paragraph, written from the settings of the runs."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
-from cganalysis.analyses.standard import notices
-from cganalysis.results.columns import SECTIONS, SOURCES
+from cganalysis.analyses.standard import notices, tuning
+from cganalysis.results.columns import SECTIONS, SOURCES, flagged
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, counted, level_text, listed, number
 
@@ -74,12 +75,24 @@ def _phrases(runs: RunSubset, phrases: Mapping[str, str]) -> list[str]:
 
 def _length(runs: RunSubset) -> Iterator[str]:
     planned, patience = ", or ".join(_phrases(runs, LENGTHS)), _levels(runs, "train.patience")
+    watched = listed([runs.metric(name).label for name in runs.levels("train.monitor")] or ["loss"], "or")
     if planned:
         yield f"It lasted for {'at most ' * bool(patience)}{planned}."
     if patience:
-        yield f"It stopped early after {patience} curve points without a lower loss on the dev set."
+        yield f"It stopped early after {patience} curve points without a better {watched} on the dev set."
         if made := runs.only(runs.frame["status"] == "done").levels("updates"):
             yield f"The finished runs made {' to '.join(map(number, sorted({made[0], made[-1]})))} updates."
+
+
+def _scored_weights(runs: RunSubset) -> Iterator[str]:
+    if not (restored := flagged(runs.frame, "train.restore_best")).any():
+        yield "A run's last weights were scored."
+    else:
+        yield f"The weights scored were those of the dev curve's best point{', or the last' * (not all(restored))}."
+    if found := tuning.searches(runs):
+        tried = {key: replace(runs, frame=pd.concat(each.runs.frame for each in found)) for key in found[0].keys}
+        among = "; ".join(f"{key} among {_levels(rivals, key, 'and')}" for key, rivals in tried.items())
+        yield f"For each cell, the best mean {runs.metric(f'dev_{found[0].metric}').label} chose {among}."
 
 
 def _sentences(runs: RunSubset) -> Iterator[str]:
@@ -112,7 +125,7 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
         free = listed(source for source in SOURCES.values() if source not in pinned)
         yield from [f"A run's seed fixed its {free}."] * bool(free)
         yield from [f"Seeds of their own fixed the {listed(pinned)}."] * bool(pinned)
-        yield "A run's last weights were scored."
+        yield from _scored_weights(runs)
         if _decoded(runs):
             yield from (text for metric, text in DEFINITIONS.items() if not runs.lacks(metric))
         versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])

@@ -22,6 +22,9 @@ def standing(runs: RunSubset) -> list[str]:
         found.append(f"Launched with {clipped(overrides, 120)}.")
     if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
         found.append("The training pool holds evaluation examples, so these scores are not held out.")
+    for column in [name for name in runs.frame.columns if name.endswith("_trained_on") and runs.frame[name].any()]:
+        name, most = column.removesuffix("_trained_on"), runs.frame[column].max()
+        found.append(f"Runs trained on up to {most:,.0f} examples of {name}, so its scores are not held out.")
     return found + sorted(notes)
 
 

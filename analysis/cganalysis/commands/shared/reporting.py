@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -20,12 +21,18 @@ OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|te
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
 
 
-def write_report(store: Store, out: str | Path) -> Path:
-    """Write the report on a store into the folder `out`, and return the path of its report.html.
+def write_report(store: Store | Results | pd.DataFrame | str | Path, out: str | Path) -> Path:
+    """Write a report into the folder `out`, and return the path of its report.html.
 
-    Beside it go results.csv, groups.csv, methods.txt, figures/ and tables/.
-    If no run or grid has changed since the report there, only results.csv is written again.
+    It is on a store, on loaded results, or on what `load_results` takes. Beside it go methods.txt, figures/ and
+    tables/, and for a store results.csv and groups.csv. If none of a store's runs or grids has changed since the report
+    there, only results.csv is written again.
     """
+    if not isinstance(store, Store):
+        results, folder = store if isinstance(store, Results) else load_results(store), layout.locate(out)
+        with _writing(folder, "RESULTS"):
+            _write(results, "results", folder, "-", {})
+        return folder / layout.REPORT
     folder, fingerprint = layout.locate(out), _fingerprint(store)
     with _writing(folder, str(store.folder)):
         earlier, *files = _stamp(folder)
@@ -35,6 +42,25 @@ def write_report(store: Store, out: str | Path) -> Path:
         if earlier != fingerprint or not all((folder / name).exists() for name in (*files, *table)):
             _write(load_results(store), store.folder.name, folder, fingerprint, table)
     return folder / layout.REPORT
+
+
+def show(results: Store | Results | pd.DataFrame | str | Path, *, details: bool = False) -> "Shown":
+    """Return the report's findings and figures, which a notebook displays. `details` adds every other section."""
+    from cganalysis.analyses.assembly import Report
+    from cganalysis.render.page import Page
+
+    loaded = results if isinstance(results, Results) else load_results(results)
+    return Shown(Page(Report(loaded, "results"), details=details).fragment())
+
+
+class Shown(NamedTuple):
+    html: str
+
+    def __repr__(self) -> str:
+        return "<findings and figures, which a notebook displays>"
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
@@ -95,7 +121,7 @@ def _fingerprint(store: Store) -> str:
     """A hash of the runs, the grids and this package's code."""
     digest = hashlib.sha256(json.dumps([store.records, store.launches]).encode())
     package = Path(__file__).parents[2]
-    for path in sorted([*package.rglob("*.py"), *package.rglob("*.html")]):
+    for path in sorted([*package.rglob("*.py"), *package.glob("render/templates/*")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

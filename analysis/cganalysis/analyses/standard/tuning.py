@@ -1,0 +1,107 @@
+"""The searches that chose each cell's tuned settings. They show dev scores alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.plots import DotPlot, dots
+from cganalysis.analyses.values import Value, score
+from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import capital, counted, describe, heading, level_text, listed
+from cganalysis.store.tuning import ranking
+
+MOST_DRAWN, MOST_NAMED, MOST_UNFOLDED = 12, 4, 30
+
+
+class Search(NamedTuple):
+    title: str
+    keys: list[str]
+    metric: str
+    runs: RunSubset
+    """Of all its cells."""
+    ranked: pd.DataFrame
+    """Each cell's tuned settings and dev scores, the best first."""
+
+    @property
+    def edges(self) -> list[str]:
+        """Where the best value of a number is the least or the greatest that was tried, unless that is 0."""
+        found = []
+        for key in self.keys:
+            best, values = self.ranked[key].iloc[0], self.ranked[key]
+            if pd.api.types.is_numeric_dtype(values) and values.dtype != bool and best in (values.min(), values.max()):
+                end = "largest" if best == values.max() else "smallest"
+                found += [f"{heading(key)} {level_text(key, best)} is the {end} tried"] * bool(best)
+        return found
+
+
+def searches(runs: RunSubset) -> list[Search]:
+    """Return the search that each of these cells won."""
+    loaded, found = runs.sources.frame, {}
+    declared: dict[str, tuple[Mapping[str, Any], list[str]]] = {
+        cell: (search, launch["runs"])
+        for launch in runs.sources.launches
+        for search in launch.get("tuning", ())
+        for cell in search["cells"]
+    }
+    for cell in runs.cells() if declared else ():
+        if (identity := cell.frame["cell"].iloc[0]) in declared:
+            search, planned = declared[identity]
+            rows = loaded[loaded["run"].isin(planned) & loaded["cell"].isin(search["cells"])]
+            ranked = ranking(search, rows).join(rows.groupby("cell")[search["keys"]].first())
+            if identity in ranked.index[:1]:
+                found[identity] = Search(
+                    cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked
+                )
+    return list(found.values())
+
+
+def at_an_edge(found: Sequence[Search]) -> str:
+    """The warning that a wider range might do better. It is empty if no search calls for it."""
+    edges = [" and ".join(each.edges) + f" for “{each.title}”" * bool(each.title) for each in found if each.edges]
+    rest = [f"so it is in {len(edges) - MOST_NAMED} more"] * (len(edges) > MOST_NAMED)
+    warning = f"The best value is at the edge of its range: {'; '.join(edges[:MOST_NAMED] + rest)}."
+    return f"{warning} A value beyond it may do better, so widen the range." * bool(edges)
+
+
+def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+    for runs in chapters:
+        if found := searches(runs):
+            yield _section(runs, found)
+
+
+def _section(runs: RunSubset, found: list[Search]) -> Section:
+    keys = list(dict.fromkeys(key for each in found for key in each.keys))
+    metric = runs.metric(f"dev_{found[0].metric}")
+    finding = (
+        f"In {counted(len(found), 'cell')}, {listed(keys)} was tuned by {metric.label}, and every other section uses "
+        f"the best value's runs. {at_an_edge(found)}"
+    )
+    rows = [
+        {"cell": each.title or "all"}
+        | {heading(key): level_text(key, row[key]) for key in each.keys}
+        | {metric.label: _known(row["score"], metric.is_share), "dev loss": _known(row["loss"], False)}
+        | {"failed runs": row["failed"], "chosen": "yes" if cell == each.ranked.index[0] else ""}
+        for each in found
+        for cell, row in each.ranked.sort_values(each.keys).to_dict("index").items()
+    ]
+    caption = "Means over seeds on the dev set. Fewer failed runs come first, and the dev loss settles a tie."
+    blocks: list[Block] = [Table("tuning", caption, rows, folded=len(rows) > MOST_UNFOLDED)]
+    if len(found) <= MOST_DRAWN:
+        frames = [
+            dots(cell, metric, mean=score(cell.values(metric.name).mean(), metric)).assign(
+                **{" ": describe(each.keys, key) if len(keys) > 1 else level_text(keys[0], key[0]), "  ": each.title}
+            )
+            for each in found
+            for key, cell in each.runs.split(each.keys)
+        ]
+        frame = pd.concat(frames).rename(columns={" ": (x := keys[0] if len(keys) == 1 else " ")})
+        caption = f"{capital(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."
+        blocks.insert(0, Figure("tuning", caption, DotPlot(frame, x, metric, "  " * (len(found) > 1))))
+    return Section(runs, "Tuning", [finding.strip()], blocks)
+
+
+def _known(number: float, is_share: bool) -> Value | None:
+    return None if pd.isna(number) else Value(number, percent=is_share)

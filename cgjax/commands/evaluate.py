@@ -1,0 +1,36 @@
+"""`cgjax evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cganalysis.commands.shared import options
+from cganalysis.io.text import UTF8
+
+
+def evaluate(
+    store: Annotated[str, typer.Argument(metavar="STORE", help="The --out folder of a launch with --keep-weights.")],
+    file: Annotated[Path, typer.Option("--eval", metavar="FILE", help="The examples, in any format of data.eval.")],
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="The results gain NAME_em, NAME_ta and NAME_loss.")
+    ],
+    columns: Annotated[
+        str, typer.Option(metavar="A,B", help="As data.columns. Default: the launch's, if they fit.")
+    ] = "",
+    separator: Annotated[str | None, typer.Option(metavar="TEXT", help="As data.separator.")] = None,
+    encoding: options.Encoding = UTF8,
+    where: options.Where = None,
+    trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the launch's Python files.")] = False,
+) -> None:
+    """Score every kept run on a new file, without training. The same command again resumes.
+
+    Exit status: 0 if every kept run was scored, 1 if some could not be, 2 for bad input.
+    """
+    filters = options.filters(where)
+
+    from cgjax.commands.shared.scoring_again import score_again
+    from cgjax.data.files import Reading
+
+    reading = Reading(tuple(options.names(columns)), encoding, separator)
+    raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code) else 1)

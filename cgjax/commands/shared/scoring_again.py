@@ -1,0 +1,56 @@
+"""An evaluation of kept runs, with what it prints."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import cganalysis
+from cganalysis.commands.shared.options import Choice
+from cganalysis.io.text import check_encoding
+from cganalysis.store import layout
+from cgjax.commands.terminal.console import counted, in_notebook, say, warn
+from cgjax.data.files import Reading
+from cgjax.errors import InputError
+from cgjax.execution import evaluating
+from cgjax.inference.new_set import NewSet
+from cgjax.inference.saved_model import HOW_TO_KEEP
+from cgjax.store.writer import StoreWriter
+
+
+def score_again(
+    store: str, file: Path, name: str, reading: Reading, filters: Iterable[Choice], trust_code: bool
+) -> bool:
+    """Score the store's kept runs on the file, and write its report. Return whether each of them could be scored."""
+    check_encoding(reading.encoding, "--encoding")
+    evaluating.check_name(name)
+    runs = cganalysis.load_results(opened := cganalysis.open_store(store))
+    for column, values in filters:
+        runs = runs.where(column, values)
+    new = NewSet(file, reading, trust_code)
+    with ExitStack() as stack:
+        found = evaluating.plan(opened, runs.done["run"].tolist(), name, new, trust_code, stack)
+        if not (left := sum(len(batch.runs) for batch in found.batches)) + found.done:
+            raise InputError(next(iter(found.refused), f"{store} holds no weights of these runs. {HOW_TO_KEEP}"))
+        say(f"{file.name}: {counted(left, 'run')} to score, {found.done:,} already done")
+        stack.enter_context((writer := StoreWriter(store)).writing())
+        leaked = 0
+        for number, (run, scores) in enumerate(evaluating.score(found, opened, writer) if left else (), start=1):
+            if scores:
+                if not in_notebook():
+                    say(f"[{number}/{left} runs] {run}: exact match {scores['em']:.1%}")
+                leaked = max(leaked, scores.get("trained_on", 0))
+            else:
+                found.refused["The loss on this file is not finite."] += 1
+        report = cganalysis.write_report(cganalysis.open_store(store), writer.folder)
+    warn(*(f"Not scored: {counted(count, 'run')}. {reason}" for reason, count in found.refused.items()))
+    if found.without_weights:
+        warn(f"Not scored, for lack of kept weights: {counted(found.without_weights, 'run')}. {HOW_TO_KEEP}")
+    if leaked:
+        warn(f"Runs trained on up to {leaked:,} of these examples, which are not held out: see {name}_trained_on.")
+    if any(not batch.trained_on for batch in found.batches):
+        warn(
+            "The training data has moved or changed, or is a Python file that needs --trust-code. So the file was not "
+            "checked for training examples, and has none of a benchmark's further scores."
+        )
+    say(f"Results: {writer.folder / layout.RESULTS} ({name}_em, {name}_ta, {name}_loss)", f"Report:  {report}")
+    return not found.refused

@@ -1,0 +1,51 @@
+"""Turns Python's values into those of a grid file. A data frame becomes a file in the cache, named by its content."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cganalysis.store.layout import write_file
+from cgjax.cache import cache_folder
+from cgjax.data.columns import ROLES
+from cgjax.errors import InputError
+
+FRAMES = "frames"
+
+
+def plain(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
+    """Return the value with its paths, ranges, NumPy values and data frames as strings, lists and numbers."""
+    names = Counter() if names is None else names
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__"):
+        names[name := key.rpartition(".")[2]] += 1
+        return _saved(value, key, name if names[name] == 1 else f"{name}-{names[name]}")
+    if isinstance(value, Mapping):
+        return {str(name): plain(item, f"{key}.{name}".lstrip("."), names) for name, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [plain(item, key, names) for item in value]
+    return value
+
+
+def _saved(frame: Any, key: str, name: str) -> str:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(
+            f"{key}: the data frame cannot be read ({error}). Give each column one name, and values of one type."
+        ) from None
+    if table.column_names == [*map(str, range(table.num_columns))] and table.num_columns <= len(ROLES):
+        table = table.rename_columns(ROLES[: table.num_columns])
+    parquet.write_table(table, sink := pa.BufferOutputStream())
+    content = sink.getvalue().to_pybytes()
+    write_file(path := cache_folder(FRAMES) / hashlib.sha256(content).hexdigest()[:16] / f"{name}.parquet", content)
+    return str(path)

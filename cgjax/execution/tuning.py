@@ -1,0 +1,30 @@
+"""What a launch checks and says about tuning. The choice itself is made where the results are read."""
+
+from cgjax.errors import InputError
+from cgjax.planning.plan import Plan
+
+
+def has_search(plan: Plan) -> bool:
+    return any(cell.cell.tuned for cell in plan.written)
+
+
+def check(plan: Plan) -> None:
+    """Refuse to choose among stored runs that have no dev score."""
+    stored = plan.store.runs()
+    for run in plan.runs if stored else ():
+        record = plan.store.record(run.name) if run.cell.prepared.cell.tuned and run.name in stored else None
+        if record and record["status"] == "done" and "dev" not in record["scores"]:
+            raise InputError(
+                f"Tuning needs each run's final dev score, and the run {run.name} in {plan.store.folder} was stored by "
+                "a cgjax that kept none. Launch into another --out folder."
+            )
+
+
+def warning(plan: Plan) -> str:
+    """Return the warning that a best value is at the edge of its range, or nothing."""
+    from cganalysis.analyses.standard.tuning import at_an_edge, searches
+    from cganalysis.results import counted, grids, load_results
+
+    runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))
+    own = runs.only(runs.frame["cell"].isin([cell.identity for cell in plan.cells]))
+    return at_an_edge(searches(counted.best_on_dev(own)))

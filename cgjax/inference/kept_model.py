@@ -1,0 +1,37 @@
+"""A kept run, for asking predictions of from Python."""
+
+import warnings
+import weakref
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+from cganalysis.io.delimited import verbatim
+from cgjax.data.benchmark import Example
+from cgjax.errors import InputError
+from cgjax.inference.inputs import check_inputs
+from cgjax.inference.saved_model import opened
+
+
+class KeptModel:
+    def __init__(self, store: str, run: str | None, trust_code: bool) -> None:
+        weakref.finalize(self, (stack := ExitStack()).close)  # A bucket's model is copied here meanwhile.
+        self._saved, self._name = stack.enter_context(opened(store, run)), run or store
+        self._saved.require_trust(trust_code, "trust_code=True")
+
+    def __repr__(self) -> str:
+        return f"<KeptModel {self._name}: {self._saved.arch.parameters:,} parameters>"
+
+    def predict(self, sources: str | Iterable[str], max_tokens: int | None = None) -> list[str]:
+        """Return the greedy output for each source. A warning says if any was cut short at `max_tokens`."""
+        from cgjax.inference.predictions import decode
+
+        texts = [sources] if isinstance(sources, str) else list(sources)
+        if bad := [at for at, text in enumerate(texts, start=1) if not (isinstance(text, str) and verbatim(text))]:
+            raise InputError(f"Input {bad[0]} is {texts[bad[0] - 1]!r}. Give it some text, or leave it out.")
+        examples = [Example(verbatim(text), "", line=number) for number, text in enumerate(texts, start=1)]
+        if not examples:
+            return []
+        predictions, notes = decode(self._saved, inputs := check_inputs(self._saved, examples, max_tokens))
+        for note in inputs.warnings + notes:
+            warnings.warn(note, stacklevel=2)
+        return [each.prediction for each in predictions]

@@ -1,0 +1,66 @@
+"""Reads a new evaluation file as a stored run's launch would have, and checks that its model can take it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cgjax.config.settings import SECTIONS, Settings
+from cgjax.data import files
+from cgjax.data.benchmark import Benchmark
+from cgjax.data.dataset import Dataset
+from cgjax.data.settings import is_code, listed
+from cgjax.errors import InputError
+from cgjax.inference.inputs import check_words
+from cgjax.inference.saved_model import SavedModel
+from cgjax.planning.requests import Requests
+from cgjax.tasks.tokenizing import check_text_survives
+from cgjax.text.corpus import Corpus
+
+
+class NewSet:
+    """`reading` has what the user said about the file. A benchmark in Python is run only if it is `trusted`."""
+
+    def __init__(self, path: Path, reading: files.Reading, trusted: bool) -> None:
+        self._path, self._reading, self._trusted, self._requests = path, reading, trusted, Requests()
+        self._read = cache(lambda reading: files.load(path.name, {"train": path}, reading).splits["train"])
+
+    def training_data(self, record: Mapping[str, Any]) -> Dataset | None:
+        """Return the data that a run was trained on, or None if its files are gone or have changed."""
+        sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+        for key in record["changed"]:
+            section, _, name = key.partition(".")
+            sections[section][name] = tuple(value) if isinstance(value := record["settings"][key], list) else value
+        # Only the model's tokens bear on the data, and its own files may be gone.
+        sections["model"] = {"name": "tiny", "tokens": sections["model"].get("tokens", "words")}
+        with suppress(InputError, ValueError):
+            if self._trusted or not is_code(sections["data"].get("name")):
+                dataset = self._requests.of(Settings.model_validate(sections)).dataset
+                return dataset if dataset.hashes == record["hashes"]["data"] else None
+        return None
+
+    def corpus(self, saved: SavedModel, record: Mapping[str, Any], trained_on: Dataset | None) -> Corpus:
+        """Tokenize the file for one run's model. Unless columns were given, those of its launch are tried first."""
+        reading, own = self._reading._replace(keeps_white_space=bool(saved.pattern)), record["settings"]
+        as_launched = reading._replace(
+            columns=reading.columns or tuple(listed(own.get("data.columns"))),
+            separator=reading.separator or own.get("data.separator"),
+        )
+        try:
+            examples = self._read(as_launched)
+        except InputError:
+            examples = self._read(reading)
+        tokenizer, benchmark = saved.tokenizer(), trained_on.benchmark if trained_on else Benchmark()
+        if saved.words is not None:
+            check_words(saved, tokenizer, examples)
+            check_words(saved, tokenizer, [example._replace(source=example.target) for example in examples], "targets")
+        corpus = Corpus.of(
+            Dataset(self._path.name, {"train": [], "gen": examples}, np.zeros(0, int), benchmark), tokenizer
+        )
+        corpus.check_lengths(saved.arch, model := Path(own["model.name"]).name)
+        if tokenizer.file:
+            check_text_survives(corpus, model)
+        return corpus

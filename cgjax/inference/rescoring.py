@@ -1,0 +1,41 @@
+"""Scores saved models on a new file, with the programs that a launch scores with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from cgjax.engine.mesh import mesh_of
+from cgjax.engine.placement import Placement
+from cgjax.engine.task import Params
+from cgjax.inference.saved_model import SavedModel
+from cgjax.planning.hardware import DTYPES, Hardware
+from cgjax.tasks.seq2seq.scoring import Budget, Scoring
+from cgjax.tasks.workload import EvalSets, ScoredSet
+from cgjax.text.corpus import Corpus
+
+
+@dataclass(frozen=True, eq=False)
+class _Scoring(Scoring):
+    def _similarities(self, params: Params, lane: int) -> dict[str, float]:
+        return {}  # The probes are about the training data.
+
+
+class Rescorer:
+    """Scores any model with the fingerprint of `saved` on the corpus's `gen`. Several threads may call it at once."""
+
+    def __init__(self, saved: SavedModel, corpus: Corpus, precision: str, hardware: Hardware) -> None:
+        model, rows = saved.network(DTYPES[precision]), np.arange(len(corpus.examples))
+        frozen = model.for_reading(base) if (base := saved.frozen()) else None
+        budget = Budget.of(saved.arch, hardware.accelerator, hardware.memory)
+        self._scoring = _Scoring(corpus, model, EvalSets({"gen": rows}, {}), budget, frozen=frozen)
+        self._placements = [Placement(mesh_of([device], 1), 1) for device in hardware.devices]
+
+    def __call__(self, tensors: dict[str, np.ndarray], device: int) -> ScoredSet | None:
+        """Return the scores of the model with these parameters, or None if its loss is not finite."""
+        placement = self._placements[device]
+        params: Any = placement.split(jax.tree.map(lambda array: array[None], unflatten_dict(tensors, sep="/")))
+        (outcome,) = self._scoring.score(params, placement, [0])
+        return outcome.sets["gen"] if outcome else None
