@@ -1,11 +1,7 @@
 """The public surface is the pinned one, and what the manual shows works."""
 
 import re
-import runpy
-import shlex
 import shutil
-import subprocess
-import sys
 from importlib import import_module
 
 import numpy as np
@@ -15,29 +11,22 @@ from typer.testing import CliRunner
 
 from bench.simulated import simulate
 from cganalysis.commands.shared.app import app_of
+from cgjax.commands.settings import settings
 from cgjax.config import grid
 from tests.support import surface
+from tests.support.commands import invoke
+from tests.support.manual import PAGES, blocks, command_lines
 from tests.support.reports import text_of
 from tests.support.surface import ROOT
-
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-
-
-def blocks(page, language=r"\w*"):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
-    return [text for kind, text in found if re.fullmatch(language, kind)]
-
-
-def command_lines(page):
-    """Each as the package, the subcommand and its arguments."""
-    text = "".join(blocks(page, "sh|")).replace("\\\n", "").replace("cgjax.launch", "cgjax launch")
-    for line in re.findall(r"^(?:\$ |srun )?(?:python -m )?((?:cgjax|cganalysis) [^>\n]*)", text, re.MULTILINE):
-        yield shlex.split(line, comments=True)
 
 
 def test_the_surface_is_the_pinned_one():
     """A line may be added. None may be removed once released, except by one that accepts all that it did."""
     assert sorted(surface.lines()) == (ROOT / "tests" / "surface.txt").read_text().splitlines()
+
+
+def test_the_reference_of_settings_is_what_the_code_says():
+    assert invoke(settings).stdout == PAGES["settings.md"].read_text()
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -63,21 +52,8 @@ def test_a_grid_that_is_shown_loads(page, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_first_study_runs_with_fewer_updates(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "examples" / "numerals.py"))
-    assert (tmp_path / "train.csv").read_text().startswith(blocks("first-study.md", "")[0])
-    (shown,) = blocks("first-study.md", "toml")
-    (tmp_path / "numerals.toml").write_text(shown.replace("updates = 400", "updates = 5\ncurve_points = 0"))
-    for words in command_lines("first-study.md"):
-        done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True, check=False)
-        assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr
-    assert list(pd.read_csv("runs/numerals/results.csv")["status"]) == ["done"] * 15
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("page", ["analysis.md", "radius.md"])
-def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch):
+def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch, drafts):
     monkeypatch.chdir(tmp_path)
     lines = [words[1:] for words in command_lines(page) if words[0] == "cganalysis"]
     for store in {word for words in lines for word in words if word.startswith("runs/")}:

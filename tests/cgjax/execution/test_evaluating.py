@@ -1,0 +1,82 @@
+"""Scoring kept runs again, and training stored runs again for their weights."""
+
+import json
+import shutil
+
+import pytest
+
+import cganalysis
+from cganalysis.commands.tost import tost
+from cganalysis.store import layout
+from tests.support.commands import invoke
+from tests.support.reports import sections_of, table
+from tests.support.studies import before_chunks, records
+
+
+@pytest.fixture
+def kept(study, tmp_path):
+    if not (made := study.folder / "kept").exists():
+        study.launch(made, "--keep-weights")
+    return shutil.copytree(made, tmp_path / "kept")
+
+
+def evaluate(study, store, file="eval.tsv", name="again", *flags, status=0):
+    done = study.command("evaluate", store, "--eval", study.folder / file, "--name", name, "--trust-code", *flags)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_the_launchs_own_rows_get_its_numbers_everywhere_and_a_second_call_resumes(study, kept, tmp_path):
+    assert "4 runs to score" in evaluate(study, kept, "eval.tsv", "again", "--where", "seed=1")
+    assert "4 runs to score, 4 already done" in evaluate(study, kept)
+    store = cganalysis.open_store(kept)
+    results = store.results()
+    for score in ("em", "ta", "loss"):
+        assert results[f"again_{score}"].tolist() == pytest.approx(results[score].tolist(), rel=1e-5)
+    assert all(store.predictions(run, "again") == store.predictions(run) for run in results["run"])
+    assert "token accuracy on again" in table(sections_of(kept), "scores")
+    first, second = (
+        invoke(tost, kept, "--between", "n_unique", "--where", "exposure=22", "--metric", metric, "--json").stdout
+        for metric in ("ta[category=c0]", "again_ta[category=c0]")
+    )
+    assert json.loads(first)[0]["means"] == json.loads(second)[0]["means"]
+    assert study.command("merge", kept, "--out", tmp_path / "merged").returncode == 0
+    assert records(tmp_path / "merged") == records(kept)
+
+
+def test_training_examples_in_the_file_are_counted_and_flagged(study, kept):
+    assert "not held out" in evaluate(study, kept, "train.tsv", "seen_before")
+    results = cganalysis.open_store(kept).results()
+    assert results["seen_before_trained_on"].tolist() == results["n_unique"].tolist()
+
+
+def test_bad_input_is_refused_with_nothing_stored(study, kept):
+    (study.folder / "odd.tsv").write_text("jump twice\tI_JUMP I_JUMP\nlook twice\tI_FLY\n")
+    assert "odd.tsv, line 2: 'I_FLY' is not in this run's vocabulary" in evaluate(study, kept, "odd.tsv", status=2)
+    assert "does not exist" in evaluate(study, kept, "nothing.tsv", status=2)
+    assert "mistaken for columns" in evaluate(study, kept, name="test", status=2)
+    assert "lower-case letters" in evaluate(study, kept, name="../up", status=2)
+    assert "--trust-code" in study.command("evaluate", kept, "--eval", study.folder / "eval.tsv", "--name", "x").stderr
+    assert not layout.evaluations(kept)
+    evaluate(study, kept, "eval.tsv", "again", "--where", "seed=1", "--where", "n_unique=10")
+    assert "other examples than this file's" in evaluate(study, kept, "train.tsv", status=2)
+
+
+def test_runs_without_weights_are_counted_and_trained_again_with_their_scores_kept(study, copied, kept):
+    assert "Repeat the launch with --keep-weights" in evaluate(study, copied, status=2)
+    changed = next(iter(records(copied)))
+    path = copied / layout.RUNS / changed / layout.RECORD
+    stored = json.loads(path.read_text())
+    stored["custom_metadata"]["scores"]["gen"]["ta"] = 0.987
+    path.write_text(json.dumps(stored))
+    before = records(copied)
+    done = study.launch(copied, "--keep-weights", "--seeds", 1 + changed.endswith("2"))
+    assert "4 stored runs will be trained again" in done.stderr
+    assert (done.stdout.count("Trained again"), f"Trained again, {changed}" in done.stdout) == (1, True)
+    assert ", not 0.987. The stored scores stay" in done.stdout
+    assert records(copied) == before
+    assert "for lack of kept weights: 4 runs" in evaluate(study, copied)
+    study.launch(copied, "--keep-weights")
+    with before_chunks(lambda _: None) as chunks:
+        study.launch(copied, "--keep-weights")
+    assert (chunks, len(layout.whole_folders(copied / layout.WEIGHTS))) == ([], 8)
