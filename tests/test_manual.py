@@ -91,8 +91,6 @@ def test_the_published_intervals_come_from_the_published_runs(tmp_path, monkeypa
             assert result.exit_code == 0, words
             outputs.append(result.stdout)
     rebuilt = numbers(" ".join([*outputs, *map(text_of, tmp_path.glob("results/*/report.html"))]))
-    # The radius study has no launch records in results/, so its declared analyses cannot be rebuilt.
-    page = re.sub(r"## Lemma.*?\n## ", "", PAGES["results.md"].read_text(), flags=re.DOTALL)
-    intervals = re.findall(r"[-\d.]+%? \[[-+\d.]+, [-+\d.]+\]", page)
+    intervals = re.findall(r"[-\d.]+(?:%| points)? \[[-+\d.]+, [-+\d.]+\]", PAGES["results.md"].read_text())
     assert intervals
     assert [interval for interval in intervals if numbers(interval) not in rebuilt] == []

@@ -92,8 +92,8 @@ def named(family: Family) -> str:
 
 
 def verdict(test: Maybe[stats.Equivalence] | None, family: Family, metric: Metric, subject: str = "That") -> str:
-    """The sentences that the two one-sided tests add to that of a difference."""
-    if not test:
+    """The sentences that the two one-sided tests add to that of a difference, unless it is clearly past the margin."""
+    if not test or (family.holds(test.difference.p) and min(map(abs, test.interval)) > test.margin):
         return ""
     margin = f"{metric.scale * test.margin:g}" + " points" * metric.is_share
     meaning = {

@@ -9,7 +9,7 @@ from cganalysis import stats
 from cganalysis.results.examples import sampled_scores
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Estimate, Maybe, NotEstimable
-from cganalysis.stats.estimates import AnEstimate, within_0_and_1
+from cganalysis.stats.estimates import AnEstimate
 from cganalysis.stats.sampling import ItemScores, item_margin, with_item_margin
 from cganalysis.store.metrics import Metric, parse
 
@@ -35,8 +35,7 @@ def mean(cell: RunSubset, metric: Metric) -> Maybe[stats.Mean]:
 def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric) -> Maybe[stats.Mean]:
     if not (found := stats.mean(values, share=metric.is_share)) or not items:
         return found
-    found = with_item_margin(found, item_margin([items], [1]))
-    return within_0_and_1(found) if metric.is_share else found
+    return with_item_margin(found, item_margin([items], [1]))
 
 
 def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:

@@ -57,7 +57,7 @@ class Page:
         found = [section for chapter in self._chapters for section in chapter["sections"] if section["findings"]]
         # The answer is what a grid asked for, before what the report looked for.
         found.sort(key=lambda section: not section["declared"])
-        drawn = [figure for section in found for figure in section["figures"]]
+        drawn = [(section, *figure) for section in found for figure in section["figures"]]
         values |= {"runs": self.report.runs, "chapters": self._chapters, "across": self._across}
         values |= {"headlines": found[:MOST_HEADLINES], "more": found[MOST_HEADLINES:], "main": drawn[:1]}
         return templates.get_template(template).render(values)

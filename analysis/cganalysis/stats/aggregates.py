@@ -21,7 +21,6 @@ from cganalysis.stats.estimates import (
     bare_estimate,
     estimator,
     t_estimate,
-    within_0_and_1,
 )
 from cganalysis.stats.guards import range_of
 from cganalysis.stats.resampling import generator
@@ -49,7 +48,7 @@ def interquartile_mean(data_sets: Sequence[Sample], *, share: bool | None = None
         return bare_estimate(value, n, method, NO_VARIANCE)
     # The middle half may come from a single data set, so the degrees of freedom are one's.
     found = t_estimate(value, se * math.sqrt(n / (n - 1)), n - 1, n, method)
-    return within_0_and_1(found) if range_of(samples, share).is_share else found
+    return found.within(0, 1) if range_of(samples, share).is_share else found
 
 
 @estimator

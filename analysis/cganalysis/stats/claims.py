@@ -104,7 +104,11 @@ def _p(test: Maybe[Estimate | Equivalence]) -> Maybe[float]:
 
 
 def _corrected(trend: Trend, family: Family) -> Trend:
-    needed = {"replicates": [trend.gain.p, _p(trend.lead)], "flat floor": [_p(trend.flat)]}.get(trend.verdict, [])
+    needed = {
+        "replicates": [trend.gain.p, _p(trend.lead)],
+        "flat floor": [_p(trend.flat)],
+        "inconclusive": [trend.gain.p] if trend.gain.sign else [],
+    }[trend.verdict]
     if all(isinstance(p, NotEstimable) or family.holds(p) for p in needed):
         return trend
     reason = f"it seems that {trend.reason}, but that does not survive the correction for {family.size} tests"

@@ -27,7 +27,6 @@ from cganalysis.stats.estimates import (
     estimator,
     require,
     t_estimate,
-    within_0_and_1,
 )
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.stats.samples import Sample, aligned, finite, is_noise
@@ -76,7 +75,7 @@ def mean(sample: Sample, *, share: bool | None = None) -> Mean:
         estimate = estimate.stretched(*map(float, guards.stretch([values], [1], limits)))
     sd = float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED
     found = Mean(**vars(estimate), sd=sd, unseen=guards.unseen_share(len(values)))
-    return within_0_and_1(found) if limits.is_share else found
+    return found.within(0, 1) if limits.is_share else found
 
 
 def contrast(a: Sample, b: Sample, *, paired: bool = False, share: bool | None = None) -> Maybe[Estimate]:
@@ -98,8 +97,10 @@ def combination(
     plain = t_over_seeds(sum(part.mean() for part in parts), parts, method, np.concatenate(terms))
     if not plain.se:
         return plain
-    below, above = guards.standard_errors(plain.se, require(plain.df), cells, [*weights], guards.range_of(cells, share))
-    return plain.stretched(float(below) / plain.se, float(above) / plain.se)
+    limits = guards.range_of(cells, share)
+    below, above = guards.standard_errors(plain.se, require(plain.df), cells, [*weights], limits)
+    found = plain.stretched(float(below) / plain.se, float(above) / plain.se)
+    return found.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum()) if limits.is_share else found
 
 
 def t_over_seeds(value: float, samples: Sequence[np.ndarray], method: str, scores: np.ndarray) -> Estimate:

@@ -20,7 +20,6 @@ from cganalysis.stats.estimates import (
     exponentiated,
     label,
     require,
-    within_0_and_1,
 )
 from cganalysis.stats.guards import range_of
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
@@ -160,7 +159,7 @@ def _logistic(table: pd.DataFrame, share: bool) -> Logistic:
     n = int(np.isfinite(scores).sum(axis=0).min())
     residuals = y - unit * best[0] * expit(best[2] * (x - best[1]))
     fit = 1 - float(np.mean(residuals**2) / y.var()), math.sqrt(np.mean(residuals**2))
-    ceiling = within_0_and_1(ceiling) if share else ceiling
+    ceiling = ceiling.within(0, 1) if share else ceiling
     return Logistic(replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), *fit)
 
 

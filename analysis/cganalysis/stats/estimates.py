@@ -82,11 +82,22 @@ class Estimate:
     df: Maybe[float]
     stretch: tuple[float, float] = field(default=(1.0, 1.0), kw_only=True)
     """The factors on `se`, below the value and above it, that `interval` and `p` allow for."""
+    possible: Interval | None = field(default=None, kw_only=True)
+    """The least and the most that the quantity can be, if that is known. Every interval is cut to it."""
 
     def t_interval(self, level: float) -> Interval:
         """Return the t interval at another level. Like `require`, it stops an estimator if there is none."""
         half = float(stdtrit(require(self.df), (1 + level) / 2)) * require(self.se)
-        return Interval(self.value - half * self.stretch[0], self.value + half * self.stretch[1])
+        return self._cut(Interval(self.value - half * self.stretch[0], self.value + half * self.stretch[1]))
+
+    def within(self, least: float, most: float) -> Self:
+        """Return the estimate of a quantity that cannot lie beyond these limits."""
+        known = replace(self, possible=Interval(float(least), float(most)))
+        return replace(known, interval=self.interval and known._cut(self.interval))
+
+    def _cut(self, interval: Interval) -> Interval:
+        least, most = self.possible or interval
+        return Interval(max(interval.low, least), min(interval.high, most))
 
     def p_beyond(self, bound: float, side: int) -> float:
         """Return the one-sided p of the truth being at or above `bound` (side 1), or at or below it (side -1)."""
@@ -118,13 +129,6 @@ def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estim
 def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
     """Return an estimate that has no interval, p, standard error or degrees of freedom, for the reason `why`."""
     return Estimate(float(value), n, method, why, why, why, why)
-
-
-def within_0_and_1(share: AnEstimate) -> AnEstimate:
-    """Cut the interval of a share to the values that it can have."""
-    if isinstance(share.interval, NotEstimable):
-        return share
-    return replace(share, interval=Interval(max(share.interval.low, 0.0), min(share.interval.high, 1.0)))
 
 
 def exponentiated(estimate: Estimate) -> Estimate:

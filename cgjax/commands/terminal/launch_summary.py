@@ -43,7 +43,8 @@ def next_round(plan: Plan) -> str:
     if not plan.adds_seeds:
         return f"The sequential rule needs the other workers' runs too. Helping with the {left}"
     most = max(len(cell.seeds) for cell in plan.cells)
-    return f"Undecided: going on to {most} seeds in {counted(len(plan.cells), 'cell')}. That is {left}"
+    growing = sum(len(cell.seeds) == most for cell in plan.cells)
+    return f"Undecided: going on to {most} seeds in {counted(growing, 'cell')}. That is {left}"
 
 
 def selections(cells: Iterable[CellPlan]) -> Manipulation:

@@ -72,3 +72,9 @@ def test_a_family_is_holms_and_a_test_with_a_margin_counts_until_both_its_hypoth
 @pytest.mark.parametrize("shape", [(2, 2), (1, 1), (1, 6)])
 def test_one_hump_of_any_shape_is_not_two_groups(shape):
     assert not stats.bimodality(np.random.default_rng(0).beta(*shape, 300)).bimodal
+
+
+def test_a_difference_of_shares_stays_within_100_points():
+    found = stats.tost([0.05, 0.6], [0.5, 0.1], 0.03, paired=True)
+    assert found.difference.interval == found.interval == (-1, 1)
+    assert stats.contrast([5, 60], [50, 10], paired=True).interval.high > 100

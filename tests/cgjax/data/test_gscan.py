@@ -1,7 +1,9 @@
 import gzip
 import json
 import re
+from itertools import zip_longest
 
+import numpy as np
 import pytest
 
 from cgjax.data import gscan
@@ -94,8 +96,43 @@ def test_a_wrong_path_is_refused(tmp_path, name, message):
         load(Data(name="gscan", path=str(tmp_path / name)))
 
 
+def route(start, end, zigzag):
+    """The steps, as complex numbers with east 1 and south 1j."""
+    gap = end - start
+    across, down = ([way * int(np.sign(n))] * abs(int(n)) for way, n in ((1, gap.real), (1j, gap.imag)))
+    return [step for pair in zip_longest(across, down) for step in pair if step] if zigzag else across + down
+
+
+def gold_actions(source):
+    """Follow gSCAN's rules, knowing only the words that a model reads."""
+    command, row, column, world = re.fullmatch(r"(.*) agent east row(.) col(.) (.*)", source).groups()
+    words, found = command.split(), re.findall(r"size(.) (\w+) (\w+) row(.) col(.)", world)
+    assert [each[3:] for each in found] == sorted(each[3:] for each in found)  # So the order names no target.
+    objects = {complex(int(x), int(y)): (int(size), colour, shape) for size, colour, shape, y, x in found}
+    colours = {"red", "green", "blue", "yellow"} & set(words)
+    sizes = {at: size for at, (size, colour, shape) in objects.items() if shape in words and colours <= {colour}}
+    wanted = {pick(sizes.values()) for word, pick in (("small", min), ("big", max)) if word in words}
+    (goal,) = (at for at, size in sizes.items() if wanted <= {size})
+
+    def act(turn, action):
+        spin = ["turn_left"] * 4 * ("while_spinning" in words)
+        look = ["turn_left", "turn_right", "turn_right", "turn_left"] * ("cautiously" in words)
+        return [*spin, *turn, *look, action, *["stay"] * ("hesitantly" in words)]
+
+    actions, heading = [], 1
+    for step in route(complex(int(column), int(row)), goal, "while_zigzagging" in words):
+        actions += act({1: [], 1j: ["turn_right"], -1j: ["turn_left"], -1: ["turn_left"] * 2}[step / heading], "walk")
+        heading = step
+    if way := {"push": heading, "pull": -heading}.get(words[0]):
+        at = goal + way
+        while 0 <= at.real < 6 and 0 <= at.imag < 6 and at not in objects:
+            actions += act([], words[0]) * (1 + (sizes[goal] > 2))
+            at += way
+    return " ".join(actions)
+
+
 @pytest.mark.real_data
-def test_the_source_alone_determines_the_target_and_the_route():
+def test_the_source_alone_determines_every_gold_action():
     dataset = load(Data(name="gscan", official=False))
     assert {name: len(rows) for name, rows in dataset.splits.items()} == {
         "train": 20116,
@@ -104,13 +141,4 @@ def test_the_source_alone_determines_the_target_and_the_route():
         "gen": 5000,
     }
     for example in (example for rows in dataset.splits.values() for example in rows):
-        command, row, column, world = re.fullmatch(r"(.*) agent east row(.) col(.) (.*)", example.source).groups()
-        words, objects = command.split(), re.findall(r"size(.) (\w+) (\w+) row(.) col(.)", world)
-        colours = {"red", "green", "blue", "yellow"} & set(words)
-        named = sorted(each for each in objects if each[2] in words and colours <= {each[1]})
-        goal = named[-1 if "big" in words else 0]
-        place, heading = complex(int(column), int(row)), 1
-        for action in example.target.split():
-            place += heading * (action == "walk")
-            heading *= {"turn_left": -1j, "turn_right": 1j}.get(action, 1)
-        assert place == complex(int(goal[4]), int(goal[3]))
+        assert gold_actions(example.source) == example.target

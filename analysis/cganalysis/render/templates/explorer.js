@@ -71,7 +71,7 @@ function drawPlot(cells, label) {
     })));
     const means = own.map(cell => ({ x: place(cell), y: cell.mean }));
     const columns = rows => ({ x: rows.map(row => row.x), y: rows.map(row => row.y), text: rows.map(row => row.text) });
-    traces.push({ ...usual, ...columns(means), hoverinfo: "skip", showlegend: false, marker: { color, size: 13, symbol: "diamond-open" } });
+    traces.push({ ...usual, ...columns(means), hoverinfo: "skip", showlegend: false, marker: { color, size: 15, symbol: "diamond-open", line: { width: 2.5 } } });
     traces.push({ ...usual, ...columns(dots), marker: { color, size: 7, opacity: 0.65 } });
   });
   const ticks = { tickvals: levels.map((_, at) => at), ticktext: levels.map(plain), range: [-0.5, levels.length - 0.5] };
