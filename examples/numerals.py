@@ -8,19 +8,20 @@ TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eight
 
 
 def in_words(number: int) -> str:
-    thousands, hundreds, tens, ones = map(int, f"{number:04}")
+    thousands, hundreds, tens, ones = map(int, str(number))
     rest = [TEENS[ones]] if tens == 1 else [TENS[tens], ONES[ones]]
-    first = [ONES[thousands], "thousand" * bool(thousands), ONES[hundreds], "hundred" * bool(hundreds)]
-    return " ".join(filter(None, first + rest))
+    return " ".join(filter(None, [ONES[thousands], "thousand", ONES[hundreds], "hundred" * bool(hundreds), *rest]))
 
 
-def examples(numbers: list[int]) -> pd.DataFrame:
-    return pd.DataFrame({"words": map(in_words, numbers), "digits": (" ".join(f"{n:04}") for n in numbers)})
+def examples(numbers: set[int]) -> pd.DataFrame:
+    return pd.DataFrame([(in_words(n), " ".join(str(n))) for n in sorted(numbers)], columns=["words", "digits"])
 
 
-# A held-out number starts and ends with the same digit, which no training number does.
-train = examples([n for n in range(1000, 10_000) if n // 1000 != n % 10])
+numbers = set(range(1000, 10_000))
+same_ends = {n for n in numbers if n // 1000 == n % 10}
+same_middle = {n for n in numbers if n // 100 % 10 == n // 10 % 10} - same_ends
+train = examples(numbers - same_ends - same_middle)
 train.to_csv("train.csv", index=False)
 train.to_parquet("train.parquet")
-examples([n for n in range(1000, 10_000) if n // 1000 == n % 10]).to_csv("heldout.csv", index=False)
-examples([*range(100, 1000)]).to_csv("small.csv", index=False)
+examples(same_ends).to_csv("heldout.csv", index=False)
+examples(same_middle).to_csv("doubles.csv", index=False)

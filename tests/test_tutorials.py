@@ -49,17 +49,18 @@ def test_your_own_data(tmp_path, drafts):
     (tmp_path / "study.toml").write_text(grid.replace("max_seeds = 12", "max_seeds = 4"))
     for words in command_lines("own-data.md"):
         if "evaluate" in words:
-            pd.read_csv("small.csv")[:8].to_csv("small.csv", index=False)
+            pd.read_csv("doubles.csv")[:8].to_csv("doubles.csv", index=False)
         command(*words)
     results = pd.read_csv("runs/study/results.csv")
-    assert (len(results), results["chosen"].sum(), results["small_loss"].count()) == (56, 20, 56)
+    assert (len(results), results["chosen"].sum(), results["doubles_loss"].count()) == (56, 20, 56)
+    assert "set the seeds of a cell to 4 for" in (tmp_path / "runs/study/methods.txt").read_text()
     for name in re.findall(r"^\| `(\S+\.\w+)` \|", PAGES["own-data.md"].read_text(), re.MULTILINE):
         assert (tmp_path / "runs" / "study" / name).exists(), name
     (tmp_path / "study.toml").write_text(
-        (tmp_path / "study.toml").read_text().replace("by = [", 'metrics = ["em", "small_em"]\nby = [')
+        (tmp_path / "study.toml").read_text().replace("by = [", 'metrics = ["em", "doubles_em"]\nby = [')
     )
     assert "54 already done" in command("cgjax", "launch", "--grid", "study.toml")
-    assert "exact match on small" in (tmp_path / "runs/study/tables/study-means.tex").read_text()
+    assert "exact match on doubles" in (tmp_path / "runs/study/tables/study-means.tex").read_text()
 
 
 @pytest.mark.real_data
@@ -79,7 +80,7 @@ def test_the_notebook(tmp_path, monkeypatch):
     import nbformat
 
     assert run("example", command=[sys.executable, "-m", "cgjax"], cwd=tmp_path).returncode == 0
-    pd.read_csv("small.csv")[:8].to_csv("small.csv", index=False)
+    pd.read_csv("doubles.csv")[:8].to_csv("doubles.csv", index=False)
     notebook = nbformat.read("study.ipynb", 4)
     changes = {'"updates": 300': '"updates": 2, "curve_points": 0', '"holdout": 200': '"holdout": 200, "eval_limit": 8'}
     changes |= {
@@ -94,6 +95,6 @@ def test_the_notebook(tmp_path, monkeypatch):
     nbclient.NotebookClient(notebook, timeout=600).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     html = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
-    assert all(part in html for part in ("Seeds until decided", "Tuning", "<img", "small_em"))
+    assert all(part in html for part in ("Seeds until decided", "Tuning", "<img", "doubles_em"))
     assert "Undecided: going on to 4 seeds" in "".join(output.get("text", "") for output in outputs)
     assert outputs[-1]["data"]["text/plain"].startswith("[")

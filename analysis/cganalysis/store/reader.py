@@ -82,7 +82,7 @@ class Store(StoreMetadata):
         extras = [key for key in _keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
         settings = [key for key in _keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
-        frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float))
+        frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Copying joins its many blocks.
         planned = {run for launch in self.launches.values() for run in launch["runs"]}
         if added := {run for run, record in self.records.items() if record.get(ADDED)} - planned:
             frame.insert(len(LEADING), ADDED, frame["run"].isin(added))

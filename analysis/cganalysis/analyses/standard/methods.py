@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from cganalysis.analyses.sequential.progress import follow, rules
 from cganalysis.analyses.standard import notices, tuning
 from cganalysis.results.columns import SECTIONS, SOURCES, flagged
 from cganalysis.results.subset import RunSubset
@@ -95,12 +96,23 @@ def _scored_weights(runs: RunSubset) -> Iterator[str]:
         yield f"For each cell, the best mean {runs.metric(f'dev_{found[0].metric}').label} chose {among}."
 
 
+def _added_seeds(runs: RunSubset) -> Iterator[str]:
+    for spec, own in rules([runs]):
+        rule, contrasts = follow(spec, own)
+        if took := [f"{each.looks[-1].seeds} for “{each.pair.name}”" for each in contrasts if each.looks]:
+            yield (
+                f"A sequential rule, with looks planned at {listed(map(str, rule.looks))} seeds and a level of "
+                f"{rule.level:.2%} at each, set the seeds of a cell to {listed(took)}."
+            )
+
+
 def _sentences(runs: RunSubset) -> Iterator[str]:
     counts = runs.frame.groupby("cell").size()
     each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
     seeds = f" ({_levels(runs, 'seed', 'and')})" if "seed" in runs.frame else ""
     each += " seeds" if counts.max() > 1 else " seed"
     yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(runs.frame), 'run')}."
+    yield from _added_seeds(runs)
     optimizer = listed([OPTIMIZERS.get(name, name) for name in runs.levels("train.optimizer")] or ["AdamW"], "or")
     for opening, phrases in PHRASES.items():
         if parts := _phrases(runs, phrases):
