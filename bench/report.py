@@ -1,4 +1,4 @@
-"""Times the report on a store of 2,000 simulated runs: python -m bench.report"""
+"""Times writing and opening the report on a store of 2,000 simulated runs: python -m bench.report"""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from bench.browser import chromium
 from bench.simulated import simulate
 from cganalysis.store import layout
 from cgjax.config import grid
@@ -25,6 +26,16 @@ def timed(store: Path) -> str:
     return f"{time.perf_counter() - start:.1f} s ({cpu:.1f} s of CPU)"
 
 
+def opened(page: Path) -> str:
+    """The time until the plot is drawn and the examples are listed."""
+    with chromium() as browser:
+        tab, start = browser.new_context(offline=True).new_page(), time.perf_counter()
+        tab.goto(page.as_uri(), wait_until="commit")
+        for selector in ("#plot .point", "#found details"):
+            tab.wait_for_selector(selector, state="attached")
+        return f"{page.stat().st_size / 1e6:.1f} MB, usable after {time.perf_counter() - start:.1f} s"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("grids", nargs="*", default=["e5", "all"], help="each gets as many seeds as make 2,000 runs")
@@ -35,6 +46,7 @@ def main() -> None:
             first, again = timed(store), timed(store)
             sizes = len(layout.run_folders(store)), *(len([*store.glob(kind)]) for kind in ("*/*.pdf", "*/*.tex"))
             print("{}: {:,} runs, {} figures, {} tables.".format(name, *sizes), f"Report {first}; unchanged {again}")
+            print(f"  The page: {opened(store / layout.REPORT)}")
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def _parse(text: str) -> Any:
 def _nearest_key(key: str, others: Iterable[str]) -> str:
     if key in SECTIONS or key in ("sweep", "tune"):
         return f"It is a table: write [{key}], with its keys below."
-    if key.endswith("seeds"):
+    if key.endswith("seeds") or key == "seed":
         return "Put seeds = [...] above the first table of the grid, or use --seeds or --num-seeds."
     misplaced = [valid for valid in KEYS if valid.endswith("." + key.rpartition(".")[2])]
     return suggest(key, misplaced or [*KEYS, *others])

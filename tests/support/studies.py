@@ -90,6 +90,7 @@ def study(tmp_path_factory, monkeypatch):
                 cell.prepared.recipe.batch_size,
                 cell.task_key[1:],
                 cell.prepared.cell.settings.model,
+                cell.prepared.cell.settings.data.eval_limit,
             )
         )
         return TASKS.get(key) or TASKS.setdefault(key, make(tasks, cell))

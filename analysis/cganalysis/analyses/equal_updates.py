@@ -51,10 +51,11 @@ class Control:
 
     def _search(self, runs: RunSubset) -> None:
         """Take the widest span of sizes, and of those the longest training."""
-        loaded = replace(runs, frame=runs.sources.frame)
+        known = tuple(name for name in runs.settings if name in runs.sources.frame)
+        loaded = replace(runs, frame=runs.sources.frame, settings=known)
         loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
         loaded = loaded.only(loaded.values(self.metric.name).notna())
-        held = [name for name in runs.settings if name not in FREE and name in loaded.frame]
+        held = [name for name in known if name not in FREE]
         wanted = set(map(tuple, runs.frame[held].map(number).to_numpy()))
         kin = loaded.frame[[tuple(row) in wanted for row in loaded.frame[held].map(number).to_numpy()]]
         alike = [(length, rows) for length, rows in kin.groupby(_lengths(kin)) if rows["n_unique"].nunique() > 1]

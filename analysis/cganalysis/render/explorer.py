@@ -92,7 +92,7 @@ def examples(chapters: Sequence[RunSubset]) -> str:
         for name, scored in sources.records.get(run, {}).get("scores", {}).items() if sources else ():
             if name not in IN_DISTRIBUTION:
                 members[scored["set"]].append((run, name))
-                titles.setdefault(scored["set"], dataset if name == "gen" else f"{dataset}: {name}")
+                titles.setdefault(scored["set"], f"{'held-out' if name == 'gen' else name} (data set {dataset})")
     most = min(max(MOST_OUTPUTS // max(sum(map(len, members.values())), 1), 1), MOST_EXAMPLES)
     sets = [found for key, runs in members.items() if (found := _read(chapters[0], key, titles[key], runs, most))]
     step = 1

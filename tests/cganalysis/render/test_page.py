@@ -3,9 +3,11 @@
 import csv
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 from PIL import Image
 
+import cganalysis
 from bench.simulated import simulate
 from cganalysis.analyses.blocks import Figure
 from cgjax.config import grid
@@ -18,11 +20,12 @@ from tests.support.reports import (
 
 
 def test_users_text_stays_text_on_the_page(mine):
-    tags = set()
+    tags = []
     parser = HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.add(tag)
+    parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     parser.feed((mine / "report.html").read_text(encoding="utf-8"))
-    assert not tags & {"script", "b", "link"}
+    own = (Path(cganalysis.__file__).parent / "render/templates/report.html").read_text()
+    assert [tags.count(tag) for tag in ("script", "b", "link")] == [own.count("<script"), 0, 0]
     assert all(text in text_of(mine / "report.html") for text in (*HOSTILE, "<b>Mine</b>"))
 
 
@@ -41,10 +44,10 @@ def test_users_text_stays_text_in_latex(mine):
 
 
 def test_the_page_is_self_contained_and_each_figure_is_beside_it_twice(mine):
-    page = (mine / "report.html").read_text(encoding="utf-8")
+    page = re.sub(r"<script>.*?</script>", "", (mine / "report.html").read_text(encoding="utf-8"), flags=re.DOTALL)
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     pictures = list(mine.glob("figures/*.png"))
-    assert len(pictures) == page.count("<img") > 0
+    assert len(pictures) == page.count('<img loading="lazy"') > 0
     for picture in pictures:
         assert Image.open(picture).convert("L").getextrema() == (0, 255)
         pdf = picture.with_suffix(".pdf").read_bytes()

@@ -40,7 +40,7 @@ def test_a_launch_writes_a_row_a_run_and_a_report_that_needs_no_jax(study, tmp_p
     assert (tmp_path / "again" / "results.csv").read_bytes() == (out / "results.csv").read_bytes()
 
 
-def test_a_terminal_gets_a_live_display_of_each_device(study, tmp_path, monkeypatch):
+def test_a_terminal_gets_a_live_display_of_a_job_and_its_devices(study, tmp_path, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
@@ -49,15 +49,15 @@ def test_a_terminal_gets_a_live_display_of_each_device(study, tmp_path, monkeypa
     def drawing(display, progress, *arguments, **keywords):
         updates = [activity.update for activity in progress.activities]
         refresh(display, progress, *arguments, **keywords)
-        if updates == [50, 50]:
+        if updates == [50]:
             drawn.set()
 
     monkeypatch.setattr(ProgressDisplay, "refresh", drawing)
     study.devices = 2
     with before_chunks(lambda group: group.update == 50 and drawn.wait(60)):
         shown = study.launch(tmp_path, "--set", "select.n_unique=20").stdout
-    assert "(device 1)" in shown
-    assert "training, update 50/110; loss 2: " in shown
+    assert "(devices 0, 1)" in shown
+    assert "training, update 50/110; loss 1: " in shown
 
 
 def test_scores_are_shown_as_the_task_declares_them(study, tmp_path, monkeypatch):

@@ -30,7 +30,8 @@ def test_every_shipped_grid_has_a_cpu_scale(name):
     loaded = grid.load(name, "cpu")
     assert loaded.slug == f"{name}-cpu"
     # Only the comparison of pretraining with random weights needs a T5.
-    allowed = {"tiny", "bert-tiny", "transformer-1m", *["t5-small"] * (name in ("fair-table5", "fairness", "all"))}
+    allowed = {"tiny", "bert-tiny", "transformer-1m", "transformer", "lstm", "gru"}
+    allowed |= {"t5-small"} if name in ("fair-table5", "fairness", "all") else set()
     assert {model for (model,) in values(loaded, "model.name")} <= allowed | POLICIES.keys()
 
 
@@ -104,7 +105,7 @@ def test_seeds_extend_in_a_fixed_way():
         (BASE + 'schedule = "cosin"', "Did you mean 'cosine'"),
         (BASE + "exposure = 3", "exactly one of"),
         (BASE + "seeds = [1]", "above the first table"),
-        ("seed = [1]\n" + BASE, "Did you mean 'seeds'"),
+        ("seed = [1]\n" + BASE, "Put seeds = "),
         ("seeds = [1, 1]\n" + BASE, "occurs twice"),
         ("seeds = 5\n" + BASE, "must be a list"),
         (BASE + '[sweep]\n"select.n_unique" = []', "at least one value"),

@@ -60,10 +60,18 @@ def searches(runs: RunSubset) -> list[Search]:
 
 def at_an_edge(found: Sequence[Search]) -> str:
     """The warning that a wider range might do better. It is empty if no search calls for it."""
-    edges = [" and ".join(each.edges) + f" for “{each.title}”" * bool(each.title) for each in found if each.edges]
-    rest = [f"so it is in {len(edges) - MOST_NAMED} more"] * (len(edges) > MOST_NAMED)
+    cells: dict[str, list[str]] = {}
+    for each in found:
+        if each.edges:
+            cells.setdefault(" and ".join(each.edges), []).extend([f"“{each.title}”"] * bool(each.title))
+    edges = [f"{edge} for {_some(titles)}" if titles else edge for edge, titles in cells.items()]
+    rest = [f"and {len(edges) - MOST_NAMED} more such"] * (len(edges) > MOST_NAMED)
     warning = f"The best value is at the edge of its range: {'; '.join(edges[:MOST_NAMED] + rest)}."
     return f"{warning} A value beyond it may do better, so widen the range." * bool(edges)
+
+
+def _some(titles: list[str]) -> str:
+    return listed(titles) if len(titles) <= MOST_NAMED else counted(len(titles), "cell")
 
 
 def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
