@@ -26,14 +26,14 @@ def timed(store: Path) -> str:
     return f"{time.perf_counter() - start:.1f} s ({cpu:.1f} s of CPU)"
 
 
-def opened(page: Path) -> str:
-    """The time until the plot is drawn and the examples are listed."""
+def seconds_to_open(page: Path) -> float:
+    """In a new browser, until the plot is drawn and the examples are listed."""
     with chromium() as browser:
         tab, start = browser.new_context(offline=True).new_page(), time.perf_counter()
         tab.goto(page.as_uri(), wait_until="commit")
-        for selector in ("#plot .point", "#found details"):
+        for selector in ("#plot .point", "#examples details"):
             tab.wait_for_selector(selector, state="attached")
-        return f"{page.stat().st_size / 1e6:.1f} MB, usable after {time.perf_counter() - start:.1f} s"
+        return time.perf_counter() - start
 
 
 def main() -> None:
@@ -46,7 +46,9 @@ def main() -> None:
             first, again = timed(store), timed(store)
             sizes = len(layout.run_folders(store)), *(len([*store.glob(kind)]) for kind in ("*/*.pdf", "*/*.tex"))
             print("{}: {:,} runs, {} figures, {} tables.".format(name, *sizes), f"Report {first}; unchanged {again}")
-            print(f"  The page: {opened(store / layout.REPORT)}")
+            page = store / layout.REPORT
+            opening = ", ".join(f"{seconds:.1f}" for seconds in sorted(seconds_to_open(page) for _ in range(5)))
+            print(f"  The page has {page.stat().st_size / 1e6:.1f} MB, and is usable after {opening} s.")
 
 
 if __name__ == "__main__":

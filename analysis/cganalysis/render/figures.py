@@ -19,6 +19,8 @@ DPI = 200
 PAGE_COLOURS = 256
 ACROSS = 3
 SIZE = (4.6, 3.3)
+LEGEND_ROOM = 0.6
+"""The inches of a panel's height that its legend may take. A taller legend makes the figure taller."""
 STYLE: Any = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 11.5,
@@ -48,9 +50,10 @@ def render(panels: Mapping[str, Figure], stamp: str) -> dict[str, bytes]:
         for place, (title, panel) in enumerate(panels.items(), 1):
             axes = figure.add_subplot(rows, columns, place)
             plots.draw(panel.plot, axes)
+            inches = key.get_window_extent().height / DPI if (key := axes.get_legend()) else 0
+            figure.set_figheight(max(figure.get_figheight(), rows * (SIZE[1] + inches - LEGEND_ROOM)))
             if title:
-                key = axes.get_legend()
-                above = key.get_window_extent().height * 72 / DPI + 4 if key else 0
+                above = 72 * inches + 4 if key else 0
                 axes.set_title(textwrap.fill(title, LINE - 12), loc="left", weight="bold", pad=6 + above)
         if stamp:
             figure.supxlabel(textwrap.fill(stamp, 75 * columns), x=0.99, ha="right", size=9, color=GREY)

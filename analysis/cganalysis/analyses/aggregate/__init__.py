@@ -8,3 +8,5 @@ from cganalysis.analyses.base import Analysis, Columns
 class Aggregate(Analysis):
     across: Columns = Field(default=[])
     """The columns that tell the data sets apart. By default, the data's own settings."""
+    methods: Columns = Field(default=[])
+    """The columns that tell the methods apart. By default, all the other settings."""

@@ -26,7 +26,9 @@ MOST_METHODS, MOST_UNDECLARED, THRESHOLDS = 30, 8, 21
 
 def sections(spec: Aggregate, runs: RunSubset) -> Iterator[Draft]:
     across = [columns.column_of(name) for name in spec.across if runs.levels(name)] or data_columns(runs)
-    yield analyse(runs, runs.metric(spec.metric), across, _methods(runs, across))
+    named = [columns.column_of(name) for name in spec.methods if runs.levels(name)]
+    # Any further setting that varies still tells methods apart, so that unlike runs are never pooled.
+    yield analyse(runs, runs.metric(spec.metric), across, [*named, *_methods(runs, [*across, *named])])
 
 
 def undeclared(runs: RunSubset) -> Iterator[Draft]:
