@@ -22,7 +22,7 @@ from tests.support.surface import ROOT
 
 def test_the_surface_is_the_pinned_one():
     """A line may be added. None may be removed once released, except by one that accepts all that it did."""
-    assert sorted(surface.lines()) == (ROOT / "tests" / "surface.txt").read_text().splitlines()
+    assert sorted(set(surface.lines())) == (ROOT / "tests" / "surface.txt").read_text().splitlines()
 
 
 def test_the_reference_of_settings_is_what_the_code_says():

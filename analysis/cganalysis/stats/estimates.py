@@ -82,7 +82,7 @@ class Estimate:
     df: Maybe[float]
     stretch: tuple[float, float] = field(default=(1.0, 1.0), kw_only=True)
     """The factors on `se`, below the value and above it, that `interval` and `p` allow for."""
-    possible: Interval | None = field(default=None, kw_only=True)
+    possible: Interval | None = field(default=None, kw_only=True, repr=False)
     """The least and the most that the quantity can be, if that is known. Every interval is cut to it."""
 
     def t_interval(self, level: float) -> Interval:
@@ -154,7 +154,7 @@ def plain(result: Any) -> Any:
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):
-        return {each.name: plain(getattr(result, each.name)) for each in fields(result)}
+        return {each.name: plain(getattr(result, each.name)) for each in fields(result) if each.repr}
     if isinstance(result, Mapping):
         return {label(key): plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list | np.ndarray):

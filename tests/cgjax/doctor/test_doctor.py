@@ -85,7 +85,7 @@ def test_the_devices_check_names_a_device_that_trains_differently(trial, monkeyp
     two, group = Trial(trial.cell, cpus(2)), Trial.group
     assert training.check_devices(two).passed
     monkeypatch.setattr(
-        Trial, "group", lambda self, seeds, device: group(self, seeds, device=device, clip=1e-7**device)
+        Trial, "group", lambda self, seeds, mesh: group(self, seeds, mesh=mesh, clip=1e-7 ** mesh.devices.item().id)
     )
     verdict = training.check_devices(two)
     assert (verdict.passed, verdict.summary.endswith("on device 1.")) == (False, True)

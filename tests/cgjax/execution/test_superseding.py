@@ -89,5 +89,5 @@ def test_the_results_and_the_methods_say_what_happened(mine, tmp_path):
     (run,) = runs.frame.to_dict("records")
     assert run["exposure"] == run["example_passes"] / 5 < 4000
     said = methods.paragraph(runs)
-    assert f"without a lower loss on the dev set. The finished runs made {run['updates']:,} updates" in said
+    assert f"without a better loss on the dev set. The finished runs made {run['updates']:,} updates" in said
     assert "were removed from the pool: 12" in said

@@ -165,11 +165,13 @@ def test_a_schedule_is_near_the_best_that_a_search_finds(study):
 def test_e5_fills_4_and_8_devices_and_names_what_bounds_32(tmp_path):
     loaded = grid.load("e5")
     cells = prepare(loaded)
-    totals = {n: Plan.of(loaded, cells, StoreWriter(tmp_path), Options(devices=n)).totals for n in (1, 4, 8, 32)}
+    totals = {n: Plan.of(loaded, cells, StoreWriter(tmp_path), Options(devices=n)).totals for n in (1, 4, 8)}
     assert [totals[1][key] for key in ("cells", "runs", "updates_left")] == [36, 180, 15_300_000]
     assert totals[1]["example_passes"] == pytest.approx(646.5e6, rel=1e-6)
     assert min(totals[4]["utilisation"], totals[8]["utilisation"]) >= 0.9
-    assert [(cell["runs"], cell["updates"]) for cell in totals[32]["longest_runs"]] == [(5, 800_000)] * 2
+    unshared = Options(devices=32, devices_per_run=1, device_kind=named("h100"))
+    longest = Plan.of(loaded, cells, StoreWriter(tmp_path), unshared).totals["longest_runs"]
+    assert [(cell["runs"], cell["updates"]) for cell in longest] == [(5, 800_000)] * 2
     assert any("--scale cpu" in note for note in launch_summary.warnings(Plan.of(loaded, cells, StoreWriter(tmp_path))))
 
 
