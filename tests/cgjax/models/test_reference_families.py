@@ -4,6 +4,7 @@ The pretrained models are cut to their first layers, since compiling takes most 
 set CGJAX_TEST_LAYERS=99.
 """
 
+import copy
 import json
 import os
 from dataclasses import replace
@@ -90,15 +91,19 @@ class TestPretrained:
         assert [corpus.tokenizer.decode(np.array(ids)) for ids in corpus.tokenizer.encode(odd)] == odd
 
     def test_logits_and_the_loss_and_gradients_of_a_packed_batch(self, pretrained):
+        """The gradient's reference is in float64, from which PyTorch's own fp32 is 1e-3 away on all of distilgpt2."""
+        from torch.nn.functional import cross_entropy
+
         from bench.peer import prompted
 
         workload, task, theirs, _ = pretrained
         loss, gradients = loss_and_gradients(task, task.pretrained)
-        expected = theirs(**prompted(task.corpus, EXAMPLES)).loss
-        expected.backward()
+        batch, exact = prompted(task.corpus, EXAMPLES), copy.deepcopy(theirs).double()
+        expected, labels = theirs(**batch).loss, batch.pop("labels")
+        cross_entropy(exact(**batch).logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten()).backward()
         ours = workload.family.transformers_format(workload.arch, flatten_dict(gradients, sep="/"))
         errors = logit_error(task, task.pretrained, theirs), abs(loss / expected.item() - 1)
-        worst = worst_gradient_error(links.to_tensors(ours.links, ours.params), theirs)
+        worst = worst_gradient_error(links.to_tensors(ours.links, ours.params), exact)
         print(f"logits {errors[0]:.1e}; loss {errors[1]:.1e}; worst tensor's gradient {worst:.1e}")
         assert (max(errors) < 1e-4, worst < 1e-3) == (True, True)
 
