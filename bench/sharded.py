@@ -43,13 +43,17 @@ COLLECTIVE = re.compile(rf" ({EXCHANGE.pattern})(?:-start)?\(.*")
 
 def collectives(hlo: str, devices: int) -> list[tuple[str, list[list[int]]]]:
     """Return each collective's kind, and the groups of devices that it joins."""
-    found = []
-    for match in COLLECTIVE.finditer(hlo):
-        listed = re.search(r"(?:replica_groups|source_target_pairs)=(\{\{.*?\}\})", match[0])
-        # Any other way to write the groups is taken to join all devices.
-        groups = json.loads(listed[1].replace("{", "[").replace("}", "]")) if listed else [list(range(devices))]
-        found.append((match[1], groups))
-    return found
+    return [(match[1], _groups(match[0], devices)) for match in COLLECTIVE.finditer(hlo)]
+
+
+def _groups(instruction: str, devices: int) -> list[list[int]]:
+    """XLA lists the groups, or names the mesh's axis along which they lie. Any other form counts as all devices."""
+    if listed := re.search(r"(?:replica_groups|source_target_pairs)=(\{\{.*?\}\})", instruction):
+        return json.loads(listed[1].replace("{", "[").replace("}", "]"))
+    if along := re.search(r"replica_groups=mesh\['\w+'=(\d+),'(\w+)'=(\d+)\] \{'(\w+)'\}", instruction):
+        rows = np.arange(devices).reshape(int(along[1]), int(along[3]))
+        return (rows if along[4] == along[2] else rows.T).tolist()
+    return [list(range(devices))]
 
 
 def across_lanes(hlo: str, mesh: MeshShape) -> int:
