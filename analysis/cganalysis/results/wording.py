@@ -9,7 +9,7 @@ import pandas as pd
 from cganalysis.stats.samples import UNSET
 
 HEADINGS = {"cell_name": "cell", "dataset": "data set", "n_unique": "N_unique", "model.name": "model"}
-HEADINGS |= {"data.content": "data", "model.content": "weights"}
+HEADINGS |= {"data.content": "data", "model.content": "weights", "select.seed": "select.seed"}
 PHRASES = {
     "cell_name": "{0}",
     "dataset": "{0}",

@@ -54,7 +54,8 @@ def analyse(runs: RunSubset, metric: Metric, sources: Sequence[str]) -> Section:
         for key, part in found.components.items()
     ]
     ranked = [f"{shares[key]} from the {names.get(key, key)}" for key in sorted(shares, key=lambda k: -shares[k].value)]
-    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. Of its variance, {listed(ranked)}."
+    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. "
+    finding += f"The shares of its variance are {listed(ranked)}."
     caption = (
         "Each source's own share of the variance, with a 95% interval. “Sources together” is what no single source "
         "explains, as when any change sends training down another path. More levels of a source narrow its interval."
