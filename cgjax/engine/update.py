@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.mesh import Split
-from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, transformation
+from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, stepped, transformation
 from cgjax.engine.recipe import Optimizer
 from cgjax.engine.task import Params, Task
 
@@ -44,7 +44,8 @@ class Step(NamedTuple):
 
 def clipped(gradients: Params, norm: Float[Array, ""], most: Float[Array, ""]) -> Params:
     """Scale gradients of this norm down to `most`. Optax would take the norm of one device's parts alone."""
-    return jax.tree.map(lambda gradient: jnp.where(norm < most, gradient, gradient / norm * most), gradients)
+    scale = jnp.where(norm < most, 1, most / norm)
+    return jax.tree.map(lambda gradient: gradient * scale, gradients)
 
 
 def accumulated(in_turn: Callable[[Any], tuple[Array, Params]], turns: int, like: Params) -> tuple[Array, Params]:
@@ -109,18 +110,17 @@ class TrainSteps:
             loss, gradients = accumulated(in_turn, self.optimizer.accumulate, whole)
             loss, gradients = split.mean(loss), weights.average(gradients)
             gradients = clipped(gradients, weights.norm(gradients), constants.clip)
-            new = self._stepped(split, state, gradients, step.learning_rate, constants.weight_decay)
-            params, moments = jax.tree.map(lambda new, old: jnp.where(step.active, new, old), new, state[:2])
+            rates = step.learning_rate, constants.weight_decay
+            params, moments = self._stepped(split, state, gradients, *rates, step.active)
             return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)
 
-    def _stepped(self, split: Split, state: RunState, gradients: Params, *rates: Array) -> tuple[Params, Any]:
-        """Return the parameters and the optimizer's state after one step."""
+    def _stepped(self, split: Split, state: RunState, gradients: Params, *settings: Array) -> tuple[Params, Any]:
+        """Return this device's parts of what `stepped` returns."""
         weights, kept = split.within("params"), split.within("optimizer")
         params, moments = state[:2]
         if gathered := self.optimizer.name in NEED_WHOLE_ARRAYS:
             params, gradients, moments = weights.gather(params), weights.gather(gradients), kept.gather(moments)
-        changes, moments = transformation(self.optimizer, *rates).update(gradients, moments, params)
-        params = optax.apply_updates(params, changes)
+        params, moments = stepped(self.optimizer, params, moments, gradients, *settings)
         return (weights.own(params), kept.own(moments)) if gathered else (params, moments)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.models.kernels.cpu import stored
+from cgjax.engine.cpu import stored
 
 
 def scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

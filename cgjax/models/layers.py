@@ -16,11 +16,11 @@ from jax.scipy.linalg import block_diag
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
+from cgjax.engine.cpu import add_bias, stored
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import Dropout
 from cgjax.models.kernels import attention, cpu_attention
 from cgjax.models.kernels.activations import ACTIVATIONS, BITS, dropped_relu
-from cgjax.models.kernels.cpu import add_bias, stored
 from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
 from cgjax.models.kernels.products import product, trained_product
 from cgjax.models.kernels.rounded import rounded_copy

@@ -7,11 +7,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.cpu import add_bias, stored
 from cgjax.models import layers
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import ACTIVATIONS
-from cgjax.models.kernels.cpu import add_bias, stored
 from cgjax.models.kernels.embedding import embed
 from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
 from cgjax.models.kernels.products import trained_product

@@ -147,7 +147,7 @@ class BatchShapes:
         for stretch in (1, 1.25, 1.5, 1.75, 2, 3):
             target = round_up(longest[1] * stretch, 16 if longest[1] > 64 else 8)
             for slack in (1, 1.15, 1.3, 1.6, 2):
-                source = round_up(max(longest[0], slack * target * mean[0] / mean[1]), 8)
+                source = round_up(np.clip(slack * target * mean[0] / mean[1], longest[0], batch_size * longest[0]), 8)
                 slots = min(batch_size, int((np.array([source, target]) // sizes.min(0)).min()))
                 shapes.add(RowShape(source, target, slots))
         return shapes

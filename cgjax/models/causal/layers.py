@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from cgjax.engine.cpu import stored
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import ACTIVATIONS
 from cgjax.models.kernels.attention import MASKED
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.norms import LayerNorm, RMSNorm
 from cgjax.models.kernels.products import product
 from cgjax.models.layers import (

@@ -11,10 +11,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.cpu import stored
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.causal.layers import CausalLayer, Past, norm
 from cgjax.models.dropout import NO_DROPOUT, Dropout
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.embedding import embed
 from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
 from cgjax.models.kernels.products import trained_product

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from cgjax.engine.cpu import stored
 from cgjax.models.kernels.attention import MASKED, Operands
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.products import product
 
 

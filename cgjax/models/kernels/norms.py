@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.models.kernels.cpu import mean_of_features, stored, sum_of_tokens
+from cgjax.engine.cpu import mean_of_features, stored, sum_of_tokens
 
 LEAST_SCALE = 1e-18
 """Stands in for a scale of zero, from whose output the input could not be recovered."""

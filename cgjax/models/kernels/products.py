@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.models.kernels.cpu import stored
+from cgjax.engine.cpu import stored
 
 
 def product(spec: str, a: Array, b: Array, result: DTypeLike | None = None) -> Array:

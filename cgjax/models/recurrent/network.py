@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from cgjax.engine.cpu import add_bias, stored
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.attention import MASKED
-from cgjax.models.kernels.cpu import add_bias, stored
 from cgjax.models.kernels.embedding import embed
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.kernels.products import product, trained_product

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.models.kernels.cpu import stored
+from cgjax.engine.cpu import stored
 from cgjax.models.kernels.products import product, trained_product
 
 

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from cgjax.engine.cpu import stored
 from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import surprisals
 from cgjax.models.dropout import Dropout, combine
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.output import cross_entropy, smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, gather_tokens

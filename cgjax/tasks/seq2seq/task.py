@@ -9,10 +9,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from cgjax.engine.cpu import stored
 from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.task import Params
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.rounded import ROUNDED
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.cpu import stored
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.models.kernels.cpu import stored
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing

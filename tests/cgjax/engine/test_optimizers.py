@@ -5,11 +5,14 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from cgjax.engine.block import Lane
+from cgjax.engine.cpu import sum_of_squares
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
+from cgjax.engine.optimizers import stepped, transformation
 from cgjax.engine.recipe import BatchOrder, Optimizer
 from cgjax.engine.task import Task
 from cgjax.models.kernels.output import smoothed_cross_entropy
@@ -50,6 +53,28 @@ def learned(recipe, per_run=1):
 @pytest.mark.parametrize("name", ["adamw", "adafactor"])
 def test_accumulation_and_sharing_equal_the_whole_batch(name):
     assert relative_error(learned(recipe_of(name, accumulate=3), per_run=2), learned(recipe_of(name))) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["adamw", "adam"])
+def test_adams_steps_are_optaxs_and_an_inactive_one_changes_nothing(name):
+    optimizer, step = Optimizer(name, (0.8, 0.95), 1), jax.jit(stepped, static_argnums=0)
+    plain = transformation(optimizer, 0.01, 0.1)
+    ours = theirs = START, plain.init(START)
+    for active in (False, True, True, False, True):
+        gradients = {key: RANDOM.normal(size=value.shape).astype("f") for key, value in START.items()}
+        ours = step(
+            optimizer, *ours, gradients if active else jax.tree.map(lambda x: x * np.nan, START), 0.01, 0.1, active
+        )
+        if active:
+            changes, moments = plain.update(gradients, theirs[1], theirs[0])
+            theirs = optax.apply_updates(theirs[0], changes), moments
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+
+
+@pytest.mark.parametrize("shape", [(), (7, 3), (128, 130), (129, 131)])
+def test_the_sum_of_squares_is_numpys(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    assert sum_of_squares(x.astype("f")) == pytest.approx(np.square(x).sum(), rel=1e-5)
 
 
 @pytest.mark.reference

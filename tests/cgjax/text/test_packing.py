@@ -37,3 +37,8 @@ def test_any_call_fits_its_bucket(compact):
 def test_a_pool_of_one_example():
     shapes = BatchShapes(np.array([[3, 5]]), 4, MICRO)
     assert shapes.pack(np.full((1, 4, 2), [3, 5]))[1].rows <= 4
+
+
+def test_a_row_is_no_longer_than_its_batch_can_fill():
+    sizes = np.column_stack([np.full(500, 9), np.r_[49, np.full(499, 15)]])
+    assert BatchShapes(sizes, 1, MICRO).row == RowShape(16, 56, 1)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 T = TypeVar("T")
+FOLDS, SMALLEST_FOLDED = 16, 2**14
 
 
 @jax.jit
@@ -37,6 +38,21 @@ def mean_of_features(x: Float[Array, "token feature"]) -> Float[Array, "token 1"
         return jnp.matmul(*stored((x, jnp.full(x.shape[1], 1 / x.shape[1], x.dtype))))
 
     return stored(jax.lax.platform_dependent(x, cpu=as_product, default=lambda x: x.mean(1)))[:, None]
+
+
+@jax.jit
+def sum_of_squares(x: Float[Array, "..."]) -> Float[Array, ""]:
+    """A CPU adds arrays with vector instructions, but sums one without. So it first adds up slices of a large one."""
+
+    def plain(x: Array) -> Array:
+        return jnp.square(x).sum()
+
+    def folded(x: Array) -> Array:
+        return stored(sum(map(jnp.square, jnp.split(x.ravel(), FOLDS)), jnp.zeros((), x.dtype))).sum()
+
+    if x.size < SMALLEST_FOLDED or x.size % FOLDS:
+        return plain(x)
+    return jax.lax.platform_dependent(x, cpu=folded, default=plain)
 
 
 @jax.custom_vjp
