@@ -83,13 +83,19 @@ def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp
     def of_control(record):
         dimension, found = record["settings"]["data.dimension"], measured(record)
         radius = record["n_unique"] ** (-1 / dimension)
-        facts = {"dimension": dimension, "radius": radius, "radius_mean": radius / 2, "d_eff": record["n_unique"]}
+        mean = radius / 2 + 0.2 * (record["n_unique"] == 4)  # So few contexts lack an instruction.
+        facts = {"dimension": dimension, "radius": radius, "radius_mean": mean, "d_eff": record["n_unique"]}
         return facts | {"success": found["em"], "seen_success": 1.0, "examples": 200}
 
     measured = reader._measured
     monkeypatch.setattr(reader, "_measured", of_control)
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: {})
-    (laws,), tables = drawn(simulate(grid.load("radius-dimension", "cpu", num_seeds=10), tmp_path, success))
+    loaded = grid.load("radius-dimension", "cpu", num_seeds=10)
+    sizes = np.unique([cell.settings.select.n_unique for cell in loaded.cells])
+    (laws,), tables = drawn(simulate(loaded, tmp_path, success))
+    distances = [np.log(sizes ** (-1 / dimension) / 2 + 0.2 * (sizes == 4)) for dimension in (2, 4, 6)]
+    slopes = np.polyfit(np.log(sizes), np.transpose(distances), 1)[0]
+    assert [exponent.value for exponent in tables["exponents"]["mean distance"]] == pytest.approx(slopes)
     for row, dimension in zip(tables["exponents"].itertuples(), (2, 4, 6), strict=True):
         assert row.curve == f"dimension {dimension}"
         assert row.error.value == pytest.approx(-1 / dimension, rel=0.15)

@@ -52,7 +52,8 @@ def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame, *, follows: bo
     blocks: list[Block] = [" ".join(about), *(_figure(frame, name, scaled.laws[name]) for name in drawn)]
     caption = (
         "Each curve's exponents on N_unique, with 95% intervals over seeds. The theory predicts -1/d for both. The "
-        "misfit is the RMSE of the error's law, over the noise between seeds."
+        "misfit is the RMSE of the error's law, over the noise between seeds. The distance's exponent is its slope on "
+        "log axes, with no floor."
     )
     on_counts = {"episodes": None, "N_unique": _predicted(frame), "D_eff": _predicted(frame)}
     blocks += [
@@ -79,9 +80,12 @@ def _predicted(frame: pd.DataFrame) -> Value | None:
 
 def _exponents(name: str, curve: pd.DataFrame) -> dict[str, Any]:
     """How one curve's error, and its mean distance, fall with N_unique."""
-    error, distance = (power_law(curve["contexts"], curve[y], curve.get("seed")) for y in ("error", COLUMNS[MEAN]))
+    error = power_law(curve["contexts"], curve["error"], curve.get("seed"))
+    # A fitted floor would make the distance's exponent far steeper than its fall.
+    logs = curve.assign(distance=np.log(curve[COLUMNS[MEAN]].where(curve[COLUMNS[MEAN]] > 0)))
+    distance = stats.dose_response(logs, "distance", "contexts", share=False)
     row = {"curve": name, "predicted": _predicted(curve), "error": value(part(error, "exponent"))}
-    return row | {"misfit": fits.misfit(error, curve), MEAN: value(part(distance, "exponent"))}
+    return row | {"misfit": fits.misfit(error, curve), MEAN: value(part(distance, "slope"))}
 
 
 def _on_exponents(curves: list[dict[str, Any]]) -> str:
