@@ -1,7 +1,6 @@
 """The public surface is the pinned one, and what the manual shows works."""
 
 import re
-import shutil
 from importlib import import_module
 
 import numpy as np
@@ -16,7 +15,6 @@ from cgjax.config import grid
 from tests.support import surface
 from tests.support.commands import invoke
 from tests.support.manual import PAGES, blocks, command_lines
-from tests.support.reports import text_of
 from tests.support.surface import ROOT
 
 
@@ -73,24 +71,3 @@ def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch, drafts):
         assert (result.exit_code, bool(result.stdout)) == (0, True), words
     (example,) = blocks(page, "python")
     exec(example, {})
-
-
-def numbers(text):
-    found = re.findall(r"-?\d+(?:[.,]\d+)*", text.replace("\N{MINUS SIGN}", "-"))
-    return f" {' '.join(found)} "
-
-
-@pytest.mark.slow
-def test_the_published_intervals_come_from_the_published_runs(tmp_path, monkeypatch, drafts):
-    shutil.copytree(ROOT / "results", tmp_path / "results", ignore=shutil.ignore_patterns("*-report"))
-    monkeypatch.chdir(tmp_path)
-    app, outputs = app_of(import_module("cganalysis.commands"), "cganalysis"), []
-    for package, *words in command_lines("results.md"):
-        if package == "cganalysis":
-            result = CliRunner().invoke(app, words, catch_exceptions=False)
-            assert result.exit_code == 0, words
-            outputs.append(result.stdout)
-    rebuilt = numbers(" ".join([*outputs, *map(text_of, tmp_path.glob("results/*/report.html"))]))
-    intervals = re.findall(r"[-\d.]+(?:%| points)? \[[-+\d.]+, [-+\d.]+\]", PAGES["results.md"].read_text())
-    assert intervals
-    assert [interval for interval in intervals if numbers(interval) not in rebuilt] == []

@@ -1,0 +1,85 @@
+"""Each measured number and figure of docs/results.md is rebuilt from results/ by the command that stands with it."""
+
+import io
+import re
+import shlex
+import shutil
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from cganalysis.commands.shared.app import app_of
+from cganalysis.render import figures
+from tests.support.manual import PAGES
+from tests.support.paths import ROOT
+from tests.support.reports import text_of
+
+NUMBER = r"(?<![\w.])-?\d+(?:[.,]\d+)*"
+NOT_REBUILT = rf"(?s:```.*?```)|`[^`]*`|\]\([^)]*\)|(?<!\*)\*[^*\s][^*]*\*(?!\*)|{NUMBER}%?†"
+"""Code, links, what is published (in italics), and what needs a whole store."""
+
+
+def passages(page):
+    """Each row of the opening table and each section, with its commands."""
+    opening, *sections = re.split(r"^#+ .*\n", page, flags=re.MULTILINE)[1:]
+    for row in re.findall(r"^\|.*", opening, re.MULTILINE):
+        yield row, re.findall(r"\[`(.*?)`\]", row)
+    for section in sections:
+        yield section, re.findall(r"^python -m cganalysis (.*)", section, re.MULTILINE)
+
+
+def numbers(text):
+    return f" {' '.join(re.findall(NUMBER, text.replace(chr(0x2212), '-')))} "
+
+
+def missing(passage, rebuilt):
+    """The passage's numbers that are not in the rebuilt text. A value and its interval must be there together."""
+    shown = re.findall(rf"{NUMBER}(?:(?:%| points)? \[[^]]*\])?", re.sub(NOT_REBUILT, " ", passage))
+    return [each for each in shown if numbers(each) not in numbers(rebuilt)]
+
+
+def test_a_number_is_excused_only_if_it_is_marked():
+    passage = "*5%* and 7†, but **8.1%** [x](9), 2.5 [1.0, 4.0], -3 and `6`, in E4."
+    assert missing(passage, "8.1 2.5 [1.0, 4.0] \N{MINUS SIGN}3") == []
+    assert missing(passage, "8.12 2.5 [1.1, 4.0] 1.0 3") == ["8.1", "2.5 [1.0, 4.0]", "-3"]
+
+
+def pixels(file):
+    return np.asarray(Image.open(file).convert("RGB"), int)
+
+
+@pytest.mark.slow
+def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "results", tmp_path / "results", ignore=shutil.ignore_patterns("*-report"))
+    monkeypatch.chdir(tmp_path)
+    app, render, undrawn = app_of(import_module("cganalysis.commands"), "cganalysis"), figures.render, []
+
+    def put_off(*figure):
+        """Drawing is most of a report's time, so a figure's file only says where it waits."""
+        undrawn.append(figure)
+        return {"png": str(len(undrawn) - 1).encode(), "pdf": b""}
+
+    @cache
+    def output(command):
+        result = CliRunner().invoke(app, words := shlex.split(command), catch_exceptions=False)
+        assert result.exit_code == 0, command
+        return text_of(Path(f"{words[1]}-report", "report.html")) if words[0] == "report" else result.stdout
+
+    monkeypatch.setattr(figures, "render", put_off)
+    monkeypatch.setattr(figures, "for_the_page", bytes)
+    page = PAGES["results.md"].read_text()
+    wrong = [each for text, commands in passages(page) for each in missing(text, " ".join(map(output, commands)))]
+    assert wrong == []
+
+    shown = set(re.findall(r"!\[.*?\]\((.*?)\)", page))
+    assert shown == {f"figures/{path.name}" for path in (ROOT / "docs" / "figures").iterdir()}
+    for name in shown:
+        (file,) = tmp_path.glob(f"results/*-report/{name}")
+        ours, rebuilt = pixels(ROOT / "docs" / name), pixels(io.BytesIO(render(*undrawn[int(file.read_text())])["png"]))
+        assert ours.shape == rebuilt.shape, name
+        assert abs(ours - rebuilt).max() < 64, name
