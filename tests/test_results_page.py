@@ -49,6 +49,12 @@ def test_a_number_is_excused_only_if_it_is_marked():
     assert missing(passage, "8.12 2.5 [1.1, 4.0] 1.0 3") == ["8.1", "2.5 [1.0, 4.0]", "-3"]
 
 
+def test_the_readme_repeats_the_pages_intervals():
+    intervals = re.findall(rf"{NUMBER} \[[^]]*\]", PAGES["README.md"].read_text())
+    assert intervals
+    assert missing(" ".join(intervals), PAGES["results.md"].read_text()) == []
+
+
 def pixels(file):
     return np.asarray(Image.open(file).convert("RGB"), int)
 
