@@ -127,7 +127,8 @@ def _gain_claims(name: str, metric: str, trend: Trend, family: Family) -> Judged
         return
     if trend.gain.value:
         verb = "raise" if trend.gain.value > 0 else "lower"
-        text = f"On {name}, more unique examples {verb} {metric}."
+        and_updates = ", with the extra updates that they bring," if trend.held == "exposure" else ""
+        text = f"On {name}, more unique examples{and_updates} {verb} {metric}."
         yield family.holds(trend.gain.p), Claim(text, f"{gain}.{chance(trend.gain)}")
     if isinstance(trend.lead, Estimate) and isinstance(trend.exposure_gain, Estimate):
         ahead, winner = ("N_unique", trend.gain) if trend.lead.value > 0 else (trend.held, trend.exposure_gain)

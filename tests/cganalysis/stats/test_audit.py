@@ -62,6 +62,15 @@ def test_the_published_null_calibration_and_its_exact_split():
     assert pair.distinguishable
 
 
+def test_a_gain_at_equal_exposure_is_not_credited_to_the_examples_alone():
+    at_equal_exposure = sweep(0.4, 0.5)
+    audit = stats.audit({"a": at_equal_exposure, "b": at_equal_exposure.rename(columns={"exposure": "updates"})})
+    assert [claim.text for claim in audit.robust if "unique examples" in claim.text] == [
+        "On a, more unique examples, with the extra updates that they bring, raise ta.",
+        "On b, more unique examples raise ta.",
+    ]
+
+
 def test_intervals_are_over_seeds():
     frame = sweep(0.4, 0.5, sd=0.02)
     trend, table = stats.trend(frame, "ta"), frame.pivot_table("ta", "seed", "n_unique")
