@@ -18,7 +18,7 @@ from cganalysis.store.metrics import describe
 KINDS = ["sequential", "cells", "decomposition", "dose", "anova", "escape", "audit", "forcing", "scaling"]
 KINDS += ["aggregate", "variance", "items"]
 """In the order of their sections in a report."""
-VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
+VALUES_OF_THE_METRIC = ("published", "targets")
 
 
 def validate(
@@ -39,9 +39,12 @@ def validate(
 
 
 def rescored(table: Mapping[str, Any], metric: str) -> Mapping[str, Any]:
-    """Switch a valid table whose main metric is `em` to `metric`, and drop its keys that hold values of `em`."""
+    """Switch a valid table whose main metric is `em` to `metric`, and drop its keys that hold values of `em`.
+
+    The switch avoids the floor of `em`, so an analysis of that floor is left as it is.
+    """
     analysis = validate(table, "")
-    if metric == "em" or analysis.resolve(None) != "em":
+    if metric == "em" or analysis.resolve(None) != "em" or analysis.studies_the_floor:
         return table
     kept = {key: value for key, value in table.items() if key not in VALUES_OF_THE_METRIC} | {"metric": metric}
     if "metrics" in type(analysis).model_fields:

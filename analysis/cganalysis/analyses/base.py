@@ -1,7 +1,7 @@
 """The keys that every `[[analysis]]` table has, and how one names runs, columns and metrics. See docs/report.md."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
 
@@ -107,6 +107,7 @@ class Contrast(Strict):
 class Analysis(Strict):
     """The base of every kind's spec."""
 
+    studies_the_floor: ClassVar[bool] = False
     kind: str
     title: str = ""
     note: str = ""

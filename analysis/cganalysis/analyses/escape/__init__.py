@@ -4,6 +4,7 @@ from cganalysis.analyses.base import Analysis, Share
 
 
 class Escape(Analysis):
+    studies_the_floor = True
     threshold: Share | None = None
 
     def statistics(self) -> list[str]:
