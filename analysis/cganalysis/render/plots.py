@@ -51,16 +51,21 @@ def _dots(plot: plots.DotPlot, axes: Axes) -> None:
     keys = frame[series].astype(object).where(frame[series].notna(), UNSET) if series else pd.Series("", frame.index)
     names, back = _levels(keys), np.exp if log else np.asarray
     # Series, and the seeds within them, are moved apart a little so that they do not hide each other.
-    width = (0.45 if log else 0.6) * np.diff(list(places.values())).min(initial=1) / len(names)
-    for index, (name, style) in enumerate(_styles(names)):
-        shift, rows = width * (index - (len(names) - 1) / 2), frame[keys.to_numpy() == name]
-        cells = {level: rows[y][rows[x] == level] for level in levels if (rows[x] == level).any()}
-        spread = [places[level] + shift + width * _fan(len(values)) for level, values in cells.items()]
+    found = set(zip(frame[x], keys, strict=True))
+    beside = {level: [name for name in names if (level, name) in found] for level in levels}
+    gap = np.diff(list(places.values())).min(initial=1)
+    width = (0.45 if log else 0.6) * gap / max(map(len, beside.values()), default=1)
+    for name, style in _styles(names):
+        rows = frame[keys.to_numpy() == name]
+        steps = {level: there.index(name) - (len(there) - 1) / 2 for level, there in beside.items() if name in there}
+        at = {level: places[level] + width * step for level, step in steps.items()}
+        cells = {level: rows[y][rows[x] == level] for level in at}
+        spread = [at[level] + width * _fan(len(values)) for level, values in cells.items()]
         scores = plot.y.scale * pd.concat(cells.values())
         axes.scatter(back(np.concatenate(spread)), scores, 12, style["color"], alpha=0.5, linewidths=0, clip_on=False)
         style |= {"linestyle": "-" if log and plot.fit is None else "", "label": _key(level_text(series, name))}
         means = [rows["mean"][rows[x] == level].iloc[0] for level in cells]
-        _error_bars(axes, back([places[level] + shift for level in cells]).tolist(), means, style)
+        _error_bars(axes, back(list(at.values())).tolist(), means, style)
     if log:
         log_axis(axes, levels)
     else:

@@ -5,11 +5,18 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import matplotlib.figure
+import pandas as pd
+import pytest
+from matplotlib.collections import PathCollection
 from PIL import Image
 
 import cganalysis
 from bench.simulated import simulate
 from cganalysis.analyses.blocks import Figure
+from cganalysis.analyses.plots import DotPlot
+from cganalysis.render import plots
+from cganalysis.store.metrics import describe
 from cgjax.config import grid
 from tests.support.reports import (
     HOSTILE,
@@ -60,3 +67,10 @@ def test_cells_are_drawn_over_the_best_constant_output(tmp_path):
     drawn = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
     axes = axes_of(next(figure for figure in drawn if figure.name == "means-token accuracy"))
     assert [(text.get_text(), text.get_position()[1]) for text in axes.texts] == [("best constant output", 9)]
+
+
+def test_the_marks_of_a_cell_are_centred_on_its_label():
+    frame = pd.DataFrame({"cell": ["a", "a", "b", "c"], "size": [1, 2, 3, 4], "em": 0.5, "mean": None})
+    plots.draw(DotPlot(frame, "cell", describe("em"), "size"), axes := matplotlib.figure.Figure().subplots())
+    dots = [dots.get_offsets()[0, 0] for dots in axes.collections if isinstance(dots, PathCollection)]
+    assert dots == pytest.approx([-0.15, 0.15, 1, 2])
