@@ -1,10 +1,16 @@
 """A transformer's `TextArchitecture`: its sizes, and what it costs. This module does not import JAX."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, ClassVar, Literal, get_args
 
 OPTIONAL = ("positions", "shared_layers", "lora_rank")
+FUSED_PROJECTIONS = {
+    f"{layer}/{name}": (axis, count)
+    for layer, count in (("/attention/query_key_value", 3), ("/cross_attention/key_value", 2))
+    for name, axis in (("kernel", 1), ("bias", 0), ("lora_a", 1), ("lora_b", 0))
+}
 
 
 def check_fields(arch: Any, may_be_zero: Collection[str] = ()) -> None:
@@ -15,6 +21,8 @@ def check_fields(arch: Any, may_be_zero: Collection[str] = ()) -> None:
             raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(filter(None, options))}")
         if field.type is int and (type(value) is not int or value < least):
             raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {least}")
+        if field.type is float and not (isinstance(value, Real) and float(value) >= 0):
+            raise ValueError(f"{field.name} is {value!r}, but must be a number from 0")
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Architecture:
     """With 0, the model is an encoder that learns to fill in masked words."""
     vocab_size: int = 0
     style: Literal["t5", "bert"] = "t5"
-    activation: Literal["relu", "gelu", "gelu_new"] = "relu"
+    activation: Literal["relu", "gelu", "gelu_new", "silu"] = "relu"
     gated: bool = False
     tied: bool = True
     scale_output: bool = True
@@ -136,6 +144,14 @@ class Architecture:
         cross = self.decoder_layers * (2 * self.inner * (source + target) + 3 * self.width * target)
         blocks = block * (source * self.encoder_layers + target * self.decoder_layers)
         return blocks + cross + 3 * self.attention_scores(source, target) + 2 * target * self.vocab_size
+
+
+def fused_parameters(arch: Any) -> Mapping[str, tuple[int, int]]:
+    """Return the parameters that hold several of attention's projections, as `engine.optimizers.Fused`.
+
+    GPT-2's projections and a recurrent layer's gates do not count, since transformers and PyTorch join those too.
+    """
+    return FUSED_PROJECTIONS if isinstance(arch, Architecture) else {}
 
 
 def from_scratch(layers: int, width: int, heads: int, hidden: int, **options: Any) -> Architecture:

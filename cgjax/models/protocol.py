@@ -68,6 +68,11 @@ class ModelFamily(ABC):
         """The sha256 of each file that the model is made from. Files on the hub are fetched."""
         return {}
 
+    @property
+    def revisions(self) -> Mapping[str, int]:
+        """As `Workload.revisions`, for corrections to the model itself."""
+        return {}
+
 
 class TextArchitecture(SequenceCosts, Protocol):
     """The sizes and costs of a text model: a frozen dataclass, whose fields a saved model keeps as JSON.

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
+from cgjax.models.architecture import fused_parameters
 from cgjax.models.protocol import ModelFamily
 
 CURVE_EXAMPLES = 256
@@ -179,6 +180,16 @@ class Workload(ABC):
     def hashes(self) -> Mapping[str, str]:
         """The hashes of all that makes the model what it is, besides its settings."""
         return self.family.hashes
+
+    def revisions(self, optimizer: str) -> dict[str, int]:
+        """Return a name and a number for each correction of cgjax that changed how these runs train or score.
+
+        They are a part of a run's identity, so that a run from before a correction is never taken for one after it.
+        """
+        revisions = dict(self.family.revisions)
+        if optimizer == "adafactor" and fused_parameters(self.arch):
+            revisions["adafactor"] = 1
+        return revisions
 
     @property
     def result_bytes(self) -> int:

@@ -14,10 +14,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.cpu import stored
 from cgjax.engine.mesh import WHOLE_BATCH, Part
+from cgjax.engine.optimizers import Fused
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import surprisals
+from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import Dropout, combine
 from cgjax.models.kernels.output import cross_entropy, smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
@@ -103,6 +105,10 @@ class Masked(Task):
     def data(self) -> DeviceData:
         prepositions = np.array([piece.strip() in PREPOSITIONS for piece in self.workload.corpus.tokenizer.pieces])
         return DeviceData(self.workload.corpus.source, self.workload.hidden, prepositions)
+
+    @property
+    def fused(self) -> Fused:
+        return fused_parameters(self.workload.arch)
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         return self.model.init(key, PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32)))["params"]
