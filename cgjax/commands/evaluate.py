@@ -7,6 +7,7 @@ import typer
 
 from cganalysis.commands.shared import options
 from cganalysis.io.text import UTF8
+from cgjax.errors import InputError
 
 
 def evaluate(
@@ -19,6 +20,9 @@ def evaluate(
         str, typer.Option(metavar="A,B", help="As data.columns. Default: the launch's, if they fit.")
     ] = "",
     separator: Annotated[str | None, typer.Option(metavar="TEXT", help="As data.separator.")] = None,
+    target_lists: Annotated[
+        str | None, typer.Option(metavar="words|references", help="As data.target_lists. Default: the launch's.")
+    ] = None,
     encoding: options.Encoding = UTF8,
     where: options.Where = None,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the launch's Python files.")] = False,
@@ -28,9 +32,11 @@ def evaluate(
     Exit status: 0 if every kept run was scored, 1 if some could not be, 2 for bad input.
     """
     filters = options.filters(where)
+    if target_lists not in (None, "words", "references"):
+        raise InputError(f"--target-lists cannot be '{target_lists}'. Use words or references.")
 
     from cgjax.commands.shared.scoring_again import score_again
     from cgjax.data.files import Reading
 
-    reading = Reading(tuple(options.names(columns)), encoding, separator)
+    reading = Reading(tuple(options.names(columns)), encoding, separator, target_lists=target_lists)
     raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code) else 1)

@@ -11,7 +11,7 @@ ROLES = ("source", "target", "category")
 SYNONYMS = (
     {"src", "input", "inputs", "in", "sentence", "command", "commands", "question", "text", "utterance", "prompt"},
     {"tgt", "targets", "output", "outputs", "out", "logicalform", "lf", "action", "actions", "query", "answer"}
-    | {"parse", "completion"},
+    | {"parse", "completion", "references", "answers"},
     {"type", "group"},
 )
 INSTRUCTION = "instruction"

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,10 @@ from cgjax.data.measures import FeatureCache, Measures
 from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
+
+BETWEEN_REFERENCES = " ||| "
+SEVERAL_REFERENCES = "several-references"
+"""The hash that a data set has only if some of its evaluation rows share a source. No split can have this name."""
 
 
 class Overlap(NamedTuple):
@@ -43,6 +47,8 @@ class Dataset:
     """The splits besides `gen` and `test` that runs are scored on."""
     removed: int = 0
     """How many rows left the pool because they are also evaluation examples."""
+    is_published: bool = False
+    """A published benchmark is scored row by row, as its authors score it, even if a row is repeated."""
 
     @classmethod
     def of(cls, benchmark: Benchmark, splits: Splits | None = None) -> "Dataset":
@@ -66,7 +72,43 @@ class Dataset:
         hashes = {name: _sha256(examples) for name, examples in self.splits.items()}
         if self.removed:
             hashes["pool"] = hashlib.sha256(self.pool.astype("<i8").tobytes()).hexdigest()
+        if shared := {split: list(groups.values()) for split, groups in self._shared_sources.items()}:
+            hashes[SEVERAL_REFERENCES] = hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
         return hashes | ({"benchmark": self.benchmark.fingerprint} if self.benchmark.fingerprint else {})
+
+    @cached_property
+    def _shared_sources(self) -> dict[str, dict[str, list[int]]]:
+        """By scored split and by source, the rows of each source that has several. Other splits are left out."""
+        shared: dict[str, dict[str, list[int]]] = {}
+        scored = () if self.is_published else ("gen", "dev", "test", *self.further)
+        for split in scored:
+            rows = defaultdict(list)
+            for row, example in enumerate(self.splits.get(split, ())):
+                rows[example.source].append(row)
+            if groups := {source: own for source, own in rows.items() if len(own) > 1}:
+                shared[split] = groups
+        return shared
+
+    def example_rows(self, split: str) -> Int[np.ndarray, " example"]:
+        """Return the first row of each example. Evaluation rows that share a source are one example."""
+        later = [row for rows in self._shared_sources.get(split, {}).values() for row in rows[1:]]
+        return np.delete(np.arange(len(self.splits[split])), later)
+
+    def reference_rows(self, split: str, row: int) -> list[int]:
+        """Return a row for each distinct right answer to the example that this row belongs to."""
+        examples = self.splits[split]
+        first: dict[tuple[str, str], int] = {}
+        for other in self._shared_sources.get(split, {}).get(examples[row].source, [row]):
+            first.setdefault((examples[other].target, examples[other].annotation), other)
+        return list(first.values())
+
+    def texts(self, split: str, rows: Iterable[int]) -> list[tuple[str, str, str]]:
+        """Return each example's source, references and category, as a store shows them."""
+        examples, texts = self.splits[split], []
+        for row in rows:
+            references = BETWEEN_REFERENCES.join(examples[other].target for other in self.reference_rows(split, row))
+            texts.append((examples[row].source, references, examples[row].category))
+        return texts
 
     def measures(self, split: str) -> Measures:
         return self._measures[split]
@@ -117,30 +159,35 @@ class Dataset:
         return {example[:2] for split, examples in self.splits.items() if split != "train" for example in examples}
 
     def holding_out(self, count: int) -> "Dataset":
-        """Move `count` rows of the pool to each in-distribution set that is missing."""
+        """Move `count` sources of the pool, with all their rows, to each in-distribution set that is missing."""
         missing = [name for name in ("dev", "test") if name not in self.splits]
         if not count or not missing:
             return self
-        train = self.splits["train"]
-        copies = Counter(train[row].source for row in self.pool)
-        shuffled = self.pool[permutation(len(self.pool), 0, Stream.SPLIT, 1)]
-        single = [row for row in shuffled if copies[train[row].source] == 1]
-        most = min(len(single), len(self.pool) - 1) // len(missing)
-        if count > most:
+        train, wanted = self.splits["train"], count * len(missing)
+        rows_by_source = defaultdict(list)
+        for row in self.pool[permutation(len(self.pool), 0, Stream.SPLIT, 1)].tolist():
+            rows_by_source[train[row].source].append(row)
+        groups = list(rows_by_source.values())
+        if wanted >= len(groups):
             raise InputError(
-                f"data.holdout = {count} would take {count * len(missing):,} rows for {' and '.join(missing)} "
-                f"from a pool of {len(self.pool):,}, in which {len(single):,} sources occur once. "
-                f"Use at most {most}."
+                f"data.holdout = {count} would take {wanted:,} sources for {' and '.join(missing)} from a pool of "
+                f"{len(groups):,}. Use at most {(len(groups) - 1) // len(missing)}."
             )
-        held = np.reshape(single[: count * len(missing)], (-1, count))
-        added = {name: [train[row] for row in sorted(rows)] for name, rows in zip(missing, held, strict=True)}
-        return replace(self, splits={**self.splits, **added}, pool=np.setdiff1d(self.pool, held))
+        # A source that occurs once costs the pool only one row, so those are taken if there are enough.
+        single = [rows for rows in groups if len(rows) == 1]
+        taken = (single if len(single) >= wanted else groups)[:wanted]
+        added = {}
+        for place, name in enumerate(missing):
+            own = sorted(chain.from_iterable(taken[place * count : (place + 1) * count]))
+            added[name] = [train[row] for row in own]
+        return replace(self, splits={**self.splits, **added}, pool=np.setdiff1d(self.pool, np.concatenate(taken)))
 
     def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " row"]:
-        """A fixed sample of a split's rows, with the categories in proportion. Smaller samples nest in it."""
-        examples = self.splits[split]
-        if limit is None or limit >= len(examples):
-            return np.arange(len(examples))
+        """A fixed sample of a split's `example_rows`, with the categories in proportion. Smaller samples nest in it."""
+        rows = self.example_rows(split)
+        if limit is None or limit >= len(rows):
+            return rows
+        examples = [self.splits[split][row] for row in rows.tolist()]
         shuffled = permutation(len(examples), 0, Stream.SPLIT, 2)
         _, categories, sizes = np.unique(
             [examples[row].category for row in shuffled], return_inverse=True, return_counts=True
@@ -152,7 +199,7 @@ class Dataset:
         # Spread each category evenly over [0, 1], from a phase of its own so that rare ones get their share.
         phase = (permutation(len(sizes), 0, Stream.SPLIT, 3) + 0.5) / len(sizes)
         place = (rank + phase[categories]) / sizes[categories]
-        return np.sort(shuffled[np.argsort(place, kind="stable")[:limit]])
+        return rows[np.sort(shuffled[np.argsort(place, kind="stable")[:limit]])]
 
 
 def _sha256(examples: Sequence[Example]) -> str:

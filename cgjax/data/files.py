@@ -14,6 +14,7 @@ from cganalysis.io.text import UTF8, open_bytes, read_bytes, read_text
 from cgjax.data import columns, records, tables, white_space
 from cgjax.data.benchmark import Example
 from cgjax.data.dataset import Dataset
+from cgjax.data.settings import Data, listed
 from cgjax.data.tables import MOST_TITLES, TITLE
 from cgjax.errors import InputError, suggest
 
@@ -31,6 +32,12 @@ class Reading(NamedTuple):
     encoding: str = UTF8
     separator: str | None = None
     keeps_white_space: bool = False
+    target_lists: str | None = None
+
+    @classmethod
+    def of(cls, data: Data, keeps_white_space: bool) -> "Reading":
+        columns = tuple(listed(data.columns))
+        return cls(columns, data.encoding or UTF8, data.separator, keeps_white_space, data.target_lists)
 
 
 def load(name: str, paths: Mapping[str, Path], reading: Reading) -> Dataset:
@@ -72,7 +79,8 @@ def _rows(path: Path, reading: Reading, roles: int) -> Iterable[Row]:
         raise InputError(f"The data file {path} does not exist. {hint}")
     with open_bytes(path) as file:
         if records.columnar_format(file.read(8)):
-            return records.rows(records.read_columnar(read_bytes(path), path), path, reading.columns, roles)
+            values = records.read_columnar(read_bytes(path), path)
+            return records.rows(values, path, reading.columns, roles, reading.target_lists)
     option = "data.encoding" if roles == 2 else "--encoding"
     text, suffixes = read_text(path, reading.encoding, option=option), {suffix.lower() for suffix in path.suffixes}
     if reading.separator:
@@ -80,7 +88,7 @@ def _rows(path: Path, reading: Reading, roles: int) -> Iterable[Row]:
     if roles == 2 and not (reading.columns or suffixes & TABULAR) and (targets := _parallel_file(path, text)):
         return _from_parallel(text, read_text(targets, reading.encoding, option=option), path, targets)
     if json_rows.is_json(text, path):
-        return records.rows(json_rows.values(text, path), path, reading.columns, roles)
+        return records.rows(json_rows.values(text, path), path, reading.columns, roles, reading.target_lists)
     if _is_scan(text):
         return _from_scan(text, path)
     if roles == 1 and "\t" not in text and not suffixes & TABULAR:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cganalysis.io.text import UTF8
 from cgjax.data import cogs, custom, files, tfds
 from cgjax.data.benchmark import Benchmark
 from cgjax.data.cfq import Cfq
@@ -29,6 +28,7 @@ def load(data: Data, keeps_white_space: bool = False) -> Dataset:
         is_published = type(dataset.benchmark) is not Benchmark
     else:
         dataset, is_published = _built_in(data), True
+    dataset = replace(dataset, is_published=is_published)
     if data.overlap == "remove" and not is_published:
         dataset = dataset.without_overlap()
     return dataset.holding_out(data.holdout)
@@ -53,12 +53,12 @@ def _built_in(data: Data) -> Dataset:
 
 def _own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:
     """Load the user's files or TFDS source. Without a `name`, it is named after its training file, or by TFDS."""
+    reading = files.Reading.of(data, keeps_white_space)
     if data.tfds:
-        return tfds.load(data.tfds, listed(data.columns), listed(data.tfds_splits), name, keeps_white_space)
+        return tfds.load(data.tfds, listed(data.tfds_splits), name, reading)
     main, *others = map(Path, data.evaluation_files)
     given = {"train": data.train, "gen": main, "dev": data.dev, "test": data.test}
     paths, further = {split: Path(path) for split, path in given.items() if path}, _by_name(others)
-    reading = files.Reading(listed(data.columns), data.encoding or UTF8, data.separator, keeps_white_space)
     return replace(files.load(name or _stem(paths["train"]), paths | further, reading), further=tuple(further))
 
 

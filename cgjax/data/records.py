@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,10 @@ CHATS = {"messages", "conversations", "conversation"}
 ASSISTANTS = ("assistant", "gpt", "model", "bot")
 
 
-def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], roles: int) -> Iterator[Row]:
-    """Yield the source, target and category of each value, which comes with its line."""
+def rows(
+    values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], roles: int, target_lists: str | None
+) -> Iterator[Row]:
+    """Yield the source, target and category of each value, which comes with its line. Each reference gets a row."""
     layouts: dict[tuple[str, ...], columns.Places] = {}
     file = str(path)
     for line, value in values:
@@ -34,10 +36,29 @@ def rows(values: Iterable[tuple[int, Any]], path: Path, wanted: Sequence[str], r
             cells, places = value, columns.unnamed(len(value), wanted, where)
         else:
             raise InputError(f"{where}: this is a lone value. Give each line an object with a source and a target.")
-        for place in chain(*places):
-            if place < len(cells):
-                cells[place] = as_text(cells[place], where)
-        yield Row(line, columns.pick(cells, places))
+        source, target, category = ([cells[place] for place in own if place < len(cells)] for own in places)
+        for reference in read_targets(target, target_lists, where) if roles == 2 else [""]:
+            yield Row(line, [join_values(source, where), reference, join_values(category, where)])
+
+
+def join_values(values: Iterable[Any], where: str) -> str:
+    """Return the text of the columns that make up one role."""
+    return " ".join(filter(None, (as_text(value, where) for value in values)))
+
+
+def read_targets(values: Sequence[Any], target_lists: str | None, where: str) -> list[str]:
+    """Return the right answers in the columns that make up a target. `target_lists` says what a list there means."""
+    choices = []
+    for value in values:
+        is_list = isinstance(value, list) and bool(value) and not _is_list_of_objects(value)
+        if is_list and len(value) > 1 and not target_lists:
+            raise InputError(
+                f"{where}: the target is a list, {json.dumps(value[:3], ensure_ascii=False, default=str)[:80]}. If its "
+                "items are the words of one answer, set data.target_lists = 'words'. If each is a right answer, set "
+                "it to 'references'. For cgjax evaluate, the flag is --target-lists."
+            )
+        choices.append(value if is_list and target_lists == "references" else [value])
+    return [join_values(chosen, where) for chosen in product(*choices)]
 
 
 def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, Any]:

@@ -65,6 +65,8 @@ class Data(Section):
     """The encoding of your files, if it is not UTF-8."""
     separator: str | None = Field(None, min_length=1)
     """What stands between columns, if it is not a tab, a comma or a semicolon."""
+    target_lists: Literal["words", "references"] | None = None
+    """What a target that is a list holds: the words of one answer, or several right answers. Unset, it is refused."""
     overlap: Literal["remove", "keep"] = "remove"
     """What to do with training rows of your own that are also evaluation rows."""
     tfds: str | None = None
@@ -92,7 +94,7 @@ class Data(Section):
     prefix: str = ""
     """Text to put before each source, for T5 and the causal language models."""
     holdout: int = Field(0, ge=0)
-    """Moves this many rows from the pool to each of dev and test, if the data lacks that set."""
+    """Moves this many sources, with their rows, from the pool to each of dev and test, if the data lacks that set."""
     eval_limit: int | None = Field(None, ge=1)
     """Scores only a fixed sample of this many examples of each set, stratified by category."""
 
@@ -132,7 +134,7 @@ class Data(Section):
             return set(cls.model_fields) - {"holdout", "eval_limit", "prefix"}
         for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
             if later.keys() & keys and earlier.keys() & others:
-                return others | {"columns", "encoding", "separator"}
+                return others | {"columns", "encoding", "separator", "target_lists"}
         return {"official", "path"} if later.keys() & {"official", "path"} else set()
 
     @model_validator(mode="before")
@@ -203,10 +205,12 @@ class Data(Section):
             raise ValueError("data.tfds is set, but files are named too. Remove one.")
         if files and not (self.train and self.eval):
             raise ValueError("Your own data needs both data.train and data.eval. Add the missing one.")
-        if self.columns and not self.is_own:
-            raise ValueError("data.columns is for your own files or data.tfds. Remove it.")
-        if not files and (key := "encoding" if self.encoding else "separator" if self.separator else None):
-            raise ValueError(f"data.{key} is for your own files, in data.train and data.eval. Remove it.")
+        for key in ("columns", "target_lists"):
+            if getattr(self, key) and not self.is_own:
+                raise ValueError(f"data.{key} is for your own files or data.tfds. Remove it.")
+        for key in ("encoding", "separator"):
+            if getattr(self, key) and not files:
+                raise ValueError(f"data.{key} is for your own files, in data.train and data.eval. Remove it.")
         if len(set(self.evaluation_files)) < len(self.evaluation_files):
             raise ValueError("data.eval names a file twice. Remove one.")
         if self.tfds_splits and not self.tfds:

@@ -14,18 +14,17 @@ from cganalysis.io.delimited import tidy
 from cgjax.data import cfq, cfq_files, columns, records, scan, white_space
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
+from cgjax.data.files import Reading
 from cgjax.errors import InputError, suggest
 
 INFO = "dataset_info.json"
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
-def load(
-    source: str, wanted: Sequence[str], split_names: Sequence[str], name: str | None, keeps_white_space: bool = False
-) -> Dataset:
+def load(source: str, split_names: Sequence[str], name: str | None, reading: Reading) -> Dataset:
     """`source` is `NAME[/CONFIG][:VERSION]` below `TFDS_DATA_DIR`, or the folder of one version."""
     folder = _folder(source)
-    builder = _open(folder)
+    builder, wanted = _open(folder), reading.columns
     # Other columns would not be the benchmark's task.
     kind = None if wanted else builder.name
     benchmark, make = {"scan": (scan.Scan, scan.example), "cfq": (cfq.Cfq, cfq_files.example)}.get(
@@ -36,9 +35,9 @@ def load(
         wanted = keys
     splits = {}
     for ours, theirs in _splits(list(builder.info.splits), split_names, kind, folder).items():
-        rows = _examples(builder, theirs, wanted, f"{folder} ({theirs})")
+        rows = _examples(builder, theirs, wanted, reading.target_lists, f"{folder} ({theirs})")
         splits[ours] = [make(row.source, row.target, row.file, row.line) if make else row for row in rows]
-    if not keeps_white_space:
+    if not reading.keeps_white_space:
         splits = white_space.reduced(splits)
     return Dataset(name or builder.name, splits, np.arange(len(splits["train"])), benchmark())
 
@@ -87,7 +86,7 @@ def _splits(available: Sequence[str], given: Sequence[str], kind: str | None, fo
     return dict(zip(("train", "gen", "dev"), given, strict=False))
 
 
-def _examples(builder: Any, split: str, wanted: Sequence[str], file: str) -> list[Example]:
+def _examples(builder: Any, split: str, wanted: Sequence[str], target_lists: str | None, file: str) -> list[Example]:
     """An example's line is its place in the split, from 1."""
     labels = {name: feature for name, feature in builder.info.features.items() if getattr(feature, "names", None)}
     examples, chosen = [], None
@@ -96,27 +95,28 @@ def _examples(builder: Any, split: str, wanted: Sequence[str], file: str) -> lis
         if chosen is None:
             names = list(flat)
             chosen = [[names[place] for place in own] for own in columns.require(names, wanted, file)]
-        texts = ([_text(flat[name], labels.get(name), where) for name in own] for own in chosen)
-        source, target, category = (" ".join(filter(None, parts)) for parts in texts)
-        if not (source and target):
+        values = [[_strings(flat[name], labels.get(name), where) for name in own] for own in chosen]
+        source, category = records.join_values(values[0], where), records.join_values(values[2], where)
+        targets = records.read_targets(values[1], target_lists, where)
+        if not (source and all(targets)):
             raise InputError(
                 f"{where}: the {'target' if source else 'source'} is empty. If this split has no labels, choose "
                 "another with data.tfds_splits."
             )
-        examples.append(Example(source, target, tidy(category), file, line))
+        examples += [Example(source, target, tidy(category), file, line) for target in targets]
     if not examples:
         raise InputError(f"{file} holds no examples. Choose another split with data.tfds_splits.")
     return examples
 
 
-def _text(value: Any, label: Any, where: str) -> str:
+def _strings(value: Any, label: Any, where: str) -> list[str]:
     def written(item: Any) -> str:
         if label:
             return label.int2str(item) if item >= 0 else ""
         return item.decode() if isinstance(item, bytes) else str(item)
 
     try:
-        return records.as_text([written(item) for item in np.ravel(np.array(value, object))], where)
+        return [written(item) for item in np.ravel(np.array(value, object))]
     except UnicodeDecodeError:
         raise InputError(f"{where}: a value is not UTF-8 text. Choose other features with data.columns.") from None
 

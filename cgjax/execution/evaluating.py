@@ -76,7 +76,8 @@ def plan(store: "Store", runs: Sequence[str], name: str, new: NewSet, trusted: b
             continue
         batches[key].runs.extend(run for run in own if run not in later)
         found.done += len(later.intersection(own))
-    examples = {set_name([example[:3] for example in batch.corpus.examples]) for batch in batches.values()}
+    datasets = [batch.corpus.dataset for batch in batches.values()]
+    examples = {set_name(dataset.texts("gen", dataset.example_rows("gen").tolist())) for dataset in datasets}
     if examples and (held := evaluated_set(store.folder, name)) and held not in examples:
         raise InputError(
             f"The scores called {name} are of other examples than this file's. Choose another --name, or delete "
@@ -111,7 +112,7 @@ def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterat
         scores, arrays = stored_set(writer, batch.corpus.dataset, "gen", scored, {})
         if batch.trained_on:
             seen = {batch.trained_on.splits["train"][row][:2] for row in store.manifest(run)}
-            scores["trained_on"] = sum(example[:2] in seen for example in batch.corpus.examples)
+            scores["trained_on"] = len({example.source for example in batch.corpus.examples if example[:2] in seen})
         named = {f"{name}_{key}": values for key, values in arrays.items()}
         writer.publish(
             f"{layout.EVALUATIONS}/{name}", run, folders.orbax_writer({"scores": scores}, named, compress=True)

@@ -11,7 +11,7 @@ import numpy as np
 from cgjax.config.settings import SECTIONS, Settings
 from cgjax.data import files
 from cgjax.data.benchmark import Benchmark
-from cgjax.data.dataset import Dataset
+from cgjax.data.dataset import SEVERAL_REFERENCES, Dataset
 from cgjax.data.settings import is_code, listed
 from cgjax.errors import InputError
 from cgjax.inference.inputs import check_words
@@ -36,10 +36,13 @@ class NewSet:
             sections[section][name] = tuple(value) if isinstance(value := record["settings"][key], list) else value
         # Only the model's tokens bear on the data, and its own files may be gone.
         sections["model"] = {"name": "tiny", "tokens": sections["model"].get("tokens", "words")}
+        if {"train", "tfds"} & sections["data"].keys():
+            sections["data"].setdefault("target_lists", "words")  # The hashes show whether the launch read them so.
         with suppress(InputError, ValueError):
             if self._trusted or not is_code(sections["data"].get("name")):
                 dataset = self._requests.of(Settings.model_validate(sections)).dataset
-                return dataset if dataset.hashes == record["hashes"]["data"] else None
+                differing = {name for name, _ in dataset.hashes.items() ^ record["hashes"]["data"].items()}
+                return dataset if differing <= {SEVERAL_REFERENCES} else None
         return None
 
     def corpus(self, saved: SavedModel, record: Mapping[str, Any], trained_on: Dataset | None) -> Corpus:
@@ -48,6 +51,7 @@ class NewSet:
         as_launched = reading._replace(
             columns=reading.columns or tuple(listed(own.get("data.columns"))),
             separator=reading.separator or own.get("data.separator"),
+            target_lists=reading.target_lists or own.get("data.target_lists"),
         )
         try:
             examples = self._read(as_launched)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from cgjax.data.benchmark import Example
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.fairness.similarity import similarities
@@ -16,7 +17,8 @@ from cgjax.models.protocol import TextArchitecture
 from cgjax.tasks.batches import DeviceData
 from cgjax.tasks.seq2seq.buckets import choose_buckets
 from cgjax.tasks.seq2seq.decode import Decoder, Outputs
-from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy, exact_match, token_accuracy
+from cgjax.tasks.seq2seq.metrics import constant_baselines, score_outputs
+from cgjax.tasks.seq2seq.references import References
 from cgjax.tasks.seq2seq.verify import Verification, Verifier, row_shapes
 from cgjax.tasks.workload import EvalSets, Outcome, ScoredSet, joined, split_by_set
 from cgjax.text.corpus import Corpus
@@ -72,17 +74,20 @@ class Scoring:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
         verifier, _, _ = self._evaluators
         verified, point = verifier(params, placement.resident(self.data), placement), {}
+        references = self._on_curves
+        lengths = self.corpus.target.lengths[references.rows]
+        written = (verified.prefix_length == lengths) & self.corpus.writable[references.rows]
+        right, loss, tokens = references.total(written) > 0, references.total(verified.loss), references.total(lengths)
         for name, part in split_by_set(self.sets.on_curves).items():
-            examples = self.sets.on_curves[name]
-            lengths = self.corpus.target.lengths[examples]
-            right = (verified.prefix_length[:, part] == lengths) & self.corpus.writable[examples]
-            point[f"{name}_loss"] = verified.loss[:, part].sum(-1) / lengths.sum()
-            point[f"{name}_em"] = right.mean(-1)
+            point[f"{name}_loss"] = loss[:, part].sum(-1) / tokens[part].sum()
+            point[f"{name}_em"] = right[:, part].mean(-1)
         return point
 
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
         (_, verifier, decoder), data = self._evaluators, placement.resident(self.data)
-        verified = verifier(params, data, placement)
+        # An example's loss is that of all its references. Its output starts as the longest of them shows.
+        loss, *shown = verifier(params, data, placement)
+        verified = Verification(self._scored.total(loss), *(each[:, self._scored.starts] for each in shown))
         prefixes = {lane: self._prefixes(verified, lane) for lane in lanes if np.isfinite(verified.loss[lane]).all()}
         # A sample is decoded from its start. If any of it leaves the verified prefix, no prefix of that run is trusted.
         outputs = {lane: self._without_sample(known, verified.prefix_length[lane]) for lane, known in prefixes.items()}
@@ -93,13 +98,13 @@ class Scoring:
         results = {}
         for lane, written in outputs.items():
             parts = split_by_set(self.sets.scored).items()
-            sets = {name: self._scores(name, written[part], verified.loss[lane, part]) for name, part in parts}
+            sets = {name: self._scores(name, part, written, verified.loss[lane]) for name, part in parts}
             results[lane] = Outcome(sets, self._similarities(params, lane))
         return [results.get(lane) for lane in lanes]
 
     def _without_sample(self, prefixes: Outputs, verified: np.ndarray) -> Outputs:
         """Forget the prefixes of a few examples, spread over those that were verified whole, or else at all."""
-        whole = np.flatnonzero(verified == self.corpus.target.lengths[joined(self.sets.scored)])
+        whole = np.flatnonzero(verified == self.corpus.target.lengths[self._scored.longest])
         among = whole if len(whole) else np.flatnonzero(verified)
         sample = set(among[:: len(among) // CONFIRMED + 1].tolist())
         return [NOTHING if item in sample else prefix for item, prefix in enumerate(prefixes)]
@@ -111,7 +116,7 @@ class Scoring:
 
     def _prefixes(self, verified: Verification, lane: int) -> Outputs:
         """Return what greedy decoding would write, as far as the teacher-forced pass shows it."""
-        outputs, target, examples = [], self.corpus.target, joined(self.sets.scored)
+        outputs, target, examples = [], self.corpus.target, self._scored.longest
         columns = target.starts[examples], target.lengths[examples], *(found[lane] for found in verified[1:])
         for start, length, prefix_length, wrong_token in np.column_stack(columns).tolist():
             output = target.tokens[start : start + min(prefix_length + 1, length)].copy()
@@ -120,41 +125,44 @@ class Scoring:
             outputs.append(output)
         return outputs
 
-    def _scores(self, name: str, outputs: Outputs, loss: np.ndarray) -> ScoredSet:
-        corpus, rows, split = self.corpus, self.sets.scored[name], self.corpus.tokenizer.split
-        pairs = [(corpus.tokenizer.decode(ids), corpus.examples[row]) for ids, row in zip(outputs, rows, strict=True)]
+    def _scores(self, name: str, part: slice, outputs: Outputs, loss: np.ndarray) -> ScoredSet:
+        """Score one set, which is this part of all the scored examples."""
+        corpus, rows = self.corpus, self.sets.scored[name] - self.corpus.dataset.offsets[name]
+        texts = [corpus.tokenizer.decode(ids) for ids in outputs[part]]
         # An output is cut if decoding stopped before its end token, because its scores were settled.
-        cut = np.array([output[-1] for output in outputs]) != corpus.tokenizer.end
-        matches = [corpus.dataset.benchmark.matches(text, example) for text, example in pairs]
-        metrics = {
-            "em": np.array([exact_match(text, example.target, split) for text, example in pairs]),
-            "ta": np.array([token_accuracy(text, example.target, split) for text, example in pairs]),
-            **{metric: np.array([each[metric] for each in matches]) & ~cut for metric in matches[0]},
-        }
-        lines = np.frombuffer("".join(text.replace("\n", "\r") + "\n" for text, _ in pairs).encode(), np.uint8)
-        details, tokens = {"cut": cut, "predictions": lines}, corpus.target.lengths[rows]
-        return ScoredSet(rows - corpus.dataset.offsets[name], metrics, loss, tokens, details, self._baselines[name])
+        cut = np.array([output[-1] for output in outputs[part]]) != corpus.tokenizer.end
+        metrics = score_outputs(texts, self._references[part], corpus.dataset.benchmark, corpus.tokenizer.split)
+        metrics |= {metric: values & ~cut for metric, values in metrics.items() if metric not in ("em", "ta")}
+        lines = np.frombuffer("".join(text.replace("\n", "\r") + "\n" for text in texts).encode(), np.uint8)
+        tokens = self._scored.total(corpus.target.lengths[self._scored.rows])[part].astype(np.int32)
+        return ScoredSet(rows, metrics, loss[part], tokens, {"cut": cut, "predictions": lines}, self._baselines[name])
+
+    @cached_property
+    def _scored(self) -> References:
+        return References.of(self.corpus, joined(self.sets.scored))
+
+    @cached_property
+    def _on_curves(self) -> References:
+        return References.of(self.corpus, joined(self.sets.on_curves))
+
+    @cached_property
+    def _references(self) -> list[list[Example]]:
+        return self._scored.by_example(self.corpus)
 
     @cached_property
     def _baselines(self) -> dict[str, dict[str, float]]:
-        golds = {name: [self.corpus.examples[row].target for row in rows] for name, rows in self.sets.scored.items()}
-        return {
-            name: {
-                "constant_em": constant_exact_match(texts),
-                "constant_ta": constant_token_accuracy(texts, self.corpus.tokenizer.split),
-            }
-            for name, texts in golds.items()
-        }
+        parts, split = split_by_set(self.sets.scored), self.corpus.tokenizer.split
+        return {name: constant_baselines(self._references[part], split) for name, part in parts.items()}
 
     @cached_property
     def _evaluators(self) -> tuple[Verifier, Verifier, Decoder]:
         """The verifiers of the curves and of the final scores, which share their programs, and the decoder."""
         model, corpus, budget = self.model, self.corpus, self.budget
-        on_curves, scored = joined(self.sets.on_curves), joined(self.sets.scored)
+        on_curves, scored, decoded = self._on_curves.rows, self._scored.rows, self._scored.longest
         sizes = corpus.sizes[np.union1d(scored, on_curves)]
         shapes = row_shapes(sizes, buckets := choose_buckets(sizes, model.arch))
         curves, final = (Verifier(model, corpus, each, shapes, budget.verify_tokens) for each in (on_curves, scored))
-        return curves, final, Decoder(model, corpus, scored, buckets, budget.decode_tokens, budget.decode_rows)
+        return curves, final, Decoder(model, corpus, decoded, buckets, budget.decode_tokens, budget.decode_rows)
 
 
 def _continue(outputs: Outputs, prefixes: Outputs) -> bool:

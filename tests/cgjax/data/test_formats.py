@@ -34,7 +34,7 @@ def write_stream(table, path):
 def test_columnar_files_are_read_and_a_cut_one_is_refused(tmp_path, write):
     table = pa.Table.from_pylist([{"id": 7, "pair": {"en": a, "lf": b.split()}} for a, b in PAIRS])
     write(table, path := tmp_path / "rows")
-    assert pairs(path, columns="pair.en, pair.lf") == PAIRS
+    assert pairs(path, columns="pair.en, pair.lf", target_lists="words") == PAIRS
     assert pairs(path, columns="id + pair.en, id")[0] == ("7 add 1 , 2", "7")
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match="rows is a damaged"):

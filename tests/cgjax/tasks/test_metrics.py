@@ -27,4 +27,4 @@ def test_the_constant_baseline_equals_brute_force(seed):
     rng = np.random.default_rng(seed)
     golds = [" ".join(rng.choice(list("ab("), rng.integers(1, 5))) for _ in range(8)]
     best = max(np.mean([token_accuracy(" ".join(words), gold) for gold in golds]) for words in product("ab(", repeat=4))
-    assert constant_token_accuracy(golds) == pytest.approx(best)
+    assert constant_token_accuracy([[gold] for gold in golds]) == pytest.approx(best)

@@ -1,0 +1,122 @@
+"""Evaluation rows that share a source are one example with several references."""
+
+import json
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+import cganalysis
+from cgjax.data.benchmark import Benchmark, Example
+from cgjax.data.dataset import Dataset
+from cgjax.data.loading import load
+from cgjax.data.settings import Data
+from cgjax.errors import InputError
+from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy, score_outputs, token_accuracy
+from tests.support.saved_models import MICRO
+
+ROWS = [("a", "x"), ("b", "y"), ("a", "x x"), ("c", "z"), ("a", "x"), ("c", "y")]
+
+
+def dataset_of(rows, **fields):
+    return Dataset(
+        "rows", {"train": [Example("t", "x")], "gen": [Example(*row) for row in rows]}, np.arange(1), **fields
+    )
+
+
+def saved(path, rows):
+    path.write_text("\n".join(json.dumps({"source": source, "target": target}) for source, target in rows))
+    return str(path)
+
+
+def test_rows_are_grouped_by_source_and_sampled_as_whole_examples():
+    dataset = dataset_of(ROWS)
+    assert dataset.subset("gen", None).tolist() == dataset.subset("gen", 3).tolist() == [0, 1, 3]
+    assert set(dataset.subset("gen", 2)) < {0, 1, 3}
+    assert [dataset.reference_rows("gen", row) for row in (0, 1, 3)] == [[0, 2], [1], [3, 5]]
+    assert dataset.texts("gen", [0, 1]) == [("a", "x ||| x x", ""), ("b", "y", "")]
+
+
+def test_only_a_data_set_whose_scores_change_gets_another_hash():
+    published = dataset_of(ROWS, is_published=True)
+    assert published.subset("gen", None).tolist() == list(range(6))
+    assert published.hashes.keys() == dataset_of(ROWS[:2]).hashes.keys() == {"train", "gen"}
+    assert dataset_of(ROWS).hashes.items() > published.hashes.items()
+
+
+def test_each_score_is_the_best_over_the_references():
+    class FirstWord(Benchmark):
+        def matches(self, prediction, example):
+            return {"same_first": prediction[:1] == example.target[:1]}
+
+    references = [Example("s", "a b c d"), Example("s", "e f")]
+    scores = score_outputs(["e f", "a b c x", "x f", "x"], [references] * 4, FirstWord())
+    assert {name: values.tolist() for name, values in scores.items()} == {
+        "em": [True, False, False, False],
+        "ta": [1, 0.75, 0.5, 0],
+        "same_first": [True, True, False, False],
+    }
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_baselines_are_reached_by_a_constant_output(seed):
+    rng = np.random.default_rng(seed)
+    golds = [[" ".join(rng.choice(list("abc"), rng.integers(1, 4))) for _ in range(3)] for _ in range(6)]
+    outputs = [" ".join(words) for length in (1, 2, 3) for words in product("abc", repeat=length)]
+    assert constant_exact_match(golds) == max(np.mean([output in own for own in golds]) for output in outputs)
+    scores = np.array([np.mean([max(token_accuracy(out, gold) for gold in own) for own in golds]) for out in outputs])
+    found = constant_token_accuracy(golds)
+    assert np.isclose(scores, found).any()
+    assert found >= max(0.9 * scores.max(), constant_exact_match(golds))
+
+
+def test_a_list_is_refused_until_its_meaning_is_set(tmp_path):
+    train = saved(tmp_path / "train.jsonl", [(["one", "word"], ["1"])])
+    listed = saved(tmp_path / "listed.jsonl", [("two", ["2", "zwei"])])
+
+    def read(path, **keys):
+        return load(Data(train=train, eval=path, **keys))
+
+    with pytest.raises(InputError, match=r"listed\.jsonl, line 1: .*data\.target_lists"):
+        read(listed)
+    words = read(saved(tmp_path / "words.jsonl", [("two", "2 zwei")]))
+    rows = read(saved(tmp_path / "rows.jsonl", [("two", "2"), ("two", "zwei")]))
+    assert read(listed, target_lists="words").hashes == words.hashes
+    assert read(listed, target_lists="references").hashes == rows.hashes
+    nested = read(saved(tmp_path / "nested.jsonl", [("two", [["a", "b"], ["c"]])]), target_lists="references")
+    assert [example.target for example in nested.splits["gen"]] == ["a b", "c"]
+
+
+def test_a_holdout_takes_a_source_with_all_its_references():
+    train = [Example(f"s{source}", target) for source in range(6) for target in "xy"]
+    dataset = replace(dataset_of(ROWS), splits={"train": train, "gen": train[:1]}, pool=np.arange(12)).holding_out(2)
+    parts = [[train[row] for row in dataset.pool], dataset.splits["dev"], dataset.splits["test"]]
+    assert [(len(rows), len({row.source for row in rows})) for rows in parts] == [(4, 2)] * 3
+    assert len(dataset.subset("dev", None)) == 2
+
+
+@pytest.mark.slow
+def test_a_model_that_is_always_right_scores_everything(study, tmp_path):
+    train = [("a", "x y z"), ("b", "y"), ("c", "z x")]
+    several = [("a", "x"), ("b", "y x z z"), ("a", "x y z"), ("b", "y"), ("c", "z"), ("c", "z x"), ("b", "x")]
+    for name, rows in {"train": train, "several": several, "dev": several[::-1]}.items():
+        saved(tmp_path / f"{name}.jsonl", rows)
+    (tmp_path / "micro.py").write_text(MICRO.replace("width=8", "width=16", 1))
+    (tmp_path / "g.toml").write_text(
+        'seeds = [1]\nmodel = {name = "micro.py"}\n'
+        'data = {train = "train.jsonl", eval = "several.jsonl", dev = "dev.jsonl", overlap = "keep"}\n'
+        "train = {updates = 200, batch_size = 3, learning_rate = 0.02, warmup = 5, dropout = 0.0, curve_points = 1}"
+    )
+    done = study.command("launch", "--grid", tmp_path / "g.toml", "--out", out := tmp_path / "out", "--keep-weights")
+    assert done.returncode == 0, done.stderr
+    store = cganalysis.open_store(out)
+    row = store.results().iloc[0]
+    assert row[["em", "ta", "dev_em", "examples"]].tolist() == [1, 1, 1, 3]
+    assert row["constant_em"] == pytest.approx(2 / 3)
+    curves = store.curves(row["run"]).iloc[-1]
+    assert (curves["gen_em"], curves["dev_em"]) == (1, 1)
+    assert [curves["gen_loss"], row["dev_loss"]] == pytest.approx([row["loss"]] * 2, rel=1e-4)
+    examples = store.examples(row["run"])
+    assert examples["prediction"].tolist() == ["x y z", "y", "z x"]
+    assert examples["tokens"].tolist() == [6, 9, 5]
