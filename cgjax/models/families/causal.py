@@ -32,6 +32,10 @@ class CausalFamily(PretrainedFamily):
     def checkpoint(self) -> CausalCheckpoint:
         return CausalCheckpoint(self.location, self.settings.revision)
 
+    @property
+    def revisions(self) -> Mapping[str, int]:
+        return {"rope_scaling": 1} if self.checkpoint.has_theta_from_rope_scaling else {}
+
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         """Its tokens are made of bytes, so no character needs a stand-in."""
         arch = replace(self.checkpoint.architecture, lora_rank=self.settings.lora_rank or 0)

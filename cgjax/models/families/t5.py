@@ -39,6 +39,11 @@ class T5Family(PretrainedFamily):
         arrays = t5x.find(Path(self.settings.name))
         return t5x.T5XCheckpoint(arrays) if arrays else TransformersCheckpoint(self.location, self.settings.revision)
 
+    @property
+    def revisions(self) -> Mapping[str, int]:
+        overruled = isinstance(self.checkpoint, TransformersCheckpoint) and self.checkpoint.overrides
+        return {"dense_act_fn": 1} if overruled else {}
+
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         return self._fitted(self._tokenizer.escaping(escapes), texts)
 
@@ -56,6 +61,8 @@ class T5Family(PretrainedFamily):
         if self.settings.pretrained:
             conversion.check_if_at_hand(self.checkpoint)
         else:
+            if isinstance(self.checkpoint, TransformersCheckpoint):
+                self.checkpoint.check_initializer()
             # No tensors show whether the embeddings are tied, but T5 scales its output exactly where they are.
             arch = replace(arch, tied=arch.tied and arch.scale_output)
         if self.settings.vocabulary == "task":

@@ -9,7 +9,7 @@ import numpy as np
 
 from cgjax.errors import InputError
 from cgjax.models.causal.architecture import CausalArchitecture
-from cgjax.models.weights import hub, links
+from cgjax.models.weights import configs, hub, links
 from cgjax.models.weights.links import Link, TransformersFormat
 
 SHARED_KEYS = {"vocab_size": "vocab_size", "end": "eos_token_id", "initial_std": "initializer_range"}
@@ -29,17 +29,25 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "llama": {"end": 2, "max_length": 2048, "activation": "silu", "epsilon": 1e-6, "tied": False},
 }
 """Those of transformers."""
-SUPPORTED: dict[str, tuple[Any, ...]] = {
+SUPPORTED: configs.Supported = {
+    **configs.FOR_EVERY_MODEL,
     **dict.fromkeys(("activation_function", "hidden_act"), ("relu", "gelu", "gelu_new", "silu")),
     **dict.fromkeys(("scale_attn_by_inverse_layer_idx", "add_cross_attention", "rope_interleaved"), (False,)),
     **dict.fromkeys(("attention_bias", "mlp_bias"), (False,)),
-    **dict.fromkeys(("pruned_heads", "quantization_config", "auto_map"), ({},)),
     **dict.fromkeys(("rope_type", "type"), ("default",)),
-    "scale_attn_weights": (True,),
+    **dict.fromkeys(("scale_attn_weights", "is_causal"), (True,)),
     "partial_rotary_factor": (1,),
 }
-"""The options that change what a model computes, with the values that cgjax has. None may stand for any."""
-REQUIRED = ("vocab_size", "width", "layers", "heads")
+GPT2_ALIASES = {
+    "hidden_size": "n_embd",
+    "max_position_embeddings": "n_positions",
+    "num_attention_heads": "n_head",
+    "num_hidden_layers": "n_layer",
+}
+REQUIRED = {
+    "gpt2": ("vocab_size", "n_embd", "n_layer", "n_head"),
+    "llama": ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"),
+}
 CLASSES = {"gpt2": "GPT2LMHeadModel", "llama": "LlamaForCausalLM"}
 BODIES = {"gpt2": "transformer.", "llama": "model."}
 HEAD = "lm_head.weight"
@@ -49,28 +57,53 @@ CONSTANTS = re.compile(r".*\.(attn\.(masked_)?bias|rotary_emb\.inv_freq)")
 
 class CausalCheckpoint(hub.ModelFiles):
     @cached_property
-    def architecture(self) -> CausalArchitecture:
+    def config(self) -> dict[str, Any]:
         config = hub.read_json(path := self.file("config.json"))
+        configs.check_supported(path, config, SUPPORTED)
+        for group in ("rope_parameters", "rope_scaling"):
+            options = config.get(group) or {}
+            if not isinstance(options, dict) or any(isinstance(value, dict) for value in options.values()):
+                raise configs.unsupported(path, group, options)
+            configs.check_supported(path, options, SUPPORTED, prefix=f"{group}.")
+        if any(kind != "full_attention" for kind in config.get("layer_types") or ()):
+            raise configs.unsupported(path, "layer_types", config["layer_types"])
+        if "eos_token_id" in config and config["eos_token_id"] in (None, []):
+            raise InputError(f"{path} has no token in eos_token_id. Set it to the id of the token that ends a text.")
+        if config["model_type"] == "gpt2":
+            configs.check_supported(path, config, {"sliding_window": ()})
+            return configs.resolve_aliases(path, config, GPT2_ALIASES)
+        return config
+
+    @cached_property
+    def architecture(self) -> CausalArchitecture:
+        config, path = dict(self.config), self.file("config.json")
         style = config["model_type"]
-        for group in ("", "rope_parameters", "rope_scaling"):
-            options = (config.get(group) or {}) if group else config
-            for key, value in options.items():
-                if value is not None and value not in SUPPORTED.get(key, (value,)):
-                    raise InputError(
-                        f"{path} sets {f'{group}.' * bool(group)}{key} to {str(value)[:60]}, which cgjax does not "
-                        "support. Use a model without that option, such as distilgpt2 or smollm2-135m."
-                    )
-        config |= config.get("rope_parameters") or {}
+        if missing := [key for key in REQUIRED[style] if config.get(key) is None]:
+            raise InputError(f"{path} lacks the key '{missing[0]}'. Save the model again with transformers.")
+        # As in transformers, the older name of the group wins.
+        config["rope_theta"] = self._theta("rope_scaling" if config.get("rope_scaling") else "rope_parameters")
         fields: dict[str, Any] = {"initial_std": 0.02} | DEFAULTS[style]
         fields |= {field: config[key] for field, key in KEYS[style].items() if config.get(key) is not None}
+        if isinstance(fields["end"], list):
+            fields["end"] = fields["end"][0]
         try:
-            implied = {"key_heads": fields["heads"], "head_width": fields["width"] // fields["heads"]}
-            end = fields["end"][0] if isinstance(fields["end"], list) else fields["end"]
-            return CausalArchitecture(style, **implied | {"hidden": 4 * fields["width"]} | fields | {"end": end})
-        except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
-            missing = [key for field, key in KEYS[style].items() if field in REQUIRED and field not in fields]
-            fault = f"lacks the key '{missing[0]}'" if missing else f"is not usable: {error}"
-            raise InputError(f"{path} {fault}. Save the model again with transformers.") from None
+            if config.get("sliding_window"):  # A window changes nothing in an example that fits in it.
+                fields["max_length"] = min(fields["max_length"], config["sliding_window"])
+            fields.setdefault("key_heads", fields["heads"])
+            fields.setdefault("head_width", fields["width"] // fields["heads"])
+            fields.setdefault("hidden", 4 * fields["width"])
+            return CausalArchitecture(style, **fields)
+        except (TypeError, ValueError, ZeroDivisionError) as error:
+            raise InputError(f"{path} is not usable: {error}. Save the model again with transformers.") from None
+
+    @property
+    def has_theta_from_rope_scaling(self) -> bool:
+        """Whether `rope_scaling` gives the rotary positions another base than the other keys would."""
+        return self.architecture.style == "llama" and self.architecture.rotary_base != self._theta("rope_parameters")
+
+    def _theta(self, group: str) -> Any:
+        options = self.config.get(group) or {}
+        return options.get("rope_theta") or self.config.get("rope_theta") or CausalArchitecture.rotary_base
 
     def check(self) -> None:
         """Refuse weights that do not fit the architecture. Only a tied model's two tables are read."""

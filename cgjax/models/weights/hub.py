@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from cgjax.errors import InputError
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def is_location(name: str) -> bool:
@@ -40,12 +41,28 @@ def find(location: str, name: str, key: str = "model.name", revision: str | None
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # The hub's client raises its own errors and its HTTP library's.
-        at, check = (f" at the revision '{revision}'", "name, model.revision") if revision else ("", "name")
+        at = f" at the revision '{revision}'" if revision else ""
         raise InputError(
             f"Could not fetch {name} of the model '{location}'{at} from the Hugging Face hub "
-            f"({type(error).__name__}), and no folder has that name. Check the {check} and the network, or set "
-            f"{key} to a folder that holds the model."
+            f"({type(error).__name__}). {_remedy(error)}, or set {key} to a folder that holds the model."
         ) from None
+
+
+def _remedy(error: Exception) -> str:
+    from huggingface_hub import constants, errors
+
+    sign_in = "sign in with `hf auth login` or HF_TOKEN"
+    if isinstance(error, errors.GatedRepoError):
+        return f"It is gated: ask for access on its page and {sign_in}"
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return f"No public model and no folder has that name. Check it, {sign_in} if the model is private"
+    if isinstance(error, errors.RevisionNotFoundError):
+        return "Check model.revision"
+    if constants.HF_HUB_OFFLINE:
+        return "It is not in the cache, and HF_HUB_OFFLINE is set. Unset that, check HF_HOME"
+    if isinstance(error, OSError) and error.errno:
+        return f"{error.strerror}. Check the cache in {constants.HF_HUB_CACHE}, which HF_HOME can move"
+    return "No folder has that name. Check the name and the network"
 
 
 class ModelFiles:
@@ -76,7 +93,7 @@ class ModelFiles:
     @property
     def is_at_hand(self) -> bool:
         """Whether the weights can be read without a download."""
-        return self.has_at_hand("model.safetensors")
+        return self.has_at_hand(WEIGHTS) or (self.has_at_hand(INDEX) and self.has_at_hand(*self._shards()))
 
     def has_at_hand(self, *names: str) -> bool:
         """Whether these files can be read without a download."""
@@ -87,9 +104,17 @@ class ModelFiles:
 
     def weight_files(self) -> list[Path]:
         """Return the safetensors file, or its shards."""
-        if not self._find("model.safetensors") and (index := self._find("model.safetensors.index.json")):
-            return [self.file(shard) for shard in sorted(set(read_json(index)["weight_map"].values()))]
-        return [self.file("model.safetensors")]
+        # The hub alone can say that it has no single file, so a cached index is trusted without asking.
+        only_index_cached = self.has_at_hand(INDEX) and not self.has_at_hand(WEIGHTS)
+        if only_index_cached or (not self._find(WEIGHTS) and self._find(INDEX)):
+            return [self.file(shard) for shard in self._shards()]
+        return [self.file(WEIGHTS)]
+
+    def _shards(self) -> list[str]:
+        weight_map = read_json(index := self.file(INDEX)).get("weight_map")
+        if not isinstance(weight_map, dict):
+            raise InputError(f"{index} has no weight_map. Download or save the model again.")
+        return sorted(set(weight_map.values()))
 
     def tensors(self, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
         """Return the weights in float32, by their names in transformers."""

@@ -5,16 +5,12 @@ from typing import Any
 
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
-from cgjax.models.weights import hub
+from cgjax.models.weights import configs, hub
 from cgjax.text.tokenizer import END, START
 
 HUB_IDS = {
     **{f"t5-{size}": f"google-t5/t5-{size}" for size in ("small", "base", "large")},
     **{f"flan-t5-{size}": f"google/flan-t5-{size}" for size in ("small", "base", "large")},
-}
-FEED_FORWARDS: dict[str, dict[str, Any]] = {
-    "relu": {"activation": "relu", "gated": False},
-    "gated-gelu": {"activation": "gelu_new", "gated": True},
 }
 REQUIRED_KEYS = {
     "vocab_size": "vocab_size",
@@ -30,24 +26,63 @@ OPTIONAL_KEYS = {
     "layer_norm_epsilon": "epsilon",
 }
 """Keys of config.json and their fields of `Architecture`, which has the same defaults as transformers."""
+ALIASES = {
+    "hidden_size": "d_model",
+    "num_attention_heads": "num_heads",
+    "num_hidden_layers": "num_layers",
+    "head_dim": "d_kv",
+}
+ACTIVATIONS = ("relu", "gelu", "gelu_new", "silu")
+SUPPORTED: configs.Supported = {
+    **configs.FOR_EVERY_MODEL,
+    "feed_forward_proj": (*ACTIVATIONS, *(f"gated-{name}" for name in ACTIVATIONS)),
+    "dense_act_fn": ACTIVATIONS,
+    "is_gated_act": (True, False),
+    "decoder_start_token_id": (START,),
+    "eos_token_id": (END, [END]),
+    "is_encoder_decoder": (True,),
+    "sliding_window": (),
+    "is_causal": (),
+}
+
+
+def feed_forward(kind: str) -> dict[str, Any]:
+    """Return the fields of `Architecture` for a value of `feed_forward_proj`."""
+    activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+    return {"activation": activation, "gated": kind.startswith("gated-")}
 
 
 class TransformersCheckpoint(hub.ModelFiles):
     @cached_property
+    def config(self) -> dict[str, Any]:
+        config = hub.read_json(path := self.file("config.json"))
+        configs.check_supported(path, config, SUPPORTED)
+        return configs.resolve_aliases(path, config, ALIASES)
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The fields in which `dense_act_fn` and `is_gated_act` overrule `feed_forward_proj`, as in transformers."""
+        stated = {"activation": self.config.get("dense_act_fn"), "gated": self.config.get("is_gated_act")}
+        return {field: value for field, value in stated.items() if value not in (None, self._feed_forward[field])}
+
+    @property
+    def _feed_forward(self) -> dict[str, Any]:
+        return feed_forward(self.config.get("feed_forward_proj") or "relu")
+
+    def check_initializer(self) -> None:
+        """Refuse the option that matters only to a model that starts from random weights."""
+        configs.check_supported(self.file("config.json"), self.config, {"initializer_factor": (1,)})
+
+    @cached_property
     def architecture(self) -> Architecture:
         """The architecture that config.json states. Its `tied` may be wrong: see `conversion.convert`."""
-        config = hub.read_json(path := self.file("config.json"))
-        if (kind := config.get("feed_forward_proj", "relu")) not in FEED_FORWARDS:
-            raise InputError(
-                f"{path} describes a T5 with a '{kind}' feed-forward layer. Use a T5 1.0 or 1.1 model, such as "
-                "t5-small or flan-t5-small."
-            )
+        config, path = self.config, self.file("config.json")
         tied = config.get("tie_word_embeddings", True)
         try:
             return Architecture(
                 **{field: config[key] for key, field in REQUIRED_KEYS.items()},
                 **{field: config[key] for key, field in OPTIONAL_KEYS.items() if key in config},
-                **FEED_FORWARDS[kind],
+                **self._feed_forward | self.overrides,
                 decoder_layers=config.get("num_decoder_layers") or config["num_layers"],
                 tied=tied,
                 scale_output=config.get("scale_decoder_outputs", tied),
@@ -60,20 +95,20 @@ class TransformersCheckpoint(hub.ModelFiles):
 
 def transformers_config(arch: Architecture) -> dict[str, Any]:
     """Return the config.json of a T5 with this architecture."""
-    layer = {"activation": arch.activation, "gated": arch.gated}
-    kind = next((name for name, fields in FEED_FORWARDS.items() if fields == layer), None)
-    if arch.style != "t5" or not kind or arch.position_kind != "relative" or arch.shared_layers:
+    if arch.style != "t5" or arch.position_kind != "relative" or arch.shared_layers:
         raise InputError(
             "This run's model is not a T5 1.0 or 1.1, so transformers' T5 cannot load it. Use `cgjax predict`, or read "
             "its weights.safetensors yourself."
         )
+    kind = f"gated-{arch.activation}" if arch.gated else arch.activation
     return {
         "architectures": ["T5ForConditionalGeneration"],
         "model_type": "t5",
         "is_encoder_decoder": True,
         **{key: getattr(arch, field) for key, field in (REQUIRED_KEYS | OPTIONAL_KEYS).items()},
         "num_decoder_layers": arch.decoder_layers,
-        "feed_forward_proj": kind,
+        "feed_forward_proj": "gated-gelu" if kind == "gated-gelu_new" else kind,
+        "dense_act_fn": arch.activation,
         "tie_word_embeddings": arch.tied and arch.scale_output,
         "decoder_start_token_id": START,
         "pad_token_id": START,

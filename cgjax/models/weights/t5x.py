@@ -18,7 +18,7 @@ import numpy as np
 from cgjax.errors import InputError
 from cgjax.models.architecture import Architecture
 from cgjax.models.weights.hub import file_hash
-from cgjax.models.weights.t5 import FEED_FORWARDS, HUB_IDS, TransformersCheckpoint
+from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint, feed_forward
 
 TARGET = "target."
 T5_VOCABULARY = 32_128
@@ -71,7 +71,7 @@ class T5XCheckpoint:
             tied=tied,
             scale_output=tied,
             buckets=buckets,
-            **FEED_FORWARDS["gated-gelu" if gated else "relu"],
+            **feed_forward("gated-gelu" if gated else "relu"),
         )
 
     @cached_property
