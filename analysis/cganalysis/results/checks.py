@@ -1,9 +1,7 @@
 """Refuses a comparison that would pool unlike runs, and notes what may bias one."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 
 import pandas as pd
 
@@ -12,12 +10,15 @@ from cganalysis.results import columns, counted
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import first_few
 from cganalysis.stats.estimates import label
-from cganalysis.stats.factorial import MOST_CELLS
 from cganalysis.store.metrics import Metric, parse
+
+MOST_CELLS = 5000
 
 
 def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
     """Find the metric that a user named. Return it with the runs, whose notes now count those that lack it."""
+    if columns.short_name(name) not in map(columns.short_name, runs.frame.columns):
+        _refuse_wide(runs)
     if not (parse(name)[1] and runs.sources.metadata):
         name = numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
@@ -50,40 +51,99 @@ def numeric_column(runs: RunSubset, name: str) -> str:
 
 def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
     """Refuse runs that share the factors' levels but are not one cell. Note what else changes with the factors."""
+    if not runs.outcome:
+        _refuse_wide(runs)
     frame, factors = runs.done.drop(columns=runs.outcome, errors="ignore"), list(factors)
-    cells = [cell.frame for cell in replace(runs, frame=frame).parts(limited(frame, factors))]
+    cells = _number_cells(frame, limited(frame, factors))
     named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
     others = [name for name in columns.varying(frame, runs.settings) if name not in named]
-    for rows in cells:
-        if pooled := _plainest(columns.varying(rows, others)):
-            levels = replace(runs, frame=rows).choices(pooled[0])
-            raise InputError(
-                f"Runs that would count as one cell differ in {pooled[0]} ({first_few(levels)})"
-                + (f", and in {first_few(pooled[1:])}" if pooled[1:] else "")
-                + f". Compare by that column too, or keep one value with --where {pooled[0]}={levels[0]}."
-            )
-        if "seed" in rows:
-            _check_seeds(rows, runs.sources.origins)
+    if len(rows := _first_mixed_cell(frame, cells, others)):
+        pooled = _plainest(columns.varying(rows, others))
+        levels = replace(runs, frame=rows).choices(pooled[0])
+        raise InputError(
+            f"Runs that would count as one cell differ in {pooled[0]} ({first_few(levels)})"
+            + (f", and in {first_few(pooled[1:])}" if pooled[1:] else "")
+            + f". Compare by that column too, or keep one value with --where {pooled[0]}={levels[0]}."
+        )
     changing = _plainest([name for name in others if name.removeprefix("train.") not in factors])
     notes = confounds("The cells", changing + columns.confounded(frame, factors))
+    check_replicates(replace(runs, frame=frame), factors)
     if not columns.is_ours(frame):
         unknown = [name for name in columns.possible_settings(frame) if name not in (*factors, *runs.settings)]
-        if mixed := [name for name in unknown if any(columns.varying(rows, [name]) for rows in cells)]:
-            _refuse_hidden_settings(runs, cells, mixed)
+        if mixed := [name for name in unknown if len(_first_mixed_cell(frame, cells, [name]))]:
+            _refuse_hidden_settings(replace(runs, frame=frame), cells, mixed)
             notes.append(f"Runs within a cell differ in {first_few(mixed)}. If that is a setting, use --where.")
     return runs.noting(*notes)
 
 
-def _refuse_hidden_settings(runs: RunSubset, cells: Sequence[pd.DataFrame], names: Sequence[str]) -> None:
-    """Refuse text, or a tracker's parameter, that divides a cell into groups of runs, though they share no seed."""
-    for name, rows in product(names, cells):
-        is_set = name.startswith(("params.", "config.", "config/")) or not pd.api.types.is_numeric_dtype(rows[name])
-        if is_set and name not in runs.sources.faults and len(sizes := rows[name].value_counts()) > 1 < sizes.min():
-            levels = replace(runs, frame=rows).choices(name)
+def check_replicates(runs: RunSubset, factors: Sequence[str]) -> None:
+    """Refuse rows that share the factors' levels, unless their seeds or the user's word make them separate runs."""
+    frame, origins = runs.done, runs.sources.origins
+    seeds = ["seed"] if "seed" in frame else [name for name in frame.columns if columns.SEED.fullmatch(name)]
+    if "seed" in frame and (absent := frame["seed"].isna()).any():
+        raise InputError(
+            f"{origins[frame.index[absent][0]]}: the row has no seed. Give every run one, or if each row without one "
+            "is a separate run, add --replicates (in Python, replicates=True)."
+        )
+    if "seed" not in frame and runs.sources.replicates:
+        return
+    places = _number_cells(frame, list(dict.fromkeys([*factors, *seeds])))
+    if not (repeated := places.duplicated()).any():
+        return
+    rows = frame[places == places[repeated].iloc[0]]
+    first, second = origins[rows.index[:2]]
+    if "seed" in frame:
+        differing = columns.varying(runs.sources.frame.loc[rows.index[:2]], runs.sources.frame.columns)
+        raise InputError(
+            f"{first} and {second} are both seed {label(rows['seed'].iloc[0])} of one cell, but differ "
+            f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
+        )
+    differing = [name for name in columns.varying(rows, rows.columns) if not columns.names_a_score(name)]
+    raise InputError(
+        f"{len(rows):,} rows would count as seeds of one cell, and nothing says that they are: {first}; {second}"
+        + (" and so on" if len(rows) > 2 else "")
+        + (f", which differ in {first_few(differing)}" if differing else "")
+        + ". Checkpoints, the trials of a sweep and means are not seeds. If each row is a separate run of the same "
+        "settings, add --replicates (in Python, replicates=True), or give the rows a column 'seed'."
+    )
+
+
+def _refuse_wide(runs: RunSubset) -> None:
+    """Refuse a table whose columns may be methods as well as metrics, since none has the name of a score."""
+    frame = runs.sources.frame
+    if runs.sources.wide is not None or columns.is_ours(frame) or any(map(columns.names_a_score, frame.columns)):
+        return
+    numeric = [name for name in frame.select_dtypes("number").columns if name not in runs.settings]
+    names = [name for name in numeric if not columns.names_a_key(name) and not columns.names_a_summary(name)]
+    named = [name for name in runs.settings if name not in ("dataset", "task", "group")]
+    if len(names) > 1 and not columns.varying(frame.select_dtypes(exclude="number"), named):
+        raise InputError(
+            f"The columns {first_few(names)} may be methods or metrics. If each is a method, with a run in each row, "
+            "add --wide (in Python, wide=True). If they are metrics, add --no-wide (wide=False)."
+        )
+
+
+def _refuse_hidden_settings(runs: RunSubset, cells: pd.Series, names: Sequence[str]) -> None:
+    """Refuse text that divides a cell into groups of runs, though they share no seed."""
+    for name in runs.frame[names].select_dtypes(exclude="number").columns.difference([*runs.sources.faults]):
+        sizes = runs.frame.groupby([cells, name]).size().groupby(level=0)
+        if (divided := (sizes.size() > 1) & (sizes.min() > 1)).any():
+            levels = runs.only(cells == divided.idxmax()).choices(name)
             raise InputError(
                 f"Runs that would count as one cell differ in {name} ({first_few(levels)}). Compare by that column "
                 f"too, keep one value with --where {name}={levels[0]}, or if it is no setting, remove the column."
             )
+
+
+def _number_cells(frame: pd.DataFrame, names: list[str]) -> pd.Series:
+    """Return a number for each row, which the rows with the same values in the columns share."""
+    return frame.groupby(names, dropna=False).ngroup() if names else pd.Series(0, frame.index)
+
+
+def _first_mixed_cell(frame: pd.DataFrame, cells: pd.Series, names: list[str]) -> pd.DataFrame:
+    """Return the rows of the first cell within which one of the columns varies. There may be none."""
+    mixed = _number_cells(frame, names).groupby(cells).transform("nunique") > 1
+    return frame[cells == cells[mixed].min()]
 
 
 def confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:
@@ -106,19 +166,6 @@ def limited(frame: pd.DataFrame, names: list[str]) -> list[str]:
             "columns that were set, not measured, or keep fewer runs with --where."
         )
     return names
-
-
-def _check_seeds(rows: pd.DataFrame, origins: pd.Series) -> None:
-    if (absent := rows["seed"].isna()).any():
-        raise InputError(f"{origins[rows.index[absent][0]]}: the run has no seed. Give every run one.")
-    seed, count = Counter(rows["seed"]).most_common(1)[0] if len(rows) else (None, 0)
-    if count > 1:
-        first, second = rows.index[rows["seed"] == seed][:2]
-        differing = columns.varying(rows.loc[[first, second]], rows.columns)
-        raise InputError(
-            f"{origins[first]} and {origins[second]} are both seed {label(seed)} of one cell, but differ "
-            f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
-        )
 
 
 def _plainest(names: list[str]) -> list[str]:

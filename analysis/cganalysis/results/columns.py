@@ -44,6 +44,7 @@ SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
     "seed": "seed",
     "randomseed": "seed",
     "runseed": "seed",
+    "seeds": "seed",
     "exactmatch": "em",
     "tokenaccuracy": "ta",
     "targetaccuracy": "ta",
@@ -56,11 +57,30 @@ FACT = re.compile(
 )
 """The names of facts about a manifest. A store says which its facts are, but its results.csv does not."""
 TRACKED = re.compile(
-    r"metrics\..+|tags\.mlflow\..+|_?(runtime|timestamp)|_wandb.*|created|updated|duration|(start|end)_time|date|user(_id)?"
+    r"(metrics|summary)\..+|tags\.mlflow\..+|_?(runtime|timestamp)|_wandb.*|created|updated|duration|(start|end)_time|date|user(_id)?"
     r"|host(name)?|node_ip|pid|time_(total|this_iter)_s|time_since_restore|artifact_uri|logdir"
 )
 """What a tracker records of every run. It is never a setting, though its values may repeat."""
 MOST_CANDIDATES = 50
+PARAMETER = re.compile(r"(params|config)[./].+")
+"""What a tracker says was set."""
+INCIDENTAL = re.compile(r"(.*[_./])?(seed|id|idx|index|port|local_rank|gpu|device|run|trial|rep|time|timestamp|date)")
+"""Parameters that may differ between the replicates of one cell."""
+USUAL_SETTINGS = (
+    *("method", "model", "arch", "architecture", "algorithm", "optimizer", "optimiser", "variant", "condition", "task"),
+    *("lr", "learning_rate", "batch_size", "weight_decay", "dropout"),
+)
+STEP = re.compile(r"(.*[_./])?(steps?|epochs?|iter(ation)?|checkpoint|ckpt)")
+SEED = re.compile(r"(.*[_./])?(seed(_(id|idx|index|number|value))?|random_state|replicate)")
+"""Columns that tell replicates apart."""
+COUNTER = re.compile(r"(run|trial|rep)(_(idx|index|no|num|number))?")
+"""Columns that do so if they count each cell's runs anew. A sweep numbers its trials too, but only once."""
+SCORE = re.compile(
+    r"(.*[\W_])?(scores?|accs|accuracies|losses|rewards?|returns?|err(or)?s?|precision|recall|auc|auroc|bleu|chrf"
+    r"|rouge\w*|ppl|perplexity|nll|r?mse|mae|r2|wer|cer|m?iou|map|mcc|top\d|results?|values?)([\W_].*)?"
+)
+"""The usual names of scores that need not be shares."""
+SUMMARY = re.compile(r"(.*[\W_])?(mean|average|avg|median|sd|std|stdev|stderr|ci(95)?)([\W_].*)?")
 
 
 def canonical(name: str) -> str:
@@ -70,8 +90,40 @@ def canonical(name: str) -> str:
 
 
 def short_name(name: str) -> str:
-    """The canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`."""
-    return canonical(re.split(r"[./](?=\w)", name)[-1])
+    """The canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`.
+
+    transformers' Trainer writes a score as `eval_exact_match`, and MLflow keeps that spelling.
+    """
+    last = canonical(re.split(r"[./](?=\w)", name)[-1])
+    bare = canonical(last.removeprefix("eval_"))
+    return bare if names_a_score(bare) else last
+
+
+def names_a_score(name: str) -> bool:
+    name = canonical(name)
+    return not PARAMETER.fullmatch(name) and bool(
+        metrics.describe(name).is_share or name.endswith("loss") or SCORE.fullmatch(name)
+    )
+
+
+def names_a_summary(name: str) -> bool:
+    """Whether a column's name says that it sums up other columns, as `mean` or `em_std` does."""
+    return bool(SUMMARY.fullmatch(canonical(name)))
+
+
+def names_a_key(name: str) -> bool:
+    """Whether a column's name says that it tells which run a row is, and holds no score."""
+    patterns = (SEED, COUNTER, STEP, PARAMETER, TRACKED)
+    named = name in (*DOSES, *USUAL_SETTINGS, "column_1", "id", "index", "fold", "size")
+    return named or any(pattern.fullmatch(name) for pattern in patterns)
+
+
+def find_main_score(frame: pd.DataFrame, usual: str) -> str:
+    """Return the column that stands for `em` or `ta` in another trainer's table. For `em`, its only score will do."""
+    found = [name for name in frame.columns if short_name(name) == usual]
+    if not found and usual == "em":
+        found = [name for name in frame.select_dtypes("number").columns if names_a_score(name)]
+    return found[0] if len(found) == 1 and usual not in frame else usual
 
 
 def column_of(name: str) -> str:
@@ -102,8 +154,8 @@ def is_ours(names: Iterable[object]) -> bool:
 def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
     """The columns that define a cell.
 
-    Another trainer's file does not say, so after the doses they are as many as leave no seed twice in a cell.
-    The `metric` that a user named is never one of them.
+    In another trainer's file they are the doses, those whose names say that they were set, and as many more as leave
+    no seed twice in a cell. The `metric` that a user named is never one of them.
     """
     frame = frame if is_ours(frame) else frame.drop(columns=metric, errors="ignore")
     if is_ours(frame):
@@ -114,7 +166,7 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
         if frame["cell"].isna().any():  # Another trainer's runs are among them.
             others = ["exposure", *possible_settings(frame)]
     else:
-        settings = ["dataset", "n_unique", "exposure"]
+        settings = ["dataset", "n_unique", "exposure", *_named_settings(frame)]
         others = possible_settings(frame)
         if "exposure" not in frame and "updates" in others:  # If few runs share a value, they stopped early.
             settings.append("updates")
@@ -132,13 +184,28 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
     return settings
 
 
+def _named_settings(frame: pd.DataFrame) -> list[str]:
+    """The columns with the usual names of settings, and a tracker's numeric parameters, if they vary."""
+    numeric = frame.select_dtypes("number").columns
+    parameters = [name for name in numeric if PARAMETER.fullmatch(name) and not INCIDENTAL.fullmatch(name)]
+    usual = [name for name in frame.columns if re.sub(r"^(params|config)[./]", "", name) in USUAL_SETTINGS]
+    return varying(frame, dict.fromkeys([*usual, *parameters]))
+
+
 def possible_settings(frame: pd.DataFrame) -> list[str]:
     """The columns whose values repeat and are not scores, those with the fewest values first."""
     skipped = ("seed", "status", "failure", "signatures", "templates")
     names = [name for name in frame.columns if name not in skipped and not TRACKED.fullmatch(name)]
     levels = {name: frame[name].nunique(dropna=False) for name in names}
     repeating = [name for name, count in levels.items() if 1 < count <= len(frame) / 2 and not is_outcome(frame, name)]
+    if "seed" in frame:  # A column that only spells the seed again, such as the folder `out/seed1`, is no setting.
+        repeating = [name for name in repeating if not _spells_seed(frame, name)]
     return sorted(repeating, key=levels.__getitem__)[:MOST_CANDIDATES]
+
+
+def _spells_seed(frame: pd.DataFrame, name: str) -> bool:
+    pairs = frame[[name, "seed"]].drop_duplicates()
+    return pairs["seed"].is_unique and all(str(seed) in str(value) for value, seed in pairs.itertuples(index=False))
 
 
 def confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:

@@ -1,8 +1,9 @@
-"""Other trainers' files as tables with a row a run: delimited text, JSON, JSON Lines, or a file for each run."""
+"""Other trainers' files as tables: delimited text, JSON, JSON Lines, data frames, or a file for each run."""
 
+import ast
 import json
-import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,9 @@ from cganalysis.io.delimited import Row, tidy
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet, read_sheet
 from cganalysis.io.text import read_text
-from cganalysis.results import columns
+from cganalysis.results import columns, run_names
 
 Record = dict[str, str]
-SEED_IN_NAME = re.compile(r"(?<![a-z])seed[\s_=-]*(\d+)", re.I)
-COUNT_IN_NAME = re.compile(r"(?<![a-z])(?:run|trial|rep|s)[\s_=-]*(\d+)(?!\d)|^(\d+)$", re.I)
 
 
 def of_frame(frame: pd.DataFrame, name: str) -> Sheet:
@@ -27,88 +26,149 @@ def of_frame(frame: pd.DataFrame, name: str) -> Sheet:
         raise InputError(f"The {name} needs a row for each run, and each column's name only once.")
     texts = table.astype(object).where(table.notna(), "").map(lambda cell: str(cell).strip()).rename(columns=str)
     records: Any = texts.to_dict("records")
-    return _sheet(Path(name), ",", records, [f"{name}, row {row}" for row in range(1, len(table) + 1)])
+    origins = [f"{name}, row {row}" for row in range(1, len(table) + 1)]
+    return _unpack_objects(make_sheet(Path(name), ",", records, origins))
 
 
-def read_table(path: Path, encoding: str) -> Sheet:
+def read_table(path: Path, encoding: str, *, replicates: bool) -> Sheet:
     text = read_text(path, encoding, option="--encoding")
     if not json_rows.is_json(text, path):
-        return read_sheet(path, encoding, totals=True)
+        return _unpack_objects(read_sheet(path, encoding, totals=True))
     values = list(json_rows.values(text, path))
     found = [(f"{path}, line {line}", value) for line, value in values]
     if len(values) == 1 and isinstance(values[0][1], dict):
-        found = [(f"{path}, entry {number}", run) for number, run in enumerate(_runs_in(values[0][1]), start=1)]
+        runs = _runs_in(values[0][1], replicates)
+        found = [(f"{path}, entry {number}", run) for number, run in enumerate(runs, start=1)]
     for origin, value in found:
         if not isinstance(value, dict):
             raise InputError(f'{origin}: this is not a run. Give each an object, such as {{"seed": 1, "em": 0.5}}.')
     if not any(value for _, value in found):
         raise InputError(f"{path} holds no runs. Give it an object for each.")
-    records = [{key: _text(value) for key, value in json_rows.flattened(run).items()} for _, run in found]
-    return _sheet(path, ",", records, [origin for origin, _ in found])
+    return make_sheet(path, ",", [_record(run) for _, run in found], [origin for origin, _ in found])
 
 
-def _runs_in(whole: dict[str, Any]) -> list[Any]:
-    """Return the runs in a file's one object. Unless its shape shows several, it is itself one run."""
-    values = list(whole.values())
-    lists = [value for value in values if isinstance(value, list) and value]
-    if len(lists) == 1 and all(isinstance(item, dict) for item in lists[0]):
-        return lists[0]
-    if values and len(lists) == len(values) and len({*map(len, lists)}) == 1:  # A list for each column.
-        return [dict(zip(whole, row, strict=True)) for row in zip(*lists, strict=True)]
-    if not (values and all(isinstance(value, dict) and value for value in values)):
-        return [whole]
-    if all(key.isdecimal() for value in values for key in value) and not all(map(str.isdecimal, whole)):  # By pandas.
-        rows = dict.fromkeys(key for value in values for key in value)
-        return [{name: value.get(row) for name, value in whole.items()} for row in rows]
-    seeded = all("seed" in map(columns.short_name, json_rows.flattened(value)) for value in values)
-    if seeded or any(re.search(r"\d", key) and len(whole) > 1 for key in whole):
-        described = _from_names([(key,) for key in whole], seeded)
-        if seeded or all("seed" in each for each in described):
-            return [each | value for each, value in zip(described, values, strict=True)]
-    return [whole]
-
-
-def joined_runs(sheets: Sequence[Sheet]) -> Sheet:
-    """Join files of one run each. What their paths say of a run's seed and its cell becomes columns."""
-    seeded = all("seed" in map(columns.short_name, sheet.names) for sheet in sheets)
+def join_files(sheets: Sequence[Sheet], *, replicates: bool) -> Sheet:
+    """Join files that each hold one run, or one seed's runs. What their paths say of the runs becomes columns."""
     places = [sheet.path.absolute() for sheet in sheets]
     common = next(folder for folder in places[0].parents if all(place.is_relative_to(folder) for place in places))
     names = [(*place.parent.relative_to(common).parts, Path(place.name.removesuffix(".gz")).stem) for place in places]
-    records = [
-        described | dict(zip(sheet.names, sheet.rows[0].cells, strict=True))
-        for sheet, described in zip(sheets, _from_names(names, seeded), strict=True)
+    tables = [records_of(sheet) for sheet in sheets]
+    described = run_names.describe_runs(names, _stated_seeds([table[0] for table in tables]), replicates=replicates)
+    records = [each | record for each, table in zip(described, tables, strict=True) for record in table]
+    origins = [
+        sheet.origin(row) if len(sheet.rows) > 1 else str(sheet.path)
+        for sheet in sheets
+        for row in range(len(sheet.rows))
     ]
-    return _sheet(common, sheets[0].separator, records, [str(sheet.path) for sheet in sheets])
+    return make_sheet(common, sheets[0].separator, records, origins)
 
 
-def _from_names(names: Sequence[Sequence[str]], seeded: bool) -> list[Record]:
-    """Return each run's `seed`, unless it has one, and its `group`: what else sets its name apart from the others."""
-    pattern = next(
-        (each for each in (SEED_IN_NAME, COUNT_IN_NAME) if all(any(map(each.search, n)) for n in names)), None
-    )
-    if not pattern and all(re.fullmatch(r"\d+[_-].*", name[-1]) for name in names):
-        pattern = re.compile(r"^(\d+)(?=[_-])")
-    seeds, rests = [], []
-    for parts in names:
-        found = [match for part in parts if pattern and (match := pattern.search(part))]
-        seeds.append({"seed": found[-1][found[-1].lastindex or 0]} if found and not seeded else {})
-        rests.append([part.replace(found[-1][0], "") if found and part == found[-1].string else part for part in parts])
-    if seeded:  # A name that no two files share is a run's, and not a cell's.
-        unnumbered = [[*rest[:-1], re.sub(r"\d+(?=\D*$)", "", rest[-1])] for rest in rests]
-        folders = [rest[:-1] for rest in rests]
-        rests = next((each for each in (rests, unnumbered) if len({*map(tuple, each)}) < len(each)), folders)
-    shared = set.intersection(*map(set, rests))
-    groups = ["/".join(filter(None, (part.strip(" _-.") for part in rest if part not in shared))) for rest in rests]
+def make_sheet(path: Path, separator: str, records: Sequence[Mapping[str, str]], origins: list[str]) -> Sheet:
+    names = list(dict.fromkeys(name for record in records for name in record))
+    rows = [Row(number, [record.get(name, "") for name in names]) for number, record in enumerate(records, start=1)]
+    return Sheet(path, separator, names, rows, origins)
+
+
+def records_of(sheet: Sheet) -> list[Record]:
+    return [dict(zip(sheet.names, row.cells, strict=True)) for row in sheet.rows]
+
+
+def parse_literal(cell: str) -> Any:
+    """Read an object or a list as Python or JSON writes it, with its numbers as text. Return None for other text."""
+    try:
+        return _literal(ast.parse(cell, mode="eval").body) if cell.startswith(("{", "[")) else None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _literal(node: ast.expr) -> Any:
+    """Unlike `ast.literal_eval`, this takes the `nan` of a diverged run, and JSON's `true`."""
+    match node:
+        case ast.Dict(keys=keys, values=values):
+            return {str(_literal(key)): _literal(value) for key, value in zip(keys, values, strict=True) if key}
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_literal(item) for item in items]
+        case ast.Constant(value=str() | None as value):
+            return value
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="np")), args=[number]):  # As in np.float64(0.5).
+            return _literal(number)
+    return ast.unparse(node)
+
+
+def _unpack_objects(sheet: Sheet) -> Sheet:
+    """Give a column to each key of the cells that hold objects, as `summary` and `config` from W&B's API do."""
+    packed = [
+        name
+        for place, name in enumerate(sheet.names)
+        if {row.cells[place][:1] for row in sheet.rows} - {""} == {"{"} and not columns.is_ours(sheet.names)
+    ]
+    if not packed:
+        return sheet
+    records = []
+    for record in records_of(sheet):
+        objects = {name: parse_literal(record[name] or "{}") for name in packed}
+        records.append(_record(record | {name: found for name, found in objects.items() if isinstance(found, dict)}))
+    return make_sheet(sheet.path, sheet.separator, records, [*map(sheet.origin, range(len(records)))])
+
+
+def _runs_in(whole: dict[str, Any], replicates: bool) -> list[Any]:
+    """Return the runs in a file's one object. Unless its shape shows several, it is itself one run."""
+    values = list(whole.values())
+    lists = [value for value in values if isinstance(value, list) and value]
+    tables = [value for value in lists if all(isinstance(item, dict) for item in value)]
+    seeds = _stated_seeds([_record(whole | dict.fromkeys(key for key in whole if isinstance(whole[key], dict)))])
+    if not values or (seeds and any(map(columns.names_a_score, whole))):  # A run's own lists are its logs.
+        return [whole]
+    if len(lists) == len(tables) == 1:
+        return tables[0]
+    if len(lists) == len(values) and not tables:  # A list for each column.
+        return [dict(zip(whole, row, strict=True)) for row in zip_longest(*lists)]
+    if len(tables) == len(values):
+        return _grouped(whole)
+    if not all(isinstance(value, dict) and value for value in values):
+        return [whole]
+    if all(key.isdecimal() for value in values for key in value) and not all(map(str.isdecimal, whole)):
+        return _by_number(whole, replicates)
+    groups = {key: _runs_in(value, replicates) for key, value in whole.items()}
+    if all(len(runs) > 1 for runs in groups.values()):
+        return _grouped(groups)
+    seeds = _stated_seeds([_record(value) for value in values])
+    names = [(key,) for key in whole]
+    numbered = any(run_names.all_have(each, names) for each in (run_names.SEED, run_names.RUN, *run_names.NUMBERS))
+    if seeds or (numbered and len(names) > 1):
+        described = run_names.describe_runs(names, seeds, replicates=replicates)
+        return [each | value for each, value in zip(described, values, strict=True)]
+    return [whole]
+
+
+def _by_number(whole: dict[str, dict[str, Any]], replicates: bool) -> list[Any]:
+    """Return the runs of an object whose inner keys are numbers: those of a method's runs, or of pandas's rows."""
+    if all(isinstance(run, dict) for runs in whole.values() for run in runs.values()) and not (
+        {"summary", "config"} & whole.keys()
+    ):
+        return _grouped({key: _runs_in(runs, replicates) for key, runs in whole.items()})
+    rows = dict.fromkeys(row for column in whole.values() for row in column)
+    return [{name: column.get(row) for name, column in whole.items()} for row in rows]
+
+
+def _grouped(groups: Mapping[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Return the runs of every group, each with its group's name."""
     return [
-        seed | ({"group": group or "unnamed"} if any(groups) else {}) for seed, group in zip(seeds, groups, strict=True)
+        run | {"group": f"{name}/{run['group']}" if run.get("group") else name}
+        for name, runs in groups.items()
+        for run in runs
     ]
+
+
+def _stated_seeds(records: Sequence[Record]) -> list[str] | None:
+    """Return each record's seed, or None unless every one has a single seed."""
+    seeds = [next((cell for name, cell in each.items() if columns.short_name(name) == "seed"), "") for each in records]
+    return seeds if all(seed and not seed.startswith("[") for seed in seeds) else None
+
+
+def _record(run: Mapping[str, Any]) -> Record:
+    return {key: _text(value) for key, value in json_rows.flattened(run).items()}
 
 
 def _text(value: Any) -> str:
     return "" if value is None else tidy(value) if isinstance(value, str) else json.dumps(value)
-
-
-def _sheet(path: Path, separator: str, records: Sequence[Mapping[str, str]], origins: list[str]) -> Sheet:
-    names = list(dict.fromkeys(name for record in records for name in record))
-    rows = [Row(number, [record.get(name, "") for name in names]) for number, record in enumerate(records, start=1)]
-    return Sheet(path, separator, names, rows, origins)

@@ -1,7 +1,8 @@
 """Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import MISSING
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.spreadsheets import restored
-from cganalysis.results import columns, not_runs
+from cganalysis.results import columns, exports, run_names, summaries, wide
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
@@ -36,29 +37,81 @@ class LoadedRuns:
     """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
 
 
-def parse_results(sheet: Sheet, tasks: Collection[Sequence[Metric]]) -> LoadedRuns:
-    """Return the runs with canonical column names, and shares as fractions. `tasks` are any declared metrics."""
-    path = sheet.path
-    if len(sheet.rows) > MOST_ROWS:
-        raise InputError(f"{path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run.")
-    ours = columns.is_ours(map(columns.canonical, sheet.names))
-    sheet, notes = (sheet, []) if ours else not_runs.without_summaries(sheet)
+def parse_results(
+    sheet: Sheet, tasks: Collection[Sequence[Metric]], *, replicates: bool, by_method: bool
+) -> LoadedRuns:
+    """Return the runs with canonical column names, and shares as fractions. `tasks` are any declared metrics.
+
+    The user may have said that rows without seeds are `replicates`, or that the columns are `by_method`.
+    """
+    _check_length(sheet)
+    notes: list[str] = []
+    if not columns.is_ours(headers := _name_columns(sheet)):
+        sheet, notes = _give_each_run_a_row(sheet, replicates, by_method)
+        headers = _without_prefixes(_name_columns(sheet), sheet)
     loaded = LoadedRuns(pd.DataFrame(), [*map(sheet.origin, range(len(sheet.rows)))], notes=notes)
-    headers: dict[str, str] = {}
-    for header in sheet.names:
-        if (name := columns.canonical(header)) in headers:
-            raise InputError(f"{path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one.")
-        headers[name] = header
-    if not ours:
-        headers = _without_prefixes(headers, sheet)
     states = {name: sheet.text(header) for name, header in headers.items() if _is_state(name, sheet.text(header))}
     values = {name: _column(sheet, header, metrics.describe(name, tasks), loaded) for name, header in headers.items()}
     values = {name: column for name, column in values.items() if name == "status" or name not in states}
     loaded.frame = pd.DataFrame(values | {"status": _status(states.values(), loaded)})
-    not_runs.refuse_curves(loaded.frame, str(path))
     outcomes = [name for name in values if columns.is_outcome(loaded.frame, name)]
     loaded.frame.loc[loaded.frame["status"] != "done", outcomes] = np.nan
     return loaded
+
+
+def _check_length(sheet: Sheet) -> None:
+    if len(sheet.rows) > MOST_ROWS:
+        raise InputError(
+            f"{sheet.path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run."
+        )
+
+
+def _name_columns(sheet: Sheet) -> dict[str, str]:
+    """Return each column's header, by its canonical name."""
+    headers: dict[str, str] = {}
+    for header in sheet.names:
+        if (name := columns.canonical(header)) in headers:
+            raise InputError(
+                f"{sheet.path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one."
+            )
+        headers[name] = header
+    return headers
+
+
+def _give_each_run_a_row(sheet: Sheet, replicates: bool, by_method: bool) -> tuple[Sheet, list[str]]:
+    """Return another trainer's table with a row a run and no other rows, and notes on what that took."""
+    sheet = wide.unstack_seeds(wide.unstack_lists(sheet), replicates=replicates)
+    seed = _without_prefixes(_name_columns(sheet), sheet).get("seed")
+    sheet, notes = summaries.drop_summaries(sheet, seed)
+    if not seed:
+        sheet = _with_seeds(sheet)
+    if by_method and not any(name.startswith(wide.SCORE) for name in sheet.names):
+        sheet, more = wide.unstack_methods(sheet)
+        notes += more
+    _check_length(sheet)
+    return sheet, notes
+
+
+def _with_seeds(sheet: Sheet) -> Sheet:
+    """Give the table a column `seed`, if it has the seeds under another name or within the runs' names."""
+    cells = {header: sheet.text(header) for header in sheet.names}
+    found = [name for name in cells if columns.SEED.fullmatch(columns.canonical(name)) and len(set(cells[name])) > 1]
+    found = found or [name for name in cells if _counts_replicates(name, cells[name])]
+    if len(found) == 1:
+        return replace(sheet, names=["seed" if name in found else name for name in sheet.names])
+    for column in cells.values():
+        if not found and run_names.all_have(run_names.SEED, names := [(cell,) for cell in column]):
+            described = run_names.describe_runs(names, None, replicates=False)
+            records = [each | record for each, record in zip(described, exports.records_of(sheet), strict=True)]
+            return exports.make_sheet(sheet.path, sheet.separator, records, [*map(sheet.origin, range(len(records)))])
+    return sheet
+
+
+def _counts_replicates(header: str, cells: list[str]) -> bool:
+    """Whether a column such as `run` numbers the runs of each cell anew."""
+    if not (columns.COUNTER.fullmatch(columns.short_name(header)) and 1 < len(set(cells)) < len(cells)):
+        return False
+    return all(re.fullmatch(r"\d+", cell) or run_names.RUN.fullmatch(cell) for cell in cells)
 
 
 def _without_prefixes(headers: dict[str, str], sheet: Sheet) -> dict[str, str]:

@@ -10,7 +10,7 @@ from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import columns, counted, exports, sweeps
+from cganalysis.results import columns, counted, exports, run_names, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
 from cganalysis.results.sources import Sources
@@ -44,10 +44,14 @@ class Results(RunSubset):
         return sweeps.audit(self, metric, margin, resamples)
 
 
-def load_results(*paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8) -> Results:
+def load_results(
+    *paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8, replicates: bool = False, wide: bool | None = None
+) -> Results:
     """Read stores, files and data frames of results into one `Results`, with shares as fractions.
 
-    A run given twice counts once. `encoding` is that of every named file that has no byte-order mark.
+    A run given twice counts once. `encoding` is that of every named file that has no byte-order mark. `replicates`
+    says that rows without seeds are separate runs, which an analysis otherwise refuses to pool. `wide` says whether
+    each column of scores is a method, with a run in each row.
     """
     check_encoding(encoding, "--encoding")
     if not paths:
@@ -65,17 +69,20 @@ def load_results(*paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8
             shares = {name for name in frame.columns if metrics.describe(name, tasks).is_share}
             by_place[place] = LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares)
         elif place.exists():
-            sheets.append(exports.read_table(place / layout.RESULTS if place.is_dir() else place, encoding))
+            file = place / layout.RESULTS if place.is_dir() else place
+            sheets.append(exports.read_table(file, encoding, replicates=replicates))
         else:
             raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a file of results.")
-    if len(lone := [sheet for sheet in sheets if len(sheet.rows) == 1 and not _is_ours(sheet)]) > 1:
-        sheets = [*(sheet for sheet in sheets if len(sheet.rows) > 1 or _is_ours(sheet)), exports.joined_runs(lone)]
+    if len(parts := [sheet for sheet in sheets if _is_part(sheet)]) > 1:
+        sheets = [*(sheet for sheet in sheets if sheet not in parts), exports.join_files(parts, replicates=replicates)]
     for sheet in sheets:
         tasks, place = set(), sheet.path
         if place.name == layout.RESULTS and _is_ours(sheet):
             copies.append(StoreCopy(place.parent))
             tasks = set(copies[-1].metrics.values())
-        by_place[place] = source = parse_results(sheet, tasks)
+        by_place[place] = source = parse_results(
+            sheet, tasks, replicates=replicates or bool(wide), by_method=bool(wide)
+        )
         if "dataset" not in source.frame:
             unique = [other.path.stem for other in sheets].count(place.stem) == 1
             source.frame["dataset"] = place.stem if unique else _apart(place, [other.path for other in sheets])
@@ -101,12 +108,37 @@ def load_results(*paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8
         frame, origins = frame[~old].reset_index(drop=True), origins[~old].reset_index(drop=True)
         frame = _by_content(frame.drop(columns="superseded", errors="ignore"))
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
-    shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame)
+    if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
+        replicates = True
+    if replicates and "seed" in frame:
+        frame = _with_unused_seeds(frame)
+    shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame, replicates, wide)
     return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
 
 
 def _is_ours(sheet: Sheet) -> bool:
     return columns.is_ours(map(columns.canonical, sheet.names))
+
+
+def _is_part(sheet: Sheet) -> bool:
+    """Whether a file holds a part of a table: one run, or the runs of the one seed that its name or folder gives."""
+    if _is_ours(sheet):
+        return False
+    seeds = {cell for name in sheet.names if columns.short_name(name) == "seed" for cell in sheet.text(name)}
+    if len(sheet.rows) == 1:
+        return not any(cell.startswith("[") for cell in seeds)
+    return len(seeds) < 2 and run_names.all_have(run_names.SEED, [sheet.path.absolute().parts[-3:]])
+
+
+def _with_unused_seeds(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each run without a seed a number that no other run has, so that it is paired with none."""
+    absent = frame["seed"].isna()
+    if not absent.any():
+        return frame
+    first = int(pd.to_numeric(frame["seed"], errors="coerce").fillna(0).max()) + 1
+    seeds = frame["seed"].astype(object)
+    seeds[absent] = range(first, first + absent.sum())
+    return frame.assign(seed=seeds.infer_objects())
 
 
 def _apart(place: Path, all_places: Sequence[Path]) -> str:

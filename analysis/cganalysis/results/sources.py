@@ -31,6 +31,10 @@ class Sources:
     """The names of the runs that have a row."""
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Every loaded run, whatever a subset has been narrowed to."""
+    replicates: bool = False
+    """Whether the user said that rows without seeds are separate runs."""
+    wide: bool | None = None
+    """Whether the user said that each column is a method, or that none is."""
     _group_scores: dict[str, dict[Any, float]] = field(default_factory=dict)
 
     @cached_property

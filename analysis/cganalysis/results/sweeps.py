@@ -26,6 +26,8 @@ def sweeps(runs: RunSubset) -> dict[str, pd.DataFrame]:
     groups = [rows for rows in groups if columns.varying(rows, ["n_unique"])] or groups
     found = {}
     for rows in groups:
+        if "seed" not in rows:
+            checks.check_replicates(replace(runs, frame=rows), [dose for dose in columns.DOSES if dose in rows])
         first = rows.iloc[0]
         kin = pd.concat([other[:1] for other in groups if other["dataset"].iloc[0] == first["dataset"]])
         parts = [f"{name} = {UNSET if pd.isna(first[name]) else label(first[name])}" for name in _telling(kin, keys)]

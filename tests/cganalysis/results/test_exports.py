@@ -12,8 +12,8 @@ RUNS = [{"seed": seed, "size": size, "em": round(size / 10 + seed / 100, 2)} for
 EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
 
 
-def cells(*paths, metric="em"):
-    runs = grids.identify_cells(load_results(*paths))
+def cells(*paths, metric="em", **said):
+    runs = grids.identify_cells(load_results(*paths, **said))
     return sorted(sorted(cell.values(runs.column(metric))) for cell in runs.cells())
 
 
@@ -70,7 +70,7 @@ def test_the_splits_of_one_run_are_not_seeds(save):
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
-        ("n{size}/{seed}/eval_results.json", ["em"]),
+        ("n{size}/seed-{seed}/eval_results.json", ["em"]),
         ("n{size}_seed={seed}.json", ["em"]),
         ("{size}00/run-{seed}.csv", ["em"]),
         ("n{size}/a{seed}{size}f.json", ["seed", "em"]),
@@ -90,18 +90,18 @@ def test_a_file_a_run_gives_the_cells_that_the_paths_name(tmp_path, name, keys):
     [
         "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n1,mean,.12\n2,1,.21\n2,2,.22\n2,3,.23\n2,mean,.22\n",
         "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n2,1,.21\n2,2,.22\n2,3,.23\nAverage,2,.17\nStd. dev.,,.06\n",
-        "name,size,em\na,1,.11\nb,1,.12\nc,1,.13\nsmall (avg),1,.120\nd,2,.21\ne,2,.22\nf,2,.23\nbig (avg),2,.220\n",
+        "name,size,em\na,1,.11\nb,1,.12\nc,1,.13\nMean,1,.120\nd,2,.21\ne,2,.22\nf,2,.23\nMean,2,.220\n",
     ],
     ids=range(3),
 )
 def test_summary_rows_are_left_out_and_counted(save, text):
-    assert cells(path := save(text)) == EXPECTED
+    assert cells(path := save(text), replicates=True) == EXPECTED
     assert "summarise others, and were left out: 2" in load_results(path).notes[0]
 
 
 def test_mean_and_max_may_name_methods(save):
     frame = pd.DataFrame(RUNS).assign(size=["mean"] * 3 + ["max"] * 3)
-    assert cells(save(frame)) == cells(save(frame.drop(columns="seed"))) == EXPECTED
+    assert cells(save(frame)) == cells(save(frame.drop(columns="seed")), replicates=True) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -114,8 +114,8 @@ def test_mean_and_max_may_name_methods(save):
     ids=range(3),
 )
 def test_the_steps_of_a_curve_are_refused(save, text):
-    with pytest.raises(InputError, match="steps are not seeds"):
-        load_results(save(text, "curve.txt"))
+    with pytest.raises(InputError, match="--replicates"):
+        cells(save(text, "curve.txt"))
 
 
 def test_a_fraction_among_percentages_is_refused_and_a_failure_is_not(save):

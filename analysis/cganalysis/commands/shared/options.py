@@ -22,6 +22,13 @@ Paired = Annotated[bool, typer.Option("--paired", help="Pair the cells' runs by 
 Encoding = Annotated[
     str, typer.Option(metavar="NAME", help="Of text files without a byte-order mark, such as windows-1252.")
 ]
+Replicates = Annotated[
+    bool, typer.Option("--replicates", help="Rows or files without seeds are separate runs, and may be pooled.")
+]
+Wide = Annotated[
+    bool | None,
+    typer.Option("--wide/--no-wide", help="Each column or list of scores is a method's runs.", show_default=False),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with scores as fractions.")]
 
 

@@ -22,10 +22,17 @@ from cganalysis.store.metrics import Metric
 
 
 def load(
-    paths: Sequence[str], encoding: str, filters: Iterable[Choice], metric: str, usual: str = "em"
+    paths: Sequence[str],
+    encoding: str,
+    filters: Iterable[Choice],
+    metric: str,
+    usual: str = "em",
+    *,
+    replicates: bool = False,
+    wide: bool | None = None,
 ) -> tuple[RunSubset, Metric]:
     """The runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
-    runs = load_results(*paths, encoding=encoding)
+    runs = load_results(*paths, encoding=encoding, replicates=replicates, wide=wide)
     for column, values in filters:
         runs = runs.where(column, values)
     if is_ours(runs.frame) and (scales := [scale for scale in runs.levels("scale") if scale != FULL_SCALE]):
