@@ -223,7 +223,7 @@ class JobAttempt:
         results = group.score(list(ended))
         if self._curves:
             self._curves.extend(self._part, group.histories, flush=True)
-        saving_models = self._options.keep_weights and self._part.cell.prepared.workload.can_save_model
+        saving_models = self._options.keep_weights
         weights: Sequence[Params] = group.params() if saving_models else ()
         now = time.monotonic()
         self._lane_seconds += (now - self._began) / len(self._part.lanes)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from safetensors.numpy import save_file
 
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import TOKENIZER, WEIGHTS, SavedModel
 from cgjax.models.weights import links
+from cgjax.models.weights.hub import write_tensors
 from cgjax.models.weights.links import TransformersFormat
 from cgjax.text.tokenizer import END, START, read_tokenizer
 
@@ -42,6 +42,7 @@ def write_transformers(saved: SavedModel, out: Path) -> str:
             f"The run {saved.folder.name} has model.vocabulary = 'task', so T5's tokenizer no longer fits it. Use "
             "`cgjax predict`, or train with the full vocabulary."
         )
+    saved.open_base()  # peft would put the adapters on whatever has that name now.
     try:
         model = saved.family.transformers_format(saved.arch, saved.tensors())
         tensors = (links.to_adapters if saved.base else links.to_tensors)(model.links, model.params)
@@ -58,16 +59,17 @@ def write_transformers(saved: SavedModel, out: Path) -> str:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
             (folder := Path(scratch, "model")).mkdir()
-            save_file(tensors, folder / f"{'adapter_' * bool(saved.base)}model.safetensors", {"format": "pt"})
+            weights = "adapter_model.safetensors" if saved.base else "model.safetensors"
+            write_tensors(folder / weights, tensors, {"format": "pt"})
             for file, content in files.items():
                 (folder / file).write_text(json.dumps(content, indent=1))
             if saved.words is None:
                 shutil.copyfile(saved.folder / TOKENIZER, folder / TOKENIZER)
             else:
-                tokenizer.save(str(folder / TOKENIZER))
+                (folder / TOKENIZER).write_text(tokenizer.to_str(pretty=True), encoding="utf-8")
             folder.replace(out.resolve())
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Use another --out.") from None
+        raise InputError(f"Cannot write {out}: {error.strerror or error}. Make room, or use another --out.") from None
     return "peft's PeftModel" if saved.base else model.config["architectures"][0]
 
 

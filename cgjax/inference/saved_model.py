@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 
 from cganalysis.store import layout
 from cgjax.errors import InputError
-from cgjax.models.protocol import TextArchitecture, TextFamily
+from cgjax.models.protocol import PolicyFamily, TextArchitecture, TextFamily
 from cgjax.models.registry import FAMILIES
-from cgjax.models.weights.hub import read_tensors
+from cgjax.models.weights.hub import read_tensors, write_tensors
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
 from cgjax.text.tokenizer import END, Tokenizer, of_tokens, whole_words
@@ -26,25 +25,56 @@ FORMAT_VERSION = 1
 RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokenizer.json", "model.py"
 CODE_FOLDER, MAIN = "code", "__main__.py"
 """For a model file that imports or reads others: a copy of it, with those beside it."""
-HOW_TO_KEEP = (
-    "Repeat the launch with --keep-weights: it trains the stored runs again, and keeps the models that write text."
-)
+ENCODER = "encoder.safetensors"
+HOW_TO_KEEP = "Repeat the launch with --keep-weights: it trains the stored runs again, and keeps their weights."
+TEXT_TASK = "seq2seq"
+"""The task of the models that write text, and of a record that names none."""
 DEFAULT_FAMILY = "transformer"
 """A record need not name its family. This one rebuilds both the word models and T5."""
 
 
-def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
-    """Save one run's parameters in an empty folder. The workload must be one that `can_save_model`."""
-    from flax.traverse_util import flatten_dict
+class WritesNoText(InputError):
+    """A saved model is a masked model or a policy, and so has no outputs to predict or to score."""
 
-    assert isinstance(workload, TextWorkload)
+
+def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
+    """Save one run's parameters in an empty folder, with all else that is needed to rebuild its model."""
+    family = workload.family
+    record: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "family": next(name for name, each in FAMILIES.items() if each is type(family)),
+        "task": family.task,
+    }
+    if isinstance(workload, TextWorkload):
+        record |= _write_text_model(folder, workload)
+    elif isinstance(family, PolicyFamily):
+        record |= _write_policy(folder, family)
+    (folder / RECORD).write_text(json.dumps(record, indent=1))
+    write_tensors(folder / WEIGHTS, _by_path(params))
+
+
+def _by_path(tree: Any) -> dict[str, np.ndarray]:
+    import jax
+
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def _write_policy(folder: Path, family: PolicyFamily) -> dict[str, Any]:
+    """Write the frozen encoder, if there is one, and return the policy's part of the record."""
+    _, encoder = family.build(np.float32, 0.0)
+    if encoder is not None:
+        write_tensors(folder / ENCODER, _by_path(encoder))
+    return {"name": family.settings.name, "architecture": asdict(family.arch)}
+
+
+def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
+    """Write the tokenizer and the user's code, if there are any, and return the model's part of the record."""
     family, tokenizer = workload.family, workload.corpus.tokenizer
     network, _ = family.build(workload.arch, np.float32, tokenizer)
     code = family.code if family.has_own_network else None
     size = len(tokenizer.pieces)
     record = {
-        "format_version": FORMAT_VERSION,
-        "family": next(name for name, each in FAMILIES.items() if each is type(family)),
         "architecture": asdict(network.arch),
         "custom_code": bool(code),
         "longest_target": int(workload.corpus.target.lengths.max()),
@@ -56,15 +86,13 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
         "prefix": tokenizer.prefix,
         "base": _base(family) if network.arch.adapter_parameters else None,
     }
-    (folder / RECORD).write_text(json.dumps(record, indent=1))
-    tensors = {name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()}
-    save_file(tensors, folder / WEIGHTS)
     if tokenizer.file:
         shutil.copyfile(tokenizer.file, folder / TOKENIZER)
     if code and family.hashes:  # Hashing it finds the files that its methods read.
         (folder / CODE).write_bytes(code.text.encode())
         for name, content in code.with_its_files(MAIN).items():
             layout.write_file(folder / CODE_FOLDER / name, content)
+    return record
 
 
 def _base(family: Any) -> dict[str, Any]:
@@ -100,6 +128,11 @@ class SavedModel:
                 raise InputError(
                     f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
                 )
+            if (task := record.get("task", TEXT_TASK)) != TEXT_TASK:
+                raise WritesNoText(
+                    f"The run {folder.name} is of the {task} task, so its model writes no text. Read its {WEIGHTS} "
+                    f"and {RECORD} yourself."
+                )
             family = FAMILIES.get(name := record.get("family", DEFAULT_FAMILY))
             if not (family and issubclass(family, TextFamily)):
                 raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
@@ -123,8 +156,8 @@ class SavedModel:
         """Return the parameters, by their paths."""
         return read_tensors(self.folder / WEIGHTS)
 
-    def frozen(self) -> dict[str, Any] | None:
-        """Return the pretrained parameters that the adapters belong to, if there are adapters. They may be fetched."""
+    def open_base(self) -> TextFamily | None:
+        """Return the pretrained model of the adapters, if there are any. It may be fetched, and must be unchanged."""
         if not self.base:
             return None
         family = self.family(self.family.Settings.model_validate({key: self.base[key] for key in ("name", "revision")}))
@@ -133,7 +166,12 @@ class SavedModel:
                 f"The adapters in {self.folder} were trained on other files than '{self.base['name']}' has now. "
                 f'Restore those, or name a copy of them under "base" in {RECORD}.'
             )
-        return family.build(self.arch, np.float32, self.tokenizer())[1]
+        return family
+
+    def frozen(self) -> dict[str, Any] | None:
+        """Return the pretrained parameters that the adapters belong to, if there are adapters."""
+        base = self.open_base()
+        return base.build(self.arch, np.float32, self.tokenizer())[1] if base else None
 
     @property
     def fingerprint(self) -> str:

@@ -98,7 +98,7 @@ def split_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
 class Workload(ABC):
     """A model on a data set. Cells that share one, a dropout rate and a precision share their compiled programs."""
 
-    can_save_model: ClassVar[bool] = False
+    can_save_model: ClassVar[bool] = True
     """Whether `--keep-weights` applies to its runs."""
 
     dataset: Dataset

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401 (it gives NumPy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from cgjax.errors import InputError
 
@@ -147,6 +148,17 @@ def read_tensors(path: Path, wanted: Container[str] | None = None) -> dict[str, 
     with _opened(path) as file:
         names = [name for name in file.keys() if wanted is None or name in wanted]  # noqa: SIM118
         return {name: file.get_tensor(name).astype("float32", copy=False) for name in names}
+
+
+def write_tensors(path: Path, tensors: Mapping[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
+    """Write a safetensors file. A failure, such as a full disk, raises `OSError` as any other write does."""
+    path.touch()
+    mode = path.stat().st_mode
+    try:
+        save_file({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}, path, metadata)
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+    path.chmod(mode)  # safetensors makes a file that only its owner may read, whatever the umask.
 
 
 def read_shapes(path: Path) -> dict[str, tuple[int, ...]]:
