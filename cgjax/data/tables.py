@@ -130,8 +130,3 @@ def check_first_rows(splits: Mapping[str, Sequence[Example]], *, by_position: bo
                 f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "
                 "header. If it is one, set data.columns to the names of its columns; if not, move it down."
             )
-        if len(rest) >= MOST_TITLES:
-            finding = (
-                "is read as an example, though no other shares a word with it. If it is a header, set data.columns"
-            )
-            note(first.file, first.line, f"{first.source} {first.target}", finding)

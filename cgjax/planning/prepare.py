@@ -129,10 +129,10 @@ def data_warnings(cells: list[PreparedCell]) -> list[str]:
         for split, examples in splits.items():
             if split != "train" and (leaked := [example for example in examples if example.source in trained]):
                 kind = "evaluation" if split == "gen" else split
+                count, total = (len({example.source for example in own}) for own in (leaked, examples))
                 notes.append(
-                    f"{len(leaked):,} of {len(examples):,} {kind} sources are also "
-                    f"in the training pool. The first is in {leaked[0].file}, line {leaked[0].line}. If that row is a "
-                    "header, name its columns source and target."
+                    f"{count:,} of {total:,} {kind} sources are also "
+                    f"in the training pool. The first is in {leaked[0].file}, line {leaked[0].line}."
                 )
     for cell in cells:
         if cell.request.settings.seed is not None and len(cell.recipe.pinned_seeds) == 3 and cell.cell.seeds[1:]:

@@ -31,11 +31,30 @@ def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> 
     tokenizers = {
         model: {
             "limit": limit,
+            "first_tokens": first_tokens(corpus, dataset),
             "splits": {split: _tokens(corpus, dataset.offsets[split] + rows[split], limit) for split in rows},
         }
         for model, (corpus, limit) in tokenized.items()
     }
-    return {"name": dataset.name, "benchmark": dataset.benchmark.record(), "splits": splits, "tokenizers": tokenizers}
+    return {
+        "name": dataset.name,
+        "benchmark": dataset.benchmark.record(),
+        "first_example": dataset.splits["train"][0]._asdict(),
+        "splits": splits,
+        "tokenizers": tokenizers,
+    }
+
+
+def first_tokens(corpus: Corpus, dataset: Dataset) -> dict[str, list[str]]:
+    """Return the tokens of the first training example, by side. A masked model's corpus lacks the data's targets."""
+    tokenizer, sides = corpus.tokenizer, {"source": corpus.source}
+    if corpus.examples[0].target == dataset.splits["train"][0].target:
+        sides["target"] = corpus.target
+    tokens = {}
+    for name, side in sides.items():
+        pieces = [tokenizer.pieces[token] for token in side.row(0).tolist() if token != tokenizer.end]
+        tokens[name] = pieces if tokenizer.file or tokenizer.pattern else [piece.strip() for piece in pieces]
+    return tokens
 
 
 class _Pool:

@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from cgjax.commands.terminal.first_example import example_lines
+from cgjax.data.benchmark import Example
 from cgjax.planning.data_summary import has_subwords
 
 FAULTS = {
@@ -25,11 +27,14 @@ def show(summary: Mapping[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     benchmark, splits = summary["benchmark"], summary["splits"]
     settings = ", ".join(f"{key} = {value}" for key, value in summary["settings"].items() if key != "name")
-    console.print(summary["name"] + f" ({settings})" * bool(settings), style="bold")
+    console.print(f"{summary['name']} ({settings})" if settings else summary["name"], style="bold")
     if benchmark["note"]:
         console.print(f"Note: {benchmark['note']}.")
     measure = "pairs" if "pairs" in benchmark["measures"] else "distance"
     console.print(f"{measure.capitalize()}: {benchmark['measures'][measure]} ({benchmark['construct']}).")
+    if summary["settings"].keys() & {"train", "tfds"}:
+        tokens = {Path(model).name: tokenized["first_tokens"] for model, tokenized in summary["tokenizers"].items()}
+        console.print(*example_lines(Example(**summary["first_example"]), tokens), sep="\n")
     table = Table("lengths: mean / most", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for split in splits:
         table.add_column("pool" if split == "train" else split, justify="right")

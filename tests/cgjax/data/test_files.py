@@ -222,5 +222,5 @@ def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, cap
     paths = {"train": saved(tmp_path, "English,French\n" + body), "gen": path}
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
         files.load("mine", paths, files.Reading())
-    files.load("mine", paths, files.Reading(["1", "2"]))
-    assert "line 1: 'English French' is read as an example" in caplog.text
+    assert files.load("mine", paths, files.Reading(["1", "2"])).splits["train"][0][:2] == ("English", "French")
+    assert not caplog.text
