@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from cgjax.engine import cores
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.engine.mesh import DATA
-from cgjax.engine.placement import Placement, shapes_by_lane
+from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder, Recipe
 from cgjax.engine.stopping import in_background
 from cgjax.engine.task import Params, Task
@@ -56,8 +56,10 @@ class Block:
         self._data = placement.resident(task.data)
         values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
         self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
-        self._train_steps = placement.trainer(TrainSteps(task, optimizer := lanes[0].recipe.optimizer))
-        self._init_state = InitState(task, optimizer, rounding=placement.mesh.shape[DATA] == 1)
+        optimizer = lanes[0].recipe.optimizer
+        self._train_steps = placement.trainer(TrainSteps(task, optimizer))
+        rounding = placement.platform != "cpu" and placement.mesh.shape[DATA] == 1
+        self._init_state = InitState(task, optimizer, rounding)
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
         self._best: list[np.ndarray] = []
@@ -165,7 +167,7 @@ class Block:
         return sum(leaf.dtype.itemsize * math.prod(leaf.sharding.shard_shape(leaf.shape)) for leaf in leaves)
 
     def _state_shapes(self) -> RunState:
-        return shapes_by_lane(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
+        return self._placement.shapes(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
 
     def _keys(self, stream: Stream) -> Any:
         return self._filled(np.stack([key_data(lane.seed_of(stream), stream) for lane in self._lanes]))

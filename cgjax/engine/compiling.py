@@ -11,15 +11,15 @@ import jax
 from cgjax.engine.stopping import Stop, in_background
 
 T = TypeVar("T")
-EVALUATION_OPTIONS: dict[str, dict[str, Any]] = {
-    # That pass would remove optimization barriers before they can say which arrays to store.
-    "cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"},
+COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        # That pass would remove optimization barriers before they can say which arrays to store.
+        "xla_disable_hlo_passes": "cse_barrier_expander",
+        # The YNNPACK library takes each matrix product by itself, and the reductions, which XLA does not vectorise.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    },
     # This keeps other work out of the matrix products, where it was measured to be slower.
     "gpu": {"xla_gpu_enable_triton_gemm": False},
-}
-COMPILER_OPTIONS = EVALUATION_OPTIONS | {
-    # So does this, where there is a backward pass.
-    "cpu": EVALUATION_OPTIONS["cpu"] | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 }
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 _MAKING = threading.RLock()
@@ -37,9 +37,9 @@ def once(make: Callable[..., T], most: int = 64) -> Callable[..., T]:
 
 
 @cache
-def compiler_options(device: Any, deterministic: bool, evaluation: bool) -> tuple[tuple[str, Any], ...]:
+def compiler_options(device: Any, deterministic: bool) -> tuple[tuple[str, Any], ...]:
     """Return XLA's options. The platform's affect speed alone, so they are dropped if this XLA lacks them."""
-    options = (EVALUATION_OPTIONS if evaluation else COMPILER_OPTIONS).get(device.platform, {})
+    options = COMPILER_OPTIONS.get(device.platform, {})
     try:
         trial = jax.jit(lambda x: -jax.lax.optimization_barrier(x), compiler_options=options)
         trial.lower(jax.device_put(0.0, device)).compile()

@@ -14,8 +14,6 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import sum_of_squares
-
 T = TypeVar("T")
 LANE, DATA = "lane", "data"
 WHOLE = -1
@@ -120,7 +118,7 @@ class Split:
 
     def norm(self, own: Any) -> Float[Array, ""]:
         """Return the Euclidean norm of the whole arrays together, given this device's parts."""
-        squares = self._map(lambda x, *_: x * self.devices, jax.tree.map(sum_of_squares, own))
+        squares = self._map(lambda x, *_: x * self.devices, jax.tree.map(lambda x: jnp.square(x).sum(), own))
         return jnp.sqrt(self.mean(sum(jax.tree.leaves(squares))))
 
     def _map(self, function: Any, tree: Any, unsplit: Any = lambda x: x) -> Any:

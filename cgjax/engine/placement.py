@@ -9,6 +9,7 @@ import jax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from cgjax.engine.compiling import compiler_options, once
+from cgjax.engine.cpu import tracing_for
 from cgjax.engine.mesh import DATA, LANE, WHOLE, Split, split_axis
 from cgjax.engine.stopping import Stop
 
@@ -37,6 +38,11 @@ class Placement:
         """The first device, which the others are like."""
         return self.mesh.devices.flat[0]
 
+    @property
+    def platform(self) -> str:
+        """The platform whose forms the programs take."""
+        return self.device.platform
+
     def share(self, tree: T) -> T:
         """Copy a tree to every device."""
         return jax.device_put(tree, NamedSharding(self.mesh, SHARED))
@@ -61,17 +67,21 @@ class Placement:
 
     def make(self, function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
         """Return every lane's `function(shared, own)` as `split` state. No device holds the whole of it meanwhile."""
-        options = compiler_options(self.device, self.deterministic, evaluation=False)
-        shardings, structure = jax.tree.flatten(self.shardings(shapes_by_lane(function, shared, own)))
-        return _maker(function, tuple(shardings), structure, options)(shared, own)
+        options = compiler_options(self.device, self.deterministic)
+        shardings, structure = jax.tree.flatten(self.shardings(self.shapes(function, shared, own)))
+        return _maker(function, self.platform, tuple(shardings), structure, options)(shared, own)
+
+    def shapes(self, function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
+        """Return the shapes that `make` would."""
+        return jax.eval_shape(_for_lanes(function, self.platform), shared, own)
 
     def trainer(self, function: Callable[..., T]) -> Callable[..., T]:
         """Lift `function(split, shared, state, *own)` to all lanes. It returns the next state, and a lane's results.
 
         The lanes on a device advance together, under `vmap`. The state is donated.
         """
-        options = compiler_options(self.device, self.deterministic, evaluation=False)
-        return _program(function, self.mesh.abstract_mesh, True, options)
+        options = compiler_options(self.device, self.deterministic)
+        return _program(function, self.platform, self.mesh.abstract_mesh, True, options)
 
     def evaluator(self, function: Callable[..., T]) -> Callable[..., T]:
         """Lift `function(shared, params, *own)` to all lanes. It gets a run's whole parameters.
@@ -79,8 +89,8 @@ class Placement:
         The lanes on a device take turns, which needs the working memory of one, and lets each one's loops end on
         their own.
         """
-        options = compiler_options(self.device, self.deterministic, evaluation=True)
-        program = _program(function, self.mesh.abstract_mesh, False, options)
+        options = compiler_options(self.device, self.deterministic)
+        program = _program(function, self.platform, self.mesh.abstract_mesh, False, options)
 
         def evaluate(*arguments: Any) -> T:
             self.stop.check()
@@ -98,11 +108,6 @@ def lanes_in_a_call(platform: str, devices: int, lanes: int) -> int:
     return 1 if platform == "cpu" and devices == 1 else lanes
 
 
-def shapes_by_lane(function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
-    """Return the shapes that `Placement.make` would."""
-    return jax.eval_shape(_for_lanes(function), shared, own)
-
-
 def _by_lane(mesh: Mesh | AbstractMesh) -> PartitionSpec:
     """Specs are spelled as JAX spells those of a program's results. Another spelling would compile it again."""
     return PartitionSpec(LANE) if mesh.shape[LANE] > 1 else SHARED
@@ -115,19 +120,22 @@ def _split(mesh: Mesh | AbstractMesh, shape: tuple[int, ...], lane_axis: bool = 
 
 
 @once
-def _for_lanes(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
-    return _named(lambda shared, own: jax.vmap(partial(function, shared))(own), function)
+def _for_lanes(function: Callable[[Any, Any], T], platform: str) -> Callable[[Any, Any], T]:
+    def program(shared: Any, own: Any) -> T:
+        with tracing_for(platform):
+            return jax.vmap(partial(function, shared))(own)
+
+    return _named(program, function)
 
 
 @once
-def _maker(function: Any, shardings: tuple[Any, ...], structure: Any, options: tuple[Any, ...]) -> Any:
+def _maker(function: Any, platform: str, shardings: tuple[Any, ...], structure: Any, options: tuple[Any, ...]) -> Any:
     results = jax.tree.unflatten(structure, shardings)
-    # `jit` would drop an unused argument before it looks where to run.
-    return jax.jit(_for_lanes(function), out_shardings=results, keep_unused=True, compiler_options=dict(options))
+    return jax.jit(_for_lanes(function, platform), out_shardings=results, compiler_options=dict(options))
 
 
 @once
-def _program(function: Any, mesh: AbstractMesh, training: bool, options: tuple[Any, ...]) -> Any:
+def _program(function: Any, platform: str, mesh: AbstractMesh, training: bool, options: tuple[Any, ...]) -> Any:
     """It names no device, so meshes of one shape share its tracing."""
 
     def program(shared: Any, state: Any, *own: Any) -> Any:
@@ -144,7 +152,9 @@ def _program(function: Any, mesh: AbstractMesh, training: bool, options: tuple[A
         of_state, by_lane = jax.tree.map(lambda x: _split(mesh, x.shape), state), _by_lane(mesh)
         arguments, results = (SHARED, of_state, *[by_lane] * len(own)), (of_state, by_lane) if training else by_lane
         sharded = jax.shard_map(on_a_device, mesh=mesh, in_specs=arguments, out_specs=results, check_vma=False)
-        return sharded(shared, state, *own)
+        # By default a GPU would run a user's own float32 layers in TF32, and a TPU in bfloat16.
+        with tracing_for(platform), jax.default_matmul_precision("highest"):
+            return sharded(shared, state, *own)
 
     return jax.jit(_named(program, function), donate_argnums=(1,) if training else (), compiler_options=dict(options))
 

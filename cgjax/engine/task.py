@@ -27,6 +27,11 @@ class Task(Protocol):
     def pretrained(self) -> Params | None:
         """The parameters that every run starts from, if they are not drawn."""
 
+    @property
+    def fused(self) -> Mapping[str, tuple[int, int]]:
+        """The parameters that an optimizer should take for several arrays, as `optimizers.Fused` describes them."""
+        return {}
+
     def draw_params(self, key: PRNGKeyArray) -> Params:
         """Return one run's initial parameters. Traced."""
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from cgjax.engine.cpu import stored
 from cgjax.engine.mesh import Split
 from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, stepped, transformation
 from cgjax.engine.recipe import Optimizer
@@ -21,7 +22,7 @@ class RunState(NamedTuple):
     rounded: Any = None
     """The task's low-precision copies of `params`. They follow from those, and so are never saved.
 
-    A run that is split over devices has none.
+    A run that is split over devices has none. Nor has one on a CPU, which would write them in a pass of their own.
     """
 
 
@@ -72,7 +73,7 @@ class InitState:
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
         params = self.task.draw_params(threefry(key)) if pretrained is None else pretrained
-        moments = transformation(self.optimizer, 0.0, 0.0).init(params)
+        moments = transformation(self.optimizer, 0.0, 0.0, self.task.fused).init(params)
         return RunState(params, moments, self.task.rounded(params) if self.rounding else None)
 
 
@@ -111,7 +112,7 @@ class TrainSteps:
             loss, gradients = split.mean(loss), weights.average(gradients)
             gradients = clipped(gradients, weights.norm(gradients), constants.clip)
             rates = step.learning_rate, constants.weight_decay
-            params, moments = self._stepped(split, state, gradients, *rates, step.active)
+            params, moments = stored(self._stepped(split, state, gradients, *rates, step.active))
             return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)
@@ -122,5 +123,6 @@ class TrainSteps:
         params, moments = state[:2]
         if gathered := self.optimizer.name in NEED_WHOLE_ARRAYS:
             params, gradients, moments = weights.gather(params), weights.gather(gradients), kept.gather(moments)
-        params, moments = stepped(self.optimizer, params, moments, gradients, *settings)
+        rate, decay, active = settings
+        params, moments = stepped(self.optimizer, params, moments, gradients, rate, decay, active, self.task.fused)
         return (weights.own(params), kept.own(moments)) if gathered else (params, moments)

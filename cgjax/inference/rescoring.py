@@ -27,7 +27,7 @@ class Rescorer:
     """Scores any model with the fingerprint of `saved` on the corpus's `gen`. Several threads may call it at once."""
 
     def __init__(self, saved: SavedModel, corpus: Corpus, precision: str, hardware: Hardware) -> None:
-        model, rows = saved.network(DTYPES[precision]), np.arange(len(corpus.examples))
+        model, rows = saved.network(DTYPES[precision]), corpus.dataset.example_rows("gen")
         frozen = model.for_reading(base) if (base := saved.frozen()) else None
         budget = Budget.of(saved.arch, hardware.accelerator, hardware.memory)
         self._scoring = _Scoring(corpus, model, EvalSets({"gen": rows}, {}), budget, frozen=frozen)

@@ -16,7 +16,7 @@ from jax.scipy.linalg import block_diag
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.engine.cpu import add_bias, stored
+from cgjax.engine.cpu import add_bias, on_cpu, stored
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import Dropout
 from cgjax.models.kernels import attention, cpu_attention
@@ -144,8 +144,8 @@ class RelativeBias(nn.Module):
 @partial(jax.jit, static_argnums=(1, 2))
 def _attend(operands: attention.Operands, rate: float, scale: float) -> Array:
     """`attention.attend`, in the form that suits the device."""
-    cpu, default = (partial(kernel.attend, rate=rate, scale=scale) for kernel in (cpu_attention, attention))
-    return jax.lax.platform_dependent(operands, cpu=cpu, default=default)
+    kernel = cpu_attention if on_cpu() else attention
+    return kernel.attend(operands, rate, scale)
 
 
 def by_head(x: Float[Array, "token row fused"], heads: int) -> KeysValues:
@@ -221,7 +221,7 @@ class FeedForward(Component):
         down = Dense(arch, self.dtype, arch.width, name="down")
         keep = dropout.feature_mask(arch.hidden, site) if arch.style == "t5" else None
         plain_relu = arch.activation == "relu" and not arch.gated
-        if keep is not None and plain_relu and arch.hidden % BITS == 0 and hidden.dtype != jnp.float32:
+        if keep is not None and plain_relu and arch.hidden % BITS == 0 and hidden.dtype != jnp.float32 and not on_cpu():
             return down(dropped_relu(hidden, keep, dropout.rate))
         hidden = ACTIVATIONS[arch.activation](hidden)
         if arch.gated:
@@ -237,7 +237,9 @@ class Residual(Component):
 
     def enter(self, x: Hidden, *, unscaled: bool = False) -> Any:
         """Return the sublayer's input. With `unscaled`, it may be `Unscaled`, if that moves fewer bytes."""
-        return self.norm(x, unscaled=unscaled and self.dtype != jnp.float32) if self.arch.style == "t5" else x
+        if self.arch.style != "t5":
+            return x
+        return self.norm(x, unscaled=unscaled and self.dtype != jnp.float32 and not on_cpu())
 
     def leave(self, x: Hidden, change: Hidden, dropout: Dropout) -> Hidden:
         """Add the sublayer's output, `change`, to the residual stream."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from cgjax.data import scan
 from cgjax.engine.block import Lane
-from cgjax.engine.compiling import EVALUATION_OPTIONS
+from cgjax.engine.compiling import COMPILER_OPTIONS
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.recipe import Recipe
@@ -39,11 +39,6 @@ RECIPE = Recipe(
     curve_points=0,
     patience=None,
 )
-
-
-def as_on_an_accelerator(*arguments, default, **_):
-    """Stands in for `jax.lax.platform_dependent`."""
-    return default(*arguments)
 
 
 def word_corpus(dataset):
@@ -124,7 +119,7 @@ def plain_greedy(task, params, examples, limits):
     source = padded_rows([task.corpus.source.row(example) for example in examples])
     inputs = padded_rows([[START] * (max(limits) + 1)] * len(examples))
 
-    @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 2} | EVALUATION_OPTIONS["cpu"])
+    @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 2} | COMPILER_OPTIONS["cpu"])
     def choose(params, source, inputs, place):
         return task.model.apply({"params": params}, source, inputs)[:, place].argmax(-1)
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.cpu import on_cpu
 from cgjax.models.kernels.products import product
 
 
@@ -24,11 +25,9 @@ def _rows(table: Array, ids: Array, entries: int, dtype: DTypeLike) -> Array:
 
 
 def _backward(entries: int, dtype: DTypeLike, ids: Array, cotangent: Array) -> tuple[Array, None]:
-    def scatter(rows: Array, ids: Array) -> Array:
-        return jax.ops.segment_sum(rows, ids, entries, mode="clip")
-
-    without_scatter = partial(sum_by_id, entries=entries, dtype=dtype)
-    return jax.lax.platform_dependent(cotangent, ids, cpu=scatter, default=without_scatter), None
+    if on_cpu():
+        return jax.ops.segment_sum(cotangent, ids, entries, mode="clip"), None
+    return sum_by_id(cotangent, ids, entries, dtype), None
 
 
 _rows.defvjp(lambda table, ids, *static: (_rows(table, ids, *static), ids), _backward)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import mean_of_features, stored, sum_of_tokens
+from cgjax.engine.cpu import stored
 
 LEAST_SCALE = 1e-18
 """Stands in for a scale of zero, from whose output the input could not be recovered."""
@@ -82,11 +82,15 @@ def _layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
     return _layer_forward(x, scale, bias, epsilon)[0]
 
 
+def _mean(x: Float[Array, "token width"]) -> Float[Array, "token 1"]:
+    return stored(x.mean(1))[:, None]
+
+
 @partial(jax.jit, static_argnums=3)
 def _layer_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array, tuple[Array, ...]]:
     x = stored(x)
-    centred = x - mean_of_features(x)
-    factor = stored(jax.lax.rsqrt(mean_of_features(jnp.square(centred)) + epsilon))
+    centred = x - _mean(x)
+    factor = stored(jax.lax.rsqrt(_mean(jnp.square(centred)) + epsilon))
     normal = stored(centred * factor)
     return stored(normal * scale + bias), (normal, factor, scale)
 
@@ -96,8 +100,8 @@ def _layer_backward(epsilon: float, kept: tuple[Array, ...], cotangent: Array) -
     normal, factor, scale = kept
     cotangent = stored(cotangent)
     scaled = stored(cotangent * scale)
-    of_x = factor * (scaled - mean_of_features(scaled) - normal * mean_of_features(scaled * normal))
-    return stored(of_x), sum_of_tokens(cotangent * normal), sum_of_tokens(cotangent)
+    of_x = factor * (scaled - _mean(scaled) - normal * _mean(scaled * normal))
+    return stored(of_x), *stored(((cotangent * normal).sum(0), cotangent.sum(0)))
 
 
 _layer_norm.defvjp(_layer_forward, _layer_backward)

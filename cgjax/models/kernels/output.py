@@ -1,12 +1,11 @@
 """The output layer's product, cross-entropy and argmax, written to read the logits as few times as possible."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.cpu import on_cpu
 from cgjax.models.kernels.products import trained_product
 
 SHIFT_COLUMNS = 8
@@ -15,8 +14,8 @@ SHIFT_COLUMNS = 8
 
 def widened(table: Float[Array, "vocab width"], dtype: DTypeLike) -> Float[Array, "vocab columns"]:
     """Return the table as `shifted_logits` multiplies by it: in `dtype`, with the columns that carry the shift."""
-    if jnp.dtype(dtype) == jnp.float32:
-        return table
+    if jnp.dtype(dtype) == jnp.float32 or on_cpu():
+        return table.astype(dtype)
     return jnp.pad(table.astype(dtype), ((0, 0), (0, SHIFT_COLUMNS)), constant_values=1)
 
 
@@ -30,21 +29,21 @@ def shifted_logits(
 
     A logit of 40 would be off by up to 0.125 in bfloat16. So the label's logit is subtracted within the product,
     while its sums are still float32. The label and its close rivals then lie near zero, where rounding is slight.
+    A CPU's products are float32 anyway, so there the table is not widened and nothing is subtracted.
     """
-    if rounded.dtype != jnp.float32:
-        gold = jax.lax.stop_gradient((x * jnp.take(table, labels, axis=0, mode="clip")).sum(-1, keepdims=True))
-        x = jnp.concatenate([x, jnp.broadcast_to(-gold / SHIFT_COLUMNS, (len(x), SHIFT_COLUMNS))], -1)
+    if rounded.shape == table.shape:
+        return trained_product("tw,vw->tv", x.astype(rounded.dtype), rounded, jnp.float32)
+    gold = jax.lax.stop_gradient((x * jnp.take(table, labels, axis=0, mode="clip")).sum(-1, keepdims=True))
+    x = jnp.concatenate([x, jnp.broadcast_to(-gold / SHIFT_COLUMNS, (len(x), SHIFT_COLUMNS))], -1)
     return trained_product("tw,vw->tv", x.astype(rounded.dtype), rounded)
 
 
 def first_choice(logits: Float[Array, "*token vocab"]) -> Int[Array, "*token"]:
     """Return the argmax. On a CPU, XLA vectorises a maximum and a minimum, but not an argmax."""
-
-    def in_two_passes(logits: Array) -> Array:
-        best = (logits == logits.max(-1, keepdims=True)) | jnp.isnan(logits)
-        return jnp.where(best, jnp.arange(logits.shape[-1]), logits.shape[-1] - 1).min(-1)
-
-    return jax.lax.platform_dependent(logits, cpu=in_two_passes, default=partial(jnp.argmax, axis=-1))
+    if not on_cpu():
+        return logits.argmax(-1)
+    best = (logits == logits.max(-1, keepdims=True)) | jnp.isnan(logits)
+    return jnp.where(best, jnp.arange(logits.shape[-1]), logits.shape[-1] - 1).min(-1)
 
 
 @jax.custom_vjp
@@ -59,14 +58,19 @@ def smoothed_cross_entropy(
     """Return each token's loss, if this share of its label is spread evenly over the vocabulary."""
     if not smoothing:
         return cross_entropy(logits, labels)
-    gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
-    return cross_entropy(logits, labels) + smoothing * (gold - logits.mean(-1))
+    return cross_entropy(logits, labels) + smoothing * (_gold(logits, labels) - logits.mean(-1))
+
+
+def _gold(logits: Float[Array, "*token vocab"], labels: Int[Array, "*token"]) -> Float[Array, "*token"]:
+    """Return each label's logit. An accelerator finds it while it reads the logits anyway."""
+    if on_cpu():
+        return jnp.take_along_axis(logits, labels[..., None], -1, mode="clip")[..., 0]
+    return jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
 
 
 def _forward(logits: Array, labels: Array) -> tuple[Array, tuple[Array, ...]]:
-    peak, total = jax.lax.platform_dependent(logits, cpu=_in_two_passes, default=_in_one_pass)
-    gold = jnp.where(jnp.arange(logits.shape[-1]) == labels[..., None], logits, 0).sum(-1)
-    return peak - gold + jnp.log(total), (logits, labels, peak, total)
+    peak, total = _in_two_passes(logits) if on_cpu() else _in_one_pass(logits)
+    return peak - _gold(logits, labels) + jnp.log(total), (logits, labels, peak, total)
 
 
 def _backward(kept: tuple[Array, ...], cotangent: Array) -> tuple[Array, None]:

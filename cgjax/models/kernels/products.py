@@ -8,21 +8,16 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import on_cpu, stored
 
 
 def product(spec: str, a: Array, b: Array, result: DTypeLike | None = None) -> Array:
     """Return an einsum of dtype `result`. Float32 inputs are never run as TF32 or bfloat16 on an accelerator."""
     if a.dtype == jnp.float32:
         return jnp.einsum(spec, a, b, precision="highest", preferred_element_type=result)
-    if result is not None:
-        return jnp.einsum(spec, a, b, preferred_element_type=result)
-
-    def through_float32(a: Array, b: Array) -> Array:
-        """XLA uses a CPU's bfloat16 instructions only for a float32 result."""
-        return product(spec, a, b, jnp.float32).astype(a.dtype)
-
-    return jax.lax.platform_dependent(a, b, cpu=through_float32, default=partial(jnp.einsum, spec))
+    if result is None and on_cpu():  # XLA uses a CPU's bfloat16 instructions only for a float32 result.
+        return jnp.einsum(spec, a, b, precision="default", preferred_element_type=jnp.float32).astype(a.dtype)
+    return jnp.einsum(spec, a, b, precision="default", preferred_element_type=result)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 3))
@@ -48,11 +43,5 @@ trained_product.defvjp(_forward, _backward)
 
 
 def _over_tokens(a: Float[Array, "token i"], b: Float[Array, "token j"]) -> Float[Array, "i j"]:
-    """`a.T @ b`. XLA's fast CPU kernels take no transposed left operand, so there the narrower one is copied."""
-
-    def copying(a: Array, b: Array) -> Array:
-        if a.shape[1] > b.shape[1]:
-            return stored(stored(copying(b, a)).T)
-        return product("it,tj->ij", stored(a.T), b)
-
-    return jax.lax.platform_dependent(a, b, cpu=copying, default=partial(product, "ti,tj->ij"))
+    """Return `a.T @ b`. XLA's fast CPU kernels take no transposed left operand, so there `a` is copied."""
+    return product("it,tj->ij", stored(a.T), b) if on_cpu() else product("ti,tj->ij", a, b)

@@ -67,7 +67,7 @@ def encode(
             (stride, stride),
             [(margin, margin)] * 2,
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision="highest" if dtype == jnp.float32 else None,
+            precision="highest" if dtype == jnp.float32 else "default",
         )
         return y + layer.bias
 

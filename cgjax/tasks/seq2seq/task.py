@@ -11,7 +11,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from cgjax.engine.cpu import stored
 from cgjax.engine.mesh import WHOLE_BATCH, Part
+from cgjax.engine.optimizers import Fused
 from cgjax.engine.task import Params
+from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
 from cgjax.models.kernels.rounded import ROUNDED
 from cgjax.models.packed_tokens import PackedTokens
@@ -42,6 +44,10 @@ class Seq2Seq(Scoring):
         shapes = rows if accelerator or arch.width >= WIDE else OneShape(rows)
         scoring = corpus, model, workload.sets, Budget.of(arch, accelerator, memory)
         return cls(*scoring, pretrained, shapes, dropout, workload.loss_options, frozen=frozen)
+
+    @property
+    def fused(self) -> Fused:
+        return fused_parameters(self.model.arch)
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
         token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.support.builders import MICRO, as_on_an_accelerator, make_group, make_task, relative_error, scan_corpus
+from cgjax.engine.cpu import tracing_for
+from cgjax.engine.placement import Placement
+from tests.support.builders import MICRO, make_group, make_task, relative_error, scan_corpus
 
 KEY = jax.random.key(0)
 ARCH = replace(MICRO, hidden=64, max_length=64)
@@ -25,22 +27,19 @@ def gradients_of_two_lanes(task):
 
 
 @pytest.mark.parametrize("style", ["t5", "bert"])
-def test_an_accelerators_gradients_in_bf16_are_the_cpus_in_fp32(style, monkeypatch):
+def test_an_accelerators_gradients_in_bf16_are_the_cpus_in_fp32(style):
     tasks = (
         make_task(scan_corpus(), replace(ARCH, style=style), dropout=0.2, dtype=d) for d in ("float32", "bfloat16")
     )
     expected_loss, expected = gradients_of_two_lanes(next(tasks))
-    monkeypatch.setattr(jax.lax, "platform_dependent", as_on_an_accelerator)
-    jax.clear_caches()
-    try:
+    with tracing_for("gpu"):
         loss, gradients = gradients_of_two_lanes(next(tasks))
-    finally:
-        jax.clear_caches()
     np.testing.assert_allclose(loss, expected_loss, rtol=3e-3)
     assert 0 < relative_error(gradients, expected) < 0.06
 
 
-def test_the_rounded_weights_are_not_saved_and_follow_the_others():
+def test_the_rounded_weights_are_not_saved_and_follow_the_others(monkeypatch):
+    monkeypatch.setattr(Placement, "platform", "gpu")
     task = make_task(scan_corpus(), ARCH, dropout=0.1, dtype=jnp.bfloat16)
     task.shapes.buckets = lambda _, buckets=task.shapes.buckets: buckets(10**4)[2:]  # One shape, so one compilation.
     whole = make_group(task, [1, 2], together=True)

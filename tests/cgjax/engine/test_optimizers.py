@@ -9,7 +9,6 @@ import optax
 import pytest
 
 from cgjax.engine.block import Lane
-from cgjax.engine.cpu import sum_of_squares
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.optimizers import stepped, transformation
@@ -69,12 +68,6 @@ def test_adams_steps_are_optaxs_and_an_inactive_one_changes_nothing(name):
             changes, moments = plain.update(gradients, theirs[1], theirs[0])
             theirs = optax.apply_updates(theirs[0], changes), moments
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
-
-
-@pytest.mark.parametrize("shape", [(), (7, 3), (128, 130), (129, 131)])
-def test_the_sum_of_squares_is_numpys(shape):
-    x = np.random.default_rng(0).normal(size=shape)
-    assert sum_of_squares(x.astype("f")) == pytest.approx(np.square(x).sum(), rel=1e-5)
 
 
 @pytest.mark.reference

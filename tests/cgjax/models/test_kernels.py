@@ -10,6 +10,8 @@ import numpy as np
 import optax
 import pytest
 
+from cgjax.engine.compiling import COMPILER_OPTIONS
+from cgjax.engine.cpu import tracing_for
 from cgjax.models.kernels import attention, cpu_attention
 from cgjax.models.kernels.activations import dropped_relu
 from cgjax.models.kernels.embedding import sum_by_id
@@ -22,7 +24,7 @@ from cgjax.models.settings import Model
 from cgjax.models.transformer import NO_DROPOUT, Memory, Transformer
 from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
-from tests.support.builders import MICRO, as_on_an_accelerator, make_task, relative_error, scan_corpus, teacher_forced
+from tests.support.builders import MICRO, make_task, relative_error, scan_corpus, teacher_forced
 
 KEY = jax.random.key(0)
 EXAMPLES = np.array([3, 900, 16000, 3, 7000, 40, 12000, 1])
@@ -51,9 +53,7 @@ def assert_same_derivatives(function, plain, arguments, tolerance):
 @PRECISIONS
 @pytest.mark.parametrize("rate", [0, 0.3])
 @pytest.mark.parametrize("attend", [attention.attend, cpu_attention.attend], ids=["accelerator", "cpu"])
-def test_attention_of_several_lanes(attend, dtype, tolerance, rate, monkeypatch):
-    if attend is attention.attend:
-        monkeypatch.setattr(jax.lax, "platform_dependent", as_on_an_accelerator)
+def test_attention_of_several_lanes(attend, dtype, tolerance, rate):
     lanes, rows, heads, queries, keys, depth = 2, 3, 4, 5, 6, 8
     memory = lanes, rows, heads, keys, depth
     arguments = normal((lanes, queries * rows, heads * depth), memory, memory[1:], (lanes, heads, queries, keys))
@@ -70,7 +70,8 @@ def test_attention_of_several_lanes(attend, dtype, tolerance, rate, monkeypatch)
         weights = jax.nn.softmax(scores, where=visible[:, None]) * keep / (1 - rate)
         return jnp.einsum("rhqk,rhkd->qrhd", weights, v).reshape(q.shape)
 
-    assert_same_derivatives(*(jax.vmap(each, (0, 0, None, 0)) for each in (fast, plain)), arguments, tolerance)
+    with tracing_for("gpu" if attend is attention.attend else "cpu"):
+        assert_same_derivatives(*(jax.vmap(each, (0, 0, None, 0)) for each in (fast, plain)), arguments, tolerance)
 
 
 @PRECISIONS
@@ -123,16 +124,29 @@ def test_no_gradient_is_scattered_on_a_gpu(style):
     if style == "masked":
         model, rows = MaskedModel(task.model.arch), PackedTokens(*np.zeros((3, 1, 40), np.int32))
         params = jax.eval_shape(model.init, KEY, rows)
-        traced = jax.jit(jax.grad(lambda params: model.apply(params, rows).sum())).trace(params)
+        loss, arguments = lambda params: model.apply(params, rows).sum(), (params,)
     else:
-        traced = jax.jit(jax.grad(task.loss)).trace(jax.eval_shape(task.draw_params, KEY), task.data, batch, KEY)
+        loss, arguments = task.loss, (jax.eval_shape(task.draw_params, KEY), task.data, batch, KEY)
 
     def float_scatters(platform):
-        hlo = traced.lower(lowering_platforms=(platform,)).as_text("hlo")
+        with tracing_for(platform):
+            hlo = jax.jit(jax.grad(loss)).trace(*arguments).lower(lowering_platforms=(platform,)).as_text("hlo")
         return re.findall(r"= b?f\d+\[\S+ scatter\(", hlo)
 
     assert float_scatters("cpu")
     assert not float_scatters("cuda")
+
+
+def test_a_cpu_keeps_every_matmul_of_a_bf16_update_in_bf16():
+    """XLA silently widens a product whose operand has an unusual layout, which halves its speed."""
+    task = make_task(scan_corpus(), MICRO, dropout=0.1, dtype=jnp.bfloat16, compact=True)
+    batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(EXAMPLES[None, None]))
+    lowered = jax.jit(jax.grad(task.loss)).lower(jax.eval_shape(task.draw_params, KEY), task.data, batch, KEY)
+    hlo = lowered.compile(COMPILER_OPTIONS["cpu"]).as_text()
+    types = dict(re.findall(r"(%\S+) = (\w+)\[", hlo))
+    operands = [types[left] for left, rest in re.findall(r" dot\((%\S+),(.*)", hlo) if "relative_bias" not in rest]
+    assert len(operands) > 40
+    assert set(operands) == {"bf16"}
 
 
 @pytest.mark.parametrize("size", [1, 1e4])
@@ -145,7 +159,8 @@ def test_one_pass_over_the_logits_equals_two(size):
 
 @PRECISIONS
 @pytest.mark.parametrize("state", ["untrained", "converged", "diverged"])
-def test_the_fused_loss_with_logits_far_from_zero(dtype, tolerance, state):
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_the_fused_loss_with_logits_far_from_zero(platform, dtype, tolerance, state):
     x, table = normal((64, 32), (900, 32))
     labels = np.random.default_rng(1).integers(0, 900, 64)
     x = {"untrained": x / 4, "converged": table[labels] / 2, "diverged": 64 * x}[state]
@@ -159,7 +174,8 @@ def test_the_fused_loss_with_logits_far_from_zero(dtype, tolerance, state):
         return optax.softmax_cross_entropy_with_integer_labels(x @ table.T, labels)
 
     # At a loss in the thousands, bfloat16 rounds the largest logits by more than the gaps between them.
-    assert_same_derivatives(fused, plain, (x, table), max(1e-4, tolerance * (10 if state == "diverged" else 1)))
+    with tracing_for(platform):
+        assert_same_derivatives(fused, plain, (x, table), max(1e-4, tolerance * (10 if state == "diverged" else 1)))
 
 
 class OwnLogits(Transformer):

@@ -19,6 +19,7 @@ from tests.support.builders import MICRO, make_task, scan_corpus
 @pytest.mark.parametrize(("platform", "style"), [("cuda", "t5"), ("tpu", "bert")])
 def test_bf16_programs_lower(platform, style, monkeypatch):
     monkeypatch.setattr("cgjax.engine.placement.compiler_options", lambda *_, **__: ())
+    monkeypatch.setattr(Placement, "platform", platform)
     task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), dropout=0.1, dtype=jnp.bfloat16)
     keys, ones = np.zeros((2, 2), np.uint32), np.ones((2, 1), np.float32)
     state = jax.eval_shape(jax.vmap(InitState(task, Optimizer(), rounding=False), (None, 0)), None, keys)
