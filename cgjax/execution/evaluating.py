@@ -14,7 +14,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.data.loading import TAKEN
 from cgjax.errors import InputError
 from cgjax.inference.new_set import NewSet
-from cgjax.inference.saved_model import WEIGHTS, SavedModel
+from cgjax.inference.saved_model import WEIGHTS, SavedModel, WritesNoText
 from cgjax.models.weights.hub import read_tensors
 from cgjax.store import folders
 from cgjax.store.merge import evaluated_set
@@ -43,6 +43,8 @@ class Evaluation:
     batches: list[Batch] = field(default_factory=list)
     done: int = 0
     without_weights: int = 0
+    without_text: int = 0
+    """The number of masked models and policies, which have no outputs to score."""
     refused: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     """The number of runs that cannot take the file, by the reason."""
 
@@ -64,7 +66,11 @@ def plan(store: "Store", runs: Sequence[str], name: str, new: NewSet, trusted: b
     for run in (run for run in runs if run in kept):
         cells[layout.cell_of(run)].append(run)
     for own in cells.values():
-        saved = SavedModel.read(stack.enter_context(layout.local_copy(store.folder / layout.WEIGHTS / own[0])))
+        try:
+            saved = SavedModel.read(stack.enter_context(layout.local_copy(store.folder / layout.WEIGHTS / own[0])))
+        except WritesNoText:
+            found.without_text += len(own)
+            continue
         saved.require_trust(trusted)
         record = store.records[own[0]]
         precision, trained_on = record["settings"]["train.precision"], new.training_data(record)

@@ -63,7 +63,10 @@ class PreparedCell:
 
     @property
     def hashes(self) -> dict[str, Any]:
-        return {"data": self.dataset.hashes, "model": self.workload.hashes}
+        hashes: dict[str, Any] = {"data": self.dataset.hashes, "model": self.workload.hashes}
+        if revisions := self.workload.revisions(self.recipe.optimizer.name):
+            hashes["revisions"] = revisions
+        return hashes
 
     def identifying_settings(self, precision: str) -> dict[str, Any]:
         """Return the settings that a result depends on, besides the content of the data.

@@ -30,6 +30,8 @@ def score_again(
     with ExitStack() as stack:
         found = evaluating.plan(opened, runs.done["run"].tolist(), name, new, trust_code, stack)
         if not (left := sum(len(batch.runs) for batch in found.batches)) + found.done:
+            if found.without_text and not found.refused:
+                raise InputError(f"{store} keeps only masked models or policies of these runs, which write no text.")
             raise InputError(next(iter(found.refused), f"{store} holds no weights of these runs. {HOW_TO_KEEP}"))
         say(f"{file.name}: {counted(left, 'run')} to score, {found.done:,} already done")
         stack.enter_context((writer := StoreWriter(store)).writing())
@@ -45,6 +47,8 @@ def score_again(
     warn(*(f"Not scored: {counted(count, 'run')}. {reason}" for reason, count in found.refused.items()))
     if found.without_weights:
         warn(f"Not scored, for lack of kept weights: {counted(found.without_weights, 'run')}. {HOW_TO_KEEP}")
+    if found.without_text:
+        warn(f"Not scored, as their models write no text: {counted(found.without_text, 'run')}.")
     if leaked:
         warn(f"Runs trained on up to {leaked:,} of these examples, which are not held out: see {name}_trained_on.")
     if any(not batch.trained_on for batch in found.batches):
