@@ -99,12 +99,14 @@ def check_replicates(runs: RunSubset, factors: Sequence[str]) -> None:
             f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
         )
     differing = [name for name in columns.varying(rows, rows.columns) if not columns.names_a_score(name)]
+    several_scores = not differing and sum(map(columns.names_a_score, rows.columns)) > 1
     raise InputError(
         f"{len(rows):,} rows would count as seeds of one cell, and nothing says that they are: {first}; {second}"
         + (" and so on" if len(rows) > 2 else "")
         + (f", which differ in {first_few(differing)}" if differing else "")
         + ". Checkpoints, the trials of a sweep and means are not seeds. If each row is a separate run of the same "
         "settings, add --replicates (in Python, replicates=True), or give the rows a column 'seed'."
+        + (" If each column of scores is a method, add --wide instead." if several_scores else "")
     )
 
 
@@ -113,13 +115,14 @@ def _refuse_wide(runs: RunSubset) -> None:
     frame = runs.sources.frame
     if runs.sources.wide is not None or columns.is_ours(frame) or any(map(columns.names_a_score, frame.columns)):
         return
-    numeric = [name for name in frame.select_dtypes("number").columns if name not in runs.settings]
+    numeric = [name for name in (*frame.select_dtypes("number"), *runs.sources.faults) if name not in runs.settings]
     names = [name for name in numeric if not columns.names_a_key(name) and not columns.names_a_summary(name)]
     named = [name for name in runs.settings if name not in ("dataset", "task", "group")]
     if len(names) > 1 and not columns.varying(frame.select_dtypes(exclude="number"), named):
         raise InputError(
             f"The columns {first_few(names)} may be methods or metrics. If each is a method, with a run in each row, "
-            "add --wide (in Python, wide=True). If they are metrics, add --no-wide (wide=False)."
+            "add --wide (in Python, wide=True), which makes them the levels of a column 'method'. If they are "
+            "metrics, add --no-wide (wide=False)."
         )
 
 

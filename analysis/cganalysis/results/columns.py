@@ -73,8 +73,8 @@ USUAL_SETTINGS = (
 STEP = re.compile(r"(.*[_./])?(steps?|epochs?|iter(ation)?|checkpoint|ckpt)")
 SEED = re.compile(r"(.*[_./])?(seed(_(id|idx|index|number|value))?|random_state|replicate)")
 """Columns that tell replicates apart."""
-COUNTER = re.compile(r"(run|trial|rep)(_(idx|index|no|num|number))?")
-"""Columns that do so if they count each cell's runs anew. A sweep numbers its trials too, but only once."""
+COUNTER = re.compile(r"(run|rep)(_(idx|index|no|num|number))?")
+"""Columns that do so if they count each cell's runs anew."""
 SCORE = re.compile(
     r"(.*[\W_])?(scores?|accs|accuracies|losses|rewards?|returns?|err(or)?s?|precision|recall|auc|auroc|bleu|chrf"
     r"|rouge\w*|ppl|perplexity|nll|r?mse|mae|r2|wer|cer|m?iou|map|mcc|top\d|results?|values?)([\W_].*)?"
@@ -101,9 +101,9 @@ def short_name(name: str) -> str:
 
 def names_a_score(name: str) -> bool:
     name = canonical(name)
-    return not PARAMETER.fullmatch(name) and bool(
-        metrics.describe(name).is_share or name.endswith("loss") or SCORE.fullmatch(name)
-    )
+    if PARAMETER.fullmatch(name):
+        return False
+    return metrics.describe(name).is_share or name.endswith("loss") or bool(SCORE.fullmatch(name.rpartition(".")[2]))
 
 
 def names_a_summary(name: str) -> bool:
@@ -114,7 +114,7 @@ def names_a_summary(name: str) -> bool:
 def names_a_key(name: str) -> bool:
     """Whether a column's name says that it tells which run a row is, and holds no score."""
     patterns = (SEED, COUNTER, STEP, PARAMETER, TRACKED)
-    named = name in (*DOSES, *USUAL_SETTINGS, "column_1", "id", "index", "fold", "size")
+    named = name in (*DOSES, *USUAL_SETTINGS, "column_1", "id", "index", "trial", "fold", "size")
     return named or any(pattern.fullmatch(name) for pattern in patterns)
 
 
@@ -142,7 +142,7 @@ def flagged(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def is_outcome(frame: pd.DataFrame, name: str) -> bool:
-    scored = (metrics.describe(name).is_share and "coverage" not in name) or name.endswith("loss")
+    scored = (metrics.describe(name).is_share and "coverage" not in name) or name.endswith(("loss", "score"))
     return scored and pd.api.types.is_numeric_dtype(frame[name])
 
 
@@ -167,7 +167,7 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
             others = ["exposure", *possible_settings(frame)]
     else:
         settings = ["dataset", "n_unique", "exposure", *_named_settings(frame)]
-        others = possible_settings(frame)
+        others = [*possible_settings(frame), "group"]
         if "exposure" not in frame and "updates" in others:  # If few runs share a value, they stopped early.
             settings.append("updates")
     settings = [name for name in settings if name in frame]

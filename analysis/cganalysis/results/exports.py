@@ -47,11 +47,25 @@ def read_table(path: Path, encoding: str, *, replicates: bool) -> Sheet:
     return make_sheet(path, ",", [_record(run) for _, run in found], [origin for origin, _ in found])
 
 
-def join_files(sheets: Sequence[Sheet], *, replicates: bool) -> Sheet:
-    """Join files that each hold one run, or one seed's runs. What their paths say of the runs becomes columns."""
+def join_parts(sheets: Sequence[Sheet], *, replicates: bool) -> list[Sheet]:
+    """Join the files that are parts of one table: each holds one run, or each holds the seed that its path names."""
+    if len(sheets) > 1 and run_names.all_have(run_names.SEED, _relative_names(sheets)[1]):
+        return [_join(sheets, replicates)]
+    if len(lone := [sheet for sheet in sheets if len(sheet.rows) == 1]) > 1:
+        return [*(sheet for sheet in sheets if len(sheet.rows) > 1), _join(lone, replicates)]
+    return list(sheets)
+
+
+def _relative_names(sheets: Sequence[Sheet]) -> tuple[Path, list[tuple[str, ...]]]:
+    """Return the folder that holds all the files, and each one's folders and stem within it."""
     places = [sheet.path.absolute() for sheet in sheets]
     common = next(folder for folder in places[0].parents if all(place.is_relative_to(folder) for place in places))
-    names = [(*place.parent.relative_to(common).parts, Path(place.name.removesuffix(".gz")).stem) for place in places]
+    return common, [(*at.parent.relative_to(common).parts, Path(at.name.removesuffix(".gz")).stem) for at in places]
+
+
+def _join(sheets: Sequence[Sheet], replicates: bool) -> Sheet:
+    """Return the files as one table. What their paths say of the runs becomes columns."""
+    common, names = _relative_names(sheets)
     tables = [records_of(sheet) for sheet in sheets]
     described = run_names.describe_runs(names, _stated_seeds([table[0] for table in tables]), replicates=replicates)
     records = [each | record for each, table in zip(described, tables, strict=True) for record in table]
@@ -116,8 +130,8 @@ def _runs_in(whole: dict[str, Any], replicates: bool) -> list[Any]:
     values = list(whole.values())
     lists = [value for value in values if isinstance(value, list) and value]
     tables = [value for value in lists if all(isinstance(item, dict) for item in value)]
-    seeds = _stated_seeds([_record(whole | dict.fromkeys(key for key in whole if isinstance(whole[key], dict)))])
-    if not values or (seeds and any(map(columns.names_a_score, whole))):  # A run's own lists are its logs.
+    single = {key: _text(value) for key, value in whole.items() if not isinstance(value, dict | list)}
+    if not values or (_stated_seeds([single]) and any(map(columns.names_a_score, single))):  # Its lists are its logs.
         return [whole]
     if len(lists) == len(tables) == 1:
         return tables[0]
@@ -129,10 +143,12 @@ def _runs_in(whole: dict[str, Any], replicates: bool) -> list[Any]:
         return [whole]
     if all(key.isdecimal() for value in values for key in value) and not all(map(str.isdecimal, whole)):
         return _by_number(whole, replicates)
-    groups = {key: _runs_in(value, replicates) for key, value in whole.items()}
-    if all(len(runs) > 1 for runs in groups.values()):
-        return _grouped(groups)
     seeds = _stated_seeds([_record(value) for value in values])
+    groups = {key: _runs_in(value, replicates) for key, value in whole.items()}
+    alike = len({frozenset(value) for value in values}) == 1 < len(values)
+    has_lists = any(isinstance(each, list) for each in values[0].values())
+    if all(len(runs) > 1 for runs in groups.values()) or (alike and has_lists and not seeds):
+        return _grouped(groups)
     names = [(key,) for key in whole]
     numbered = any(run_names.all_have(each, names) for each in (run_names.SEED, run_names.RUN, *run_names.NUMBERS))
     if seeds or (numbered and len(names) > 1):

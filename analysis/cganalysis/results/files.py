@@ -83,13 +83,11 @@ def _give_each_run_a_row(sheet: Sheet, replicates: bool, by_method: bool) -> tup
     sheet = wide.unstack_seeds(wide.unstack_lists(sheet), replicates=replicates)
     seed = _without_prefixes(_name_columns(sheet), sheet).get("seed")
     sheet, notes = summaries.drop_summaries(sheet, seed)
-    if not seed:
-        sheet = _with_seeds(sheet)
-    if by_method and not any(name.startswith(wide.SCORE) for name in sheet.names):
-        sheet, more = wide.unstack_methods(sheet)
+    if by_method:
+        sheet, more = wide.unstack_methods(sheet if seed else _with_seeds(sheet))
         notes += more
     _check_length(sheet)
-    return sheet, notes
+    return (sheet if seed or "seed" in sheet.names else _with_seeds(sheet)), notes
 
 
 def _with_seeds(sheet: Sheet) -> Sheet:
@@ -153,6 +151,11 @@ def _column(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np
             if name in ("em", "ta", *columns.DOSES):
                 raise
             loaded.faults[name] = str(error)
+    if columns.names_a_score(name) and all(re.search(r"\d%? ?(\u00b1|\+/?-) ?\.?\d", cell) for cell in cells):
+        raise InputError(
+            f"{loaded.origins[0]}: '{cells[0]}' in the column '{header}' is a mean and its spread. Give each run a "
+            "row, with its own score."
+        )
     cells = [restored(cell) for cell in cells]
     if "." in name or name in ("status", "run"):
         return [cell or None for cell in cells]

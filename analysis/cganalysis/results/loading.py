@@ -10,7 +10,7 @@ from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import columns, counted, exports, run_names, sweeps
+from cganalysis.results import columns, counted, exports, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
 from cganalysis.results.sources import Sources
@@ -73,8 +73,8 @@ def load_results(
             sheets.append(exports.read_table(file, encoding, replicates=replicates))
         else:
             raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a file of results.")
-    if len(parts := [sheet for sheet in sheets if _is_part(sheet)]) > 1:
-        sheets = [*(sheet for sheet in sheets if sheet not in parts), exports.join_files(parts, replicates=replicates)]
+    others = exports.join_parts([sheet for sheet in sheets if not _is_ours(sheet)], replicates=replicates)
+    sheets = [*filter(_is_ours, sheets), *others]
     for sheet in sheets:
         tasks, place = set(), sheet.path
         if place.name == layout.RESULTS and _is_ours(sheet):
@@ -118,16 +118,6 @@ def load_results(
 
 def _is_ours(sheet: Sheet) -> bool:
     return columns.is_ours(map(columns.canonical, sheet.names))
-
-
-def _is_part(sheet: Sheet) -> bool:
-    """Whether a file holds a part of a table: one run, or the runs of the one seed that its name or folder gives."""
-    if _is_ours(sheet):
-        return False
-    seeds = {cell for name in sheet.names if columns.short_name(name) == "seed" for cell in sheet.text(name)}
-    if len(sheet.rows) == 1:
-        return not any(cell.startswith("[") for cell in seeds)
-    return len(seeds) < 2 and run_names.all_have(run_names.SEED, [sheet.path.absolute().parts[-3:]])
 
 
 def _with_unused_seeds(frame: pd.DataFrame) -> pd.DataFrame:

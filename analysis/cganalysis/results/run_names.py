@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 Name = Sequence[str]
 """The parts of a run's name, such as its folders and its file's stem."""
 SEED = re.compile(r"(?<![a-z])seed[\s_=-]*(\d+)", re.I)
-RUN = re.compile(r"(?<![a-z])(?:run|trial|rep)[\s_=-]*(\d+)", re.I)
-NUMBERS = (re.compile(r"(?<![a-z])s[\s_=-]*(\d+)|^(\d+)$", re.I), re.compile(r"^(\d+)(?=[_-])"))
-"""Numbers that may be seeds, and may as well be the steps of checkpoints."""
+RUN = re.compile(r"(?<![a-z])(?:run|rep)[\s_=-]*(\d+)", re.I)
+NUMBERS = (re.compile(r"(?<![a-z])(?:trial|s)[\s_=-]*(\d+)|^(\d+)$", re.I), re.compile(r"^(\d+)(?=[_-])"))
+"""Numbers that may be seeds, and may as well be the steps of checkpoints or the trials of a sweep."""
 
 
 def all_have(pattern: re.Pattern[str], names: Sequence[Name]) -> bool:

@@ -13,39 +13,39 @@ from cganalysis.results.exports import Record, make_sheet, parse_literal, record
 
 SCORE = "score"
 """The name of a score that its table does not name."""
+TRIAL = re.compile(r"^trial[\s_-]*(\d+)$", re.I)
 
 
 def unstack_lists(sheet: Sheet) -> Sheet:
-    """Give a row to each item of the lists of seeds and scores, in a table whose scores are all in lists."""
-    scores = [name for name in sheet.names if columns.names_a_score(name)]
+    """Give a row to each item of the lists of scores, unless a row is one run: it has a single seed or score."""
     seeds = [name for name in sheet.names if columns.short_name(name) == "seed"]
-    if not scores or not all(_holds_lists(sheet, name) for name in (*scores, *seeds)):
+    scores = [name for name in sheet.names if columns.names_a_score(name) and not columns.names_a_summary(name)]
+    listed = [name for name in sheet.names if _holds_lists(sheet, name)]
+    if not listed or not {*seeds, *scores} <= set(listed):
         return sheet
-    runs = []
+    listed = [*seeds, *scores] if scores else listed
+    kept, runs = _without_summaries(sheet, listed), []
     for row, record in enumerate(records_of(sheet)):
-        lists = {name: parse_literal(record[name] or "[]") for name in (*seeds, *scores)}
+        lists = {name: parse_literal(record[name] or "[]") for name in listed}
         if not all(isinstance(each, list) for each in lists.values()):
             raise InputError(f"{sheet.origin(row)}: a list cannot be read. Write it as [0.41, 0.44].")
-        if len({len(each) for each in lists.values()} - {0}) > 1:
+        if seeds and len({len(each) for each in lists.values()} - {0}) > 1:
             raise InputError(f"{sheet.origin(row)}: the lists of {', '.join(lists)} differ in length. Complete them.")
         for items in zip_longest(*lists.values()):
-            runs.append((row, record | {name: str(item or "") for name, item in zip(lists, items, strict=True)}))
+            cells = {name: str(item or "") for name, item in zip(listed, items, strict=True)}
+            runs.append((row, {name: record[name] for name in kept} | cells))
     return _rebuild(sheet, runs) if runs else sheet
 
 
 def unstack_seeds(sheet: Sheet, *, replicates: bool) -> Sheet:
     """Give a row to each seed of a table with columns such as `seed0` and `seed1`, or `em_seed0` and `em_seed1`.
 
-    If the user says that they are `replicates`, so may columns named 0, 1 and so on be, as pandas numbers them.
+    Columns that are only numbered, as 0 and 1 or s1 and s2, count if the user says that they are `replicates`.
     """
-    for pattern in (run_names.SEED, run_names.RUN):
-        if len(found := {name: match for name in sheet.names if (match := pattern.search(name))}) > 1:
-            break
-    else:
-        found = {name: match for name in sheet.names if (match := re.fullmatch(r"(\d+)", name))}
-        if not (replicates and list(found) == [*map(str, range(len(found)))] and 1 < len(found) < len(sheet.names)):
-            return sheet
-    kept = [name for name in sheet.names if name not in found and not columns.names_a_summary(name)]
+    found = _find_seed_columns(sheet.names, replicates)
+    if not found:
+        return sheet
+    kept = _without_summaries(sheet, list(found))
     if any(columns.short_name(name) == "seed" or columns.names_a_score(name) for name in kept):
         return sheet  # Its rows are runs, and these columns are something else, such as the seeds of two sources.
     headers: dict[str, dict[str, str]] = {}
@@ -65,21 +65,44 @@ def unstack_seeds(sheet: Sheet, *, replicates: bool) -> Sheet:
 
 def unstack_methods(sheet: Sheet) -> tuple[Sheet, list[str]]:
     """Give a row to each number of a table that has a column for each method. Return it with a note that names them."""
-    names = [name for name in sheet.names if not columns.names_a_summary(name) or not sheet.is_numeric(name)]
-    methods = [name for name in names if sheet.is_numeric(name) and not columns.names_a_key(columns.canonical(name))]
-    methods = _without_settings(sheet, methods)
+    numeric = [name for name in sheet.names if sheet.is_numeric(name)]
+    measured = _without_settings(sheet, [name for name in numeric if not columns.names_a_key(columns.canonical(name))])
+    methods = [name for name in measured if not columns.names_a_summary(name)]
     if not methods:
         raise InputError(f"--wide takes each column of scores for a method, and {sheet.path} has none. Remove --wide.")
-    kept = [name for name in names if name not in methods]
+    if len(methods) == 1 and columns.names_a_score(methods[0]):
+        return sheet, []
+    kept = [name for name in sheet.names if name not in measured]
     column, score = "group" if sheet.find("method") else "method", _score_header(sheet, methods)
+    levels = dict(zip(methods, _without_shared_keys([*map(_without_unit, methods)]), strict=True))
     runs = [
-        (row, {own: record[own] for own in kept} | {column: _without_unit(name), score: _signed(record[name], name)})
-        for name in methods
+        (row, {own: record[own] for own in kept} | {column: levels[name], score: _signed(record[name], name)})
         for row, record in enumerate(records_of(sheet))
+        for name in methods
         if record[name]
     ]
-    note = f"{sheet.path}: the columns {', '.join(methods)} were read as the levels of {column}."
-    return _rebuild(sheet, runs), [note]
+    notes = [f"{sheet.path}: the columns {', '.join(methods)} were read as the levels of {column}."]
+    if left := [name for name in measured if name not in methods]:
+        notes.append(f"{sheet.path}: the columns {', '.join(left)} were left out, as summaries of the others.")
+    return _rebuild(sheet, runs), notes
+
+
+def _find_seed_columns(names: Sequence[str], replicates: bool) -> dict[str, re.Match[str]]:
+    """Return the columns that are each of one seed, with where their names say so."""
+    for pattern in (run_names.SEED, run_names.RUN, TRIAL):
+        if len(found := {name: match for name in names if (match := pattern.search(name))}) > 1:
+            return found
+    found = {name: match for name in names if (match := re.fullmatch(r"s?(\d+)", name, re.I))}
+    numbers = [int(match[1]) for match in found.values()]
+    counts_up = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    return found if replicates and counts_up and 1 < len(found) < len(names) else {}
+
+
+def _without_summaries(sheet: Sheet, stacked: Sequence[str]) -> list[str]:
+    """Return the other columns, but for those such as `mean` and `std` that come after the first of these."""
+    later = sheet.names[min(map(sheet.names.index, stacked)) :]
+    left = {*stacked, *filter(columns.names_a_summary, later)}
+    return [name for name in sheet.names if name not in left]
 
 
 def _without_settings(sheet: Sheet, names: list[str]) -> list[str]:
@@ -109,6 +132,13 @@ def _metric_header(metric: str, unnamed: str) -> str:
     if not metric:
         return unnamed
     return metric if re.search(r"\w", metric) else f"{SCORE} {metric}"
+
+
+def _without_shared_keys(names: list[str]) -> list[str]:
+    """Turn `results.baseline` and `results.ours` into `baseline` and `ours`."""
+    while (shared := re.match(r"[^\W\d]+\.", names[0])) and all(name.startswith(shared[0]) for name in names):
+        names = [name.removeprefix(shared[0]) for name in names]
+    return names
 
 
 def _without_unit(name: str) -> str:
