@@ -1,7 +1,10 @@
 """Joins hosts through `jax.distributed`. Only `--distributed` ever probes for a cluster."""
 
+import atexit
 import os
 import re
+import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +22,10 @@ from cgjax.planning.options import Options
 from cgjax.store.claims import Worker
 
 LINGER_SECONDS = 300
+GRACE_SECONDS = 5
+"""How long a failed coordinator stays, so that hosts with the same error can print it before JAX ends them."""
+KUBERNETES_JOIN_SECONDS = 1800
+"""Pods start as their nodes are made and their images are pulled, which can be many minutes apart."""
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 KUBERNETES_NEEDS = (
     "It needs cgjax[k8s], an indexed Job, the right to read pods, jobs and services, and a headless Service. "
@@ -41,12 +48,36 @@ def joined(options: Options, coordinator: str | None, worker: Worker) -> Iterato
     try:
         backend.require_devices()  # JAX's backends may start only once the hosts have joined.
         yield replace(options, hosts=jax.process_count(), host=jax.process_index())
-    finally:
-        # The coordinator is the first process to JAX's service. On a TPU, `process_index` numbers them differently.
-        # Without recovery, `shutdown` itself waits for all hosts.
-        if recoverable and global_state.process_id == 0:
-            _wait_for_others(pod, worker)
-        jax.distributed.shutdown()
+    except Exception as error:
+        # `shutdown` would wait for hosts that are still training, and abort this one before its error was printed.
+        if jax.distributed.is_initialized():
+            atexit.register(_exit_without_shutdown, 2 if isinstance(error, InputError) else 1)
+        raise
+    except BaseException:  # After a signal, the other hosts need time to save their checkpoints.
+        _leave(pod, worker, recoverable)
+        raise
+    _leave(pod, worker, recoverable)
+
+
+def _is_coordinator() -> bool:
+    """The coordinator is the first process to JAX's service. On a TPU, `process_index` numbers them differently."""
+    return global_state.process_id == 0
+
+
+def _leave(pod: str, worker: Worker, recoverable: bool) -> None:
+    # Without recovery, `shutdown` itself waits for all hosts.
+    if recoverable and _is_coordinator():
+        _wait_for_others(pod, worker)
+    jax.distributed.shutdown()
+
+
+def _exit_without_shutdown(status: int) -> None:
+    """End the process before JAX's own exit handler calls `shutdown`. To the other hosts, this one has died."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if _is_coordinator():
+        time.sleep(GRACE_SECONDS)
+    os._exit(status)
 
 
 def _configure(**settings: bool) -> None:
@@ -61,14 +92,16 @@ def _initialize(options: Options, coordinator: str | None) -> None:
         # JAX would listen on every interface.
         if LOOPBACK.fullmatch(coordinator.rpartition(":")[0]):
             given["coordinator_bind_address"] = coordinator
+    if on_kubernetes := "KUBERNETES_SERVICE_HOST" in os.environ:
+        given["initialization_timeout"] = KUBERNETES_JOIN_SECONDS
     try:
-        jax.distributed.initialize(coordinator, **given)
+        _initialize_once_named(coordinator, given)
     except jax.errors.JaxRuntimeError as error:
         raise LaunchError(
             f"The hosts could not join: {_in_one_line(error)} Check that all can reach the first."
         ) from None
     except (ValueError, RuntimeError) as error:
-        if "KUBERNETES_SERVICE_HOST" in os.environ and not coordinator:
+        if on_kubernetes and not coordinator:
             cause = _in_one_line(error) if find_spec("kubernetes") else "The kubernetes package is not installed."
             raise InputError(f"--distributed cannot join this Kubernetes Job. {cause} {KUBERNETES_NEEDS}") from None
         if isinstance(error, RuntimeError):
@@ -77,6 +110,22 @@ def _initialize(options: Options, coordinator: str | None) -> None:
             "--distributed found no Slurm step, Cloud TPU or Kubernetes Job. Start it with srun, or name the hosts "
             "with --coordinator HOST:PORT --shard I/N."
         ) from None
+
+
+def _initialize_once_named(coordinator: str | None, given: dict[str, Any]) -> None:
+    """Kubernetes's first pod has no name until it starts, and JAX gives up looking for it within about a minute."""
+    deadline = time.monotonic() + KUBERNETES_JOIN_SECONDS
+    while True:
+        try:
+            return jax.distributed.initialize(coordinator, **given)
+        except RuntimeError as error:
+            if not isinstance(error.__cause__, socket.gaierror):
+                raise
+            if time.monotonic() >= deadline:
+                raise LaunchError(
+                    "The hosts could not join, as the first pod's name never resolved. Check that it is running, and "
+                    "that the headless Service selects the Job's pods."
+                ) from None
 
 
 def _in_one_line(error: Exception) -> str:

@@ -15,7 +15,7 @@ from jax._src import clusters
 from jax._src.clusters.k8s_cluster import K8sCluster
 from jax._src.clusters.slurm_cluster import SlurmCluster
 
-from cgjax.errors import InputError
+from cgjax.errors import InputError, LaunchError
 from cgjax.execution import cluster
 from cgjax.planning.options import Options
 from cgjax.store.writer import StoreWriter
@@ -28,8 +28,9 @@ def join(tmp_path, monkeypatch):
     """Returns what JAX makes of this environment: the coordinator, the hosts, this one's number, and its GPUs."""
     found, worker = [], StoreWriter(tmp_path).worker
 
-    def initialize(coordinator, local_device_ids):
-        found[:] = clusters.ClusterEnv.auto_detect_unset_distributed_params(None, None, None, local_device_ids, None, 0)
+    def initialize(coordinator, local_device_ids, initialization_timeout=300):
+        detect = clusters.ClusterEnv.auto_detect_unset_distributed_params
+        found[:] = detect(None, None, None, local_device_ids, None, initialization_timeout)
         if found[0] is None:
             raise ValueError("coordinator_address should be defined.")
 
@@ -97,20 +98,40 @@ def kubernetes(objects):
     return Fields(client=client, config=mock.Mock(), __spec__=ModuleSpec("kubernetes", None))
 
 
+def enter_pod(monkeypatch, missing=None):
+    """Return the environment of a pod in the template's Job, in a cluster that has all but the missing object."""
+    documents = yaml.safe_load_all((ROOT / "launch" / "kubernetes-joined.yaml").read_text())
+    objects = {each["kind"]: each for each in documents if each["kind"] != missing}
+    monkeypatch.setitem(sys.modules, "kubernetes", None if missing == "package" else kubernetes(objects))
+    monkeypatch.setattr(K8sCluster, "_namespace", lambda: "default")
+    monkeypatch.setattr(socket, "gethostbyname", lambda _: "127.0.0.1")
+    monkeypatch.setattr("jax._src.clusters.k8s_cluster.time", mock.Mock())
+    for remembered in (K8sCluster._pod, K8sCluster._job, K8sCluster._headless_svc, K8sCluster._controller):
+        remembered.cache_clear()
+    return {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "HOSTNAME": "cgjax-e5-2", "JOB_COMPLETION_INDEX": "2"}
+
+
+def test_pods_wait_for_a_first_pod_that_starts_late_but_not_for_ever(join, monkeypatch):
+    pod, failures = enter_pod(monkeypatch), list(range(50))
+
+    def resolve(name):
+        if name.startswith("cgjax-e5-0.") and failures:
+            raise socket.gaierror(failures.pop())
+        return "127.0.0.1"
+
+    monkeypatch.setattr(socket, "gethostbyname", resolve)
+    with mock.patch.object(cluster, "KUBERNETES_JOIN_SECONDS", 1e-9), pytest.raises(LaunchError, match="first pod"):
+        join(**pod)
+    assert (join(**pod)[1:3], failures) == ([4, 2], [])
+
+
 @pytest.mark.filterwarnings("ignore:Kubernetes environment")
 @pytest.mark.parametrize(
     ("missing", "cause"),
     [(None, None), ("package", "is not installed"), ("RoleBinding", "403"), ("Service", "need a headless service")],
 )
 def test_the_kubernetes_template_joins_and_what_it_lacks_is_named(join, monkeypatch, missing, cause):
-    documents = yaml.safe_load_all((ROOT / "launch" / "kubernetes-joined.yaml").read_text())
-    objects = {each["kind"]: each for each in documents if each["kind"] != missing}
-    monkeypatch.setitem(sys.modules, "kubernetes", None if missing == "package" else kubernetes(objects))
-    monkeypatch.setattr(K8sCluster, "_namespace", lambda: "default")
-    monkeypatch.setattr(socket, "gethostbyname", lambda _: "127.0.0.1")
-    for remembered in (K8sCluster._pod, K8sCluster._job, K8sCluster._headless_svc, K8sCluster._controller):
-        remembered.cache_clear()
-    pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "HOSTNAME": "cgjax-e5-2", "JOB_COMPLETION_INDEX": "2"}
+    pod = enter_pod(monkeypatch, missing)
     if not missing:
         address, *place = join(**pod)
         assert (address.partition(":")[0], place) == ("cgjax-e5-0.cgjax-hosts", [4, 2, None])
@@ -153,3 +174,39 @@ def test_the_coordinator_outlasts_a_host_that_is_silent_past_its_lease_whatever_
             host.kill()
     assert [host.returncode for host in hosts] == [0, 0]
     assert coordinator[1] > other[0]
+
+
+FAILING_HOST = """
+import time
+from cganalysis.commands.shared.app import new_app, run_app
+from cgjax.errors import InputError
+from cgjax.execution import cluster
+from cgjax.planning.options import Options
+from cgjax.store.writer import StoreWriter
+
+cluster.GRACE_SECONDS = 0
+
+def main(folder: str, address: str, host: int, kind: str, failing: int):
+    cluster.find_spec = lambda name: kind == "tpu"
+    store = StoreWriter(folder)
+    with store.writing(), cluster.joined(Options(hosts=2, host=host), address, store.worker):
+        time.sleep(1 if host == failing else 600)
+        raise (InputError if kind == "tpu" else ZeroDivisionError)("the cause")
+
+(app := new_app()).command()(main)
+run_app(app, "host")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "failing", "status"), [("gpu", 0, 1), ("gpu", 1, 1), ("tpu", 0, 2), ("tpu", 1, 2)])
+def test_a_host_that_fails_prints_its_error_and_exits_while_the_other_works(tmp_path, kind, failing, status):
+    command = [sys.executable, "-c", FAILING_HOST, tmp_path, free_address()]
+    hosts = [subprocess.Popen([*command, host, kind, str(failing)], stderr=subprocess.PIPE, text=True) for host in "01"]
+    try:
+        printed = hosts[failing].communicate(timeout=120)[1]
+    finally:
+        for host in hosts:
+            host.kill()
+            host.communicate()
+    assert (hosts[failing].returncode, "the cause" in printed) == (status, True)
