@@ -3,7 +3,8 @@
 #   kubectl apply -f launch/kubernetes-job.yaml
 #
 # It needs an image with cgjax[cuda] installed, and a ReadWriteMany claim named cgjax-runs. For a bucket,
-# install cgjax[cuda,gcs], set --out to gs://BUCKET/e5 and remove the volume.
+# install cgjax[cuda,gcs], and set --out to gs://BUCKET/e5. The caches stay on the claim. Without a claim, replace
+# `persistentVolumeClaim` below with `emptyDir: {}`: each pod then downloads and compiles for itself.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -47,19 +48,29 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.annotations['batch.kubernetes.io/job-completion-index']
-            # Downloads and compiled programs then outlive the pod.
+            # Data, models and compiled programs then outlive the pod. Both must be folders, and not gs://.
             - name: CGJAX_CACHE
               value: /shared/cache
+            - name: HF_HOME
+              value: /shared/huggingface
           resources:
             requests:
               cpu: "4"
               memory: 32Gi
             limits:
+              # A launch plans for this limit. Without one, it would plan for the whole node's memory.
+              memory: 32Gi
               nvidia.com/gpu: "1"
           volumeMounts:
             - name: shared
               mountPath: /shared
+            - name: shm
+              mountPath: /dev/shm
       volumes:
         - name: shared
           persistentVolumeClaim:
             claimName: cgjax-runs
+        # GPUs that share a run talk through NCCL, for which a container's 64 MB of /dev/shm is too little.
+        - name: shm
+          emptyDir:
+            medium: Memory

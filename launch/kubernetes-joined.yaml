@@ -3,7 +3,8 @@
 #   kubectl apply -f launch/kubernetes-joined.yaml
 #
 # It needs an image with cgjax[cuda,k8s] installed, and a ReadWriteMany claim named cgjax-runs. All the pods must run
-# at once. Where they may be preempted, kubernetes-job.yaml is the better choice.
+# at once, and start within 30 minutes of each other. Where they may be preempted, kubernetes-job.yaml is the
+# better choice.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -71,19 +72,29 @@ spec:
           command: [python, -u, -m, cgjax.launch]
           args: [--grid, e5, --out, /shared/runs/e5, --distributed]
           env:
-            # Downloads and compiled programs then outlive the pod.
+            # Data, models and compiled programs then outlive the pod. Both must be folders, and not gs://.
             - name: CGJAX_CACHE
               value: /shared/cache
+            - name: HF_HOME
+              value: /shared/huggingface
           resources:
             requests:
               cpu: "32"
               memory: 256Gi
             limits:
+              # A launch plans for this limit. Without one, it would plan for the whole node's memory.
+              memory: 256Gi
               nvidia.com/gpu: "8"
           volumeMounts:
             - name: shared
               mountPath: /shared
+            - name: shm
+              mountPath: /dev/shm
       volumes:
         - name: shared
           persistentVolumeClaim:
             claimName: cgjax-runs
+        # GPUs that share a run talk through NCCL, for which a container's 64 MB of /dev/shm is too little.
+        - name: shm
+          emptyDir:
+            medium: Memory

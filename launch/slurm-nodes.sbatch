@@ -13,6 +13,8 @@
 #SBATCH --cpus-per-task=16
 #SBATCH --mem=128G
 #SBATCH --time=24:00:00
+# If a node fails, the others go on and take its work.
+#SBATCH --no-kill
 # A preempted job is queued again, and resumes.
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -25,7 +27,7 @@ host="${COORDINATOR_HOST:-$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head
 coordinator="$host:$((20000 + SLURM_JOB_ID % 10000))"
 
 # shellcheck disable=SC2016  # Each process expands its own SLURM_PROCID.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --no-kill \
     bash -c 'exec "$@" --shard "$SLURM_PROCID/$SLURM_NTASKS"' cgjax \
     "${PYTHON:-python}" -u -m cgjax.launch "$@" --coordinator "$coordinator"
 status=$?

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from cgjax.cache import cache_folder
+from cgjax.errors import InputError
 from tests.support.paths import ROOT
 
 TEMPLATES = ROOT / "launch"
@@ -18,6 +20,26 @@ def test_the_shell_templates_pass_shellcheck():
     scripts = [*TEMPLATES.glob("*.sh"), *TEMPLATES.glob("*.sbatch")]
     done = subprocess.run([shellcheck, *scripts], capture_output=True, text=True)
     assert (len(scripts), done.stdout, done.returncode) == (3, "", 0)
+
+
+@pytest.mark.parametrize("name", ["kubernetes-job.yaml", "kubernetes-joined.yaml"])
+def test_a_pod_has_lasting_caches_a_memory_limit_and_shared_memory(name):
+    *_, job = yaml.safe_load_all((TEMPLATES / name).read_text())
+    pod = job["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
+    environment = {variable["name"]: variable.get("value") for variable in container["env"]}
+    for cache in ("CGJAX_CACHE", "HF_HOME"):
+        assert "persistentVolumeClaim" in mounted[str(Path(environment[cache]).parent)]
+    assert mounted["/dev/shm"]["emptyDir"]["medium"] == "Memory"
+    assert container["resources"]["limits"]["memory"] == container["resources"]["requests"]["memory"]
+
+
+def test_a_cache_in_a_bucket_is_refused(monkeypatch):
+    monkeypatch.setenv("CGJAX_CACHE", "gs://bucket/cache")
+    with pytest.raises(InputError, match="CGJAX_CACHE"):
+        cache_folder("programs")
 
 
 STAND_INS = {
