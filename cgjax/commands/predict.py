@@ -58,8 +58,10 @@ def predict(
         saved.require_trust(trust_code)
         checked = check_inputs(saved, inputs, max_tokens)
 
+        from cgjax.execution.backend import keep_to_this_host
         from cgjax.inference.predictions import decode
 
+        keep_to_this_host()
         predictions, warnings = decode(saved, checked)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Outputs are data, so no locale may turn a letter into "?".

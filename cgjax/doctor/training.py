@@ -68,6 +68,8 @@ def check_devices(trial: Trial) -> Finding:
 
 def check_precision(trial: Trial) -> Finding:
     """Check that bf16 gives the loss and the gradient of fp32, up to its rounding."""
+    if trial.hardware.accelerator and trial.hardware.precision("auto") == "fp32":
+        return Finding(True, f"{trial.hardware.kind} is not known to have bf16, so runs on it are in fp32.")
     loss, gradient = _loss_and_gradient(trial, "fp32")
     bf16_loss, bf16_gradient = _loss_and_gradient(trial, "bf16")
     loss_error = relative_error(bf16_loss, loss)

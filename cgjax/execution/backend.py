@@ -24,11 +24,19 @@ NVIDIA_DEVICE_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")
 REMEDIES = {
     "CUDA": "Check that `nvidia-smi` lists a GPU here, and that CUDA_VISIBLE_DEVICES does not hide it. "
     "`pip install 'cgjax[cuda]'` brings CUDA 13, which needs driver 580 or later and compute capability 7.5. For an "
-    "older driver or GPU, install 'cgjax[cuda12]' in a fresh environment. Unset LD_LIBRARY_PATH if it names other "
-    "CUDA libraries.",
+    "older driver or GPU, install 'cgjax[cuda12]' in a fresh environment, and for a V100 'nvidia-cudnn-cu12<9.11' with "
+    "it. Unset LD_LIBRARY_PATH if it names other CUDA libraries.",
     "TPU": "Check that this machine has a TPU that no other process is using, and that libtpu suits this JAX: "
     "`pip install -U 'cgjax[tpu]'`.",
 }
+ONE_TPU_HOST = {
+    "TPU_PROCESS_BOUNDS": "1,1,1",
+    "TPU_HOST_BOUNDS": "1,1,1",
+    "TPU_WORKER_HOSTNAMES": "localhost",
+    "TPU_WORKER_ID": "0",
+    "CLOUD_TPU_TASK_ID": "0",
+}
+"""What tells libtpu that this host's chips are the whole slice. It reads the bounds under either name."""
 OTHER_REMEDY = "Check the device's driver, and that its JAX plugin is installed and suits this version of JAX."
 
 
@@ -54,9 +62,19 @@ def require_devices() -> None:
         raise LaunchError(f"{failure.summary} Nothing was trained. {failure.remedy}")
 
 
+def keep_to_this_host() -> None:
+    """Have JAX start this host's TPU chips alone. It would otherwise wait for every other host of their slice.
+
+    Nothing changes if the hosts have joined, or if the user has laid the processes out with TPU_PROCESS_BOUNDS.
+    """
+    if find_spec("libtpu") and not jax.distributed.is_initialized() and "TPU_PROCESS_BOUNDS" not in os.environ:
+        os.environ.update(ONE_TPU_HOST)
+
+
 @cache  # JAX reports a failure only once, and then goes on with the CPU.
 def start_jax() -> BackendFailure | None:
     """Start JAX's backends, and return the accelerator's failure, if any. After a failure, JAX works on the CPU."""
+    keep_to_this_host()
     asked = (jax.config.values["jax_platforms"] or jax.config.values.get("jax_platform_name") or "").split(",")[0]
     with _held_log() as records:
         try:

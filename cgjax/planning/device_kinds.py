@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cgjax.errors import InputError
 
-GB = 10**9
+GB, MIB = 10**9, 2**20
 GPU_MEMORY_SHARE = 0.75
 """The share of a GPU's memory that JAX takes by default."""
 TPU_PASSES_FOR_FP32 = 6
@@ -42,10 +42,10 @@ class DeviceKind:
         return self.bf16_rate if precision == "bf16" and self.bf16_rate else self.fp32_rate
 
 
-def _gpu(name: str, kind: str, capability: str, gb: int, bf16: float | None, fp32: float, *gb_s: int) -> DeviceKind:
+def _gpu(name: str, kind: str, capability: str, mib: int, bf16: float | None, fp32: float, *gb_s: int) -> DeviceKind:
     bandwidth, link = gb_s
     return DeviceKind(
-        name, kind, "gpu", capability, gb * GB, bf16 and bf16 * 1e12, fp32 * 1e12, bandwidth * GB, link * GB
+        name, kind, "gpu", capability, mib * MIB, bf16 and bf16 * 1e12, fp32 * 1e12, bandwidth * GB, link * GB
     )
 
 
@@ -54,24 +54,27 @@ def _tpu(name: str, kind: str, gb: float, bf16: float, bandwidth: int, link: int
     return DeviceKind(name, kind, "tpu", None, int(gb * GB), *rates, bandwidth * GB, link * GB)
 
 
-# Memory is in GB, rates in TFLOP/s, and the two bandwidths in GB/s. A GPU's link is NVLink where it has that on its
-# board, and else PCIe. A TPU is one chip, with the figures in JAX's `tpu_info`, and its link is one of its ICI links.
+# A GPU's memory is in MiB as nvidia-smi shows it, which is not the number in its name, and a TPU's is in GB. Rates are
+# in TFLOP/s, and the two bandwidths in GB/s. A GPU's link is NVLink where it has that on its board, and else PCIe.
+# A TPU has the figures in JAX's `tpu_info`, and its link is one of its ICI links. It is one chip, but for TPU7x, where
+# each of a chip's two cores is a device.
 KINDS = (
-    _gpu("b200", "NVIDIA B200", "10.0", 180, 2250, 75, 7700, 900),
-    _gpu("h200", "NVIDIA H200", "9.0", 141, 989, 67, 4800, 450),
-    _gpu("h100", "NVIDIA H100 80GB HBM3", "9.0", 80, 989, 67, 3350, 450),
-    _gpu("h100-pcie", "NVIDIA H100 PCIe", "9.0", 80, 756, 51, 2000, 64),
-    _gpu("a100-80gb", "NVIDIA A100-SXM4-80GB", "8.0", 80, 312, 19.5, 2039, 300),
-    _gpu("a100-40gb", "NVIDIA A100-SXM4-40GB", "8.0", 40, 312, 19.5, 1555, 300),
-    _gpu("l40s", "NVIDIA L40S", "8.9", 48, 362, 91.6, 864, 32),
-    _gpu("l4", "NVIDIA L4", "8.9", 24, 121, 30.3, 300, 32),
-    _gpu("a10", "NVIDIA A10", "8.6", 24, 125, 31.2, 600, 32),
-    _gpu("a10g", "NVIDIA A10G", "8.6", 24, 70, 35, 600, 32),
-    _gpu("rtx4090", "NVIDIA GeForce RTX 4090", "8.9", 24, 165.2, 82.6, 1008, 32),
-    _gpu("rtx3090", "NVIDIA GeForce RTX 3090", "8.6", 24, 71, 35.6, 936, 32),
-    _gpu("v100-16gb", "Tesla V100-SXM2-16GB", "7.0", 16, None, 15.7, 900, 150),
-    _gpu("v100-32gb", "Tesla V100-SXM2-32GB", "7.0", 32, None, 15.7, 900, 150),
-    _gpu("t4", "Tesla T4", "7.5", 16, None, 8.1, 300, 16),
+    _gpu("b200", "NVIDIA B200", "10.0", 183_359, 2250, 75, 7700, 900),
+    _gpu("h200", "NVIDIA H200", "9.0", 143_771, 989, 67, 4800, 450),
+    _gpu("h100", "NVIDIA H100 80GB HBM3", "9.0", 81_559, 989, 67, 3350, 450),
+    _gpu("h100-pcie", "NVIDIA H100 PCIe", "9.0", 81_559, 756, 51, 2000, 64),
+    _gpu("a100-80gb", "NVIDIA A100-SXM4-80GB", "8.0", 81_920, 312, 19.5, 2039, 300),
+    _gpu("a100-40gb", "NVIDIA A100-SXM4-40GB", "8.0", 40_960, 312, 19.5, 1555, 300),
+    _gpu("l40s", "NVIDIA L40S", "8.9", 46_068, 362, 91.6, 864, 32),
+    _gpu("l4", "NVIDIA L4", "8.9", 23_034, 121, 30.3, 300, 32),
+    _gpu("a10", "NVIDIA A10", "8.6", 23_028, 125, 31.2, 600, 32),
+    _gpu("a10g", "NVIDIA A10G", "8.6", 23_028, 70, 35, 600, 32),
+    _gpu("rtx4090", "NVIDIA GeForce RTX 4090", "8.9", 24_564, 165.2, 82.6, 1008, 32),
+    _gpu("rtx3090", "NVIDIA GeForce RTX 3090", "8.6", 24_576, 71, 35.6, 936, 32),
+    _gpu("v100-16gb", "Tesla V100-SXM2-16GB", "7.0", 16_384, None, 15.7, 900, 150),
+    _gpu("v100-32gb", "Tesla V100-SXM2-32GB", "7.0", 32_768, None, 15.7, 900, 150),
+    _gpu("t4", "Tesla T4", "7.5", 15_360, None, 8.1, 300, 16),
+    _tpu("tpu-v7x", "TPU7x", 103, 1155, 3700, 90),
     _tpu("tpu-v6e", "TPU v6 lite", 34.4, 920, 1640, 90),
     _tpu("tpu-v5p", "TPU v5", 103, 459, 2460, 90),
     _tpu("tpu-v5e", "TPU v5 lite", 17.2, 197, 820, 45),

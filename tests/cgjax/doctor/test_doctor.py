@@ -18,6 +18,7 @@ from cgjax.doctor.trial import Trial
 from cgjax.engine.recipe import Recipe
 from cgjax.execution import backend
 from cgjax.models.kernels import products
+from cgjax.planning.device_kinds import named
 from cgjax.planning.hardware import Hardware
 from cgjax.store.checkpoints import Checkpoints
 from cgjax.tasks.seq2seq.decode import Decoder
@@ -97,6 +98,11 @@ def test_the_precision_check_fails_on_products_coarser_than_bf16(trial, monkeypa
     assert (sound.passed, sound.measured["gradient_error"] > 0) == (True, True)
     coarsen_products(monkeypatch, jnp.bfloat16, 2)
     assert not training.check_precision(Trial(trial.cell, cpus())).passed
+
+
+def test_a_gpu_without_bf16_is_not_asked_for_it(trial, monkeypatch):
+    monkeypatch.setattr(Trial, "group", lambda *_, precision, **__: pytest.fail(f"it trained in {precision}"))
+    assert training.check_precision(Trial(trial.cell, Hardware.planned(named("v100"), 1))).passed
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from unittest import mock
 
 import pytest
 
@@ -111,3 +112,22 @@ def test_other_warnings_from_jax_still_reach_the_log(monkeypatch, caplog):
     monkeypatch.setattr("jax.default_backend", start)
     assert backend.start_jax.__wrapped__() is None
     assert caplog.messages == ["An NVIDIA GPU may be present"]
+
+
+@pytest.mark.parametrize(
+    ("libtpu", "joined", "own", "bounds"),
+    [
+        (True, False, {}, "1,1,1"),
+        (True, True, {}, "2,2,1"),
+        (True, False, {"TPU_PROCESS_BOUNDS": "1,2,1"}, "2,2,1"),
+        (False, False, {}, "2,2,1"),
+    ],
+)
+def test_a_tpu_host_that_has_not_joined_others_starts_without_them(monkeypatch, libtpu, joined, own, bounds):
+    seen = []
+    monkeypatch.setattr(backend, "find_spec", lambda name: libtpu and name == "libtpu")
+    monkeypatch.setattr("jax.distributed.is_initialized", lambda: joined)
+    monkeypatch.setattr("jax.default_backend", lambda: seen.append(os.environ["TPU_HOST_BOUNDS"]) or "tpu")
+    with mock.patch.dict(os.environ, {"TPU_HOST_BOUNDS": "2,2,1", **own}):
+        assert backend.start_jax.__wrapped__() is None
+    assert seen == [bounds]

@@ -54,6 +54,7 @@ def test_every_kind_is_found_by_its_names_and_has_the_precision_of_its_data_shee
         assert named(kind.name) == named(kind.name.upper()) == named(kind.device_kind) == kind
         assert Hardware.planned(kind, None).precision("auto") == ("bf16" if kind.bf16_rate else "fp32")
     spellings = {"A100": "a100-80gb", "a100_40": "a100-40gb", "v5e": "tpu-v5e", "RTX 4090": "rtx4090"}
+    spellings |= {"tpu7x": "tpu-v7x", "v7x": "tpu-v7x"}
     assert {spelling: named(spelling).name for spelling in spellings} == spellings
 
 
@@ -78,7 +79,8 @@ def test_a_plan_for_a_device_kind_looks_at_no_device_here(study, tmp_path, monke
     long = "--set", "train.exposure=40000"
     one, four = (planned(study, tmp_path, *long, "--device-kind", "H100", *more) for more in ([], ["--devices", 4]))
     assert (one["devices"], four["devices"]) == ("1 x NVIDIA H100 80GB HBM3", "4 x NVIDIA H100 80GB HBM3")
-    assert (one["precision"], one["estimate_basis"], one["usable_memory_bytes"]) == (["bf16"], "data sheet", 57e9)
+    assert (one["precision"], one["estimate_basis"]) == (["bf16"], "data sheet")
+    assert one["usable_memory_bytes"] == pytest.approx(0.95 * 0.75 * 81_559 * 2**20)
     assert 0 < four["estimated_seconds"] < one["estimated_seconds"]
     shown = study.launch(tmp_path, "--dry-run", "--device-kind", "h100").stdout
     assert "from the data sheet" in shown
