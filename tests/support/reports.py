@@ -48,9 +48,9 @@ def table(sections, name):
     return next(b.frame for s in sections for b in s.blocks if isinstance(b, Table) and b.name == name)
 
 
-def report_on(frame, folder):
+def report_on(frame, folder, **said):
     frame.to_csv(folder / "runs.csv", index=False)
-    return write_on(folder / "runs.csv")
+    return write_on(folder / "runs.csv", **said)
 
 
 def factorial(seeds=5):
@@ -73,8 +73,8 @@ def report_of(path):
     return Report(cganalysis.load_results(path), "results")
 
 
-def write_on(path, out=None):
-    return write_anew(cganalysis.load_results(path), [str(path)], out)
+def write_on(path, out=None, **said):
+    return write_anew(cganalysis.load_results(path, **said), [str(path)], out)
 
 
 def axes_of(figure):

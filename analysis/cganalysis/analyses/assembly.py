@@ -9,14 +9,10 @@ from cganalysis.analyses.base import Analysis
 from cganalysis.analyses.blocks import UNDECLARED, Draft, Section
 from cganalysis.analyses.declared import declared_in
 from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
-from cganalysis.io.errors import InputError
 from cganalysis.results import counted, grids
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import listed
 from cganalysis.stats.multiplicity import Family
 
-MOST_CELLS = 5000
-"""Of a CSV file."""
 MOST_IN_FULL = 8
 
 
@@ -25,11 +21,6 @@ class Report:
 
     def __init__(self, results: RunSubset, name: str) -> None:
         self.name, self.runs = name, grids.identify_cells(counted.fixed_sample(results))
-        if not results.sources.stores and self.runs.cell_count > MOST_CELLS:
-            raise InputError(
-                f"{name} has {self.runs.cell_count:,} combinations of {listed(self.runs.settings)}, and a report's "
-                f"limit is {MOST_CELLS:,} cells. Give it a row a run, and remove any such column that is no setting."
-            )
         declared = grids.declared_grids(self.runs, results.sources.launches)
         found = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
         crowded = sum(not grids.only_gathers(runs) for runs in found) > MOST_IN_FULL

@@ -18,6 +18,8 @@ def aggregate(
     across: Annotated[str, typer.Option(metavar="A,B", help=ACROSS_HELP, show_default=False)] = "",
     metric: options.Metric = "",
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -28,7 +30,7 @@ def aggregate(
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, grids
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     data_sets = [*map(runs.column, options.names(across))] or data_columns(runs)
     by = [*map(runs.column, options.names(methods))] or grids.identify_cells(runs).factors(data_sets)[len(data_sets) :]
     if twice := set(by) & set(data_sets):

@@ -25,6 +25,8 @@ def anova(
     ] = None,
     by: options.By = "",
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -40,7 +42,7 @@ def anova(
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     columns = [runs.column(name) for name in typed]
     used = [*columns, *map(runs.column, options.names(by)), score.name]
     if twice := [name for name in used if used.count(name) > 1]:

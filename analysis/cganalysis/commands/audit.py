@@ -13,6 +13,8 @@ def audit(
     margin: Annotated[str, typer.Option(metavar="1%", help="A gain within this counts as flat.")] = "1%",
     resamples: Annotated[int, typer.Option(metavar="N", min=100, max=100_000, help="Of the bootstrap.")] = 10_000,
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -23,7 +25,7 @@ def audit(
     from cganalysis.commands.shared import selection
     from cganalysis.results import sweeps
 
-    runs, score = selection.load(paths, encoding, filters, metric, usual="ta")
+    runs, score = selection.load(paths, encoding, filters, metric, usual="ta", replicates=replicates, wide=wide)
     for needed in ("n_unique", "seed"):
         runs.column(needed)
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)

@@ -26,6 +26,8 @@ def decompose(
     margin: Annotated[str, typer.Option(metavar="3%", help="The least effect of coverage that matters.")] = "3%",
     paired: options.Paired = False,
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -38,7 +40,7 @@ def decompose(
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, columns
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     ours = columns.is_ours(runs.frame)
     steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
     sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")

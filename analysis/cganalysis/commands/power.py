@@ -47,6 +47,8 @@ def power(
     metric: options.Metric = "",
     paired: options.Paired = False,
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -83,7 +85,9 @@ def power(
     if not paths:
         section = from_sd(question, values["sd"], given[0].percent)
         return selection.show([section], section.data, as_json)
-    runs, score = selection.load(paths, encoding, filters, metric, usual="ta" if test == "slope" else "em")
+    runs, score = selection.load(
+        paths, encoding, filters, metric, usual="ta" if test == "slope" else "em", replicates=replicates, wide=wide
+    )
     if usual and not effect:
         if not score.is_share:
             raise InputError(f"Give the least difference in {score.name} that matters with --effect, in its own unit.")

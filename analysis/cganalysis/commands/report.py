@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cganalysis.commands.shared.options import Encoding, Paths
+from cganalysis.commands.shared.options import Encoding, Paths, Replicates, Wide
 from cganalysis.io.errors import InputError
 from cganalysis.io.text import UTF8
 
@@ -14,6 +14,8 @@ OUT_HELP = "Where to write. Default: the store, or FILE-report beside the file."
 def report(
     paths: Paths,
     out: Annotated[str | None, typer.Option(metavar="DIR", help=OUT_HELP)] = None,
+    replicates: Replicates = False,
+    wide: Wide = None,
     encoding: Encoding = UTF8,
 ) -> None:
     """Write report.html, with its figures and tables beside it."""
@@ -23,4 +25,4 @@ def report(
     from cganalysis.commands.shared.reporting import write_anew
     from cganalysis.results import load_results
 
-    print(write_anew(load_results(*paths, encoding=encoding), paths, out))
+    print(write_anew(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), paths, out))

@@ -22,6 +22,8 @@ def scaling(
     ] = "",
     by: options.By = "",
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -33,7 +35,7 @@ def scaling(
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared, numeric_column
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     if not (contexts := [name for name in CONTEXTS if name in runs.frame][:1]):
         raise InputError("The results do not count the distinct contexts. Add a column 'contexts', or 'n_unique'.")
     counts = [*[name for name in EPISODES if runs.levels(name)][:1], *contexts]

@@ -20,6 +20,8 @@ def tost(
     paired: options.Paired = False,
     by: options.By = "",
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -30,7 +32,7 @@ def tost(
     from cganalysis.analyses.two_cells import two_cells
     from cganalysis.commands.shared import selection
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     sides, size = selection.completed(runs, "--between", sides, 2), within.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
     parts = selection.by_level(runs, options.names(by))

@@ -15,6 +15,8 @@ def variance(
     sources: Annotated[str, typer.Option(metavar="A,B", help=SOURCES_HELP, show_default=False)] = "",
     metric: options.Metric = "",
     where: options.Where = None,
+    replicates: options.Replicates = False,
+    wide: options.Wide = None,
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
@@ -24,7 +26,7 @@ def variance(
     from cganalysis.analyses.variance.sections import analyse, designs, swept
     from cganalysis.commands.shared import selection
 
-    runs, score = selection.load(paths, encoding, filters, metric)
+    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     crossed = list(dict.fromkeys(map(runs.column, options.names(sources)))) or swept(runs)
     if len(crossed) < 2:
         raise InputError(

@@ -194,6 +194,8 @@ class RunSubset:
 
     def default_metric(self, usual: str = "em") -> str:
         """The task's main metric. Another `usual` than `em` is preferred to it, if the task has that too."""
+        if not columns.is_ours(self.sources.frame):
+            return columns.find_main_score(self.sources.frame, usual)
         mains = [task[0].name if task else usual for task in self.tasks]
         others = [metric.name for task in self.tasks for metric in task if metric.name != "em"]
         return usual if not mains or usual in (*mains, *others) else mains[0]

@@ -98,7 +98,7 @@ def test_a_spreadsheets_file_gives_the_same_tables_and_is_left_alone(tmp_path, d
 
 def test_another_trainers_cells_are_never_pooled(tmp_path, drafts):
     frame = pd.DataFrame({"optimiser": ["adam"] * 3 + ["sgd"] * 3, "accuracy": [0.8, 0.81, 0.82, 0.2, 0.21, 0.22]})
-    assert "from 21.0% [18.5, 23.5] in “optimiser sgd” to 81.0%" in text_of(report_on(frame, tmp_path))
+    assert "from 21.0% [18.5, 23.5] in “optimiser sgd” to 81.0%" in text_of(report_on(frame, tmp_path, replicates=True))
     frame = pd.DataFrame({"lr": [0.1] * 3 + [0.5] * 3, "seed": range(6), "Score (%)": [80, 81, 82, 20, 21, 22]})
     assert "Score ranges from 21.0% [18.5, 23.5] in “lr 0.5” to 81.0%" in text_of(report_on(frame, tmp_path))
     with pytest.raises(cganalysis.InputError, match="are both seed 1 of one cell"):
@@ -123,7 +123,7 @@ DEGENERATE = {
 
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_results_give_an_answer_or_a_reason(case, tmp_path, drafts):
-    page = report_on(DEGENERATE[case](factorial()), tmp_path)
+    page = report_on(DEGENERATE[case](factorial()), tmp_path, replicates=case == "no seeds")
     for text in (text_of(page), *(path.read_text(encoding="utf-8") for path in page.parent.glob("tables/*"))):
         assert not re.search(r"\b(nan|NaN|inf|None)\b(?!\.)", text)
     assert ("ot estimable, because" in text_of(page)) or case in ("no seeds", "duplicates")

@@ -21,7 +21,13 @@ OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|te
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
 
 
-def write_report(store: Store | Results | pd.DataFrame | str | Path, out: str | Path) -> Path:
+def write_report(
+    store: Store | Results | pd.DataFrame | str | Path,
+    out: str | Path,
+    *,
+    replicates: bool = False,
+    wide: bool | None = None,
+) -> Path:
     """Write a report into the folder `out`, and return the path of its report.html.
 
     It is on a store, on loaded results, or on what `load_results` takes. Beside it go methods.txt, figures/ and
@@ -29,7 +35,8 @@ def write_report(store: Store | Results | pd.DataFrame | str | Path, out: str | 
     there, only results.csv is written again.
     """
     if not isinstance(store, Store):
-        results, folder = store if isinstance(store, Results) else load_results(store), layout.locate(out)
+        results = store if isinstance(store, Results) else load_results(store, replicates=replicates, wide=wide)
+        folder = layout.locate(out)
         with _writing(folder, "RESULTS"):
             _write(results, "results", folder, "-", {})
         return folder / layout.REPORT
@@ -44,12 +51,18 @@ def write_report(store: Store | Results | pd.DataFrame | str | Path, out: str | 
     return folder / layout.REPORT
 
 
-def show(results: Store | Results | pd.DataFrame | str | Path, *, details: bool = False) -> "Shown":
+def show(
+    results: Store | Results | pd.DataFrame | str | Path,
+    *,
+    details: bool = False,
+    replicates: bool = False,
+    wide: bool | None = None,
+) -> "Shown":
     """Return the report's findings and figures, which a notebook displays. `details` adds every other section."""
     from cganalysis.analyses.assembly import Report
     from cganalysis.render.page import Page
 
-    loaded = results if isinstance(results, Results) else load_results(results)
+    loaded = results if isinstance(results, Results) else load_results(results, replicates=replicates, wide=wide)
     return Shown(Page(Report(loaded, "results"), details=details).fragment())
 
 
