@@ -10,6 +10,7 @@ import pytest
 from flax.traverse_util import unflatten_dict
 from safetensors.numpy import load_file, save_file
 
+import cganalysis
 import cgjax
 from cgjax.commands.export import export
 from cgjax.commands.predict import predict
@@ -65,6 +66,15 @@ def test_a_kept_model_that_writes_no_text_gives_its_runs_loss_again(tmp_path, ta
     for command, arguments in ((predict, ["the"]), (export, ["--out", tmp_path / "exported"])):
         with pytest.raises(saved_model.WritesNoText, match=task):
             run(command, folder, *arguments)
+
+
+@pytest.mark.slow
+def test_evaluate_scores_the_runs_that_write_text_in_a_store_that_has_others(study, tmp_path):
+    path = write_grid(tmp_path, STUDIES["masked"] + "[sweep]\n'model.name' = ['bert-tiny', 'tiny']\n")
+    cgjax.run(path, tmp_path / "out", keep_weights=True)
+    done = study.command("evaluate", tmp_path / "out", "--eval", tmp_path / "eval.tsv", "--name", "again")
+    results = cganalysis.open_store(tmp_path / "out").results()
+    assert (done.returncode, results.dropna(subset="again_em")["model.name"].tolist()) == (0, ["tiny"])
 
 
 def test_a_policy_is_kept_with_its_frozen_encoder(tmp_path):
