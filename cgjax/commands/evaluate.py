@@ -20,6 +20,8 @@ def evaluate(
         str, typer.Option(metavar="A,B", help="As data.columns. Default: the launch's, if they fit.")
     ] = "",
     separator: Annotated[str | None, typer.Option(metavar="TEXT", help="As data.separator.")] = None,
+    parallel: Annotated[str, typer.Option(metavar="A,B", help="As data.parallel. Default: the launch's.")] = "",
+    field: Annotated[str, typer.Option(metavar="KEY", help="As data.field. Default: the launch's, if it fits.")] = "",
     target_lists: Annotated[
         str | None, typer.Option(metavar="words|references", help="As data.target_lists. Default: the launch's.")
     ] = None,
@@ -37,6 +39,14 @@ def evaluate(
 
     from cgjax.commands.shared.scoring_again import score_again
     from cgjax.data.files import Reading
+    from cgjax.data.settings import parallel_words
 
-    reading = Reading(tuple(options.names(columns)), encoding, separator, target_lists=target_lists)
+    reading = Reading(
+        tuple(options.names(columns)),
+        encoding,
+        separator,
+        target_lists=target_lists,
+        parallel=parallel_words(parallel, "--parallel") if parallel else (),
+        field=(field,) if field else (),
+    )
     raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code) else 1)

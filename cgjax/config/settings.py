@@ -14,7 +14,15 @@ from cgjax.section import Section
 from cgjax.selection.settings import Select
 
 MAX_UPDATES, MAX_BATCH = 10**8, 4096
-READING_KEYS = ("data.official", "data.encoding", "data.separator", "data.target_lists", "data.overlap")
+READING_KEYS = (
+    "data.official",
+    "data.encoding",
+    "data.separator",
+    "data.parallel",
+    "data.field",
+    "data.target_lists",
+    "data.overlap",
+)
 """Keys whose whole effect shows in the data's hashes, so that they are no part of a run's identity."""
 OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.label_smoothing", "train.teacher_forcing")
 """Keys outside `[model]` that only some models or optimizers use."""

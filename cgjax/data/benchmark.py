@@ -19,6 +19,7 @@ class Example(NamedTuple):
 
 
 Splits = Mapping[str, Sequence[Example]]
+SPLITS = ("train", "gen", "dev", "test")
 
 
 class Benchmark:

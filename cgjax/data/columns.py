@@ -48,6 +48,12 @@ def match(names: Sequence[str], wanted: Sequence[str], where: str) -> Places:
     return places
 
 
+def has_usual_names(names: Sequence[str]) -> bool:
+    """Whether these could be the names of a table's columns, with those of a source and a target among them."""
+    keys = [name_key(name) for name in names]
+    return all(not part.isdisjoint(keys) for role in _usual(keys)[:2] for part in role)
+
+
 def _parts(item: str, keys: Sequence[str]) -> list[set[str]]:
     """The columns that an item of `data.columns` joins with `+`, unless one column has that whole name."""
     return [{name_key(part)} for part in ([item] if name_key(item) in keys else item.split("+"))]
@@ -121,6 +127,19 @@ def check_unnamed(rows: Sequence[Row], path: Path) -> None:
             f"so the columns may mean something else. The first rows were read as: {shown}. Say what they are with "
             'data.columns: "1+2, 3" joins the first two into the source, and "1, 2" keeps this reading.'
         )
+
+
+def check_unnamed_references(rows: Sequence[Row], path: Path) -> None:
+    """Refuse an evaluation file whose third column decides the target, or a wrong target would pass as a reference."""
+    first: dict[str, Row] = {}
+    for row in rows:
+        other = first.setdefault(row.cells[0], row)
+        if other.cells[2] != row.cells[2] and _differ(other.cells[1], row.cells[1]):
+            raise InputError(
+                f"{path}, lines {other.line} and {row.line}: the source '{row.cells[0][:40]}' has two targets, and the "
+                f"third column differs too ('{other.cells[2][:40]}', '{row.cells[2][:40]}'). If the model needs that "
+                'column, set data.columns = "1+3, 2". If both targets are right, set it to "1, 2, 3".'
+            )
 
 
 def _differ(first: str, second: str) -> bool:

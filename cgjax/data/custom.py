@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cgjax.data import white_space
-from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.benchmark import SPLITS, Benchmark, Example, Splits
 from cgjax.errors import InputError, suggest
 from cgjax.user_code import run_file
 
-SPLITS = ("train", "gen", "dev", "test")
 SCORE_NAME = re.compile(r"sem|(em|same)_\w+", re.ASCII)
 """A score becomes a column of the results, so its name must be one that nothing else can have."""
 

@@ -11,54 +11,78 @@ import numpy as np
 from cganalysis.io import json_rows
 from cganalysis.io.delimited import Row, tidy, verbatim
 from cganalysis.io.text import UTF8, open_bytes, read_bytes, read_text
-from cgjax.data import columns, records, tables, white_space
-from cgjax.data.benchmark import Example
+from cgjax.data import columns, parallel, records, tables, white_space, wrapped
+from cgjax.data.benchmark import SPLITS, Example
 from cgjax.data.dataset import Dataset
 from cgjax.data.settings import Data, listed
 from cgjax.data.tables import MOST_TITLES, TITLE
 from cgjax.errors import InputError, suggest
 
 SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
-PARALLEL = {"src": ("tgt", "trg"), "source": ("target",), "in": ("out",), "input": ("output",), "encode": ("decode",)}
-"""For a word in the name of a file of sources, the words that stand in its place in the targets' file."""
 TABULAR = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
 
 
 class Reading(NamedTuple):
-    """How to read a file."""
+    """How to read a file. But for `keeps_white_space`, these are the keys of `[data]` that have their names."""
 
     columns: Sequence[str] = ()
-    """The names or positions of the source, the target and perhaps the category."""
     encoding: str = UTF8
     separator: str | None = None
     keeps_white_space: bool = False
     target_lists: str | None = None
+    parallel: Sequence[str] = ()
+    field: Sequence[str] = ()
 
     @classmethod
     def of(cls, data: Data, keeps_white_space: bool) -> "Reading":
-        columns = tuple(listed(data.columns))
-        return cls(columns, data.encoding or UTF8, data.separator, keeps_white_space, data.target_lists)
+        return cls(
+            columns=tuple(listed(data.columns)),
+            encoding=data.encoding or UTF8,
+            separator=data.separator,
+            keeps_white_space=keeps_white_space,
+            target_lists=data.target_lists,
+            parallel=tuple(listed(data.parallel)),
+            field=tuple(listed(data.field)),
+        )
+
+    def for_split(self, split: str) -> "Reading":
+        """Return the reading with only this split's `field`. Further evaluation sets have the main one's."""
+        if len(self.field) < 2:
+            return self
+        place = SPLITS.index(split if split in SPLITS else "gen")
+        return self._replace(field=self.field[place : place + 1])
 
 
 def load(name: str, paths: Mapping[str, Path], reading: Reading) -> Dataset:
-    by_path = {path: _examples(path, reading, roles=2) for path in dict.fromkeys(paths.values())}
-    splits = {split: by_path[path] for split, path in paths.items()}
+    splits = read_splits(paths, reading)
+    return Dataset(name, splits, np.arange(len(splits["train"])))
+
+
+def read_splits(paths: Mapping[str, Path], reading: Reading) -> dict[str, list[Example]]:
+    """Return the examples of each split's file. A file that several splits share is read once, for the first."""
+    by_file: dict[tuple[Path, tuple[str, ...]], list[Example]] = {}
+    splits = {}
+    for split, path in paths.items():
+        own = reading.for_split(split)
+        if (key := (path, tuple(own.field))) not in by_file:
+            by_file[key] = _examples(path, own, roles=2, is_scored=split != "train")
+        splits[split] = by_file[key]
     if not reading.keeps_white_space:
         splits = white_space.reduced(splits)
     if not reading.columns or columns.positions(reading.columns):
         tables.check_first_rows(splits, by_position=bool(reading.columns))
-    return Dataset(name, splits, np.arange(len(splits["train"])))
+    return splits
 
 
 def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
     """Read inputs to predict from, which need no targets: a data file, or plain text with a source on each line."""
-    return _examples(path, Reading(wanted, encoding), roles=1)
+    return _examples(path, Reading(wanted, encoding), roles=1, is_scored=False)
 
 
-def _examples(path: Path, reading: Reading, roles: int) -> list[Example]:
+def _examples(path: Path, reading: Reading, roles: int, is_scored: bool) -> list[Example]:
     """The first `roles` of source and target must have text in every row."""
     examples, file = [], str(path)
-    for line, (source, target, category) in _rows(path, reading, roles):
+    for line, (source, target, category) in _rows(path, reading, roles, is_scored):
         if not source or (roles == 2 and not target):
             raise InputError(
                 f"{path}, line {line}: the row has an empty {'target' if source else 'source'}. Fill it in, or "
@@ -72,7 +96,8 @@ def _examples(path: Path, reading: Reading, roles: int) -> list[Example]:
     return examples
 
 
-def _rows(path: Path, reading: Reading, roles: int) -> Iterable[Row]:
+def _rows(path: Path, reading: Reading, roles: int, is_scored: bool) -> Iterable[Row]:
+    """Tell the file's format, and return its rows."""
     if not path.exists():
         siblings = [file.name for file in path.parent.glob("*") if file.suffix in (path.suffix, ".gz")][:1000]
         hint = suggest(path.name, siblings) if siblings else "Paths in a grid file are relative to that file."
@@ -82,49 +107,35 @@ def _rows(path: Path, reading: Reading, roles: int) -> Iterable[Row]:
             values = records.read_columnar(read_bytes(path), path)
             return records.rows(values, path, reading.columns, roles, reading.target_lists)
     option = "data.encoding" if roles == 2 else "--encoding"
-    text, suffixes = read_text(path, reading.encoding, option=option), {suffix.lower() for suffix in path.suffixes}
-    if reading.separator:
-        return tables.rows(text, path, reading.columns, roles, reading.separator)
-    if roles == 2 and not (reading.columns or suffixes & TABULAR) and (targets := _parallel_file(path, text)):
-        return _from_parallel(text, read_text(targets, reading.encoding, option=option), path, targets)
-    if json_rows.is_json(text, path):
-        return records.rows(json_rows.values(text, path), path, reading.columns, roles, reading.target_lists)
-    if _is_scan(text):
+    text = read_text(path, reading.encoding, option=option)
+    has_table_name = not TABULAR.isdisjoint(suffix.lower() for suffix in path.suffixes)
+    is_said_to_be_a_table = bool(has_table_name or reading.columns or reading.separator)
+    if roles == 2 and (targets := _find_targets(path, text, reading, is_said_to_be_a_table)):
+        return parallel.pair_lines(text, read_text(targets, reading.encoding, option=option), path, targets)
+    separator = reading.separator
+    if not separator and json_rows.is_json(text, path):
+        field = reading.field[0] if reading.field else None
+        rows = wrapped.unwrap(list(json_rows.values(text, path)), text, path, reading.columns, roles, field)
+        return records.rows(rows, path, reading.columns, roles, reading.target_lists)
+    if not separator and _is_scan(text):
         return _from_scan(text, path)
-    if roles == 1 and "\t" not in text and not suffixes & TABULAR:
-        return (Row(number, [line, "", ""]) for number, line in _lines(text))
-    return tables.rows(text, path, reading.columns, roles, None)
+    if roles == 1 and not is_said_to_be_a_table:  # Its commas are those of sentences.
+        if "\t" not in text:
+            return (Row(number, [line, "", ""]) for number, line in _lines(text))
+        separator = "\t"
+    elif not (is_said_to_be_a_table or tables.shows_its_columns(text)):
+        parallel.check_is_table(path, text, reading.encoding)
+    return tables.rows(text, path, reading.columns, roles, separator, is_scored)
 
 
-def _parallel_file(path: Path, text: str) -> Path | None:
-    """Return the file that holds a target for each line of this one, if the names say that there is one."""
-    words = re.split(r"([._-])", path.name)
-
-    def renamed(place: int, word: str) -> Path:
-        cased = word.upper() if words[place].isupper() else word
-        return path.with_name("".join([*words[:place], cased, *words[place + 1 :]]))
-
-    for place, word in reversed(list(enumerate(map(str.lower, words)))):
-        for other in (renamed(place, target) for target in PARALLEL.get(word, ())):
-            # `in.txt` and `out.txt` may as well be two tables.
-            if other.is_file() and (word in ("src", "source") or "\t" not in text):
-                return other
-        for other in (renamed(place, source) for source, targets in PARALLEL.items() if word in targets):
-            if other.is_file() and "\t" not in text:
-                raise InputError(f"{path} holds the targets for the lines of {other.name}. Name that file instead.")
-        if word in ("src", "source") and words[place - 1] == "." and place and "\t" not in text:
-            wanted = renamed(place, PARALLEL[word][0]).name
-            raise InputError(f"{path} is named as a file of sources, but there is no {wanted} beside it. Add that.")
-    return None
-
-
-def _from_parallel(sources: str, targets: str, path: Path, other: Path) -> Iterator[Row]:
-    lines = [[*map(verbatim, text.rstrip().split("\n"))] for text in (sources, targets)]
-    if len(lines[0]) != len(lines[1]):
-        raise InputError(
-            f"{path} has {len(lines[0]):,} lines, but {other.name} has {len(lines[1]):,}. Make the lines pair up."
-        )
-    return (Row(number, [*pair, ""]) for number, pair in enumerate(zip(*lines, strict=True), start=1) if any(pair))
+def _find_targets(path: Path, text: str, reading: Reading, is_said_to_be_a_table: bool) -> Path | None:
+    """Return the file that holds a target for each line of this one, if there is one."""
+    if reading.parallel and (targets := parallel.find_named_targets(path, reading.parallel)):
+        if targets.is_file():
+            return targets
+        if not (is_said_to_be_a_table or tables.is_tabbed(text)):
+            raise InputError(f"By data.parallel, the targets of {path} are in {targets}, which does not exist. Add it.")
+    return None if is_said_to_be_a_table else parallel.find_usual_targets(path, tables.is_tabbed(text))
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

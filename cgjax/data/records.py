@@ -66,7 +66,7 @@ def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, A
     key = next((key for key in record if key in CHATS and _is_list_of_objects(record[key])), None)
     if key is None or ("source" in record and "target" in record):
         return record
-    if not _is_chat(turns := record[key]):
+    if not is_chat(turns := record[key]):
         raise InputError(f"{where}: '{key}' is empty, or one of its turns has no content. Add it, or remove the row.")
     *before, last = turns
     if str(last.get("role", last.get("from"))).lower() in ASSISTANTS:
@@ -80,7 +80,8 @@ def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, Mapping) for item in value)
 
 
-def _is_chat(value: Any) -> bool:
+def is_chat(value: Any) -> bool:
+    """Whether a value is a list of turns."""
     return bool(value) and _is_list_of_objects(value) and all(_said(turn) is not None for turn in value)
 
 
@@ -91,7 +92,7 @@ def _said(turn: Mapping[str, Any]) -> Any:
 def as_text(value: Any, where: str) -> str:
     """Turn a value into a cell. A list of words or of a chat's turns is joined, and null is an empty cell."""
     if not isinstance(value, str):
-        if _is_chat(value):
+        if is_chat(value):
             return " ".join(filter(None, (as_text(_said(turn), where) for turn in value)))
         if isinstance(value, list) and all(type(word) in (str, int) for word in value):
             value = " ".join(map(str, value))

@@ -47,6 +47,17 @@ def listed(value: str | None) -> list[str]:
     return [item.strip() for item in value.split(",")] if value else []
 
 
+def parallel_words(value: str, option: str) -> tuple[str, ...]:
+    """Return the two words of `data.parallel`. `option` is the key or flag that gave them."""
+    words = tuple(word.strip(".") for word in listed(value))
+    if len(words) != 2 or words[0] == words[1] or not all(word and Path(word).name == word for word in words):
+        raise InputError(
+            f"{option} cannot be '{value}'. Give the word in the name of the sources' file, and the one in its place "
+            'in the name of the targets\' file: "en, de".'
+        )
+    return words
+
+
 class Data(Section):
     list_keys: ClassVar[tuple[str, ...]] = ("eval",)
 
@@ -65,6 +76,12 @@ class Data(Section):
     """The encoding of your files, if it is not UTF-8."""
     separator: str | None = Field(None, min_length=1)
     """What stands between columns, if it is not a tab, a comma or a semicolon."""
+    parallel: str | None = None
+    """The word in which the name of a file of sources differs from its targets': `"en, de"` pairs `train.en` with
+    `train.de`."""
+    field: str | None = None
+    """The key of a JSON object that holds the rows, if several do. `"train, test"` gives one each to `train`, `eval`,
+    and then to any `dev` and `test`."""
     target_lists: Literal["words", "references"] | None = None
     """What a target that is a list holds: the words of one answer, or several right answers. Unset, it is refused."""
     overlap: Literal["remove", "keep"] = "remove"
@@ -105,7 +122,7 @@ class Data(Section):
     @property
     def is_own_evaluation(self) -> bool:
         """Whether one file is both `train` and `eval`, as it is when a command is given no other."""
-        return bool(self.train) and self.train == self.eval
+        return bool(self.train) and self.train == self.eval and len(listed(self.field)) < 2
 
     def for_inspection(self) -> Self:
         """Return settings under which such a file keeps its rows, for commands that train nothing."""
@@ -134,7 +151,7 @@ class Data(Section):
             return set(cls.model_fields) - {"holdout", "eval_limit", "prefix"}
         for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
             if later.keys() & keys and earlier.keys() & others:
-                return others | {"columns", "encoding", "separator", "target_lists"}
+                return others | {"columns", "encoding", "separator", "parallel", "field", "target_lists"}
         return {"official", "path"} if later.keys() & {"official", "path"} else set()
 
     @model_validator(mode="before")
@@ -186,6 +203,14 @@ class Data(Section):
             raise ValueError("data.separator goes between the columns of a line, so it cannot hold a line break.")
         return "\t" if separator.lower() in ("\\t", "tab") else separator
 
+    @field_validator("parallel")
+    @classmethod
+    def _two_words(cls, parallel: str) -> str:
+        try:
+            return ", ".join(parallel_words(parallel, "data.parallel"))
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
     @field_validator("columns", "tfds_splits")
     @classmethod
     def _two_or_three(cls, value: str, info: ValidationInfo) -> str:
@@ -208,7 +233,7 @@ class Data(Section):
         for key in ("columns", "target_lists"):
             if getattr(self, key) and not self.is_own:
                 raise ValueError(f"data.{key} is for your own files or data.tfds. Remove it.")
-        for key in ("encoding", "separator"):
+        for key in ("encoding", "separator", "parallel", "field"):
             if getattr(self, key) and not files:
                 raise ValueError(f"data.{key} is for your own files, in data.train and data.eval. Remove it.")
         if len(set(self.evaluation_files)) < len(self.evaluation_files):

@@ -1,6 +1,7 @@
 """Delimited text as examples: its separator, its header, and the titles above that."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ MARKERS = (BARS, "||", " => ", " -> ", " \N{RIGHTWARDS ARROW} ", " ::: ", " :: "
 """What people put between columns by hand. Only the first is too rare in text to be anything else."""
 
 
-def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: str | None) -> list[Row]:
+def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: str | None, is_scored: bool) -> list[Row]:
     """Return each row's source, target and category. Every row must have the first `roles` of them."""
     marker = None if separator or Path(path.name.removesuffix(".gz")).suffix.lower() == ".csv" else _marker(text)
     separator, rows = split_rows(text, path, separator or (BARS if marker == BARS else None), verbatim)
@@ -61,13 +62,37 @@ def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: st
             columns.unnamed(4, wanted, f"{path}, line {line}")
         cells[:] = columns.pick(cells, places)
     if not (found or wanted) and roles == 2:
-        columns.check_unnamed(body, path)
+        (columns.check_unnamed_references if is_scored else columns.check_unnamed)(body, path)
+    if not found and (header := next((row for row in body if _names_the_roles(row.cells[:2])), None)):
+        raise InputError(f"{path}, line {header.line}: this header has rows above it. Move it to the top.")
     return body
+
+
+def _names_the_roles(cells: Sequence[str]) -> bool:
+    return {cell.lower() for cell in cells} == set(ROLES[:2])
+
+
+def _sample_lines(text: str) -> list[str]:
+    return [line for line in text[:100_000].split("\n")[:SAMPLE_ROWS] if line.strip()]
+
+
+def is_tabbed(text: str) -> bool:
+    """Whether most lines have a tab between two cells. A stray tab does not make sentences a table."""
+    lines = _sample_lines(text)
+    return 2 * sum("\t" in line.strip() for line in lines) >= len(lines)
+
+
+def shows_its_columns(text: str) -> bool:
+    """Whether a text is plainly a table: by its tabs, its `|||`, a line such as `sep=,` or the usual names."""
+    if is_tabbed(text) or _marker(text) == BARS or SEPARATOR_LINE.match(text):
+        return True
+    names = (re.split(r"[\t,;]", line.replace('"', "")) for line in _sample_lines(text)[: MOST_TITLES + 1])
+    return any(columns.has_usual_names(cells) for cells in names)
 
 
 def _marker(text: str) -> str | None:
     """Return a separator other than a CSV's that most rows have, unless most have a tab."""
-    lines = [line for line in text[:100_000].split("\n")[:SAMPLE_ROWS] if line.strip()]
+    lines = _sample_lines(text)
     common = [mark for mark in ("\t", *MARKERS) if sum(mark in line for line in lines) > 0.6 * len(lines)]
     return common[0] if common and common[0] != "\t" and not SEPARATOR_LINE.match(text) else None
 
@@ -125,8 +150,10 @@ def check_first_rows(splits: Mapping[str, Sequence[Example]], *, by_position: bo
         others_words = [word for row in rest[:SAMPLE_ROWS] for word in f"{row.source} {row.target}".split()]
         # Where most words occur once, as in a lexicon, a row of new words is nothing strange.
         strange = not by_position and len(set(others_words)) < len(others_words) / 2
-        if shared or (len(rest) >= MOST_TITLES and (strange or any(columns.match(first[:2], (), first.file)))):
+        named = len(rest) >= MOST_TITLES and any(columns.match(first[:2], (), first.file))
+        if shared or named or (strange and len(rest) >= MOST_TITLES):
+            otherwise = "move it down" if shared or named else 'set it to their positions, as in "1, 2"'
             raise InputError(
                 f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "
-                "header. If it is one, set data.columns to the names of its columns; if not, move it down."
+                f"header. If it is one, set data.columns to the names of its columns; if not, {otherwise}."
             )

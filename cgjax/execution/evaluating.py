@@ -15,6 +15,7 @@ from cgjax.data.loading import TAKEN
 from cgjax.errors import InputError
 from cgjax.inference.new_set import NewSet
 from cgjax.inference.saved_model import WEIGHTS, SavedModel, WritesNoText
+from cgjax.inference.unknown_words import UnknownWords
 from cgjax.models.weights.hub import read_tensors
 from cgjax.store import folders
 from cgjax.store.merge import evaluated_set
@@ -30,6 +31,7 @@ class Batch(NamedTuple):
 
     saved: SavedModel
     corpus: Corpus
+    unknown: UnknownWords
     precision: str
     trained_on: Dataset | None
     runs: list[str]
@@ -76,7 +78,8 @@ def plan(store: "Store", runs: Sequence[str], name: str, new: NewSet, trusted: b
         precision, trained_on = record["settings"]["train.precision"], new.training_data(record)
         try:
             if (key := (saved.fingerprint, precision, trained_on)) not in batches:
-                batches[key] = Batch(saved, new.corpus(saved, record, trained_on), precision, trained_on, [])
+                corpus = new.corpus(saved, record, trained_on)
+                batches[key] = Batch(saved, corpus, UnknownWords.of(corpus, saved.words), precision, trained_on, [])
         except InputError as error:
             found.refused[str(error)] += len(own)
             continue
@@ -115,7 +118,8 @@ def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterat
             free.put(device)
         if scored is None:
             return run, None
-        scores, arrays = stored_set(writer, batch.corpus.dataset, "gen", scored, {})
+        scores, arrays = stored_set(writer, batch.corpus.dataset, "gen", batch.unknown.correct(scored), {})
+        scores["unknown_words"] = batch.unknown.count
         if batch.trained_on:
             seen = {batch.trained_on.splits["train"][row][:2] for row in store.manifest(run)}
             scores["trained_on"] = len({example.source for example in batch.corpus.examples if example[:2] in seen})

@@ -41,7 +41,7 @@ def check_inputs(saved: SavedModel, inputs: Sequence[Example], max_tokens: int |
     return Inputs(inputs, tokenizer, sources, limit, notes)
 
 
-def check_words(saved: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Example], noun: str = "inputs") -> list[str]:
+def check_words(saved: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Example]) -> list[str]:
     """Refuse unknown words for a model of whole words. For one of subwords, return a warning if it misreads any."""
     words = {word for example in inputs for word in tokenizer.split(example.source)}
     if saved.words is not None:
@@ -52,7 +52,7 @@ def check_words(saved: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Exampl
         return []
     affected = [example for example in inputs if not odd.isdisjoint(tokenizer.split(example.source))]
     word = next(word for word in tokenizer.split(affected[0].source) if word in odd)
-    share = f"{len(affected):,} of {len(inputs):,} {noun}"
+    share = f"{len(affected):,} of {len(inputs):,} inputs"
     if saved.words is None:
         fault = "The tokenizer changes or lacks characters"
         if saved.tokens:
@@ -61,7 +61,7 @@ def check_words(saved: SavedModel, tokenizer: Tokenizer, inputs: Sequence[Exampl
     near = "".join(f"Did you mean '{known}'? " for known in get_close_matches(word, saved.words, n=1))
     raise InputError(
         f"{locate(affected[0])}: '{word}' is not in this run's vocabulary, which is the words of its data set. "
-        f"{near}Reword or remove the {noun} with unknown words ({share}). Words "
+        f"{near}Reword or remove the inputs with unknown words ({share}). Words "
         "are split at spaces, and their case counts."
     )
 

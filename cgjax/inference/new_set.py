@@ -1,4 +1,4 @@
-"""Reads a new evaluation file as a stored run's launch would have, and checks that its model can take it."""
+"""Reads a new evaluation file as a stored run's launch would have, and tokenizes it for its model."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,10 +14,9 @@ from cgjax.data.benchmark import Benchmark
 from cgjax.data.dataset import SEVERAL_REFERENCES, Dataset
 from cgjax.data.settings import is_code, listed
 from cgjax.errors import InputError
-from cgjax.inference.inputs import check_words
 from cgjax.inference.saved_model import SavedModel
+from cgjax.inference.unknown_words import with_stand_in
 from cgjax.planning.requests import Requests
-from cgjax.tasks.tokenizing import check_text_survives
 from cgjax.text.corpus import Corpus
 
 
@@ -26,7 +25,7 @@ class NewSet:
 
     def __init__(self, path: Path, reading: files.Reading, trusted: bool) -> None:
         self._path, self._reading, self._trusted, self._requests = path, reading, trusted, Requests()
-        self._read = cache(lambda reading: files.load(path.name, {"train": path}, reading).splits["train"])
+        self._read = cache(lambda reading: files.read_splits({"gen": path}, reading)["gen"])
 
     def training_data(self, record: Mapping[str, Any]) -> Dataset | None:
         """Return the data that a run was trained on, or None if its files are gone or have changed."""
@@ -47,11 +46,16 @@ class NewSet:
 
     def corpus(self, saved: SavedModel, record: Mapping[str, Any], trained_on: Dataset | None) -> Corpus:
         """Tokenize the file for one run's model. Unless columns were given, those of its launch are tried first."""
-        reading, own = self._reading._replace(keeps_white_space=bool(saved.pattern)), record["settings"]
+        own = record["settings"]
+        reading = self._reading._replace(
+            keeps_white_space=bool(saved.pattern),
+            target_lists=self._reading.target_lists or own.get("data.target_lists"),
+            parallel=self._reading.parallel or tuple(listed(own.get("data.parallel"))),
+        )
         as_launched = reading._replace(
             columns=reading.columns or tuple(listed(own.get("data.columns"))),
             separator=reading.separator or own.get("data.separator"),
-            target_lists=reading.target_lists or own.get("data.target_lists"),
+            field=reading.field or tuple(listed(own.get("data.field"))),
         )
         try:
             examples = self._read(as_launched)
@@ -59,12 +63,9 @@ class NewSet:
             examples = self._read(reading)
         tokenizer, benchmark = saved.tokenizer(), trained_on.benchmark if trained_on else Benchmark()
         if saved.words is not None:
-            check_words(saved, tokenizer, examples)
-            check_words(saved, tokenizer, [example._replace(source=example.target) for example in examples], "targets")
+            tokenizer = with_stand_in(tokenizer, saved.words)
         corpus = Corpus.of(
             Dataset(self._path.name, {"train": [], "gen": examples}, np.zeros(0, int), benchmark), tokenizer
         )
-        corpus.check_lengths(saved.arch, model := Path(own["model.name"]).name)
-        if tokenizer.file:
-            check_text_survives(corpus, model)
+        corpus.check_lengths(saved.arch, Path(own["model.name"]).name)
         return corpus

@@ -9,6 +9,8 @@ from cgjax.models.protocol import TextArchitecture, TextFamily
 from cgjax.text.corpus import Corpus
 
 NEARLY_ALL = 0.9
+MIN_UNKNOWN_SOURCES = 5
+SMALLER_TOKENS = "Set model.tokens = 'characters', or to a pattern for one token, such as '<[^>]+>'."
 REMEDY = (
     "Use a model whose tokenizer has this script, or one that is trained from scratch, such as model.name = 'tiny'."
 )
@@ -28,8 +30,12 @@ def tokenize(dataset: Dataset, family: TextFamily, prefix: str = "") -> tuple[Co
 
 def check_text_survives(corpus: Corpus, model: str) -> None:
     """Refuse a corpus on which no model could score what the data allows."""
+    if corpus.tokenizer.pattern:
+        return
     if not corpus.tokenizer.file:
-        return None if corpus.tokenizer.pattern else _check_not_glued(corpus)
+        _check_not_glued(corpus)
+        _check_sources_are_known(corpus.dataset)
+        return
     if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
         word = next(word for word in lost[0].target.split() if not corpus.tokenizer.keeps(word))
         raise InputError(
@@ -41,7 +47,6 @@ def check_text_survives(corpus: Corpus, model: str) -> None:
             f"{pair[1].file}, line {pair[1].line}: the tokenizer of {model} reads '{pair[1].source[:40]}' as it reads "
             f"'{pair[0].source[:40]}' ({pair[0].file}, line {pair[0].line}), so it cannot tell them apart. {REMEDY}"
         )
-    return None
 
 
 def _check_not_glued(corpus: Corpus) -> None:
@@ -53,5 +58,20 @@ def _check_not_glued(corpus: Corpus) -> None:
         raise InputError(
             f"In {corpus.dataset.name}, nearly every source and target is a single word that occurs once, such as "
             f"'{once[0].source[:40]}' ({once[0].file}, line {once[0].line}), so a model of whole words can learn "
-            "nothing. Set model.tokens = 'characters', or to a pattern for one token, such as '<[^>]+>'."
+            f"nothing. {SMALLER_TOKENS}"
+        )
+
+
+def _check_sources_are_known(dataset: Dataset) -> None:
+    """Refuse an evaluation set of which a model of whole words could read nothing."""
+    if dataset.is_published:
+        return
+    known = {word for row in dataset.pool.tolist() for word in dataset.splits["train"][row].source.split()}
+    examples = [dataset.splits["gen"][row] for row in dataset.example_rows("gen").tolist()]
+    unknown = [example for example in examples if known.isdisjoint(example.source.split())]
+    if len(unknown) >= max(NEARLY_ALL * len(examples), MIN_UNKNOWN_SOURCES):
+        raise InputError(
+            f"{unknown[0].file}, line {unknown[0].line}: no training source has a word of '{unknown[0].source[:40]}'. "
+            f"That is so for {len(unknown):,} of {len(examples):,} evaluation sources, and a model of whole words can "
+            f"only guess at them. {SMALLER_TOKENS}"
         )

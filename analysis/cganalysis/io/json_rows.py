@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     if (opening := re.match(r"\s*\[(?=\s*[\[{\]])", text)) and text.endswith("]"):
         text, start = text[:-1], opening.end()
     line, counted = 1, 0
-    while (start := GAP.match(text, start).end()) < len(text):  # type: ignore[union-attr]
+    while (start := _skip_gap(text, start)) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, start = DECODER.raw_decode(text, start)
@@ -35,6 +36,33 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
                 "Give each line one object, or the file one list of objects."
             ) from None
         yield line, value
+
+
+def member_lines(text: str, keys: Sequence[str]) -> list[int]:
+    """Return the line of each member of the list or object to which `keys` lead, from the text's first object."""
+    starts = _member_starts(text, text.index("{"))
+    for key in keys:
+        starts = _member_starts(text, starts[key])
+    lines = accumulate(text.count("\n", *span) for span in pairwise([0, *starts.values()]))
+    return [line + 1 for line in lines]
+
+
+def _member_starts(text: str, start: int) -> dict[str | int, int]:
+    """Return where each member starts, by its key or index, in the valid list or object at `start`."""
+    is_object, position = text[start] == "{", _skip_gap(text, start + 1)
+    starts: dict[str | int, int] = {}
+    while text[position] not in "]}":
+        key: str | int = len(starts)
+        if is_object:
+            key, position = DECODER.raw_decode(text, position)
+            position = _skip_gap(text, text.index(":", position) + 1)
+        starts[key] = position
+        position = _skip_gap(text, DECODER.raw_decode(text, position)[1])
+    return starts
+
+
+def _skip_gap(text: str, position: int) -> int:
+    return GAP.match(text, position).end()  # type: ignore[union-attr]
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -53,7 +53,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path, encoding: str = UTF8, *, option: str | None = None) -> str:
-    """Return a file's text, with every kind of line end as a newline. A byte-order mark overrides `encoding`.
+    """Return a file's text, with each line end as a newline. A byte-order mark overrides `encoding`.
 
     `option` is the flag or key with which the user can name this file's encoding, if there is one.
     """
@@ -79,8 +79,22 @@ def read_text(path: Path, encoding: str = UTF8, *, option: str | None = None) ->
             f"or UTF-16 without a byte-order mark. Save it as UTF-8{remedy}."
         )
     # Files that were joined with `cat` have marks in the middle too.
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "")
+    return _without_carriage_returns(text, path) if "\r" in text else text
+
+
+def _without_carriage_returns(text: str, path: Path) -> str:
+    """Lines end at LF or CRLF, and a CR within a line is a space. Only a file with no LF has lines that end at CR."""
+    if "\n" not in text.rstrip():
+        return text.replace("\r", "\n")
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text)  # Python's csv module writes two CRs on Windows.
+    if text.count("\r") > text.count("\n"):
+        raise InputError(
+            f"{path} has line feeds, but more carriage returns without one, so it is unclear where its lines end. Save "
+            "it with LF or CRLF at the end of each line."
+        )
+    return text.replace("\r", " ")
 
 
 def _last_line(text: str) -> int:
-    return 1 + len(re.findall(r"\r\n?|\n", text))
+    return 1 + (text.count("\n") or text.count("\r"))

@@ -9,9 +9,11 @@ from cganalysis.commands.shared.options import Choice
 from cganalysis.io.text import check_encoding
 from cganalysis.store import layout
 from cgjax.commands.terminal.console import counted, in_notebook, say, warn
+from cgjax.commands.terminal.first_example import example_lines
 from cgjax.data.files import Reading
 from cgjax.errors import InputError
 from cgjax.execution import evaluating
+from cgjax.inference.inputs import locate
 from cgjax.inference.new_set import NewSet
 from cgjax.inference.saved_model import HOW_TO_KEEP
 from cgjax.store.writer import StoreWriter
@@ -34,6 +36,8 @@ def score_again(
                 raise InputError(f"{store} keeps only masked models or policies of these runs, which write no text.")
             raise InputError(next(iter(found.refused), f"{store} holds no weights of these runs. {HOW_TO_KEEP}"))
         say(f"{file.name}: {counted(left, 'run')} to score, {found.done:,} already done")
+        if found.batches:
+            say(*example_lines(found.batches[0].corpus.examples[0], {}))
         stack.enter_context((writer := StoreWriter(store)).writing())
         leaked = 0
         for number, (run, scores) in enumerate(evaluating.score(found, opened, writer) if left else (), start=1):
@@ -49,6 +53,12 @@ def score_again(
         warn(f"Not scored, for lack of kept weights: {counted(found.without_weights, 'run')}. {HOW_TO_KEEP}")
     if found.without_text:
         warn(f"Not scored, as their models write no text: {counted(found.without_text, 'run')}.")
+    if (worst := max(found.batches, key=lambda batch: batch.unknown.count, default=None)) and worst.unknown.count:
+        warn(
+            f"Scored as wrong, for a word that a model's vocabulary lacks: up to "
+            f"{counted(worst.unknown.count, 'example')} (see {name}_unknown_words). The first is in "
+            f"{locate(worst.unknown.first(worst.corpus))}."
+        )
     if leaked:
         warn(f"Runs trained on up to {leaked:,} of these examples, which are not held out: see {name}_trained_on.")
     if any(not batch.trained_on for batch in found.batches):

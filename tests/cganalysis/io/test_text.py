@@ -39,6 +39,18 @@ def test_nothing_is_guessed_and_the_remedy_fits_the_reader(read, line_end):
         read(codecs.BOM_UTF8 + content, "cp1252", option="--encoding")
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r\r\n"])
+def test_only_a_line_feed_ends_a_line(read, line_end):
+    lines = ["a\rb", "c\x0bd\x85e\u2028f", "g"]
+    assert read(line_end.join(lines).encode()).split("\n") == ["a b", *lines[1:]]
+
+
+def test_carriage_returns_end_lines_only_in_a_file_without_line_feeds(read):
+    assert read(b"a\rb\rc\n") == "a\nb\nc\n"
+    with pytest.raises(InputError, match="carriage returns"):
+        read(b"a\rb\nc\rd\r")
+
+
 @pytest.mark.parametrize("saved_as", ["utf-32", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("named", ["utf-8", "cp1252"])
 def test_utf_32_and_unmarked_utf_16_are_never_misread(read, saved_as, named):

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
@@ -92,6 +93,104 @@ def test_parallel_files_are_paired_line_by_line(tmp_path, names):
     targets.write_text("one")
     with pytest.raises(InputError, match=r"has 2 lines, but .* has 1"):
         pairs(sources)
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets"),
+    [
+        ("train.en", "train.de"),
+        ("train.de-en.en", "train.de-en.de"),
+        ("news.en.txt", "news.de.txt"),
+        ("en_train", "de_train"),
+        ("en/train.txt", "de/train.txt"),
+    ],
+)
+def test_any_two_names_are_refused_until_they_are_paired(tmp_path, sources, targets):
+    for side, name in enumerate((sources, targets)):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        saved(tmp_path, name, "\n".join(pair[side] for pair in PAIRS))
+    with pytest.raises(InputError, match=r'data\.parallel = "en, de"'):
+        pairs(tmp_path / sources)
+    assert pairs(tmp_path / sources, parallel="en,de") == PAIRS
+    assert pairs(tmp_path / targets, parallel=".de, .en") == [pair[::-1] for pair in PAIRS]
+    assert pairs(tmp_path / sources, separator=",")[0] == ("add 1", "2")
+    (tmp_path / targets).unlink()
+    with pytest.raises(InputError, match="does not exist"):
+        pairs(tmp_path / sources, parallel="en,de")
+
+
+def test_commas_make_columns_only_where_the_name_or_a_header_allows(tmp_path):
+    with pytest.raises(InputError, match=r"data\.parallel.*data\.separator"):
+        pairs(saved(tmp_path, "alone.fr", "un , deux\ntrois , quatre\n"))
+    assert pairs(saved(tmp_path, "named.fr", "input,output\na,b\n")) == [("a", "b")]
+    saved(tmp_path, "test.txt", "c,d\n")
+    assert pairs(saved(tmp_path, "train.txt", "a,b\n")) == [("a", "b")]
+
+
+@pytest.mark.parametrize("stray", ["\r", "\t", "\x0c", "\x85", "\u2028"])
+def test_a_stray_character_does_not_shift_parallel_lines(tmp_path, stray):
+    (tmp_path / "a.in").write_bytes(f"a{stray}b , c\nd , e\nf , g\n".encode())
+    (tmp_path / "a.out").write_bytes(f"A\r\nD\r\nF{stray}G\r\n".encode())
+    assert pairs(tmp_path / "a.in") == [("a b , c", "A"), ("d , e", "D"), ("f , g", "F G")]
+
+
+RECORDS = [{"target": target, "source": source} for source, target in PAIRS]
+FRAME = pd.DataFrame(RECORDS)
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"name": "sums", "examples": RECORDS},
+        {"source": "a url", "target": "an audience", "authors": [{"name": "x"}], "data": {"rows": RECORDS}},
+        {"data": [list(pair) for pair in PAIRS]},
+        {"data": FRAME.to_dict("list")},
+        *(json.loads(FRAME.to_json(orient=orient)) for orient in ("columns", "index", "split", "table")),
+    ],
+)
+def test_rows_are_found_in_a_json_object_with_their_lines(tmp_path, whole):
+    path = saved(tmp_path, "task.json", json.dumps(whole, indent=1))
+    assert pairs(path) == PAIRS
+    first, second = files.read_sources(path)
+    assert [first.source, second.source] == [source for source, _ in PAIRS]
+    assert 1 < first.line < second.line
+
+
+def test_a_wrapped_row_is_refused_by_its_line(tmp_path):
+    path = saved(tmp_path, "task.json", '{"a": "]",\n"rows": [\n{"q": "a", "r": "b"},\n\n{"q": "c", "r": ""}]}')
+    with pytest.raises(InputError, match="line 3: there is no source column among q, r"):
+        pairs(path)
+    with pytest.raises(InputError, match="line 5: the row has an empty target"):
+        pairs(path, columns="q, r")
+
+
+@pytest.mark.parametrize("orient", ["records", "list"])
+def test_splits_in_one_object_are_chosen_by_their_keys(tmp_path, orient):
+    whole = {"train": FRAME[:1].to_dict(orient), "test": FRAME[1:].to_dict(orient)}
+    path = str(saved(tmp_path, "task.json", json.dumps(whole)))
+    with pytest.raises(InputError, match=r"train, test\. .*data\.field"):
+        pairs(path)
+    with pytest.raises(InputError, match="Did you mean 'train'"):
+        pairs(path, field="trian")
+    assert pairs(path, field="test") == PAIRS[1:]
+    splits = load(Data(train=path, eval=path, field="train, test")).splits
+    assert [[row[:2] for row in splits[name]] for name in ("train", "gen")] == [PAIRS[:1], PAIRS[1:]]
+
+
+def test_an_unnamed_third_column_that_decides_the_target_makes_no_references(tmp_path):
+    train = str(saved(tmp_path, "train.tsv", "go\twent\tpast\n"))
+    several = str(saved(tmp_path, "several.tsv", "dream\tdreamt\tpast\ndream\tdreamed\tpast\n"))
+    assert len(load(Data(train=train, eval=several)).subset("gen", None)) == 1
+    tagged = str(saved(tmp_path, "tagged.tsv", "be\twas\tpast\ndo\tdid\tpast\ndo\tdoes\tpresent\n"))
+    with pytest.raises(InputError, match=r"lines 2 and 3: .*1\+3, 2"):
+        load(Data(train=train, eval=tagged))
+    assert len(load(Data(train=train, eval=tagged, columns="1+3, 2")).subset("gen", None)) == 3
+
+
+def test_a_header_that_was_shuffled_among_the_rows_is_refused(tmp_path):
+    rows = [f"add {n}\t{n}" for n in range(20)]
+    with pytest.raises(InputError, match="line 16: this header"):
+        pairs(saved(tmp_path, "rows.tsv", "\n".join([*rows[:15], "source\ttarget", *rows[15:]])))
 
 
 def test_sources_without_their_targets_are_not_split_at_commas(tmp_path):

@@ -1,6 +1,7 @@
 """Scoring kept runs again, and training stored runs again for their weights."""
 
 import json
+import math
 import shutil
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import cganalysis
 from cganalysis.commands.tost import tost
 from cganalysis.store import layout
+from cgjax.inference.saved_model import SavedModel
 from tests.support.commands import invoke
 from tests.support.reports import sections_of, table
 from tests.support.studies import before_chunks, records
@@ -50,9 +52,27 @@ def test_training_examples_in_the_file_are_counted_and_flagged(study, kept):
     assert results["seen_before_trained_on"].tolist() == results["n_unique"].tolist()
 
 
+def test_an_example_with_an_unknown_word_is_wrong_and_counted_and_the_others_keep_their_scores(study, kept):
+    known = [row.split("\t")[:2] for row in (study.folder / "eval.tsv").read_text().splitlines()[:4]]
+    rows = [known[0], [f"fly {known[1][0]}", known[1][1]], [known[2][0], "I_FLY"], known[3]]
+    (study.folder / "new.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in rows))
+    assert "new.tsv, line 2." in evaluate(study, kept, "new.tsv", "new", "--where", "seed=1")
+    store = cganalysis.open_store(kept)
+    results = store.results().query("seed == 1")
+    assert results["new_unknown_words"].tolist() == [2] * 4
+    for run, accuracy in zip(results["run"], results["new_ta"], strict=True):
+        new, launched = store.examples(run, "new"), store.examples(run)
+        assert new["prediction"][[0, 1, 3]].tolist() == [launched["prediction"][0], "", launched["prediction"][3]]
+        assert new[["em", "ta"]].loc[[1, 2]].to_numpy().tolist() == [[False, 0]] * 2
+        assert accuracy == pytest.approx(launched["ta"][[0, 3]].sum() / 4)
+        guess = math.log(len(SavedModel.read(kept / layout.WEIGHTS / run).tokenizer().pieces))
+        expected = [launched["loss"][0], guess, guess, launched["loss"][3]]
+        assert new["loss"].tolist() == pytest.approx(expected, rel=1e-4)
+
+
 def test_bad_input_is_refused_with_nothing_stored(study, kept):
-    (study.folder / "odd.tsv").write_text("jump twice\tI_JUMP I_JUMP\nlook twice\tI_FLY\n")
-    assert "odd.tsv, line 2: 'I_FLY' is not in this run's vocabulary" in evaluate(study, kept, "odd.tsv", status=2)
+    (study.folder / "odd.tsv").write_text("jump twice\tI_JUMP I_JUMP\nlook twice\t\n")
+    assert "odd.tsv, line 2" in evaluate(study, kept, "odd.tsv", status=2)
     assert "does not exist" in evaluate(study, kept, "nothing.tsv", status=2)
     assert "mistaken for columns" in evaluate(study, kept, name="test", status=2)
     assert "lower-case letters" in evaluate(study, kept, name="../up", status=2)

@@ -65,6 +65,17 @@ def test_words_that_each_occur_once_need_other_tokens():
     assert round_trips(workload([(source, f"is {target}") for source, target in pairs], name="tiny").corpus)
 
 
+@pytest.mark.parametrize("source", ["{}+{}", "{0}+{1} {1}+{0}"])
+def test_evaluation_sources_with_no_word_of_the_pools_need_other_tokens(source):
+    def sums(seconds):
+        return [Example(source.format(a, b), str(a + b)) for a in range(10) for b in seconds]
+
+    dataset = Dataset("sums", {"train": sums(range(10, 18)), "gen": sums([18])}, np.arange(80))
+    with pytest.raises(InputError, match=r"10 of 10 .*model\.tokens = 'characters'"):
+        Seq2SeqWorkload.of(dataset, open_model(Model(name="tiny")))
+    assert round_trips(Seq2SeqWorkload.of(dataset, open_model(Model(name="tiny", tokens="characters"))).corpus)
+
+
 @pytest.mark.parametrize("pattern", [".", r"\w+", "<[^>]*>", "a*", "(a)(b)?", r"(?i)A\s"])
 def test_any_pattern_keeps_any_text(pattern):
     rng = np.random.default_rng(0)
