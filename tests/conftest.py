@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-pytest_plugins = ["tests.support.bucket", "tests.support.reports", "tests.support.studies"]
+pytest_plugins = ["tests.support.bucket", "tests.support.reports", "tests.support.studies", "tests.support.projects"]
 
 jax.config.update("jax_num_cpu_devices", 8)
 

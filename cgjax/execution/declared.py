@@ -1,13 +1,31 @@
-"""The analyses and the tuning that a grid declares, bound to the identities of the runs that they are about."""
+"""What a grid declares: its cells, and its analyses and tuning, bound to the identities of their runs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from cganalysis.store.launch import digest
+from cganalysis.store.layout import cell_of
+from cganalysis.store.paths import is_path
+from cganalysis.store.searches import subjects
 from cgjax.config.grid import Grid, Part
 from cgjax.config.seeds import extended
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import run_id
 from cgjax.tasks.workload import LOSS
+
+
+def cell_fields(cell: PreparedCell, precision: str) -> dict[str, Any]:
+    """Return the fields of a run's record that say what its cell is."""
+    return {
+        "settings": cell.resolved(precision),
+        "changed": list(cell.resolved(precision, defaults=False)),
+        "whole_pool": cell.cell.settings.select.n_unique is None,
+        "hashes": cell.hashes,
+    }
+
+
+def metrics(cell: PreparedCell) -> list[dict[str, Any]]:
+    return [metric._asdict() for metric in cell.workload.metrics]
 
 
 def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
@@ -35,15 +53,55 @@ def _completed(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
     return {"first_look": min(max(len(own), 2), most), **table, "seeds": list(extended(own, most))}
 
 
+def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the analyses. A launch of only some of a sequential rule's seeds keeps the `earlier` record's rule."""
+
+    def as_written(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {**table, "seeds": None, "first_look": None, "runs": set(map(cell_of, table["runs"]))}
+
+    def kept(table: dict[str, Any]) -> dict[str, Any]:
+        for old in earlier.get("analyses", ()) if table["kind"] == "sequential" else ():
+            if as_written(old) == as_written(table) and set(table["runs"]) < set(old["runs"]):
+                return old
+        return table
+
+    return list(map(kept, tables))
+
+
 def searches(cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
     """Return each set of cells that differ only in their tuned keys, with the score that chooses among them."""
     found: dict[Any, dict[str, Any]] = {}
     for each in (each for each in cells if each.cell.tuned):
-        cell, metrics = each.cell, each.workload.metrics
-        metric = next((metric for metric in (*metrics, LOSS) if metric.name == cell.tune_on), metrics[0])
+        cell, scores = each.cell, each.workload.metrics
+        metric = next((metric for metric in (*scores, LOSS) if metric.name == cell.tune_on), scores[0])
         rest = {key: value for key, value in cell.settings.flat().items() if key not in cell.tuned}
         search = {"keys": list(cell.tuned), "metric": metric.name, "higher_is_better": metric.higher_is_better}
-        rivals = found.setdefault(repr((rest, search)), search | {"cells": []})["cells"]
-        if (identity := each.identity(precision(cell.settings.train.precision))) not in rivals:
-            rivals.append(identity)
+        resolved = precision(cell.settings.train.precision)
+        if (key := repr((rest, search))) not in found:
+            found[key] = search | {"of": [_apart_from_tuning(each, resolved)], "cells": []}
+        if (identity := each.identity(resolved)) not in found[key]["cells"]:
+            found[key]["cells"].append(identity)
     return list(found.values())
+
+
+def _apart_from_tuning(cell: PreparedCell, precision: str) -> str:
+    """Return a hash of all that makes a cell what it is, but for its tuned keys."""
+    settings = cell.identifying_settings(precision).items()
+    untuned = {key: value for key, value in settings if key not in cell.cell.tuned and not is_path(key, value)}
+    return digest([untuned, cell.hashes])
+
+
+def untouched_searches(
+    own: Sequence[Mapping[str, Any]], runs: Sequence[str], earlier: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """Return the searches of the grid's `earlier` record that still hold after a launch with these searches and runs.
+
+    A launch of only some cells leaves the others' choices alone. A search ends when a launch tunes the same thing
+    anew, or asks for all of its cells as they are.
+    """
+    tuned_anew, planned = {name for search in own for name in subjects(search)}, set(map(cell_of, runs))
+    return [
+        search | {"earlier": True}
+        for search in earlier.get("tuning", ())
+        if tuned_anew.isdisjoint(subjects(search)) and not planned.issuperset(search["cells"])
+    ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import cganalysis
 from cgjax.config.grid import Grid
-from cgjax.execution import backend, cluster, program_cache, rounds, tuning
+from cgjax.execution import backend, cluster, program_cache, rounds, scored_sets, tuning
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan, require_enough_devices
@@ -42,6 +42,7 @@ def started(
 
 def check(plan: Plan) -> None:
     """Refuse what can be checked only once the cells have their identities."""
+    scored_sets.check_names(plan.written, plan.store)
     if tuning.has_search(plan):
         tuning.check(plan)
     if rounds.has_rule(plan):

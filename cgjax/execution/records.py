@@ -4,24 +4,21 @@ import platform
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.metadata import version
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from cganalysis.store import layout
 from cganalysis.store.metrics import Metric
-from cganalysis.store.paths import published_override
 from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
 from cgjax.engine.recipe import Recipe
-from cgjax.execution.declared import analyses, searches
-from cgjax.execution.superseding import superseded
+from cgjax.execution import declared, launch_log
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
 from cgjax.selection.manifest import Manifest
+from cgjax.store.grid_records import save_history
 from cgjax.store.writer import StoreWriter
-from cgjax.tasks.workload import Outcome, ScoredSet, Workload
+from cgjax.tasks.workload import Outcome, ScoredSet
 from cgjax.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
@@ -29,21 +26,8 @@ ONE_POINT = 0.01
 
 
 def save_grid(plan: Plan) -> None:
-    grid = plan.grid
-    record = {
-        "grid": grid.name,
-        "source": PurePath(grid.source).name,
-        "scale": grid.scale,
-        "description": grid.description,
-        "metrics": {cell.identity: _metrics(cell.prepared.workload) for cell in plan.cells},
-        "overrides": [published_override(override, grid.folder) for override in grid.overrides],
-        "runs": [run.name for run in plan.runs],
-        "superseded": superseded(plan),
-        "analyses": analyses(grid, plan.written, plan.hardware.precision),
-        "tuning": searches(plan.written, plan.hardware.precision),
-    }
-    plan.store.save_json(f"{layout.COMMANDS}/{grid.slug}.json", {"source": grid.source, "overrides": grid.overrides})
-    plan.store.save_grid(grid.slug, record)
+    """Add the launch to the store's log, and write the grid's record."""
+    save_history(plan.store, launch_log.with_launch(plan.store.history(), plan), [plan.grid.slug])
 
 
 def save_run(
@@ -67,9 +51,9 @@ def save_run(
         "dataset": prepared.dataset.name,
         "benchmark": prepared.dataset.benchmark.record(),
         "n_unique": prepared.n_unique,
-        "whole_pool": prepared.cell.settings.select.n_unique is None,
         "exposure": prepared.exposure,
         **{f"overlap_{kind}": count for kind, count in prepared.dataset.overlap._asdict().items()},
+        "overlap_kept_of": _sets_in_pool(prepared.dataset),
         "manifest_size": len(manifest.rows),
         "manifest": dict(manifest.facts),
         "updates": applied,
@@ -77,12 +61,10 @@ def save_run(
         "plateau_update": plateau_update(history.curves, prepared.workload.metrics[0]),
         "scored_update": None if result is None else _scored_update(history, prepared.recipe),
         **training,
-        "metrics": _metrics(prepared.workload),
+        "metrics": declared.metrics(prepared),
         "scores": {},
         "probes": dict(outcome.probes),
-        "settings": prepared.resolved(cell.precision),
-        "changed": list(prepared.resolved(cell.precision, defaults=False)),
-        "hashes": prepared.hashes,
+        **declared.cell_fields(prepared, cell.precision),
         "versions": _versions(),
         "devices": plan.hardware.name,
     }
@@ -96,6 +78,16 @@ def save_run(
         arrays |= {f"{name}_{field}": values for field, values in own.items()}
     plan.store.save_run(record, arrays | dict(outcome.arrays))
     return record
+
+
+@lru_cache(maxsize=8)
+def _sets_in_pool(dataset: Dataset) -> str | None:
+    """Return the names of the evaluation sets that have an example in the training pool, if any has."""
+    if not dataset.overlap.kept:
+        return None
+    pool = {dataset.splits["train"][row][:2] for row in dataset.pool.tolist()}
+    held_out = {name: examples for name, examples in dataset.splits.items() if name != "train"}
+    return ", ".join(name for name, examples in held_out.items() if any(each[:2] in pool for each in examples))
 
 
 def _scored_update(history: History, recipe: Recipe) -> int:
@@ -142,12 +134,8 @@ def _means(scored: ScoredSet, members: np.ndarray | slice) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _save_examples(store: StoreWriter, dataset: Dataset, split: str, rows: tuple[int, ...]) -> tuple[str, np.ndarray]:
     """Store the text of these rows, once for all the runs scored on them. Return its name, and their categories."""
-    examples = [dataset.splits[split][row][:3] for row in rows]
+    examples = dataset.texts(split, rows)
     return store.save_set(examples), np.array([example[2] for example in examples])
-
-
-def _metrics(workload: Workload) -> list[dict[str, Any]]:
-    return [metric._asdict() for metric in workload.metrics]
 
 
 @cache

@@ -1,5 +1,7 @@
 """What a launch checks and says about tuning. The choice itself is made where the results are read."""
 
+from dataclasses import replace
+
 from cgjax.errors import InputError
 from cgjax.planning.plan import Plan
 
@@ -20,11 +22,16 @@ def check(plan: Plan) -> None:
             )
 
 
-def warning(plan: Plan) -> str:
-    """Return the warning that a best value is at the edge of its range, or nothing."""
+def outcome(plan: Plan) -> tuple[set[str], str]:
+    """Return the cells that lost the grid's searches, and any warning that a best value is at the edge of its range."""
     from cganalysis.analyses.standard.tuning import at_an_edge, searches
     from cganalysis.results import counted, grids, load_results
+    from cganalysis.results.subset import GridReport
+    from cganalysis.store.tuning import CHOSEN, with_choices
 
     runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))
-    own = runs.only(runs.frame["cell"].isin([cell.identity for cell in plan.cells]))
-    return at_an_edge(searches(counted.best_on_dev(own)))
+    rows = with_choices(runs.frame, [runs.sources.stores[0].launches[plan.grid.slug]])
+    rows = rows[rows["cell"].isin([cell.identity for cell in plan.cells])]
+    own = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
+    losers = set(rows["cell"][rows[CHOSEN].eq(False)]) if CHOSEN in rows else set()
+    return losers, at_an_edge(searches(counted.best_on_dev(own)))

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cganalysis.store import layout
+from cganalysis.store.history import History
 from cgjax.errors import InputError
 from cgjax.store import folders
+from cgjax.store.grid_records import save_history
 from cgjax.store.writer import StoreWriter
 
 ROUNDING = 1e-3
@@ -18,15 +20,9 @@ ROUNDING = 1e-3
 def check_mergeable(stores: Sequence[Path]) -> None:
     """Refuse stores with a damaged record, or with one run that has different results in two of them."""
     first: dict[str, tuple[Path, dict[str, Any]]] = {}
-    sets: dict[str, str] = {}
+    _check_set_names(stores)
     for store in stores:
-        for name in layout.evaluations(store):
-            if (held := evaluated_set(store, name)) and sets.setdefault(name, held) != held:
-                raise InputError(
-                    f"The set '{name}' has other examples in {store} than in a store before it, so nothing was merged. "
-                    f"Delete {layout.evaluation(store, name)}, and evaluate under another --name."
-                )
-        for path in (store / layout.GRIDS).glob("*.json"):
+        for path in (*(store / layout.GRIDS).glob("*.json"), *(store / layout.LAUNCHES).glob("*.json")):
             layout.read_grid(path)
         for run in layout.run_folders(store):
             record = layout.read_record(run)
@@ -36,6 +32,22 @@ def check_mergeable(stores: Sequence[Path]) -> None:
                     f"The run {run.name} has {name} = {was} in {other}, but {now} in {store}. That "
                     "is more than rounding, and a store holds a run once, so nothing was merged. Keep the stores "
                     "apart, or move the copy that you do not want out of its runs/ and weights/ folders."
+                )
+
+
+def _check_set_names(stores: Sequence[Path]) -> None:
+    """Refuse a set that was scored after a launch, if another store has scores of other examples under its name."""
+    later = [(store, name, evaluated_set(store, name)) for store in stores for name in layout.evaluations(store)]
+    named = {(store, name, held) for store, name, held in later if held}
+    for store in stores if named else ():
+        for run in layout.run_folders(store):
+            named |= {(store, name, scores["set"]) for name, scores in layout.read_record(run)["scores"].items()}
+    for store, name, held in later:
+        for other, other_name, other_held in named:
+            if held and other != store and name == other_name and held != other_held:
+                raise InputError(
+                    f"The set '{name}' has other examples in {store} than in {other}, so nothing was merged. "
+                    f"Delete {layout.evaluation(store, name)}, and evaluate under another --name."
                 )
 
 
@@ -64,7 +76,8 @@ def _agree(a: Any, b: Any) -> bool:
 def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     """Copy what `target` lacks. Return how many of the source's runs were added, and how many it had already."""
     present, runs = target.runs(), layout.run_folders(source)
-    for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.COMMANDS}/*.json", f"{layout.TENSORBOARD}/*/*/*"):
+    own, theirs = target.history(), StoreWriter(source).history()
+    for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.TENSORBOARD}/*/*/*"):
         for path in source.glob(pattern):
             if not (copy := target.folder.joinpath(*path.parts[len(source.parts) :])).exists():
                 layout.write_file(copy, path.read_bytes())
@@ -78,26 +91,6 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
         for folder in layout.whole_folders(layout.evaluation(source, name)):
             target.publish(f"{layout.EVALUATIONS}/{name}", folder.name, partial(layout.copy_files, folder))
     target.checkpoints.prune()
-    for path in (source / layout.GRIDS).glob("*.json"):
-        grid, existing = layout.read_grid(path), target.folder / layout.GRIDS / path.name
-        target.save_grid(path.stem, _united(layout.read_grid(existing), grid) if existing.exists() else grid)
+    save_history(target, History({**theirs.launches, **own.launches}), {each.grid for each in theirs.launches.values()})
     added = sum(run.name not in present for run in runs)
     return added, len(runs) - added
-
-
-def _united(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    """Combine two records of a grid or of an analysis, as when each machine took some of the seeds."""
-    united = {**first, "runs": list(dict.fromkeys([*first["runs"], *second["runs"]]))}
-    by_cell = "cell_names" if "cell_names" in first else "metrics"
-    if by_cell in second:
-        united[by_cell] = second[by_cell] | first.get(by_cell, {})
-    if superseded := {*first.get("superseded", ()), *second.get("superseded", ())}:
-        united["superseded"] = sorted(superseded)
-        united["runs"] = [run for run in united["runs"] if run not in superseded]
-    if "analyses" in first:
-        analyses: dict[str, Any] = {}
-        for analysis in (*first["analyses"], *second["analyses"]):
-            declared = repr({**analysis, "runs": None, "cell_names": None})
-            analyses[declared] = _united(analyses.get(declared, analysis), analysis)
-        united["analyses"] = list(analyses.values())
-    return united

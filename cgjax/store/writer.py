@@ -5,13 +5,14 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cganalysis.store import layout
+from cganalysis.store.history import History
 from cgjax.errors import InputError, LaunchError
 from cgjax.store import folders
 from cgjax.store.checkpoints import Checkpoints
@@ -32,14 +33,17 @@ class StoreWriter:
     def __init__(self, folder: str | Path) -> None:
         """Check that the folder is a store or can become one. Nothing is written yet."""
         self.folder = layout.locate(folder)
+        self._new_folders: list[Path] = []
         if not layout.in_bucket(self.folder):
             self.folder = self.folder.absolute()
+            self._new_folders = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
             nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
             if not nearest.is_dir():
                 raise InputError(f"--out {folder}: {nearest} is a file. Name a folder.")
         # The marker is looked for last, as it is the first thing that a launch starting beside this one writes.
         taken = [name for name in layout.CONTENTS if (self.folder / name).exists()]
-        if (self.folder / layout.MARKER).exists():
+        self._is_new = not (self.folder / layout.MARKER).exists()
+        if not self._is_new:
             layout.check_version(self.folder)
         elif taken:
             raise InputError(
@@ -54,9 +58,12 @@ class StoreWriter:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Create the store if need be, and register with its other writers. A full disk raises `LaunchError`."""
+        """Create the store if need be, and register with its other writers. A full disk raises `LaunchError`.
+
+        If an error comes before anything is stored, a store that this process was to create is not left behind.
+        """
         try:
-            with ExitStack() as stack:
+            with self._undoing_creation(), ExitStack() as stack:
                 self._join(stack)
                 yield
         except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
@@ -69,14 +76,42 @@ class StoreWriter:
 
     def _join(self, stack: ExitStack) -> None:
         try:
-            if not (self.folder / layout.MARKER).exists():
-                self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
+            self._mark()
             self.worker.sweep()
             stack.enter_context(self.worker.present())
+            self._mark()  # A launch that was refused meanwhile may have taken the marker with it.
         except OSError as error:
             if re.search(NO_ROOM, str(error)):
                 raise
             raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
+
+    def _mark(self) -> None:
+        if not (self.folder / layout.MARKER).exists():
+            self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
+
+    @contextmanager
+    def _undoing_creation(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                if self._is_new and self._is_unused():
+                    self._unmake()
+            raise
+
+    def _is_unused(self) -> bool:
+        """Whether the store holds nothing, and no other process is in it."""
+        stored = (name for name in layout.CONTENTS if name != layout.WORKERS and (self.folder / name).exists())
+        return not any(stored) and not any((self.folder / layout.WORKERS).glob("*"))
+
+    def _unmake(self) -> None:
+        (self.folder / layout.MARKER).unlink(missing_ok=True)
+        if not self._is_unused():
+            self._mark()  # Another process has just come.
+            return
+        for folder in () if layout.in_bucket(self.folder) else (self.folder / layout.WORKERS, *self._new_folders):
+            with suppress(FileNotFoundError):
+                folder.rmdir()
 
     def runs(self) -> set[str]:
         return {path.name for path in layout.run_folders(self.folder)}
@@ -95,6 +130,9 @@ class StoreWriter:
 
     def record(self, run: str) -> dict[str, Any]:
         return layout.read_record(self.folder / layout.RUNS / run)
+
+    def history(self) -> History:
+        return History.read(self.folder, self.runs(), self.record)
 
     def save_json(self, name: str, content: Any) -> None:
         layout.write_file(self.folder / name, json.dumps(content, indent=1).encode())

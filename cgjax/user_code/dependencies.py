@@ -20,6 +20,8 @@ SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/run", "/usr/share")
 INCIDENTAL = ("linecache", "tokenize", "inspect", "importlib.metadata", "jax._src.compil", "jax._src.xla", "cgjax.")
 """Modules that read for their own purposes, whoever calls them. What cgjax reads is hashed elsewhere."""
 _recording: ContextVar["Dependencies | None"] = ContextVar("recording", default=None)
+_latest: dict[Path, "Dependencies"] = {}
+"""Those of each file of the user's, from when it was last run."""
 
 
 class Dependencies:
@@ -27,6 +29,7 @@ class Dependencies:
         self.main = main
         self.contents: dict[Path, bytes] = {}
         """Each file as it was when it was first used, in that order."""
+        _latest[main] = self
 
     def add(self, path: Path) -> None:
         if path != self.main and path not in self.contents:
@@ -47,6 +50,11 @@ class Dependencies:
             yield
         finally:
             _recording.reset(token)
+
+
+def files_used_by(main: Path) -> list[Path]:
+    """Return the files that a Python file of the user's has imported or read so far. Any other file has none."""
+    return list(_latest[main].contents) if main in _latest else []
 
 
 def is_installed(path: Path) -> bool:

@@ -45,7 +45,7 @@ except cgjax.InputError:
     assert run(script, command=[sys.executable, "-c"]).stdout == "set()\n"
 
 
-def test_a_dict_with_frames_is_the_grid_of_its_files_and_a_changed_frame_supersedes(study, copied, monkeypatch):
+def test_a_dict_with_frames_is_the_grid_of_its_files_and_a_changed_frame_is_other_data(study, copied, monkeypatch):
     monkeypatch.chdir(study.folder)
     grid = tomllib.loads(study.grid.read_text()) | {"name": "mine"}
     train, heldout = (pd.read_csv(name, sep="\t", header=None) for name in ("train.tsv", "eval.tsv"))
@@ -56,7 +56,7 @@ def test_a_dict_with_frames_is_the_grid_of_its_files_and_a_changed_frame_superse
     cgjax.run(grid, copied)
     grid["data"]["eval"] = heldout[1:]
     (run,) = cgjax.run(grid, copied, keep_weights=True)["run"]
-    assert (len(records(copied)), len(cganalysis.open_store(copied).superseded)) == (10, 1)
+    assert (len(records(copied)), len(cganalysis.open_store(copied).superseded)) == (10, 0)
 
     with pytest.raises(cgjax.InputError, match="trust_code=True"):
         cgjax.load_model(copied, run)

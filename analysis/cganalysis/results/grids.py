@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from cganalysis.results import checks, columns, counted
@@ -12,6 +13,7 @@ from cganalysis.results.subset import GridReport, RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import published_override
+from cganalysis.store.tuning import CHOSEN, TUNED, with_choices
 
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
 FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
@@ -49,13 +51,12 @@ def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> li
             planned = frozenset(table["runs"]).difference(launch.get("superseded", ()))
             cells = frozenset(map(cell_of, planned))
             if (name, scale, cells) not in found:
-                rows = runs.frame[runs.frame["cell"].isin(cells)]
+                rows = _as_chosen_by(launch, runs)
+                rows = rows[rows["cell"].isin(cells)]
                 rows = rows[rows["run"].isin(planned) | (rows.groupby("seed")["cell"].transform("size") == len(cells))]
                 rows = rows.assign(cell_name=[names.get(cell, [""])[0] for cell in rows["cell"]])
                 grid = GridReport(name, scale, descriptions.get((name, scale), ""), _overrides(launch), planned, names)
-                found[name, scale, cells] = counted.best_on_dev(
-                    replace(runs, frame=rows, grid=grid), _untuned([launch])
-                )
+                found[name, scale, cells] = counted.best_on_dev(replace(runs, frame=rows, grid=grid))
             own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
             if own not in (analyses := found[name, scale, cells].grid.analyses):
                 analyses.append(own)
@@ -80,7 +81,7 @@ def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: s
             description = " ".join(launch["description"] for launch in own)
             overrides = [override for launch in own for override in _overrides(launch)]
             grid = GridReport(name, scale, description, overrides, planned)
-            found.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid), _untuned(own)))
+            found.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid)))
     return found
 
 
@@ -90,13 +91,9 @@ def only_gathers(runs: RunSubset) -> bool:
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
 
 
-def _untuned(launches: Sequence[Mapping[str, Any]]) -> set[str]:
-    """The cells that one of these launches plans outside any search."""
-    return {
-        cell
-        for launch in launches
-        for cell in {*map(cell_of, launch["runs"])}.difference(*(each["cells"] for each in launch.get("tuning", ())))
-    }
+def _as_chosen_by(launch: Mapping[str, Any], runs: RunSubset) -> pd.DataFrame:
+    """The runs, with the choices of one grid's own searches. Another grid may try other values on the same cells."""
+    return with_choices(runs.frame.drop(columns=[TUNED, CHOSEN], errors="ignore"), [launch])
 
 
 def _overrides(launch: Mapping[str, Any]) -> list[str]:

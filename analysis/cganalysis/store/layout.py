@@ -6,7 +6,7 @@ import re
 import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -18,11 +18,11 @@ from cganalysis.io.errors import InputError
 FORMAT_VERSION = 1
 MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
 CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
-COMMANDS, EVALUATIONS = "commands", "evaluations"
+COMMANDS, EVALUATIONS, LAUNCHES = "commands", "evaluations", "launches"
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
-CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS, EVALUATIONS
+CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS, EVALUATIONS, LAUNCHES
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
 COLOURS = "red", "green", "blue"
@@ -177,17 +177,16 @@ def read_grids(folder: Path) -> dict[str, dict[str, Any]]:
     return {path.stem: read_grid(path) for path in sorted((folder / GRIDS).glob("*.json"), key=str)}
 
 
-def superseded(launches: Collection[Mapping[str, Any]]) -> frozenset[str]:
-    """The runs that one of these launches replaced, unless another still plans them."""
-    replaced = {run for launch in launches for run in launch.get("superseded", ())}
-    return frozenset(replaced.difference(*(launch["runs"] for launch in launches)))
-
-
 def read_record(checkpoint: Path) -> dict[str, Any]:
     try:
         return json.loads((checkpoint / RECORD).read_bytes())["custom_metadata"]
     except (OSError, ValueError, KeyError) as error:
         raise _damaged(checkpoint, error) from None
+
+
+def saved_at(checkpoint: Path) -> int:
+    """When a checkpoint was written, in nanoseconds. A copy has the time of its original."""
+    return json.loads((checkpoint / RECORD).read_bytes()).get("commit_timestamp_nsecs") or 0
 
 
 def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, np.ndarray]:

@@ -23,11 +23,6 @@ class StoreMetadata(ABC):
         return layout.read_grids(self.folder)
 
     @cached_property
-    def superseded(self) -> frozenset[str]:
-        """The runs that a later launch replaced because a data or model file had changed."""
-        return layout.superseded(self.launches.values())
-
-    @cached_property
     def metrics(self) -> dict[str, tuple[Metric, ...]]:
         """The metrics that each cell's task declares, the main one first, by the cell's id. Old stores have none."""
         return {cell: tuple(Metric(**metric) for metric in found) for cell, found in self._declarations().items()}

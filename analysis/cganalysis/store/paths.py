@@ -34,9 +34,14 @@ def published_override(assignment: str, folder: str | None) -> str:
 
 
 def content(record: Mapping[str, Any], section: str) -> str:
-    """Return a short name for the content of a run's `data` or `model` files."""
+    """Return a short name for the content of a run's `data` or `model` files.
+
+    The model's also names the fixes to cgjax that tell the run from older ones with the same files and settings.
+    """
     hashes = record["hashes"][section]
-    return "-".join(hashes[name][:6] for name in sorted(hashes))
+    revisions = record["hashes"].get("revisions", {}) if section == "model" else {}
+    fixes = [f"{name}.{number}" for name, number in sorted(revisions.items())]
+    return "-".join([*(hashes[name][:6] for name in sorted(hashes)), *fixes])
 
 
 def described(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.store import layout, paths
+from cganalysis.store.history import History
 from cganalysis.store.metadata import StoreMetadata
 from cganalysis.store.tuning import with_choices
 
@@ -25,6 +26,7 @@ TRAILING = [
     "cell_name",
     "overlap_removed",
     "overlap_kept",
+    "overlap_kept_of",
     "overlap_same_source",
     "manifest_size",
     "example_passes",
@@ -67,6 +69,18 @@ class Store(StoreMetadata):
         return records
 
     @cached_property
+    def history(self) -> History:
+        """The log of launches."""
+        return History.read(self.folder, self.records.keys(), self.records.__getitem__)
+
+    @cached_property
+    def superseded(self) -> frozenset[str]:
+        """The runs that finished ones have replaced, after an edit to a data or model file."""
+        finished = {run for run, record in self.records.items() if record["status"] == "done"}
+        planned = {run for launch in self.launches.values() for run in launch["runs"]}
+        return frozenset(self.history.superseded(self.records.keys() - planned, finished.__contains__))
+
+    @cached_property
     def _evaluations(self) -> dict[str, set[str]]:
         """The runs that `cgjax evaluate` has scored, by the name of each set."""
         names = layout.evaluations(self.folder)
@@ -83,7 +97,8 @@ class Store(StoreMetadata):
         settings = [key for key in _keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Copying joins its many blocks.
-        planned = {run for launch in self.launches.values() for run in launch["runs"]}
+        ever = (*self.launches.values(), *(launch.record for launch in self.history.launches.values()))
+        planned = {run for launch in ever for run in launch["runs"]}
         if added := {run for run, record in self.records.items() if record.get(ADDED)} - planned:
             frame.insert(len(LEADING), ADDED, frame["run"].isin(added))
         frame = with_choices(frame, self.launches.values())

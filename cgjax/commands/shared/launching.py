@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cgjax.commands.terminal.console import in_notebook, say, warn
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
+from cgjax.execution import scored_sets
 from cgjax.execution.allocator import keep_freed_memory
 from cgjax.planning.options import Options
 from cgjax.planning.prepare import prepare
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> None:
     """Print what a launch would train and what that would cost. Nothing is written."""
     store, cells = StoreWriter(out), prepare(grid)
+    scored_sets.check_dev(cells)
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.selection_table import selection_lines
@@ -55,6 +57,7 @@ def launch(
     if options.tensorboard and not find_spec("tensorboardX"):
         raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
     store, cells = StoreWriter(out), prepare(grid)
+    scored_sets.check_dev(cells)
     if own_process:
         keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
 

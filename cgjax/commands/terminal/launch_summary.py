@@ -12,7 +12,7 @@ from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
 from cgjax.engine.mesh import MeshShape
-from cgjax.execution import rounds, tuning
+from cgjax.execution import launch_log, rounds, scored_sets, tuning
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import data_warnings
@@ -55,6 +55,7 @@ def selections(cells: Iterable[CellPlan]) -> Manipulation:
 def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
     """Return what the user should know before training: about the data, the selections, the cost and the store."""
     totals, store, notes = plan.totals, plan.store, [*data_warnings(plan.written), *about_selections]
+    notes += scored_sets.dev_warnings(plan.written)
     if plan.options.devices and not plan.hardware.accelerator:
         notes.append(
             f"--devices {plan.options.devices} plans for that many of this machine's CPU. For GPUs or TPUs, add "
@@ -88,6 +89,11 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
         )
     if store.keeping and (again := len(store.runs().intersection(run.name for run in plan.pending))):
         notes.append(f"{counted(again, 'stored run')} will be trained again for the weights. The stored scores stay.")
+    if replaced := launch_log.will_supersede(plan):
+        notes.append(
+            f"A data or model file was edited, so this launch supersedes {counted(len(replaced), 'stored run')}, each "
+            "once its replacement has finished. Reports then leave them out, and only `cgjax prune` removes them."
+        )
     return notes + [DAMAGED.format(path) for path in store.checkpoints.unreadable()]
 
 
@@ -137,7 +143,7 @@ def show_plan(plan: Plan) -> None:
 def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     """Print each cell's mean and standard deviation over the launched seeds, and say where the report is."""
     done, rows = results[results["status"] == "done"], []
-    losers = set(results["cell"][results["chosen"].eq(False)]) if tuning.has_search(plan) else set()
+    losers, at_an_edge = tuning.outcome(plan) if tuning.has_search(plan) and len(results) else (set(), "")
     for cell in (cell for cell in plan.cells if not (cell.prepared.cell.tuned and cell.identity in losers)):
         runs = done[done["cell"] == cell.identity]
         seeds = str(len(runs)) if len(runs) >= len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
@@ -147,10 +153,10 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     for row in rows:
         table.add_row(*(row.get(heading, "-") for heading in headings))
     legend = " (and the best constant output's)" * bool(done.filter(like="constant_").count().any())
-    say("", f"{plan.grid.title}: held-out scores, mean ± SD over seeds{legend}")
+    say("", f"{plan.grid.title}: {_kind_of_scores(done)}, mean ± SD over seeds{legend}")
     console.make_console().print(table)
     if losers:
-        say("Of each tuned setting, only the value that did best on the dev set is shown.", tuning.warning(plan))
+        say("Of each tuned setting, only the value that did best on the dev set is shown.", at_an_edge)
     if rounds.has_rule(plan):
         from cganalysis.analyses.sequential.sections import finding
 
@@ -158,6 +164,12 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     if left := len({run.name for run in plan.runs}.difference(results["run"])):
         say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
     say(f"Results: {plan.store.folder / layout.RESULTS}", f"Report:  {plan.store.folder / layout.REPORT}")
+
+
+def _kind_of_scores(runs: "pd.DataFrame") -> str:
+    in_pool = {name for text in runs["overlap_kept_of"].dropna() for name in text.split(", ")}
+    kept_on_purpose = runs.reindex(columns=["data.overlap"])["data.overlap"].eq("keep").any()
+    return "scores, not held out" if kept_on_purpose and "gen" in in_pool else "held-out scores"
 
 
 def _scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:

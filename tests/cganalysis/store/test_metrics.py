@@ -23,11 +23,15 @@ sweep."select.n_unique" = [500, 1000, 2000, 4000]
 """
 
 
+def steadily_rising(settings, random):
+    return 0.34 / (1 + (400 / settings["select.n_unique"]) ** 1.7) * random.normal(1, 0.01)
+
+
 def declaring(folder, declared, text=GRID, overrides=()):
     """Add a grid to a simulated store, with the declarations in its records. Its `wer` is one less its `em`."""
     (path := folder / "mine.toml").write_text(text)
     before = set(folder.glob(f"store/runs/*/{layout.RECORD}"))
-    store = simulate(grid.load(str(path), overrides=overrides), folder / "store")
+    store = simulate(grid.load(str(path), overrides=overrides), folder / "store", steadily_rising)
     launch = layout.read_grid(store / "grids/mine.json")
     for file in set(store.glob(f"runs/*/{layout.RECORD}")) - before:
         record = layout.read_record(file.parent) | {"metrics": [metric._asdict() for metric in declared]}

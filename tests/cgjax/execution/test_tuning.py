@@ -46,12 +46,13 @@ def test_each_cell_gets_the_value_that_is_best_on_dev_and_the_analyses_use_no_ot
     assert "learning_rate 0.003 is the largest tried" in narrowed.stdout
 
 
-def test_only_shared_seeds_count_and_a_failure_loses():
-    runs = pd.DataFrame({"cell": [*"aabbbcc"], "seed": [1, 2, 1, 2, 3, 1, 2], "dev_loss": 1.0})
+def test_a_seed_of_one_value_alone_does_not_count_and_a_failure_loses():
+    runs = pd.DataFrame({"cell": [*"aabbbcc"], "seed": [1, 2, 1, 2, 3, 1, 2], "dev_loss": 1.0, "status": "done"})
     runs["dev_em"] = [0.5, 0.5, 0.4, 0.4, 1.0, 0.9, np.nan]
     search = {"cells": [*"abc"], "metric": "em", "higher_is_better": True}
     assert ranking(search, runs).index.tolist() == [*"abc"]
-    assert ranking(search, runs[:5]).empty
+    assert ranking(search, runs[:2]).index.tolist() == ["a"]
+    assert ranking(search, runs.assign(status="failed")).empty
 
 
 @pytest.mark.parametrize(

@@ -21,11 +21,22 @@ def standing(runs: RunSubset) -> list[str]:
     if overrides := ", ".join(runs.grid.overrides):
         found.append(f"Launched with {clipped(overrides, 120)}.")
     if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
-        found.append("The training pool holds evaluation examples, so these scores are not held out.")
+        found.append(_not_held_out(runs))
     for column in [name for name in runs.frame.columns if name.endswith("_trained_on") and runs.frame[name].any()]:
         name, most = column.removesuffix("_trained_on"), runs.frame[column].max()
         found.append(f"Runs trained on up to {most:,.0f} examples of {name}, so its scores are not held out.")
     return found + sorted(notes)
+
+
+def _not_held_out(runs: RunSubset) -> str:
+    """Say which sets have examples in the training pool. Older runs do not record which."""
+    named = runs.frame.reindex(columns=["overlap_kept_of"])["overlap_kept_of"][runs.frame["overlap_kept"] > 0]
+    sets = sorted({name for text in named.dropna() for name in str(text).split(", ")})
+    if "gen" in sets or not all(isinstance(text, str) and text for text in named):
+        return "The training pool holds evaluation examples, so these scores are not held out."
+    return (
+        f"The training pool holds examples of {listed(sets)}, so the scores on {listed(sets)} alone are not held out."
+    )
 
 
 def overlap(runs: RunSubset) -> list[str]:

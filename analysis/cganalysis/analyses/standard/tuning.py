@@ -1,8 +1,9 @@
 """The searches that chose each cell's tuned settings. They show dev scores alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,7 +12,8 @@ from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import Value, score
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, counted, describe, heading, level_text, listed
-from cganalysis.store.tuning import ranking
+from cganalysis.store.layout import cell_of
+from cganalysis.store.tuning import compared_runs, ranking, searches_of
 
 MOST_DRAWN, MOST_NAMED, MOST_UNFOLDED = 12, 4, 30
 
@@ -29,7 +31,7 @@ class Search(NamedTuple):
     def edges(self) -> list[str]:
         """Where the best value of a number is the least or the greatest that was tried, unless that is 0."""
         found = []
-        for key in self.keys:
+        for key in self.keys if len(self.ranked) > 1 else ():
             best, values = self.ranked[key].iloc[0], self.ranked[key]
             if pd.api.types.is_numeric_dtype(values) and values.dtype != bool and best in (values.min(), values.max()):
                 end = "largest" if best == values.max() else "smallest"
@@ -39,23 +41,21 @@ class Search(NamedTuple):
 
 def searches(runs: RunSubset) -> list[Search]:
     """Return the search that each of these cells won."""
-    loaded, found = runs.sources.frame, {}
-    declared: dict[str, tuple[Mapping[str, Any], list[str]]] = {
-        cell: (search, launch["runs"])
-        for launch in runs.sources.launches
-        for search in launch.get("tuning", ())
-        for cell in search["cells"]
-    }
-    for cell in runs.cells() if declared else ():
-        if (identity := cell.frame["cell"].iloc[0]) in declared:
-            search, planned = declared[identity]
-            rows = loaded[loaded["run"].isin(planned) & loaded["cell"].isin(search["cells"])]
-            ranked = ranking(search, rows).join(rows.groupby("cell")[search["keys"]].first())
-            if identity in ranked.index[:1]:
-                found[identity] = Search(
-                    cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked
-                )
-    return list(found.values())
+    loaded, launches, found = runs.sources.frame, runs.sources.launches, []
+    planned, by_cell = set(map(cell_of, runs.grid.planned)), defaultdict(list)
+    for search in searches_of(launches) + [each for launch in launches for each in searches_of([launch])]:
+        for identity in search["cells"]:
+            by_cell[identity].append(search)
+    for cell in runs.cells() if by_cell else ():
+        identity = cell.frame["cell"].iloc[0]
+        # The chapter's own search comes first, and then the widest.
+        for search in sorted(by_cell[identity], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
+            if identity in (ranked := ranking(search, loaded)).index[:1]:
+                rows = compared_runs(search, loaded)
+                ranked = ranked.join(rows.groupby("cell")[search["keys"]].first())
+                found.append(Search(cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked))
+                break
+    return found
 
 
 def at_an_edge(found: Sequence[Search]) -> str:
@@ -91,7 +91,8 @@ def _section(runs: RunSubset, found: list[Search]) -> Section:
         {"cell": each.title or "all"}
         | {heading(key): level_text(key, row[key]) for key in each.keys}
         | {metric.label: _known(row["score"], metric.is_share), "dev loss": _known(row["loss"], False)}
-        | {"failed runs": row["failed"], "chosen": "yes" if cell == each.ranked.index[0] else ""}
+        | {"runs": row["runs"], "failed runs": row["failed"]}
+        | {"chosen": "yes" if cell == each.ranked.index[0] else ""}
         for each in found
         for cell, row in each.ranked.sort_values(each.keys).to_dict("index").items()
     ]

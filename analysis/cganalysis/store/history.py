@@ -1,0 +1,121 @@
+"""A store's log of launches, and what follows from it: each grid as it now stands, and the runs that are superseded.
+
+An entry is never changed or removed, and it names the entries that came before it. So two logs merge by their union,
+in any order, and a launch can replace only what its store held when it began. No clock has a say.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from cganalysis.store import layout
+from cganalysis.store.inputs import Disk
+from cganalysis.store.launch import Launch, LaunchedCell, address, digest
+from cganalysis.store.unlogged import unlogged_launches
+
+RecordOf = Callable[[str], Mapping[str, Any]]
+"""Gives a stored run's record."""
+
+
+@dataclass(frozen=True)
+class History:
+    launches: Mapping[str, Launch]
+    """By name."""
+
+    @classmethod
+    def read(cls, folder: Path, runs: Collection[str], record_of: RecordOf) -> "History":
+        # A launch writes its entry before its grid's record, so a record that is read first never seems to lack one.
+        store, grids = address(folder), layout.read_grids(folder)
+        files = sorted((folder / layout.LAUNCHES).glob("*.json"), key=str)
+        logged = {path.stem: Launch.read(path, store) for path in files}
+        with_a_log = {launch.grid for launch in logged.values()}
+        if unlogged := {slug: grid for slug, grid in grids.items() if slug not in with_a_log}:
+            return cls(logged | unlogged_launches(folder, unlogged, runs, cache(record_of)))
+        return cls(logged)
+
+    def adding(self, launch: Launch) -> "History":
+        """Return the log with one more launch, unless that only repeats the grid's latest."""
+        latest = list(self.latest(launch.grid).values())
+        if len(latest) == 1 and launch.repeats(latest[0]):
+            return self
+        return History({**self.launches, digest(launch.as_json()): launch})
+
+    def latest(self, grid: str) -> dict[str, Launch]:
+        """Return the launches of a grid that no other came after. There are several if they did not see each other."""
+        earlier = {name for launch in self.launches.values() for name in launch.after}
+        own = sorted(name for name, launch in self.launches.items() if launch.grid == grid and name not in earlier)
+        return {name: self.launches[name] for name in own}
+
+    def standing(self, grid: str) -> dict[str, LaunchedCell]:
+        """Return the cells that a grid has ever asked for and that nothing has replaced, by `LAUNCH/INDEX`."""
+        own = {key: cell for key, cell in self._cells.items() if self.launches[key.partition("/")[0]].grid == grid}
+        return {key: cell for key, cell in own.items() if key not in self._replaced_by}
+
+    def superseded(self, runs: Collection[str], is_finished: Callable[[str], bool]) -> set[str]:
+        """Return those of the stored `runs` that an edit has replaced.
+
+        That takes three things of every launch that asked for the run's cell: a later one replaced the cell and
+        asked for the same seed, that run is finished, and the files are not back as they were.
+        """
+        disk, found = Disk(), set()
+        by_cell = defaultdict(list)
+        for run in runs:
+            by_cell[layout.cell_of(run)].append(run)
+        for identity, keys in self._keys.items():
+            if identity not in by_cell or not all(key in self._replaced_by for key in keys):
+                continue
+            if any(disk.holds(self._cells[key].files) for key in keys):
+                continue
+            successors = [self._replacements(key) for key in keys]
+            for run in by_cell[identity]:
+                seed = int(run.partition("-")[2])
+                if all(any(map(is_finished, by_seed[seed])) for by_seed in successors):
+                    found.add(run)
+        return found
+
+    def edited_since(self, identity: str, disk: Disk) -> list[str]:
+        """Return the files that have changed since the latest launch that took this cell's place."""
+        later = {each for key in self._keys[identity] for each in self._later(key)}
+        latest = later - self._replaced_by.keys()
+        return sorted({path for key in latest for path in disk.edited(self._cells[key].files)})
+
+    @cached_property
+    def _cells(self) -> dict[str, LaunchedCell]:
+        launches = self.launches.items()
+        return {f"{name}/{index}": cell for name, launch in launches for index, cell in enumerate(launch.cells)}
+
+    @cached_property
+    def _keys(self) -> dict[str, list[str]]:
+        """Each time that a cell was asked for, by its identity."""
+        found = defaultdict(list)
+        for key, cell in self._cells.items():
+            found[cell.cell].append(key)
+        return dict(found)
+
+    @cached_property
+    def _replaced_by(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for key, cell in self._cells.items():
+            for earlier in cell.replaces:
+                found[earlier].append(key)
+        return dict(found)
+
+    def _replacements(self, key: str) -> dict[int, list[str]]:
+        """Return the runs that later launches asked for in place of a launched cell's, by seed."""
+        found = defaultdict(list)
+        for later in map(self._cells.__getitem__, self._later(key)):
+            for seed in later.seeds if later.cell != self._cells[key].cell else ():
+                found[seed].append(f"{later.cell}-{seed}")
+        return found
+
+    def _later(self, key: str) -> set[str]:
+        """Return what replaced a launched cell, what replaced that, and so on."""
+        found, unvisited = set(), [key]
+        while unvisited:
+            new = set(self._replaced_by.get(unvisited.pop(), ())) - found
+            found |= new
+            unvisited += new
+        return found

@@ -1,0 +1,79 @@
+"""Checks that a launch's scores will mean what their names say. JAX is not imported."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cganalysis.store import layout
+from cgjax.data.dataset import Dataset
+from cgjax.data.settings import is_code
+from cgjax.errors import InputError
+from cgjax.planning.prepare import PreparedCell
+from cgjax.store.merge import evaluated_set
+from cgjax.store.writer import StoreWriter, set_name
+
+TOLERATED_FRACTION = 0.05
+"""Of a scored set's examples in the dev set. Separate samples of real data often share a few."""
+
+
+class DevOverlap(NamedTuple):
+    """The examples that a scored set shares with the dev set, where that set makes a choice."""
+
+    chooser: str
+    split: str
+    dataset: Dataset
+    shared: int
+
+    @property
+    def is_serious(self) -> bool:
+        scored, dev = (len(self.dataset.splits[name]) for name in (self.split, "dev"))
+        return self.shared > TOLERATED_FRACTION * scored or self.shared > dev / 2
+
+    def __str__(self) -> str:
+        scored, dev = self.dataset.splits[self.split], self.dataset.splits["dev"]
+        return (
+            f"{self.chooser} chooses by the dev set ({dev[0].file}), which holds {self.shared:,} of the "
+            f"{len(scored):,} examples of {scored[0].file}. Scores on those examples are not held out."
+        )
+
+
+def check_dev(cells: Sequence[PreparedCell]) -> None:
+    """Refuse to tune, or to stop early, on a set whose scores would then be called held-out."""
+    for overlap in _dev_overlaps(cells):
+        if overlap.is_serious:
+            raise InputError(
+                f"{overlap} Give data.dev examples that are in no other set, or remove it and set data.holdout to take "
+                "a dev set from the pool."
+            )
+
+
+def dev_warnings(cells: Sequence[PreparedCell]) -> list[str]:
+    return list(map(str, _dev_overlaps(cells)))
+
+
+def _dev_overlaps(cells: Sequence[PreparedCell]) -> Iterator[DevOverlap]:
+    """A built-in benchmark is left as its authors split it."""
+    choosers = {}
+    for each in cells:
+        settings = each.cell.settings
+        chooser = "Tuning" if each.cell.tuned else settings.train.watching
+        if chooser and (settings.data.is_own or is_code(settings.data.name)):
+            choosers[each.dataset] = chooser
+    for dataset, chooser in choosers.items():
+        dev = {example[:2] for example in dataset.splits["dev"]}
+        for split in ("gen", "test", *dataset.further):
+            if shared := sum(example[:2] in dev for example in dataset.splits.get(split, ())):
+                yield DevOverlap(chooser, split, dataset, shared)
+
+
+def check_names(cells: Sequence[PreparedCell], store: StoreWriter) -> None:
+    """Refuse a further evaluation set whose name the store has given to other examples, in `cgjax evaluate`."""
+    held = {name: evaluated_set(store.folder, name) for name in layout.evaluations(store.folder)}
+    for dataset, limit in dict.fromkeys((cell.dataset, cell.cell.settings.data.eval_limit) for cell in cells):
+        for name in filter(held.get, dataset.further):
+            file = dataset.splits[name][0].file
+            if set_name(dataset.texts(name, dataset.subset(name, limit).tolist())) != held[name]:
+                raise InputError(
+                    f"data.eval: {file} would be scored as '{name}', but the store's scores of that name "
+                    f"are of other examples. Rename the file, use another --out, or delete "
+                    f"{layout.evaluation(store.folder, name)}."
+                )
