@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cgjax.commands.terminal.console import in_notebook, say, warn
+from cgjax.commands.terminal.first_example import first_examples
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
 from cgjax.execution import scored_sets
@@ -37,6 +38,8 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
         print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
         summary.show_plan(plan)
+        if lines := first_examples(cells):
+            say("", *lines)
         if lines := selection_lines(selections):
             say("", *lines)
     warn(*summary.warnings(plan, selections.warnings))
@@ -69,7 +72,7 @@ def launch(
     with launcher.started(grid, cells, store, options, coordinator) as plan:
         launcher.check(plan)
         selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
-        say(summary.headline(plan))
+        say(summary.headline(plan), *first_examples(cells))
         warn(*summary.warnings(plan, selections.warnings))
         for each in chain([plan], rounds.later_rounds(plan) if rounds.has_rule(plan) else ()):
             if each is not plan:
