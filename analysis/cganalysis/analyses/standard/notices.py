@@ -1,10 +1,10 @@
 """What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
 
-from cganalysis.analyses.comparison import unseen
 from cganalysis.results.examples import is_sampled, is_stored
 from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.results.wording import clipped, counted, listed
 
+ENOUGH_SEEDS = 5
 OVERLAPS = {
     "overlap_removed": "that are also evaluation examples, and were removed from the pool",
     "overlap_kept": "that are also evaluation examples, and were kept",
@@ -67,14 +67,17 @@ def sampling(runs: RunSubset) -> list[str]:
             "intervals hold for those examples alone."
         ]
     return [
-        "A sample of the evaluation set was scored. The intervals of cells' means and of their differences count that "
-        "noise. Effect sizes, fitted curves, analyses of variance and audits hold for those examples alone."
+        "A sample of the evaluation set was scored, which adds noise. Verdicts hold for those examples alone. The "
+        "second intervals of cells' means and of their differences count that noise."
     ]
 
 
 def few_seeds(runs: RunSubset) -> list[str]:
     counts = runs.done.groupby("cell").size()
-    return [unseen(counts[counts > 1].min())] if (counts > 1).any() else []
+    few = counts[(counts > 1) & (counts < ENOUGH_SEEDS)]
+    if few.empty:
+        return []
+    return [f"With {few.min()} seeds in a cell, intervals are rough and rare runs are missed. Run at least five."]
 
 
 def of_chapter(runs: RunSubset) -> list[str]:
