@@ -54,7 +54,7 @@ class Plan:
                 united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
                 distinct[key] = replace(first, prepared=united)
         if options.keep_weights and store.runs():
-            store.keeping = {plan.identity for plan in distinct.values() if plan.prepared.workload.can_save_model}
+            store.keeping = {plan.identity for plan in distinct.values()}
         return cls(grid, hardware, store, options, list(distinct.values()), cells)
 
     @property
@@ -128,7 +128,7 @@ class Plan:
         results = [run.cell.result_bytes for run in self.pending]
         if self.options.keep_weights:
             workloads = (run.cell.prepared.workload for run in self.pending)
-            results += [4 * workload.trained_parameters for workload in workloads if workload.can_save_model]
+            results += [4 * workload.trained_parameters for workload in workloads]
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,

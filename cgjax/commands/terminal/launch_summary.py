@@ -82,11 +82,6 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
             f"Checkpoints need up to {decimal(totals['host_memory_bytes'])} of the host's memory, which has "
             f"{decimal(int(plan.hardware.host_memory))} for them. Ask for more, as with sbatch --mem."
         )
-    savable = [run for run in plan.runs if run.cell.prepared.workload.can_save_model]
-    if plan.options.keep_weights and (others := len(plan.runs) - len(savable)):
-        notes.append(
-            f"--keep-weights keeps only models that write text, and so not the weights of {counted(others, 'run')}."
-        )
     if store.keeping and (again := len(store.runs().intersection(run.name for run in plan.pending))):
         notes.append(f"{counted(again, 'stored run')} will be trained again for the weights. The stored scores stay.")
     if replaced := launch_log.will_supersede(plan):
