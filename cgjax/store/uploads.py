@@ -10,8 +10,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from cganalysis.store import layout
+from cgjax.errors import InputError
 
 UPLOADS, CHOSEN = "uploads", "chosen"
+
+
+def check_bucket(folder: Path) -> None:
+    """Refuse a zonal bucket. It cannot copy an object, and shows readers one that is half written.
+
+    gcsfs says so before it looks for the source, so nothing is copied.
+    """
+    absent = f"{_place(folder / layout.MARKER)}/{uuid.uuid4().hex}"
+    try:
+        layout.buckets().cp_file(absent, f"{absent}-copy")
+    except NotImplementedError:
+        raise InputError(
+            f"--out {folder} is in a zonal (Rapid) bucket, which cannot replace or copy an object whole. Use a "
+            "regional, dual-region or multi-region bucket."
+        ) from None
+    except OSError:
+        return  # The source is absent. The first real write reports any other fault.
 
 
 def upload(folder: Path, target: Path) -> None:

@@ -94,12 +94,15 @@ class Request(BaseHTTPRequestHandler):
 @pytest.fixture
 def bucket(monkeypatch):
     """Every `gs://` path goes to the stand-in. No credentials are looked for, and no other client is made."""
-    from gcsfs.core import GCSFileSystem
+    from gcsfs import GCSFileSystem  # The class that fsspec gives a launch.
 
     with Bucket() as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         client = GCSFileSystem("none", token="anon", endpoint_url=address, use_listings_cache=False)
+        # Its gRPC clients would not talk to the stand-in.
+        for name in ("_get_control_plane_client", "_get_grpc_client"):
+            monkeypatch.setattr(client, name, lambda: pytest.fail("gcsfs made another client"))
         monkeypatch.setattr(fsspec, "filesystem", lambda *_, **__: client)
         monkeypatch.setattr(backend._FileSystemSpecBackend, "_get_filesystem", lambda *_: client)
         monkeypatch.setattr("etils.epath.gpath._is_tf_installed", lambda: False)

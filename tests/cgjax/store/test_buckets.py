@@ -2,10 +2,12 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from cganalysis.store import layout
+from cgjax.errors import InputError
 from cgjax.store.writer import StoreWriter
 from tests.support.studies import OFTEN, Crash, assert_close, assert_identical, crash_at, records, resumed, status
 
@@ -36,6 +38,13 @@ def test_claims_and_shared_files_keep_to_one_write_a_second(bucket):
         for store in (first, second):
             store.save_grid("mine", {"runs": ["a"]})
     assert (bucket.too_fast, bucket.names("out/workers")) == ([], [])
+
+
+def test_a_zonal_bucket_is_refused_before_anything_is_written(bucket, monkeypatch):
+    monkeypatch.setattr(layout.buckets(), "_is_zonal_bucket", mock.AsyncMock(return_value=True))
+    with pytest.raises(InputError, match="zonal"), StoreWriter(OUT).writing():
+        pass
+    assert not bucket.objects
 
 
 @pytest.fixture
