@@ -51,29 +51,26 @@ class History:
 
     def standing(self, grid: str) -> dict[str, LaunchedCell]:
         """Return the cells that a grid has ever asked for and that nothing has replaced, by `LAUNCH/INDEX`."""
-        own = {key: cell for key, cell in self._cells.items() if self.launches[key.partition("/")[0]].grid == grid}
+        own = {key: cell for key, cell in self._cells.items() if self._grid_of(key) == grid}
         return {key: cell for key, cell in own.items() if key not in self._replaced_by}
 
     def superseded(self, runs: Collection[str], is_finished: Callable[[str], bool]) -> set[str]:
         """Return those of the stored `runs` that an edit has replaced.
 
-        That takes three things of every launch that asked for the run's cell: a later one replaced the cell and
-        asked for the same seed, that run is finished, and the files are not back as they were.
+        That takes three things, of every grid that asked for the run: a later launch replaced the cell and asked for
+        the same seed, that run is finished, and the files are not back as they were.
         """
-        disk, found = Disk(), set()
-        by_cell = defaultdict(list)
+        disk, found, replacements = Disk(), set(), cache(self._replacements)
         for run in runs:
-            by_cell[layout.cell_of(run)].append(run)
-        for identity, keys in self._keys.items():
-            if identity not in by_cell or not all(key in self._replaced_by for key in keys):
+            identity, _, seed = run.partition("-")
+            keys = self._keys.get(identity, [])
+            if self._replaced_by.keys().isdisjoint(keys):
                 continue
-            if any(disk.holds(self._cells[key].files) for key in keys):
-                continue
-            successors = [self._replacements(key) for key in keys]
-            for run in by_cell[identity]:
-                seed = int(run.partition("-")[2])
-                if all(any(map(is_finished, by_seed[seed])) for by_seed in successors):
-                    found.add(run)
+            grids = {self._grid_of(key) for key in keys if int(seed) in self._cells[key].seeds}
+            asking = [key for key in keys if self._grid_of(key) in grids]
+            is_replaced = asking and all(any(map(is_finished, replacements(key)[int(seed)])) for key in asking)
+            if is_replaced and not any(disk.holds(self._cells[key].files) for key in keys):
+                found.add(run)
         return found
 
     def edited_since(self, identity: str, disk: Disk) -> list[str]:
@@ -102,6 +99,9 @@ class History:
             for earlier in cell.replaces:
                 found[earlier].append(key)
         return dict(found)
+
+    def _grid_of(self, key: str) -> str:
+        return self.launches[key.partition("/")[0]].grid
 
     def _replacements(self, key: str) -> dict[int, list[str]]:
         """Return the runs that later launches asked for in place of a launched cell's, by seed."""
