@@ -96,7 +96,7 @@ def _section(runs: RunSubset, found: list[Search]) -> Section:
         for each in found
         for cell, row in each.ranked.sort_values(each.keys).to_dict("index").items()
     ]
-    caption = "Means over seeds on the dev set. Fewer failed runs come first, and the dev loss settles a tie."
+    caption = "Means over seeds on the dev set. A value that fails less often wins, and the dev loss settles a tie."
     blocks: list[Block] = [Table("tuning", caption, rows, folded=len(rows) > MOST_UNFOLDED)]
     if len(found) <= MOST_DRAWN:
         frames = [
