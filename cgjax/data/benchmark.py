@@ -69,7 +69,7 @@ class Benchmark:
         return tuple(numbers.setdefault(w, len(numbers)) if any(map(str.isalnum, w)) else w for w in words)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
-        """Return further scores of a model's output, by name. One with more words than the target never matches."""
+        """Return further scores of a model's whole output, by name."""
         return {}
 
     def record(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Puts runs on a mesh, and compiles a function of one run into a program for them all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -32,6 +33,8 @@ class Placement:
     stop: Stop = field(default_factory=Stop)
     copies: dict[int, Any] = field(default_factory=dict)
     """What `resident` has copied. Placements on one mesh may share it."""
+    threads: int = 1
+    """How many evaluation calls may run at once. A CPU's cores do more with a call each than with a part of one."""
 
     @property
     def device(self) -> Any:
@@ -97,6 +100,13 @@ class Placement:
             return program(*arguments)
 
         return evaluate
+
+    def run_all(self, call: Callable[[Any], T], arguments: Iterable[Any]) -> list[T]:
+        """Make a call with each argument, and return the results on the host."""
+        if self.threads == 1:
+            return jax.device_get([call(argument) for argument in arguments])
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(lambda argument: jax.device_get(call(argument)), arguments))
 
 
 def lanes_in_a_call(platform: str, devices: int, lanes: int) -> int:

@@ -4,12 +4,17 @@ import warnings
 import weakref
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from cganalysis.io.delimited import verbatim
 from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.inference.inputs import check_inputs
 from cgjax.inference.saved_model import opened
+
+if TYPE_CHECKING:
+    from cgjax.inference.predictions import Predictor
 
 
 class KeptModel:
@@ -23,15 +28,20 @@ class KeptModel:
 
     def predict(self, sources: str | Iterable[str], max_tokens: int | None = None) -> list[str]:
         """Return the greedy output for each source. A warning says if any was cut short at `max_tokens`."""
-        from cgjax.inference.predictions import decode
-
         texts = [sources] if isinstance(sources, str) else list(sources)
         if bad := [at for at, text in enumerate(texts, start=1) if not (isinstance(text, str) and verbatim(text))]:
             raise InputError(f"Input {bad[0]} is {texts[bad[0] - 1]!r}. Give it some text, or leave it out.")
         examples = [Example(verbatim(text), "", line=number) for number, text in enumerate(texts, start=1)]
         if not examples:
             return []
-        predictions, notes = decode(self._saved, inputs := check_inputs(self._saved, examples, max_tokens))
+        inputs = check_inputs(self._saved, examples, max_tokens)
+        predictions, notes = self._predictor.predict(inputs)
         for note in inputs.warnings + notes:
             warnings.warn(note, stacklevel=2)
         return [each.prediction for each in predictions]
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from cgjax.inference.predictions import Predictor
+
+        return Predictor(self._saved)

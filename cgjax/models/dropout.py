@@ -7,6 +7,7 @@ operation that is being masked.
 
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +29,7 @@ def combine(keys: UInt32[Array, "..."], counter: Int[Array, "..."]) -> UInt32[Ar
     return scramble(keys + (counter.astype(jnp.uint32) + 1) * np.uint32(0x9E3779B9))
 
 
+@partial(jax.tree_util.register_dataclass, data_fields=["keys"], meta_fields=["rate"])
 @dataclass(frozen=True)
 class Dropout:
     """Dropout over the tokens of one side of a batch. Without keys it does nothing."""

@@ -80,7 +80,7 @@ class SequenceModel(nn.Module):
 
     @nn.nowrap
     def for_reading(self, params: Any) -> Any:
-        """Return frozen parameters, with each dense layer's kernel already in the type that its product takes."""
+        """Return parameters that are not being trained, with each dense layer's kernel in its product's type."""
         return path_aware_map(lambda path, array: array.astype(self.dtype) if path[-1] == "kernel" else array, params)
 
     @nn.nowrap
@@ -91,7 +91,7 @@ class SequenceModel(nn.Module):
 
     @nn.nowrap
     def takes_unpadded_tokens(self) -> bool:
-        """Whether it can train on `PackedTokens.unpadded`, which is faster on a CPU."""
+        """Whether it takes `PackedTokens.unpadded`, which is faster. Each array of its memory then starts with rows."""
         return False
 
     @nn.nowrap

@@ -1,20 +1,25 @@
 """Packs examples into rows, on the host. Packing changes the cost of a batch, and never its content."""
 
+import math
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from cgjax.streams import Stream, permutation
 
 SAMPLED_EXAMPLES = 16_384
-BUCKET_SHARES = 0.5, 0.9, 0.99
-"""The shares of calls that the smallest buckets hold. Each bucket that a launch reaches is one more program."""
+RUNGS, FINE_RUNGS = 4, 8
+"""In each doubling of a batch's padded size. Each rung that a launch reaches is one more program."""
+FEWEST = 0.3
+"""The smallest bucket holds at least this fraction of calls."""
+MOSTLY = 0.9
+"""The fraction of batches whose proportions of rows, sources and targets the buckets allow for."""
+USUAL = 0.99
+"""The fraction of calls that memory is planned for."""
 FLOPS_PER_ACTIVATION = 40
 """What writing and reading one activation costs, in FLOPs of a matrix product. It only ranks row shapes."""
-MOVED_SHARE = 0.03
-"""What moving a token into a row and back costs, as a share of the other layers' work on it."""
 
 
 class SequenceCosts(Protocol):
@@ -56,6 +61,17 @@ def round_up(value: float, multiple: int) -> int:
     return int(-(-value // multiple) * multiple)
 
 
+def round_to_ladder(value: float, steps: int) -> int:
+    """Round up to a ladder with this many even steps in each doubling. With two, it goes 8, 12, 16, 24, 32."""
+    step = max(2 ** math.floor(math.log2(max(value, 1))) // steps, 1)
+    return round_up(value, step)
+
+
+def round_length(tokens: float) -> int:
+    """Round a row's length up to a coarse ladder, so that data of similar lengths shares its programs."""
+    return round_up(round_to_ladder(tokens, 2 if tokens <= 128 else 4), 8)
+
+
 def pack(sizes: Int[np.ndarray, "batch item 2"], shape: RowShape) -> Int[np.ndarray, "batch row slot"]:
     """Pack many batches at once by first-fit decreasing. Return the item in each slot, or -1 if it is empty.
 
@@ -89,32 +105,31 @@ def rows_needed(indices: Int[np.ndarray, "batch row slot"]) -> Int[np.ndarray, "
 class BatchShapes:
     """The few padded shapes, or buckets, that a pool's batches are compiled for, chosen by packing sample batches.
 
-    They depend on the pool and not on a manifest, so cells that differ in N_unique share their programs.
+    They depend on the pool and not on a manifest, so cells that differ in N_unique share their programs. Every size
+    is rounded to a ladder that does not depend on the data, so pools of similar lengths mostly share theirs too.
     If `compact`, only attention works on padded rows, and the other layers on the unpadded tokens.
     """
 
     def __init__(
         self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: SequenceCosts, *, compact: bool = False
     ) -> None:
-        self.compact = compact
+        self.compact, self.batch_size = compact, batch_size
         count = max(SAMPLED_EXAMPLES // batch_size, 8)
         sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
-        self.sample = sample = sample.reshape(count, batch_size, 2)
+        sample = sample.reshape(count, batch_size, 2)
 
         def cost(shape: RowShape) -> float:
-            row = row_cost(arch, *shape[:2])
-            if compact:
-                attention = row_cost(arch, 2 * shape.source, 2 * shape.target) / 2 - row
-                row = attention + MOVED_SHARE * (row - attention)
-            # Runs that share a program all pay for the one with the most rows.
-            return row * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
+            """Runs that share a program all pay for the one with the most rows."""
+            return row_cost(arch, *shape[:2]) * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
 
-        self.row = min(sorted(self._candidates(sizes, batch_size)), key=cost)
+        self.row = self._short_row(sizes) if compact else min(sorted(self._padded_rows(sizes)), key=cost)
         rows = rows_needed(pack(sample, self.row))
-        needs = np.column_stack([rows, sample.sum(1) if compact else np.outer(rows, self.row[:2])])
-        order = np.argsort(needs[:, 1:] @ [arch.source_weights, arch.target_weights], kind="stable")
-        self._needs = np.maximum.accumulate(needs[order])
-        """What the cheapest sampled batch needs, then the cheapest two, and so on."""
+        self.needs = np.column_stack([rows, sample.sum(1) if compact else np.outer(rows, self.row[:2])])
+        """Each sampled batch's `PaddedShape`, before rounding."""
+        # The buckets climb the ladder in the size that costs the most, and the other two keep in proportion.
+        self._lead = np.argmax(self.needs.mean(0) * (0, arch.source_weights, arch.target_weights)) if compact else 0
+        self._rungs = RUNGS if compact else FINE_RUNGS
+        self._proportions = self._choose_proportions() if compact else np.array([1, *self.row[:2]])
         self._most = batch_size * np.array([1, *self.row[:2]])
         self.buckets = cache(self._buckets)
 
@@ -129,25 +144,49 @@ class BatchShapes:
 
     def usual_rows(self, batches: int) -> int:
         """Return the number of rows that holds all but a rare call of this many batches."""
-        return self.buckets(batches)[: len(BUCKET_SHARES)][-1].rows
+        return self._bucket(self._rung(USUAL ** (1 / batches))).rows
 
     def _buckets(self, batches: int) -> list[PaddedShape]:
-        """Return shapes that most calls of this many batches fit, then larger ones, up to a row for each example."""
-        shares = np.array(BUCKET_SHARES) ** (1 / batches)
-        buckets = list(self._needs[(shares * len(self._needs)).astype(int)])
+        """Return the shapes for calls of this many batches, from a common one up to a row for each example."""
+        rung = self._rung(FEWEST ** (1 / batches))
+        buckets = [self._bucket(rung)]
         while (buckets[-1] < self._most).any():
-            bucket = np.minimum(buckets[-1] + -(-buckets[-1] // 5), self._most)
-            buckets.append(bucket if self.compact else bucket[0] * np.array([1, *self.row[:2]]))
-        rounded = (PaddedShape(int(rows), round_up(source, 8), round_up(target, 8)) for rows, source, target in buckets)
-        return list(dict.fromkeys(rounded))
+            rung = round_to_ladder(rung + 1, self._rungs)
+            buckets.append(self._bucket(rung))
+        return list(dict.fromkeys(buckets))
 
-    def _candidates(self, sizes: Int[np.ndarray, "pool 2"], batch_size: int) -> set[RowShape]:
+    def _rung(self, fraction: float) -> int:
+        """Return the lowest rung that holds this fraction of batches."""
+        return round_to_ladder(np.quantile(self.needs[:, self._lead], fraction), self._rungs)
+
+    def _bucket(self, rung: int) -> PaddedShape:
+        rows, source, target = np.minimum(rung * self._proportions, self._most)
+        return PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
+
+    def _choose_proportions(self) -> Float[np.ndarray, " 3"]:
+        rungs = np.maximum([round_to_ladder(need, RUNGS) for need in self.needs[:, self._lead]], self._rung(FEWEST))
+        ratios = np.quantile(self.needs / rungs[:, None], MOSTLY, axis=0)
+        ratios[self._lead] = 1
+        fine = 2**20  # The ladder is of whole numbers.
+        return np.array([round_to_ladder(fine * ratio, RUNGS) for ratio in ratios]) / fine
+
+    def _padded_rows(self, sizes: Int[np.ndarray, "pool 2"]) -> set[RowShape]:
+        """Return the rows to choose among where every layer pays for padding."""
         longest, mean = sizes.max(0), sizes.mean(0)
         shapes = set()
         for stretch in (1, 1.25, 1.5, 1.75, 2, 3):
             target = round_up(longest[1] * stretch, 16 if longest[1] > 64 else 8)
             for slack in (1, 1.15, 1.3, 1.6, 2):
-                source = round_up(np.clip(slack * target * mean[0] / mean[1], longest[0], batch_size * longest[0]), 8)
-                slots = min(batch_size, int((np.array([source, target]) // sizes.min(0)).min()))
-                shapes.add(RowShape(source, target, slots))
+                source = np.clip(slack * target * mean[0] / mean[1], longest[0], self.batch_size * longest[0])
+                shapes.add(self._row(round_up(source, 8), target))
         return shapes
+
+    def _short_row(self, sizes: Int[np.ndarray, "pool 2"]) -> RowShape:
+        """Return the row for attention alone: a round length for the longest target, and room for its sources."""
+        longest, mean = sizes.max(0), sizes.mean(0)
+        target = round_length(longest[1])
+        source = np.clip(0.85 * target * mean[0] / mean[1], longest[0], self.batch_size * longest[0])
+        return self._row(round_up(round_length(source), 16), target)
+
+    def _row(self, source: int, target: int) -> RowShape:
+        return RowShape(source, target, slots=min(self.batch_size, source // 2, target // 2))

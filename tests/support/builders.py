@@ -20,7 +20,7 @@ from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.transformer import Transformer
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
-from cgjax.tasks.seq2seq.scoring import Budget
+from cgjax.tasks.seq2seq.budget import Budget
 from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets
 from cgjax.text.corpus import Corpus
@@ -56,7 +56,7 @@ def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32,
     shapes = BatchShapes(corpus.sizes[corpus.dataset.pool], batch_size, arch, compact=compact)
     model = Transformer(arch, dtype)
     sets = EvalSets.of(corpus.dataset, limit)
-    return Seq2Seq(corpus, model, sets, Budget(512, 1024, 16), params, shapes, dropout)
+    return Seq2Seq(corpus, model, sets, Budget(512, 2048, 16, 16, 1e9), params, shapes, dropout)
 
 
 def scores_of(outcome, name="gen"):

@@ -53,7 +53,7 @@ class CausalModel(SequenceModel):
         self.norm = norm(self)
 
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Prompt:
-        return Prompt(source, dropout, self._stack(source, NO_DROPOUT)[1])
+        return Prompt(source.padded(), dropout, self._stack(source, NO_DROPOUT)[1])
 
     def decode(
         self,

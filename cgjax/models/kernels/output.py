@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 from cgjax.engine.cpu import on_cpu
 from cgjax.models.kernels.products import trained_product
 
+ARGMAX_BLOCK = 128
 SHIFT_COLUMNS = 8
 """How many columns carry the shift. Tensor cores need widths that are multiples of 8."""
 
@@ -39,11 +40,16 @@ def shifted_logits(
 
 
 def first_choice(logits: Float[Array, "*token vocab"]) -> Int[Array, "*token"]:
-    """Return the argmax. On a CPU, XLA vectorises a maximum and a minimum, but not an argmax."""
-    if not on_cpu():
+    """Return the argmax. A CPU vectorises a maximum but not an argmax, so it first finds the best block of logits."""
+    vocab = logits.shape[-1]
+    if not on_cpu() or vocab <= ARGMAX_BLOCK:
         return logits.argmax(-1)
-    best = (logits == logits.max(-1, keepdims=True)) | jnp.isnan(logits)
-    return jnp.where(best, jnp.arange(logits.shape[-1]), logits.shape[-1] - 1).min(-1)
+    whole = vocab - vocab % ARGMAX_BLOCK
+    peaks = logits[..., :whole].reshape(*logits.shape[:-1], -1, ARGMAX_BLOCK).max(-1)
+    if whole < vocab:
+        peaks = jnp.concatenate([peaks, logits[..., whole:].max(-1, keepdims=True)], -1)
+    start = peaks.argmax(-1, keepdims=True) * ARGMAX_BLOCK
+    return start[..., 0] + jnp.take_along_axis(logits, start + jnp.arange(ARGMAX_BLOCK), -1, mode="clip").argmax(-1)
 
 
 @jax.custom_vjp

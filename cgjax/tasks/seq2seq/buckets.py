@@ -7,10 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.models.protocol import TextArchitecture
-from cgjax.text.packing import row_cost
+from cgjax.text.packing import round_length, row_cost
 
-MULTIPLES = np.array([8, 16])
-"""A bucket's source and target lengths are multiples of these."""
 COMPILING_FLOPS = 1.5e9
 """What compiling one layer of one program costs each run, when a few dozen runs share it."""
 LEAST_SAVING = 0.02
@@ -37,7 +35,8 @@ def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: TextArchitecture) 
     own = work(*sizes.T)
     price = max(COMPILING_FLOPS * arch.layers, LEAST_SAVING * own.sum())
     # A candidate holds all of the examples up to some cost.
-    candidates = np.unique(-(-np.maximum.accumulate(sizes[np.argsort(own)]) // MULTIPLES) * MULTIPLES, axis=0)
+    longest = np.unique(np.maximum.accumulate(sizes[np.argsort(own)]), axis=0)
+    candidates = np.unique(np.vectorize(round_length)(longest), axis=0)
     tokens = np.array([(0, 0), *(sizes[(sizes <= shape).all(-1)].sum(0) for shape in candidates)])
     source, target = candidates.T
     encoding = work(source, 0 * target)

@@ -14,24 +14,24 @@ from jaxtyping import Array, Float, Int
 
 from cgjax.engine.task import Params
 from cgjax.tasks.batches import Batch
-from cgjax.text.packing import BatchShapes, PaddedShape, pack, round_up, rows_needed
+from cgjax.text.packing import FINE_RUNGS, BatchShapes, PaddedShape, pack, round_to_ladder, round_up
 
-ONE_PASS_SHARE = 0.98
-"""The share of batches whose rows fit in one pass. The same share of sources fit, and of targets."""
+ONE_PASS_SHARE = 0.95
+"""The least share of batches whose rows fit in one pass. The same share of sources fit, and of targets."""
 
 
 class OneShape:
     """Packs batches into the rows of `shapes`, and divides each batch's rows among as few passes as hold them."""
 
     def __init__(self, shapes: BatchShapes) -> None:
-        self.row, self.compact, sample = shapes.row, shapes.compact, shapes.sample
-        needs = np.column_stack([rows_needed(pack(sample, self.row)), sample.sum(1)])
-        rows, source, target = np.maximum(np.quantile(needs, ONE_PASS_SHARE, axis=0), (1, *self.row[:2]))
+        self.row, self.compact = shapes.row, shapes.compact
+        needs = np.maximum(np.quantile(shapes.needs, ONE_PASS_SHARE, axis=0), (1, *self.row[:2]))
+        rows, source, target = (round_to_ladder(need, FINE_RUNGS) for need in needs)
         if not self.compact:
-            source, target = round_up(rows, 1) * np.array(self.row[:2])
-        self.padded = PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
+            source, target = rows * np.array(self.row[:2])
+        self.padded = PaddedShape(rows, round_up(source, 8), round_up(target, 8))
         fewest_rows = int((np.array(self.padded) // (1, *self.row[:2])).min())
-        self._most_passes = -(-sample.shape[1] // fewest_rows)
+        self._most_passes = -(-shapes.batch_size // fewest_rows)
 
     def pack(
         self, sizes: Int[np.ndarray, "*call item 2"]

@@ -18,8 +18,9 @@ from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
 from cgjax.models.kernels.rounded import ROUNDED
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
+from cgjax.tasks.seq2seq.budget import WIDE, Budget
 from cgjax.tasks.seq2seq.passes import OneShape, sum_over_passes
-from cgjax.tasks.seq2seq.scoring import WIDE, Budget, Scoring
+from cgjax.tasks.seq2seq.scoring import Scoring
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from cgjax.tasks.workload import PLAIN_LOSS, LossOptions
 from cgjax.text.packing import BatchShapes

@@ -16,8 +16,9 @@ from cgjax.models.kernels.output import first_choice
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
+from cgjax.tasks.seq2seq.budget import Budget
 from cgjax.text.corpus import Corpus
-from cgjax.text.packing import RowShape, pack, round_up
+from cgjax.text.packing import RowShape, pack, round_length
 
 PACKED_TOGETHER = 256
 
@@ -59,12 +60,12 @@ def row_shapes(sizes: Int[np.ndarray, "example 2"], buckets: Sequence[Bucket]) -
     for index, bucket in enumerate(buckets):
         source, target = sizes[own_buckets == index].mean(0)
         room = np.clip(1.25 * bucket.target * source / target, bucket.source, 4 * bucket.source)
-        shapes.append(RowShape(round_up(room, 8), bucket.target, slots=16))
+        shapes.append(RowShape(round_length(room), bucket.target, slots=16))
     return shapes
 
 
 class Verifier:
-    """Packs a set once, into calls of about `tokens` target tokens, and verifies any run on it."""
+    """Packs a set once, into calls that fit the budget, and verifies any run on it."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Verifier:
         corpus: Corpus,
         examples: Int[np.ndarray, " example"],
         shapes: Sequence[RowShape],
-        tokens: int,
+        budget: Budget,
     ) -> None:
         self._verify, self._count = Verify(model), len(examples)
         self._calls: list[tuple[Batch, np.ndarray]] = []
@@ -83,7 +84,7 @@ class Verifier:
             if not len(members):
                 continue
             rows = _packed(members, sizes, shape)
-            height = max(tokens // max(shape[:2]), 1)
+            height = budget.verifying_rows(model.arch, shape)
             rows = np.pad(rows, ((0, -len(rows) % height), (0, 0)), constant_values=-1)
             for block in rows.reshape(-1, height, shape.slots):
                 indices = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1)
@@ -93,7 +94,7 @@ class Verifier:
     def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verification:
         """Return arrays of shape (lane, example)."""
         program = placement.evaluator(self._verify)
-        results = jax.device_get([program((data, batch), params) for batch, _ in self._calls])
+        results = placement.run_all(lambda batch: program((data, batch), params), (batch for batch, _ in self._calls))
         verified = Verification(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
         for (_, block), result in zip(self._calls, results, strict=True):
             for whole, part in zip(verified, result, strict=True):

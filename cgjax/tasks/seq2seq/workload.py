@@ -35,11 +35,19 @@ class Seq2SeqWorkload(TextWorkload):
         spelling = repr((sorted(tokenizer.escapes.items()), tokenizer.respells))
         return {**self.family.hashes, "spelling": hashlib.sha256(spelling.encode()).hexdigest()}
 
+    def revisions(self, optimizer: str) -> dict[str, int]:
+        """A user's own score may accept an output that is longer than the gold."""
+        has_own_score = any(name not in MATCH_LABELS for name in self._match_names)
+        return super().revisions(optimizer) | ({"whole_outputs": 1} if has_own_score else {})
+
+    @cached_property
+    def _match_names(self) -> list[str]:
+        example = self.corpus.examples[self.dataset.offsets["gen"]]
+        return list(self.dataset.benchmark.matches(example.target, example))
+
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:
-        example = self.corpus.examples[self.dataset.offsets["gen"]]
-        names = self.dataset.benchmark.matches(example.target, example)
-        further = (Metric(name, MATCH_LABELS.get(name, name)) for name in names)
+        further = (Metric(name, MATCH_LABELS.get(name, name)) for name in self._match_names)
         main = Metric("em", "exact match")
         on_sets = (Metric(f"{split}_em", f"{main.label} on {split}") for split in self.dataset.further)
         return main, Metric("ta", "token accuracy"), *further, LOSS, *on_sets

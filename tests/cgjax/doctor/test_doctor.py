@@ -21,7 +21,7 @@ from cgjax.models.kernels import products
 from cgjax.planning.device_kinds import named
 from cgjax.planning.hardware import Hardware
 from cgjax.store.checkpoints import Checkpoints
-from cgjax.tasks.seq2seq.decode import Decoder
+from cgjax.tasks.seq2seq.scoring import Scoring
 from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.text.tokenizer import END, whole_words
 
@@ -137,11 +137,16 @@ def test_the_resume_check_fails_when_the_optimizer_state_is_lost(trial, monkeypa
 
 
 @pytest.mark.slow
-def test_the_scores_check_fails_when_decoding_stops_at_the_first_wrong_token(trial, monkeypatch):
+def test_the_scores_check_fails_when_an_output_ends_before_its_first_wrong_token(trial, monkeypatch):
     sound = scores.check(trial)
     assert (sound.passed, 0.3 < sound.measured["right"] / sound.measured["outputs"] < 0.7) == (True, True)
-    monkeypatch.setattr(Decoder, "finish", lambda *_: None)
-    monkeypatch.setattr("cgjax.tasks.seq2seq.scoring.Scoring._without_sample", lambda _, prefixes, verified: prefixes)
+    shown = Scoring._shown
+
+    def ending_early(task, verified, lane):
+        return shown(task, verified._replace(first_wrong_token=np.full_like(verified.first_wrong_token, END)), lane)
+
+    monkeypatch.setattr(Scoring, "_shown", ending_early)
+    monkeypatch.setattr(Scoring, "_outputs", lambda *given: {lane: [*own.values()] for lane, own in given[-1].items()})
     verdict = scores.check(trial)
     assert (verdict.passed, verdict.measured["different"] > 10) == (False, True)
 

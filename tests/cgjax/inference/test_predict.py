@@ -26,7 +26,7 @@ def words(tmp_path):
 
 class TestPredict:
     def test_outputs_are_those_of_uncached_greedy_decoding(self, t5, tmp_path, monkeypatch):
-        monkeypatch.setattr(predictions, "FIRST_CACHE", 2)
+        monkeypatch.setattr(predictions, "USUAL_OUTPUT", 2)
         target, sources, expected = t5x_target(gated=True), [*SOURCES, "{ e }", "dab", "e e"], []
         for source in sources:
             ids, output = t5.tokenizer.encode([source])[0], [START]

@@ -22,8 +22,8 @@ from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import prepare
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.batches import Batch
-from cgjax.tasks.seq2seq.decode import output_limit
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
+from cgjax.tasks.seq2seq.scoring import output_limit
 from cgjax.text import packing
 from tests.support.builders import plain_greedy, relative_error
 from tests.support.language_models import save_language_model
@@ -112,12 +112,14 @@ def test_packing_changes_no_gradient(family):
 def test_scores_and_predictions_are_those_of_plain_decoding(family):
     task, stored = family.task, cganalysis.open_store(family.out).examples(family.run)
     rows = task.sets.scored["gen"]
-    limits = output_limit(task.corpus.target.lengths[rows], 40)
+    limits = output_limit(
+        task.corpus.target.lengths[rows], task.corpus.target.lengths[task.corpus.dataset.pool].max(), 40
+    )
     outputs = plain_greedy(task, task.data.variables(family.params)["params"], rows, limits)
     texts = [task.corpus.tokenizer.decode(output) for output in outputs]
     assert stored["em"].tolist() == list(map(exact_match, texts, stored["target"]))
     assert stored["ta"].tolist() == pytest.approx(list(map(token_accuracy, texts, stored["target"])))
-    assert all(text.startswith(start) for text, start in zip(texts, stored["prediction"], strict=True))
+    assert stored["prediction"].tolist() == texts
     printed = run(predict, family.out, *stored["source"], "--run", family.run).stdout.splitlines()
     assert all(found.startswith(text) for found, text in zip(printed, texts, strict=True))
 
@@ -141,7 +143,8 @@ def test_twenty_lora_seeds_hold_one_copy_of_the_frozen_weights(family, monkeypat
     Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1, width=20)
     compiled = calls[0][0].lower(*calls[0][1]).compile()
     own = 20 * 12 * family.cell.workload.trained_parameters
-    assert frozen < compiled.memory_analysis().argument_size_in_bytes - own < 2 * frozen
+    tokens = sum(leaf.nbytes for leaf in jax.tree.leaves(family.task.data[:2]))
+    assert frozen < compiled.memory_analysis().argument_size_in_bytes - own - tokens < 2 * frozen
     assert "f32[20,300,16]" not in compiled.as_text()
     Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1)._blocks[1][1].warm_up(0)
     assert calls[1][1][0].frozen["embedding"] is calls[2][1][0].frozen["embedding"]

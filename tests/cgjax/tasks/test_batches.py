@@ -7,7 +7,8 @@ import numpy as np
 import optax
 import pytest
 
-from cgjax.tasks.batches import Batch
+from cgjax.tasks.batches import Batch, DeviceData
+from cgjax.text.corpus import Side
 from cgjax.text.packing import RowShape, rows_needed
 from tests.support.builders import MICRO, make_task, relative_error, scan_corpus, teacher_forced
 
@@ -52,3 +53,10 @@ def test_an_overflow_takes_a_larger_shape():
     batch = task.collate(longest)
     assert batch.indices.shape[2] > packed(task).indices.shape[0]
     assert sorted(batch.indices[batch.indices >= 0]) == list(range(8))
+
+
+def test_the_size_of_the_data_reaches_no_programs_shapes():
+    small, large = (Side.of([[5, 6, 1]] * count) for count in (30, 9000))
+    data = [DeviceData.of(side, side) for side in (small, large)]
+    assert jax.tree.map(np.shape, data[0]) == jax.tree.map(np.shape, data[1])
+    np.testing.assert_array_equal(data[1].target.row(8999), [5, 6, 1])

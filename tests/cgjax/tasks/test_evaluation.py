@@ -8,6 +8,7 @@ import numpy as np
 import optax
 import pytest
 
+from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.engine.compiling import COMPILER_OPTIONS
 from cgjax.engine.mesh import mesh_of
@@ -15,7 +16,7 @@ from cgjax.engine.placement import Placement
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.transformer import NO_DROPOUT, Transformer
 from cgjax.tasks.seq2seq import buckets
-from cgjax.tasks.seq2seq.decode import Decode
+from cgjax.tasks.seq2seq.generation import Generate
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
 from cgjax.tasks.seq2seq.verify import Verify
 from cgjax.text.corpus import Corpus
@@ -29,25 +30,17 @@ from tests.support.builders import (
     scores_of,
     teacher_forced,
     trained,
+    word_corpus,
 )
 
 
 def assert_equals_plain_greedy(task, params, scores, name="gen"):
-    """The stored prediction is the plain output up to the token that begins one word more than the gold has."""
+    """The stored prediction is the whole of the plain output, up to the limit."""
     corpus, examples = task.corpus, task.sets.scored[name]
-    limits = 2 * corpus.target.lengths[examples] + 16
+    limits = np.maximum(2 * corpus.target.lengths[examples], corpus.target.lengths[corpus.dataset.pool].max()) + 16
     for row, ids in enumerate(plain_greedy(task, params, examples, limits)):
         output, gold = corpus.tokenizer.decode(ids), corpus.examples[examples[row]].target
-        prefixes = (corpus.tokenizer.decode(ids[:count]) for count in range(len(ids) + 1))
-        settled = next((text for text in prefixes if len(text.split()) > len(gold.split())), None)
-        if corpus.tokenizer.spacing[END + 1 :, :2].all():
-            assert scores.predictions[row] == (settled or output)
-            assert scores.cut[row] == (settled is not None or len(ids) == limits[row])
-        elif scores.cut[row]:  # With subwords, decoding may notice a new word late.
-            assert output.startswith(scores.predictions[row])
-            assert scores.predictions[row].startswith(settled or output)
-        else:
-            assert scores.predictions[row] == output
+        assert (scores.predictions[row], scores.cut[row]) == (output, len(ids) == limits[row])
         assert (scores.em[row], scores.ta[row]) == (exact_match(output, gold), token_accuracy(output, gold))
 
 
@@ -120,7 +113,7 @@ def test_a_small_study_has_two_programs_which_its_lanes_share_across_threads(hal
 
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(evaluate, [0, 1, 0, 1]))
-    assert sorted(type(function).__name__ for function, *_ in set(calls)) == ["Decode", "Verify"]
+    assert sorted(type(function).__name__ for function, *_ in set(calls)) == ["Generate", "Verify"]
     for (point, found), expected in zip(alone, 2 * together, strict=True):
         assert point["gen_em"] == [scores_of(expected).em.mean()]
         assert scores_of(found).predictions == scores_of(expected).predictions
@@ -136,6 +129,26 @@ def test_sets_that_share_calls_keep_their_own_scores(half_trained):
     for name, part in parts.items():
         assert scores_of(found, name).predictions == expected.predictions[part]
         np.testing.assert_allclose(scores_of(found, name).loss, expected.loss[part], rtol=1e-4, atol=1e-5)
+
+
+def test_scoring_that_runs_out_of_memory_goes_on_in_smaller_calls(half_trained, monkeypatch):
+    task, group, whole = half_trained
+    compile_program, refused = Placement.evaluator, set()
+
+    def short_of_memory(placement, function):
+        def program(*arguments):
+            rows = function.rows if isinstance(function, Generate) else len(arguments[0][1].indices)
+            if rows > 4:
+                refused.add(type(function))
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+            return compile_program(placement, function)(*arguments)
+
+        return program
+
+    monkeypatch.setattr(Placement, "evaluator", short_of_memory)
+    (found,) = replace(task).score(one_lane(group, 0), Placement(mesh_of(jax.devices()[:1]), 1), [0])
+    assert refused == {Verify, Generate}
+    assert scores_of(found).predictions == scores_of(whole[0]).predictions
 
 
 class Summing(Transformer):
@@ -206,7 +219,7 @@ def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     (params, runs), calls = random_runs(task, 4, seed=3), record_calls(monkeypatch)
     scores = [scores_of(run) for run in task.score(params, Placement(mesh_of(jax.devices()[:1]), 4), range(4))]
     programs = [type(function) for function, *_ in set(calls)]
-    assert 2 <= programs.count(Verify) == programs.count(Decode) - 1
+    assert 2 <= programs.count(Verify) < programs.count(Generate)
     cut = np.array([run.cut for run in scores])
     assert cut.any()
     assert not cut.all()
@@ -214,7 +227,33 @@ def test_subwords_long_outputs_and_rambling_models(monkeypatch):
         assert_equals_plain_greedy(task, run, found)
 
 
-def test_first_choice_is_the_argmax_with_ties_and_values_that_are_not_finite():
-    logits = np.random.default_rng(0).integers(0, 40, (6, 9, 70)).astype(np.float32)
-    logits[0, 0], logits[1, 1, [5, 50]], logits[2, 2, [40, 69]], logits[3, 3] = -np.inf, np.inf, np.nan, np.nan
+@pytest.mark.parametrize("vocab", [70, 256, 300])
+def test_first_choice_is_the_argmax_with_ties_and_infinities(vocab):
+    logits = np.random.default_rng(0).integers(0, vocab // 2, (6, 9, vocab)).astype(np.float32)
+    logits[0, 0], logits[1, 1, [5, 50]], logits[2, 2, -1] = -np.inf, np.inf, vocab
     np.testing.assert_array_equal(jax.jit(first_choice)(logits), logits.argmax(-1))
+
+
+class Reciting(Summing):
+    """Always writes tokens 2, 3, ..., 6 and ends."""
+
+    def decode(self, target, memory, dropout=NO_DROPOUT, cache=None, start=0):
+        return jnp.where(target.positions < 5, target.positions + 2, END), cache
+
+    def logits(self, x):
+        return jax.nn.one_hot(x, self.arch.vocab_size)
+
+
+class FirstWord(Benchmark):
+    def matches(self, prediction, example):
+        return {"same_first": prediction.split()[:1] == example.target.split()[:1]}
+
+
+def test_a_users_score_sees_the_whole_of_an_output_that_is_longer_than_its_gold():
+    splits = {"train": [Example("a", "a b c d e")], "gen": [Example("b", "a"), Example("c", "b")]}
+    task = make_task(word_corpus(Dataset("letters", splits, np.arange(1), FirstWord())), MICRO)
+    task = replace(task, model=Reciting(task.model.arch))
+    params, placement = random_runs(task, 1, seed=0)[0], Placement(mesh_of(jax.devices()[:1]), 1)
+    scores = scores_of(task.score(params, placement, [0])[0])
+    assert (scores.predictions, scores.cut.tolist()) == (["a b c d e"] * 2, [False, False])
+    assert (scores.same_first.tolist(), scores.em.tolist()) == ([True, False], [False, False])

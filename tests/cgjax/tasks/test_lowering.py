@@ -11,7 +11,8 @@ from cgjax.engine.mesh import mesh_of
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import Optimizer
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
-from cgjax.tasks.seq2seq.decode import Decode, DecodeBatch
+from cgjax.tasks.seq2seq.buckets import Bucket
+from cgjax.tasks.seq2seq.generation import Generate, Queue
 from cgjax.tasks.seq2seq.verify import Verify
 from tests.support.builders import MICRO, make_task, scan_corpus
 
@@ -25,14 +26,13 @@ def test_bf16_programs_lower(platform, style, monkeypatch):
     state = jax.eval_shape(jax.vmap(InitState(task, Optimizer(), rounding=False), (None, 0)), None, keys)
     batch = task.collate(np.arange(16).reshape(2, 1, 8))
     steps, constants = Step(batch, ones.astype(np.int32), ones, ones > 0), RunConstants(keys, *ones.T[[0, 0]])
-    rows = np.zeros((2, 4), np.int32)
-    outputs = DecodeBatch(rows, np.zeros((2, 4, 64), np.int32), rows, rows, rows)
+    queue = Queue(*np.zeros((2, 2, 32), np.int32))
     placement = Placement(mesh_of(jax.devices()[:4], 2), 2)
     state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), state, placement.shardings(state))
     programs = {
         placement.trainer(TrainSteps(task, Optimizer())): (task.data, state, constants, steps),
         placement.evaluator(Verify(task.model)): ((task.data, jax.tree.map(lambda x: x[0, 0], batch)), state.params),
-        placement.evaluator(Decode(task.model, 16)): (task.data, state.params, outputs),
+        placement.evaluator(Generate(task.model, Bucket(16, 64), 8, 1)): (task.data, state.params, queue),
     }
     for program, arguments in programs.items():
         exported = jax.export.export(jax.jit(program), platforms=[platform])(*arguments)

@@ -20,7 +20,7 @@ def test_any_batch_is_packed_whole_in_one_shape(seed):
     worst = np.repeat(pool[pool.argmax(0), None], batch_size, 1)
     packed = [shape.pack(sizes) for sizes in (usual, worst)]
     assert len({(indices.shape[1:], padded) for indices, padded in packed}) == 1
-    assert (packed[0][0][:, 1:] >= 0).any((1, 2, 3)).mean() < 0.15
+    assert (packed[0][0][:, 1:] >= 0).any((1, 2, 3)).mean() < 0.2
     for sizes, (indices, padded) in zip((usual, worst), packed, strict=True):
         for batch, passes in zip(sizes, indices, strict=True):
             assert sorted(passes[passes >= 0]) == list(range(batch_size))

@@ -8,7 +8,7 @@ from tests.support.builders import MICRO
 
 def test_rows_that_only_attention_uses_are_as_short_as_they_can_be():
     sizes = np.column_stack([np.full(500, 10), np.r_[280, np.random.default_rng(0).integers(10, 90, 499)]])
-    assert BatchShapes(sizes, 32, PRESETS["transformer-12m"], compact=True).row.target == 288
+    assert BatchShapes(sizes, 32, PRESETS["transformer-12m"], compact=True).row.target == 320
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -42,3 +42,10 @@ def test_a_pool_of_one_example():
 def test_a_row_is_no_longer_than_its_batch_can_fill():
     sizes = np.column_stack([np.full(500, 9), np.r_[49, np.full(499, 15)]])
     assert BatchShapes(sizes, 1, MICRO).row == RowShape(16, 56, 1)
+
+
+def test_pools_of_similar_lengths_have_the_same_shapes():
+    rng, arch = np.random.default_rng(0), PRESETS["transformer-45m"].with_vocabulary(32_000)
+    pools = [np.column_stack([rng.integers(4, 18, n), rng.integers(10, 100, n)]) for n in (700, 1500, 9000)]
+    shapes = [BatchShapes(pool, 16, arch, compact=True) for pool in pools]
+    assert len({(each.row, *each.buckets(1)[:3]) for each in shapes}) == 1
