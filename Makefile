@@ -25,8 +25,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.reference
-	$(BIN)/python -m bench.speed
+bench: $(VENV)/.bench
+	$(BIN)/python -m bench.interfaces
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cgjax needs Python 3.11 or later: set PYTHON=")'
@@ -36,6 +36,6 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.reference: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.bench $(VENV)/.dev $(VENV)/.reference: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	touch $@

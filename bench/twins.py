@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import BertConfig, BertLMHeadModel, BertModel, EncoderDecoderModel
+from transformers import BertConfig, BertForMaskedLM, BertLMHeadModel, BertModel, EncoderDecoderModel
 
 from cgjax.models.architecture import Architecture
 from cgjax.text.tokenizer import END, START
@@ -12,16 +12,7 @@ from cgjax.text.tokenizer import END, START
 
 def bert(arch: Architecture, dropout: float) -> EncoderDecoderModel:
     """A from-scratch preset, with transformers' own random weights."""
-    size = {
-        "vocab_size": arch.vocab_size,
-        "hidden_size": arch.width,
-        "num_attention_heads": arch.heads,
-        "intermediate_size": arch.hidden,
-        "hidden_act": arch.activation,
-        "max_position_embeddings": arch.max_length,
-        "hidden_dropout_prob": dropout,
-        "attention_probs_dropout_prob": dropout,
-    }
+    size = _size(arch, dropout)
     encoder = BertModel(BertConfig(**size, num_hidden_layers=arch.encoder_layers), add_pooling_layer=False)
     decoding = BertConfig(**size, num_hidden_layers=arch.decoder_layers, is_decoder=True, add_cross_attention=True)
     model = EncoderDecoderModel(encoder=encoder, decoder=BertLMHeadModel(decoding))
@@ -30,6 +21,10 @@ def bert(arch: Architecture, dropout: float) -> EncoderDecoderModel:
     # transformers would take a start token that equals the padding for padding.
     model.register_forward_pre_hook(_see_the_start_token, with_kwargs=True)
     return model
+
+
+def masked_bert(arch: Architecture, dropout: float) -> BertForMaskedLM:
+    return BertForMaskedLM(BertConfig(**_size(arch, dropout), num_hidden_layers=arch.encoder_layers))
 
 
 def load(model: Any, arch: Architecture, params: dict[str, Any]) -> Any:
@@ -68,6 +63,19 @@ def load(model: Any, arch: Architecture, params: dict[str, Any]) -> Any:
     _put(head.decoder.weight, params["embedding"])
     _put(head.decoder.bias, params["output_bias"])
     return model
+
+
+def _size(arch: Architecture, dropout: float) -> dict[str, Any]:
+    return {
+        "vocab_size": arch.vocab_size,
+        "hidden_size": arch.width,
+        "num_attention_heads": arch.heads,
+        "intermediate_size": arch.hidden,
+        "hidden_act": arch.activation,
+        "max_position_embeddings": arch.max_length,
+        "hidden_dropout_prob": dropout,
+        "attention_probs_dropout_prob": dropout,
+    }
 
 
 def _see_the_start_token(_: Any, arguments: Any, named: dict[str, Any]) -> Any:

@@ -1,9 +1,11 @@
-"""A whole launch on COGS that is killed after its first checkpoint, resumed, and checked through to its report.
+"""A whole launch that is killed after its first checkpoint, resumed, and checked through to its report.
 
-python -m bench.killed_launch FOLDER RECORD.json [--model NAME] [--updates N]
+python -m bench.accelerator.killed_launch FOLDER RECORD.json [--shape NAME]
 
 It is a stage of `bench.accelerator`. Each manifest is one batch, so a run's updates all have one shape, and the launch
 compiles one training program. The resumed launch finds that program in the cache.
+
+It trains T5-small on COGS if both are at hand or can be fetched, and otherwise stand-ins for them.
 """
 
 import argparse
@@ -18,20 +20,40 @@ import numpy as np
 import pandas as pd
 
 import cganalysis
+from bench import stand_ins
+from bench.accelerator.study import SHAPES
+from bench.interfaces.checkout import write_grid
+from bench.interfaces.kept_models import write_examples
 from cganalysis.store import layout
 from cgjax.store.writer import StoreWriter
 
 SEEDS = (42, 123, 456, 789, 1024)
 SCORED = 21
-CELL = ("data.pool=easy", "select.n_unique=32", "train.warmup=0", "train.curve_points=0", f"data.eval_limit={SCORED}")
+CELL = {"select.n_unique": 32, "train.warmup": 0, "train.curve_points": 0, "data.eval_limit": SCORED}
+REAL_INPUTS = {"data.name": "cogs", "data.pool": "easy", "model.name": "t5-small"}
+SECONDS_TO_FETCH = 40
 LEARNED = 0.9
 """A run's last loss must be below this share of its first."""
 
 
-def launch_command(out: Path, model: str, updates: int) -> list[str]:
-    settings = (*CELL, f"model.name={model}", f"train.updates={updates}")
-    command = [sys.executable, "-m", "cgjax.launch", "--grid", "e5", "--out", str(out)]
-    return [*command, "--seeds", ",".join(map(str, SEEDS)), *(word for each in settings for word in ("--set", each))]
+def can_fetch_real_inputs() -> bool:
+    try:
+        fetch = [sys.executable, "-m", "cgjax", "data", "e5"]
+        return subprocess.run(fetch, capture_output=True, timeout=SECONDS_TO_FETCH).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False
+
+
+def choose_inputs(folder: Path, shape: str) -> tuple[dict[str, Any], str]:
+    """Return the settings that name the data and the model, and what they are in words."""
+    if shape == "t5-small" and can_fetch_real_inputs():
+        return REAL_INPUTS, "pretrained T5-small, and COGS"
+    settings = {
+        "data.train": str(write_examples(folder / "train.tsv", stand_ins.generate_text(1024))),
+        "data.eval": str(write_examples(folder / "eval.tsv", stand_ins.generate_text(SCORED, seed=1))),
+        "model.name": str(stand_ins.write_t5(folder / "t5", SHAPES[shape])),
+    }
+    return settings, f"random weights in the shape `{shape}`, and generated text of COGS's lengths"
 
 
 def kill_after_a_checkpoint(command: list[str], out: Path) -> dict[str, np.ndarray]:
@@ -85,26 +107,33 @@ def expectations(out: Path, updates: int, saved: dict[str, np.ndarray]) -> dict[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("out", type=Path, metavar="FOLDER")
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("record", type=Path, metavar="RECORD.json")
-    parser.add_argument("--model", default="t5-small")
-    parser.add_argument("--updates", type=int, default=200)
+    parser.add_argument("--shape", choices=SHAPES, default="t5-small")
     options = parser.parse_args()
-    if options.out.exists():
-        parser.error(f"{options.out} exists. Name a new folder for the store.")
-    command, began = launch_command(options.out, options.model, options.updates), time.monotonic()
-    saved = kill_after_a_checkpoint(command, options.out)
+    if options.folder.exists():
+        parser.error(f"{options.folder} exists. Name a new folder for the store and its inputs.")
+    folder = options.folder.resolve()
+    folder.mkdir(parents=True)
+    settings, inputs = choose_inputs(folder, options.shape)
+    print(f"{len(SEEDS)} seeds, killed and resumed, with {inputs}.", flush=True)
+    updates, rate = (200, 3e-4) if options.shape == "t5-small" else (100, 1e-2)
+    grid = write_grid(folder / "killed.toml", settings | CELL | {"train.updates": updates, "train.learning_rate": rate})
+    out, seeds = folder / "store", ",".join(map(str, SEEDS))
+    command = [sys.executable, "-m", "cgjax.launch", "--grid", str(grid), "--out", str(out), "--seeds", seeds]
+    began = time.monotonic()
+    saved = kill_after_a_checkpoint(command, out)
     killed, reached = time.monotonic(), max(map(len, saved.values()), default=0)
     print(f"Killed after {killed - began:.0f} s, with a checkpoint at update {reached}. Launching again.", flush=True)
-    record: dict[str, Any] = {"model": options.model, "updates": options.updates, "killed_at_update": reached}
+    record: dict[str, Any] = {"inputs": inputs, "updates": updates, "killed_at_update": reached}
     record["seconds_to_checkpoint"] = round(killed - began, 1)
     options.record.write_text(json.dumps(record))
     status, printed = resume(command)
     record["seconds_to_report"] = round(time.monotonic() - killed, 1)
     checks = {"the launch resumes from the checkpoint": "resuming" in printed, "its exit status is 0": status == 0}
     if status == 0:
-        checks |= expectations(options.out, options.updates, saved)
-        first = next(iter(cganalysis.open_store(options.out).records.values()))
+        checks |= expectations(out, updates, saved)
+        first = next(iter(cganalysis.open_store(out).records.values()))
         record |= {"devices": first["devices"], "precision": first["settings"]["train.precision"]}
     for claim, holds in checks.items():
         print(f"{'ok' if holds else 'FAILED':<8}{claim}")

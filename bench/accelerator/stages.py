@@ -15,17 +15,10 @@ from typing import Any, Self
 class Stage:
     """`python ARGUMENTS`, which prints to this terminal, and leaves its results in the JSON file `record`."""
 
-    def __init__(
-        self, arguments: Sequence[Any], record: Path | None, environment: Mapping[str, str], *, quiet: bool = False
-    ) -> None:
-        self._record, self._began = record, time.monotonic()
-        self._process = subprocess.Popen(
-            [sys.executable, "-u", *map(str, arguments)],
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL if quiet else None,
-            start_new_session=True,
-        )
+    def __init__(self, arguments: Sequence[Any], record: Path, environment: Mapping[str, str]) -> None:
+        self._record, self._began, self._ended = record, time.monotonic(), False
+        command = [sys.executable, "-u", *map(str, arguments)]
+        self._process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True)
 
     def __enter__(self) -> Self:
         return self
@@ -34,23 +27,21 @@ class Stage:
         self._end()
 
     def finish(self, deadline: float) -> dict[str, Any]:
-        """Close the stage's input, and wait for it until `deadline` on the monotonic clock. Return what came of it."""
+        """Wait for the stage until `deadline` on the monotonic clock. Return what came of it."""
         try:
-            self._process.communicate(timeout=max(deadline - time.monotonic(), 0))
+            self._process.wait(timeout=max(deadline - time.monotonic(), 0))
             status = "failed" if self._process.returncode else "passed"
         except subprocess.TimeoutExpired:
             status = "out of time"
         self._end()
         results = None
-        if self._record:
-            with suppress(OSError, ValueError):  # It may have ended before it wrote any.
-                results = json.loads(self._record.read_text())
+        with suppress(OSError, ValueError):  # It may have ended before it wrote any.
+            results = json.loads(self._record.read_text())
         return {"status": status, "seconds": round(time.monotonic() - self._began, 1), "results": results}
 
     def _end(self) -> None:
-        if self._process.stdin:
+        if not self._ended:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            self._process.stdin.close()
-            self._process.stdin = None  # The group's number may be given to another from now on.
+            self._ended = True  # The group's number may be given to another from now on.
