@@ -13,6 +13,7 @@ from cgjax.models.architecture import Architecture
 from cgjax.planning.prepare import PreparedCell, prepare
 
 BATCH_SIZE = 32
+ALTERED = 12
 CHECKED_MODEL = Architecture(width=64, heads=2, head_width=32, hidden=128, encoder_layers=1, decoder_layers=1)
 """In T5's style, as that is what most launches on an accelerator train."""
 T5_SMALL = Architecture(
@@ -27,8 +28,9 @@ Pair = tuple[list[str], list[str]]
 def checked_study(folder: Path) -> PreparedCell:
     """Return a cell whose model learns its pool by heart in a few seconds.
 
-    The evaluation set has the pool, which the model gets right; the pool's sources with altered targets, where it
-    leaves the gold early, late or at the end; and new sources, on which it is unsure.
+    The evaluation set has a part of the pool, which the model gets right; the pool's other sources with altered
+    targets, where it leaves the gold early, late or at the end; and new sources, on which it is unsure. No source comes
+    twice, since its targets would then be one example's references.
     """
     chance, words = random.Random(0), [f"w{number}" for number in range(60)]
     pairs = [
@@ -36,13 +38,13 @@ def checked_study(folder: Path) -> PreparedCell:
         for _ in range(BATCH_SIZE + 8)
     ]
     pool, new = pairs[:BATCH_SIZE], pairs[BATCH_SIZE:]
-    altered = []
-    for number, (source, target) in enumerate(pool[:24]):
+    unaltered, altered = pool[ALTERED:], []
+    for number, (source, target) in enumerate(pool[:ALTERED]):
         at = chance.randrange(1, len(target))
         versions = [*target[:at], "other", *target[at + 1 :]], target[:at], [*target, "more"]
         altered.append((source, versions[number % len(versions)]))
     settings = {"updates": 200, "learning_rate": 1e-2, "warmup": 0, "schedule": "linear"}
-    return _prepared(folder, pool, pool + altered + new, CHECKED_MODEL, settings)
+    return _prepared(folder, pool, unaltered + altered + new, CHECKED_MODEL, settings)
 
 
 def timed_study(folder: Path, model: Architecture) -> PreparedCell:
@@ -54,7 +56,8 @@ def timed_study(folder: Path, model: Architecture) -> PreparedCell:
         for length in (5 + number % 13 for number in range(BATCH_SIZE))
     ]
     # The vocabulary is made of the words in the data, so the evaluation set, which is never scored, lists them all.
-    every_word = [(words[:1], words[start : start + 64]) for start in range(0, len(words), 64)]
+    trained_source, _ = pool[0]
+    every_word = [([*trained_source, words[start]], words[start : start + 64]) for start in range(0, len(words), 64)]
     return _prepared(folder, pool, every_word, model, {"updates": 1_000_000})
 
 

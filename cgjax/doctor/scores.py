@@ -22,7 +22,7 @@ class Scored(NamedTuple):
 
     words: list[str]
     cut: bool
-    """Whether decoding stopped before the end token, because the scores were settled."""
+    """Whether decoding stopped before the end token."""
     em: float
     ta: float
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -97,9 +97,6 @@ def split_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
 @dataclass(frozen=True, eq=False)
 class Workload(ABC):
     """A model on a data set. Cells that share one, a dropout rate and a precision share their compiled programs."""
-
-    can_save_model: ClassVar[bool] = True
-    """Whether `--keep-weights` applies to its runs."""
 
     dataset: Dataset
     family: ModelFamily
