@@ -7,7 +7,6 @@ import typer
 
 from cganalysis.commands.shared import options
 from cganalysis.io.text import UTF8
-from cgjax.errors import InputError
 
 
 def evaluate(
@@ -34,8 +33,6 @@ def evaluate(
     Exit status: 0 if every kept run was scored, 1 if some could not be, 2 for bad input.
     """
     filters = options.filters(where)
-    if target_lists not in (None, "words", "references"):
-        raise InputError(f"--target-lists cannot be '{target_lists}'. Use words or references.")
 
     from cgjax.commands.shared.scoring_again import score_again
     from cgjax.data.files import Reading

@@ -48,6 +48,8 @@ def load(path: Path, files_named: bool) -> Benchmark:
         _describe(benchmark, path, defined)
     own, *used = code.hashes().values()
     benchmark.fingerprint = hashlib.sha256("".join([own, *used]).encode()).hexdigest() if used else own
+    if "splits" in defined:  # So that an edit to a file that it reads is known as one.
+        benchmark.splits = code.files.recording()(benchmark.splits)  # type: ignore[method-assign]
     for name, convert in CONVERSIONS.items():
         setattr(benchmark, name, _guarded(getattr(benchmark, name), convert, path))
     return benchmark

@@ -64,7 +64,9 @@ class Recogs(cogs.Cogs):
         return converted(examples, self.notation, key)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
-        return {"sem": semantic_match(prediction, example.target)}
+        """SEM ignores spaces, but an output with more words than the gold never matches."""
+        fits = len(prediction.split()) <= len(example.target.split())
+        return {"sem": fits and semantic_match(prediction, example.target)}
 
 
 def _present(files: Mapping[str, Download]) -> bool:

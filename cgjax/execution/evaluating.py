@@ -132,7 +132,7 @@ def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterat
     pool = ThreadPoolExecutor(free.qsize())
     try:
         for batch in evaluation.batches:
-            rescorer = Rescorer(batch.saved, batch.corpus, batch.precision, hardware)
+            rescorer = Rescorer(batch.saved, batch.corpus, batch.precision, hardware, len(batch.runs))
             yield from pool.map(one, [rescorer] * len(batch.runs), [batch] * len(batch.runs), batch.runs)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import tokenizers
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from cgjax.errors import InputError
 
@@ -97,13 +96,6 @@ class Tokenizer:
             return [ids.get(token, UNKNOWN) for token in self.encode_word(word)]
 
         return replace(self, pieces=[self.pieces[token] for token in kept], encode_word=encode_word, kept=kept)
-
-    @cached_property
-    def spacing(self) -> Bool[np.ndarray, "vocab 3"]:
-        """For each token: whether it has text, whether it starts with a space, whether it ends with one."""
-        if self.pattern:  # No token is known to begin a word.
-            return np.zeros((len(self.pieces), 3), bool)
-        return np.array([(bool(p.strip()), p.startswith(" "), p.endswith(" ")) for p in self.pieces])
 
 
 def whole_words(texts: Iterable[str]) -> Tokenizer:

@@ -31,9 +31,12 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         try:
             value, start = DECODER.raw_decode(text, start)
         except (json.JSONDecodeError, RecursionError) as error:
+            cause = "it is nested too deeply"
+            if isinstance(error, json.JSONDecodeError):
+                cause = error.msg if error.lineno == line else f"{error.msg}, in line {error.lineno}"
             raise InputError(
-                f"{path}, line {line}: this is not valid JSON ({getattr(error, 'msg', 'it is nested too deeply')}). "
-                "Give each line one object, or the file one list of objects."
+                f"{path}, line {line}: this is not valid JSON ({cause}). Give each line one object, or the file one "
+                "list of objects."
             ) from None
         yield line, value
 

@@ -24,6 +24,8 @@ def score_again(
 ) -> bool:
     """Score the store's kept runs on the file, and write its report. Return whether each of them could be scored."""
     check_encoding(reading.encoding, "--encoding")
+    if reading.target_lists not in (None, "words", "references"):
+        raise InputError(f"--target-lists cannot be '{reading.target_lists}'. Use words or references.")
     evaluating.check_name(name)
     runs = cganalysis.load_results(opened := cganalysis.open_store(store))
     for column, values in filters:

@@ -162,6 +162,9 @@ def test_a_wrapped_row_is_refused_by_its_line(tmp_path):
         pairs(path)
     with pytest.raises(InputError, match="line 5: the row has an empty target"):
         pairs(path, columns="q, r")
+    path.write_text(path.read_text().replace('"c",', '"c"'))
+    with pytest.raises(InputError, match="in line 5"):
+        pairs(path, columns="q, r")
 
 
 @pytest.mark.parametrize("orient", ["records", "list"])

@@ -156,6 +156,7 @@ def cycles(*sizes):
     ("prediction", "gold", "expected"),
     [
         ("run(9) ; agent(9,4) AND Emma(4)", "Emma ( 0 ) ; run ( 1 ) AND agent ( 1 , 0 )", True),
+        ("c at ( 1 )", "cat ( 1 )", False),
         ("cat ( 1 )", "* cat ( 1 )", False),
         ("cat ( 1 ) AND cat ( 2 )", "cat ( 1 )", False),
         ("cat ( 1 ) AND cat ( 1 )", "cat ( 1 ) AND cat ( 2 )", False),

@@ -110,13 +110,18 @@ def test_a_model_that_is_always_right_scores_everything(study, tmp_path):
     )
     done = study.command("launch", "--grid", tmp_path / "g.toml", "--out", out := tmp_path / "out", "--keep-weights")
     assert done.returncode == 0, done.stderr
+    lists = saved(tmp_path / "lists.jsonl", [(s, [t for other, t in several if other == s]) for s in "abc"])
+    flags = "--eval", lists, "--name", "again", "--trust-code"
+    assert study.command("evaluate", out, *flags).returncode == 2
+    for _ in range(2):
+        assert study.command("evaluate", out, *flags, "--target-lists", "references").returncode == 0
     store = cganalysis.open_store(out)
     row = store.results().iloc[0]
-    assert row[["em", "ta", "dev_em", "examples"]].tolist() == [1, 1, 1, 3]
+    assert row[["em", "ta", "dev_em", "again_em", "examples", "again_trained_on"]].tolist() == [1, 1, 1, 1, 3, 3]
     assert row["constant_em"] == pytest.approx(2 / 3)
     curves = store.curves(row["run"]).iloc[-1]
     assert (curves["gen_em"], curves["dev_em"]) == (1, 1)
-    assert [curves["gen_loss"], row["dev_loss"]] == pytest.approx([row["loss"]] * 2, rel=1e-4)
+    assert [curves["gen_loss"], row["dev_loss"], row["again_loss"]] == pytest.approx([row["loss"]] * 3, rel=1e-4)
     examples = store.examples(row["run"])
     assert examples["prediction"].tolist() == ["x y z", "y", "z x"]
     assert examples["tokens"].tolist() == [6, 9, 5]
