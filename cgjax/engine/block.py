@@ -21,6 +21,8 @@ from cgjax.engine.update import InitState, RoundParams, RunConstants, RunState, 
 from cgjax.streams import Stream, key_data
 
 T = TypeVar("T")
+SHORT_RUN = 4
+"""In a run of so few updates, no second shape can save as much padding as it costs to compile."""
 
 
 class Lane(NamedTuple):
@@ -149,12 +151,19 @@ class Block:
         return self._best
 
     def _steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
-        examples = self._filled(np.stack([order.batches(start, self._chunk) for order in self._orders]))
         updates, lanes = np.arange(start, start + self._chunk, dtype=np.int32), self._placement.lanes
         rates = self._filled(np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes]))
         active = np.pad(running, (0, lanes - len(running)))[:, None] & (updates < start + count)
-        parts: Any = (self._task.collate(examples), np.tile(updates, (lanes, 1)), rates, active)
+        parts: Any = (self._collate(start), np.tile(updates, (lanes, 1)), rates, active)
         return self._placement.by_lane(Step(*parts))
+
+    def _collate(self, start: int) -> Any:
+        """Return a chunk's batches. All those of a very short run get one shape, and so one program."""
+        spans, length = [(start, self._chunk)], self._lanes[0].recipe.updates
+        if 0 < length <= SHORT_RUN:
+            spans.append((0, length))
+        examples = np.stack([np.concatenate([order.batches(*span) for span in spans]) for order in self._orders])
+        return jax.tree.map(lambda leaf: leaf[:, : self._chunk], self._task.collate(self._filled(examples)))
 
     def _filled(self, array: np.ndarray) -> np.ndarray:
         """Extend the lane axis to the placement's lanes. A filler repeats the last lane."""

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+from cgjax.engine import compiling
 from cgjax.engine.stopping import Stop
 from cgjax.execution.progress import Observer, Progress
 from cgjax.execution.records import save_grid
@@ -78,7 +79,7 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
                 else:
                     until_next_look = SECONDS_BETWEEN_LOOKS
                     break
-            if running and unloaded:
+            if running and unloaded and compiling.traced.is_set():
                 import_module(unloaded.pop(0))
             if not running and queue:
                 time.sleep(TICK)

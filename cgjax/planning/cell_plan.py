@@ -17,6 +17,9 @@ LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
 """For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
 FEWEST_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
+BOUND_BY_MATMULS = 5e6
+"""From about this many parameters, a CPU spends most of an update in matrix products."""
+WORTH_MENTIONING = 1.4
 CHECKPOINT_BYTES = 24
 """On the host, for each parameter: the weight and its two moments, and Orbax's copy of them while it saves."""
 
@@ -34,6 +37,16 @@ class CellPlan:
     @property
     def precision(self) -> str:
         return self.hardware.precision(self.prepared.cell.settings.train.precision)
+
+    @property
+    def forgone_speedup(self) -> float | None:
+        """How many times as fast this CPU multiplies in bf16, if `auto` leaves that unused and it would matter."""
+        hardware, prepared = self.hardware, self.prepared
+        is_large = prepared.workload.arch.parameters >= BOUND_BY_MATMULS
+        if hardware.accelerator or prepared.cell.settings.train.precision != "auto" or not is_large:
+            return None
+        speedup = hardware.matmul_rate("bf16") / hardware.matmul_rate("fp32")
+        return speedup if speedup >= WORTH_MENTIONING else None
 
     @cached_property
     def identity(self) -> str:

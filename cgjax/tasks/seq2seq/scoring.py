@@ -15,12 +15,11 @@ from cgjax.engine.task import Params
 from cgjax.fairness.similarity import similarities
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import DeviceData
-from cgjax.tasks.seq2seq.buckets import choose_buckets
 from cgjax.tasks.seq2seq.budget import Budget, within_memory
 from cgjax.tasks.seq2seq.generation import Generator, Output, Sources
 from cgjax.tasks.seq2seq.metrics import constant_baselines, score_outputs
 from cgjax.tasks.seq2seq.references import References
-from cgjax.tasks.seq2seq.verify import Verification, Verifier, row_shapes
+from cgjax.tasks.seq2seq.verify import Verification, Verifier, call_shapes
 from cgjax.tasks.workload import EvalSets, Outcome, ScoredSet, joined, split_by_set
 from cgjax.text.corpus import Corpus
 
@@ -161,9 +160,8 @@ class Scoring:
     def _make_evaluators(self, budget: Budget) -> Evaluators:
         model, corpus = self.model, self.corpus
         on_curves, scored, decoded = self._on_curves.rows, self._scored.rows, self._scored.longest
-        sizes = corpus.sizes[np.union1d(scored, on_curves)]
-        shapes = row_shapes(sizes, choose_buckets(sizes, model.arch))
+        shapes = call_shapes(corpus.sizes[np.union1d(scored, on_curves)], model.arch, budget)
         lengths, golds = corpus.sizes[decoded].T
         limits = output_limit(golds, self._longest_trained(), model.arch.longest_target(lengths))
         generator = Generator(model, Sources(decoded, lengths, limits, golds + SPARE), corpus.tokenizer.end, budget)
-        return Evaluators(*(Verifier(model, corpus, rows, shapes, budget) for rows in (on_curves, scored)), generator)
+        return Evaluators(*(Verifier(model, corpus, rows, shapes) for rows in (on_curves, scored)), generator)

@@ -14,11 +14,12 @@ from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.network import SequenceModel
+from cgjax.models.protocol import TextArchitecture
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
-from cgjax.tasks.seq2seq.buckets import Bucket, first_fit
+from cgjax.tasks.seq2seq.buckets import choose_buckets, first_fit
 from cgjax.tasks.seq2seq.budget import Budget
 from cgjax.text.corpus import Corpus
-from cgjax.text.packing import RowShape, pack, round_length
+from cgjax.text.packing import RowShape, pack, round_length, round_to_ladder
 
 PACKED_TOGETHER = 256
 
@@ -54,37 +55,39 @@ class Verify:
         )
 
 
-def row_shapes(sizes: Int[np.ndarray, "example 2"], buckets: Sequence[Bucket]) -> list[RowShape]:
-    """Return a row for each bucket, with room for the sources of the examples that fill its target side."""
+class CallShape(NamedTuple):
+    row: RowShape
+    rows: int
+
+
+def call_shapes(sizes: Int[np.ndarray, "example 2"], arch: TextArchitecture, budget: Budget) -> list[CallShape]:
+    """Return a shape for each bucket of these examples. A row has room for the sources that fill its target side."""
+    buckets = choose_buckets(sizes, arch)
     shapes, own_buckets = [], first_fit(sizes, buckets)
     for index, bucket in enumerate(buckets):
-        source, target = sizes[own_buckets == index].mean(0)
+        source, target = sizes[own_buckets == index].sum(0)
         room = np.clip(1.25 * bucket.target * source / target, bucket.source, 4 * bucket.source)
-        shapes.append(RowShape(round_length(room), bucket.target, slots=16))
+        row = RowShape(round_length(room), bucket.target, slots=16)
+        enough = round_to_ladder(target / bucket.target, 1)  # A few examples get no more rows than they fill.
+        shapes.append(CallShape(row, min(budget.verifying_rows(arch, row), enough)))
     return shapes
 
 
 class Verifier:
-    """Packs a set once, into calls that fit the budget, and verifies any run on it."""
+    """Packs a set once, into calls of these shapes, and verifies any run on it."""
 
     def __init__(
-        self,
-        model: SequenceModel,
-        corpus: Corpus,
-        examples: Int[np.ndarray, " example"],
-        shapes: Sequence[RowShape],
-        budget: Budget,
+        self, model: SequenceModel, corpus: Corpus, examples: Int[np.ndarray, " example"], shapes: Sequence[CallShape]
     ) -> None:
         self._verify, self._count = Verify(model), len(examples)
         self._calls: list[tuple[Batch, np.ndarray]] = []
         sizes = corpus.sizes[examples]
-        own_buckets = first_fit(sizes, shapes)
-        for index, shape in enumerate(shapes):
+        own_buckets = first_fit(sizes, [shape.row for shape in shapes])
+        for index, (shape, height) in enumerate(shapes):
             members = np.flatnonzero(own_buckets == index)
             if not len(members):
                 continue
             rows = _packed(members, sizes, shape)
-            height = budget.verifying_rows(model.arch, shape)
             rows = np.pad(rows, ((0, -len(rows) % height), (0, 0)), constant_values=-1)
             for block in rows.reshape(-1, height, shape.slots):
                 indices = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1)
