@@ -28,8 +28,8 @@ from bench.accelerator.packages import CHECKOUT, NOT_FOR_TRAINING, find_missing
 from bench.accelerator.stages import Stage
 
 FORMAT = "bench.accelerator 2"
-WEIGHTS = {"update": 5, "ratio": 5, "doctor": 5, "launch": 6}
-"""How the time is divided. Deadlines count from the start, so a stage may use what earlier ones leave."""
+WEIGHTS = {"update": 120, "ratio": 150, "doctor": 135, "launch": 165}
+"""The seconds of each, by default. Deadlines count from the start, so a stage may use what earlier ones leave."""
 PEER_PACKAGES = "torch", "transformers"
 PROBE = """
 import jax
