@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from bench.interfaces.checkout import Checkout
-from bench.interfaces.kept_models import KeptModel, write_examples
+from bench.interfaces.generators import Request
+from bench.interfaces.kept_models import Example, KeptModel, write_examples
 from bench.interfaces.race import Race, Timer, Timing, Variant
 from bench.interfaces.workbench import Workbench
 from bench.workers import CORES, Workers
+from cgjax.inference.saved_model import SavedModel
 
 GENERATORS = "bench.interfaces.generators"
 TRIAL_SOURCES = 192
@@ -28,7 +32,7 @@ class Predicting:
     def __call__(self, bench: Workbench) -> Race:
         model = self.model(bench)
         examples = model.examples[: self.count]
-        sources = [example.source for example in examples]
+        requests = [Request(example.source, model.limit) for example in examples]
 
         def predictor(checkout: Checkout) -> Timer:
             workers = bench.workers(f"{GENERATORS}:Cgjax", model.runs[0], checkout=checkout)
@@ -37,13 +41,14 @@ class Predicting:
             def time_predict() -> Timing:
                 nonlocal warmed
                 if not warmed:  # For a first call, this puts the programs on disk.
-                    warmed = bool(_generate(workers, self.first_call, model.limit, (), sources))
-                return _generate(workers, self.first_call, model.limit, (), sources)
+                    _generate(workers, self.first_call, (), requests)
+                    warmed = True
+                return _generate(workers, self.first_call, (), requests)
 
             return time_predict
 
         ours = {who: predictor(checkout) for who, checkout in bench.checkouts.items()}
-        return Race(ours, list(_variants(bench, model, sources, self.first_call)), _count_flops(model, examples))
+        return Race(ours, list(_variants(bench, model, requests, self.first_call)), _count_flops(model, examples))
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class Scoring:
             note = f"commands of {start_up.seconds:.1f} and {whole.seconds:.1f} s; {whole.note}"
             return whole._replace(seconds=seconds / len(model.runs), note=note)
 
-        variants = list(_variants(bench, model, [example.source for example in examples], first_call=False))
+        variants = list(_variants(bench, model, _scoring_requests(model, examples), first_call=False))
         return Race(bench.for_each_checkout(time_scoring), variants, _count_flops(model, examples))
 
 
@@ -87,22 +92,22 @@ def evaluate(checkout: Checkout, model: KeptModel, file: Path) -> Timing:
     return timing._replace(outputs=list(scored["prediction"]), note=f"exact match {scored['em'].mean():.1%}")
 
 
-def _variants(bench: Workbench, model: KeptModel, sources: Sequence[str], first_call: bool) -> Iterator[Variant]:
-    some = sources[:: max(len(sources) // TRIAL_SOURCES, 1)]
+def _variants(bench: Workbench, model: KeptModel, requests: Sequence[Request], first_call: bool) -> Iterator[Variant]:
+    some = requests[:: max(len(requests) // TRIAL_SOURCES, 1)]
 
     def variant(name: str, workers: Workers, *options: int) -> Variant:
-        generate = partial(_generate, workers, first_call, model.limit, options)
+        generate = partial(_generate, workers, first_call, options)
 
         def trial() -> float:
             if not first_call:
                 generate(some[: 2 * CORES])
             return generate(some).seconds
 
-        return Variant(name, trial, partial(generate, sources))
+        return Variant(name, trial, partial(generate, requests))
 
     if model.ctranslate2:
         workers = bench.workers(f"{GENERATORS}:CTranslate2", model.ctranslate2)
-        for batch_size in (32, 96) if len(sources) > 32 * CORES else (32,):
+        for batch_size in (32, 96) if len(requests) > 32 * CORES else (32,):
             yield variant(f"CTranslate2, {CORES} workers, batches of {batch_size}", workers, batch_size, CORES, 1)
         yield variant("CTranslate2, one worker", workers, 96, 1, CORES)
     # Where CTranslate2 has the model, one variant of `generate` is enough to show which of the two is faster.
@@ -113,10 +118,10 @@ def _variants(bench: Workbench, model: KeptModel, sources: Sequence[str], first_
         yield variant(f"{name}, batches of {batch_size}", processes[count], batch_size)
 
 
-def _generate(workers: Workers, first_call: bool, limit: int, options: Sequence[int], sources: Sequence[str]) -> Timing:
-    """Deal the sources out to the workers."""
-    step, outputs = workers.count, [""] * len(sources)
-    call = workers.call_each("generate", [(sources[index::step], limit, *options) for index in range(step)])
+def _generate(workers: Workers, first_call: bool, options: Sequence[int], requests: Sequence[Request]) -> Timing:
+    """Deal the requests out to the workers."""
+    step, outputs = workers.count, [""] * len(requests)
+    call = workers.call_each("generate", [(requests[index::step], *options) for index in range(step)])
     for index, own in enumerate(call.results):
         outputs[index::step] = own
     if first_call:
@@ -124,11 +129,24 @@ def _generate(workers: Workers, first_call: bool, limit: int, options: Sequence[
     return Timing(call.seconds, call.memory, outputs)
 
 
-def _count_flops(model: KeptModel, examples: Sequence[Sequence[str]]) -> float:
-    """The golds stand in for the outputs, which are about as long."""
-    from cgjax.inference.saved_model import SavedModel
-
+def _count_tokens(model: KeptModel, examples: Sequence[Example]) -> tuple[SavedModel, np.ndarray, np.ndarray]:
+    """Return the saved model, and the lengths of the sources and of the golds."""
     saved = SavedModel.read(model.runs[0])
     tokenizer, (sources, golds) = saved.tokenizer(), zip(*examples, strict=True)
-    pairs = zip(tokenizer.encode_sources(sources), tokenizer.encode(golds), strict=True)
-    return float(sum(saved.arch.forward_flops(len(source), len(gold)) for source, gold in pairs))
+    encoded = tokenizer.encode_sources(sources), tokenizer.encode(golds)
+    return saved, np.array(list(map(len, encoded[0]))), np.array(list(map(len, encoded[1])))
+
+
+def _scoring_requests(model: KeptModel, examples: Sequence[Example]) -> list[Request]:
+    """The peer cuts an output that never ends where cgjax does."""
+    from cgjax.tasks.seq2seq.scoring import output_limit
+
+    saved, _, golds = _count_tokens(model, examples)
+    limits = output_limit(golds, saved.longest_target, saved.arch.max_length)
+    return list(map(Request, [example.source for example in examples], limits.tolist(), golds.tolist()))
+
+
+def _count_flops(model: KeptModel, examples: Sequence[Example]) -> float:
+    """Return the FLOPs of plain decoding. The golds stand in for the outputs, which are about as long."""
+    saved, sources, golds = _count_tokens(model, examples)
+    return float(saved.arch.forward_flops(sources, golds).sum())

@@ -8,10 +8,18 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 T5_SMALL = "google-t5/t5-small"
 PREFIX = "translate English to German: "
+
+
+class Request(NamedTuple):
+    source: str
+    limit: int
+    """The most tokens in the output."""
+    gold_tokens: int = 0
+    """A peer that scores knows this, and may sort by it."""
 
 
 class Cgjax:
@@ -28,8 +36,9 @@ class Cgjax:
 
         return cgjax.load_model(self._kept_run)
 
-    def generate(self, sources: Sequence[str], limit: int) -> list[str]:
-        return self._model.predict(sources, max_tokens=limit)
+    def generate(self, requests: Sequence[Request]) -> list[str]:
+        (limit,) = {request.limit for request in requests}
+        return self._model.predict([request.source for request in requests], max_tokens=limit)
 
 
 class CTranslate2:
@@ -49,17 +58,17 @@ class CTranslate2:
 
         return Tokenizer.from_file(str(self._folder / "tokenizer.json"))
 
-    def generate(self, sources: Sequence[str], limit: int, batch_size: int, workers: int, threads: int) -> list[str]:
+    def generate(self, requests: Sequence[Request], batch_size: int, workers: int, threads: int) -> list[str]:
         """CTranslate2 sorts the sources itself, and drops each row from its batch when it ends."""
         tokenizer = self._tokenizer
         results = self._translator(workers, threads).translate_batch(
-            [tokenizer.encode(PREFIX + source).tokens for source in sources],
-            max_batch_size=min(batch_size, math.ceil(len(sources) / workers)),
+            [tokenizer.encode(PREFIX + request.source).tokens for request in requests],
+            max_batch_size=min(batch_size, math.ceil(len(requests) / workers)),
             beam_size=1,
-            max_decoding_length=limit,
+            max_decoding_length=max(request.limit for request in requests),
         )
-        outputs = ([tokenizer.token_to_id(token) for token in result.hypotheses[0]] for result in results)
-        return [" ".join(tokenizer.decode(ids).split()) for ids in outputs]
+        outputs = [result.hypotheses[0][: request.limit] for request, result in zip(requests, results, strict=True)]
+        return [" ".join(tokenizer.decode(list(map(tokenizer.token_to_id, tokens))).split()) for tokens in outputs]
 
 
 class Transformers:
@@ -87,18 +96,20 @@ class Transformers:
             return T5ForConditionalGeneration.from_pretrained(T5_SMALL).eval()
         return twins.load(twins.bert(arch, 0.0), arch, unflatten_dict(self._saved.tensors(), sep="/")).eval()
 
-    def generate(self, sources: Sequence[str], limit: int, batch_size: int) -> list[str]:
+    def generate(self, requests: Sequence[Request], batch_size: int) -> list[str]:
         import torch
         from torch.nn.utils.rnn import pad_sequence
 
-        rows = [torch.tensor(ids) for ids in self._tokenizer.encode_sources(sources)]
-        order, outputs = sorted(range(len(rows)), key=lambda index: len(rows[index])), [""] * len(rows)
+        rows = [torch.tensor(ids) for ids in self._tokenizer.encode_sources(request.source for request in requests)]
+        order = sorted(range(len(rows)), key=lambda index: (requests[index].gold_tokens, len(rows[index])))
+        outputs = [""] * len(rows)
         for start in range(0, len(order), batch_size):
             batch = order[start : start + batch_size]
             tokens = pad_sequence([rows[index] for index in batch], batch_first=True)
             mask = pad_sequence([torch.ones_like(rows[index]) for index in batch], batch_first=True)
+            limit = max(requests[index].limit for index in batch)
             with torch.inference_mode():
                 written = self._model.generate(tokens, attention_mask=mask, max_new_tokens=limit, do_sample=False)
             for index, ids in zip(batch, written.numpy(), strict=True):
-                outputs[index] = self._tokenizer.decode(ids)
+                outputs[index] = self._tokenizer.decode(ids[1:][: requests[index].limit])
         return outputs

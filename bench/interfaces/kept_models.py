@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.interfaces.checkout import launch_arguments, write_grid
-from bench.interfaces.generators import PREFIX, T5_SMALL
+from bench.interfaces.generators import PREFIX, T5_SMALL, Request
 from bench.interfaces.race import AGAINST, OURS
 from bench.interfaces.workbench import Workbench
 from bench.workers import CORES
@@ -36,7 +36,7 @@ class KeptModel:
 
     folder: Path
     limit: int
-    """The most tokens in an output."""
+    """The most tokens in an output of `predict`."""
     ctranslate2: Path | None = None
 
     @property
@@ -66,7 +66,8 @@ def t5_translator(bench: Workbench) -> KeptModel:
     def make(folder: Path) -> None:
         sources = [example.source for example in cogs("test")[: bench.size(1000, 8)]]
         with bench.workers("bench.interfaces.generators:CTranslate2", converted) as translator:
-            (outputs,) = translator.call("generate", sources, T5_LIMIT, 32, CORES, 1).results
+            requests = [Request(source, T5_LIMIT) for source in sources]
+            (outputs,) = translator.call("generate", requests, 32, CORES, 1).results
         examples = list(map(Example, sources, spoil_every_other(outputs)))
         write_examples(folder / "half-right.tsv", examples)
         settings = {
@@ -98,7 +99,7 @@ def small_parser(bench: Workbench) -> KeptModel:
         pairs = zip(right.itertuples(), wrong.itertuples(), strict=True)
         write_examples(folder / "half-right.tsv", [Example(row.source, row.target) for pair in pairs for row in pair])
 
-    return KeptModel(bench.made_once("small-parser", make), limit=511)
+    return KeptModel(bench.made_once("small-parser", make), limit=512)
 
 
 def spoil_every_other(outputs: Sequence[str]) -> list[str]:
