@@ -113,7 +113,7 @@ class History:
 
     def _later(self, key: str) -> set[str]:
         """Return what replaced a launched cell, what replaced that, and so on."""
-        found, unvisited = set(), [key]
+        found, unvisited = set[str](), [key]
         while unvisited:
             new = set(self._replaced_by.get(unvisited.pop(), ())) - found
             found |= new

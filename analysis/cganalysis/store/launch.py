@@ -89,7 +89,7 @@ class Launch:
             )
             for cell in cells
         ]
-        return cls(**content | {"store": store, "cells": cells})
+        return replace(cls(**content), store=store, cells=cells)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"cells": [vars(cell) for cell in self.cells]}

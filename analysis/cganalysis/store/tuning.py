@@ -11,7 +11,7 @@ from cganalysis.store.searches import joined
 
 TUNED, CHOSEN = "tuned", "chosen"
 """The columns of a store with tuning: a run's tuned keys, and whether its cell won its search."""
-NO_SAY = ("added", "superseded")
+NO_SAY = ["added", "superseded"]
 """The columns that mark a run which counts for no choice."""
 
 
