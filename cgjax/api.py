@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import cganalysis
 from cgjax.commands.shared.launching import launch
@@ -72,12 +72,19 @@ def run(
 
 
 def evaluate(
-    store: str | Path, examples: Any, name: str, *, columns: str = "", trust_code: bool = False
+    store: str | Path,
+    examples: Any,
+    name: str,
+    *,
+    columns: str = "",
+    target_lists: Literal["words", "references"] | None = None,
+    trust_code: bool = False,
 ) -> "pd.DataFrame":
     """Do what `cgjax evaluate` does, for a file or a data frame of `examples`. Return the store's results."""
     from cgjax.commands.shared.scoring_again import score_again
 
-    score_again(str(store), Path(plain(examples, "examples")), name, Reading(tuple(listed(columns))), (), trust_code)
+    reading = Reading(tuple(listed(columns)), target_lists=target_lists)
+    score_again(str(store), Path(plain(examples, "examples")), name, reading, (), trust_code)
     return cganalysis.open_store(store).results()
 
 

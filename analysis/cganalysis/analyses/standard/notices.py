@@ -25,6 +25,9 @@ def standing(runs: RunSubset) -> list[str]:
     for column in [name for name in runs.frame.columns if name.endswith("_trained_on") and runs.frame[name].any()]:
         name, most = column.removesuffix("_trained_on"), runs.frame[column].max()
         found.append(f"Runs trained on up to {most:,.0f} examples of {name}, so its scores are not held out.")
+    for column in [name for name in runs.frame.columns if name.endswith("_unknown_words") and runs.frame[name].any()]:
+        name, most = column.removesuffix("_unknown_words"), runs.frame[column].max()
+        found.append(f"Up to {most:,.0f} examples of {name} count as wrong, for a word that a model lacks.")
     return found + sorted(notes)
 
 
