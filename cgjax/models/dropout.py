@@ -29,13 +29,16 @@ def combine(keys: UInt32[Array, "..."], counter: Int[Array, "..."]) -> UInt32[Ar
     return scramble(keys + (counter.astype(jnp.uint32) + 1) * np.uint32(0x9E3779B9))
 
 
-@partial(jax.tree_util.register_dataclass, data_fields=["keys"], meta_fields=["rate"])
+@partial(jax.tree_util.register_dataclass, data_fields=["keys", "layer"], meta_fields=["rate", "layer_paths"])
 @dataclass(frozen=True)
 class Dropout:
     """Dropout over the tokens of one side of a batch. Without keys it does nothing."""
 
     rate: float = 0.0
     keys: UInt32[Array, "row token"] | None = None
+    layer_paths: tuple[str, ...] = ()
+    layer: Int[Array, ""] | int = 0
+    """Within one of several layers that are traced as one, a site is named from that layer's path."""
 
     def transposed(self) -> "Dropout":
         """Return the same dropout, for arrays whose row and token axes are swapped."""
@@ -67,7 +70,8 @@ class Dropout:
         return self.keep(self.keys[:, None, :, None], columns, site)
 
     def keep(self, keys: UInt32[Array, "..."], columns: Int[Array, "..."], site: str) -> Bool[Array, "..."]:
-        salt = jnp.uint32(zlib.crc32(site.encode()))
+        names = [f"{path}/{site}" for path in self.layer_paths] or [site]
+        salt = jnp.array([zlib.crc32(name.encode()) for name in names], jnp.uint32)[self.layer]
         # Both operands are already scrambled, and only the top bits are compared, so the two outer shifts
         # of a full finalizer would add nothing.
         x = (stored(keys) ^ stored(combine(stored(salt), columns))) * np.uint32(0x85EBCA6B)

@@ -4,6 +4,7 @@ Parameters, norms, softmaxes and the residual stream are float32. `dtype` is tha
 Within a stack of layers the token axis comes before the row axis, which spares attention its transposes.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -23,7 +24,7 @@ from cgjax.models.kernels import attention, cpu_attention
 from cgjax.models.kernels.activations import ACTIVATIONS, BITS, dropped_relu
 from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
 from cgjax.models.kernels.products import product, trained_product
-from cgjax.models.kernels.rounded import rounded_copy
+from cgjax.models.kernels.rounded import ROUNDED, rounded_copy
 from cgjax.models.packed_tokens import PadIndices, pad, unpad
 from cgjax.models.positions import rotated
 
@@ -39,6 +40,20 @@ class Component(nn.Module):
     arch: Any
     """An `Architecture`. A dense layer takes a `CausalArchitecture` too."""
     dtype: DTypeLike
+
+
+def apply_layer(layers: Sequence[Component], index: int, x: Hidden, mask: Any, dropout: Dropout, *rest: Any) -> Any:
+    """Return `layers[index](x, mask, dropout, *rest)`. The layers are alike, so JAX traces only the first of them."""
+    layer = layers[index]
+    if layer.is_mutable_collection("params") or layer.is_mutable_collection(ROUNDED):
+        return layer(x, mask, dropout, *rest)
+    dropout = replace(dropout, layer_paths=tuple("/".join(each.path) for each in layers), layer=index)
+    return _apply(type(layer)(layer.arch, layer.dtype, parent=None), layer.variables, x, mask, dropout, *rest)
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(layer: Component, variables: Any, *arguments: Any) -> Any:
+    return layer.apply(variables, *arguments)
 
 
 class KeysValues(NamedTuple):

@@ -102,7 +102,8 @@ class Stack(Component):
                 visible = _same_example(padded, memory.source)
                 source = memory.layers[own], AttentionMask(visible, memory.source.positions, None, rows.pad_indices)
             dropping = dropout.again(index) if self.arch.shared_layers else dropout
-            x, keys_values = self.layers[own](x, mask, dropping, source, cache[index] if cache else None, start)
+            past = cache[index] if cache else None
+            x, keys_values = layers.apply_layer(self.layers, own, x, mask, dropping, source, past, start)
             written.append(keys_values)
         if self.arch.style == "t5":
             x = dropout.features(self.norm(x), f"{self.name}/output")

@@ -92,14 +92,14 @@ class CausalLayer(Component):
     def __call__(
         self, x: Hidden, mask: AttentionMask, dropout: Dropout, past: Past | None
     ) -> tuple[Hidden, KeysValues]:
-        arch, site = self.arch, "/".join(self.path)
+        arch = self.arch
         residual = dropout if arch.style == "gpt2" else NO_DROPOUT  # Llama drops attention's weights alone.
         attention = CausalAttention(arch, self.dtype, name="attention")
         change, keys_values = attention(norm(self, "attention_norm")(x), mask, dropout, past)
-        x = stored(x + residual.features(change.astype(jnp.float32), f"{site}/attended"))
+        x = stored(x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "attended"))))
         entered = norm(self, "feed_forward_norm")(x)
         hidden = ACTIVATIONS[arch.activation](Dense(arch, self.dtype, arch.hidden, name="up")(entered))
         if arch.style == "llama":
             hidden *= Dense(arch, self.dtype, arch.hidden, name="linear")(entered)
         change = Dense(arch, self.dtype, arch.width, gain=_output_gain(self), name="down")(hidden)
-        return stored(x + residual.features(change.astype(jnp.float32), f"{site}/fed")), keys_values
+        return stored(x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "fed")))), keys_values

@@ -19,7 +19,7 @@ from cgjax.models.kernels.embedding import embed
 from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
 from cgjax.models.kernels.products import trained_product
 from cgjax.models.kernels.rounded import rounded_copy
-from cgjax.models.layers import AttentionMask, Hidden, KeysValues, Position, initializer
+from cgjax.models.layers import AttentionMask, Hidden, KeysValues, Position, apply_layer, initializer
 from cgjax.models.network import SequenceModel
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.positions import angles
@@ -117,8 +117,8 @@ class CausalModel(SequenceModel):
         visible = same & (earlier <= padded.positions[:, :, None])
         mask = AttentionMask(visible, padded.positions, None, rows.pad_indices, turned)
         x, dropout, kept = x.swapaxes(0, 1), dropout.transposed(), []
-        for index, layer in enumerate(self.layers):
-            x, keys_values = layer(x, mask, dropout, pasts[index] if pasts else None)
+        for index in range(arch.layers):
+            x, keys_values = apply_layer(self.layers, index, x, mask, dropout, pasts[index] if pasts else None)
             kept.append(keys_values)
         return self.norm(x), kept
 

@@ -18,8 +18,6 @@ MATCH_LABELS = {"sem": "semantic exact match", "em_unordered": "exact match in a
 
 
 class Seq2SeqWorkload(TextWorkload):
-    can_save_model = True
-
     @classmethod
     def of(cls, dataset: Dataset, family: TextFamily, prefix: str = "") -> Self:
         corpus, arch = tokenize(dataset, family, prefix)

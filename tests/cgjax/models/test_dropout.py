@@ -1,8 +1,13 @@
+from dataclasses import replace
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from cgjax.models import layers
 from cgjax.models.dropout import Dropout, combine
+from tests.support.builders import MICRO, make_task, scan_corpus
 
 TOKENS, COLUMNS = 1024, 512
 
@@ -35,3 +40,12 @@ def test_attention_dropout_differs_by_head_and_key():
     keep = Dropout(0.5, keys).attention_mask(4, jnp.arange(16)[None], "a")
     columns = np.asarray(keep)[0].swapaxes(1, 2).reshape(64, TOKENS)
     assert np.abs(np.corrcoef(columns)[np.triu_indices(64, 1)]).max() < 5 / np.sqrt(TOKENS)
+
+
+def test_layers_that_are_traced_as_one_keep_their_own_masks(monkeypatch):
+    task = make_task(scan_corpus(), replace(MICRO, encoder_layers=2, decoder_layers=2), dropout=0.3)
+    key, batch = jax.random.key(0), jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.arange(8)[None, None]))
+    arguments = jax.jit(task.draw_params)(key), task.data, batch, key
+    as_one = jax.jit(lambda *arguments: task.loss(*arguments))(*arguments)
+    monkeypatch.setattr(layers, "apply_layer", lambda layers, index, *inputs: layers[index](*inputs))
+    assert jax.jit(lambda *arguments: task.loss(*arguments))(*arguments) == pytest.approx(as_one, rel=1e-6)
