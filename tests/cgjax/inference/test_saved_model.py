@@ -3,6 +3,7 @@
 import json
 import resource
 from contextlib import contextmanager
+from unittest import mock
 
 import jax
 import numpy as np
@@ -93,7 +94,8 @@ def room_for(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        with mock.patch("sys.dont_write_bytecode", True):  # An import would leave half a .pyc behind.
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
