@@ -29,6 +29,7 @@ def predict(
     column: Annotated[
         str | None, typer.Option(metavar="NAME|N", help="The column of --input that holds the inputs.")
     ] = None,
+    field: Annotated[str, typer.Option(metavar="KEY", help="The key of a JSON object that holds the rows.")] = "",
     encoding: Encoding = UTF8,
     run: Run = None,
     max_tokens: Annotated[
@@ -53,7 +54,7 @@ def predict(
     if empty := [example.line for example in inputs if not example.source]:
         raise InputError(f"Input {empty[0]} is empty. Give it some text, or leave it out.")
     if file:
-        inputs = read_sources(file, [column] if column else [], encoding)
+        inputs = read_sources(file, [column] if column else [], encoding, field)
     with opened(store, run) as saved:
         saved.require_trust(trust_code)
         checked = check_inputs(saved, inputs, max_tokens)

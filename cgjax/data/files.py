@@ -74,9 +74,9 @@ def read_splits(paths: Mapping[str, Path], reading: Reading) -> dict[str, list[E
     return splits
 
 
-def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8) -> list[Example]:
+def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8, field: str = "") -> list[Example]:
     """Read inputs to predict from, which need no targets: a data file, or plain text with a source on each line."""
-    return _examples(path, Reading(wanted, encoding), roles=1, is_scored=False)
+    return _examples(path, Reading(wanted, encoding, field=[field] if field else []), roles=1, is_scored=False)
 
 
 def _examples(path: Path, reading: Reading, roles: int, is_scored: bool) -> list[Example]:

@@ -63,8 +63,8 @@ def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: st
         cells[:] = columns.pick(cells, places)
     if not (found or wanted) and roles == 2:
         (columns.check_unnamed_references if is_scored else columns.check_unnamed)(body, path)
-    if not found and (header := next((row for row in body if _names_the_roles(row.cells[:2])), None)):
-        raise InputError(f"{path}, line {header.line}: this header has rows above it. Move it to the top.")
+    if not found and (misplaced := [row.line for row in body if _names_the_roles(row.cells[:2])]):
+        raise InputError(f"{path}, line {misplaced[0]}: this header has rows above it. Move it to the top.")
     return body
 
 

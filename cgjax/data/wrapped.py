@@ -37,7 +37,8 @@ def unwrap(values: Values, text: str, path: Path, wanted: Sequence[str], roles: 
         names = [".".join(keys) for keys in tables]
         raise InputError(
             f"{path} has rows under several keys: {', '.join(names[:20])}. Choose with data.field: one key for all "
-            f'your files, as in "{names[0]}", or one each for train, eval, dev and test: "{names[0]}, {names[1]}".'
+            f'your files, as in "{names[0]}", or one each for train, eval, dev and test: "{names[0]}, {names[1]}". '
+            "For cgjax evaluate and predict, the flag is --field."
         )
     return _rows(members, tables[0], text, wanted, roles) if tables else values
 
@@ -79,7 +80,7 @@ def _holds_rows(value: Any, wanted: Sequence[str], roles: int) -> bool:
 
 def _as_columns(table: Mapping[str, Any], wanted: Sequence[str], roles: int) -> dict[str, list[Any]]:
     """Return an object's columns if it has the examples', each a list or, as pandas writes, an object by row."""
-    found = {name: column for name, column in table.items() if isinstance(column, list | dict)}
+    found: dict[str, Any] = {name: column for name, column in table.items() if isinstance(column, list | dict)}
     found = {name: column for name, column in found.items() if not records.is_chat(column)}
     if not _is_row(dict.fromkeys(found), wanted, roles):
         return {}

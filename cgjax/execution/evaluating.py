@@ -119,7 +119,7 @@ def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterat
         if scored is None:
             return run, None
         scores, arrays = stored_set(writer, batch.corpus.dataset, "gen", batch.unknown.correct(scored), {})
-        scores["unknown_words"] = batch.unknown.count
+        scores["unknown_words"] = batch.unknown.wrong
         if batch.trained_on:
             seen = {batch.trained_on.splits["train"][row][:2] for row in store.manifest(run)}
             scores["trained_on"] = len({example.source for example in batch.corpus.examples if example[:2] in seen})

@@ -49,12 +49,12 @@ class UnknownWords(NamedTuple):
         return cls(in_source[rows], unwritable, without_loss, len(corpus.tokenizer.pieces))
 
     @property
-    def count(self) -> int:
+    def wrong(self) -> int:
         """How many examples are wrong whatever the model has learned."""
         return int((self.unreadable | self.unwritable).sum())
 
     def first(self, corpus: Corpus) -> Example:
-        """Return the first of the examples that `count` counts."""
+        """Return the first of the examples that `wrong` counts."""
         return corpus.examples[corpus.dataset.example_rows("gen")[(self.unreadable | self.unwritable).argmax()]]
 
     def correct(self, scored: ScoredSet) -> ScoredSet:

@@ -55,10 +55,10 @@ def score_again(
         warn(f"Not scored, for lack of kept weights: {counted(found.without_weights, 'run')}. {HOW_TO_KEEP}")
     if found.without_text:
         warn(f"Not scored, as their models write no text: {counted(found.without_text, 'run')}.")
-    if (worst := max(found.batches, key=lambda batch: batch.unknown.count, default=None)) and worst.unknown.count:
+    if (worst := max(found.batches, key=lambda batch: batch.unknown.wrong, default=None)) and worst.unknown.wrong:
         warn(
             f"Scored as wrong, for a word that a model's vocabulary lacks: up to "
-            f"{counted(worst.unknown.count, 'example')} (see {name}_unknown_words). The first is in "
+            f"{counted(worst.unknown.wrong, 'example')} (see {name}_unknown_words). The first is in "
             f"{locate(worst.unknown.first(worst.corpus))}."
         )
     if leaked:

@@ -47,7 +47,7 @@ def score_outputs(
     outputs: Sequence[str], references: Sequence[Sequence[Example]], benchmark: Benchmark, split: Split = str.split
 ) -> dict[str, np.ndarray]:
     """Return `em`, `ta` and the benchmark's own scores of each output. Each is the best over its references."""
-    scores = defaultdict(list)
+    scores: dict[str, list[float]] = defaultdict(list)
     for output, own in zip(outputs, references, strict=True):
         scores["em"].append(any(exact_match(output, example.target, split) for example in own))
         scores["ta"].append(max(token_accuracy(output, example.target, split) for example in own))

@@ -176,6 +176,7 @@ def test_splits_in_one_object_are_chosen_by_their_keys(tmp_path, orient):
     with pytest.raises(InputError, match="Did you mean 'train'"):
         pairs(path, field="trian")
     assert pairs(path, field="test") == PAIRS[1:]
+    assert files.read_sources(tmp_path / "task.json", field="test")[0].source == PAIRS[1][0]
     splits = load(Data(train=path, eval=path, field="train, test")).splits
     assert [[row[:2] for row in splits[name]] for name in ("train", "gen")] == [PAIRS[:1], PAIRS[1:]]
 
