@@ -132,7 +132,7 @@ def _stamp(folder: Path) -> list[str]:
 
 def _fingerprint(store: Store) -> str:
     """A hash of the runs, the grids and this package's code."""
-    digest = hashlib.sha256(json.dumps([store.records, store.launches]).encode())
+    digest = hashlib.sha256(json.dumps([store.records, store.launches, sorted(store.superseded)]).encode())
     package = Path(__file__).parents[2]
     for path in sorted([*package.rglob("*.py"), *package.glob("render/templates/*")]):
         digest.update(path.read_bytes())
