@@ -1,1 +1,1 @@
-"""Simulates experiments with known answers, and counts how often each default statistic is right."""
+"""Measures both errors of the statistics, on real seeds and on simulated ones whose truth is known."""

@@ -5,13 +5,11 @@ from dataclasses import replace
 from importlib import import_module
 
 from cganalysis import analyses
-from cganalysis.analyses.base import Analysis
-from cganalysis.analyses.blocks import UNDECLARED, Draft, Section
+from cganalysis.analyses.blocks import Section, write_as_family
 from cganalysis.analyses.declared import declared_in
 from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
 from cganalysis.results import counted, grids
 from cganalysis.results.subset import RunSubset
-from cganalysis.stats.multiplicity import Family
 
 MOST_IN_FULL = 8
 
@@ -37,30 +35,16 @@ class Report:
         return [*found, *overview.storyboard(found), *overview.published(self.declared, found)]
 
     def of_kinds(self, kinds: Sequence[str]) -> list[Section]:
-        """The sections of these kinds of analysis. Their declared tests are one family, and the rest another."""
-        drafts = [each for kind in kinds for each in self._drafts(kind)]
-        families = {
-            unasked: Family.of(
-                (test for spec, draft in drafts if (spec is UNDECLARED) == unasked for test in draft.tests),
-                exploratory=unasked,
-            )
-            for unasked in (False, True)
-        }
-        return [
-            replace(section, spec=spec, exploratory=spec is UNDECLARED and bool(draft.tests))
-            for spec, draft in drafts
-            for section in draft.write(families[spec is UNDECLARED])
-        ]
+        return [section for kind in kinds for section in self._of_kind(kind)]
 
-    def _drafts(self, kind: str) -> Iterator[tuple[Analysis, Draft]]:
+    def _of_kind(self, kind: str) -> Iterator[Section]:
+        """Each analysis is worded by itself, so that no other can change its findings."""
         module = import_module(f"cganalysis.analyses.{kind}.sections")
         for spec, runs in self.declared:
             if spec.kind == kind:
-                yield from ((spec, _draft(each)) for each in module.sections(spec, runs.select(spec.where)))
+                for section in write_as_family(module.sections(spec, runs.select(spec.where))):
+                    yield replace(section, spec=spec)
         for runs in self.chapters if hasattr(module, "undeclared") else ():
             if not runs.grid.analyses:
-                yield from ((UNDECLARED, _draft(each)) for each in module.undeclared(runs))
-
-
-def _draft(found: Section | Draft) -> Draft:
-    return found if isinstance(found, Draft) else Draft([], lambda _: [found])
+                for section in write_as_family(module.undeclared(runs), exploratory=True):
+                    yield replace(section, exploratory=bool(section.findings))

@@ -1,17 +1,17 @@
 """What an analysis returns: sections of findings, tables and figures, as data for `render`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cganalysis.analyses.base import Analysis
 from cganalysis.analyses.plots import Plot
-from cganalysis.analyses.values import Value
+from cganalysis.analyses.values import WITH_SAMPLING, Value
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Maybe
-from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
+from cganalysis.stats.multiplicity import Family
 
 UNDECLARED = Analysis(kind="")
 MOST_PANELS = 12
@@ -28,7 +28,13 @@ class Table(NamedTuple):
 
     @property
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows)
+        """The rows. A column whose values have a second interval is followed by a column of those."""
+        frame = pd.DataFrame(self.rows)
+        for name in list(frame.columns):
+            if any(seconds := [cell.second if isinstance(cell, Value) else None for cell in frame[name]]):
+                frame[name] = [replace(x, with_sampling=None) if isinstance(x, Value) else x for x in frame[name]]
+                frame.insert(list(frame.columns).index(name) + 1, f"{name}, {WITH_SAMPLING}", pd.Series(seconds))
+        return frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +87,7 @@ class Section:
     spec: Analysis = UNDECLARED
     """The `[[analysis]]` table that asked for it, if one did. The report fills this in."""
     exploratory: bool = False
-    """Whether it has tests that the report chose by itself. The report fills this in too."""
+    """Whether it has findings that no grid asked for. The report fills this in too."""
 
     @property
     def heading(self) -> str:
@@ -90,11 +96,14 @@ class Section:
 
 
 class Draft(NamedTuple):
-    """Sections that have tests, and so can be worded only once all of a report's tests are known."""
+    """Sections that have tests, and so can be worded only once all of their analysis's p values are known."""
 
-    tests: Sequence[Test]
+    ps: Sequence[Maybe[float]]
     write: Callable[[Family], Iterable[Section]]
 
-    def alone(self) -> list[Section]:
-        """The sections as a command prints them, where each test has a 5% level of its own."""
-        return list(self.write(UNCORRECTED))
+
+def write_as_family(drafts: Iterable[Section | Draft], *, exploratory: bool = False) -> list[Section]:
+    """Return the sections of one analysis, whose tests are corrected together and with no others."""
+    drafts = list(drafts)
+    family = Family((p for each in drafts if isinstance(each, Draft) for p in each.ps), exploratory=exploratory)
+    return [section for each in drafts for section in (each.write(family) if isinstance(each, Draft) else [each])]

@@ -10,12 +10,16 @@ from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.estimating import Term
 from cganalysis.analyses.values import P, Value, difference, p_values, part, score, value
 from cganalysis.results.subset import RunSubset
+from cganalysis.results.wording import counted, listed
 from cganalysis.stats import Estimate, Maybe, NotEstimable
-from cganalysis.stats.guards import unseen_share
-from cganalysis.stats.multiplicity import Family, Test
+from cganalysis.stats.multiplicity import UNCORRECTED, Family
+from cganalysis.stats.samples import aligned
 from cganalysis.store.metrics import Metric
 
 UNPAIRED_D = "The interval of Cohen's d takes the runs to be independent."
+DIRECTIONS = {1: "higher", -1: "lower", 0: "no clear difference"}
+TESTS = {"Welch t": "Welch's t"}
+MAX_LISTED_SEEDS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Comparison:
     cohens_d: Maybe[Estimate]
     equivalence: Maybe[stats.Equivalence] | None = None
     """None if no margin was given."""
+    means: tuple[Value, ...] = ()
+    """The two values that `difference` is between."""
+    seeds: tuple[int, ...] = ()
+    """How many each side has."""
 
     @classmethod
     def of(
@@ -32,105 +40,150 @@ class Comparison:
         a: RunSubset,
         b: RunSubset,
         metric: Metric,
-        paired: bool | None = None,
+        paired: bool = False,
         margin: float | None = None,
         against: Metric | None = None,
     ) -> Self:
-        """Compare cell `a` with `b`, whose metric may be another. By default they are paired if their seeds match."""
+        """Compare cell `a` with `b`, whose metric may be another."""
         terms = [Term(1, a, metric), Term(-1, b, against or metric)]
         first, second = (term.cell.sample(term.metric.name) for term in terms)
-        if paired is None:
-            paired = (
-                first.index.name == "seed" and first.index.is_unique and sorted(first.index) == sorted(second.index)
-            )
         found = estimating.combination(terms, paired=paired)
         test = estimating.equivalence(found, margin, terms) if margin else None
-        return cls(metric, found, stats.cohens_d(first, second), test)
+        if isinstance(found, NotEstimable):
+            return cls(metric, found, found, test)
+        used = list(aligned([first, second]).T) if paired else [first.to_numpy(), second.to_numpy()]
+        means = tuple(Value(float(scores.mean()), percent=metric.is_share) for scores in used)
+        return cls(metric, found, stats.cohens_d(first, second), test, means, tuple(map(len, used)))
 
     @property
-    def test(self) -> Test:
-        return [part(found, "p") for found in (self.difference, self.equivalence) if found]
+    def p(self) -> Maybe[float]:
+        return part(self.difference, "p")
 
-    def row(self, family: Family) -> dict[str, Any]:
+    def row(self, family: Family, tost_family: Family = UNCORRECTED) -> dict[str, Any]:
+        """`family` has this difference's p, and `tost_family` its TOST p."""
         row: dict[str, Any] = {"difference": difference(self.difference, self.metric)}
-        row |= p_values(part(self.difference, "p"), family) | {"Cohen's d": value(self.cohens_d, signed=True)}
+        row |= p_values(self.p, family) | {"Cohen's d": value(self.cohens_d, signed=True)}
         if (test := self.equivalence) is not None:
-            row |= p_values(part(test, "p"), family, "TOST p") | {"verdict": test and test.judged(family).verdict}
+            row["90% interval"] = test and tost_interval(test.difference.value, test.interval, test.margin, self.metric)
+            row |= p_values(part(test, "p"), tost_family, "TOST p")
+        if not family.exploratory:
+            row["verdict"] = self._verdict(family, tost_family)
         return row
 
-    def sentence(self, family: Family, subject: str, at: str, first: str, second: str) -> str:
-        words = sentence(self.difference, family, self.metric, subject, at, first, second)
-        return words + verdict(self.equivalence, family, self.metric)
+    def _verdict(self, family: Family, tost_family: Family) -> Maybe[str]:
+        if not (test := self.equivalence):
+            return direction(self.difference, family)
+        return test.verdict + (tost_family.caveat(test.p) if test.within_margin else family.caveat(self.p))
+
+    def sentence(
+        self, family: Family, subject: str, at: str, first: str, second: str, tost_family: Family = UNCORRECTED
+    ) -> str:
+        """Say how `subject` `at` `first` compares with it `at` `second`, with all that a paper would report."""
+        between = f"difference in {subject} between {first} and {second}"
+        estimate, size = self.difference, difference(self.difference, self.metric)
+        if isinstance(estimate, NotEstimable) or isinstance(size, NotEstimable):
+            return f"the {between} is {estimate}."
+        a, b = self.mean_texts(size)
+        if family.exploratory or size.caveat:
+            means = f"{subject} is {a} {at} {first} and {b} {at} {second}"
+            detail = f". {size.caveat}" if size.caveat else f" ({evidence(estimate, family, self.seeds)})"
+            return f"{means}, a difference of {size}{detail}."
+        claim = f"the seeds show no clear {between}"
+        if estimate.sign:
+            claim = f"{subject} is {DIRECTIONS[estimate.sign]} {at} {first} than {at} {second}{family.caveat(self.p)}"
+        words = f"{claim}: {a} against {b}, a difference of {size} ({evidence(estimate, family, self.seeds)})."
+        return words + against_margin(self.equivalence, tost_family, self.metric)
+
+    def mean_texts(self, size: Value) -> list[str]:
+        """The two means, with the decimals of their difference."""
+        return [replace(mean, digits=size.decimals).bare for mean in self.means]
 
 
-def sentence(
-    estimate: Maybe[Estimate], family: Family, metric: Metric, subject: str, at: str, first: str, second: str
+def direction(estimate: Maybe[Estimate], family: Family) -> Maybe[str]:
+    """The verdict of an estimate's interval."""
+    if isinstance(estimate, NotEstimable) or isinstance(estimate.interval, NotEstimable):
+        return part(estimate, "interval")
+    return DIRECTIONS[estimate.sign] + family.caveat(estimate.p)
+
+
+def evidence(estimate: Estimate, family: Family, seeds: tuple[int, ...] = ()) -> str:
+    """The seeds, the test and, unless the analysis is exploratory, its statistic and p."""
+    counts, test = seeds_text(seeds or (estimate.n,)), TESTS.get(estimate.method, estimate.method)
+    if family.exploratory or isinstance(estimate.p, NotEstimable):
+        return f"{counts}, {test}"
+    if estimate.se and estimate.df:
+        t = Value(estimate.value / estimate.se, digits=2)
+        test += f"({round(estimate.df, 1):g}) = {t}"
+    return f"{counts}, {test}, {p_clause(estimate.p, family)}"
+
+
+def seeds_text(seeds: tuple[int, ...]) -> str:
+    return f"{counted(seeds[0], 'seed')} each" if len(set(seeds)) == 1 else f"{listed(map(str, seeds))} seeds"
+
+
+def p_clause(p: float, family: Family) -> str:
+    """A test's own p, and Holm's where that changes the finding."""
+    return P(p).clause + (f"; Holm's {P(part(family.corrected(p))).clause}" if family.caveat(p) else "")
+
+
+def margin_text(margin: float, metric: Metric) -> str:
+    return f"{100 * margin:g} points" if metric.is_share else f"{margin:g}"
+
+
+def tost_interval(centre: float, interval: stats.Interval, margin: float, metric: Metric) -> Value:
+    return Value(centre, *interval, percent=metric.is_share, signed=True, boundary=margin)
+
+
+def against_margin(
+    test: Maybe[stats.Equivalence] | None, tost_family: Family, metric: Metric, subject: str = "That"
 ) -> str:
-    """Say that `subject` is higher or lower `at` `first` than `at` `second`, if that survives the correction."""
-    between = f"difference in {subject} between {first} and {second}"
-    found = difference(estimate, metric)
-    if isinstance(estimate, NotEstimable) or isinstance(found, NotEstimable):
-        return f"the {between} is {estimate}."
-    if isinstance(estimate.interval, NotEstimable):
-        return f"the {between} is {found}. {found.caveat}."
-    if not family.holds(estimate.p):
-        return f"the seeds show no clear {between}: {found}.{chance(estimate.p, family)}"
-    low, high = sorted(abs(bound) for bound in estimate.interval)
-    size = str(replace(found, value=abs(found.value), low=low, high=high)).replace("+", "")
-    return f"{subject} is {'higher' if estimate.sign > 0 else 'lower'} {at} {first} than {at} {second}, by {size}."
-
-
-def chance(p: Maybe[float], family: Family) -> str:
-    """The sentence on a test that would pass alone, and does not survive the correction. It is empty otherwise."""
-    if family.holds(p) or not Family().holds(p):
-        return ""
-    return f" That may be chance: after Holm's correction for {named(family)}, p is {P(part(family.corrected(p)))}."
-
-
-def named(family: Family) -> str:
-    return f"the report's {family.size:,} {'exploratory' if family.exploratory else 'declared'} tests"
-
-
-def verdict(test: Maybe[stats.Equivalence] | None, family: Family, metric: Metric, subject: str = "That") -> str:
     """The sentences that the two one-sided tests add to that of a difference, unless it is clearly past the margin."""
-    if not test or (family.holds(test.difference.p) and min(map(abs, test.interval)) > test.margin):
+    if not test or (test.difference.sign and min(map(abs, test.interval)) > test.margin):
         return ""
-    margin = f"{metric.scale * test.margin:g}" + " points" * metric.is_share
+    margin = margin_text(test.margin, metric)
     meaning = {
-        "equivalent": f"equivalent to zero, within {margin}",
-        "inconclusive": f"inconclusive: a difference of {margin} is not ruled out either",
-        "different": f"not shown to be within {margin} of zero",
-    }[(judged := test.judged(family)).verdict]
-    interval = Value(test.difference.value, *test.interval, percent=metric.is_share, signed=True).parts[1]
-    p = P(part(family.corrected(test.p))).clause + " after Holm's correction" * (family.size > 1)
-    return f" {subject} is {meaning} (90% interval {interval}, TOST {p}).{caution(judged)}"
+        "equivalent": f"{subject} is equivalent to zero, within {margin}",
+        "inconclusive": f"{subject} is inconclusive: a difference of {margin} is not ruled out either",
+        "different": f"{subject} is not shown to be within {margin} of zero",
+    }.get(test.verdict, f"The cells are {test.verdict}, within {margin} of each other")
+    if test.verdict == "equivalent" and test.difference.sign:
+        meaning = f"{subject} is less than the margin, so the cells are equivalent within {margin}"
+    interval = tost_interval(test.difference.value, test.interval, test.margin, metric).parts[1]
+    detail = f"90% interval {interval}, TOST {p_clause(test.p, tost_family)}"
+    return f" {meaning}{tost_family.caveat(test.p)} ({detail}). {caution(test)}".rstrip()
 
 
 def caution(test: stats.Equivalence) -> str:
-    """What so few seeds cannot tell, where that decides or weakens a verdict."""
-    seeds = f"{test.difference.n} seeds cannot tell whether up to {unseen_share(test.difference.n):.0%} of all seeds"
-    if test.near_a_limit and test.verdict == "inconclusive":
-        return f" The scores are at a floor or a ceiling, and {seeds} would leave it."
-    return f" {seeds} would behave quite differently." * (test.verdict == "equivalent" and not test.near_a_limit)
+    if test.within_margin and test.near_a_limit:
+        return "Rare seeds that get away from it could still set them apart."
+    return ""
 
 
-def means_caption(cells: Mapping[Any, RunSubset], metric: Metric) -> str:
-    seeds = min((count for cell in cells.values() if (count := cell.values(metric.name).count()) > 1), default=0)
-    return "Means over seeds, with 95% t intervals." + (f" {unseen(seeds)}" if seeds else "")
+def interval_name(metric: Metric) -> str:
+    return "95% Wilson" if metric.is_share else "95% t"
 
 
-def unseen(seeds: int) -> str:
-    return (
-        f"No interval allows for rare seeds unlike any that were run, such as ones that escape a floor: {seeds} runs "
-        f"could have missed up to {unseen_share(seeds):.0%} of all seeds."
-    )
+def means_caption(metrics: list[Metric]) -> str:
+    if len(names := set(map(interval_name, metrics))) == 1:
+        return f"Means over seeds, with {min(names)} intervals."
+    return "Means over seeds, with 95% intervals: Wilson's for proportions, and otherwise Student's."
+
+
+def each_seed(cell: RunSubset, metric: Metric) -> str:
+    """A cell's scores or, if they are many, their range."""
+    scores = [Value(x, percent=metric.is_share) for x in cell.values(metric.name).dropna().tolist()]
+    digits = max((each.decimals for each in scores), default=0)
+    texts = [
+        replace(each, digits=min(digits, each.decimals + 1)).bare for each in sorted(scores, key=lambda x: x.value)
+    ]
+    return ", ".join(texts) if len(texts) <= MAX_LISTED_SEEDS else f"{texts[0]} to {texts[-1]}"
 
 
 def mean_row(name: str, cell: RunSubset, mean: Maybe[stats.Mean], metric: Metric) -> dict[str, Any]:
-    seeds = cell.seeds(mean.n if mean else 0)
-    return {"cell": name, "seeds": seeds, metric.label: score(mean, metric), "SD": score(part(mean, "sd"), metric)}
+    row = {"cell": name, "seeds": cell.seeds(mean.n if mean else 0), metric.label: score(mean, metric)}
+    return row | {"SD": score(part(mean, "sd"), metric), "each seed": each_seed(cell, metric)}
 
 
 def means_table(cells: Mapping[str, RunSubset], metric: Metric) -> Table:
     rows = [mean_row(name, cell, estimating.mean(cell, metric), metric) for name, cell in cells.items()]
-    return Table("means", means_caption(cells, metric), rows)
+    return Table("means", means_caption([metric]), rows)

@@ -9,7 +9,7 @@ from cganalysis.results import counted
 from cganalysis.results.columns import LENGTHS
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import number
-from cganalysis.stats.multiplicity import Family, Test
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 FREE = ("cell", "cell_name", "train.curve_points", *LENGTHS)
@@ -21,9 +21,10 @@ class Control:
 
     It says nothing where `runs` have one N_unique, or the same updates at their least and their most. If the sizes
     have several cells each, in settings other than the length of training, there is no single control to `search` for.
+    The control may come from another grid, so its test is not counted in the family of the gain.
     """
 
-    def __init__(self, runs: RunSubset, metric: Metric, *, search: bool = True) -> None:
+    def __init__(self, runs: RunSubset, metric: Metric, *, search: bool = True, paired: bool = False) -> None:
         self.metric, self.sides = metric, ("", "")
         self.comparison: Comparison | None = None
         sizes = [size for size in runs.levels("n_unique") if not isinstance(size, str)]
@@ -31,11 +32,7 @@ class Control:
         self.needed = len(sizes) > 1 and ends[0] != ends[1]
         self.searched = search
         if self.needed and search:
-            self._search(runs)
-
-    @property
-    def tests(self) -> list[Test]:
-        return [self.comparison.test] if self.comparison else []
+            self._search(runs, paired)
 
     def sentence(self, family: Family, where: str = "") -> str:
         """The sentences to set beside the gain, each after a space. `where` names the data, as in " on scan"."""
@@ -47,9 +44,9 @@ class Control:
         if not self.comparison:
             return f"{opening}, and the design has no equal-updates comparison to tell the two apart."
         at = "At equal updates" + (f" ({number(self.updates)})" if self.updates else "")
-        return f"{opening}. {at}, {self.comparison.sentence(family, self.metric.label, 'at', *self.sides)}"
+        return f"{opening}. {at}, {self.comparison.sentence(family.alone(), self.metric.label, 'at', *self.sides)}"
 
-    def _search(self, runs: RunSubset) -> None:
+    def _search(self, runs: RunSubset, paired: bool) -> None:
         """Take the widest span of sizes, and of those the longest training."""
         known = tuple(name for name in runs.settings if name in runs.sources.frame)
         loaded = replace(runs, frame=runs.sources.frame, settings=known)
@@ -68,7 +65,8 @@ class Control:
         # A length may be set both as an exposure and as updates. Those runs are one experiment.
         rows = rows.drop_duplicates(["n_unique", "seed"]) if "seed" in rows else rows
         high, low = (replace(runs, frame=rows[rows["n_unique"] == size]) for size in sizes)
-        self.comparison, self.updates = Comparison.of(high, low, self.metric), rows.get("updates", pd.Series(0)).max()
+        self.comparison = Comparison.of(high, low, self.metric, paired)
+        self.updates = rows.get("updates", pd.Series(0)).max()
         self.sides = f"N_unique {number(sizes[0])}", f"N_unique {number(sizes[1])}"
 
 

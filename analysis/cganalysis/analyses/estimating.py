@@ -1,17 +1,23 @@
 """Means and contrasts of cells, with all that the runs tell: the metric's range, its floor, and a sample's noise."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from cganalysis import stats
+from cganalysis.results.columns import FACT, is_ours
 from cganalysis.results.examples import sampled_scores
+from cganalysis.results.sources import Sources
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import AnEstimate
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.sampling import ItemScores, item_margin, with_item_margin
-from cganalysis.store.metrics import Metric, parse
+from cganalysis.store.metrics import WORDS, Metric, parse, set_of
 
 
 class Term(NamedTuple):
@@ -22,30 +28,64 @@ class Term(NamedTuple):
     metric: Metric
 
 
-def limits(cells: Sequence[RunSubset], metric: Metric) -> dict[str, Any]:
-    """Return the keywords that tell `stats` of a metric's range, and of the floor that it has in these cells."""
-    floors = np.concatenate([cell.values(f"constant_{metric.name}").dropna() for cell in cells])
-    return {"share": metric.is_share, "floor": float(floors.max(initial=0))}
+def count_examples(runs: RunSubset, metric: Metric) -> float:
+    """Return how many examples a run's proportion is of. One that is known exactly, as a manifest's is, has no end."""
+    if not (metric.is_share and is_ours(runs.frame.columns)):
+        return DEFAULT_EXAMPLES
+    if FACT.fullmatch(metric.name) or metric.name in runs.facts or metric.name.startswith("constant_"):
+        return math.inf
+    if metric.name in WORDS or any(metric.name == own.name for task in runs.tasks for own in task):
+        counts = runs.values("examples").dropna().tolist()
+    else:
+        known = _count_by_run(runs.sources, metric.name)
+        counts = [known[run] for run in runs.done["run"] if run in known]
+    return max(float(np.median(counts)), 1) if counts else DEFAULT_EXAMPLES
+
+
+@lru_cache(maxsize=64)
+def _count_by_run(sources: Sources, name: str) -> dict[Any, float]:
+    """Return each run's number of examples in a further set or in some groups, as far as groups.csv has them."""
+    groups, (column, grouping, labels) = sources.groups, parse(name)
+    which, score = set_of(column, groups["set"].unique())
+    if score not in groups:
+        return {}
+    rows: pd.DataFrame = groups[groups["set"] == which]
+    if grouping:
+        rows = rows[(rows["grouping"] == grouping) & rows["label"].isin(labels)]
+    return rows.groupby(["run", "grouping"])["examples"].sum().groupby("run").max().to_dict()
+
+
+def resolution(cells: Sequence[RunSubset], metric: Metric) -> dict[str, Any]:
+    """Return the keywords that tell `stats` whether a metric is a proportion, and of how many examples."""
+    return {"share": metric.is_share, "examples": min(count_examples(cell, metric) for cell in cells)}
+
+
+def floor_of(cells: Sequence[RunSubset], metric: Metric) -> float:
+    """Return the best constant output's score, or 0 if the runs do not have it."""
+    return float(np.concatenate([cell.values(f"constant_{metric.name}").dropna() for cell in cells]).max(initial=0))
 
 
 def mean(cell: RunSubset, metric: Metric) -> Maybe[stats.Mean]:
-    return mean_of(cell.values(metric.name).to_numpy(), sampled_scores(cell, *parse(metric.name)), metric)
+    items = sampled_scores(cell, *parse(metric.name))
+    return mean_of(cell.values(metric.name).to_numpy(), items, metric, count_examples(cell, metric))
 
 
-def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric) -> Maybe[stats.Mean]:
-    if not (found := stats.mean(values, share=metric.is_share)) or not items:
+def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric, examples: float) -> Maybe[stats.Mean]:
+    if not (found := stats.mean(values, share=metric.is_share, examples=examples)) or not items:
         return found
     return with_item_margin(found, item_margin([items], [1]))
 
 
 def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
     samples, weights = [term.cell.sample(term.metric.name) for term in terms], [term.weight for term in terms]
-    found = stats.combination(samples, weights, paired=paired, share=all(term.metric.is_share for term in terms))
+    share = all(term.metric.is_share for term in terms)
+    examples = min(count_examples(term.cell, term.metric) for term in terms)
+    found = stats.combination(samples, weights, paired=paired, share=share, examples=examples)
     return found and over_examples(found, terms, paired=paired)
 
 
 def over_examples(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) -> AnEstimate:
-    """Widen the estimate of a sum of terms by the noise of any sample of the evaluation set that was scored."""
+    """Give the estimate of a sum of terms its second interval, if a sample of the evaluation set was scored."""
     known = [(items, term.weight) for term in terms if (items := sampled_scores(term.cell, *parse(term.metric.name)))]
     if not (known and estimate.se):
         return estimate
@@ -54,7 +94,8 @@ def over_examples(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) 
 
 def equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term]) -> Maybe[stats.Equivalence]:
     """Test whether the `combination` of two terms is within the margin."""
-    samples, known = [term.cell.sample(term.metric.name) for term in terms], [term.cell for term in terms]
     if isinstance(difference, NotEstimable):
         return difference
-    return stats.equivalence(difference, margin, samples, **limits(known, terms[0].metric))
+    samples, metric = [term.cell.sample(term.metric.name) for term in terms], terms[0].metric
+    floor = floor_of([term.cell for term in terms], metric)
+    return stats.equivalence(difference, margin, samples, share=metric.is_share, floor=floor)

@@ -11,7 +11,7 @@ from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
 
-DOTS = "A dot is a seed; an open mark is the mean, with its 95% t interval."
+DOTS = "A dot is a seed; an open mark is the mean, with its 95% interval."
 
 
 class DotPlot(NamedTuple):

@@ -15,8 +15,8 @@ from cganalysis.analyses.values import Value, part, percent
 from cganalysis.results import sweeps
 from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.stats import Maybe, NotEstimable, Question, SeedsNeeded
+from cganalysis.stats.intervals import name_equivalence
 from cganalysis.stats.planning import NO_PILOT
-from cganalysis.stats.subsets import VERDICTS
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metrics import Metric
 
@@ -44,6 +44,10 @@ def from_pilot(runs: RunSubset, metric: Metric, question: Question, samples: Seq
             runs = runs.noting(f"The pilot already has {seeds} seeds in each cell.")
         elif not (launches := _launch_commands(runs, seeds)):
             runs = runs.noting("There is no launch command, because no launch in a store planned these cells.")
+    if needed and question.test == "tost" and metric.is_share:
+        verdict = name_equivalence([a.to_numpy(), b.to_numpy()], question.floor)
+        if verdict != "equivalent":
+            runs = runs.noting(f"The pilot's cells are {verdict}, and that will be the verdict if both tests pass.")
     section = _section(runs, needed, metric.is_share, launches)
     fewer = question.test != "slope" and "seed" in runs.frame and stats.fewer_seeds(question, a, b)
     if not fewer or not fewer.subsets:
@@ -93,10 +97,11 @@ def _section(runs: RunSubset, needed: Maybe[SeedsNeeded], is_share: bool, launch
 
 
 def _subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
-    names = [name for name in VERDICTS if name != "equivalent" or question.test == "tost"]
+    reached = dict.fromkeys(name for some in fewer.subsets for name in some.verdicts)
+    names = [name for name in reached if name != "equivalent" or question.test == "tost"]
     rows = []
     for some in fewer.subsets:
-        shares = {name: some.verdicts[name] for name in names}
+        shares = {name: some.verdicts.get(name, 0) for name in names}
         shares |= {"another verdict": some.disagree, "means reversed": some.reversed}
         row: dict[str, Any] = {"seeds": some.seeds, "subsets": f"{'all ' * some.exact}{some.count:,}"}
         rows.append(row | {name: percent(share) for name, share in shares.items()})

@@ -1,6 +1,6 @@
 """What `cganalysis tost` says of two cells."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,25 +10,40 @@ from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Section, Table
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, caution, means_table
 from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.values import part
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital
-from cganalysis.stats.multiplicity import UNCORRECTED
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
+Pair = tuple[RunSubset, Mapping[str, RunSubset]]
+"""The runs of two cells, and each cell's by its name."""
 
-def two_cells(runs: RunSubset, cells: Mapping[str, RunSubset], metric: Metric, margin: float, paired: bool) -> Section:
-    """The first cell less the second, and whether that is within the margin."""
-    a, b = cells.values()
-    found = Comparison.of(a, b, metric, paired, margin)
-    control = Control(replace(runs, frame=pd.concat([a.frame, b.frame])), metric).sentence(UNCORRECTED)
+
+def compare_pairs(pairs: Sequence[Pair], metric: Metric, margin: float, paired: bool) -> list[Section]:
+    """For each pair, the first cell less the second, and whether that is within the margin. They are one family."""
+    comparisons = []
+    for _, cells in pairs:
+        a, b = cells.values()
+        comparisons.append(Comparison.of(a, b, metric, paired, margin))
+    family = Family(each.p for each in comparisons)
+    tost_family = Family(part(each.equivalence, "p") for each in comparisons)
+    return [_section(pair, found, paired, family, tost_family) for pair, found in zip(pairs, comparisons, strict=True)]
+
+
+def _section(pair: Pair, found: Comparison, paired: bool, family: Family, tost_family: Family) -> Section:
+    (runs, cells), metric = pair, found.metric
+    both = replace(runs, frame=pd.concat(cell.frame for cell in cells.values()))
+    control = Control(both, metric, paired=paired).sentence(family)
     data: dict[str, Any] = {"means": {name: estimating.mean(cell, metric) for name, cell in cells.items()}}
     data |= {"difference": found.difference, "cohens_d": found.cohens_d, "equivalence": found.equivalence}
     data["cautions"] = [text.strip() for text in (found.equivalence and caution(found.equivalence), control) if text]
     caption = " less ".join(cells)
     if estimate := found.difference:
         caption += f", by {estimate.method}" + (f" with df = {estimate.df:.3g}" if estimate.df else "")
-        if paired and (lost := sum(cell.values(metric.name).count() for cell in (a, b)) - 2 * estimate.n):
+        if paired and (lost := both.values(metric.name).count() - 2 * estimate.n):
             runs = runs.noting(f"Runs left out because the other cell lacks their seed: {lost}.")
-    finding = capital(found.sentence(UNCORRECTED, metric.label, "in", *(f"“{name}”" for name in cells))) + control
-    blocks = [means_table(cells, metric), Table("contrast", f"{caption}. {UNPAIRED_D}", [found.row(UNCORRECTED)])]
-    return Section(runs, "Two cells compared", [finding], blocks, data=data)
+    first, second = (f"“{name}”" for name in cells)
+    finding = capital(found.sentence(family, metric.label, "in", first, second, tost_family)) + control
+    table = Table("contrast", f"{caption}. {UNPAIRED_D}", [found.row(family, tost_family)])
+    return Section(runs, "Two cells compared", [finding], [means_table(cells, metric), table], data=data)

@@ -1,17 +1,19 @@
 """Numbers as they go into a finding or a table."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cganalysis.analyses import estimating
 from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.estimates import ALPHA
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 MINUS = "\N{MINUS SIGN}"
 MOST_DECIMALS = 6
+WITH_SAMPLING = "with the sample's noise"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Value:
     """Why there is no interval."""
     digits: int | None = None
     """The decimals to show. By default, as many as it takes to tell the numbers apart."""
+    boundary: float | None = None
+    """A difference's verdict turns on whether its interval reaches plus or minus this, so no end is rounded to it."""
+    with_sampling: tuple[float, float] | None = None
+    """A second interval, which adds the noise of having scored a sample of the evaluation set."""
 
     @property
     def unit(self) -> str:
@@ -42,6 +48,16 @@ class Value:
     def decimals(self) -> int:
         if self.digits is not None:
             return self.digits
+        decimals = self._usual_decimals()
+        if self.boundary is None:
+            return decimals
+        boundary = (100 if self.percent else 1) * self.boundary
+        ends = [abs(end) for end in self.numbers[1:] if abs(end) != boundary]
+        while decimals < MOST_DECIMALS and any(round(end, decimals) == round(boundary, decimals) for end in ends):
+            decimals += 1
+        return decimals
+
+    def _usual_decimals(self) -> int:
         found = self.numbers
         size, width = max(map(abs, found)), max(found) - min(found)
         if self.percent and not 0 < size < 0.05:
@@ -60,8 +76,16 @@ class Value:
         """The value and its unit, without the interval."""
         return self.parts[0] + {"%": "%", "points": " points", "": ""}[self.unit]
 
+    @property
+    def second(self) -> "Value | None":
+        """The same value with its second interval, if it has one."""
+        if self.with_sampling is None:
+            return None
+        return replace(self, low=self.with_sampling[0], high=self.with_sampling[1], with_sampling=None)
+
     def __str__(self) -> str:
-        return f"{self.bare} {self.parts[1]}".strip()
+        text = f"{self.bare} {self.parts[1]}".strip()
+        return f"{text} ({self.second.parts[1]} {WITH_SAMPLING})" if self.second else text
 
 
 @dataclass(frozen=True)
@@ -73,9 +97,10 @@ class P:
     """Whether to show three significant digits, however small it is."""
 
     def __str__(self) -> str:
-        if self.exact:
-            return "< 1e-15" if self.value < 1e-15 else f"{self.value:.3g}"
-        return "< 0.001" if self.value < 0.001 else f"{self.value:.3f}"
+        if self.value < (1e-15 if self.exact else 0.001):
+            return "< 1e-15" if self.exact else "< 0.001"
+        text = f"{self.value:.3g}" if self.exact else f"{self.value:.3f}"
+        return f"< {ALPHA}" if self.value < ALPHA <= float(text) else text
 
     @property
     def clause(self) -> str:
@@ -94,7 +119,8 @@ def value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool
         return found if isinstance(found, NotEstimable) else Value(found, percent=percent, signed=signed)
     if isinstance(found.interval, NotEstimable):
         return Value(found.value, percent=percent, signed=signed, caveat=f"The interval is {found.interval}")
-    return Value(found.value, *found.interval, percent=percent, signed=signed)
+    shown = Value(found.value, *found.interval, percent=percent, signed=signed, boundary=0 if signed else None)
+    return replace(shown, with_sampling=found.interval_with_sampling)
 
 
 def percent(share: Maybe[Estimate | float]) -> Maybe[Value]:
@@ -114,7 +140,7 @@ def difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
 
 
 def cell_mean(cell: RunSubset, metric: Metric) -> Maybe[Value]:
-    """The mean over a cell's seeds, with its 95% t interval."""
+    """The mean over a cell's seeds, with its 95% interval."""
     return score(estimating.mean(cell, metric) or NotEstimable(cell.lacks(metric.name)), metric)
 
 
@@ -123,8 +149,10 @@ def p_value(p: Maybe[float]) -> Maybe[P]:
 
 
 def p_values(p: Maybe[float], family: Family, name: str = "p") -> dict[str, Maybe[P]]:
-    """A test's columns in a table: its p, and beside it Holm's if the test is one of several."""
-    return {name: p_value(p)} | ({f"Holm {name}": p_value(family.corrected(p))} if family.size > 1 else {})
+    """A test's columns in a table: its p, and beside it Holm's if the test is one of several that were declared."""
+    if family.size < 2 or family.exploratory:
+        return {name: p_value(p)}
+    return {name: p_value(p), f"Holm {name}": p_value(family.corrected(p))}
 
 
 def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:

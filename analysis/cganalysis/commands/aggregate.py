@@ -27,6 +27,7 @@ def aggregate(
     filters = options.filters(where)
 
     from cganalysis.analyses.aggregate.sections import analyse, data_columns
+    from cganalysis.analyses.blocks import write_as_family
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, grids
 
@@ -36,5 +37,5 @@ def aggregate(
     if twice := set(by) & set(data_sets):
         raise InputError(f"{min(twice)} would tell both the methods and the data sets apart. Name it once.")
     checks.compared(runs, [*data_sets, *by])
-    (section,) = analyse(runs, score, data_sets, by).alone()
+    (section,) = write_as_family([analyse(runs, score, data_sets, by)])
     selection.show([section], section.data, as_json)

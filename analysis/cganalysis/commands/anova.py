@@ -20,7 +20,8 @@ def anova(
         Literal["independent", "block", "repeated"] | None,
         typer.Option(
             help="How a seed's runs are related: not at all; by a shift in every cell; or in any way, as when cells "
-            "share manifests. Default: repeated if cells share seeds, and otherwise independent."
+            "share manifests. Default: Welch's t for two cells; for more, repeated if they share seeds, and otherwise "
+            "independent."
         ),
     ] = None,
     by: options.By = "",
@@ -36,7 +37,8 @@ def anova(
         raise InputError(f"--factors needs 1 to {MOST_FACTORS} columns, as in --factors n_unique,exposure.")
 
     from cganalysis import stats
-    from cganalysis.analyses.anova.sections import analyse, share_seeds, usual_designs
+    from cganalysis.analyses.anova.sections import analyse, share_seeds
+    from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.comparison import means_table
     from cganalysis.analyses.equal_updates import Control
     from cganalysis.commands.shared import selection
@@ -53,9 +55,10 @@ def anova(
     # Terms take the names that were typed, so that they do not depend on how a file spells its header.
     terms = [":".join(subset) for size in range(len(typed)) for subset in combinations(typed, size + 1)]
     sections, rows, notes = [], [], list[str]()
-    for levels, part in selection.by_level(runs, options.names(by)):
-        designs = [design] if design else usual_designs(part, score)
-        (section,) = analyse(compared(part, columns), score, columns, designs).alone()
+    parts = selection.by_level(runs, options.names(by))
+    written = write_as_family(analyse(compared(part, columns), score, columns, design) for _, part in parts)
+    for (levels, part), section in zip(parts, written, strict=True):
+        designs = list(section.data)
         cells = {cell.title: cell for cell in part.parts(columns) if not cell.lacks(score.name)}
         means = [means_table(cells, score)] if 0 < len(cells) <= MOST_MEANS else []
         sections.append(replace(section, blocks=[*means, *section.blocks]))
@@ -64,7 +67,7 @@ def anova(
         notes += section.findings if as_json and Control(part, score, search=False).needed else []
         notes += [note for each in section.data.values() if each for note in each.notes]
         if (
-            any(each for name, each in section.data.items() if name != "repeated")
+            any(each for name, each in section.data.items() if name not in ("repeated", "welch"))
             and share_seeds(part, score)
             and not section.data.get("repeated")
         ):

@@ -22,6 +22,7 @@ def audit(
     filters, flat = options.filters(where), options.amount("--margin", margin)
 
     from cganalysis.analyses.audit.sections import describe
+    from cganalysis.analyses.blocks import write_as_family
     from cganalysis.commands.shared import selection
     from cganalysis.results import sweeps
 
@@ -29,5 +30,5 @@ def audit(
     for needed in ("n_unique", "seed"):
         runs.column(needed)
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
-    sections = describe(runs, score, found).alone()
+    sections = write_as_family([describe(runs, score, found)])
     selection.show(sections, sections[0].data, as_json, found.notes)

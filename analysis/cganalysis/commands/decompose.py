@@ -36,6 +36,7 @@ def decompose(
     steps = options.choice("--experiments", experiments, 3) if experiments else None
     sides = options.choice("--between", between, 2) if between else None
 
+    from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.decomposition.sections import analyse
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, columns
@@ -61,7 +62,7 @@ def decompose(
             "Choose like runs with --where, or launch the three grids with the same settings."
         )
     selection.check_seeds(runs, "--paired", paired)
-    (section,) = analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired).alone()
+    (section,) = write_as_family([analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired)])
     others = [name for name in columns.confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
     notes = [*(note for cell in cells for note in cell.notes), *checks.confounds("The cells", others)]
     if not section.data and ours and not runs.sources.launches:

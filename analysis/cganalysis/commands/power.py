@@ -75,7 +75,7 @@ def power(
         typed = " and ".join(f"{amount.flag} {amount.text}" for amount in given)
         raise InputError(f"{typed} are in different units. Give a percent sign to all or none.")
 
-    from cganalysis.analyses.estimating import limits
+    from cganalysis.analyses.estimating import floor_of, resolution
     from cganalysis.analyses.power import from_pilot, from_sd, slopes
     from cganalysis.commands.shared import selection
     from cganalysis.stats import Question
@@ -104,5 +104,6 @@ def power(
     else:
         both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
         samples = [cell.sample(score.name) for cell in cells.values()]
-    section = from_pilot(both, score, replace(question, **limits([both], score)), samples)
+    question = replace(question, floor=floor_of([both], score), **resolution([both], score))
+    section = from_pilot(both, score, question, samples)
     return selection.show([section], section.data, as_json)

@@ -29,14 +29,13 @@ def tost(
     filters, sides = options.filters(where), options.choice("--between", between, 2)
     within = options.amount("--margin", margin)
 
-    from cganalysis.analyses.two_cells import two_cells
+    from cganalysis.analyses.two_cells import compare_pairs
     from cganalysis.commands.shared import selection
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     sides, size = selection.completed(runs, "--between", sides, 2), within.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
     parts = selection.by_level(runs, options.names(by))
-    sections = [two_cells(*selection.two_cells(part, sides), score, size, paired) for _, part in parts]
+    sections = compare_pairs([selection.two_cells(part, sides) for _, part in parts], score, size, paired)
     data = [{"by": levels} | section.data for (levels, _), section in zip(parts, sections, strict=True)]
-    notes = [f"Each of the {len(parts)} verdicts has its own 5% chance of error."] if len(parts) > 1 else []
-    selection.show(sections, data, as_json, notes)
+    selection.show(sections, data, as_json)

@@ -11,6 +11,7 @@ from cganalysis.geometry.powerlaw import FEWEST_LEVELS, PowerLaw, power_law
 from cganalysis.geometry.transfer import binomial_interval
 from cganalysis.stats.contrasts import mean
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator, label
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 
 CELL = ["curve", "contexts", "episodes"]
 HIGH_SEEN_ERROR = 0.05
@@ -83,9 +84,12 @@ def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
 def _cell(runs: pd.DataFrame) -> Cell:
     first, error = runs.iloc[0], float(runs["error"].mean())
     binomial: Maybe[Interval] = NotEstimable("the number of evaluation contexts is not known")
+    trials = DEFAULT_EXAMPLES
     if "trials" in runs and (runs["trials"] >= 1).all():
-        binomial = binomial_interval(error, int(runs["trials"].min()))
-    return Cell(first["curve"], float(first["contexts"]), float(first["episodes"]), mean(runs["error"]), binomial)
+        trials = int(runs["trials"].min())
+        binomial = binomial_interval(error, trials)
+    over_seeds = mean(runs["error"], examples=trials)
+    return Cell(first["curve"], float(first["contexts"]), float(first["episodes"]), over_seeds, binomial)
 
 
 def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:

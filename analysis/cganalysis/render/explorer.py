@@ -15,7 +15,7 @@ import pandas as pd
 
 from cganalysis.results.grids import only_gathers
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import heading, level_text
+from cganalysis.results.wording import heading, level_text, natural_order
 from cganalysis.store.metrics import set_of
 
 MOST_METRICS, MOST_CATEGORIES = 40, 100
@@ -71,7 +71,7 @@ def _categories(chapters: Sequence[RunSubset]) -> dict[str, Any]:
     shown = {run for runs in chapters for run in runs.done["run"]}
     groups = groups[(groups["grouping"] == "category") & groups["run"].isin(shown)]
     for name, rows in groups.groupby("set"):
-        labels = sorted(rows.groupby("label")["examples"].max().nlargest(MOST_CATEGORIES).index)
+        labels = sorted(rows.groupby("label")["examples"].max().nlargest(MOST_CATEGORIES).index, key=natural_order)
         for score in rows.columns[rows.columns.get_loc("examples") + 1 :]:  # type: ignore[operator]
             table = rows.pivot(index="run", columns="label", values=score).reindex(columns=labels).dropna(how="all")
             found[f"{name}/{score}"] = {"labels": labels, "runs": dict(zip(table.index, _numbers(table), strict=True))}

@@ -14,7 +14,7 @@ from cganalysis.io.errors import InputError, suggest
 from cganalysis.results import columns
 from cganalysis.results.columns import HELD, LENGTHS
 from cganalysis.results.sources import Sources
-from cganalysis.results.wording import describe, first_few, level_text
+from cganalysis.results.wording import describe, first_few, level_text, natural_order
 from cganalysis.stats.estimates import label
 from cganalysis.stats.samples import UNSET
 from cganalysis.store import metrics
@@ -91,7 +91,7 @@ class RunSubset:
         if column == "cell_name" and self.grid.cell_names:
             order = [name for names in self.grid.cell_names.values() for name in names]
             return sorted(found, key=order.index) if set(found) <= set(order) else found
-        return sorted(found, key=lambda level: (isinstance(level, str), level))
+        return sorted(found, key=natural_order)
 
     def choices(self, column: str) -> list[str]:
         """A column's values as a user would type them."""

@@ -1,5 +1,7 @@
 """Counts, lists, columns and their values as text."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -8,6 +10,7 @@ import pandas as pd
 
 from cganalysis.stats.samples import UNSET
 
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 HEADINGS = {"cell_name": "cell", "dataset": "data set", "n_unique": "N_unique", "model.name": "model"}
 HEADINGS |= {"data.content": "data", "model.content": "weights", "select.seed": "select.seed"}
 PHRASES = {
@@ -26,6 +29,16 @@ def number(level: Any) -> str:
     if pd.isna(level):
         return UNSET
     return f"{level:,.0f}" if float(level).is_integer() else f"{level:,.10g}"
+
+
+def natural_order(level: Any) -> tuple[float, list[tuple[str, float]], str]:
+    """A key that sorts numbers first, by value, and then texts with their digits as numbers: 9, 10, len9, len10."""
+    if not isinstance(level, str):
+        return level, [], ""
+    if re.fullmatch(NUMBER, level.strip()):
+        return float(level), [], level
+    pieces = re.findall(r"(\D*)(\d+(?:\.\d+)?)?", level)
+    return math.inf, [(text, float(digits) if digits else -1) for text, digits in pieces], level
 
 
 def counted(count: int, noun: str) -> str:

@@ -22,11 +22,13 @@ from cganalysis.stats.estimates import (
     estimator,
     t_estimate,
 )
-from cganalysis.stats.guards import range_of
+from cganalysis.stats.intervals import is_proportion
 from cganalysis.stats.resampling import generator
 from cganalysis.stats.samples import Sample, finite, is_noise
 
 RESAMPLES = 2000
+MAX_DRAWS = 2_000_000
+"""The resampled scores that are in memory at once."""
 TRIMMED = 0.25
 NOT_A_TEST = NotEstimable("a profile is not a test")
 
@@ -42,13 +44,12 @@ def interquartile_mean(data_sets: Sequence[Sample], *, share: bool | None = None
     value = float(_middle_mean(samples))
     if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
-    random = generator()
-    se = _middle_mean([random.choice(sample, (RESAMPLES, len(sample))) for sample in samples]).std()
+    se = _bootstrap_middle_means(samples).std()
     if not is_noise(se, pooled):
         return bare_estimate(value, n, method, NO_VARIANCE)
     # The middle half may come from a single data set, so the degrees of freedom are one's.
     found = t_estimate(value, se * math.sqrt(n / (n - 1)), n - 1, n, method)
-    return found.within(0, 1) if range_of(samples, share).is_share else found
+    return found.within(0, 1) if is_proportion(samples, share) else found
 
 
 @estimator
@@ -58,7 +59,7 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
     The p is against one half. The interval is Newcombe's score interval, which holds when every run of one side wins.
     """
     pairs = [(finite(x), finite(y)) for x, y in zip(a, b, strict=True)]
-    value = float(np.mean([(np.sign(x[:, None] - y).mean() + 1) / 2 for x, y in pairs]))
+    value = float(np.mean([_chance_of_beating(x, y) for x, y in pairs]))
     n, method = min(len(sample) for pair in pairs for sample in pair), "score interval"
     if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
@@ -87,6 +88,21 @@ def performance_profile(data_sets: Sequence[Sample], thresholds: Sequence[float]
         high = float(betaincinv(above + 1, below, 1 - ALPHA / 2)) if share < 1 else 1.0
         found.append(Estimate(share, n, "Clopper-Pearson", Interval(low, high), NOT_A_TEST, NOT_A_TEST, NOT_A_TEST))
     return found
+
+
+def _chance_of_beating(x: Float[np.ndarray, " seed"], y: Float[np.ndarray, " other"]) -> float:
+    """Return Mann and Whitney's U over the number of pairs."""
+    ordered = np.sort(y)
+    beaten, beaten_or_tied = np.searchsorted(ordered, x, "left"), np.searchsorted(ordered, x, "right")
+    return float((beaten + beaten_or_tied).mean() / 2 / len(y))
+
+
+def _bootstrap_middle_means(samples: Sequence[Float[np.ndarray, " seed"]]) -> Float[np.ndarray, " draw"]:
+    random, batch = generator(), max(MAX_DRAWS // sum(map(len, samples)), 1)
+    sizes = [min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch)]
+    return np.concatenate(
+        [_middle_mean([random.choice(sample, (size, len(sample))) for sample in samples]) for size in sizes]
+    )
 
 
 def _middle_mean(samples: Sequence[Float[np.ndarray, "*draw seed"]]) -> Float[np.ndarray, "*draw"]:

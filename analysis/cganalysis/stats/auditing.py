@@ -9,6 +9,7 @@ import pandas as pd
 from cganalysis.stats.claims import Audit, with_claims
 from cganalysis.stats.comparisons import Cardinality, SchemeSweep, cardinality, compare_slopes, null_calibration, sweep
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.signatures import PAPER, Manifests, Measures, Scheme, bucket_schemes, definitions
 from cganalysis.stats.trends import FLAT_MARGIN, NO_DOSE, Trend, signature_doses, trend
@@ -21,18 +22,22 @@ def audit(
     benchmarks: Mapping[str, Mapping[str, Any]] | None = None,
     margin: float = FLAT_MARGIN,
     resamples: int = RESAMPLES,
+    *,
+    examples: Mapping[str, float] | None = None,
 ) -> Audit:
     """Return the trend of `metric` in each data set, the four steps that compare them, and the claims that follow.
 
     Each frame has a row for each run, and its runs may differ only in N_unique, the length of training and the seed.
     `measures` returns the measures of the manifest of a `run`. Without it, the columns `templates` and `signatures`
     serve for steps 1 and 2. A gain within `margin` counts as flat, and `resamples` is the size of the bootstrap.
+    `examples` has the size of each data set's evaluation set, where that is known.
     """
     frames, manifests = dict(data_sets), {}
     for name, runs in data_sets.items():
         if found := _measure(runs, measures):
             frames[name], manifests[name] = found
-    trends = {name: trend(runs, metric, margin, resamples) for name, runs in frames.items()}
+    sizes = dict.fromkeys(frames, float(DEFAULT_EXAMPLES)) | dict(examples or {})
+    trends = {name: trend(runs, metric, margin, resamples, examples=sizes[name]) for name, runs in frames.items()}
     known = {name: found for name, found in trends.items() if isinstance(found, Trend)}
     frames, manifests = {name: frames[name] for name in known}, {k: m for k, m in manifests.items() if k in known}
     ends = {name: (found.baseline, found.baseline + found.gain.value) for name, found in known.items()}

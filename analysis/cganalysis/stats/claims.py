@@ -10,15 +10,16 @@ from itertools import pairwise
 from typing import Any
 
 from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep
-from cganalysis.stats.contrasts import Equivalence
 from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
-from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
+from cganalysis.stats.multiplicity import Family
 from cganalysis.stats.trends import Slope, Trend
 
 STABLE = 0.95
 """The share of a sweep's schemes that must agree."""
 CLOSE = 1.25
 """Slopes or counts within this factor of each other count as the same."""
+LOW = 0.15
+"""Henry's floor on CFQ, at 10.6%, is under this."""
 
 Pairs = Mapping[tuple[str, str], Maybe[Pair]]
 
@@ -61,32 +62,15 @@ Judged = Iterator[tuple[bool, Claim]]
 """Claims, each with whether it passed its checks."""
 
 
-def tests_of(audit: Audit) -> list[Test]:
-    """Return the tests on which the audit's verdicts and claims rest, for a report to correct with its others."""
+def tests_of(audit: Audit) -> list[Maybe[float]]:
+    """Return the p of each gain, and of its lead over longer training. Pairs of slopes are corrected apart."""
     trends = [found for found in audit.trends.values() if found]
-    pairs = [pair for pair in (*audit.pairs_per_log_n.values(), *audit.pairs_per_signature.values()) if pair]
-    gains: list[Test] = [[found.gain.p, _p(found.flat)] for found in trends]
-    return [*gains, *([_p(found.lead)] for found in trends), *([pair.difference.p] for pair in pairs)]
+    return [estimate.p for found in trends for estimate in (found.gain, found.lead) if estimate]
 
 
-def with_claims(audit: Audit, family: Family = UNCORRECTED) -> Audit:
-    """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed.
-
-    Verdicts and claims must survive the correction of `family`, which holds the `tests_of` the audit.
-    """
-
-    def kept(pairs: Pairs) -> dict[tuple[str, str], Maybe[Pair]]:
-        return {
-            names: pair and replace(pair, distinguishable=pair.distinguishable and family.holds(pair.difference.p))
-            for names, pair in pairs.items()
-        }
-
-    audit = replace(
-        audit,
-        trends={name: found and _corrected(found, family) for name, found in audit.trends.items()},
-        pairs_per_log_n=kept(audit.pairs_per_log_n),
-        pairs_per_signature=kept(audit.pairs_per_signature),
-    )
+def with_claims(audit: Audit) -> Audit:
+    """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed."""
+    family = Family(tests_of(audit))
     trends = {name: found for name, found in audit.trends.items() if found}
     sweeps = {"bucket schemes": audit.schemes, "definitions": audit.definitions}
     judged = [claim for name, found in trends.items() for claim in _gain_claims(name, audit.metric, found, family)]
@@ -99,47 +83,39 @@ def with_claims(audit: Audit, family: Family = UNCORRECTED) -> Audit:
     return replace(audit, robust=robust, fragile=fragile)
 
 
-def _p(test: Maybe[Estimate | Equivalence]) -> Maybe[float]:
-    return test if isinstance(test, NotEstimable) else test.p
-
-
-def _corrected(trend: Trend, family: Family) -> Trend:
-    needed = {
-        "replicates": [trend.gain.p, _p(trend.lead)],
-        "flat floor": [_p(trend.flat)],
-        "inconclusive": [trend.gain.p] if trend.gain.sign else [],
-    }[trend.verdict]
-    if all(isinstance(p, NotEstimable) or family.holds(p) for p in needed):
-        return trend
-    reason = f"it seems that {trend.reason}, but that does not survive the correction for {family.size} tests"
-    return replace(trend, verdict="inconclusive", reason=reason)
-
-
 def _gain_claims(name: str, metric: str, trend: Trend, family: Family) -> Judged:
-    def chance(estimate: Estimate) -> str:
-        lost = estimate.sign and not family.holds(estimate.p)
-        return f" That does not survive the correction for {family.size} tests." if lost else ""
-
     span = f"from N_unique {label(trend.low_n)} to {label(trend.high_n)}"
     gain = f"The gain {span} is {_amount(trend.gain)}"
     if trend.verdict == "flat floor":
-        yield True, Claim(f"On {name}, {metric} stays on a flat floor.", f"{gain}: {trend.reason}.")
+        yield True, Claim(f"On {name}, {metric} stays {describe_flat(trend)}.", f"{gain}: {trend.reason}.")
         return
     if trend.gain.value:
         verb = "raise" if trend.gain.value > 0 else "lower"
         and_updates = ", with the extra updates that they bring," if trend.held == "exposure" else ""
         text = f"On {name}, more unique examples{and_updates} {verb} {metric}."
-        yield family.holds(trend.gain.p), Claim(text, f"{gain}.{chance(trend.gain)}")
+        yield family.survives(trend.gain.p), Claim(text, gain + _clearance(trend.gain, family))
     if isinstance(trend.lead, Estimate) and isinstance(trend.exposure_gain, Estimate):
         ahead, winner = ("N_unique", trend.gain) if trend.lead.value > 0 else (trend.held, trend.exposure_gain)
         behind = trend.held if trend.lead.value > 0 else "N_unique"
         evidence = (
             f"Over the ranges tested, the gain from N_unique less that from {trend.held} is "
-            f"{_amount(trend.lead)}, and the gain from {ahead} alone {_amount(winner)}."
+            f"{_amount(trend.lead)}{_clearance(trend.lead, family)} The gain from {ahead} alone is {_amount(winner)}."
         )
         if winner.value > 0 and trend.lead.value:
             text = f"On {name}, raising {ahead} does more for {metric} than raising {behind}."
-            yield family.holds(trend.lead.p) and winner.sign > 0, Claim(text, evidence + chance(trend.lead))
+            yield family.survives(trend.lead.p) and winner.sign > 0, Claim(text, evidence)
+
+
+def describe_flat(trend: Trend) -> str:
+    """A flat score is called a floor only if it is low, or near the best constant output's."""
+    at_floor = trend.baseline < LOW or (trend.flat and trend.flat.near_a_limit)
+    return "on a flat floor" if at_floor else "flat"
+
+
+def _clearance(estimate: Estimate, family: Family) -> str:
+    """The end of a sentence that gives an estimate."""
+    caveat = family.caveat(estimate.p)
+    return f", which is clear of zero{caveat}." if caveat else "."
 
 
 def _order_claims(unit: str, pairs: Pairs, sweeps: Mapping[str, Maybe[SchemeSweep]]) -> Judged:

@@ -1,19 +1,19 @@
 """Means, differences between cells, equivalence and Cohen's d.
 
-`share` says whether the scores lie between 0 and 1 by nature, so that the guards for a floor and a ceiling apply. Left
-unset, it is true if all of them do lie there.
+`share` says whether the scores are proportions. Left unset, it is true if all of them lie between 0 and 1. `examples`
+is the number of examples that each proportion is of.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast
 
 import numpy as np
 import scipy
 from scipy.special import nctdtr, stdtr
 
-from cganalysis.stats import guards
+from cganalysis.stats import intervals
 from cganalysis.stats.estimates import (
     ALPHA,
     NO_VARIANCE,
@@ -28,7 +28,7 @@ from cganalysis.stats.estimates import (
     require,
     t_estimate,
 )
-from cganalysis.stats.multiplicity import UNCORRECTED, Family
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion, minimum_sd
 from cganalysis.stats.samples import Sample, aligned, finite, is_noise
 
 
@@ -37,11 +37,17 @@ class Mean(Estimate):
     """A cell's mean over seeds, with the standard deviation between them."""
 
     sd: Maybe[float]
-    unseen: float
-    """The largest share of all seeds that could behave otherwise, such as by escaping a floor, and not be in these."""
+    bernoulli_variance: float | None = field(default=None, kw_only=True, repr=False)
+    """p(1 - p), for a proportion. Its intervals are then Wilson's."""
+
+    def interval_for(self, half_width: float) -> Interval:
+        if self.bernoulli_variance is None:
+            return super().interval_for(half_width)
+        low, high = intervals.wilson(self.value, half_width, self.bernoulli_variance)
+        return self._cut(Interval(float(low), float(high)))
 
 
-Verdict = Literal["different", "equivalent", "inconclusive"]
+Verdict = Literal["different", "equivalent", "both at the floor", "both at the ceiling", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -53,79 +59,106 @@ class Equivalence:
     interval: Interval
     """The t interval at 90%. It lies within the margin exactly when both one-sided t tests reject at 5%."""
     p: float
-    """The larger of the two one-sided p values. Near a floor or a ceiling, that of the bound if it is larger."""
+    """The larger of the two one-sided p values."""
     near_a_limit: bool
-    """Whether a cell is at the floor or the ceiling, so that a distribution-free bound had to agree."""
+    """Whether the cells are at the floor or the ceiling, where they are not called equivalent."""
     verdict: Verdict = "inconclusive"
     """A difference that is surely within the margin is `equivalent`, even if it is surely not zero."""
+    verdict_within_margin: Verdict = field(default="equivalent", repr=False)
 
-    def judged(self, family: Family = UNCORRECTED) -> "Equivalence":
-        """Return the result with the verdict that it has as one of a family of tests."""
-        if family.holds(self.p):
-            return replace(self, verdict="equivalent")
-        return replace(self, verdict="different" if family.holds(self.difference.p) else "inconclusive")
+    @property
+    def within_margin(self) -> bool:
+        return self.verdict in intervals.WITHIN_MARGIN
+
+    def verdict_at(self, alpha: float) -> Verdict:
+        """Return the verdict of the intervals for another level than 5%."""
+        found = self.difference
+        statistic = intervals.TStatistic(*map(np.asarray, (found.value, found.se, found.df)))
+        verdict = str(intervals.judge(statistic, self.margin, self.verdict_within_margin, alpha))
+        return "different" if verdict in ("higher", "lower") else cast(Verdict, verdict)
 
 
 @estimator
-def mean(sample: Sample, *, share: bool | None = None) -> Mean:
-    """Return the mean of one cell's scores over seeds, with its 95% t interval. A share's stays within 0 and 1."""
+def mean(sample: Sample, *, share: bool | None = None, examples: float = DEFAULT_EXAMPLES) -> Mean:
+    """Return the mean of one cell's scores over seeds. Its 95% interval is Wilson's for a proportion, or else t's."""
     values = finite(sample)
-    estimate, limits = t_over_seeds(values.mean(), [values], "t", values), guards.range_of([values], share)
-    if estimate.se:
-        estimate = estimate.stretched(*map(float, guards.stretch([values], [1], limits)))
-    sd = float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED
-    found = Mean(**vars(estimate), sd=sd, unseen=guards.unseen_share(len(values)))
-    return found.within(0, 1) if limits.is_share else found
+    proportion = is_proportion([values], share)
+    min_sd = minimum_sd(proportion, examples)
+    estimate = _t_estimate([values], [1], min_sd, "Wilson" if proportion else "t")
+    found = Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
+    if not (proportion and found.se):
+        return found
+    found = replace(found, bernoulli_variance=float(intervals.bernoulli_variance(values, min_sd)))
+    return replace(found, interval=found.interval_at(1 - ALPHA))
 
 
-def contrast(a: Sample, b: Sample, *, paired: bool = False, share: bool | None = None) -> Maybe[Estimate]:
+def contrast(
+    a: Sample, b: Sample, *, paired: bool = False, share: bool | None = None, examples: float = DEFAULT_EXAMPLES
+) -> Maybe[Estimate]:
     """Return the mean of the scores `a` minus that of `b`, by Welch's t or, if `paired` by seed, the paired t."""
-    return combination([a, b], [1, -1], paired=paired, share=share)
+    return combination([a, b], [1, -1], paired=paired, share=share, examples=examples)
 
 
 @estimator
 def combination(
-    samples: Sequence[Sample], weights: Sequence[float] | np.ndarray, *, paired: bool = False, share: bool | None = None
+    samples: Sequence[Sample],
+    weights: Sequence[float] | np.ndarray,
+    *,
+    paired: bool = False,
+    share: bool | None = None,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> Estimate:
     """Return the sum of the samples' means times their weights, with its 95% t interval.
 
     If `paired`, only the seeds that finished in every cell count.
     """
     cells = list(aligned(samples).T) if paired else [finite(sample) for sample in samples]
+    proportion, method = is_proportion(cells, share), "paired t" if paired else "Welch t"
+    found = _t_estimate(cells, [*weights], minimum_sd(proportion, examples), method, paired=paired)
+    return found.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum()) if proportion else found
+
+
+def _t_estimate(
+    cells: Sequence[np.ndarray], weights: Sequence[float], min_sd: float, method: str, *, paired: bool = False
+) -> Estimate:
     terms = [weight * cell for weight, cell in zip(weights, cells, strict=True)]
-    parts, method = ([np.sum(terms, axis=0)], "paired t") if paired else (terms, "Welch t")
-    plain = t_over_seeds(sum(part.mean() for part in parts), parts, method, np.concatenate(terms))
-    if not plain.se:
-        return plain
-    limits = guards.range_of(cells, share)
-    below, above = guards.standard_errors(plain.se, require(plain.df), cells, [*weights], limits)
-    found = plain.stretched(float(below) / plain.se, float(above) / plain.se)
-    return found.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum()) if limits.is_share else found
-
-
-def t_over_seeds(value: float, samples: Sequence[np.ndarray], method: str, scores: np.ndarray) -> Estimate:
-    """Give a t interval to a value that varies as the sum of the means of independent `samples` does.
-
-    A spread that is only the rounding error of the `scores` that they came from counts as none.
-    """
-    sizes = np.array([len(values) for values in samples])
-    if (n := int(sizes.min())) < 2:
+    value, n = sum(term.mean() for term in terms), min(map(len, cells))
+    if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
-    parts = [values.var(ddof=1) for values in samples] / sizes
-    if not is_noise(se := math.sqrt(parts.sum()), scores):
+    _, se, df = map(float, intervals.t_statistic(cells, weights, min_sd, paired=paired))
+    if not is_noise(se, np.concatenate(terms)):
         return bare_estimate(value, n, method, NO_VARIANCE)
-    return t_estimate(value, se, 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum(), n, method)
+    return t_estimate(value, se, df, n, method)
+
+
+def t_over_seeds(value: float, sample: np.ndarray, method: str, scores: np.ndarray) -> Estimate:
+    """Give a t interval to a value that varies as the mean of `sample` does.
+
+    A spread that is only the rounding error of the `scores` that it came from counts as none.
+    """
+    if (n := len(sample)) < 2:
+        return bare_estimate(value, n, method, ONE_SEED)
+    if not is_noise(se := math.sqrt(sample.var(ddof=1) / n), scores):
+        return bare_estimate(value, n, method, NO_VARIANCE)
+    return t_estimate(value, se, n - 1, n, method)
 
 
 @estimator
 def tost(
-    a: Sample, b: Sample, margin: float, *, paired: bool = False, share: bool | None = None, floor: float = 0
+    a: Sample,
+    b: Sample,
+    margin: float,
+    *,
+    paired: bool = False,
+    share: bool | None = None,
+    floor: float = 0,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> Equivalence:
     """Test whether the means of the scores `a` and `b` are within `margin` of each other, by two one-sided tests.
 
-    `floor` is the share that a model gets without learning anything.
+    `floor` is the proportion that a model gets without learning anything.
     """
-    difference = require(contrast(a, b, paired=paired, share=share))
+    difference = require(contrast(a, b, paired=paired, share=share, examples=examples))
     return require(equivalence(difference, margin, [a, b], share=share, floor=floor))
 
 
@@ -135,14 +168,18 @@ def equivalence(
 ) -> Equivalence:
     """Test whether an estimate with a t interval is within `margin` of zero, by two one-sided tests.
 
-    `cells` are the two samples that it is the difference of. Without them there is no guard at a floor or a ceiling.
+    `cells` are the two samples that it is the difference of. Without them, a floor or a ceiling goes unnoticed.
     """
     if not 0 < margin < math.inf:
         raise CannotEstimate("the margin is not a positive number")
-    p, scores = max(difference.p_beyond(margin, 1), difference.p_beyond(-margin, -1)), [*map(finite, cells)]
-    if near := bool(scores and guards.near_a_limit(scores, guards.range_of(scores, share, floor))):
-        p = max(p, float(guards.beyond_margin(scores, [1, -1], margin)))
-    return Equivalence(difference, margin, difference.t_interval(1 - 2 * ALPHA), p, near).judged()
+    p = max(difference.p_beyond(margin, 1), difference.p_beyond(-margin, -1))
+    scores = [finite(cell) for cell in cells]
+    name: Verdict = "equivalent"
+    if scores and is_proportion(scores, share):
+        name = cast(Verdict, str(intervals.name_equivalence(scores, floor)))
+    interval = difference.interval_at(1 - 2 * ALPHA)
+    found = Equivalence(difference, margin, interval, p, name != "equivalent", verdict_within_margin=name)
+    return replace(found, verdict=found.verdict_at(ALPHA))
 
 
 @estimator

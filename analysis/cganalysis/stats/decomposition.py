@@ -7,7 +7,7 @@ import pandas as pd
 
 from cganalysis.stats.contrasts import Equivalence, Mean, combination, equivalence, mean
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
-from cganalysis.stats.guards import range_of
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion
 from cganalysis.stats.samples import Sample, aligned
 
 CELLS = ("e1_high", "e1_low", "e2_high", "e2_low", "e3_high", "e3_low")
@@ -49,6 +49,7 @@ def decompose(
     paired: bool = False,
     share: bool | None = None,
     floor: float = 0,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> Decomposition:
     """Split E1's contrast into three components, from the scores of the high and low cells of E1, E2 and E3.
 
@@ -60,16 +61,19 @@ def decompose(
             raise CannotEstimate(f"{name} has no finished run")
     if paired:  # One set of seeds throughout, or the components would not sum.
         samples = list(aligned(samples).T)
-    share = range_of([np.asarray(sample, float) for sample in samples], share).is_share
+    share = is_proportion([np.asarray(sample, float) for sample in samples], share)
     same_low = pd.Series(samples[1]).dropna().to_dict() == pd.Series(samples[3]).dropna().to_dict()
 
     def component(weights: np.ndarray) -> Estimate:
         if same_low and weights[1] == -weights[3]:
             weights[[1, 3]] = 0
         used = np.flatnonzero(weights)
-        return require(combination([samples[cell] for cell in used], weights[used], paired=paired, share=share))
+        cells = [samples[cell] for cell in used]
+        return require(combination(cells, weights[used], paired=paired, share=share, examples=examples))
 
     parts = {name: component(np.array(weights)) for name, weights in WEIGHTS.items()}
-    means = {name: require(mean(sample, share=share)) for name, sample in zip(CELLS, samples, strict=True)}
+    means = {
+        name: require(mean(sample, share=share, examples=examples)) for name, sample in zip(CELLS, samples, strict=True)
+    }
     tested = equivalence(parts["coverage"], margin, samples[4:], share=share, floor=floor)
     return Decomposition(means, **parts, equivalence=tested)

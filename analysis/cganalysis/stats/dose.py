@@ -21,7 +21,7 @@ from cganalysis.stats.estimates import (
     label,
     require,
 )
-from cganalysis.stats.guards import range_of
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
 from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
 
@@ -50,7 +50,7 @@ class DoseResponse:
 
     means: dict[float, Mean]
     slope: Maybe[Estimate]
-    """The slope of the score on ln dose, with a t test over seeds. This is the test of a trend to report."""
+    """Each seed's slope of the score on ln dose, with a t interval over seeds. This is the test of a trend."""
     spearman: Maybe[Spearman]
     """Between the dose and the cell means, as Henry reports it. Its p is too small when manifests are nested."""
     logistic: Maybe[Logistic]
@@ -71,27 +71,38 @@ class Requirement:
 
 @estimator
 def dose_response(
-    frame: pd.DataFrame, metric: str, dose: str = "n_unique", *, share: bool | None = None
+    frame: pd.DataFrame,
+    metric: str,
+    dose: str = "n_unique",
+    *,
+    share: bool | None = None,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> DoseResponse:
     """Describe how the column `metric` of a table of runs changes with the column `dose`.
 
     A dose of zero has a mean and a rank, but is left out of the slope and the curve, whose axis is logarithmic.
     """
     table = require(by_seed(frame, metric, [dose]))
-    share = range_of([table.to_numpy()], share).is_share
-    means = _means(table, share)
+    share = is_proportion([table.to_numpy()], share)
+    means = _means(table, share, examples)
     ranked = spearman(list(means), [cell.value for cell in means.values()])
     positive = table.loc[:, table.columns != 0]
-    return DoseResponse(means, _slope(positive, share), ranked, _logistic(positive, share))
+    return DoseResponse(means, _slope(positive, share, examples), ranked, _logistic(positive, share))
 
 
 @estimator
 def dose_needed(
-    frame: pd.DataFrame, metric: str, target: float, dose: str = "n_unique", *, share: bool | None = None
+    frame: pd.DataFrame,
+    metric: str,
+    target: float,
+    dose: str = "n_unique",
+    *,
+    share: bool | None = None,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> Requirement:
     """Return the dose at which the column `metric` of a table of runs rises to `target`, without extrapolating."""
     table = require(by_seed(frame, metric, [dose]))
-    means = _means(table, range_of([table.to_numpy()], share).is_share)
+    means = _means(table, is_proportion([table.to_numpy()], share), examples)
     levels, cells = list(means), list(means.values())
     reached = true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
     if reached is None:
@@ -115,25 +126,25 @@ def true_from(holds: list[bool]) -> int | None:
     return start if start < len(holds) else None
 
 
-def _means(table: pd.DataFrame, share: bool) -> dict[float, Mean]:
+def _means(table: pd.DataFrame, share: bool, examples: float) -> dict[float, Mean]:
     if not pd.api.types.is_numeric_dtype(table.columns):
         raise CannotEstimate(f"{table.columns.name} is not a number in every run")
     cells = zip(table.columns, table.to_numpy().T, strict=True)
-    return {float(level): require(mean(scores, share=share)) for level, scores in cells}
+    return {float(level): require(mean(scores, share=share, examples=examples)) for level, scores in cells}
 
 
 @estimator
 def _lower_bound(cell: Mean) -> float:
-    return cell.t_interval(1 - 2 * ALPHA).low
+    return cell.interval_at(1 - 2 * ALPHA).low
 
 
 @estimator
-def _slope(table: pd.DataFrame, share: bool) -> Estimate:
+def _slope(table: pd.DataFrame, share: bool, examples: float) -> Estimate:
     if table.shape[1] < 2:
         raise CannotEstimate(f"there are fewer than two positive levels of {table.columns.name}")
     x, scores = np.log(doses(table.columns)), table.to_numpy()
     x, shared = x - x.mean(), bool(np.isfinite(scores).sum(axis=1).max() > 1)
-    return require(combination(list(scores.T), x / (x @ x), paired=shared, share=share))
+    return require(combination(list(scores.T), x / (x @ x), paired=shared, share=share, examples=examples))
 
 
 @estimator

@@ -80,15 +80,22 @@ class Estimate:
     """Two-sided, against zero."""
     se: Maybe[float]
     df: Maybe[float]
-    stretch: tuple[float, float] = field(default=(1.0, 1.0), kw_only=True)
-    """The factors on `se`, below the value and above it, that `interval` and `p` allow for."""
+    interval_with_sampling: Interval | None = field(default=None, kw_only=True, metadata={"optional": True})
+    """A second 95% interval, which adds the noise of having scored only a sample of the evaluation set."""
     possible: Interval | None = field(default=None, kw_only=True, repr=False)
     """The least and the most that the quantity can be, if that is known. Every interval is cut to it."""
 
-    def t_interval(self, level: float) -> Interval:
-        """Return the t interval at another level. Like `require`, it stops an estimator if there is none."""
-        half = float(stdtrit(require(self.df), (1 + level) / 2)) * require(self.se)
-        return self._cut(Interval(self.value - half * self.stretch[0], self.value + half * self.stretch[1]))
+    def half_width(self, level: float = 1 - ALPHA) -> float:
+        """Return t's quantile times the standard error. Like `require`, it stops an estimator if there is none."""
+        return float(stdtrit(require(self.df), (1 + level) / 2)) * require(self.se)
+
+    def interval_at(self, level: float) -> Interval:
+        """Return the interval at another level of confidence."""
+        return self.interval_for(self.half_width(level))
+
+    def interval_for(self, half_width: float) -> Interval:
+        """Return the interval for a quantile times a standard error."""
+        return self._cut(Interval(self.value - half_width, self.value + half_width))
 
     def within(self, least: float, most: float) -> Self:
         """Return the estimate of a quantity that cannot lie beyond these limits."""
@@ -101,16 +108,7 @@ class Estimate:
 
     def p_beyond(self, bound: float, side: int) -> float:
         """Return the one-sided p of the truth being at or above `bound` (side 1), or at or below it (side -1)."""
-        return float(stdtr(require(self.df), side * (self.value - bound) / require(self.se) / self.stretch[side > 0]))
-
-    def stretched(self, below: float, above: float) -> Self:
-        """Return the estimate with these factors on its standard error, and the interval and p that follow."""
-        if max(below, above) <= 1 + 1e-9:
-            return self
-        wider = replace(self, stretch=(float(below), float(above)), method=f"{self.method}, widened")
-        return replace(
-            wider, interval=wider.t_interval(1 - ALPHA), p=2 * wider.p_beyond(0, -1 if self.value > 0 else 1)
-        )
+        return float(stdtr(require(self.df), side * (self.value - bound) / require(self.se)))
 
     @property
     def sign(self) -> int:
@@ -154,7 +152,8 @@ def plain(result: Any) -> Any:
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):
-        return {each.name: plain(getattr(result, each.name)) for each in fields(result) if each.repr}
+        values = {each: getattr(result, each.name) for each in fields(result) if each.repr}
+        return {each.name: plain(x) for each, x in values.items() if x is not None or "optional" not in each.metadata}
     if isinstance(result, Mapping):
         return {label(key): plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list | np.ndarray):

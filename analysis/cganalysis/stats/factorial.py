@@ -1,4 +1,4 @@
-"""Factorial ANOVA with type II sums of squares, under three views of what sharing a seed means."""
+"""Factorial ANOVA with type II sums of squares, under several views of what sharing a seed means."""
 
 import math
 from collections.abc import Sequence
@@ -13,12 +13,15 @@ from jaxtyping import Float, Int
 from scipy.linalg import helmert
 from scipy.special import fdtrc
 
+from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import NO_VARIANCE, ONE_SEED, CannotEstimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.samples import UNSET, by_seed, is_noise
 
-Design = Literal["independent", "block", "repeated"]
+Design = Literal["independent", "block", "repeated", "welch"]
 """`independent`: the runs are unrelated. `block`: a seed adds the same amount in every cell. `repeated`: a seed's
-runs may be related in any way, and each term is tested against its own variation between seeds."""
+runs may be related in any way, and each term is tested against its own variation between seeds. `welch`:
+there are just two cells, which are compared as `contrast` compares them."""
 
 MOST_CELLS = 1000
 UNEQUAL_SPREAD = 10
@@ -31,7 +34,7 @@ class Term:
 
     term: str
     df: int
-    df_error: int
+    df_error: float
     F: Maybe[float]
     p: Maybe[float]
     """With repeated measures, after the Greenhouse-Geisser correction."""
@@ -53,22 +56,39 @@ def f_test(term: str, f: float, df: int, df_error: int, sphericity: float = 1) -
     return Term(term, df, df_error, f, p, f * df / (f * df + df_error))
 
 
+def default_design(table: pd.DataFrame) -> Design:
+    """Return the design for a table from `by_seed`."""
+    if table.columns.nlevels == 1 and table.shape[1] == 2:
+        return "welch"
+    return "repeated" if table.count(axis=1).max() > 1 else "independent"
+
+
 @estimator
-def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Design | None = None) -> Anova:
+def anova(
+    frame: pd.DataFrame,
+    metric: str,
+    factors: Sequence[str],
+    design: Design | None = None,
+    *,
+    share: bool | None = None,
+    examples: float = DEFAULT_EXAMPLES,
+) -> Anova:
     """Test every main effect and interaction of the columns `factors` on the column `metric` of a table of runs.
 
     Each factor is categorical, whatever its values. `design` says how runs with the same seed are related. By
-    default it is `repeated` if any cells share a seed, and otherwise `independent`.
+    default it is `welch` for two cells. For more, it is `repeated` if any share a seed, and otherwise `independent`.
     """
     table = require(by_seed(frame, metric, factors))
     scores = table.to_numpy()
-    design = design or ("repeated" if np.isfinite(scores).sum(axis=1).max() > 1 else "independent")
+    design = design or default_design(table)
     codes = np.array([pd.factorize(table.columns.get_level_values(name))[0] for name in factors])
     sizes = (codes.max(axis=1) + 1).tolist()
     if 1 in sizes:
         raise CannotEstimate(f"{factors[sizes.index(1)]} has only one level with a score")
     if math.prod(sizes) > MOST_CELLS:
         raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MOST_CELLS:,}")
+    if design == "welch":
+        return Anova(design, int(np.isfinite(scores).sum()), (_two_cells(factors, scores, False, share, examples),), ())
     if design != "independent" and np.isfinite(scores).sum(axis=1).max() < 2:
         raise CannotEstimate("no two cells share a seed")
     places = range(len(factors))
@@ -84,6 +104,8 @@ def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Desi
             raise CannotEstimate("repeated measures need at least two seeds that finished in every cell")
         left_out = len(scores) - len(complete)
         notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] * bool(left_out)
+        if sizes == [2]:
+            return Anova(design, complete.size, (_two_cells(factors, complete, True, share, examples),), tuple(notes))
         tests = tuple(_repeated(name, complete, _columns(codes, term)) for term, name in terms.items())
         return Anova(design, complete.size, tests, tuple(notes))
     notes = [f"Combinations of levels with no score: {empty} of {math.prod(sizes)}."] * bool(empty)
@@ -92,12 +114,38 @@ def anova(frame: pd.DataFrame, metric: str, factors: Sequence[str], design: Desi
 
 
 def simple_effects(
-    frame: pd.DataFrame, metric: str, factor: str, within: str, design: Design | None = None
+    frame: pd.DataFrame,
+    metric: str,
+    factor: str,
+    within: str,
+    design: Design | None = None,
+    *,
+    share: bool | None = None,
+    examples: float = DEFAULT_EXAMPLES,
 ) -> dict[Any, Maybe[Term]]:
     """Return the F test of `factor` on `metric` at each level of `within`, from that level's runs alone."""
-    levels = frame.groupby(within, dropna=False)
-    results = {UNSET if pd.isna(level) else level: anova(rows, metric, [factor], design) for level, rows in levels}
+    results = {
+        UNSET if pd.isna(level) else level: anova(rows, metric, [factor], design, share=share, examples=examples)
+        for level, rows in frame.groupby(within, dropna=False)
+    }
     return {level: found.terms[0] if isinstance(found, Anova) else found for level, found in results.items()}
+
+
+def _two_cells(
+    factors: Sequence[str], scores: Float[np.ndarray, "seed cell"], paired: bool, share: bool | None, examples: float
+) -> Term:
+    """Return the cells' t test as an F test. Partial eta squared is the usual one, which pools the unpaired noise."""
+    if len(factors) > 1 or scores.shape[1] > 2:
+        raise CannotEstimate("Welch's test is of one factor with two levels")
+    found = require(contrast(*scores.T, paired=paired, share=share, examples=examples))
+    f, df_error = (found.value / require(found.se)) ** 2, require(found.df)
+    if paired:
+        return Term(factors[0], 1, round(df_error), f, found.p, f / (f + df_error))
+    total, within = np.nansum((scores - np.nanmean(scores)) ** 2), np.nansum((scores - np.nanmean(scores, axis=0)) ** 2)
+    eta_squared = (
+        float(max(1 - within / total, 0)) if is_noise(math.sqrt(total), scores[np.isfinite(scores)]) else NO_VARIANCE
+    )
+    return Term(factors[0], 1, df_error, f, found.p, eta_squared)
 
 
 def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:

@@ -1,44 +1,42 @@
-"""Corrects a family of tests for their number."""
+"""Corrects the tests of one analysis, on one metric, for their number."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Self
 
-from cganalysis.stats.estimates import ALPHA, Maybe, NotEstimable
-
-Test = Iterable[Maybe[float]]
-"""The p values of null hypotheses of which at most one can be true, such as no difference and a large difference."""
+from cganalysis.stats.estimates import ALPHA, Maybe, NotEstimable, holm
 
 
-@dataclass(frozen=True)
 class Family:
-    """Tests that share one 5% chance of any false finding. In the empty family, each test has 5% to itself."""
+    """Tests with Holm's correction. It qualifies a verdict, which is always that of the test's own interval."""
 
-    size: int = 1
-    exploratory: bool = False
-    """Whether the tests were chosen by the report, and not declared beforehand."""
-    _corrected: dict[float, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, tests: Iterable[Test], *, exploratory: bool = False) -> Self:
-        """Apply Holm's method. A test stops counting once all of its hypotheses are rejected."""
-        ps = sorted((p, at) for at, test in enumerate(tests) for p in test if not isinstance(p, NotEstimable))
-        left, corrected, highest = Counter(at for _, at in ps), {}, 0.0
-        size = counting = len(left)
-        for p, at in ps:
-            corrected[p] = highest = min(max(highest, p * counting), 1.0)
-            left[at] -= 1
-            counting -= not left[at]
-        return cls(size, exploratory, corrected)
+    def __init__(self, ps: Iterable[Maybe[float]] = (), *, exploratory: bool = False) -> None:
+        known = [p for p in ps if not isinstance(p, NotEstimable)]
+        self.size = len(known)
+        self.exploratory = exploratory
+        """Whether nobody declared the tests. They then get estimates and intervals, and no verdict."""
+        self._corrected = dict(zip(known, holm(known), strict=True))
 
     def corrected(self, p: Maybe[float]) -> Maybe[float]:
-        """Return one of the family's p values after the correction."""
-        return p if isinstance(p, NotEstimable) else self._corrected.get(p, p)
+        """Return Holm's p for one of the family's own. Any other is a `KeyError`, unless the family is empty."""
+        return p if isinstance(p, NotEstimable) or not self.size else self._corrected[p]
 
-    def holds(self, p: Maybe[float]) -> bool:
-        """Return whether a p value is below 5% after the correction."""
-        return not isinstance(found := self.corrected(p), NotEstimable) and found < ALPHA
+    def survives(self, p: Maybe[float]) -> bool:
+        """Return whether a p is below 5% after the correction."""
+        corrected = self.corrected(p)
+        return not isinstance(corrected, NotEstimable) and corrected < ALPHA
+
+    def caveat(self, p: Maybe[float]) -> str:
+        """Return the clause that follows a finding which holds alone but not after the correction, or else nothing."""
+        if isinstance(p, NotEstimable) or p >= ALPHA or self.survives(p):
+            return ""
+        return not_after_correcting(self.size)
+
+    def alone(self) -> "Family":
+        """Return the family of a test that stands beside these, and is not counted among them."""
+        return Family(exploratory=self.exploratory)
+
+
+def not_after_correcting(comparisons: int) -> str:
+    return f", though not after correcting for {comparisons:,} comparisons"
 
 
 UNCORRECTED = Family()

@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtri, ndtr, stdtrit
 
-from cganalysis.stats import guards
+from cganalysis.stats import intervals
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import ALPHA, ROUNDING, CannotEstimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES, WITHIN_MARGIN, is_proportion, minimum_sd
 from cganalysis.stats.resampling import generator, least_p
 from cganalysis.stats.samples import Sample, aligned, finite
 
@@ -43,6 +44,8 @@ class Question:
     """Whether a pilot's scores are shares, if they all lie between 0 and 1."""
     floor: float = 0
     """The share that a model gets without learning anything."""
+    examples: float = DEFAULT_EXAMPLES
+    """The number of examples that a share is of."""
 
     @property
     def alpha(self) -> float:
@@ -98,34 +101,30 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
 @estimator
 def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
     """Return the seeds needed, given the noise in a pilot's scores `a` and `b`. Its observed difference is not used."""
-    require(require(contrast(a, b, paired=question.paired)).se)
+    require(require(contrast(a, b, paired=question.paired, share=False)).se)
     samples = [aligned([a, b]) @ [1, -1]] if question.paired else [finite(a), finite(b)]
-    sds = tuple(float(sample.std(ddof=1)) for sample in samples)
+    min_sd = minimum_sd(are_proportions(question, finite(a), finite(b)), question.examples)
+    if question.paired:
+        min_sd *= math.sqrt(2)
+    sds = tuple(max(float(sample.std(ddof=1)), min_sd) for sample in samples)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
     cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
     return _needed(question, sds, _resampled(question, finite(a), finite(b), samples), cautious)
 
 
-def limits_of(question: Question, a: np.ndarray, b: np.ndarray) -> guards.Range:
-    return guards.range_of([a, b], None if question.share and question.test != "slope" else False, question.floor)
+def are_proportions(question: Question, a: np.ndarray, b: np.ndarray) -> bool:
+    return question.share and question.test != "slope" and is_proportion([a, b], None)
 
 
-def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"], limits: guards.Range) -> np.ndarray:
+def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"], proportions: bool) -> np.ndarray:
     """Return the verdict on the first cell against the second in each trial, as `contrast` or `tost` would give it."""
-    samples, seeds = trials[..., :1] - trials[..., 1:] if question.paired else trials, trials.shape[1]
-    difference, variances = trials.mean(axis=1) @ [1, -1], samples.var(axis=1, ddof=1)
-    se, cells = np.sqrt(variances.sum(axis=1) / seeds), [trials[..., 0], trials[..., 1]]
-    variances[se <= ROUNDING * np.abs(trials).max()] = np.nan  # A trial with no noise shows nothing.
-    df = (seeds - 1) * variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)
-    below, above = guards.standard_errors(se, df, cells, [1, -1], limits)
-    different = abs(difference) > stdtrit(df, 1 - question.alpha / 2) * np.where(difference > 0, below, above)
-    t = stdtrit(df, 1 - question.alpha)
-    within = np.maximum(difference + t * above, t * below - difference) < question.margin * (question.test == "tost")
-    if (near := within & guards.near_a_limit(cells, limits)).any():
-        within[near] = guards.beyond_margin([cell[near] for cell in cells], [1, -1], question.margin) < question.alpha
-    return np.select(
-        [within, different & (difference > 0), different], ["equivalent", "higher", "lower"], "inconclusive"
-    )
+    cells, min_sd = [trials[..., 0], trials[..., 1]], minimum_sd(proportions, question.examples)
+    difference = intervals.t_statistic(cells, [1, -1], min_sd, paired=question.paired)
+    difference.se[difference.se <= ROUNDING * np.abs(trials).max()] = np.nan  # A trial with no noise shows nothing.
+    if question.test != "tost":
+        return intervals.judge(difference, 0, alpha=question.alpha)
+    equivalent = intervals.name_equivalence(cells, question.floor) if proportions else "equivalent"
+    return intervals.judge(difference, question.margin, equivalent, question.alpha)
 
 
 def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]) -> SeedsNeeded:
@@ -159,17 +158,15 @@ def _resampled(question: Question, a: np.ndarray, b: np.ndarray, samples: Sequen
     if min(map(len, samples)) < 3:
         raise CannotEstimate("a pilot of two seeds shows nothing of the noise's shape")
     noises = [(sample - sample.mean()) * math.sqrt(len(sample) / (len(sample) - 1)) for sample in samples]
-    # The trials are at the pilot's level, where any guard for a floor or a ceiling applies, on the side with room.
-    limits, effect = limits_of(question, a, b), abs(question.effect)
-    level = min(a.mean(), b.mean()) if a.mean() + b.mean() < 1 else max(a.mean(), b.mean()) - effect
+    proportions, effect = are_proportions(question, a, b), abs(question.effect)
 
     def power_with(seeds: int) -> float:
         if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
             return 0.0
         random = generator()
-        trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([level + effect, level])
+        trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([effect, 0])
         trials[..., : len(noises)] += np.stack([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises], axis=2)
-        wanted = ["equivalent"] if question.test == "tost" else ["higher", "lower"]
-        return float(np.isin(verdicts(question, trials, limits), wanted).mean())
+        wanted = WITHIN_MARGIN if question.test == "tost" else ("higher", "lower")
+        return float(np.isin(verdicts(question, trials, proportions), wanted).mean())
 
     return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))

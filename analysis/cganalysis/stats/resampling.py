@@ -87,7 +87,7 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
     others = [estimator(statistic)(np.delete(rows, seed, axis=0)) for seed in range(n)] if n > 1 else [values]
     table = np.array([values * np.nan if isinstance(other, NotEstimable) else np.atleast_1d(other) for other in others])
     return [
-        t_over_seeds(value, [(n - 1) * left_out], method, left_out)
+        t_over_seeds(value, (n - 1) * left_out, method, left_out)
         if n == 1 or np.isfinite(left_out).all()
         else bare_estimate(value, n, method, NotEstimable("the fit fails when one seed is left out"))
         for value, left_out in zip(values, table.T, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from cganalysis.stats.estimates import ALPHA, AnEstimate, Interval, require, t_estimate
+from cganalysis.stats.estimates import ALPHA, AnEstimate, Interval
 
 
 class ItemScores(NamedTuple):
@@ -48,9 +48,7 @@ def item_margin(cells: Sequence[ItemScores], weights: Sequence[float], *, paired
 
 
 def with_item_margin(estimate: AnEstimate, margin: float) -> AnEstimate:
-    """Widen a t interval over seeds by the `item_margin` of the same cells."""
+    """Give an estimate over seeds a second interval, which adds the `item_margin` of the same cells."""
     if not (margin and isinstance(estimate.interval, Interval)):
         return estimate
-    over_seeds = t_estimate(0, require(estimate.se), require(estimate.df), estimate.n, "").t_interval(1 - ALPHA).high
-    wider = estimate.stretched(*(math.hypot(factor, margin / over_seeds) for factor in estimate.stretch))
-    return replace(wider, method=f"{estimate.method}, over seeds and examples")
+    return replace(estimate, interval_with_sampling=estimate.interval_for(math.hypot(estimate.half_width(), margin)))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
-from cganalysis.stats.planning import SHOWN_SEEDS, Question, limits_of, verdicts
+from cganalysis.stats.planning import SHOWN_SEEDS, Question, are_proportions, verdicts
 from cganalysis.stats.resampling import MOST_ENUMERATED, RESAMPLES, generator
 from cganalysis.stats.samples import Sample, aligned
 
@@ -25,7 +25,7 @@ class Subsets:
     exact: bool
     """Whether every subset was tried, not a sample of them."""
     verdicts: dict[str, float]
-    """The share that reaches each verdict."""
+    """The share that reaches each of `VERDICTS`, and any verdict of a floor or a ceiling."""
     disagree: float
     """The share whose verdict is not that of all the seeds."""
     reversed: float
@@ -49,14 +49,14 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     A subset is a part of the whole, so it agrees with the whole more often than new seeds would.
     """
     table = aligned([a, b])
-    limits = limits_of(question, *table.T)
-    whole = verdicts(question, table[None], limits)[0] if len(table) > 1 else VERDICTS[-1]
+    proportions = are_proportions(question, *table.T)
+    whole = verdicts(question, table[None], proportions)[0] if len(table) > 1 else VERDICTS[-1]
     overall, found = table.mean(axis=0) @ [1, -1], []
     noise = ROUNDING * np.abs(table).max()
     for size in (size for size in sizes if 1 < size < len(table)):
         members, exact = _subsets(len(table), size)
-        reached, differences = verdicts(question, table[members], limits), table[members].mean(axis=1) @ [1, -1]
-        shares = {name: float(np.mean(reached == name)) for name in VERDICTS}
+        reached, differences = verdicts(question, table[members], proportions), table[members].mean(axis=1) @ [1, -1]
+        shares = {name: float(np.mean(reached == name)) for name in (*VERDICTS, *np.unique(reached).tolist())}
         turned = np.mean(differences * np.sign(overall) < -noise) if abs(overall) > noise else 0
         found.append(Subsets(size, len(members), exact, shares, float(np.mean(reached != whole)), float(turned)))
     return FewerSeeds(len(table), str(whole), tuple(found))

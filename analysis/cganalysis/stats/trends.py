@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.special import stdtrit
 
-from cganalysis.stats.contrasts import Equivalence, Mean, contrast, equivalence, mean, t_over_seeds
+from cganalysis.stats.contrasts import Equivalence, Mean, combination, contrast, equivalence, mean, t_over_seeds
 from cganalysis.stats.estimates import (
     ALPHA,
     CannotEstimate,
@@ -21,7 +21,7 @@ from cganalysis.stats.estimates import (
     label,
     require,
 )
-from cganalysis.stats.guards import Range, near_a_limit
+from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.resampling import RESAMPLES, bootstrap_interval
 from cganalysis.stats.samples import by_seed
 
@@ -61,7 +61,7 @@ class Trend:
     """By N_unique."""
     baseline: float
     gain: Estimate
-    """From `low_n` to `high_n`."""
+    """From `low_n` to `high_n`, by Welch's t."""
     closed_headroom: Maybe[Estimate]
     per_log_n: Maybe[Slope]
     """The slope of the score on ln N_unique, over the levels at which every seed has every run."""
@@ -80,7 +80,14 @@ class Trend:
 
 
 @estimator
-def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> Trend:
+def trend(
+    frame: pd.DataFrame,
+    metric: str,
+    margin: float = FLAT_MARGIN,
+    resamples: int = RESAMPLES,
+    *,
+    examples: float = DEFAULT_EXAMPLES,
+) -> Trend:
     """Estimate how `metric` changes over one data set's runs, which sweep `n_unique`, and classify the change.
 
     The columns `exposure`, `signatures` and `constant_METRIC` (the floor) are used if the table has them. `margin` is
@@ -93,11 +100,19 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
     seeds, lengths = _complete(scores)
     levels = dict(zip(sizes.tolist(), scores[seeds][:, :, lengths].mean(axis=2).T, strict=True))
     low, high = levels[sizes[0]], levels[sizes[-1]]
-    gain, baseline = require(contrast(high, low, paired=True)), float(low.mean())
-    means = {size: require(mean(values)) for size, values in levels.items() if np.isfinite(values).any()}
-    dose, longer = _dose(frame, places), _exposure_gains(scores, held)
-    lead = longer if isinstance(longer, NotEstimable) else contrast(high - low, longer[seeds], paired=True, share=False)
-    exposure_gain = longer if isinstance(longer, NotEstimable) else mean(longer, share=False)
+    gain, baseline = require(contrast(high, low, examples=examples)), float(low.mean())
+    means = {
+        size: require(mean(values, examples=examples)) for size, values in levels.items() if np.isfinite(values).any()
+    }
+    dose, lengths_compared = _dose(frame, places), _exposure_ends(scores, held)
+    if isinstance(lengths_compared, NotEstimable):
+        exposure_gain: Maybe[Estimate] = lengths_compared
+        lead: Maybe[Estimate] = lengths_compared
+    else:
+        shortest, longest = lengths_compared
+        exposure_gain = contrast(longest, shortest, examples=examples)
+        # The two gains are of the same runs, so they can be compared only within each seed.
+        lead = combination([high, low, longest[seeds], shortest[seeds]], [1, -1, -1, 1], paired=True, examples=examples)
     floor = float(np.nan_to_num(frame[f"constant_{metric}"].max())) if f"constant_{metric}" in frame else 0
     found = Trend(
         low_n=float(sizes[0]),
@@ -108,7 +123,7 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         baseline=baseline,
         gain=gain,
         closed_headroom=_closed_headroom(low, high),
-        per_log_n=_per_log_n(levels, resamples),
+        per_log_n=_per_log_n(levels, resamples, examples),
         dose=dose if isinstance(dose, NotEstimable) else mean(dose, share=False),
         per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose[seeds], resamples),
         exposure_gain=exposure_gain,
@@ -117,8 +132,7 @@ def trend(frame: pd.DataFrame, metric: str, margin: float = FLAT_MARGIN, resampl
         verdict="inconclusive",
         reason="",
     )
-    constant = gain.n > 1 and np.nanmax(scores) == np.nanmin(scores)
-    verdict, reason = _classify(found, margin, constant, bool(near_a_limit([high, low], Range(True, floor))))
+    verdict, reason = _classify(found, margin)
     return replace(found, verdict=verdict, reason=reason)
 
 
@@ -175,10 +189,15 @@ def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.nd
     return having[:, last], order[: last + 1]
 
 
-def _rise(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, " seed"]:
-    """Return each seed's mean at the last level less that at the first, or NaN for a seed that is left out."""
+def _ends(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, "2 seed"]:
+    """Return each seed's mean at the first level and at the last, or NaN for a seed that is left out."""
     seeds, others = _complete(values)
-    return np.where(seeds, values[:, -1, others].mean(axis=1) - values[:, 0, others].mean(axis=1), np.nan)
+    return np.where(seeds, values[:, [0, -1]][:, :, others].mean(axis=2).T, np.nan)
+
+
+def _rise(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, " seed"]:
+    first, last = _ends(values)
+    return last - first
 
 
 @estimator
@@ -192,11 +211,11 @@ def _dose(frame: pd.DataFrame, places: Runs) -> Float[np.ndarray, " seed"]:
 
 
 @estimator
-def _exposure_gains(scores: Runs, held: str | None) -> Float[np.ndarray, " seed"]:
+def _exposure_ends(scores: Runs, held: str | None) -> Float[np.ndarray, "2 seed"]:
     crossed = scores[:, :, np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)]
     if crossed.shape[2] < 2:
         raise CannotEstimate(f"{held or 'exposure'} was not varied at both ends of n_unique")
-    return _rise(crossed.swapaxes(1, 2))
+    return _ends(crossed.swapaxes(1, 2))
 
 
 @estimator
@@ -222,22 +241,21 @@ def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resample
 
 
 @estimator
-def _per_log_n(levels: dict[float, np.ndarray], resamples: int) -> Slope:
+def _per_log_n(levels: dict[float, np.ndarray], resamples: int, examples: float) -> Slope:
     if len(sizes := [size for size, values in levels.items() if size > 0 and np.isfinite(values).all()]) < 2:
         raise CannotEstimate("n_unique = 0 has no logarithm, which leaves one level")
     x = np.log(sizes) - np.log(sizes).mean()
     table = np.column_stack([levels[size] for size in sizes])
     slopes = (table - table[:, :1]) @ x / (x @ x)
-    return Slope(
-        require(mean(slopes, share=False)), bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist())
-    )
+    estimate = require(combination(list(table.T), x / (x @ x), paired=True, examples=examples))
+    return Slope(estimate, bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist()))
 
 
 def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
     """Return the ratio of two paired samples' means, with Fieller's interval."""
     value = float(top.mean() / bottom.mean())
     residuals = top - value * bottom
-    ratio = t_over_seeds(value, [residuals / bottom.mean()], "Fieller", np.concatenate([top, bottom]) / bottom.mean())
+    ratio = t_over_seeds(value, residuals / bottom.mean(), "Fieller", np.concatenate([top, bottom]) / bottom.mean())
     if not ratio.se:
         return ratio
     # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.
@@ -248,18 +266,13 @@ def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], 
     return replace(ratio, interval=interval, p=require(mean(top, share=False)).p)
 
 
-def _classify(trend: Trend, margin: float, constant: bool, at_a_limit: bool) -> tuple[Verdict, str]:
+def _classify(trend: Trend, margin: float) -> tuple[Verdict, str]:
     gain, exposure_gain, lead = trend.gain, trend.exposure_gain, trend.lead
     within, means = f"within {label(round(100 * margin, 6))} pp", [cell.value for cell in trend.scores.values()]
-    flat = trend.flat and trend.flat.verdict == "equivalent"
-    if at_a_limit and not (flat or gain.sign):
-        unseen = f"{gain.n} seeds cannot rule out that up to {trend.scores[trend.low_n].unseen:.0%} of seeds leave it"
-        return "inconclusive", f"the scores are at a {'ceiling' if means[0] > 0.5 else 'floor'}, and {unseen}"
-    if constant or flat:
+    if trend.flat and trend.flat.within_margin:
         if 1 - means[0] < LEAST_HEADROOM:
-            return "inconclusive", "the score is flat, but so high that it has little room to rise"
-        if constant:
-            return "flat floor", "every run has the same score, so a finer metric may say more"
+            where = "at a ceiling, " if trend.flat.near_a_limit else ""
+            return "inconclusive", f"the score is flat, but {where}so high that it has little room to rise"
         if max(abs(value - means[0]) for value in means) > margin:
             return "inconclusive", f"the two ends are {within} of each other, but a level between them is not"
         if not isinstance(exposure_gain, NotEstimable) and abs(exposure_gain.value) > margin:

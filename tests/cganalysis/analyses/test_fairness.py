@@ -46,14 +46,17 @@ def found(tmp_path_factory):
     return sections(tmp_path_factory.mktemp("store"))
 
 
-def test_forcing_is_a_paired_difference_of_gains(found):
+def test_forcing_is_a_difference_of_gains(found):
     results, (forcing, _) = found
     scores = results.pivot(index="seed", columns=["intervene.force", "n_unique"], values="em")
     forced, unforced = (scores[arm, 4000] - scores[arm, 500] for arm in ("exposure", "none"))
     row = table(forcing).set_index("N_unique").loc["500 to 4,000"]
     change = row["forced - unforced"]
     assert (row["gain, forced"].value, row["gain, unforced"].value) == pytest.approx((forced.mean(), unforced.mean()))
-    assert (change.low, change.high) == pytest.approx(stats.ttest_rel(forced, unforced).confidence_interval())
+    errors = scores.loc[:, (slice(None), [500, 4000])].var() / len(scores)
+    df = errors.sum() ** 2 / (errors**2).sum() * (len(scores) - 1)
+    expected = stats.t.interval(0.95, df, forced.mean() - unforced.mean(), errors.sum() ** 0.5)
+    assert (change.low, change.high) == pytest.approx(expected)
     assert "from N_unique 50 to 4,000 is lower in the forced runs" in forcing.findings[0]
 
 
@@ -63,7 +66,7 @@ def test_scores_are_split_by_verdict(found):
     assert len(rows) == 14
     assert sorted({round(200 * share.value) for share in rows["items: supported"]}) == [0, 2, 5, 12, 25, 50, 100]
     assert rows["score: supported"].isna().sum() == 2
-    assert "90.0% on the 50.0% of items that the manifest supports" in verdicts.findings[0]
+    assert all(part in verdicts.findings[0] for part in ("is 90.0% [", "the 50.0% of items that the manifest supports"))
     figures = [block for block in verdicts.blocks if isinstance(block, Figure)]
     assert len(figures) == 4
     for figure in figures[:2]:

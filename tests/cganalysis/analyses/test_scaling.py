@@ -71,7 +71,9 @@ def test_the_report_names_the_measure_that_was_planted(tmp_path):
     (predictors, laws), tables = drawn(tmp_path / "runs.csv")
     assert "the best predictor of a held-out curve is D_eff" in predictors.findings[0]
     assert "signatures is not estimable" in predictors.findings[1]
-    assert "The curves do not collapse against N_unique" in laws.findings[2]
+    assert tables["collapse"].set_index("measure")["over seed noise"]["N_unique"].low > 2
+    assert laws.exploratory
+    assert "do not collapse" not in laws.findings[2]
     row = tables["laws"].set_index("against").loc["D_eff"]
     assert row["exponent"].low < row["predicted"].value == -0.5 < row["exponent"].high
 

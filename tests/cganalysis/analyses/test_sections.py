@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import cganalysis
+import cganalysis.stats
 from bench.simulated import simulate
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.standard import methods
@@ -23,13 +24,13 @@ def test_groups_and_contrasts_are_those_of_the_stored_scores(mine):
     scores = 100 * chosen.groupby(["n_unique", "seed"])["em"].mean()
     means = pd.read_csv(mine / "tables/mine-cpu-means.csv")
     assert means["cell"].tolist() == ["<script>", "'=1+1"]
-    interval = stats.ttest_1samp(scores[2000], 0).confidence_interval()
+    interval = [100 * end for end in cganalysis.stats.mean(scores[2000] / 100, examples=140).interval]
     assert means.filter(like="$both$").iloc[1].tolist() == pytest.approx([scores[2000].mean(), *interval, 31.25])
     assert "no category 'nothing'" in means["notes"][0]
     contrast = pd.read_csv(mine / "tables/mine-cpu-contrasts.csv").iloc[0]
-    expected = stats.ttest_ind(scores[2000], scores[200], equal_var=False)
+    expected = cganalysis.stats.contrast(scores[2000] / 100, scores[200] / 100, examples=140)
     found = contrast[["difference low (points)", "difference high (points)", "p"]].tolist()
-    assert found == pytest.approx([*expected.confidence_interval(), expected.pvalue])
+    assert found == pytest.approx([*(100 * end for end in expected.interval), expected.p])
     assert "is higher in “=1+1” than in “<script>”" in text_of(mine / "report.html")
 
 
@@ -153,10 +154,8 @@ def test_a_difference_that_fails_the_correction_says_so(tmp_path):
     scores = iter([0.10, 0.11, 0.12, 0.125, 0.135, 0.145])
     store = simulate(grid.load(str(tmp_path / "mine.toml")), tmp_path, lambda *_: next(scores))
     p = stats.ttest_ind([0.10, 0.11, 0.12], [0.125, 0.135, 0.145]).pvalue
-    assert (
-        f"after Holm's correction for the report's 3 declared tests, p is {3 * p:.3f}"
-        in sections_of(store)[0].findings[0]
-    )
+    finding = sections_of(store)[0].findings[0]
+    assert all(part in finding for part in ("is higher", "not after correcting for 3", f"{p:.3f}", f"{3 * p:.3f}"))
 
 
 @pytest.mark.slow

@@ -78,7 +78,7 @@ def test_failed_runs_are_counted_and_left_out(tmp_path, drafts):
     store = simulate(grid.load("e4"), tmp_path, scorer)
     text = text_of(cganalysis.write_report(cganalysis.open_store(store), store))
     assert all(part in text for part in ("5 of 35 runs failed", "0 (+5 failed)", "not finite at update 7"))
-    assert "than at N_unique 100 (" in text
+    assert "than at N_unique 100:" in text
 
 
 def test_a_spreadsheets_file_gives_the_same_tables_and_is_left_alone(tmp_path, drafts):
@@ -98,9 +98,9 @@ def test_a_spreadsheets_file_gives_the_same_tables_and_is_left_alone(tmp_path, d
 
 def test_another_trainers_cells_are_never_pooled(tmp_path, drafts):
     frame = pd.DataFrame({"optimiser": ["adam"] * 3 + ["sgd"] * 3, "accuracy": [0.8, 0.81, 0.82, 0.2, 0.21, 0.22]})
-    assert "from 21.0% [18.5, 23.5] in “optimiser sgd” to 81.0%" in text_of(report_on(frame, tmp_path, replicates=True))
+    assert "from 21.0% [18.6, 23.6] in “optimiser sgd” to 81.0%" in text_of(report_on(frame, tmp_path, replicates=True))
     frame = pd.DataFrame({"lr": [0.1] * 3 + [0.5] * 3, "seed": range(6), "Score (%)": [80, 81, 82, 20, 21, 22]})
-    assert "Score ranges from 21.0% [18.5, 23.5] in “lr 0.5” to 81.0%" in text_of(report_on(frame, tmp_path))
+    assert "Score ranges from 21.0% [18.6, 23.6] in “lr 0.5” to 81.0%" in text_of(report_on(frame, tmp_path))
     with pytest.raises(cganalysis.InputError, match="are both seed 1 of one cell"):
         report_on(pd.DataFrame({"seed": [1, 1, 2, 2], "em": [0.1, 0.2, 0.3, 0.4]}), tmp_path)
 

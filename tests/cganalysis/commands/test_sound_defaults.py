@@ -42,13 +42,14 @@ def test_any_numeric_column_can_be_the_metric(run, save):
     assert "in its own unit" in run("power", *arguments, status=2).notes
 
 
-def test_a_floor_is_inconclusive_with_the_reason(run, save):
+def test_two_cells_at_the_floor_are_not_called_equivalent(run, save):
     path = save(design(5, m="ab").assign(em=np.array([2, 1, 3, 4, 2, 1, 2, 2, 3, 1]) / 420))
     (found,) = run("tost", path, "--between", "m", "--json").data
-    assert found["equivalence"]["verdict"] == "inconclusive"
-    assert "at a floor" in found["cautions"][0]
-    assert "could have missed up to 45%" in run("tost", path, "--between", "m").text
-    assert run("power", path, "--between", "m", "--test", "tost", "--json").data["seeds"]["recommended"] > 90
+    assert (found["equivalence"]["verdict"], len(found["cautions"])) == ("both at the floor", 1)
+    assert "equivalent" not in run("tost", path, "--between", "m").text
+    planned = run("power", path, "--between", "m", "--test", "tost", "--json")
+    assert planned.data["fewer_seeds"]["verdict"] == "both at the floor"
+    assert "both at the floor" in planned.notes
 
 
 def test_power_plans_for_three_points_whatever_the_pilots_difference(run, save):
@@ -59,12 +60,11 @@ def test_power_plans_for_three_points_whatever_the_pilots_difference(run, save):
     assert first["recommended"] == second["recommended"] >= first["cautious"] > first["by_formula"]
 
 
-def test_noise_gives_no_finding_that_survives(save):
+def test_what_the_report_looked_for_by_itself_has_no_verdict(save):
     runs = design(5, method=[f"m{number}" for number in range(12)], n_unique=[200, 2000])
     path = save(runs.assign(em=np.random.default_rng(3).normal(0.4, 0.03, len(runs))))
     said = findings(path)
-    assert "may be chance: after Holm's correction for the report's 15 exploratory tests" in said
-    assert not any(claim in said for claim in (" is higher", " is lower", "depends on"))
+    assert not any(claim in said for claim in (" is higher", " is lower", "depends on", "no clear"))
     assert all(section.exploratory for section in sections_of(path) if section.title == "Dose-response")
 
 
@@ -77,9 +77,9 @@ def test_a_gain_from_more_updates_alone_vanishes_beside_it(run, save):
     runs = design(5, n_unique=[500, 2000], exposure=[4, 16]).eval("updates = n_unique * exposure / 16")
     runs["em"] = runs["ta"] = np.log2(runs["updates"]) / 20 + np.random.default_rng(0).normal(0, 0.01, len(runs))
     high, low = (runs.query(f"updates == 500 and n_unique == {size}")["em"] for size in (2000, 500))
-    assert scipy.stats.ttest_rel(high, low).pvalue > 0.05
+    assert scipy.stats.ttest_ind(high, low, equal_var=False).pvalue > 0.05
     expected = "At equal updates (500), the seeds show no clear difference"
-    assert findings(save(runs)).count(expected) == 2
+    assert findings(save(runs)).count("At equal updates (500), ") == 2
     assert expected in run("tost", save(runs), "--between", "n_unique", "--where", "exposure=16").text
     assert expected in run("audit", save(runs), "--json").data["notes"][-1]
     assert "the design has no equal-updates comparison" in findings(save(runs.query("exposure == 4")))

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from itertools import chain, cycle
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from pytest import approx  # noqa: PT013
 
-from bench.simulated import rising, simulate
+from bench.simulated import simulate
 from cganalysis import open_store
 from cgjax.config.grid import load
 
@@ -77,7 +78,6 @@ def test_bad_input_names_its_cause(run, save, frame, change, words, message):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda frame: frame.assign(em=0),
         lambda frame: frame.assign(em=np.nan),
         lambda frame: frame.assign(status="failed"),
         lambda frame: frame.query("seed == 42"),
@@ -95,6 +95,13 @@ def test_the_commands_say_what_is_not_estimable(run, save, frame, change):
     ]:
         assert "not estimable, because" in run(command, path, *flags).text
         assert "not_estimable" in json.dumps(run(command, path, *flags, "--json").data)
+
+
+def test_scores_that_are_all_zero_are_both_at_the_floor_and_no_pilot(run, save, frame):
+    path, cells = save(frame.assign(em=0)), ["--between", "n_unique", "--where", "exposure=100"]
+    assert run("tost", path, *cells, "--json").data[0]["equivalence"]["verdict"] == "both at the floor"
+    assert "not_estimable" in run("power", path, *cells, "--json").data["seeds"]
+    assert "not_estimable" in run("anova", path, *FACTORS, "--json").data[0]
 
 
 def test_tost_gives_a_verdict_in_the_margins_unit(run, save, frame):
@@ -125,9 +132,10 @@ def test_cells_that_differ_in_more_than_selection_are_not_decomposed(run, tmp_pa
 
 
 def test_power_prints_the_launch_that_adds_just_the_missing_seeds(run, tmp_path):
-    overrides, fails = ["select.n_unique=[2000, 4000]", "train.exposure=400"], iter([True])
+    overrides = ["select.n_unique=[2000, 4000]", "train.exposure=400"]
+    scores = chain([None], cycle([0.3, 0.33, 0.35, 0.32]))
     grid = load("e5", "cpu", overrides, [7, 8, 9, 10])
-    store = simulate(grid, tmp_path / "my pilot", lambda *run: None if next(fails, False) else rising(*run))
+    store = simulate(grid, tmp_path / "my pilot", lambda *_: next(scores))
     done = run("power", store, "--between", "n_unique", "--where", "pool=easy", "--effect", "2%", "--json")
     needed = max(done.data["seeds"][how] for how in ("by_formula", "by_resampling", "cautious"))
     assert shlex.split(done.data["launch"][0]) == [

@@ -75,11 +75,19 @@ def test_intervals_are_over_seeds():
     frame = sweep(0.4, 0.5, sd=0.02)
     trend, table = stats.trend(frame, "ta"), frame.pivot_table("ta", "seed", "n_unique")
     gain, room = table[2000] - table[500], 1 - table[500]
-    assert trend.gain.interval == approx(scipy.stats.ttest_1samp(gain, 0).confidence_interval())
+    assert trend.gain.interval == approx(
+        tuple(scipy.stats.ttest_ind(table[2000], table[500], equal_var=False).confidence_interval())
+    )
     for bound in trend.closed_headroom.interval:
         assert scipy.stats.ttest_1samp(gain - bound * room, 0).pvalue == approx(0.05)
     assert trend.per_log_n.seeds == approx(np.polyfit(np.log(table.columns), table.T, 1)[0])
     assert trend.per_signature.seeds == approx(gain / room / [2, 2, 2, 3, 3])
+
+
+@pytest.mark.parametrize(("level", "floor"), [(0.02, True), (0.51, False)])
+def test_a_flat_score_is_called_a_floor_only_if_it_is_low(level, floor):
+    (claim,) = stats.audit({"a": sweep(level, level)}, resamples=100).robust
+    assert ("flat" in claim.text, "floor" in claim.text) == (True, floor)
 
 
 def test_missing_runs_do_not_shift_the_gain():
@@ -105,7 +113,6 @@ def test_a_sweep_may_hold_the_updates_or_have_seeds_of_its_own():
         (sweep(0.4, 0.4, by_exposure=0.6), "that from longer training is not"),
         (sweep(0.93, 0.93), "little room"),
         (sweep(0.97, 0.97), "at a ceiling"),
-        (sweep(0.02, 0.02), "5 seeds cannot rule out that up to 45% of seeds leave it"),
         (sweep(0.3, 0.3).eval("ta = ta + 0.1 * (n_unique == 1000)"), "a level between"),
     ],
 )

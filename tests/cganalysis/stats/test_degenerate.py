@@ -84,9 +84,9 @@ def test_the_answers_that_exist_are_kept():
 
     zero = everything(CASES["all zero"])
     assert (zero["mean"].value, zero["mean"].sd, zero["permutation"].p) == (0, 0, 1)
-    assert "nothing varies" in zero["tost", False].reason
-    assert zero["audit"].trends["this"].verdict == "inconclusive"
+    assert zero["tost", False].verdict == "both at the floor"
+    assert zero["audit"].trends["this"].verdict == "flat floor"
 
-    assert "nothing varies" in everything(CASES["a shift by seed alone"])["contrast", True].p.reason
+    assert everything(CASES["a shift by seed alone"])["contrast", True].p == 1
     assert "occurs 2 times" in everything(CASES["duplicate rows"])["independent"].reason
     assert everything(CASES["no examples"])["dose"].spearman.rho == 1

@@ -33,7 +33,8 @@ def test_the_published_dose_response():
 def test_the_dose_for_a_target_is_never_extrapolated():
     frame = sweep({100: 0.26, 200: 0.1, 800: 0.3, 1600: 0.32, 3200: 0.4}, noise=(-0.1, 0, 0.1))
     needed = stats.dose_needed(frame, "em", 0.25)
-    assert (needed.attested, needed.interpolated, needed.assured) == (800, approx(200 * 4**0.75), 1600)
+    assert (needed.attested, needed.interpolated, needed.assured) == (800, approx(200 * 4**0.75), 800)
+    assert stats.dose_needed(frame, "em", 0.26).assured == 1600
     assert "3200" in stats.dose_needed(frame, "em", 0.5).attested.reason
     assert "less may do" in stats.dose_needed(frame, "em", 0.05).interpolated.reason
 

@@ -51,13 +51,14 @@ def test_a_samples_margin_comes_from_the_mean_squares_and_vanishes_on_the_whole_
     assert item_margin([sample, sample._replace(scores=scores + 1)], [1, -1], paired=True) == pytest.approx(0)
 
 
-def test_a_rule_doubles_the_seeds_and_shares_the_level():
-    assert (Rule(5, 30).looks, Rule(5, 30, 2).level, Rule(4, 4).looks) == ([5, 10, 20, 30], 0.05 / 8, [4])
+def test_a_rule_doubles_the_seeds_and_tests_at_pococks_level():
+    assert (Rule(5, 30).looks, Rule(4, 4).looks) == ([5, 10, 20, 30], [4])
+    assert Rule(5, 40).level == Rule(4, 32, 2).level == pytest.approx(0.016, abs=1e-4)
     a, b = [0.30, 0.32, 0.34, 0.31], [0.27, 0.30, 0.28, 0.29]
     test, welch = stats.tost(a, b, 0.03), scipy.stats.ttest_ind(a, b, equal_var=False)
     look = Rule(4, 32).look(4, test)
     assert (test.verdict, look.verdict) == ("different", "inconclusive")
-    assert look.interval == pytest.approx(tuple(welch.confidence_interval(1 - 0.05 / 4)))
+    assert look.interval == pytest.approx(tuple(welch.confidence_interval(1 - Rule(4, 32).level)))
 
 
 @pytest.mark.reference

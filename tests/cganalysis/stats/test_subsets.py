@@ -41,7 +41,9 @@ def test_fewer_seeds_are_judged_as_scipy_and_statsmodels_judge_each_subset(test,
     assert any(0 < some.disagree < 1 for some in found.subsets)
 
 
-def test_fewer_seeds_that_do_not_vary_are_inconclusive():
-    (three,) = stats.fewer_seeds(stats.Question("contrast", 0), [0.3, 0.3, 0.3, 0.31], [0.1] * 4).subsets
+def test_fewer_seeds_that_do_not_vary_are_inconclusive_unless_they_are_proportions():
+    cells = [0.3, 0.3, 0.3, 0.31], [0.1] * 4
+    assert stats.fewer_seeds(stats.Question("contrast", 0), *cells).subsets[0].verdicts["higher"] == 1
+    (three,) = stats.fewer_seeds(stats.Question("contrast", 0, share=False), *cells).subsets
     assert (three.verdicts["inconclusive"], three.verdicts["higher"], three.reversed) == (0.25, 0.75, 0)
     assert stats.fewer_seeds(stats.Question("contrast", 0), [0.3], [0.1]).subsets == ()

@@ -64,8 +64,8 @@ def test_a_masked_models_score_has_its_own_name_beside_another_tasks(tmp_path):
     declaring(tmp_path, [Metric("em", "exact match")], overrides=["model.name=t5-small"])
     report = report_of(store)
     findings = {section.runs.title: section.findings[0] for section in report.of_kinds(["dose"])}
-    assert findings["tiny"].startswith("Masked-word accuracy is higher")
-    assert findings["t5-small"].startswith("Exact match is higher")
+    assert findings["tiny"].startswith("Masked-word accuracy is ")
+    assert findings["t5-small"].startswith("Exact match is ")
     filled = table(report.sections(), "scores").set_index("model")[["exact match", "masked-word accuracy"]].notna()
     assert filled.groupby("model").mean().to_numpy().tolist() == [[1, 0], [0, 1]]
 

@@ -113,7 +113,7 @@ def test_a_rule_that_cannot_be_followed_is_refused_before_training(study, tmp_pa
     assert (done.returncode, message in done.stderr, (tmp_path / "runs").exists()) == (2, True, False), done.stderr
 
 
-def test_a_sampled_set_widens_the_intervals_of_a_store_and_its_small_files_say_that_they_cannot(study, tmp_path):
+def test_a_sampled_set_gives_a_store_second_intervals_and_its_small_files_say_that_they_have_none(study, tmp_path):
     study.launch(
         tmp_path,
         *sets("select.n_unique=32", "train.exposure=22", "train.learning_rate=0.05", "data.eval_limit=6"),
@@ -122,7 +122,13 @@ def test_a_sampled_set_widens_the_intervals_of_a_store_and_its_small_files_say_t
     )
     runs = cganalysis.load_results(tmp_path)
     counted, plain = estimating.mean(runs, runs.metric("loss")), stats.mean(runs.values("loss"))
-    assert counted.interval.low < plain.interval.low < plain.interval.high < counted.interval.high
+    assert counted.interval == plain.interval
+    assert (
+        counted.interval_with_sampling.low
+        < plain.interval.low
+        < plain.interval.high
+        < counted.interval_with_sampling.high
+    )
     assert "count that noise" in sampling(runs)[0]
     assert "those examples alone" in sampling(cganalysis.load_results(small_files(tmp_path, tmp_path / "copy")))[0]
 

@@ -10,13 +10,14 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses.aggregate import Aggregate
 from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
-from cganalysis.analyses.comparison import chance
+from cganalysis.analyses.comparison import p_clause
 from cganalysis.analyses.plots import MeanPlot
 from cganalysis.analyses.values import p_values, part, percent, score
 from cganalysis.results import columns
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, counted, describe
 from cganalysis.stats import NotEstimable
+from cganalysis.stats.estimates import ALPHA
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
@@ -96,9 +97,8 @@ def analyse(runs: RunSubset, metric: Metric, across: Sequence[str], by: Sequence
         )
         finding += f"{score(middles[ranked[0]], metric)}."
         if first := next(iter(chances.values()), None):
-            clear = "" if family.holds(first.p) else ", which is not clearly other than even"
-            finding += f" A run of it beats one of “{ranked[1]}” with a probability of {percent(first)}{clear}."
-            finding += chance(first.p, family)
+            finding += f" A run of it beats one of “{ranked[1]}” with a probability of {percent(first)}"
+            finding += _against_even(first, family)
         if len(shared) < len(every):
             finding += f" Data sets left out because some method lacks them: {len(every) - len(shared)}."
         curves = {
@@ -123,4 +123,14 @@ def analyse(runs: RunSubset, metric: Metric, across: Sequence[str], by: Sequence
         blocks += [Table("improvement", caption, rows)] * bool(rows)
         yield Section(runs, TITLE, [finding], blocks, data=data)
 
-    return Draft([[part(found, "p")] for found in chances.values()], write)
+    return Draft([part(found, "p") for found in chances.values()], write)
+
+
+def _against_even(chance: stats.Estimate, family: Family) -> str:
+    """The end of a sentence that gives a probability of improvement."""
+    if family.exploratory or isinstance(chance.p, NotEstimable):
+        return "."
+    verdict = "not clearly other than even"
+    if chance.p < ALPHA:
+        verdict = f"{'better' if chance.value > 0.5 else 'worse'} than even{family.caveat(chance.p)}"
+    return f", which is {verdict} ({p_clause(chance.p, family)})."

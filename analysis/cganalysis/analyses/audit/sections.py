@@ -10,25 +10,22 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses.audit import Audit
 from cganalysis.analyses.blocks import MOST_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.comparison import Comparison, direction
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
-from cganalysis.analyses.values import Value, p_value, part, percent, points, value
+from cganalysis.analyses.values import Value, p_value, p_values, part, percent, points, value
 from cganalysis.results import sweeps
 from cganalysis.results.columns import HELD
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import counted, listed, number
+from cganalysis.results.wording import capital, counted, number
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
-from cganalysis.stats.claims import tests_of, with_claims
+from cganalysis.stats.claims import describe_flat, tests_of
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Across data sets"
 RANGE: dict[str, Any] = {"least": min, "median": median, "most": max}
-VERDICTS = {
-    "replicates": "More distinct examples raise {metric} on {names}.",
-    "flat floor": "On {names}, {metric} stays on a flat floor.",
-    "inconclusive": "The result is inconclusive on {names}.",
-}
+NO_D = NotEstimable("the scores are averaged over several cells")
 
 
 def sections(spec: Audit, runs: RunSubset) -> Iterator[Section | Draft]:
@@ -62,21 +59,19 @@ def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Draft:
 
     def write(family: Family) -> Iterator[Section]:
         notes = [text for name, each in controls.items() if (text := each.sentence(family, f" on {name}").strip())]
-        return _sections(runs, metric, with_claims(audit, family), notes)
+        return _sections(runs, metric, audit, notes, family)
 
-    return Draft([*tests_of(audit), *(test for control in controls.values() for test in control.tests)], write)
+    return Draft(tests_of(audit), write)
 
 
-def _sections(runs: RunSubset, metric: Metric, audit: stats.Audit, controls: list[str]) -> Iterator[Section]:
+def _sections(
+    runs: RunSubset, metric: Metric, audit: stats.Audit, controls: list[str], family: Family
+) -> Iterator[Section]:
     data = replace(audit, notes=(*audit.notes, *controls))
     if not metric.higher_is_better:
         metric = metric._replace(label=f"one minus {metric.label}")
     trends = {name: trend for name, trend in audit.trends.items() if trend}
-    findings = [
-        text.format(metric=metric.label, names=listed(names))
-        for verdict, text in VERDICTS.items()
-        if (names := [name for name, trend in trends.items() if trend.verdict == verdict])
-    ]
+    findings = [_finding(name, trend, metric, family) for name, trend in trends.items()]
     findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
     if not trends:
         yield Section(
@@ -88,8 +83,12 @@ def _sections(runs: RunSubset, metric: Metric, audit: stats.Audit, controls: lis
         if trend := trends.get(name):
             quantities.append(Quantity("slope", percent(part(trend.per_signature, "estimate")), rows))
             quantities.append(Quantity("headroom", percent(trend.closed_headroom), rows))
-    blocks: list[Block] = [*_curves(audit, trends, metric), *_trends(trends)]
-    yield Section(runs, TITLE, [" ".join([*findings, *controls]), *audit.notes], blocks, quantities, data)
+    blocks: list[Block] = [*_curves(audit, trends, metric), *_trends(trends, family)]
+    yield Section(runs, TITLE, [" ".join(findings), *controls, *audit.notes], blocks, quantities, data)
+    steps = [*_measures(audit), *_schemes(audit, trends), _null(audit.null), *_pairs(audit, family.exploratory)]
+    if family.exploratory:
+        yield Section(runs, "The audit's steps", blocks=steps, follows=True)
+        return
     finding = (
         f"Of the {counted(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
         f"{len(audit.robust)} passed every check, and {len(audit.fragile)} did not."
@@ -99,8 +98,26 @@ def _sections(runs: RunSubset, metric: Metric, audit: stats.Audit, controls: lis
         for name, claims in (("Robust claims", audit.robust), ("Fragile claims", audit.fragile))
     ]
     blocks += [Bullets("What a gain from N_unique includes", controls)] * bool(controls)
-    blocks += [*_measures(audit), *_schemes(audit, trends), _null(audit.null), *_pairs(audit)]
-    yield Section(runs, "The audit: which claims hold", [finding], blocks, follows=True)
+    yield Section(runs, "The audit: which claims hold", [finding], [*blocks, *steps], follows=True)
+
+
+def _finding(name: str, trend: Trend, metric: Metric, family: Family) -> str:
+    means = tuple(Value(trend.scores[size].value, percent=True) for size in (trend.high_n, trend.low_n))
+    high, low = (f"N_unique {number(size)}" for size in (trend.high_n, trend.low_n))
+    text = f"On {name}, " + Comparison(metric, trend.gain, NO_D, means=means).sentence(
+        family, metric.label, "at", high, low
+    )
+    if family.exploratory:
+        return text
+    if trend.verdict == "flat floor":
+        return f"{text} It stays {describe_flat(trend)}: {trend.reason}."
+    if trend.gain.sign > 0 and trend.lead and not (trend.flat and trend.flat.within_margin):
+        return f"{text} {capital(trend.reason)}{family.caveat(trend.lead.p)}."
+    return text
+
+
+def _pattern(trend: Trend) -> str:
+    return f"replicates: {trend.reason}" if trend.verdict == "replicates" else trend.reason
 
 
 def _bootstrap(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Value]:
@@ -109,14 +126,16 @@ def _bootstrap(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Valu
     return Value(slope.estimate.value, *slope.published_interval, percent=True, signed=signed)
 
 
-def _trends(trends: dict[str, Trend]) -> Iterator[Table]:
+def _trends(trends: dict[str, Trend], family: Family) -> Iterator[Table]:
     rows: list[dict[str, Any]] = [
         {"data set": name, "N_unique": f"{number(trend.low_n)} to {number(trend.high_n)}", "seeds": trend.gain.n}
         | {"from": percent(trend.baseline), "gain": points(trend.gain)}
-        | {"gain from longer training": points(trend.exposure_gain), "pattern": f"{trend.verdict}: {trend.reason}"}
+        | p_values(trend.gain.p, family)
+        | {"gain from longer training": points(trend.exposure_gain)}
+        | ({} if family.exploratory else {"pattern": _pattern(trend)})
         for name, trend in trends.items()
     ]
-    caption = "The gain from more distinct examples, averaged over the lengths of training, with 95% intervals."
+    caption = "The gain from more distinct examples, averaged over the lengths of training, with 95% Welch intervals."
     yield Table("trends", caption, rows)
     rows = [
         {"data set": name, "per ln N_unique": points(part(trend.per_log_n, "estimate"))}
@@ -126,7 +145,10 @@ def _trends(trends: dict[str, Trend]) -> Iterator[Table]:
         | {"by bootstrap": _bootstrap(trend.per_signature)}
         for name, trend in trends.items()
     ]
-    caption = "Slopes, with t or Fieller intervals. The diversity study's bootstrap is too narrow with few seeds."
+    caption = (
+        "Slopes, from each seed's own gain, with t or Fieller intervals. The diversity study's bootstrap is too narrow "
+        "with few seeds."
+    )
     yield Table("slopes", caption, rows)
 
 
@@ -138,7 +160,7 @@ def _curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Ite
         }
         return MeanPlot(curves, label, metric)
 
-    what = f"Mean {metric.label}, with 95% t intervals, against"
+    what = f"Mean {metric.label}, with 95% Wilson intervals, against"
     sizes = {name: {size: size for size in trend.scores if size > 0} for name, trend in trends.items()}
     yield Figure("sizes", f"{what} N_unique.", plot(sizes, "N_unique"))
     if audit.signatures:
@@ -217,17 +239,22 @@ def _null(null: Maybe[stats.NullCalibration]) -> Block:
     return Table("null", caption, [{"quantity": name, "value": found} for name, found in rows.items()])
 
 
-def _pairs(audit: stats.Audit) -> Iterator[Table]:
+def _pairs(audit: stats.Audit, exploratory: bool) -> Iterator[Table]:
     for unit, pairs in (("ln N_unique", audit.pairs_per_log_n), ("signature", audit.pairs_per_signature)):
-        rows = []
+        rows, family = [], Family(pair.difference.p for pair in pairs.values() if pair)
         for names, pair in pairs.items():
             row: dict[str, Any] = {"pair": " against ".join(names), "difference": points(part(pair, "difference"))}
-            if pair:
-                ps = {"Welch p": pair.difference.p, "p": pair.permutation.p, "least p": pair.permutation.least_p}
+            if pair and not exploratory:
+                row |= {"Welch p": p_value(pair.difference.p), "verdict": direction(pair.difference, family)}
+                ps = {"p": pair.permutation.p, "least p": pair.permutation.least_p}
                 ps |= {"Holm p": pair.p_holm, "least possible": pair.least_p_holm}
                 row |= {name: p_value(p) for name, p in ps.items()}
-                row["distinguishable"] = "yes" if pair.distinguishable else "no"
+                row["both tests hold"] = "yes" if pair.distinguishable else "no"
             rows.append(row)
         if rows:
-            caption = f"The seeds' slopes per {unit} compared: Welch's t, and permutation tests with their least p."
+            caption = f"The seeds' slopes per {unit} compared, by Welch's t."
+            if not exploratory:
+                caption += (
+                    " The other columns are of permutation tests, with their least p. Both tests are then corrected."
+                )
             yield Table(f"pairs-per-{unit}", caption, rows)

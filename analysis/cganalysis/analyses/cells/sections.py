@@ -7,22 +7,23 @@ from typing import Any
 import pandas as pd
 
 from cganalysis.analyses.base import Contrast
-from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
 from cganalysis.analyses.cells import Cells
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, means_caption
+from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, each_seed, evidence, means_caption
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import DOTS, DotPlot, dots
-from cganalysis.analyses.values import cell_mean, difference, quoted
+from cganalysis.analyses.values import cell_mean, difference, part, quoted
 from cganalysis.results.columns import LENGTHS, column_of
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import capital, describe, heading, level_text
+from cganalysis.results.wording import capital, counted, describe, heading, level_text
 from cganalysis.stats import NotEstimable
-from cganalysis.stats.multiplicity import Family, Test
+from cganalysis.stats.multiplicity import Family
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric, parse
 
 MOST_DRAWN = 48
 MOST_SENTENCES = 4
+NO_VERDICT = Family(exploratory=True)
 
 
 @dataclass
@@ -30,20 +31,19 @@ class Compared:
     heading: dict[str, str]
     comparison: Comparison
     quantity: Quantity
-    tests: Sequence[Test] = ()
-    sentence: Callable[[Family], str] | None = None
+    sentence: Callable[[Family, Family], str] | None = None
     """None for a fact about the manifests, which only checks the manipulation."""
 
 
-def sections(spec: Cells, runs: RunSubset) -> Iterator[Section | Draft]:
+def sections(spec: Cells, runs: RunSubset) -> Iterator[Section]:
     title = "The cells compared" if runs.cell_count != 1 else "The score"
     if all(reasons := [runs.lacks(name) for name in spec.shown().values()]):
         yield Section(runs, title, [f"The mean is {NotEstimable(reasons[0])}."])
     else:
-        yield SideBySide(spec, runs).draft(title)
+        yield SideBySide(spec, runs).section(title)
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
+def undeclared(runs: RunSubset) -> Iterator[Section]:
     for each in runs.data_sets():
         by = each.factors()
         only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
@@ -57,27 +57,31 @@ class SideBySide:
         self.by = runs.factors([name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
         self.cells = runs.split(self.by)
 
-    def draft(self, title: str) -> Draft:
+    def section(self, title: str) -> Section:
         contrasts = [list(self._contrasts(contrast)) for contrast in self.spec.contrasts]
-        tests = [test for found in contrasts for one in found for test in one.tests]
-        return Draft(tests, lambda family: [self._section(title, contrasts, family)])
-
-    def _section(self, title: str, contrasts: list[list[Compared]], family: Family) -> Section:
         compared, findings = [one for found in contrasts for one in found], []
+        families = _families([one.comparison for one in compared if one.sentence])
         for found in contrasts:
-            if sentences := [one.sentence(family) for one in found if one.sentence]:
+            if sentences := [one.sentence(*families[one.comparison.metric.name]) for one in found if one.sentence]:
                 if rest := sentences[MOST_SENTENCES:]:
                     sentences[MOST_SENTENCES:] = [f"The table has {len(rest)} more."]
                 findings.append(" ".join(sentences))
-        caption = means_caption(dict(self.cells), next(iter(self.shown.values())))
-        means = Table("means", caption, [self._row(*cell) for cell in self.cells])
+        means = Table("means", means_caption([*self.shown.values()]), [self._row(*cell) for cell in self.cells])
         blocks: list[Block] = [*self._figures(), means]
         if compared:
-            how = "paired by seed" if self.spec.paired else "by Welch's t, or paired where both sides are the same runs"
-            caption = f"Differences with 95% intervals, {how}. {UNPAIRED_D}"
-            rows = [one.heading | one.comparison.row(family) for one in compared]
-            blocks.append(Table("contrasts", caption, rows))
-        return Section(self.runs, title, findings or [self._range()], blocks, [one.quantity for one in compared])
+            blocks.append(self._table(compared, families))
+        return Section(self.runs, title, findings or [self._summary()], blocks, [one.quantity for one in compared])
+
+    def _table(self, compared: list[Compared], families: dict[str, tuple[Family, Family]]) -> Table:
+        how = "paired by seed" if self.spec.paired else "by Welch's t, or paired where both sides are the same runs"
+        rows = [
+            one.heading | one.comparison.row(*(families[one.comparison.metric.name] if one.sentence else [NO_VERDICT]))
+            for one in compared
+        ]
+        columns = dict.fromkeys(max(rows, key=len))
+        return Table(
+            "contrasts", f"Differences with 95% intervals, {how}. {UNPAIRED_D}", [columns | row for row in rows]
+        )
 
     def _name(self, by: Sequence[str], key: Sequence[Any]) -> str:
         return describe(by, [self.spec.labels.get(level, level) for level in key])
@@ -100,16 +104,33 @@ class SideBySide:
             if entries := [e for e in spec.published if not e.statistic and spec.resolve(e.metric) == metric.name]:
                 own = [e for e in entries if cell.frame["run"].isin(cell.select(e.cells).frame["run"]).all()]
                 row[f"{label}, published"] = quoted(own[0].value, percent=metric.is_share) if own else None
+            if len(self.shown) == 1:
+                row["each seed"] = each_seed(cell, metric)
         return row
 
-    def _range(self) -> str:
+    def _summary(self) -> str:
+        """What the means show where no contrast is declared, without a verdict."""
         label, metric = next(item for item in self.shown.items() if not self.runs.lacks(item[1].name))
-        means = [(mean, self._name(self.by, key)) for key, cell in self.cells if (mean := cell_mean(cell, metric))]
-        means.sort(key=lambda pair: pair[0].value)
-        (least, lowest), (most, highest), subject = means[0], means[-1], capital(self._subject(label, metric))
+        scored = [
+            (mean, f"“{self._name(self.by, key)}”", cell)
+            for key, cell in self.cells
+            if (mean := cell_mean(cell, metric))
+        ]
+        scored.sort(key=lambda each: each[0].value)
+        (least, lowest, low), (most, highest, high) = scored[0], scored[-1]
+        subject = capital(self._subject(label, metric))
+        if len(scored) == 1:
+            seeds = counted(len(high.sample(metric.name)), "seed")
+            return f"{subject} is {most}, over {seeds} ({each_seed(high, metric)})."
         if least.value == most.value:
-            return f"{subject} is {most.bare} in every cell." if len(means) > 1 else f"{subject} is {most}."
-        return f"{subject} ranges from {least} in “{lowest}” to {most} in “{highest}”."
+            return f"{subject} is {most.bare} in every cell."
+        text = f"{subject} ranges from {least} in {lowest} to {most} in {highest}"
+        if len(scored) == 2:  # With more, the widest gap would be picked from many.
+            found = Comparison.of(high, low, metric, self.spec.paired)
+            if found.difference and found.difference.interval:
+                size = difference(found.difference, metric)
+                text += f", a difference of {size} ({evidence(found.difference, NO_VERDICT, found.seeds)})"
+        return f"{text}."
 
     def _figures(self) -> Iterator[Figure]:
         """With one factor, a score's groups share a figure, and so do the probes."""
@@ -172,13 +193,24 @@ class SideBySide:
         if metric != other:
             named = [f"“{name}” in “{side}”" if side else f"“{name}”" for name, side in zip(names, sides, strict=True)]
             words = ["the mean", "for", *named]
-        control = Control(both, metric)
+        control = Control(both, metric, paired=spec.paired)
 
-        def sentence(family: Family) -> str:
-            text = found.sentence(family, *words) + control.sentence(family)
+        def sentence(family: Family, tost_family: Family) -> str:
+            subject, preposition, first, second = words
+            text = found.sentence(family, subject, preposition, first, second, tost_family) + control.sentence(family)
             return f"With {at}, {text}" if at else capital(text)
 
-        return Compared(row, found, quantity, [found.test, *control.tests], sentence)
+        return Compared(row, found, quantity, sentence)
+
+
+def _families(comparisons: Sequence[Comparison]) -> dict[str, tuple[Family, Family]]:
+    """Return, by the metric's name, the family of the differences and that of their equivalence tests."""
+    families = {}
+    for name in {each.metric.name for each in comparisons}:
+        own = [each for each in comparisons if each.metric.name == name]
+        tosts = [part(each.equivalence, "p") for each in own if each.equivalence]
+        families[name] = Family(each.p for each in own), Family(tosts)
+    return families
 
 
 def _column(metric: Metric) -> str:

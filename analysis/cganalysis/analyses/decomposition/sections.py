@@ -9,18 +9,18 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import chance, mean_row, named, verdict
+from cganalysis.analyses.comparison import against_margin, direction, evidence, interval_name, mean_row
 from cganalysis.analyses.decomposition import Decomposition
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import Waterfall
-from cganalysis.analyses.values import cell_mean, difference, p_values, part
+from cganalysis.analyses.values import cell_mean, difference, p_values
 from cganalysis.results.checks import beyond_selection
 from cganalysis.results.columns import column_of
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import describe, listed
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.decomposition import WEIGHTS
-from cganalysis.stats.multiplicity import Family
+from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "What the apparent effect of coverage is made of"
@@ -48,7 +48,7 @@ def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section | Draft]:
     if fault:
         yield Section(runs, TITLE, [f"The decomposition is {NotEstimable(fault)}."])
     else:
-        yield analyse(runs, cells, runs.metric(spec.metric))
+        yield analyse(runs, cells, runs.metric(spec.metric), paired=spec.paired)
 
 
 def analyse(
@@ -56,8 +56,8 @@ def analyse(
 ) -> Draft:
     """`cells` are the high and the low cell of each of the three experiments, with their titles."""
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
-    limits = estimating.limits(cells, metric)
-    found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **limits)
+    known = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
+    found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **known)
     if isinstance(found, NotEstimable):
         return Draft([], lambda _: [Section(runs, TITLE, [f"The decomposition is {found}."], data=found)])
     terms = {
@@ -70,12 +70,10 @@ def analyse(
     wider["equivalence"] = estimating.equivalence(wider["coverage"], margin, terms["coverage"])
     if not paired:
         wider["means"] = {name: estimating.mean(cell, metric) for name, cell in zip(found.means, cells, strict=True)}
-    result, control = (
-        replace(found, **wider),
-        Control(replace(runs, frame=pd.concat(c.frame for c in cells[:2])), metric),
-    )
-    tests = [[wider[name].p, *[part(result.equivalence, "p")] * (name == "coverage")] for name in terms]
-    return Draft([*tests, *control.tests], lambda family: [_section(runs, cells, metric, result, control, family)])
+    result = replace(found, **wider)
+    control = Control(replace(runs, frame=pd.concat(cell.frame for cell in cells[:2])), metric, paired=paired)
+    ps = [wider[name].p for name in terms]
+    return Draft(ps, lambda family: [_section(runs, cells, metric, result, control, family)])
 
 
 def _section(
@@ -87,17 +85,21 @@ def _section(
     family: Family,
 ) -> Section:
     parts = {name: size for name in SOURCES if (size := difference(getattr(result, name), metric))}
+
+    def told(name: str) -> str:
+        estimate = getattr(result, name)
+        caveat = family.caveat(estimate.p)
+        return f"{parts[name]} ({evidence(estimate, family)}{f': clear of zero{caveat}' if caveat else ''})"
+
     finding = (
-        f"Coverage appears to change {metric.label} by {parts['apparent']}. Of that, {parts['diversity']} "
-        f"comes from the number of distinct examples, {parts['typicality']} from their typicality, and "
-        f"{parts['coverage']} from coverage itself.{verdict(result.equivalence, family, metric, 'The last')}"
-    ) + control.sentence(family)
-    if lost := [name for name in SOURCES if chance(getattr(result, name).p, family)]:
-        finding += (
-            f" After Holm's correction for {named(family)}, these are not clearly other than zero: {listed(lost)}."
-        )
+        f"Coverage appears to change {metric.label} by {told('apparent')}. Of that, the number of distinct examples "
+        f"gives {told('diversity')}, their typicality {told('typicality')}, and coverage itself {told('coverage')}."
+    )
+    finding += against_margin(result.equivalence, UNCORRECTED, metric, "The last") + control.sentence(family)
     components = [
-        {"component": name, "size": parts[name]} | p_values(getattr(result, name).p, family) | {"source": source}
+        {"component": name, "size": parts[name]}
+        | p_values(getattr(result, name).p, family)
+        | {"verdict": direction(getattr(result, name), family), "source": source}
         for name, source in SOURCES.items()
     ]
     means = [
@@ -110,7 +112,7 @@ def _section(
     blocks: list[Block] = [
         Figure("waterfall", f"Each component with its 95% {result.apparent.method} interval, and their sum.", plot),
         Table("components", f"The components, with 95% {result.apparent.method} intervals.", components),
-        Table("decomposed-cells", "The six cells, with 95% t intervals.", means),
+        Table("decomposed-cells", f"The six cells, with {interval_name(metric)} intervals.", means),
     ]
     findings = [finding, "The components sum to the apparent effect by construction, so the sum is no evidence."]
     quantities = [Quantity(name, size, runs.frame) for name, size in parts.items()]

@@ -11,7 +11,7 @@ from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quanti
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
 from cganalysis.analyses.dose import Dose
 from cganalysis.analyses.equal_updates import Control
-from cganalysis.analyses.estimating import Term, combination
+from cganalysis.analyses.estimating import Term, combination, resolution
 from cganalysis.analyses.plots import DOTS, DotPlot, HeatMap, dots
 from cganalysis.analyses.values import cell_mean, difference, part, percent, score, value
 from cganalysis.results.subset import RunSubset
@@ -21,11 +21,12 @@ from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Dose-response"
+SLOPE = "The slope is the mean of each seed's own."
 ALSO_DRAWN = ("em", "ta", "test_em")
 
 
 def sections(spec: Dose, runs: RunSubset) -> Iterator[Section | Draft]:
-    return (_draft(panel, panel.metric(spec.metric), spec.targets) for panel in runs.panels() or [runs])
+    return (_draft(panel, panel.metric(spec.metric), spec.targets, spec.paired) for panel in runs.panels() or [runs])
 
 
 def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
@@ -39,14 +40,14 @@ def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
 class Ends:
     """The scores at a column's least and greatest levels, compared."""
 
-    def __init__(self, runs: RunSubset, column: str, metric: Metric) -> None:
-        self.name, self.metric = heading(column), metric
+    def __init__(self, runs: RunSubset, column: str, metric: Metric, paired: bool) -> None:
+        self.name, self.metric, self.paired = heading(column), metric, paired
         cells = {number(level): cell for (level,), cell in runs.split([column]) if not cell.lacks(metric.name)}
         why = NotEstimable(f"fewer than two levels of {self.name} have a score")
         self.gain, self.means = Comparison(metric, why, why), {}
         if len(cells) > 1:
             least, *_, most = cells
-            self.gain = Comparison.of(cells[most], cells[least], metric)
+            self.gain = Comparison.of(cells[most], cells[least], metric, paired)
             self.means = {level: cell_mean(cells[level], metric) for level in (most, least)}
 
     def row(self, family: Family) -> dict[str, Any]:
@@ -58,27 +59,29 @@ class Ends:
     def sentence(self, family: Family) -> str:
         if not self.means:
             return f"the effect of {self.name} on {self.metric.label} is {self.gain.difference}."
-        sides = [f"{self.name} {level} ({mean.bare})" for level, mean in self.means.items() if mean]
-        return self.gain.sentence(family, self.metric.label, "at", *sides)
+        most, least = (f"{self.name} {level}" for level in self.means)
+        return self.gain.sentence(family, self.metric.label, "at", most, least)
 
 
-def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = ()) -> Section | Draft:
+def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = (), paired: bool = False) -> Section | Draft:
     if why := panel.lacks(metric.name, ["n_unique"]):
         return Section(panel, TITLE, [f"The dose-response is {NotEstimable(why)}."])
     series = [each for each in panel.parts([panel.length] if panel.length else []) if not each.lacks(metric.name)]
-    ends = {each: Ends(each, "n_unique", metric) for each in series}
-    longer = {size: Ends(each, panel.length, metric) for (size,), each in panel.split(["n_unique"]) if panel.length}
+    ends = {each: Ends(each, "n_unique", metric, paired) for each in series}
+    longer = {
+        size: Ends(each, panel.length, metric, paired) for (size,), each in panel.split(["n_unique"]) if panel.length
+    }
     # The headline is of the longest training among the series that span the most sizes.
     main = max(reversed(series), key=lambda each: len(each.levels("n_unique")))
-    control = Control(main, metric)
-    tests = [*(each.gain.test for each in (*ends.values(), *longer.values())), *control.tests]
+    control = Control(main, metric, paired=paired)
+    ps = [each.gain.p for each in (*ends.values(), *longer.values())]
 
     def write(family: Family) -> Iterator[Section]:
         headline = capital(f"At {main.title}, " * bool(panel.length) + ends[main].sentence(family))
         headline += control.sentence(family) + _baseline(panel, metric)
         yield _section(panel, metric, targets, headline, series.index(main), ends, longer, family)
 
-    return Draft(tests, write)
+    return Draft(ps, write)
 
 
 def _section(
@@ -93,7 +96,7 @@ def _section(
 ) -> Section:
     length, label, series, findings = panel.length, capital(metric.label), list(ends), [headline]
     keys = [{heading(length): each.levels(length)[0]} if length else {} for each in series]
-    fits = [stats.dose_response(each.table(metric.name), metric.name, share=metric.is_share) for each in series]
+    fits = [stats.dose_response(each.table(metric.name), metric.name, **resolution([each], metric)) for each in series]
     curves = [_curve(fit, metric) for fit in fits]
     if ceiling := curves[main]["ceiling"]:
         steepest = curves[main]["inflection"]
@@ -102,9 +105,10 @@ def _section(
         key | ends[each].row(family) | {"slope on ln N_unique": difference(_slope(each, fit, metric), metric)}
         for key, each, fit in zip(keys, series, fits, strict=True)
     ]
-    method = f"with 95% intervals. A difference is paired where the cells have the same seeds. {UNPAIRED_D}"
+    how = "paired by seed" if ends[series[main]].paired else "by Welch's t"
+    method = f"with 95% intervals. Differences are {how}. {UNPAIRED_D}"
     blocks: list[Block] = [*_figures(panel, metric, None if length else part(fits[main], "logistic"))]
-    blocks.append(Table("gain", f"{label} at the least and the most N_unique, {method}", rows))
+    blocks.append(Table("gain", f"{label} at the least and the most N_unique, {method} {SLOPE}", rows))
     if length:
         rows = [{"N_unique": size} | each.row(family) for size, each in longer.items()]
         blocks.append(Table("longer", f"{label} after the shortest and the longest training, {method}", rows))
@@ -153,7 +157,7 @@ def _needed(series: list[RunSubset], keys: list[dict[str, Any]], metric: Metric,
     for target in targets:
         for each, key in zip(series, keys, strict=True):
             frame = each.done.assign(**{metric.name: metric.oriented(each.values(metric.name))})
-            need = stats.dose_needed(frame, metric.name, metric.oriented(target), share=metric.is_share)
+            need = stats.dose_needed(frame, metric.name, metric.oriented(target), **resolution([each], metric))
             sizes = {name: part(need, name) for name in ("interpolated", "attested", "assured")}
             rows.append({"target": score(target, metric)} | key | {name: x and round(x) for name, x in sizes.items()})
     caption = (

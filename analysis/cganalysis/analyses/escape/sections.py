@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import chance
+from cganalysis.analyses.comparison import p_clause
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.escape import Escape
 from cganalysis.analyses.plots import HeatMap
@@ -45,13 +45,13 @@ def _draft(panel: RunSubset, metric: Metric, threshold: float | None, *, only_if
 
     def write(family: Family) -> Iterator[Section]:
         corrected = {
-            key: replace(test, p=part(family.corrected(test.p)), bimodal=test.bimodal and family.holds(test.p))
+            key: replace(test, p=part(family.corrected(test.p)), bimodal=test.bimodal and family.survives(test.p))
             for key, test in splits.items()
         }
         if not only_if_split or any(test.bimodal for test in corrected.values()):
             yield _section(panel, metric, result, corrected, family, declared=bool(threshold))
 
-    return Draft([[test.p] for test in splits.values()] + [[slope.p] for slope in slopes], write)
+    return Draft([*(test.p for test in splits.values()), *(slope.p for slope in slopes)], write)
 
 
 def _section(
@@ -76,7 +76,8 @@ def _section(
     if not tests:
         finding += "No cell has the four differing seeds that it takes to tell two groups from one."
     elif bimodal := sum(test.bimodal for test in tests.values()):
-        finding += f"In {counted(bimodal, 'cell')}, they split into two groups beyond chance."
+        split = "look like two groups" if family.exploratory else "split into two groups beyond chance"
+        finding += f"In {counted(bimodal, 'cell')}, they {split}."
     else:
         finding += "No cell's seeds split into two groups beyond chance."
     caption = f"Seeds that escaped, of those that finished, by N_unique and {name}."
@@ -93,9 +94,9 @@ def _section(
         }
         quantities += [Quantity(statistic, slope, panel.frame) for statistic, slope in slopes.items()]
         findings.append(
-            f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique."
-            f"{chance(model.log_n.p, family)} They change by {slopes['log exposure']} for each unit of ln {name}."
-            f"{chance(model.log_exposure.p, family)}{Control(panel, metric, search=False).sentence(family)}"
+            f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique"
+            f"{_clearance(model.log_n, family)} They change by {slopes['log exposure']} for each unit of ln {name}"
+            f"{_clearance(model.log_exposure, family)}{Control(panel, metric, search=False).sentence(family)}"
         )
         plain: Any = model.published or [model.published] * 2
         rows = [
@@ -111,6 +112,14 @@ def _section(
     return Section(panel, TITLE, findings, blocks, quantities)
 
 
+def _clearance(slope: stats.Estimate, family: Family) -> str:
+    """The end of a sentence that gives a coefficient."""
+    if family.exploratory or isinstance(slope.p, NotEstimable):
+        return "."
+    verdict = f"clear of zero{family.caveat(slope.p)}" if slope.sign else "not clear of zero"
+    return f", which is {verdict} ({p_clause(slope.p, family)})."
+
+
 def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:
     rows = [
         {"N_unique": size, name: length, "two groups": "yes" if test.bimodal else "not shown", "Holm p": P(test.p)}
@@ -119,8 +128,9 @@ def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> 
         for (size, length), test in tests.items()
     ]
     caption = (
-        "Cells that either test flags as a mixture. The p is calibrated by simulation. Delta BIC is the diversity "
-        f"study's statistic: on five seeds from one group, it passes {STRONG_DELTA_BIC} about half of the time."
+        "Cells that either test flags as a mixture. The p is calibrated by simulation, and two groups must also be "
+        "five points apart. Delta BIC is the diversity study's statistic: "
+        f"on five seeds from one group, it passes {STRONG_DELTA_BIC} about half of the time."
     )
     return Table("mixtures", caption, rows, folded=len(rows) > 8)
 

@@ -8,3 +8,4 @@ class Forcing(Analysis):
 
     of: Selector
     against: Selector
+    paired: bool = False

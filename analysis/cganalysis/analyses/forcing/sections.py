@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 
 from cganalysis import stats
-from cganalysis.analyses import comparison
 from cganalysis.analyses.blocks import Draft, Section, Table
+from cganalysis.analyses.comparison import Comparison, direction
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.estimating import Term, combination
 from cganalysis.analyses.forcing import Forcing
-from cganalysis.analyses.values import difference, part
+from cganalysis.analyses.values import difference, p_values
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, number
 from cganalysis.stats.multiplicity import Family
 
 TITLE = "Diversity, or the chance of an exposure example?"
+NO_D = stats.NotEstimable("a difference of gains has no one SD")
 
 
 def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section | Draft]:
@@ -31,26 +32,35 @@ def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section | Draft]:
     for dose in doses[:-1]:
         cells = [arm.select({"n_unique": [n]}) for arm in arms for n in (doses[-1], dose)]
         forced, unforced, change = (
-            combination([Term(w, cell, metric) for w, cell in zip(weights, cells, strict=True) if w], paired=True)
+            combination(
+                [Term(w, cell, metric) for w, cell in zip(weights, cells, strict=True) if w], paired=spec.paired
+            )
             for weights in ([1, -1, 0, 0], [0, 0, 1, -1], [1, -1, -1, 1])
         )
         span = f"{number(dose)} to {number(doses[-1])}"
         gains = {"gain, unforced": difference(unforced, metric), "gain, forced": difference(forced, metric)}
         rows.append({"N_unique": span} | gains | {"forced - unforced": difference(change, metric)})
-        changes[f"the gain in {metric.label} from N_unique {span}"] = change
+        sides = tuple(gain for gain in reversed(gains.values()) if gain)
+        changes[f"the gain in {metric.label} from N_unique {span}"] = Comparison(metric, change, NO_D, means=sides)
     sign = "negative" if metric.higher_is_better else "positive"
     reading = (
         "If more data helps because it is likelier to hold the exposure examples, forcing them in shrinks the gain, "
-        f"and the last column is {sign}. A level at which neither side learns tells nothing about that."
+        f"and their difference is {sign}. A level at which neither side learns tells nothing about that."
     )
-    table = Table("gains", "Gains with 95% t intervals, paired by seed.", rows)
+    caption = "Gains with 95% intervals, " + ("paired by seed." if spec.paired else "by Welch's t.")
     shown = {subject: x for at, (subject, x) in enumerate(changes.items()) if at in (0, len(changes) // 2)}
     control = Control(runs, metric, search=False)
 
     def write(family: Family) -> Iterator[Section]:
-        sides = "in", "the forced runs", "the unforced"
-        findings = [capital(comparison.sentence(x, family, metric, subject, *sides)) for subject, x in shown.items()]
+        findings = [
+            capital(change.sentence(family, subject, "in", "the forced runs", "the unforced"))
+            for subject, change in shown.items()
+        ]
         findings[0] += control.sentence(family)
-        yield Section(runs, TITLE, findings, [reading, table])
+        tested = [
+            row | p_values(change.p, family) | {"verdict": direction(change.difference, family)}
+            for row, change in zip(rows, changes.values(), strict=True)
+        ]
+        yield Section(runs, TITLE, findings, [reading, Table("gains", caption, tested)])
 
-    yield Draft([[part(change, "p")] for change in shown.values()], write)
+    yield Draft([change.p for change in changes.values()], write)

@@ -10,7 +10,7 @@ from cganalysis.analyses.items import Items
 from cganalysis.analyses.items.tally import KINDS, Tally, changes, expected_by_chance
 from cganalysis.analyses.values import Value
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import clipped, counted
+from cganalysis.results.wording import clipped, counted, natural_order
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import estimator
 from cganalysis.store.metrics import Metric
@@ -82,7 +82,7 @@ def _by_category(tally: Tally) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [
         {"category": name or "(none)"} | tally.counts(np.array(own)) for name, own in places.items()
     ]
-    return sorted(rows, key=lambda row: -row[KINDS[1]])
+    return sorted(rows, key=lambda row: (-row[KINDS[1]], natural_order(row["category"])))
 
 
 def _texts(tally: Tally, example: int) -> dict[str, Any]:

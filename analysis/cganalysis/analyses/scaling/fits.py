@@ -6,21 +6,20 @@ from typing import Any
 import pandas as pd
 
 from cganalysis.analyses.blocks import Table
-from cganalysis.analyses.comparison import chance
 from cganalysis.analyses.values import Value, part, percent, points, value
-from cganalysis.geometry.collapse import MARGIN, Collapse, seed_noise
+from cganalysis.geometry.collapse import MARGIN, Collapse, Predictor, seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
 from cganalysis.stats import Estimate, Maybe, NotEstimable
-from cganalysis.stats.multiplicity import UNCORRECTED, Family, Test
+from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
 
-def ps_of(collapse: Maybe[Collapse], axes: Sequence[str] = ()) -> list[Test]:
+def ps_of(collapse: Maybe[Collapse], axes: Sequence[str] = ()) -> list[Maybe[float]]:
     """The tests on which `best_predictor` rests, and `collapses` for these axes."""
     ranked = list(collapse.ranked.values()) if collapse else []
     ps = [part(found.behind if place else found.gain, "p") for place, found in enumerate(ranked)]
-    return [[p] for p in (*ps, *(part(collapse and collapse.predictors[axis], "p") for axis in axes))]
+    return [*ps, *(part(collapse and collapse.predictors[axis], "p") for axis in axes)]
 
 
 def best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> Iterator[str]:
@@ -31,32 +30,43 @@ def best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> I
         (best, first), *others = collapse.ranked.items()
         text = f"Of {', '.join(collapse.predictors)}, the best predictor of a held-out {collapse.held_out} is {best}, "
         text += f"with an RMSE in points of {_in_points(first.rmse)}."
-        tied = [name for name, other in others if other.behind and not _positive(other.behind, family)]
         if not first.gain.interval:
             text += " Without an interval, this order may be chance."
-        elif not _positive(first.gain, family):
-            text += f" That is not clearly better than predicting a constant, at {_in_points(collapse.constant)}."
-        elif tied:
-            text += f" It cannot be told apart from {' or '.join(tied)}."
-        elif others:
-            text += " It is clearly ahead of every other."
+        elif not family.exploratory:
+            text += _standing(first, dict(others), collapse.constant, family)
         yield text
     for name, why in collapse.predictors.items():
         if isinstance(why, NotEstimable):
             yield f"The prediction from {name} is {why}."
 
 
+def _standing(best: Predictor, others: Mapping[str, Predictor], constant: Estimate, family: Family) -> str:
+    if best.gain.sign <= 0:
+        return f" That is not clearly better than predicting a constant, at {_in_points(constant)}."
+    leads = {name: other.behind for name, other in others.items() if other.behind}
+    caveat = family.caveat(best.gain.p)
+    text = f" That is better than predicting a constant{caveat}." if caveat else ""
+    if tied := [name for name, lead in leads.items() if lead.sign <= 0]:
+        return f"{text} It cannot be told apart from {' or '.join(tied)}."
+    if leads:
+        text += f" It is clearly ahead of every other{max(family.caveat(lead.p) for lead in leads.values())}."
+    return text
+
+
 def collapses(collapse: Maybe[Collapse], axis: str, family: Family = UNCORRECTED) -> str:
     found = collapse and collapse.predictors[axis]
     if isinstance(verdict := part(found, "verdict"), NotEstimable):
         return f"Whether the curves collapse against {axis} is {verdict}."
+    miss = f"held-out curve is missed by {value(part(found, 'over_noise'))} times the noise between seeds."
+    if family.exploratory:
+        return f"Against {axis}, a {miss}"
+    caveat = family.caveat(part(found, "p"))
     opening = {
-        "collapse": f"The curves collapse against {axis}",
-        "no collapse": f"The curves do not collapse against {axis}",
+        "collapse": f"The curves collapse against {axis}{caveat}",
+        "no collapse": f"The curves do not collapse against {axis}{caveat}",
         "inconclusive": f"Whether the curves collapse against {axis} is inconclusive",
-    }[verdict if family.holds(p := part(found, "p")) else "inconclusive"]
-    miss = value(part(found, "over_noise"))
-    return f"{opening}: a held-out curve is missed by {miss} times the noise between seeds.{chance(p, family)}"
+    }[verdict]
+    return f"{opening}: a {miss}"
 
 
 def ablation(scaling: Scaling) -> Iterator[str]:
@@ -116,13 +126,14 @@ def laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | 
     return Table("laws", caption, rows)
 
 
-def ranking(name: str, collapse: Maybe[Collapse], metric: Metric) -> Iterator[Table]:
+def ranking(name: str, collapse: Maybe[Collapse], metric: Metric, family: Family = UNCORRECTED) -> Iterator[Table]:
     if isinstance(collapse, NotEstimable):
         return
     rows: list[dict[str, Any]] = [
         {"measure": measure, "RMSE": percent(part(found, "rmse"))}
         | {"behind the best": points(part(found, "behind")) if place or not found else None}
-        | {"over seed noise": value(part(found, "over_noise")), "curves": part(found, "verdict")}
+        | {"over seed noise": value(part(found, "over_noise"))}
+        | ({} if family.exploratory else {"curves": part(found, "verdict")})
         for place, (measure, found) in enumerate(collapse.predictors.items())
     ]
     caption = (
@@ -140,14 +151,10 @@ def cell_errors(scaling: Scaling) -> Table:
         for cell in scaling.cells
     ]
     caption = (
-        "Each cell's error, with a 95% t interval over seeds, and with Wilson's interval for the number of evaluation "
+        "Each cell's error, with its 95% interval over seeds, and with the binomial one for the number of evaluation "
         "contexts, which all seeds share."
     )
     return Table("cell-errors", caption, rows)
-
-
-def _positive(estimate: Estimate, family: Family) -> bool:
-    return estimate.sign > 0 and family.holds(estimate.p)
 
 
 def _in_points(share: Estimate) -> str:

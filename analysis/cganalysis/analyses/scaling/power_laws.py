@@ -60,14 +60,14 @@ def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame, *, follows: bo
         Table("exponents", caption, curves),
         fits.laws(scaled, frame, dict.fromkeys(names, Value(1)) | on_counts),
     ]
-    blocks += [*fits.ranking("collapse", scaled.collapse, metric), fits.cell_errors(scaled)._replace(folded=True)]
-    blocks += _transfer(runs, metric, frame)
+    details = [fits.cell_errors(scaled)._replace(folded=True), *_transfer(runs, metric, frame)]
 
     def write(family: Family) -> Iterator[Section]:
         findings = [fits.collapses(scaled.collapse, name, family) for name in tested]
         findings[0] += _on_exponents(curves)
         findings += [*list(fits.best_predictor(scaled.collapse, family))[:1], *fits.cautions(scaled, frame)]
-        yield Section(runs, TITLE, findings, blocks, follows=follows)
+        ranking = fits.ranking("collapse", scaled.collapse, metric, family)
+        yield Section(runs, TITLE, findings, [*blocks, *ranking, *details], follows=follows)
 
     return Draft(fits.ps_of(scaled.collapse, tested), write)
 
@@ -142,6 +142,6 @@ def _transfer(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Iterator[
     caption = (
         "The transfer check, on the sampled examples: Spearman's rho of an example's error with its distance to the "
         "manifest, the least Lipschitz constant that fits, and the bounds on error that it implies. A bound of 100% or "
-        "more says nothing. Means over seeds, with 95% t intervals."
+        "more says nothing. Means over seeds, with 95% intervals."
     )
     yield Table("transfer", caption, rows, folded=True)

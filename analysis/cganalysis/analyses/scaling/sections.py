@@ -13,6 +13,7 @@ from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import label
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "What predicts generalization"
@@ -66,12 +67,15 @@ def _sections(runs: RunSubset, metric: Metric, curves: list[str]) -> Iterator[Se
 def _predictors(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Section | Draft:
     if isinstance(found := scaling(frame, {name: frame[COLUMNS[name]] for name in PREDICTORS}), NotEstimable):
         return Section(runs, TITLE, [f"The best predictor is {found}."])
-    blocks: list[Block] = [*fits.ranking("predictors", found.collapse, metric)]
+    blocks: list[Block] = []
     for name in PREDICTORS:
         if frame[COLUMNS[name]].notna().any():
             plot = scatter(frame, name, runs.values(metric.name), metric.label)._replace(from_zero=True)
             blocks.append(Figure(f"against-{COLUMNS[name]}", f"{capital(metric.label)} against {name}. {MARKS}", plot))
     ranking = found.collapse
-    return Draft(
-        fits.ps_of(ranking), lambda family: [Section(runs, TITLE, [*fits.best_predictor(ranking, family)], blocks)]
-    )
+
+    def write(family: Family) -> Iterator[Section]:
+        table = fits.ranking("predictors", ranking, metric, family)
+        yield Section(runs, TITLE, [*fits.best_predictor(ranking, family)], [*table, *blocks])
+
+    return Draft(fits.ps_of(ranking), write)

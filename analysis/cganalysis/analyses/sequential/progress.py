@@ -1,5 +1,6 @@
 """How far each contrast of a sequential rule has got. A launch asks this what to train, and a report what to say."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -41,10 +42,13 @@ class Pair(NamedTuple):
 class Progress:
     pair: Pair
     """With the runs of the latest look."""
+    rule: Rule
     looks: list[Look]
     wanted: Sequence[int] = ()
     """The seeds that the next look needs. There are none once the rule has stopped."""
     fault: str = ""
+    comparison: Comparison | None = None
+    """At the latest look."""
 
 
 def rules(chapters: Sequence[RunSubset]) -> Iterator[tuple[Sequential, RunSubset]]:
@@ -66,16 +70,16 @@ def pairs(spec: Sequential, runs: RunSubset) -> Iterator[Pair]:
 def follow(spec: Sequential, runs: RunSubset) -> tuple[Rule, list[Progress]]:
     """Apply the rule to the stored runs, look by look. Seeds past a verdict never count, whoever ran them."""
     found = list(pairs(spec, runs))
-    own = [chapter for chapter in runs.all_grids if chapter.grid is runs.grid]
-    sharing = sum(len(list(pairs(*each))) for each in rules(own))  # All the rules of one grid file share the level.
-    rule = Rule(spec.first_look or spec.max_seeds, spec.max_seeds, max(sharing, len(found), 1))
-    return rule, [_follow(spec, pair, rule) for pair in found]
+    contrasts = Counter(pair.metric.name for pair in found)
+    rule = Rule(spec.first_look or spec.max_seeds, spec.max_seeds)
+    return rule, [_follow(spec, pair, rule._replace(contrasts=contrasts[pair.metric.name])) for pair in found]
 
 
 def _follow(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
     if pair.fault:
-        return Progress(pair, [], fault=pair.fault)
+        return Progress(pair, rule, [], fault=pair.fault)
     loaded, looks, latest = pair.of.sources.frame, list[Look](), pair
+    comparison = None
     for count in rule.looks:
         a, b = (
             replace(
@@ -84,12 +88,13 @@ def _follow(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
             for side in (pair.of, pair.against)
         )
         if min(len(a.frame), len(b.frame)) < count:
-            return Progress(latest, looks, spec.seeds[:count])
+            return Progress(latest, rule, looks, spec.seeds[:count], comparison=comparison)
         latest = pair._replace(of=a, against=b)
         if fault := a.lacks(pair.metric.name) or b.lacks(pair.metric.name):
-            return Progress(latest, looks, fault=fault)
-        test = Comparison.of(a, b, pair.metric, spec.paired, spec.margin).equivalence
+            return Progress(latest, rule, looks, fault=fault)
+        comparison = Comparison.of(a, b, pair.metric, spec.paired, spec.margin)
+        test = comparison.equivalence
         looks.append(rule.look(count, NotEstimable("there is no margin") if test is None else test))
         if looks[-1].verdict != "inconclusive":
             break
-    return Progress(latest, looks)
+    return Progress(latest, rule, looks, comparison=comparison)

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.comparison import TESTS, Comparison, margin_text, seeds_text, tost_interval
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.sequential import Sequential
 from cganalysis.analyses.sequential.progress import Progress, follow
-from cganalysis.analyses.values import Value, score
+from cganalysis.analyses.values import P, Value, part, score
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import capital, counted, listed
+from cganalysis.results.wording import capital, listed
 from cganalysis.stats import Maybe, NotEstimable
-from cganalysis.stats.multiplicity import UNCORRECTED
+from cganalysis.stats.intervals import WITHIN_MARGIN
+from cganalysis.stats.multiplicity import UNCORRECTED, not_after_correcting
 from cganalysis.stats.sequential import Look
 from cganalysis.store.metrics import Metric
 
@@ -28,14 +30,13 @@ def sections(spec: Sequential, runs: RunSubset) -> Iterator[Section]:
     test = "the paired" if spec.paired else "Welch's"
     method = (
         f"The rule looks at {listed(map(str, rule.looks))} seeds, and stops a contrast once it is different from zero "
-        f"or within the margin, by {test} t. Each look has a level of "
-        f"{rule.level:.2%}: 5% shared by {counted(len(rule.looks), 'look')} and {counted(rule.contrasts, 'contrast')}. "
-        "So the verdicts and the intervals here hold together with 95% confidence, wherever the rule stopped. An "
-        "ordinary p or interval would not, and none is shown. A difference that stopped early tends to be overstated."
+        f"or within the margin, by {test} t. Each look is at Pocock's level of {rule.level:.2%}, so a contrast's "
+        "verdict and intervals hold with 95% confidence wherever the rule stopped. An ordinary interval would not, and "
+        "none is shown. A difference that stopped early tends to be overstated."
     )
     rows = [
         {"contrast": each.pair.name, "seeds": look.seeds, "difference": _difference(look, each.pair.metric)}
-        | {"verdict": look.verdict}
+        | {"verdict": look.verdict + _caveat(each, look)}
         for each in contrasts
         for look in each.looks
     ]
@@ -46,12 +47,12 @@ def sections(spec: Sequential, runs: RunSubset) -> Iterator[Section]:
 
 
 def finding(progress: Progress) -> str:
-    pair, looks = progress.pair, progress.looks
-    if progress.fault or not looks:
+    pair, looks, comparison = progress.pair, progress.looks, progress.comparison
+    if progress.fault or not comparison:
         why = progress.fault or f"its first {len(progress.wanted)} seeds have not all been run"
         return f"The contrast “{pair.name}” is {NotEstimable(why)}."
     last, metric = looks[-1], pair.metric
-    margin = f"{metric.scale * pair.margin:g}" + " points" * metric.is_share
+    margin = margin_text(pair.margin, metric)
     outcome = {
         "different": f"{metric.label} is {'higher' if (last.difference or 0) > 0 else 'lower'} in “{pair.of.title}” "
         f"than in “{pair.against.title}”",
@@ -59,19 +60,38 @@ def finding(progress: Progress) -> str:
         "inconclusive": f"there is no verdict yet, and the next look needs {len(progress.wanted)}"
         if progress.wanted
         else f"the most allowed, neither a difference nor equivalence within {margin} is shown",
-    }[last.verdict]
+    }.get(last.verdict, f"the two are {last.verdict} of {metric.label}, within {margin} of each other")
     both = RunSubset(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
     control = Control(both, metric, search=False).sentence(UNCORRECTED)
-    return (
-        f"“{pair.name}”: after {last.seeds} seeds, {outcome}. The difference is {_difference(last, metric)}.{control}"
-    )
+    numbers = _numbers(comparison, last, progress.rule.level)
+    return f"“{pair.name}”: after {last.seeds} seeds, {outcome}{_caveat(progress, last)}. {numbers}{control}"
+
+
+def _caveat(progress: Progress, look: Look) -> str:
+    if look.verdict == "inconclusive" or look.survives_correction:
+        return ""
+    return not_after_correcting(progress.rule.contrasts)
+
+
+def _numbers(comparison: Comparison, look: Look, level: float) -> str:
+    """The means, their difference, and the test that decided the look."""
+    size, test = _difference(look, comparison.metric), comparison.equivalence
+    if not (size and test):
+        return f"The difference is {size}."
+    found, (a, b) = test.difference, comparison.mean_texts(size)
+    decided = P(part(found.p)).clause
+    if look.verdict in WITHIN_MARGIN:
+        interval = tost_interval(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
+        decided = f"TOST interval {interval.parts[1]}, TOST {P(test.p).clause}"
+    method = f"{seeds_text(comparison.seeds)}, {TESTS.get(found.method, found.method)}"
+    return f"The means are {a} and {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."
 
 
 def _difference(look: Look, metric: Metric) -> Maybe[Value]:
     if isinstance(look.difference, NotEstimable):
         return look.difference
     low, high = look.interval or (None, None)
-    return Value(look.difference, low, high, percent=metric.is_share, signed=True)
+    return Value(look.difference, low, high, percent=metric.is_share, signed=True, boundary=0)
 
 
 def _figure(number: int, progress: Progress) -> Figure:

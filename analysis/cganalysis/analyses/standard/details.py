@@ -9,12 +9,13 @@ import pandas as pd
 
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.comparison import interval_name
 from cganalysis.analyses.items.sections import stability
 from cganalysis.analyses.plots import LinePlot
 from cganalysis.analyses.values import score
 from cganalysis.results.examples import sampled_scores
 from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import capital, clipped, counted, heading
+from cganalysis.results.wording import capital, clipped, counted, heading, natural_order
 
 MOST_CELLS, MOST_SEEDS, MOST_LABELS, MOST_ERRORS = 8, 3, 100, 6
 MOST_UNFOLDED = 25
@@ -69,16 +70,18 @@ def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
         sizes = rows.groupby("label")["examples"].agg(["mean", "nunique"])
         values, places = rows[metric.name].to_numpy(float), rows.groupby(["cell", "label"]).indices
         table = []
-        for label, size in sizes["mean"].nlargest(MOST_LABELS).sort_index().items():
-            row: dict[Any, Any] = {grouping: label or "(none)", "examples": round(size)}
+        counts = rows["examples"].to_numpy()
+        for label in sorted(sizes["mean"].nlargest(MOST_LABELS).index, key=natural_order):
+            row: dict[Any, Any] = {grouping: label or "(none)", "examples": round(sizes["mean"][label])}
             for name, (identity, cell) in columns.items():
                 own, items = (
                     places.get((identity, label), []),
                     sampled_scores(cell, metric.name, str(grouping), [str(label)]),
                 )
-                row[name] = score(estimating.mean_of(values[own], items, metric), metric) or None
+                examples = float(np.median(counts[own])) if len(own) else 1
+                row[name] = score(estimating.mean_of(values[own], items, metric, examples), metric) or None
             table.append(row)
-        caption = f"{capital(metric.label)} by {grouping}, with 95% t intervals."
+        caption = f"{capital(metric.label)} by {grouping}, with {interval_name(metric)} intervals."
         if sizes["nunique"].max() > 1:
             caption += " Which examples a group holds depends on the run, so their number is a mean."
         if len(sizes) > MOST_LABELS:

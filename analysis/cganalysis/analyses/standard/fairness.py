@@ -7,6 +7,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
+from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import cell_mean, percent
 from cganalysis.results.subset import RunSubset
@@ -43,7 +44,9 @@ def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
     for cell in runs.cells():
         row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": cell.seeds()}
         for verdict, name in VERDICTS.items():
-            row[f"items: {name}"] = percent(stats.mean(shares[verdict].reindex(cell.done["run"])))
+            row[f"items: {name}"] = percent(
+                stats.mean(shares[verdict].reindex(cell.done["run"]), **resolution([cell], metric))
+            )
             row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
         rows.append(row)
     best = rows[pd.Series([cell.values(metric.name).mean() for cell in runs.cells()]).argmax()]
@@ -55,7 +58,7 @@ def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
     ]
     where = f"In the best cell ({best['cell']}), " if len(rows) > 1 else ""
     caption = (
-        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% t "
+        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
         "intervals. A score leaves out any seed that has no such item."
     )
     blocks: list[Block] = [EXPLANATION]
@@ -79,7 +82,9 @@ def _plot(panel: RunSubset, shares: pd.DataFrame, metric: Metric) -> DotPlot:
         for (size,), cell in panel.split(["n_unique"]):
             if metric is ITEMS:
                 own = cell.done["run"].map(shares[verdict])
-                rows = dots(cell, metric, mean=percent(stats.mean(own))).assign(items=own)
+                rows = dots(
+                    cell, metric, mean=percent(stats.mean(own, **resolution([cell], cell.metric("em"))))
+                ).assign(items=own)
             else:
                 rows = dots(cell, metric._replace(name=f"{metric.name}[fairness={verdict}]"), metric.name)
             frames.append(rows.assign(n_unique=size, verdict=name))

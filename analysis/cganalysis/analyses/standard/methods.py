@@ -46,6 +46,11 @@ DEFINITIONS = {
     "success": "Success is the share of unseen contexts in which one closed-loop rollout leaves the named block at the "
     "goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
 }
+STATISTICS = (
+    "Intervals are at 95%, over seeds. A mean proportion's is Wilson's, at the effective sample size that the seeds' "
+    "spread implies. A difference's is Welch's unless it is said to be paired. No proportion's SD counted as less than "
+    "half an example."
+)
 
 
 def paragraph(runs: RunSubset) -> str:
@@ -143,5 +148,5 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
         versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
         software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
         yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."
-    yield "Unless stated otherwise, intervals are 95% t intervals over seeds."
+    yield STATISTICS
     yield from map(capital, notices.of_chapter(runs))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cganalysis.analyses.blocks import Block, Section, Table
+from cganalysis.analyses.comparison import means_caption
 from cganalysis.analyses.standard import methods, notices
 from cganalysis.analyses.values import cell_mean, percent
 from cganalysis.results.subset import RunSubset
@@ -35,7 +36,7 @@ def _section(runs: RunSubset) -> Section:
         ]
         folded = name != "scores" or len(rows) > MOST_UNFOLDED
         if shown or name == "scores":
-            blocks.append(Table(name, f"{what}: means over seeds, with 95% t intervals.", rows, folded))
+            blocks.append(Table(name, f"{what}. {means_caption([*map(runs.metric, shown)])}", rows, folded))
     failed = [
         {"cell": cell.title or "all", "seed": str(run.get("seed", "")), "run": run["run"], "reason": run["failure"]}
         for _, cell in cells

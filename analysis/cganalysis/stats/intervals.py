@@ -1,0 +1,118 @@
+"""The arithmetic of every interval and verdict over seeds. See docs/analysis.md.
+
+Each function takes the seeds along the last axis. So one study and thousands of simulated ones, as in a power analysis,
+are judged by the same code.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Float, Shaped
+from scipy.special import stdtrit
+
+from cganalysis.stats.estimates import ALPHA
+
+Scores: TypeAlias = Float[np.ndarray, "*study seed"]
+PerStudy: TypeAlias = Float[np.ndarray, "*study"]
+Words: TypeAlias = Shaped[np.ndarray, "*study"]
+
+DEFAULT_EXAMPLES = 1000
+"""The size that an evaluation set is taken to have where the results do not give it."""
+NEAR = 0.05
+"""A cell whose median is this close to 0, to 1 or to the best constant output is at the floor or the ceiling."""
+AT_FLOOR, AT_CEILING = "both at the floor", "both at the ceiling"
+WITHIN_MARGIN = ("equivalent", AT_FLOOR, AT_CEILING)
+"""The verdicts on a difference that passes both one-sided tests."""
+
+
+class TStatistic(NamedTuple):
+    """A weighted sum of means, with its standard error and degrees of freedom."""
+
+    value: PerStudy
+    se: PerStudy
+    df: PerStudy
+
+    def half_width(self, level: float = 1 - ALPHA) -> PerStudy:
+        return stdtrit(self.df, (1 + level) / 2) * self.se
+
+
+def is_proportion(cells: Sequence[np.ndarray], share: bool | None) -> bool:
+    """With `share` unset, scores are taken for proportions if they all lie between 0 and 1."""
+    if share is not None:
+        return share
+    return all(np.nanmin(cell, initial=0) >= 0 and np.nanmax(cell, initial=1) <= 1 for cell in cells)
+
+
+def minimum_sd(proportion: bool, examples: float) -> float:
+    """Return half an example. Seeds that tie on a finite set are not known to agree more closely than that."""
+    return 0.5 / examples if proportion else 0.0
+
+
+def t_statistic(
+    cells: Sequence[Scores], weights: Sequence[float], min_sd: float, *, paired: bool = False
+) -> TStatistic:
+    """Return Welch's t for a weighted sum of the cells' means or, if `paired`, the t of each seed's own sum.
+
+    No cell's SD counts as less than `min_sd`. Where nothing varies, the standard error is 0 and the df are NaN.
+    """
+    terms = [weight * cell for weight, cell in zip(weights, cells, strict=True)]
+    min_variances = [(weight * min_sd) ** 2 for weight in weights]
+    if paired:
+        terms, min_variances = [np.sum(terms, axis=0)], [sum(min_variances)]
+    squared_errors = [
+        np.maximum(term.var(axis=-1, ddof=1), least) / term.shape[-1]
+        for term, least in zip(terms, min_variances, strict=True)
+    ]
+    total = np.sum(squared_errors, axis=0)
+    with np.errstate(invalid="ignore"):
+        inverse_df = [
+            (own / total) ** 2 / (term.shape[-1] - 1) for own, term in zip(squared_errors, terms, strict=True)
+        ]
+    value = np.sum([term.mean(axis=-1) for term in terms], axis=0)
+    return TStatistic(value, np.sqrt(total), 1 / np.sum(inverse_df, axis=0))
+
+
+def bernoulli_variance(cell: Scores, min_sd: float) -> PerStudy:
+    """Return p(1 - p) at the cell's mean, which is kept from 0 and 1 by one example in one of its seeds."""
+    edge = min(2 * min_sd / cell.shape[-1], 0.5)
+    proportion = np.clip(cell.mean(axis=-1), edge, 1 - edge)
+    return proportion * (1 - proportion)
+
+
+def wilson(
+    mean: PerStudy | float, half_width: PerStudy | float, variance: PerStudy | float
+) -> tuple[PerStudy, PerStudy]:
+    """Return Wilson's interval of a mean proportion, at the effective sample size that its standard error implies.
+
+    That size is `variance` over the squared standard error, and the quantile is the one in t's `half_width`.
+    """
+    mean, pull = np.clip(mean, 0, 1), half_width**2 / variance
+    centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    return np.clip((centre - half) / (1 + pull), 0, mean), np.clip((centre + half) / (1 + pull), mean, 1)
+
+
+def name_equivalence(cells: Sequence[Scores], constant: float) -> Words:
+    """Return what to call cells of proportions that are within a margin of each other.
+
+    At a floor or a ceiling they may differ in rare seeds that leave it, so they are not called equivalent. One cell
+    must be `NEAR` the limit, and the other within twice that. `constant` is the best constant output's score.
+    """
+    medians = np.array([np.median(cell, axis=-1) for cell in cells])
+
+    def are_at(limit: float) -> np.ndarray:
+        distances = abs(medians - limit).round(12)
+        return (distances.min(axis=0) <= NEAR) & (distances.max(axis=0) <= 2 * NEAR)
+
+    return np.select([are_at(1), are_at(0) | are_at(constant)], [AT_CEILING, AT_FLOOR], "equivalent")
+
+
+def judge(difference: TStatistic, margin: float, equivalent: Words | str = "equivalent", alpha: float = ALPHA) -> Words:
+    """Read the verdict off the intervals: within the margin, or else `higher`, `lower` or `inconclusive`.
+
+    `equivalent` is the verdict for a difference within the margin. With a margin of 0, none is.
+    """
+    within = abs(difference.value) + difference.half_width(1 - 2 * alpha) < margin
+    half = difference.half_width(1 - alpha)
+    outcomes = [within, difference.value > half, difference.value < -half]
+    return np.select(outcomes, [equivalent, "higher", "lower"], "inconclusive")
