@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,9 +13,9 @@ RUNS = [{"seed": seed, "size": size, "em": round(size / 10 + seed / 100, 2)} for
 EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
 
 
-def cells(*paths, metric="em", **said):
+def cells(*paths, metric="", **said):
     runs = grids.identify_cells(load_results(*paths, **said))
-    return sorted(sorted(cell.values(runs.column(metric))) for cell in runs.cells())
+    return sorted(sorted(cell.values(runs.column(metric or runs.default_metric()))) for cell in runs.cells())
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,7 @@ def cells(*paths, metric="em", **said):
         (("config/seed", "config/size", "exact_match"), "done", (True, False)),
         (("config/train_loop_config/random_seed", "config/size", "em"), "status", ("TERMINATED", "ERROR")),
         (("params.seed", "params.size", "metrics.em"), "status", ("FINISHED", "SCHEDULED")),
+        (("params.seed", "params.size", "metrics.eval_exact_match"), "status", ("FINISHED", "KILLED")),
         (("config.seed", "config.size", "summary.eval/exact_match"), "State", ("finished", "preempted")),
     ],
 )
@@ -33,6 +35,26 @@ def test_a_trackers_seed_state_and_short_names_are_found(run, save, names, state
     done = run("tost", path, "--between", "size=2,1", "--margin", "3%")
     assert ("+10.0" in done.text, "did not finish: 1 of 7" in done.notes) == (True, True)
     assert load_results(path).column(names[0]) == "seed"
+
+
+def test_the_objects_that_wandbs_api_gives_are_unpacked(run, save):
+    logged = {"_step": 9, "_wandb": {"runtime": 3}, "train/loss": float("nan"), "train/accuracy": np.float64(0.9)}
+    frame = pd.DataFrame(
+        {
+            "summary": logged | {"eval/exact_match": each["em"]},
+            "config": {"seed": each["seed"], "size": each["size"], "betas": [0.9, 0.99], "out": f"s{each['seed']}"},
+            "name": f"mean-sweep-{number}",
+        }
+        for number, each in enumerate(RUNS)
+    )
+    path = save(frame.to_csv())
+    assert cells(path) == cells(frame) == cells(save(frame.to_json(), "runs.json")) == EXPECTED
+    assert "+10.0" in run("tost", path, "--between", "size=2,1").text
+
+
+def test_a_runs_own_lists_are_not_runs(save):
+    runs = [each | {"losses": [2.0, 1.0], "history": [{"step": 1}, {"step": 2}]} for each in RUNS]
+    assert cells(*(save(json.dumps(each), f"{number}.json") for number, each in enumerate(runs))) == EXPECTED
 
 
 def test_a_column_that_only_shares_a_trackers_name_is_a_setting(save):
