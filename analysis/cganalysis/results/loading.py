@@ -19,6 +19,7 @@ from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
 from cganalysis.store.reader import Store
+from cganalysis.store.tuning import with_choices
 
 MOST_SHOWN = 4
 FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
@@ -107,6 +108,8 @@ def load_results(
             )
         frame, origins = frame[~old].reset_index(drop=True), origins[~old].reset_index(drop=True)
         frame = _by_content(frame.drop(columns="superseded", errors="ignore"))
+        if 1 < len(metadata) == len(by_place):  # Each store's choice rests on its own runs alone.
+            frame = with_choices(frame, [launch for each in metadata for launch in each.launches.values()])
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
     if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
         replicates = True
@@ -163,8 +166,9 @@ def _repeats(frame: pd.DataFrame) -> pd.Series:
     named = [name for name in frame.columns if name != "column_1"]  # pandas and R number the rows there.
     repeats = frame.duplicated(named) & frame["seed"].notna()
     if columns.is_ours(frame):
-        finished_first = frame.sort_values("status", kind="stable")
-        repeats = finished_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
+        marked = frame.assign(superseded=columns.flagged(frame, "superseded"))
+        best_first = marked.sort_values(["status", "superseded"], kind="stable")
+        repeats = best_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
     return repeats
 
 
