@@ -127,8 +127,11 @@ def _refuse_wide(runs: RunSubset) -> None:
 
 
 def _refuse_hidden_settings(runs: RunSubset, cells: pd.Series, names: Sequence[str]) -> None:
-    """Refuse text that divides a cell into groups of runs, though they share no seed."""
-    for name in runs.frame[names].select_dtypes(exclude="number").columns.difference([*runs.sources.faults]):
+    """Refuse text, or a tracker's parameter, that divides a cell into groups of runs, though they share no seed."""
+    for name in names:
+        is_number = pd.api.types.is_numeric_dtype(runs.frame[name]) or name in runs.sources.faults
+        if is_number and not columns.PARAMETER.fullmatch(name):
+            continue
         sizes = runs.frame.groupby([cells, name]).size().groupby(level=0)
         if (divided := (sizes.size() > 1) & (sizes.min() > 1)).any():
             levels = runs.only(cells == divided.idxmax()).choices(name)

@@ -116,6 +116,8 @@ def _unpack_objects(sheet: Sheet) -> Sheet:
         for place, name in enumerate(sheet.names)
         if {row.cells[place][:1] for row in sheet.rows} - {""} == {"{"} and not columns.is_ours(sheet.names)
     ]
+    if any(name.startswith("{") for name in sheet.names):
+        raise InputError(f"{sheet.path}: a run was taken for the header. Give every column but the first a name.")
     if not packed:
         return sheet
     records = []

@@ -12,6 +12,7 @@ from cganalysis.io.numerals import MISSING
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.spreadsheets import restored
 from cganalysis.results import columns, exports, run_names, summaries, wide
+from cganalysis.results.wording import first_few
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
@@ -46,7 +47,9 @@ def parse_results(
     """
     _check_length(sheet)
     notes: list[str] = []
-    if not columns.is_ours(headers := _name_columns(sheet)):
+    headers = _name_columns(sheet)
+    ours = columns.is_ours(headers)
+    if not ours:
         sheet, notes = _give_each_run_a_row(sheet, replicates, by_method)
         headers = _without_prefixes(_name_columns(sheet), sheet)
     loaded = LoadedRuns(pd.DataFrame(), [*map(sheet.origin, range(len(sheet.rows)))], notes=notes)
@@ -54,6 +57,8 @@ def parse_results(
     values = {name: _column(sheet, header, metrics.describe(name, tasks), loaded) for name, header in headers.items()}
     values = {name: column for name, column in values.items() if name == "status" or name not in states}
     loaded.frame = pd.DataFrame(values | {"status": _status(states.values(), loaded)})
+    if not ours:
+        _check_scores(sheet, loaded)
     outcomes = [name for name in values if columns.is_outcome(loaded.frame, name)]
     loaded.frame.loc[loaded.frame["status"] != "done", outcomes] = np.nan
     return loaded
@@ -64,6 +69,18 @@ def _check_length(sheet: Sheet) -> None:
         raise InputError(
             f"{sheet.path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run."
         )
+
+
+def _check_scores(sheet: Sheet, loaded: LoadedRuns) -> None:
+    """Refuse a table with no numbers but its seeds."""
+    if not loaded.frame.select_dtypes("number").columns.difference(["seed"]).empty:
+        return
+    if loaded.faults:
+        raise InputError(next(iter(loaded.faults.values())))
+    raise InputError(
+        f"{sheet.path}: none of the columns {first_few(sheet.names)} holds scores. Give the table one header, and "
+        "each run's score as a number."
+    )
 
 
 def _name_columns(sheet: Sheet) -> dict[str, str]:

@@ -111,10 +111,10 @@ def load_results(
         if 1 < len(metadata) == len(by_place):  # Each store's choice rests on its own runs alone.
             frame = with_choices(frame, [launch for each in metadata for launch in each.launches.values()])
     faults = {name: fault for source in sources for name, fault in source.faults.items()}
-    if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
-        replicates = True
     if replicates and "seed" in frame:
         frame = _with_unused_seeds(frame)
+    if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
+        replicates = True
     shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame, replicates, wide)
     return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
 

@@ -32,6 +32,15 @@ def drop_summaries(sheet: Sheet, seed: str | None) -> tuple[Sheet, list[str]]:
     return replace(sheet, rows=[sheet.rows[row] for row in kept], origins=[*map(sheet.origin, kept)]), [note]
 
 
+def refuse_last_summary(sheet: Sheet) -> None:
+    """Refuse a table of a row a method whose last row, if it is labelled `Mean`, may be a method as well as not."""
+    if labels := [cell for cell in sheet.rows[-1].cells if LABEL.fullmatch(cell) and not cell.endswith("%")]:
+        raise InputError(
+            f"{sheet.origin(len(sheet.rows) - 1)}: '{labels[0]}' may be a summary of other rows. Delete that row, or "
+            "if it is a method, give it another name."
+        )
+
+
 def _among_seeded(sheet: Sheet, name: str, seed: str) -> list[int]:
     """Return the rows that the column labels as summaries. A label with seeds of its own names a method."""
     cells, seeds = sheet.text(name), sheet.text(seed)

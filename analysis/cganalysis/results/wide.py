@@ -8,7 +8,7 @@ from itertools import zip_longest
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import is_number
 from cganalysis.io.sheet import Sheet
-from cganalysis.results import columns, run_names
+from cganalysis.results import columns, run_names, summaries
 from cganalysis.results.exports import Record, make_sheet, parse_literal, records_of
 
 SCORE = "score"
@@ -48,6 +48,7 @@ def unstack_seeds(sheet: Sheet, *, replicates: bool) -> Sheet:
     kept = _without_summaries(sheet, list(found))
     if any(columns.short_name(name) == "seed" or columns.names_a_score(name) for name in kept):
         return sheet  # Its rows are runs, and these columns are something else, such as the seeds of two sources.
+    summaries.refuse_last_summary(sheet)
     headers: dict[str, dict[str, str]] = {}
     for name, match in found.items():
         metric = (name[: match.start()] + name[match.end() :]).strip(" _-./")

@@ -163,6 +163,24 @@ def test_a_wide_table_keeps_its_settings(save):
     assert cells(path, wide=True) == [[0.1, 0.11], [0.2, 0.21], [0.3, 0.31], [0.4, 0.41]]
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("seed,a,b\n1,.1,.2\n2,.3,.4\n,.2,.3\n", "line 4"),
+        ("method,seed1,seed2\na,.1,.2\nb,.3,.4\nTotal,.4,.6\n", "line 4"),
+        ('[{"method": "a", "seeds": [1, 2], "em": [0.1]}]', "seeds, em"),
+    ],
+)
+def test_what_may_be_no_run_is_refused_in_a_wide_table(save, text, named):
+    with pytest.raises(InputError, match=named):
+        cells(save(text), wide=True)
+
+
+def test_a_table_without_scores_is_refused(save):
+    with pytest.raises(InputError, match="Details, Values"):
+        load_results(save("Details,Values\nmethod,em\nold,low\nnew,high\n"))
+
+
 def test_a_curve_for_each_method_is_no_wide_table_of_runs(save):
     with pytest.raises(InputError, match=r"epoch.*--replicates"):
         cells(save(WIDE.assign(epoch=[1, 2, 3])), wide=True)
