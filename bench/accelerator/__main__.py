@@ -108,10 +108,10 @@ def main() -> None:
     platform, wanted = find_platform(environment), set(options.stages or WEIGHTS)
     if platform == "cpu":
         print("There is no accelerator, so this is a rehearsal on the CPU with a narrow T5.")
-    if platform == "tpu":  # PyTorch's peer runs on a GPU or a CPU.
-        wanted.discard("ratio")
     if "ratio" in wanted:
         wanted.add("update")
+    if platform == "tpu":  # PyTorch's peer runs on a GPU or a CPU.
+        wanted.discard("ratio")
     weights = {name: weight for name, weight in WEIGHTS.items() if name in wanted}
     record: dict[str, Any] = {"format": FORMAT, "platform": platform, "stages": {}}
     with tempfile.TemporaryDirectory(prefix="cgjax-accelerator-") as temporary:

@@ -117,7 +117,7 @@ def main() -> None:
     folder.mkdir(parents=True)
     settings, inputs = choose_inputs(folder, options.shape)
     print(f"{len(SEEDS)} seeds, killed and resumed, with {inputs}.", flush=True)
-    updates, rate = (200, 3e-4) if options.shape == "t5-small" else (100, 1e-2)
+    updates, rate = (200, 1e-3) if options.shape == "t5-small" else (100, 1e-2)
     grid = write_grid(folder / "killed.toml", settings | CELL | {"train.updates": updates, "train.learning_rate": rate})
     out, seeds = folder / "store", ",".join(map(str, SEEDS))
     command = [sys.executable, "-m", "cgjax.launch", "--grid", str(grid), "--out", str(out), "--seeds", seeds]
