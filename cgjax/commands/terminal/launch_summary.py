@@ -126,6 +126,11 @@ def show_plan(plan: Plan) -> None:
         "disk": f"up to {decimal(totals['disk_bytes'])} in {plan.store.folder}",
         "estimated time": f"{duration(totals['estimated_seconds'])} ({totals['estimate_note']})",
     }
+    if speedup := next(filter(None, (cell.forgone_speedup for cell in plan.cells)), None):
+        lines["precision"] += (
+            f". This CPU multiplies {speedup:.1f} times as fast in bf16: --set train.precision=bf16 uses that, in runs "
+            "with other ids"
+        )
     if plan.all_devices > 1 and plan.jobs:
         hours = f"{totals['device_hours']:,.{2 if totals['device_hours'] < 10 else 0}f} device-hours"
         lines["utilisation"] = f"{totals['utilisation']:.1%} of {plan.all_devices} devices, {hours}"
