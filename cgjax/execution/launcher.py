@@ -59,6 +59,8 @@ def report(plan: Plan) -> "pd.DataFrame":
                 cganalysis.write_report(stored, folder)
             # Another worker may have finished the grid meanwhile, and this report may have replaced its fuller one.
             if names <= stored.records.keys() or not names <= plan.store.runs():
-                results = stored.results()
-                added = results.get("added", False) & results["cell"].isin([cell.identity for cell in plan.cells])
+                results, tables = stored.results(), stored.launches.get(plan.grid.slug, {}).get("analyses", ())
+                of_rules = {run for table in tables if table["kind"] == "sequential" for run in table["runs"]}
+                added = results["run"].isin(of_rules) | results.get("added", False)
+                added &= results["cell"].isin([cell.identity for cell in plan.cells])
                 return results[results["run"].isin(names) | added].reset_index(drop=True)

@@ -66,6 +66,8 @@ def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> li
 def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: str) -> list[RunSubset]:
     """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
     covered = {run for each in declared for run in (*each.frame["run"], *each.grid.planned)}
+    lost = columns.flagged(runs.frame, CHOSEN).eq(False) & runs.frame.reindex(columns=[TUNED])[TUNED].notna()
+    covered.update(runs.frame["run"][lost & runs.frame["cell"].isin({*map(cell_of, covered)})])  # Whatever their seeds.
     launches = [launch for launch in runs.sources.launches if not launch.get("analyses")]
     found = []
     for scale in dict.fromkeys([*runs.frame["scale"], *(launch["scale"] for launch in launches)]):

@@ -29,6 +29,16 @@ contrasts = [{ of = { n_unique = 16 }, against = { n_unique = 12 } }]
 margin = 0.01
 max_seeds = 5
 """
+BENCHMARK = """
+from pathlib import Path
+from cgjax.data import Benchmark
+
+class Mine(Benchmark):
+    def splits(self):
+        files = {"train": "train.tsv", "gen": "eval.tsv"}
+        texts = {split: Path(__file__).with_name(name).read_text() for split, name in files.items()}
+        return {split: [line.split("\\t") for line in text.splitlines()] for split, text in texts.items()}
+"""
 
 
 def keys(frame):
@@ -52,7 +62,7 @@ def assert_as_one_clean_launch(store, pool, rates):
     """The grid's chapter has the winner on dev over every stored seed, with all of its scores."""
     seeds = sorted({seed for size, rate, seed in stored(store) if size == pool and rate in rates})
     winner = best(pool, rates, seeds)
-    (chapter,) = report_of(store).chapters
+    chapter = report_of(store).chapters[0]
     shown = chapter.frame[(chapter.frame["n_unique"] == pool) & chapter.frame[RATE].isin(rates)]
     expected = [(winner, seed, score("gen", pool, winner, seed)) for seed in seeds]
     assert sorted(zip(shown[RATE], shown["seed"], shown["em"], strict=True)) == expected
@@ -62,6 +72,8 @@ def assert_as_one_clean_launch(store, pool, rates):
 def test_any_sequence_of_commands(project, tmp_path, seed):
     rng, store, backups = random.Random(seed), project.store, []
     pool, rates, launched = POOLS[0], RANGES[0], None
+    analysis = '[[analysis]]\nkind = "cells"' if seed % 2 else ""
+    project.write(pool, rates, analysis)
     project.launch("--seeds", "1")
     for step in range(14):
         before, shown_before = stored(store), current(store)
@@ -71,7 +83,7 @@ def test_any_sequence_of_commands(project, tmp_path, seed):
         seeds = rng.sample(range(1, 5), rng.randint(1, 3))
         if action in ("edit", "retune"):  # An edit may well be a return to what the file was.
             pool, rates = (rng.choice(POOLS), rates) if action == "edit" else (pool, rng.choice(RANGES))
-            project.write(pool, rates)
+            project.write(pool, rates, analysis)
         elif action == "interrupt":
             project.launch("--seeds", ",".join(map(str, seeds)), finishing=rng.randint(0, 2))
             launched = None
@@ -99,6 +111,7 @@ def test_any_sequence_of_commands(project, tmp_path, seed):
         assert before <= after or action == "prune"
         for _, rate, run_seed in (before | after) - shown:
             assert any(run[1:] == (rate, run_seed) for run in shown), action
+        list(tuning.sections(report_of(store).chapters))
         if launched == (pool, rates) and not _incomplete_seeds(after, pool, rates):
             assert_as_one_clean_launch(store, pool, rates)
 
@@ -276,11 +289,12 @@ def test_a_sequential_rule_with_tuning_survives_fewer_seeds_and_a_merge(project,
     project.launch()
     expected = project.opened().results()
     assert expected["added"].any()
-    project.launch("--seeds", "2")
+    assert len(cgjax.run(cgjax.load_grid(project.folder / "mine.toml", seeds=[2]), project.store)) == len(expected)
     pd.testing.assert_frame_equal(project.opened().results(), expected)
     project.launch("--seeds", "7,8", out=tmp_path / "other")
     project.command("merge", tmp_path / "other", "--out", project.store)
-    found = tuning.searches(report_of(project.store).chapters[0])
+    (chapter,) = report_of(project.store).chapters
+    found = tuning.searches(chapter)
     assert [each.ranked[RATE].iloc[0] for each in found] == [best(n, (0.1, 0.2), (1, 2, 3, 7, 8)) for n in (12, 16)]
 
 
@@ -344,3 +358,30 @@ def test_a_refused_launch_leaves_no_store(project, tmp_path, monkeypatch):
     listing = sorted(os.listdir(project.store))
     project.launch("--distributed", status=2)
     assert sorted(os.listdir(project.store)) == listing
+
+
+def test_stores_that_are_read_together_make_one_choice_and_hide_no_current_run(project, tmp_path):
+    stores = [tmp_path / str(seed) for seed in range(1, 5)]
+    for seed, store in enumerate(stores, start=1):
+        project.launch("--seeds", seed, out=store)
+    assert len({best(20, (0.1, 0.2), [seed]) for seed in range(1, 5)}) == 2
+    frame = cganalysis.load_results(*stores).frame
+    assert frame[RATE][frame["chosen"]].tolist() == [best(20, (0.1, 0.2), range(1, 5))] * 4
+    backup = shutil.copytree(stores[0], tmp_path / "backup")
+    project.write(pool=21)
+    project.launch("--seeds", 1, out=stores[0])
+    assert [len(cganalysis.load_results(*order).frame) for order in ((backup, stores[0]), (stores[0], backup))] == [
+        4,
+        4,
+    ]
+
+
+def test_an_edit_to_a_file_that_a_benchmark_reads_replaces_its_runs(project):
+    (project.folder / "bench.py").write_text(BENCHMARK)
+    (project.folder / "own.toml").write_text(
+        'seeds = [1]\ndata.name = "bench.py"\nmodel.name = "tiny"\ntrain.updates = 5'
+    )
+    for pool in (20, 21):
+        project.write(pool)
+        project.launch(grid="own.toml")
+    assert [run[0] for run in stored(project.store) - current(project.store)] == [20]

@@ -46,7 +46,7 @@ def searches(runs: RunSubset) -> list[Search]:
     for search in searches_of(launches) + [each for launch in launches for each in searches_of([launch])]:
         for identity in search["cells"]:
             by_cell[identity].append(search)
-    for cell in runs.cells() if by_cell else ():
+    for cell in runs.cells() if by_cell and len(runs.frame) else ():
         identity = cell.frame["cell"].iloc[0]
         # The chapter's own search comes first, and then the widest.
         for search in sorted(by_cell[identity], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
