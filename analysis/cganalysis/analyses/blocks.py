@@ -32,7 +32,8 @@ class Table(NamedTuple):
         frame = pd.DataFrame(self.rows)
         for name in list(frame.columns):
             if any(seconds := [cell.second if isinstance(cell, Value) else None for cell in frame[name]]):
-                frame[name] = [replace(x, with_sampling=None) if isinstance(x, Value) else x for x in frame[name]]
+                firsts = [replace(x, with_sampling=None) if isinstance(x, Value) else x for x in frame[name]]
+                frame[name] = pd.Series(firsts)
                 frame.insert(list(frame.columns).index(name) + 1, f"{name}, {WITH_SAMPLING}", pd.Series(seconds))
         return frame
 

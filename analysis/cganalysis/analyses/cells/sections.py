@@ -78,7 +78,8 @@ class SideBySide:
             one.heading | one.comparison.row(*(families[one.comparison.metric.name] if one.sentence else [NO_VERDICT]))
             for one in compared
         ]
-        columns = dict.fromkeys(max(rows, key=len))
+        fullest = max(rows, key=len)
+        columns = dict.fromkeys(fullest)
         return Table(
             "contrasts", f"Differences with 95% intervals, {how}. {UNPAIRED_D}", [columns | row for row in rows]
         )

@@ -56,7 +56,7 @@ def analyse(
 ) -> Draft:
     """`cells` are the high and the low cell of each of the three experiments, with their titles."""
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
-    known = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
+    known: dict[str, Any] = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
     found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **known)
     if isinstance(found, NotEstimable):
         return Draft([], lambda _: [Section(runs, TITLE, [f"The decomposition is {found}."], data=found)])
