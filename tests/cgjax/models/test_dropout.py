@@ -48,4 +48,4 @@ def test_layers_that_are_traced_as_one_keep_their_own_masks(monkeypatch):
     arguments = jax.jit(task.draw_params)(key), task.data, batch, key
     as_one = jax.jit(lambda *arguments: task.loss(*arguments))(*arguments)
     monkeypatch.setattr(layers, "apply_layer", lambda layers, index, *inputs: layers[index](*inputs))
-    assert jax.jit(lambda *arguments: task.loss(*arguments))(*arguments) == pytest.approx(as_one, rel=1e-6)
+    assert jax.jit(lambda *arguments: task.loss(*arguments))(*arguments) == pytest.approx(float(as_one), rel=1e-6)
