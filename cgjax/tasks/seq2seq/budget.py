@@ -29,12 +29,14 @@ class Budget(NamedTuple):
     """A few outputs are decoded in fewer rows, down to this many. Each number of rows is another program."""
     memory: float
     """The working memory of a call, in bytes."""
+    unpads: bool = True
+    """Whether taking the padding out of verified rows costs less than leaving it in."""
 
     @classmethod
     def of(cls, arch: TextArchitecture, accelerator: bool, memory: int) -> "Budget":
         """Return calls that are large enough to fill a device that has this much memory."""
         if accelerator:
-            return cls(8192, 262_144, 2048, 2048, MEMORY_FRACTION * memory)
+            return cls(8192, 262_144, 2048, 2048, MEMORY_FRACTION * memory, unpads=False)
         if arch.width >= WIDE:  # Enough rows to be worth reading the weights for.
             return cls(2048, 16_384, 128, 8, MEMORY_FRACTION * memory)
         # The weights are few, so a call is fastest if its activations, keys and values stay in the CPU's caches.
@@ -58,7 +60,7 @@ class Budget(NamedTuple):
 
     def halved(self) -> "Budget":
         verify_tokens, decode_tokens, decode_rows, fewest_rows = (max(size // 2, 1) for size in self[:4])
-        return Budget(verify_tokens, decode_tokens, decode_rows, fewest_rows, self.memory / 2)
+        return Budget(verify_tokens, decode_tokens, decode_rows, fewest_rows, self.memory / 2, self.unpads)
 
 
 def verifying_bytes(arch: TextArchitecture, shape: RowShape) -> float:

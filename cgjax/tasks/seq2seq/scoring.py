@@ -160,8 +160,10 @@ class Scoring:
     def _make_evaluators(self, budget: Budget) -> Evaluators:
         model, corpus = self.model, self.corpus
         on_curves, scored, decoded = self._on_curves.rows, self._scored.rows, self._scored.longest
-        shapes = call_shapes(corpus.sizes[np.union1d(scored, on_curves)], model.arch, budget)
+        shapes = call_shapes(corpus.sizes[np.union1d(scored, on_curves)], model, budget)
         lengths, golds = corpus.sizes[decoded].T
         limits = output_limit(golds, self._longest_trained(), model.arch.longest_target(lengths))
         generator = Generator(model, Sources(decoded, lengths, limits, golds + SPARE), corpus.tokenizer.end, budget)
-        return Evaluators(*(Verifier(model, corpus, rows, shapes) for rows in (on_curves, scored)), generator)
+        return Evaluators(
+            Verifier(model, corpus, on_curves, shapes), Verifier(model, corpus, scored, shapes), generator
+        )
