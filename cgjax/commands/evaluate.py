@@ -46,4 +46,4 @@ def evaluate(
         parallel=parallel_words(parallel, "--parallel") if parallel else (),
         field=(field,) if field else (),
     )
-    raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code) else 1)
+    raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code, own_process=True) else 1)

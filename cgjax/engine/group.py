@@ -140,10 +140,10 @@ class Group:
         found = [jax.tree.flatten(block.fetch(block.state().params)) for _, block in self._blocks]
         return [jax.tree.unflatten(shape, lane) for leaves, shape in found for lane in zip(*leaves, strict=True)]
 
-    def score(self, lanes: Sequence[int] | None = None) -> list[Any | None]:
+    def score(self, lanes: Sequence[int] | None = None, *, keep_optimizer: bool = False) -> list[Any | None]:
         """Return the results in these lanes or in all, with None for a run that diverged."""
         self._collect()
-        if self.reached(self.updates):
+        if self.reached(self.updates) and not keep_optimizer:
             for _, block in self._blocks:
                 block.drop_optimizer()
         lanes = range(len(self.lanes)) if lanes is None else lanes

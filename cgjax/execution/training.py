@@ -32,6 +32,7 @@ from cgjax.store.writer import NO_ROOM
 from cgjax.tasks.factory import make_task
 
 UNSAVED_SECONDS = 60
+"""The most training that an accelerator leaves unsaved when it frees the optimizer's state for scoring."""
 NARROWING_COST = {False: 2e13, True: 3e16}
 """The work that dropping ended lanes must save: about what a device could do while it compiles a narrower program."""
 
@@ -177,8 +178,8 @@ class JobAttempt:
                 self._progress.advance(self._activity, self._part, update, group.histories)
                 if self._curves:
                     self._curves.extend(self._part, group.histories)
-                # Scoring can take long and saves nothing, so little training is left unsaved before it.
-                due = min(interval, UNSAVED_SECONDS) if group.reached(until) else interval
+                frees_optimizer = self._plan.hardware.accelerator and group.reached(until)
+                due = min(interval, UNSAVED_SECONDS) if frees_optimizer else interval
                 # A save begins early enough to end on time, so that cutting it off loses only one interval.
                 if time.monotonic() - self._saved >= max(due - self._save_seconds, due / 2):
                     self._checkpoint()
@@ -220,7 +221,7 @@ class JobAttempt:
         plan, group = self._plan, self._group
         self._activity.doing = "scoring"
         ended = {place: runs for place, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
-        results = group.score(list(ended))
+        results = self._score(list(ended))
         if self._curves:
             self._curves.extend(self._part, group.histories, flush=True)
         saving_models = self._options.keep_weights
@@ -243,6 +244,16 @@ class JobAttempt:
                     self._compare(run, stored, records[run])
         self._progress.pending.difference_update(records)
         self._supervisor.observer.stored(self._progress, self._activity, records)
+
+    def _score(self, places: list[int]) -> list[Any | None]:
+        """A CPU cannot work while it saves. So it keeps the optimizer's state, and saves only if scoring is cut off."""
+        group, on_cpu = self._group, not self._plan.hardware.accelerator
+        try:
+            return group.score(places, keep_optimizer=on_cpu)
+        except Exception:
+            if on_cpu and group.update > self._saved_update:
+                self._checkpoint()
+            raise
 
     def _compare(self, run: Run, stored: Mapping[str, Any], again: Mapping[str, Any]) -> None:
         """Say where a run that was trained again, for its weights, differs from the one whose scores are stored."""

@@ -13,6 +13,7 @@ from cgjax.commands.terminal.first_example import example_lines
 from cgjax.data.files import Reading
 from cgjax.errors import InputError
 from cgjax.execution import evaluating
+from cgjax.execution.allocator import keep_freed_memory
 from cgjax.inference.inputs import locate
 from cgjax.inference.new_set import NewSet
 from cgjax.inference.saved_model import HOW_TO_KEEP
@@ -20,9 +21,19 @@ from cgjax.store.writer import StoreWriter
 
 
 def score_again(
-    store: str, file: Path, name: str, reading: Reading, filters: Iterable[Choice], trust_code: bool
+    store: str,
+    file: Path,
+    name: str,
+    reading: Reading,
+    filters: Iterable[Choice],
+    trust_code: bool,
+    *,
+    own_process: bool = False,
 ) -> bool:
-    """Score the store's kept runs on the file, and write its report. Return whether each of them could be scored."""
+    """Score the store's kept runs on the file, and write its report. Return whether each of them could be scored.
+
+    `own_process` says that the process does nothing else, so that its allocator may be tuned.
+    """
     check_encoding(reading.encoding, "--encoding")
     if reading.target_lists not in (None, "words", "references"):
         raise InputError(f"--target-lists cannot be '{reading.target_lists}'. Use words or references.")
@@ -40,6 +51,8 @@ def score_again(
         say(f"{file.name}: {counted(left, 'run')} to score, {found.done:,} already done")
         if found.batches:
             say(*example_lines(found.batches[0].corpus.examples[0], {}))
+            if own_process:
+                keep_freed_memory(4 * max(batch.saved.arch.parameters for batch in found.batches))
         stack.enter_context((writer := StoreWriter(store)).writing())
         leaked = 0
         for number, (run, scores) in enumerate(evaluating.score(found, opened, writer) if left else (), start=1):
