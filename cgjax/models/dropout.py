@@ -37,7 +37,7 @@ class Dropout:
     rate: float = 0.0
     keys: UInt32[Array, "row token"] | None = None
     layer_paths: tuple[str, ...] = ()
-    layer: Int[Array, ""] | int = 0
+    layer: Int[Array, ""] | int | None = None
     """Within one of several layers that are traced as one, a site is named from that layer's path."""
 
     def transposed(self) -> "Dropout":
@@ -70,13 +70,17 @@ class Dropout:
         return self.keep(self.keys[:, None, :, None], columns, site)
 
     def keep(self, keys: UInt32[Array, "..."], columns: Int[Array, "..."], site: str) -> Bool[Array, "..."]:
-        names = [f"{path}/{site}" for path in self.layer_paths] or [site]
-        salt = jnp.array([zlib.crc32(name.encode()) for name in names], jnp.uint32)[self.layer]
+        salt = self._salt(site)
         # Both operands are already scrambled, and only the top bits are compared, so the two outer shifts
         # of a full finalizer would add nothing.
         x = (stored(keys) ^ stored(combine(stored(salt), columns))) * np.uint32(0x85EBCA6B)
         x = (x ^ (x >> 15)) * np.uint32(0xC2B2AE35)
         return x >= np.uint32(int(self.rate * 2**32))
+
+    def _salt(self, site: str) -> UInt32[Array, ""]:
+        if self.layer is None:
+            return jnp.uint32(zlib.crc32(site.encode()))
+        return jnp.array([zlib.crc32(f"{path}/{site}".encode()) for path in self.layer_paths], jnp.uint32)[self.layer]
 
 
 NO_DROPOUT = Dropout()
