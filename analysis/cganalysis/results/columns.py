@@ -163,8 +163,9 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
         settings, others = ["dataset", "n_unique", *keys], []
         if frame.groupby([name for name in settings if name in frame], dropna=False)["cell"].nunique().max() > 1:
             settings.append("cell")  # Cells with different ids are never pooled.
-        if frame["cell"].isna().any():  # Another trainer's runs are among them.
-            others = ["exposure", *possible_settings(frame)]
+        if (foreign := frame["cell"].isna()).any():  # Another trainer's runs are among them.
+            theirs = frame[foreign].dropna(axis=1, how="all")
+            settings = list(dict.fromkeys([*settings, *varying(theirs, find_settings(theirs, metric))]))
     else:
         settings = ["dataset", "n_unique", "exposure", *_named_settings(frame)]
         others = [*possible_settings(frame), "group"]

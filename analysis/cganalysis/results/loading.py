@@ -10,7 +10,7 @@ from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet
 from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import columns, counted, exports, sweeps
+from cganalysis.results import checks, columns, counted, exports, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
 from cganalysis.results.sources import Sources
@@ -116,7 +116,10 @@ def load_results(
     if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
         replicates = True
     shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame, replicates, wide)
-    return Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
+    results = Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
+    if columns.is_ours(frame):  # Another trainer's rows may be among a store's, whose cells a report takes on trust.
+        checks.check_replicates(results.only(frame["seed"].isna()), results.settings)
+    return results
 
 
 def _is_ours(sheet: Sheet) -> bool:

@@ -122,6 +122,14 @@ def test_runs_without_seeds_join_those_with_them_unpaired(save):
     assert load_results(path, replicates=True).frame["seed"].is_unique
 
 
+def test_rows_that_are_read_beside_a_store_follow_the_same_rule(arc, save):
+    seeded, bare = save(LONG.rename(columns={"number": "seed"})), save(LONG.drop(columns="number"), "bare.csv")
+    with pytest.raises(InputError, match=r"bare\.csv, line 2.*--replicates"):
+        cells(arc, bare)
+    for found in (cells(arc, seeded), cells(arc, bare, replicates=True)):
+        assert (OLD in found, NEW in found) == (True, True)
+
+
 WIDE = pd.DataFrame(METHODS)
 ACROSS = WIDE.T.rename_axis("method")
 FORMS = {
