@@ -59,11 +59,10 @@ def predict(
         saved.require_trust(trust_code)
         checked = check_inputs(saved, inputs, max_tokens)
 
-        from cgjax.execution import backend, program_cache
+        from cgjax.execution import backend
         from cgjax.inference.predictions import Predictor
 
         backend.keep_to_this_host()
-        program_cache.use()
         predictions, warnings = Predictor(saved).predict(checked)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Outputs are data, so no locale may turn a letter into "?".

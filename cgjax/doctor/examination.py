@@ -12,7 +12,8 @@ from pathlib import Path
 from cgjax.doctor import made_up, scores, speed, training
 from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import Trial
-from cgjax.execution import backend, program_cache
+from cgjax.engine import program_cache
+from cgjax.execution import backend
 from cgjax.planning.hardware import Hardware
 
 REMEDIES = {

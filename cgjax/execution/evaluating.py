@@ -98,7 +98,8 @@ def plan(store: "Store", runs: Sequence[str], name: str, new: NewSet, trusted: b
 
 def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterator[tuple[str, dict[str, Any] | None]]:
     """Score the runs on every device and core. Yield each with its scores, or with None if its loss is not finite."""
-    from cgjax.execution import backend, program_cache
+    from cgjax.engine import program_cache
+    from cgjax.execution import backend
     from cgjax.execution.records import stored_set
     from cgjax.inference.rescoring import Rescorer
     from cgjax.planning.hardware import Hardware

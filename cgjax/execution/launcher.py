@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import cganalysis
 from cgjax.config.grid import Grid
-from cgjax.execution import backend, cluster, program_cache, rounds, scored_sets, tuning
+from cgjax.engine import program_cache
+from cgjax.execution import backend, cluster, rounds, scored_sets, tuning
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan, require_enough_devices

@@ -9,6 +9,7 @@ import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import unflatten_dict
 
+from cgjax.engine import program_cache
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.placement import Placement
 from cgjax.errors import InputError
@@ -35,6 +36,7 @@ class Predictor:
     """Holds a saved model's weights on the first device, for any number of calls."""
 
     def __init__(self, saved: SavedModel) -> None:
+        program_cache.use()
         self._saved, hardware = saved, Hardware.detect()
         self._budget = Budget.of(saved.arch, hardware.accelerator, hardware.memory)
         self._placement = Placement(mesh_of(hardware.devices[:1]), 1, threads=hardware.cores)

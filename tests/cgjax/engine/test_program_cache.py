@@ -4,7 +4,7 @@ import jax
 import pytest
 from jax._src import compilation_cache
 
-from cgjax.execution import program_cache
+from cgjax.engine import program_cache
 
 WHOLE = compilation_cache.compress_executable(bytes(range(256)) * 50)
 
