@@ -7,8 +7,8 @@ from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets, first_fit
 
 def test_a_tail_of_long_examples_gets_a_bucket_only_if_the_set_is_large():
     sizes, arch = np.array([(7, 30)] * 9 + [(60, 400)]), PRESETS["tiny"].with_vocabulary(800)
-    assert choose_buckets(sizes, arch) == [Bucket(64, 512)]
-    assert choose_buckets(np.tile(sizes, (500, 1)), arch) == [Bucket(8, 32), Bucket(64, 512)]
+    assert choose_buckets(sizes, arch) == [Bucket(64, 448)]
+    assert choose_buckets(np.tile(sizes, (500, 1)), arch) == [Bucket(8, 32), Bucket(64, 448)]
 
 
 @pytest.mark.parametrize("seed", range(5))
