@@ -9,7 +9,7 @@ import pytest
 import scipy
 
 from bench.simulated import simulate
-from cganalysis import load_results, stats
+from cganalysis import load_results, open_store, stats, write_report
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.comparison import Comparison
@@ -127,9 +127,15 @@ def test_a_second_interval_gets_a_column_of_its_own():
     assert intervals_in(str(found)) == [(39, 41), (35, 45)]
 
 
-def test_numeric_categories_are_in_the_order_of_their_numbers(tmp_path):
+def test_numeric_categories_are_in_the_order_of_their_numbers(tmp_path, drafts):
     ordered = ["-1", "0.25", "0.5", "9", "10", "11", "len9", "len10", "other"]
     assert sorted(sorted(ordered), key=natural_order) == ordered
     (tmp_path / "mine.toml").write_text(HEAD)
     store = simulate(grid.load(str(tmp_path / "mine.toml")), tmp_path / "store", categories=("10", "11", "9"))
     assert table(sections_of(store), "by-category")["category"].tolist() == ["9", "10", "11"]
+    write_report(open_store(store), store)
+    assert pd.read_csv(store / "groups.csv").query("grouping == 'category'")["label"][:3].astype(int).tolist() == [
+        9,
+        10,
+        11,
+    ]

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
-from cganalysis.results.wording import listed
+from cganalysis.results.wording import listed, natural_order
 from cganalysis.store import layout
 from cganalysis.store.reader import LEADING, Store
 
@@ -98,7 +99,9 @@ def _write(results: Results, name: str, folder: Path, fingerprint: str, table: M
     from cganalysis.render.page import Page
 
     page, sources = Page(Report(results, name)), results.sources
-    beside = page.files | ({layout.GROUPS: runs_to_csv(sources.groups).encode()} if sources.stores else {})
+    beside = page.files | (
+        {layout.GROUPS: runs_to_csv(_in_label_order(sources.groups)).encode()} if sources.stores else {}
+    )
     files, earlier = {**table, **beside}, _stamp(folder)[1:]
     _refuse_foreign_files(folder, files, earlier)
     for place, content in files.items():
@@ -108,6 +111,13 @@ def _write(results: Results, name: str, folder: Path, fingerprint: str, table: M
     for place in earlier:
         if place not in beside and re.fullmatch(OWN_FILE, place):
             (folder / place).unlink(missing_ok=True)
+
+
+def _in_label_order(groups: pd.DataFrame) -> pd.DataFrame:
+    """Sort each grouping's labels as the page does, and leave the runs, sets and groupings in their order."""
+    ranks = {label: rank for rank, label in enumerate(sorted(groups["label"].unique(), key=natural_order))}
+    blocks = groups.groupby(["run", "set", "grouping"], sort=False).ngroup()
+    return groups.iloc[np.lexsort([groups["label"].map(ranks), blocks])]
 
 
 def _refuse_foreign_files(folder: Path, files: Mapping[str, bytes], earlier: Sequence[str]) -> None:
