@@ -13,6 +13,7 @@ from cganalysis.stats.estimates import label
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.trends import FLAT_MARGIN
+from cganalysis.store.metrics import WORDS
 
 
 def sweeps(runs: RunSubset) -> dict[str, pd.DataFrame]:
@@ -57,7 +58,10 @@ def audit(runs: RunSubset, name: str, margin: float = FLAT_MARGIN, resamples: in
     def measures(run: str) -> dict[str, np.ndarray]:
         return stores[run].manifest_measures(run) if run in stores else {}
 
-    result = stats.audit(found, name, measures, benchmarks, margin, resamples)
+    on_main_set = columns.is_ours(runs.frame) and "examples" in runs.frame and metric.name in WORDS
+    sizes = {sweep: rows["examples"].median() for sweep, rows in found.items() if on_main_set}
+    examples = {sweep: size for sweep, size in sizes.items() if size > 0}
+    result = stats.audit(found, name, measures, benchmarks, margin, resamples, examples=examples)
     return replace(result, notes=(*notes, *result.notes))
 
 
