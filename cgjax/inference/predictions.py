@@ -16,7 +16,7 @@ from cgjax.errors import InputError
 from cgjax.inference.inputs import Inputs, locate
 from cgjax.inference.saved_model import WEIGHTS, SavedModel
 from cgjax.planning.hardware import Hardware
-from cgjax.tasks.batches import DeviceData, with_round_sizes
+from cgjax.tasks.batches import DeviceData
 from cgjax.tasks.seq2seq.budget import Budget, within_memory
 from cgjax.tasks.seq2seq.generation import Generator, Output, Sources
 from cgjax.text.corpus import Side
@@ -66,7 +66,7 @@ class Predictor:
         limits = np.minimum(np.full(len(items), inputs.limit), self._saved.arch.longest_target(side.lengths))
         expected = np.full(len(items), min(self._saved.longest_target, USUAL_OUTPUT))
         sources = Sources(items, side.lengths, limits, expected)
-        resident = self._placement.share(with_round_sizes(side))
+        resident = self._placement.share(side.padded())
         data = DeviceData(resident, resident, self._frozen)
 
         def generate(budget: Budget) -> dict[int, Output]:

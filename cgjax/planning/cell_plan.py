@@ -84,7 +84,7 @@ class CellPlan:
         compute_bytes = 4 if self.precision == "fp32" else 2
         batches = self.chunk(lanes, mesh) * lanes_in_a_call(self.hardware.platform, mesh.size, lanes)
         each = (workload := self.prepared.workload).training_bytes(batches, compute_bytes, mesh.per_run)
-        return mesh.lanes_in_a_row(lanes) * each + workload.frozen_bytes
+        return mesh.lanes_in_a_row(lanes) * each + workload.resident_bytes
 
     def host_bytes(self, lanes: int) -> int:
         """Return the host memory that a checkpoint of this many lanes takes."""

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Int
@@ -11,20 +10,8 @@ from jaxtyping import Array, Int
 from cgjax.engine.mesh import Part
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.text.corpus import Side
-from cgjax.text.packing import PaddedShape, RowShape, round_to_ladder
+from cgjax.text.packing import PaddedShape, RowShape
 from cgjax.text.tokenizer import START
-
-FEWEST_TOKENS, FEWEST_EXAMPLES = 2**20, 2**16
-
-
-def with_round_sizes(side: Side) -> Side:
-    """Pad a side's arrays to powers of two, so that data of another size needs no other program."""
-
-    def padded(array: np.ndarray, least: int) -> np.ndarray:
-        return np.pad(array, (0, round_to_ladder(max(len(array), least), 1) - len(array)))
-
-    examples = (padded(array, FEWEST_EXAMPLES) for array in (side.starts, side.lengths))
-    return Side(padded(side.tokens, FEWEST_TOKENS), *examples)
 
 
 class DeviceData(NamedTuple):
@@ -37,7 +24,7 @@ class DeviceData(NamedTuple):
 
     @classmethod
     def of(cls, source: Side, target: Side, frozen: Any = None) -> "DeviceData":
-        return cls(with_round_sizes(source), with_round_sizes(target), frozen)
+        return cls(source.padded(), target.padded(), frozen)
 
     def variables(self, params: Any) -> dict[str, Any]:
         """Return the Flax variables of the run that has these parameters of its own."""

@@ -37,6 +37,11 @@ class TextWorkload(Workload):
         return self.arch.adapter_parameters or self.arch.parameters
 
     @cached_property
+    def resident_bytes(self) -> int:
+        tokens = [*self.corpus.source.padded(), *self.corpus.target.padded()]
+        return super().resident_bytes + sum(array.nbytes for array in tokens)
+
+    @cached_property
     def curve_point(self) -> Work:
         return self.forward(joined(self.sets.on_curves))
 

@@ -156,8 +156,8 @@ class Workload(ABC):
         return 0
 
     @property
-    def frozen_bytes(self) -> int:
-        """The most memory that the weights take which a device holds once for all its runs."""
+    def resident_bytes(self) -> int:
+        """The most memory for what a device holds once for all its runs, such as frozen weights."""
         return 4 * (self.arch.parameters - self.trained_parameters)
 
     def largest_part(self, parts: int) -> float:

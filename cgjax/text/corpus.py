@@ -11,7 +11,10 @@ from jaxtyping import Bool, Int
 
 from cgjax.data.dataset import Dataset, Example
 from cgjax.errors import InputError
+from cgjax.text.packing import round_to_ladder
 from cgjax.text.tokenizer import Tokenizer
+
+FEWEST_TOKENS, FEWEST_EXAMPLES = 2**20, 2**16
 
 
 class Side(NamedTuple):
@@ -26,6 +29,14 @@ class Side(NamedTuple):
         lengths = np.array([len(sequence) for sequence in sequences], np.int32)
         tokens = np.fromiter(chain.from_iterable(sequences), np.int32, lengths.sum())
         return cls(tokens, lengths.cumsum(dtype=np.int32) - lengths, lengths)
+
+    def padded(self) -> "Side":
+        """Pad the arrays to powers of two, so that data of another size needs no other program."""
+
+        def pad(array: np.ndarray, least: int) -> np.ndarray:
+            return np.pad(array, (0, round_to_ladder(max(len(array), least), 1) - len(array)))
+
+        return Side(pad(self.tokens, FEWEST_TOKENS), *(pad(each, FEWEST_EXAMPLES) for each in self[1:]))
 
     def row(self, example: int) -> Int[np.ndarray, " token"]:
         return self.tokens[self.starts[example] :][: self.lengths[example]]

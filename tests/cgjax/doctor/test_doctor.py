@@ -48,6 +48,8 @@ def coarsen_products(monkeypatch, dtype, mantissa_bits):
         return product(spec, a, b, *arguments, **options)
 
     monkeypatch.setattr(products, "product", coarse)
+    # A layer's trace would otherwise be reused from before the fault, or after it.
+    monkeypatch.setattr("cgjax.models.layers.apply_layer", lambda layers, index, *inputs: layers[index](*inputs))
 
 
 @pytest.fixture
