@@ -35,7 +35,8 @@ def widths(plan):
 @pytest.mark.parametrize(("fit", "expected"), [(9, [5]), (2.9, [2, 2, 1]), (0.5, [1] * 5)])
 def test_seeds_run_in_the_widest_jobs_that_fit(study, fit, expected):
     plan = plan_of(study, "select.n_unique=10", "train.updates=9")
-    hardware = replace(plan.hardware, memory=int(fit * plan.cells[0].job_bytes(1)))
+    shared, with_one = plan.cells[0].prepared.workload.resident_bytes, plan.cells[0].job_bytes(1)
+    hardware = replace(plan.hardware, memory=int(shared + fit * (with_one - shared)))
     limited = replace(plan, hardware=hardware, cells=[replace(plan.cells[0], hardware=hardware)])
     assert widths(limited) == expected
     assert any("Even one run" in warning for warning in launch_summary.warnings(limited)) == (fit < 1)
