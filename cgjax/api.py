@@ -77,7 +77,7 @@ def evaluate(
     name: str,
     *,
     columns: str = "",
-    target_lists: Literal["words", "references"] | None = None,
+    target_lists: Literal["words", "references", "text"] | None = None,
     trust_code: bool = False,
 ) -> "pd.DataFrame":
     """Do what `cgjax evaluate` does, for a file or a data frame of `examples`. Return the store's results."""

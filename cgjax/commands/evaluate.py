@@ -22,7 +22,7 @@ def evaluate(
     parallel: Annotated[str, typer.Option(metavar="A,B", help="As data.parallel. Default: the launch's.")] = "",
     field: Annotated[str, typer.Option(metavar="KEY", help="As data.field. Default: the launch's, if it fits.")] = "",
     target_lists: Annotated[
-        str | None, typer.Option(metavar="words|references", help="As data.target_lists. Default: the launch's.")
+        str | None, typer.Option(metavar="words|references|text", help="As data.target_lists. Default: the launch's.")
     ] = None,
     encoding: options.Encoding = UTF8,
     where: options.Where = None,

@@ -43,8 +43,9 @@ def _saved(frame: Any, key: str, name: str) -> str:
         raise InputError(
             f"{key}: the data frame cannot be read ({error}). Give each column one name, and values of one type."
         ) from None
-    if table.column_names == [*map(str, range(table.num_columns))] and table.num_columns <= len(ROLES):
-        table = table.rename_columns(ROLES[: table.num_columns])
+    own = [name for name in table.column_names if not name.startswith("__index_level_")]  # A shuffled frame has one.
+    if own == [*map(str, range(len(own)))] and len(own) <= len(ROLES):
+        table = table.select(own).rename_columns(ROLES[: len(own)])
     parquet.write_table(table, sink := pa.BufferOutputStream())
     content = sink.getvalue().to_pybytes()
     write_file(path := cache_folder(FRAMES) / hashlib.sha256(content).hexdigest()[:16] / f"{name}.parquet", content)

@@ -17,6 +17,8 @@ SYNONYMS = (
 INSTRUCTION = "instruction"
 BESIDE_AN_INSTRUCTION = ({"input", "context"}, {"output", "response"}, set[str]())
 """Instruction data has its own usual names. It often has a `text` too, which holds the answer as well."""
+CONTEXTS = {"context", "passage", "story"}
+"""Columns without which a question has no one answer."""
 Places = list[tuple[int, ...]]
 """For each role, the indices of the columns that are joined to give it. A role that no column has is empty."""
 
@@ -84,7 +86,20 @@ def require(names: Sequence[str], wanted: Sequence[str], where: str, roles: int 
             f"{where}: there is no {ROLES[index]} column among {', '.join(names[:20])}. Name one '{ROLES[index]}', "
             'or set data.columns = "SOURCE, TARGET" to the names that they have.'
         )
+    if not wanted and roles == 2:
+        _check_context(names, places, where)
     return places
+
+
+def _check_context(names: Sequence[str], places: Places, where: str) -> None:
+    """Refuse to drop a question's context. Its answers in other contexts would then pass as references."""
+    source, target = ("+".join(names[place] for place in own) for own in places[:2])
+    for name in names:
+        if name_key(name) in CONTEXTS and name_key(source) == "question":
+            raise InputError(
+                f"{where}: the column '{name}' would be left out. If the model needs it, set data.columns = "
+                f'"{name}+{source}, {target}"; if not, set it to "{source}, {target}".'
+            )
 
 
 def pick(cells: Sequence[str], places: Places) -> list[str]:

@@ -125,7 +125,8 @@ def _rows(path: Path, reading: Reading, roles: int, is_scored: bool) -> Iterable
         separator = "\t"
     elif not (is_said_to_be_a_table or tables.shows_its_columns(text)):
         parallel.check_is_table(path, text, reading.encoding)
-    return tables.rows(text, path, reading.columns, roles, separator, is_scored)
+    table = tables.rows(text, path, reading.columns, roles, separator, is_scored)
+    return records.read_written_lists(table, path, reading.target_lists) if roles == 2 else table
 
 
 def _find_targets(path: Path, text: str, reading: Reading, is_said_to_be_a_table: bool) -> Path | None:

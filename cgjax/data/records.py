@@ -1,5 +1,6 @@
 """Rows with named or nested values, as JSON, Parquet and Arrow files hold them: plain, instruction or chat data."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,6 +18,10 @@ COLUMNAR = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arrow"
 """By a file's first bytes. The last is Arrow's stream format, which Hugging Face's datasets saves."""
 CHATS = {"messages", "conversations", "conversation"}
 ASSISTANTS = ("assistant", "gpt", "model", "bot")
+SPEAKER_KEYS = {"role", "from"}
+QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED.pattern}),?\s*)+\]")
+"""A list of texts in a table's cell, as Python, JSON or NumPy writes it."""
 
 
 def rows(
@@ -49,16 +54,53 @@ def join_values(values: Iterable[Any], where: str) -> str:
 def read_targets(values: Sequence[Any], target_lists: str | None, where: str) -> list[str]:
     """Return the right answers in the columns that make up a target. `target_lists` says what a list there means."""
     choices = []
-    for value in values:
+    for value in map(_without_answer_objects, values):
         is_list = isinstance(value, list) and bool(value) and not _is_list_of_objects(value)
         if is_list and len(value) > 1 and not target_lists:
-            raise InputError(
-                f"{where}: the target is a list, {json.dumps(value[:3], ensure_ascii=False, default=str)[:80]}. If its "
-                "items are the words of one answer, set data.target_lists = 'words'. If each is a right answer, set "
-                "it to 'references'. For cgjax evaluate, the flag is --target-lists."
-            )
-        choices.append(value if is_list and target_lists == "references" else [value])
+            raise _ambiguous_list(value, where)
+        if is_list and target_lists == "text":
+            choices.append([json.dumps(value, ensure_ascii=False, default=str)])
+        else:
+            choices.append(value if is_list and target_lists == "references" else [value])
     return [join_values(chosen, where) for chosen in product(*choices)]
+
+
+def read_written_lists(table: Sequence[Row], path: Path, target_lists: str | None) -> Iterator[Row]:
+    """Yield a table's rows. If every target is a written list of texts, `target_lists` says what that means."""
+    if target_lists == "text" or not all(WRITTEN_LIST.fullmatch(row.cells[1]) for row in table):
+        yield from table
+        return
+    for line, (source, target, category) in table:
+        where = f"{path}, line {line}"
+        try:
+            items = [*map(_unquote, QUOTED.findall(target))]
+        except (SyntaxError, ValueError):
+            raise InputError(f"{where}: a backslash in the target's list cannot be read. Correct it.") from None
+        if not target_lists:
+            raise _ambiguous_list(items, where)
+        for reference in read_targets([items], target_lists, where):
+            yield Row(line, [source, reference, category])
+
+
+def _unquote(text: str) -> str:
+    """Read a string as Python writes it, or as JSON does, which escapes some characters as two halves."""
+    return str(ast.literal_eval(text)).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def _ambiguous_list(items: Sequence[Any], where: str) -> InputError:
+    return InputError(
+        f"{where}: the target is a list, {json.dumps(items[:3], ensure_ascii=False, default=str)[:80]}. If its items "
+        "are the words of one answer, set data.target_lists = 'words'. If each is a right answer, set it to "
+        "'references'. If the model is to write the brackets too, set it to 'text'. For cgjax evaluate, the flag is "
+        "--target-lists."
+    )
+
+
+def _without_answer_objects(value: Any) -> Any:
+    """Return the texts of objects that name no speaker, as SQuAD's answers: they are a list, and no chat."""
+    if is_chat(value) and all(map(SPEAKER_KEYS.isdisjoint, value)):
+        return [*map(_said, value)]
+    return value
 
 
 def _without_chat(record: dict[str, Any], where: str, roles: int) -> dict[str, Any]:

@@ -82,8 +82,8 @@ class Data(Section):
     field: str | None = None
     """The key of a JSON object that holds the rows, if several do. `"train, test"` gives one each to `train`, `eval`,
     and then to any `dev` and `test`."""
-    target_lists: Literal["words", "references"] | None = None
-    """What a target that is a list holds: the words of one answer, or several right answers. Unset, it is refused."""
+    target_lists: Literal["words", "references", "text"] | None = None
+    """What a target that is a list holds: one answer's words, several right answers, or text. Unset, it is refused."""
     overlap: Literal["remove", "keep"] = "remove"
     """What to do with training rows of your own that are also evaluation rows."""
     tfds: str | None = None

@@ -120,6 +120,8 @@ def stored_set(
         groups[grouping] = {str(label): _means(scored, members == index) for index, label in enumerate(names)}
         arrays[f"group_{grouping}"] = members.astype(np.int32)
     arrays |= {**scored.metrics, "rows": scored.rows.astype(np.int32), "loss": scored.loss, "tokens": scored.tokens}
+    if len(first_rows := dataset.example_rows(split)) < len(dataset.splits[split]):
+        arrays["places"] = np.searchsorted(first_rows, scored.rows).astype(np.int32)
     record = {**_means(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
     return record, arrays | dict(scored.details)
 

@@ -101,7 +101,11 @@ def read_sheet(path: Path, encoding: str = UTF8, *, header_optional: bool = Fals
     if not body:
         raise InputError(f"{path} holds no rows of data. Give it a header and at least one row.")
     if header is None and not header_optional:
-        raise InputError(f"{path}, line {body[0].line}: the data starts with no header. Give every column a name.")
+        number = next(filter(str.isdecimal, body[0].cells[1:]), None)
+        raise InputError(
+            f"{path}, line {body[0].line}: the data starts with no header. Give every column a name."
+            + (f" If this is the header and its numbers are seeds, write {number} as seed{number}." if number else "")
+        )
     names = [header.cells[0].removeprefix("# "), *header.cells[1:]] if header else [""] * len(body[0].cells)
     # Some programs leave out the tabs before empty last cells, but none leaves out commas.
     least = max((place + 1 for place, name in enumerate(names) if name), default=1)

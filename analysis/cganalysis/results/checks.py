@@ -73,6 +73,7 @@ def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
         if mixed := [name for name in unknown if len(_first_mixed_cell(frame, cells, [name]))]:
             _refuse_hidden_settings(replace(runs, frame=frame), cells, mixed)
             notes.append(f"Runs within a cell differ in {first_few(mixed)}. If that is a setting, use --where.")
+        _refuse_seeded_trials(replace(runs, frame=frame), cells, factors)
     return runs.noting(*notes)
 
 
@@ -138,6 +139,18 @@ def _refuse_hidden_settings(runs: RunSubset, cells: pd.Series, names: Sequence[s
             raise InputError(
                 f"Runs that would count as one cell differ in {name} ({first_few(levels)}). Compare by that column "
                 f"too, keep one value with --where {name}={levels[0]}, or if it is no setting, remove the column."
+            )
+
+
+def _refuse_seeded_trials(runs: RunSubset, cells: pd.Series, factors: Sequence[str]) -> None:
+    """Refuse a cell whose runs differ in what looks like a setting, as a sweep's trials do if each has its own seed."""
+    for name in [] if runs.sources.replicates else columns.leading_numbers(runs.sources.frame):
+        if name in runs.frame and name not in factors and len(rows := _first_mixed_cell(runs.frame, cells, [name])):
+            raise InputError(
+                f"Runs that would count as one cell differ in {name} "
+                f"({first_few(replace(runs, frame=rows).choices(name))}), and the trials of a sweep are not seeds. If "
+                f"it is a setting, compare by it, or name it 'config.{name}'. If the rows are separate runs of the "
+                "same settings, add --replicates (in Python, replicates=True)."
             )
 
 

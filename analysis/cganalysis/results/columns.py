@@ -62,10 +62,12 @@ TRACKED = re.compile(
 )
 """What a tracker records of every run. It is never a setting, though its values may repeat."""
 MOST_CANDIDATES = 50
-PARAMETER = re.compile(r"(params|config)[./].+")
+PARAMETER = re.compile(r"((params|config|args|hparams|hyperparameters)[./]|params?_).+")
 """What a tracker says was set."""
 INCIDENTAL = re.compile(r"(.*[_./])?(seed|id|idx|index|port|local_rank|gpu|device|run|trial|rep|time|timestamp|date)")
 """Parameters that may differ between the replicates of one cell."""
+ROW_NUMBER = re.compile(r"column_1|unnamed:_0|number|num|no\.?|nr|#|row|job|exp(eriment)?")
+MEASURED = re.compile(r"(.*[_./])?(best|final|elapsed|time|runtime|seconds|secs|minutes|hours|peak)([_./].*)?")
 USUAL_SETTINGS = (
     *("method", "model", "arch", "architecture", "algorithm", "optimizer", "optimiser", "variant", "condition", "task"),
     *("lr", "learning_rate", "batch_size", "weight_decay", "dropout"),
@@ -202,6 +204,18 @@ def possible_settings(frame: pd.DataFrame) -> list[str]:
     if "seed" in frame:  # A column that only spells the seed again, such as the folder `out/seed1`, is no setting.
         repeating = [name for name in repeating if not _spells_seed(frame, name)]
     return sorted(repeating, key=levels.__getitem__)[:MOST_CANDIDATES]
+
+
+def leading_numbers(frame: pd.DataFrame) -> list[str]:
+    """The numeric columns that stand where a table has its settings: before the seed, which is before the scores."""
+    names = list(frame.columns)
+    before = names[: names.index("seed")] if "seed" in names else []
+    if any(map(names_a_score, before)) or not any(map(names_a_score, names)):
+        return []
+    numeric = frame[before].select_dtypes("number").columns.difference(DOSES, sort=False)
+    patterns = (INCIDENTAL, ROW_NUMBER, MEASURED, SEED, COUNTER, TRACKED)
+    unknown = [name for name in numeric if not any(pattern.fullmatch(name) for pattern in patterns)]
+    return [name for name in unknown if not _spells_seed(frame, name)]
 
 
 def _spells_seed(frame: pd.DataFrame, name: str) -> bool:

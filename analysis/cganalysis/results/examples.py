@@ -43,7 +43,8 @@ def sampled_scores(cell: RunSubset, column: str, grouping: str = "", labels: Seq
             rows[seed] = (top - top.sum() / bottom.sum() * bottom) / bottom.mean()
     if not (rows and arrays and scored):
         return None
-    # The sample is spread over the whole set, so its last row is close to the set's end.
-    sampled = len(arrays["rows"]) / (arrays["rows"].max() + 1)
+    # The sample is spread over the whole set, so its last example is close to the set's end.
+    places = arrays.get("places", arrays["rows"])
+    sampled = len(places) / (places.max() + 1)
     categories = arrays.get("group_category", np.zeros(len(arrays["rows"])))
     return ItemScores(pd.DataFrame(np.array([*rows.values()]), list(rows)), categories, sampled, scored["set"])

@@ -35,8 +35,8 @@ def score_again(
     `own_process` says that the process does nothing else, so that its allocator may be tuned.
     """
     check_encoding(reading.encoding, "--encoding")
-    if reading.target_lists not in (None, "words", "references"):
-        raise InputError(f"--target-lists cannot be '{reading.target_lists}'. Use words or references.")
+    if reading.target_lists not in (None, "words", "references", "text"):
+        raise InputError(f"--target-lists cannot be '{reading.target_lists}'. Use words, references or text.")
     evaluating.check_name(name)
     runs = cganalysis.load_results(opened := cganalysis.open_store(store))
     for column, values in filters:

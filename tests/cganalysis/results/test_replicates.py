@@ -109,6 +109,30 @@ def test_the_trials_of_a_sweep_are_cells_whatever_the_user_says(save, header, mo
     assert cells(path) == cells(path, replicates=True) == [[em] for em in OLD]
 
 
+@pytest.mark.parametrize("names", [("alpha", "seed"), ("checkpoint", "seed"), ("noise", "seeds")])
+def test_a_sweep_whose_trials_have_seeds_of_their_own_is_pooled_only_on_the_users_word(save, names):
+    path = save(pd.DataFrame({names[0]: [100, 200, 300], names[1]: [5, 4, 3], "em": OLD}))
+    with pytest.raises(InputError, match=f"{names[0]}.*--replicates"):
+        cells(path)
+    assert cells(path, replicates=True) == [OLD]
+
+
+@pytest.mark.parametrize("header", ["params_alpha", "args.alpha", "hparams.alpha"])
+def test_a_parameter_is_a_setting_wherever_it_stands(save, header):
+    assert cells(save(pd.DataFrame({"seed": [5, 4, 3], "em": OLD, header: [1, 2, 3]}))) == [[em] for em in OLD]
+
+
+@pytest.mark.parametrize("header", ["", "job_id", "run", "best_epoch", "train_seconds", "updates"])
+def test_numbers_that_are_no_settings_may_stand_before_the_seed(save, header):
+    assert cells(save(pd.DataFrame({header: [100, 200, 300], "seed": [5, 4, 3], "em": OLD}))) == [OLD]
+
+
+def test_a_header_of_bare_seeds_is_refused_with_a_remedy_that_works(save):
+    with pytest.raises(InputError, match="seed42"):
+        cells(save("method,42,123\na,.1,.2\nb,.3,.4\n"))
+    assert cells(save("method,seed42,seed123\na,.1,.2\nb,.3,.4\n")) == [[0.1, 0.2], [0.3, 0.4]]
+
+
 @pytest.mark.parametrize("text", ["noise,em,std\n0,.9,.01\n1,.5,.2\n2,.1,.05\n", "model,em\na,41 ± 2\nb,52 ± 1\n"])
 def test_a_table_of_means_is_refused(run, save, text):
     assert "line 2" in run("report", save(text), status=2).notes

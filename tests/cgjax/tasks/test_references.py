@@ -3,17 +3,24 @@
 import json
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cganalysis
+from cganalysis.results.examples import sampled_scores
+from cgjax.config.frames import plain
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
+from cgjax.execution.records import stored_set
+from cgjax.store.writer import StoreWriter
 from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy, score_outputs, token_accuracy
+from cgjax.tasks.workload import ScoredSet
 from tests.support.saved_models import MICRO
 
 ROWS = [("a", "x"), ("b", "y"), ("a", "x x"), ("c", "z"), ("a", "x"), ("c", "y")]
@@ -86,6 +93,64 @@ def test_a_list_is_refused_until_its_meaning_is_set(tmp_path):
     assert read(listed, target_lists="references").hashes == rows.hashes
     nested = read(saved(tmp_path / "nested.jsonl", [("two", [["a", "b"], ["c"]])]), target_lists="references")
     assert [example.target for example in nested.splits["gen"]] == ["a b", "c"]
+
+
+def targets_of(path, **keys):
+    return [
+        example.target for example in load(Data(train=str(path), eval=str(path), overlap="keep", **keys)).splits["gen"]
+    ]
+
+
+@pytest.mark.parametrize(
+    "write", [str, json.dumps, lambda items: str(np.array(items))], ids=["python", "json", "numpy"]
+)
+def test_a_list_in_a_tables_cell_is_a_list(tmp_path, write):
+    items = ["it's", "a, b", "\N{GRINNING FACE}"]
+    pd.DataFrame({"source": ["s"], "target": [write(items)]}).to_csv(path := tmp_path / "rows.csv", index=False)
+    with pytest.raises(InputError, match=r"rows\.csv, line 2: .*data\.target_lists"):
+        targets_of(path)
+    assert targets_of(path, target_lists="references") == items
+    assert targets_of(path, target_lists="words") == [" ".join(items)]
+    assert targets_of(path, target_lists="text") == [write(items)]
+
+
+@pytest.mark.parametrize("targets", [["[1, 2]", "[3]"], ["[ a b ]", "[ c ]"], ["['a', 'b']", "c"]])
+def test_other_brackets_are_text(tmp_path, targets):
+    pd.DataFrame({"source": ["s", "t"], "target": targets}).to_csv(path := tmp_path / "rows.csv", index=False)
+    assert targets_of(path) == targets
+
+
+def test_answers_as_objects_are_a_list_and_no_chat(tmp_path):
+    path = saved(tmp_path / "rows.jsonl", [("s", [{"text": "a", "answer_start": 1}, {"text": "b", "answer_start": 5}])])
+    with pytest.raises(InputError, match=r"data\.target_lists"):
+        targets_of(path)
+    assert targets_of(path, target_lists="references") == ["a", "b"]
+    assert targets_of(path, target_lists="text") == ['["a", "b"]']
+
+
+def test_answers_in_other_contexts_are_no_references(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("story,question,answer\nin hall,where,hall\nin yard,where,yard\n")
+    with pytest.raises(InputError, match=r"story\+question, answer"):
+        targets_of(path)
+    dataset = load(Data(train=str(path), eval=str(path), overlap="keep", columns="story+question, answer"))
+    assert len(dataset.subset("gen", None)) == 2
+
+
+def test_a_shuffled_frame_needs_no_names():
+    frame = pd.DataFrame([("a", "x"), ("b", "y"), ("c", "z")]).iloc[[2, 0, 1]]
+    assert targets_of(plain(frame, "data.train")) == ["z", "x", "y"]
+
+
+@pytest.mark.parametrize(("limit", "fraction"), [(50, 0.5), (100, 1)])
+def test_the_sampled_fraction_is_of_examples(tmp_path, limit, fraction):
+    dataset = dataset_of([(f"s{source}", target) for source in range(100) for target in "xyz"])
+    rows, ones = dataset.subset("gen", limit), np.ones(limit)
+    scored = ScoredSet(rows, {"em": ones}, ones, ones, {}, {})
+    scores, arrays = stored_set(StoreWriter(tmp_path), dataset, "gen", scored, {})
+    store = SimpleNamespace(example_scores=lambda *_: arrays)
+    sources = SimpleNamespace(store_of={"run": store}, records={"run": {"scores": {"gen": scores}}})
+    cell = SimpleNamespace(done=pd.DataFrame({"run": ["run"], "seed": 1}), sources=sources, levels=lambda _: [limit])
+    assert sampled_scores(cell, "em").sampled == pytest.approx(fraction, abs=0.03)
 
 
 def test_a_holdout_takes_a_source_with_all_its_references():
