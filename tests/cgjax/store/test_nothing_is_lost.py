@@ -385,3 +385,20 @@ def test_an_edit_to_a_file_that_a_benchmark_reads_replaces_its_runs(project):
         project.write(pool)
         project.launch(grid="own.toml")
     assert [run[0] for run in stored(project.store) - current(project.store)] == [20]
+
+
+@pytest.mark.parametrize("logged", [True, False])
+def test_a_declared_analysis_and_the_summary_leave_out_runs_from_before_a_fix(project, monkeypatch, logged):
+    project.write(more=CONTRAST)
+    project.launch()
+    older = set(project.opened().records)
+    if not logged:
+        as_without_a_log(project.store)
+    hashes = PreparedCell.hashes.fget
+    monkeypatch.setattr(PreparedCell, "hashes", property(lambda cell: hashes(cell) | {"revisions": {"fix": 1}}))
+    returned = cgjax.run(project.folder / "mine.toml", project.store)
+    assert set(returned["run"]) == project.opened().records.keys() - older
+    declared, rest = report_of(project.store).chapters
+    assert (declared.cell_count, older.isdisjoint(declared.frame["run"])) == (2, True)
+    assert older & set(rest.frame["run"])
+    list(tuning.sections([declared, rest]))
