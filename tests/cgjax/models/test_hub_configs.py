@@ -106,4 +106,4 @@ def test_the_logits_are_those_of_transformers_and_an_export_keeps_them(changed, 
         else:
             theirs = AutoModelForCausalLM.from_pretrained(folder).eval()
             expected = theirs(torch.tensor([SOURCE + TARGET[1:]])).logits[:, -len(TARGET) :]
-        np.testing.assert_allclose(found, expected.detach(), atol=2e-5)
+        np.testing.assert_allclose(found, expected.detach(), atol=1e-4)

@@ -126,13 +126,12 @@ class TestPretrained:
         scores = scores_of(task.score(params, Placement(mesh_of(jax.devices()[:1]), 1), [0])[0])
         for row, example in enumerate(examples):
             batch, gold = padded(corpus, [example]), corpus.examples[example].target
-            limit = 2 * batch["labels"].shape[1] + 16
+            limit = int(max(2 * batch["labels"].shape[1], corpus.target.lengths[corpus.dataset.pool].max()) + 16)
             ids = theirs.generate(batch["input_ids"], max_new_tokens=limit, do_sample=False)[0]
             output = " ".join(
                 tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False).split()
             )
-            found = scores.predictions[row]
-            assert output.startswith(found) if scores.cut[row] else output == found
+            assert scores.predictions[row] == output
             assert (scores.em[row], scores.ta[row]) == (exact_match(output, gold), token_accuracy(output, gold))
             assert scores.loss[row] / scores.tokens[row] == pytest.approx(theirs(**batch).loss.item(), rel=TOLERANCE)
 

@@ -114,12 +114,12 @@ class TestPretrained:
         task = replace(task, sets=EvalSets({"gen": task.corpus.dataset.offsets["gen"] + np.array([0, 3, 9])}, {}))
         params = jax.tree.map(lambda leaf: leaf[None], task.pretrained)
         scores = scores_of(task.score(params, Placement(mesh_of(jax.devices()[:1]), 1), [0])[0])
-        for example, found, cut in zip(task.sets.scored["gen"], scores.predictions, scores.cut, strict=True):
-            prompt, limit = torch.tensor(task.corpus.source.row(example))[None], 2 * task.corpus.sizes[example, 1] + 16
+        longest = task.corpus.target.lengths[task.corpus.dataset.pool].max()
+        for example, found in zip(task.sets.scored["gen"], scores.predictions, strict=True):
+            prompt = torch.tensor(task.corpus.source.row(example))[None]
+            limit = max(2 * task.corpus.sizes[example, 1], longest) + 16
             ids = theirs.generate(prompt.long(), max_new_tokens=int(limit), do_sample=False)[0, prompt.shape[1] :]
-            output = " ".join(tokenizer.decode(ids, skip_special_tokens=True).split())
-            assert output.startswith(found) if cut else output == found
-            assert found or not output
+            assert found == " ".join(tokenizer.decode(ids, skip_special_tokens=True).split())
 
 
 def exported(workload, params, folder):
