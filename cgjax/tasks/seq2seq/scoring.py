@@ -90,7 +90,7 @@ class Scoring:
         ended = (agreed == golds) | (verified.first_wrong_token[lane] == end)
         items = np.searchsorted(self._scored.starts, np.arange(len(rows)), side="right") - 1
         columns = np.column_stack([items, rows, np.minimum(agreed, golds - 1)])
-        return {item: np.append(target.row(row)[:length], end) for item, row, length in columns[ended].tolist()}
+        return {item: np.append(target.row(row)[:length], [end]) for item, row, length in columns[ended].tolist()}
 
     def _outputs(
         self, params: Params, placement: Placement, shown: Mapping[int, dict[int, Output]]
