@@ -212,7 +212,7 @@ def leading_numbers(frame: pd.DataFrame) -> list[str]:
     before = names[: names.index("seed")] if "seed" in names else []
     if any(map(names_a_score, before)) or not any(map(names_a_score, names)):
         return []
-    numeric = frame[before].select_dtypes("number").columns.difference(DOSES, sort=False)
+    numeric = frame[before].select_dtypes("number").columns.difference([*DOSES], sort=False)
     patterns = (INCIDENTAL, ROW_NUMBER, MEASURED, SEED, COUNTER, TRACKED)
     unknown = [name for name in numeric if not any(pattern.fullmatch(name) for pattern in patterns)]
     return [name for name in unknown if not _spells_seed(frame, name)]
