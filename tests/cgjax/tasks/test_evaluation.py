@@ -103,7 +103,7 @@ def test_losses_and_the_last_curve_point(half_trained):
     assert curves["gen_loss"][-1] == pytest.approx(found.loss.sum() / found.tokens.sum())
 
 
-def test_a_small_study_has_two_programs_which_its_lanes_share_across_threads(half_trained, monkeypatch):
+def test_a_small_study_has_few_programs_which_its_lanes_share_across_threads(half_trained, monkeypatch):
     task, group, together = half_trained
     task, placement, calls = replace(task), Placement(mesh_of(jax.devices()[:1]), 1), record_calls(monkeypatch)
 
@@ -113,7 +113,9 @@ def test_a_small_study_has_two_programs_which_its_lanes_share_across_threads(hal
 
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(evaluate, [0, 1, 0, 1]))
-    assert sorted(type(function).__name__ for function, *_ in set(calls)) == ["Generate", "Verify"]
+    programs = [type(function) for function, *_ in set(calls)]
+    assert programs.count(Verify) == 1
+    assert programs.count(Generate) in (1, 2)  # The second is for an output that outgrows its cache.
     for (point, found), expected in zip(alone, 2 * together, strict=True):
         assert point["gen_em"] == [scores_of(expected).em.mean()]
         assert scores_of(found).predictions == scores_of(expected).predictions
