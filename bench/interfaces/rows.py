@@ -35,10 +35,10 @@ RECOGS = {"data.name": "recogs", "select.n_unique": 2000}
 TABLETOP = {"data.name": "tabletop", "select.n_unique": 32}
 
 MAIN_ROWS = {
-    "t5-fp32": Row("An update of T5-small on COGS, batches of 16", Training(T5, (2, 10), 4)),
+    "t5-fp32": Row("An update of T5-small on COGS, batches of 16", Training(T5, (6, 20), 4)),
     "t5-bf16": Row(
         "An update of T5-small on COGS, batches of 16, in bf16",
-        Training(T5 | {"train.precision": "bf16"}, (2, 12), 6),
+        Training(T5 | {"train.precision": "bf16"}, (6, 24), 6),
         needs_bf16=True,
     ),
     "transformer": Row(
