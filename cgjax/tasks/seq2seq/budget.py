@@ -52,7 +52,7 @@ class Budget(NamedTuple):
         fitting = min(self.decode_tokens // sum(bucket), self.memory // decoding_bytes(arch, bucket))
         rows = self.decode_rows
         # More rows spread the cost of reading the weights, but more of them stand idle while the last outputs end.
-        while rows > self.fewest_rows and rows**2 > 2 * ROWS_PER_READING * outputs:
+        while rows > self.fewest_rows and (rows > outputs / 2 or rows**2 > 2 * ROWS_PER_READING * outputs):
             rows //= 4
         while rows > 1 and (rows > fitting or rows >= 2 * most_outputs):
             rows //= 2
