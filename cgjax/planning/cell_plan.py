@@ -15,6 +15,8 @@ from cgjax.tasks.workload import Work
 
 LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
 """For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
+LEAST_FLOPS_ALONE = 1e10
+"""A call costs a core about 4 ms besides its updates, so a smaller update never has one to itself."""
 FEWEST_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
 BOUND_BY_MATMULS = 5e6
@@ -77,7 +79,8 @@ class CellPlan:
         flops = lanes_in_a_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
         fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, FEWEST_CORES_FED)
         least = LEAST_FLOPS_PER_CALL[hardware.accelerator] * fed
-        return min((chunk for chunk in CHUNKS if chunk * flops >= least), default=CHUNKS[0])
+        chunks = [chunk for chunk in CHUNKS if chunk > 1 or flops >= LEAST_FLOPS_ALONE]
+        return min((chunk for chunk in chunks if chunk * flops >= least), default=CHUNKS[0])
 
     def job_bytes(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
         """Return the peak memory, on each device, of a program with this many lanes."""
