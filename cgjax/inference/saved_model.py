@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +146,11 @@ class SavedModel:
             ) from None
 
     def tokenizer(self) -> Tokenizer:
+        return self._tokenizer
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        """Reading its file takes longer than predicting a few sentences."""
         if self.words is not None:
             return of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
         whole = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
