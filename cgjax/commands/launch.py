@@ -14,7 +14,7 @@ from cgjax.errors import InputError, LaunchError
 from cgjax.planning import device_kinds
 from cgjax.planning.options import Options
 
-MOST_HOSTS = 4096
+MAX_HOSTS = 4096
 
 
 def launch(
@@ -31,7 +31,7 @@ def launch(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its cost, and train nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the dry run as one JSON object.")] = False,
     hosts: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=MOST_HOSTS, help="Plan a dry run for N hosts.")
+        int | None, typer.Option(metavar="N", min=1, max=MAX_HOSTS, help="Plan a dry run for N hosts.")
     ] = None,
     devices: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=256, help="Plan a dry run for N devices a host.")
@@ -116,9 +116,9 @@ def launch(
 
 def _parse_shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text, re.ASCII)
-    if not (found and int(found[1]) < int(found[2]) <= MOST_HOSTS):
+    if not (found and int(found[1]) < int(found[2]) <= MAX_HOSTS):
         raise InputError(
-            f"--shard {text}: write I/N, with N at most {MOST_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
+            f"--shard {text}: write I/N, with N at most {MAX_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
             "1/3 and 2/3."
         )
     return int(found[1]), int(found[2])

@@ -15,7 +15,7 @@ from cgjax.data import columns, parallel, records, tables, white_space, wrapped
 from cgjax.data.benchmark import SPLITS, Example
 from cgjax.data.dataset import Dataset
 from cgjax.data.settings import Data, listed
-from cgjax.data.tables import MOST_TITLES, TITLE
+from cgjax.data.tables import MAX_TITLES, TITLE
 from cgjax.errors import InputError, suggest
 
 SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
@@ -144,7 +144,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _is_scan(text: str) -> bool:
-    lines = islice(filter(str.strip, text[:100_000].split("\n")), MOST_TITLES + 1)
+    lines = islice(filter(str.strip, text[:100_000].split("\n")), MAX_TITLES + 1)
     return any(line.split()[0] == "IN:" and ("OUT:" in line or "\t" not in line) for line in lines)
 
 

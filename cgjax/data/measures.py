@@ -15,7 +15,7 @@ from jaxtyping import Int
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.parse_cache import Arrays, cached, pack, unpack
 
-FEWEST_CACHED = 10_000
+MIN_CACHED = 10_000
 """Fewer examples are measured about as quickly as a file is opened and checked."""
 
 
@@ -46,7 +46,7 @@ class FeatureCache:
         if name not in self._known:
             kind = type(self.benchmark)
             # The cache notices a change in this package's code, but in no other.
-            if kind.__module__.startswith(f"{__package__}.") and sum(map(len, self.splits.values())) >= FEWEST_CACHED:
+            if kind.__module__.startswith(f"{__package__}.") and sum(map(len, self.splits.values())) >= MIN_CACHED:
                 self._known[name] = cached([name, kind, self.benchmark.measures, self.hashes()], build)
             else:
                 self._known[name] = build()

@@ -13,7 +13,7 @@ from cgjax.data.columns import ROLES, Places
 from cgjax.errors import InputError
 
 TITLE = "has no target, so it was taken for a title"
-MOST_TITLES = 10
+MAX_TITLES = 10
 """Rows that may stand above the header or the first example."""
 BARS = "|||"
 MARKERS = (BARS, "||", " => ", " -> ", " \N{RIGHTWARDS ARROW} ", " ::: ", " :: ", " | ", " ### ")
@@ -36,7 +36,7 @@ def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: st
                 f"data.separator = '{marker}'; if not, set it to what is."
             )
         places = columns.unnamed(3, wanted, str(path))
-        titles = next((index for index, row in enumerate(rows[: MOST_TITLES + 1]) if any(row.cells[1:])), 0)
+        titles = next((index for index, row in enumerate(rows[: MAX_TITLES + 1]) if any(row.cells[1:])), 0)
         for line, cells in rows[:titles]:
             note(path, line, cells[0], TITLE)
         body = rows[titles:]
@@ -86,7 +86,7 @@ def shows_its_columns(text: str) -> bool:
     """Whether a text is plainly a table: by its tabs, its `|||`, a line such as `sep=,` or the usual names."""
     if is_tabbed(text) or _marker(text) == BARS or SEPARATOR_LINE.match(text):
         return True
-    names = (re.split(r"[\t,;]", line.replace('"', "")) for line in _sample_lines(text)[: MOST_TITLES + 1])
+    names = (re.split(r"[\t,;]", line.replace('"', "")) for line in _sample_lines(text)[: MAX_TITLES + 1])
     return any(columns.has_usual_names(cells) for cells in names)
 
 
@@ -103,7 +103,7 @@ def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) 
     named = () if by_position else wanted
     first = next((row for row in rows if row.filled >= roles and not row.is_comment), None)
     fullest = 0
-    for index, row in enumerate(rows[: MOST_TITLES + 1]):
+    for index, row in enumerate(rows[: MAX_TITLES + 1]):
         where = f"{path}, line {row.line}"
         if all((places := columns.match(row.cells, named, where))[:roles]):
             if row.filled <= fullest:
@@ -120,7 +120,7 @@ def _header(rows: Sequence[Row], path: Path, wanted: Sequence[str], roles: int) 
         fullest = max(fullest, 0 if row.is_comment or row.filled == 1 else row.filled)
     if first and not by_position and (named or {name_key(cell) for cell in first.cells} & set(ROLES[:2])):
         places = columns.require(first.cells, named, f"{path}, line {first.line}", roles)
-        if (index := rows.index(first)) > MOST_TITLES:
+        if (index := rows.index(first)) > MAX_TITLES:
             raise InputError(f"{path}, line {first.line}: {index} rows stand above this header. Remove them.")
         return index, places
     return None
@@ -141,7 +141,7 @@ def check_first_rows(splits: Mapping[str, Sequence[Example]], *, by_position: bo
     files = {rows[0].file: rows for rows in splits.values()}
     for first, *rest in files.values():
         words = {*first.source.split(), *first.target.split()}
-        if first.line > MOST_TITLES or not all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in rest):
+        if first.line > MAX_TITLES or not all(words.isdisjoint(f"{row.source} {row.target}".split()) for row in rest):
             continue
         others = [rows for file, rows in files.items() if file != first.file]
         shared = any(
@@ -150,8 +150,8 @@ def check_first_rows(splits: Mapping[str, Sequence[Example]], *, by_position: bo
         others_words = [word for row in rest[:SAMPLE_ROWS] for word in f"{row.source} {row.target}".split()]
         # Where most words occur once, as in a lexicon, a row of new words is nothing strange.
         strange = not by_position and len(set(others_words)) < len(others_words) / 2
-        named = len(rest) >= MOST_TITLES and any(columns.match(first[:2], (), first.file))
-        if shared or named or (strange and len(rest) >= MOST_TITLES):
+        named = len(rest) >= MAX_TITLES and any(columns.match(first[:2], (), first.file))
+        if shared or named or (strange and len(rest) >= MAX_TITLES):
             otherwise = "move it down" if shared or named else 'set it to their positions, as in "1, 2"'
             raise InputError(
                 f"{first.file}, line {first.line}: the row '{first.source[:40]}', '{first.target[:40]}' looks like a "

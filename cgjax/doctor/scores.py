@@ -13,7 +13,7 @@ from cgjax.text.tokenizer import END, Tokenizer
 
 NEAR_TIE = {"fp32": 1e-3, "bf16": 0.15}
 """Rounding may swap two tokens whose log-probabilities are closer than this."""
-MOST_TIED_SHARE = 0.1
+MAX_TIED_SHARE = 0.1
 LOSS_ERROR = {"fp32": 1e-4, "bf16": 0.02}
 
 
@@ -45,7 +45,7 @@ def check(trial: Trial) -> Finding:
         for scored, gold, steps in zip(_by_example(stored), golds, plain.decode(params), strict=True):
             counts[compare(scored, gold, steps, corpus.tokenizer, NEAR_TIE[trial.precision])] += 1
     total, loss_error, loss_limit = counts.total(), float(np.max(loss_errors)), LOSS_ERROR[trial.precision]
-    agrees = not counts["different"] and counts["tied"] <= MOST_TIED_SHARE * total and loss_error < loss_limit
+    agrees = not counts["different"] and counts["tied"] <= MAX_TIED_SHARE * total and loss_error < loss_limit
     learned = 0 < right < total
     return Finding(
         agrees and learned,

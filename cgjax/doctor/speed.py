@@ -14,7 +14,7 @@ from cgjax.planning.hardware import Hardware
 
 MODELS = {True: ("T5-small's shape", made_up.T5_SMALL), False: ("1+1 layers of width 64", made_up.TIMED_ON_A_CPU)}
 """By whether the device is an accelerator."""
-MOST_SEEDS = 5
+MAX_SEEDS = 5
 ROUNDS = 3
 UPDATES_PER_ROUND = {True: 25, False: 5}
 
@@ -24,7 +24,7 @@ def warm_up(folder: Path, hardware: Hardware) -> tuple[CellPlan, Group, float]:
     began = time.perf_counter()
     _, model = MODELS[hardware.accelerator]
     plan = CellPlan(made_up.timed_study(folder, model), replace(hardware, devices=hardware.devices[:1]))
-    lanes = min(MOST_SEEDS, plan.capacity())
+    lanes = min(MAX_SEEDS, plan.capacity())
     chunk = plan.chunk(lanes)
     group = Trial(plan.prepared, hardware).group(range(lanes), chunk=chunk)
     list(group.train(2 * chunk))

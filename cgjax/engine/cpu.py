@@ -19,7 +19,7 @@ def on_cpu() -> bool:
 
 
 @jax.jit  # Without a call round it, a barrier inherits a transpose's layout, and XLA's bfloat16 kernels refuse that.
-def stored(arrays: T) -> T:
+def materialize(arrays: T) -> T:
     """Return the arrays unchanged, and have a CPU compute them once and keep them.
 
     Otherwise XLA repeats their computation inside each kernel that reads them. Those kernels then cannot be
@@ -35,8 +35,8 @@ def add_bias(x: Float[Array, "token feature"], bias: Float[Array, " feature"]) -
 
 
 def _bias_backward(_: None, cotangent: Array) -> tuple[Array, Array]:
-    cotangent = stored(cotangent)
-    return cotangent, stored(cotangent.sum(0))
+    cotangent = materialize(cotangent)
+    return cotangent, materialize(cotangent.sum(0))
 
 
 add_bias.defvjp(lambda x, bias: (x + bias, None), _bias_backward)

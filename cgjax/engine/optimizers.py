@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.engine.recipe import Optimizer
 from cgjax.engine.task import Params
 
@@ -89,7 +89,7 @@ def stepped(
     changes, following = transformation(optimizer, rate, decay, fused).update(gradients, moments, params)
     moments = if_active(following, moments)
     if optimizer.name in ("adam", "adamw"):
-        moments = stored(moments)
+        moments = materialize(moments)
         changes = _adam_changes(optimizer, params, moments, rate, decay if optimizer.name == "adamw" else 0)
     return if_active(optax.apply_updates(params, changes), params), moments
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.engine.mesh import Split
 from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, stepped, transformation
 from cgjax.engine.recipe import Optimizer
@@ -112,7 +112,7 @@ class TrainSteps:
             loss, gradients = split.mean(loss), weights.average(gradients)
             gradients = clipped(gradients, weights.norm(gradients), constants.clip)
             rates = step.learning_rate, constants.weight_decay
-            params, moments = stored(self._stepped(split, state, gradients, *rates, step.active))
+            params, moments = materialize(self._stepped(split, state, gradients, *rates, step.active))
             return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
 
         return jax.lax.scan(update, state, steps)

@@ -10,7 +10,7 @@ from cganalysis.store import layout
 from cgjax.engine.group import History
 from cgjax.planning.jobs import Job, Run
 
-MOST_LOSSES = 1000
+MAX_LOSSES = 1000
 """A longer run's training loss is averaged over stretches of updates."""
 SECONDS_BETWEEN_WRITES = 5
 
@@ -26,7 +26,7 @@ class TensorBoardWriter:
         }
         self._written = dict.fromkeys(self._writers, (0, 0))
         """For each run, the numbers of losses and of curve points that are written."""
-        self._stretch = max(-(-job.updates // MOST_LOSSES), 1)
+        self._stretch = max(-(-job.updates // MAX_LOSSES), 1)
         self._last = time.monotonic()
 
     def close(self) -> None:

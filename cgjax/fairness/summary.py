@@ -8,7 +8,7 @@ from cgjax.data.benchmark import Example
 from cgjax.fairness.check import VERDICTS, Evidence, Finding
 from cgjax.fairness.uses import uses
 
-MOST_REASONS = 3
+MAX_REASONS = 3
 """For each verdict of a category."""
 
 
@@ -42,7 +42,7 @@ def _category(name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
         for verdict in verdicts
         for reason, count in Counter(
             reason for item in items if item["verdict"] == verdict for reason in item["reasons"]
-        ).most_common(MOST_REASONS)
+        ).most_common(MAX_REASONS)
     ]
     answers = {question: sum(item[question] for item in items) for question in Finding._fields}
     return {"category": name, "verdict": verdicts[0], **counts, **answers, "reasons": reasons, "items": items}

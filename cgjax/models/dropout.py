@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 
 
 def scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
@@ -73,7 +73,7 @@ class Dropout:
         salt = self._salt(site)
         # Both operands are already scrambled, and only the top bits are compared, so the two outer shifts
         # of a full finalizer would add nothing.
-        x = (stored(keys) ^ stored(combine(stored(salt), columns))) * np.uint32(0x85EBCA6B)
+        x = (materialize(keys) ^ materialize(combine(materialize(salt), columns))) * np.uint32(0x85EBCA6B)
         x = (x ^ (x >> 15)) * np.uint32(0xC2B2AE35)
         return x >= np.uint32(int(self.rate * 2**32))
 

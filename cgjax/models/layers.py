@@ -17,7 +17,7 @@ from jax.scipy.linalg import block_diag
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.engine.cpu import add_bias, on_cpu, stored
+from cgjax.engine.cpu import add_bias, materialize, on_cpu
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import Dropout
 from cgjax.models.kernels import attention, cpu_attention
@@ -258,5 +258,5 @@ class Residual(Component):
 
     def leave(self, x: Hidden, change: Hidden, dropout: Dropout) -> Hidden:
         """Add the sublayer's output, `change`, to the residual stream."""
-        x = stored(x + dropout.features(change.astype(jnp.float32), "/".join(self.path)))
+        x = materialize(x + dropout.features(change.astype(jnp.float32), "/".join(self.path)))
         return x if self.arch.style == "t5" else self.norm(x)

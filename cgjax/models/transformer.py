@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import add_bias, stored
+from cgjax.engine.cpu import add_bias, materialize
 from cgjax.models import layers
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import NO_DROPOUT, Dropout
@@ -91,7 +91,7 @@ class Stack(Component):
             x = self.norm(x)
         x = dropout.features(x, f"{self.name}/input")
         x, dropout = x.swapaxes(0, 1), dropout.transposed()
-        padded = stored(rows.padded())
+        padded = materialize(rows.padded())
         mask = self._mask(padded, cache, start)._replace(pad_indices=rows.pad_indices)
         if self.arch.position_kind == "rotary":
             mask = mask._replace(angles=angles(padded.positions.T, self.arch.head_width))
@@ -148,7 +148,7 @@ class Transformer(SequenceModel):
 
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(embed(self.source_embedding, source.tokens, self.dtype), source, dropout)
-        padded, indices = stored(source.padded()), source.pad_indices
+        padded, indices = materialize(source.padded()), source.pad_indices
         return Memory(padded, [layer.cross_attention.remember(encoded, indices) for layer in self.decoder.layers])
 
     def decode(

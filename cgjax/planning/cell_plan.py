@@ -13,11 +13,11 @@ from cgjax.planning.hardware import Hardware
 from cgjax.planning.prepare import PreparedCell
 from cgjax.tasks.workload import Work
 
-LEAST_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
+MIN_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
 """For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
-LEAST_FLOPS_ALONE = 1e10
+MIN_FLOPS_ALONE = 1e10
 """A call costs a core about 4 ms besides its updates, so a smaller update never has one to itself."""
-FEWEST_CORES_FED = 8
+MIN_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
 BOUND_BY_MATMULS = 5e6
 """From about this many parameters, a CPU spends most of an update in matrix products."""
@@ -77,9 +77,9 @@ class CellPlan:
         """
         hardware = self.hardware
         flops = lanes_in_a_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
-        fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, FEWEST_CORES_FED)
-        least = LEAST_FLOPS_PER_CALL[hardware.accelerator] * fed
-        chunks = [chunk for chunk in CHUNKS if chunk > 1 or flops >= LEAST_FLOPS_ALONE]
+        fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, MIN_CORES_FED)
+        least = MIN_FLOPS_PER_CALL[hardware.accelerator] * fed
+        chunks = [chunk for chunk in CHUNKS if chunk > 1 or flops >= MIN_FLOPS_ALONE]
         return min((chunk for chunk in chunks if chunk * flops >= least), default=CHUNKS[0])
 
     def job_bytes(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:

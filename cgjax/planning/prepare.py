@@ -23,7 +23,7 @@ from cgjax.streams import Stream
 from cgjax.tasks.registry import make_workload
 from cgjax.tasks.workload import LossOptions, Workload
 
-MOST_LABEL_KEYS = 4
+MAX_LABEL_KEYS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +172,7 @@ def _labels(grid: Grid) -> list[str]:
     flat = [cell.settings.flat() for cell in grid.cells]
     keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
     # Where several designs meet, most keys vary; then each cell names only those that it sets.
-    shown = flat if len(keys) <= MOST_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
+    shown = flat if len(keys) <= MAX_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
     unset = "whole pool" if "select.n_unique" in keys else "defaults"
     return [
         " ".join(_describe(key, each[key], grid.folder) for key in keys if each.get(key) is not None)

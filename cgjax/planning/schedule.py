@@ -14,7 +14,7 @@ from cgjax.store.checkpoints import Checkpoint
 GOOD_UTILISATION = 0.96
 """Past this no job is split further: a narrow program uses a device less well, and is one more to compile."""
 FINENESS = (1, 2, 3, 4, 6, 8, 16)
-MOST_JOINED = {False: 8, True: 64}
+MAX_JOINED = {False: 8, True: 64}
 """Cells join in one program up to this many lanes, on a CPU and on an accelerator."""
 
 
@@ -74,7 +74,7 @@ def _fitted(jobs: Sequence[Job], devices: int, forced: int | None) -> list[Job]:
     fitted = []
     for job in jobs:
         cell, seeds = job.cell, len(job.cell.seeds)
-        joined = min(usual[cell.task_key], MOST_JOINED[cell.hardware.accelerator] // seeds * seeds)
+        joined = min(usual[cell.task_key], MAX_JOINED[cell.hardware.accelerator] // seeds * seeds)
         per_run = sharings(cell, devices, forced)[0]
         fitted += job.shared_by(per_run).cut(min(max(seeds, joined), cell.capacity(per_run)))
     return fitted

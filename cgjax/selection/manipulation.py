@@ -13,7 +13,7 @@ from cgjax.selection.request import Request
 from cgjax.selection.screening import band
 from cgjax.selection.settings import Select
 
-MOST_SEEDS = 5
+MAX_SEEDS = 5
 MEANS = ("coverage", "tail_coverage", "mean_depth", "mean_characters", "typical")
 
 
@@ -34,7 +34,7 @@ class Design:
     @cached_property
     def values(self) -> dict[str, Any]:
         dataset, settings = self.request.dataset, self.request.settings
-        seeds = self.seeds[:MOST_SEEDS]
+        seeds = self.seeds[:MAX_SEEDS]
         summaries = [choose(dataset, settings, seed).summary for seed in seeds]
         screen = band(self.request) if settings.strategy == "screened" else None
         return {

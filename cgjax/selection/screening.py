@@ -18,7 +18,7 @@ from cgjax.errors import InputError
 from cgjax.selection.request import Request, Rows, first_places
 from cgjax.streams import Stream, integers
 
-FEWEST_ACCEPTED = 5
+MIN_ACCEPTED = 5
 ROWS_AT_ONCE = 2**17
 
 
@@ -43,7 +43,7 @@ def band(request: Request) -> Band:
     # The cells of a sweep over quantiles share one pilot.
     covered = _pilot(Request(request.dataset, settings.model_copy(update={"quantile": 0, "window": 1, "budget": None})))
     typical = len(covered)
-    if typical < FEWEST_ACCEPTED:
+    if typical < MIN_ACCEPTED:
         depth, characters = request.pool_means
         raise InputError(
             f"Only {typical} of {settings.draws:,} random manifests of {request.n_unique:,} are typical: within "
@@ -61,10 +61,10 @@ def band(request: Request) -> Band:
             f"{covered[-1]:,} of the {len(request.goal):,} pair types within reach, and select.quantile = "
             f"{settings.quantile:g} accepts them all. Lower select.n_unique, or use pairs with more types."
         )
-    if accepted < FEWEST_ACCEPTED:
+    if accepted < MIN_ACCEPTED:
         raise InputError(
             f"Only {accepted} of {settings.draws:,} random manifests are typical and within {settings.window:g} of "
-            f"coverage quantile {settings.quantile:g}, and placing that band takes {FEWEST_ACCEPTED}. Raise "
+            f"coverage quantile {settings.quantile:g}, and placing that band takes {MIN_ACCEPTED}. Raise "
             "select.draws or select.window."
         )
     return Band(low, high, typical, accepted)

@@ -14,7 +14,7 @@ from cgjax.errors import InputError
 from cgjax.text.packing import round_to_ladder
 from cgjax.text.tokenizer import Tokenizer
 
-FEWEST_TOKENS, FEWEST_EXAMPLES = 2**20, 2**16
+MIN_TOKENS, MIN_EXAMPLES = 2**20, 2**16
 
 
 class Side(NamedTuple):
@@ -36,7 +36,7 @@ class Side(NamedTuple):
         def pad(array: np.ndarray, least: int) -> np.ndarray:
             return np.pad(array, (0, round_to_ladder(max(len(array), least), 1) - len(array)))
 
-        return Side(pad(self.tokens, FEWEST_TOKENS), *(pad(each, FEWEST_EXAMPLES) for each in self[1:]))
+        return Side(pad(self.tokens, MIN_TOKENS), *(pad(each, MIN_EXAMPLES) for each in self[1:]))
 
     def row(self, example: int) -> Int[np.ndarray, " token"]:
         return self.tokens[self.starts[example] :][: self.lengths[example]]

@@ -11,7 +11,7 @@ from cganalysis.analyses.standard import details, fairness, overview, rollouts, 
 from cganalysis.results import counted, grids
 from cganalysis.results.subset import RunSubset
 
-MOST_IN_FULL = 8
+MAX_IN_FULL = 8
 
 
 class Report:
@@ -21,7 +21,7 @@ class Report:
         self.name, self.runs = name, grids.identify_cells(counted.fixed_sample(results))
         declared = grids.declared_grids(self.runs, results.sources.launches)
         found = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
-        crowded = sum(not grids.only_gathers(runs) for runs in found) > MOST_IN_FULL
+        crowded = sum(not grids.only_gathers(runs) for runs in found) > MAX_IN_FULL
         self.chapters = [replace(runs, crowded=crowded) for runs in found]
         """The runs of each chapter. A grid comes after those that it includes."""
         self.declared = list(declared_in(self.chapters))

@@ -14,7 +14,7 @@ from cganalysis.stats import Maybe
 from cganalysis.stats.multiplicity import Family
 
 UNDECLARED = Analysis(kind="")
-MOST_PANELS = 12
+MAX_PANELS = 12
 """The most sections of one kind in a chapter that declares no analysis."""
 
 

@@ -12,7 +12,7 @@ from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 MINUS = "\N{MINUS SIGN}"
-MOST_DECIMALS = 6
+MAX_DECIMALS = 6
 WITH_SAMPLING = "with the sample's noise"
 
 
@@ -53,7 +53,7 @@ class Value:
             return decimals
         boundary = (100 if self.percent else 1) * self.boundary
         ends = [abs(end) for end in self.numbers[1:] if abs(end) != boundary]
-        while decimals < MOST_DECIMALS and any(round(end, decimals) == round(boundary, decimals) for end in ends):
+        while decimals < MAX_DECIMALS and any(round(end, decimals) == round(boundary, decimals) for end in ends):
             decimals += 1
         return decimals
 
@@ -63,7 +63,7 @@ class Value:
         if self.percent and not 0 < size < 0.05:
             return 2 if 0 < width < 0.2 or 0 < size < 0.5 else 1
         leading = math.floor(math.log10(size)) if 0 < size < math.inf else 0
-        return min(max((1 if size < 0.1 else 2) - leading, 0), MOST_DECIMALS)
+        return min(max((1 if size < 0.1 else 2) - leading, 0), MAX_DECIMALS)
 
     @property
     def parts(self) -> tuple[str, str]:

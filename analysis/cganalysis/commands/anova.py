@@ -9,7 +9,7 @@ import typer
 from cganalysis.commands.shared import options
 from cganalysis.io.errors import InputError
 
-MOST_FACTORS, MOST_MEANS = 6, 100
+MAX_FACTORS, MAX_MEANS = 6, 100
 
 
 def anova(
@@ -33,8 +33,8 @@ def anova(
 ) -> None:
     """Factorial ANOVA, with partial eta squared. --by gives simple effects."""
     filters, typed = options.filters(where), options.names(factors)
-    if not 0 < len(typed) <= MOST_FACTORS:
-        raise InputError(f"--factors needs 1 to {MOST_FACTORS} columns, as in --factors n_unique,exposure.")
+    if not 0 < len(typed) <= MAX_FACTORS:
+        raise InputError(f"--factors needs 1 to {MAX_FACTORS} columns, as in --factors n_unique,exposure.")
 
     from cganalysis import stats
     from cganalysis.analyses.anova.sections import analyse, share_seeds
@@ -60,7 +60,7 @@ def anova(
     for (levels, part), section in zip(parts, written, strict=True):
         designs = list(section.data)
         cells = {cell.title: cell for cell in part.parts(columns) if not cell.lacks(score.name)}
-        means = [means_table(cells, score)] if 0 < len(cells) <= MOST_MEANS else []
+        means = [means_table(cells, score)] if 0 < len(cells) <= MAX_MEANS else []
         sections.append(replace(section, blocks=[*means, *section.blocks]))
         result, about = section.data[designs[0]], {"design": designs[0]} | ({"by": levels} if levels else {})
         rows += [row | about for row in _rows(stats.plain(result), terms)]

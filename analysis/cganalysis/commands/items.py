@@ -7,7 +7,7 @@ import typer
 from cganalysis.commands.shared import options
 from cganalysis.io.errors import InputError
 
-MOST_CELLS = 50
+MAX_CELLS = 50
 
 
 def items(
@@ -35,9 +35,9 @@ def items(
     if sides:
         both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
         sections = [analyse(both, [replace(cell, title=name) for name, cell in cells.items()], score, top)]
-    elif (runs := grids.identify_cells(runs)).cell_count > MOST_CELLS:
+    elif (runs := grids.identify_cells(runs)).cell_count > MAX_CELLS:
         raise InputError(
-            f"There are {runs.cell_count:,} cells, and the limit is {MOST_CELLS}. Choose some with --where."
+            f"There are {runs.cell_count:,} cells, and the limit is {MAX_CELLS}. Choose some with --where."
         )
     else:
         sections = [analyse(each, best_first(each.cells(), score), score, top) for each in runs.data_sets()]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cganalysis.io.errors import InputError
 
-MOST_EPISODES = 10**12
+MAX_EPISODES = 10**12
 
 
 def even(episodes: int, count: int) -> Int[np.ndarray, " context"]:
@@ -41,8 +41,8 @@ def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[
 
 
 def check_budget(episodes: int, least: int) -> None:
-    if not 1 <= least <= episodes <= MOST_EPISODES:
+    if not 1 <= least <= episodes <= MAX_EPISODES:
         raise InputError(
             f"A budget of {episodes:,} episodes will not do: every context needs one, and keeps those that it has. "
-            f"Give between {least:,} and {MOST_EPISODES:,}."
+            f"Give between {least:,} and {MAX_EPISODES:,}."
         )

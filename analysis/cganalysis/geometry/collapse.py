@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
-from cganalysis.geometry.powerlaw import FEWEST_SEEDS, Runs, least_squares, logarithms
+from cganalysis.geometry.powerlaw import MIN_SEEDS, Runs, least_squares, logarithms
 from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable, jackknife
 from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiated
 from cganalysis.stats.samples import is_noise
 
 MARGIN = 2
 """Curves collapse if their held-out error is less than this many times the noise between seeds."""
-MOST_BLOCKS = 10
+MAX_BLOCKS = 10
 """The jackknife leaves out one block of seeds at a time."""
 
 Verdict = Literal["collapse", "no collapse", "inconclusive"]
@@ -67,7 +67,7 @@ def collapse(
         raise CannotEstimate("the error is the same in every run")
     logs = {name: estimator(logarithms)(x) for name, x in axes.items()}
     usable = {name: values for name, values in logs.items() if not isinstance(values, NotEstimable)}
-    folds, blocks = curve if curve.any() else cell, seed % MOST_BLOCKS
+    folds, blocks = curve if curve.any() else cell, seed % MAX_BLOCKS
 
     def rmses(kept: np.ndarray) -> np.ndarray:
         """Of each axis, and last of the constant."""
@@ -86,10 +86,10 @@ def collapse(
         behind = np.round(own - own[:1], 6)
         return np.append(np.column_stack([own, behind, found[-1] - own, ratios]), found[-1])
 
-    if (count := blocks.max() + 1) >= FEWEST_SEEDS:
+    if (count := blocks.max() + 1) >= MIN_SEEDS:
         *estimates, constant = jackknife(statistics, np.arange(count))
     else:
-        why = NotEstimable(f"an interval needs {FEWEST_SEEDS} seeds")
+        why = NotEstimable(f"an interval needs {MIN_SEEDS} seeds")
         *estimates, constant = (bare_estimate(x, int(count), "held out", why) for x in statistics(np.arange(count)))
     predictors: dict[str, Maybe[Predictor]] = {}
     for place, index in enumerate(order):

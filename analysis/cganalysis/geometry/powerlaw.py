@@ -13,8 +13,8 @@ from scipy.special import stdtrit
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator
 from cganalysis.stats.samples import is_noise
 
-FEWEST_LEVELS = 4
-FEWEST_SEEDS = 3
+MIN_LEVELS = 4
+MIN_SEEDS = 3
 _STEEPNESS = np.geomspace(0.01, 40, 48)
 RATES = np.concatenate([-_STEEPNESS[::-1], [0], _STEEPNESS])
 """The exponents that are searched, times the range of log x. Given one, A and E are a linear problem."""
@@ -58,8 +58,8 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     three seeds, each run counts as independent.
     """
     logs, error = logarithms(x), np.asarray(error, float)
-    if (levels := len(np.unique(logs))) < FEWEST_LEVELS:
-        raise CannotEstimate(f"a power law with a floor needs {FEWEST_LEVELS} different values, and there are {levels}")
+    if (levels := len(np.unique(logs))) < MIN_LEVELS:
+        raise CannotEstimate(f"a power law with a floor needs {MIN_LEVELS} different values, and there are {levels}")
     if not (np.isfinite(error) & (error >= 0)).all():
         raise CannotEstimate("some errors are missing or negative")
     if not is_noise(error.std(), error):
@@ -67,7 +67,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     fit = least_squares(logs, error)
     exponent = fit.rate / fit.span
     groups = np.unique(np.asarray(seeds), return_inverse=True)[1] if seeds is not None else np.zeros(len(logs), int)
-    if by_seed := groups.max() + 1 >= FEWEST_SEEDS:
+    if by_seed := groups.max() + 1 >= MIN_SEEDS:
         df = int(groups.max())
     else:
         groups, df = np.arange(len(logs)), len(logs) - 3

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.geometry.collapse import Collapse, collapse
-from cganalysis.geometry.powerlaw import FEWEST_LEVELS, PowerLaw, power_law
+from cganalysis.geometry.powerlaw import MIN_LEVELS, PowerLaw, power_law
 from cganalysis.geometry.transfer import binomial_interval
 from cganalysis.stats.contrasts import mean
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator, label
@@ -67,11 +67,11 @@ def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
             f"{label(run['episodes'])} episodes: those runs are duplicates, or differ in some other setting"
         )
     values = {name: axis[runs.index].to_numpy(float) for name, axis in axes.items()}
-    few = NotEstimable(f"a power law with a floor needs {FEWEST_LEVELS} cells, and there are {cells.ngroups}")
+    few = NotEstimable(f"a power law with a floor needs {MIN_LEVELS} cells, and there are {cells.ngroups}")
     return Scaling(
         [_cell(cell) for _, cell in cells],
         {
-            name: power_law(x, runs["error"], runs["seed"]) if cells.ngroups >= FEWEST_LEVELS else few
+            name: power_law(x, runs["error"], runs["seed"]) if cells.ngroups >= MIN_LEVELS else few
             for name, x in values.items()
         },
         collapse(values, runs["error"], cells.ngroup(), pd.factorize(runs["curve"])[0], runs["seed"]),

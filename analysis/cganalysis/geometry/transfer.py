@@ -12,8 +12,8 @@ from cganalysis.io.errors import InputError
 from cganalysis.stats.estimates import ALPHA, Interval, Maybe, NotEstimable
 from cganalysis.stats.resampling import Spearman
 
-MOST_BINS = 8
-FEWEST_IN_BIN = 20
+MAX_BINS = 8
+MIN_IN_BIN = 20
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> 
     if distances.shape != errors.shape or not len(errors) or not ((shares >= 0) & (shares <= 1)).all():
         raise InputError("Give one error for each distance, and give errors as shares from 0 to 1.")
     # One context's outcome is too noisy to take a slope from. Equal distances share a bin, and zero has its own.
-    count = min(MOST_BINS, max(int(np.count_nonzero(distances)) // FEWEST_IN_BIN, 1))
+    count = min(MAX_BINS, max(int(np.count_nonzero(distances)) // MIN_IN_BIN, 1))
     tops = np.quantile(distances[distances > 0], np.arange(1, count) / count) if count > 1 else []
     places = np.searchsorted([0, *tops], distances)
     bins = []
@@ -74,8 +74,8 @@ def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> 
 
 
 def _correlation(distances: np.ndarray, errors: np.ndarray) -> Maybe[Spearman]:
-    if len(errors) < FEWEST_IN_BIN:
-        return NotEstimable(f"there are fewer than {FEWEST_IN_BIN} evaluation contexts")
+    if len(errors) < MIN_IN_BIN:
+        return NotEstimable(f"there are fewer than {MIN_IN_BIN} evaluation contexts")
     if not np.ptp(distances) or not np.ptp(errors):
         return NotEstimable(f"the {'error' if np.ptp(distances) else 'distance'} is the same in every context")
     result = spearmanr(distances, errors)

@@ -18,8 +18,8 @@ from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import heading, level_text, natural_order
 from cganalysis.store.metrics import set_of
 
-MOST_METRICS, MOST_CATEGORIES = 40, 100
-MOST_EXAMPLES, MOST_OUTPUTS, MOST_BYTES = 5000, 300_000, 4_000_000
+MAX_METRICS, MAX_CATEGORIES = 40, 100
+MAX_EXAMPLES, MAX_OUTPUTS, MAX_BYTES = 5000, 300_000, 4_000_000
 """Of one set; of all runs together; and of their compressed text."""
 IN_DISTRIBUTION = ("dev", "test")
 
@@ -35,7 +35,7 @@ def _chapter(runs: RunSubset) -> dict[str, Any]:
     factors = runs.factors([*named, *(["n_unique"] if len(runs.levels("n_unique")) > 1 else [])])
     leading = runs.leading_metric.name
     names = [name for name in dict.fromkeys([leading, *runs.measured]) if runs.values(name).notna().any()]
-    values = pd.DataFrame({name: runs.values(name) for name in names[:MOST_METRICS]}, runs.done.index)
+    values = pd.DataFrame({name: runs.values(name) for name in names[:MAX_METRICS]}, runs.done.index)
     sets = runs.sources.groups["set"].unique()
     return {
         "title": runs.grid.title,
@@ -71,7 +71,7 @@ def _categories(chapters: Sequence[RunSubset]) -> dict[str, Any]:
     shown = {run for runs in chapters for run in runs.done["run"]}
     groups = groups[(groups["grouping"] == "category") & groups["run"].isin(shown)]
     for name, rows in groups.groupby("set"):
-        labels = sorted(rows.groupby("label")["examples"].max().nlargest(MOST_CATEGORIES).index, key=natural_order)
+        labels = sorted(rows.groupby("label")["examples"].max().nlargest(MAX_CATEGORIES).index, key=natural_order)
         for score in rows.columns[rows.columns.get_loc("examples") + 1 :]:  # type: ignore[operator]
             table = rows.pivot(index="run", columns="label", values=score).reindex(columns=labels).dropna(how="all")
             found[f"{name}/{score}"] = {"labels": labels, "runs": dict(zip(table.index, _numbers(table), strict=True))}
@@ -93,14 +93,14 @@ def examples(chapters: Sequence[RunSubset]) -> str:
             if name not in IN_DISTRIBUTION:
                 members[scored["set"]].append((run, name))
                 titles.setdefault(scored["set"], f"{'held-out' if name == 'gen' else name} (data set {dataset})")
-    most = min(max(MOST_OUTPUTS // max(sum(map(len, members.values())), 1), 1), MOST_EXAMPLES)
+    most = min(max(MAX_OUTPUTS // max(sum(map(len, members.values())), 1), 1), MAX_EXAMPLES)
     sets = [found for key, runs in members.items() if (found := _read(chapters[0], key, titles[key], runs, most))]
     step = 1
     while sets:
         packed = gzip.compress(json.dumps([_thinned(each, step) for each in sets]).encode(), 6, mtime=0)
-        if len(packed) <= MOST_BYTES or step >= most:
+        if len(packed) <= MAX_BYTES or step >= most:
             return base64.b64encode(packed).decode()
-        step = max(step + 1, step * len(packed) // MOST_BYTES)
+        step = max(step + 1, step * len(packed) // MAX_BYTES)
     return ""
 
 

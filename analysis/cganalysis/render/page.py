@@ -18,7 +18,7 @@ from cganalysis.results.subset import FULL_SCALE, RunSubset
 from cganalysis.results.wording import listed
 from cganalysis.store import layout
 
-MOST_HEADLINES = 4
+MAX_HEADLINES = 4
 
 
 class Page:
@@ -59,7 +59,7 @@ class Page:
         found.sort(key=lambda section: not section["declared"])
         drawn = [(section, *figure) for section in found for figure in section["figures"]]
         values |= {"runs": self.report.runs, "chapters": self._chapters, "across": self._across}
-        values |= {"headlines": found[:MOST_HEADLINES], "more": found[MOST_HEADLINES:], "main": drawn[:1]}
+        values |= {"headlines": found[:MAX_HEADLINES], "more": found[MAX_HEADLINES:], "main": drawn[:1]}
         return templates.get_template(template).render(values)
 
     def _chapter(self, runs: RunSubset, sections: list[Section]) -> dict[str, Any]:

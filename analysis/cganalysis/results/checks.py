@@ -12,7 +12,7 @@ from cganalysis.results.wording import first_few
 from cganalysis.stats.estimates import label
 from cganalysis.store.metrics import Metric, parse
 
-MOST_CELLS = 5000
+MAX_CELLS = 5000
 
 
 def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
@@ -179,9 +179,9 @@ def beyond_selection(runs: RunSubset) -> list[str]:
 
 def limited(frame: pd.DataFrame, names: list[str]) -> list[str]:
     """The columns, unless they divide the runs into more cells than the statistics take."""
-    if names and (count := frame.groupby(names, dropna=False).ngroups) > MOST_CELLS:
+    if names and (count := frame.groupby(names, dropna=False).ngroups) > MAX_CELLS:
         raise InputError(
-            f"The runs have {count:,} levels of {', '.join(names)}, and the limit is {MOST_CELLS:,}. Name "
+            f"The runs have {count:,} levels of {', '.join(names)}, and the limit is {MAX_CELLS:,}. Name "
             "columns that were set, not measured, or keep fewer runs with --where."
         )
     return names

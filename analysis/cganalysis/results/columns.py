@@ -61,7 +61,7 @@ TRACKED = re.compile(
     r"|host(name)?|node_ip|pid|time_(total|this_iter)_s|time_since_restore|artifact_uri|logdir"
 )
 """What a tracker records of every run. It is never a setting, though its values may repeat."""
-MOST_CANDIDATES = 50
+MAX_CANDIDATES = 50
 PARAMETER = re.compile(r"((params|config|args|hparams|hyperparameters)[./]|params?_).+")
 """What a tracker says was set."""
 INCIDENTAL = re.compile(r"(.*[_./])?(seed|id|idx|index|port|local_rank|gpu|device|run|trial|rep|time|timestamp|date)")
@@ -203,7 +203,7 @@ def possible_settings(frame: pd.DataFrame) -> list[str]:
     repeating = [name for name, count in levels.items() if 1 < count <= len(frame) / 2 and not is_outcome(frame, name)]
     if "seed" in frame:  # A column that only spells the seed again, such as the folder `out/seed1`, is no setting.
         repeating = [name for name in repeating if not _spells_seed(frame, name)]
-    return sorted(repeating, key=levels.__getitem__)[:MOST_CANDIDATES]
+    return sorted(repeating, key=levels.__getitem__)[:MAX_CANDIDATES]
 
 
 def leading_numbers(frame: pd.DataFrame) -> list[str]:

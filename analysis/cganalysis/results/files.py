@@ -16,7 +16,7 @@ from cganalysis.results.wording import first_few
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed", "terminated"}
 UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
 UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete", "scheduled", "paused", "errored", "canceled"}
@@ -65,9 +65,9 @@ def parse_results(
 
 
 def _check_length(sheet: Sheet) -> None:
-    if len(sheet.rows) > MOST_ROWS:
+    if len(sheet.rows) > MAX_ROWS:
         raise InputError(
-            f"{sheet.path} has {len(sheet.rows):,} rows, and the limit is {MOST_ROWS:,}. Give it a row a run."
+            f"{sheet.path} has {len(sheet.rows):,} rows, and the limit is {MAX_ROWS:,}. Give it a row a run."
         )
 
 

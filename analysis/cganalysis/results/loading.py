@@ -21,7 +21,7 @@ from cganalysis.store import layout, metrics
 from cganalysis.store.reader import Store
 from cganalysis.store.tuning import with_choices
 
-MOST_SHOWN = 4
+MAX_SHOWN = 4
 FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
 
 
@@ -31,7 +31,7 @@ class Results(RunSubset):
     def _repr_html_(self) -> str:
         """In a notebook, each cell's mean scores and its number of finished runs."""
         runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
-        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], runs.measured[:MOST_SHOWN]
+        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], runs.measured[:MAX_SHOWN]
         cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
         return f"<p>Means of {len(runs.done):,} finished runs</p>" + cells.mean().assign(runs=cells.size()).to_html(
             max_rows=60

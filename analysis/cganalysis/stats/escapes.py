@@ -24,7 +24,7 @@ from cganalysis.stats.estimates import (
     require,
     t_estimate,
 )
-from cganalysis.stats.mixtures import LEAST_GAP, bimodality
+from cganalysis.stats.mixtures import MIN_GAP, bimodality
 from cganalysis.stats.samples import by_seed, doses
 
 NORMAL_DF = 1e9
@@ -94,7 +94,7 @@ def _threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
     tests = [test for test in (pooled, *map(bimodality, scores.T)) if test]
     # The pooled runs have half of the level, and the cells share the other half.
     split = any(test.bimodal and test.p < ALPHA / 2 / (1 if test is pooled else len(tests)) for test in tests)
-    if not (split and pooled and pooled.upper - pooled.lower >= LEAST_GAP):
+    if not (split and pooled and pooled.upper - pooled.lower >= MIN_GAP):
         raise CannotEstimate("the runs are not shown to fall into a floor and a group at least five points above it")
     return (pooled.lower + pooled.upper) / 2
 

@@ -23,7 +23,7 @@ Design = Literal["independent", "block", "repeated", "welch"]
 runs may be related in any way, and each term is tested against its own variation between seeds. `welch`:
 there are just two cells, which are compared as `contrast` compares them."""
 
-MOST_CELLS = 1000
+MAX_CELLS = 1000
 UNEQUAL_SPREAD = 10
 """The ratio of two cells' standard deviations past which one pooled error misleads."""
 
@@ -85,8 +85,8 @@ def anova(
     sizes = (codes.max(axis=1) + 1).tolist()
     if 1 in sizes:
         raise CannotEstimate(f"{factors[sizes.index(1)]} has only one level with a score")
-    if math.prod(sizes) > MOST_CELLS:
-        raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MOST_CELLS:,}")
+    if math.prod(sizes) > MAX_CELLS:
+        raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MAX_CELLS:,}")
     if design == "welch":
         return Anova(design, int(np.isfinite(scores).sum()), (_two_cells(factors, scores, False, share, examples),), ())
     if design != "independent" and np.isfinite(scores).sum(axis=1).max() < 2:

@@ -14,7 +14,7 @@ from cganalysis.stats.estimates import ALPHA, CannotEstimate, Maybe, estimator, 
 from cganalysis.stats.resampling import generator
 from cganalysis.stats.samples import Sample, by_seed, finite, is_noise
 
-LEAST_GAP = 0.05
+MIN_GAP = 0.05
 """Groups of seeds closer than five points are not a floor and an escape, however cleanly they split."""
 NULL_VALUES = 500_000
 LONG_TAIL = 1.1
@@ -48,7 +48,7 @@ def bimodality(sample: Sample) -> Bimodality:
     nulls = _null_shares(len(values))
     p = max(float(1 + len(null) - np.searchsorted(null, share - 1e-12)) / (1 + len(null)) for null in nulls)
     lower, upper = float(values[:cut].mean()), float(values[cut:].mean())
-    bimodal = p < ALPHA and upper - lower >= LEAST_GAP
+    bimodal = p < ALPHA and upper - lower >= MIN_GAP
     return Bimodality(bimodal, p, lower, upper, len(values) - int(cut), len(values), _delta_bic(100 * values, int(cut)))
 
 

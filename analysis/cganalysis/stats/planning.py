@@ -18,8 +18,8 @@ from cganalysis.stats.samples import Sample, aligned, finite
 
 Test = Literal["contrast", "tost", "slope"]
 
-MOST_SEEDS = 100_000
-MOST_RESAMPLED_SEEDS = 500
+MAX_SEEDS = 100_000
+MAX_RESAMPLED_SEEDS = 500
 SIMULATIONS = 4000
 SHOWN_SEEDS = (3, 5, 10, 20)
 NO_PILOT = NotEstimable("there is no pilot")
@@ -108,7 +108,7 @@ def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
         min_sd *= math.sqrt(2)
     sds = tuple(max(float(sample.std(ddof=1)), min_sd) for sample in samples)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
-    cautious = _least(lambda seeds: power(question, upper, seeds), question, MOST_SEEDS)
+    cautious = _least(lambda seeds: power(question, upper, seeds), question, MAX_SEEDS)
     return _needed(question, sds, _resampled(question, finite(a), finite(b), samples), cautious)
 
 
@@ -132,7 +132,7 @@ def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], c
         raise CannotEstimate("the true difference is not within the margin")
     if question.test != "tost" and not question.effect:
         raise CannotEstimate("no number of seeds detects a difference of zero")
-    needed = _least(lambda seeds: power(question, sds, seeds), question, MOST_SEEDS)
+    needed = _least(lambda seeds: power(question, sds, seeds), question, MAX_SEEDS)
     shown = sorted({*SHOWN_SEEDS, *([needed] if isinstance(needed, int) else [])})
     least = needed if cautious == NO_PILOT else cautious
     powers = {n: power(question, sds, n) for n in shown}
@@ -169,4 +169,4 @@ def _resampled(question: Question, a: np.ndarray, b: np.ndarray, samples: Sequen
         wanted = WITHIN_MARGIN if question.test == "tost" else ("higher", "lower")
         return float(np.isin(verdicts(question, trials, proportions), wanted).mean())
 
-    return require(_least(power_with, question, MOST_RESAMPLED_SEEDS))
+    return require(_least(power_with, question, MAX_RESAMPLED_SEEDS))

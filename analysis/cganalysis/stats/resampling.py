@@ -24,7 +24,7 @@ from cganalysis.stats.estimates import (
 from cganalysis.stats.samples import Sample, aligned, finite, is_noise
 
 RESAMPLES = 10_000
-MOST_ENUMERATED = 200_000
+MAX_ENUMERATED = 200_000
 """Enough for every split of 10 seeds against 10, and every order of 8 levels."""
 
 
@@ -114,7 +114,7 @@ def permutation_tests(pairs: Sequence[tuple[Sample, Sample]], resamples: int) ->
     def statistic(first: np.ndarray, *_: np.ndarray, axis: int) -> np.ndarray:
         return np.minimum(np.abs(first[..., :size].sum(axis)), observed)
 
-    exact = math.comb(pooled.shape[1], size) <= MOST_ENUMERATED
+    exact = math.comb(pooled.shape[1], size) <= MAX_ENUMERATED
     if 1 in (size, b.shape[1]):  # SciPy refuses a sample of one, whose splits are the scores themselves.
         ps = np.mean(np.abs(pooled) >= observed[:, None], axis=1)
     else:
@@ -138,7 +138,7 @@ def spearman(x: Sample, y: Sample) -> Spearman:
         raise CannotEstimate("one of the two quantities is constant")
     first, second = ((ranks - ranks.mean(axis=0)) / ranks.std(axis=0)).T
     rho = float(np.clip(first @ second / len(ranks), -1, 1))
-    resamples = math.inf if math.factorial(len(ranks)) <= MOST_ENUMERATED else RESAMPLES
+    resamples = math.inf if math.factorial(len(ranks)) <= MAX_ENUMERATED else RESAMPLES
     p = _p_value([first], lambda order, axis: np.minimum(abs(order @ second) / len(ranks), abs(rho) - 1e-9), resamples)
     return Spearman(rho, float(p), len(ranks))
 

@@ -10,7 +10,7 @@ from jaxtyping import Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
 from cganalysis.stats.planning import SHOWN_SEEDS, Question, are_proportions, verdicts
-from cganalysis.stats.resampling import MOST_ENUMERATED, RESAMPLES, generator
+from cganalysis.stats.resampling import MAX_ENUMERATED, RESAMPLES, generator
 from cganalysis.stats.samples import Sample, aligned
 
 VERDICTS = ("higher", "lower", "equivalent", "inconclusive")
@@ -64,7 +64,7 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
 
 def _subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], bool]:
     """Every subset and True or, if there are too many, the first seeds and a random sample of subsets, and False."""
-    if math.comb(total, size) <= MOST_ENUMERATED:
+    if math.comb(total, size) <= MAX_ENUMERATED:
         return np.array(list(combinations(range(total), size)), np.int32), True
     orders = generator().random_sample((RESAMPLES, total)).argsort(axis=1)
     return np.vstack([np.arange(total), orders])[:, :size], False

@@ -26,7 +26,7 @@ from cganalysis.stats.resampling import RESAMPLES, bootstrap_interval
 from cganalysis.stats.samples import by_seed
 
 FLAT_MARGIN = 0.01
-LEAST_HEADROOM = 0.1
+MIN_HEADROOM = 0.1
 """A flat score with less room than this above it is at a ceiling, not a floor."""
 NO_DOSE = NotEstimable("the larger manifests hold no more signatures than the smaller")
 
@@ -270,7 +270,7 @@ def _classify(trend: Trend, margin: float) -> tuple[Verdict, str]:
     gain, exposure_gain, lead = trend.gain, trend.exposure_gain, trend.lead
     within, means = f"within {label(round(100 * margin, 6))} pp", [cell.value for cell in trend.scores.values()]
     if trend.flat and trend.flat.within_margin:
-        if 1 - means[0] < LEAST_HEADROOM:
+        if 1 - means[0] < MIN_HEADROOM:
             where = "at a ceiling, " if trend.flat.near_a_limit else ""
             return "inconclusive", f"the score is flat, but {where}so high that it has little room to rise"
         if max(abs(value - means[0]) for value in means) > margin:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import ACTIVATIONS
 from cgjax.models.kernels.attention import MASKED
@@ -96,10 +96,12 @@ class CausalLayer(Component):
         residual = dropout if arch.style == "gpt2" else NO_DROPOUT  # Llama drops attention's weights alone.
         attention = CausalAttention(arch, self.dtype, name="attention")
         change, keys_values = attention(norm(self, "attention_norm")(x), mask, dropout, past)
-        x = stored(x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "attended"))))
+        x = materialize(x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "attended"))))
         entered = norm(self, "feed_forward_norm")(x)
         hidden = ACTIVATIONS[arch.activation](Dense(arch, self.dtype, arch.hidden, name="up")(entered))
         if arch.style == "llama":
             hidden *= Dense(arch, self.dtype, arch.hidden, name="linear")(entered)
         change = Dense(arch, self.dtype, arch.width, gain=_output_gain(self), name="down")(hidden)
-        return stored(x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "fed")))), keys_values
+        return materialize(
+            x + residual.features(change.astype(jnp.float32), "/".join((*self.path, "fed")))
+        ), keys_values

@@ -11,7 +11,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.causal.layers import CausalLayer, Past, norm
 from cgjax.models.dropout import NO_DROPOUT, Dropout
@@ -102,13 +102,13 @@ class CausalModel(SequenceModel):
         """Pass the prompts and the targets through the layers together, and return the targets' hidden states."""
         shortened, continued = continuing(source, target)
         keys = None if first.keys is None or second.keys is None else jnp.concatenate([first.keys, second.keys], 1)
-        x, _ = self._stack(stored(shortened.followed_by(continued)), Dropout(second.rate, keys))
+        x, _ = self._stack(materialize(shortened.followed_by(continued)), Dropout(second.rate, keys))
         return x[source.tokens.shape[1] :]
 
     def _stack(
         self, rows: PackedTokens, dropout: Dropout, pasts: Sequence[Past] | None = None
     ) -> tuple[Hidden, list[KeysValues]]:
-        arch, padded = self.arch, stored(rows.padded())
+        arch, padded = self.arch, materialize(rows.padded())
         x = embed(self.embedding, rows.tokens, self.dtype)
         if arch.style == "gpt2":
             x = dropout.features(x + embed(self.positions, rows.positions, self.dtype), "input")

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 
-LEAST_SCALE = 1e-18
+MIN_SCALE = 1e-18
 """Stands in for a scale of zero, from whose output the input could not be recovered."""
 
 
@@ -43,7 +43,7 @@ def _rms_norm(x: Array, scale: Array, epsilon: float, dtype: DTypeLike, unscaled
 
 
 def _rms_forward(x: Array, scale: Array, epsilon: float, dtype: DTypeLike, unscaled: bool) -> tuple[Any, Any]:
-    scale = jnp.where(jnp.abs(scale) < LEAST_SCALE, LEAST_SCALE, scale)
+    scale = jnp.where(jnp.abs(scale) < MIN_SCALE, MIN_SCALE, scale)
     factor = jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + epsilon)
     y = x * (scale if unscaled else factor * scale)
     if y.dtype != dtype:
@@ -83,25 +83,25 @@ def _layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Array:
 
 
 def _mean(x: Float[Array, "token width"]) -> Float[Array, "token 1"]:
-    return stored(x.mean(1))[:, None]
+    return materialize(x.mean(1))[:, None]
 
 
 @partial(jax.jit, static_argnums=3)
 def _layer_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple[Array, tuple[Array, ...]]:
-    x = stored(x)
+    x = materialize(x)
     centred = x - _mean(x)
-    factor = stored(jax.lax.rsqrt(_mean(jnp.square(centred)) + epsilon))
-    normal = stored(centred * factor)
-    return stored(normal * scale + bias), (normal, factor, scale)
+    factor = materialize(jax.lax.rsqrt(_mean(jnp.square(centred)) + epsilon))
+    normal = materialize(centred * factor)
+    return materialize(normal * scale + bias), (normal, factor, scale)
 
 
 @partial(jax.jit, static_argnums=0)
 def _layer_backward(epsilon: float, kept: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
     normal, factor, scale = kept
-    cotangent = stored(cotangent)
-    scaled = stored(cotangent * scale)
+    cotangent = materialize(cotangent)
+    scaled = materialize(cotangent * scale)
     of_x = factor * (scaled - _mean(scaled) - normal * _mean(scaled * normal))
-    return stored(of_x), *stored(((cotangent * normal).sum(0), cotangent.sum(0)))
+    return materialize(of_x), *materialize(((cotangent * normal).sum(0), cotangent.sum(0)))
 
 
 _layer_norm.defvjp(_layer_forward, _layer_backward)

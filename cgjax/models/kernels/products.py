@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import on_cpu, stored
+from cgjax.engine.cpu import materialize, on_cpu
 
 
 def product(spec: str, a: Array, b: Array, result: DTypeLike | None = None) -> Array:
@@ -27,13 +27,13 @@ def trained_product(spec: str, a: Array, b: Array, result: DTypeLike | None = No
 
 
 def _forward(spec: str, a: Array, b: Array, result: DTypeLike | None) -> tuple[Array, tuple[Array, Array]]:
-    a = stored(a)
+    a = materialize(a)
     return product(spec, a, b, result), (a, b)
 
 
 def _backward(spec: str, _: DTypeLike | None, inputs: tuple[Array, Array], cotangent: Array) -> Any:
     a, b = inputs
-    cotangent = stored(cotangent.astype(a.dtype))
+    cotangent = materialize(cotangent.astype(a.dtype))
     left, right, result = spec.replace("->", ",").split(",")
     of_a = product(f"{result},{right}->{left}", cotangent, b)
     return of_a, _over_tokens(a, cotangent) if left[1] == right[0] else _over_tokens(cotangent, a)
@@ -44,4 +44,4 @@ trained_product.defvjp(_forward, _backward)
 
 def _over_tokens(a: Float[Array, "token i"], b: Float[Array, "token j"]) -> Float[Array, "i j"]:
     """Return `a.T @ b`. XLA's fast CPU kernels take no transposed left operand, so there `a` is copied."""
-    return product("it,tj->ij", stored(a.T), b) if on_cpu() else product("ti,tj->ij", a, b)
+    return product("it,tj->ij", materialize(a.T), b) if on_cpu() else product("ti,tj->ij", a, b)

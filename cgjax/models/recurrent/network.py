@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cgjax.engine.cpu import add_bias, stored
+from cgjax.engine.cpu import add_bias, materialize
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.attention import MASKED
 from cgjax.models.kernels.embedding import embed
@@ -63,10 +63,10 @@ class RecurrentLayer(Component):
 
     def step(self, x: Float[Array, "row width"], state: Array, dropout: Dropout) -> Float[Array, "row state"]:
         """Return the state after one more token in each row."""
-        x = stored(dropout.features(x[:, None], "/".join(self.path))[:, 0])
+        x = materialize(dropout.features(x[:, None], "/".join(self.path))[:, 0])
         from_input = times(x, self.input.kernel) + self.input.bias
-        from_output = times(stored(state[:, : self.arch.width]), self.recurrent.kernel) + self.recurrent.bias
-        return stored(next_state(self.arch.cell, from_input, from_output, state))
+        from_output = times(materialize(state[:, : self.arch.width]), self.recurrent.kernel) + self.recurrent.bias
+        return materialize(next_state(self.arch.cell, from_input, from_output, state))
 
 
 class RecurrentModel(SequenceModel):
@@ -116,7 +116,7 @@ class RecurrentModel(SequenceModel):
         steps = steps_needed(free.T)
         # With nothing to feed back, the encoder's loops take no step either.
         memory = self.encode(source._replace(segments=jnp.where(steps > 0, source.segments, -1)), dropouts[0])
-        initial, (unbound, variables) = stored(self._initial(target, memory)), self.unbind()
+        initial, (unbound, variables) = materialize(self._initial(target, memory)), self.unbind()
 
         def step(at: Array, carry: tuple[Array, States]) -> tuple[Array, States]:
             tokens, states = carry

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.models.kernels.products import product, trained_product
 
 
@@ -28,7 +28,7 @@ def next_state(cell: str, from_input: Array, from_output: Array, state: Array) -
 
 
 def times(x: Float[Array, "row input"], weights: Float[Array, "input output"]) -> Float[Array, "row output"]:
-    return stored(product("ri,io->ro", x.astype(weights.dtype), weights, jnp.float32))
+    return materialize(product("ri,io->ro", x.astype(weights.dtype), weights, jnp.float32))
 
 
 def steps_needed(wanted: Bool[Array, "token row"]) -> Int[Array, ""]:
@@ -64,13 +64,13 @@ def recur(
 
 
 def _forward(cell: str, weights: Array, bias: Array, sequences: Sequences) -> tuple[Array, Any]:
-    from_inputs, initial, starts, steps = stored(sequences)
+    from_inputs, initial, starts, steps = materialize(sequences)
 
     def step(at: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         state, states, from_outputs = carry
-        before = stored(jnp.where(starts[at, :, None], initial[at], state))
+        before = materialize(jnp.where(starts[at, :, None], initial[at], state))
         from_output = times(before[:, : len(weights)], weights) + bias
-        state = stored(next_state(cell, from_inputs[at], from_output, before))
+        state = materialize(next_state(cell, from_inputs[at], from_output, before))
         return state, _set(states, state, at), _set(from_outputs, from_output, at)
 
     empty = jnp.zeros_like(initial[0]), jnp.zeros_like(initial), jnp.zeros_like(from_inputs)
@@ -80,14 +80,14 @@ def _forward(cell: str, weights: Array, bias: Array, sequences: Sequences) -> tu
 
 def _backward(cell: str, kept: Any, of_states: Array) -> tuple[Array, Array, Sequences]:
     weights, (from_inputs, initial, starts, steps), states, from_outputs = kept
-    befores, of_states = stored((jnp.where(starts[..., None], initial, jnp.roll(states, 1, 0)), of_states))
+    befores, of_states = materialize((jnp.where(starts[..., None], initial, jnp.roll(states, 1, 0)), of_states))
     width = len(weights)
 
     def step(count: Array, carry: tuple[Array, tuple[Array, ...]]) -> tuple[Array, tuple[Array, ...]]:
         at, (of_state, found) = steps - 1 - count, carry
         _, pull = jax.vjp(partial(next_state, cell), from_inputs[at], from_outputs[at], befores[at])
-        of_input, of_output, of_before = stored(pull(of_state + of_states[at]))
-        through = stored(product("ro,io->ri", of_output.astype(weights.dtype), weights, jnp.float32))
+        of_input, of_output, of_before = materialize(pull(of_state + of_states[at]))
+        through = materialize(product("ro,io->ri", of_output.astype(weights.dtype), weights, jnp.float32))
         of_before += jnp.pad(through, ((0, 0), (0, of_before.shape[1] - width)))
         found = tuple(map(partial(_set, at=at), found, (of_input, of_output, of_before)))
         return jnp.where(starts[at, :, None], 0, of_before), found

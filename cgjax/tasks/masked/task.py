@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.optimizers import Fused
 from cgjax.engine.placement import Placement
@@ -69,7 +69,7 @@ def corrupt(
 
 def _rows(data: DeviceData, batch: Batch) -> PackedTokens:
     rows = gather_tokens(data.sentences, batch.examples, batch.indices, batch.shape.target)
-    return stored(rows.unpadded(batch.padded.target) if batch.padded else rows)
+    return materialize(rows.unpadded(batch.padded.target) if batch.padded else rows)
 
 
 @dataclass(frozen=True)

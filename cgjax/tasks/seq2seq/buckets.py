@@ -11,7 +11,7 @@ from cgjax.text.packing import round_length, row_cost
 
 COMPILING_FLOPS = 1.5e9
 """What compiling one layer of one program costs each run, when a few dozen runs share it."""
-LEAST_SAVING = 0.02
+MIN_SAVING = 0.02
 """However large the work, a further bucket must save this share of it."""
 
 
@@ -33,7 +33,7 @@ def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: TextArchitecture) 
         return row_cost(arch, source.astype(float), target.astype(float))
 
     own = work(*sizes.T)
-    price = max(COMPILING_FLOPS * arch.layers, LEAST_SAVING * own.sum())
+    price = max(COMPILING_FLOPS * arch.layers, MIN_SAVING * own.sum())
     # A candidate holds all of the examples up to some cost.
     longest = np.unique(np.maximum.accumulate(sizes[np.argsort(own)]), axis=0)
     candidates = np.unique(np.vectorize(round_length)(longest), axis=0)

@@ -9,7 +9,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.engine.mesh import WHOLE_BATCH, Part
 from cgjax.engine.optimizers import Fused
 from cgjax.engine.task import Params
@@ -64,7 +64,7 @@ class Seq2Seq(Scoring):
             return None
         token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
         arguments = token, token, token.tokens, NO_DROPOUT, NO_DROPOUT
-        _, written = self.model.apply({"params": stored(params)}, *arguments, method="losses", mutable=ROUNDED)
+        _, written = self.model.apply({"params": materialize(params)}, *arguments, method="losses", mutable=ROUNDED)
         return written.get(ROUNDED)
 
     def loss(
@@ -84,7 +84,7 @@ class Seq2Seq(Scoring):
             return Dropout(self.dropout, combine(combine(bits, side.segments), side.positions))
 
         def loss(params: Params, batch: Batch) -> Float[Array, ""]:
-            source, target, labels = stored(teacher_forcing(data, batch))
+            source, target, labels = materialize(teacher_forcing(data, batch))
             bits = jax.random.bits(key, (2,), jnp.uint32)
             variables = data.variables(params) | {ROUNDED: rounded or {}}
             dropouts = dropout(source, bits[0]), dropout(target, bits[1])

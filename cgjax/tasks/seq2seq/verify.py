@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import stored
+from cgjax.engine.cpu import materialize
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.models.kernels.output import first_choice
@@ -42,7 +42,7 @@ class Verify:
 
     def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verification:
         data, batch = shared
-        source, target, labels = stored(teacher_forcing(data, batch))
+        source, target, labels = materialize(teacher_forcing(data, batch))
         logits: Any = self.model.apply(data.variables(params), source, target)
         choices = first_choice(logits)
         losses = jax.nn.logsumexp(logits, axis=-1) - jnp.take_along_axis(logits, labels[..., None], -1)[..., 0]

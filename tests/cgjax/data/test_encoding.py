@@ -24,7 +24,7 @@ def test_the_same_text_in_any_encoding_gives_the_same_identity(tmp_path):
 
 
 def test_the_same_bytes_in_another_encoding_are_other_data_even_to_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(measures, "FEWEST_CACHED", 0)
+    monkeypatch.setattr(measures, "MIN_CACHED", 0)
     right, wrong = (cell(tmp_path, "cp1251", f"data.encoding={name}") for name in ("cp1251", "cp1252"))
     assert [each.dataset.measures("train").atom_names for each in (right, wrong)] == [
         ["были", "жили"],

@@ -28,7 +28,7 @@ def random_dataset(seed):
 
 @pytest.mark.parametrize("fewest_cached", [0, 1000])
 def test_arrays_hold_each_examples_measures(monkeypatch, fewest_cached):
-    monkeypatch.setattr(measures, "FEWEST_CACHED", fewest_cached)
+    monkeypatch.setattr(measures, "MIN_CACHED", fewest_cached)
     for dataset in map(random_dataset, (0, 1, 0)):
         templates = set()
         for split, examples in dataset.splits.items():

@@ -165,7 +165,7 @@ def test_in_bf16_the_limits_let_rounding_pass_and_still_catch_faults(trial, lane
 
 @pytest.mark.slow
 def test_the_speed_check_fails_when_training_diverges(tmp_path, monkeypatch):
-    monkeypatch.setattr(speed, "MOST_SEEDS", 1)
+    monkeypatch.setattr(speed, "MAX_SEEDS", 1)
     monkeypatch.setattr(speed, "ROUNDS", 1)
     runs = speed.warm_up(tmp_path, cpus())
     measured = speed.check(*runs).measured

@@ -207,7 +207,7 @@ def test_a_run_whose_verified_examples_do_not_decode_so_gets_its_greedy_scores()
 def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     """Random T5s over word pieces end early, ramble within one word, and outgrow the cache of every bucket."""
     monkeypatch.setattr(buckets, "COMPILING_FLOPS", 0)
-    monkeypatch.setattr(buckets, "LEAST_SAVING", 0.15)
+    monkeypatch.setattr(buckets, "MIN_SAVING", 0.15)
     pieces = ["", "", " ", " I_", "WALK", "RUN", "JUMP", "LOOK", "TURN_", "LEFT", "RIGHT", "", " w"]
 
     def encode(word):

@@ -22,7 +22,7 @@ from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Across data sets, in aggregate"
-MOST_METHODS, MOST_UNDECLARED, THRESHOLDS = 30, 8, 21
+MAX_METHODS, MAX_UNDECLARED, THRESHOLDS = 30, 8, 21
 
 
 def sections(spec: Aggregate, runs: RunSubset) -> Iterator[Draft]:
@@ -37,7 +37,7 @@ def undeclared(runs: RunSubset) -> Iterator[Draft]:
     across = data_columns(runs)
     by = _methods(runs, across)
     methods, data_sets = len(runs.split(by)), len(runs.split(across))
-    crossed = data_sets > 1 and 1 < methods <= MOST_UNDECLARED and methods * data_sets == runs.cell_count
+    crossed = data_sets > 1 and 1 < methods <= MAX_UNDECLARED and methods * data_sets == runs.cell_count
     if crossed and not set(by) & {"n_unique", *columns.LENGTHS} and runs.leading_metric.is_share:
         yield analyse(runs, runs.leading_metric, across, by)
 
@@ -67,8 +67,8 @@ def analyse(runs: RunSubset, metric: Metric, across: Sequence[str], by: Sequence
     }
     every = list(dict.fromkeys(name for own in scores.values() for name in own))
     shared = [name for name in every if all(name in own for own in scores.values())]
-    if not shared or len(scores) > MOST_METHODS:
-        why = f"there are over {MOST_METHODS} methods" if shared else "no data set has a score of every method"
+    if not shared or len(scores) > MAX_METHODS:
+        why = f"there are over {MAX_METHODS} methods" if shared else "no data set has a score of every method"
         found = NotEstimable(why)
         return Draft([], lambda _: [Section(runs, TITLE, [f"The aggregate is {found}."], data=found)])
     samples = {name: [own[each] for each in shared] for name, own in scores.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from cganalysis import stats
 from cganalysis.analyses.anova import Anova
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Quantity, Section, Table
+from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, p_clause
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.estimating import resolution
@@ -44,7 +44,7 @@ def sections(spec: Anova, runs: RunSubset) -> Iterator[Section | Draft]:
 
 def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     for data_set in runs.data_sets():
-        for each in filter(_crossed, [data_set] if _crossed(data_set) else data_set.panels()[:MOST_PANELS]):
+        for each in filter(_crossed, [data_set] if _crossed(data_set) else data_set.panels()[:MAX_PANELS]):
             metric, factors = each.leading_metric, each.factors()
             if stats.anova(each.table(metric.name), metric.name, factors, "independent"):
                 yield analyse(each, metric, factors)

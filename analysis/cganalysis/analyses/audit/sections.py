@@ -9,7 +9,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.audit import Audit
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MAX_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, direction
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
@@ -42,7 +42,7 @@ def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     found = [each.frame for each in runs.panels() if len(each.levels("n_unique")) > 1 and not each.lacks(metric.name)]
     if len({rows["dataset"].iloc[0] for rows in found}) < 2 or not metric.is_share:
         return
-    if len(found) <= MOST_PANELS:
+    if len(found) <= MAX_PANELS:
         yield from sections(Audit.model_construct(metric=metric.name), replace(runs, frame=pd.concat(found)))
     else:
         note = f"There are {len(found)} sweeps of N_unique. Choose some with `cganalysis audit --where`."

@@ -21,8 +21,8 @@ from cganalysis.stats.multiplicity import Family
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric, parse
 
-MOST_DRAWN = 48
-MOST_SENTENCES = 4
+MAX_DRAWN = 48
+MAX_SENTENCES = 4
 NO_VERDICT = Family(exploratory=True)
 
 
@@ -47,7 +47,7 @@ def undeclared(runs: RunSubset) -> Iterator[Section]:
     for each in runs.data_sets():
         by = each.factors()
         only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
-        if not only_doses and 0 < each.cell_count <= MOST_DRAWN:
+        if not only_doses and 0 < each.cell_count <= MAX_DRAWN:
             yield from sections(Cells.model_construct(by=by or ["cell"], metric=each.leading_metric.name), each)
 
 
@@ -63,8 +63,8 @@ class SideBySide:
         families = _families([one.comparison for one in compared if one.sentence])
         for found in contrasts:
             if sentences := [one.sentence(*families[one.comparison.metric.name]) for one in found if one.sentence]:
-                if rest := sentences[MOST_SENTENCES:]:
-                    sentences[MOST_SENTENCES:] = [f"The table has {len(rest)} more."]
+                if rest := sentences[MAX_SENTENCES:]:
+                    sentences[MAX_SENTENCES:] = [f"The table has {len(rest)} more."]
                 findings.append(" ".join(sentences))
         means = Table("means", means_caption([*self.shown.values()]), [self._row(*cell) for cell in self.cells])
         blocks: list[Block] = [*self._figures(), means]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
 from cganalysis.analyses.dose import Dose
 from cganalysis.analyses.equal_updates import Control
@@ -31,9 +31,9 @@ def sections(spec: Dose, runs: RunSubset) -> Iterator[Section | Draft]:
 
 def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
     panels = [panel for panel in runs.panels() if len(panel.levels("n_unique")) > 1 and len(panel.done)]
-    yield from (_draft(panel, panel.leading_metric) for panel in panels[:MOST_PANELS])
-    if len(panels) > MOST_PANELS:
-        note = f"Only {MOST_PANELS} of {len(panels)} are drawn. To choose them, declare `dose` analyses in the grid."
+    yield from (_draft(panel, panel.leading_metric) for panel in panels[:MAX_PANELS])
+    if len(panels) > MAX_PANELS:
+        note = f"Only {MAX_PANELS} of {len(panels)} are drawn. To choose them, declare `dose` analyses in the grid."
         yield Section(runs, "Further dose-responses", blocks=[note])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import MOST_PANELS, Block, Draft, Figure, Quantity, Section, Table
+from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import p_clause
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.escape import Escape
@@ -28,7 +28,7 @@ def sections(spec: Escape, runs: RunSubset) -> Iterator[Draft]:
 
 
 def undeclared(runs: RunSubset) -> Iterator[Draft]:
-    for panel in runs.panels()[:MOST_PANELS]:
+    for panel in runs.panels()[:MAX_PANELS]:
         crossed = panel.length and len(panel.levels("n_unique")) > 1 and panel.leading_metric.is_share
         if crossed:
             yield _draft(panel, panel.leading_metric, None, only_if_split=True)

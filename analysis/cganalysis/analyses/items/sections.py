@@ -16,7 +16,7 @@ from cganalysis.stats.estimates import estimator
 from cganalysis.store.metrics import Metric
 
 TITLE = "Which examples are unstable"
-SHOWN, LONGEST_TEXT, MOST_CATEGORIES, MOST_UNFOLDED = 6, 300, 100, 25
+SHOWN, LONGEST_TEXT, MAX_CATEGORIES, MAX_UNFOLDED = 6, 300, 100, 25
 
 
 def sections(spec: Items, runs: RunSubset) -> Iterator[Section]:
@@ -56,8 +56,8 @@ def analyse(runs: RunSubset, cells: Sequence[RunSubset], metric: Metric, shown: 
     )
     rows = [{"cell": each.title or "all", "seeds": each.seeds} | each.counts() for each in tallies]
     blocks: list[Block] = [Table("stability", f"Examples by which seeds get them right, by {metric.label}.", rows)]
-    if len(rows := _by_category(first)[:MOST_CATEGORIES]) > 1:
-        blocks.append(Table("stability-by-category", f"The same{where}, by category.", rows, len(rows) > MOST_UNFOLDED))
+    if len(rows := _by_category(first)[:MAX_CATEGORIES]) > 1:
+        blocks.append(Table("stability-by-category", f"The same{where}, by category.", rows, len(rows) > MAX_UNFOLDED))
     evenness = np.argsort(abs(first.right - first.seeds / 2), kind="stable")
     lists = {
         "unstable": (f"The examples on which the seeds{where} disagree most", evenness, KINDS[1]),

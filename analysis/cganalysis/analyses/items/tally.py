@@ -13,7 +13,7 @@ from cganalysis.stats.estimates import CannotEstimate
 from cganalysis.store.metrics import Metric, set_of
 
 KINDS = ("every seed", "some seeds", "no seed")
-MOST_OUTPUTS = 3
+MAX_OUTPUTS = 3
 
 
 class Tally:
@@ -44,7 +44,7 @@ class Tally:
     def wrong_outputs(self, example: int) -> list[tuple[str, int]]:
         """The most common wrong outputs, with their seeds. An ellipsis marks one that was cut short."""
         wrong = np.flatnonzero(~self.correct[:, example]) if self._outputs else ()
-        return Counter(self._outputs[seed][example] for seed in wrong).most_common(MOST_OUTPUTS)
+        return Counter(self._outputs[seed][example] for seed in wrong).most_common(MAX_OUTPUTS)
 
     @cached_property
     def _by_seed(self) -> list[pd.DataFrame]:

@@ -7,13 +7,13 @@ from pydantic import Field, model_validator
 from cganalysis.analyses.base import Analysis, Columns, Contrast
 from cganalysis.store.metrics import describe
 
-MOST_SEEDS = 10_000
+MAX_SEEDS = 10_000
 
 
 class Sequential(Analysis):
     contrasts: list[Contrast] = Field(min_length=1)
     margin: float = Field(gt=0)
-    max_seeds: int = Field(ge=2, le=MOST_SEEDS)
+    max_seeds: int = Field(ge=2, le=MAX_SEEDS)
     within: Columns = Field(default=[])
     paired: bool = False
     first_look: int | None = Field(None, ge=2)

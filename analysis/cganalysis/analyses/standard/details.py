@@ -17,8 +17,8 @@ from cganalysis.results.examples import sampled_scores
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, clipped, counted, heading, natural_order
 
-MOST_CELLS, MOST_SEEDS, MOST_LABELS, MOST_ERRORS = 8, 3, 100, 6
-MOST_UNFOLDED = 25
+MAX_CELLS, MAX_SEEDS, MAX_LABELS, MAX_ERRORS = 8, 3, 100, 6
+MAX_UNFOLDED = 25
 LOSS_POINTS = 80
 LONGEST_TEXT = 400
 CURVES = {"dev": "the in-distribution dev set", "gen": "the main evaluation set"}
@@ -40,10 +40,10 @@ def _featured(chapter: RunSubset) -> Iterator[tuple[RunSubset, list[str]]]:
     """All of a data set's cells if they are few, and otherwise the longest-trained at some of its sizes."""
     for runs in chapter.data_sets():
         count = runs.cell_count
-        if count <= MOST_CELLS:
+        if count <= MAX_CELLS:
             yield runs, []
             continue
-        panels = sorted(runs.panels(), key=lambda panel: -len(panel.done))[:MOST_CELLS]
+        panels = sorted(runs.panels(), key=lambda panel: -len(panel.done))[:MAX_CELLS]
         longest = [p.done.sort_values(["n_unique", "updates"]).drop_duplicates("n_unique", keep="last") for p in panels]
         if len(panels) > 2:
             views = [(runs.title, pd.concat(rows[-1:] for rows in longest), "each kind's largest N_unique")]
@@ -51,7 +51,7 @@ def _featured(chapter: RunSubset) -> Iterator[tuple[RunSubset, list[str]]]:
             titles = [", ".join(filter(None, dict.fromkeys([runs.title, panel.title]))) for panel in panels]
             views = [(title, rows, "their N_unique") for title, rows in zip(titles, longest, strict=True)]
         for title, rows, where in views:
-            chosen = rows["cell"].iloc[_spaced(len(rows), MOST_CELLS)]
+            chosen = rows["cell"].iloc[_spaced(len(rows), MAX_CELLS)]
             note = f"These {len(chosen)} of the {count} cells trained longest at {where}. groups.csv has every run."
             yield replace(runs.only(runs.frame["cell"].isin(chosen)), title=title), [note]
 
@@ -71,7 +71,7 @@ def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
         values, places = rows[metric.name].to_numpy(float), rows.groupby(["cell", "label"]).indices
         table = []
         counts = rows["examples"].to_numpy()
-        for label in sorted(sizes["mean"].nlargest(MOST_LABELS).index, key=natural_order):
+        for label in sorted(sizes["mean"].nlargest(MAX_LABELS).index, key=natural_order):
             row: dict[Any, Any] = {grouping: label or "(none)", "examples": round(sizes["mean"][label])}
             for name, (identity, cell) in columns.items():
                 own, items = (
@@ -84,22 +84,22 @@ def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
         caption = f"{capital(metric.label)} by {grouping}, with {interval_name(metric)} intervals."
         if sizes["nunique"].max() > 1:
             caption += " Which examples a group holds depends on the run, so their number is a mean."
-        if len(sizes) > MOST_LABELS:
-            caption += f" These are the {MOST_LABELS} largest of {len(sizes):,}."
-        yield Table(f"by-{grouping}", caption, table, folded=len(table) > MOST_UNFOLDED)
+        if len(sizes) > MAX_LABELS:
+            caption += f" These are the {MAX_LABELS} largest of {len(sizes):,}."
+        yield Table(f"by-{grouping}", caption, table, folded=len(table) > MAX_UNFOLDED)
 
 
 def _curves(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Figure]:
     trained = {cell.title: cell.done["run"][cell.done["updates"] > 0] for cell in cells}
-    drawn = {title: names.head(MOST_SEEDS).tolist() for title, names in trained.items() if len(names)}
+    drawn = {title: names.head(MAX_SEEDS).tolist() for title, names in trained.items() if len(names)}
     if not drawn:
         return
     key, stores = "", runs.sources.store_of
     if len(by := runs.factors()) == 1 and all(title.startswith(f"{heading(by[0])} ") for title in drawn):
         key = heading(by[0])
         drawn = {title.removeprefix(f"{key} "): names for title, names in drawn.items()}
-    some = max(map(len, trained.values())) > MOST_SEEDS
-    which = f"A line is one of a cell's first {MOST_SEEDS} seeds." if some else "A line is a seed."
+    some = max(map(len, trained.values())) > MAX_SEEDS
+    which = f"A line is one of a cell's first {MAX_SEEDS} seeds." if some else "A line is a seed."
     losses = {name: [_smoothed(stores[run].train_loss(run)) for run in names] for name, names in drawn.items()}
     yield Figure("train-loss", f"Training loss. {which}", LinePlot(losses, runs.metric("loss"), key))
     points = {name: [stores[run].curves(run).set_index("update") for run in names] for name, names in drawn.items()}
@@ -131,11 +131,11 @@ def _errors(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
     wrong = examples[examples[match] == 0].sort_values("target", key=lambda texts: texts.map(len), kind="stable")
     if wrong.empty or "prediction" not in wrong:
         return
-    kinds = wrong["category"].value_counts().index[:MOST_ERRORS]
+    kinds = wrong["category"].value_counts().index[:MAX_ERRORS]
     rows = []
     for kind in kinds:
         found = wrong[wrong["category"] == kind]
-        for example in found.iloc[_spaced(len(found), MOST_ERRORS // len(kinds))].to_dict("records"):
+        for example in found.iloc[_spaced(len(found), MAX_ERRORS // len(kinds))].to_dict("records"):
             output = example["prediction"] + (" \N{HORIZONTAL ELLIPSIS}" if example["cut"] else "")
             texts = {"category": kind} if any(kinds) else {}
             texts |= {"input": example["source"], "gold": example["target"], "output": output}

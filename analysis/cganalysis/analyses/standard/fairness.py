@@ -16,7 +16,7 @@ from cganalysis.store.metrics import Metric
 
 ITEMS = Metric("items", "share of the items")
 VERDICTS = {"supported": "supported", "missing_cue": "no lexical cue", "missing_environment": "no environment"}
-MOST_UNFOLDED = 14
+MAX_UNFOLDED = 14
 EXPLANATION = (
     "An item is supported if the run's manifest has each of its words, links each to its category, and shows that "
     "category in the position that the item needs. The check reads no model. The verdicts hold different items in "
@@ -70,7 +70,7 @@ def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
                 Figure(f"items-{index}", f"The items with each verdict{about}.", _plot(panel, shares, ITEMS)),
                 Figure(f"scores-{index}", score, _plot(panel, shares, metric)),
             ]
-    blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MOST_UNFOLDED))
+    blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MAX_UNFOLDED))
     finding = capital(f"{where}{metric.label} is {listed(parts)}.")
     return Section(runs, "Fair and unfair items", [finding], blocks)
 

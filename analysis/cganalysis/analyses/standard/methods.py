@@ -11,7 +11,7 @@ from cganalysis.results.columns import SECTIONS, SOURCES, flagged
 from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import capital, counted, level_text, listed, number
 
-MOST_LEVELS = 8
+MAX_LEVELS = 8
 PHRASES = {
     "The data were": {
         "dataset": "{}",
@@ -65,7 +65,7 @@ def settings(runs: RunSubset) -> dict[str, str]:
 
 def _levels(runs: RunSubset, column: str, word: str = "or") -> str:
     texts = [text for level in runs.levels(column) if (text := level_text(column, level))]
-    return listed(texts, word) if len(texts) <= MOST_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
+    return listed(texts, word) if len(texts) <= MAX_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
 
 
 def _decoded(runs: RunSubset) -> bool:

@@ -15,7 +15,7 @@ from cganalysis.results.subset import FULL_SCALE, GridReport, RunSubset
 from cganalysis.results.wording import describe
 from cganalysis.stats import Maybe, NotEstimable
 
-MOST_UNFOLDED = 50
+MAX_UNFOLDED = 50
 
 
 def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
@@ -42,7 +42,7 @@ def published(declared: Sequence[tuple[Analysis, RunSubset]], sections: Sequence
     caption = "Our numbers, with 95% intervals over seeds, against the published ones."
     if any(row["scale"] != FULL_SCALE for row in rows):
         caption += " A row at a reduced scale, or with changed settings, is no reproduction."
-    table = Table("published", caption, rows, folded=len(rows) > MOST_UNFOLDED)
+    table = Table("published", caption, rows, folded=len(rows) > MAX_UNFOLDED)
     quoting = _across([runs for spec, runs in declared if spec.published])
     yield Section(quoting, "Against the published numbers", blocks=[text, table])
 

@@ -11,7 +11,7 @@ from cganalysis.results.subset import RunSubset
 from cganalysis.results.wording import counted, heading, level_text
 from cganalysis.stats import NotEstimable
 
-MOST_UNFOLDED = 12
+MAX_UNFOLDED = 12
 
 
 def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
@@ -34,7 +34,7 @@ def _section(runs: RunSubset) -> Section:
             | {metric.label: cell_mean(cell, metric) for metric in map(cell.metric, shown)}
             for key, cell in cells
         ]
-        folded = name != "scores" or len(rows) > MOST_UNFOLDED
+        folded = name != "scores" or len(rows) > MAX_UNFOLDED
         if shown or name == "scores":
             blocks.append(Table(name, f"{what}. {means_caption([*map(runs.metric, shown)])}", rows, folded))
     failed = [
@@ -43,7 +43,7 @@ def _section(runs: RunSubset) -> Section:
         for run in cell.frame[cell.frame["status"] != "done"].to_dict("records")
     ]
     if failed:
-        blocks.append(Table("failed", "The runs that failed.", failed, len(failed) > MOST_UNFOLDED))
+        blocks.append(Table("failed", "The runs that failed.", failed, len(failed) > MAX_UNFOLDED))
     if settings := methods.settings(runs):
         rows = [{"setting": key, "values": text} for key, text in settings.items()]
         blocks.append(Table("settings", "The values that each setting takes.", rows, folded=True))

@@ -15,7 +15,7 @@ from cganalysis.results.wording import capital, counted, describe, heading, leve
 from cganalysis.store.layout import cell_of
 from cganalysis.store.tuning import compared_runs, ranking, searches_of
 
-MOST_DRAWN, MOST_NAMED, MOST_UNFOLDED = 12, 4, 30
+MAX_DRAWN, MAX_NAMED, MAX_UNFOLDED = 12, 4, 30
 
 
 class Search(NamedTuple):
@@ -65,13 +65,13 @@ def at_an_edge(found: Sequence[Search]) -> str:
         if each.edges:
             cells.setdefault(" and ".join(each.edges), []).extend([f"“{each.title}”"] * bool(each.title))
     edges = [f"{edge} for {_some(titles)}" if titles else edge for edge, titles in cells.items()]
-    rest = [f"and {len(edges) - MOST_NAMED} more such"] * (len(edges) > MOST_NAMED)
-    warning = f"The best value is at the edge of its range: {'; '.join(edges[:MOST_NAMED] + rest)}."
+    rest = [f"and {len(edges) - MAX_NAMED} more such"] * (len(edges) > MAX_NAMED)
+    warning = f"The best value is at the edge of its range: {'; '.join(edges[:MAX_NAMED] + rest)}."
     return f"{warning} A value beyond it may do better, so widen the range." * bool(edges)
 
 
 def _some(titles: list[str]) -> str:
-    return listed(titles) if len(titles) <= MOST_NAMED else counted(len(titles), "cell")
+    return listed(titles) if len(titles) <= MAX_NAMED else counted(len(titles), "cell")
 
 
 def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
@@ -97,8 +97,8 @@ def _section(runs: RunSubset, found: list[Search]) -> Section:
         for cell, row in each.ranked.sort_values(each.keys).to_dict("index").items()
     ]
     caption = "Means over seeds on the dev set. A value that fails less often wins, and the dev loss settles a tie."
-    blocks: list[Block] = [Table("tuning", caption, rows, folded=len(rows) > MOST_UNFOLDED)]
-    if len(found) <= MOST_DRAWN:
+    blocks: list[Block] = [Table("tuning", caption, rows, folded=len(rows) > MAX_UNFOLDED)]
+    if len(found) <= MAX_DRAWN:
         frames = [
             dots(cell, metric, mean=score(cell.values(metric.name).mean(), metric)).assign(
                 **{" ": describe(each.keys, key) if len(keys) > 1 else level_text(keys[0], key[0]), "  ": each.title}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cganalysis import stats
-from cganalysis.analyses.blocks import MOST_PANELS, Section, Table
+from cganalysis.analyses.blocks import MAX_PANELS, Section, Table
 from cganalysis.analyses.values import Value, score
 from cganalysis.analyses.variance import Variance
 from cganalysis.results import columns
@@ -24,7 +24,7 @@ def sections(spec: Variance, runs: RunSubset) -> Iterator[Section]:
 
 def undeclared(runs: RunSubset) -> Iterator[Section]:
     if len(sources := swept(runs)) > 1:
-        yield from (analyse(each, each.leading_metric, sources) for each in designs(runs, sources)[:MOST_PANELS])
+        yield from (analyse(each, each.leading_metric, sources) for each in designs(runs, sources)[:MAX_PANELS])
 
 
 def swept(runs: RunSubset) -> list[str]:

@@ -17,7 +17,7 @@ from cganalysis.io.errors import InputError, suggest
 KINDS: Mapping[str, Callable[[Any, float], Contexts]] = {
     kind.__name__: kind for kind in (euclidean, cosine, hamming, ordered, jaccard)
 }
-MOST_DISTANCES = 10**11
+MAX_DISTANCES = 10**11
 logger = logging.getLogger(__name__)
 
 
@@ -91,8 +91,8 @@ class Distance:
 
 
 def check_size(first: int, second: int, remedy: str) -> None:
-    if first * second > MOST_DISTANCES:
-        raise InputError(f"{first:,} x {second:,} distances are more than the limit of {MOST_DISTANCES:.0e}. {remedy}")
+    if first * second > MAX_DISTANCES:
+        raise InputError(f"{first:,} x {second:,} distances are more than the limit of {MAX_DISTANCES:.0e}. {remedy}")
 
 
 def _term(text: str, file: ContextFile) -> Term:

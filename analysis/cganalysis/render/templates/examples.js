@@ -1,5 +1,5 @@
 // Searches the examples, and sets each seed's output against the gold. It follows explorer.js.
-const MOST_LISTED = 20, MOST_COMPARED = 1e6;
+const MAX_LISTED = 20, MAX_COMPARED = 1e6;
 let unpacked;
 
 function outputSets() {
@@ -24,7 +24,7 @@ async function chooseSet() {
 function marked(gold, output, cut) {
   const split = text => (/\s/.test(gold + output) ? text.split(/(?<=\s)(?=\S)/) : [...text]);
   const a = split(gold), b = split(output), same = (i, j) => a[i].trim() === b[j].trim();
-  if (a.length * b.length > MOST_COMPARED) return [output];
+  if (a.length * b.length > MAX_COMPARED) return [output];
   const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
   for (let i = a.length - 1; i >= 0; i--)
     for (let j = b.length - 1; j >= 0; j--)
@@ -56,11 +56,11 @@ async function drawExamples() {
   const count = number => number.toLocaleString("en");
   byId("found").textContent =
     `${count(found.length)} of ${count(set.examples.length)} examples match.` +
-    (found.length > MOST_LISTED ? ` The first ${MOST_LISTED} are listed.` : "") +
+    (found.length > MAX_LISTED ? ` The first ${MAX_LISTED} are listed.` : "") +
     (set.examples.length < set.total ? ` The page holds an even sample of all ${count(set.total)}; cganalysis items has the rest.` : "") +
     " In an output, underlined words are not in the gold, and struck-out words of the gold are missing.";
   const row = (name, ...parts) => element("tr", {}, element("td", {}, name), element("td", {}, ...parts));
-  byId("examples").replaceChildren(...found.slice(0, MOST_LISTED).map(({ source, gold, group, outputs, right }, at) => {
+  byId("examples").replaceChildren(...found.slice(0, MAX_LISTED).map(({ source, gold, group, outputs, right }, at) => {
     const rows = outputs.map(([text, correct, cut], index) => row(`seed ${runs[index].seed}`, ...(correct ? [text] : marked(gold, text, cut))));
     const about = element("small", {}, [`right in ${right} of ${runs.length}`, group].filter(Boolean).join(", "));
     const table = element("table", {}, element("tbody", {}, row("gold", gold), ...rows));

@@ -3,7 +3,7 @@
 const byId = id => document.getElementById(id);
 const scores = JSON.parse(byId("scores").textContent);
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#8c564b"];
-const MOST_IN_LEGEND = 12;
+const MAX_IN_LEGEND = 12;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -80,7 +80,7 @@ function drawPlot(cells, label) {
     margin: { t: 10, r: 10, b: 10, l: 10 },
     hovermode: "closest",
     dragmode: false,
-    showlegend: series.size > 1 && series.size <= MOST_IN_LEGEND,
+    showlegend: series.size > 1 && series.size <= MAX_IN_LEGEND,
     legend: { orientation: "h", y: 1, yanchor: "bottom" },
     xaxis: { title: { text: plain(factor?.name ?? "") }, ...ticks, automargin: true, showgrid: false, zeroline: false },
     yaxis: { title: { text: plain(label) }, automargin: true },
