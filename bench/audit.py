@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.simulated import simulate
 from cgjax.config.grid import load
+from tests.support.simulated import simulate
 
 TARGET_SECONDS = 10
 

@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.browser import chromium
-from bench.simulated import simulate
 from cganalysis.store import layout
 from cgjax.config import grid
+from tests.support.browser import chromium
+from tests.support.simulated import simulate
 
 RUNS = 2000
 SCRIPT = "import sys, cganalysis; cganalysis.write_report(cganalysis.open_store(sys.argv[1]), sys.argv[1])"

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from bench.faults import TRANSFORMER, write_study
 from cganalysis.store import layout
+from tests.support.small_study import TRANSFORMER, write_study
 
 SHARES = (0.1, 0.25, 0.5, 0.75, 1.0)
 

@@ -8,7 +8,6 @@ devices of different lanes, or if a case does not fit. Each case prints one line
 
 import argparse
 import json
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +26,7 @@ from cgjax.planning.device_kinds import named
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.prepare import prepare
 from cgjax.tasks.factory import make_task
+from tests.support.collectives import EXCHANGE, across_lanes, collectives
 
 T5_11B = {"width": 1024, "heads": 128, "head_width": 128, "hidden": 65536, "encoder_layers": 24, "decoder_layers": 24}
 RANDOM, LORA = ["model.pretrained=false"], ["model.name=distilgpt2", "model.lora_rank=8"]
@@ -37,31 +37,6 @@ CASES: dict[str, tuple[int, MeshShape, list[str], dict[str, int]]] = {
     "lora": (20, MeshShape(), LORA, {}),
 }
 """The lanes, the mesh, and the changes to a cell of T5-small: in its settings, and in its shape."""
-EXCHANGE = re.compile("all-gather|all-reduce|reduce-scatter|all-to-all|collective-permute")
-COLLECTIVE = re.compile(rf" ({EXCHANGE.pattern})(?:-start)?\(.*")
-
-
-def collectives(hlo: str, devices: int) -> list[tuple[str, list[list[int]]]]:
-    """Return each collective's kind, and the groups of devices that it joins."""
-    return [(match[1], _groups(match[0], devices)) for match in COLLECTIVE.finditer(hlo)]
-
-
-def _groups(instruction: str, devices: int) -> list[list[int]]:
-    """XLA lists the groups, or names the mesh's axis along which they lie. Any other form counts as all devices."""
-    if listed := re.search(r"(?:replica_groups|source_target_pairs)=(\{\{.*?\}\})", instruction):
-        return json.loads(listed[1].replace("{", "[").replace("}", "]"))
-    if along := re.search(r"replica_groups=mesh\['\w+'=(\d+),'(\w+)'=(\d+)\] \{'(\w+)'\}", instruction):
-        rows = np.arange(devices).reshape(int(along[1]), int(along[3]))
-        return (rows if along[4] == along[2] else rows.T).tolist()
-    return [list(range(devices))]
-
-
-def across_lanes(hlo: str, mesh: MeshShape) -> int:
-    """Count the collectives that join devices of different rows."""
-    return sum(
-        any(len({device // mesh.per_run for device in group}) > 1 for group in groups)
-        for _, groups in collectives(hlo, mesh.size)
-    )
 
 
 def check(case: str, devices: list[Any], folder: Path | None) -> dict[str, Any]:

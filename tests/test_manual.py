@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from bench.simulated import simulate
 from cganalysis.commands.shared.app import app_of
 from cgjax.commands.settings import settings
 from cgjax.config import grid
 from tests.support import surface
 from tests.support.commands import invoke
 from tests.support.manual import PAGES, blocks, command_lines
+from tests.support.simulated import simulate
 from tests.support.surface import ROOT
 
 

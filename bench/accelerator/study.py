@@ -53,8 +53,8 @@ def make_torch_trainer(shape: str, precision: str, updates: int) -> Any:
 
     workload = make_workload(shape)
     from bench.interfaces.torch_trainer import TorchTrainer
-    from bench.peer import Peer, padded
     from cgjax.models.weights.t5 import transformers_config
+    from tests.support.peer import Peer, padded
 
     model = T5ForConditionalGeneration(T5Config(**transformers_config(workload.arch), dropout_rate=DROPOUT))
     return TorchTrainer(Peer(model, RECIPE, precision), padded, workload, np.tile(BATCH, (updates, 1)))

@@ -78,7 +78,7 @@ class Transformers:
         from cgjax.inference.saved_model import SavedModel
 
         self._saved = SavedModel.read(kept_run)
-        import_module("bench.twins")
+        import_module("tests.support.twins")
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -89,7 +89,7 @@ class Transformers:
         from flax.traverse_util import unflatten_dict
         from transformers import T5ForConditionalGeneration
 
-        from bench import twins
+        from tests.support import twins
 
         arch = self._saved.arch
         if arch.style == "t5":

@@ -9,9 +9,9 @@ import torch
 from transformers import AutoModelForCausalLM, T5ForConditionalGeneration
 
 import cgjax
-from bench import peer, recurrent_twin, twins
 from cgjax.engine.recipe import BatchOrder
 from cgjax.models.causal.architecture import CausalArchitecture
+from tests.support import peer, recurrent_twin, twins
 
 
 class TorchTrainer:

@@ -71,8 +71,8 @@ def test_sorted_microbatches_give_the_whole_batchs_loss_and_gradient_with_less_p
     from transformers import T5Config, T5ForConditionalGeneration
 
     from bench.accelerator.study import RECIPE, make_workload
-    from bench.peer import Peer, padded, sort_and_split
     from cgjax.models.weights.t5 import transformers_config
+    from tests.support.peer import Peer, padded, sort_and_split
 
     workload, examples = make_workload("narrow"), np.random.default_rng(0).permutation(32)[:14]
     config = T5Config(**transformers_config(workload.arch), dropout_rate=0.0)

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.simulated import simulate
 from cganalysis import cli
 from cgjax.config import grid
 from cgjax.config.grid import load
 from tests.support.reports import HOSTILE, MINE, sections_of
+from tests.support.simulated import simulate
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def as_params(arch, named_tensors):
 def logit_error(model, params, theirs, corpus, examples):
     import torch
 
-    from bench.peer import padded
+    from tests.support.peer import padded
 
     source, inputs, _ = teacher_forced(corpus, examples)
     with torch.no_grad():

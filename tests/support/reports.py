@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.simulated import rising
 from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Table
 from cganalysis.commands.shared.reporting import write_anew
 from cganalysis.render import figures, plots, tables
+from tests.support.simulated import rising
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"[1cm] \input{x} $_^ 50% & #")
 

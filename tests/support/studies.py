@@ -19,12 +19,12 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.faults import fingerprints, write_study
 from cganalysis.store import layout
 from cgjax import cli
 from cgjax.engine.group import Group
 from cgjax.execution.training import Tasks
 from cgjax.planning.hardware import Hardware
+from tests.support.small_study import fingerprints, write_study
 
 TASKS, MADE = {}, {}
 OFTEN = "--checkpoint-minutes", 0

@@ -6,12 +6,12 @@ import math
 import pytest
 from scipy import stats
 
-from bench.simulated import simulate
 from cganalysis.analyses.blocks import Figure, Table
 from cganalysis.analyses.standard import fairness
 from cganalysis.store import layout
 from cgjax.config import grid
 from tests.support.reports import axes_of, report_of
+from tests.support.simulated import simulate
 
 
 def em(settings, random):

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import scipy
 
-from bench.simulated import simulate
 from cganalysis import load_results, open_store, stats, write_report
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Table
@@ -20,6 +19,7 @@ from cganalysis.store.metrics import describe
 from cgjax.config import grid
 from tests.support.paths import ROOT
 from tests.support.reports import MINE, report_of, report_on, sections_of, table, text_of
+from tests.support.simulated import simulate
 
 HEAD = MINE.partition("[[")[0]
 CONTRAST = 'kind = "cells"\ncontrasts = [{ name = "size", of = "large", against = "small" }]'

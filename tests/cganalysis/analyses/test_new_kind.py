@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.simulated import simulate
 from cganalysis import analyses, open_store
 from cganalysis.io.errors import InputError
 from cgjax.config import grid
 from tests.support.reports import MINE, text_of
+from tests.support.simulated import simulate
 
 SPEC = """
 from cganalysis.analyses.base import Analysis

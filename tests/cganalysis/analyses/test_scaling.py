@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.simulated import simulate
 from cganalysis.analyses.blocks import Figure, Table
 from cganalysis.analyses.scaling import fits
 from cganalysis.store import reader
@@ -12,6 +11,7 @@ from cganalysis.store.reader import Store
 from cgjax.config import grid
 from tests.support.reports import axes_of, report_of
 from tests.support.scaling_runs import analysed, simulated
+from tests.support.simulated import simulate
 
 
 def test_curves_collapse_against_the_axis_that_drives_them_and_no_other():

@@ -9,13 +9,13 @@ from scipy import stats
 
 import cganalysis
 import cganalysis.stats
-from bench.simulated import simulate
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.standard import methods
 from cganalysis.analyses.values import Value
 from cganalysis.store import layout
 from cgjax.config import grid
 from tests.support.reports import HOSTILE, MINE, factorial, report_of, sections_of, table, text_of
+from tests.support.simulated import simulate
 
 
 def test_groups_and_contrasts_are_those_of_the_stored_scores(mine):

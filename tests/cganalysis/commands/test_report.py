@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.simulated import rising, simulate
 from cganalysis.render import tables
 from cganalysis.store import layout
 from cgjax.config import grid
 from tests.support.reports import factorial, report_on, sections_of, small_files, table, text_of, write_on
+from tests.support.simulated import rising, simulate
 
 
 def test_a_report_is_made_again_only_if_something_changed(mine, tmp_path, drafts):

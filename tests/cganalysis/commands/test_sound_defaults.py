@@ -8,9 +8,9 @@ import pytest
 import scipy
 from statsmodels.stats.anova import AnovaRM
 
-from bench.simulated import simulate
 from cgjax.config.grid import load
 from tests.support.reports import sections_of, small_files
+from tests.support.simulated import simulate
 
 
 def design(seeds, **levels):

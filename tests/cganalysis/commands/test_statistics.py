@@ -14,9 +14,9 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from pytest import approx  # noqa: PT013
 
-from bench.simulated import simulate
 from cganalysis import open_store
 from cgjax.config.grid import load
+from tests.support.simulated import simulate
 
 FACTORS = "--factors", "n_unique,exposure"
 

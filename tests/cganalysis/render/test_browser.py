@@ -4,11 +4,10 @@ import pandas as pd
 import pytest
 
 import cganalysis
-from bench.browser import chromium
-from bench.simulated import simulate
 from cgjax.config import grid
-from tests.support.browser import opened
+from tests.support.browser import chromium, opened
 from tests.support.reports import HOSTILE, MINE, report_on, write_on
+from tests.support.simulated import simulate
 
 pytestmark = pytest.mark.reference
 

@@ -12,7 +12,6 @@ from matplotlib.collections import PathCollection
 from PIL import Image
 
 import cganalysis
-from bench.simulated import simulate
 from cganalysis.analyses.blocks import Figure
 from cganalysis.analyses.plots import DotPlot
 from cganalysis.render import plots
@@ -24,6 +23,7 @@ from tests.support.reports import (
     sections_of,
     text_of,
 )
+from tests.support.simulated import simulate
 
 
 def test_users_text_stays_text_on_the_page(mine):

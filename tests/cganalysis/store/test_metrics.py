@@ -5,12 +5,12 @@ import json
 import pytest
 from pytest import approx  # noqa: PT013
 
-from bench.simulated import simulate
 from cganalysis import load_results
 from cganalysis.store import layout
 from cganalysis.store.metrics import Metric, describe
 from cgjax.config import grid
 from tests.support.reports import report_of, sections_of, small_files, table
+from tests.support.simulated import simulate
 
 MASKED = [Metric("em", "masked-word accuracy"), Metric("loss", "loss", False, False)]
 SPEECH = [Metric("wer", "word error rate", higher_is_better=False), Metric("f1", "mean pitch", is_share=False)]

@@ -42,7 +42,7 @@ def test_every_tensor_of_a_t5_moves_as_in_transformers():
     from transformers import T5Config, T5ForConditionalGeneration
     from transformers.optimization import Adafactor
 
-    from bench.peer import padded
+    from tests.support.peer import padded
 
     corpus, updates = scan_corpus(), 4
     arch = Architecture(128, 2, 64, 128, 1, 1, vocab_size=len(corpus.tokenizer.pieces))

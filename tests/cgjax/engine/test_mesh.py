@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bench.sharded import across_lanes, collectives
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.engine.block import Lane
@@ -26,6 +25,7 @@ from cgjax.tasks.masked.task import Masked
 from cgjax.tasks.masked.workload import MaskedWorkload
 from cgjax.tasks.seq2seq.passes import OneShape
 from tests.support.builders import MICRO, RECIPE, compilations, make_task, relative_error, scan_corpus
+from tests.support.collectives import across_lanes, collectives
 from tests.support.little_cogs import little_cogs
 
 SEEDS, BATCH = (1, 2, 3), 7

@@ -10,8 +10,8 @@ from unittest import mock
 
 import pytest
 
-from bench.faults import write_study
 from cgjax.execution import backend
+from tests.support.small_study import write_study
 
 OLD_DRIVER = "CUDA driver version is insufficient for CUDA runtime version"
 FAILING_CHECK = {"jax_plugins/xla_cuda13.py": f"def initialize():\n    raise RuntimeError({OLD_DRIVER!r})"}

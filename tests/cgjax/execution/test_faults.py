@@ -4,8 +4,6 @@ import json
 import resource
 import shutil
 import signal
-import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -19,7 +17,6 @@ from cganalysis.store import layout
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.execution import training
 from cgjax.store import folders
-from tests.support.paths import ROOT
 from tests.support.studies import (
     OFTEN,
     Crash,
@@ -228,11 +225,3 @@ def test_a_deleted_run_is_trained_again_alone(study, tmp_path):
     shutil.rmtree(out / "runs" / name)
     assert resumed(study, out)[1] == [(1, 0)]
     assert_close(out, study.whole)
-
-
-@pytest.mark.slow
-def test_a_launch_killed_at_random_moments_resumes_to_the_same_bits():
-    command = [sys.executable, "-m", "bench.faults", "--kills", "3"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stderr
-    assert "3 kills (" in done.stdout

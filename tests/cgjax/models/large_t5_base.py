@@ -20,7 +20,7 @@ ONE_UPDATE = {"updates": 1, "batch_size": 2, "learning_rate": 3e-4, "warmup": 0}
 
 
 def test_it_loads_matches_and_takes_an_update():
-    from bench.peer import Peer, padded
+    from tests.support.peer import Peer, padded
 
     task = pretrained_task(NAME)
     corpus, arch = task.corpus, task.model.arch

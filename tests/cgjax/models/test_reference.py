@@ -53,7 +53,7 @@ def t5():
 @pytest.fixture(scope="module")
 def tuned(t5):
     """T5-small after the same ten updates in each library."""
-    from bench.peer import Peer, padded
+    from tests.support.peer import Peer, padded
 
     group = trained(t5, [42], chunk=1, batch_size=SHORT.batch_size, learning_rate=SHORT.learning_rate)
     peer = Peer(reference(T5_SMALL), SHORT, precision="fp32")
@@ -82,8 +82,8 @@ class TestPretrained:
         assert error < TOLERANCE
 
     def test_loss_and_gradients_of_a_packed_batch(self, t5):
-        from bench.peer import padded
         from cgjax.text.packing import BatchShapes
+        from tests.support.peer import padded
 
         examples = [*with_longest(t5.corpus), 1, 2]
         task = replace(
@@ -116,7 +116,7 @@ class TestPretrained:
     def test_greedy_outputs_and_scores(self, t5, tuned, updates):
         from transformers import AutoTokenizer
 
-        from bench.peer import padded
+        from tests.support.peer import padded
 
         corpus, tokenizer = t5.corpus, AutoTokenizer.from_pretrained(T5_SMALL)
         examples = [*corpus.dataset.offsets["test"] + corpus.dataset.subset("test", 5), with_longest(corpus)[1]]
@@ -187,7 +187,7 @@ def test_damaged_weights_are_named(tmp_path):
 
 
 def test_transformer_4m_is_a_bert_encoder_decoder():
-    from bench import twins
+    from tests.support import twins
 
     task = make_task(scan_corpus(), PRESETS["transformer-4m"])
     rng = np.random.default_rng(0)

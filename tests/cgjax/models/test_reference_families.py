@@ -53,7 +53,7 @@ def worst_gradient_error(found, theirs):
 
 def logit_error(task, params, theirs):
     """For a causal model, theirs are those that predict the target."""
-    from bench.peer import padded, prompted
+    from tests.support.peer import padded, prompted
 
     source, inputs, _ = teacher_forced(task.corpus, EXAMPLES)
     found = np.asarray(jax.jit(task.model.apply)(task.data.variables(params), source, inputs))[inputs.segments >= 0]
@@ -94,7 +94,7 @@ class TestPretrained:
         """The gradient's reference is in float64, from which PyTorch's own fp32 is 1e-3 away on all of distilgpt2."""
         from torch.nn.functional import cross_entropy
 
-        from bench.peer import prompted
+        from tests.support.peer import prompted
 
         workload, task, theirs, _ = pretrained
         loss, gradients = loss_and_gradients(task, task.pretrained)
@@ -163,8 +163,8 @@ def test_an_adapter_adds_nothing_at_first_and_once_trained_gives_the_same_logits
 def test_a_recurrent_model_agrees_with_torch(cell, attention, forced_share):
     import torch
 
-    from bench.peer import padded
-    from bench.recurrent_twin import Recurrent, by_their_names
+    from tests.support.peer import padded
+    from tests.support.recurrent_twin import Recurrent, by_their_names
 
     workload, task = task_of(scan_corpus().dataset, name=cell, width=24, attention=attention, forced_share=forced_share)
     params = jax.tree.map(lambda leaf: 3 * leaf, jax.jit(task.draw_params)(jax.random.key(0)))
