@@ -44,13 +44,13 @@ def predict(
     if column and not file:
         raise InputError("--column chooses a column of --input FILE. Add that, or remove it.")
 
-    from cganalysis.io.delimited import verbatim
+    from cganalysis.io.text import trim
     from cgjax.data.benchmark import Example
     from cgjax.data.files import read_sources
     from cgjax.inference.inputs import check_inputs
     from cgjax.inference.saved_model import opened
 
-    inputs = [Example(verbatim(text), "", line=number) for number, text in enumerate(texts or (), start=1)]
+    inputs = [Example(trim(text), "", line=number) for number, text in enumerate(texts or (), start=1)]
     if empty := [example.line for example in inputs if not example.source]:
         raise InputError(f"Input {empty[0]} is empty. Give it some text, or leave it out.")
     if file:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cganalysis.io.delimited import Row, name_key
+from cganalysis.io.delimited import Row
+from cganalysis.io.text import name_key
 from cgjax.errors import InputError, suggest
 
 ROLES = ("source", "target", "category")

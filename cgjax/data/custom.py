@@ -68,7 +68,7 @@ def splits(benchmark: Benchmark, path: Path, keeps_white_space: bool) -> Splits:
         name: [_example(row, f"{path} ({name})", number) for number, row in enumerate(rows, start=1)]
         for name, rows in found.items()
     }
-    return examples if keeps_white_space else white_space.reduced(examples)
+    return examples if keeps_white_space else white_space.collapse(examples)
 
 
 def check(benchmark: Benchmark, splits: Splits, path: Path) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cganalysis.io import json_rows
-from cganalysis.io.delimited import Row, tidy, verbatim
-from cganalysis.io.text import UTF8, open_bytes, read_bytes, read_text
+from cganalysis.io.delimited import Row
+from cganalysis.io.text import UTF8, open_bytes, read_bytes, read_text, tidy, trim
 from cgjax.data import columns, parallel, records, tables, white_space, wrapped
 from cgjax.data.benchmark import SPLITS, Example
 from cgjax.data.dataset import Dataset
@@ -68,7 +68,7 @@ def read_splits(paths: Mapping[str, Path], reading: Reading) -> dict[str, list[E
             by_file[key] = _examples(path, own, roles=2, is_scored=split != "train")
         splits[split] = by_file[key]
     if not reading.keeps_white_space:
-        splits = white_space.reduced(splits)
+        splits = white_space.collapse(splits)
     if not reading.columns or columns.positions(reading.columns):
         tables.check_first_rows(splits, by_position=bool(reading.columns))
     return splits
@@ -140,7 +140,7 @@ def _find_targets(path: Path, text: str, reading: Reading, is_said_to_be_a_table
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(map(verbatim, text.split("\n")), start=1) if line)
+    return ((number, line) for number, line in enumerate(map(trim, text.split("\n")), start=1) if line)
 
 
 def _is_scan(text: str) -> bool:

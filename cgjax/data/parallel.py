@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cganalysis.io.delimited import Row, verbatim
-from cganalysis.io.text import read_text
+from cganalysis.io.delimited import Row
+from cganalysis.io.text import read_text, trim
 from cgjax.errors import InputError
 
 USUAL_WORDS = {
@@ -109,7 +109,7 @@ def _count_lines(text: str) -> int:
 
 def pair_lines(sources: str, targets: str, path: Path, other: Path) -> Iterator[Row]:
     """Yield a row for each line of the two texts, which come from `path` and `other`."""
-    lines = [[*map(verbatim, text.rstrip().split("\n"))] for text in (sources, targets)]
+    lines = [[*map(trim, text.rstrip().split("\n"))] for text in (sources, targets)]
     if len(lines[0]) != len(lines[1]):
         raise InputError(
             f"{path} has {len(lines[0]):,} lines, but {other.name} has {len(lines[1]):,}. Make the lines pair up."

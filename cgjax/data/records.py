@@ -8,9 +8,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cganalysis.io.delimited import Row, verbatim
-from cganalysis.io.json_rows import flattened
-from cganalysis.io.text import MAX_BYTES
+from cganalysis.io.delimited import Row
+from cganalysis.io.json_rows import flatten
+from cganalysis.io.text import MAX_BYTES, trim
 from cgjax.data import columns
 from cgjax.errors import InputError
 
@@ -33,7 +33,7 @@ def rows(
     for line, value in values:
         where = f"{file}, line {line}"
         if isinstance(value, dict):
-            record = flattened(value if wanted or CHATS.isdisjoint(value) else _without_chat(value, where, roles))
+            record = flatten(value if wanted or CHATS.isdisjoint(value) else _without_chat(value, where, roles))
             if (names := tuple(record)) not in layouts:
                 layouts[names] = columns.require(names, wanted, where, roles)
             cells, places = list(record.values()), layouts[names]
@@ -144,7 +144,7 @@ def as_text(value: Any, where: str) -> str:
             raise InputError(f"{where}: a value is neither text nor a list of words. Choose others with data.columns.")
     if not value.isascii() and re.search("[\ud800-\udfff]", value):
         raise InputError(f"{where}: a \\u escape is only half of a character. Correct it or remove it.")
-    return verbatim(value.replace("\r\n", "\n").replace("\r", "\n"))
+    return trim(value.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def columnar_format(start: bytes) -> str | None:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cganalysis.io.delimited import SAMPLE_ROWS, SEPARATOR_LINE, SEPARATORS, Row, name_key, split_rows, verbatim
+from cganalysis.io.delimited import SAMPLE_ROWS, SEPARATOR_LINE, SEPARATORS, Row, split_rows
+from cganalysis.io.text import name_key, trim
 from cgjax.data import columns
 from cgjax.data.benchmark import Example
 from cgjax.data.columns import ROLES, Places
@@ -23,7 +24,7 @@ MARKERS = (BARS, "||", " => ", " -> ", " \N{RIGHTWARDS ARROW} ", " ::: ", " :: "
 def rows(text: str, path: Path, wanted: Sequence[str], roles: int, separator: str | None, is_scored: bool) -> list[Row]:
     """Return each row's source, target and category. Every row must have the first `roles` of them."""
     marker = None if separator or Path(path.name.removesuffix(".gz")).suffix.lower() == ".csv" else _marker(text)
-    separator, rows = split_rows(text, path, separator or (BARS if marker == BARS else None), verbatim)
+    separator, rows = split_rows(text, path, separator or (BARS if marker == BARS else None), trim)
     between = SEPARATORS.get(separator, f"'{separator}'")
     if found := _header(rows, path, wanted, roles):
         index, places = found

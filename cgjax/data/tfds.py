@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cganalysis.io import json_rows
-from cganalysis.io.delimited import tidy
+from cganalysis.io.text import tidy
 from cgjax.data import cfq, cfq_files, columns, records, scan, white_space
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
@@ -38,7 +38,7 @@ def load(source: str, split_names: Sequence[str], name: str | None, reading: Rea
         rows = _examples(builder, theirs, wanted, reading.target_lists, f"{folder} ({theirs})")
         splits[ours] = [make(row.source, row.target, row.file, row.line) if make else row for row in rows]
     if not reading.keeps_white_space:
-        splits = white_space.reduced(splits)
+        splits = white_space.collapse(splits)
     return Dataset(name or builder.name, splits, np.arange(len(splits["train"])), benchmark())
 
 
@@ -91,7 +91,7 @@ def _examples(builder: Any, split: str, wanted: Sequence[str], target_lists: str
     labels = {name: feature for name, feature in builder.info.features.items() if getattr(feature, "names", None)}
     examples, chosen = [], None
     for line, record in enumerate(_records(builder, split, file), start=1):
-        flat, where = json_rows.flattened(record), f"{file}, record {line}"
+        flat, where = json_rows.flatten(record), f"{file}, record {line}"
         if chosen is None:
             names = list(flat)
             chosen = [[names[place] for place in own] for own in columns.require(names, wanted, file)]

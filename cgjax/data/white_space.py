@@ -15,7 +15,7 @@ REMEDY = (
 )
 
 
-def reduced(splits: Mapping[str, Sequence[Example]]) -> dict[str, list[Example]]:
+def collapse(splits: Mapping[str, Sequence[Example]]) -> dict[str, list[Example]]:
     """Return the examples with each run of white space as one space, unless that loses something."""
     flat = {name: [*map(_flat, examples)] for name, examples in splits.items()}
     if flat != splits:

@@ -58,7 +58,7 @@ def _is_row(value: Any, wanted: Sequence[str], roles: int) -> bool:
     if not wanted and any(isinstance(value.get(key), list) for key in records.CHATS):
         return True
     try:
-        return all(columns.match(list(json_rows.flattened(value)), wanted, "")[:roles])
+        return all(columns.match(list(json_rows.flatten(value)), wanted, "")[:roles])
     except InputError:  # It has too many of them, which reading it will say.
         return True
 

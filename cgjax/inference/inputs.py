@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cganalysis.io.delimited import tidy
+from cganalysis.io.text import tidy
 from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import SavedModel

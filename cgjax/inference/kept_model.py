@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cganalysis.io.delimited import verbatim
+from cganalysis.io.text import trim
 from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.inference.inputs import check_inputs
@@ -29,9 +29,9 @@ class KeptModel:
     def predict(self, sources: str | Iterable[str], max_tokens: int | None = None) -> list[str]:
         """Return the greedy output for each source. A warning says if any was cut short at `max_tokens`."""
         texts = [sources] if isinstance(sources, str) else list(sources)
-        if bad := [at for at, text in enumerate(texts, start=1) if not (isinstance(text, str) and verbatim(text))]:
+        if bad := [at for at, text in enumerate(texts, start=1) if not (isinstance(text, str) and trim(text))]:
             raise InputError(f"Input {bad[0]} is {texts[bad[0] - 1]!r}. Give it some text, or leave it out.")
-        examples = [Example(verbatim(text), "", line=number) for number, text in enumerate(texts, start=1)]
+        examples = [Example(trim(text), "", line=number) for number, text in enumerate(texts, start=1)]
         if not examples:
             return []
         inputs = check_inputs(self._saved, examples, max_tokens)

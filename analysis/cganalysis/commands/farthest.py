@@ -12,8 +12,7 @@ from cganalysis.commands.radius import Terms
 from cganalysis.commands.shared.options import Encoding
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import is_number
-from cganalysis.io.spreadsheets import inert
-from cganalysis.io.text import UTF8
+from cganalysis.io.text import UTF8, escape_formula
 
 CHUNK = 1 << 16
 
@@ -82,7 +81,7 @@ def _print(columns: dict[str, list[Any]]) -> None:
     """As UTF-8 in any locale, since the output is a file to read again."""
 
     def guarded(cell: Any) -> Any:
-        return inert(cell) if isinstance(cell, str) and not is_number(cell) else cell
+        return escape_formula(cell) if isinstance(cell, str) and not is_number(cell) else cell
 
     text = io.StringIO()
     csv.writer(text).writerows(map(guarded, row) for row in [columns, *zip(*columns.values(), strict=True)])

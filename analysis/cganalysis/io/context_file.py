@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cganalysis.io.delimited import name_key
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.io.numerals import MISSING, is_number
 from cganalysis.io.sheet import Sheet, read_sheet
-from cganalysis.io.spreadsheets import restored
-from cganalysis.io.text import UTF8, check_encoding
+from cganalysis.io.text import UTF8, check_encoding, name_key, unescape_formula
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})
@@ -96,7 +94,7 @@ class ContextFile:
     def levels(self, names: Sequence[str]) -> np.ndarray:
         if not isinstance(self.content, Sheet):
             return self._array(names).astype(str)
-        values = np.array([[restored(cell) for cell in self.content.text(name)] for name in names]).T
+        values = np.array([[unescape_formula(cell) for cell in self.content.text(name)] for name in names]).T
         self._refuse(np.isin(np.char.lower(values), ("", "nan")), names, "a level")
         return values
 

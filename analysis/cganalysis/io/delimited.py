@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cganalysis.io.errors import InputError
-from cganalysis.io.text import MAX_BYTES
+from cganalysis.io.text import MAX_BYTES, tidy
 
 SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon"}
 SEPARATOR_LINE = re.compile(r'\A"?sep=([^\n"])"?[\t,; ]*$', re.IGNORECASE | re.MULTILINE)
@@ -31,21 +30,6 @@ class Row(NamedTuple):
     @property
     def is_comment(self) -> bool:
         return self.cells[0].startswith("# ")
-
-
-def tidy(text: str) -> str:
-    """Compose accents, and reduce each run of white space to one space."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def verbatim(text: str) -> str:
-    """Compose accents, and strip the ends. The white space within stays."""
-    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
-
-
-def name_key(name: str) -> str:
-    """Return a key that is equal for two spellings of a name, such as `n_unique` and `N Unique`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def split_rows(

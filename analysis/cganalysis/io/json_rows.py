@@ -68,12 +68,12 @@ def _skip_gap(text: str, position: int) -> int:
     return GAP.match(text, position).end()  # type: ignore[union-attr]
 
 
-def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested objects, joining their keys as in `translation.en`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            flat |= flattened(value, f"{prefix}{key}.")
+            flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[prefix + key] = value
     return flat

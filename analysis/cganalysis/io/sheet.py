@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cganalysis.io.delimited import SEPARATORS, Row, name_key, split_rows
+from cganalysis.io.delimited import SEPARATORS, Row, split_rows
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.io.numerals import MISSING, is_number, marks_shown, parse
-from cganalysis.io.text import UTF8, read_text
+from cganalysis.io.text import UTF8, name_key, read_text
 
 SUMMARIES = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
 

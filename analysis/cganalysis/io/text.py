@@ -1,7 +1,8 @@
-"""Reads a file as bytes or as text. This module imports nothing slow, so that bad input is refused quickly."""
+"""Reads files as text, and normalizes text. This module imports nothing slow, so that bad input is refused quickly."""
 
 import gzip
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ NOT_TEXT = {
     b"BZh91AY": "compressed with bzip2",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+FORMULA_ESCAPE = re.compile(r"^'(?=[=+\-@])")
 
 
 def check_encoding(encoding: str, option: str) -> None:
@@ -98,3 +101,28 @@ def _without_carriage_returns(text: str, path: Path) -> str:
 
 def _last_line(text: str) -> int:
     return 1 + (text.count("\n") or text.count("\r"))
+
+
+def tidy(text: str) -> str:
+    """Compose accents, and reduce each run of white space to one space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def trim(text: str) -> str:
+    """Compose accents, and strip the ends. The white space within stays."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
+
+
+def name_key(name: str) -> str:
+    """Return a key that is equal for two spellings of a name, such as `n_unique` and `N Unique`."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    """Remove the apostrophe that `escape_formula` added."""
+    return FORMULA_ESCAPE.sub("", text)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from cganalysis.analyses.values import MINUS, P, Value
-from cganalysis.io.spreadsheets import inert
+from cganalysis.io.text import escape_formula
 from cganalysis.results.wording import capital, number
 from cganalysis.stats import NotEstimable
 from cganalysis.store import metrics
@@ -116,7 +116,7 @@ def _csv(header: Sequence[str], columns: Iterable[Sequence[str]]) -> str:
 
 def _plain(cell: Any, unwanted_ending: str = ".0") -> str:
     if isinstance(cell, str):
-        return inert(cell)
+        return escape_formula(cell)
     return "" if pd.isna(cell) else str(cell).removesuffix(unwanted_ending)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from cganalysis.io.delimited import name_key
+from cganalysis.io.text import name_key
 from cganalysis.store import metrics
 from cganalysis.store.reader import ADDED, TRAILING
 from cganalysis.store.tuning import CHOSEN, TUNED

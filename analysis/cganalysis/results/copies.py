@@ -5,8 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from cganalysis.io.sheet import read_sheet
-from cganalysis.io.spreadsheets import restored
-from cganalysis.io.text import read_text
+from cganalysis.io.text import read_text, unescape_formula
 from cganalysis.results.columns import canonical
 from cganalysis.store import layout, metrics
 from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
@@ -24,7 +23,7 @@ class StoreCopy(StoreMetadata):
         if not path.exists() or len(read_text(path).strip().split("\n", 2)) < 2:
             return pd.DataFrame(columns=[*GROUP_KEYS, "examples"])
         sheet = read_sheet(path)
-        keys = {name: [restored(cell) for cell in sheet.text(name)] for name in GROUP_KEYS}
+        keys = {name: [unescape_formula(cell) for cell in sheet.text(name)] for name in GROUP_KEYS}
         declared = {"loss", *(metric.name for task in self.metrics.values() for metric in task)}
         scores = [name for name in map(canonical, sheet.names) if metrics.describe(name).is_share or name in declared]
         return pd.DataFrame(keys | {name: sheet.numbers(name) for name in ("examples", *scores)})

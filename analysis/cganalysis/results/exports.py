@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from cganalysis.io import json_rows
-from cganalysis.io.delimited import Row, tidy
+from cganalysis.io.delimited import Row
 from cganalysis.io.errors import InputError
 from cganalysis.io.sheet import Sheet, read_sheet
-from cganalysis.io.text import read_text
+from cganalysis.io.text import read_text, tidy
 from cganalysis.results import columns, run_names
 
 Record = dict[str, str]
@@ -185,7 +185,7 @@ def _stated_seeds(records: Sequence[Record]) -> list[str] | None:
 
 
 def _record(run: Mapping[str, Any]) -> Record:
-    return {key: _text(value) for key, value in json_rows.flattened(run).items()}
+    return {key: _text(value) for key, value in json_rows.flatten(run).items()}
 
 
 def _text(value: Any) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from cganalysis.io.errors import InputError
 from cganalysis.io.numerals import MISSING
 from cganalysis.io.sheet import Sheet
-from cganalysis.io.spreadsheets import restored
+from cganalysis.io.text import unescape_formula
 from cganalysis.results import columns, exports, run_names, summaries, wide
 from cganalysis.results.wording import first_few
 from cganalysis.store import metrics
@@ -173,7 +173,7 @@ def _column(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np
             f"{loaded.origins[0]}: '{cells[0]}' in the column '{header}' is a mean and its spread. Give each run a "
             "row, with its own score."
         )
-    cells = [restored(cell) for cell in cells]
+    cells = [unescape_formula(cell) for cell in cells]
     if "." in name or name in ("status", "run"):
         return [cell or None for cell in cells]
     spellings: dict[str, str] = {}

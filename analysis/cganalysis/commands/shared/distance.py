@@ -11,8 +11,8 @@ from scipy import sparse
 
 from cganalysis.geometry.contexts import BadContext, Contexts, cosine, euclidean, hamming, hybrid, jaccard, ordered
 from cganalysis.io.context_file import ContextFile
-from cganalysis.io.delimited import name_key
 from cganalysis.io.errors import InputError, suggest
+from cganalysis.io.text import name_key
 
 KINDS: Mapping[str, Callable[[Any, float], Contexts]] = {
     kind.__name__: kind for kind in (euclidean, cosine, hamming, ordered, jaccard)
