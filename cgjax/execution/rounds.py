@@ -15,7 +15,7 @@ from cgjax.execution.declared import analyses, searches
 from cgjax.planning.plan import Plan
 
 if TYPE_CHECKING:
-    from cganalysis.analyses.sequential.progress import Progress
+    from cganalysis.analyses.sequential import Progress
 
 
 def has_rule(plan: Plan) -> bool:
@@ -26,9 +26,9 @@ def check(plan: Plan) -> None:
     """Refuse a rule whose contrasts are not each between two of the grid's cells, by a score that they will have."""
     import pandas as pd
 
-    from cganalysis.analyses.sequential.progress import pairs, rules
+    from cganalysis.analyses.sequential import pairs, rules
     from cganalysis.results import columns, grids
-    from cganalysis.results.subset import RunSubset
+    from cganalysis.results.runs import Runs
     from cganalysis.store.metrics import parse
     from cganalysis.store.tuning import with_choices
 
@@ -44,7 +44,7 @@ def check(plan: Plan) -> None:
     launch |= {"runs": list(frame["run"]), "tuning": searches(plan.written, plan.hardware.precision)}
     frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
     launch["analyses"] = analyses(plan.grid, plan.written, plan.hardware.precision)
-    planned = grids.declared_grids(RunSubset(frame, settings=tuple(columns.find_settings(frame))), [launch])
+    planned = grids.declared_grids(Runs(frame, settings=tuple(columns.find_settings(frame))), [launch])
     for spec, runs in rules(planned):
         origin = f"The sequential analysis of {runs.grid.name}"
         if not (found := list(pairs(spec, runs))):
@@ -58,7 +58,7 @@ def check(plan: Plan) -> None:
 
 def progress(plan: Plan) -> list["Progress"]:
     """Return how far the stored runs have brought each of the grid's sequential contrasts."""
-    from cganalysis.analyses.sequential.progress import follow, rules
+    from cganalysis.analyses.sequential import follow, rules
     from cganalysis.results import grids, load_results
 
     runs = load_results(plan.store.folder)

@@ -26,7 +26,7 @@ def outcome(plan: Plan) -> tuple[set[str], str]:
     """Return the cells that lost the grid's searches, and any warning that a best value is at the edge of its range."""
     from cganalysis.analyses.standard.tuning import at_an_edge, searches
     from cganalysis.results import counted, grids, load_results
-    from cganalysis.results.subset import GridReport
+    from cganalysis.results.runs import GridReport
     from cganalysis.store.tuning import CHOSEN, with_choices
 
     runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))

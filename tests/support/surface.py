@@ -58,7 +58,7 @@ def lines():
     for key, field in KEYS.items():
         yield f"key {key}" + ("" if field.is_required() else f" = {field.default!r}")
         yield from (f"value {key} {choice}" for choice in choices(key))
-    kinds = {kind: getattr(import_module(f"cganalysis.analyses.{kind}"), kind.capitalize()) for kind in analyses.KINDS}
+    kinds = {kind: analyses.find_spec_class(kind) for kind in analyses.KINDS}
     for kind, model in (kinds | {"contrasts": Contrast, "published": Published}).items():
         yield from (f"analysis {kind} {key}" for key in model.model_fields)
     for page, modules in PAGES.items():

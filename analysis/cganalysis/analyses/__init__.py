@@ -1,16 +1,18 @@
 """Analyses: each turns runs into blocks of findings, tables and figures.
 
-A kind of analysis is a subpackage. Its `__init__` has the spec of its `[[analysis]]` table, and imports nothing slow,
-so that a grid is checked quickly. Its module `sections` has `sections(spec, runs)` and, if the kind is also to be
-shown where no grid declares it, `undeclared(runs)`. Both yield a `Section`, or a `Draft` where there are tests.
+A kind of analysis is a module of its name, with `sections(spec, runs)` and, if the kind is also to be shown where no
+grid declares it, `undeclared(runs)`. Both yield a `Section`, or a `Draft` where there are tests. The keys of its
+`[[analysis]]` table are a class in `specs`, which imports nothing slow, so that a grid is checked quickly.
 """
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from cganalysis.analyses import specs
 from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.store.metrics import describe
@@ -21,6 +23,18 @@ KINDS += ["aggregate", "variance", "items"]
 VALUES_OF_THE_METRIC = ("published", "targets")
 
 
+def find_spec_class(kind: str) -> type[Analysis]:
+    """Return the class named after the kind, from `specs` or else from the kind's own module."""
+    name = kind.capitalize()
+    return getattr(specs if hasattr(specs, name) else import_module(f"{__name__}.{kind}"), name)
+
+
+def import_kind(kind: str) -> ModuleType:
+    """Return the module that has the kind's `sections`. In a kind that is a package, that is its module `sections`."""
+    module = import_module(f"{__name__}.{kind}")
+    return import_module(".sections", module.__name__) if hasattr(module, "__path__") else module
+
+
 def validate(
     table: Mapping[str, Any], origin: str, cells: Iterable[str] | None = None, settings: Iterable[str] | None = None
 ) -> Analysis:
@@ -28,7 +42,7 @@ def validate(
     if (kind := table.get("kind")) not in KINDS:
         fault = f"kind cannot be {kind!r}" if "kind" in table else "kind is not set"
         raise InputError(f"{origin}: {fault}. {suggest(str(kind or ''), sorted(KINDS))}")
-    model: type[Analysis] = getattr(import_module(f"{__name__}.{kind}"), kind.capitalize())
+    model = find_spec_class(kind)
     context = None if cells is None else {"cells": [name for name in cells if name], "settings": list(settings or ())}
     try:
         return model.model_validate(dict(table), context=context)

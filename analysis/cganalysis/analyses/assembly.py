@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
 
 from cganalysis import analyses
 from cganalysis.analyses.blocks import Section, write_as_family
 from cganalysis.analyses.declared import declared_in
 from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
 from cganalysis.results import counted, grids
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 
 MAX_IN_FULL = 8
 
@@ -17,7 +16,7 @@ MAX_IN_FULL = 8
 class Report:
     """All that a report says about some results. `name` titles the runs that belong to no grid."""
 
-    def __init__(self, results: RunSubset, name: str) -> None:
+    def __init__(self, results: Runs, name: str) -> None:
         self.name, self.runs = name, grids.identify_cells(counted.fixed_sample(results))
         declared = grids.declared_grids(self.runs, results.sources.launches)
         found = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
@@ -39,7 +38,7 @@ class Report:
 
     def _of_kind(self, kind: str) -> Iterator[Section]:
         """Each analysis is worded by itself, so that no other can change its findings."""
-        module = import_module(f"cganalysis.analyses.{kind}.sections")
+        module = analyses.import_kind(kind)
         for spec, runs in self.declared:
             if spec.kind == kind:
                 for section in write_as_family(module.sections(spec, runs.select(spec.where))):

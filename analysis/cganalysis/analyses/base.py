@@ -52,7 +52,7 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
-    """The values that a selector allows in each column, as `RunSubset.select` takes them."""
+    """The values that a selector allows in each column, as `Runs.select` takes them."""
     if not isinstance(selector, str | list | dict):
         raise ValueError('choose runs by a cell\'s name, as in "high", or by settings, as in { n_unique = 200 }.')
     allowed = dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))

@@ -9,7 +9,7 @@ import pandas as pd
 from cganalysis.analyses.base import Analysis
 from cganalysis.analyses.plots import Plot
 from cganalysis.analyses.values import WITH_SAMPLING, Value
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.stats import Maybe
 from cganalysis.stats.multiplicity import Family
 
@@ -75,7 +75,7 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    runs: RunSubset
+    runs: Runs
     title: str
     findings: Sequence[str] = ()
     """The first is also shown at the top of the page, so it must stand alone."""

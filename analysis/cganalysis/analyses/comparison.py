@@ -9,7 +9,8 @@ from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.estimating import Term
 from cganalysis.analyses.values import P, Value, difference, p_values, part, score, value
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import describe_seeds
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import counted, listed
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
@@ -37,8 +38,8 @@ class Comparison:
     @classmethod
     def of(
         cls,
-        a: RunSubset,
-        b: RunSubset,
+        a: Runs,
+        b: Runs,
         metric: Metric,
         paired: bool = False,
         margin: float | None = None,
@@ -169,7 +170,7 @@ def means_caption(metrics: list[Metric]) -> str:
     return "Means over seeds, with 95% intervals: Wilson's for proportions, and otherwise Student's."
 
 
-def each_seed(cell: RunSubset, metric: Metric) -> str:
+def each_seed(cell: Runs, metric: Metric) -> str:
     """A cell's scores or, if they are many, their range."""
     scores = [Value(x, percent=metric.is_share) for x in cell.values(metric.name).dropna().tolist()]
     digits = max((each.decimals for each in scores), default=0)
@@ -179,11 +180,11 @@ def each_seed(cell: RunSubset, metric: Metric) -> str:
     return ", ".join(texts) if len(texts) <= MAX_LISTED_SEEDS else f"{texts[0]} to {texts[-1]}"
 
 
-def mean_row(name: str, cell: RunSubset, mean: Maybe[stats.Mean], metric: Metric) -> dict[str, Any]:
-    row = {"cell": name, "seeds": cell.seeds(mean.n if mean else 0), metric.label: score(mean, metric)}
+def mean_row(name: str, cell: Runs, mean: Maybe[stats.Mean], metric: Metric) -> dict[str, Any]:
+    row = {"cell": name, "seeds": describe_seeds(cell, mean.n if mean else 0), metric.label: score(mean, metric)}
     return row | {"SD": score(part(mean, "sd"), metric), "each seed": each_seed(cell, metric)}
 
 
-def means_table(cells: Mapping[str, RunSubset], metric: Metric) -> Table:
+def means_table(cells: Mapping[str, Runs], metric: Metric) -> Table:
     rows = [mean_row(name, cell, estimating.mean(cell, metric), metric) for name, cell in cells.items()]
     return Table("means", means_caption([metric]), rows)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from cganalysis import analyses
 from cganalysis.analyses.base import Analysis
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.measured import find_main_metric
+from cganalysis.results.runs import Runs
 
 
-def declared_in(chapters: Sequence[RunSubset]) -> Iterator[tuple[Analysis, RunSubset]]:
+def declared_in(chapters: Sequence[Runs]) -> Iterator[tuple[Analysis, Runs]]:
     """A table that names no metric takes the one that its runs' task leads with."""
     for runs in chapters:
         for table in runs.grid.analyses:
             spec = analyses.validate(table, f"The stored analysis of the grid {runs.grid.name}")
-            metric = spec.metric if "metric" in table else runs.select(spec.where).default_metric(spec.metric)
+            metric = spec.metric if "metric" in table else find_main_metric(runs.select(spec.where), spec.metric)
             yield spec.model_copy(update={"metric": metric}), runs

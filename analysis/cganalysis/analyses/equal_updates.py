@@ -7,7 +7,7 @@ import pandas as pd
 from cganalysis.analyses.comparison import Comparison
 from cganalysis.results import counted
 from cganalysis.results.columns import LENGTHS
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import number
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
@@ -24,7 +24,7 @@ class Control:
     The control may come from another grid, so its test is not counted in the family of the gain.
     """
 
-    def __init__(self, runs: RunSubset, metric: Metric, *, search: bool = True, paired: bool = False) -> None:
+    def __init__(self, runs: Runs, metric: Metric, *, search: bool = True, paired: bool = False) -> None:
         self.metric, self.sides = metric, ("", "")
         self.comparison: Comparison | None = None
         sizes = [size for size in runs.levels("n_unique") if not isinstance(size, str)]
@@ -46,7 +46,7 @@ class Control:
         at = "At equal updates" + (f" ({number(self.updates)})" if self.updates else "")
         return f"{opening}. {at}, {self.comparison.sentence(family.alone(), self.metric.label, 'at', *self.sides)}"
 
-    def _search(self, runs: RunSubset, paired: bool) -> None:
+    def _search(self, runs: Runs, paired: bool) -> None:
         """Take the widest span of sizes, and of those the longest training."""
         known = tuple(name for name in runs.settings if name in runs.sources.frame)
         loaded = replace(runs, frame=runs.sources.frame, settings=known)

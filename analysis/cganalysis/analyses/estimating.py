@@ -11,8 +11,9 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.results.columns import FACT, is_ours
 from cganalysis.results.examples import sampled_scores
+from cganalysis.results.measured import find_manifest_columns
+from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
-from cganalysis.results.subset import RunSubset
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import AnEstimate
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
@@ -24,15 +25,15 @@ class Term(NamedTuple):
     """A cell's mean of a metric, times a weight."""
 
     weight: float
-    cell: RunSubset
+    cell: Runs
     metric: Metric
 
 
-def count_examples(runs: RunSubset, metric: Metric) -> float:
+def count_examples(runs: Runs, metric: Metric) -> float:
     """Return how many examples a run's proportion is of. One that is known exactly, as a manifest's is, has no end."""
     if not (metric.is_share and is_ours(runs.frame.columns)):
         return DEFAULT_EXAMPLES
-    if FACT.fullmatch(metric.name) or metric.name in runs.facts or metric.name.startswith("constant_"):
+    if FACT.fullmatch(metric.name) or metric.name in find_manifest_columns(runs) or metric.name.startswith("constant_"):
         return math.inf
     if metric.name in WORDS or any(metric.name == own.name for task in runs.tasks for own in task):
         counts = runs.values("examples").dropna().tolist()
@@ -55,17 +56,17 @@ def _count_by_run(sources: Sources, name: str) -> dict[Any, float]:
     return rows.groupby(["run", "grouping"])["examples"].sum().groupby("run").max().to_dict()
 
 
-def resolution(cells: Sequence[RunSubset], metric: Metric) -> dict[str, Any]:
+def resolution(cells: Sequence[Runs], metric: Metric) -> dict[str, Any]:
     """Return the keywords that tell `stats` whether a metric is a proportion, and of how many examples."""
     return {"share": metric.is_share, "examples": min(count_examples(cell, metric) for cell in cells)}
 
 
-def floor_of(cells: Sequence[RunSubset], metric: Metric) -> float:
+def floor_of(cells: Sequence[Runs], metric: Metric) -> float:
     """Return the best constant output's score, or 0 if the runs do not have it."""
     return float(np.concatenate([cell.values(f"constant_{metric.name}").dropna() for cell in cells]).max(initial=0))
 
 
-def mean(cell: RunSubset, metric: Metric) -> Maybe[stats.Mean]:
+def mean(cell: Runs, metric: Metric) -> Maybe[stats.Mean]:
     items = sampled_scores(cell, *parse(metric.name))
     return mean_of(cell.values(metric.name).to_numpy(), items, metric, count_examples(cell, metric))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.analyses.values import Value, cell_mean
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
 
@@ -26,7 +26,7 @@ class DotPlot(NamedTuple):
     """The score of the best constant output."""
 
 
-def dots(cell: RunSubset, metric: Metric, y: str = "", mean: Maybe[Value] | None = None) -> pd.DataFrame:
+def dots(cell: Runs, metric: Metric, y: str = "", mean: Maybe[Value] | None = None) -> pd.DataFrame:
     """A cell's rows of a `DotPlot`: its runs with their scores in the column `y`, and on each row the cell's `mean`."""
     rows = cell.done.reindex(columns=["run", "seed"]).assign(**{y or metric.name: cell.values(metric.name)})
     return rows.assign(mean=np.full(len(rows), cell_mean(cell, metric) if mean is None else mean))

@@ -13,7 +13,7 @@ from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Bullets, Section, Table
 from cganalysis.analyses.values import Value, part, percent
 from cganalysis.results import sweeps
-from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.stats import Maybe, NotEstimable, Question, SeedsNeeded
 from cganalysis.stats.intervals import name_equivalence
 from cganalysis.stats.planning import NO_PILOT
@@ -30,10 +30,10 @@ STOPPING = (
 
 
 def from_sd(question: Question, sd: float, is_share: bool) -> Section:
-    return _section(RunSubset(), stats.seeds_from_sd(question, sd), is_share)
+    return _section(Runs(), stats.seeds_from_sd(question, sd), is_share)
 
 
-def from_pilot(runs: RunSubset, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]]) -> Section:
+def from_pilot(runs: Runs, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]]) -> Section:
     """`samples` are the two sides' scores or slopes. Only their noise counts, and not their difference."""
     a, b = samples
     if isinstance(a, NotEstimable) or isinstance(b, NotEstimable):
@@ -56,14 +56,14 @@ def from_pilot(runs: RunSubset, metric: Metric, question: Question, samples: Seq
     return replace(section, blocks=blocks, data=section.data | {"fewer_seeds": fewer})
 
 
-def slopes(runs: RunSubset, metric: Metric, names: Sequence[str], per: str) -> tuple[list[Maybe[pd.Series]], int]:
+def slopes(runs: Runs, metric: Metric, names: Sequence[str], per: str) -> tuple[list[Maybe[pd.Series]], int]:
     """Each seed's slope in the named sweeps, and how many pairs of sweeps the audit corrects for."""
     trends = sweeps.audit(runs, metric.name).trends
     found = [part(trends[name], "per_signature" if per == "signature" else "per_log_n", "seeds") for name in names]
     return [seeds and pd.Series(seeds) for seeds in found], max(math.comb(sum(map(bool, trends.values())), 2), 1)
 
 
-def _section(runs: RunSubset, needed: Maybe[SeedsNeeded], is_share: bool, launches: Sequence[str] = ()) -> Section:
+def _section(runs: Runs, needed: Maybe[SeedsNeeded], is_share: bool, launches: Sequence[str] = ()) -> Section:
     data = {"seeds": needed, "launch": launches, "warning": STOPPING}
     if isinstance(needed, NotEstimable):
         return Section(runs, TITLE, [f"The number of seeds is {needed}."], data=data)
@@ -112,7 +112,7 @@ def _subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
     return Table("fewer-seeds", caption, rows)
 
 
-def _launch_commands(runs: RunSubset, seeds: int) -> list[str]:
+def _launch_commands(runs: Runs, seeds: int) -> list[str]:
     """Launches that bring the runs' cells to so many finished seeds. A launch skips the runs that are stored."""
     wanted, commands = set(runs.frame["cell"]) if runs.sources.stores else set(), []
     launches = [

@@ -11,12 +11,12 @@ from cganalysis.analyses.blocks import Section, Table
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, caution, means_table
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.values import part
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
-Pair = tuple[RunSubset, Mapping[str, RunSubset]]
+Pair = tuple[Runs, Mapping[str, Runs]]
 """The runs of two cells, and each cell's by its name."""
 
 

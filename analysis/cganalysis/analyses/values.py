@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cganalysis.analyses import estimating
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import ALPHA
 from cganalysis.stats.multiplicity import Family
@@ -139,9 +140,9 @@ def difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
     return value(found, percent=metric.is_share, signed=True)
 
 
-def cell_mean(cell: RunSubset, metric: Metric) -> Maybe[Value]:
+def cell_mean(cell: Runs, metric: Metric) -> Maybe[Value]:
     """The mean over a cell's seeds, with its 95% interval."""
-    return score(estimating.mean(cell, metric) or NotEstimable(cell.lacks(metric.name)), metric)
+    return score(estimating.mean(cell, metric) or NotEstimable(explain_missing(cell, metric.name)), metric)
 
 
 def p_value(p: Maybe[float]) -> Maybe[P]:

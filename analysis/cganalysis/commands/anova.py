@@ -37,16 +37,19 @@ def anova(
         raise InputError(f"--factors needs 1 to {MAX_FACTORS} columns, as in --factors n_unique,exposure.")
 
     from cganalysis import stats
-    from cganalysis.analyses.anova.sections import analyse, share_seeds
+    from cganalysis.analyses.anova import analyse, share_seeds
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.comparison import means_table
     from cganalysis.analyses.equal_updates import Control
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared
+    from cganalysis.results.grouping import split_by
+    from cganalysis.results.measured import explain_missing
+    from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    columns = [runs.column(name) for name in typed]
-    used = [*columns, *map(runs.column, options.names(by)), score.name]
+    columns = [find_column(runs, name) for name in typed]
+    used = [*columns, *(find_column(runs, name) for name in options.names(by)), score.name]
     if twice := [name for name in used if used.count(name) > 1]:
         raise InputError(f"{twice[0]} is named twice among --factors, --by and --metric. Name it once.")
     if "seed" in used:
@@ -59,7 +62,7 @@ def anova(
     written = write_as_family(analyse(compared(part, columns), score, columns, design) for _, part in parts)
     for (levels, part), section in zip(parts, written, strict=True):
         designs = list(section.data)
-        cells = {cell.title: cell for cell in part.parts(columns) if not cell.lacks(score.name)}
+        cells = {cell.title: cell for cell in split_by(part, columns) if not explain_missing(cell, score.name)}
         means = [means_table(cells, score)] if 0 < len(cells) <= MAX_MEANS else []
         sections.append(replace(section, blocks=[*means, *section.blocks]))
         result, about = section.data[designs[0]], {"design": designs[0]} | ({"by": levels} if levels else {})

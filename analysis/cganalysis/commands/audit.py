@@ -21,14 +21,15 @@ def audit(
     """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
     filters, flat = options.filters(where), options.amount("--margin", margin)
 
-    from cganalysis.analyses.audit.sections import describe
+    from cganalysis.analyses.audit import describe
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.commands.shared import selection
     from cganalysis.results import sweeps
+    from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, usual="ta", replicates=replicates, wide=wide)
     for needed in ("n_unique", "seed"):
-        runs.column(needed)
+        find_column(runs, needed)
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
     sections = write_as_family([describe(runs, score, found)])
     selection.show(sections, sections[0].data, as_json, found.notes)

@@ -37,7 +37,7 @@ def decompose(
     sides = options.choice("--between", between, 2) if between else None
 
     from cganalysis.analyses.blocks import write_as_family
-    from cganalysis.analyses.decomposition.sections import analyse
+    from cganalysis.analyses.decomposition import analyse
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, columns
 

@@ -25,9 +25,10 @@ def items(
 
     from dataclasses import replace
 
-    from cganalysis.analyses.items.sections import analyse, best_first
+    from cganalysis.analyses.items import analyse, best_first
     from cganalysis.commands.shared import selection
     from cganalysis.results import examples, grids
+    from cganalysis.results.grouping import count_cells, split_cells, split_data_sets
 
     runs, score = selection.load(paths, "utf-8", filters, metric)
     if not (runs.sources.stores and examples.is_stored(runs)):
@@ -35,10 +36,10 @@ def items(
     if sides:
         both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
         sections = [analyse(both, [replace(cell, title=name) for name, cell in cells.items()], score, top)]
-    elif (runs := grids.identify_cells(runs)).cell_count > MAX_CELLS:
+    elif count_cells(runs := grids.identify_cells(runs)) > MAX_CELLS:
         raise InputError(
-            f"There are {runs.cell_count:,} cells, and the limit is {MAX_CELLS}. Choose some with --where."
+            f"There are {count_cells(runs):,} cells, and the limit is {MAX_CELLS}. Choose some with --where."
         )
     else:
-        sections = [analyse(each, best_first(each.cells(), score), score, top) for each in runs.data_sets()]
+        sections = [analyse(each, best_first(split_cells(each), score), score, top) for each in split_data_sets(runs)]
     selection.show(sections, [section.data() for section in sections] if as_json else None, as_json)

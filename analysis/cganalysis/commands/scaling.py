@@ -30,10 +30,11 @@ def scaling(
     """Fit power laws to error, and test whether curves collapse against the coverage radius."""
     filters = options.filters(where)
 
-    from cganalysis.analyses.scaling.measures import CONTEXTS, EPISODES
-    from cganalysis.analyses.scaling.sections import analyse
+    from cganalysis.analyses.scaling import analyse
+    from cganalysis.analyses.scaling_fits import CONTEXTS, EPISODES
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared, numeric_column
+    from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     if not (contexts := [name for name in CONTEXTS if name in runs.frame][:1]):
@@ -41,7 +42,10 @@ def scaling(
     counts = [*[name for name in EPISODES if runs.levels(name)][:1], *contexts]
     radii = [name for name in runs.frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
     against = [numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
-    seen, lines = runs.column(seen) if seen else f"seen_{score.name}", [*map(runs.column, options.names(curves))]
+    seen, lines = (
+        find_column(runs, seen) if seen else f"seen_{score.name}",
+        [find_column(runs, name) for name in options.names(curves)],
+    )
     for name in runs.frame.columns.intersection([*counts, seen, "examples"]):
         numeric_column(runs, name)
     for name in (score.name, seen):

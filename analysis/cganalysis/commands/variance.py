@@ -23,11 +23,12 @@ def variance(
     """Split the variance between runs among the manifest, the initial weights, the batch order and dropout."""
     filters = options.filters(where)
 
-    from cganalysis.analyses.variance.sections import analyse, designs, swept
+    from cganalysis.analyses.variance import analyse, designs, swept
     from cganalysis.commands.shared import selection
+    from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    crossed = list(dict.fromkeys(map(runs.column, options.names(sources)))) or swept(runs)
+    crossed = list(dict.fromkeys(find_column(runs, name) for name in options.names(sources))) or swept(runs)
     if len(crossed) < 2:
         raise InputError(
             "The variance is split among sources of chance that were swept apart, and these runs have fewer than two. "

@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.results.grids import only_gathers
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import find_factors, group_by
+from cganalysis.results.measured import choose_metric, list_measured
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import heading, level_text, natural_order
 from cganalysis.store.metrics import set_of
 
@@ -24,17 +26,17 @@ MAX_EXAMPLES, MAX_OUTPUTS, MAX_BYTES = 5000, 300_000, 4_000_000
 IN_DISTRIBUTION = ("dev", "test")
 
 
-def scores(chapters: Sequence[RunSubset]) -> dict[str, Any]:
+def scores(chapters: Sequence[Runs]) -> dict[str, Any]:
     """Return each chapter's factors, metrics and cells, and the scores of the runs that its analyses count."""
     own = [runs for runs in chapters if len(runs.done) and not only_gathers(runs)]
     return {"chapters": [*map(_chapter, own)], "categories": _categories(own)}
 
 
-def _chapter(runs: RunSubset) -> dict[str, Any]:
+def _chapter(runs: Runs) -> dict[str, Any]:
     named = ["cell_name"] if len(runs.levels("cell_name")) > 1 else []
-    factors = runs.factors([*named, *(["n_unique"] if len(runs.levels("n_unique")) > 1 else [])])
-    leading = runs.leading_metric.name
-    names = [name for name in dict.fromkeys([leading, *runs.measured]) if runs.values(name).notna().any()]
+    factors = find_factors(runs, [*named, *(["n_unique"] if len(runs.levels("n_unique")) > 1 else [])])
+    leading = choose_metric(runs).name
+    names = [name for name in dict.fromkeys([leading, *list_measured(runs)]) if runs.values(name).notna().any()]
     values = pd.DataFrame({name: runs.values(name) for name in names[:MAX_METRICS]}, runs.done.index)
     sets = runs.sources.groups["set"].unique()
     return {
@@ -42,7 +44,7 @@ def _chapter(runs: RunSubset) -> dict[str, Any]:
         "factors": [
             {
                 "name": heading(name),
-                "levels": [*dict.fromkeys(level_text(name, key[0]) for key, _ in runs.split([name]))],
+                "levels": [*dict.fromkeys(level_text(name, key[0]) for key, _ in group_by(runs, [name]))],
             }
             for name in factors
         ],
@@ -59,13 +61,13 @@ def _chapter(runs: RunSubset) -> dict[str, Any]:
                 "seeds": [level_text("seed", seed) for seed in cell.done.get("seed", range(1, len(cell.done) + 1))],
                 "values": _numbers(values.loc[cell.done.index].to_numpy().T),
             }
-            for key, cell in runs.split(factors)
+            for key, cell in group_by(runs, factors)
             if len(cell.done)
         ],
     }
 
 
-def _categories(chapters: Sequence[RunSubset]) -> dict[str, Any]:
+def _categories(chapters: Sequence[Runs]) -> dict[str, Any]:
     """For each set and score, as in `gen/em`: the largest categories, and each run's score on them."""
     groups, found = chapters[0].sources.groups if chapters else pd.DataFrame(columns=["grouping", "run", "set"]), {}
     shown = {run for runs in chapters for run in runs.done["run"]}
@@ -82,7 +84,7 @@ def _numbers(table: Any) -> list[list[float | None]]:
     return [[float(f"{x:.7g}") if np.isfinite(x) else None for x in row] for row in np.asarray(table, float).tolist()]
 
 
-def examples(chapters: Sequence[RunSubset]) -> str:
+def examples(chapters: Sequence[Runs]) -> str:
     """Return the examples and outputs as gzipped JSON in base64, or nothing if no run has any outputs."""
     members: dict[str, list[tuple[str, str]]] = defaultdict(list)
     titles, sources = dict[str, str](), chapters[0].sources if chapters else None
@@ -104,7 +106,7 @@ def examples(chapters: Sequence[RunSubset]) -> str:
     return ""
 
 
-def _read(runs: RunSubset, key: str, title: str, members: Sequence[tuple[str, str]], most: int) -> dict[str, Any]:
+def _read(runs: Runs, key: str, title: str, members: Sequence[tuple[str, str]], most: int) -> dict[str, Any]:
     stores, outputs = runs.sources.store_of, {}
     texts = stores[members[0][0]].texts(key)
     chosen = np.unique(np.linspace(0, len(texts) - 1, most).astype(int))

@@ -14,7 +14,7 @@ from cganalysis.analyses.blocks import UNDECLARED, Board, Figure, Section, Table
 from cganalysis.analyses.standard import methods, notices
 from cganalysis.render import explorer, figures, tables
 from cganalysis.results.grids import only_gathers
-from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import listed
 from cganalysis.store import layout
 
@@ -62,7 +62,7 @@ class Page:
         values |= {"headlines": found[:MAX_HEADLINES], "more": found[MAX_HEADLINES:], "main": drawn[:1]}
         return templates.get_template(template).render(values)
 
-    def _chapter(self, runs: RunSubset, sections: list[Section]) -> dict[str, Any]:
+    def _chapter(self, runs: Runs, sections: list[Section]) -> dict[str, Any]:
         return {
             "grid": runs.grid,
             "anchor": f"s{next(self._anchors)}",
@@ -90,7 +90,7 @@ class Page:
             "groups": groups,
         }
 
-    def _save(self, runs: RunSubset, block: object) -> dict[str, Any]:
+    def _save(self, runs: Runs, block: object) -> dict[str, Any]:
         """Add a block's files. Return their path, and what the page needs to show the block."""
         if isinstance(block, Figure):
             path = self._draw(runs, block.name, {"": block})
@@ -108,13 +108,13 @@ class Page:
             return {"path": path, "shown": shown}
         return {}
 
-    def _draw(self, runs: RunSubset, name: str, panels: Mapping[str, Figure]) -> str:
+    def _draw(self, runs: Runs, name: str, panels: Mapping[str, Figure]) -> str:
         path = self._path(layout.FIGURES, runs, name, "png")
         drawn = figures.render(panels, " ".join(notices.standing(runs)))
         self.files |= {f"{path}.{ending}": content for ending, content in drawn.items()}
         return path
 
-    def _path(self, folder: str, runs: RunSubset, name: str, ending: str) -> str:
+    def _path(self, folder: str, runs: Runs, name: str, ending: str) -> str:
         """A path that no other file has, without its ending, from ASCII letters and digits alone."""
         scale = "" if runs.grid.scale == FULL_SCALE else runs.grid.scale
         parts = [runs.grid.name[:30], scale[:20], runs.title[:40], name[:50]]

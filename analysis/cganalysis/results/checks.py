@@ -7,7 +7,7 @@ import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.results import columns, counted
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs, find_column, list_choices
 from cganalysis.results.wording import first_few
 from cganalysis.stats.estimates import label
 from cganalysis.store.metrics import Metric, parse
@@ -15,7 +15,7 @@ from cganalysis.store.metrics import Metric, parse
 MAX_CELLS = 5000
 
 
-def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
+def scored(runs: Runs, name: str) -> tuple[Runs, Metric]:
     """Find the metric that a user named. Return it with the runs, whose notes now count those that lack it."""
     if columns.short_name(name) not in map(columns.short_name, runs.frame.columns):
         _refuse_wide(runs)
@@ -38,9 +38,9 @@ def scored(runs: RunSubset, name: str) -> tuple[RunSubset, Metric]:
     return runs.noting(*notes), runs.metric(name)
 
 
-def numeric_column(runs: RunSubset, name: str) -> str:
+def numeric_column(runs: Runs, name: str) -> str:
     """The column that a user named, which must hold numbers."""
-    name = runs.column(name)
+    name = find_column(runs, name)
     if name in runs.sources.faults:
         raise InputError(runs.sources.faults[name])
     if not pd.api.types.is_numeric_dtype(runs.frame[name]) and runs.frame[name].notna().any():
@@ -49,7 +49,7 @@ def numeric_column(runs: RunSubset, name: str) -> str:
     return name
 
 
-def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
+def compared(runs: Runs, factors: Sequence[str]) -> Runs:
     """Refuse runs that share the factors' levels but are not one cell. Note what else changes with the factors."""
     if not runs.outcome:
         _refuse_wide(runs)
@@ -59,7 +59,7 @@ def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
     others = [name for name in columns.varying(frame, runs.settings) if name not in named]
     if len(rows := _first_mixed_cell(frame, cells, others)):
         pooled = _plainest(columns.varying(rows, others))
-        levels = replace(runs, frame=rows).choices(pooled[0])
+        levels = list_choices(replace(runs, frame=rows), pooled[0])
         raise InputError(
             f"Runs that would count as one cell differ in {pooled[0]} ({first_few(levels)})"
             + (f", and in {first_few(pooled[1:])}" if pooled[1:] else "")
@@ -77,7 +77,7 @@ def compared(runs: RunSubset, factors: Sequence[str]) -> RunSubset:
     return runs.noting(*notes)
 
 
-def check_replicates(runs: RunSubset, factors: Sequence[str]) -> None:
+def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
     """Refuse rows that share the factors' levels, unless their seeds or the user's word make them separate runs."""
     frame, origins = runs.done, runs.sources.origins
     seeds = ["seed"] if "seed" in frame else [name for name in frame.columns if columns.SEED.fullmatch(name)]
@@ -111,7 +111,7 @@ def check_replicates(runs: RunSubset, factors: Sequence[str]) -> None:
     )
 
 
-def _refuse_wide(runs: RunSubset) -> None:
+def _refuse_wide(runs: Runs) -> None:
     """Refuse a table whose columns may be methods as well as metrics, since none has the name of a score."""
     frame = runs.sources.frame
     if runs.sources.wide is not None or columns.is_ours(frame) or any(map(columns.names_a_score, frame.columns)):
@@ -127,7 +127,7 @@ def _refuse_wide(runs: RunSubset) -> None:
         )
 
 
-def _refuse_hidden_settings(runs: RunSubset, cells: pd.Series, names: Sequence[str]) -> None:
+def _refuse_hidden_settings(runs: Runs, cells: pd.Series, names: Sequence[str]) -> None:
     """Refuse text, or a tracker's parameter, that divides a cell into groups of runs, though they share no seed."""
     for name in names:
         is_number = pd.api.types.is_numeric_dtype(runs.frame[name]) or name in runs.sources.faults
@@ -135,22 +135,22 @@ def _refuse_hidden_settings(runs: RunSubset, cells: pd.Series, names: Sequence[s
             continue
         sizes = runs.frame.groupby([cells, name]).size().groupby(level=0)
         if (divided := (sizes.size() > 1) & (sizes.min() > 1)).any():
-            levels = runs.only(cells == divided.idxmax()).choices(name)
+            levels = list_choices(runs.only(cells == divided.idxmax()), name)
             raise InputError(
                 f"Runs that would count as one cell differ in {name} ({first_few(levels)}). Compare by that column "
                 f"too, keep one value with --where {name}={levels[0]}, or if it is no setting, remove the column."
             )
 
 
-def _refuse_seeded_trials(runs: RunSubset, cells: pd.Series, factors: Sequence[str]) -> None:
+def _refuse_seeded_trials(runs: Runs, cells: pd.Series, factors: Sequence[str]) -> None:
     """Refuse a cell whose runs differ in what looks like a setting, as a sweep's trials do if each has its own seed."""
     for name in [] if runs.sources.replicates else columns.leading_numbers(runs.sources.frame):
         if name in runs.frame and name not in factors and len(rows := _first_mixed_cell(runs.frame, cells, [name])):
             raise InputError(
                 f"Runs that would count as one cell differ in {name} "
-                f"({first_few(replace(runs, frame=rows).choices(name))}), and the trials of a sweep are not seeds. If "
-                f"it is a setting, compare by it, or name it 'config.{name}'. If the rows are separate runs of the "
-                "same settings, add --replicates (in Python, replicates=True)."
+                f"({first_few(list_choices(replace(runs, frame=rows), name))}), and the trials of a sweep are not "
+                f"seeds. If it is a setting, compare by it, or name it 'config.{name}'. If the rows are separate "
+                "runs of the same settings, add --replicates (in Python, replicates=True)."
             )
 
 
@@ -170,7 +170,7 @@ def confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> li
     return [f"{subject} also differ in {first_few(names)}, which may account for any {outcome}."] if names else []
 
 
-def beyond_selection(runs: RunSubset) -> list[str]:
+def beyond_selection(runs: Runs) -> list[str]:
     """The settings in which the runs differ, other than in how their manifests were chosen."""
     chosen = ("select.", "n_unique", "exposure")  # At a fixed number of updates, exposure follows N_unique.
     varying = columns.varying(runs.frame, runs.settings)

@@ -4,12 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from cganalysis.results import columns
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells
+from cganalysis.results.runs import Runs
 from cganalysis.store.reader import ADDED
 from cganalysis.store.tuning import CHOSEN, TUNED
 
 
-def fixed_sample(runs: RunSubset) -> RunSubset:
+def fixed_sample(runs: Runs) -> Runs:
     """Leave out the runs that a sequential rule added, since their number depends on the scores."""
     if not (columns.is_ours(runs.frame) and (added := columns.flagged(runs.frame, ADDED)).any()):
         return runs
@@ -19,7 +20,7 @@ def fixed_sample(runs: RunSubset) -> RunSubset:
     )
 
 
-def best_on_dev(runs: RunSubset, untuned: Collection[str] = ()) -> RunSubset:
+def best_on_dev(runs: Runs, untuned: Collection[str] = ()) -> Runs:
     """Keep the winner of each search. Its tuned settings then no longer tell cells apart.
 
     `untuned` are cells that a grid asked for as they are, even if another grid's search has them too.
@@ -32,7 +33,7 @@ def best_on_dev(runs: RunSubset, untuned: Collection[str] = ()) -> RunSubset:
     best = runs.only(~searched | columns.flagged(runs.frame, CHOSEN))
     keys = {key for text in runs.frame[TUNED][searched] for key in text.split(", ")}
     rest = [name for name in runs.settings if name not in keys]
-    if len(best.frame.drop_duplicates([name for name in rest if name != "cell"])) == best.cell_count:
+    if len(best.frame.drop_duplicates([name for name in rest if name != "cell"])) == count_cells(best):
         best = replace(best, settings=tuple(rest))
     return best.noting(
         f"Runs left out because another value of {' or '.join(sorted(keys))} did better on the dev set: "

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.stats.sampling import ItemScores
 from cganalysis.store.metrics import set_of
 
 LIMIT = "data.eval_limit"
 
 
-def is_sampled(runs: RunSubset) -> bool:
+def is_sampled(runs: Runs) -> bool:
     """Whether some run was scored on a sample of its main evaluation set."""
     return LIMIT in runs.done and bool((runs.values("examples") >= runs.values(LIMIT)).any())
 
 
-def is_stored(runs: RunSubset) -> bool:
+def is_stored(runs: Runs) -> bool:
     return "run" in runs.done and all(run in runs.sources.store_of for run in runs.done["run"])
 
 
-def sampled_scores(cell: RunSubset, column: str, grouping: str = "", labels: Sequence[str] = ()) -> ItemScores | None:
+def sampled_scores(cell: Runs, column: str, grouping: str = "", labels: Sequence[str] = ()) -> ItemScores | None:
     """Return what each example adds to a score, for the noise of their choice. None if that is none, or unknown.
 
     A group's score and a loss are ratios of two means over the examples, so they are made linear first.

@@ -9,7 +9,8 @@ from pandas.api.types import is_numeric_dtype
 
 from cganalysis.results import checks, columns, counted
 from cganalysis.results.columns import HELD
-from cganalysis.results.subset import GridReport, RunSubset
+from cganalysis.results.grouping import split_panels
+from cganalysis.results.runs import GridReport, Runs
 from cganalysis.results.wording import listed
 from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import published_override
@@ -20,7 +21,7 @@ FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.
 """The settings by which cells are told apart, where there is a choice."""
 
 
-def identify_cells(runs: RunSubset) -> RunSubset:
+def identify_cells(runs: Runs) -> Runs:
     """Give every run, whichever trainer it is from, a `cell`, a `run` name and the other columns of a store."""
     frame, settings = runs.frame.copy(), list(runs.settings)
     if ours := columns.is_ours(frame):
@@ -41,10 +42,10 @@ def identify_cells(runs: RunSubset) -> RunSubset:
     return replace(runs, frame=frame, settings=tuple(settings))
 
 
-def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> list[RunSubset]:
+def declared_grids(runs: Runs, launches: Sequence[Mapping[str, Any]]) -> list[Runs]:
     """For each grid that declares analyses: its planned runs, and any other seed that was run in all of its cells."""
     descriptions = {(launch["grid"], launch["scale"]): launch["description"] for launch in reversed(launches)}
-    found: dict[tuple[str, str, frozenset[str]], RunSubset] = {}
+    found: dict[tuple[str, str, frozenset[str]], Runs] = {}
     for launch in launches:
         for table in launch.get("analyses", ()):
             name, scale, names = table["grid"], launch["scale"], table["cell_names"]
@@ -63,7 +64,7 @@ def declared_grids(runs: RunSubset, launches: Sequence[Mapping[str, Any]]) -> li
     return [replace(each, all_grids=list(found.values())) for each in found.values()]
 
 
-def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: str) -> list[RunSubset]:
+def undeclared_grids(runs: Runs, declared: list[Runs], default_name: str) -> list[Runs]:
     """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
     covered = {run for each in declared for run in (*each.frame["run"], *each.grid.planned)}
     lost = columns.flagged(runs.frame, CHOSEN).eq(False) & runs.frame.reindex(columns=[TUNED])[TUNED].notna()
@@ -75,7 +76,7 @@ def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: s
         planned = frozenset(run for launch in own for run in launch["runs"])
         at_scale = runs.only(runs.frame["scale"] == scale)
         wanted = {*at_scale.frame["cell"][~at_scale.frame["run"].isin(covered)], *map(cell_of, planned)}
-        panels = [set(panel.frame["cell"]) for panel in at_scale.panels()]
+        panels = [set(panel.frame["cell"]) for panel in split_panels(at_scale)]
         rows = runs.frame[runs.frame["cell"].isin(wanted.union(*(cells for cells in panels if cells & wanted)))]
         if planned or len(rows):
             names = dict.fromkeys([*(launch["grid"] for launch in own), *rows["grid"]])
@@ -87,13 +88,13 @@ def undeclared_grids(runs: RunSubset, declared: list[RunSubset], default_name: s
     return found
 
 
-def only_gathers(runs: RunSubset) -> bool:
+def only_gathers(runs: Runs) -> bool:
     """Whether a declared grid has no runs but those of the smaller grids that it includes."""
     included = [other.grid.planned for other in runs.all_grids if other.grid.planned < runs.grid.planned]
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
 
 
-def _as_chosen_by(launch: Mapping[str, Any], runs: RunSubset) -> pd.DataFrame:
+def _as_chosen_by(launch: Mapping[str, Any], runs: Runs) -> pd.DataFrame:
     """The runs, with the choices of one grid's own searches. Another grid may try other values on the same cells."""
     return with_choices(runs.frame.drop(columns=[TUNED, CHOSEN], errors="ignore"), [launch])
 
@@ -102,7 +103,7 @@ def _overrides(launch: Mapping[str, Any]) -> list[str]:
     return [published_override(override, None) for override in launch["overrides"]]
 
 
-def _with_hidden_settings(runs: RunSubset) -> list[str]:
+def _with_hidden_settings(runs: Runs) -> list[str]:
     """The settings of another trainer's runs, whose cells may share no seed, so that no repeat gives one away.
 
     Splitting a cell by a column that is no setting costs less than pooling two cells. So text counts as one, and so

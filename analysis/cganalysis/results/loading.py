@@ -13,8 +13,10 @@ from cganalysis.io.text import UTF8, check_encoding
 from cganalysis.results import checks, columns, counted, exports, sweeps
 from cganalysis.results.copies import StoreCopy, is_copy
 from cganalysis.results.files import LoadedRuns, parse_results
+from cganalysis.results.grouping import split_cells
+from cganalysis.results.measured import list_measured
+from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
-from cganalysis.results.subset import RunSubset
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
@@ -25,17 +27,21 @@ MAX_SHOWN = 4
 FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
 
 
-class Results(RunSubset):
+class Results(Runs):
     """Loaded runs. `frame` has a row for each, and `where` selects among them."""
 
     def _repr_html_(self) -> str:
         """In a notebook, each cell's mean scores and its number of finished runs."""
         runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
-        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], runs.measured[:MAX_SHOWN]
+        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], list_measured(runs)[:MAX_SHOWN]
         cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
         return f"<p>Means of {len(runs.done):,} finished runs</p>" + cells.mean().assign(runs=cells.size()).to_html(
             max_rows=60
         )
+
+    def cells(self) -> list[Runs]:
+        """Return the runs of each cell of a store, titled by what sets the cell apart."""
+        return split_cells(self)
 
     def audit(self, metric: str = "ta", margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
         """Return the four-step audit of `metric` over every sweep of N_unique among these runs.

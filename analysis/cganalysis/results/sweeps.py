@@ -8,7 +8,7 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.results import checks, columns
 from cganalysis.results.columns import HELD, LENGTHS
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.stats.estimates import label
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
@@ -16,7 +16,7 @@ from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store.metrics import WORDS
 
 
-def sweeps(runs: RunSubset) -> dict[str, pd.DataFrame]:
+def sweeps(runs: Runs) -> dict[str, pd.DataFrame]:
     """Each set of runs that differ only in N_unique, the length of training and the seed, under a short name."""
     frame, keys = runs.frame, [name for name in runs.settings if name not in ("n_unique", HELD, *LENGTHS)]
     if columns.is_ours(frame):
@@ -36,7 +36,7 @@ def sweeps(runs: RunSubset) -> dict[str, pd.DataFrame]:
     return found
 
 
-def audit(runs: RunSubset, name: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
+def audit(runs: Runs, name: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
     """Audit every sweep among the runs. Where lower is better, the audit is of one minus the metric."""
     runs, metric = checks.scored(replace(runs, notes=()), name)
     name = metric.name if metric.higher_is_better else f"1 - {metric.name}"

@@ -158,7 +158,7 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     if losers:
         say("Of each tuned setting, only the value that did best on the dev set is shown.", at_an_edge)
     if rounds.has_rule(plan):
-        from cganalysis.analyses.sequential.sections import finding
+        from cganalysis.analyses.sequential import finding
 
         say(*map(finding, rounds.progress(plan)))
     if left := len({run.name for run in plan.runs}.difference(results["run"])):

@@ -56,8 +56,8 @@ def test_a_selector_is_a_name_a_list_or_settings_with_or_without_quotes():
 
 def test_every_kind_is_checked_without_a_heavy_import():
     script = (
-        "import sys, importlib, cganalysis.analyses as a\n"
-        "for kind in a.KINDS: importlib.import_module(f'cganalysis.analyses.{kind}')\n"
+        "import sys, cganalysis.analyses as a\n"
+        "for kind in a.KINDS: a.find_spec_class(kind)\n"
         "assert not {'numpy', 'pandas', 'matplotlib'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cganalysis.analyses import scaling_fits as fits
 from cganalysis.analyses.blocks import Figure, Table
-from cganalysis.analyses.scaling import fits
 from cganalysis.store import reader
 from cganalysis.store.reader import Store
 from cgjax.config import grid

@@ -12,6 +12,7 @@ import cganalysis.stats
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.standard import methods
 from cganalysis.analyses.values import Value
+from cganalysis.results.grouping import split_panels
 from cganalysis.store import layout
 from cgjax.config import grid
 from tests.support.reports import HOSTILE, MINE, factorial, report_of, sections_of, table, text_of
@@ -124,7 +125,7 @@ def test_runs_share_a_figure_by_their_files_content_and_not_its_path(mine, tmp_p
             record["hashes"]["data"]["train"] = content.format(record["n_unique"])
             (run / layout.RECORD).write_text(json.dumps({"custom_metadata": record}))
         (chapter,) = report_of(store).chapters
-        return {panel.title for panel in chapter.panels()}
+        return {panel.title for panel in split_panels(chapter)}
 
     assert (len(titles("moved")), len(titles("{} edited"))) == (1, 2)
 

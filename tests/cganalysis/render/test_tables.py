@@ -8,7 +8,7 @@ from cganalysis.analyses.blocks import Bullets, Section, Table
 from cganalysis.analyses.values import P, Value
 from cganalysis.render import tables
 from cganalysis.render.terminal import to_text
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.runs import Runs
 from cganalysis.stats import NotEstimable
 
 
@@ -28,7 +28,7 @@ def test_the_terminal_aligns_a_table_and_gives_its_reasons_and_small_ps():
     ]
     command = "launch --out “" + "x " * 80
     blocks = [Table("shown", "Gains.", rows), Table("folded", "Details.", rows, True), Bullets("Run:", [command], True)]
-    assert to_text([Section(RunSubset(title="easy pool"), "Title", ["Found."], blocks)]).split("\n\n") == [
+    assert to_text([Section(Runs(title="easy pool"), "Title", ["Found."], blocks)]).split("\n\n") == [
         "Title: easy pool\n================",
         "Found.",
         "Gains.\n"

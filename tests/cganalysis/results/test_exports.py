@@ -8,6 +8,9 @@ import pytest
 
 from cganalysis import InputError, load_results
 from cganalysis.results import grids
+from cganalysis.results.grouping import split_cells
+from cganalysis.results.measured import find_main_metric
+from cganalysis.results.runs import find_column
 
 RUNS = [{"seed": seed, "size": size, "em": round(size / 10 + seed / 100, 2)} for size in (1, 2) for seed in (1, 2, 3)]
 EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
@@ -15,7 +18,9 @@ EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
 
 def cells(*paths, metric="", **said):
     runs = grids.identify_cells(load_results(*paths, **said))
-    return sorted(sorted(cell.values(runs.column(metric or runs.default_metric()))) for cell in runs.cells())
+    return sorted(
+        sorted(cell.values(find_column(runs, metric or find_main_metric(runs)))) for cell in split_cells(runs)
+    )
 
 
 @pytest.mark.parametrize(
@@ -34,7 +39,7 @@ def test_a_trackers_seed_state_and_short_names_are_found(run, save, names, state
     assert cells(path) == EXPECTED
     done = run("tost", path, "--between", "size=2,1", "--margin", "3%")
     assert ("+10.0" in done.text, "did not finish: 1 of 7" in done.notes) == (True, True)
-    assert load_results(path).column(names[0]) == "seed"
+    assert find_column(load_results(path), names[0]) == "seed"
 
 
 def test_the_objects_that_wandbs_api_gives_are_unpacked(run, save):

@@ -9,7 +9,7 @@ import pytest
 import cganalysis
 from cganalysis import stats
 from cganalysis.analyses import estimating
-from cganalysis.analyses.items import tally
+from cganalysis.analyses.items import Tally, expected_by_chance
 from cganalysis.analyses.standard.notices import sampling
 from cganalysis.commands.items import items
 from cganalysis.commands.tost import tost
@@ -149,10 +149,10 @@ def test_items_counts_what_the_store_holds(study):
 
 def test_the_changes_that_chance_gives_are_those_of_dealing_the_runs_anew(study):
     runs = identify_cells(cganalysis.load_results(study.whole))
-    a, b = (tally.Tally(cell, runs.metric("em")) for cell in runs.cells()[:2])
+    a, b = (Tally(cell, runs.metric("em")) for cell in runs.cells()[:2])
     random = np.random.default_rng(0)
     correct = random.random((9, 50)) < random.random(50)
     a.seeds, a.right, b.seeds, b.right = 4, correct[:4].sum(0), 5, correct[4:].sum(0)
     dealt = (correct[random.permutation(9)] for _ in range(4000))
     expected = np.mean([(abs(each[:4].mean(0) - each[4:].mean(0)) >= 0.5).sum() for each in dealt])
-    assert tally.expected_by_chance(a, b, 0.5) == pytest.approx(expected, rel=0.03)
+    assert expected_by_chance(a, b, 0.5) == pytest.approx(expected, rel=0.03)

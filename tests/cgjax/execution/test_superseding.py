@@ -9,6 +9,7 @@ import cganalysis
 from cganalysis.analyses.standard import methods
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import checks, grids
+from cganalysis.results.grouping import find_factors
 from tests.support.studies import Study
 
 SMALL = "--set", "select.n_unique=10", "--set", "train.updates=0", "--set", "train.curve_points=0"
@@ -66,7 +67,7 @@ def test_a_moved_or_renamed_file_leaves_one_cell_and_no_private_path(mine, tmp_p
     outside = (moved.folder / "train.tsv").rename(tmp_path / "private" / "renamed.tsv")
     moved.launch(out, *SMALL, "--seeds", "2", "--set", f"data.train={outside}")
     runs = grids.identify_cells(cganalysis.load_results(out))
-    assert (len(runs.frame), runs.factors(), runs.levels("data.eval")) == (2, [], ["eval.tsv"])
+    assert (len(runs.frame), find_factors(runs), runs.levels("data.eval")) == (2, [], ["eval.tsv"])
     assert len(runs.levels("dataset")) == len(runs.levels("data.train")) == 1
     published = runs_to_csv(cganalysis.open_store(out).results()) + (out / "grids" / "mine.json").read_text()
     assert "private" not in published + methods.paragraph(runs)

@@ -10,11 +10,13 @@ import pandas as pd
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.comparison import interval_name
-from cganalysis.analyses.items.sections import stability
+from cganalysis.analyses.items import stability
 from cganalysis.analyses.plots import LinePlot
 from cganalysis.analyses.values import score
 from cganalysis.results.examples import sampled_scores
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells, find_factors, split_cells, split_data_sets, split_panels
+from cganalysis.results.measured import choose_metric, explain_missing, find_main_metric
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, clipped, counted, heading, natural_order
 
 MAX_CELLS, MAX_SEEDS, MAX_LABELS, MAX_ERRORS = 8, 3, 100, 6
@@ -24,11 +26,11 @@ LONGEST_TEXT = 400
 CURVES = {"dev": "the in-distribution dev set", "gen": "the main evaluation set"}
 
 
-def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     for chapter in chapters:
         stored = chapter.only(chapter.frame["run"].isin(chapter.sources.records.keys()))
         for runs, notes in _featured(stored):
-            if cells := [cell for cell in runs.cells() if len(cell.done)]:
+            if cells := [cell for cell in split_cells(runs) if len(cell.done)]:
                 blocks: list[Block] = [*_curves(runs, cells), *_groups(runs, cells), *_errors(runs, cells)]
                 if blocks:
                     yield Section(runs, "A closer look", blocks=[*notes, *blocks])
@@ -36,14 +38,14 @@ def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
                     yield from stability(runs, cells)
 
 
-def _featured(chapter: RunSubset) -> Iterator[tuple[RunSubset, list[str]]]:
+def _featured(chapter: Runs) -> Iterator[tuple[Runs, list[str]]]:
     """All of a data set's cells if they are few, and otherwise the longest-trained at some of its sizes."""
-    for runs in chapter.data_sets():
-        count = runs.cell_count
+    for runs in split_data_sets(chapter):
+        count = count_cells(runs)
         if count <= MAX_CELLS:
             yield runs, []
             continue
-        panels = sorted(runs.panels(), key=lambda panel: -len(panel.done))[:MAX_CELLS]
+        panels = sorted(split_panels(runs), key=lambda panel: -len(panel.done))[:MAX_CELLS]
         longest = [p.done.sort_values(["n_unique", "updates"]).drop_duplicates("n_unique", keep="last") for p in panels]
         if len(panels) > 2:
             views = [(runs.title, pd.concat(rows[-1:] for rows in longest), "each kind's largest N_unique")]
@@ -62,8 +64,8 @@ def _spaced(length: int, most: int) -> np.ndarray:
     return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
 
 
-def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
-    metric, groups = runs.leading_metric, runs.sources.groups
+def _groups(runs: Runs, cells: list[Runs]) -> Iterator[Table]:
+    metric, groups = choose_metric(runs), runs.sources.groups
     groups = groups[groups["run"].isin(runs.done["run"]) & (groups["set"] == "gen")]
     columns = {cell.title or metric.label: (cell.frame["cell"].iloc[0], cell) for cell in cells}
     for grouping, rows in groups.groupby("grouping", sort=False) if metric.name in groups else ():
@@ -89,13 +91,13 @@ def _groups(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
         yield Table(f"by-{grouping}", caption, table, folded=len(table) > MAX_UNFOLDED)
 
 
-def _curves(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Figure]:
+def _curves(runs: Runs, cells: list[Runs]) -> Iterator[Figure]:
     trained = {cell.title: cell.done["run"][cell.done["updates"] > 0] for cell in cells}
     drawn = {title: names.head(MAX_SEEDS).tolist() for title, names in trained.items() if len(names)}
     if not drawn:
         return
     key, stores = "", runs.sources.store_of
-    if len(by := runs.factors()) == 1 and all(title.startswith(f"{heading(by[0])} ") for title in drawn):
+    if len(by := find_factors(runs)) == 1 and all(title.startswith(f"{heading(by[0])} ") for title in drawn):
         key = heading(by[0])
         drawn = {title.removeprefix(f"{key} "): names for title, names in drawn.items()}
     some = max(map(len, trained.values())) > MAX_SEEDS
@@ -106,7 +108,7 @@ def _curves(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Figure]:
     frames = [frame for found in points.values() for frame in found]
     for split in ["gen"] if runs.crowded else CURVES:
         risen = {name for frame in frames for name in frame if frame[name].any()}
-        scores = (name for name in (runs.default_metric(), "em", "success") if f"{split}_{name}" in risen)
+        scores = (name for name in (find_main_metric(runs), "em", "success") if f"{split}_{name}" in risen)
         metric = runs.metric(next(scores, "loss"))
         if all((column := f"{split}_{metric.name}") in frame for frame in frames):
             curves = {name: [metric.scale * frame[column] for frame in found] for name, found in points.items()}
@@ -120,10 +122,10 @@ def _smoothed(losses: np.ndarray) -> pd.Series:
     return pd.Series(np.add.reduceat(losses.astype(float), ends[:-1]) / np.diff(ends), ends[1:])
 
 
-def _errors(runs: RunSubset, cells: list[RunSubset]) -> Iterator[Table]:
+def _errors(runs: Runs, cells: list[Runs]) -> Iterator[Table]:
     """From the first seed of the best cell: errors of middling length, in the categories that have the most."""
-    match = "em" if runs.lacks("sem") else "sem"
-    if not (scored := [cell for cell in cells if not cell.lacks(match)]):
+    match = "em" if explain_missing(runs, "sem") else "sem"
+    if not (scored := [cell for cell in cells if not explain_missing(cell, match)]):
         return
     best = max(scored, key=lambda cell: (cell.values(match).mean(), cell.values("ta").mean()))
     run = best.done.iloc[0]

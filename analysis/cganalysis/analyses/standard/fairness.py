@@ -10,7 +10,16 @@ from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import cell_mean, percent
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import (
+    describe_seeds,
+    find_length_column,
+    group_by,
+    split_cells,
+    split_data_sets,
+    split_panels,
+)
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, listed
 from cganalysis.store.metrics import Metric
 
@@ -24,7 +33,7 @@ EXPLANATION = (
 )
 
 
-def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     groups = chapters[0].sources.groups
     counts = groups[(groups["set"] == "gen") & (groups["grouping"] == "fairness")]
     if counts.empty:
@@ -35,21 +44,21 @@ def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
         # A masked language model's scores are of one hidden word, about which the check says nothing.
         parsers = chapter.done[chapter.values("surprisal_subject").isna()]
         checked = chapter.only(chapter.frame["cell"].isin(parsers["cell"][parsers["run"].isin(shares.index)]))
-        yield from (_verdicts(runs, shares) for runs in checked.data_sets() if len(runs.frame))
+        yield from (_verdicts(runs, shares) for runs in split_data_sets(checked) if len(runs.frame))
 
 
-def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
-    metric = runs.metric("em" if runs.lacks("sem") else "sem")
+def _verdicts(runs: Runs, shares: pd.DataFrame) -> Section:
+    metric = runs.metric("em" if explain_missing(runs, "sem") else "sem")
     rows: list[dict[str, Any]] = []
-    for cell in runs.cells():
-        row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": cell.seeds()}
+    for cell in split_cells(runs):
+        row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": describe_seeds(cell)}
         for verdict, name in VERDICTS.items():
             row[f"items: {name}"] = percent(
                 stats.mean(shares[verdict].reindex(cell.done["run"]), **resolution([cell], metric))
             )
             row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
         rows.append(row)
-    best = rows[pd.Series([cell.values(metric.name).mean() for cell in runs.cells()]).argmax()]
+    best = rows[pd.Series([cell.values(metric.name).mean() for cell in split_cells(runs)]).argmax()]
     parts = [
         f"{best[f'score: {name}']} on the {best[f'items: {name}'].bare} of items "
         + ("that the manifest supports" if verdict == "supported" else f"for which it has {name}")
@@ -62,8 +71,8 @@ def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
         "intervals. A score leaves out any seed that has no such item."
     )
     blocks: list[Block] = [EXPLANATION]
-    for index, panel in enumerate(runs.panels()):
-        if len(panel.levels("n_unique")) > 2 and not panel.length:
+    for index, panel in enumerate(split_panels(runs)):
+        if len(panel.levels("n_unique")) > 2 and not find_length_column(panel):
             about = f" ({panel.title})" if panel.title else ""
             score = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
             blocks += [
@@ -75,11 +84,11 @@ def _verdicts(runs: RunSubset, shares: pd.DataFrame) -> Section:
     return Section(runs, "Fair and unfair items", [finding], blocks)
 
 
-def _plot(panel: RunSubset, shares: pd.DataFrame, metric: Metric) -> DotPlot:
+def _plot(panel: Runs, shares: pd.DataFrame, metric: Metric) -> DotPlot:
     """Each verdict's score, or its share of the items, against N_unique."""
     frames = []
     for verdict, name in VERDICTS.items():
-        for (size,), cell in panel.split(["n_unique"]):
+        for (size,), cell in group_by(panel, ["n_unique"]):
             if metric is ITEMS:
                 own = cell.done["run"].map(shares[verdict])
                 rows = dots(

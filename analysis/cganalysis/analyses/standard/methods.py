@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cganalysis.analyses.sequential.progress import follow, rules
+from cganalysis.analyses.sequential import follow, rules
 from cganalysis.analyses.standard import notices, tuning
 from cganalysis.results.columns import SECTIONS, SOURCES, flagged
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, level_text, listed, number
 
 MAX_LEVELS = 8
@@ -53,33 +54,33 @@ STATISTICS = (
 )
 
 
-def paragraph(runs: RunSubset) -> str:
+def paragraph(runs: Runs) -> str:
     return " ".join(_sentences(runs))
 
 
-def settings(runs: RunSubset) -> dict[str, str]:
+def settings(runs: Runs) -> dict[str, str]:
     """The values that each setting takes in these runs."""
     keys = [name for name in runs.frame.columns if name.startswith(SECTIONS)]
     return {key: text for key in keys if (text := _levels(runs, key, "and"))}
 
 
-def _levels(runs: RunSubset, column: str, word: str = "or") -> str:
+def _levels(runs: Runs, column: str, word: str = "or") -> str:
     texts = [text for level in runs.levels(column) if (text := level_text(column, level))]
     return listed(texts, word) if len(texts) <= MAX_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
 
 
-def _decoded(runs: RunSubset) -> bool:
+def _decoded(runs: Runs) -> bool:
     """Whether every model wrote outputs, which a masked language model does not."""
     stores = runs.sources.store_of
     stored = runs.done[runs.done["run"].isin(stores.keys()) & runs.values("em").notna()]
     return all("prediction" in stores[run].examples(run) for run in stored.drop_duplicates("model.name")["run"])
 
 
-def _phrases(runs: RunSubset, phrases: Mapping[str, str]) -> list[str]:
+def _phrases(runs: Runs, phrases: Mapping[str, str]) -> list[str]:
     return [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(runs, key))]
 
 
-def _length(runs: RunSubset) -> Iterator[str]:
+def _length(runs: Runs) -> Iterator[str]:
     planned, patience = ", or ".join(_phrases(runs, LENGTHS)), _levels(runs, "train.patience")
     watched = listed([runs.metric(name).label for name in runs.levels("train.monitor")] or ["loss"], "or")
     if planned:
@@ -90,7 +91,7 @@ def _length(runs: RunSubset) -> Iterator[str]:
             yield f"The finished runs made {' to '.join(map(number, sorted({made[0], made[-1]})))} updates."
 
 
-def _scored_weights(runs: RunSubset) -> Iterator[str]:
+def _scored_weights(runs: Runs) -> Iterator[str]:
     if not (restored := flagged(runs.frame, "train.restore_best")).any():
         yield "A run's last weights were scored."
     else:
@@ -101,7 +102,7 @@ def _scored_weights(runs: RunSubset) -> Iterator[str]:
         yield f"For each cell, the best mean {runs.metric(f'dev_{found[0].metric}').label} chose {among}."
 
 
-def _added_seeds(runs: RunSubset) -> Iterator[str]:
+def _added_seeds(runs: Runs) -> Iterator[str]:
     for spec, own in rules([runs]):
         rule, contrasts = follow(spec, own)
         if took := [f"{each.looks[-1].seeds} for “{each.pair.name}”" for each in contrasts if each.looks]:
@@ -111,7 +112,7 @@ def _added_seeds(runs: RunSubset) -> Iterator[str]:
             )
 
 
-def _sentences(runs: RunSubset) -> Iterator[str]:
+def _sentences(runs: Runs) -> Iterator[str]:
     counts = runs.frame.groupby("cell").size()
     each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
     seeds = f" ({_levels(runs, 'seed', 'and')})" if "seed" in runs.frame else ""
@@ -144,7 +145,7 @@ def _sentences(runs: RunSubset) -> Iterator[str]:
         yield from [f"Seeds of their own fixed the {listed(pinned)}."] * bool(pinned)
         yield from _scored_weights(runs)
         if _decoded(runs):
-            yield from (text for metric, text in DEFINITIONS.items() if not runs.lacks(metric))
+            yield from (text for metric, text in DEFINITIONS.items() if not explain_missing(runs, metric))
         versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
         software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
         yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."

@@ -1,7 +1,7 @@
 """What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
 
 from cganalysis.results.examples import is_sampled, is_stored
-from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import clipped, counted, listed
 
 ENOUGH_SEEDS = 5
@@ -12,7 +12,7 @@ OVERLAPS = {
 }
 
 
-def standing(runs: RunSubset) -> list[str]:
+def standing(runs: Runs) -> list[str]:
     """The reduced scale, changed settings and notes on the data, briefly enough to be stamped on a figure."""
     scales = sorted({runs.grid.scale, *runs.frame["scale"]} - {FULL_SCALE, ""})
     pairs = set(zip(runs.frame["dataset"], runs.frame["data_note"], strict=True))
@@ -31,7 +31,7 @@ def standing(runs: RunSubset) -> list[str]:
     return found + sorted(notes)
 
 
-def _not_held_out(runs: RunSubset) -> str:
+def _not_held_out(runs: Runs) -> str:
     """Say which sets have examples in the training pool. Older runs do not record which."""
     named = runs.frame.reindex(columns=["overlap_kept_of"])["overlap_kept_of"][runs.frame["overlap_kept"] > 0]
     sets = sorted({name for text in named.dropna() for name in str(text).split(", ")})
@@ -42,7 +42,7 @@ def _not_held_out(runs: RunSubset) -> str:
     )
 
 
-def overlap(runs: RunSubset) -> list[str]:
+def overlap(runs: Runs) -> list[str]:
     """For each data set whose training rows overlap its evaluation sets, how many do and what became of them."""
     counts, found = runs.frame.reindex(columns=["dataset", *OVERLAPS]).dropna().drop_duplicates(), []
     for row in counts.to_dict("records"):
@@ -51,7 +51,7 @@ def overlap(runs: RunSubset) -> list[str]:
     return found
 
 
-def gaps(runs: RunSubset) -> list[str]:
+def gaps(runs: Runs) -> list[str]:
     found, planned = [], runs.grid.planned
     if failed := len(runs.frame) - len(runs.done):
         found.append(f"{failed:,} of {counted(len(runs.frame), 'run')} failed, and no mean or figure counts them.")
@@ -60,7 +60,7 @@ def gaps(runs: RunSubset) -> list[str]:
     return found
 
 
-def sampling(runs: RunSubset) -> list[str]:
+def sampling(runs: Runs) -> list[str]:
     """Which intervals count the noise of scoring a sample of the evaluation set."""
     if not is_sampled(runs):
         return []
@@ -75,7 +75,7 @@ def sampling(runs: RunSubset) -> list[str]:
     ]
 
 
-def few_seeds(runs: RunSubset) -> list[str]:
+def few_seeds(runs: Runs) -> list[str]:
     counts = runs.done.groupby("cell").size()
     few = counts[(counts > 1) & (counts < ENOUGH_SEEDS)]
     if few.empty:
@@ -83,7 +83,7 @@ def few_seeds(runs: RunSubset) -> list[str]:
     return [f"With {few.min()} seeds in a cell, intervals are rough and rare runs are missed. Run at least five."]
 
 
-def of_chapter(runs: RunSubset) -> list[str]:
+def of_chapter(runs: Runs) -> list[str]:
     found = standing(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
         found[0] += " These are not results of the full grid, and they reproduce no published result."

@@ -11,7 +11,8 @@ from cganalysis.analyses.blocks import Board, Figure, Section, Table
 from cganalysis.analyses.plots import DOTS
 from cganalysis.analyses.values import Value, cell_mean, quoted
 from cganalysis.results.columns import column_of
-from cganalysis.results.subset import FULL_SCALE, GridReport, RunSubset
+from cganalysis.results.grouping import count_cells
+from cganalysis.results.runs import FULL_SCALE, GridReport, Runs
 from cganalysis.results.wording import describe
 from cganalysis.stats import Maybe, NotEstimable
 
@@ -20,7 +21,7 @@ MAX_UNFOLDED = 50
 
 def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
     for scale in dict.fromkeys(section.runs.grid.scale for section in sections):
-        panels: dict[str, tuple[Figure, RunSubset]] = {}
+        panels: dict[str, tuple[Figure, Runs]] = {}
         for section in sections:
             figures = [block for block in section.blocks if isinstance(block, Figure)]
             if section.spec.storyboard and figures and section.runs.grid.scale == scale:
@@ -31,7 +32,7 @@ def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
             yield Section(_across([runs for _, runs in panels.values()]), "Storyboard", blocks=[board])
 
 
-def published(declared: Sequence[tuple[Analysis, RunSubset]], sections: Sequence[Section]) -> Iterator[Section]:
+def published(declared: Sequence[tuple[Analysis, Runs]], sections: Sequence[Section]) -> Iterator[Section]:
     """`declared` has each spec with the runs of its grid."""
     if not (rows := [_row(spec, runs, entry, sections) for spec, runs in declared for entry in spec.published]):
         return
@@ -47,7 +48,7 @@ def published(declared: Sequence[tuple[Analysis, RunSubset]], sections: Sequence
     yield Section(quoting, "Against the published numbers", blocks=[text, table])
 
 
-def _across(subsets: Sequence[RunSubset]) -> RunSubset:
+def _across(subsets: Sequence[Runs]) -> Runs:
     """The runs of several chapters, under all of their notices."""
     overrides = list(dict.fromkeys(override for runs in subsets for override in runs.grid.overrides))
     grid = GridReport(overrides=overrides, planned=frozenset().union(*(runs.grid.planned for runs in subsets)))
@@ -56,7 +57,7 @@ def _across(subsets: Sequence[RunSubset]) -> RunSubset:
     )
 
 
-def _row(spec: Analysis, runs: RunSubset, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
+def _row(spec: Analysis, runs: Runs, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
     ours = _ours(spec, runs.select(spec.where).select(entry.cells), entry, sections)
     unit = ours or Value(0, percent=not entry.statistic and runs.metric(spec.resolve(entry.metric)).is_share)
     return {
@@ -69,13 +70,13 @@ def _row(spec: Analysis, runs: RunSubset, entry: Published, sections: Sequence[S
     }
 
 
-def _ours(spec: Analysis, chosen: RunSubset, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
+def _ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
     metric = spec.resolve(entry.metric)
     if chosen.frame.empty:
         return NotEstimable("no such cell has been run at this scale")
     if not entry.statistic:
         several = NotEstimable("several cells match, and the entry's `cells` does not say which")
-        return several if chosen.cell_count > 1 else cell_mean(chosen, chosen.metric(metric))
+        return several if count_cells(chosen) > 1 else cell_mean(chosen, chosen.metric(metric))
     own = [quantity for section in sections if section.spec is spec for quantity in section.quantities]
     named = [quantity for quantity in own if quantity.statistic == entry.statistic and quantity.metric in ("", metric)]
     found = [quantity.value for quantity in named if quantity.rows["run"].isin(chosen.frame["run"]).any()]
@@ -84,7 +85,7 @@ def _ours(spec: Analysis, chosen: RunSubset, entry: Published, sections: Sequenc
     return found[0] if found else NotEstimable("its analysis gives no such statistic for these runs")
 
 
-def _label(spec: Analysis, runs: RunSubset, entry: Published) -> str:
+def _label(spec: Analysis, runs: Runs, entry: Published) -> str:
     names, metric = getattr(spec, "labels", {}), runs.metric(spec.resolve(entry.metric))
     cells = describe([*map(column_of, entry.cells)], [names.get(first, first) for first, *_ in entry.cells.values()])
     what = next((label for label, shown in spec.labelled(runs.metric).items() if shown == metric), metric.label)

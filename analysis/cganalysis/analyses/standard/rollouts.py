@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from cganalysis.analyses.blocks import Figure, Section
 from cganalysis.analyses.plots import Episodes
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import split_cells, split_panels
+from cganalysis.results.runs import Runs
 
 KEY = (
     "Each picture is the first frame of an episode on an unseen context, at the resolution that a camera policy sees. "
@@ -13,7 +14,7 @@ KEY = (
 )
 
 
-def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     for chapter in chapters:
         runs = chapter.only(
             chapter.values("success").notna() & chapter.done["run"].isin(chapter.sources.records.keys())
@@ -24,10 +25,10 @@ def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
                 return
 
 
-def _figures(runs: RunSubset) -> Iterator[Figure]:
+def _figures(runs: Runs) -> Iterator[Figure]:
     """Of two cells that differ in nothing but N_unique."""
-    panel = max(runs.panels(), key=lambda panel: len(panel.levels("n_unique")))
-    cells = sorted(panel.cells(), key=lambda cell: cell.done["n_unique"].iloc[0])
+    panel = max(split_panels(runs), key=lambda panel: len(panel.levels("n_unique")))
+    cells = sorted(split_cells(panel), key=lambda cell: cell.done["n_unique"].iloc[0])
     for name, cell in {"fewest": cells[0], **({"most": cells[-1]} if cells[1:] else {})}.items():
         run = cell.done.iloc[0]
         if episodes := runs.sources.store_of[run["run"]].rollouts(run["run"]):

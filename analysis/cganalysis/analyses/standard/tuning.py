@@ -10,7 +10,8 @@ import pandas as pd
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.values import Value, score
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import group_by, split_cells
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, describe, heading, level_text, listed
 from cganalysis.store.layout import cell_of
 from cganalysis.store.tuning import compared_runs, ranking, searches_of
@@ -22,7 +23,7 @@ class Search(NamedTuple):
     title: str
     keys: list[str]
     metric: str
-    runs: RunSubset
+    runs: Runs
     """Of all its cells."""
     ranked: pd.DataFrame
     """Each cell's tuned settings and dev scores, the best first."""
@@ -39,14 +40,14 @@ class Search(NamedTuple):
         return found
 
 
-def searches(runs: RunSubset) -> list[Search]:
+def searches(runs: Runs) -> list[Search]:
     """Return the search that each of these cells won."""
     loaded, launches, found = runs.sources.frame, runs.sources.launches, []
     planned, by_cell = set(map(cell_of, runs.grid.planned)), defaultdict(list)
     for search in searches_of(launches) + [each for launch in launches for each in searches_of([launch])]:
         for identity in search["cells"]:
             by_cell[identity].append(search)
-    for cell in runs.cells() if by_cell and len(runs.frame) else ():
+    for cell in split_cells(runs) if by_cell and len(runs.frame) else ():
         identity = cell.frame["cell"].iloc[0]
         # The chapter's own search comes first, and then the widest.
         for search in sorted(by_cell[identity], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
@@ -74,13 +75,13 @@ def _some(titles: list[str]) -> str:
     return listed(titles) if len(titles) <= MAX_NAMED else counted(len(titles), "cell")
 
 
-def sections(chapters: Sequence[RunSubset]) -> Iterator[Section]:
+def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     for runs in chapters:
         if found := searches(runs):
             yield _section(runs, found)
 
 
-def _section(runs: RunSubset, found: list[Search]) -> Section:
+def _section(runs: Runs, found: list[Search]) -> Section:
     keys = list(dict.fromkeys(key for each in found for key in each.keys))
     metric = runs.metric(f"dev_{found[0].metric}")
     finding = (
@@ -104,7 +105,7 @@ def _section(runs: RunSubset, found: list[Search]) -> Section:
                 **{" ": describe(each.keys, key) if len(keys) > 1 else level_text(keys[0], key[0]), "  ": each.title}
             )
             for each in found
-            for key, cell in each.runs.split(each.keys)
+            for key, cell in group_by(each.runs, each.keys)
         ]
         frame = pd.concat(frames).rename(columns={" ": (x := keys[0] if len(keys) == 1 else " ")})
         caption = f"{capital(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."

@@ -15,7 +15,9 @@ from cganalysis.io.errors import InputError
 from cganalysis.render.terminal import to_json, to_text
 from cganalysis.results import checks, load_results
 from cganalysis.results.columns import is_ours
-from cganalysis.results.subset import FULL_SCALE, RunSubset
+from cganalysis.results.grouping import group_by
+from cganalysis.results.measured import find_main_metric
+from cganalysis.results.runs import FULL_SCALE, Runs, find_column, list_choices
 from cganalysis.results.sweeps import sweeps
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric
@@ -30,7 +32,7 @@ def load(
     *,
     replicates: bool = False,
     wide: bool | None = None,
-) -> tuple[RunSubset, Metric]:
+) -> tuple[Runs, Metric]:
     """The runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
     runs = load_results(*paths, encoding=encoding, replicates=replicates, wide=wide)
     for column, values in filters:
@@ -39,19 +41,19 @@ def load(
         runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
     noted = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
     runs = runs.noting(*(f"{dataset}: {note}" for dataset, note in noted if note))
-    return checks.scored(runs.noting(*notices.sampling(runs)), metric or runs.default_metric(usual))
+    return checks.scored(runs.noting(*notices.sampling(runs)), metric or find_main_metric(runs, usual))
 
 
-def by_level(runs: RunSubset, by: Sequence[str]) -> list[tuple[dict[str, Any], RunSubset]]:
+def by_level(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
     """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
-    parts = runs.split(checks.limited(runs.frame, [runs.column(name) for name in by]), unset_rank=math.inf)
+    parts = group_by(runs, checks.limited(runs.frame, [find_column(runs, name) for name in by]), unset_rank=math.inf)
     return [({name: UNSET if pd.isna(x) else x for name, x in zip(by, key, strict=True)}, part) for key, part in parts]
 
 
-def completed(runs: RunSubset, flag: str, choice: Choice, count: int) -> Choice:
+def completed(runs: Runs, flag: str, choice: Choice, count: int) -> Choice:
     """A choice whose values some run has. They may be left out if the column has just `count` levels."""
-    column = runs.column(choice.column)
-    if len(values := choice.values or runs.choices(column)) != count:
+    column = find_column(runs, choice.column)
+    if len(values := choice.values or list_choices(runs, column)) != count:
         raise InputError(
             f"{flag} {choice.column} needs {count} levels, and the runs have {len(values)}: {', '.join(values[:20])}. "
             f"Name them, as in {choice.column}={','.join('ABC'[:count])}."
@@ -60,7 +62,7 @@ def completed(runs: RunSubset, flag: str, choice: Choice, count: int) -> Choice:
     return Choice(column, values)
 
 
-def two_cells(runs: RunSubset, sides: Choice) -> tuple[RunSubset, dict[str, RunSubset]]:
+def two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
     """The runs of both sides, with notes on them, and each side's, checked to be one cell. A side may have none."""
     cells = {value: runs.select({sides.column: [value]}) for value in sides.values}
     both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
@@ -70,7 +72,7 @@ def two_cells(runs: RunSubset, sides: Choice) -> tuple[RunSubset, dict[str, RunS
     return replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells
 
 
-def two_sweeps(runs: RunSubset, sides: Choice) -> tuple[RunSubset, list[str]]:
+def two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
     """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
     found, names = sweeps(runs), []
     for value in sides.values:
@@ -89,7 +91,7 @@ def two_sweeps(runs: RunSubset, sides: Choice) -> tuple[RunSubset, list[str]]:
     return replace(runs, frame=pd.concat(found[name] for name in names)), names
 
 
-def check_seeds(runs: RunSubset, flag: str, given: bool) -> None:
+def check_seeds(runs: Runs, flag: str, given: bool) -> None:
     if given and "seed" not in runs.frame:
         raise InputError(f"{flag} matches runs by seed, but the results have no column 'seed'. Add one.")
 

@@ -1,31 +1,123 @@
-"""The verdicts of a sequential rule, with the rule and the seeds that each took."""
+"""A sequential rule: how far each contrast has got, which tells a launch what to train, and the verdicts so far."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.comparison import TESTS, Comparison, margin_text, seeds_text, tost_interval
+from cganalysis.analyses.declared import declared_in
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import DotPlot, dots
-from cganalysis.analyses.sequential import Sequential
-from cganalysis.analyses.sequential.progress import Progress, follow
+from cganalysis.analyses.specs import Sequential
 from cganalysis.analyses.values import P, Value, part, score
-from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import capital, listed
+from cganalysis.results.columns import column_of
+from cganalysis.results.grouping import count_cells, find_factors, group_by
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
+from cganalysis.results.wording import capital, describe, listed
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.intervals import WITHIN_MARGIN
 from cganalysis.stats.multiplicity import UNCORRECTED, not_after_correcting
-from cganalysis.stats.sequential import Look
+from cganalysis.stats.sequential import Look, Rule
 from cganalysis.store.metrics import Metric
+
+
+class Pair(NamedTuple):
+    name: str
+    of: Runs
+    against: Runs
+    metric: Metric
+    margin: float
+
+    @property
+    def cells(self) -> list[str]:
+        return [*self.of.levels("cell"), *self.against.levels("cell")]
+
+    @property
+    def fault(self) -> str:
+        """Why this is no contrast between two cells. It is empty if it is one."""
+        for key, side in (("of", self.of), ("against", self.against)):
+            if side.frame.empty:
+                return f"`{key}` matches no cell"
+            if count_cells(side) > 1:
+                factor = find_factors(side)[0]
+                return f"`{key}` matches cells that differ in {factor}. Choose one, or name that in `within`"
+        return "`of` and `against` are the same cell" * (self.of.levels("cell") == self.against.levels("cell"))
+
+
+@dataclass(frozen=True)
+class Progress:
+    pair: Pair
+    """With the runs of the latest look."""
+    rule: Rule
+    looks: list[Look]
+    wanted: Sequence[int] = ()
+    """The seeds that the next look needs. There are none once the rule has stopped."""
+    fault: str = ""
+    comparison: Comparison | None = None
+    """At the latest look."""
+
+
+def rules(chapters: Sequence[Runs]) -> Iterator[tuple[Sequential, Runs]]:
+    return ((spec, runs.select(spec.where)) for spec, runs in declared_in(chapters) if isinstance(spec, Sequential))
+
+
+def pairs(spec: Sequential, runs: Runs) -> Iterator[Pair]:
+    within = [column for column in map(column_of, spec.within) if runs.levels(column)]
+    for contrast in spec.contrasts:
+        sides = [contrast.of, contrast.against]
+        titles = [describe([*map(column_of, side)], [values[0] for values in side.values()]) for side in sides]
+        for key, level in group_by(runs, within):
+            a, b = (replace(level.select(side), title=title) for side, title in zip(sides, titles, strict=True))
+            if not (within and a.frame.empty and b.frame.empty):
+                name = ", ".join(filter(None, [contrast.name or " - ".join(titles), describe(within, key)]))
+                yield Pair(name, a, b, runs.metric(spec.resolve(contrast.metric)), spec.margin)
+
+
+def follow(spec: Sequential, runs: Runs) -> tuple[Rule, list[Progress]]:
+    """Apply the rule to the stored runs, look by look. Seeds past a verdict never count, whoever ran them."""
+    found = list(pairs(spec, runs))
+    contrasts = Counter(pair.metric.name for pair in found)
+    rule = Rule(spec.first_look or spec.max_seeds, spec.max_seeds)
+    return rule, [_follow(spec, pair, rule._replace(contrasts=contrasts[pair.metric.name])) for pair in found]
+
+
+def _follow(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
+    if pair.fault:
+        return Progress(pair, rule, [], fault=pair.fault)
+    loaded, looks, latest = pair.of.sources.frame, list[Look](), pair
+    comparison = None
+    for count in rule.looks:
+        a, b = (
+            replace(
+                side, frame=loaded[loaded["cell"].isin(side.frame["cell"]) & loaded["seed"].isin(spec.seeds[:count])]
+            )
+            for side in (pair.of, pair.against)
+        )
+        if min(len(a.frame), len(b.frame)) < count:
+            return Progress(latest, rule, looks, spec.seeds[:count], comparison=comparison)
+        latest = pair._replace(of=a, against=b)
+        if fault := explain_missing(a, pair.metric.name) or explain_missing(b, pair.metric.name):
+            return Progress(latest, rule, looks, fault=fault)
+        comparison = Comparison.of(a, b, pair.metric, spec.paired, spec.margin)
+        test = comparison.equivalence
+        looks.append(rule.look(count, NotEstimable("there is no margin") if test is None else test))
+        if looks[-1].verdict != "inconclusive":
+            break
+    return Progress(latest, rule, looks, comparison=comparison)
+
 
 TITLE = "Seeds until decided"
 
 
-def sections(spec: Sequential, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Sequential, runs: Runs) -> Iterator[Section]:
     rule, contrasts = follow(spec, runs)
     if not contrasts:
-        yield Section(runs, TITLE, [f"The contrast is {NotEstimable(runs.lacks(spec.metric))}."])
+        yield Section(runs, TITLE, [f"The contrast is {NotEstimable(explain_missing(runs, spec.metric))}."])
         return
     test = "the paired" if spec.paired else "Welch's"
     method = (
@@ -61,7 +153,7 @@ def finding(progress: Progress) -> str:
         if progress.wanted
         else f"the most allowed, neither a difference nor equivalence within {margin} is shown",
     }.get(last.verdict, f"the two are {last.verdict} of {metric.label}, within {margin} of each other")
-    both = RunSubset(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
+    both = Runs(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
     control = Control(both, metric, search=False).sentence(UNCORRECTED)
     numbers = _numbers(comparison, last, progress.rule.level)
     return f"“{pair.name}”: after {last.seeds} seeds, {outcome}{_caveat(progress, last)}. {numbers}{control}"

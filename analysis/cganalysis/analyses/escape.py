@@ -10,10 +10,12 @@ from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import p_clause
 from cganalysis.analyses.equal_updates import Control
-from cganalysis.analyses.escape import Escape
 from cganalysis.analyses.plots import HeatMap
+from cganalysis.analyses.specs import Escape
 from cganalysis.analyses.values import P, part, score, value
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import find_length_column, group_by, split_panels
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import counted, heading, number
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.multiplicity import Family
@@ -23,23 +25,25 @@ TITLE = "Escape from the floor"
 STRONG_DELTA_BIC = 6
 
 
-def sections(spec: Escape, runs: RunSubset) -> Iterator[Draft]:
-    return (_draft(panel, panel.metric(spec.metric), spec.threshold) for panel in runs.panels() or [runs])
+def sections(spec: Escape, runs: Runs) -> Iterator[Draft]:
+    return (_draft(panel, panel.metric(spec.metric), spec.threshold) for panel in split_panels(runs) or [runs])
 
 
-def undeclared(runs: RunSubset) -> Iterator[Draft]:
-    for panel in runs.panels()[:MAX_PANELS]:
-        crossed = panel.length and len(panel.levels("n_unique")) > 1 and panel.leading_metric.is_share
+def undeclared(runs: Runs) -> Iterator[Draft]:
+    for panel in split_panels(runs)[:MAX_PANELS]:
+        crossed = find_length_column(panel) and len(panel.levels("n_unique")) > 1 and choose_metric(panel).is_share
         if crossed:
-            yield _draft(panel, panel.leading_metric, None, only_if_split=True)
+            yield _draft(panel, choose_metric(panel), None, only_if_split=True)
 
 
-def _draft(panel: RunSubset, metric: Metric, threshold: float | None, *, only_if_split: bool = False) -> Draft:
-    why = panel.lacks(metric.name) or ("" if panel.length else "no N_unique was trained for more than one length")
+def _draft(panel: Runs, metric: Metric, threshold: float | None, *, only_if_split: bool = False) -> Draft:
+    why = explain_missing(panel, metric.name) or (
+        "" if find_length_column(panel) else "no N_unique was trained for more than one length"
+    )
     frame = panel.done.assign(**{metric.name: metric.oriented(panel.values(metric.name))})
     above = threshold and metric.oriented(threshold)
-    result = NotEstimable(why) if why else stats.escape(frame, metric.name, above, panel.length)
-    cells = [] if why else panel.split(["n_unique", panel.length])
+    result = NotEstimable(why) if why else stats.escape(frame, metric.name, above, find_length_column(panel))
+    cells = [] if why else group_by(panel, ["n_unique", find_length_column(panel)])
     splits = {key: test for key, cell in cells if (test := stats.bimodality(cell.values(metric.name)))}
     slopes = [result.model.log_n, result.model.log_exposure] if result and result.model else []
 
@@ -55,7 +59,7 @@ def _draft(panel: RunSubset, metric: Metric, threshold: float | None, *, only_if
 
 
 def _section(
-    panel: RunSubset,
+    panel: Runs,
     metric: Metric,
     result: Maybe[stats.Escape],
     tests: dict[Any, stats.Bimodality],
@@ -65,7 +69,7 @@ def _section(
 ) -> Section:
     if isinstance(result, NotEstimable):
         return Section(panel, TITLE, [f"The chance of escape is {result}."])
-    model, name = result.model, heading(panel.length)
+    model, name = result.model, heading(find_length_column(panel))
     level, side = score(metric.oriented(result.threshold), metric), "above" if metric.higher_is_better else "below"
     mixed = sum(0 < escaped < runs for escaped, runs in result.counts.values())
     origin = "as declared" if declared else "estimated"
@@ -135,9 +139,9 @@ def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> 
     return Table("mixtures", caption, rows, folded=len(rows) > 8)
 
 
-def _heat(panel: RunSubset, result: stats.Escape) -> HeatMap:
-    counts = pd.Series(result.counts).rename_axis(["n_unique", panel.length])
-    levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(panel.length)}
+def _heat(panel: Runs, result: stats.Escape) -> HeatMap:
+    counts = pd.Series(result.counts).rename_axis(["n_unique", find_length_column(panel)])
+    levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(find_length_column(panel))}
     shares = counts.map(lambda count: 100 * count[0] / count[1]).unstack().reindex(**levels)
     texts = counts.map(lambda count: "/".join(map(number, count))).unstack().reindex(**levels)
     return HeatMap(shares, texts.fillna("no run"), Metric("escaped", "seeds that escaped"), top=100)

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from cganalysis import stats
-from cganalysis.analyses.anova import Anova
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, p_clause
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.estimating import resolution
+from cganalysis.analyses.specs import Anova
 from cganalysis.analyses.values import Value, p_values, part, value
 from cganalysis.results.columns import LENGTHS, column_of
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells, find_factors, split_by, split_data_sets, split_panels
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, heading, level_text, listed
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.factorial import Design, default_design
@@ -30,32 +32,32 @@ DESIGNS = {
 }
 
 
-def sections(spec: Anova, runs: RunSubset) -> Iterator[Section | Draft]:
+def sections(spec: Anova, runs: Runs) -> Iterator[Section | Draft]:
     factors = [column_of(factor) for factor in spec.factors]
     # Cells that the factors do not tell apart are analysed apart.
-    others = runs.factors(factors if set(factors) <= set(runs.frame) else [])[len(factors) :]
-    for each in runs.parts(others):
+    others = find_factors(runs, factors if set(factors) <= set(runs.frame) else [])[len(factors) :]
+    for each in split_by(runs, others):
         metric = each.metric(spec.metric)
-        if why := each.lacks(metric.name, factors):
+        if why := explain_missing(each, metric.name, factors):
             yield Section(each, TITLE, [f"The analysis of variance is {NotEstimable(why)}."])
         else:
             yield analyse(each, metric, factors, block=spec.block)
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
-    for data_set in runs.data_sets():
-        for each in filter(_crossed, [data_set] if _crossed(data_set) else data_set.panels()[:MAX_PANELS]):
-            metric, factors = each.leading_metric, each.factors()
+def undeclared(runs: Runs) -> Iterator[Section | Draft]:
+    for data_set in split_data_sets(runs):
+        for each in filter(_crossed, [data_set] if _crossed(data_set) else split_panels(data_set)[:MAX_PANELS]):
+            metric, factors = choose_metric(each), find_factors(each)
             if stats.anova(each.table(metric.name), metric.name, factors, "independent"):
                 yield analyse(each, metric, factors)
 
 
-def share_seeds(runs: RunSubset, metric: Metric) -> bool:
+def share_seeds(runs: Runs, metric: Metric) -> bool:
     return "seed" in runs.frame and not runs.sample(metric.name).index.is_unique
 
 
 def analyse(
-    runs: RunSubset, metric: Metric, factors: list[str], design: Design | None = None, *, block: bool = False
+    runs: Runs, metric: Metric, factors: list[str], design: Design | None = None, *, block: bool = False
 ) -> Draft:
     """A table for each design, and the finding of the first. The section's data are the results by design, in order."""
     frame, known = runs.table(metric.name), resolution([runs], metric)
@@ -70,7 +72,7 @@ def analyse(
     return Draft(ps, lambda family: [_section(runs, metric, factors, design, results, control, family)])
 
 
-def _usual_designs(runs: RunSubset, metric: Metric, factors: list[str], block: bool) -> list[Design]:
+def _usual_designs(runs: Runs, metric: Metric, factors: list[str], block: bool) -> list[Design]:
     table = stats.by_seed(runs.table(metric.name), metric.name, factors)
     if not isinstance(table, NotEstimable) and default_design(table) == "welch":
         return ["welch"]
@@ -80,10 +82,10 @@ def _usual_designs(runs: RunSubset, metric: Metric, factors: list[str], block: b
     return [design for design in designs if block or design != "block"]
 
 
-def _two_cells(runs: RunSubset, metric: Metric, result: stats.Anova, control: Control) -> Draft:
+def _two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: Control) -> Draft:
     """Word the test of two cells as every other analysis does."""
     (term,) = result.terms
-    a, b = (cell for cell in runs.parts([term.term]) if not cell.lacks(metric.name))
+    a, b = (cell for cell in split_by(runs, [term.term]) if not explain_missing(cell, metric.name))
     found = Comparison.of(a, b, metric)
     size = Quantity(f"eta_sq {term.term.replace('cell_name', 'cell')}", value(term.partial_eta_sq), runs.frame)
 
@@ -97,7 +99,7 @@ def _two_cells(runs: RunSubset, metric: Metric, result: stats.Anova, control: Co
 
 
 def _section(
-    runs: RunSubset,
+    runs: Runs,
     metric: Metric,
     factors: list[str],
     declared: Design | None,
@@ -137,9 +139,9 @@ def _section(
     return Section(runs, TITLE, [finding], blocks, quantities, results)
 
 
-def _crossed(runs: RunSubset) -> bool:
-    sizes = [runs.frame[factor].nunique(dropna=False) for factor in runs.factors()]
-    return 2 <= len(sizes) <= 3 and math.prod(sizes) == runs.cell_count
+def _crossed(runs: Runs) -> bool:
+    sizes = [runs.frame[factor].nunique(dropna=False) for factor in find_factors(runs)]
+    return 2 <= len(sizes) <= 3 and math.prod(sizes) == count_cells(runs)
 
 
 def _headings(term: stats.Term) -> list[str]:

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.aggregate import Aggregate
 from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
 from cganalysis.analyses.comparison import p_clause
 from cganalysis.analyses.plots import MeanPlot
+from cganalysis.analyses.specs import Aggregate
 from cganalysis.analyses.values import p_values, part, percent, score
 from cganalysis.results import columns
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells, find_factors, group_by, split_by
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, describe
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import ALPHA
@@ -25,45 +27,45 @@ TITLE = "Across data sets, in aggregate"
 MAX_METHODS, MAX_UNDECLARED, THRESHOLDS = 30, 8, 21
 
 
-def sections(spec: Aggregate, runs: RunSubset) -> Iterator[Draft]:
+def sections(spec: Aggregate, runs: Runs) -> Iterator[Draft]:
     across = [columns.column_of(name) for name in spec.across if runs.levels(name)] or data_columns(runs)
     named = [columns.column_of(name) for name in spec.methods if runs.levels(name)]
     # Any further setting that varies still tells methods apart, so that unlike runs are never pooled.
     yield analyse(runs, runs.metric(spec.metric), across, [*named, *_methods(runs, [*across, *named])])
 
 
-def undeclared(runs: RunSubset) -> Iterator[Draft]:
+def undeclared(runs: Runs) -> Iterator[Draft]:
     """Only for a few methods that differ in more than their doses, and that were each run on every data set."""
     across = data_columns(runs)
     by = _methods(runs, across)
-    methods, data_sets = len(runs.split(by)), len(runs.split(across))
-    crossed = data_sets > 1 and 1 < methods <= MAX_UNDECLARED and methods * data_sets == runs.cell_count
-    if crossed and not set(by) & {"n_unique", *columns.LENGTHS} and runs.leading_metric.is_share:
-        yield analyse(runs, runs.leading_metric, across, by)
+    methods, data_sets = len(group_by(runs, by)), len(group_by(runs, across))
+    crossed = data_sets > 1 and 1 < methods <= MAX_UNDECLARED and methods * data_sets == count_cells(runs)
+    if crossed and not set(by) & {"n_unique", *columns.LENGTHS} and choose_metric(runs).is_share:
+        yield analyse(runs, choose_metric(runs), across, by)
 
 
-def data_columns(runs: RunSubset) -> list[str]:
+def data_columns(runs: Runs) -> list[str]:
     """As few of the data's settings as tell the data sets apart."""
     chosen: list[str] = []
     for name in [name for name in runs.settings if name in ("dataset", "task", "game") or name.startswith("data.")]:
-        if len(runs.split([*chosen, name])) > len(runs.split(chosen)):
+        if len(group_by(runs, [*chosen, name])) > len(group_by(runs, chosen)):
             chosen.append(name)
     return chosen
 
 
-def _methods(runs: RunSubset, across: Sequence[str]) -> list[str]:
-    return runs.factors(across)[len(across) :]
+def _methods(runs: Runs, across: Sequence[str]) -> list[str]:
+    return find_factors(runs, across)[len(across) :]
 
 
-def analyse(runs: RunSubset, metric: Metric, across: Sequence[str], by: Sequence[str]) -> Draft:
+def analyse(runs: Runs, metric: Metric, across: Sequence[str], by: Sequence[str]) -> Draft:
     """Compare the levels of `by`, on the levels of `across` at which all of them have a score."""
     scores = {
         method.title or "all runs": {
             describe(across, key): each.sample(metric.name)
-            for key, each in method.split(across)
-            if not each.lacks(metric.name)
+            for key, each in group_by(method, across)
+            if not explain_missing(each, metric.name)
         }
-        for method in runs.parts(by)
+        for method in split_by(runs, by)
     }
     every = list(dict.fromkeys(name for own in scores.values() for name in own))
     shared = [name for name in every if all(name in own for own in scores.values())]

@@ -10,13 +10,15 @@ from cganalysis import stats
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import against_margin, direction, evidence, interval_name, mean_row
-from cganalysis.analyses.decomposition import Decomposition
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import Waterfall
+from cganalysis.analyses.specs import Decomposition
 from cganalysis.analyses.values import cell_mean, difference, p_values
 from cganalysis.results.checks import beyond_selection
 from cganalysis.results.columns import column_of
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import describe, listed
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.decomposition import WEIGHTS
@@ -32,18 +34,18 @@ SOURCES = {
 }
 
 
-def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section | Draft]:
+def sections(spec: Decomposition, runs: Runs) -> Iterator[Section | Draft]:
     cells = [
         replace(runs.select(side), title=describe([*map(column_of, side)], [values[0] for values in side.values()]))
         for contrast in spec.contrasts
         for side in (contrast.of, contrast.against)
     ]
     runs, fault = replace(runs, frame=pd.concat(cell.frame for cell in cells).drop_duplicates("run")), ""
-    if absent := [cell.title for cell in cells if cell.lacks(spec.metric)]:
+    if absent := [cell.title for cell in cells if explain_missing(cell, spec.metric)]:
         fault = f"it needs finished runs of {listed(absent)}, in this store and at this scale"
     elif differing := beyond_selection(runs):
         fault = f"its cells differ in {listed(differing)}, and not only in their selection"
-    elif any(cell.cell_count > 1 for cell in cells):
+    elif any(count_cells(cell) > 1 for cell in cells):
         fault = "a side of one of its contrasts has more than one cell"
     if fault:
         yield Section(runs, TITLE, [f"The decomposition is {NotEstimable(fault)}."])
@@ -51,9 +53,7 @@ def sections(spec: Decomposition, runs: RunSubset) -> Iterator[Section | Draft]:
         yield analyse(runs, cells, runs.metric(spec.metric), paired=spec.paired)
 
 
-def analyse(
-    runs: RunSubset, cells: Sequence[RunSubset], metric: Metric, margin: float = 0.03, paired: bool = False
-) -> Draft:
+def analyse(runs: Runs, cells: Sequence[Runs], metric: Metric, margin: float = 0.03, paired: bool = False) -> Draft:
     """`cells` are the high and the low cell of each of the three experiments, with their titles."""
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
     known: dict[str, Any] = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
@@ -77,8 +77,8 @@ def analyse(
 
 
 def _section(
-    runs: RunSubset,
-    cells: Sequence[RunSubset],
+    runs: Runs,
+    cells: Sequence[Runs],
     metric: Metric,
     result: stats.Decomposition,
     control: Control,
@@ -104,7 +104,7 @@ def _section(
     ]
     means = [
         mean_row(cell.title, cell, mean, metric)
-        | ({} if cell.lacks("coverage") else {"pair coverage": cell_mean(cell, cell.metric("coverage"))})
+        | ({} if explain_missing(cell, "coverage") else {"pair coverage": cell_mean(cell, cell.metric("coverage"))})
         for cell, mean in zip(cells, result.means.values(), strict=True)
     ]
     bars = {name.replace("apparent", "apparent effect"): size for name, size in parts.items()}

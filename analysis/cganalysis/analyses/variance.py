@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Section, Table
+from cganalysis.analyses.specs import Variance
 from cganalysis.analyses.values import Value, score
-from cganalysis.analyses.variance import Variance
 from cganalysis.results import columns
 from cganalysis.results.columns import SOURCES
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import split_by
+from cganalysis.results.measured import choose_metric
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import listed
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.variance import INTERACTIONS
@@ -17,29 +19,29 @@ from cganalysis.store.metrics import Metric
 TITLE = "Where the variance comes from"
 
 
-def sections(spec: Variance, runs: RunSubset) -> Iterator[Section]:
+def sections(spec: Variance, runs: Runs) -> Iterator[Section]:
     sources = swept(runs)
     return (analyse(each, each.metric(spec.metric), sources) for each in designs(runs, sources))
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
+def undeclared(runs: Runs) -> Iterator[Section]:
     if len(sources := swept(runs)) > 1:
-        yield from (analyse(each, each.leading_metric, sources) for each in designs(runs, sources)[:MAX_PANELS])
+        yield from (analyse(each, choose_metric(each), sources) for each in designs(runs, sources)[:MAX_PANELS])
 
 
-def swept(runs: RunSubset) -> list[str]:
+def swept(runs: Runs) -> list[str]:
     """The sources that vary. The run's own seed stands for all that are not pinned, if there are any."""
     pinned = [name for name in runs.frame.columns if name.endswith(("_seed", ".seed")) and runs.levels(name)]
     return columns.varying(runs.frame, [*pinned, *["seed"] * (not SOURCES.keys() <= set(pinned))])
 
 
-def designs(runs: RunSubset, sources: Sequence[str]) -> list[RunSubset]:
+def designs(runs: Runs, sources: Sequence[str]) -> list[Runs]:
     """The sets of runs that differ in nothing but the sources."""
     others = [name for name in columns.varying(runs.frame, runs.settings) if name not in (*sources, "cell")]
-    return runs.parts(others) or [runs]
+    return split_by(runs, others) or [runs]
 
 
-def analyse(runs: RunSubset, metric: Metric, sources: Sequence[str]) -> Section:
+def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
     frame = runs.table(metric.name)
     if columns.is_ours(frame):  # With every source pinned, further seeds repeat a run. An unset one has no level.
         frame = frame.dropna(subset=[metric.name, *sources]).drop_duplicates([*sources] or "run")

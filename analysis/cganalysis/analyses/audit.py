@@ -8,15 +8,17 @@ from typing import Any
 import pandas as pd
 
 from cganalysis import stats
-from cganalysis.analyses.audit import Audit
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, direction
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
+from cganalysis.analyses.specs import Audit
 from cganalysis.analyses.values import Value, p_value, p_values, part, percent, points, value
 from cganalysis.results import sweeps
 from cganalysis.results.columns import HELD
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import split_panels
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, number
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
 from cganalysis.stats.claims import describe_flat, tests_of
@@ -28,8 +30,8 @@ RANGE: dict[str, Any] = {"least": min, "median": median, "most": max}
 NO_D = NotEstimable("the scores are averaged over several cells")
 
 
-def sections(spec: Audit, runs: RunSubset) -> Iterator[Section | Draft]:
-    if why := runs.lacks(spec.metric):
+def sections(spec: Audit, runs: Runs) -> Iterator[Section | Draft]:
+    if why := explain_missing(runs, spec.metric):
         yield Section(runs, TITLE, [f"The audit is {NotEstimable(why)}."])
         return
     # The cells of another trainer's file were numbered for the report, and that number is no setting.
@@ -37,9 +39,13 @@ def sections(spec: Audit, runs: RunSubset) -> Iterator[Section | Draft]:
     yield describe(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
-    metric = runs.leading_metric if runs.lacks("ta") else runs.metric("ta")
-    found = [each.frame for each in runs.panels() if len(each.levels("n_unique")) > 1 and not each.lacks(metric.name)]
+def undeclared(runs: Runs) -> Iterator[Section | Draft]:
+    metric = choose_metric(runs) if explain_missing(runs, "ta") else runs.metric("ta")
+    found = [
+        each.frame
+        for each in split_panels(runs)
+        if len(each.levels("n_unique")) > 1 and not explain_missing(each, metric.name)
+    ]
     if len({rows["dataset"].iloc[0] for rows in found}) < 2 or not metric.is_share:
         return
     if len(found) <= MAX_PANELS:
@@ -49,7 +55,7 @@ def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
         yield Section(runs, TITLE, blocks=[note])
 
 
-def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Draft:
+def describe(runs: Runs, metric: Metric, audit: stats.Audit) -> Draft:
     """An audit as two sections: the trends, and then the four steps with the claims that they support.
 
     The first section's data are the audit, with the equal-updates controls among its notes.
@@ -64,9 +70,7 @@ def describe(runs: RunSubset, metric: Metric, audit: stats.Audit) -> Draft:
     return Draft(tests_of(audit), write)
 
 
-def _sections(
-    runs: RunSubset, metric: Metric, audit: stats.Audit, controls: list[str], family: Family
-) -> Iterator[Section]:
+def _sections(runs: Runs, metric: Metric, audit: stats.Audit, controls: list[str], family: Family) -> Iterator[Section]:
     data = replace(audit, notes=(*audit.notes, *controls))
     if not metric.higher_is_better:
         metric = metric._replace(label=f"one minus {metric.label}")
@@ -75,7 +79,10 @@ def _sections(
     findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
     if not trends:
         yield Section(
-            runs, TITLE, [" ".join(findings) or f"The audit is {NotEstimable(runs.lacks(metric.name))}."], data=data
+            runs,
+            TITLE,
+            [" ".join(findings) or f"The audit is {NotEstimable(explain_missing(runs, metric.name))}."],
+            data=data,
         )
         return
     quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]

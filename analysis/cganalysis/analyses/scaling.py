@@ -1,27 +1,99 @@
-"""The section on how error scales with the coverage radius: exponents, collapse, ablations and the transfer check."""
+"""Which measure of a manifest predicts a score, and how error scales with the coverage radius."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cganalysis import stats
+from cganalysis.analyses import scaling_fits as fits
 from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
-from cganalysis.analyses.scaling import fits
-from cganalysis.analyses.scaling.measures import ABLATIONS, COLUMNS, MARKS, MEAN, scatter
+from cganalysis.analyses.scaling_fits import ABLATIONS, COLUMNS, MARKS, MEAN, error_frame, measured_frame, scatter
+from cganalysis.analyses.specs import Scaling
 from cganalysis.analyses.values import Value, part, value
 from cganalysis.geometry.collapse import MARGIN
 from cganalysis.geometry.powerlaw import PowerLaw, power_law
 from cganalysis.geometry.scaling import CELL, scaling
 from cganalysis.geometry.transfer import transfer
-from cganalysis.results.subset import RunSubset
-from cganalysis.results.wording import listed
+from cganalysis.results.columns import column_of
+from cganalysis.results.grouping import find_factors, split_by
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
+from cganalysis.results.wording import capital, listed
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.estimates import label
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
-TITLE = "Scaling with the coverage radius"
+TITLE = "What predicts generalization"
+STRATEGY, BUDGET = "select.strategy", "select.budget"
+PREDICTORS = ("N_unique", "pair coverage", "signatures", "D_eff")
+
+
+def sections(spec: Scaling, runs: Runs) -> Iterator[Section | Draft]:
+    for study, curves in _studies(runs, [*map(column_of, spec.curves)]):
+        yield from _sections(study, study.metric(spec.metric), curves)
+
+
+def undeclared(runs: Runs) -> Iterator[Section | Draft]:
+    for study, curves in _studies(runs, [STRATEGY]) if len(runs.levels(STRATEGY)) > 1 else ():
+        metric, wide = choose_metric(study), len(study.levels("n_unique")) > 2 and len(study.levels(STRATEGY)) > 1
+        if wide and metric.is_share and not explain_missing(study, metric.name, ["radius"]):
+            yield from _sections(study, metric, curves)
+
+
+def analyse(runs: Runs, metric: Metric, seen: str, axes: Sequence[str], curves: Sequence[str]) -> Section:
+    """The fits of error against any columns, with a curve for each level of `curves`."""
+    frame = error_frame(runs, metric, curves, lambda _, level: label(level), seen)
+    if isinstance(found := scaling(frame, {name: runs.values(name) for name in axes}), NotEstimable):
+        return Section(runs, TITLE, [f"The scaling analysis is {found}."], data=found)
+    findings = [*fits.best_predictor(found.collapse), *fits.cautions(found, frame), fits.error_definition(metric)]
+    tables = [fits.cell_errors(found), fits.laws(found, frame, {}), *fits.ranking("collapse", found.collapse, metric)]
+    return Section(runs.noting(*fits.saturated_radius(frame)), TITLE, findings, tables, data=found)
+
+
+def _studies(runs: Runs, curves: list[str]) -> Iterator[tuple[Runs, list[str]]]:
+    """A budget, or a strategy's own settings, make another curve. Any other setting makes another study."""
+    given = [name for name in dict.fromkeys([*curves, "n_unique"]) if name in runs.frame]
+    others = find_factors(runs, given)[len(given) :]
+    own = [name for name in others if name == BUDGET or (STRATEGY in curves and name.startswith("select."))]
+    return (
+        (study, [*curves, *own]) for study in split_by(runs, [name for name in others if name not in own]) or [runs]
+    )
+
+
+def _sections(runs: Runs, metric: Metric, curves: list[str]) -> Iterator[Section | Draft]:
+    """Contexts that are no text have neither pairs nor signatures, and so only the power laws' ranking."""
+    if fault := explain_missing(runs, metric.name, ["n_unique"]):
+        yield Section(runs, TITLE, [f"The best predictor is {NotEstimable(fault)}."])
+        return
+    frame = measured_frame(runs, metric, curves)
+    has_radius = frame["radius"].notna().any()
+    if ranked := bool(not has_radius or frame["coverage"].notna().any()):
+        yield _predictors(runs, metric, frame)
+    if has_radius:
+        yield _power_laws(runs, metric, frame, follows=ranked)
+
+
+def _predictors(runs: Runs, metric: Metric, frame: pd.DataFrame) -> Section | Draft:
+    if isinstance(found := scaling(frame, {name: frame[COLUMNS[name]] for name in PREDICTORS}), NotEstimable):
+        return Section(runs, TITLE, [f"The best predictor is {found}."])
+    blocks: list[Block] = []
+    for name in PREDICTORS:
+        if frame[COLUMNS[name]].notna().any():
+            plot = scatter(frame, name, runs.values(metric.name), metric.label)._replace(from_zero=True)
+            blocks.append(Figure(f"against-{COLUMNS[name]}", f"{capital(metric.label)} against {name}. {MARKS}", plot))
+    ranking = found.collapse
+
+    def write(family: Family) -> Iterator[Section]:
+        table = fits.ranking("predictors", ranking, metric, family)
+        yield Section(runs, TITLE, [*fits.best_predictor(ranking, family)], [*table, *blocks])
+
+    return Draft(fits.ps_of(ranking), write)
+
+
+LAWS_TITLE = "Scaling with the coverage radius"
 AXES = ("episodes", "N_unique", "radius", "D_eff", MEAN)
 CONTEXTS = {
     "atoms alone": 'An example\'s context is the set of its atoms and pairs, under Jaccard distance. "Atoms alone" '
@@ -32,11 +104,11 @@ CONTEXTS = {
 """What a context is, under the name of an ablation that only such contexts have."""
 
 
-def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame, *, follows: bool) -> Section | Draft:
+def _power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, follows: bool) -> Section | Draft:
     """`frame` is the runs' `measured_frame`. `follows` is the section's."""
     names = [*AXES, *(name for name, column in ABLATIONS.items() if frame[column].notna().any())]
     if isinstance(scaled := scaling(frame, {name: frame[COLUMNS[name]] for name in names}), NotEstimable):
-        return Section(runs, TITLE, [f"The scaling analysis is {scaled}."], follows=follows)
+        return Section(runs, LAWS_TITLE, [f"The scaling analysis is {scaled}."], follows=follows)
     curves = [_exponents(str(name), own) for name, own in frame.groupby("curve", sort=False)]
     # D_eff and the radius tell the same at one dimension. Across several, only the radius is meant to collapse.
     several = frame["dimension"].notna().any() and not _predicted(frame)
@@ -67,7 +139,7 @@ def section(runs: RunSubset, metric: Metric, frame: pd.DataFrame, *, follows: bo
         findings[0] += _on_exponents(curves)
         findings += [*list(fits.best_predictor(scaled.collapse, family))[:1], *fits.cautions(scaled, frame)]
         ranking = fits.ranking("collapse", scaled.collapse, metric, family)
-        yield Section(runs, TITLE, findings, [*blocks, *ranking, *details], follows=follows)
+        yield Section(runs, LAWS_TITLE, findings, [*blocks, *ranking, *details], follows=follows)
 
     return Draft(fits.ps_of(scaled.collapse, tested), write)
 
@@ -119,7 +191,7 @@ def _figure(frame: pd.DataFrame, name: str, law: Maybe[PowerLaw]) -> Figure:
     return Figure(f"collapse-{COLUMNS[name]}", caption, plot)
 
 
-def _transfer(runs: RunSubset, metric: Metric, frame: pd.DataFrame) -> Iterator[Table]:
+def _transfer(runs: Runs, metric: Metric, frame: pd.DataFrame) -> Iterator[Table]:
     if "nearest" not in frame:
         return
     checks = []

@@ -9,12 +9,14 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
-from cganalysis.analyses.dose import Dose
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.estimating import Term, combination, resolution
 from cganalysis.analyses.plots import DOTS, DotPlot, HeatMap, dots
+from cganalysis.analyses.specs import Dose
 from cganalysis.analyses.values import cell_mean, difference, part, percent, score, value
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import find_length_column, group_by, split_by, split_panels
+from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, heading, number
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.multiplicity import Family
@@ -25,13 +27,15 @@ SLOPE = "The slope is the mean of each seed's own."
 ALSO_DRAWN = ("em", "ta", "test_em")
 
 
-def sections(spec: Dose, runs: RunSubset) -> Iterator[Section | Draft]:
-    return (_draft(panel, panel.metric(spec.metric), spec.targets, spec.paired) for panel in runs.panels() or [runs])
+def sections(spec: Dose, runs: Runs) -> Iterator[Section | Draft]:
+    return (
+        _draft(panel, panel.metric(spec.metric), spec.targets, spec.paired) for panel in split_panels(runs) or [runs]
+    )
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
-    panels = [panel for panel in runs.panels() if len(panel.levels("n_unique")) > 1 and len(panel.done)]
-    yield from (_draft(panel, panel.leading_metric) for panel in panels[:MAX_PANELS])
+def undeclared(runs: Runs) -> Iterator[Section | Draft]:
+    panels = [panel for panel in split_panels(runs) if len(panel.levels("n_unique")) > 1 and len(panel.done)]
+    yield from (_draft(panel, choose_metric(panel)) for panel in panels[:MAX_PANELS])
     if len(panels) > MAX_PANELS:
         note = f"Only {MAX_PANELS} of {len(panels)} are drawn. To choose them, declare `dose` analyses in the grid."
         yield Section(runs, "Further dose-responses", blocks=[note])
@@ -40,9 +44,11 @@ def undeclared(runs: RunSubset) -> Iterator[Section | Draft]:
 class Ends:
     """The scores at a column's least and greatest levels, compared."""
 
-    def __init__(self, runs: RunSubset, column: str, metric: Metric, paired: bool) -> None:
+    def __init__(self, runs: Runs, column: str, metric: Metric, paired: bool) -> None:
         self.name, self.metric, self.paired = heading(column), metric, paired
-        cells = {number(level): cell for (level,), cell in runs.split([column]) if not cell.lacks(metric.name)}
+        cells = {
+            number(level): cell for (level,), cell in group_by(runs, [column]) if not explain_missing(cell, metric.name)
+        }
         why = NotEstimable(f"fewer than two levels of {self.name} have a score")
         self.gain, self.means = Comparison(metric, why, why), {}
         if len(cells) > 1:
@@ -63,13 +69,19 @@ class Ends:
         return self.gain.sentence(family, self.metric.label, "at", most, least)
 
 
-def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = (), paired: bool = False) -> Section | Draft:
-    if why := panel.lacks(metric.name, ["n_unique"]):
+def _draft(panel: Runs, metric: Metric, targets: Sequence[float] = (), paired: bool = False) -> Section | Draft:
+    if why := explain_missing(panel, metric.name, ["n_unique"]):
         return Section(panel, TITLE, [f"The dose-response is {NotEstimable(why)}."])
-    series = [each for each in panel.parts([panel.length] if panel.length else []) if not each.lacks(metric.name)]
+    series = [
+        each
+        for each in split_by(panel, [find_length_column(panel)] if find_length_column(panel) else [])
+        if not explain_missing(each, metric.name)
+    ]
     ends = {each: Ends(each, "n_unique", metric, paired) for each in series}
     longer = {
-        size: Ends(each, panel.length, metric, paired) for (size,), each in panel.split(["n_unique"]) if panel.length
+        size: Ends(each, find_length_column(panel), metric, paired)
+        for (size,), each in group_by(panel, ["n_unique"])
+        if find_length_column(panel)
     }
     # The headline is of the longest training among the series that span the most sizes.
     main = max(reversed(series), key=lambda each: len(each.levels("n_unique")))
@@ -77,7 +89,7 @@ def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = (), pair
     ps = [each.gain.p for each in (*ends.values(), *longer.values())]
 
     def write(family: Family) -> Iterator[Section]:
-        headline = capital(f"At {main.title}, " * bool(panel.length) + ends[main].sentence(family))
+        headline = capital(f"At {main.title}, " * bool(find_length_column(panel)) + ends[main].sentence(family))
         headline += control.sentence(family) + _baseline(panel, metric)
         yield _section(panel, metric, targets, headline, series.index(main), ends, longer, family)
 
@@ -85,16 +97,16 @@ def _draft(panel: RunSubset, metric: Metric, targets: Sequence[float] = (), pair
 
 
 def _section(
-    panel: RunSubset,
+    panel: Runs,
     metric: Metric,
     targets: Sequence[float],
     headline: str,
     main: int,
-    ends: dict[RunSubset, Ends],
+    ends: dict[Runs, Ends],
     longer: dict[Any, Ends],
     family: Family,
 ) -> Section:
-    length, label, series, findings = panel.length, capital(metric.label), list(ends), [headline]
+    length, label, series, findings = find_length_column(panel), capital(metric.label), list(ends), [headline]
     keys = [{heading(length): each.levels(length)[0]} if length else {} for each in series]
     fits = [stats.dose_response(each.table(metric.name), metric.name, **resolution([each], metric)) for each in series]
     curves = [_curve(fit, metric) for fit in fits]
@@ -129,17 +141,21 @@ def _section(
     return Section(panel, TITLE, findings, blocks, quantities)
 
 
-def _slope(runs: RunSubset, fit: Maybe[stats.DoseResponse], metric: Metric) -> Maybe[Estimate]:
+def _slope(runs: Runs, fit: Maybe[stats.DoseResponse], metric: Metric) -> Maybe[Estimate]:
     """The fit's slope, with the noise of any sample of the evaluation set."""
     if not (fit and fit.slope):
         return part(fit, "slope")
-    cells = {size: cell for (size,), cell in runs.split(["n_unique"]) if size > 0 and not cell.lacks(metric.name)}
+    cells = {
+        size: cell
+        for (size,), cell in group_by(runs, ["n_unique"])
+        if size > 0 and not explain_missing(cell, metric.name)
+    }
     x = np.log(list(cells)) - np.log(list(cells)).mean()
     terms = [Term(weight, cell, metric) for weight, cell in zip(x / (x @ x), cells.values(), strict=True)]
     return combination(terms, paired=fit.slope.method.startswith("paired"))
 
 
-def _baseline(panel: RunSubset, metric: Metric) -> str:
+def _baseline(panel: Runs, metric: Metric) -> str:
     level = panel.values(f"constant_{metric.name}").max()
     best = metric.oriented(panel.values(metric.name)).groupby(panel.done["cell"]).mean().max()
     beaten = not level > 0 or best > metric.oriented(level)
@@ -152,7 +168,7 @@ def _curve(fit: Maybe[stats.DoseResponse], metric: Metric) -> dict[str, Any]:
     return row | {"R²": value(part(curve, "r_squared")), "rho": value(part(fit, "spearman", "rho"))}
 
 
-def _needed(series: list[RunSubset], keys: list[dict[str, Any]], metric: Metric, targets: Sequence[float]) -> Table:
+def _needed(series: list[Runs], keys: list[dict[str, Any]], metric: Metric, targets: Sequence[float]) -> Table:
     rows = []
     for target in targets:
         for each, key in zip(series, keys, strict=True):
@@ -167,32 +183,34 @@ def _needed(series: list[RunSubset], keys: list[dict[str, Any]], metric: Metric,
     return Table("needed", caption, rows, folded=len(rows) > 10)
 
 
-def _figures(panel: RunSubset, main: Metric, curve: Maybe[stats.Logistic] | None) -> Iterator[Figure]:
+def _figures(panel: Runs, main: Metric, curve: Maybe[stats.Logistic] | None) -> Iterator[Figure]:
     sizes, fit = panel.levels("n_unique"), None
     if curve and sizes[0] > 0:
         x = np.geomspace(sizes[0], sizes[-1])
         fit = pd.Series(main.scale * curve.predict(x), x)
     yield _dots(panel, main, fit)
-    if panel.length:
-        caption = f"{capital(main.label)} by N_unique and {heading(panel.length)}: mean ± SD over seeds."
+    if find_length_column(panel):
+        caption = f"{capital(main.label)} by N_unique and {heading(find_length_column(panel))}: mean ± SD over seeds."
         yield Figure(f"heat-{main.name}", caption, _heat(panel, main))
     others = [name for name in ALSO_DRAWN if name != main.name and not panel.crowded and panel.values(name).any()]
     yield from (_dots(panel, panel.metric(name), None) for name in others)
 
 
-def _dots(panel: RunSubset, metric: Metric, fit: pd.Series | None) -> Figure:
+def _dots(panel: Runs, metric: Metric, fit: pd.Series | None) -> Figure:
     caption = f"{capital(metric.label)} against N_unique. {DOTS}"
     caption += " The dashed curve is the logistic fit." * (fit is not None)
     floor = panel.values(f"constant_{metric.name}").max()
-    by = ["n_unique", *[panel.length] * bool(panel.length)]
-    cells = [dots(cell, metric).assign(**dict(zip(by, key, strict=True))) for key, cell in panel.split(by)]
-    plot = DotPlot(pd.concat(cells), "n_unique", metric, panel.length, fit, floor)
+    by = ["n_unique", *[find_length_column(panel)] * bool(find_length_column(panel))]
+    cells = [dots(cell, metric).assign(**dict(zip(by, key, strict=True))) for key, cell in group_by(panel, by)]
+    plot = DotPlot(pd.concat(cells), "n_unique", metric, find_length_column(panel), fit, floor)
     return Figure(f"dose-{metric.name}", caption, plot)
 
 
-def _heat(panel: RunSubset, metric: Metric) -> HeatMap:
-    scores = (metric.scale * panel.values(metric.name)).groupby([panel.done["n_unique"], panel.done[panel.length]])
-    levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(panel.length)}
+def _heat(panel: Runs, metric: Metric) -> HeatMap:
+    scores = (metric.scale * panel.values(metric.name)).groupby(
+        [panel.done["n_unique"], panel.done[find_length_column(panel)]]
+    )
+    levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(find_length_column(panel))}
     means, spreads = (table.unstack().reindex(**levels) for table in (scores.mean(), scores.std()))
     digits = 1 if metric.is_share else 2
     texts = means.map(lambda x: "no run" if pd.isna(x) else f"{x:.{digits}f}")

@@ -8,13 +8,15 @@ import pandas as pd
 
 from cganalysis.analyses.base import Contrast
 from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
-from cganalysis.analyses.cells import Cells
 from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, each_seed, evidence, means_caption
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.plots import DOTS, DotPlot, dots
+from cganalysis.analyses.specs import Cells
 from cganalysis.analyses.values import cell_mean, difference, part, quoted
 from cganalysis.results.columns import LENGTHS, column_of
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import count_cells, describe_seeds, find_factors, group_by, split_data_sets
+from cganalysis.results.measured import choose_metric, explain_missing, find_manifest_columns
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, describe, heading, level_text
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.multiplicity import Family
@@ -35,27 +37,27 @@ class Compared:
     """None for a fact about the manifests, which only checks the manipulation."""
 
 
-def sections(spec: Cells, runs: RunSubset) -> Iterator[Section]:
-    title = "The cells compared" if runs.cell_count != 1 else "The score"
-    if all(reasons := [runs.lacks(name) for name in spec.shown().values()]):
+def sections(spec: Cells, runs: Runs) -> Iterator[Section]:
+    title = "The cells compared" if count_cells(runs) != 1 else "The score"
+    if all(reasons := [explain_missing(runs, name) for name in spec.shown().values()]):
         yield Section(runs, title, [f"The mean is {NotEstimable(reasons[0])}."])
     else:
         yield SideBySide(spec, runs).section(title)
 
 
-def undeclared(runs: RunSubset) -> Iterator[Section]:
-    for each in runs.data_sets():
-        by = each.factors()
+def undeclared(runs: Runs) -> Iterator[Section]:
+    for each in split_data_sets(runs):
+        by = find_factors(each)
         only_doses = set(by) <= {"n_unique", *LENGTHS} and "n_unique" in by
-        if not only_doses and 0 < each.cell_count <= MAX_DRAWN:
-            yield from sections(Cells.model_construct(by=by or ["cell"], metric=each.leading_metric.name), each)
+        if not only_doses and 0 < count_cells(each) <= MAX_DRAWN:
+            yield from sections(Cells.model_construct(by=by or ["cell"], metric=choose_metric(each).name), each)
 
 
 class SideBySide:
-    def __init__(self, spec: Cells, runs: RunSubset) -> None:
+    def __init__(self, spec: Cells, runs: Runs) -> None:
         self.spec, self.runs, self.shown = spec, runs, spec.labelled(runs.metric)
-        self.by = runs.factors([name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
-        self.cells = runs.split(self.by)
+        self.by = find_factors(runs, [name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
+        self.cells = group_by(runs, self.by)
 
     def section(self, title: str) -> Section:
         contrasts = [list(self._contrasts(contrast)) for contrast in self.spec.contrasts]
@@ -88,7 +90,7 @@ class SideBySide:
         return describe(by, [self.spec.labels.get(level, level) for level in key])
 
     def _is_check(self, metric: Metric) -> bool:
-        return metric.name in self.runs.facts and metric.name != self.spec.resolve(None)
+        return metric.name in find_manifest_columns(self.runs) and metric.name != self.spec.resolve(None)
 
     def _subject(self, label: str, metric: Metric) -> str:
         column, grouping, _ = parse(metric.name)
@@ -96,10 +98,10 @@ class SideBySide:
             return label
         return f"{self.runs.metric(column).label} on “{label}”" if grouping else f"“{label}”"
 
-    def _row(self, key: tuple[Any, ...], cell: RunSubset) -> dict[str, Any]:
+    def _row(self, key: tuple[Any, ...], cell: Runs) -> dict[str, Any]:
         spec, levels = self.spec, zip(self.by, key, strict=True)
         row: dict[str, Any] = {heading(name): spec.labels.get(x, level_text(name, x)) for name, x in levels}
-        row["seeds"] = cell.seeds()
+        row["seeds"] = describe_seeds(cell)
         for label, metric in self.shown.items():
             row[label] = cell_mean(cell, metric)
             if entries := [e for e in spec.published if not e.statistic and spec.resolve(e.metric) == metric.name]:
@@ -111,7 +113,7 @@ class SideBySide:
 
     def _summary(self) -> str:
         """What the means show where no contrast is declared, without a verdict."""
-        label, metric = next(item for item in self.shown.items() if not self.runs.lacks(item[1].name))
+        label, metric = next(item for item in self.shown.items() if not explain_missing(self.runs, item[1].name))
         scored = [
             (mean, f"“{self._name(self.by, key)}”", cell)
             for key, cell in self.cells
@@ -137,7 +139,7 @@ class SideBySide:
         """With one factor, a score's groups share a figure, and so do the probes."""
         together: dict[str, dict[str, Metric]] = {}
         for label, metric in self.shown.items():
-            if not (self.runs.lacks(metric.name) or self._is_check(metric)):
+            if not (explain_missing(self.runs, metric.name) or self._is_check(metric)):
                 kind = _column(metric) if metric.is_share else ""
                 together.setdefault(kind if len(self.by) <= 1 else label, {})[label] = metric
         for chosen in together.values():
@@ -165,13 +167,13 @@ class SideBySide:
     def _contrasts(self, contrast: Contrast) -> Iterator[Compared]:
         within = [column for column in map(column_of, self.spec.within) if self.runs.levels(column)]
         one = contrast.metric or contrast.against_metric
-        for key, level in self.runs.split(within):
+        for key, level in group_by(self.runs, within):
             a, b = level.select(contrast.of), level.select(contrast.against or contrast.of)
             if not (within and a.frame.empty and b.frame.empty):
                 for name in [self.spec.resolve(contrast.metric)] if one else self.spec.shown().values():
                     yield self._compare(contrast, a, b, self.runs.metric(name), self._name(within, key))
 
-    def _compare(self, contrast: Contrast, a: RunSubset, b: RunSubset, metric: Metric, at: str) -> Compared:
+    def _compare(self, contrast: Contrast, a: Runs, b: Runs, metric: Metric, at: str) -> Compared:
         spec, labels = self.spec, {metric: label for label, metric in self.shown.items()}
         other = self.runs.metric(spec.resolve(contrast.against_metric)) if contrast.against_metric else metric
         names = [labels.get(each, each.label) for each in (metric, other)]
@@ -218,7 +220,7 @@ def _column(metric: Metric) -> str:
     return parse(metric.name)[0].removeprefix("test_")
 
 
-def _fault(side: RunSubset, metric: Metric) -> str:
-    if apart := side.factors():
+def _fault(side: Runs, metric: Metric) -> str:
+    if apart := find_factors(side):
         return f"one side has cells that differ in {apart[0]}, which the analysis's `within` does not name"
-    return side.lacks(metric.name)
+    return explain_missing(side, metric.name)

@@ -7,9 +7,11 @@ from cganalysis.analyses.blocks import Draft, Section, Table
 from cganalysis.analyses.comparison import Comparison, direction
 from cganalysis.analyses.equal_updates import Control
 from cganalysis.analyses.estimating import Term, combination
-from cganalysis.analyses.forcing import Forcing
+from cganalysis.analyses.specs import Forcing
 from cganalysis.analyses.values import difference, p_values
-from cganalysis.results.subset import RunSubset
+from cganalysis.results.grouping import find_factors
+from cganalysis.results.measured import explain_missing
+from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, number
 from cganalysis.stats.multiplicity import Family
 
@@ -17,12 +19,12 @@ TITLE = "Diversity, or the chance of an exposure example?"
 NO_D = stats.NotEstimable("a difference of gains has no one SD")
 
 
-def sections(spec: Forcing, runs: RunSubset) -> Iterator[Section | Draft]:
+def sections(spec: Forcing, runs: Runs) -> Iterator[Section | Draft]:
     metric, arms = runs.metric(spec.metric), (runs.select(spec.of), runs.select(spec.against))
     doses = sorted(set(arms[0].done["n_unique"]) & set(arms[1].done["n_unique"]))
-    fault = arms[0].lacks(metric.name) or arms[1].lacks(metric.name)
+    fault = explain_missing(arms[0], metric.name) or explain_missing(arms[1], metric.name)
     for arm in arms:
-        if apart := arm.factors(["n_unique"])[1:]:
+        if apart := find_factors(arm, ["n_unique"])[1:]:
             fault = f"one side has cells that differ in {apart[0]}"
     if fault or len(doses) < 2:
         why = stats.NotEstimable(fault or "the two sides share fewer than two levels of N_unique")

@@ -1,0 +1,159 @@
+"""The keys of each kind of `[[analysis]]` table. Nothing slow is imported, so that a bad grid is refused at once."""
+
+from itertools import combinations
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, MetricName, Selector, Share
+from cganalysis.store.metrics import describe
+
+MAX_SEEDS = 10_000
+
+
+class Sequential(Analysis):
+    """Contrasts to whose cells a launch adds seeds until each has a verdict."""
+
+    contrasts: list[Contrast] = Field(min_length=1)
+    margin: float = Field(gt=0)
+    max_seeds: int = Field(ge=2, le=MAX_SEEDS)
+    within: Columns = Field(default=[])
+    paired: bool = False
+    first_look: int | None = Field(None, ge=2)
+    """The seeds at the first look. A launch sets it to the grid's own number, unless the table does."""
+    seeds: list[int] = Field(default=[])
+    """All the seeds that may be run, in order. A launch sets it."""
+
+    @model_validator(mode="after")
+    def _plain_contrasts(self) -> Self:
+        if any(contrast.against_metric for contrast in self.contrasts):
+            raise ValueError("a sequential contrast is between two cells. Remove against_metric.")
+        if (self.first_look or 0) > self.max_seeds:
+            raise ValueError("first_look is above max_seeds. Lower it.")
+        if self.margin >= 1 and describe(self.metric).is_share:
+            raise ValueError(f"margin: scores are fractions. Write {self.margin:g}% as {self.margin / 100:g}.")
+        return self
+
+
+def _labelled(value: Any) -> Any:
+    return {describe(str(name)).label: name for name in value} if isinstance(value, list) else value
+
+
+class Cells(Analysis):
+    """Means of cells side by side, and contrasts between them."""
+
+    by: Columns = Field(default=["cell"], min_length=1)
+    labels: dict[CellName, str] = Field(default={})
+    metrics: Annotated[dict[str, MetricName], BeforeValidator(_labelled)] = Field(default={})
+    contrasts: list[Contrast] = Field(default=[])
+    within: Columns = Field(default=[])
+    margin: Share | None = None
+    paired: bool = False
+
+    def statistics(self) -> list[str]:
+        return [contrast.name for contrast in self.contrasts]
+
+    def shown(self) -> dict[str, str]:
+        return self.metrics or super().shown()
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not all(self.statistics()):
+            raise ValueError('every contrast needs a name. Add name = "..." to each.')
+        return self
+
+
+class Decomposition(Analysis):
+    """An apparent effect of coverage, split by three contrasts that control more and more."""
+
+    contrasts: list[Contrast] = Field(min_length=3, max_length=3)
+    paired: bool = False
+
+    def statistics(self) -> list[str]:
+        return ["apparent", "diversity", "typicality", "coverage"]
+
+
+class Dose(Analysis):
+    """A score's response to N_unique."""
+
+    targets: list[Share] = Field(default=[])
+    paired: bool = False
+
+    def statistics(self) -> list[str]:
+        return ["ceiling", "inflection", "rho"]
+
+
+class Anova(Analysis):
+    """A factorial analysis of variance."""
+
+    factors: Columns = Field(min_length=1, max_length=4)
+    block: bool = False
+
+    def statistics(self) -> list[str]:
+        sizes = range(1, len(self.factors) + 1)
+        return [f"eta_sq {':'.join(term)}" for size in sizes for term in combinations(self.factors, size)]
+
+
+class Escape(Analysis):
+    """Which seeds leave the floor, by N_unique and exposure."""
+
+    studies_the_floor = True
+    threshold: Share | None = None
+
+    def statistics(self) -> list[str]:
+        return ["threshold", "log n_unique", "log exposure"]
+
+
+class Audit(Analysis):
+    """Slopes across data sets, and the four-step audit of what they can support."""
+
+    metric: MetricName = "ta"
+
+    def statistics(self) -> list[str]:
+        return ["slope", "headroom", "rank stability"]
+
+
+class Forcing(Analysis):
+    """Whether the effect of N_unique changes when the exposure examples are forced into every manifest.
+
+    `of` selects the runs with forced examples, and `against` those without.
+    """
+
+    of: Selector
+    against: Selector
+    paired: bool = False
+
+
+class Scaling(Analysis):
+    """Which measure of a manifest predicts a score, and how error scales with the coverage radius."""
+
+    curves: Columns = Field(default=["select.strategy"], min_length=1)
+
+    @model_validator(mode="after")
+    def _has_an_error(self) -> Self:
+        if not describe(self.metric).is_share:
+            raise ValueError(f"error is one less the metric, so '{self.metric}' will not do. Use a share, such as em.")
+        return self
+
+
+class Aggregate(Analysis):
+    """Methods compared across data sets: the interquartile mean, the probability of improvement, and profiles."""
+
+    across: Columns = Field(default=[])
+    """The columns that tell the data sets apart. By default, the data's own settings."""
+    methods: Columns = Field(default=[])
+    """The columns that tell the methods apart. By default, all the other settings."""
+
+
+class Variance(Analysis):
+    """Each source's share of the variance between runs."""
+
+
+class Items(Analysis):
+    """Which evaluation examples every seed, no seed or only some get right.
+
+    `of` and `against` select the two cells to compare. By default those are the best and the worst.
+    """
+
+    of: Selector = Field(default={})
+    against: Selector = Field(default={})

@@ -1,0 +1,85 @@
+"""Divides a table of runs by its settings. All but `group_by` and `split_by` need the column `cell`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cganalysis.results.columns import LENGTHS
+from cganalysis.results.runs import Runs
+from cganalysis.results.wording import describe, level_text
+
+
+def group_by(runs: Runs, columns: Sequence[str], unset_rank: float = -1) -> list[tuple[tuple[Any, ...], Runs]]:
+    """Return each combination of the columns' values that occurs, in order, with its runs, which are titled by it.
+
+    The runs in which a column is unset come first, or last if `unset_rank` is infinite.
+    """
+    if not columns:
+        return [((), runs)]
+    ranks = [{level: rank for rank, level in enumerate(runs.levels(column))} for column in columns]
+    groups = list(runs.frame.groupby(list(columns), dropna=False, sort=False))
+    groups.sort(key=lambda group: [rank.get(level, unset_rank) for rank, level in zip(ranks, group[0], strict=True)])
+    return [(levels, replace(runs, frame=rows, title=describe(columns, levels))) for levels, rows in groups]
+
+
+def split_by(runs: Runs, columns: Sequence[str]) -> list[Runs]:
+    """Return the runs of `group_by`, without their values."""
+    return [group for _, group in group_by(runs, columns)]
+
+
+def find_factors(runs: Runs, given: Sequence[str] = (), ignored: Iterable[str] = ()) -> list[str]:
+    """Return the given columns, and as few more settings as tell the cells apart in all but the ignored ones."""
+    cells = runs.frame.drop_duplicates("cell")
+    skipped = {*given, *ignored}
+    candidates = [column for column in runs.settings if column not in skipped]
+    # Levels are compared by their text, since two files may have one name.
+    texts = {column: [level_text(column, x) for x in cells[column].tolist()] for column in [*given, *candidates]}
+
+    def count_groups(columns: list[str]) -> int:
+        return max(len(set(zip(*(texts[column] for column in columns), strict=True))), 1)
+
+    factors = list(given)
+    for column in candidates:
+        if count_groups([*factors, column]) > count_groups(factors):
+            factors.append(column)
+    return factors
+
+
+def count_cells(runs: Runs) -> int:
+    return runs.frame["cell"].nunique()
+
+
+def split_data_sets(runs: Runs) -> list[Runs]:
+    return split_by(runs, ["dataset"]) if len(runs.levels("dataset")) > 1 else [runs]
+
+
+def split_cells(runs: Runs) -> list[Runs]:
+    """Return each cell, titled by its name, or else by what sets it apart from the others."""
+    named = len(runs.levels("cell_name")) == count_cells(runs) > 1
+    return split_by(runs, find_factors(runs, ["cell_name"] if named else []))
+
+
+def split_panels(runs: Runs) -> list[Runs]:
+    """Return the sets of runs that differ in nothing but N_unique, the length of training and the seed."""
+    return split_by(runs, find_factors(runs, ignored=("n_unique", *LENGTHS)))
+
+
+def find_length_column(runs: Runs) -> str:
+    """Return the column, if any, that was varied to change the length of training at the same N_unique."""
+    if "n_unique" not in runs.frame:
+        return ""
+    for column in LENGTHS:
+        always_set = column in runs.settings and runs.frame[column].notna().all()
+        if always_set and runs.frame.groupby("n_unique")[column].nunique().max() > 1:
+            return column
+    return ""
+
+
+def describe_seeds(cell: Runs, used: int | None = None) -> str:
+    """Say how many of a cell's runs count (by default, all that finished), as in "4 (+1 failed)"."""
+    cell_ids = tuple(cell.levels("cell"))
+    missing = sum(run.startswith(cell_ids) for run in cell.grid.planned & cell.sources.missing)
+    absent = {"failed": len(cell.frame) - len(cell.done), "missing": missing}
+    absent_text = ", ".join(f"{count} {state}" for state, count in absent.items() if count)
+    count = len(cell.done) if used is None else used
+    return f"{count} (+{absent_text})" if absent_text else str(count)

@@ -1,0 +1,77 @@
+"""Which metrics a table of runs has, which of them to show first, and why one is missing."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from cganalysis.io.errors import suggest
+from cganalysis.results import columns
+from cganalysis.results.columns import HELD
+from cganalysis.results.runs import Runs
+from cganalysis.store import metrics
+from cganalysis.store.metrics import Metric
+
+
+def find_main_metric(runs: Runs, usual: str = "em") -> str:
+    """Return the name of the task's main metric. Another `usual` than `em` is preferred, if the task has that too."""
+    if not columns.is_ours(runs.sources.frame):
+        return columns.find_main_score(runs.sources.frame, usual)
+    mains = [task[0].name if task else usual for task in runs.tasks]
+    others = [metric.name for task in runs.tasks for metric in task if metric.name != "em"]
+    return usual if not mains or usual in (*mains, *others) else mains[0]
+
+
+def list_measured(runs: Runs) -> list[str]:
+    """Return the columns that were measured, not set: the main metric, then the other proportions, then the rest."""
+    main = find_main_metric(runs)
+    skipped = {*runs.settings, *columns.BOOKKEEPING}
+    names = [name for name in runs.frame.select_dtypes("number").columns if name not in skipped]
+    if columns.is_ours(runs.frame):
+        names = [name for name in names if not name.startswith(columns.SECTIONS)]
+    names.sort(key=lambda name: (name != main, not runs.metric(name).is_share or "coverage" in name))
+    return names or [main]
+
+
+@lru_cache(maxsize=16)
+def find_manifest_columns(runs: Runs) -> frozenset[str]:
+    """Return the columns that describe a run's manifest, and not what it learned."""
+    names: set[str] = set()
+    if HELD in runs.frame:
+        names.update(name for name in runs.frame.columns if columns.FACT.fullmatch(name))
+    for run in runs.frame["run"].tolist():
+        names.update(runs.sources.records.get(run, {}).get("manifest", ()))
+    return frozenset(names)
+
+
+@lru_cache(maxsize=16)
+def choose_metric(runs: Runs) -> Metric:
+    """Return what to show when no analysis names a metric: the first score that is there and is not always zero."""
+    measured = list_measured(runs)
+    # Where a benchmark has a semantic match, the plain one is not meant to be reached.
+    candidates = ["sem", *measured] if HELD in runs.frame else measured
+    present = [name for name in candidates if runs.values(name).notna().any()]
+    main, of_manifest = find_main_metric(runs), find_manifest_columns(runs)
+    for name in present:
+        is_score = name == main or (runs.metric(name).is_share and name not in of_manifest)
+        if is_score and runs.values(name).any():
+            return runs.metric(name)
+    return runs.metric((present or measured)[0])
+
+
+def explain_missing(runs: Runs, metric: str, by: Iterable[str] = ()) -> str:
+    """Say why these runs give no statistic of the metric by those columns. The text is empty if they give one."""
+    if runs.done.empty:
+        return "every run failed" if len(runs.frame) else "the results have no such run"
+    for column in by:
+        if not runs.levels(column):
+            return f"these runs have no {column}"
+    if runs.values(metric).notna().any():
+        return ""
+    column, grouping, labels = metrics.parse(metric)
+    hint = "" if column in runs.done else suggest(column, list_measured(runs))
+    if grouping and not hint:
+        groups = runs.sources.groups
+        known = groups["label"][groups["grouping"] == grouping].unique().tolist()
+        unknown = [name for name in labels if name not in known]
+        if known and unknown:
+            hint, metric = suggest(unknown[0], known), f"{grouping} '{unknown[0]}'"
+    return f"these runs have no {metric} ({hint})" if hint.startswith("Did") else f"these runs have no {metric}"
