@@ -22,8 +22,9 @@ from bench import h100, traffic
 from cgjax.config import grid
 from cgjax.engine.compiling import COMPILER_OPTIONS, DETERMINISTIC
 from cgjax.engine.mesh import DATA, LANE, mesh_of
+from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
-from cgjax.engine.recipe import BatchOrder, Optimizer
+from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.task import Task
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
 from cgjax.execution.training import Tasks
@@ -60,7 +61,9 @@ def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool 
     lanes, chunk = jax.tree.leaves(batch)[0].shape[:2]
     placement = Placement(mesh, lanes, deterministic)
     keys, each_run, each_update = np.zeros((lanes, 2), np.uint32), np.zeros(lanes), np.zeros((lanes, chunk))
-    state = placement.shapes(InitState(task, Optimizer(), rounding=mesh.shape[DATA] == 1), task.pretrained, keys)
+    state = placement.shapes(
+        InitState(task, Optimizer(), with_bf16_params=mesh.shape[DATA] == 1), task.pretrained, keys
+    )
     steps = Step(batch, each_update.astype(np.int32), each_update, each_update.astype(bool))
 
     def placed(array: Any, sharding: Any) -> jax.ShapeDtypeStruct:

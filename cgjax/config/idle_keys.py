@@ -17,9 +17,11 @@ USERS = {
     "model.layers": "transformer, its presets, lstm and gru",
     "model.width": "transformer, its presets, lstm and gru",
     "train.betas": "the optimizers adamw and adam",
+    "train.decay_floor": "the schedules linear and cosine",
     "train.label_smoothing": "models of text",
     "train.teacher_forcing": "lstm and gru",
 }
+DECIDED_BY = {"train.betas": "train.optimizer", "train.decay_floor": "train.schedule"}
 OTHER_USERS = "transformer and its presets"
 
 
@@ -42,7 +44,7 @@ class IdleKeys:
     def refuse(self) -> None:
         for (key, origin), settings in self._idle.items():
             if (key, origin) not in self._used:
-                other = "train.optimizer" if key == "train.betas" else "model.name"
+                other = DECIDED_BY.get(key, "model.name")
                 raise InputError(
                     f"{origin}: {key} means nothing with {other} = '{settings.flat()[other]}'. It is for "
                     f"{USERS.get(key, OTHER_USERS)}. Remove it, or set it only for the cells that use it."

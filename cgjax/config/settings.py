@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, field_validator, model_validator
 
 from cgjax.data.settings import Data
+from cgjax.engine.optimizers.registry import OPTIMIZERS
+from cgjax.errors import suggest
 from cgjax.fairness.settings import Intervene
 from cgjax.models.protocol import ModelFamily
 from cgjax.models.registry import possible_families
@@ -13,7 +15,7 @@ from cgjax.models.settings import Model
 from cgjax.section import Section
 from cgjax.selection.settings import Select
 
-MAX_UPDATES, MAX_BATCH = 10**8, 4096
+MAX_UPDATES = 10**8
 READING_KEYS = (
     "data.official",
     "data.encoding",
@@ -24,8 +26,8 @@ READING_KEYS = (
     "data.overlap",
 )
 """Keys whose whole effect shows in the data's hashes, so that they are no part of a run's identity."""
-OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.label_smoothing", "train.teacher_forcing")
-"""Keys outside `[model]` that only some models or optimizers use."""
+OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.decay_floor", "train.label_smoothing", "train.teacher_forcing")
+"""Keys outside `[model]` that only some models, optimizers or schedules use."""
 
 
 class Train(Section):
@@ -35,14 +37,17 @@ class Train(Section):
     """The passes over each distinct example. Set this or `updates`."""
     updates: int | None = Field(None, ge=0)
     """The number of updates, at most 10^8. With 0, the untouched model is scored."""
-    batch_size: int = Field(32, ge=1, le=MAX_BATCH)
-    """The examples in an update. Times `accumulate`, it may be at most 4,096."""
+    batch_size: int | Literal["all"] = 32
+    """The examples in an update, or `all` for the whole manifest. At most 2^20, or 4,096 for masked models and
+    policies. A batch that does not fit is split into microbatches."""
     learning_rate: float = Field(3e-4, gt=0)
     """The peak learning rate."""
-    warmup: int = Field(100, ge=0, le=MAX_UPDATES)
-    """The updates over which the rate rises to its peak."""
+    warmup: int | float = Field(100, ge=0, le=MAX_UPDATES)
+    """The updates over which the rate rises to its peak. A value under 1 is a fraction of all the updates."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
-    """After the warm-up, the rate stays constant or decays to 0."""
+    """After the warm-up, the rate stays constant or decays to `decay_floor`."""
+    decay_floor: float = Field(0.0, ge=0, lt=1)
+    """The fraction of the peak rate at which a `linear` or `cosine` schedule ends."""
     weight_decay: float = Field(0.01, ge=0)
     """Applies to every trained parameter. The default is AdamW's, and the other optimizers have none. Adam and SGD add
     it to the gradient, as PyTorch does."""
@@ -61,13 +66,14 @@ class Train(Section):
     """The dev curve that `patience` and `restore_best` follow. A tie in a score goes to the lower loss."""
     restore_best: bool = False
     """Scores, and keeps, the weights of that curve's best point instead of the last ones."""
-    optimizer: Literal["adamw", "adam", "adafactor", "sgd"] = "adamw"
-    """Each has optax's defaults. So SGD has no momentum, and Adafactor scales a step by its array's size."""
+    optimizer: str = "adamw"
+    """`adamw`, `adam`, `adafactor` or `sgd`, with optax's defaults. So SGD has no momentum, and Adafactor scales a step
+    by its array's size."""
     betas: str = "0.9, 0.999"
     """The two decay rates of AdamW and Adam, as in `[0.9, 0.98]`. A list of such pairs sweeps them."""
     accumulate: int = Field(1, ge=1)
-    """Multiplies the batch, which is then taken in this many parts to save memory. The run equals one with the larger
-    batch."""
+    """Multiplies the batch, which is then taken in this many microbatches to save memory. The run equals one with the
+    larger batch."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     """For text: the share of each label that is spread over the vocabulary. Scored losses are not smoothed."""
     teacher_forcing: float = Field(1.0, ge=0, le=1)
@@ -81,10 +87,38 @@ class Train(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _decay_is_adamws(cls, values: Any) -> Any:
-        """The other optimizers have no weight decay unless they are given one."""
-        other = isinstance(values, dict) and values.get("optimizer", "adamw") != "adamw"
-        return {"weight_decay": 0.0} | values if other else values
+    def _default_weight_decay(cls, values: Any) -> Any:
+        """Each optimizer has its own."""
+        entry = OPTIMIZERS.get(str(values.get("optimizer"))) if isinstance(values, dict) else None
+        return {"weight_decay": entry.weight_decay} | values if entry else values
+
+    @field_validator("optimizer")
+    @classmethod
+    def _check_optimizer(cls, name: str) -> str:
+        if name not in OPTIMIZERS:
+            raise ValueError(f"train.optimizer cannot be {name!r}. {suggest(name, list(OPTIMIZERS))}")
+        return name
+
+    @field_validator("batch_size", mode="before")
+    @classmethod
+    def _check_batch_size(cls, size: Any) -> Any:
+        if size != "all" and not (type(size) is int and size >= 1):
+            raise ValueError(
+                f"train.batch_size cannot be {size!r}. Give 'all', or a whole number from 1 without quotes."
+            )
+        return size
+
+    @field_validator("warmup", mode="before")
+    @classmethod
+    def _check_warmup(cls, warmup: Any) -> Any:
+        """1.0 is refused, since it could mean one update or all of them."""
+        if type(warmup) is int or (type(warmup) is float and 0 < warmup < 1):
+            return warmup
+        if type(warmup) is float and warmup.is_integer() and warmup != 1:
+            return int(warmup)
+        raise ValueError(
+            f"train.warmup cannot be {warmup!r}. Give a whole number of updates, or a fraction of them under 1."
+        )
 
     @field_validator("betas", mode="before")
     @classmethod
@@ -116,8 +150,8 @@ class Train(Section):
             raise ValueError(f"{self.watching} counts curve points, but train.curve_points is 0. Raise it.")
         if self.monitor != "loss" and not self.watching:
             raise ValueError("train.monitor does nothing alone. Set train.patience or train.restore_best too.")
-        if self.batch_size * self.accumulate > MAX_BATCH:
-            raise ValueError(f"train.batch_size times train.accumulate may be at most {MAX_BATCH:,}. Lower one.")
+        if self.batch_size == "all" and self.accumulate > 1:
+            raise ValueError("train.batch_size = 'all' is split into microbatches as needed. Remove train.accumulate.")
         return self
 
 
@@ -133,7 +167,9 @@ class Settings(Section):
 
         By default those are the families that its name allows.
         """
-        used = {"model.name"} | ({"train.betas"} if self.train.optimizer in ("adamw", "adam") else set())
+        used = {"model.name"} | {f"train.{key}" for key in OPTIMIZERS[self.train.optimizer].keys}
+        if self.train.schedule != "constant":
+            used.add("train.decay_floor")
         for family in families or possible_families(self.model.name):
             used |= {*(f"model.{key}" for key in family.used_keys(self.model)), *family.other_keys(self.model)}
         return {*(key for key in KEYS if key.startswith("model.")), *OPTIONAL_KEYS} - used
@@ -172,5 +208,7 @@ KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, fi
 
 def choices(key: str) -> list[str]:
     """Return the names that a key accepts, if it accepts only a few."""
+    if key == "train.optimizer":
+        return list(OPTIMIZERS)
     options = get_args(KEYS[key].annotation)
     return [name for option in options for name in get_args(option) or [option] if isinstance(name, str)]

@@ -17,7 +17,7 @@ from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder, Recipe
 from cgjax.engine.stopping import in_background
 from cgjax.engine.task import Params, Task
-from cgjax.engine.update import InitState, RoundParams, RunConstants, RunState, Step, TrainSteps
+from cgjax.engine.update import CastParams, InitState, RunConstants, RunState, Step, TrainSteps
 from cgjax.streams import Stream, key_data
 
 T = TypeVar("T")
@@ -60,8 +60,8 @@ class Block:
         self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
         optimizer = lanes[0].recipe.optimizer
         self._train_steps = placement.trainer(TrainSteps(task, optimizer))
-        rounding = placement.platform != "cpu" and placement.mesh.shape[DATA] == 1
-        self._init_state = InitState(task, optimizer, rounding)
+        with_bf16_params = placement.platform != "cpu" and placement.mesh.shape[DATA] == 1
+        self._init_state = InitState(task, optimizer, with_bf16_params)
         self._state: RunState | None = None
         self._saved: Sequence[np.ndarray] | None = None
         self._best: list[np.ndarray] = []
@@ -114,8 +114,8 @@ class Block:
                 leaves = [placement.split(self._filled(leaf)) for leaf in self._saved[: len(parts)]]
                 self._best = list(self._saved[len(parts) :])
                 params, moments = jax.tree.unflatten(structure, leaves)
-                rounded = shapes.rounded and placement.make(RoundParams(self._task), None, params)
-                self._state, self._saved = RunState(params, moments, rounded), None
+                bf16_params = shapes.bf16_params and placement.make(CastParams(self._task), None, params)
+                self._state, self._saved = RunState(params, moments, bf16_params), None
         return self._state
 
     def fetch(self, tree: T) -> T:
@@ -142,7 +142,7 @@ class Block:
 
     def drop_optimizer(self) -> None:
         """Free the optimizer's state, once training has ended."""
-        self._state = self.state()._replace(optimizer=(), rounded=None)
+        self._state = self.state()._replace(optimizer=(), bf16_params=None)
 
     def _best_leaves(self) -> list[np.ndarray]:
         params = self.state().params  # This loads any that were saved.

@@ -1,11 +1,18 @@
 """The cache of compiled programs on disk, which any number of processes may share."""
 
-import jax
-from jax._src import compilation_cache
-from jax._src.lru_cache import LRUCache
+import re
+import warnings
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
-from cganalysis.store import layout
+import jax
+from etils import epath
+
 from cgjax.cache import cache_folder
+
+UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
+"""JAX's warning, with the program's name."""
 
 
 def use() -> None:
@@ -13,27 +20,26 @@ def use() -> None:
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    vars(compilation_cache)["LRUCache"] = WholeEntries  # JAX has no setting for how entries are written.
+    _replace_torn_entries()
 
 
-class WholeEntries(LRUCache):
-    """JAX writes an entry in place, where another process may read half of it, and never replaces a torn one."""
+@cache
+def _replace_torn_entries() -> None:
+    """Have an unreadable entry deleted, so that JAX writes it again.
 
-    def get(self, key: str) -> bytes | None:
-        if (content := super().get(key)) is None or _is_whole(content):
-            return content
-        (self.path / f"{key}-cache").unlink(missing_ok=True)
-        return None
+    A process that is killed while it writes an entry leaves a part of it. JAX then warns and compiles, but it never
+    overwrites an entry. Its warning names the program and not the entry, so all of that program's entries go.
+    """
+    show_other = warnings.showwarning
 
-    def put(self, key: str, value: bytes) -> None:
-        if self.eviction_enabled:  # Then JAX holds a lock.
-            super().put(key, value)
-        else:
-            layout.write_file(self.path / f"{key}-cache", value)
+    def show(message: Warning | str, *details: Any, **more_details: Any) -> None:
+        unreadable = UNREADABLE.match(str(message))
+        if not unreadable:
+            show_other(message, *details, **more_details)
+            return
+        folder = epath.Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+        for entry in folder.glob(f"{unreadable[1]}-*"):
+            with suppress(OSError):  # Another process has deleted it, or the cache is read-only.
+                entry.unlink()
 
-
-def _is_whole(content: bytes) -> bool:
-    try:
-        return bool(compilation_cache.decompress_executable(content))
-    except Exception:  # Of zlib or of Zstandard, whichever JAX uses.
-        return False
+    warnings.showwarning = show

@@ -3,31 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.streams import Stream, permutation
 
 CHUNKS = (25, 5, 1)
 """The numbers of updates that one call of the compiled program may apply. Each divides the first."""
 
 
-class Optimizer(NamedTuple):
-    """The part of a recipe that is compiled into the program, so that lanes cannot differ in it."""
-
-    name: Literal["adamw", "adam", "adafactor", "sgd"] = "adamw"
-    betas: tuple[float, float] = (0.9, 0.999)
-    accumulate: int = 1
-    """The number of parts in which each device takes its batch, one after another."""
-
-
 @dataclass(frozen=True)
 class Recipe:
     updates: int
     batch_size: int
-    """The examples in one update, over all of its parts."""
+    """The examples in one update, over all of its microbatches."""
     learning_rate: float
     warmup: int
     schedule: Literal["constant", "linear", "cosine"]
@@ -43,18 +35,24 @@ class Recipe:
     """Whether a run ends with the parameters of its best point, and not with its last."""
     pinned_seeds: tuple[tuple[Stream, int], ...] = ()
     """The streams that do not follow the run's seed, each with the seed that it follows instead."""
+    decay_floor: float = 0.0
+    """The fraction of the peak rate that a decaying schedule ends at."""
 
     def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
         """Return the rates of these updates, counted from 0. The last warm-up update has the full rate."""
         rise = np.minimum((updates + 1) / max(self.warmup, 1), 1)
         done = np.clip((updates - self.warmup) / max(self.updates - self.warmup, 1), 0, 1)
-        decay = {"constant": 1, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[self.schedule]
+        remaining = {"constant": 1, "linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2}[self.schedule]
+        decay = self.decay_floor + (1 - self.decay_floor) * remaining
         return (self.learning_rate * rise * decay).astype(np.float32)
 
     def best_point(self, curves: Mapping[str, Sequence[float]]) -> int:
         """Return the index of the best point so far. Of points with the same score, the lower dev loss wins."""
         losses = np.nan_to_num(curves["dev_loss"], nan=np.inf)
-        return int(np.lexsort([losses, *[-np.array(curves[f"dev_{self.monitor}"])] * (self.monitor != "loss")])[0])
+        if self.monitor == "loss":
+            return int(losses.argmin())
+        scores = np.array(curves[f"dev_{self.monitor}"])
+        return int(np.lexsort([losses, -scores])[0])
 
     @property
     def curve_updates(self) -> list[int]:

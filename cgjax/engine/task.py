@@ -6,11 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from cgjax.engine.mesh import WHOLE_BATCH, Part
+from cgjax.engine.mesh import ALL_ROWS, RowSlice
 from cgjax.engine.placement import Placement
 
 Params = Any
 """A tree of arrays. Where a task is given a placement too, each array has a leading lane axis."""
+Fused = Mapping[str, tuple[int, int]]
+"""The parameters that hold several arrays side by side. The end of each one's path gives the axis, and their number."""
 
 
 class Task(Protocol):
@@ -28,8 +30,8 @@ class Task(Protocol):
         """The parameters that every run starts from, if they are not drawn."""
 
     @property
-    def fused(self) -> Mapping[str, tuple[int, int]]:
-        """The parameters that an optimizer should take for several arrays, as `optimizers.Fused` describes them."""
+    def fused(self) -> Fused:
+        """The parameters that an optimizer should take for several arrays."""
         return {}
 
     def draw_params(self, key: PRNGKeyArray) -> Params:
@@ -38,8 +40,16 @@ class Task(Protocol):
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Any:
         """Return batches of these examples, as a tree of host arrays with leading lane and update axes."""
 
-    def rounded(self, params: Params) -> Any:
-        """Return low-precision copies of one run's parameters for `loss` to read, or None. Traced.
+    def count_microbatches(self, batch: Any) -> Int[Array, ""] | int:
+        """Return how many microbatches `collate` has split one batch into. Their losses add up to its loss. Traced."""
+        return 1
+
+    def take_microbatch(self, batch: Any, index: Int[Array, ""] | int) -> Any:
+        """Return one of those microbatches, for `loss`. Traced."""
+        return batch
+
+    def cast_params(self, params: Params) -> Any:
+        """Return bfloat16 copies of one run's parameters for `loss` to read, or None. Traced.
 
         The optimizer writes them as it goes, which saves a pass over the parameters. If a copy has a parameter's path,
         `loss` must read that parameter in no higher precision.
@@ -47,11 +57,17 @@ class Task(Protocol):
         return None
 
     def loss(
-        self, params: Params, data: Any, batch: Any, key: PRNGKeyArray, rounded: Any = None, part: Part = WHOLE_BATCH
+        self,
+        params: Params,
+        data: Any,
+        batch: Any,
+        key: PRNGKeyArray,
+        bf16_params: Any = None,
+        rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
-        """Return one run's loss on a part of one batch. It is the same with or without `rounded`. Traced.
+        """Return one run's loss on some rows of a microbatch. It is the same with or without `bf16_params`. Traced.
 
-        The mean over the parts must be the batch's loss, however many there are.
+        The mean over all the slices of rows must be the microbatch's loss, however many slices there are.
         """
 
     def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:

@@ -1,6 +1,5 @@
 """One run as pure functions: its first state, and a chunk of updates."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,17 +9,17 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.cpu import materialize
-from cgjax.engine.mesh import Split
-from cgjax.engine.optimizers import NEED_WHOLE_ARRAYS, stepped, transformation
-from cgjax.engine.recipe import Optimizer
+from cgjax.engine.mesh import ALL_ROWS, RowSlice, Split
+from cgjax.engine.optimizers.registry import Optimizer
+from cgjax.engine.optimizers.rule import UpdateRule
 from cgjax.engine.task import Params, Task
 
 
 class RunState(NamedTuple):
     params: Params
     optimizer: optax.OptState
-    rounded: Any = None
-    """The task's low-precision copies of `params`. They follow from those, and so are never saved.
+    bf16_params: Any = None
+    """The task's bfloat16 copies of `params`. They follow from those, and so are never saved.
 
     A run that is split over devices has none. Nor has one on a CPU, which would write them in a pass of their own.
     """
@@ -35,7 +34,7 @@ class RunConstants(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What one update needs. An inactive one changes nothing: it fills a chunk, or its run has ended."""
+    """What one update needs. An inactive one changes nothing: it pads a chunk, or its run has ended."""
 
     batch: Any
     update: Int[Array, ""]
@@ -43,86 +42,119 @@ class Step(NamedTuple):
     active: Bool[Array, ""]
 
 
-def clipped(gradients: Params, norm: Float[Array, ""], most: Float[Array, ""]) -> Params:
-    """Scale gradients of this norm down to `most`. Optax would take the norm of one device's parts alone."""
-    scale = jnp.where(norm < most, 1, most / norm)
-    return jax.tree.map(lambda gradient: gradient * scale, gradients)
-
-
-def accumulated(in_turn: Callable[[Any], tuple[Array, Params]], turns: int, like: Params) -> tuple[Array, Params]:
-    """Return the mean of the turns' losses, and of their gradients. Only one turn's activations are held at a time."""
-    if turns == 1:
-        return in_turn(0)
-
-    def add(turn: Array, total: Any) -> Any:
-        return jax.tree.map(lambda total, own: total + own / turns, total, in_turn(turn))
-
-    return jax.lax.fori_loop(0, turns, add, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, like)))
-
-
-def threefry(data: UInt32[Array, "2"]) -> PRNGKeyArray:
-    """Return a Threefry key. Under `vmap`, the `rbg` generators would draw every run's numbers from the first key."""
-    return jax.random.wrap_key_data(data, impl="threefry2x32")
-
-
 @dataclass(frozen=True)
 class InitState:
+    """Makes one run's first state. It is a class, and not a closure, so that equal ones share a compiled program."""
+
     task: Task
     optimizer: Optimizer
-    rounding: bool = True
+    with_bf16_params: bool = True
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
-        params = self.task.draw_params(threefry(key)) if pretrained is None else pretrained
-        moments = transformation(self.optimizer, 0.0, 0.0, self.task.fused).init(params)
-        return RunState(params, moments, self.task.rounded(params) if self.rounding else None)
+        params = self.task.draw_params(wrap_key(key)) if pretrained is None else pretrained
+        optimizer_state = self.optimizer.make_rule(0.0, 0.0, self.task.fused).build().init(params)
+        bf16_params = self.task.cast_params(params) if self.with_bf16_params else None
+        return RunState(params, optimizer_state, bf16_params)
 
 
 @dataclass(frozen=True)
-class RoundParams:
+class CastParams:
+    """Makes a restored run's `bf16_params`, which a checkpoint does not hold."""
+
     task: Task
 
-    def __call__(self, _: None, params: Params) -> Any:
-        """Make the part of a run's state that is not saved."""
-        return self.task.rounded(params)
+    def __call__(self, _shared: None, params: Params) -> Any:
+        return self.task.cast_params(params)
 
 
 @dataclass(frozen=True)
 class TrainSteps:
+    """Applies a chunk of updates to one run. On a single device, all that `split` does is the identity."""
+
     task: Task
     optimizer: Optimizer
 
     def __call__(
         self, split: Split, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
-        """Apply one chunk of updates to this device's part of one run, and return the loss before each."""
+        """Return this device's slice of the next state, and the loss before each update."""
         weights = split.within("params")
         if split.devices > 1:
-            weights = weights.sending_as(
-                jax.eval_shape(self.task.rounded, jax.eval_shape(weights.gather, state.params))
-            )
+            whole_shapes = jax.eval_shape(weights.gather, state.params)
+            weights = weights.sending_as(jax.eval_shape(self.task.cast_params, whole_shapes))
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
-            key, whole = jax.random.fold_in(threefry(constants.dropout_key), step.update), weights.gather(state.params)
-
-            def in_turn(turn: Any) -> tuple[Float[Array, ""], Params]:
-                part = split.part(turn, self.optimizer.accumulate)
-                return jax.value_and_grad(self.task.loss)(whole, data, step.batch, key, state.rounded, part)
-
-            loss, gradients = accumulated(in_turn, self.optimizer.accumulate, whole)
+            key = jax.random.fold_in(wrap_key(constants.dropout_key), step.update)
+            loss, gradients = accumulate_gradients(
+                self.task,
+                weights.gather(state.params),
+                data,
+                step.batch,
+                key,
+                bf16_params=state.bf16_params,
+                rows=split.own_rows(),
+                accumulate=self.optimizer.accumulate,
+            )
             loss, gradients = split.mean(loss), weights.average(gradients)
-            gradients = clipped(gradients, weights.norm(gradients), constants.clip)
-            rates = step.learning_rate, constants.weight_decay
-            params, moments = materialize(self._stepped(split, state, gradients, *rates, step.active))
-            return RunState(params, moments, state.rounded and self.task.rounded(params)), loss
+            gradients = clip_by_norm(gradients, weights.norm(gradients), constants.clip)
+            rule = self.optimizer.make_rule(step.learning_rate, constants.weight_decay, self.task.fused)
+            params, optimizer_state = materialize(_apply_gradients(rule, split, state, gradients, step.active))
+            bf16_params = self.task.cast_params(params) if state.bf16_params else state.bf16_params
+            return RunState(params, optimizer_state, bf16_params), loss
 
         return jax.lax.scan(update, state, steps)
 
-    def _stepped(self, split: Split, state: RunState, gradients: Params, *settings: Array) -> tuple[Params, Any]:
-        """Return this device's parts of what `stepped` returns."""
-        weights, kept = split.within("params"), split.within("optimizer")
-        params, moments = state[:2]
-        if gathered := self.optimizer.name in NEED_WHOLE_ARRAYS:
-            params, gradients, moments = weights.gather(params), weights.gather(gradients), kept.gather(moments)
-        rate, decay, active = settings
-        params, moments = stepped(self.optimizer, params, moments, gradients, rate, decay, active, self.task.fused)
-        return (weights.own(params), kept.own(moments)) if gathered else (params, moments)
+
+def accumulate_gradients(
+    task: Task,
+    params: Params,
+    data: Any,
+    batch: Any,
+    key: PRNGKeyArray,
+    *,
+    bf16_params: Any = None,
+    rows: RowSlice = ALL_ROWS,
+    accumulate: int = 1,
+) -> tuple[Float[Array, ""], Params]:
+    """Return the loss and its gradients on these rows of a batch, holding one microbatch's activations at a time.
+
+    The task may have packed the batch as several microbatches, and `accumulate` splits each of them further.
+    """
+
+    def differentiate(index: Any) -> tuple[Float[Array, ""], Params]:
+        microbatch = task.take_microbatch(batch, index // accumulate)
+        own_rows = rows.subdivide(index % accumulate, accumulate) if accumulate > 1 else rows
+        return jax.value_and_grad(task.loss)(params, data, microbatch, key, bf16_params, own_rows)
+
+    def add_microbatch(index: Int[Array, ""], totals: Any) -> Any:
+        return jax.tree.map(lambda total, value: total + value / accumulate, totals, differentiate(index))
+
+    count = task.count_microbatches(batch) * accumulate
+    if isinstance(count, int) and count == 1:
+        return differentiate(0)
+    zeros = jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
+    return jax.lax.fori_loop(0, count, add_microbatch, zeros)
+
+
+def clip_by_norm(gradients: Params, norm: Float[Array, ""], limit: Float[Array, ""]) -> Params:
+    """Scale gradients of this norm down to `limit`. Optax would take the norm of one device's slices alone."""
+    scale = jnp.where(norm < limit, 1, limit / norm)
+    return jax.tree.map(lambda gradient: gradient * scale, gradients)
+
+
+def wrap_key(data: UInt32[Array, "2"]) -> PRNGKeyArray:
+    """Return a Threefry key. Under `vmap`, the `rbg` generators would draw every run's numbers from the first key."""
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def _apply_gradients(
+    rule: UpdateRule, split: Split, state: RunState, gradients: Params, active: Bool[Array, ""]
+) -> tuple[Params, optax.OptState]:
+    """Return this device's slices of the next parameters and optimizer state."""
+    if not rule.settings.entry.needs_whole_arrays:
+        return rule.apply_gradients(state.params, state.optimizer, gradients, active)
+    weights, moments = split.within("params"), split.within("optimizer")
+    params, optimizer_state = rule.apply_gradients(
+        weights.gather(state.params), moments.gather(state.optimizer), weights.gather(gradients), active
+    )
+    return weights.own(params), moments.own(optimizer_state)

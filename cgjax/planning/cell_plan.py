@@ -63,7 +63,8 @@ class CellPlan:
     def prefix_key(self) -> Any:
         """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
         recipe, settings = self.prepared.recipe, self.prepared.resolved(self.precision)
-        if recipe.schedule != "constant" or recipe.patience or recipe.restore_best:
+        warmup_follows_length = 0 < settings["train.warmup"] < 1
+        if recipe.schedule != "constant" or warmup_follows_length or recipe.patience or recipe.restore_best:
             return self
         return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
 

@@ -12,7 +12,8 @@ from cganalysis.store.paths import is_path, published
 from cgjax.config.grid import Cell, Grid
 from cgjax.config.settings import MAX_UPDATES, READING_KEYS
 from cgjax.data.dataset import Dataset
-from cgjax.engine.recipe import Optimizer, Recipe
+from cgjax.engine.optimizers.registry import Optimizer
+from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError, suggest
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
@@ -107,6 +108,11 @@ def prepare(grid: Grid) -> list[PreparedCell]:
         loss = LossOptions(settings.train.label_smoothing, settings.train.teacher_forcing)
         data = request.dataset, settings.model, settings.data.prefix
         work = workload(*data, **batches, eval_limit=settings.data.eval_limit, loss_options=loss)
+        if recipe.batch_size > work.max_batch_size:
+            raise InputError(
+                f"A batch would have {recipe.batch_size:,} examples, and the limit for {settings.model.name} is "
+                f"{work.max_batch_size:,}. Lower train.batch_size or train.accumulate."
+            )
         if cell.tuned and cell.tune_on not in ("", "loss", *(scores := [metric.name for metric in work.metrics])):
             raise InputError(f"tune_on = '{cell.tune_on}' is no score of these runs. {suggest(cell.tune_on, scores)}")
         prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, work))
@@ -152,7 +158,8 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
         )
     if train.monitor not in ("loss", main := "em" if dataset.is_text else "success"):
         raise InputError(f"train.monitor = '{train.monitor}' has no curve on {dataset.name}. Use '{main}' or 'loss'.")
-    updates, batch_size = train.updates, train.batch_size * train.accumulate
+    batch_size = _measure_manifest(cell, request) if train.batch_size == "all" else train.batch_size * train.accumulate
+    updates = train.updates
     if updates is None:
         updates = math.ceil(n_unique * Fraction(str(train.exposure)) / batch_size)
     if updates > MAX_UPDATES:
@@ -161,11 +168,25 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
         )
     first, second = map(float, train.betas.split(","))
     optimizer = Optimizer(train.optimizer, (first, second), train.accumulate)
-    same = train.model_dump(include={"learning_rate", "warmup", "schedule", "weight_decay", "clip", "curve_points"})
+    same = train.model_dump(
+        include={"learning_rate", "schedule", "decay_floor", "weight_decay", "clip", "curve_points"}
+    )
+    same["warmup"] = math.floor(updates * Fraction(str(train.warmup))) if train.warmup < 1 else train.warmup
     seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
     pinned = tuple((stream, seed) for stream, seed in seeds.items() if seed is not None)
     same |= train.model_dump(include={"monitor", "restore_best"})
     return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, pinned_seeds=pinned, **same)
+
+
+def _measure_manifest(cell: Cell, request: Request) -> int:
+    """Return the number of rows in each seed's manifest, which must be the same for a full batch to have one shape."""
+    lengths = {len(choose(request.dataset, request.settings, seed).rows) for seed in cell.seeds}
+    if len(lengths) > 1:
+        raise InputError(
+            f"train.batch_size = 'all' needs manifests of one length, and the seeds' have {min(lengths):,} to "
+            f"{max(lengths):,} rows. Give the batch size as a number, or fix the length with select.budget."
+        )
+    return lengths.pop()
 
 
 def _labels(grid: Grid) -> list[str]:

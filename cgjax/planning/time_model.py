@@ -115,7 +115,8 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
     """Return the time that launching an update's kernels takes, however little work they do."""
-    kernels = workload.accumulate * (workload.arch.layers * KERNELS_PER_LAYER + workload.steps * KERNELS_PER_STEP)
+    microbatches = workload.accumulate * workload.microbatches
+    kernels = microbatches * (workload.arch.layers * KERNELS_PER_LAYER + workload.steps * KERNELS_PER_STEP)
     return kernels * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
 
 

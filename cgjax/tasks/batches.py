@@ -7,7 +7,7 @@ from flax import struct
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Int
 
-from cgjax.engine.mesh import Part
+from cgjax.engine.mesh import RowSlice
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.text.corpus import Side
 from cgjax.text.packing import PaddedShape, RowShape
@@ -36,19 +36,31 @@ class DeviceData(NamedTuple):
 class Batch(struct.PyTreeNode):
     examples: Int[Any, "*call item"]
     indices: Int[Any, "*call row slot"]
-    """The packing indices: which of `examples` is in each slot of each row, or -1 for none."""
+    """The packing indices: which of `examples` is in each slot of each row, or -1 for none.
+
+    A batch that was split into microbatches has an axis of those before the rows, with any empty ones last.
+    """
     shape: RowShape = struct.field(pytree_node=False)
     padded: PaddedShape | None = struct.field(pytree_node=False, default=None)
     """If it is set, the tokens are unpadded into one row of this shape's length."""
 
-    def rows_of(self, part: Part) -> "Batch":
-        """Return the rows in one part of the batch. An example keeps its segment, and so its dropout."""
-        indices = part.of(self.indices, axis=-2)
+    def count_microbatches(self) -> Int[Array, ""] | int:
+        """Return the number of one batch's microbatches that hold any example."""
+        if self.indices.ndim == 2 or len(self.indices) == 1:
+            return 1
+        return (self.indices >= 0).any((1, 2)).sum()
+
+    def take_microbatch(self, index: Int[Array, ""] | int) -> "Batch":
+        return self if self.indices.ndim == 2 else self.replace(indices=self.indices[index])
+
+    def take_rows(self, rows: RowSlice) -> "Batch":
+        """Return a slice of the rows. An example keeps its segment, and so its dropout."""
+        indices = rows.take(self.indices, axis=-2)
         if not self.padded or indices.shape == self.indices.shape:
             return self.replace(indices=indices)
-        rows = indices.shape[-2]
-        most = PaddedShape(rows, rows * self.shape.source, rows * self.shape.target)
-        return self.replace(indices=indices, padded=PaddedShape(*map(min, most, self.padded)))
+        count = indices.shape[-2]
+        capacity = PaddedShape(count, count * self.shape.source, count * self.shape.target)
+        return self.replace(indices=indices, padded=PaddedShape(*map(min, capacity, self.padded)))
 
 
 def gather_tokens(

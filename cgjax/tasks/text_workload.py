@@ -1,5 +1,6 @@
 """What the workloads of text share: a tokenized corpus, the shapes of its batches, and their costs."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,7 +24,9 @@ class TextWorkload(Workload):
 
     @cached_property
     def shapes(self) -> BatchShapes:
-        return BatchShapes(self.corpus.sizes[self.dataset.pool], self.batch_size, self.arch)
+        """The shapes of a batch, or of each of its microbatches if it is too large to take at once."""
+        size = math.ceil(self.batch_size / self.microbatches)
+        return BatchShapes(self.corpus.sizes[self.dataset.pool], size, self.arch)
 
     @cached_property
     def update(self) -> Work:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -98,6 +98,7 @@ def split_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
 class Workload(ABC):
     """A model on a data set. Cells that share one, a dropout rate and a precision share their compiled programs."""
 
+    max_batch_size: ClassVar[int] = 4096
     dataset: Dataset
     family: ModelFamily
     arch: Any
@@ -149,6 +150,11 @@ class Workload(ABC):
     def trained_parameters(self) -> int:
         """The number of parameters that each run has to itself."""
         return self.arch.parameters
+
+    @property
+    def microbatches(self) -> int:
+        """The least number of microbatches that the task splits a batch into, besides those of `accumulate`."""
+        return 1
 
     @property
     def steps(self) -> int:

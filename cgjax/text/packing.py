@@ -12,14 +12,14 @@ from cgjax.streams import Stream, permutation
 SAMPLED_EXAMPLES = 16_384
 RUNGS, FINE_RUNGS = 4, 8
 """In each doubling of a batch's padded size. Each rung that a launch reaches is one more program."""
-FEWEST = 0.3
+MIN_BUCKET_FRACTION = 0.3
 """The smallest bucket holds at least this fraction of calls."""
-MOSTLY = 0.9
+PROPORTIONS_QUANTILE = 0.9
 """The fraction of batches whose proportions of rows, sources and targets the buckets allow for."""
-USUAL = 0.99
+MEMORY_QUANTILE = 0.99
 """The fraction of calls that memory is planned for."""
 FLOPS_PER_ACTIVATION = 40
-"""What writing and reading one activation costs, in FLOPs of a matrix product. It only ranks row shapes."""
+"""What writing and reading one activation costs, in FLOPs of a matmul. It only ranks row shapes."""
 
 
 class SequenceCosts(Protocol):
@@ -30,7 +30,7 @@ class SequenceCosts(Protocol):
     """How many weights each source token, and each target token, is multiplied by."""
 
     def forward_flops(self, source: Any, target: Any) -> Any:
-        """Return the FLOPs of the matrix products in a forward pass. An update costs three times that."""
+        """Return the FLOPs of the matmuls in a forward pass. An update costs three times that."""
 
     def activations(self, source: Any, target: Any) -> Any:
         """Return roughly how many numbers a forward pass writes and keeps for the backward pass."""
@@ -78,24 +78,45 @@ def pack(sizes: Int[np.ndarray, "batch item 2"], shape: RowShape) -> Int[np.ndar
     Every item must fit an empty row; one of size zero is left out. There are as many rows as the worst
     batch needs.
     """
-    batches, items, _ = sizes.shape
     if (sizes > shape[:2]).any():
         raise ValueError(f"an example is larger than a row of {shape}")
-    every = np.arange(batches)
-    free = np.tile(np.array(shape, np.int32)[:, None, None], (1, batches, items))
-    rows, slots = np.zeros((2, batches, items), int)
-    used = 0
-    for item in np.argsort(-sizes[..., 1], axis=1, kind="stable").T:
-        source, target = sizes[every, item].T
-        need = np.stack([source, target, target > 0])
-        row = (free[:, :, : used + 1] >= need[..., None]).all(0).argmax(-1)
-        rows[every, item], slots[every, item] = row, shape.slots - free[2, every, row]
-        free[:, every, row] -= need
-        used = max(used, row.max() + 1)
-    indices = np.full((batches, used, shape.slots), -1, np.int32)
-    batch, item = np.nonzero(sizes[..., 1])
+    is_real = sizes[..., 1] > 0
+    if _all_equal(sizes[is_real]):
+        # First fit would then fill the rows in order, and a full batch has too many items to place one at a time.
+        source, target = np.maximum(sizes[is_real][0], 1)
+        per_row = min(shape.source // source, shape.target // target, shape.slots)
+        rows, slots = np.divmod(is_real.cumsum(1) - 1, per_row)
+    else:
+        rows, slots = _first_fit_decreasing(sizes, shape)
+    indices = np.full((len(sizes), rows.max(initial=0) + 1, shape.slots), -1, np.int32)
+    batch, item = np.nonzero(is_real)
     indices[batch, rows[batch, item], slots[batch, item]] = item
     return indices
+
+
+def _all_equal(sizes: Int[np.ndarray, "item 2"]) -> bool:
+    return len(sizes) > 0 and bool((sizes == sizes[0]).all())
+
+
+def _first_fit_decreasing(
+    sizes: Int[np.ndarray, "batch item 2"], shape: RowShape
+) -> tuple[Int[np.ndarray, "batch item"], Int[np.ndarray, "batch item"]]:
+    """Return each item's row and slot. From the longest target down, each goes into the first row that has room."""
+    batches, items, _ = sizes.shape
+    every_batch = np.arange(batches)
+    # For each batch and row, the source tokens, target tokens and slots that are still free.
+    free = np.tile(np.array(shape, np.int32)[:, None, None], (1, batches, items))
+    rows, slots = np.zeros((2, batches, items), int)
+    used_rows = 0
+    for item in np.argsort(-sizes[..., 1], axis=1, kind="stable").T:
+        source, target = sizes[every_batch, item].T
+        need = np.stack([source, target, target > 0])
+        row = (free[:, :, : used_rows + 1] >= need[..., None]).all(0).argmax(-1)
+        rows[every_batch, item] = row
+        slots[every_batch, item] = shape.slots - free[2, every_batch, row]
+        free[:, every_batch, row] -= need
+        used_rows = max(used_rows, row.max() + 1)
+    return rows, slots
 
 
 def rows_needed(indices: Int[np.ndarray, "batch row slot"]) -> Int[np.ndarray, " batch"]:
@@ -113,7 +134,10 @@ class BatchShapes:
     def __init__(
         self, sizes: Int[np.ndarray, "pool 2"], batch_size: int, arch: SequenceCosts, *, compact: bool = False
     ) -> None:
+        row_for_each = compact and _all_equal(sizes)  # Then a row that fits one example has no padding to take out.
+        compact = compact and not row_for_each
         self.compact, self.batch_size = compact, batch_size
+        self._shortest = np.clip(sizes.min(0), 1, 2).tolist()
         count = max(SAMPLED_EXAMPLES // batch_size, 8)
         sample = sizes[permutation(count * batch_size, 0, Stream.PLANNING) * len(sizes) // (count * batch_size)]
         sample = sample.reshape(count, batch_size, 2)
@@ -122,7 +146,12 @@ class BatchShapes:
             """Runs that share a program all pay for the one with the most rows."""
             return row_cost(arch, *shape[:2]) * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
 
-        self.row = self._short_row(sizes) if compact else min(sorted(self._padded_rows(sizes)), key=cost)
+        if row_for_each:
+            self.row = RowShape(*sizes[0].tolist(), slots=1)
+        elif compact:
+            self.row = self._short_row(sizes)
+        else:
+            self.row = min(sorted(self._padded_rows(sizes)), key=cost)
         rows = rows_needed(pack(sample, self.row))
         self.needs = np.column_stack([rows, sample.sum(1) if compact else np.outer(rows, self.row[:2])])
         """Each sampled batch's `PaddedShape`, before rounding."""
@@ -130,7 +159,7 @@ class BatchShapes:
         self._lead = np.argmax(self.needs.mean(0) * (0, arch.source_weights, arch.target_weights)) if compact else 0
         self._rungs = RUNGS if compact else FINE_RUNGS
         self._proportions = self._choose_proportions() if compact else np.array([1, *self.row[:2]])
-        self._most = batch_size * np.array([1, *self.row[:2]])
+        self._largest = batch_size * np.array([1, *self.row[:2]])
         self.buckets = cache(self._buckets)
 
     def pack(self, sizes: Int[np.ndarray, "*call item 2"]) -> tuple[Int[np.ndarray, "*call row slot"], PaddedShape]:
@@ -144,13 +173,13 @@ class BatchShapes:
 
     def usual_rows(self, batches: int) -> int:
         """Return the number of rows that holds all but a rare call of this many batches."""
-        return self._bucket(self._rung(USUAL ** (1 / batches))).rows
+        return self._bucket(self._rung(MEMORY_QUANTILE ** (1 / batches))).rows
 
     def _buckets(self, batches: int) -> list[PaddedShape]:
         """Return the shapes for calls of this many batches, from a common one up to a row for each example."""
-        rung = self._rung(FEWEST ** (1 / batches))
+        rung = self._rung(MIN_BUCKET_FRACTION ** (1 / batches))
         buckets = [self._bucket(rung)]
-        while (buckets[-1] < self._most).any():
+        while (buckets[-1] < self._largest).any():
             rung = round_to_ladder(rung + 1, self._rungs)
             buckets.append(self._bucket(rung))
         return list(dict.fromkeys(buckets))
@@ -160,12 +189,14 @@ class BatchShapes:
         return round_to_ladder(np.quantile(self.needs[:, self._lead], fraction), self._rungs)
 
     def _bucket(self, rung: int) -> PaddedShape:
-        rows, source, target = np.minimum(rung * self._proportions, self._most)
+        rows, source, target = np.minimum(rung * self._proportions, self._largest)
         return PaddedShape(round_up(rows, 1), round_up(source, 8), round_up(target, 8))
 
     def _choose_proportions(self) -> Float[np.ndarray, " 3"]:
-        rungs = np.maximum([round_to_ladder(need, RUNGS) for need in self.needs[:, self._lead]], self._rung(FEWEST))
-        ratios = np.quantile(self.needs / rungs[:, None], MOSTLY, axis=0)
+        rungs = np.maximum(
+            [round_to_ladder(need, RUNGS) for need in self.needs[:, self._lead]], self._rung(MIN_BUCKET_FRACTION)
+        )
+        ratios = np.quantile(self.needs / rungs[:, None], PROPORTIONS_QUANTILE, axis=0)
         ratios[self._lead] = 1
         fine = 2**20  # The ladder is of whole numbers.
         return np.array([round_to_ladder(fine * ratio, RUNGS) for ratio in ratios]) / fine
@@ -189,4 +220,5 @@ class BatchShapes:
         return self._row(round_up(round_length(source), 16), target)
 
     def _row(self, source: int, target: int) -> RowShape:
-        return RowShape(source, target, slots=min(self.batch_size, source // 2, target // 2))
+        shortest_source, shortest_target = self._shortest
+        return RowShape(source, target, min(self.batch_size, source // shortest_source, target // shortest_target))

@@ -13,7 +13,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from cgjax.data.tabletop import Scene
-from cgjax.engine.mesh import WHOLE_BATCH, Part
+from cgjax.engine.mesh import ALL_ROWS, RowSlice
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params, Task
 from cgjax.models.dropout import ItemDropout
@@ -144,12 +144,12 @@ class Imitation(Task):
         data: DeviceData,
         batch: Episodes,
         key: PRNGKeyArray,
-        rounded: None = None,
-        part: Part = WHOLE_BATCH,
+        bf16_params: None = None,
+        rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
-        items = part.of(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
+        items = rows.take(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
         losses = cloning_losses(self.policy, params, data, batch, items, *jax.random.split(key))
-        return jnp.where(items >= 0, losses, 0).sum() / (count / part.parts)
+        return jnp.where(items >= 0, losses, 0).sum() / (count / rows.stride)
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}

@@ -13,10 +13,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.cpu import materialize
-from cgjax.engine.mesh import WHOLE_BATCH, Part
-from cgjax.engine.optimizers import Fused
+from cgjax.engine.mesh import ALL_ROWS, RowSlice
 from cgjax.engine.placement import Placement
-from cgjax.engine.task import Params, Task
+from cgjax.engine.task import Fused, Params, Task
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.fairness.surprisal import surprisals
 from cgjax.models.architecture import fused_parameters
@@ -123,8 +122,8 @@ class Masked(Task):
         data: DeviceData,
         batch: Batch,
         key: PRNGKeyArray,
-        rounded: None = None,
-        part: Part = WHOLE_BATCH,
+        bf16_params: None = None,
+        rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
         """Return the mean cross-entropy over the batch's chosen words."""
         bits = jax.random.bits(key, (2, 1, 1), jnp.uint32)
@@ -134,11 +133,11 @@ class Masked(Task):
             masking, dropping = combine(combine(bits, rows.segments), rows.positions)
             return rows, *corrupt(rows, masking, self.workload.arch.vocab_size), dropping
 
-        rows, shown, chosen, dropping = corrupted(batch.rows_of(part))
-        words = (corrupted(batch)[2] if part.parts > 1 else chosen).sum()
+        original, shown, chosen, dropping = corrupted(batch.take_rows(rows))
+        words = (corrupted(batch)[2] if rows.stride > 1 else chosen).sum()
         logits: Any = self.model.apply({"params": params}, shown, Dropout(self.dropout, dropping))
-        losses = smoothed_cross_entropy(logits, rows.tokens, self.workload.loss_options.smoothing)
-        return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(words, 1) / part.parts)
+        losses = smoothed_cross_entropy(logits, original.tokens, self.workload.loss_options.smoothing)
+        return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(words, 1) / rows.stride)
 
     def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
         point: dict[str, np.ndarray] = {}

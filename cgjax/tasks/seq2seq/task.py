@@ -1,5 +1,6 @@
 """The sequence-to-sequence task: its batches and its loss. Its scores come from `scoring`."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,42 +8,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.cpu import materialize
-from cgjax.engine.mesh import WHOLE_BATCH, Part
-from cgjax.engine.optimizers import Fused
-from cgjax.engine.task import Params
+from cgjax.engine.mesh import ALL_ROWS, RowSlice
+from cgjax.engine.task import Fused, Params
 from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
 from cgjax.models.kernels.rounded import ROUNDED
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.budget import WIDE, Budget
-from cgjax.tasks.seq2seq.passes import OneShape, sum_over_passes
 from cgjax.tasks.seq2seq.scoring import Scoring
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from cgjax.tasks.workload import PLAIN_LOSS, LossOptions
+from cgjax.text.microbatches import EqualMicrobatches, OneShape, Packer, count_microbatches
 from cgjax.text.packing import BatchShapes
 
 
 @dataclass(frozen=True, eq=False)
 class Seq2Seq(Scoring):
     pretrained: Params | None
-    shapes: BatchShapes | OneShape
+    shapes: Packer
     dropout: float
     loss_options: LossOptions = PLAIN_LOSS
 
     @classmethod
     def of(cls, workload: Seq2SeqWorkload, dropout: float, dtype: Any, accelerator: bool, memory: int) -> "Seq2Seq":
-        family, arch, corpus, rows = workload.family, workload.arch, workload.corpus, workload.shapes
+        family, arch, corpus = workload.family, workload.arch, workload.corpus
         model, pretrained = family.build(arch, dtype, corpus.tokenizer)
         frozen = None
         if arch.adapter_parameters:
             pretrained, frozen = None, model.for_reading(pretrained)
-        if not accelerator and model.takes_unpadded_tokens():
-            rows = BatchShapes(corpus.sizes[corpus.dataset.pool], workload.batch_size, arch, compact=True)
-        shapes = rows if accelerator or arch.width >= WIDE else OneShape(rows)
+        shapes = choose_packer(workload, cpu=not accelerator, compact=not accelerator and model.takes_unpadded_tokens())
         scoring = corpus, model, workload.sets, Budget.of(arch, accelerator, memory)
         return cls(*scoring, pretrained, shapes, dropout, workload.loss_options, frozen=frozen)
 
@@ -59,7 +57,13 @@ class Seq2Seq(Scoring):
         indices, padded = self.shapes.pack(self.corpus.sizes[examples])
         return Batch(examples.astype(np.int32), indices, self.shapes.row, padded if self.shapes.compact else None)
 
-    def rounded(self, params: Params) -> Any:
+    def count_microbatches(self, batch: Batch) -> Int[Array, ""] | int:
+        return batch.count_microbatches()
+
+    def take_microbatch(self, batch: Batch, index: Int[Array, ""] | int) -> Batch:
+        return batch.take_microbatch(index)
+
+    def cast_params(self, params: Params) -> Any:
         if jnp.dtype(self.model.dtype) == jnp.float32 or self.frozen:
             return None
         token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
@@ -73,28 +77,37 @@ class Seq2Seq(Scoring):
         data: DeviceData,
         batch: Batch,
         key: PRNGKeyArray,
-        rounded: Any = None,
-        part: Part = WHOLE_BATCH,
+        bf16_params: Any = None,
+        rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
-        """Return the mean cross-entropy over the batch's target tokens."""
-        tokens, batch = data.target.lengths[batch.examples].sum() / part.parts, batch.rows_of(part)
-        smoothing, forced_share = self.loss_options
+        """Return these rows' cross-entropy, divided by their part of the whole batch's target tokens."""
+        smoothing, forced_fraction = self.loss_options
+        source, target, labels = materialize(teacher_forcing(data, batch.take_rows(rows)))
+        variables = data.variables(params) | {ROUNDED: bf16_params or {}}
+        source_bits, target_bits = jax.random.bits(key, (2,), jnp.uint32)
+        dropouts = self._make_dropout(source, source_bits), self._make_dropout(target, target_bits)
+        if forced_fraction < 1:
+            is_forced = jax.random.bernoulli(jax.random.fold_in(key, 1), forced_fraction, batch.examples.shape)
+            fixed = jax.lax.stop_gradient(variables)
+            target = self.model.apply(fixed, source, target, is_forced[target.segments], *dropouts, method="own_inputs")
+        losses: Any = self.model.apply(
+            variables, source, target, labels, *dropouts, smoothing=smoothing, method="losses"
+        )
+        tokens_per_slice = data.target.lengths[batch.examples].sum() / rows.stride
+        return jnp.where(target.segments >= 0, losses, 0).sum() / tokens_per_slice
 
-        def dropout(side: PackedTokens, bits: Array) -> Dropout:
-            return Dropout(self.dropout, combine(combine(bits, side.segments), side.positions))
+    def _make_dropout(self, tokens: PackedTokens, bits: UInt32[Array, ""]) -> Dropout:
+        """A token's mask follows from its example and its position there, so packing cannot change it."""
+        return Dropout(self.dropout, combine(combine(bits, tokens.segments), tokens.positions))
 
-        def loss(params: Params, batch: Batch) -> Float[Array, ""]:
-            source, target, labels = materialize(teacher_forcing(data, batch))
-            bits = jax.random.bits(key, (2,), jnp.uint32)
-            variables = data.variables(params) | {ROUNDED: rounded or {}}
-            dropouts = dropout(source, bits[0]), dropout(target, bits[1])
-            if forced_share < 1:
-                coins = jax.random.bernoulli(jax.random.fold_in(key, 1), forced_share, batch.examples.shape)
-                arguments = source, target, coins[target.segments], *dropouts
-                target = self.model.apply(jax.lax.stop_gradient(variables), *arguments, method="own_inputs")
-            losses: Any = self.model.apply(
-                variables, source, target, labels, *dropouts, smoothing=smoothing, method="losses"
-            )
-            return jnp.where(target.segments >= 0, losses, 0).sum() / tokens
 
-        return sum_over_passes(loss, params, batch) if isinstance(self.shapes, OneShape) else loss(params, batch)
+def choose_packer(workload: Seq2SeqWorkload, *, cpu: bool, compact: bool) -> Packer:
+    """Choose how batches are packed. If `compact`, the layers other than attention work on unpadded tokens."""
+    sizes, arch = workload.corpus.sizes[workload.dataset.pool], workload.arch
+    count = count_microbatches(sizes, workload.batch_size // workload.accumulate, arch, cpu=cpu)
+    if compact or count > 1:
+        shapes = BatchShapes(sizes, math.ceil(workload.batch_size / count), arch, compact=compact)
+    else:
+        shapes = workload.shapes  # The planner has worked these out already.
+    packer = OneShape(shapes) if cpu and arch.width < WIDE else shapes
+    return packer if count == 1 else EqualMicrobatches(packer, count)

@@ -12,12 +12,15 @@ from cgjax.models.protocol import TextFamily
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.tokenizing import check_text_survives, tokenize
 from cgjax.tasks.workload import LOSS, Work, joined
+from cgjax.text.microbatches import count_microbatches
 
 MATCH_LABELS = {"sem": "semantic exact match", "em_unordered": "exact match in any clause order"}
 """Labels for the built-in benchmarks' further scores. Any other score is labelled by its name."""
 
 
 class Seq2SeqWorkload(TextWorkload):
+    max_batch_size = 2**20
+
     @classmethod
     def of(cls, dataset: Dataset, family: TextFamily, prefix: str = "") -> Self:
         corpus, arch = tokenize(dataset, family, prefix)
@@ -37,6 +40,11 @@ class Seq2SeqWorkload(TextWorkload):
         """A user's own score may accept an output that is longer than the gold."""
         has_own_score = any(name not in MATCH_LABELS for name in self._match_names)
         return super().revisions(optimizer) | ({"whole_outputs": 1} if has_own_score else {})
+
+    @cached_property
+    def microbatches(self) -> int:
+        sizes = self.corpus.sizes[self.dataset.pool]
+        return count_microbatches(sizes, self.batch_size // self.accumulate, self.arch, cpu=False)
 
     @cached_property
     def _match_names(self) -> list[str]:

@@ -96,9 +96,9 @@ def test_seeds_extend_in_a_fixed_way():
         (BASE + "n_unique = 1", "Did you mean 'select.n_unique'"),
         (
             BASE + 'batch_size = "32"',
-            r"line 7: train.batch_size must be of type integer, not '32'. Write numbers without",
+            r"line 7: train.batch_size cannot be '32'.*without quotes",
         ),
-        (BASE + "batch_size = true", "must be of type integer"),
+        (BASE + "batch_size = true", "train.batch_size cannot be True"),
         (BASE + "dropout = 1.0", "must be less than 1"),
         (BASE + "learning_rate = nan", "finite"),
         (BASE + "batch_size = [1, 2]", r"under \[sweep\]"),

@@ -125,7 +125,7 @@ def shrunk(cell, model):
 def few_quick_programs(monkeypatch):
     """One device and one batch shape, compiled without optimization: compiling is nearly all of the cost."""
     monkeypatch.setattr(Hardware, "detect", lambda: Hardware((jax.devices()[0],), 4 * 10**9))
-    monkeypatch.setattr(packing, "FEWEST", 0.999)
+    monkeypatch.setattr(packing, "MIN_BUCKET_FRACTION", 0.999)
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)

@@ -16,6 +16,7 @@ from cgjax.doctor import examination, made_up, record, scores, speed, training
 from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import Trial
 from cgjax.engine.recipe import Recipe
+from cgjax.engine.update import accumulate_gradients
 from cgjax.execution import backend
 from cgjax.models.kernels import products
 from cgjax.planning.device_kinds import named
@@ -115,7 +116,7 @@ def test_a_step_under_a_tiny_clip_is_the_direction_of_the_gradient(tmp_path):
     trial.task = lambda _: task
     (params,) = trial.group([456]).params()
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(cell.manifest(456).rows[None, None]))
-    gradient = jax.jit(jax.grad(task.loss))(params, task.data, batch, jax.random.key(0))
+    _, gradient = jax.jit(accumulate_gradients, static_argnums=0)(task, params, task.data, batch, jax.random.key(0))
     found, expected = (
         np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
         for tree in (training._loss_and_gradient(trial, "fp32")[1], gradient)

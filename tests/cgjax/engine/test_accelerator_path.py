@@ -21,7 +21,7 @@ def gradients_of_two_lanes(task):
     batch = jax.tree.map(lambda leaf: leaf[:, 0], task.collate(np.arange(16).reshape(2, 1, 8) * 1000))
 
     def one(params, batch):
-        return jax.value_and_grad(task.loss)(params, jax.device_put(task.data), batch, KEY, task.rounded(params))
+        return jax.value_and_grad(task.loss)(params, jax.device_put(task.data), batch, KEY, task.cast_params(params))
 
     return jax.jit(jax.vmap(one))(params, batch)
 

@@ -6,8 +6,8 @@ import optax
 import pytest
 from flax.traverse_util import flatten_dict
 
-from cgjax.engine.optimizers import transformation
-from cgjax.engine.recipe import BatchOrder, Optimizer
+from cgjax.engine.optimizers.registry import Optimizer
+from cgjax.engine.recipe import BatchOrder
 from cgjax.models.architecture import FUSED_PROJECTIONS, Architecture
 from cgjax.models.weights import conversion, links
 from cgjax.planning.prepare import prepare
@@ -32,7 +32,7 @@ def test_a_fused_parameter_steps_as_its_arrays_would(name, shape, axis):
     def step(optimizer, gradients, params):
         return jax.jit(lambda: optimizer.update(gradients, optimizer.init(params), params)[0])()
 
-    found = step(transformation(ADAFACTOR, 0.1, 0.0, FUSED_PROJECTIONS), fuse(gradients), fuse(params))
+    found = step(ADAFACTOR.make_rule(0.1, 0.0, FUSED_PROJECTIONS).build(), fuse(gradients), fuse(params))
     assert relative_error(found, fuse(step(optax.adafactor(0.1), gradients, params))) < 1e-5
 
 

@@ -16,14 +16,14 @@ from cgjax.engine.block import Lane
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import MeshShape, mesh_of
-from cgjax.engine.recipe import Optimizer
+from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
 from cgjax.tasks.imitation.task import Imitation
 from cgjax.tasks.imitation.workload import ImitationWorkload
 from cgjax.tasks.masked.task import Masked
 from cgjax.tasks.masked.workload import MaskedWorkload
-from cgjax.tasks.seq2seq.passes import OneShape
+from cgjax.text.microbatches import OneShape
 from tests.support.builders import MICRO, RECIPE, compilations, make_task, relative_error, scan_corpus
 from tests.support.collectives import across_lanes, collectives
 from tests.support.little_cogs import little_cogs
@@ -48,10 +48,10 @@ def task_and_items(name):
         arch = replace(work.arch, width=32, head_width=16, hidden=48, encoder_layers=1)
         in_one_bucket((work := replace(work, arch=arch, batch_size=BATCH, eval_limit=8)).shapes)
         return Masked.of(work, 0.1, jnp.float32), np.arange(40)
-    options = {"dtype": jnp.bfloat16 if name == "bf16" else jnp.float32, "compact": name == "passes"}
+    options = {"dtype": jnp.bfloat16 if name == "bf16" else jnp.float32, "compact": name == "microbatches"}
     task = make_task(scan_corpus(), MICRO, dropout=0.1, batch_size=BATCH, limit=8, **options)
     in_one_bucket(task.shapes)
-    return replace(task, shapes=OneShape(task.shapes)) if name == "passes" else task, np.arange(40) * 400
+    return replace(task, shapes=OneShape(task.shapes)) if name == "microbatches" else task, np.arange(40) * 400
 
 
 def group_on(name, mesh, snapshot=None, accumulate=1):
@@ -82,7 +82,7 @@ def assert_same(found, expected, weights=2e-3, losses=1e-5):
 
 
 QUICK = {("seq2seq", (2, 2)), ("imitation", (1, 8))}
-MESHES = [("seq2seq", mesh) for mesh in [(2, 1), (1, 3), (2, 2)]] + [("passes", (1, 8))]
+MESHES = [("seq2seq", mesh) for mesh in [(2, 1), (1, 3), (2, 2)]] + [("microbatches", (1, 8))]
 MESHES += [("masked", mesh) for mesh in [(2, 1), (1, 4), (2, 4)]]
 MESHES += [("imitation", mesh) for mesh in [(4, 1), (2, 2), (1, 8)]]
 
@@ -108,7 +108,7 @@ def test_a_mesh_scores_what_one_device_does(name, mesh):
 
 
 @slow
-@pytest.mark.parametrize("name", ["passes", "masked", "imitation"])
+@pytest.mark.parametrize("name", ["microbatches", "masked", "imitation"])
 def test_accumulation_equals_the_larger_batch(name):
     assert_same(outcome(group_on(name, MeshShape(), accumulate=3)), on_one_device(name))
 

@@ -8,11 +8,13 @@ import numpy as np
 import optax
 import pytest
 
+from cgjax.config.settings import Train
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
-from cgjax.engine.optimizers import stepped, transformation
-from cgjax.engine.recipe import BatchOrder, Optimizer
+from cgjax.engine.optimizers.registry import OPTIMIZERS, Optimizer, OptimizerEntry
+from cgjax.engine.optimizers.rule import UpdateRule
+from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.task import Task
 from cgjax.models.kernels.output import smoothed_cross_entropy
 from tests.support.builders import RECIPE, relative_error
@@ -30,10 +32,10 @@ class Classifier(Task):
     def collate(self, examples):
         return examples
 
-    def loss(self, params, data, batch, key, rounded, part):
-        own = part.of(batch)
+    def loss(self, params, data, batch, key, bf16_params, rows):
+        own = rows.take(batch)
         losses = smoothed_cross_entropy(data[0][own] @ params["kernel"] + params["bias"], data[1][own], 0.2)
-        return jnp.where(own >= 0, losses, 0).sum() * part.parts / len(batch)
+        return jnp.where(own >= 0, losses, 0).sum() * rows.stride / len(batch)
 
 
 TASK = Classifier()
@@ -56,18 +58,29 @@ def test_accumulation_and_sharing_equal_the_whole_batch(name):
 
 @pytest.mark.parametrize("name", ["adamw", "adam"])
 def test_adams_steps_are_optaxs_and_an_inactive_one_changes_nothing(name):
-    optimizer, step = Optimizer(name, (0.8, 0.95), 1), jax.jit(stepped, static_argnums=0)
-    plain = transformation(optimizer, 0.01, 0.1)
+    rule = Optimizer(name, (0.8, 0.95)).make_rule(0.01, 0.1)
+    step, plain = jax.jit(rule.apply_gradients), rule.build()
     ours = theirs = START, plain.init(START)
     for active in (False, True, True, False, True):
         gradients = {key: RANDOM.normal(size=value.shape).astype("f") for key, value in START.items()}
-        ours = step(
-            optimizer, *ours, gradients if active else jax.tree.map(lambda x: x * np.nan, START), 0.01, 0.1, active
-        )
+        ours = step(*ours, gradients if active else jax.tree.map(lambda x: x * np.nan, START), active)
         if active:
             changes, moments = plain.update(gradients, theirs[1], theirs[0])
             theirs = optax.apply_updates(theirs[0], changes), moments
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), ours, theirs)
+
+
+class SignSGD(UpdateRule):
+    def build(self):
+        return optax.sign_sgd(self.learning_rate)
+
+
+def test_a_new_optimizer_is_a_class_and_a_line_in_the_registry(monkeypatch):
+    monkeypatch.setitem(OPTIMIZERS, "sign", OptimizerEntry(f"{__name__}:SignSGD"))
+    train = Train(updates=1, optimizer="sign")
+    assert train.weight_decay == 0
+    recipe = replace(recipe_of(train.optimizer), updates=1, warmup=0, learning_rate=0.25)
+    np.testing.assert_allclose(abs(learned(recipe)["bias"]), 0.25, atol=1e-6)
 
 
 @pytest.mark.reference

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from cgjax.engine.mesh import mesh_of
+from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
-from cgjax.engine.recipe import Optimizer
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
 from cgjax.models.transformer import Transformer
 from tests.support.builders import MICRO, make_task, scan_corpus

@@ -31,6 +31,8 @@ def test_learning_rates():
     np.testing.assert_allclose(recipe.learning_rates(updates), [0.25, 1, 1, 1, 1])
     np.testing.assert_allclose(replace(recipe, schedule="linear").learning_rates(updates), [0.25, 1, 1, 0.5, 0.125])
     np.testing.assert_allclose(replace(recipe, schedule="cosine").learning_rates(updates[:4]), [0.25, 1, 1, 0.5])
+    floored = replace(recipe, schedule="cosine", decay_floor=0.1)
+    np.testing.assert_allclose(floored.learning_rates(np.array([0, 4, 8, 12])), [0.25, 1, 0.55, 0.1], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

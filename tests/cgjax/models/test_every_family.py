@@ -72,7 +72,7 @@ def folder_of(make_folder, name):
 
 @pytest.fixture(params=FAMILIES)
 def family(request, study, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(packing, "FEWEST", 0.9999)
+    monkeypatch.setattr(packing, "MIN_BUCKET_FRACTION", 0.9999)
     own = Study(folder_of(tmp_path_factory.mktemp, request.param))
     if not (out := own.folder / "whole").exists():
         own.launch(out, "--keep-weights")

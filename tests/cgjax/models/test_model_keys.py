@@ -33,7 +33,6 @@ def cells(*settings):
         (["model.width=30"], "30 does not divide among 4 heads"),
         (["model.width=12", "model.positions=rotary"], "an even width for each head"),
         (["model.positions=alibi"], "model.positions cannot be 'alibi'"),
-        (["train.accumulate=4000"], "at most 4,096"),
     ],
 )
 def test_a_key_that_cannot_apply_is_refused(settings, message):

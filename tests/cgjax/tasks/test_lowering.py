@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from cgjax.engine.mesh import mesh_of
+from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
-from cgjax.engine.recipe import Optimizer
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
 from cgjax.tasks.seq2seq.buckets import Bucket
 from cgjax.tasks.seq2seq.generation import Generate, Queue
@@ -23,7 +23,7 @@ def test_bf16_programs_lower(platform, style, monkeypatch):
     monkeypatch.setattr(Placement, "platform", platform)
     task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), dropout=0.1, dtype=jnp.bfloat16)
     keys, ones = np.zeros((2, 2), np.uint32), np.ones((2, 1), np.float32)
-    state = jax.eval_shape(jax.vmap(InitState(task, Optimizer(), rounding=False), (None, 0)), None, keys)
+    state = jax.eval_shape(jax.vmap(InitState(task, Optimizer(), with_bf16_params=False), (None, 0)), None, keys)
     batch = task.collate(np.arange(16).reshape(2, 1, 8))
     steps, constants = Step(batch, ones.astype(np.int32), ones, ones > 0), RunConstants(keys, *ones.T[[0, 0]])
     queue = Queue(*np.zeros((2, 2, 32), np.int32))
