@@ -68,7 +68,7 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
     def put_off(*figure):
         """Drawing is most of a report's time, so a figure's file only says where it waits."""
         undrawn.append(figure)
-        return {"png": str(len(undrawn) - 1).encode(), "pdf": b""}
+        return figures.Picture(str(len(undrawn) - 1).encode(), b"", b"")
 
     @cache
     def output(command):
@@ -77,7 +77,6 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
         return text_of(Path(f"{words[1]}-report", "report.html")) if words[0] == "report" else result.stdout
 
     monkeypatch.setattr(figures, "render", put_off)
-    monkeypatch.setattr(figures, "for_the_page", bytes)
     page = PAGES["results.md"].read_text()
     wrong = [each for text, commands in passages(page) for each in missing(text, " ".join(map(output, commands)))]
     assert wrong == []
@@ -86,6 +85,6 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
     assert shown == {f"figures/{path.name}" for path in (ROOT / "docs" / "figures").iterdir()}
     for name in shown:
         (file,) = tmp_path.glob(f"results/*-report/{name}")
-        ours, rebuilt = pixels(ROOT / "docs" / name), pixels(io.BytesIO(render(*undrawn[int(file.read_text())])["png"]))
+        ours, rebuilt = pixels(ROOT / "docs" / name), pixels(io.BytesIO(render(*undrawn[int(file.read_text())]).png))
         assert ours.shape == rebuilt.shape, name
         assert abs(ours - rebuilt).max() < 64, name

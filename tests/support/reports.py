@@ -87,12 +87,11 @@ def drafts(monkeypatch):
     """Figures are drawn but neither laid out nor saved, which is most of a report's time."""
 
     def draft(panels, stamp):
-        for panel in panels.values():
-            axes_of(panel)
-        return {"png": b"", "pdf": stamp.encode()}
+        for plot in panels.values():
+            plots.draw(plot, matplotlib.figure.Figure().subplots())
+        return figures.Picture(b"", stamp.encode(), b"")
 
     monkeypatch.setattr(figures, "render", draft)
-    monkeypatch.setattr(figures, "for_the_page", bytes)
 
 
 def text_of(page):

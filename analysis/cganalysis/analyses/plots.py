@@ -1,7 +1,7 @@
 """The kinds of plot that a figure may be, as data. A curve is a Series of y, indexed by x, in the shown units."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,17 @@ from cganalysis.results.runs import Runs
 from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
 
-DOTS = "A dot is a seed; an open mark is the mean, with its 95% interval."
+DOTS = "A dot is a seed, and each mean is drawn with its 95% interval."
+
+Scale = Literal["auto", "linear", "log", "category"]
+Seeds = Literal["dots", "lines", "none"]
 
 
 class DotPlot(NamedTuple):
-    """A dot for each row of the frame, and the `mean` at each level of the columns `x` and `series`. See `dots`."""
+    """A dot for each row of the frame, and the `mean` at each level of the columns `x` and `series`. See `dots`.
+
+    Numbers are drawn in order, and texts as they come in the frame. The means are joined along a numeric axis.
+    """
 
     frame: pd.DataFrame
     x: str
@@ -24,6 +30,14 @@ class DotPlot(NamedTuple):
     fit: pd.Series | None = None
     floor: float = 0
     """The score of the best constant output."""
+    scale: Scale = "auto"
+    """For numbers, `auto` is whichever of `linear` and `log` spaces the levels more evenly."""
+    seeds: Seeds = "dots"
+    """With `lines`, the rows of each `seed` are joined."""
+    levels: Sequence[Any] = ()
+    """The levels of x in order, for a panel that must keep a place for those that only other panels have."""
+    colours: Mapping[Any, Any] | None = None
+    """The colour of each series, in order, for the same reason."""
 
 
 def dots(cell: Runs, metric: Metric, y: str = "", mean: Maybe[Value] | None = None) -> pd.DataFrame:
@@ -55,7 +69,27 @@ class LinePlot(NamedTuple):
 
     curves: Mapping[str, Sequence[pd.Series]]
     y: Metric
-    key: str
+    key: str = ""
+    log_x: bool = False
+    threshold: float | None = None
+    """Where to draw a horizontal line."""
+    dashed: Mapping[str, Sequence[pd.Series]] | None = None
+    """For the same names, the curves of a second metric, such as the training score. They keep their name's colour."""
+    line_names: tuple[str, str] = ("held-out", "training")
+    """What the legend calls the solid curves and the dashed ones, if there are both."""
+    steps: bool = False
+    """Whether each value holds until the next point, as in a Kaplan-Meier curve."""
+
+
+class AgreementPlot(NamedTuple):
+    """A mark for each row's `x` and `y`, on equal axes with the line y = x.
+
+    If the frame has them, `low` and `high` are the interval of y, and `series` gives the marks their colours.
+    """
+
+    frame: pd.DataFrame
+    x_label: str
+    y_label: str
 
 
 class StripPlot(NamedTuple):
@@ -66,12 +100,15 @@ class StripPlot(NamedTuple):
 
 
 class HeatMap(NamedTuple):
-    """A shaded grid with a text in each square. The frames' index and columns name the axes."""
+    """A shaded grid, with a text in each square if they fit. The names of the index and the columns label the axes."""
 
     values: pd.DataFrame
-    texts: pd.DataFrame
+    """The first row is drawn at the bottom."""
+    texts: pd.DataFrame | None
     shade: Metric
     top: float | None = None
+    signed: bool = False
+    """Whether the values are effects, which are shaded from blue through white at zero to red."""
 
 
 class Waterfall(NamedTuple):
@@ -87,4 +124,4 @@ class Episodes(NamedTuple):
     arrays: Mapping[str, np.ndarray]
 
 
-Plot = DotPlot | ScatterPlot | MeanPlot | LinePlot | StripPlot | HeatMap | Waterfall | Episodes
+Plot = DotPlot | ScatterPlot | MeanPlot | LinePlot | AgreementPlot | StripPlot | HeatMap | Waterfall | Episodes

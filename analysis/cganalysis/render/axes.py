@@ -1,81 +1,256 @@
-"""The colours, axes and legends that the plots share."""
+"""The colours, ticks, labels and legends that the plots share.
 
-import textwrap
+Fonts and sizes come from matplotlib's current style. Text is measured, in points, and fitted to the axes that it is on.
+"""
+
+import math
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_hex
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from cganalysis.results.wording import capital, clipped, number
+from cganalysis.results.wording import capital, number
 from cganalysis.store.metrics import Metric
 
-OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-BLUE, RED, GREY = OKABE_ITO[0], OKABE_ITO[1], "#595959"
-LINE = 54
-"""The characters of small text that fit across a figure."""
+GREY = "#595959"
+POINTS_PER_INCH = 72
+MIN_FONT_SIZE = 7
+LINE_HEIGHT = 1.25
+"""In font sizes."""
+MAX_TICKED_LEVELS = 12
+MAX_LABEL_LENGTH = 200
+"""In points. A longer name of a category or a series is shortened."""
+LEGEND_SPACING: Any = {
+    "columnspacing": 1,
+    "handlelength": 1.5,
+    "handletextpad": 0.4,
+    "labelspacing": 0.25,
+    "borderpad": 0,
+    "borderaxespad": 0.3,
+    "frameon": False,
+}
 
 
-def colours(levels: Sequence[Any]) -> dict[Any, str]:
-    """Numbers get ordered shades and names get distinct hues. Colour-blind readers can tell either apart."""
-    if len(levels) <= 2 or (len(levels) <= len(OKABE_ITO) and any(isinstance(level, str) for level in levels)):
-        return dict(zip(levels, OKABE_ITO, strict=False))
-    shades = np.linspace(0.82, 0, len(levels))
-    return {level: to_hex(colormaps["viridis"](shade)) for level, shade in zip(levels, shades, strict=True)}
+# Colours
 
 
-def axis_label(metric: Metric) -> str:
-    return textwrap.fill(capital(metric.label) + " (%)" * metric.is_share, 34, max_lines=2)
+def choose_colours(levels: Sequence[Any], *, ordered: bool = False) -> dict[Any, Any]:
+    """Give each level a colour of the style's cycle, or a shade of its colour map if `ordered` or too many."""
+    cycle = rcParams["axes.prop_cycle"].by_key().get("color", [rcParams["lines.color"]])
+    if len(levels) <= len(cycle) and not (ordered and len(levels) > 2):
+        return dict(zip(levels, cycle, strict=False))
+    shades = colormaps[rcParams["image.cmap"]](np.linspace(0.82, 0, len(levels)))
+    return {level: tuple(shade) for level, shade in zip(levels, shades, strict=True)}
 
 
-def legend(axes: Axes, title: str = "") -> None:
+# Measuring text
+
+
+def get_font_size(key: str) -> float:
+    """Return the points of one of the style's sizes, such as `xtick.labelsize`, which may be a word like "small"."""
+    return FontProperties(size=rcParams[key]).get_size_in_points()
+
+
+def measure_axes(axes: Axes) -> tuple[float, float]:
+    """Return the width and height of the axes, in points."""
+    scale = POINTS_PER_INCH / axes.figure.dpi
+    return scale * axes.bbox.width, scale * axes.bbox.height
+
+
+def measure_text(text: str, size: float) -> float:
+    """Return the width of the longest line."""
+    font = FontProperties(size=10)
+    return size / 10 * max(_measure_line(line, font) for line in text.split("\n"))
+
+
+@lru_cache(maxsize=4096)
+def _measure_line(line: str, font: FontProperties) -> float:
+    return text_to_path.get_text_width_height_descent(line, font, ismath=False)[0]
+
+
+def wrap(text: str, size: float, width: float) -> str:
+    """Break the text at spaces and after underscores. A word that is too wide stays whole, and so does mathematics."""
+    if "$" in text or measure_text(text, size) <= width:
+        return text
+    first, *words = re.split(r"(?<=[ _])", text)
+    lines = [first]
+    for word in words:
+        if measure_text((lines[-1] + word).strip(), size) <= width:
+            lines[-1] += word
+        else:
+            lines.append(word)
+    return "\n".join(line.strip() for line in lines)
+
+
+def shorten(text: str, size: float, width: float) -> str:
+    """Leave out as much of the text's middle as it takes to fit. Names often differ only in their ends."""
+    shown = text
+    kept = min(len(text), int(len(text) * width / max(measure_text(text, size), 1))) // 2
+    while measure_text(shown, size) > width and kept > 0:
+        shown = f"{text[:kept]}\N{HORIZONTAL ELLIPSIS}{text[-kept:]}"
+        kept -= 1
+    return shown
+
+
+# Labels and legends
+
+
+def name_axis(metric: Metric) -> str:
+    label = capital(metric.label)
+    return f"{label} (%)" if metric.is_share else label
+
+
+def label_axes(axes: Axes, x_label: str, y_label: str) -> None:
+    width, height = measure_axes(axes)
+    size = get_font_size("axes.labelsize")
+    axes.set_xlabel(wrap(x_label, size, width))
+    axes.set_ylabel(wrap(y_label, size, 0.9 * height))
+
+
+def name_series(text: str) -> str:
+    """Return the label of a series' artist. Matplotlib leaves one that starts with an underscore out of legends."""
+    return f" {text}" if text.startswith("_") else text
+
+
+def fit_legend(labels: Sequence[str], title: str, width: float) -> dict[str, Any]:
+    """Return the keywords of a legend that is no wider than `width`, with as few rows as that allows."""
+    size = get_font_size("legend.fontsize")
+    handle = size * (LEGEND_SPACING["handlelength"] + LEGEND_SPACING["handletextpad"])
+    gap = size * LEGEND_SPACING["columnspacing"]
+    labels = [wrap(label, size, width - handle) for label in labels]
+    labels = ["\n".join(shorten(line, size, width - handle) for line in label.split("\n")) for label in labels]
+    widths = np.array([handle + measure_text(label, size) + gap for label in labels])
+    for rows in range(1, len(labels) + 1):
+        columns = math.ceil(len(labels) / rows)
+        if sum(column.max() for column in np.array_split(widths, columns)) - gap <= width:
+            break
+    fitted = {"labels": labels, "ncols": columns, "title": wrap(title, size, width) or None, "title_fontsize": size}
+    return fitted | LEGEND_SPACING
+
+
+def add_legend(axes: Axes, title: str = "", extra: Sequence[Artist] = ()) -> None:
     """Put the legend above the axes, where it hides no mark and takes no width."""
-    handles, labels = axes.get_legend_handles_labels()
-    if not handles:
-        return
-    labels = [textwrap.fill(label.strip(), LINE - 10, max_lines=2) for label in labels]
-    fit = max(LINE // (max(map(len, labels)) + 6), 1)
-    columns = -(-len(labels) // -(-len(labels) // fit))
-    spacing: Any = {"columnspacing": 1, "handlelength": 1.5, "handletextpad": 0.4, "labelspacing": 0.25, "borderpad": 0}
-    place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "alignment": "left"}
-    axes.legend(handles, labels, title=title or None, ncols=columns, **place, **spacing)
+    handles = [*axes.get_legend_handles_labels()[0], *extra]
+    if handles:
+        options = fit_legend([str(handle.get_label()) for handle in handles], title, measure_axes(axes)[0])
+        axes.legend(handles=handles, loc="lower left", bbox_to_anchor=(0, 1), alignment="left", **options)
 
 
-def log_axis(axes: Axes, levels: Sequence[float]) -> None:
-    """Make x logarithmic, and tick the levels, leaving out any that would overlap."""
-    ticks: list[float] = []
-    for level in levels:
-        room = (len(number(level)) + 0.6) / LINE * np.log(levels[-1] / levels[0])
-        if not ticks or np.log(level / ticks[-1]) >= room:
-            ticks.append(level)
-    axes.set_xscale("log")
-    axes.set_xticks(ticks, [number(level) for level in ticks])
-    axes.minorticks_off()
+def add_title(axes: Axes, title: str, **style: Any) -> None:
+    """Put a title above the axes and above their legend."""
+    pad = rcParams["axes.titlepad"]
+    legend = axes.get_legend()
+    if legend:
+        pad += POINTS_PER_INCH * legend.get_window_extent().height / axes.figure.dpi
+    axes.set_title(wrap(title, get_font_size("axes.titlesize"), 0.9 * measure_axes(axes)[0]), pad=pad, **style)
 
 
-def decades(axis: Axis) -> None:
-    """Label a log axis in plain numbers. Matplotlib's own labels are markup, which these figures do not read."""
-    low, high = axis.get_data_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_locator(NullLocator())
+# Ticks
 
 
-def categories(axes: Axes, names: Sequence[str]) -> None:
-    width = (LINE - 6) // len(names) - 1
-    if all(len(word) <= width for name in names for word in name.replace("_", " ").split()):
-        spaced = [name if len(name) <= width else name.replace("_", "_ ") for name in names]
-        axes.set_xticks(range(len(names)), [textwrap.fill(name, width).replace("_ ", "_") for name in spaced])
+def is_geometric(levels: Sequence[float]) -> bool:
+    """Whether sorted numbers are positive, and spaced more evenly on a log axis than on a linear one."""
+    if len(levels) < 3 or levels[0] <= 0 or levels[-1] < 4 * levels[0]:
+        return False
+    gaps, log_gaps = np.diff(levels), np.diff(np.log(levels))
+    return bool(log_gaps.std() / log_gaps.mean() < gaps.std() / gaps.mean())
+
+
+def tick_numbers(axes: Axes, levels: Sequence[float] = ()) -> None:
+    """Tick x at the levels if they are few, or else at round numbers, leaving out any that would overlap.
+
+    The scale and the data must be in place.
+    """
+    low, high = sorted(axes.get_xlim())
+    if 0 < len(levels) <= MAX_TICKED_LEVELS:
+        ticks = {level: number(float(f"{level:.6g}")) for level in levels}
     else:
-        slanted: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(range(len(names)), [clipped(name, 24) for name in names], **slanted)
+        if axes.get_xscale() == "log":
+            locator: Any = _make_log_locator(low, high)
+        else:
+            locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=all(float(x).is_integer() for x in levels))
+        values = [float(f"{x:.6g}") for x in locator.tick_values(low, high) if low <= x <= high]
+        in_thousands = EngFormatter(sep="", usetex=False, useMathText=False)
+        ticks = {x: in_thousands.format_data(x) if high >= 10_000 and x >= 1 else number(x) for x in values}
+    size, scale = get_font_size("xtick.labelsize"), axes.xaxis.get_transform()
+    start, end = scale.transform(np.array([low, high]))
+    places = measure_axes(axes)[0] * (scale.transform(np.array(list(ticks), float)) - start) / (end - start)
+    kept, right_edge = {}, -math.inf
+    for (value, text), place in zip(ticks.items(), places, strict=True):
+        half = measure_text(text, size) / 2
+        if place - half >= right_edge + 0.3 * size:
+            kept[value], right_edge = text, place + half
+    axes.set_xticks(list(kept), list(kept.values()))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def make_y_logarithmic(axes: Axes) -> None:
+    """Label it in plain numbers. Matplotlib's own labels are markup, which a report's figures do not read."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(_make_log_locator(*axes.get_ylim()))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _make_log_locator(low: float, high: float) -> LogLocator:
+    if high < 4 * low:
+        return LogLocator(subs="all", numticks=8)
+    return LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8)
+
+
+def include_zero(axes: Axes) -> None:
+    """Make y span at least 0 to 1, as a percentage should. It still grows to hold every mark and interval."""
+    axes.update_datalim([(1, 0), (1, 1)], updatex=False)
+    axes.autoscale(axis="y")
+
+
+def tick_categories(axes: Axes, names: Sequence[str]) -> None:
+    """Name the places 0, 1, ... of x. Names that do not fit side by side are wrapped, made smaller or set upright."""
     axes.set_xlim(-0.6, len(names) - 0.4)
+    slot = measure_axes(axes)[0] / (len(names) + 0.2)
+    usual = get_font_size("xtick.labelsize")
+    for size in (usual, max(0.85 * usual, min(usual, MIN_FONT_SIZE))):
+        width = slot - 0.4 * size
+        wrapped = [wrap(name, size, width) for name in names]
+        if all(measure_text(text, size) <= width and text.count("\n") < 3 for text in wrapped):
+            axes.set_xticks(range(len(names)), wrapped, size=size)
+            return
+    _stack_names(axes.xaxis, names, slot, size)
+    axes.tick_params(axis="x", labelrotation=90)
 
 
-def share_axis(axes: Axes, largest: float) -> None:
-    """Start y at zero, and end it before the wide interval of two seeds flattens the rest. `largest` is in percent."""
-    axes.set_ylim(0, max(min(axes.get_ylim()[1], 1.6 * largest, 102), 1))
+def tick_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Name the places 0, 1, ... of y."""
+    width, height = measure_axes(axes)
+    size = get_font_size("ytick.labelsize")
+    _stack_names(axes.yaxis, names, height / len(names), size, 0.5 * width)
+
+
+def _stack_names(axis: Axis, names: Sequence[str], slot: float, size: float, length: float = MAX_LABEL_LENGTH) -> None:
+    """Give each name a slot as deep as its text. If that takes too small a font, only every so many get a tick."""
+    size = min(size, max(slot / LINE_HEIGHT, MIN_FONT_SIZE))
+    step = math.ceil(1.05 * size / slot)
+    texts = []
+    for name in names[::step]:
+        wrapped = wrap(name, size, min(length, MAX_LABEL_LENGTH / 2))
+        lines = wrapped.split("\n") if LINE_HEIGHT * size * (wrapped.count("\n") + 1) <= slot else [name]
+        texts.append("\n".join(shorten(line, size, length) for line in lines))
+    axis.set_ticks(range(0, len(names), step), texts, size=size)
+
+
+def shorten_upright_names(axes: Axes, length: float) -> None:
+    """Shorten the names that `tick_categories` set upright, for a figure whose height cannot grow."""
+    labels = axes.get_xticklabels()
+    if labels and labels[0].get_rotation() == 90:
+        size = float(labels[0].get_fontsize())
+        lines = [[shorten(line, size, length) for line in label.get_text().split("\n")] for label in labels]
+        axes.set_xticks(axes.get_xticks(), ["\n".join(own) for own in lines])

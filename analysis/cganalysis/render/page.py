@@ -29,6 +29,7 @@ class Page:
         self.files: dict[str, bytes] = {}
         """The content of each file, by its path in the output folder."""
         self._pictures: dict[Figure, str] = {}
+        self._previews: dict[str, bytes] = {}
         self._anchors = count(1)
         sections = [section for section in report.sections() if details or section.findings]
         self._chapters = [self._chapter(runs, sections) for runs in report.chapters]
@@ -94,7 +95,7 @@ class Page:
         """Add a block's files. Return their path, and what the page needs to show the block."""
         if isinstance(block, Figure):
             path = self._draw(runs, block.name, {"": block})
-            self._pictures[block] = base64.b64encode(figures.for_the_page(self.files[f"{path}.png"])).decode()
+            self._pictures[block] = base64.b64encode(self._previews[path]).decode()
             return {"path": path, "png": self._pictures[block]}
         if isinstance(block, Board):
             pictures = {title: self._pictures[figure] for title, figure in block.panels.items()}
@@ -110,8 +111,9 @@ class Page:
 
     def _draw(self, runs: Runs, name: str, panels: Mapping[str, Figure]) -> str:
         path = self._path(layout.FIGURES, runs, name, "png")
-        drawn = figures.render(panels, " ".join(notices.standing(runs)))
-        self.files |= {f"{path}.{ending}": content for ending, content in drawn.items()}
+        drawn = figures.render({title: each.plot for title, each in panels.items()}, " ".join(notices.standing(runs)))
+        self.files |= {f"{path}.png": drawn.png, f"{path}.pdf": drawn.pdf}
+        self._previews[path] = drawn.preview
         return path
 
     def _path(self, folder: str, runs: Runs, name: str, ending: str) -> str:

@@ -66,7 +66,7 @@ def test_cells_are_drawn_over_the_best_constant_output(tmp_path):
     sections = sections_of(simulate(grid.load("e2", "cpu"), tmp_path))
     drawn = [block for section in sections for block in section.blocks if isinstance(block, Figure)]
     axes = axes_of(next(figure for figure in drawn if figure.name == "means-token accuracy"))
-    assert [(text.get_text(), text.get_position()[1]) for text in axes.texts] == [("best constant output", 9)]
+    assert [line.get_ydata()[0] for line in axes.lines if "constant" in line.get_label()] == [9]
 
 
 def test_the_marks_of_a_cell_are_centred_on_its_label():
