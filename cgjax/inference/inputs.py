@@ -28,6 +28,8 @@ def check_inputs(saved: SavedModel, inputs: Sequence[Example], max_tokens: int |
     if max_tokens and max_tokens > longest:
         raise InputError(f"--max-tokens {max_tokens} is more than this model can write. Use at most {longest}.")
     limit = max_tokens or min(2 * saved.longest_target + 16, longest)
+    if saved.target_length:
+        limit = min(limit, saved.target_length)
     tokenizer = saved.tokenizer()
     if not tokenizer.pattern:
         inputs = [example._replace(source=tidy(example.source)) for example in inputs]

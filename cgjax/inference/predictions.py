@@ -17,8 +17,8 @@ from cgjax.inference.inputs import Inputs, locate
 from cgjax.inference.saved_model import WEIGHTS, SavedModel
 from cgjax.planning.hardware import Hardware
 from cgjax.tasks.batches import DeviceData
-from cgjax.tasks.seq2seq.budget import Budget, within_memory
-from cgjax.tasks.seq2seq.generation import Generator, Output, Sources
+from cgjax.tasks.seq2seq.budget import Budget
+from cgjax.tasks.seq2seq.generation import Output, PlacedModel, Sources, generate
 from cgjax.text.corpus import Side
 
 USUAL_OUTPUT = 64
@@ -50,7 +50,7 @@ class Predictor:
         with self._naming_faults():
             outputs = self._generate(inputs)
         predictions = [
-            Prediction(example.source, inputs.tokenizer.decode(output), bool(output[-1] != inputs.tokenizer.end))
+            Prediction(example.source, inputs.tokenizer.decode(output), inputs.tokenizer.is_cut(output))
             for example, output in zip(inputs.examples, outputs, strict=True)
         ]
         cut = [example for example, each in zip(inputs.examples, predictions, strict=True) if each.cut]
@@ -65,15 +65,10 @@ class Predictor:
         side, items = Side.of(inputs.sources), np.arange(len(inputs.sources))
         limits = np.minimum(np.full(len(items), inputs.limit), self._saved.arch.longest_target(side.lengths))
         expected = np.full(len(items), min(self._saved.longest_target, USUAL_OUTPUT))
-        sources = Sources(items, side.lengths, limits, expected)
+        sources = Sources(items, side.lengths, limits, expected, inputs.tokenizer.ends)
         resident = self._placement.share(side.padded())
         data = DeviceData(resident, resident, self._frozen)
-
-        def generate(budget: Budget) -> dict[int, Output]:
-            generator = Generator(self._model, sources, inputs.tokenizer.end, budget)
-            return generator.generate(self._params, data, self._placement, {0: items})[0]
-
-        outputs = within_memory(self._budget, generate)
+        outputs = generate(PlacedModel(self._model, self._params, data, self._placement, self._budget), sources)[0]
         return [outputs[item] for item in items.tolist()]
 
     @contextmanager

@@ -26,7 +26,7 @@ class _Scoring(Scoring):
     def _longest_trained(self) -> int:
         return self.longest_target
 
-    def _similarities(self, params: Params, lane: int) -> dict[str, float]:
+    def _probe(self, params: Params, lane: int) -> dict[str, float]:
         return {}  # The probes are about the training data.
 
 

@@ -85,6 +85,7 @@ def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
         "pattern": tokenizer.pattern,
         "respells": tokenizer.respells,
         "prefix": tokenizer.prefix,
+        "target_length": tokenizer.target_length,
         "base": _base(family) if network.arch.adapter_parameters else None,
     }
     if tokenizer.file:
@@ -117,7 +118,8 @@ class SavedModel:
     pattern: str | None = None
     respells: bool = False
     prefix: str = ""
-    """These three are as in `Tokenizer`."""
+    target_length: int | None = None
+    """These four are as in `Tokenizer`."""
     base: Mapping[str, Any] | None = None
     """If the weights are adapters: the pretrained model's `name`, `revision` and `hashes`."""
 
@@ -138,7 +140,9 @@ class SavedModel:
             if not (family and issubclass(family, TextFamily)):
                 raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
             rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
-            optional = {key: record[key] for key in ("pattern", "respells", "prefix", "base") if key in record}
+            optional = {
+                key: record[key] for key in ("pattern", "respells", "prefix", "target_length", "base") if key in record
+            }
             return cls(folder, family, family.architecture_class(**record["architecture"]), *rest, **optional)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
@@ -152,7 +156,8 @@ class SavedModel:
     def _tokenizer(self) -> Tokenizer:
         """Reading its file takes longer than predicting a few sentences."""
         if self.words is not None:
-            return of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
+            own = of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
+            return replace(own, target_length=self.target_length)
         whole = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
         whole = replace(whole, prefix=self.prefix).escaping(self.escapes)
         whole = whole.respelling() if self.respells else whole

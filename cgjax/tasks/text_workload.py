@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from cgjax.models.protocol import TextArchitecture, TextFamily
-from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, joined
+from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, concatenate_sets
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
 
@@ -46,7 +46,7 @@ class TextWorkload(Workload):
 
     @cached_property
     def curve_point(self) -> Work:
-        return self.forward(joined(self.sets.on_curves))
+        return self.forward(concatenate_sets(self.sets.on_curves))
 
     def activation_bytes(self, batches: int, compute_bytes: int) -> int:
         activations = self.shapes.usual_rows(batches) * self.arch.activations(*self.shapes.row[:2])

@@ -7,6 +7,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
 from cgjax.models.protocol import TextArchitecture, TextFamily
 from cgjax.text.corpus import Corpus
+from cgjax.text.tokenizer import Tokenizer
 
 NEARLY_ALL = 0.9
 MIN_UNKNOWN_SOURCES = 5
@@ -22,10 +23,19 @@ def tokenize(dataset: Dataset, family: TextFamily, prefix: str = "") -> tuple[Co
     texts = [text for example in examples for text in (prefix + example.source, example.target)]
     for fit in (family.fit, family.fit_exactly):
         tokenizer, arch = fit(texts, dataset.benchmark.escapes)
-        corpus = Corpus.of(dataset, replace(tokenizer, prefix=prefix))
+        tokenizer = replace(tokenizer, prefix=prefix, target_length=_fixed_target_length(dataset, tokenizer))
+        corpus = Corpus.of(dataset, tokenizer)
         if not tokenizer.file or (corpus.writable.all() and not corpus.merged_sources):
             break
     return corpus, arch
+
+
+def _fixed_target_length(dataset: Dataset, tokenizer: Tokenizer) -> int | None:
+    """Return the one length of all targets, if the benchmark declares one and the model is trained from scratch."""
+    if tokenizer.file or not getattr(dataset.benchmark, "fixed_length_targets", False):
+        return None
+    lengths = {len(tokenizer.split(example.target)) for split in dataset.splits.values() for example in split}
+    return lengths.pop() if len(lengths) == 1 else None
 
 
 def check_text_survives(corpus: Corpus, model: str) -> None:
@@ -50,7 +60,7 @@ def check_text_survives(corpus: Corpus, model: str) -> None:
 
 
 def _check_not_glued(corpus: Corpus) -> None:
-    if (corpus.sizes == 2).all(-1).mean() < NEARLY_ALL:  # One word, and the end token.
+    if (corpus.sizes <= 2).all(-1).mean() < NEARLY_ALL:  # One word, and any end token.
         return
     sources, targets = (Counter(example[side] for example in corpus.examples) for side in (0, 1))
     once = [example for example in corpus.examples if sources[example.source] == targets[example.target] == 1]

@@ -1,7 +1,7 @@
 """What the planner and the store know of a task: its metrics, its examples and its costs. JAX is not imported."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,11 +13,16 @@ from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.models.architecture import fused_parameters
 from cgjax.models.protocol import ModelFamily
+from cgjax.streams import Stream, permutation
 
 CURVE_EXAMPLES = 256
 OPTIMIZER_VALUES = 8
 """How many numbers the optimizer reads and writes for each parameter."""
 LOSS = Metric("loss", "loss", is_share=False, higher_is_better=False)
+
+
+CurvePoint = Mapping[str, Float[np.ndarray, " lane"]]
+"""One point of each learning curve, by the curve's name."""
 
 
 class Work(NamedTuple):
@@ -83,15 +88,30 @@ def splitting(per_run: int) -> int:
     return per_run if per_run.bit_count() == 1 else 1
 
 
-def joined(sets: Mapping[str, Int[np.ndarray, " example"]]) -> Int[np.ndarray, " all"]:
+def concatenate_sets(sets: Mapping[str, Int[np.ndarray, " example"]]) -> Int[np.ndarray, " all"]:
     """Return the examples of all the sets, one set after another."""
     return np.concatenate([np.zeros(0, int), *sets.values()])
 
 
-def split_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
-    """Return each set's part of `joined(sets)`."""
+def slices_by_set(sets: Mapping[str, np.ndarray]) -> dict[str, slice]:
+    """Return each set's part of `concatenate_sets(sets)`."""
     ends = np.cumsum([len(examples) for examples in sets.values()])
     return {name: slice(end - len(examples), end) for (name, examples), end in zip(sets.items(), ends, strict=True)}
+
+
+def sample_manifests(
+    manifests: Sequence[Int[np.ndarray, " item"]], limit: int
+) -> tuple[Int[np.ndarray, "lane sample"], Int[np.ndarray, " lane"]]:
+    """Return a fixed sample of up to `limit` distinct items of each manifest, and each sample's size.
+
+    A sample that is shorter than the others is repeated to their length.
+    """
+    samples = []
+    for manifest in manifests:
+        items = np.unique(manifest)
+        samples.append(items[np.sort(permutation(len(items), 0, Stream.SPLIT, 40)[:limit])])
+    counts = np.array([len(sample) for sample in samples])
+    return np.stack([np.resize(sample, counts.max()) for sample in samples]), counts
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ class Corpus:
     def of(cls, dataset: Dataset, tokenizer: Tokenizer) -> "Corpus":
         examples = [example for split in dataset.offsets for example in dataset.splits[split]]
         source = Side.of(tokenizer.encode_sources(example.source for example in examples))
-        target = Side.of(tokenizer.encode(example.target for example in examples))
+        target = Side.of(tokenizer.encode_targets(example.target for example in examples))
         return cls(dataset, tokenizer, examples, source, target)
 
     @cached_property

@@ -28,14 +28,14 @@ class PromptTokenizer(Tokenizer):
         return [ids[:-1] if ids[1:] and ids[-1] == self.end else ids for ids in (each.ids for each in prompts)]
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
-        return " ".join(self.loaded.decode([token for token in ids.tolist() if token != self.end]).split())
+        return " ".join(self.loaded.decode([token for token in ids.tolist() if token not in self.ends]).split())
 
     def keeps(self, word: str) -> bool:
         return self.decode(np.array(self.encode_word(word), int)) == word
 
 
-def prompt_tokenizer(path: Path, vocab_size: int, end: int) -> PromptTokenizer:
-    """Read a tokenizer.json, for a model with this many embeddings and this end token."""
+def prompt_tokenizer(path: Path, vocab_size: int, end: int, other_ends: tuple[int, ...] = ()) -> PromptTokenizer:
+    """Read a tokenizer.json, for a model with this many embeddings and these end tokens."""
     loaded = read_tokenizer(path, vocab_size)
 
     def encode_word(word: str) -> list[int]:
@@ -46,4 +46,4 @@ def prompt_tokenizer(path: Path, vocab_size: int, end: int) -> PromptTokenizer:
     before = len(loaded.decode(letter))
     texts = (text[before:] for text in loaded.decode_batch([[*letter, token] for token in range(vocab_size)]))
     pieces = ["" if PART_OF_A_CHARACTER in text else text for text in texts]
-    return PromptTokenizer(pieces, encode_word, file=path, end=end, loaded=loaded)
+    return PromptTokenizer(pieces, encode_word, file=path, end=end, other_ends=other_ends, loaded=loaded)

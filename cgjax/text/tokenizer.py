@@ -36,6 +36,21 @@ class Tokenizer:
     prefix: str = ""
     """What goes before every source."""
     end: int = END
+    other_ends: tuple[int, ...] = ()
+    """Further tokens at which a pretrained model's output stops. They are never trained."""
+    target_length: int | None = None
+    """If it is set, every output has this many tokens, and targets have no end token. Sources keep theirs."""
+
+    @property
+    def ends(self) -> tuple[int, ...]:
+        """The tokens at which an output stops."""
+        return () if self.target_length else (self.end, *self.other_ends)
+
+    def is_cut(self, output: Int[np.ndarray, " token"]) -> bool:
+        """Whether an output was stopped before it was complete."""
+        if self.target_length:
+            return len(output) < self.target_length
+        return not len(output) or output[-1] not in self.ends
 
     def split(self, text: str) -> list[str]:
         """Return the units that are encoded one at a time, and that token accuracy counts: words, or matches."""
@@ -57,6 +72,11 @@ class Tokenizer:
     def encode_sources(self, texts: Iterable[str]) -> list[list[int]]:
         """Return the ids that the model reads for each source."""
         return self.encode(self.prefix + text for text in texts)
+
+    def encode_targets(self, texts: Iterable[str]) -> list[list[int]]:
+        """Return the ids that the model learns to write for each target."""
+        encoded = self.encode(texts)
+        return [ids[:-1] for ids in encoded] if self.target_length else encoded
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
         """Return the text of `ids`, without special tokens. Words have single spaces between them."""

@@ -1,6 +1,6 @@
 """Behaviour cloning, as the engine sees it. Episodes are simulated inside the program, and never stored."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -20,7 +20,7 @@ from cgjax.models.dropout import ItemDropout
 from cgjax.tasks.imitation import world
 from cgjax.tasks.imitation.observations import observe, render
 from cgjax.tasks.imitation.workload import ROLLOUT_BATCH, SEEN_ROLLOUTS, STEPS_SHOWN, ImitationWorkload
-from cgjax.tasks.workload import Outcome, ScoredSet
+from cgjax.tasks.workload import CurvePoint, Outcome, ScoredSet, sample_manifests
 
 SEEN = "seen"
 PICTURED = 6
@@ -151,12 +151,29 @@ class Imitation(Task):
         losses = cloning_losses(self.policy, params, data, batch, items, *jax.random.split(key))
         return jnp.where(items >= 0, losses, 0).sum() / (count / rows.stride)
 
-    def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
+    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
         for name, contexts in self.workload.sets.on_curves.items():
             found = self._roll_out(params, placement, contexts, -1)
             point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
         return point
+
+    def manifest_scorer(
+        self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = ROLLOUT_BATCH
+    ) -> Callable[[Params, Placement], CurvePoint]:
+        """Return a function that gives each lane's `train_loss` and `train_success`, in its own contexts."""
+        contexts, counts = sample_manifests([self.workload.episodes(items)[0] for items in manifests], limit)
+        in_sample = np.arange(contexts.shape[1]) < counts[:, None]
+
+        def score_manifests(params: Params, placement: Placement) -> CurvePoint:
+            own = np.minimum(np.arange(placement.lanes), len(contexts) - 1)  # A padding lane repeats the last one.
+            rollouts = self._roll_out(params, placement, contexts[own], -1)
+            return {
+                "train_loss": rollouts.loss.mean(-1, where=in_sample[own]),
+                "train_success": rollouts.success.mean(-1, where=in_sample[own]),
+            }
+
+        return score_manifests
 
     def score(self, params: Params, placement: Placement, lanes: Mapping[int, np.ndarray]) -> list[Outcome | None]:
         """Roll out on the evaluation sets, and on an even spread of each run's own contexts with new noise."""

@@ -10,7 +10,7 @@ from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.data.tabletop import Scene
 from cgjax.models.protocol import PolicyArchitecture, PolicyFamily
-from cgjax.tasks.workload import LOSS, OPTIMIZER_VALUES, EvalSets, Work, Workload, joined
+from cgjax.tasks.workload import LOSS, OPTIMIZER_VALUES, EvalSets, Work, Workload, concatenate_sets
 
 HORIZON = 28
 """The most steps in an episode."""
@@ -69,7 +69,7 @@ class ImitationWorkload(Workload):
 
     @cached_property
     def score(self) -> Work:
-        return self._rollouts(SEEN_ROLLOUTS + len(joined(self.sets.scored)))
+        return self._rollouts(SEEN_ROLLOUTS + len(concatenate_sets(self.sets.scored)))
 
     def activation_bytes(self, batches: int, compute_bytes: int) -> int:
         rollout_step = self._rollouts(ROLLOUT_BATCH).values / HORIZON

@@ -1,6 +1,7 @@
 """The masked-language-model task, as the engine sees it."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -24,9 +25,17 @@ from cgjax.models.kernels.output import cross_entropy, smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, gather_tokens
 from cgjax.tasks.masked.workload import PAIRS, MaskedWorkload
-from cgjax.tasks.workload import Outcome, ScoredSet, joined, split_by_set
+from cgjax.tasks.workload import (
+    CURVE_EXAMPLES,
+    CurvePoint,
+    Outcome,
+    ScoredSet,
+    concatenate_sets,
+    sample_manifests,
+    slices_by_set,
+)
 from cgjax.text.corpus import Side
-from cgjax.text.packing import RowShape, pack, round_up
+from cgjax.text.packing import RUNGS, RowShape, pack, round_to_ladder, round_up
 from cgjax.text.tokenizer import END, START
 
 MASK = START
@@ -77,8 +86,7 @@ class PredictHidden:
 
     model: nn.Module
 
-    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Predictions:
-        data, batch = shared
+    def __call__(self, data: DeviceData, params: Params, batch: Batch) -> Predictions:
         rows = _rows(data, batch)
         hidden = (rows.segments >= 0) & (rows.positions == data.hidden[batch.examples[rows.segments]])
         logits: Any = self.model.apply({"params": params}, rows._replace(tokens=jnp.where(hidden, MASK, rows.tokens)))
@@ -139,14 +147,33 @@ class Masked(Task):
         losses = smoothed_cross_entropy(logits, original.tokens, self.workload.loss_options.smoothing)
         return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(words, 1) / rows.stride)
 
-    def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
+    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
-        for name, found in self._predict(self.workload.sets.on_curves, params, placement).items():
-            point |= {f"{name}_loss": found.surprisal.mean(-1), f"{name}_em": found.restored.mean(-1)}
+        found = self._predict(self._curve_batches, params, placement)
+        for name, own in _split_by_set(found, self.workload.sets.on_curves).items():
+            point |= {f"{name}_loss": own.surprisal.mean(-1), f"{name}_em": own.restored.mean(-1)}
         return point
 
+    def manifest_scorer(
+        self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = CURVE_EXAMPLES
+    ) -> Callable[[Params, Placement], CurvePoint]:
+        """Return a function that gives each lane's `train_loss` and `train_em`, on a sample of its own manifest."""
+        samples, counts = sample_manifests(manifests, limit)
+        batches = self._pack(samples)
+
+        def score_manifests(params: Params, placement: Placement) -> CurvePoint:
+            found = self._predict(batches, params, placement)
+            own = np.minimum(np.arange(placement.lanes), len(samples) - 1)  # A padding lane repeats the last one.
+            in_sample = np.arange(found.restored.shape[1]) < counts[own, None]
+            return {
+                "train_loss": found.surprisal.mean(-1, where=in_sample),
+                "train_em": found.restored.mean(-1, where=in_sample),
+            }
+
+        return score_manifests
+
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
-        found = self._predict(self.workload.evaluated, params, placement)
+        found = _split_by_set(self._predict(self._final_batches, params, placement), self.workload.evaluated)
         return [self._outcome(jax.tree.map(itemgetter(lane), found)) for lane in lanes]
 
     def _outcome(self, found: Mapping[str, Predictions]) -> Outcome | None:
@@ -168,13 +195,34 @@ class Masked(Task):
         pairs = found[PAIRS]
         return Outcome(sets, surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {})
 
-    def _predict(self, sets: Mapping[str, np.ndarray], params: Params, placement: Placement) -> dict[str, Predictions]:
-        """Return arrays of shape (lane, example). The sets are spread over the calls, so that all have one shape."""
-        examples, sizes = joined(sets), self.workload.corpus.sizes
-        row = RowShape(length := round_up(sizes.max(), 16), length, slots=16)
-        batches = np.resize(examples, (EVAL_BATCH, -(-len(examples) // EVAL_BATCH))).T.astype(np.int32)
+    @cached_property
+    def _curve_batches(self) -> list[Batch]:
+        return self._pack(concatenate_sets(self.workload.sets.on_curves)[None])
+
+    @cached_property
+    def _final_batches(self) -> list[Batch]:
+        return self._pack(concatenate_sets(self.workload.evaluated)[None])
+
+    def _pack(self, sets: Int[np.ndarray, "set example"]) -> list[Batch]:
+        """Return batches of one shape, each with a leading axis for the sets. The examples are dealt out in turn."""
+        sizes, calls = self.workload.corpus.sizes, math.ceil(sets.shape[1] / EVAL_BATCH)
+        length = round_up(sizes.max(), 16)
+        row = RowShape(length, length, slots=16)
+        examples = np.stack([np.resize(own, (EVAL_BATCH, calls)).T for own in sets], axis=1).astype(np.int32)
+        indices = pack(sizes[examples.reshape(-1, EVAL_BATCH)], row)
+        rows = round_to_ladder(indices.shape[1], RUNGS)  # Sets of similar lengths then share a program.
+        indices = np.pad(indices, ((0, 0), (0, rows - indices.shape[1]), (0, 0)), constant_values=-1)
+        indices = indices.reshape(calls, len(sets), rows, row.slots)
+        return [Batch(examples[call], indices[call], row) for call in range(calls)]
+
+    def _predict(self, batches: Sequence[Batch], params: Params, placement: Placement) -> Predictions:
+        """Return arrays of shape (lane, example). Each lane has its own set, and the last serves any further lanes."""
         program, data = placement.evaluator(PredictHidden(self.model)), placement.resident(self.data)
-        calls = zip(batches, pack(sizes[batches], row), strict=True)
-        results = jax.device_get([program((data, Batch(*call, row)), params) for call in calls])
-        found = jax.tree.map(lambda *parts: np.stack(parts, axis=-1).reshape(placement.lanes, -1), *results)
-        return {name: Predictions(*(each[:, part] for each in found)) for name, part in split_by_set(sets).items()}
+        set_of_lane = np.minimum(np.arange(placement.lanes), len(batches[0].examples) - 1)
+        by_lane = [jax.tree.map(itemgetter(set_of_lane), batch) for batch in batches]
+        results = jax.device_get([program(data, params, batch) for batch in by_lane])
+        return jax.tree.map(lambda *calls: np.stack(calls, axis=-1).reshape(placement.lanes, -1), *results)
+
+
+def _split_by_set(found: Predictions, sets: Mapping[str, np.ndarray]) -> dict[str, Predictions]:
+    return {name: Predictions(*(array[:, own] for array in found)) for name, own in slices_by_set(sets).items()}

@@ -13,7 +13,7 @@ from cgjax.fairness.surprisal import SITES, matched_pairs
 from cgjax.models.protocol import TextFamily
 from cgjax.streams import Stream, integers
 from cgjax.tasks.text_workload import TextWorkload
-from cgjax.tasks.workload import LOSS, EvalSets, Work, joined
+from cgjax.tasks.workload import LOSS, EvalSets, Work, concatenate_sets
 from cgjax.text.corpus import Corpus
 
 PAIRS = "pairs"
@@ -66,4 +66,4 @@ class MaskedWorkload(TextWorkload):
 
     @cached_property
     def score(self) -> Work:
-        return self.forward(joined(self.evaluated))
+        return self.forward(concatenate_sets(self.evaluated))

@@ -12,7 +12,7 @@ from cgjax.text.packing import RowShape
 
 T = TypeVar("T")
 WIDE = 256
-"""From this width, a CPU spends its time in matrix products, so compiling more shapes to avoid padding pays."""
+"""From this width, a CPU spends its time in matmuls, so compiling more shapes to avoid padding pays."""
 MEMORY_FRACTION = 0.25
 """Of a device's memory, for one call. The runs' weights have the rest."""
 VALUE_BYTES = 4
@@ -25,18 +25,18 @@ class Budget(NamedTuple):
     decode_tokens: int
     """The source and output tokens whose keys and values a call holds."""
     decode_rows: int
-    fewest_rows: int
+    min_decode_rows: int
     """A few outputs are decoded in fewer rows, down to this many. Each number of rows is another program."""
     memory: float
     """The working memory of a call, in bytes."""
-    unpads: bool = True
-    """Whether taking the padding out of verified rows costs less than leaving it in."""
+    on_cpu: bool = True
+    """A CPU gains by moving tokens out of padded rows, and caches one by one. An accelerator loses by both."""
 
     @classmethod
     def of(cls, arch: TextArchitecture, accelerator: bool, memory: int) -> "Budget":
         """Return calls that are large enough to fill a device that has this much memory."""
         if accelerator:
-            return cls(8192, 262_144, 2048, 2048, MEMORY_FRACTION * memory, unpads=False)
+            return cls(8192, 262_144, 2048, 2048, MEMORY_FRACTION * memory, on_cpu=False)
         if arch.width >= WIDE:  # Enough rows to be worth reading the weights for.
             return cls(2048, 16_384, 128, 8, MEMORY_FRACTION * memory)
         # The weights are few, so a call is fastest if its activations, keys and values stay in the CPU's caches.
@@ -47,20 +47,25 @@ class Budget(NamedTuple):
         fitting = self.memory // verifying_bytes(arch, shape)
         return max(int(min(self.verify_tokens // max(shape.source, shape.target), fitting)), 1)
 
-    def decoding_rows(self, arch: TextArchitecture, bucket: Bucket, outputs: int, most_outputs: int) -> int:
-        """Return the rows in which to write this many outputs, of a set that has `most_outputs`."""
+    def decoding_rows(self, arch: TextArchitecture, bucket: Bucket, outputs: int, set_size: int) -> int:
+        """Return the rows in which to write this many outputs, of a set that has `set_size`."""
         fitting = min(self.decode_tokens // sum(bucket), self.memory // decoding_bytes(arch, bucket))
         rows = self.decode_rows
         # More rows spread the cost of reading the weights, but more of them stand idle while the last outputs end.
-        while rows > self.fewest_rows and (rows > outputs / 2 or rows**2 > 2 * ROWS_PER_READING * outputs):
+        while rows > self.min_decode_rows and (rows > outputs / 2 or rows**2 > 2 * ROWS_PER_READING * outputs):
             rows //= 4
-        while rows > 1 and (rows > fitting or rows >= 2 * most_outputs):
+        while rows > 1 and (rows > fitting or rows >= 2 * set_size):
             rows //= 2
         return rows
 
-    def halved(self) -> "Budget":
-        verify_tokens, decode_tokens, decode_rows, fewest_rows = (max(size // 2, 1) for size in self[:4])
-        return Budget(verify_tokens, decode_tokens, decode_rows, fewest_rows, self.memory / 2, self.unpads)
+    def halve(self) -> "Budget":
+        return self._replace(
+            verify_tokens=max(self.verify_tokens // 2, 1),
+            decode_tokens=max(self.decode_tokens // 2, 1),
+            decode_rows=max(self.decode_rows // 2, 1),
+            min_decode_rows=max(self.min_decode_rows // 2, 1),
+            memory=self.memory / 2,
+        )
 
 
 def verifying_bytes(arch: TextArchitecture, shape: RowShape) -> float:
@@ -70,7 +75,7 @@ def verifying_bytes(arch: TextArchitecture, shape: RowShape) -> float:
 
 
 def decoding_bytes(arch: TextArchitecture, bucket: Bucket) -> float:
-    """Return a row's working memory: its keys and values with room for a copy, its logits, and its part in encoding."""
+    """Return a row's working memory: its keys and values with room for a copy, its logits, and encoding."""
     encoding = arch.activations(bucket.source, 0) / arch.layers
     return VALUE_BYTES * (2 * arch.cached_values * sum(bucket) + arch.scoring_values + encoding)
 
@@ -84,4 +89,4 @@ def within_memory(budget: Budget, work: Callable[[Budget], T]) -> T:
             if "RESOURCE_EXHAUSTED" not in str(error) or budget.decode_rows == 1:
                 raise
         gc.collect()  # The traceback held the device's buffers.
-        budget = budget.halved()
+        budget = budget.halve()

@@ -1,12 +1,12 @@
-"""The one generation loop, which scoring, `evaluate` and `predict` share.
+"""`generate`, the one loop that writes outputs: for scoring, `evaluate` and `predict`, with any decoding strategy.
 
-A call keeps a fixed number of rows busy. Each row writes one output, at a position of its own, and when it ends, the
-next source of the queue takes its place. So no row waits for a longer one, and a call's shapes do not depend on how
-many sources there are.
+A call keeps a fixed number of rows busy. Each row searches for one output, at a position of its own, and when it is
+done, the next source of the queue takes its place. So no row waits for a longer one, and a call's shapes do not depend
+on how many sources there are.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,22 +17,22 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.models.kernels.output import first_choice
 from cgjax.models.network import SequenceModel
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import DeviceData, gather_tokens
 from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets, first_fit
-from cgjax.tasks.seq2seq.budget import Budget
+from cgjax.tasks.seq2seq.budget import Budget, within_memory
+from cgjax.tasks.seq2seq.decoding import EMPTY, GREEDY, Progress, Strategy
 from cgjax.text.packing import round_length, round_up
 from cgjax.text.tokenizer import START
 
-Strategy = Callable[[Float[Array, "row vocab"]], Int[Array, " row"]]
-"""Chooses each row's next token from its logits."""
 Output = Int[np.ndarray, " token"]
-"""It ends with the end token, unless it reached its limit first."""
+"""It ends with an end token, unless it reached its limit first."""
+Items = Int[np.ndarray, " item"]
+"""Indices into the arrays of `Sources`."""
 SOURCES_PER_ROW = 32
 """The length of a call's queue. Rows stand idle only at the end of a call."""
-SOURCES_PER_THREAD = 128
+HYPOTHESES_PER_THREAD = 128
 """Fewer are not worth a call of their own, which reads all the weights again at every step."""
 INTAKE = 4
 """At most one row in this many gets a new source at a time."""
@@ -42,6 +42,104 @@ STRAGGLERS = 16
 """If some must start again anyway, the last rows of a call join them, once one row in this many is left."""
 
 
+class PlacedModel(NamedTuple):
+    """A network with the weights of one or more runs, on their devices."""
+
+    network: SequenceModel
+    params: Params
+    """Each array has a leading lane axis."""
+    data: DeviceData
+    placement: Placement
+    budget: Budget
+
+
+class Sources(NamedTuple):
+    """The sources to write outputs for."""
+
+    examples: Int[np.ndarray, " item"]
+    """Their numbers in `PlacedModel.data.source`."""
+    lengths: Int[np.ndarray, " item"]
+    limits: Int[np.ndarray, " item"]
+    """The most tokens in each output."""
+    expected: Int[np.ndarray, " item"]
+    """A length that each output is likely to stay within. It affects speed alone."""
+    ends: tuple[int, ...]
+    """The tokens that end an output."""
+
+
+def generate(
+    model: PlacedModel, sources: Sources, strategy: Strategy = GREEDY, wanted: Mapping[int, Items] | None = None
+) -> dict[int, dict[int, Output]]:
+    """Return the outputs by lane and item: of the items that are `wanted` of each lane, or of all."""
+    if wanted is None:
+        wanted = dict.fromkeys(range(model.placement.lanes), np.arange(len(sources.examples)))
+
+    def generate_within(budget: Budget) -> dict[int, dict[int, Output]]:
+        return _Generator(model._replace(budget=budget), sources, strategy).generate(wanted)
+
+    return within_memory(model.budget, generate_within)
+
+
+class _Generator:
+    """The host's half of `generate`: it sorts the sources into buckets of similar length, and those into calls."""
+
+    def __init__(self, model: PlacedModel, sources: Sources, strategy: Strategy) -> None:
+        self._model, self._sources, self._strategy = model, sources, strategy
+        self._sizes = np.column_stack([sources.lengths, np.minimum(sources.expected, sources.limits)])
+        self._buckets = choose_buckets(self._sizes, model.network.arch)
+        # These are compiled only if an output outgrows the others.
+        while self._buckets[-1].target < sources.limits.max():
+            source, target = self._buckets[-1]
+            self._buckets.append(Bucket(source, round_length(min(GROWTH * target, sources.limits.max()))))
+
+    def generate(self, wanted: Mapping[int, Items]) -> dict[int, dict[int, Output]]:
+        outputs: dict[int, dict[int, Output]] = {lane: {} for lane in wanted}
+        sizes = {lane: self._sizes.copy() for lane in wanted}
+        for index, bucket in enumerate(self._buckets):
+            members = {lane: own[first_fit(sizes[lane][own], self._buckets) == index] for lane, own in wanted.items()}
+            for lane, item, output in self._run_bucket(bucket, members):
+                if output is None:
+                    sizes[lane][item, 1] = np.clip(
+                        self._sources.limits[item], bucket.target + 1, GROWTH * bucket.target
+                    )
+                else:
+                    outputs[lane][item] = output
+        return outputs
+
+    def _run_bucket(self, bucket: Bucket, members: Mapping[int, Items]) -> list[tuple[int, int, Output | None]]:
+        """Return each lane and item with its output, or with None if that needs a longer bucket."""
+        count = max(map(len, members.values()), default=0)
+        if not count:
+            return []
+        network, params, data, placement, budget = self._model
+        width = self._strategy.hypotheses
+        threads = min(placement.threads, math.ceil(count * width / HYPOTHESES_PER_THREAD))
+        per_thread = math.ceil(count / threads)
+        rows = max(budget.decoding_rows(network.arch, bucket, width * per_thread, width * len(self._sizes)) // width, 1)
+        places = SOURCES_PER_ROW * rows
+        call_count = round_up(math.ceil(count / places), threads)
+        # The longest go first, so that a call's rows end together.
+        ordered = {lane: own[np.lexsort(self._sizes[own].T)[::-1]] for lane, own in members.items()}
+        calls = [{lane: own[first::call_count] for lane, own in ordered.items()} for first in range(call_count)]
+        stragglers = rows // STRAGGLERS if bucket.target < self._buckets[-1].target else 0
+        function = Generate(network, bucket, rows, self._sources.ends, self._strategy, stragglers, budget.on_cpu)
+        program = placement.evaluator(function)
+
+        def run_call(call: Mapping[int, Items]) -> Written:
+            queue = Queue(*np.zeros((2, placement.lanes, places), np.int32))
+            for lane, items in call.items():
+                queue.examples[lane, : len(items)] = self._sources.examples[items]
+                queue.limits[lane, : len(items)] = self._sources.limits[items]
+            return program(data, params, queue)
+
+        results = []
+        for call, written in zip(calls, placement.run_all(run_call, calls), strict=True):
+            for lane, items in call.items():
+                for item, tokens, done in zip(items.tolist(), written.tokens[lane], written.done[lane], strict=False):
+                    results.append((lane, item, tokens[tokens != EMPTY] if done else None))
+        return results
+
+
 class Queue(NamedTuple):
     """A call's sources, and the most tokens to write for each. Unused places come last, and have a limit of 0."""
 
@@ -49,19 +147,29 @@ class Queue(NamedTuple):
     limits: Int[Any, "*lane place"]
 
 
+class Written(NamedTuple):
+    """The output for each place of a queue. It is not `done` if it needs a longer cache."""
+
+    tokens: Int[Any, "*lane place token"]
+    done: Bool[Any, "*lane place"]
+
+
 class State(NamedTuple):
-    """The loop's state. In `memory` and `cache`, each row's part is that of a batch of one."""
+    """The loop's state. A row's `memory`, and each hypothesis's `cache`, is that of a batch of one."""
 
     waiting: Int[Array, ""]
     """The place in the queue of the first source that has not begun."""
+    any_outgrown: Bool[Array, ""]
+    """Whether some output has filled its cache before it was done."""
+    written: Written
     busy: Bool[Array, " row"]
     places: Int[Array, " row"]
     positions: Int[Array, " row"]
-    previous: Int[Array, " row"]
+    previous: Int[Array, "row hypothesis"]
+    search: Any
+    """The strategy's state, by row."""
     memory: Any
     cache: Any
-    written: Int[Array, "place token"]
-    """The outputs so far, with -1 after each."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +179,13 @@ class Generate:
     model: SequenceModel
     bucket: Bucket
     rows: int
-    end: int
-    strategy: Strategy = first_choice
+    ends: tuple[int, ...]
+    strategy: Strategy = GREEDY
     stragglers: int = 0
     """How many outputs may be left unfinished, if any has filled its cache."""
+    on_cpu: bool = False
 
-    def __call__(self, data: DeviceData, params: Params, queue: Queue) -> Int[Array, "place token"]:
+    def __call__(self, data: DeviceData, params: Params, queue: Queue) -> Written:
         variables = data.variables(self.model.for_reading(params))
         count = (queue.limits > 0).sum()
 
@@ -84,7 +193,7 @@ class Generate:
             state = self._refill(variables, state, self._next_sources(data, queue, state.waiting))
             # Decoding goes on until the next sources have rows, or if none is left, until the rows have ended.
             coming = self._next_sources(data, queue, state.waiting).segments[:, 0] >= 0
-            stragglers = jnp.where((state.written[:, -1] >= 0).any(), self.stragglers, 0)
+            stragglers = jnp.where(state.any_outgrown, self.stragglers, 0)
             may_stay_busy = jnp.where(coming.any(), self.rows - coming.sum(), stragglers)
             return jax.lax.while_loop(
                 lambda state: state.busy.sum() > may_stay_busy,
@@ -92,7 +201,7 @@ class Generate:
                 state,
             )
 
-        first = self._idle(variables, self._next_sources(data, queue, 0), len(queue.limits))
+        first = self._idle_state(variables, self._next_sources(data, queue, 0), len(queue.limits))
         return jax.lax.while_loop(lambda state: state.waiting < count, refill_and_decode, first).written
 
     @property
@@ -108,7 +217,8 @@ class Generate:
     def _next_sources(self, data: DeviceData, queue: Queue, waiting: Int[Array, ""] | int) -> PackedTokens:
         """Return as many waiting sources as can be encoded together, one in a row. Each is segment 0 of its row."""
         rows = jnp.arange(self._intake_rows)
-        examples, limits = (jnp.take(column, waiting + rows, mode="fill", fill_value=0) for column in queue)
+        examples = jnp.take(queue.examples, waiting + rows, mode="fill", fill_value=0)
+        limits = jnp.take(queue.limits, waiting + rows, mode="fill", fill_value=0)
         taken = (limits > 0) & (data.source.lengths[examples].cumsum() <= self._intake_tokens)
         sources = gather_tokens(data.source, examples, jnp.where(taken, rows, -1)[:, None], self.bucket.source)
         return sources._replace(segments=jnp.minimum(sources.segments, 0))
@@ -124,21 +234,32 @@ class Generate:
         return jax.vmap(encode)(_as_batches_of_one(sources))
 
     def _empty_caches(self, rows: int) -> Any:
-        empty = self.model.empty_cache(1, self.bucket.target)
-        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (rows, *jnp.shape(leaf))), empty)
+        return _repeat(self.model.empty_cache(1, self.bucket.target), rows, self.strategy.hypotheses)
 
-    def _idle(self, variables: Any, sources: PackedTokens, places: int) -> State:
+    def _new_searches(self, rows: int) -> Any:
+        return _repeat(self.strategy.start(self.bucket.target), rows)
+
+    def _idle_state(self, variables: Any, sources: PackedTokens, places: int) -> State:
         """Return the state in which nothing has begun."""
-        shapes = jax.eval_shape(self._encode, variables, sources)
-        memory = jax.tree.map(lambda leaf: jnp.zeros((self.rows, *leaf.shape[1:]), leaf.dtype), shapes)
-        zeros, written = jnp.zeros(self.rows, jnp.int32), jnp.full((places, self.bucket.target), -1, jnp.int32)
-        return State(jnp.int32(0), zeros > 0, zeros, zeros, zeros, memory, self._empty_caches(self.rows), written)
+        memory_shapes = jax.eval_shape(self._encode, variables, sources)
+        return State(
+            waiting=jnp.int32(0),
+            any_outgrown=jnp.bool(False),
+            written=Written(jnp.full((places, self.bucket.target), EMPTY, jnp.int32), jnp.zeros(places, bool)),
+            busy=jnp.zeros(self.rows, bool),
+            places=jnp.zeros(self.rows, jnp.int32),
+            positions=jnp.zeros(self.rows, jnp.int32),
+            previous=jnp.zeros((self.rows, self.strategy.hypotheses), jnp.int32),
+            search=self._new_searches(self.rows),
+            memory=jax.tree.map(lambda leaf: jnp.zeros((self.rows, *leaf.shape[1:]), leaf.dtype), memory_shapes),
+            cache=self._empty_caches(self.rows),
+        )
 
     def _refill(self, variables: Any, state: State, sources: PackedTokens) -> State:
         """Begin these sources in rows that are free."""
         taken, order = sources.segments[:, 0] >= 0, jnp.arange(self._intake_rows)
         (free,) = jnp.nonzero(~state.busy, size=self._intake_rows)
-        rows = jnp.where(taken, free, self.rows + order)
+        rows = jnp.where(taken, free, self.rows + order)  # A write past the last row is dropped.
 
         def put(whole: Array, new: Any) -> Array:
             return whole.at[rows].set(new, mode="drop", unique_indices=True)
@@ -149,101 +270,67 @@ class Generate:
             places=put(state.places, state.waiting + order),
             positions=put(state.positions, 0),
             previous=put(state.previous, START),
+            search=jax.tree.map(put, state.search, self._new_searches(self._intake_rows)),
             memory=jax.tree.map(put, state.memory, self._encode(variables, sources)),
             cache=jax.tree.map(put, state.cache, self._empty_caches(self._intake_rows)),
         )
 
     def _step(self, variables: Any, state: State, limits: Int[Array, " place"]) -> State:
-        """Write one more token in each busy row."""
+        """Advance the search in each busy row by one token."""
 
-        def next_logits(token: Array, position: Array, memory: Any, cache: Any) -> tuple[Array, Any]:
+        def next_logits(token: Array, position: Array, memory: Any, cache: Any) -> tuple[Float[Array, " vocab"], Any]:
             model = self.model.bind(variables)
             column = PackedTokens(token[None, None], jnp.zeros((1, 1), jnp.int32), position[None, None])
             hidden, cache = model.decode(column, memory, cache=cache, start=position)
             return model.logits(hidden)[0, 0], cache
 
-        logits, cache = jax.vmap(next_logits)(state.previous, state.positions, state.memory, state.cache)
-        tokens = self.strategy(logits)
-        places = jnp.where(state.busy, state.places, len(limits) + jnp.arange(self.rows))
-        written = state.written.at[places, state.positions].set(tokens, mode="drop", unique_indices=True)
-        busy = state.busy & (tokens != self.end) & (state.positions + 1 < limits[state.places])
-        positions = jnp.where(busy, state.positions + 1, 0)
-        return state._replace(busy=busy, positions=positions, previous=tokens, cache=cache, written=written)
+        def choose(search: Any, logits: Array, position: Array, limit: Array) -> Any:
+            return self.strategy.step(search, logits, Progress(position, limit, self.ends))
+
+        for_a_row = jax.vmap(next_logits, in_axes=(0, None, None, 0))  # Its hypotheses share the position and memory.
+        logits, cache = jax.vmap(for_a_row)(state.previous, state.positions, state.memory, state.cache)
+        choice = jax.vmap(choose)(state.search, logits, state.positions, limits[state.places])
+
+        done, going_on = state.busy & choice.done, state.busy & ~choice.done
+        has_room = state.positions + 1 < self.bucket.target
+        busy = going_on & has_room
+        if choice.parents is not None:
+            cache = self._inherit_caches(cache, choice.parents, busy)
+        places = jnp.where(done, state.places, len(limits) + jnp.arange(self.rows))
+        written = Written(
+            state.written.tokens.at[places].set(choice.output, mode="drop", unique_indices=True),
+            state.written.done.at[places].set(True, mode="drop", unique_indices=True),
+        )
+        return state._replace(
+            any_outgrown=state.any_outgrown | (going_on & ~has_room).any(),
+            written=written,
+            busy=busy,
+            positions=jnp.where(busy, state.positions + 1, 0),
+            previous=choice.tokens,
+            search=choice.state,
+            cache=cache,
+        )
+
+    def _inherit_caches(self, cache: Any, parents: Int[Array, "row hypothesis"], busy: Bool[Array, " row"]) -> Any:
+        """Give each hypothesis its parent's cache. A CPU copies only those that change, one at a time and in place."""
+        if not self.on_cpu:
+            return jax.tree.map(lambda leaf: leaf[jnp.arange(self.rows)[:, None], parents], cache)
+        changes = busy[:, None] & (parents != jnp.arange(parents.shape[1]))
+        rows, children = jnp.nonzero(changes, size=changes.size)
+
+        def copy_one(index: Array, cache: Any) -> Any:
+            row, child = rows[index], children[index]
+            # Without the barrier, XLA would copy the whole of an array that one kernel both reads and writes.
+            inherited = jax.lax.optimization_barrier(jax.tree.map(lambda leaf: leaf[row, parents[row, child]], cache))
+            return jax.tree.map(lambda leaf, own: leaf.at[row, child].set(own, mode="clip"), cache, inherited)
+
+        return jax.lax.fori_loop(0, changes.sum(), copy_one, cache)
 
 
 def _as_batches_of_one(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[:, None], tree)
 
 
-class Sources(NamedTuple):
-    """The sources that outputs may be asked for. An item is an index into these arrays."""
-
-    examples: Int[np.ndarray, " item"]
-    """Their numbers in `DeviceData.source`."""
-    lengths: Int[np.ndarray, " item"]
-    limits: Int[np.ndarray, " item"]
-    """The most tokens in each output."""
-    expected: Int[np.ndarray, " item"]
-    """A length that each output is likely to stay within. It affects speed alone."""
-
-
-class Generator:
-    """Sorts sources into buckets of similar length, and writes any of their outputs for any run."""
-
-    def __init__(
-        self, model: SequenceModel, sources: Sources, end: int, budget: Budget, strategy: Strategy = first_choice
-    ) -> None:
-        self._model, self._sources, self._end, self._budget, self._strategy = model, sources, end, budget, strategy
-        self._sizes = np.column_stack([sources.lengths, np.minimum(sources.expected, sources.limits)])
-        self._buckets = choose_buckets(self._sizes, model.arch)
-        # These are compiled only if an output outgrows the others.
-        while (last := self._buckets[-1]).target < sources.limits.max():
-            longer = round_length(min(GROWTH * last.target, sources.limits.max()))
-            self._buckets.append(last._replace(target=longer))
-
-    def generate(
-        self, params: Params, data: DeviceData, placement: Placement, wanted: Mapping[int, Int[np.ndarray, " item"]]
-    ) -> dict[int, dict[int, Output]]:
-        """Return, for each lane, the output of each item that is wanted of it."""
-        outputs: dict[int, dict[int, Output]] = {lane: {} for lane in wanted}
-        sizes = {lane: self._sizes.copy() for lane in wanted}
-        for index, bucket in enumerate(self._buckets):
-            members = {lane: own[first_fit(sizes[lane][own], self._buckets) == index] for lane, own in wanted.items()}
-            for lane, item, output in self._run(bucket, members, params, data, placement):
-                limit = self._sources.limits[item]
-                if self._end in output[-1:] or len(output) == limit:
-                    outputs[lane][item] = output
-                else:
-                    sizes[lane][item, 1] = np.clip(limit, bucket.target + 1, GROWTH * bucket.target)
-        return outputs
-
-    def _run(
-        self, bucket: Bucket, members: Mapping[int, np.ndarray], params: Params, data: DeviceData, placement: Placement
-    ) -> list[tuple[int, int, Output]]:
-        """Return each lane and item with its output, which may be unfinished if there is a longer bucket."""
-        count = max(map(len, members.values()), default=0)
-        if not count:
-            return []
-        threads = min(placement.threads, math.ceil(count / SOURCES_PER_THREAD))
-        rows = self._budget.decoding_rows(self._model.arch, bucket, math.ceil(count / threads), len(self._sizes))
-        places = SOURCES_PER_ROW * rows
-        parts = round_up(math.ceil(count / places), threads)
-        # The longest go first, so that a call's rows end together.
-        ordered = {lane: own[np.lexsort(self._sizes[own].T)[::-1]] for lane, own in members.items()}
-        calls = [{lane: own[part::parts] for lane, own in ordered.items()} for part in range(parts)]
-        stragglers = rows // STRAGGLERS if bucket.target < self._buckets[-1].target else 0
-        program = placement.evaluator(Generate(self._model, bucket, rows, self._end, self._strategy, stragglers))
-
-        def write(call: Mapping[int, np.ndarray]) -> Array:
-            queue = Queue(*np.zeros((2, placement.lanes, places), np.int32))
-            for lane, items in call.items():
-                queue.examples[lane, : len(items)] = self._sources.examples[items]
-                queue.limits[lane, : len(items)] = np.minimum(self._sources.limits[items], bucket.target)
-            return program(data, params, queue)
-
-        return [
-            (lane, item, tokens[tokens >= 0])
-            for call, written in zip(calls, placement.run_all(write, calls), strict=True)
-            for lane, items in call.items()
-            for item, tokens in zip(items.tolist(), written[lane], strict=False)
-        ]
+def _repeat(tree: Any, *counts: int) -> Any:
+    """Give each array of the tree leading axes of these sizes."""
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*counts, *jnp.shape(leaf))), tree)

@@ -27,8 +27,9 @@ class References(NamedTuple):
         rows: list[int] = []
         starts = []
         for example in examples.tolist():
-            place = bisect_right(offsets, example) - 1
-            own = [offsets[place] + row for row in dataset.reference_rows(splits[place], example - offsets[place])]
+            index = bisect_right(offsets, example) - 1
+            split, offset = splits[index], offsets[index]
+            own = [offset + row for row in dataset.reference_rows(split, example - offset)]
             starts.append(len(rows))
             rows += sorted(own, key=lengths.__getitem__, reverse=True)
         return cls(np.array(rows, int), np.array(starts, int))
@@ -37,6 +38,11 @@ class References(NamedTuple):
     def longest(self) -> Int[np.ndarray, " example"]:
         """The row of each example's longest reference, which sets how long its output may be."""
         return self.rows[self.starts]
+
+    @property
+    def owners(self) -> Int[np.ndarray, " reference"]:
+        """The example that each reference belongs to."""
+        return np.searchsorted(self.starts, np.arange(len(self.rows)), side="right") - 1
 
     def total(self, values: Shaped[np.ndarray, "*lane reference"]) -> Shaped[np.ndarray, "*lane example"]:
         """Sum a value of each reference over each example's references."""

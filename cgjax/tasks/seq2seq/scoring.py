@@ -1,45 +1,47 @@
 """The learning curves and the final scores of the sequence-to-sequence task."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from cgjax.data.benchmark import Example
-from cgjax.engine.compiling import once
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.fairness.similarity import similarities
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import DeviceData
-from cgjax.tasks.seq2seq.budget import Budget, within_memory
-from cgjax.tasks.seq2seq.generation import Generator, Output, Sources
+from cgjax.tasks.seq2seq.budget import Budget
+from cgjax.tasks.seq2seq.decoding import GREEDY, Strategy
+from cgjax.tasks.seq2seq.generation import Output, PlacedModel, Sources, generate
 from cgjax.tasks.seq2seq.metrics import constant_baselines, score_outputs
 from cgjax.tasks.seq2seq.references import References
-from cgjax.tasks.seq2seq.verify import Verification, Verifier, call_shapes
-from cgjax.tasks.workload import EvalSets, Outcome, ScoredSet, joined, split_by_set
+from cgjax.tasks.seq2seq.verify import CallShape, Verification, Verifier, call_shapes, shapes_that_hold
+from cgjax.tasks.workload import (
+    CURVE_EXAMPLES,
+    CurvePoint,
+    EvalSets,
+    Outcome,
+    ScoredSet,
+    concatenate_sets,
+    sample_manifests,
+    slices_by_set,
+)
 from cgjax.text.corpus import Corpus
 
-CONFIRMED = 16
+MAX_CONFIRMED = 16
 """The most verified examples of a run that are also decoded."""
-SPARE = 8
+SPARE_TOKENS = 8
 """By how many tokens a wrong output is expected to be longer than its gold, at most."""
 
 
-def output_limit(gold_tokens: Any, longest_trained: int, max_length: Any) -> Any:
+def output_limit(
+    gold_tokens: Int[np.ndarray, " example"], longest_trained: int, max_length: int | np.ndarray
+) -> np.ndarray:
     """Return the length at which an output is cut. It has room for any target of the pool, however short the gold."""
     return np.minimum(np.maximum(2 * gold_tokens, longest_trained) + 16, max_length)
-
-
-class Evaluators(NamedTuple):
-    """The two verifiers share their programs."""
-
-    curves: Verifier
-    final: Verifier
-    generator: Generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,97 +54,154 @@ class Scoring:
     budget: Budget
     frozen: Params | None = field(default=None, kw_only=True)
     """The pretrained weights, if the runs train adapters alone."""
+    strategy: Strategy = field(default=GREEDY, kw_only=True)
+    """How the outputs of the final scores are decoded. The curves are always greedy."""
 
     @cached_property
     def data(self) -> DeviceData:
         return DeviceData.of(self.corpus.source, self.corpus.target, self.frozen)
 
-    def curve_point(self, params: Params, placement: Placement) -> dict[str, Float[np.ndarray, " lane"]]:
+    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
-        data = placement.resident(self.data)
-        verified = within_memory(self.budget, lambda budget: self._evaluators(budget).curves(params, data, placement))
-        references, point = self._on_curves, {}
-        lengths = self.corpus.target.lengths[references.rows]
-        written = (verified.prefix_length == lengths) & self.corpus.writable[references.rows]
-        right, loss, tokens = references.total(written) > 0, references.total(verified.loss), references.total(lengths)
-        for name, part in split_by_set(self.sets.on_curves).items():
-            point[f"{name}_loss"] = loss[:, part].sum(-1) / tokens[part].sum()
-            point[f"{name}_em"] = right[:, part].mean(-1)
+        references = self._on_curves
+        verified = self._curve_verifier.verify(self._place(params, placement))
+        right = references.total(self._is_written(verified, references.rows)) > 0
+        loss = references.total(verified.loss)
+        tokens = references.total(self.corpus.target.lengths[references.rows])
+        point = {}
+        for name, own in slices_by_set(self.sets.on_curves).items():
+            point[f"{name}_loss"] = loss[:, own].sum(-1) / tokens[own].sum()
+            point[f"{name}_em"] = right[:, own].mean(-1)
         return point
+
+    def manifest_scorer(
+        self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = CURVE_EXAMPLES
+    ) -> Callable[[Params, Placement], CurvePoint]:
+        """Return a function that gives each lane's `train_loss` and `train_em`, on a sample of its own manifest.
+
+        The samples are packed once, for the programs that the other scores use.
+        """
+        samples, counts = sample_manifests(manifests, limit)
+        in_sample = np.arange(samples.shape[1]) < counts[:, None]
+        tokens = self.corpus.target.lengths[samples].sum(-1, where=in_sample)
+        lanes = [own[:count] for own, count in zip(samples, counts, strict=True)]
+        verifier = Verifier(self.corpus, lanes, self._call_shapes_with_pool)
+
+        def score_manifests(params: Params, placement: Placement) -> CurvePoint:
+            verified = verifier.verify(self._place(params, placement))
+            own = np.minimum(np.arange(placement.lanes), len(samples) - 1)  # A padding lane repeats the last one.
+            right = self._is_written(verified, samples[own]).mean(-1, where=in_sample[own])
+            return {"train_loss": verified.loss.sum(-1) / tokens[own], "train_em": right}
+
+        return score_manifests
 
     def score(self, params: Params, placement: Placement, lanes: Collection[int]) -> list[Outcome | None]:
         """Return each lane's scores, or None if its loss is not finite."""
-        data = placement.resident(self.data)
-        verified = within_memory(self.budget, lambda budget: self._evaluators(budget).final(params, data, placement))
+        model = self._place(params, placement)
+        verified = self._final_verifier.verify(model)
         loss = self._scored.total(verified.loss)  # An example's loss is that of all its references.
-        shown = {lane: self._shown(verified, lane) for lane in lanes if np.isfinite(loss[lane]).all()}
-        results = {}
-        for lane, outputs in self._outputs(params, placement, shown).items():
-            parts = split_by_set(self.sets.scored).items()
-            sets = {name: self._scores(name, part, outputs, loss[lane]) for name, part in parts}
-            results[lane] = Outcome(sets, self._similarities(params, lane))
-        return [results.get(lane) for lane in lanes]
+        finite = [lane for lane in lanes if np.isfinite(loss[lane]).all()]
+        if self.strategy == GREEDY:
+            outputs = self._greedy_outputs(model, {lane: self._read_outputs(verified, lane) for lane in finite})
+        else:
+            items = np.arange(len(self._scored.starts))
+            outputs = generate(model, self._sources, self.strategy, dict.fromkeys(finite, items))
+        outcomes = {}
+        for lane, by_item in outputs.items():
+            in_order = [by_item[item] for item in range(len(by_item))]
+            sets = {
+                name: self._score_set(name, own, in_order[own], loss[lane, own])
+                for name, own in slices_by_set(self.sets.scored).items()
+            }
+            outcomes[lane] = Outcome(sets, self._probe(params, lane))
+        return [outcomes.get(lane) for lane in lanes]
 
-    def _shown(self, verified: Verification, lane: int) -> dict[int, Output]:
-        """Return the outputs that the teacher-forced pass shows whole: a reference, or its start and then the end."""
-        rows, target, end = self._scored.rows, self.corpus.target, self.corpus.tokenizer.end
-        agreed, golds = verified.prefix_length[lane], target.lengths[rows]
-        ended = (agreed == golds) | (verified.first_wrong_token[lane] == end)
-        items = np.searchsorted(self._scored.starts, np.arange(len(rows)), side="right") - 1
-        columns = np.column_stack([items, rows, np.minimum(agreed, golds - 1)])
-        return {item: np.append(target.row(row)[:length], [end]) for item, row, length in columns[ended].tolist()}
+    def _place(self, params: Params, placement: Placement) -> PlacedModel:
+        return PlacedModel(self.model, params, placement.resident(self.data), placement, self.budget)
 
-    def _outputs(
-        self, params: Params, placement: Placement, shown: Mapping[int, dict[int, Output]]
-    ) -> dict[int, list[Output]]:
-        """Return each lane's greedy outputs. Those that are not shown are decoded, and a sample of those that are.
+    def _is_written(self, verified: Verification, rows: Int[np.ndarray, "*lane row"]) -> Bool[np.ndarray, "lane row"]:
+        """Return whether greedy decoding would write the target of each of these rows of the corpus."""
+        missing = self.corpus.target.lengths[rows] - verified.prefix_length
+        has_other_end = (missing == 1) & np.isin(verified.first_wrong_token, self.corpus.tokenizer.other_ends)
+        return ((missing == 0) | has_other_end) & self.corpus.writable[rows]
+
+    def _read_outputs(self, verified: Verification, lane: int) -> dict[int, Output]:
+        """Return, by item, the greedy outputs that the teacher-forced pass shows whole.
+
+        The pass shows the tokens that agree with a reference, and the first that does not.
+        """
+        rows, target, tokenizer = self._scored.rows, self.corpus.target, self.corpus.tokenizer
+        lengths, agreed = target.lengths[rows], verified.prefix_length[lane]
+        all_agree = agreed == lengths
+        shown_lengths = np.where(all_agree, lengths, agreed + 1)
+        last_gold_tokens = target.tokens[target.starts[rows] + lengths - 1]
+        last_tokens = np.where(all_agree, last_gold_tokens, verified.first_wrong_token[lane])
+        if tokenizer.target_length:
+            is_whole = shown_lengths == tokenizer.target_length
+        else:
+            is_whole = np.isin(last_tokens, tokenizer.ends)
+        shown = np.column_stack([self._scored.owners, rows, shown_lengths, last_tokens])[is_whole]
+        return {item: np.append(target.row(row)[: length - 1], [last]) for item, row, length, last in shown.tolist()}
+
+    def _greedy_outputs(
+        self, model: PlacedModel, shown: Mapping[int, dict[int, Output]]
+    ) -> dict[int, dict[int, Output]]:
+        """Return each lane's outputs. Those that the pass has not `shown` are decoded, and a sample of those it has.
 
         If one of the sample decodes to something else, none of that run's shown outputs is trusted.
         """
-
-        def generate(wanted: Mapping[int, np.ndarray]) -> dict[int, dict[int, Output]]:
-            arguments = params, placement.resident(self.data), placement, wanted
-            return within_memory(self.budget, lambda budget: self._evaluators(budget).generator.generate(*arguments))
-
         items = np.arange(len(self._scored.starts))
-        samples = {lane: list(own)[:: len(own) // CONFIRMED + 1] for lane, own in shown.items()}
+        samples = {lane: list(own)[:: len(own) // MAX_CONFIRMED + 1] for lane, own in shown.items()}
         trusted = {lane: np.setdiff1d(list(own), samples[lane]).astype(int) for lane, own in shown.items()}
-        decoded = generate({lane: np.setdiff1d(items, own) for lane, own in trusted.items()})
+        others = {lane: np.setdiff1d(items, own) for lane, own in trusted.items()}
+        decoded = generate(model, self._sources, GREEDY, others)
         doubted = {
             lane: trusted[lane]
             for lane, sample in samples.items()
             if not all(np.array_equal(decoded[lane][item], shown[lane][item]) for item in sample)
         }
-        for lane, outputs in generate(doubted).items():
-            decoded[lane] |= outputs
-        return {lane: [output for _, output in sorted((own | decoded[lane]).items())] for lane, own in shown.items()}
+        if doubted:
+            for lane, outputs in generate(model, self._sources, GREEDY, doubted).items():
+                decoded[lane] |= outputs
+        return {lane: own | decoded[lane] for lane, own in shown.items()}
 
     def _longest_trained(self) -> int:
         """Return the length of the longest target that a run may have been trained on."""
         return int(self.corpus.target.lengths[self.corpus.dataset.pool].max())
 
-    def _similarities(self, params: Params, lane: int) -> dict[str, float]:
-        if self.corpus.tokenizer.pattern or (table := self.model.source_table(params)) is None:
+    def _probe(self, params: Params, lane: int) -> dict[str, float]:
+        """Return the similarities between a run's word embeddings, if it has any."""
+        table = self.model.source_table(params)
+        if self.corpus.tokenizer.pattern or table is None:
             return {}
         return similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
 
-    def _scores(self, name: str, part: slice, outputs: list[Output], loss: np.ndarray) -> ScoredSet:
-        """Score one set, which is this part of all the scored examples."""
-        corpus, rows = self.corpus, self.sets.scored[name] - self.corpus.dataset.offsets[name]
-        texts = [corpus.tokenizer.decode(ids) for ids in outputs[part]]
-        cut = np.array([output[-1] for output in outputs[part]]) != corpus.tokenizer.end
-        metrics = score_outputs(texts, self._references[part], corpus.dataset.benchmark, corpus.tokenizer.split)
-        lines = np.frombuffer("".join(text.replace("\n", "\r") + "\n" for text in texts).encode(), np.uint8)
-        tokens = self._scored.total(corpus.target.lengths[self._scored.rows])[part].astype(np.int32)
-        return ScoredSet(rows, metrics, loss[part], tokens, {"cut": cut, "predictions": lines}, self._baselines[name])
+    def _score_set(
+        self, name: str, own: slice, outputs: list[Output], loss: Float[np.ndarray, " example"]
+    ) -> ScoredSet:
+        """Score one set, which is this slice of all the scored examples."""
+        dataset, tokenizer = self.corpus.dataset, self.corpus.tokenizer
+        texts = [tokenizer.decode(output) for output in outputs]
+        lines = "".join(text.replace("\n", "\r") + "\n" for text in texts)
+        return ScoredSet(
+            rows=self.sets.scored[name] - dataset.offsets[name],
+            metrics=score_outputs(texts, self._references[own], dataset.benchmark, tokenizer.split),
+            loss=loss,
+            tokens=self._scored.total(self.corpus.target.lengths[self._scored.rows])[own].astype(np.int32),
+            details={
+                "cut": np.array([tokenizer.is_cut(output) for output in outputs]),
+                "predictions": np.frombuffer(lines.encode(), np.uint8),
+            },
+            baselines=self._baselines[name],
+        )
 
     @cached_property
     def _scored(self) -> References:
-        return References.of(self.corpus, joined(self.sets.scored))
+        return References.of(self.corpus, concatenate_sets(self.sets.scored))
 
     @cached_property
     def _on_curves(self) -> References:
-        return References.of(self.corpus, joined(self.sets.on_curves))
+        return References.of(self.corpus, concatenate_sets(self.sets.on_curves))
 
     @cached_property
     def _references(self) -> list[list[Example]]:
@@ -150,20 +209,32 @@ class Scoring:
 
     @cached_property
     def _baselines(self) -> dict[str, dict[str, float]]:
-        parts, split = split_by_set(self.sets.scored), self.corpus.tokenizer.split
-        return {name: constant_baselines(self._references[part], split) for name, part in parts.items()}
+        slices, split = slices_by_set(self.sets.scored), self.corpus.tokenizer.split
+        return {name: constant_baselines(self._references[own], split) for name, own in slices.items()}
 
     @cached_property
-    def _evaluators(self) -> Callable[[Budget], Evaluators]:
-        return once(self._make_evaluators)
+    def _sources(self) -> Sources:
+        examples, tokenizer = self._scored.longest, self.corpus.tokenizer
+        lengths, golds = self.corpus.sizes[examples].T
+        room = self.model.arch.longest_target(lengths)
+        if tokenizer.target_length:
+            limits = np.minimum(np.full(len(examples), tokenizer.target_length), room)
+        else:
+            limits = output_limit(golds, self._longest_trained(), room)
+        return Sources(examples, lengths, limits, golds + SPARE_TOKENS, tokenizer.ends)
 
-    def _make_evaluators(self, budget: Budget) -> Evaluators:
-        model, corpus = self.model, self.corpus
-        on_curves, scored, decoded = self._on_curves.rows, self._scored.rows, self._scored.longest
-        shapes = call_shapes(corpus.sizes[np.union1d(scored, on_curves)], model, budget)
-        lengths, golds = corpus.sizes[decoded].T
-        limits = output_limit(golds, self._longest_trained(), model.arch.longest_target(lengths))
-        generator = Generator(model, Sources(decoded, lengths, limits, golds + SPARE), corpus.tokenizer.end, budget)
-        return Evaluators(
-            Verifier(model, corpus, on_curves, shapes), Verifier(model, corpus, scored, shapes), generator
-        )
+    @cached_property
+    def _curve_verifier(self) -> Verifier:
+        return Verifier(self.corpus, [self._on_curves.rows], self._call_shapes)
+
+    @cached_property
+    def _final_verifier(self) -> Verifier:
+        return Verifier(self.corpus, [self._scored.rows], self._call_shapes)
+
+    def _call_shapes(self, budget: Budget) -> list[CallShape]:
+        """Return the shapes for the curves and the final scores, which thus share their programs."""
+        return call_shapes(self.corpus.sizes[np.union1d(self._scored.rows, self._on_curves.rows)], self.model, budget)
+
+    def _call_shapes_with_pool(self, budget: Budget) -> list[CallShape]:
+        pool = self.corpus.sizes[self.corpus.dataset.pool]
+        return shapes_that_hold(pool, self._call_shapes(budget), self.model, budget)

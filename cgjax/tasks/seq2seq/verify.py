@@ -1,7 +1,8 @@
 """One teacher-forced pass over a set: each example's loss, and where greedy decoding would leave the gold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import jax
@@ -9,18 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from cgjax.engine.compiling import once
 from cgjax.engine.cpu import materialize
-from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.buckets import choose_buckets, first_fit
-from cgjax.tasks.seq2seq.budget import Budget
+from cgjax.tasks.seq2seq.budget import Budget, within_memory
+from cgjax.tasks.seq2seq.generation import PlacedModel
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import RUNGS, PaddedShape, RowShape, pack, round_length, round_to_ladder
 
 PACKED_TOGETHER = 256
+"""Packing takes quadratic time, so it gets this many examples at once."""
+SLOTS = 16
+"""The most examples in a row."""
 ROW_FILL = 0.75
 """Packing fills at least about this much of a row."""
 
@@ -38,10 +43,11 @@ class Verification(NamedTuple):
 
 @dataclass(frozen=True)
 class Verify:
+    """The program that verifies one batch. Its results have the shape of the batch's packing indices."""
+
     model: SequenceModel
 
-    def __call__(self, shared: tuple[DeviceData, Batch], params: Params) -> Verification:
-        data, batch = shared
+    def __call__(self, data: DeviceData, params: Params, batch: Batch) -> Verification:
         source, target, labels = materialize(teacher_forcing(data, batch))
         logits: Any = self.model.apply(data.variables(params), source, target)
         choices = first_choice(logits)
@@ -67,67 +73,121 @@ class CallShape(NamedTuple):
 
 def call_shapes(sizes: Int[np.ndarray, "example 2"], model: SequenceModel, budget: Budget) -> list[CallShape]:
     """Return a shape for each bucket of these examples. A row has room for the sources that fill its target side."""
-    buckets, unpadded = choose_buckets(sizes, model.arch), budget.unpads and model.takes_unpadded_tokens()
-    shapes, own_buckets = [], first_fit(sizes, buckets)
+    buckets = choose_buckets(sizes, model.arch)
+    own_buckets = first_fit(sizes, buckets)
+    unpadded = budget.on_cpu and model.takes_unpadded_tokens()
+    shapes = []
     for index, bucket in enumerate(buckets):
-        source, target = sizes[own_buckets == index].sum(0)
-        room = np.clip(1.25 * bucket.target * source / target, bucket.source, 4 * bucket.source)
-        row = RowShape(round_length(room), bucket.target, slots=16)
-        enough = round_to_ladder(target / bucket.target, 1)  # A few examples get no more rows than they fill.
-        rows = min(budget.verifying_rows(model.arch, row), enough)
+        source_tokens, target_tokens = sizes[own_buckets == index].sum(0)
+        ratio = source_tokens / target_tokens
+        source_room = np.clip(1.25 * bucket.target * ratio, bucket.source, 4 * bucket.source)
+        row = RowShape(round_length(source_room), bucket.target, SLOTS)
+        filled_rows = round_to_ladder(target_tokens / bucket.target, 1)  # A few examples get no more than these.
+        rows = min(budget.verifying_rows(model.arch, row), filled_rows)
         size = PaddedShape(rows, rows * row.source, rows * row.target)
         if unpadded:
-            tokens = ROW_FILL * min(size.target, size.source * target / source)
-            sides = tokens * source / target, tokens
-            size = PaddedShape(rows, *np.maximum([round_to_ladder(side, RUNGS) for side in sides], row[:2]).tolist())
+            real_targets = ROW_FILL * min(size.target, size.source / ratio)
+            source = max(round_to_ladder(real_targets * ratio, RUNGS), row.source)
+            target = max(round_to_ladder(real_targets, RUNGS), row.target)
+            size = PaddedShape(rows, source, target)
         shapes.append(CallShape(row, size, unpadded))
     return shapes
 
 
+def shapes_that_hold(
+    sizes: Int[np.ndarray, "example 2"], shapes: list[CallShape], model: SequenceModel, budget: Budget
+) -> list[CallShape]:
+    """Return `shapes`, followed by further ones for those of these examples that are too long for them."""
+    lengths = np.array([(shape.row.source, shape.row.target) for shape in shapes])
+    fits = (sizes[:, None] <= lengths).all(-1).any(-1)
+    return shapes if fits.all() else shapes + call_shapes(sizes[~fits], model, budget)
+
+
+class _Call(NamedTuple):
+    batch: Batch
+    """Its arrays have a leading axis for the sets."""
+    members: Int[np.ndarray, "set row slot"]
+    """The place in its set of the example in each slot, or -1."""
+
+
 class Verifier:
-    """Packs a set once, into calls of these shapes, and verifies any run on it."""
+    """Packs sets of the corpus's examples once, and verifies any runs on them.
+
+    `sets` has one for each lane, and the last also serves any further lanes. `shapes` gives the calls' shapes.
+    """
 
     def __init__(
-        self, model: SequenceModel, corpus: Corpus, examples: Int[np.ndarray, " example"], shapes: Sequence[CallShape]
+        self,
+        corpus: Corpus,
+        sets: Sequence[Int[np.ndarray, " example"]],
+        shapes: Callable[[Budget], Sequence[CallShape]],
     ) -> None:
-        self._verify, self._count = Verify(model), len(examples)
-        self._calls: list[tuple[Batch, np.ndarray]] = []
-        sizes = corpus.sizes[examples]
-        own_buckets = first_fit(sizes, [shape.row for shape in shapes])
-        for index, shape in enumerate(shapes):
-            members = np.flatnonzero(own_buckets == index)
-            if not len(members):
-                continue
-            for block in _divide(_packed(members, sizes, shape.row), sizes, shape.size):
-                indices = np.where(block >= 0, np.arange(block.size).reshape(block.shape), -1).astype(np.int32)
-                padded = shape.size if shape.unpadded else None
-                self._calls.append((Batch(examples[block.ravel()].astype(np.int32), indices, shape.row, padded), block))
+        self._corpus, self._sets, self._shapes = corpus, sets, shapes
+        self._calls = once(self._pack_calls)
 
-    def __call__(self, params: Params, data: DeviceData, placement: Placement) -> Verification:
-        """Return arrays of shape (lane, example)."""
-        program = placement.evaluator(self._verify)
-        results = placement.run_all(lambda batch: program((data, batch), params), (batch for batch, _ in self._calls))
-        verified = Verification(*(np.zeros((placement.lanes, self._count), kind) for kind in (float, int, int)))
-        for (_, block), result in zip(self._calls, results, strict=True):
-            for whole, part in zip(verified, result, strict=True):
-                whole[:, block[block >= 0]] = part[:, block >= 0]
+    def verify(self, model: PlacedModel) -> Verification:
+        """Return arrays of shape (lane, example). Past the end of a lane's set, they hold zeros."""
+        return within_memory(model.budget, lambda budget: self._run_calls(model, self._calls(budget)))
+
+    def _run_calls(self, model: PlacedModel, calls: Sequence[_Call]) -> Verification:
+        placement = model.placement
+        program = placement.evaluator(Verify(model.network))
+        set_of_lane = np.minimum(np.arange(placement.lanes), len(self._sets) - 1)
+
+        def run_call(call: _Call) -> Verification:
+            return program(model.data, model.params, jax.tree.map(lambda array: array[set_of_lane], call.batch))
+
+        shape = placement.lanes, max(map(len, self._sets))
+        verified = Verification(np.zeros(shape), np.zeros(shape, int), np.zeros(shape, int))
+        for call, result in zip(calls, placement.run_all(run_call, calls), strict=True):
+            members = call.members[set_of_lane]
+            used = members >= 0
+            lanes = np.nonzero(used)[0]
+            for whole, values in zip(verified, result, strict=True):
+                whole[lanes, members[used]] = values[used]
         return verified
 
+    def _pack_calls(self, budget: Budget) -> list[_Call]:
+        shapes = self._shapes(budget)
+        sizes = [self._corpus.sizes[examples] for examples in self._sets]
+        own_shapes = [first_fit(own, [shape.row for shape in shapes]) for own in sizes]
+        calls = []
+        for index, shape in enumerate(shapes):
+            by_set = [
+                _divide_into_calls(np.flatnonzero(chosen == index), own, shape)
+                for own, chosen in zip(sizes, own_shapes, strict=True)
+            ]
+            empty = np.full((shape.size.rows, shape.row.slots), -1)
+            calls += [self._make_call(np.stack(members), shape) for members in zip_longest(*by_set, fillvalue=empty)]
+        return calls
 
-def _divide(
-    rows: Int[np.ndarray, "row slot"], sizes: Int[np.ndarray, "example 2"], size: PaddedShape
-) -> Iterator[Int[np.ndarray, "call_row slot"]]:
-    """Yield the rows of each call: as many as fit its size, and then empty ones."""
+    def _make_call(self, members: Int[np.ndarray, "set row slot"], shape: CallShape) -> _Call:
+        examples = np.stack([own[places.ravel()] for own, places in zip(self._sets, members, strict=True)])
+        indices = np.where(members >= 0, np.arange(members[0].size).reshape(members[0].shape), -1)
+        padded = shape.size if shape.unpadded else None
+        return _Call(Batch(examples.astype(np.int32), indices.astype(np.int32), shape.row, padded), members)
+
+
+def _divide_into_calls(
+    members: Int[np.ndarray, " member"], sizes: Int[np.ndarray, "example 2"], shape: CallShape
+) -> Iterator[Int[np.ndarray, "row slot"]]:
+    """Pack these examples, and yield the rows of each call: as many as fit its size, and then empty ones."""
+    if not len(members):
+        return
+    rows, size = _pack_rows(members, sizes, shape.row), shape.size
     tokens = np.where(rows[..., None] >= 0, sizes[rows], 0).sum(1)
     while len(rows):
-        count = (tokens[: size.rows].cumsum(0) <= size[1:]).all(-1).sum()
+        count = (tokens[: size.rows].cumsum(0) <= (size.source, size.target)).all(-1).sum()
         yield np.pad(rows[:count], ((0, size.rows - count), (0, 0)), constant_values=-1)
         rows, tokens = rows[count:], tokens[count:]
 
 
-def _packed(members: np.ndarray, sizes: Int[np.ndarray, "example 2"], shape: RowShape) -> Int[np.ndarray, "row slot"]:
-    """Pack these examples into rows. Packing takes quadratic time, so it gets a few hundred at a time."""
+def _pack_rows(
+    members: Int[np.ndarray, " member"], sizes: Int[np.ndarray, "example 2"], shape: RowShape
+) -> Int[np.ndarray, "row slot"]:
+    """Return the member in each slot of each row, or -1."""
     batches = np.pad(members, (0, -len(members) % PACKED_TOGETHER), constant_values=-1).reshape(-1, PACKED_TOGETHER)
     indices = pack(np.where(batches[..., None] >= 0, sizes[batches], 0), shape)
-    rows = np.where(indices >= 0, batches[np.arange(len(batches))[:, None, None], indices], -1).reshape(-1, shape.slots)
+    batch_numbers = np.arange(len(batches))[:, None, None]
+    rows = np.where(indices >= 0, batches[batch_numbers, indices], -1).reshape(-1, shape.slots)
     return rows[rows[:, 0] >= 0]

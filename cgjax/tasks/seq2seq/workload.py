@@ -11,7 +11,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.models.protocol import TextFamily
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.tokenizing import check_text_survives, tokenize
-from cgjax.tasks.workload import LOSS, Work, joined
+from cgjax.tasks.workload import LOSS, Work, concatenate_sets
 from cgjax.text.microbatches import count_microbatches
 
 MATCH_LABELS = {"sem": "semantic exact match", "em_unordered": "exact match in any clause order"}
@@ -61,7 +61,7 @@ class Seq2SeqWorkload(TextWorkload):
     @cached_property
     def score(self) -> Work:
         """The cost of verifying every example, and of decoding two in three from the start."""
-        flops, values = self.forward(examples := joined(self.sets.scored))
+        flops, values = self.forward(examples := concatenate_sets(self.sets.scored))
         lengths = self.corpus.target.lengths[examples].astype(float)
         cache_reads = self.arch.cached_values * float((lengths**2).sum()) / 2
         return Work(flops * 5 / 3, values * 5 / 3 + cache_reads)
@@ -69,4 +69,4 @@ class Seq2SeqWorkload(TextWorkload):
     @cached_property
     def result_bytes(self) -> int:
         """The size of the scores, and of the predictions, which compress well."""
-        return super().result_bytes + int(self.corpus.target.lengths[joined(self.sets.scored)].sum()) // 3
+        return super().result_bytes + int(self.corpus.target.lengths[concatenate_sets(self.sets.scored)].sum()) // 3

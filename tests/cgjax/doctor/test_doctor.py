@@ -143,12 +143,12 @@ def test_the_resume_check_fails_when_the_optimizer_state_is_lost(trial, monkeypa
 def test_the_scores_check_fails_when_an_output_ends_before_its_first_wrong_token(trial, monkeypatch):
     sound = scores.check(trial)
     assert (sound.passed, 0.3 < sound.measured["right"] / sound.measured["outputs"] < 0.7) == (True, True)
-    shown = Scoring._shown
+    shown = Scoring._read_outputs
 
     def ending_early(task, verified, lane):
         return shown(task, verified._replace(first_wrong_token=np.full_like(verified.first_wrong_token, END)), lane)
 
-    monkeypatch.setattr(Scoring, "_shown", ending_early)
+    monkeypatch.setattr(Scoring, "_read_outputs", ending_early)
     monkeypatch.setattr(Scoring, "_outputs", lambda *given: {lane: [*own.values()] for lane, own in given[-1].items()})
     verdict = scores.check(trial)
     assert (verdict.passed, verdict.measured["different"] > 10) == (False, True)

@@ -139,7 +139,7 @@ def test_scoring_that_runs_out_of_memory_goes_on_in_smaller_calls(half_trained, 
 
     def short_of_memory(placement, function):
         def program(*arguments):
-            rows = function.rows if isinstance(function, Generate) else len(arguments[0][1].indices)
+            rows = function.rows if isinstance(function, Generate) else arguments[2].indices.shape[1]
             if rows > 4:
                 refused.add(type(function))
                 raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")

@@ -11,14 +11,16 @@ from cgjax.engine.mesh import mesh_of
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
+from cgjax.tasks.seq2seq.beam_search import BeamSearch
 from cgjax.tasks.seq2seq.buckets import Bucket
+from cgjax.tasks.seq2seq.decoding import GREEDY
 from cgjax.tasks.seq2seq.generation import Generate, Queue
 from cgjax.tasks.seq2seq.verify import Verify
 from tests.support.builders import MICRO, make_task, scan_corpus
 
 
-@pytest.mark.parametrize(("platform", "style"), [("cuda", "t5"), ("tpu", "bert")])
-def test_bf16_programs_lower(platform, style, monkeypatch):
+@pytest.mark.parametrize(("platform", "style", "strategy"), [("cuda", "t5", GREEDY), ("tpu", "bert", BeamSearch(2))])
+def test_bf16_programs_lower(platform, style, strategy, monkeypatch):
     monkeypatch.setattr("cgjax.engine.placement.compiler_options", lambda *_, **__: ())
     monkeypatch.setattr(Placement, "platform", platform)
     task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), dropout=0.1, dtype=jnp.bfloat16)
@@ -31,8 +33,8 @@ def test_bf16_programs_lower(platform, style, monkeypatch):
     state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), state, placement.shardings(state))
     programs = {
         placement.trainer(TrainSteps(task, Optimizer())): (task.data, state, constants, steps),
-        placement.evaluator(Verify(task.model)): ((task.data, jax.tree.map(lambda x: x[0, 0], batch)), state.params),
-        placement.evaluator(Generate(task.model, Bucket(16, 64), 8, 1)): (task.data, state.params, queue),
+        placement.evaluator(Verify(task.model)): (task.data, state.params, jax.tree.map(lambda x: x[:, 0], batch)),
+        placement.evaluator(Generate(task.model, Bucket(16, 64), 8, (1,), strategy)): (task.data, state.params, queue),
     }
     for program, arguments in programs.items():
         exported = jax.export.export(jax.jit(program), platforms=[platform])(*arguments)
