@@ -2,9 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.fields import FieldInfo
+
+
+class SettingError(ValueError):
+    """Raised by a validator of a whole table to blame one key, whose line the message then starts with."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 class Section(BaseModel):
@@ -22,6 +31,11 @@ class Section(BaseModel):
     """The keys whose one value is a list, even after `--set`. A list of lists sweeps them."""
 
     @classmethod
+    def all_fields(cls) -> Mapping[str, FieldInfo]:
+        """Return every key that cgjax itself defines for this table."""
+        return cls.model_fields
+
+    @classmethod
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
         """Whether a value that was written in `folder` names a file or a folder."""
         return False
@@ -31,8 +45,23 @@ class Section(BaseModel):
         """Return the keys that a later layer of settings drops, because it sets an alternative to them."""
         return set()
 
+    def to_dict(self, *, defaults: bool = True) -> dict[str, Any]:
+        """Return the values that a run records, with or without those that are at their defaults."""
+        return self.model_dump(exclude_defaults=not defaults)
+
     def paths(self) -> set[str]:
         """Return the keys that hold paths. A run's identity counts the files' content, and not their location."""
-        firsts = {key: value[0] if isinstance(value, tuple) else value for key, value in self}
-        texts = {key: value for key, value in firsts.items() if isinstance(value, str) and Path(value).is_absolute()}
-        return {key for key, value in texts.items() if self.is_path(key, value, Path.cwd())}
+        keys = set()
+        for key, value in self.to_dict().items():
+            first = value[0] if isinstance(value, tuple) else value
+            if isinstance(first, str) and Path(first).is_absolute() and self.is_path(key, first, Path.cwd()):
+                keys.add(key)
+        return keys
+
+
+def choices_of(field: FieldInfo) -> list[str]:
+    """Return the names that a field accepts, if its type lists them, as `Literal["a", "b"] | None` does."""
+    names = []
+    for option in get_args(field.annotation):
+        names += [name for name in get_args(option) or [option] if isinstance(name, str)]
+    return names

@@ -1,6 +1,7 @@
 """`cgjax settings`, whose output is docs/settings.md."""
 
 import json
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,14 +23,29 @@ BOUNDS = {"ge": "from", "gt": "above", "le": "to", "lt": "to under"}
 
 def settings() -> None:
     """Print every setting of a grid, with its default and its meaning, as Markdown."""
-    from cgjax.config.settings import SECTIONS, choices
+    from cgjax.config.settings import SECTIONS
+    from cgjax.data.registry import BENCHMARKS
 
     print(OPENING)
     for name, section in SECTIONS.items():
         print(f"\n## {name}\n\n{PAGES[name]}\n\n| key | default | values | meaning |\n|---|---|---|---|")
         for key, field in section.model_fields.items():
-            values = ", ".join(f"`{choice}`" for choice in choices(f"{name}.{key}")) or _range(field)
-            print(f"| `{name}.{key}` | {_default(field)} | {values} | {' '.join(field.description.split())} |")
+            print(_row(f"{name}.{key}", field))
+    benchmarks_by_row = defaultdict(list)
+    for name, benchmark in BENCHMARKS.items():
+        for key, field in benchmark.Settings.model_fields.items():
+            benchmarks_by_row[_row(f"data.{key}", field)].append(name)
+    print("\n## data, by benchmark\n\n| key | default | values | meaning | of |\n|---|---|---|---|---|")
+    for row, names in benchmarks_by_row.items():
+        print(f"{row} {', '.join(names)} |")
+
+
+def _row(key: str, field: "FieldInfo") -> str:
+    from cgjax.section import choices_of
+
+    values = ", ".join(f"`{choice}`" for choice in choices_of(field)) or _range(field)
+    meaning = " ".join((field.description or "").split())
+    return f"| `{key}` | {_default(field)} | {values} | {meaning} |"
 
 
 def _default(field: "FieldInfo") -> str:

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,13 @@ from pydantic import BaseModel, Field, ValidationError
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
 from cgjax.config.idle_keys import IdleKeys
-from cgjax.config.overrides import Layer, SettingsText, read_layer, read_overrides, stack
+from cgjax.config.overrides import Layer, SettingsText, read_layer, read_overrides, stack, unknown_key_error
 from cgjax.config.seeds import DEFAULT_SEEDS, checked, extended
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
+from cgjax.data import custom
+from cgjax.data.settings import is_code
 from cgjax.errors import InputError, suggest
+from cgjax.section import SettingError
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
@@ -141,6 +145,7 @@ def load(
 def from_options(assignments: Sequence[str]) -> list[Settings]:
     """Return the cells that `--set` alone describes, for commands that train nothing."""
     layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
+    _valid_keys([layer])
     return list(_expand(layer, SettingsText("--set", Path.cwd())))
 
 
@@ -194,10 +199,14 @@ def _read(
         raise InputError(
             f"{source.name}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}"
         )
+    cell_layers = {name: read_layer(own, source) for name, own in named.items()}
+    scaled_cells = {name: read_layer(own, source) for name, own in changed.cells.items()}
+    layers = [base, *cell_layers.values(), *scaled.values(), *scaled_cells.values(), overrides]
+    keys = _valid_keys(layers) if has_cells else list(KEYS)
     cells = []
-    for name, own in (named or ({"": {}} if has_cells else {})).items():
-        at_scale = scaled.get(scale, {}), read_layer(changed.cells.get(name, {}), source)
-        written = stack(base, read_layer(own, source))
+    for name, own in (cell_layers or ({"": {}} if has_cells else {})).items():
+        at_scale = scaled.get(scale, {}), scaled_cells.get(name, {})
+        written = stack(base, own)
         layer = stack(written, *at_scale, overrides)
         idle.note(layer, expanded := list(_expand(layer, source)))
         if "model.name" in written and written["model.name"] != layer["model.name"]:
@@ -214,10 +223,25 @@ def _read(
         cells += parts[-1].cells
     metric = changed.metric or "em"
     for number, each in enumerate(outline.analysis, start=1):
-        validate(each, origin=f"{source.name}, analysis {number}", cells=list(named), settings=KEYS)
+        validate(each, origin=f"{source.name}, analysis {number}", cells=list(named), settings=keys)
     validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))
     analyses = tuple(rescored(each, metric) for each in outline.analysis)
     return [*parts, Part(path.stem, changed.description or outline.description, tuple(cells), count, analyses)]
+
+
+def _valid_keys(layers: Sequence[Layer]) -> list[str]:
+    """Refuse a key that neither cgjax nor a benchmark in Python declares, and return the keys that are valid."""
+    unknown = {key: entry for layer in layers for key, entry in layer.items() if key not in KEYS}
+    if not unknown:
+        return list(KEYS)
+    names = [name for layer in layers if "data.name" in layer for name in layer["data.name"].values]
+    declared = []
+    for file in dict.fromkeys(filter(is_code, names)):
+        declared += [f"data.{key}" for key in custom.settings_class(Path(file)).model_fields]
+    for key, entry in unknown.items():
+        if key not in declared:
+            raise unknown_key_error(key, entry.origin, declared)
+    return [*KEYS, *declared]
 
 
 def _outline(table: Mapping[str, Any], source: SettingsText) -> Outline:
@@ -231,13 +255,14 @@ def _outline(table: Mapping[str, Any], source: SettingsText) -> Outline:
 
 def _expand(layer: Layer, source: SettingsText) -> Iterator[Settings]:
     _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
+    context = {"settings_class": cache(custom.settings_class)}
     for values in product(*(entry.values for entry in layer.values())):
         sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
         for key, value in zip(layer, values, strict=True):
             section, _, name = key.partition(".")
             sections[section][name] = value
         try:
-            yield Settings.model_validate(sections)
+            yield Settings.model_validate(sections, context=context)
         except ValidationError as error:
             raise InputError(_explain(error.errors()[0], layer, source)) from None
 
@@ -245,6 +270,8 @@ def _expand(layer: Layer, source: SettingsText) -> Iterator[Settings]:
 def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsText) -> str:
     key = ".".join(map(str, error["loc"][:2]))
     if error["type"] == "value_error":
+        if isinstance(error["ctx"]["error"], SettingError):
+            key = f"{error['loc'][0]}.{error['ctx']['error'].key}"
         return f"{layer[key].origin if key in layer else source.name}: {error['ctx']['error']}"
     if error["type"] == "missing":
         return f"{source.name}: {key} is not set. Add it under [{error['loc'][0]}]."

@@ -6,7 +6,8 @@ from pathlib import Path
 from cgjax.config import grid
 from cgjax.config.overrides import as_assignments
 from cgjax.config.settings import Settings
-from cgjax.data.settings import BENCHMARKS, is_code
+from cgjax.data.registry import BENCHMARKS
+from cgjax.data.settings import is_code
 from cgjax.errors import InputError, suggest
 
 TFDS = "tfds:"
@@ -33,8 +34,9 @@ def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Sett
         raise InputError(f"{data} has no cell '{name}'. {suggest(name, names) if names else 'Leave out --cell.'}")
     found = [cell.settings for cell in cells if name in (None, cell.name)]
     flat = [settings.flat() for settings in found]
-    keys = [key for key in flat[0] if not key.startswith(("model.", "train.", "data.eval_limit", "data.prefix"))]
-    if differing := [key for key in keys if len({each[key] for each in flat}) > 1]:
+    all_keys = dict.fromkeys(key for each in flat for key in each)
+    keys = [key for key in all_keys if not key.startswith(("model.", "train.", "data.eval_limit", "data.prefix"))]
+    if differing := [key for key in keys if len({each.get(key) for each in flat}) > 1]:
         by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
         raise InputError(
             f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "

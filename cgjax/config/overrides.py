@@ -50,8 +50,8 @@ def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[
         swept, tuned = key.startswith(("sweep.", "tune.")), key.startswith("tune.")
         key = key.partition(".")[2] if swept else key
         origin = source.locate(key)
-        if key not in KEYS:
-            raise InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
+        if key not in KEYS and not key.startswith("data."):  # A user's benchmark may declare further keys.
+            raise unknown_key_error(key, origin, others)
         if swept and not (isinstance(value, list) and value):
             raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
         if tuned and (key.startswith(NEVER_TUNED) or key.endswith("seed")):
@@ -124,6 +124,10 @@ def _parse(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return float(text) if re.fullmatch(r"\.\d+|\d+\.", text) else text
+
+
+def unknown_key_error(key: str, origin: str, others: Iterable[str]) -> InputError:
+    return InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
 
 
 def _nearest_key(key: str, others: Iterable[str]) -> str:

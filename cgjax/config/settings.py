@@ -1,7 +1,7 @@
 """The settings of one cell, with their types, limits and defaults."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -12,7 +12,7 @@ from cgjax.fairness.settings import Intervene
 from cgjax.models.protocol import ModelFamily
 from cgjax.models.registry import possible_families
 from cgjax.models.settings import Model
-from cgjax.section import Section
+from cgjax.section import Section, choices_of
 from cgjax.selection.settings import Select
 
 MAX_UPDATES = 10**8
@@ -184,7 +184,7 @@ class Settings(Section):
 
     def flat(self, *, defaults: bool = True) -> dict[str, Any]:
         """Return the values by dotted key, with or without those that are at their defaults."""
-        sections = self.model_dump(exclude_defaults=not defaults)
+        sections = {name: section.to_dict(defaults=defaults) for name, section in self}
         return {f"{section}.{key}": value for section, values in sections.items() for key, value in values.items()}
 
     def paths(self) -> set[str]:
@@ -203,12 +203,11 @@ class Settings(Section):
 
 
 SECTIONS: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
-KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, field in section.model_fields.items()}
+KEYS = {f"{name}.{key}": field for name, section in SECTIONS.items() for key, field in section.all_fields().items()}
 
 
 def choices(key: str) -> list[str]:
     """Return the names that a key accepts, if it accepts only a few."""
     if key == "train.optimizer":
         return list(OPTIMIZERS)
-    options = get_args(KEYS[key].annotation)
-    return [name for option in options for name in get_args(option) or [option] if isinstance(name, str)]
+    return choices_of(KEYS[key]) if key in KEYS else []

@@ -1,5 +1,5 @@
 """Data sets: the benchmarks, users' files, and the measures of their examples."""
 
-from cgjax.data.benchmark import Benchmark, Example
+from cgjax.data.benchmark import Benchmark, BenchmarkSettings, Example
 
-__all__ = ["Benchmark", "Example"]
+__all__ = ["Benchmark", "BenchmarkSettings", "Example"]

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from re import findall
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+from cgjax.section import Section
 
 
 class Example(NamedTuple):
@@ -22,10 +24,22 @@ Splits = Mapping[str, Sequence[Example]]
 SPLITS = ("train", "gen", "dev", "test")
 
 
+class BenchmarkSettings(Section):
+    """A benchmark's own keys of `[data]`. Each is a field, whose value is text, a number or a boolean."""
+
+    defining_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys of a built-in benchmark that count as set even at their defaults, in the methods and in a run's identity.
+    Adding one changes the ids of stored runs."""
+    portable_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that keep their values when a cell, a scale or `--set` names another benchmark that lists them too."""
+
+
 class Benchmark:
     """A source of examples, and how to measure them. Override `splits`, and any measure whose default does not suit."""
 
     name = "generic"
+    Settings: ClassVar[type[BenchmarkSettings]] = BenchmarkSettings
+    settings = BenchmarkSettings()
     note = ""
     """A warning that goes with every result, such as "not the official release"."""
     construct = "surface adjacency"
@@ -42,12 +56,23 @@ class Benchmark:
     """If set, only that split's rows of at most this depth count."""
     escapes: Mapping[str, str] = {}
     """For each character that a subword tokenizer lacks, one that it has and that the data never uses."""
+    fixed_length_targets = False
+    """Whether all targets have one length. A model from scratch then writes that many tokens, and no end token."""
+    is_text = True
+    """False if the examples are scenes for a policy, which have no atoms, pairs or depth."""
     fingerprint = ""
     """A hash of the code, if that is not cgjax's own."""
+
+    def __init__(self, **keys: Any) -> None:
+        self.settings = self.Settings(**keys)
 
     def splits(self) -> Splits:
         """Return the examples of `train` and `gen` (the main evaluation set), and of any `dev` and `test`."""
         raise NotImplementedError
+
+    def pool_rows(self, train: Sequence[Example]) -> Sequence[int]:
+        """Return the rows of `train` that a manifest may hold. By default, all of them."""
+        return range(len(train))
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
         """Return the units that an example is made of. By default, these are the source's words."""

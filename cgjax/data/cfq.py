@@ -6,9 +6,13 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import combinations, pairwise
 from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import model_validator
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.cfq_files import find, rule_tree
+from cgjax.data.downloads import ReleaseOrPathSettings
 
 NODE = re.compile(r"(?<!\S)(\?x|M)[0-9]+(?!\S)")
 """A variable, or an entity's placeholder."""
@@ -26,22 +30,43 @@ TRACE = SURFACE | {
 }
 
 
+SplitName = Literal[
+    "mcd1", "mcd2", "mcd3", "random", "question_complexity", "question_pattern", "query_complexity", "query_pattern"
+]
+
+
+class CfqSettings(ReleaseOrPathSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("split", "pairs")
+
+    split: SplitName | None = "mcd1"
+    """What is held out."""
+    pairs: Literal["surface", "canonical"] = "surface"
+    """What coverage counts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_default_split_with_a_path(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The folder may hold a single split, of any name."""
+        return {"split": None} | values if values.get("path") else values
+
+
 class Cfq(Benchmark):
     name = "cfq"
     construct = "surface co-occurrence"
     measures: Mapping[str, str] = SURFACE
     escapes: Mapping[str, str] = {"{": "[", "}": "]", "^": "#"}
+    Settings = CfqSettings
+    settings: CfqSettings
 
-    def __init__(
-        self, split: str | None = None, pairs: str = "surface", official: bool | None = None, path: Path | None = None
-    ) -> None:
-        self._split, self._official, self._path = split, official, path
-        self._canonical = pairs == "canonical"
-        if self._canonical:
+    def __init__(self, **keys: Any) -> None:
+        super().__init__(**keys)
+        if self.settings.pairs == "canonical":
             self.construct, self.measures = "query graph", GRAPH
 
     def splits(self) -> Splits:
-        splits, self.note = find(self._split, self._official, self._path, traces=self._canonical)
+        settings = self.settings
+        path = Path(settings.path) if settings.path else None
+        splits, self.note = find(settings.split, settings.official, path, traces=settings.pairs == "canonical")
         if splits["train"][0].annotation:
             self.construct, self.measures = "rule-trace compounds", TRACE
         return splits
@@ -55,7 +80,7 @@ class Cfq(Benchmark):
         if example.annotation:
             return [(parent, rule) for parent, rule, _ in rule_tree(example.annotation) if parent]
         clauses = _parts(example.target)[1]
-        if not self._canonical:
+        if self.settings.pairs == "surface":
             return [pair for clause in clauses for pair in pairwise(_words(clause))]
         meeting = defaultdict(list)
         for clause in dict.fromkeys(clauses):

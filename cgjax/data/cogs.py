@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
-import numpy as np
-
-from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.benchmark import Benchmark, BenchmarkSettings, Example, Splits
 from cgjax.data.dataset import Dataset
 from cgjax.data.downloads import Download, fetch
 from cgjax.data.logical_form import parse
@@ -31,14 +29,28 @@ NOMINAL_ROLES = ("agent", "theme", "recipient")
 INDEX = re.compile(r"[0-9]+")
 
 
+class RoleSettings(BenchmarkSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("pairs",)
+
+    pairs: Literal["verb_role", "head_role", "binding"] = "verb_role"
+    """What coverage counts."""
+
+
+class CogsSettings(RoleSettings):
+    pool: Literal["all", "easy", "hard"] = "all"
+    """All of the training rows, those of depth up to 3, or the deeper ones."""
+
+
 class Cogs(Benchmark):
-    """Sentences and their logical forms. `pairs` is `verb_role`, `head_role` or `binding`."""
+    """Sentences and their logical forms."""
 
     name = "cogs"
     notation = "cogs"
+    Settings: ClassVar[type[RoleSettings]] = CogsSettings
+    settings: RoleSettings
 
-    def __init__(self, pairs: str = "verb_role") -> None:
-        self._pairs = pairs
+    def __init__(self, pairs: str = "verb_role", **keys: Any) -> None:
+        super().__init__(pairs=pairs, **keys)
         self.construct, described = PAIRS[pairs]
         self.measures = {
             "atoms": "the logical form's nouns, verbs and roles",
@@ -53,6 +65,14 @@ class Cogs(Benchmark):
         """Return the official `train`, `dev`, `test` and `gen`, downloading them if there is no local copy."""
         return {split: read(file) for split, file in FILES.items()}
 
+    def pool_rows(self, train: Sequence[Example]) -> Sequence[int]:
+        pool = self.settings.pool if isinstance(self.settings, CogsSettings) else "all"
+        if pool == "easy":
+            return [row for row, example in enumerate(train) if self.depth(example) <= DEEPEST_EASY]
+        if pool == "hard":
+            return [row for row, example in enumerate(train) if self.depth(example) > DEEPEST_EASY]
+        return range(len(train))
+
     def in_own_notation(self, examples: Sequence[Example], key: int) -> list[Example]:
         """Rewrite examples from COGS's notation to this benchmark's. `key` seeds any random indices."""
         return list(examples)
@@ -66,9 +86,9 @@ class Cogs(Benchmark):
     def pairs(self, example: Example) -> Iterable[Hashable]:
         """Return the pairs of an example's logical form, such as (verb, role), of the kind that was chosen."""
         roles = parse(example.target).roles()
-        if self._pairs == "head_role":
+        if self.settings.pairs == "head_role":
             return [(head, role) for head, role, _ in roles]
-        if self._pairs == "verb_role":
+        if self.settings.pairs == "verb_role":
             return [(head, role) for head, role, _ in roles if not role.startswith("nmod")]
         return [(noun, f"{verb}.{role}") for verb, role, noun in roles if noun and role in NOMINAL_ROLES]
 
@@ -87,11 +107,7 @@ class Cogs(Benchmark):
 
 
 def load(pool: str = "all", pairs: str = "verb_role") -> Dataset:
-    dataset = Dataset.of(Cogs(pairs))
-    if pool == "all":
-        return dataset
-    easy = np.array([dataset.benchmark.depth(example) <= DEEPEST_EASY for example in dataset.splits["train"]])
-    return replace(dataset, pool=np.flatnonzero(easy if pool == "easy" else ~easy))
+    return Dataset.of(Cogs(pairs, pool=pool))
 
 
 def read(file: Download) -> list[Example]:

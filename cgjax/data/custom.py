@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cgjax.data import white_space
-from cgjax.data.benchmark import SPLITS, Benchmark, Example, Splits
+from cgjax.data.benchmark import SPLITS, Benchmark, BenchmarkSettings, Example, Splits
 from cgjax.errors import InputError, suggest
-from cgjax.user_code import run_file
+from cgjax.user_code import UserCode, run_file
 
 SCORE_NAME = re.compile(r"sem|(em|same)_\w+", re.ASCII)
 """A score becomes a column of the results, so its name must be one that nothing else can have."""
@@ -33,18 +33,29 @@ CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
 """Each method's result passes through one of these, so that a wrong type is reported as the file's fault."""
 
 
-def load(path: Path, files_named: bool) -> Benchmark:
+def settings_class(path: Path) -> type[BenchmarkSettings]:
+    """Run the file, and return the class of its benchmark's settings."""
+    return _find_class(run_file(path)).Settings
+
+
+def _find_class(code: UserCode) -> type[Benchmark]:
+    kind = code.subclass(Benchmark)
+    if kind is None:
+        raise InputError(f"{code.path} defines no subclass of cgjax.data.Benchmark. Add one.")
+    return kind
+
+
+def load(path: Path, keys: Mapping[str, Any], files_named: bool) -> Benchmark:
     """Run the file and return its benchmark. Whatever its code raises, now or later, becomes an `InputError`."""
     code = run_file(path)
-    if not (kind := code.subclass(Benchmark)):
-        raise InputError(f"{path} defines no subclass of cgjax.data.Benchmark. Add one.")
+    kind = _find_class(code)
     defined = {name for base in kind.__mro__ if code.defines(base) for name in vars(base)}
     if files_named and "splits" in defined:
         raise InputError(f"{path} has a splits() method, but the grid names data files too. Remove one.")
     if not files_named and kind.splits is Benchmark.splits:
         raise InputError(f"{path} has no splits() method. Add one, or name the files in data.train and data.eval.")
     with _blaming(path, f"{kind.__name__}()"), code.files.recording():
-        benchmark = kind()
+        benchmark = kind(**keys)
         _describe(benchmark, path, defined)
     own, *used = code.hashes().values()
     benchmark.fingerprint = hashlib.sha256("".join([own, *used]).encode()).hexdigest() if used else own

@@ -14,7 +14,6 @@ from jaxtyping import Int
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.measures import FeatureCache, Measures
-from cgjax.data.tabletop import Tabletop
 from cgjax.errors import InputError
 from cgjax.streams import Stream, permutation
 
@@ -53,12 +52,11 @@ class Dataset:
     @classmethod
     def of(cls, benchmark: Benchmark, splits: Splits | None = None) -> "Dataset":
         splits = splits or benchmark.splits()
-        return cls(benchmark.name, splits, np.arange(len(splits["train"])), benchmark)
+        return cls(benchmark.name, splits, np.array(benchmark.pool_rows(splits["train"]), dtype=int), benchmark)
 
     @property
     def is_text(self) -> bool:
-        """False for the tabletop, whose examples are scenes and have no atoms, pairs or depth."""
-        return not isinstance(self.benchmark, Tabletop)
+        return self.benchmark.is_text
 
     @cached_property
     def offsets(self) -> dict[str, int]:

@@ -5,17 +5,43 @@ import logging
 import os
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple, Self
+
+from pydantic import model_validator
 
 from cganalysis.io.text import open_bytes, read_bytes
 from cgjax.cache import cache_folder
+from cgjax.data.benchmark import BenchmarkSettings
 from cgjax.errors import InputError
 
 UNOFFICIAL = "not the official release"
 UNCHECKED = "not checked against the official archive"
+
+
+class ReleaseSettings(BenchmarkSettings):
+    """Of a benchmark that has a stand-in for its official release."""
+
+    official: bool | None = None
+    """`true` accepts only the official release, and `false` only its stand-in."""
+
+
+class ReleaseOrPathSettings(ReleaseSettings):
+    path: str | None = None
+    """Another file or folder in the benchmark's format."""
+
+    @classmethod
+    def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        alternatives = {"official", "path"}
+        return alternatives if later.keys() & alternatives else set()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.official is not None:
+            raise ValueError("data.path and data.official both say which files to read. Remove one.")
+        return self
 
 
 class Download(NamedTuple):

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import combinations
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, ClassVar, Literal
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.downloads import (
     UNCHECKED,
     UNOFFICIAL,
     Download,
+    ReleaseOrPathSettings,
     local_copy,
     locate,
     open_archive,
@@ -36,6 +37,23 @@ IN_DISTRIBUTION = ("train", "dev", "test")
 DIRECTIONS = ("east", "south", "west", "north")
 
 
+class GscanSettings(ReleaseOrPathSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("split",)
+
+    split: Literal[
+        "all",
+        "visual_easier",
+        "visual",
+        "situational_1",
+        "situational_2",
+        "contextual",
+        "adverb_1",
+        "adverb_2",
+        "target_lengths",
+    ] = "all"
+    """What is held out."""
+
+
 class Gscan(Benchmark):
     name = "gscan"
     construct = "grounded Cartesian product"
@@ -45,12 +63,11 @@ class Gscan(Benchmark):
         "depth": "1 + the number of adjectives and adverbs",
         "template": "the command without its size, colour and shape",
     }
-
-    def __init__(self, split: str = "all", official: bool | None = None, path: Path | None = None) -> None:
-        self._split, self._official, self._path = split, official, path
+    Settings = GscanSettings
+    settings: GscanSettings
 
     def splits(self) -> Splits:
-        archive = LENGTHS if self._split == "target_lengths" else COMPOSITIONAL
+        archive = LENGTHS if self.settings.split == "target_lengths" else COMPOSITIONAL
         unchecked = self._unchecked(archive)
         path = unchecked or locate(archive)
 
@@ -59,32 +76,31 @@ class Gscan(Benchmark):
                 verify(archive, path)
             return _read(path)
 
-        wanted = None if self._split == "all" else {*IN_DISTRIBUTION, self._split}
+        wanted = None if self.settings.split == "all" else {*IN_DISTRIBUTION, self.settings.split}
         found = cached_splits(["gscan", stamp(path), bool(unchecked)], parse, wanted)
         splits = {name: found.pop(name) for name in IN_DISTRIBUTION if name in found}
         splits["gen"] = [example for name in sorted(found) for example in found[name]]
         if "train" not in splits or not splits["gen"]:
-            missing = "train" if "train" not in splits else "held-out" if wanted is None else self._split
-            raise InputError(
-                f"{path} has no {missing} examples. Choose another data.split, or "
-                f"{'another data.path' if self._path else 'set data.official = true to use the official release'}."
-            )
+            missing = "train" if "train" not in splits else "held-out" if wanted is None else self.settings.split
+            remedy = "another data.path" if self.settings.path else "set data.official = true for the official release"
+            raise InputError(f"{path} has no {missing} examples. Choose another data.split, or {remedy}.")
         if unchecked:
             self.note = UNCHECKED if len(splits["train"]) in OFFICIAL_TRAIN_SIZES else UNOFFICIAL
         return splits
 
     def _unchecked(self, archive: Download) -> Path | None:
         """Return the file to read in place of the official archive, if there is one."""
-        if self._path:
-            path = plain_or_gzip(self._path / "dataset.txt") or self._path
+        if self.settings.path:
+            given = Path(self.settings.path)
+            path = plain_or_gzip(given / "dataset.txt") or given
             if path.is_dir():
                 raise InputError(f"{path} has no dataset.txt. Point data.path at that file, its folder or its zip.")
             return path
-        if self._official is None and not local_copy(archive.name):
+        if self.settings.official is None and not local_copy(archive.name):
             return local_copy(f"{archive.name.removesuffix('.zip')}/dataset.txt") or local_copy(SAMPLE)
-        if self._official is False and not local_copy(SAMPLE):
+        if self.settings.official is False and not local_copy(SAMPLE):
             raise InputError(f"data.official = false asks for CGJAX_DATA/{SAMPLE}, which is not there. Remove it.")
-        return local_copy(SAMPLE) if self._official is False else None
+        return local_copy(SAMPLE) if self.settings.official is False else None
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
         return [*_content(example), example.annotation.partition(" ")[0]]

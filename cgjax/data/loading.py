@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cgjax.data import cogs, custom, files, tfds
+from cgjax.data import custom, files, tfds
 from cgjax.data.benchmark import Benchmark
-from cgjax.data.cfq import Cfq
 from cgjax.data.dataset import Dataset
-from cgjax.data.gscan import Gscan
-from cgjax.data.recogs import Recogs
-from cgjax.data.scan import Scan
+from cgjax.data.registry import BENCHMARKS
 from cgjax.data.settings import Data, is_code, listed
-from cgjax.data.tabletop import Tabletop
 
 TAKEN = re.compile(r"gen|dev|test|pairs|benchmark|pool|seen|(train|constant|curve|manifest|rollout|overlap)(_.*)?|")
 """Names that a further evaluation set cannot have, as its columns or arrays would be taken for others."""
@@ -27,28 +23,12 @@ def load(data: Data, keeps_white_space: bool = False) -> Dataset:
         dataset = _own(data, data.name, keeps_white_space)
         is_published = type(dataset.benchmark) is not Benchmark
     else:
-        dataset, is_published = _built_in(data), True
+        benchmark = BENCHMARKS[str(data.name)](**data.benchmark_keys)
+        dataset, is_published = Dataset.of(benchmark), True
     dataset = replace(dataset, is_published=is_published)
     if data.overlap == "remove" and not is_published:
         dataset = dataset.without_overlap()
     return dataset.holding_out(data.holdout)
-
-
-def _built_in(data: Data) -> Dataset:
-    split, pairs, path = str(data.split), str(data.pairs), Path(data.path) if data.path else None
-    match data.name:
-        case "cogs":
-            return cogs.load(data.pool, pairs)
-        case "recogs":
-            return Dataset.of(Recogs(str(data.variant), pairs, data.official))
-        case "scan":
-            return Dataset.of(Scan(split, data.official))
-        case "gscan":
-            return Dataset.of(Gscan(split, data.official, path))
-        case "tabletop":
-            return Dataset.of(Tabletop(data.dimension or 0))
-        case _:
-            return Dataset.of(Cfq(data.split, pairs, data.official, path))
 
 
 def _own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:
@@ -79,7 +59,7 @@ def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
 
 def _custom(data: Data, path: Path, keeps_white_space: bool) -> tuple[Dataset, bool]:
     """Return the data set, and whether its splits are those of a published benchmark."""
-    benchmark = custom.load(path, files_named=data.is_own)
+    benchmark = custom.load(path, data.benchmark_keys, files_named=data.is_own)
     if data.is_own:
         dataset = replace(_own(data, benchmark.name, keeps_white_space), benchmark=benchmark)
     else:

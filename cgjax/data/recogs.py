@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from cgjax.data import cogs
 from cgjax.data.benchmark import Example, Splits
-from cgjax.data.downloads import Download, local_copy
+from cgjax.data.downloads import Download, ReleaseSettings, local_copy
 from cgjax.data.parse_cache import cached_splits
 from cgjax.data.recogs_recipe import build, converted
 from cgjax.data.sem import semantic_match
@@ -35,12 +36,21 @@ DIGESTS = {
 }
 
 
+class RecogsSettings(ReleaseSettings, cogs.RoleSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("variant", "pairs")
+
+    variant: Literal["positional", "v1", "v2"] = "positional"
+    """Variables are word positions in the first, and random in the others."""
+
+
 class Recogs(cogs.Cogs):
     name = "recogs"
+    Settings = RecogsSettings
+    settings: RecogsSettings
 
-    def __init__(self, variant: str = "positional", pairs: str = "verb_role", official: bool | None = None) -> None:
-        super().__init__(pairs)
-        self.notation, self._official = variant, official
+    def __init__(self, variant: str = "positional", **keys: Any) -> None:
+        super().__init__(variant=variant, **keys)
+        self.notation = variant
 
     def splits(self) -> Splits:
         folder = FOLDERS[self.notation]
@@ -48,7 +58,7 @@ class Recogs(cogs.Cogs):
             split: Download(f"recogs/{folder}/{split}.tsv", f"{URL}/{folder}/{split}.tsv", digest)
             for split, digest in DIGESTS[self.notation].items()
         }
-        official = self._official
+        official = self.settings.official
         if official is None:
             # A folder of data that can stand in for a download is used, as its machine may have no network.
             official = _present(files) or not (os.environ.get("CGJAX_DATA") and _present(cogs.FILES))

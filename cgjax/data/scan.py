@@ -9,12 +9,13 @@ import tarfile
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
 from itertools import product
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
 from cgjax.data.dataset import Dataset
-from cgjax.data.downloads import UNCHECKED, Download, fetch, local_copy, locate, verify
+from cgjax.data.downloads import UNCHECKED, Download, ReleaseSettings, fetch, local_copy, locate, verify
 from cgjax.streams import Stream, permutation
 
 VERBS = {"walk": ["I_WALK"], "look": ["I_LOOK"], "run": ["I_RUN"], "jump": ["I_JUMP"], "turn": []}
@@ -44,8 +45,15 @@ LISTED = {
 }
 
 
+class ScanSettings(ReleaseSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("split",)
+
+    split: Literal["simple", "length", "add_jump", "add_turn_left", "around_right", "mcd1", "mcd2", "mcd3"] = "simple"
+    """What is held out."""
+
+
 class Scan(Benchmark):
-    """Commands and their actions. `split` and `official` are the keys of `[data]` with those names."""
+    """Commands and their actions."""
 
     name = "scan"
     construct = "parse-tree composition"
@@ -55,13 +63,15 @@ class Scan(Benchmark):
         "depth": "the height of the parse tree",
         "template": "the command without its verbs and directions",
     }
+    Settings = ScanSettings
+    settings: ScanSettings
 
-    def __init__(self, split: str = "simple", official: bool | None = None) -> None:
-        self._split, self._official = split, official
+    def __init__(self, split: str = "simple", official: bool | None = None, **keys: Any) -> None:
+        super().__init__(split=split, official=official, **keys)
 
     def splits(self) -> Splits:
         """Return `train` and `gen`, generated from the grammar or, where a split is a published list, read from it."""
-        split, official = self._split, self._official
+        split, official = self.settings.split, self.settings.official
         if split == "simple" and official:
             return _listed(_text_files("simple", split, URL))
         if not split.startswith("mcd"):

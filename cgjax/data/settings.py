@@ -1,41 +1,24 @@
 """The `[data]` table of a grid."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from cganalysis.io.text import check_encoding
+from cgjax.data import custom
+from cgjax.data.benchmark import BenchmarkSettings
+from cgjax.data.registry import BENCHMARKS
 from cgjax.errors import InputError, suggest
-from cgjax.section import Section
+from cgjax.section import Section, SettingError, choices_of
 
 FILE_KEYS = ("train", "eval", "dev", "test")
-MCD = ("mcd1", "mcd2", "mcd3")
-ROLE_PAIRS = ("verb_role", "head_role", "binding")
-BENCHMARKS: Mapping[str, Mapping[str, tuple[Any, ...]]] = {
-    "cogs": {"pool": (), "pairs": ROLE_PAIRS},
-    "recogs": {"variant": ("positional", "v1", "v2"), "pairs": ROLE_PAIRS, "official": ()},
-    "scan": {"split": ("simple", "length", "add_jump", "add_turn_left", "around_right", *MCD), "official": ()},
-    "gscan": {
-        "split": (
-            *("all", "visual_easier", "visual", "situational_1", "situational_2", "contextual"),
-            *("adverb_1", "adverb_2", "target_lengths"),
-        ),
-        "official": (),
-        "path": (),
-    },
-    "cfq": {
-        "split": (*MCD, "random", "question_complexity", "question_pattern", "query_complexity", "query_pattern"),
-        "pairs": ("surface", "canonical"),
-        "official": (),
-        "path": (),
-    },
-    "tabletop": {"dimension": (4, 1, 2, 3, 5, 6, 7, 8)},
-}
-"""Each benchmark's keys. Where their values are listed, the first is the default."""
-TITLES = {"cogs": "COGS", "recogs": "ReCOGS", "scan": "SCAN", "gscan": "gSCAN", "cfq": "CFQ", "tabletop": "tabletop"}
+FORMAT_KEYS = ("columns", "encoding", "separator", "parallel", "field", "target_lists")
+GENERAL_KEYS = ("prefix", "holdout", "eval_limit", "metrics")
+"""The keys that do not describe one data set, and so outlast a change to another."""
 
 
 def is_code(name: object) -> bool:
@@ -58,7 +41,24 @@ def parallel_words(value: str, option: str) -> tuple[str, ...]:
     return words
 
 
+def benchmark_fields() -> dict[str, FieldInfo]:
+    """Return the keys of all built-in benchmarks. A key that several have is described by the first."""
+    fields: dict[str, FieldInfo] = {}
+    for benchmark in BENCHMARKS.values():
+        for key, field in benchmark.Settings.model_fields.items():
+            fields.setdefault(key, field)
+    return fields
+
+
+def _unused_values() -> dict[str, Any]:
+    """Return what a run records for the keys of other benchmarks than its own."""
+    return dict.fromkeys(benchmark_fields()) | {"pool": "all"}
+
+
 class Data(Section):
+    """The keys that any data set may have. The benchmark's own are checked by its `Settings`, and kept as extras."""
+
+    model_config = ConfigDict(extra="allow")
     list_keys: ClassVar[tuple[str, ...]] = ("eval",)
 
     train: str | None = None
@@ -91,29 +91,40 @@ class Data(Section):
     tfds_splits: str | None = None
     """Its training, evaluation and optional dev splits. Unset, they are `"train, test, validation"`."""
     name: str | None = None
-    """A benchmark (`cogs`, `recogs`, `scan`, `gscan`, `cfq` or `tabletop`) or a Python file. With your own files, an
-    optional label."""
-    pool: Literal["all", "easy", "hard"] = "all"
-    """For COGS: all of its training rows, those of depth up to 3, or the deeper ones."""
-    split: str | None = None
-    """The split of SCAN, gSCAN or CFQ. Unset, it is `simple`, `all` or `mcd1`."""
-    variant: str | None = None
-    """For ReCOGS: `positional` (if unset), `v1` or `v2`."""
-    pairs: str | None = None
-    """What coverage counts. For COGS and ReCOGS: `verb_role` (if unset), `head_role` or `binding`. For CFQ: `surface`
-    (if unset) or `canonical`."""
-    official: bool | None = None
-    """`true` accepts only a benchmark's official release, and `false` only its stand-in."""
-    path: str | None = None
-    """For gSCAN and CFQ: another file or folder in that format."""
-    dimension: int | None = Field(None, ge=1, le=8)
-    """The number of factors that vary in the tabletop's contexts. Unset, it is 4."""
+    """A benchmark or a Python file. With your own files, an optional label."""
     prefix: str = ""
     """Text to put before each source, for T5 and the causal language models."""
     holdout: int = Field(0, ge=0)
     """Moves this many sources, with their rows, from the pool to each of dev and test, if the data lacks that set."""
     eval_limit: int | None = Field(None, ge=1)
     """Scores only a fixed sample of this many examples of each set, stratified by category."""
+    metrics: str | None = Field(None, exclude=True)
+    """A Python file of further metrics. It is no part of a run's identity."""
+
+    def __hash__(self) -> int:
+        """Pydantic's own hash leaves the extras out."""
+        return hash(frozenset(self))
+
+    @classmethod
+    def all_fields(cls) -> Mapping[str, FieldInfo]:
+        return cls.model_fields | benchmark_fields()
+
+    @property
+    def benchmark_keys(self) -> dict[str, Any]:
+        """The benchmark's own keys that count as set."""
+        return dict(self.model_extra or {})
+
+    def to_dict(self, *, defaults: bool = True) -> dict[str, Any]:
+        if not defaults:
+            return super().to_dict(defaults=False)
+        fields = BENCHMARKS[self.name].Settings.model_fields if self.name in BENCHMARKS else {}
+        own_defaults = {key: field.default for key, field in fields.items()}
+        common = self.model_dump(include=set(type(self).model_fields))
+        return common | _unused_values() | own_defaults | self.benchmark_keys
+
+    def for_loading(self) -> Self:
+        """Return the settings without the keys that have no effect on the `Dataset`."""
+        return self.model_copy(update={"eval_limit": None, "prefix": "", "metrics": None})
 
     @property
     def is_own(self) -> bool:
@@ -137,55 +148,50 @@ class Data(Section):
     def is_path(cls, key: str, value: str, folder: Path) -> bool:
         if key == "tfds":
             return (folder / os.path.expanduser(value) / "dataset_info.json").is_file()
-        return key in (*FILE_KEYS, "path") or (key == "name" and is_code(value))
+        return key in (*FILE_KEYS, "path", "metrics") or (key == "name" and is_code(value))
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
         """If a later layer names other data, the keys that described the earlier data go back to their defaults."""
-        before = earlier.get("name", [None])
-        after = later.get("name", before)
-        was_benchmark, is_benchmark = (str(names[0]) in BENCHMARKS for names in (before, after))
-        had_data = bool(earlier.keys() & {"name", "tfds", *FILE_KEYS})
-        to_own = was_benchmark and (later.keys() & {"train", "tfds"} or is_code(after[0]))
-        if to_own or (had_data and after != before and is_benchmark):
-            return set(cls.model_fields) - {"holdout", "eval_limit", "prefix"}
-        for keys, others in (({"tfds", "tfds_splits"}, set(FILE_KEYS)), (set(FILE_KEYS), {"tfds", "tfds_splits"})):
-            if later.keys() & keys and earlier.keys() & others:
-                return others | {"columns", "encoding", "separator", "parallel", "field", "target_lists"}
-        return {"official", "path"} if later.keys() & {"official", "path"} else set()
+        old_names = earlier.get("name", [None])
+        new_names = later.get("name", old_names)
+        old, new = BENCHMARKS.get(str(old_names[0])), BENCHMARKS.get(str(new_names[0]))
+        of_earlier_data = earlier.keys() - set(GENERAL_KEYS)
+        if old and (later.keys() & {"train", "tfds"} or is_code(new_names[0])):
+            return of_earlier_data
+        if new and new_names != old_names and earlier.keys() & {"name", "tfds", *FILE_KEYS}:
+            return of_earlier_data - _portable_keys([old_names[0], *new_names])
+        tfds_keys = {"tfds", "tfds_splits"}
+        if later.keys() & tfds_keys and earlier.keys() & set(FILE_KEYS):
+            return {*FILE_KEYS, *FORMAT_KEYS}
+        if later.keys() & set(FILE_KEYS) and earlier.keys() & tfds_keys:
+            return {*tfds_keys, *FORMAT_KEYS}
+        return new.Settings.displaced(earlier, later) if new else set()
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Fill in the benchmark's defaults, so that a cell is the same whether or not it spells them out."""
-        defaults = {key: listed[0] for key, listed in BENCHMARKS.get(str(values.get("name")), {}).items() if listed}
-        if values.get("name") == "cfq" and values.get("path"):
-            del defaults["split"]  # The folder may hold a single split, of any name.
-        return defaults | values
+    def _check_benchmark_keys(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """Keep those of the benchmark's keys that count as set, so that spelling out a default makes no new cell.
 
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str, info: ValidationInfo) -> str:
-        if name not in BENCHMARKS and not is_code(name) and not (info.data.get("train") or info.data.get("tfds")):
-            raise ValueError(
+        The context may give a `settings_class` that runs a user's file only once.
+        """
+        common = {key: value for key, value in values.items() if key in cls.model_fields}
+        own = {key: value for key, value in values.items() if key not in common}
+        name = common.get("name")
+        if str(name) in BENCHMARKS:
+            table = BENCHMARKS[str(name)].Settings
+            return common | _validate_keys(own, table, str(name), table.defining_keys)
+        if is_code(name) and own:
+            path = Path(str(name))
+            settings_class = (info.context or {}).get("settings_class", custom.settings_class)
+            return common | _validate_keys(own, settings_class(path), path.name)
+        if isinstance(name, str) and not is_code(name) and not (common.get("train") or common.get("tfds")):
+            raise SettingError(
+                "name",
                 f"data.name = '{name}' is not a benchmark. {suggest(name, BENCHMARKS)} For your own data, set "
-                "data.train and data.eval, or name a Python file."
+                "data.train and data.eval, or name a Python file.",
             )
-        return name
-
-    @field_validator("pool", "split", "variant", "pairs", "official", "path", "dimension")
-    @classmethod
-    def _of_this_benchmark(cls, value: Any, info: ValidationInfo) -> Any:
-        key, name = str(info.field_name), info.data.get("name")
-        if value == cls.model_fields[key].default:
-            return value
-        if key not in (keys := BENCHMARKS.get(str(name), {})):
-            *others, last = (TITLES[each] for each in BENCHMARKS if key in BENCHMARKS[each])
-            where = f"{', '.join(others)} and {last}" if others else last
-            raise ValueError(f"data.{key} exists only in {where}. Remove it, or set data.name.")
-        if keys[key] and value not in keys[key]:
-            raise ValueError(f"data.{key} cannot be '{value}' in {TITLES[str(name)]}. {suggest(value, keys[key])}")
-        return value
+        return common | _validate_keys(own, BenchmarkSettings, "your data")
 
     @field_validator("encoding")
     @classmethod
@@ -247,6 +253,34 @@ class Data(Section):
                 f"No data is named. Set data.name to one of {', '.join(BENCHMARKS)}, or data.train and data.eval "
                 "to files."
             )
-        if self.path and self.official is not None:
-            raise ValueError("data.path and data.official both say which files to read. Remove one.")
+        if self.metrics and self.name in BENCHMARKS and not BENCHMARKS[self.name].is_text:
+            raise SettingError("metrics", f"data.metrics scores text, and {self.name} has none. Remove it.")
         return self
+
+
+def _portable_keys(names: Sequence[Any]) -> set[str]:
+    """Return the keys that mean the same in all of these benchmarks."""
+    keys = set(benchmark_fields())
+    for name in names:
+        table = BENCHMARKS[name].Settings if str(name) in BENCHMARKS else BenchmarkSettings
+        keys &= set(table.portable_keys) & table.model_fields.keys()
+    return keys
+
+
+def _validate_keys(
+    values: Mapping[str, Any], table: type[BenchmarkSettings], benchmark: str, defining_keys: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Check a benchmark's own keys, and return those that are defining or differ from their defaults."""
+    fields = table.model_fields
+    for key, value in values.items():
+        if key in fields:
+            options = choices_of(fields[key])
+            if options and isinstance(value, str) and value not in options:
+                raise SettingError(key, f"data.{key} cannot be '{value}' in {benchmark}. {suggest(value, options)}")
+        elif value != _unused_values().get(key):
+            owners = ", ".join(name for name, other in BENCHMARKS.items() if key in other.Settings.model_fields)
+            hint = f"It is for {owners}. Remove it, or set data.name." if owners else "Remove it."
+            raise SettingError(key, f"data.{key} is not a setting of {benchmark}. {hint}")
+    settings = table.model_validate({key: value for key, value in values.items() if key in fields})
+    defining = settings.model_dump(include=set(defining_keys))
+    return {key: value for key, value in (defining | settings.to_dict(defaults=False)).items() if value is not None}

@@ -1,16 +1,16 @@
 """The contexts of the tabletop task: where three blocks and a goal lie, and which block is to be moved."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from pydantic import Field
 
 from cganalysis.geometry.contexts import Contexts, euclidean, hamming, hybrid
 from cganalysis.store.layout import COLOURS
-from cgjax.data.benchmark import Benchmark, Example, Splits
+from cgjax.data.benchmark import Benchmark, BenchmarkSettings, Example, Splits
 from cgjax.streams import Stream, integers
 
 SIZES = {"gen": 1024, "train": 8192}
@@ -38,16 +38,26 @@ class Scene(NamedTuple):
         return cls(places[:, :-1], places[:, -1], np.array([COLOURS.index(e.category) for e in examples], np.int32))
 
 
-@dataclass(frozen=True, eq=False)
+class TabletopSettings(BenchmarkSettings):
+    defining_keys: ClassVar[tuple[str, ...]] = ("dimension",)
+
+    dimension: int = Field(4, ge=1, le=8)
+    """The number of factors that vary between contexts."""
+
+
 class Tabletop(Benchmark):
     """An example is a context: its source is the layout, and its target the instruction."""
 
-    dimension: int
-    name: str = "tabletop"
-    construct: str = "contexts of control"
-    measures: Mapping[str, str] = field(
-        default_factory=lambda: {"distance": "Euclidean between layouts, plus 1 if the instructions differ"}
-    )
+    name = "tabletop"
+    construct = "contexts of control"
+    measures: Mapping[str, str] = {"distance": "Euclidean between layouts, plus 1 if the instructions differ"}
+    is_text = False
+    Settings = TabletopSettings
+    settings: TabletopSettings
+
+    @property
+    def dimension(self) -> int:
+        return self.settings.dimension
 
     def splits(self) -> Splits:
         """Draw distinct contexts from one distribution, so that no evaluation context is in the pool."""

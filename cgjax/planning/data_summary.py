@@ -25,7 +25,7 @@ def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
     """Yield each data set's summary. The models' files are fetched too, so that a launch then needs no network."""
     models: dict[tuple[Data, bool], list[Model]] = {}
     for cell in cells:
-        data = cell.data.model_copy(update={"eval_limit": None, "prefix": ""})
+        data = cell.data.for_loading()
         models.setdefault((data, cell.keeps_white_space), []).append(cell.model)
     opened = cache(open_model)
     for (data, keeps_white_space), used in models.items():
@@ -41,7 +41,7 @@ def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
             if dataset.is_text and isinstance(family, TextFamily) and model.name not in tokenized:
                 corpus, arch = tokenize(dataset, family)
                 tokenized[model.name] = corpus, arch.max_length
-        yield summarise(dataset, tokenized) | {"settings": data.model_dump(exclude_defaults=True)}
+        yield summarise(dataset, tokenized) | {"settings": data.to_dict(defaults=False)}
 
 
 def has_subwords(model: str) -> bool:

@@ -191,7 +191,8 @@ def _measure_manifest(cell: Cell, request: Request) -> int:
 
 def _labels(grid: Grid) -> list[str]:
     flat = [cell.settings.flat() for cell in grid.cells]
-    keys = [key for key in flat[0] if len({settings[key] for settings in flat}) > 1] or ["select.n_unique"]
+    all_keys = dict.fromkeys(key for settings in flat for key in settings)
+    keys = [key for key in all_keys if len({settings.get(key) for settings in flat}) > 1] or ["select.n_unique"]
     # Where several designs meet, most keys vary; then each cell names only those that it sets.
     shown = flat if len(keys) <= MAX_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
     unset = "whole pool" if "select.n_unique" in keys else "defaults"

@@ -16,7 +16,6 @@ class Requests:
 
     def of(self, settings: Settings) -> Request:
         """Return the cell's request for a manifest, with N_unique filled in."""
-        data = settings.data.model_copy(update={"eval_limit": None, "prefix": ""})
-        loaded = self._load(data, settings.keeps_white_space)
+        loaded = self._load(settings.data.for_loading(), settings.keeps_white_space)
         dataset, whole = self._intervene(loaded, settings.intervene)
         return Request(dataset, settings.select.model_copy(update={"n_unique": settings.select.n_unique or whole}))

@@ -114,7 +114,7 @@ def test_seeds_extend_in_a_fixed_way():
         (BASE.replace("scan", "cog"), "Did you mean 'cogs'"),
         (BASE.replace("tiny", "t5-smal"), "Did you mean 't5-small'"),
         (BASE.replace('"scan"', '"scan"\nsplit = "lenght"'), "Did you mean 'length'"),
-        (BASE.replace('"scan"', '"scan"\npool = "easy"'), "only in COGS"),
+        (BASE.replace('"scan"', '"scan"\npool = "easy"'), "data.pool .* cogs"),
         (BASE.replace('name = "tiny"', ""), "model.name is not set"),
         ('include = "smoke"', r'line 1: include has the wrong type. Write it as include = \["e5"\]'),
         ("description = 1\n" + BASE, 'description = "text"'),

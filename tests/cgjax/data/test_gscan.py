@@ -48,7 +48,7 @@ def test_a_split_is_chosen_from_one_parse_which_a_changed_file_ends(tmp_path, mo
     }
     with monkeypatch.context() as patch:
         patch.delattr(gscan, "_read")
-        assert Gscan("visual", path=tmp_path).splits() == every | {"gen": every["gen"][2:]}
+        assert Gscan(split="visual", path=str(tmp_path)).splits() == every | {"gen": every["gen"][2:]}
     assert len(loaded(tmp_path, gscan_text(visual=[])).splits["gen"]) == 2
 
 

@@ -12,12 +12,12 @@ def data_of(tmp_path, table, *overrides):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ('name = "gscan"\nsplit = "adverb1"', "line 5: .*in gSCAN. Did you mean 'adverb_1'"),
+        ('name = "gscan"\nsplit = "adverb1"', "line 5: .*in gscan. Did you mean 'adverb_1'"),
         ('name = "cfq"\npairs = "binding"', "line 5: .*surface, canonical"),
-        ('name = "cogs"\nsplit = "length"', "only in SCAN, gSCAN and CFQ"),
+        ('name = "cogs"\nsplit = "length"', "data.split .* cogs.* scan, gscan, cfq, entropy"),
         ('name = "ReCOGS"', "Did you mean 'recogs'"),
         ('name = "cfq"\npath = "a"\nofficial = true', "Remove one"),
-        ('train = "a"\neval = "b"\nvariant = "v2"', "only in ReCOGS"),
+        ('train = "a"\neval = "b"\nvariant = "v2"', "data.variant .* recogs"),
         ('name = "cogs"\nencoding = "cp1252"', "data.encoding is for your own files"),
         ('tfds = "scan"\nencoding = "cp1252"', "data.encoding is for your own files"),
         ('train = "a"\neval = "b"\nencoding = "latin-1"', "line 6: .*'latin-1'.*Did you mean 'latin1'"),
