@@ -46,10 +46,10 @@ def list_calls(precision: str, bucket: Bucket, budget: Budget) -> Iterator[tuple
     data, params = DeviceData.of(Side.of([[END]]), Side.of([[END]])), model.parameter_shapes()
     shape = RowShape(*bucket, slots=16)
     indices = np.zeros((budget.verifying_rows(T5_SMALL, shape), shape.slots), np.int32)
-    yield Verify(model), len(indices), ((data, Batch(indices.ravel(), indices, shape)), params)
+    yield Verify(model), len(indices), (data, params, Batch(indices.ravel(), indices, shape))
     rows = budget.decoding_rows(T5_SMALL, bucket, EXAMPLES, EXAMPLES)
     queue = Queue(*np.zeros((2, SOURCES_PER_ROW * rows), np.int32))
-    yield Generate(model, bucket, rows, END), rows, (data, params, queue)
+    yield Generate(model, bucket, rows, (END,)), rows, (data, params, queue)
 
 
 def measure(function: Any, arguments: tuple[Any, ...], device: Any) -> int:

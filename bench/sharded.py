@@ -25,7 +25,7 @@ from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.device_kinds import named
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.prepare import prepare
-from cgjax.tasks.factory import make_task
+from cgjax.tasks.registry import make_task
 from tests.support.collectives import EXCHANGE, across_lanes, collectives
 
 T5_11B = {"width": 1024, "heads": 128, "head_width": 128, "hidden": 65536, "encoder_layers": 24, "decoder_layers": 24}

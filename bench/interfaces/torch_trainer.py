@@ -64,7 +64,7 @@ def _twin(workload: Any, dropout: float) -> tuple[torch.nn.Module, Any]:
     if isinstance(arch, CausalArchitecture):
         return _gpt2(workload.family.location, arch.lora_rank, dropout), peer.prompted
     if arch.recurrent_layers:
-        return recurrent_twin.Recurrent(arch, dropout, workload.loss_options.forced_share), peer.padded
+        return recurrent_twin.Recurrent(arch, dropout, workload.loss_options.forced_fraction), peer.padded
     if not arch.decoder_layers:
         return twins.masked_bert(arch, dropout), peer.masked
     if arch.style == "bert":

@@ -13,7 +13,7 @@ from cgjax.engine.group import Group, Snapshot
 from cgjax.engine.mesh import mesh_of
 from cgjax.planning.hardware import DTYPES, Hardware
 from cgjax.planning.prepare import PreparedCell
-from cgjax.tasks.factory import make_task
+from cgjax.tasks.registry import make_task
 
 SEEDS = (42, 123, 456)
 CHUNK = 5

@@ -13,7 +13,7 @@ from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan, require_enough_devices
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import StoreWriter
-from cgjax.tasks.factory import check_network
+from cgjax.tasks.registry import check_network
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -29,7 +29,7 @@ from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
 from cgjax.store.merge import differences
 from cgjax.store.writer import NO_ROOM
-from cgjax.tasks.factory import make_task
+from cgjax.tasks.registry import make_task
 
 UNSAVED_SECONDS = 60
 """The most training that an accelerator leaves unsaved when it frees the optimizer's state for scoring."""

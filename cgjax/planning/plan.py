@@ -20,7 +20,7 @@ from cgjax.planning.prepare import PreparedCell
 from cgjax.planning.schedule import schedule
 from cgjax.planning.timetable import Booking, book, device_seconds, end
 from cgjax.store.writer import StoreWriter
-from cgjax.tasks.factory import check_network
+from cgjax.tasks.registry import check_network
 
 LOW_UTILISATION = 0.9
 

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from cgjax.planning.device_kinds import DeviceKind, named
 from cgjax.planning.hardware import Hardware
-from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, splitting
+from cgjax.tasks.workload import OPTIMIZER_VALUES, Work, Workload, count_state_shards
 
 
 class Basis(StrEnum):
@@ -102,7 +102,7 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
     """
     work, exchange, parameters = workload.update, 0.0, workload.trained_parameters
     if per_run > 1:
-        share, split = workload.largest_part(per_run), splitting(per_run) > 1
+        share, split = workload.largest_slice(per_run), count_state_shards(per_run) > 1
         undivided = (
             UNDIVIDED_VALUES * workload.arch.parameters + (not split) * (1 - share) * OPTIMIZER_VALUES * parameters
         )
@@ -116,7 +116,7 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
     """Return the time that launching an update's kernels takes, however little work they do."""
     microbatches = workload.accumulate * workload.microbatches
-    kernels = microbatches * (workload.arch.layers * KERNELS_PER_LAYER + workload.steps * KERNELS_PER_STEP)
+    kernels = microbatches * (workload.arch.layers * KERNELS_PER_LAYER + workload.recurrent_steps * KERNELS_PER_STEP)
     return kernels * SECONDS_PER_KERNEL if hardware.accelerator else 0.0
 
 

@@ -53,7 +53,7 @@ class TextWorkload(Workload):
         return int((2 + compute_bytes / 2) * activations)
 
     @property
-    def steps(self) -> int:
+    def recurrent_steps(self) -> int:
         return self.arch.recurrent_layers * sum(self.shapes.row[:2])
 
     @property

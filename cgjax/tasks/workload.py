@@ -34,8 +34,8 @@ class Work(NamedTuple):
 
 class LossOptions(NamedTuple):
     smoothing: float = 0.0
-    forced_share: float = 1.0
-    """The share of examples that are teacher-forced. The others are fed the model's own outputs."""
+    forced_fraction: float = 1.0
+    """The fraction of examples that are teacher-forced. The others are fed the model's own outputs."""
 
 
 PLAIN_LOSS = LossOptions()
@@ -83,7 +83,7 @@ class EvalSets(NamedTuple):
         )
 
 
-def splitting(per_run: int) -> int:
+def count_state_shards(per_run: int) -> int:
     """Return the number of parts that a run's state is sure to be in. Widths seldom divide but by a power of two."""
     return per_run if per_run.bit_count() == 1 else 1
 
@@ -162,8 +162,8 @@ class Workload(ABC):
     def training_bytes(self, batches: int, compute_bytes: int, per_run: int = 1) -> int:
         """Return one run's peak memory, on each of the `per_run` devices that share it."""
         # Weights, two moments and gradients; and a whole copy, for casts and transposes or as it was gathered.
-        state = 16 / splitting(per_run) + (4 if per_run == 1 else compute_bytes)
-        activations = self.largest_part(per_run * self.accumulate) * self.activation_bytes(batches, compute_bytes)
+        state = 16 / count_state_shards(per_run) + (4 if per_run == 1 else compute_bytes)
+        activations = self.largest_slice(per_run * self.accumulate) * self.activation_bytes(batches, compute_bytes)
         return int(state * self.trained_parameters + activations)
 
     @property
@@ -177,7 +177,7 @@ class Workload(ABC):
         return 1
 
     @property
-    def steps(self) -> int:
+    def recurrent_steps(self) -> int:
         """The number of steps of recurrent layers that an update must take one after another."""
         return 0
 
@@ -186,7 +186,7 @@ class Workload(ABC):
         """The most memory for what a device holds once for all its runs, such as frozen weights."""
         return 4 * (self.arch.parameters - self.trained_parameters)
 
-    def largest_part(self, parts: int) -> float:
+    def largest_slice(self, parts: int) -> float:
         """Return the share of a batch's work that is in the largest of this many parts."""
         return -(-self.batch_rows // parts) / self.batch_rows
 

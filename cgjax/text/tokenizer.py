@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -189,3 +190,17 @@ def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
         return space + ids if ids and pieces[ids[0]][:1].strip() else ids
 
     return Tokenizer(pieces, encode_word, file=path)
+
+
+def spare_characters(tokenizer: Tokenizer, words: Collection[str]) -> dict[str, str]:
+    """Return the tokenizer's escapes, and one more for each character that keeps one of these words from being kept.
+
+    A stand-in is a character that the tokenizer has and the words never use. If there are too few, some get none.
+    """
+    known = [piece for piece in tokenizer.pieces if len(piece) == 1 and piece != " "]
+    in_lost_words = {character for word in words if not tokenizer.keeps(word) for character in word}
+    lacking = sorted(in_lost_words.difference(known))
+    taken = {*"".join(words), *tokenizer.escapes, *tokenizer.escapes.values()}
+    # A vocabulary lists its rarest pieces last, and those mean least to the model.
+    spare = [each for each in reversed(known) if each not in taken and not unicodedata.combining(each)]
+    return dict(tokenizer.escapes) | dict(zip(lacking, filter(tokenizer.keeps, spare), strict=False))

@@ -11,8 +11,7 @@ from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSetting
 from cgjax.models.families.transformer import TransformerFamily
 from cgjax.models.weights import conversion, t5x
 from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint
-from cgjax.text.escapes import spare_characters
-from cgjax.text.tokenizer import Tokenizer, subwords
+from cgjax.text.tokenizer import Tokenizer, spare_characters, subwords
 
 
 class T5Settings(PretrainedSettings):

@@ -38,7 +38,7 @@ EXAMPLES = [0, 1, 2, 3]
 
 def task_of(dataset, *, prefix="", forced_share=1.0, **model):
     workload = make_workload(dataset, open_model(Model(**model)), prefix)
-    workload = replace(workload, batch_size=4, loss_options=LossOptions(forced_share=forced_share))
+    workload = replace(workload, batch_size=4, loss_options=LossOptions(forced_fraction=forced_share))
     return workload, Seq2Seq.of(workload, 0.0, jnp.float32, False, 10**10)
 
 
