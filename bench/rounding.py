@@ -2,8 +2,8 @@
 
     python -m bench.rounding tier2a-gscan --scale cpu --set select.n_unique=2000 train.exposure=8 --trials 4 --out FILE
 
-Trial 0 trains the grid as it is. Each further trial moves every initial weight up or down by one unit in the last place,
-and keeps the seeds, the data and the order of the batches. The runs' scores go to a CSV file that cganalysis reads.
+Trial 0 trains the grid as it is. Each further trial moves every initial weight up or down by one unit in the last
+place, and keeps the seeds, the data and the order of the batches. The scores go to a CSV file that cganalysis reads.
 """
 
 import argparse

@@ -15,11 +15,11 @@ COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
         # That pass would remove optimization barriers before they can say which arrays to store.
         "xla_disable_hlo_passes": "cse_barrier_expander",
-        # The YNNPACK library takes each matrix product by itself, and the reductions, which XLA does not vectorise.
+        # The YNNPACK library takes each matmul by itself, and the reductions, which XLA does not vectorise.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
     },
     "gpu": {
-        # This keeps other work out of the matrix products, where it was measured to be slower.
+        # This keeps other work out of the matmuls, where it was measured to be slower.
         "xla_gpu_enable_triton_gemm": False,
         # Searching for Triton's tilings is a third of compiling, on one core, and saves 3% of the bytes moved.
         "xla_disable_hlo_passes": "triton-softmax-rewriter",
@@ -31,9 +31,9 @@ traced = threading.Event()
 """Set once a training program has been traced. Until then, other work in Python would hold it up."""
 
 
-def once(make: Callable[..., T], most: int = 64) -> Callable[..., T]:
+def once(make: Callable[..., T], limit: int = 64) -> Callable[..., T]:
     """Cache a function. Threads that ask for a program at one moment must get the same, or each would compile it."""
-    cached = lru_cache(most)(make)
+    cached = lru_cache(limit)(make)
 
     def locked(*arguments: Any) -> T:
         with _MAKING:
@@ -51,7 +51,9 @@ def compiler_options(device: Any, deterministic: bool) -> tuple[tuple[str, Any],
         trial.lower(jax.device_put(0.0, device)).compile()
     except jax.errors.JaxRuntimeError:
         options = {}
-    return tuple((options | (DETERMINISTIC if deterministic else {})).items())
+    if deterministic:
+        options = options | DETERMINISTIC
+    return tuple(options.items())
 
 
 def compiled_bytes(program: Any, arguments: tuple[Any, ...], stop: Stop) -> int:
@@ -80,7 +82,8 @@ def _compile(program: Any, arguments: tuple[Any, ...]) -> int:
 
 def peak_bytes(compiled: Any) -> int:
     """Return the memory that a compiled call takes on each device, or 0 if the platform cannot say."""
-    if (used := compiled.memory_analysis()) is None:
+    used = compiled.memory_analysis()
+    if used is None:
         return 0
     return used.argument_size_in_bytes + used.output_size_in_bytes - used.alias_size_in_bytes + used.temp_size_in_bytes
 

@@ -84,16 +84,16 @@ class Placement:
         The lanes on a device advance together, under `vmap`. The state is donated.
         """
         options = compiler_options(self.device, self.deterministic)
-        return _program(function, self.platform, self.mesh.abstract_mesh, True, options)
+        return _trainer(function, self.platform, self.mesh.abstract_mesh, options)
 
     def evaluator(self, function: Callable[..., T]) -> Callable[..., T]:
         """Lift `function(shared, params, *own)` to all lanes. It gets a run's whole parameters.
 
-        The lanes on a device take turns, which needs the working memory of one, and lets each one's loops end on
-        their own.
+        The lanes on a device run one after another, which needs the working memory of one, and lets each one's
+        loops end on their own.
         """
         options = compiler_options(self.device, self.deterministic)
-        program = _program(function, self.platform, self.mesh.abstract_mesh, False, options)
+        program = _evaluator(function, self.platform, self.mesh.abstract_mesh, options)
 
         def evaluate(*arguments: Any) -> T:
             self.stop.check()
@@ -124,9 +124,14 @@ def _by_lane(mesh: Mesh | AbstractMesh) -> PartitionSpec:
 
 
 def _split(mesh: Mesh | AbstractMesh, shape: tuple[int, ...], lane_axis: bool = True) -> PartitionSpec:
-    if (axis := split_axis(shape[lane_axis:], mesh.shape[DATA])) == WHOLE:
+    """Return how an array of the runs' state is divided: by lane, and along one of a run's own axes."""
+    axis = split_axis(shape[1:] if lane_axis else shape, mesh.shape[DATA])
+    if axis == WHOLE:
         return _by_lane(mesh) if lane_axis else SHARED
-    return PartitionSpec(*(_by_lane(mesh) or [None])[:lane_axis], *[None] * axis, DATA)
+    within_a_run = [None] * axis + [DATA]
+    if not lane_axis:
+        return PartitionSpec(*within_a_run)
+    return PartitionSpec(LANE if mesh.shape[LANE] > 1 else None, *within_a_run)
 
 
 @once
@@ -145,28 +150,47 @@ def _maker(function: Any, platform: str, shardings: tuple[Any, ...], structure: 
 
 
 @once
-def _program(function: Any, platform: str, mesh: AbstractMesh, training: bool, options: tuple[Any, ...]) -> Any:
+def _trainer(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
     """It names no device, so meshes of one shape share its tracing."""
 
-    def program(shared: Any, state: Any, *own: Any) -> Any:
-        split = Split(mesh.shape[DATA], jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), state))
+    def on_a_device(split: Split, shared: Any, *lanes: Any) -> Any:
+        if len(jax.tree.leaves(lanes)[0]) == 1:  # A plain call, with no lane axis for the compiler to see through.
+            return jax.lax.map(lambda lane: function(split, shared, *lane), lanes)
+        return jax.vmap(partial(function, split, shared))(*lanes)
 
-        def on_a_device(shared: Any, *lanes: Any) -> Any:
-            if not training:
-                return jax.lax.map(lambda lane: function(shared, split.gather(lane[0]), *lane[1:]), lanes)
-            # One lane in turn is a plain call, with no lane axis for the compiler to see through.
-            if len(jax.tree.leaves(lanes)[0]) == 1:
-                return jax.lax.map(lambda lane: function(split, shared, *lane), lanes)
-            return jax.vmap(partial(function, split, shared))(*lanes)
+    program = _named(partial(_call_on_mesh, on_a_device, platform, mesh, True), function)
+    return jax.jit(program, donate_argnums=1, compiler_options=dict(options))
 
-        of_state, by_lane = jax.tree.map(lambda x: _split(mesh, x.shape), state), _by_lane(mesh)
-        arguments, results = (SHARED, of_state, *[by_lane] * len(own)), (of_state, by_lane) if training else by_lane
-        sharded = jax.shard_map(on_a_device, mesh=mesh, in_specs=arguments, out_specs=results, check_vma=False)
-        # By default a GPU would run a user's own float32 layers in TF32, and a TPU in bfloat16.
-        with tracing_for(platform), jax.default_matmul_precision("highest"):
-            return sharded(shared, state, *own)
 
-    return jax.jit(_named(program, function), donate_argnums=(1,) if training else (), compiler_options=dict(options))
+@once
+def _evaluator(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
+    def on_a_device(split: Split, shared: Any, *lanes: Any) -> Any:
+        def evaluate_lane(lane: tuple[Any, ...]) -> Any:
+            params, *own = lane
+            return function(shared, split.gather(params), *own)
+
+        return jax.lax.map(evaluate_lane, lanes)
+
+    program = _named(partial(_call_on_mesh, on_a_device, platform, mesh, False), function)
+    return jax.jit(program, compiler_options=dict(options))
+
+
+def _call_on_mesh(
+    on_a_device: Any, platform: str, mesh: AbstractMesh, returns_state: bool, shared: Any, state: Any, *own: Any
+) -> Any:
+    """Call `on_a_device(split, shared, state, *own)` on each device, with its lanes and its slices of their state."""
+    split = Split(mesh.shape[DATA], jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), state))
+    state_specs, by_lane = jax.tree.map(lambda x: _split(mesh, x.shape), state), _by_lane(mesh)
+    sharded = jax.shard_map(
+        partial(on_a_device, split),
+        mesh=mesh,
+        in_specs=(SHARED, state_specs, *(by_lane for _ in own)),
+        out_specs=(state_specs, by_lane) if returns_state else by_lane,
+        check_vma=False,
+    )
+    # By default a GPU would run a user's own float32 layers in TF32, and a TPU in bfloat16.
+    with tracing_for(platform), jax.default_matmul_precision("highest"):
+        return sharded(shared, state, *own)
 
 
 def _named(program: Any, function: Any) -> Any:

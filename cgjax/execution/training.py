@@ -23,8 +23,9 @@ from cgjax.execution.tensorboard import TensorBoardWriter
 from cgjax.inference import saved_model
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import DTYPES, Hardware
-from cgjax.planning.jobs import Chain, Job, Run, cost, form
+from cgjax.planning.jobs import Chain, Job, Run, form
 from cgjax.planning.plan import Plan
+from cgjax.planning.time_model import reference_seconds
 from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
 from cgjax.store.merge import differences
@@ -33,8 +34,8 @@ from cgjax.tasks.registry import make_task
 
 UNSAVED_SECONDS = 60
 """The most training that an accelerator leaves unsaved when it frees the optimizer's state for scoring."""
-NARROWING_COST = {False: 2e13, True: 3e16}
-"""The work that dropping ended lanes must save: about what a device could do while it compiles a narrower program."""
+NARROWING_COST = {False: 0.06, True: 80}
+"""The reference seconds that dropping ended lanes must save, to pay for compiling a narrower program."""
 
 
 class Tasks:
@@ -196,7 +197,7 @@ class JobAttempt:
         group = self._group
         if not group.at_point or not (ended := sum(bool(history.ended) for history in group.histories)):
             return False
-        saved = ended * (group.updates - group.update) * cost(self._part.cell.prepared.workload.update)
+        saved = ended * (group.updates - group.update) * reference_seconds(self._part.cell.prepared.workload.update)
         return saved > NARROWING_COST[self._plan.hardware.accelerator]
 
     def _checkpoint(self) -> None:

@@ -18,7 +18,7 @@ from cgjax.planning.device_kinds import DeviceKind, data_sheet
 DTYPES = {"fp32": jnp.float32, "bf16": jnp.bfloat16}
 HOST_RESERVE = 1.5e9
 """For Python, the data and the compiler."""
-USABLE_SHARE = 0.95
+USABLE_FRACTION = 0.95
 """Of the memory that JAX has on an accelerator."""
 FIRST_NVIDIA_WITH_BF16 = 8
 """The major compute capability of the A100."""
@@ -41,8 +41,9 @@ class Hardware:
         devices = tuple(jax.local_devices())
         total, count = host.memory(), len(devices)
         usable = int(max(0.9 * total - HOST_RESERVE, 0.3 * total))
-        if limit := (devices[0].memory_stats() or {}).get("bytes_limit"):
-            return cls(devices, int(USABLE_SHARE * limit), host_memory=usable)
+        limit = (devices[0].memory_stats() or {}).get("bytes_limit")
+        if limit:
+            return cls(devices, int(USABLE_FRACTION * limit), host_memory=usable)
         own_cores = max(cores.count() // count, 1) if devices[0].platform == "cpu" else 1
         return cls(devices, usable // count, own_cores, usable)
 
@@ -50,7 +51,7 @@ class Hardware:
     def planned(cls, kind: DeviceKind | None, count: int | None) -> "Hardware":
         """Return the hardware to plan for: `count` devices of this kind, or of this machine's kind if it is None."""
         if kind:
-            return cls((kind,) * (count or 1), int(USABLE_SHARE * kind.bytes_limit))
+            return cls((kind,) * (count or 1), int(USABLE_FRACTION * kind.bytes_limit))
         here = cls.detect()
         return cls(here.devices[:1] * count, here.memory) if count and here.accelerator else here
 
@@ -82,7 +83,7 @@ class Hardware:
 
     @cache  # noqa: B019 - there is one machine
     def matmul_rate(self, precision: str) -> float:
-        """Time a large matrix product on one device, and return the best FLOP/s of a few tries."""
+        """Time a large matmul on one device, and return the best FLOP/s of a few tries."""
         size, repeats = (4096, 20) if self.accelerator else (1024, 1)
         values = np.random.default_rng(0).standard_normal((size, size), np.float32)
         matrix = jax.device_put(values.astype(DTYPES[precision]), self.devices[0])
@@ -102,7 +103,8 @@ def _has_bf16(device: Any) -> bool:
     capability = str(getattr(device, "compute_capability", None))
     if capability.startswith("gfx"):
         return bool(AMD_WITH_BF16.match(capability))
-    if nvidia := re.match(r"(\d+)\.\d", capability):
+    nvidia = re.match(r"(\d+)\.\d", capability)
+    if nvidia:
         return int(nvidia[1]) >= FIRST_NVIDIA_WITH_BF16
     sheet = data_sheet(device.device_kind)
     return bool(sheet and sheet.bf16_rate)

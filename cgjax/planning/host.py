@@ -32,19 +32,25 @@ def slurm_gpus() -> list[int] | None:
         return None
     visible = len(re.findall(r"[^,]+", env.get("CUDA_VISIBLE_DEVICES", env.get("ROCR_VISIBLE_DEVICES", ""))))
     has_its_own = "SLURM_GPUS_PER_TASK" in env or 0 < visible < int(env.get("SLURM_GPUS_ON_NODE", 0))
-    if (tasks := slurm_tasks_here()) == 1 or has_its_own:
+    tasks, task = slurm_tasks_here(), int(env["SLURM_LOCALID"])
+    if tasks == 1 or has_its_own:
         return []
-    first, end = (task * visible // tasks for task in (int(env["SLURM_LOCALID"]), int(env["SLURM_LOCALID"]) + 1))
-    return list(range(first, max(end, first + 1))) if visible else None
+    if not visible:
+        return None
+    first, end = task * visible // tasks, (task + 1) * visible // tasks
+    return list(range(first, max(end, first + 1)))
 
 
 def _cgroup_limits() -> list[int]:
     """Return the limits of this process's cgroup and of those above it, in version 2 or 1 of cgroups."""
+    if not OWN_CGROUPS.exists():
+        return []
     files = []
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+    for line in OWN_CGROUPS.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers == "" or "memory" in controllers.split(","):
-            own, name = Path(path.lstrip("/")), "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(path.lstrip("/"))
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
             files += [CGROUPS / controllers / group / name for group in (own, *own.parents)]
     texts = [file.read_text().strip() for file in files if file.is_file()]
     return [int(text) for text in texts if text.isdecimal()]

@@ -1,5 +1,6 @@
 """A job is a group of runs that train together in one compiled program, on one mesh of devices."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +9,10 @@ from typing import Any, NamedTuple
 
 from cgjax.engine.mesh import ONE_DEVICE, MeshShape
 from cgjax.planning.cell_plan import CellPlan
+from cgjax.planning.time_model import reference_seconds
 from cgjax.store.checkpoints import Checkpoint, fingerprint
 from cgjax.store.writer import run_id
 from cgjax.tasks.workload import Work
-
-FLOPS_PER_VALUE = 400
-"""What moving one number costs, between a CPU's cost and a GPU's. It is not timed, so that all hosts agree."""
 
 
 class Run(NamedTuple):
@@ -31,11 +30,6 @@ class Run(NamedTuple):
 
 Chain = tuple[Run, ...]
 """One lane's runs, shortest first. Each is a prefix of the last, so the lane trains once and is scored for each."""
-
-
-def cost(work: Work) -> int:
-    """Return the work as one number, in FLOPs, for balancing hosts."""
-    return round(work.flops + FLOPS_PER_VALUE * work.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +60,9 @@ class Job:
     @property
     def label(self) -> str:
         others = len({lane[-1].cell for lane in self.lanes}) - 1
-        return self.cell.prepared.label + (f" and {others} more cell{'s' * (others > 1)}" if others else "")
+        if others == 0:
+            return self.cell.prepared.label
+        return f"{self.cell.prepared.label} and {others} more {'cell' if others == 1 else 'cells'}"
 
     @property
     def start(self) -> int:
@@ -88,19 +84,21 @@ class Job:
     @cached_property
     def evaluation(self) -> Work:
         """The learning curves and the scoring that each lane has left."""
-        workload, points = self.cell.prepared.workload, sum(point >= self.start for point in self.points)
-        scorings = sum(run.updates >= self.start for run in self.lanes[0])
-        return Work(*(points * a + scorings * b for a, b in zip(workload.curve_point, workload.score, strict=True)))
+        workload = self.cell.prepared.workload
+        points = [point for point in self.points if point >= self.start]
+        unscored = [run for run in self.lanes[0] if run.updates >= self.start]
+        return _add_up((len(points), workload.curve_point), (len(unscored), workload.score))
 
     @cached_property
     def work(self) -> Work:
         """The training and the evaluation that are left."""
-        parts = zip(self.cell.prepared.workload.update, self.evaluation, strict=True)
-        return Work(*(len(self.lanes) * ((self.updates - self.start) * a + b) for a, b in parts))
+        lanes, updates = len(self.lanes), self.updates - self.start
+        return _add_up((lanes * updates, self.cell.prepared.workload.update), (lanes, self.evaluation))
 
     @cached_property
     def cost(self) -> int:
-        return cost(self.work)
+        """The job's nanoseconds on the reference device. Unlike `seconds`, this is the same on every host."""
+        return round(1e9 * reference_seconds(self.work))
 
     @property
     def width(self) -> int:
@@ -133,7 +131,7 @@ class Job:
 
     def on(self, mesh: MeshShape) -> "Job":
         """Return the job on as many of this mesh's rows as it has lanes for."""
-        rows = -(-len(self.lanes) // max(mesh.lanes_in_a_row(len(self.lanes)), 1))
+        rows = math.ceil(len(self.lanes) / max(mesh.lanes_in_a_row(len(self.lanes)), 1))
         return replace(self, mesh=mesh._replace(rows=rows))
 
     def shared_by(self, per_run: int) -> "Job":
@@ -156,7 +154,8 @@ def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Jo
     chains: list[tuple[Checkpoint | None, list[Run]]] = []
     for checkpoint in checkpoints:
         for lane in checkpoint.lanes:
-            if chain := [named.pop(name) for name in lane if name in named]:
+            chain = [named.pop(name) for name in lane if name in named]
+            if chain:
                 chains.append((checkpoint, chain))
                 for run in chain:
                     del left[run]
@@ -169,6 +168,12 @@ def form(runs: Iterable[Run], checkpoints: Sequence[Checkpoint] = ()) -> list[Jo
     for start, chain in chains:
         alike.setdefault(_kind(chain, start), (start, []))[1].append(tuple(chain))
     return [Job(tuple(lanes), start) for start, lanes in alike.values()]
+
+
+def _add_up(*terms: tuple[int, Work]) -> Work:
+    """Return the total of these pieces of work, each done so many times."""
+    flops = sum(times * work.flops for times, work in terms)
+    return Work(flops, sum(times * work.values for times, work in terms))
 
 
 def _kind(chain: Sequence[Run], start: Checkpoint | None) -> Any:

@@ -1,7 +1,7 @@
-"""Estimates how long a device takes over some work: the time of its matrix products, plus that of its memory traffic.
+"""Estimates how long a device takes over some work: the time of its matmuls, plus that of its memory traffic.
 
-A device with a data sheet is taken to reach the same shares of its peak rates as the one device that was measured.
-Any other device is timed on a large matrix product. Devices that share a run also pay to exchange its weights.
+A device with a data sheet is taken to reach the same fractions of its peak rates as the one device that was measured.
+Any other device is timed on a large matmul. Devices that share a run also pay to exchange its weights.
 """
 
 from dataclasses import dataclass
@@ -30,13 +30,13 @@ class Measurement:
     precision: str
     device: DeviceKind
     work: Work
-    product_seconds: float
+    matmul_seconds: float
     other_seconds: float
 
     @property
-    def share_of_peak(self) -> float:
-        """The useful FLOP/s of the products over the data sheet's. It allows for padding."""
-        return self.work.flops / self.product_seconds / self.device.peak_rate(self.precision)
+    def fraction_of_peak(self) -> float:
+        """The useful FLOP/s of the matmuls over the data sheet's. It allows for padding."""
+        return self.work.flops / self.matmul_seconds / self.device.peak_rate(self.precision)
 
     @property
     def bytes_per_value(self) -> float:
@@ -51,12 +51,12 @@ MEASURED = Measurement(
     precision="bf16",
     device=named("h200"),
     work=Work(flops=4.616e11, values=1.328e9),  # On COGS's easy pool.
-    product_seconds=1.1e-3,
+    matmul_seconds=1.1e-3,
     other_seconds=1.9e-3,
 )
 
 # For devices without a data sheet. The keys say whether the device is an accelerator.
-SHARE_OF_TIMED_RATE = 0.75
+FRACTION_OF_TIMED_RATE = 0.75
 SECONDS_PER_VALUE = {False: 2e-9, True: 1.9e-12}
 """The time that one number takes to pass through memory, on one core and on an accelerator."""
 
@@ -70,8 +70,8 @@ SECONDS_PER_KERNEL = 3e-6
 
 
 # For a run that several devices share. The three rates are assumptions too.
-SHARE_OF_LINK = 0.8
-"""The share of a link's peak that large collectives reach."""
+FRACTION_OF_LINK = 0.8
+"""The fraction of a link's peak that large collectives reach."""
 UNKNOWN_LINK = 16e9
 """PCIe 3's bytes a second, for a device without a data sheet."""
 SECONDS_PER_HOP = 2e-5
@@ -86,13 +86,22 @@ UNDIVIDED_VALUES = 2
 
 def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
     """Return the time that one device takes over this work, if the work is large enough to keep it busy."""
-    if sheet := hardware.data_sheet:
-        products = work.flops / (MEASURED.share_of_peak * sheet.peak_rate(precision))
-        return products + work.values * MEASURED.bytes_per_value / sheet.bandwidth
-    # Simulated CPU devices share the cores that the product was timed on.
+    if hardware.data_sheet:
+        return _scale_by_data_sheet(work, hardware.data_sheet, precision)
+    # Simulated CPU devices share the cores that the matmul was timed on.
     sharing = 1 if hardware.accelerator else len(hardware.devices)
-    rate = SHARE_OF_TIMED_RATE * hardware.matmul_rate(precision) / sharing
+    rate = FRACTION_OF_TIMED_RATE * hardware.matmul_rate(precision) / sharing
     return work.flops / rate + work.values * SECONDS_PER_VALUE[hardware.accelerator] / hardware.cores
+
+
+def reference_seconds(work: Work) -> float:
+    """Return the time of this work on the measured device, for decisions that must not depend on the machine."""
+    return _scale_by_data_sheet(work, MEASURED.device, MEASURED.precision)
+
+
+def _scale_by_data_sheet(work: Work, device: DeviceKind, precision: str) -> float:
+    matmul_seconds = work.flops / (MEASURED.fraction_of_peak * device.peak_rate(precision))
+    return matmul_seconds + work.values * MEASURED.bytes_per_value / device.bandwidth
 
 
 def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardware, precision: str) -> float:
@@ -100,17 +109,29 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 
     No exchange is taken to overlap with the computation.
     """
-    work, exchange, parameters = workload.update, 0.0, workload.trained_parameters
+    work, exchange_seconds = workload.update, 0.0
     if per_run > 1:
-        share, split = workload.largest_slice(per_run), count_state_shards(per_run) > 1
-        undivided = (
-            UNDIVIDED_VALUES * workload.arch.parameters + (not split) * (1 - share) * OPTIMIZER_VALUES * parameters
-        )
-        work = Work(share * work.flops, share * work.values + undivided)
-        sent = lanes * EXCHANGED_BYTES[precision if split else "fp32"] * parameters * (per_run - 1) / per_run
-        link = hardware.data_sheet.link if hardware.data_sheet else UNKNOWN_LINK
-        exchange = sent / (SHARE_OF_LINK * link) + COLLECTIVES * SECONDS_PER_HOP * (per_run - 1)
-    return max(lanes * work_seconds(work, hardware, precision), least_update_seconds(workload, hardware)) + exchange
+        work = _divide_work(workload, per_run)
+        exchange_seconds = _estimate_exchange(workload, lanes, per_run, hardware, precision)
+    compute_seconds = lanes * work_seconds(work, hardware, precision)
+    return max(compute_seconds, least_update_seconds(workload, hardware)) + exchange_seconds
+
+
+def _divide_work(workload: Workload, per_run: int) -> Work:
+    """Return the work in one update of the busiest of the devices that share a run."""
+    fraction = workload.largest_slice(per_run)
+    undivided = UNDIVIDED_VALUES * workload.arch.parameters
+    if count_state_shards(per_run) == 1:  # Each device then runs the optimizer on all of the weights.
+        undivided += (1 - fraction) * OPTIMIZER_VALUES * workload.trained_parameters
+    return Work(fraction * workload.update.flops, fraction * workload.update.values + undivided)
+
+
+def _estimate_exchange(workload: Workload, lanes: int, per_run: int, hardware: Hardware, precision: str) -> float:
+    """Return the seconds in one update that the devices take to exchange weights and gradients."""
+    bytes_per_parameter = EXCHANGED_BYTES[precision if count_state_shards(per_run) > 1 else "fp32"]
+    sent = lanes * bytes_per_parameter * workload.trained_parameters * (per_run - 1) / per_run
+    link = hardware.data_sheet.link if hardware.data_sheet else UNKNOWN_LINK
+    return sent / (FRACTION_OF_LINK * link) + COLLECTIVES * SECONDS_PER_HOP * (per_run - 1)
 
 
 def least_update_seconds(workload: Workload, hardware: Hardware) -> float:
@@ -132,7 +153,7 @@ def basis(workload: Workload, batch_size: int, hardware: Hardware, precision: st
 
 def explain(rests_on: Basis, hardware: Hardware) -> str:
     """Return a phrase that tells the user how far to trust an estimate."""
-    milliseconds = 1e3 * (MEASURED.product_seconds + MEASURED.other_seconds)
+    milliseconds = 1e3 * (MEASURED.matmul_seconds + MEASURED.other_seconds)
     measured = f"{milliseconds:.1f} ms for an update of one {MEASURED.model} run"
     return {
         Basis.MEASUREMENT: f"scaled from a measurement on this kind of device: {measured}",

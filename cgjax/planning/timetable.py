@@ -29,8 +29,10 @@ def book(jobs: Sequence[Job], devices: int) -> list[Booking]:
     for job in jobs:
         ready = sorted(max(free_at[row.start : row.stop]) for row in _rows(devices, job.mesh.per_run))
         start = max(start, ready[job.mesh.rows - 1])
-        taken = place(job.mesh, {device for device in range(devices) if free_at[device] <= start}, devices) or ()
-        bookings.append(booking := Booking(job, taken, start))
+        free = {device for device in range(devices) if free_at[device] <= start}
+        taken = place(job.mesh, free, devices) or ()
+        booking = Booking(job, taken, start)
+        bookings.append(booking)
         for device in taken:
             free_at[device] = booking.end
     return bookings

@@ -147,7 +147,7 @@ class BatchShapes:
             return row_cost(arch, *shape[:2]) * float(np.quantile(rows_needed(pack(sample[: count // 4], shape)), 0.8))
 
         if row_for_each:
-            self.row = RowShape(*sizes[0].tolist(), slots=1)
+            self.row = RowShape(int(sizes[0, 0]), int(sizes[0, 1]), slots=1)
         elif compact:
             self.row = self._short_row(sizes)
         else:
