@@ -59,7 +59,9 @@ class Train(Section):
     """`bf16` multiplies in bfloat16 and keeps float32 weights. `auto` is `bf16` on an accelerator that has it, and
     otherwise `fp32`."""
     curve_points: int = Field(10, ge=0)
-    """The most points on a learning curve. They are a multiple of 25 updates apart."""
+    """The most points on a learning curve."""
+    curve_spacing: Literal["linear", "log"] = "linear"
+    """Linear points are a multiple of 25 updates apart. Logarithmic ones start at update 1."""
     patience: int | None = Field(None, ge=1)
     """Stops a run once its dev curve has not improved for this many points."""
     monitor: Literal["loss", "em", "success"] = "loss"
@@ -148,6 +150,8 @@ class Train(Section):
             raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
         if self.watching and not self.curve_points:
             raise ValueError(f"{self.watching} counts curve points, but train.curve_points is 0. Raise it.")
+        if self.curve_spacing != "linear" and not self.curve_points:
+            raise ValueError("train.curve_spacing places curve points, but train.curve_points is 0. Raise it.")
         if self.monitor != "loss" and not self.watching:
             raise ValueError("train.monitor does nothing alone. Set train.patience or train.restore_best too.")
         if self.batch_size == "all" and self.accumulate > 1:

@@ -69,7 +69,11 @@ class Block:
         self._latest: Future[Any] = cores.finished(None)
 
     def advance(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Future[Float[Array, "lane chunk"]]:
-        """Apply `count` updates, from number `start`, to the running lanes, and return the loss before each."""
+        """Apply `count` updates, from number `start`, to the running lanes.
+
+        They must lie in one chunk, and chunks begin at multiples of their length. The result has a place for each of
+        the chunk's updates, with the loss before it if it was applied.
+        """
 
         def work() -> Array:
             arguments = self._data, self.state(), self._constants, self._steps(start, count, running)
@@ -151,10 +155,11 @@ class Block:
         return self._best
 
     def _steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
-        updates, lanes = np.arange(start, start + self._chunk, dtype=np.int32), self._placement.lanes
+        first = start - start % self._chunk
+        updates, lanes = np.arange(first, first + self._chunk, dtype=np.int32), self._placement.lanes
         rates = self._filled(np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes]))
-        active = np.pad(running, (0, lanes - len(running)))[:, None] & (updates < start + count)
-        parts: Any = (self._collate(start), np.tile(updates, (lanes, 1)), rates, active)
+        active = np.pad(running, (0, lanes - len(running)))[:, None] & (updates >= start) & (updates < start + count)
+        parts: Any = (self._collate(first), np.tile(updates, (lanes, 1)), rates, active)
         return self._placement.by_lane(Step(*parts))
 
     def _collate(self, start: int) -> Any:

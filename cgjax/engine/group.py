@@ -1,13 +1,15 @@
-"""Drives the runs that share one program on one mesh, and keeps each one's history."""
+"""Trains the runs that share one program on one mesh, and records each one's history."""
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
@@ -17,7 +19,12 @@ from cgjax.engine.block import Block, Lane
 from cgjax.engine.mesh import LANE
 from cgjax.engine.placement import Placement, lanes_in_a_call
 from cgjax.engine.stopping import Stop
-from cgjax.engine.task import Params, Task
+from cgjax.engine.task import Params, Scorer, Task
+
+MAX_MANIFEST_SAMPLE = 1024
+"""The most items of its manifest on which a finished run is scored."""
+SMALL_EVAL_LIMIT = 256
+"""An `eval_limit` under this also limits the manifest's sample on the curves. Otherwise the task chooses its size."""
 
 
 @dataclass
@@ -30,12 +37,26 @@ class History:
     """The learning curves by name, and under `update` the update after which each point was taken."""
     ended: Literal["stopped", "diverged"] | None = None
 
-    def at(self, points: Iterable[float]) -> "History":
-        """Return a copy whose curves have only these points."""
-        wanted = set(points)
-        kept = [index for index, update in enumerate(self.curves.get("update", [])) if update in wanted]
-        curves = {name: [values[index] for index in kept] for name, values in self.curves.items() if kept}
-        return History(list(self.losses), curves, self.ended)
+    @property
+    def points(self) -> list[float]:
+        """The updates at which the curves have a point."""
+        return self.curves.get("update", [])
+
+    def add_point(self, update: int, scores: Mapping[str, float]) -> None:
+        """Extend the curves. One that an older checkpoint lacks is NaN at the earlier points."""
+        earlier = len(self.points)
+        for name, value in {"update": update, **scores}.items():
+            self.curves.setdefault(name, [math.nan] * earlier).append(value)
+
+    def copy(self) -> "History":
+        return self.select_points(self.points)
+
+    def select_points(self, updates: Iterable[float]) -> "History":
+        """Return a copy whose curves have only the points at these updates."""
+        wanted = set(updates)
+        indices = [index for index, update in enumerate(self.points) if update in wanted]
+        curves = {name: [values[index] for index in indices] for name, values in self.curves.items()}
+        return History(list(self.losses), curves if indices else {}, self.ended)
 
 
 @dataclass
@@ -44,23 +65,34 @@ class Snapshot:
 
     update: int
     leaves: Sequence[np.ndarray]
-    """The arrays of the state, each with a leading lane axis."""
+    """The arrays of the state, each with a leading lane axis. The parameters come first."""
     histories: Sequence[History]
 
     def take(self, lanes: Sequence[int]) -> "Snapshot":
         """Return the snapshot of only these lanes."""
         if list(lanes) == list(range(len(self.histories))):
             return self
-        return Snapshot(self.update, [leaf[list(lanes)] for leaf in self.leaves], [self.histories[i] for i in lanes])
+        leaves = [leaf[list(lanes)] for leaf in self.leaves]
+        return Snapshot(self.update, leaves, [self.histories[lane] for lane in lanes])
+
+
+class _ChunkInFlight(NamedTuple):
+    lanes: slice
+    losses: Future[Float[Array, "lane chunk"]]
+    applied: slice
+    """Which of the chunk's updates the call applies."""
 
 
 class Group:
     """Trains `lanes` on `mesh`, from their start or from a `snapshot`.
 
-    `chunk` is the number of updates in one call of the program, and `width` the number of lanes in it, which by default
-    suits the mesh. The curves get these `points` besides the recipe's. If a device has several lanes, training raises
-    `MemoryError` rather than take more than `memory` bytes of it. Once `stop` is set, whatever waits for a compilation
-    or an evaluation raises `Stopped`. So does `snapshot`, if that has left the lanes at different updates.
+    The lanes are divided into blocks of `width`, which by default suits the mesh. One call of the compiled program
+    applies a chunk of `chunk` updates to one block. The curves get these `points` besides the recipe's. A run is
+    scored on at most `eval_limit` items of its manifest.
+
+    If a device has several lanes, training raises `MemoryError` rather than take more than `memory` bytes of it. Once
+    `stop` is set, whatever waits for a compilation or an evaluation raises `Stopped`. So does `snapshot`, if that has
+    left the lanes at different updates.
     """
 
     def __init__(
@@ -73,158 +105,241 @@ class Group:
         *,
         width: int | None = None,
         points: Iterable[int] = (),
+        eval_limit: int | None = None,
         deterministic: bool = False,
         memory: float = np.inf,
         stop: Stop | None = None,
     ) -> None:
-        self.task, self.lanes, self.chunk, self.updates = task, lanes, chunk, lanes[0].recipe.updates
+        self.task, self.lanes, self.chunk = task, lanes, chunk
+        self.updates = lanes[0].recipe.updates
         self.points = sorted({*lanes[0].recipe.curve_updates, *points})
         self.update = snapshot.update if snapshot else 0
         self.histories = list(snapshot.histories) if snapshot else [History() for _ in lanes]
-        self._in_flight: list[tuple[slice, Future[Float[Array, "lane update"]], int]] = []
-        self._joined = list(snapshot.leaves) if snapshot else []
-        """The state, while a snapshot has it instead of the blocks."""
-        self._made: list[tuple[slice, Block]] = []
         self._stop = stop or Stop()
-        copies: dict[int, Any] = {}
-        width, rows = width or lanes_in_a_call(mesh.devices.flat[0].platform, mesh.size, len(lanes)), mesh.shape[LANE]
-        data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(task.data))
-        check = partial(_check_memory, memory if len(lanes) > rows else np.inf, -(-len(lanes) // width), data_bytes)
-        for first in range(0, len(lanes), width):
-            own = lanes[part := slice(first, first + width)]
-            placement = Placement(mesh, len(own) + -len(own) % rows, deterministic, self._stop, copies)
-            self._made.append((part, Block(task, own, placement, chunk, check)))
+        self._sample_limit = min(eval_limit or MAX_MANIFEST_SAMPLE, MAX_MANIFEST_SAMPLE)
+        self._in_flight: list[_ChunkInFlight] = []
+        self._snapshot_leaves = list(snapshot.leaves) if snapshot else []
+        """The state, while a snapshot holds it instead of the blocks."""
+        self._curve_scorers: dict[int, Scorer] = {}
+        """For each block, by its first lane: what scores the manifests at a curve point."""
+        width = width or lanes_in_a_call(mesh.devices.flat[0].platform, mesh.size, len(lanes))
+        self._all_blocks = self._make_blocks(mesh, width, deterministic, memory)
         if not self.reached(self.updates):
-            self._blocks[0][1].warm_up(self.update)
+            _, first_block = self._blocks[0]
+            first_block.warm_up(self.update)
         if self.at_point:
             self._add_curve_point()
 
     @property
     def at_point(self) -> bool:
         """Whether the curves have a point here, so that the histories are up to date."""
-        after = bisect_right(self.points, self.update)
-        return after > 0 and self.points[after - 1] == self.update
+        passed = bisect_right(self.points, self.update)
+        return passed > 0 and self.points[passed - 1] == self.update
 
     def reached(self, update: int) -> bool:
         """Whether training has got to this update, or every run has ended before it."""
         return self.update >= update or all(history.ended for history in self.histories)
 
     def train(self, until: int | None = None) -> Iterator[int]:
-        """Train to an update or the end, yielding the one reached after each chunk. Histories may lag by a chunk."""
+        """Train to an update or the end, yielding the one reached after each call. Histories may lag by a call."""
         until = self.updates if until is None else until
         while not self.reached(until):
-            after = bisect_right(self.points, self.update)
-            self._advance(min([self.update + self.chunk, until, *self.points[after : after + 1]]) - self.update)
+            self._advance(min(self._next_pause(), until) - self.update)
             if self.at_point:
                 self._add_curve_point()
             yield self.update
-        self._collect()
+        self._collect_losses()
 
     def snapshot(self) -> Snapshot:
         """Return the runs as they stand. On a CPU the leaves are the state itself, so drop them before training."""
-        self._collect()
-        histories = [history.at(history.curves.get("update", [])) for history in self.histories]
-        parts = [block.leaves() for _, block in self._blocks]
-        if len(parts) == 1:
-            return Snapshot(self.update, parts[0], histories)
+        self._collect_losses()
+        histories = [history.copy() for history in self.histories]
+        by_block = [block.leaves() for _, block in self._blocks]
+        if len(by_block) == 1:
+            return Snapshot(self.update, by_block[0], histories)
         # The blocks give up their arrays, which are joined one at a time, so that the state is never held twice.
         for _, block in self._blocks:
             block.restore([])
-        leaves = [np.concatenate([own.pop(0) for own in parts]) for _ in range(len(parts[0]))]
-        self._joined = list(leaves)
-        return Snapshot(self.update, leaves, histories)
+        while by_block[0]:
+            self._snapshot_leaves.append(np.concatenate([leaves.pop(0) for leaves in by_block]))
+        return Snapshot(self.update, list(self._snapshot_leaves), histories)
 
     def params(self) -> list[Params]:
         """Return each run's parameters, on the host."""
-        self._collect()
-        found = [jax.tree.flatten(block.fetch(block.state().params)) for _, block in self._blocks]
-        return [jax.tree.unflatten(shape, lane) for leaves, shape in found for lane in zip(*leaves, strict=True)]
+        self._collect_losses()
+        by_run = []
+        for _, block in self._blocks:
+            leaves, structure = jax.tree.flatten(block.fetch(block.state().params))
+            by_run += [jax.tree.unflatten(structure, lane) for lane in zip(*leaves, strict=True)]
+        return by_run
 
     def score(self, lanes: Sequence[int] | None = None, *, keep_optimizer: bool = False) -> list[Any | None]:
-        """Return the results in these lanes or in all, with None for a run that diverged."""
-        self._collect()
+        """Return the task's results in these lanes or in all, with None for a run that diverged."""
+        self._collect_losses()
         if self.reached(self.updates) and not keep_optimizer:
             for _, block in self._blocks:
                 block.drop_optimizer()
         lanes = range(len(self.lanes)) if lanes is None else lanes
-        sound = {lane for lane in lanes if self.histories[lane].ended != "diverged"}
-        scoring = []
+        scorable = {lane for lane in lanes if self.histories[lane].ended != "diverged"}
+        started = []
         for part, block in self._blocks:
-            if own := [lane for lane in range(part.start, part.stop) if lane in sound]:
-                if self.lanes[0].recipe.restore_best:
-                    block.go_back(np.isin(np.arange(len(self.lanes))[part], own))
-                items = {lane - part.start: self.lanes[lane].items for lane in own}
-                scoring.append((own, block.evaluate(partial(self.task.score, lanes=items))))
+            in_block = range(len(self.lanes))[part]
+            wanted = [lane for lane in in_block if lane in scorable]
+            if not wanted:
+                continue
+            if self.lanes[0].recipe.restore_best:
+                block.go_back(np.isin(in_block, wanted))
+            manifests = {lane - part.start: self.lanes[lane].items for lane in wanted}
+            started.append((wanted, block.evaluate(partial(self.task.score, lanes=manifests))))
         results: dict[int, Any] = {}
-        for own, future in scoring:
-            results |= zip(own, self._stop.result(future), strict=True)
+        for wanted, future in started:
+            results.update(zip(wanted, self._stop.result(future), strict=True))
         return [results.get(lane) for lane in lanes]
+
+    def measure_fit(self) -> list[dict[str, float]]:
+        """Return each run's scores on its own manifest, and its weight norm. After `score`, of the scored weights."""
+        self._collect_losses()
+        started = [(part, block.evaluate(partial(self._measure_final_fit, part))) for part, block in self._blocks]
+        by_run = []
+        for part, future in started:
+            scores = self._stop.result(future)
+            by_run += [_of_lane(scores, index) for index in range(len(self.lanes[part]))]
+        return by_run
+
+    def _make_blocks(self, mesh: Mesh, width: int, deterministic: bool, memory: float) -> list[tuple[slice, Block]]:
+        rows, count = mesh.shape[LANE], math.ceil(len(self.lanes) / width)
+        data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(self.task.data))
+        limit = memory if len(self.lanes) > rows else np.inf  # A device's only lane is tried whatever it takes.
+        check_memory = partial(_check_memory, limit, count, data_bytes)
+        resident_data: dict[int, Any] = {}
+        blocks = []
+        for first in range(0, len(self.lanes), width):
+            part = slice(first, first + width)
+            lanes_with_padding = rows * math.ceil(len(self.lanes[part]) / rows)
+            placement = Placement(mesh, lanes_with_padding, deterministic, self._stop, resident_data)
+            blocks.append((part, Block(self.task, self.lanes[part], placement, self.chunk, check_memory)))
+        return blocks
 
     @property
     def _blocks(self) -> list[tuple[slice, Block]]:
-        """Each block with its lanes. They first take the state back from a snapshot, again an array at a time."""
-        if self._joined:
-            parts: list[list[np.ndarray]] = [[] for _ in self._made]
-            while self._joined:
-                leaf = self._joined.pop(0)
-                for own, (part, _) in zip(parts, self._made, strict=True):
-                    own.append(leaf[part].copy() if len(parts) > 1 else leaf)
-            for own, (_, block) in zip(parts, self._made, strict=True):
-                block.restore(own)
-        return self._made
+        """Each block, with the slice of the lanes that it holds. The blocks first take back a snapshot's state."""
+        if self._snapshot_leaves:
+            self._restore_blocks()
+        return self._all_blocks
+
+    def _restore_blocks(self) -> None:
+        """Divide a snapshot's arrays among the blocks, one at a time, so that the state is never held twice."""
+        by_block: list[list[np.ndarray]] = [[] for _ in self._all_blocks]
+        while self._snapshot_leaves:
+            leaf = self._snapshot_leaves.pop(0)
+            for leaves, (part, _) in zip(by_block, self._all_blocks, strict=True):
+                leaves.append(leaf[part].copy() if len(by_block) > 1 else leaf)
+        for leaves, (_, block) in zip(by_block, self._all_blocks, strict=True):
+            block.restore(leaves)
+
+    def _next_pause(self) -> int:
+        """Return the end of the current chunk, or the next curve point if that comes first.
+
+        Chunks always start at multiples of their length. A batch's padding depends on the others in its chunk, and so
+        it is the same wherever training pauses.
+        """
+        chunk_end = (self.update // self.chunk + 1) * self.chunk
+        passed = bisect_right(self.points, self.update)
+        return min(chunk_end, self.points[passed]) if passed < len(self.points) else chunk_end
 
     def _advance(self, count: int) -> None:
+        """Start `count` updates, all of one chunk, in every block that has a running lane."""
         running = np.array([not history.ended for history in self.histories])
+        offset = self.update % self.chunk
         started = [
-            (part, block.advance(self.update, count, running[part]), count)
+            _ChunkInFlight(part, block.advance(self.update, count, running[part]), slice(offset, offset + count))
             for part, block in self._blocks
             if running[part].any()
         ]
-        # The previous chunk's losses are read only now, so the device has work while the host packs.
-        self._collect()
+        # The previous call's losses are read only now, so the device has work while the host packs.
+        self._collect_losses()
         self._in_flight = started
         self.update += count
 
-    def _collect(self) -> None:
-        """Wait for the chunk in flight, and add its losses to the histories."""
-        ended = [(part, np.asarray(losses.result())[:, :count]) for part, losses, count in self._in_flight]
+    def _collect_losses(self) -> None:
+        """Wait for the calls in flight, and add their losses to the histories."""
+        finished = [(chunk.lanes, np.asarray(chunk.losses.result())[:, chunk.applied]) for chunk in self._in_flight]
         self._in_flight = []
-        for part, losses in ended:
-            for history, values in zip(self.histories[part], losses, strict=False):  # Fillers come last.
+        for part, by_lane in finished:
+            for history, losses in zip(self.histories[part], by_lane, strict=False):  # Padding lanes come last.
                 if history.ended:
                     continue
-                if not (finite := np.isfinite(values)).all():
-                    values, history.ended = values[: finite.argmin() + 1], "diverged"
-                history.losses += values.tolist()
+                finite = np.isfinite(losses)
+                if not finite.all():
+                    history.ended = "diverged"
+                    losses = losses[: finite.argmin() + 1]
+                history.losses += losses.tolist()
 
     def _add_curve_point(self) -> None:
         """Add a point to the curves of each running lane. A snapshot may have been taken before it or after."""
 
-        def lacks_it(history: History) -> bool:
-            return not history.ended and history.curves.get("update", [])[-1:] != [self.update]
+        def lacks_point(history: History) -> bool:
+            return not history.ended and history.points[-1:] != [self.update]
 
-        wanted = [(part, block) for part, block in self._blocks if any(map(lacks_it, self.histories[part]))]
-        points = [(part, block, block.evaluate(self.task.curve_point)) for part, block in wanted]
-        self._collect()
-        for part, block, future in points:
-            point, improved = self._stop.result(future), np.zeros(len(self.lanes[part]), bool)
+        started = [
+            (part, block, block.evaluate(partial(self._measure_curve_point, part)))
+            for part, block in self._blocks
+            if any(lacks_point(history) for history in self.histories[part])
+        ]
+        self._collect_losses()
+        for part, block, future in started:
+            scores = self._stop.result(future)
+            at_best = np.zeros(len(self.lanes[part]), bool)
             for index, (lane, history) in enumerate(zip(self.lanes[part], self.histories[part], strict=True)):
-                if lacks_it(history):
-                    values = {name: float(values[index]) for name, values in point.items()}
-                    improved[index] = self._record(lane, history, values)
-            if self.lanes[0].recipe.restore_best and improved.any():
-                block.remember(improved)
+                if lacks_point(history):
+                    history.add_point(self.update, _of_lane(scores, index))
+                    at_best[index] = self._watch_dev_curve(lane, history)
+            if self.lanes[0].recipe.restore_best and at_best.any():
+                block.remember(at_best)
 
-    def _record(self, lane: Lane, history: History, point: dict[str, float]) -> bool:
-        """Add the point, and stop the run if its patience is spent. Return whether a watched curve is at its best."""
-        for name, value in ({"update": self.update} | point).items():
-            history.curves.setdefault(name, []).append(value)
-        if not (lane.recipe.patience or lane.recipe.restore_best):
+    def _measure_curve_point(self, part: slice, params: Params, placement: Placement) -> dict[str, np.ndarray]:
+        if part.start not in self._curve_scorers:
+            manifests = [lane.items for lane in self.lanes[part]]
+            options = {"limit": self._sample_limit} if self._sample_limit < SMALL_EVAL_LIMIT else {}
+            self._curve_scorers[part.start] = self.task.manifest_scorer(manifests, **options)
+        return {
+            **self.task.curve_point(params, placement),
+            **self._curve_scorers[part.start](params, placement),
+            "weight_norm": _weight_norms(params, placement),
+        }
+
+    def _measure_final_fit(self, part: slice, params: Params, placement: Placement) -> dict[str, np.ndarray]:
+        scorer = self.task.manifest_scorer([lane.items for lane in self.lanes[part]], self._sample_limit)
+        return {**scorer(params, placement), "weight_norm": _weight_norms(params, placement)}
+
+    def _watch_dev_curve(self, lane: Lane, history: History) -> bool:
+        """Stop the run if its patience is spent. Return whether it follows a curve whose latest point is its best."""
+        recipe = lane.recipe
+        if not (recipe.patience or recipe.restore_best):
             return False
-        since_best = len(history.curves["update"]) - 1 - lane.recipe.best_point(history.curves)
-        if lane.recipe.patience and self.update < self.updates and since_best >= lane.recipe.patience:
+        points_since_best = len(history.points) - 1 - recipe.best_point(history.curves)
+        if recipe.patience and self.update < self.updates and points_since_best >= recipe.patience:
             history.ended = "stopped"
-        return not since_best
+        return points_since_best == 0
+
+
+def _of_lane(scores: Mapping[str, Float[np.ndarray, " lane"]], index: int) -> dict[str, float]:
+    return {name: float(values[index]) for name, values in scores.items()}
+
+
+def _weight_norms(params: Params, placement: Placement) -> Float[np.ndarray, " lane"]:
+    """Return the L2 norm of each lane's parameters. NumPy reads a CPU's arrays in place, which saves a compilation."""
+    if placement.platform != "cpu":
+        return np.asarray(placement.evaluator(_global_norm)(None, params))
+    squares = np.zeros(placement.lanes)
+    for leaf in jax.tree.leaves(params):
+        values = np.asarray(leaf).reshape(placement.lanes, -1)
+        squares += np.einsum("lp,lp->l", values, values, dtype=np.float64)
+    return np.sqrt(squares)
+
+
+def _global_norm(_: None, params: Params) -> Float[Array, ""]:
+    return jnp.sqrt(jnp.array([jnp.square(leaf).sum() for leaf in jax.tree.leaves(params)]).sum())
 
 
 def _check_memory(memory: float, blocks: int, data_bytes: int, state_bytes: int, call_bytes: int) -> None:

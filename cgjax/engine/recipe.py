@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float, Int
 
+from cgjax.engine.curves import Spacing, place_points
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.streams import Stream, permutation
 
@@ -37,6 +38,7 @@ class Recipe:
     """The streams that do not follow the run's seed, each with the seed that it follows instead."""
     decay_floor: float = 0.0
     """The fraction of the peak rate that a decaying schedule ends at."""
+    curve_spacing: Spacing = "linear"
 
     def learning_rates(self, updates: Int[np.ndarray, " update"]) -> Float[np.ndarray, " update"]:
         """Return the rates of these updates, counted from 0. The last warm-up update has the full rate."""
@@ -56,11 +58,8 @@ class Recipe:
 
     @property
     def curve_updates(self) -> list[int]:
-        """The updates after which the learning curves get a point. They fall between chunks of any size."""
-        if not self.curve_points:
-            return []
-        every = CHUNKS[0] * max(-(-self.updates // (CHUNKS[0] * self.curve_points)), 1)
-        return [*range(every, self.updates, every), self.updates]
+        """The updates after which the learning curves get a point."""
+        return list(place_points(self.updates, self.curve_points, self.curve_spacing))
 
 
 class BatchOrder:

@@ -1,6 +1,6 @@
 """What the engine needs from a task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,8 @@ from cgjax.engine.placement import Placement
 
 Params = Any
 """A tree of arrays. Where a task is given a placement too, each array has a leading lane axis."""
+Scorer = Callable[[Params, Placement], Mapping[str, Float[np.ndarray, " lane"]]]
+"""Gives scores of each lane's parameters, by name."""
 Fused = Mapping[str, tuple[int, int]]
 """The parameters that hold several arrays side by side. The end of each one's path gives the axis, and their number."""
 
@@ -72,6 +74,10 @@ class Task(Protocol):
 
     def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
         """Return one point of each learning curve. Early stopping reads `dev_loss`, and the recipe's `monitor`."""
+
+    def manifest_scorer(self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = 0) -> Scorer:
+        """Return what scores each lane on up to `limit` of its own items. A task's default limit suits its curves."""
+        return lambda params, placement: {}
 
     def score(
         self, params: Params, placement: Placement, lanes: Mapping[int, Int[np.ndarray, " manifest"]]

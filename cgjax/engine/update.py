@@ -1,5 +1,6 @@
 """One run as pure functions: its first state, and a chunk of updates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from cgjax.engine.cpu import materialize
+from cgjax.engine.cpu import materialize, on_cpu
 from cgjax.engine.mesh import ALL_ROWS, RowSlice, Split
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.optimizers.rule import UpdateRule
@@ -102,7 +103,27 @@ class TrainSteps:
             bf16_params = self.task.cast_params(params) if state.bf16_params else state.bf16_params
             return RunState(params, optimizer_state, bf16_params), loss
 
+        return scan_active_steps(update, state, steps)
+
+
+def scan_active_steps(
+    update: Callable[[RunState, Step], tuple[RunState, Float[Array, ""]]], state: RunState, steps: Step
+) -> tuple[RunState, Float[Array, " update"]]:
+    """Scan `update` over a chunk, whose active steps are consecutive.
+
+    A CPU skips the others, so a chunk that pauses for curve points costs no more than its updates. An accelerator
+    computes and discards them, since a loop of unknown length would make it wait for the host after every update.
+    """
+    if not on_cpu() or len(steps.active) == 1:
         return jax.lax.scan(update, state, steps)
+
+    def apply_step(index: Array, carry: tuple[RunState, Array]) -> tuple[RunState, Array]:
+        state, losses = carry
+        state, loss = update(state, jax.tree.map(lambda leaf: leaf[index], steps))
+        return state, losses.at[index].set(loss)
+
+    first = steps.active.argmax()
+    return jax.lax.fori_loop(first, first + steps.active.sum(), apply_step, (state, jnp.zeros(len(steps.active))))
 
 
 def accumulate_gradients(

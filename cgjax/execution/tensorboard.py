@@ -13,6 +13,8 @@ from cgjax.planning.jobs import Job, Run
 MAX_LOSSES = 1000
 """A longer run's training loss is averaged over stretches of updates."""
 SECONDS_BETWEEN_WRITES = 5
+TAGS = {"train_loss": "train/loss_without_dropout", "weight_norm": "train/weight_norm"}
+"""Any other curve's tag is `SET/SCORE`. `train/loss` is taken by the batches' loss."""
 
 
 class TensorBoardWriter:
@@ -45,7 +47,7 @@ class TensorBoardWriter:
             updates = history.curves.get("update", [])
             for name in history.curves.keys() - {"update"}:
                 for update, value in zip(updates[points:], history.curves[name][points:], strict=True):
-                    writer.add_scalar(name.replace("_", "/", 1), value, int(update))
+                    writer.add_scalar(TAGS.get(name, name.replace("_", "/", 1)), value, int(update))
             self._written[run] = whole, len(updates)
 
 

@@ -169,6 +169,7 @@ class JobAttempt:
         mesh = mesh_of([plan.hardware.devices[at] for at in self._devices[: part.mesh.size]], part.mesh.per_run)
         options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
         options |= {"memory": plan.hardware.memory, "stop": self._supervisor.stop}
+        options["eval_limit"] = part.cell.prepared.workload.eval_limit
         return Group(self._supervisor.tasks.of(part.cell), lanes, mesh, part.chunk, snapshot, **options)
 
     def _train(self, until: int) -> None:
@@ -222,7 +223,7 @@ class JobAttempt:
         plan, group = self._plan, self._group
         self._activity.doing = "scoring"
         ended = {place: runs for place, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
-        results = self._score(list(ended))
+        results, fits = self._score(list(ended))
         if self._curves:
             self._curves.extend(self._part, group.histories, flush=True)
         saving_models = self._options.keep_weights
@@ -238,19 +239,19 @@ class JobAttempt:
                     if not stored:  # Any weights are those of a launch that died before storing it.
                         folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
                     self._store.publish(layout.WEIGHTS, run.name, partial(_write_model, run, weights[place]))
-                history = group.histories[place].at(run.cell.prepared.recipe.curve_updates)
-                training = self._training_record(run, longest)
+                history = group.histories[place].select_points(run.cell.prepared.recipe.curve_updates)
+                training = self._training_record(run, longest) | {"fit": {} if result is None else fits[place]}
                 records[run] = save_run(plan, run, self._manifests[place], history, result, training)
                 if stored and saving_models:
                     self._compare(run, stored, records[run])
         self._progress.pending.difference_update(records)
         self._supervisor.observer.stored(self._progress, self._activity, records)
 
-    def _score(self, places: list[int]) -> list[Any | None]:
+    def _score(self, places: list[int]) -> tuple[list[Any | None], list[dict[str, float]]]:
         """A CPU cannot work while it saves. So it keeps the optimizer's state, and saves only if scoring is cut off."""
         group, on_cpu = self._group, not self._plan.hardware.accelerator
         try:
-            return group.score(places, keep_optimizer=on_cpu)
+            return group.score(places, keep_optimizer=on_cpu), group.measure_fit()
         except Exception:
             if on_cpu and group.update > self._saved_update:
                 self._checkpoint()

@@ -177,6 +177,6 @@ def _add_up(*terms: tuple[int, Work]) -> Work:
 
 
 def _kind(chain: Sequence[Run], start: Checkpoint | None) -> Any:
-    stops = tuple((run.updates, run.cell.prepared.recipe.curve_points) for run in chain)
+    stops = tuple((run.updates, tuple(run.cell.prepared.recipe.curve_updates)) for run in chain)
     recipe = chain[0].cell.prepared.recipe
     return start and start.path, chain[0].cell.task_key, recipe.optimizer, recipe.restore_best, stops

@@ -174,7 +174,7 @@ def _recipe(cell: Cell, request: Request) -> Recipe:
     same["warmup"] = math.floor(updates * Fraction(str(train.warmup))) if train.warmup < 1 else train.warmup
     seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
     pinned = tuple((stream, seed) for stream, seed in seeds.items() if seed is not None)
-    same |= train.model_dump(include={"monitor", "restore_best"})
+    same |= train.model_dump(include={"monitor", "restore_best", "curve_spacing"})
     return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, pinned_seeds=pinned, **same)
 
 

@@ -117,8 +117,13 @@ def plainly_named(folder: Path) -> Iterator[Path]:
 
     Tensorstore refuses `..` and bytes that are not UTF-8, and Orbax takes `[` and `*` for a pattern.
     """
+    resolved = folder.resolve()
+    if re.fullmatch(r"(/[\w-][\w.-]*)+", str(resolved), re.ASCII) and ".__lock" not in str(resolved):
+        yield resolved
+        return
     with tempfile.TemporaryDirectory() as temporary:
-        (link := Path(temporary, "folder")).symlink_to(folder.resolve(), target_is_directory=True)
+        link = Path(temporary, "folder")
+        link.symlink_to(resolved, target_is_directory=True)
         yield link
 
 

@@ -150,8 +150,14 @@ class Store(StoreMetadata):
     def predictions(self, run: str, evaluation_set: str = "gen") -> list[str]:
         """Return the output for each example of a scored set. A model that writes no text has none."""
         name = f"{evaluation_set}_predictions"
-        text = self._arrays(run, name.__eq__, evaluation_set)[name].tobytes().decode()
-        return [line.replace("\r", "\n") for line in text.split("\n")[:-1]]
+        return _decode_lines(self._arrays(run, name.__eq__, evaluation_set)[name])
+
+    def outputs(self, run: str, evaluation_set: str = "gen") -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Return each example's prediction, whether it is an exact match, and whether it was cut, in one read."""
+        names = [f"{evaluation_set}_{name}" for name in ("predictions", "em", "cut")]
+        arrays = self._arrays(run, names.__contains__, evaluation_set)
+        lines, matches, cut = (arrays[name] for name in names)
+        return _decode_lines(lines), matches, cut
 
     def example_scores(self, run: str, evaluation_set: str = "gen") -> Mapping[str, np.ndarray]:
         """Return the numbers behind `examples` as they are stored, which is quicker. Each array has an entry a row."""
@@ -167,7 +173,7 @@ class Store(StoreMetadata):
         return self._scores[run, evaluation_set]
 
     def curves(self, run: str) -> pd.DataFrame:
-        """Return a row for each curve point: the update, and loss and accuracy on samples of the held-out sets."""
+        """Return a row for each curve point: the update, the weight norm, and scores on samples of each set."""
         return pd.DataFrame(self._prefixed(run, "curve_") or {"update": np.empty(0, int)})
 
     def train_loss(self, run: str) -> np.ndarray:
@@ -213,12 +219,22 @@ class Store(StoreMetadata):
         return self._sets[name]
 
 
+def _decode_lines(stored: np.ndarray) -> list[str]:
+    return [line.replace("\r", "\n") for line in stored.tobytes().decode().split("\n")[:-1]]
+
+
 def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record's scores, manifest facts and probes as columns. A run may have no scored set."""
     scores = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
     for split, own in record["scores"].items():
         scores |= {f"{split}_{key}": value for key, value in own.items() if split != "gen" and key not in ABOUT_A_SET}
-    return scores | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
+    return (
+        scores
+        | record.get("fit", {})
+        | record["manifest"]
+        | record["probes"]
+        | {"data_note": record["benchmark"]["note"]}
+    )
 
 
 def _keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
