@@ -23,6 +23,8 @@ class Stream(IntEnum):
     PILOT = 7
     FAIRNESS = 8
     SCENES = 9
+    CANDIDATES = 10
+    BACKGROUND = 11
 
 
 def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:

@@ -22,7 +22,7 @@ def select(
         int | None, typer.Option(metavar="N", min=1, help="Distinct examples: select.n_unique. Default: the pool.")
     ] = None,
     strategy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="random, greedy, screened, tails or farthest: select.strategy.")
+        str | None, typer.Option(metavar="NAME", help="select.strategy, such as greedy or farthest.")
     ] = None,
     seed: Seed = 42,
     overrides: Overrides = None,
@@ -35,7 +35,8 @@ def select(
     """Write the manifest that a run would train on, for use in any trainer."""
     from cgjax.config.naming import cells, shared_settings
 
-    if not (lines := FORMATS.get(out.suffix.lower() if out else ".jsonl")):
+    ending = out.suffix.lower() if out else ".jsonl"
+    if ending not in FORMATS:
         raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
     flags = {"select.n_unique": n_unique, "select.strategy": strategy}
     assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
@@ -49,17 +50,21 @@ def select(
     from cgjax.selection.manipulation import describe
 
     request = Requests().of(settings)
-    chosen = request.settings
-    if chosen.reads_evaluation and settings.data.is_own_evaluation:
-        chosen = chosen.model_copy(update={"cover": "pool"})
+    dataset, selection = request.dataset, request.settings
+    if selection.reads_evaluation and settings.data.is_own_evaluation:
+        selection = selection.model_copy(update={"cover": "pool"})
     if not evaluation:  # --eval itself asks for that file's pairs to be covered.
-        chosen.check_held_out()
-    manifest = choose(request.dataset, chosen, seed)
+        selection.check_held_out()
+    manifest = choose(dataset, selection, seed)
+    lines = FORMATS[ending](manifest)
     if out:
-        write(out, "".join(lines(manifest)).encode())
+        write(out, "".join(lines).encode())
     else:
-        sys.stdout.writelines(lines(manifest))
-    found = describe([(data, request.dataset, chosen, [seed])])
-    warnings = [f"warning: {each}" for each in (*found.warnings, request.dataset.benchmark.note) if each]
-    wrote = f"Wrote {len(manifest.rows):,} rows, {request.n_unique:,} of them distinct, to {out or 'standard output'}."
-    print(*selection_lines(found), *warnings, wrote, sep="\n", file=sys.stderr)
+        sys.stdout.writelines(lines)
+
+    achieved = describe([(data, dataset, selection, [seed])])
+    summary = selection_lines(achieved, with_power=False)
+    summary += [f"warning: {warning}" for warning in (*achieved.warnings, dataset.benchmark.note) if warning]
+    distinct, place = len(manifest.distinct), out or "standard output"
+    summary.append(f"Wrote {len(manifest.rows):,} rows, {distinct:,} of them distinct, to {place}.")
+    print("\n".join(summary), file=sys.stderr)

@@ -6,18 +6,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from cgjax.data.dataset import Dataset
 from cgjax.fairness.groupings import groupings as fairness
-from cgjax.selection import farthest, greedy, screening, tails
+from cgjax.selection import farthest, screening, tails
+from cgjax.selection.greedy import cover_greedily
 from cgjax.selection.request import Request, Rows, first_places
 from cgjax.selection.settings import Select
 from cgjax.streams import Stream, permutation
 
+
+def _pick_greedily(request: Request, seed: int) -> Rows:
+    """Pick until no example adds a pair type. Ties go to the example that the seed's shuffle puts first."""
+    order = request.shuffled(seed)
+    missing = request.goal[request.pair_counts(request.forced)[request.goal] == 0]
+    pairs = request.dataset.measures("train").pairs[order][:, missing]
+    return order[cover_greedily(pairs, request.n_unique - len(request.forced))]
+
+
 STRATEGIES: Mapping[str, Callable[[Request, int], Rows]] = {
     "random": lambda request, seed: np.zeros(0, int),
-    "greedy": greedy.pick,
+    "greedy": _pick_greedily,
     "screened": screening.pick,
     "tails": tails.pick,
     "farthest": farthest.pick,
@@ -32,6 +42,8 @@ class Manifest:
     request: Request
     rows: Rows
     """Sorted, with repeats."""
+    included: Bool[np.ndarray, " candidate"] | None = None
+    """Which of the request's candidates it holds, if there are any."""
 
     @cached_property
     def distinct(self) -> Rows:
@@ -94,7 +106,10 @@ class TextManifest(Manifest):
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
-        return self._measures | super().arrays
+        arrays = self._measures | super().arrays
+        if self.included is not None:
+            arrays["candidates"] = self.included.astype(np.uint8)
+        return arrays
 
     @cached_property
     def _measures(self) -> dict[str, np.ndarray]:
@@ -131,7 +146,13 @@ def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
     It ends just before the row that would exceed N_unique. Examples that the pool repeats thus keep their share, and a
     seed's smaller random manifests nest in its larger ones. `select.seed`, if it is set, takes the place of `seed`.
     """
-    request, seed = Request(dataset, settings), seed if settings.seed is None else settings.seed
+    request = Request(dataset, settings)
+    if settings.seed is not None:
+        seed = settings.seed
+    if request.candidates is not None:
+        goal = request.goal if settings.strategy == "greedy" else np.zeros(0, int)
+        included = request.candidates.draw(settings, seed, goal)
+        return TextManifest(request, request.candidates.find_rows(included), included)
     picks = STRATEGIES[settings.strategy](request, seed)
     order = np.concatenate([dataset.required, picks, request.shuffled_pool(seed)])
     order = order[first_places(order, len(dataset.splits["train"]))]

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Int
 
 from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
+from cgjax.selection.candidates import Candidates, find_candidates
 from cgjax.selection.settings import Select
 from cgjax.streams import Stream, permutation
 
@@ -29,16 +30,38 @@ class Request:
     settings: Select
 
     def __post_init__(self) -> None:
-        most, budget = self.dataset.n_unique, self.settings.budget
-        if not self.dataset.is_text and self.settings.strategy not in ("random", "farthest"):
+        needs_text = self.settings.has_candidates or self.settings.strategy not in ("random", "farthest")
+        if needs_text and not self.dataset.is_text:
             raise InputError(
-                f"select.strategy = '{self.settings.strategy}' counts pairs, and the contexts of {self.dataset.name} "
-                "have none. Use random or farthest."
+                f"select.strategy = '{self.settings.strategy}' counts pairs or chooses among texts, and the "
+                f"contexts of {self.dataset.name} have neither. Use random or farthest, and no candidates."
             )
-        if self.n_unique > most:
+        if self.candidates is None:
+            self._check_size()
+        else:
+            self._check_candidates(self.candidates)
+
+    def _check_candidates(self, candidates: Candidates) -> None:
+        if (self.settings.n_candidates or 0) > len(candidates):
             raise InputError(
-                f"select.n_unique = {self.n_unique:,} is more than the {most:,} distinct examples in the pool of "
-                f"{self.dataset.name}. Use at most {most}, or leave it out to take the whole pool."
+                f"select.n_candidates = {self.settings.n_candidates:,} is more than the {len(candidates):,} "
+                f"candidates. Use at most {len(candidates)}."
+            )
+        if self.n_unique == 0:
+            raise InputError("select.keep and select.leave_out leave no row to train on. Keep more candidates.")
+        may_be_empty = self.settings.strategy != "fixed" and self.settings.unit in ("word", "pair")
+        if may_be_empty and not len(candidates.background):
+            raise InputError(
+                f"select.candidates leaves no background: each row has one of those {self.settings.unit}s, or "
+                f"select.background is 0. List fewer {self.settings.unit}s."
+            )
+
+    def _check_size(self) -> None:
+        limit, budget = self.dataset.n_unique, self.settings.budget
+        if self.n_unique > limit:
+            raise InputError(
+                f"select.n_unique = {self.n_unique:,} is more than the {limit:,} distinct examples in the pool of "
+                f"{self.dataset.name}. Use at most {limit}, or leave it out to take the whole pool."
             )
         if self.n_unique < len(self.forced):
             raise InputError(
@@ -51,8 +74,15 @@ class Request:
                 f"{self.n_unique:,} distinct examples. Raise it, or lower select.n_unique."
             )
 
-    @property
+    @cached_property
+    def candidates(self) -> Candidates | None:
+        return find_candidates(self.dataset, self.settings) if self.settings.has_candidates else None
+
+    @cached_property
     def n_unique(self) -> int:
+        """The distinct examples in a manifest. Where the seed draws candidates, this is their expected number."""
+        if self.candidates is not None:
+            return self.candidates.count_examples(self.settings)
         return self.settings.n_unique or self.dataset.n_unique
 
     @cached_property

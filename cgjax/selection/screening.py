@@ -32,12 +32,12 @@ class Band(NamedTuple):
 
 
 def pick(request: Request, seed: int) -> Rows:
-    low, high, *_ = band(request)
+    low, high, *_ = find_band(request)
     batches = _typical_draws(request, seed, Stream.SCREENING)
     return next(rows[at] for rows, covered in batches for at in np.flatnonzero((low <= covered) & (covered <= high)))
 
 
-def band(request: Request) -> Band:
+def find_band(request: Request) -> Band:
     settings = request.settings
     assert settings.quantile is not None
     # The cells of a sweep over quantiles share one pilot.

@@ -1,14 +1,26 @@
 """The `[select]` table of a grid. docs/selection.md describes the strategies."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from cgjax.errors import InputError
 from cgjax.section import Section
 
+SIZED = ("random", "greedy", "screened", "tails", "farthest")
+"""The strategies that can fill a manifest of a given size."""
+OF_CANDIDATES = ("halves", "fixed", "random", "greedy")
+"""The strategies that can choose among candidates. The last two do so only with `n_candidates`."""
+DESIGN_KEYS = ("candidates", "unit", "decoys", "background", "max_words")
 USED_BY = {
+    "n_unique": SIZED,
+    "budget": SIZED,
+    "seed": SIZED,
+    **dict.fromkeys(DESIGN_KEYS, OF_CANDIDATES),
+    "n_candidates": ("random", "greedy"),
+    "keep": ("fixed",),
+    "leave_out": ("fixed",),
     "cover": ("greedy", "screened"),
     "quantile": ("screened",),
     "window": ("screened",),
@@ -18,11 +30,24 @@ USED_BY = {
     "rarest": ("tails",),
     "copies": ("tails",),
 }
-"""The keys that belong to some strategies only. Such a key with no default must be set."""
+"""The keys that belong to some strategies only."""
+NEEDED_BY = {"screened": "quantile", "tails": "copies"}
+BETWEEN_NAMES = " | "
+
+
+def make_name(text: str) -> str:
+    """Return text as a setting names it: on one line, and without the bar that separates names."""
+    return " ".join(text.split()).replace("|", "\N{BROKEN BAR}")
+
+
+def split_names(listed: str | None) -> list[str]:
+    return [] if listed is None else listed.split(BETWEEN_NAMES)
 
 
 class Select(Section):
-    strategy: Literal["random", "greedy", "screened", "tails", "farthest"] = "random"
+    list_keys: ClassVar[tuple[str, ...]] = ("candidates", "keep", "leave_out")
+
+    strategy: Literal["random", "greedy", "screened", "tails", "farthest", "halves", "fixed"] = "random"
     """How the manifest's examples are chosen from the pool."""
     n_unique: int | None = Field(None, ge=1)
     """The number of distinct examples in the manifest. Unset, it is the whole pool."""
@@ -46,9 +71,31 @@ class Select(Section):
     length_tolerance: float = Field(5.0, ge=0)
     """The same for the targets' mean length, in characters."""
     rarest: float = Field(0.25, gt=0, le=1)
-    """For `tails`: the share of the pool's pair types that count as rare, with any that tie with the last of them."""
+    """For `tails`: the fraction of the pool's pair types that count as rare, with any that tie with the last."""
     copies: int | None = Field(None, ge=1, le=10**7)
     """`tails` must set this: the fewest examples that hold each rare pair type."""
+    candidates: str | None = None
+    """For `halves` and `fixed`: the category of the candidate rows, or a list, in which `*` is a wildcard. Unset, every
+    row is a candidate."""
+    unit: Literal["row", "category", "word", "pair"] = "row"
+    """Makes one candidate of all the rows with a category, source word or pair. `candidates` then names those."""
+    decoys: int = Field(0, ge=0)
+    """Adds this many random examples to the candidates."""
+    background: int | None = Field(None, ge=0)
+    """How many other examples every manifest holds. Unset, it holds all."""
+    max_words: int | None = Field(None, ge=1)
+    """The longest source of a decoy or a background example."""
+    keep: str | None = None
+    """For `fixed`: the candidates that the manifest holds. Unset, it holds all."""
+    leave_out: str | None = None
+    """For `fixed`: the candidates that it lacks."""
+    n_candidates: int | None = Field(None, ge=1)
+    """Has `random` or `greedy` add this many candidates to the background."""
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether a manifest is a background and some candidates."""
+        return self.strategy not in SIZED or self.n_candidates is not None
 
     @property
     def reads_evaluation(self) -> bool:
@@ -66,17 +113,57 @@ class Select(Section):
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
         if not ("strategy" in earlier and "strategy" in later):
             return set()
-        return {key for key, users in USED_BY.items() if any(name not in users for name in later["strategy"])}
+        dropped = {key for key, users in USED_BY.items() if any(name not in users for name in later["strategy"])}
+        if "n_candidates" in later:
+            return dropped | {"n_unique", "budget"}
+        if "n_candidates" not in earlier and any(name in SIZED for name in later["strategy"]):
+            return dropped | set(DESIGN_KEYS)
+        return dropped
+
+    @field_validator("candidates", "keep", "leave_out", mode="before")
+    @classmethod
+    def _join_names(cls, names: Any, info: ValidationInfo) -> str | None:
+        """A list is kept as text, which is one value in a table of results. A name may be a number."""
+        if names is None:
+            return None
+        listed = names if isinstance(names, tuple | list) else str(names).split(BETWEEN_NAMES)
+        cleaned = {make_name(str(name)) for name in listed}
+        if "" in cleaned:
+            raise ValueError(f"select.{info.field_name} has an empty name. Fill it in, or remove it.")
+        return BETWEEN_NAMES.join(sorted(cleaned))
 
     @model_validator(mode="after")
-    def _keys_suit_the_strategy(self) -> Self:
-        for key, users in USED_BY.items():
-            value = getattr(self, key)
-            if self.strategy not in users and value != type(self).model_fields[key].default:
+    def _check_keys(self) -> Self:
+        changed = self.model_dump(exclude_defaults=True)
+        for key in changed:
+            users = USED_BY.get(key, (self.strategy,))
+            if key in DESIGN_KEYS and not self.has_candidates:
+                users = ("halves", "fixed")
+            if key in ("n_unique", "budget", "seed") and self.strategy not in users:
+                raise ValueError(f"select.{key} cannot be set, as '{self.strategy}' decides it. Remove the key.")
+            if self.strategy not in users:
                 raise ValueError(
                     f"select.{key} would do nothing, as select.strategy is '{self.strategy}'. Set the strategy to "
                     f"{' or '.join(users)}, or remove the key. Each [cells.NAME] table may have its own strategy."
                 )
-            if self.strategy in users and value is None:
-                raise ValueError(f"select.strategy = '{self.strategy}' needs select.{key}. Add it.")
+        if self.strategy in NEEDED_BY and NEEDED_BY[self.strategy] not in changed:
+            raise ValueError(f"select.strategy = '{self.strategy}' needs select.{NEEDED_BY[self.strategy]}. Add it.")
+        if self.has_candidates:
+            self._check_design(changed)
         return self
+
+    def _check_design(self, changed: Mapping[str, Any]) -> None:
+        for key in ("n_unique", "budget"):
+            if key in changed:
+                raise ValueError(f"select.{key} and select.n_candidates both set the manifest's size. Remove one.")
+        if self.decoys and self.unit != "row":
+            raise ValueError(f"select.decoys adds single rows, and select.unit is '{self.unit}'. Remove one.")
+        if self.candidates is not None:
+            return
+        if self.unit in ("word", "pair"):
+            raise ValueError(f"select.unit = '{self.unit}' needs select.candidates. List the {self.unit}s to study.")
+        for key in ("decoys", "background", "max_words"):
+            if key in changed and self.unit == "row":
+                raise ValueError(
+                    f"select.{key} needs rows that are no candidates. Set select.candidates, or remove it."
+                )

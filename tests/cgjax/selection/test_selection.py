@@ -155,7 +155,7 @@ def test_screened_manifests_are_typical_and_at_their_quantile_of_an_independent_
         own = len(types(dataset, rows) & reference)
         assert np.mean(covered < own) - 0.03 <= quantile + window
         assert np.mean(covered <= own) + 0.03 >= quantile - window
-    band = screening.band(Request(dataset, select))
+    band = screening.find_band(Request(dataset, select))
     assert band.typical / 3000 == pytest.approx(len(typical) / 1500, abs=0.05)
     assert band.accepted / band.typical == pytest.approx(
         np.mean((band.low <= covered) & (covered <= band.high)), abs=0.04
