@@ -1,8 +1,7 @@
 """Imports the user's own modules for one Python file, apart from those of any other.
 
-Two models may each have a `helper.py`, and a notebook may run one again after editing it. So these modules are not
-kept under their names in `sys.modules`, and the code gets an `import` statement and an
-`importlib.import_module` of its own.
+Two models may each have a `helper.py`, and a notebook may run one again after editing it. So each run of a file gets a
+package with a unique name, and its `import helper` is passed on to importlib as `import PACKAGE.helper`.
 """
 
 import builtins
@@ -11,6 +10,7 @@ import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
@@ -21,75 +21,107 @@ from cganalysis.io.text import read_text
 from cgjax.user_code.dependencies import Dependencies, editable_folders, is_installed
 
 
-class Importer:
+class Importer(MetaPathFinder, Loader):
     def __init__(self, main: Path) -> None:
         self.files = Dependencies(main)
-        self.modules: dict[str, ModuleType] = {}
-        """The user's modules, by the names that they were imported under."""
-        self.names: set[str] = set()
-        """The `__name__` of each, and of the main file."""
-        self._folders = [str(main.parent), str(Path.cwd())]
-        self._importlib = ModuleType("importlib")
-        vars(self._importlib).update(import_module=self._import_module, __getattr__=partial(getattr, importlib))
+        self.package = f"cgjax_user_{uuid.uuid4().hex}"
 
-    def run(self, path: Path | None, text: str, name: str = "", folders: Sequence[str] | None = None) -> ModuleType:
-        """Make a module from its text. A package has the `folders` of its submodules, and may have no file."""
-        module = ModuleType(f"cgjax_user_{uuid.uuid4().hex}")
-        vars(module).update(__builtins__=vars(builtins) | {"__import__": self._import}, __file__=path and str(path))
-        module.__package__ = name if folders is not None else name.rpartition(".")[0]
-        if folders is not None:
-            module.__path__ = list(folders)
-        sys.modules[module.__name__] = module  # Dataclasses, and so Flax modules, look their module up.
-        self.names.add(module.__name__)
-        if name:
-            self.modules[name] = module
-        exec(compile(text, str(path), "exec", dont_inherit=True), vars(module))
+    @property
+    def modules(self) -> dict[str, ModuleType]:
+        """The user's modules, by the names that they were imported under."""
+        prefix = f"{self.package}."
+        names = [name for name in list(sys.modules) if name.startswith(prefix)]
+        return {name.removeprefix(prefix): sys.modules[name] for name in names}
+
+    def run_main(self, text: str) -> ModuleType:
+        """Run the main file's text. Its module is beside the package, so that no import can overwrite its names."""
+        package = ModuleType(self.package)
+        package.__path__ = []
+        module = ModuleType(f"{self.package}_main")
+        module.__file__ = str(self.files.main)
+        # Dataclasses, and so Flax modules, look their module up.
+        sys.modules.update({package.__name__: package, module.__name__: module})
+        self._execute(module, text)
         return module
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        """Find a module within the package. This is called by importlib."""
+        parent, _, name = fullname.rpartition(".")
+        if parent.partition(".")[0] != self.package:
+            return None
+        found = self._find_own(name) if parent == self.package else _find_source(name, path or [])
+        if found is None:
+            return None
+        spec = ModuleSpec(fullname, self, origin=found.origin)
+        spec.has_location = found.has_location
+        if found.submodule_search_locations is not None:
+            spec.submodule_search_locations = list(found.submodule_search_locations)
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Run a module from its source, since Python's cached bytecode misses an edit within the same second."""
+        file = getattr(module, "__file__", None)
+        if file:  # A bare folder has no code.
+            self.files.add(Path(file))
+            self._execute(module, read_text(Path(file)))
+
+    def _execute(self, module: ModuleType, text: str) -> None:
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        exec(compile(text, str(module.__file__), "exec", dont_inherit=True), vars(module))
 
     def _import(
-        self, name: str, scope: Mapping[str, Any] | None = None, _: Any = None, wanted: Any = (), level: int = 0
+        self,
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
     ) -> ModuleType:
-        name = resolve_name("." * level + name, (scope or {}).get("__package__"))
-        if not ((top := self._load(name.partition(".")[0])) and (module := self._load(name))):
-            installed = builtins.__import__(name, fromlist=wanted)
-            return self._importlib if installed is importlib else installed
-        for member in wanted or ():
-            if not hasattr(module, member):
-                self._load(f"{name}.{member}")
-        return module if wanted else top
+        """Stand in for `__import__`, which the `import` statement calls."""
+        if level == 0 and self._is_own(name):
+            module = builtins.__import__(f"{self.package}.{name}", fromlist=fromlist)
+            # `import a.b` binds `a`, and `from a.b import c` reads from `a.b`.
+            return module if fromlist else sys.modules[f"{self.package}.{name.partition('.')[0]}"]
+        module = builtins.__import__(name, globals, locals, fromlist, level)
+        return self._redirected_importlib() if module is importlib else module
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
-        return self._load(name := resolve_name(name, package)) or importlib.import_module(name)
+        name = resolve_name(name, package)
+        return importlib.import_module(f"{self.package}.{name}" if self._is_own(name) else name)
 
-    def _load(self, name: str) -> ModuleType | None:
-        """Return the user's module of this name, or None if there is none."""
-        if name in self.modules:
-            return self.modules[name]
-        above, _, last = name.rpartition(".")
-        parent = self._load(above) if above else None
-        if not (spec := _find(last, getattr(parent, "__path__", [])) if above else self._find_top(name)):
-            return None
-        if path := Path(spec.origin) if spec.origin else None:
-            self.files.add(path)
-        module = self.run(path, read_text(path) if path else "", name, spec.submodule_search_locations)
-        if parent:
-            setattr(parent, last, module)
+    def _redirected_importlib(self) -> ModuleType:
+        """Return importlib, with an `import_module` that finds what the `import` statement finds."""
+        module = ModuleType("importlib")
+        vars(module).update(import_module=self._import_module, __getattr__=partial(getattr, importlib))
         return module
 
-    def _find_top(self, name: str) -> ModuleSpec | None:
+    def _is_own(self, name: str) -> bool:
+        top = name.partition(".")[0]
+        if f"{self.package}.{top}" not in sys.modules and self._find_own(top) is None:
+            return False
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+        return True
+
+    def _find_own(self, name: str) -> ModuleSpec | None:
+        """Find a top-level module beside the main file, in the current folder or on the path, if not installed."""
         if name in sys.stdlib_module_names or name in ("cgjax", "cganalysis"):
             return None
-        folders = [*self._folders, *(folder for folder in sys.path if Path(folder) not in editable_folders())]
-        if spec := _find(name, folders):
-            places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
-            # A bare folder is a package only if nothing that is installed has its name.
-            if not any(is_installed(Path(place)) for place in places) and (spec.origin or name not in sys.modules):
-                return spec
-        return None
+        on_path = [folder for folder in sys.path if Path(folder) not in editable_folders()]
+        spec = _find_source(name, [str(self.files.main.parent), str(Path.cwd()), *on_path])
+        if spec is None:
+            return None
+        if spec.origin:
+            return None if is_installed(Path(spec.origin)) else spec
+        # A bare folder is a package only if nothing that is installed has its name.
+        folders = spec.submodule_search_locations or []
+        return None if name in sys.modules or any(is_installed(Path(folder)) for folder in folders) else spec
 
 
-def _find(name: str, folders: Sequence[str]) -> ModuleSpec | None:
+def _find_source(name: str, folders: Sequence[str]) -> ModuleSpec | None:
+    """Find a `.py` file or a folder of this name."""
     for folder in folders:
         sys.path_importer_cache.pop(folder, None)  # Its listing may be older than the file.
     spec = PathFinder.find_spec(name, list(folders))
-    return spec if spec and (spec.origin or ".py").endswith(".py") else None
+    is_compiled = spec and spec.origin and not spec.origin.endswith(".py")
+    return None if is_compiled else spec

@@ -1,6 +1,8 @@
 """A model file's identity follows all that it imports or reads."""
 
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from cgjax.errors import InputError
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
 from cgjax.planning.prepare import prepare
+from cgjax.user_code import run_file
 from tests.support import grids
 from tests.support.saved_models import MICRO, keep, run
 
@@ -33,6 +36,7 @@ WAYS = {
     ),
     "an imported subclass": ("from net import Mine\n", {"net.py": SUBCLASS + "        return super().logits(x) * {}"}),
 }
+RELEASED_HASHES = ("e54cac39", "0c081738", "14b06e63", "14b06e63", "14b06e63", "0c081738", "50ebbb08")
 
 
 def written(folder, way, number):
@@ -55,6 +59,46 @@ def test_content_counts_and_place_does_not(tmp_path, way):
     first, moved, other = (hashes(written(tmp_path / name, way, n)) for name, n in zip("abc", (2, 2, 3), strict=True))
     assert first == moved != other
     assert hashes(written(tmp_path / "a", way, 3)) == other
+
+
+@pytest.mark.parametrize(("way", "files"), list(zip(WAYS, RELEASED_HASHES, strict=True)))
+def test_the_hash_of_what_a_file_uses_is_the_releases(tmp_path, way, files):
+    assert hashes(written(tmp_path, way, 2))["files"][:8] == files
+
+
+def test_late_imports_of_two_files_keep_to_their_own_modules(tmp_path):
+    main = "import importlib\nsizes = 'mine'\ndef late():\n"
+    main += "    import sizes\n    return sizes.N, importlib.import_module('sizes').N"
+    codes = []
+    for number in (1, 2):
+        (tmp_path / f"{number}").mkdir()
+        (tmp_path / f"{number}" / "sizes.py").write_text(f"N = {number}")
+        (tmp_path / f"{number}" / "main.py").write_text(main)
+        codes.append(run_file(tmp_path / f"{number}" / "main.py"))
+    assert [code.module.late() for code in codes] == [(1, 1), (2, 2)]
+    assert codes[0].module.sizes == "mine"
+    assert "sizes" not in sys.modules
+
+
+def test_every_form_of_import_works_and_runs_a_module_once(tmp_path):
+    files = {
+        "main.py": "import parts.a\nimport parts.b as b\nfrom parts import *\nfrom bare.inner import c",
+        "parts/__init__.py": "__all__ = ['d']\nRUNS = []",
+        "parts/a.py": "from . import RUNS, b\nRUNS.append('a')",
+        "parts/b.py": "import parts.a\nparts.RUNS.append('b')",
+        "parts/d.py": "from parts import a",
+        "bare/inner/c.py": "from parts.d import a",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    code = run_file(tmp_path / "main.py")
+    assert code.module.parts.RUNS == ["b", "a"]
+    assert code.module.c.a is code.module.d.a is code.module.parts.a
+    assert set(code.with_its_files("main.py")) == set(map(Path, files))
+    (tmp_path / "main.py").write_text("\nimport parts.absent")
+    with pytest.raises(InputError, match=r"main.py, line 2: .*'parts.absent'"):
+        run_file(tmp_path / "main.py")
 
 
 def test_installed_packages_do_not_count_but_the_environment_does(tmp_path, monkeypatch):
