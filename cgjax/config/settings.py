@@ -16,16 +16,6 @@ from cgjax.section import Section, choices_of
 from cgjax.selection.settings import Select
 
 MAX_UPDATES = 10**8
-READING_KEYS = (
-    "data.official",
-    "data.encoding",
-    "data.separator",
-    "data.parallel",
-    "data.field",
-    "data.target_lists",
-    "data.overlap",
-)
-"""Keys whose whole effect shows in the data's hashes, so that they are no part of a run's identity."""
 OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.decay_floor", "train.label_smoothing", "train.teacher_forcing")
 """Keys outside `[model]` that only some models, optimizers or schedules use."""
 

@@ -1,8 +1,8 @@
 """Binds each cell to its data and model, and checks all that can be checked. JAX is not imported yet."""
 
-import hashlib
-import json
 import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -10,13 +10,15 @@ from typing import Any
 
 from cganalysis.store.paths import is_path, published
 from cgjax.config.grid import Cell, Grid
-from cgjax.config.settings import MAX_UPDATES, READING_KEYS
+from cgjax.config.settings import MAX_UPDATES
+from cgjax.data.benchmark import BenchmarkSettings
 from cgjax.data.dataset import Dataset
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError, suggest
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
+from cgjax.planning.identity import compute_identity, identifying_settings, with_length
 from cgjax.planning.requests import Requests
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
@@ -25,6 +27,8 @@ from cgjax.tasks.registry import make_workload
 from cgjax.tasks.workload import LossOptions, Workload
 
 MAX_LABEL_KEYS = 4
+MAX_LABEL_VALUE = 40
+"""In characters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,96 +61,126 @@ class PreparedCell:
 
     def resolved(self, precision: str, *, defaults: bool = True) -> dict[str, Any]:
         """Return the settings, with nothing left to depend on the machine or the pool."""
-        return self.cell.settings.flat(defaults=defaults) | {
-            "select.n_unique": self.n_unique,
-            "train.precision": precision,
-        }
+        settings = self.cell.settings.flat(defaults=defaults)
+        benchmark = self.dataset.benchmark
+        # The defaults of a user's benchmark are known only now that its file has run.
+        if defaults and benchmark.fingerprint and isinstance(benchmark.settings, BenchmarkSettings):
+            settings |= {f"data.{key}": value for key, value in benchmark.settings}
+        return settings | {"select.n_unique": self.n_unique, "train.precision": precision}
 
     @property
     def hashes(self) -> dict[str, Any]:
         hashes: dict[str, Any] = {"data": self.dataset.hashes, "model": self.workload.hashes}
-        if revisions := self.workload.revisions(self.recipe.optimizer.name):
+        revisions = self.workload.revisions(self.recipe.optimizer.name)
+        if revisions:
             hashes["revisions"] = revisions
         return hashes
 
     def identifying_settings(self, precision: str) -> dict[str, Any]:
-        """Return the settings that a result depends on, besides the content of the data.
+        return identifying_settings(self.cell.settings, self.workload.family, self.n_unique, precision)
 
-        Those at their defaults are left out, so that adding a setting to cgjax leaves stored runs their identity.
+    def identity(self, precision: str, length: Mapping[str, Any] | None = None) -> str:
+        """Return the cell's id.
+
+        Given other settings as `length`, such as a stored run's, return the id that the cell would have with their
+        `train.updates` or `train.exposure`.
         """
-        of_model = (f"model.{key}" for key in self.workload.family.location_keys)
-        locations = {*READING_KEYS, *of_model, *self.cell.settings.paths()} - {"model.name"}
-        settings = self.resolved(precision, defaults=False)
-        return {key: settings[key] for key in sorted(settings.keys() - locations)}
-
-    def identity(self, precision: str) -> str:
-        """Return a hash of everything but the seed that a run's result depends on. Files count by their content."""
         settings = self.identifying_settings(precision)
-        if self.workload.family.hashes and "name" in self.workload.family.location_keys:
-            del settings["model.name"]
-        return hashlib.sha256(json.dumps([settings, self.hashes], sort_keys=True).encode()).hexdigest()[:16]
+        if length is not None:
+            settings = with_length(settings, length)
+        return compute_identity(settings, self.workload.family, self.hashes)
 
 
 def prepare(grid: Grid) -> list[PreparedCell]:
     """Prepare each cell. Those with the same data or model share the objects for them, and so their programs."""
-    opened, tokenized = cache(open_model), cache(make_workload)
-
-    @cache
-    def workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
-        return replace(tokenized(dataset, opened(model), prefix), **options)
-
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
-    requests = list(map(Requests().of, (cell.settings for cell in grid.cells)))
+    loader = Requests()
+    requests = [loader.of(cell.settings) for cell in grid.cells]
     for request in requests:
         request.settings.check_held_out()
     recipes = [_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
+
+    open_once, tokenize_once = cache(open_model), cache(make_workload)
+
+    @cache
+    def share_workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
+        return replace(tokenize_once(dataset, open_once(model), prefix), **options)
+
     prepared = []
-    for cell, label, request, recipe in zip(grid.cells, _labels(grid), requests, recipes, strict=True):
+    for cell, label, request, recipe in zip(grid.cells, _label_cells(grid), requests, recipes, strict=True):
         # Only now is it known which family a hub model or a folder is of.
-        settings = cell.settings.without(cell.settings.idle_keys([type(opened(cell.settings.model))]))
-        batches = {"batch_size": recipe.batch_size, "accumulate": settings.train.accumulate}
-        loss = LossOptions(settings.train.label_smoothing, settings.train.teacher_forcing)
-        data = request.dataset, settings.model, settings.data.prefix
-        work = workload(*data, **batches, eval_limit=settings.data.eval_limit, loss_options=loss)
-        if recipe.batch_size > work.max_batch_size:
-            raise InputError(
-                f"A batch would have {recipe.batch_size:,} examples, and the limit for {settings.model.name} is "
-                f"{work.max_batch_size:,}. Lower train.batch_size or train.accumulate."
-            )
-        if cell.tuned and cell.tune_on not in ("", "loss", *(scores := [metric.name for metric in work.metrics])):
-            raise InputError(f"tune_on = '{cell.tune_on}' is no score of these runs. {suggest(cell.tune_on, scores)}")
-        prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, work))
-    for each in {each.dataset: each for each in prepared if each.dataset.benchmark.fingerprint}.values():
-        # The user's measures may fail on some row, which must not first show when a trained run is stored.
-        manifest = each.manifest(each.cell.seeds[0])
-        _ = manifest.facts, manifest.arrays, manifest.groupings
+        family = type(open_once(cell.settings.model))
+        settings = cell.settings.without(cell.settings.idle_keys([family]))
+        workload = share_workload(
+            request.dataset,
+            settings.model,
+            settings.data.prefix,
+            batch_size=recipe.batch_size,
+            accumulate=settings.train.accumulate,
+            eval_limit=settings.data.eval_limit,
+            loss_options=LossOptions(settings.train.label_smoothing, settings.train.teacher_forcing),
+        )
+        _check_workload(cell, workload)
+        prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, workload))
+    _try_user_measures(prepared)
     return prepared
+
+
+def _check_workload(cell: Cell, workload: Workload) -> None:
+    if workload.batch_size > workload.max_batch_size:
+        raise InputError(
+            f"A batch would have {workload.batch_size:,} examples, and the limit for {cell.settings.model.name} is "
+            f"{workload.max_batch_size:,}. Lower train.batch_size or train.accumulate."
+        )
+    if cell.tuned and cell.tune_on not in ("", "loss"):
+        scores = [metric.name for metric in workload.metrics]
+        if cell.tune_on not in scores:
+            raise InputError(f"tune_on = '{cell.tune_on}' is no score of these runs. {suggest(cell.tune_on, scores)}")
+
+
+def _try_user_measures(cells: Sequence[PreparedCell]) -> None:
+    """Measure a manifest of each benchmark of the user's, so that a fault shows now, and not when a run is stored."""
+    one_for_each = {cell.dataset: cell for cell in cells if cell.dataset.benchmark.fingerprint}
+    for prepared in one_for_each.values():
+        manifest = prepared.manifest(prepared.cell.seeds[0])
+        _ = manifest.facts, manifest.arrays, manifest.groupings
 
 
 def data_warnings(cells: list[PreparedCell]) -> list[str]:
     """Return a sentence on each thing in the data that is allowed, but would skew a score."""
     notes = []
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
-        notes += [f"{dataset.name}: {dataset.benchmark.note}"] if dataset.benchmark.note else []
+        if dataset.benchmark.note:
+            notes.append(f"{dataset.name}: {dataset.benchmark.note}")
         if dataset.removed:
             notes.append(
                 f"{dataset.name}: {dataset.removed:,} training rows are also evaluation examples, and were removed "
                 "from the pool."
             )
-        splits = dataset.splits
-        trained = {splits["train"][row].source for row in dataset.pool}
-        for split, examples in splits.items():
-            if split != "train" and (leaked := [example for example in examples if example.source in trained]):
-                kind = "evaluation" if split == "gen" else split
-                count, total = (len({example.source for example in own}) for own in (leaked, examples))
-                notes.append(
-                    f"{count:,} of {total:,} {kind} sources are also "
-                    f"in the training pool. The first is in {leaked[0].file}, line {leaked[0].line}."
-                )
+        notes += _describe_leaks(dataset)
     for cell in cells:
-        if cell.request.settings.seed is not None and len(cell.recipe.pinned_seeds) == 3 and cell.cell.seeds[1:]:
+        is_all_pinned = cell.request.settings.seed is not None and len(cell.recipe.pinned_seeds) == 3
+        if is_all_pinned and len(cell.cell.seeds) > 1:
             notes.append("With all four sources of chance pinned, a cell's seeds repeat one run. Launch one seed.")
     return list(dict.fromkeys(notes))
+
+
+def _describe_leaks(dataset: Dataset) -> list[str]:
+    """Return a sentence on each held-out set that shares a source with the pool."""
+    trained = {dataset.splits["train"][row].source for row in dataset.pool}
+    notes = []
+    for split, examples in dataset.splits.items():
+        if split == "train":
+            continue
+        leaked = [example for example in examples if example.source in trained]
+        if leaked:
+            sources = {example.source for example in examples}
+            kind = "evaluation" if split == "gen" else split
+            notes.append(
+                f"{len(sources & trained):,} of {len(sources):,} {kind} sources are also in the training pool. "
+                f"The first is in {leaked[0].file}, line {leaked[0].line}."
+            )
+    return notes
 
 
 def _recipe(cell: Cell, request: Request) -> Recipe:
@@ -189,22 +223,40 @@ def _measure_manifest(cell: Cell, request: Request) -> int:
     return lengths.pop()
 
 
-def _labels(grid: Grid) -> list[str]:
+def _label_cells(grid: Grid) -> list[str]:
+    """Label each cell by the settings that tell it from the others."""
     flat = [cell.settings.flat() for cell in grid.cells]
     all_keys = dict.fromkeys(key for settings in flat for key in settings)
     keys = [key for key in all_keys if len({settings.get(key) for settings in flat}) > 1] or ["select.n_unique"]
-    # Where several designs meet, most keys vary; then each cell names only those that it sets.
-    shown = flat if len(keys) <= MAX_LABEL_KEYS else [cell.settings.flat(defaults=False) for cell in grid.cells]
-    unset = "whole pool" if "select.n_unique" in keys else "defaults"
+    if len(keys) > MAX_LABEL_KEYS:  # Where several designs meet, most keys vary. Each cell names those that it sets.
+        flat = [cell.settings.flat(defaults=False) for cell in grid.cells]
+    labels = []
+    for cell, settings in zip(grid.cells, flat, strict=True):
+        parts = [_describe(key, settings[key], grid.folder) for key in keys if settings.get(key) is not None]
+        labels.append(" ".join(parts) or cell.name or _describe_unset(cell, keys))
+    # Long values are cut, so two labels may be equal.
+    counts = Counter(labels)
     return [
-        " ".join(_describe(key, each[key], grid.folder) for key in keys if each.get(key) is not None)
-        or cell.name
-        or unset
-        for cell, each in zip(grid.cells, shown, strict=True)
+        cell.name if cell.name and counts[label] > 1 else label for cell, label in zip(grid.cells, labels, strict=True)
     ]
 
 
 def _describe(key: str, value: Any, folder: str | None) -> str:
     section, _, name = key.partition(".")
-    shown = f"{value:g}" if isinstance(value, float) else published(value, folder) if is_path(key, value) else value
-    return f"{section if name == 'name' else name}={shown}"
+    if isinstance(value, float):
+        text = f"{value:g}"
+    elif is_path(key, value):
+        text = str(published(value, folder))
+    elif len(str(value)) > MAX_LABEL_VALUE:
+        text = f"{str(value)[:MAX_LABEL_VALUE]}..."
+    else:
+        text = str(value)
+    return f"{section if name == 'name' else name}={text}"
+
+
+def _describe_unset(cell: Cell, keys: Sequence[str]) -> str:
+    """Return the label of a cell that sets none of these keys."""
+    if "select.n_unique" not in keys:
+        return "defaults"
+    select = cell.settings.select
+    return select.strategy if select.has_candidates else "whole pool"
