@@ -15,6 +15,7 @@ from cgjax.engine.recipe import Recipe
 from cgjax.execution import declared, launch_log
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
+from cgjax.selection.candidates import Candidates
 from cgjax.selection.manifest import Manifest
 from cgjax.store.grid_records import save_history
 from cgjax.store.writer import StoreWriter
@@ -68,6 +69,8 @@ def save_run(
         "versions": _versions(),
         "devices": plan.hardware.name,
     }
+    if manifest.request.candidates is not None:
+        record["candidates"] = _save_candidates(plan.store, manifest.request.candidates)
     arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
     arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
     arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
@@ -138,6 +141,12 @@ def _save_examples(store: StoreWriter, dataset: Dataset, split: str, rows: tuple
     """Store the text of these rows, once for all the runs scored on them. Return its name, and their categories."""
     examples = dataset.texts(split, rows)
     return store.save_set(examples), np.array([example[2] for example in examples])
+
+
+@lru_cache(maxsize=8)
+def _save_candidates(store: StoreWriter, candidates: Candidates) -> str:
+    """Store the text of an attribution study's candidates, once for all of its runs, and return its name."""
+    return store.save_set(candidates.texts)
 
 
 @cache

@@ -49,7 +49,11 @@ def next_round(plan: Plan) -> str:
 
 def selections(cells: Iterable[CellPlan]) -> Manipulation:
     """Describe the manifests that these cells will train on."""
-    return describe((c.prepared.label, c.prepared.dataset, c.prepared.request.settings, c.seeds) for c in cells)
+    prepared = [cell.prepared for cell in cells]
+    return describe(
+        (each.label, each.dataset, each.request.settings, each.cell.seeds, each.cell.settings.data.eval_limit)
+        for each in prepared
+    )
 
 
 def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
