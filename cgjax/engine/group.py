@@ -48,6 +48,16 @@ class History:
         for name, value in {"update": update, **scores}.items():
             self.curves.setdefault(name, [math.nan] * earlier).append(value)
 
+    def select_nearest_points(self, updates: Iterable[int]) -> "History":
+        """Return a copy with the points at these updates. One that was passed over is replaced by the nearest.
+
+        Only a run that went on from a shorter one has passed over any.
+        """
+        if not self.points:
+            return self.copy()
+        taken = np.array(self.points)
+        return self.select_points(taken[np.abs(taken - update).argmin()] for update in updates if update <= taken[-1])
+
     def copy(self) -> "History":
         return self.select_points(self.points)
 

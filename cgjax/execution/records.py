@@ -4,19 +4,24 @@ import platform
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cganalysis.store import layout
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
 from cgjax.engine.group import History
 from cgjax.engine.recipe import Recipe
+from cgjax.engine.task import Params
 from cgjax.execution import declared, launch_log
+from cgjax.inference import saved_model
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan
 from cgjax.selection.candidates import Candidates
 from cgjax.selection.manifest import Manifest
+from cgjax.store import folders
 from cgjax.store.grid_records import save_history
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.workload import Outcome, ScoredSet
@@ -37,6 +42,7 @@ def save_run(
     """Store a run that has ended, and return its record. `result` is None if the run diverged."""
     cell = run.cell
     prepared, applied = cell.prepared, len(history.losses)
+    history = history.select_nearest_points(prepared.recipe.curve_updates)  # A lane has those of all its runs.
     outcome = Outcome({}, {}) if result is None else result
     record: dict[str, Any] = {
         "run": run.name,
@@ -81,6 +87,18 @@ def save_run(
         arrays |= {f"{name}_{field}": values for field, values in own.items()}
     plan.store.save_run(record, arrays | dict(outcome.arrays))
     return record
+
+
+def save_model(store: StoreWriter, run: Run, params: Params) -> None:
+    """Save a run's weights. Call it before `save_run`, so that a stored run never lacks them."""
+    if not store.is_stored(run.name):  # Any weights are those of a launch that died before it stored the run.
+        folders.remove(store.folder / layout.WEIGHTS / run.name, store.worker.scratch)
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        saved_model.write(folder, run.cell.prepared.workload, params)
+
+    store.publish(layout.WEIGHTS, run.name, write)
 
 
 @lru_cache(maxsize=8)

@@ -6,27 +6,23 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-from cganalysis.store import layout
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.stopping import Stop, Stopped
-from cgjax.engine.task import Params, Task
+from cgjax.engine.task import Task
 from cgjax.errors import LaunchError
+from cgjax.execution import records
 from cgjax.execution.progress import Observer, Progress
-from cgjax.execution.records import save_run
 from cgjax.execution.tensorboard import TensorBoardWriter
-from cgjax.inference import saved_model
+from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import DTYPES, Hardware
 from cgjax.planning.jobs import Chain, Job, Run, form
 from cgjax.planning.plan import Plan
 from cgjax.planning.time_model import reference_seconds
-from cgjax.store import folders
 from cgjax.store.checkpoints import DamagedCheckpoint
 from cgjax.store.merge import differences
 from cgjax.store.writer import NO_ROOM
@@ -35,7 +31,7 @@ from cgjax.tasks.registry import make_task
 UNSAVED_SECONDS = 60
 """The most training that an accelerator leaves unsaved when it frees the optimizer's state for scoring."""
 NARROWING_COST = {False: 0.06, True: 80}
-"""The reference seconds that dropping ended lanes must save, to pay for compiling a narrower program."""
+"""The reference seconds that dropping ended lanes must save, on a CPU and on an accelerator, to pay for compiling."""
 
 
 class Tasks:
@@ -47,14 +43,14 @@ class Tasks:
 
     def of(self, cell: CellPlan) -> Task:
         if cell.task_key not in self._made:
-            (workload, dropout, precision), hardware = cell.task_key, self._hardware
-            task = make_task(workload, dropout, DTYPES[precision], hardware.accelerator, hardware.memory)
-            self._made[cell.task_key] = task
+            workload, dropout, precision = cell.task_key
+            accelerator, memory = self._hardware.accelerator, self._hardware.memory
+            self._made[cell.task_key] = make_task(workload, dropout, DTYPES[precision], accelerator, memory)
         return self._made[cell.task_key]
 
 
 class JobSupervisor:
-    """Sees jobs through: it makes another attempt after a damaged checkpoint or a lack of memory.
+    """Trains jobs to their end: it makes another attempt after a damaged checkpoint or a lack of memory.
 
     The threads of a host's jobs share it. Once `stop` is set, each saves what it has trained and returns.
     """
@@ -62,52 +58,57 @@ class JobSupervisor:
     def __init__(self, plan: Plan, observer: Observer, stop: Stop) -> None:
         self.plan, self.observer, self.stop = plan, observer, stop
         self.progress, self.tasks = Progress(plan), Tasks(plan.hardware)
-        self._widest: dict[Any, int] = {}
+        self._max_width: dict[Any, int] = {}
         """For each task that has run out of memory, the number of lanes on a device to try next."""
 
     def train(self, job: Job, devices: Sequence[int]) -> None:
-        while not self.stop.is_set() and (part := self._next_part(job)):
+        while not self.stop.is_set():
+            part = self._find_next_part(job)
+            if part is None:
+                break
             try:
                 with ExitStack() as stack:
                     JobAttempt(self, job, part, devices, stack).run()
+                continue
             except Stopped:
                 return
             except DamagedCheckpoint as damaged:
                 self.observer.recovered(str(damaged))
             except Exception as error:
-                # Tensorstore gives a full disk the code that XLA gives a full device.
-                exhausted = "RESOURCE_EXHAUSTED" in str(error) and not re.search(NO_ROOM, str(error))
-                if not (exhausted or isinstance(error, MemoryError)):
+                if not _is_out_of_memory(error):
                     raise
-                self._narrow(part)
-            else:
-                continue
+                self._lower_width(part)
             gc.collect()  # The traceback held the device's buffers.
         self.plan.store.checkpoints.prune()
 
-    def _next_part(self, job: Job) -> Job | None:
+    def _find_next_part(self, job: Job) -> Job | None:
         """Return the lanes of `job` to train next, with the checkpoint to resume from, or None if it is done."""
         store = self.plan.store
         stored = {run for run in job.runs if store.has(run.name)}
         if len(stored) == len(job.runs):
             return None
         # Runs that this very job stored before it was cut short keep their lanes, so that the rest get the same bits.
-        own = all(store.record(run.name)["layout"]["job"] == job.name for run in stored)
-        formed = form([run for run in job.runs if own or run not in stored], store.checkpoints.usable())
-        width = self._widest.get((job.cell.task_key, job.mesh.per_run), job.width) * job.mesh.rows
-        part = next(part for each in formed for part in each.cut(width) if not stored.issuperset(part.runs))
-        return part.on(job.mesh)
+        if all(store.record(run.name)["layout"]["job"] == job.name for run in stored):
+            runs = job.runs
+        else:
+            runs = [run for run in job.runs if run not in stored]
+        max_lanes = self._max_width.get(_memory_key(job), job.width) * job.mesh.rows
+        by_start = form(runs, continuation.find_starting_points(runs, store))
+        parts = (part for whole in by_start for part in whole.cut(max_lanes))
+        return next(part for part in parts if not stored.issuperset(part.runs)).on(job.mesh)
 
-    def _narrow(self, part: Job) -> None:
+    def _lower_width(self, part: Job) -> None:
+        """Have the next attempt take a quarter fewer lanes."""
         if part.width == 1:
-            sharing = "raise --devices-per-run, " * (self.plan.devices > part.mesh.per_run)
+            sharing = "raise --devices-per-run, " if self.plan.devices > part.mesh.per_run else ""
             raise LaunchError(
                 f"Even one run of {part.label} does not fit in the device's memory. Lower train.batch_size, {sharing}"
                 "use a smaller model, or stop what else is using the device."
             ) from None
-        self._widest[part.cell.task_key, part.mesh.per_run] = fewer = part.width - max(part.width // 4, 1)
+        width = part.width - max(part.width // 4, 1)
+        self._max_width[_memory_key(part)] = width
         self.observer.recovered(
-            f"{len(part.lanes)} runs did not fit in memory. Going on with {fewer * part.mesh.rows} at a time."
+            f"{len(part.lanes)} runs did not fit in memory. Going on with {width * part.mesh.rows} at a time."
         )
 
 
@@ -117,174 +118,241 @@ class JobAttempt:
     def __init__(
         self, supervisor: JobSupervisor, job: Job, part: Job, devices: Sequence[int], stack: ExitStack
     ) -> None:
-        self._supervisor, self._plan, self._job, self._devices = supervisor, supervisor.plan, job, devices
-        self._store, self._options, self._progress = self._plan.store, self._plan.options, supervisor.progress
-        self._activity = stack.enter_context(self._progress.track(part, devices))
-        supervisor.observer.started(self._progress, self._activity)
-        self._saver = stack.enter_context(ThreadPoolExecutor(1))
-        self._saving: Future[None] | None = None
-        self._began = self._saved = time.monotonic()
-        self._saved_update, self._save_seconds = part.start, 0.0
-        self._lane_seconds = 0.0
-        """Each lane's share of the time that had been spent by `_began`."""
+        self._supervisor, self._job, self._devices = supervisor, job, devices
+        self._plan, self._progress = supervisor.plan, supervisor.progress
+        self._store, self._options = self._plan.store, self._plan.options
         self._part = part
         """The part of the job that has not finished."""
+        self._activity = stack.enter_context(self._progress.track(part, devices))
+        supervisor.observer.started(self._progress, self._activity)
+        self._checkpointer = Checkpointer(self._plan, part.start, stack.enter_context(ThreadPoolExecutor(1)))
+        self._lane_seconds, self._counted_until = 0.0, time.monotonic()
+        """The time spent up to `_counted_until`, divided among the lanes that were training."""
         self._manifests = [lane[-1].cell.prepared.manifest(lane[-1].seed) for lane in part.lanes]
-        self._curves = None
+        self._tensorboard = None
         if self._options.tensorboard:
-            self._curves = stack.enter_context(closing(TensorBoardWriter(self._store.folder, part)))
-        snapshot = None
-        if checkpoint := part.checkpoint:
-            places = {run: place for place, lane in enumerate(checkpoint.lanes) for run in lane}
-            snapshot = self._store.checkpoints.load(checkpoint).take([places[lane[0].name] for lane in part.lanes])
-        self._group = self._new_group(snapshot)
+            self._tensorboard = stack.enter_context(closing(TensorBoardWriter(self._store.folder, part)))
+        self._group = self._make_group(self._load_checkpoint())
 
     def run(self) -> None:
         try:
-            self._finish_every_run()
+            while self._part.lanes:
+                shortest = self._part.lanes[0][0].updates
+                self._train(until=shortest)
+                if self._group.reached(shortest):
+                    self._finish_shortest_runs()
+                else:
+                    self._drop_ended_lanes()
         finally:
-            self._wait_for_save()
+            self._checkpointer.wait()
 
-    def _finish_every_run(self) -> None:
-        while self._part.lanes:
-            until, lanes = self._part.lanes[0][0].updates, self._part.lanes
-            self._train(until)
-            if self._group.reached(until):
-                self._finish({place: lane[:1] for place, lane in enumerate(lanes)})
-                self._part = Job(tuple(lane[1:] for lane in lanes if lane[1:]), mesh=self._part.mesh)
-                continue
-            running = [place for place, history in enumerate(self._group.histories) if not history.ended]
-            self._finish({place: lane for place, lane in enumerate(lanes) if place not in running})
-            self._part = Job(tuple(lanes[place] for place in running)).on(self._job.mesh)
-            self._manifests = [self._manifests[place] for place in running]
-            snapshot = self._group.snapshot().take(running)
-            del self._group
-            self._group = self._new_group(snapshot)
+    def _load_checkpoint(self) -> Snapshot | None:
+        checkpoint = self._part.checkpoint
+        if checkpoint is None:
+            return None
+        index_of = {run: index for index, lane in enumerate(checkpoint.lanes) for run in lane}
+        return self._store.checkpoints.load(checkpoint).take([index_of[lane[0].name] for lane in self._part.lanes])
 
-    def _new_group(self, snapshot: Snapshot | None) -> Group:
-        plan, part = self._plan, self._part
-        longest = zip((lane[-1] for lane in part.lanes), self._manifests, strict=True)
-        items = part.cell.prepared.workload.items
-        lanes = [Lane(run.seed, items(manifest.rows), run.cell.prepared.recipe) for run, manifest in longest]
-        mesh = mesh_of([plan.hardware.devices[at] for at in self._devices[: part.mesh.size]], part.mesh.per_run)
-        options: dict[str, Any] = {"points": part.points, "deterministic": self._options.deterministic}
-        options |= {"memory": plan.hardware.memory, "stop": self._supervisor.stop}
-        options["eval_limit"] = part.cell.prepared.workload.eval_limit
-        return Group(self._supervisor.tasks.of(part.cell), lanes, mesh, part.chunk, snapshot, **options)
+    def _make_group(self, snapshot: Snapshot | None) -> Group:
+        part, hardware = self._part, self._plan.hardware
+        workload = part.cell.prepared.workload
+        lanes = [
+            Lane(run.seed, workload.items(manifest.rows), run.cell.prepared.recipe)
+            for (*_, run), manifest in zip(part.lanes, self._manifests, strict=True)
+        ]
+        devices = [hardware.devices[index] for index in self._devices[: part.mesh.size]]
+        return Group(
+            self._supervisor.tasks.of(part.cell),
+            lanes,
+            mesh_of(devices, part.mesh.per_run),
+            part.chunk,
+            snapshot,
+            points=part.points,
+            eval_limit=workload.eval_limit,
+            deterministic=self._options.deterministic,
+            memory=hardware.memory,
+            stop=self._supervisor.stop,
+        )
 
     def _train(self, until: int) -> None:
         """Train to `until`, or until some lanes should leave the program. If the launch stops, save and raise."""
-        group, interval = self._group, 60 * self._options.checkpoint_minutes
+        group = self._group
+        if self._should_drop_ended_lanes():
+            return
         try:
-            for update in () if self._should_narrow() else group.train(until):
+            for update in group.train(until):
                 self._progress.advance(self._activity, self._part, update, group.histories)
-                if self._curves:
-                    self._curves.extend(self._part, group.histories)
-                frees_optimizer = self._plan.hardware.accelerator and group.reached(until)
-                due = min(interval, UNSAVED_SECONDS) if frees_optimizer else interval
-                # A save begins early enough to end on time, so that cutting it off loses only one interval.
-                if time.monotonic() - self._saved >= max(due - self._save_seconds, due / 2):
-                    self._checkpoint()
+                if self._tensorboard:
+                    self._tensorboard.extend(self._part, group.histories)
+                if self._checkpointer.is_due(before_scoring=group.reached(until)):
+                    self._checkpointer.save(self._part, group)
                 self._supervisor.stop.check()
-                if self._should_narrow():
-                    break
+                if self._should_drop_ended_lanes():
+                    return
         except Stopped:
-            if group.update > self._saved_update:
-                self._checkpoint()
+            self._checkpointer.save(self._part, group)
             raise
 
-    def _should_narrow(self) -> bool:
-        """Whether to drop the lanes that have ended. No timing counts, so a resumed launch decides the same."""
+    def _should_drop_ended_lanes(self) -> bool:
+        """Whether a narrower program would pay. No timing counts, so a resumed launch decides the same."""
         group = self._group
-        if not group.at_point or not (ended := sum(bool(history.ended) for history in group.histories)):
+        if not group.at_point:
             return False
-        saved = ended * (group.updates - group.update) * reference_seconds(self._part.cell.prepared.workload.update)
-        return saved > NARROWING_COST[self._plan.hardware.accelerator]
+        ended = [history for history in group.histories if history.ended]
+        idle_updates = len(ended) * (group.updates - group.update)
+        saving = idle_updates * reference_seconds(self._part.cell.prepared.workload.update)
+        return saving > NARROWING_COST[self._plan.hardware.accelerator]
 
-    def _checkpoint(self) -> None:
-        """Save the state. An accelerator trains on meanwhile. A CPU cannot, as its snapshot is the state itself."""
-        self._wait_for_save()
-        self._saved, self._saved_update = time.monotonic(), self._group.update
-        self._saving = self._saver.submit(self._save, self._part.names, self._group.snapshot())
-        if not self._plan.hardware.accelerator:
-            self._wait_for_save()
-            self._saved, self._save_seconds = time.monotonic(), 0
+    def _finish_shortest_runs(self) -> None:
+        """Store each lane's shortest run. A lane that has a longer one goes on."""
+        lanes = self._part.lanes
+        self._finish({index: lane[:1] for index, lane in enumerate(lanes)})
+        self._part = Job(tuple(lane[1:] for lane in lanes if len(lane) > 1), mesh=self._part.mesh)
 
-    def _save(self, lanes: Sequence[Sequence[str]], snapshot: Snapshot) -> None:
-        self._store.checkpoints.save(lanes, snapshot)
-        self._save_seconds = time.monotonic() - self._saved
+    def _drop_ended_lanes(self) -> None:
+        """Store the runs that stopped early or diverged, and go on in a narrower program."""
+        lanes = self._part.lanes
+        running = [index for index, history in enumerate(self._group.histories) if not history.ended]
+        self._finish({index: lane for index, lane in enumerate(lanes) if index not in running})
+        self._part = Job(tuple(lanes[index] for index in running)).on(self._job.mesh)
+        self._manifests = [self._manifests[index] for index in running]
+        snapshot = self._group.snapshot().take(running)
+        del self._group  # Its buffers are freed before the next group takes its own.
+        self._group = self._make_group(snapshot)
 
-    def _wait_for_save(self) -> None:
-        if self._saving:
-            self._saving.result()
-
-    def _finish(self, ended: dict[int, Chain]) -> None:
+    def _finish(self, ended: Mapping[int, Chain]) -> None:
         """Score and store the runs that have ended, which are given by the index of their lane."""
-        plan, group = self._plan, self._group
+        group = self._group
         self._activity.doing = "scoring"
-        ended = {place: runs for place, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
-        results, fits = self._score(list(ended))
-        if self._curves:
-            self._curves.extend(self._part, group.histories, flush=True)
-        saving_models = self._options.keep_weights
-        weights: Sequence[Params] = group.params() if saving_models else ()
+        ended = {index: runs for index, runs in ended.items() if not all(self._store.has(run.name) for run in runs)}
+        outcomes, fits = self._score(list(ended))
+        if self._tensorboard:
+            self._tensorboard.extend(self._part, group.histories, flush=True)
+        params = group.params() if self._options.keep_weights else None
         now = time.monotonic()
-        self._lane_seconds += (now - self._began) / len(self._part.lanes)
-        self._began, records = now, {}
-        for (place, runs), result in zip(ended.items(), results, strict=True):
-            longest = self._part.lanes[place][-1]
-            for run in runs:
-                stored = self._store.record(run.name) if self._store.is_stored(run.name) else None
-                if saving_models and result is not None:
-                    if not stored:  # Any weights are those of a launch that died before storing it.
-                        folders.remove(self._store.folder / layout.WEIGHTS / run.name, self._store.worker.scratch)
-                    self._store.publish(layout.WEIGHTS, run.name, partial(_write_model, run, weights[place]))
-                history = group.histories[place].select_points(run.cell.prepared.recipe.curve_updates)
-                training = self._training_record(run, longest) | {"fit": {} if result is None else fits[place]}
-                records[run] = save_run(plan, run, self._manifests[place], history, result, training)
-                if stored and saving_models:
-                    self._compare(run, stored, records[run])
-        self._progress.pending.difference_update(records)
-        self._supervisor.observer.stored(self._progress, self._activity, records)
+        self._lane_seconds += (now - self._counted_until) / len(self._part.lanes)
+        self._counted_until = now
 
-    def _score(self, places: list[int]) -> tuple[list[Any | None], list[dict[str, float]]]:
-        """A CPU cannot work while it saves. So it keeps the optimizer's state, and saves only if scoring is cut off."""
+        stored = {}
+        for (index, runs), outcome in zip(ended.items(), outcomes, strict=True):
+            for run in runs:
+                earlier = self._store.record(run.name) if self._store.is_stored(run.name) else None
+                if params and outcome is not None:
+                    records.save_model(self._store, run, params[index])
+                details = self._describe_training(run, longest=self._part.lanes[index][-1])
+                details["fit"] = {} if outcome is None else fits[index]
+                manifest, history = self._manifests[index], group.histories[index]
+                stored[run] = records.save_run(self._plan, run, manifest, history, outcome, details)
+                if params and earlier:
+                    self._compare_with_earlier(run, earlier, stored[run])
+        self._progress.pending.difference_update(stored)
+        self._supervisor.observer.stored(self._progress, self._activity, stored)
+
+    def _score(self, lanes: list[int]) -> tuple[list[Any | None], list[dict[str, float]]]:
+        """Return these lanes' outcomes, and every lane's fit to its manifest.
+
+        An accelerator frees the optimizer's state to make room. A CPU cannot work while it saves, so it keeps that
+        state, and saves a checkpoint only if scoring is cut off.
+        """
         group, on_cpu = self._group, not self._plan.hardware.accelerator
         try:
-            return group.score(places, keep_optimizer=on_cpu), group.measure_fit()
+            self._save_final_state()
+            return group.score(lanes, keep_optimizer=on_cpu), group.measure_fit()
         except Exception:
-            if on_cpu and group.update > self._saved_update:
-                self._checkpoint()
+            if on_cpu:
+                self._checkpointer.save(self._part, group)
             raise
 
-    def _compare(self, run: Run, stored: Mapping[str, Any], again: Mapping[str, Any]) -> None:
-        """Say where a run that was trained again, for its weights, differs from the one whose scores are stored."""
-        if again["failure"]:
-            self._store.lost.add(run.name)
-        if found := differences(stored, again):
-            changes = "; ".join(f"{name} {_short(now)}, not {_short(was)}" for name, (was, now) in found.items())
-            self._supervisor.observer.recovered(
-                f"Trained again, {run.name} ({run.cell.prepared.label}, seed {run.seed}) has {changes}. The stored "
-                "scores stay, and any kept weights are those of the new training."
-            )
+    def _save_final_state(self) -> None:
+        """If the lanes are at their last update, save what longer runs would go on from."""
+        lanes, group = self._part.lanes, self._group
+        if not self._plan.saves_final_states or group.update < group.updates or len(lanes[0]) > 1:
+            return
+        indices = [index for index, (run,) in enumerate(lanes) if continuation.can_be_continued(run.cell)]
+        if indices:
+            self._checkpointer.wait()  # The host has memory for one save.
+            described = [continuation.describe_lane(lanes[index][0]) for index in indices]
+            self._store.final_states.save(described, group.snapshot().take(indices))
 
-    def _training_record(self, run: Run, longest: Run) -> dict[str, Any]:
+    def _describe_training(self, run: Run, longest: Run) -> dict[str, Any]:
         """Return the fields of a run's record that say how and where it was trained."""
-        options, group = self._options, self._group
-        program = {"job": self._job.name, "lanes": len(group.lanes), "chunk": group.chunk}
-        place = {"hosts": options.hosts, "host": options.host or 0, "device": self._devices[0]}
-        place |= {"devices": self._part.mesh.size, "devices_per_run": self._part.mesh.per_run}
         return {
             "seconds": round(self._lane_seconds, 3),
             "prefix_of": None if run == longest else longest.name,
-            "layout": program | place | {"deterministic": options.deterministic},
+            "layout": {
+                "job": self._job.name,
+                "lanes": len(self._group.lanes),
+                "chunk": self._group.chunk,
+                "hosts": self._options.hosts,
+                "host": self._options.host or 0,
+                "device": self._devices[0],
+                "devices": self._part.mesh.size,
+                "devices_per_run": self._part.mesh.per_run,
+                "deterministic": self._options.deterministic,
+            },
         }
 
+    def _compare_with_earlier(self, run: Run, earlier: Mapping[str, Any], again: Mapping[str, Any]) -> None:
+        """Say where a run that was trained again, for its weights, differs from the one whose scores are stored."""
+        if again["failure"]:
+            self._store.failed_again.add(run.name)
+        changes = [
+            f"{name} {_shorten(now)}, not {_shorten(was)}" for name, (was, now) in differences(earlier, again).items()
+        ]
+        if changes:
+            self._supervisor.observer.recovered(
+                f"Trained again, {run.name} ({run.cell.prepared.label}, seed {run.seed}) has {'; '.join(changes)}. The "
+                "stored scores stay, and any saved weights are those of the new training."
+            )
 
-def _short(value: Any) -> str:
+
+class Checkpointer:
+    """Saves one attempt's checkpoints, on `thread`, and says when the next is due."""
+
+    def __init__(self, plan: Plan, start: int, thread: ThreadPoolExecutor) -> None:
+        self._checkpoints, self._thread = plan.store.checkpoints, thread
+        self._interval, self._on_accelerator = 60 * plan.options.checkpoint_minutes, plan.hardware.accelerator
+        self._saved_update, self._saved_time = start, time.monotonic()
+        self._save_seconds = 0.0
+        self._saving: Future[None] | None = None
+
+    def is_due(self, *, before_scoring: bool) -> bool:
+        interval = self._interval
+        if before_scoring and self._on_accelerator:
+            interval = min(interval, UNSAVED_SECONDS)
+        # A save begins early enough to end on time, so that cutting it off loses only one interval.
+        return time.monotonic() - self._saved_time >= max(interval - self._save_seconds, interval / 2)
+
+    def save(self, part: Job, group: Group) -> None:
+        """Save any new updates. An accelerator trains on meanwhile. A CPU cannot: its snapshot is the state itself."""
+        if group.update <= self._saved_update:
+            return
+        self.wait()
+        self._saved_update, self._saved_time = group.update, time.monotonic()
+        self._saving = self._thread.submit(self._write, part.names, group.snapshot())
+        if not self._on_accelerator:
+            self.wait()
+            self._saved_time, self._save_seconds = time.monotonic(), 0.0
+
+    def wait(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _write(self, lanes: Sequence[Sequence[str]], snapshot: Snapshot) -> None:
+        self._checkpoints.save(lanes, snapshot)
+        self._save_seconds = time.monotonic() - self._saved_time
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    if re.search(NO_ROOM, str(error)):  # Tensorstore gives a full disk the code that XLA gives a full device.
+        return False
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)
+
+
+def _memory_key(job: Job) -> tuple[Any, int]:
+    """Equal for jobs whose lanes take the same memory on a device."""
+    return job.cell.task_key, job.mesh.per_run
+
+
+def _shorten(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _write_model(run: Run, params: Params, folder: Path) -> None:
-    folder.mkdir()
-    saved_model.write(folder, run.cell.prepared.workload, params)

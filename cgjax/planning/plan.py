@@ -11,7 +11,7 @@ from cganalysis.store import layout
 from cgjax.config.grid import Grid
 from cgjax.engine.mesh import MeshShape
 from cgjax.errors import InputError
-from cgjax.planning import time_model
+from cgjax.planning import continuation, time_model
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.jobs import Job, Run
@@ -19,6 +19,7 @@ from cgjax.planning.options import Options
 from cgjax.planning.prepare import PreparedCell
 from cgjax.planning.schedule import schedule
 from cgjax.planning.timetable import Booking, book, device_seconds, end
+from cgjax.store.checkpoints import Checkpoint
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.registry import check_network
 
@@ -73,6 +74,17 @@ class Plan:
         return {run for run in self.runs if not stored or run.name not in stored or self.store.lacks_weights(run.name)}
 
     @cached_property
+    def starting_points(self) -> list[Checkpoint]:
+        """The checkpoints and shorter runs that the pending runs can go on from, with the most updates first."""
+        return continuation.find_starting_points([run for run in self.runs if run in self.pending], self.store)
+
+    @cached_property
+    def saves_final_states(self) -> bool:
+        """Whether the runs that longer ones could go on from save their optimizer's state when they end."""
+        is_small = continuation.count_state_bytes(self.runs) <= continuation.MAX_BYTES_SAVED_UNASKED
+        return self.options.keep_weights or is_small
+
+    @cached_property
     def schedule(self) -> list[list[Job]]:
         """Each host's jobs, in order.
 
@@ -82,7 +94,7 @@ class Plan:
         if not self.pending:
             return [[] for _ in range(self.options.hosts)]
         machines = self.options.hosts, self.devices, self.options.devices_per_run
-        return self._kept_schedule or schedule(self.runs, self.pending, self.store.checkpoints.usable(), *machines)
+        return self._kept_schedule or schedule(self.runs, self.pending, self.starting_points, *machines)
 
     def keep_schedule(self) -> None:
         """Save the schedule in the store, for a later launch to take up."""
@@ -129,6 +141,8 @@ class Plan:
         if self.options.keep_weights:
             workloads = (run.cell.prepared.workload for run in self.pending)
             results += [4 * workload.trained_parameters for workload in workloads]
+        if self.saves_final_states:
+            results.append(continuation.count_state_bytes(lane[-1] for job in jobs for lane in job.lanes))
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,
@@ -205,7 +219,7 @@ class Plan:
             return None
         if not self.pending <= {run for jobs in kept for job in jobs for run in job.runs}:
             return None
-        furthest = {run: each for each in reversed(self.store.checkpoints.usable()) for run in each.runs}
+        furthest = {run: each for each in reversed(self.starting_points) for run in each.runs}
 
         def resumed(job: Job) -> Job:
             left = (lane[-1].name for lane in job.lanes if lane[-1] in self.pending)

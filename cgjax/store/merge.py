@@ -84,7 +84,8 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     # Weights go before their run. Any without one are those of a launch that died, and not of the target's run.
     elsewhere = present - {run.name for run in runs}
     weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in elsewhere]
-    for folder in (*weights, *runs, *layout.whole_folders(source / layout.CHECKPOINTS)):
+    states = [path for name in (layout.STATES, layout.CHECKPOINTS) for path in layout.whole_folders(source / name)]
+    for folder in (*weights, *runs, *states):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):
             target.publish(folder.parent.name, folder.name, partial(layout.copy_files, folder))
     for name in layout.evaluations(source):

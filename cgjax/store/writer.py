@@ -15,7 +15,7 @@ from cganalysis.store import layout
 from cganalysis.store.history import History
 from cgjax.errors import InputError, LaunchError
 from cgjax.store import folders, uploads
-from cgjax.store.checkpoints import Checkpoints
+from cgjax.store.checkpoints import Checkpoints, FinalStates
 from cgjax.store.claims import Worker
 
 NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
@@ -51,10 +51,11 @@ class StoreWriter:
             )
         self.keeping: set[str] = set()
         """The cells whose runs count as finished only once their weights are stored too."""
-        self.lost: set[str] = set()
+        self.failed_again: set[str] = set()
         """The stored runs that failed when they were trained again, and so will have no weights."""
         self.worker = Worker(self.folder)
         self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.has)
+        self.final_states = FinalStates(self.folder / layout.STATES, self.worker.scratch)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -127,7 +128,7 @@ class StoreWriter:
 
     def lacks_weights(self, run: str) -> bool:
         """Whether a stored run must be trained again, for the weights that its launch did not keep."""
-        wanted = layout.cell_of(run) in self.keeping and run not in self.lost
+        wanted = layout.cell_of(run) in self.keeping and run not in self.failed_again
         return wanted and not folders.is_whole(self.folder / layout.WEIGHTS / run) and not self.record(run)["failure"]
 
     def record(self, run: str) -> dict[str, Any]:
@@ -152,12 +153,13 @@ class StoreWriter:
         self.publish(layout.RUNS, record["run"], folders.orbax_writer(record, arrays, compress=True))
 
     def remove_run(self, run: str) -> None:
-        """Delete a run, with its kept weights, its later scores and its TensorBoard curves."""
+        """Delete a run, with its saved weights and state, its later scores and its TensorBoard curves."""
         cell, _, seed = run.partition("-")
         for name in layout.evaluations(self.folder):
             folders.remove(layout.evaluation(self.folder, name) / run, self.worker.scratch)
         for place in (f"{layout.WEIGHTS}/{run}", f"{layout.TENSORBOARD}/{cell}/seed={seed}", f"{layout.RUNS}/{run}"):
             folders.remove(self.folder / place, self.worker.scratch)
+        self.final_states.release(run, self.is_stored)
 
     def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:
         """Add the folder that `write` makes. One that is there already is never replaced."""

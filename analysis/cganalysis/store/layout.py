@@ -19,10 +19,24 @@ FORMAT_VERSION = 1
 MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
 CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
 COMMANDS, EVALUATIONS, LAUNCHES = "commands", "evaluations", "launches"
+STATES = "states"
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
-CONTENTS = *DERIVED, RUNS, GRIDS, SETS, WEIGHTS, CHECKPOINTS, SCHEDULES, WORKERS, COMMANDS, EVALUATIONS, LAUNCHES
+CONTENTS = (
+    *DERIVED,
+    RUNS,
+    GRIDS,
+    SETS,
+    WEIGHTS,
+    STATES,
+    CHECKPOINTS,
+    SCHEDULES,
+    WORKERS,
+    COMMANDS,
+    EVALUATIONS,
+    LAUNCHES,
+)
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
 RUN_NAME = r"[0-9a-f]{16}-\d+"
 COLOURS = "red", "green", "blue"

@@ -72,7 +72,7 @@ def launch(
     with launcher.started(grid, cells, store, options, coordinator) as plan:
         launcher.check(plan)
         selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
-        say(summary.headline(plan), *first_examples(cells))
+        say(summary.headline(plan), *summary.describe_continuation(plan), *first_examples(cells))
         warn(*summary.warnings(plan, selections.warnings))
         for each in chain([plan], rounds.later_rounds(plan) if rounds.has_rule(plan) else ()):
             if each is not plan:

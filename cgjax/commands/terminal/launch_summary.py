@@ -13,6 +13,7 @@ from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
 from cgjax.engine.mesh import MeshShape
 from cgjax.execution import launch_log, rounds, scored_sets, tuning
+from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import data_warnings
@@ -36,6 +37,42 @@ def headline(plan: Plan) -> str:
         f"{plan.grid.title}: {counted(totals['cells'], 'cell')}, {counted(totals['runs'], 'run')}, "
         f"{totals['runs_done']:,} already done{share}, on {_machines(plan)}{time}"
     )
+
+
+def describe_continuation(plan: Plan) -> list[str]:
+    """Say which runs go on from shorter ones, and which have a shorter one in the store and yet start again."""
+    continued: Counter[int] = Counter()
+    from_the_start, points_move = [], False
+    states = {state.path: state for state in plan.store.final_states}
+    for job in plan.jobs:
+        runs = [run for run in job.runs if run in plan.pending]
+        if job.checkpoint is None:
+            from_the_start += runs
+        elif job.checkpoint.path in states:
+            continued[job.start] += len(runs)
+            lane_of = {name: index for index, lane in enumerate(job.checkpoint.lanes) for name in lane}
+            state = states[job.checkpoint.path]
+            points_move |= any(continuation.find_missing_points(run, state, lane_of.get(run.name, 0)) for run in runs)
+    lines = [
+        f"Continuing {counted(count, 'shorter run')} from update {update:,}." for update, count in continued.items()
+    ]
+    if points_move:
+        lines.append("Where those did not take a point of the new curves, the curves have their nearest point instead.")
+    for reason, count in continuation.explain_restarts(from_the_start, plan.store).items():
+        lines.append(f"Starting {counted(count, 'run')} again from update 0, though shorter ones are stored: {reason}.")
+    return lines
+
+
+def _describe_final_states(plan: Plan) -> str:
+    """Say whether a later launch could continue this one's runs."""
+    cells = [cell for cell in plan.cells if continuation.can_be_continued(cell)]
+    if not cells:
+        reason = continuation.find_obstacle(plan.cells[0]) or "these runs are too short to be worth saving"
+        return f"would start again from update 0: {reason}"
+    if not plan.saves_final_states:
+        return "would start again from update 0. With --keep-weights, the optimizer's final state is saved for them"
+    which = "these" if len(cells) == len(plan.cells) else f"those of {counted(len(cells), 'cell')}"
+    return f"can go on from {which}, whose final weights and optimizer state are saved"
 
 
 def next_round(plan: Plan) -> str:
@@ -118,7 +155,7 @@ def show_plan(plan: Plan) -> None:
         devices = (" or ".join(map(str, found)) or "-" for found in sizes)
         table.add_row(cell.prepared.label, *(f"{number:,}" for number in numbers), *devices, time)
     totals = plan.totals
-    say(headline(plan))
+    say(headline(plan), *describe_continuation(plan))
     console.make_console().print(table)
     lines = {
         "updates": f"{totals['updates']:,}, with {totals['example_passes']:,} example passes",
@@ -130,6 +167,8 @@ def show_plan(plan: Plan) -> None:
         "disk": f"up to {decimal(totals['disk_bytes'])} in {plan.store.folder}",
         "estimated time": f"{duration(totals['estimated_seconds'])} ({totals['estimate_note']})",
     }
+    if plan.jobs:
+        lines["longer runs"] = _describe_final_states(plan)
     if speedup := next(filter(None, (cell.forgone_speedup for cell in plan.cells)), None):
         lines["precision"] += (
             f". This CPU multiplies {speedup:.1f} times as fast in bf16: --set train.precision=bf16 uses that, in runs "

@@ -57,7 +57,8 @@ def test_a_crash_before_any_save_resumes_with_the_same_neighbours_and_bits(study
                 break
             except Crash:
                 crashes += 1
-    assert crashes == (7 if minutes else 7 + 5 + 4)
+    runs, final_states, checkpoints = 8, 2, 0 if minutes else 5 + 4
+    assert crashes == runs + final_states + checkpoints - 1
     assert {lanes for lanes, _ in chunks} == {2}
     assert_identical(tmp_path, study.whole)
     assert not list(tmp_path.glob("checkpoints/*"))
