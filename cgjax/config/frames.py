@@ -17,15 +17,19 @@ FRAMES = "frames"
 
 
 def plain(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
-    """Return the value with its paths, ranges, NumPy values and data frames as strings, lists and numbers."""
+    """Return the value with its paths, ranges, NumPy values and data frames as strings, lists and numbers.
+
+    `key` is the value's dotted key. `names` counts the frames so far, so that those of one key get different names.
+    """
     names = Counter() if names is None else names
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__"):
-        names[name := key.rpartition(".")[2]] += 1
-        return _saved(value, key, name if names[name] == 1 else f"{name}-{names[name]}")
+        name = key.rpartition(".")[2]
+        names[name] += 1
+        return _save_frame(value, key, name if names[name] == 1 else f"{name}-{names[name]}")
     if isinstance(value, Mapping):
         return {str(name): plain(item, f"{key}.{name}".lstrip("."), names) for name, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
@@ -33,7 +37,7 @@ def plain(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
     return value
 
 
-def _saved(frame: Any, key: str, name: str) -> str:
+def _save_frame(frame: Any, key: str, name: str) -> str:
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -43,10 +47,14 @@ def _saved(frame: Any, key: str, name: str) -> str:
         raise InputError(
             f"{key}: the data frame cannot be read ({error}). Give each column one name, and values of one type."
         ) from None
-    own = [name for name in table.column_names if not name.startswith("__index_level_")]  # A shuffled frame has one.
-    if own == [*map(str, range(len(own)))] and len(own) <= len(ROLES):
-        table = table.select(own).rename_columns(ROLES[: len(own)])
-    parquet.write_table(table, sink := pa.BufferOutputStream())
+    # A shuffled frame brings its index as a column.
+    columns = [column for column in table.column_names if not column.startswith("__index_level_")]
+    is_unnamed = columns == [str(position) for position in range(len(columns))]
+    if is_unnamed and len(columns) <= len(ROLES):
+        table = table.select(columns).rename_columns(ROLES[: len(columns)])
+    sink = pa.BufferOutputStream()
+    parquet.write_table(table, sink)
     content = sink.getvalue().to_pybytes()
-    write_file(path := cache_folder(FRAMES) / hashlib.sha256(content).hexdigest()[:16] / f"{name}.parquet", content)
+    path = cache_folder(FRAMES) / hashlib.sha256(content).hexdigest()[:16] / f"{name}.parquet"
+    write_file(path, content)
     return str(path)

@@ -3,7 +3,7 @@
 import math
 import os
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -44,6 +44,33 @@ class Outline(BaseModel, strict=True):
 
 
 @dataclass(frozen=True)
+class Table:
+    """The top level of a grid file, or one of its scale presets, as it is written."""
+
+    outline: Outline
+    settings: Layer
+    cells: Mapping[str, Layer]
+    seeds: Any
+    """None if they are not given."""
+
+    @classmethod
+    def read(cls, table: Mapping[str, Any], source: SettingsText, other_keys: Sequence[str]) -> "Table":
+        settings = read_layer(table, source, other_keys)
+        try:
+            outline = Outline.model_validate(table)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            remedy = Outline.model_fields[key].description
+            raise InputError(f"{source.locate(key)}: {key} has the wrong type. {remedy}") from None
+        cells = {name: read_layer(cell, source) for name, cell in outline.cells.items()}
+        return cls(outline, settings, cells, table.get("seeds"))
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [self.settings, *self.cells.values()]
+
+
+@dataclass(frozen=True)
 class Cell:
     settings: Settings
     seeds: tuple[int, ...]
@@ -62,8 +89,8 @@ class Part:
     name: str
     description: str
     cells: tuple[Cell, ...]
-    """The first `own` are the file's own, and the rest come from the files that it includes."""
     own: int
+    """How many of the cells, from the first, are the file's own. The rest come from the files that it includes."""
     analyses: tuple[Mapping[str, Any], ...]
 
 
@@ -123,164 +150,219 @@ def load(
 
     The other arguments are the values of the launch's flags.
     """
-    path = _find(name, Path.cwd()) if table is None else Path.cwd() / f"{name}.toml"
-    parts = _read(path, scale, read_overrides(overrides), (), idle := IdleKeys(), table)
-    idle.refuse()
+    path = _find_file(name, Path.cwd()) if table is None else Path.cwd() / f"{name}.toml"
+    reader = _Reader(scale, read_overrides(overrides))
+    parts = reader.read_parts(path, table)
+    reader.idle_keys.refuse()
 
-    def reseeded(cell: Cell) -> Cell:
-        return replace(cell, seeds=extended(seeds or cell.seeds, num_seeds))
+    distinct = {repr(part): part for part in parts}  # A file that is included twice is one part.
+    parts = [_reseed(part, seeds, num_seeds) for part in distinct.values()]
+    cells = _merge_equal_cells(parts[-1].cells)
+    _check_size(sum(len(cell.seeds) for cell in cells), str(path))
 
-    cells: dict[Settings, Cell] = {}
-    for cell in map(reseeded, parts[-1].cells):
-        first = cells.get(cell.settings, cell)
-        cells[cell.settings] = replace(first, seeds=tuple(dict.fromkeys(first.seeds + cell.seeds)))
-    _check_size(sum(len(cell.seeds) for cell in cells.values()), str(path))
-    # A file that is included twice is one part.
-    distinct = {repr(part): replace(part, cells=tuple(map(reseeded, part.cells))) for part in parts}
-    source = "" if table is not None else name if name in shipped() else str(path.resolve())
-    description = parts[-1].description
-    return Grid(path.stem, source, description, scale, tuple(overrides), (*cells.values(),), (*distinct.values(),))
+    if table is not None:
+        source = ""
+    elif name in shipped():
+        source = name
+    else:
+        source = str(path.resolve())
+    return Grid(path.stem, source, parts[-1].description, scale, tuple(overrides), cells, tuple(parts))
 
 
 def from_options(assignments: Sequence[str]) -> list[Settings]:
     """Return the cells that `--set` alone describes, for commands that train nothing."""
     layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
-    _valid_keys([layer])
-    return list(_expand(layer, SettingsText("--set", Path.cwd())))
+    reader = _Reader(FULL_SCALE, {})
+    reader.check_keys([layer])
+    return reader.expand(layer, SettingsText("--set", Path.cwd()))
 
 
-def _find(name: str, folder: Path) -> Path:
-    if name in (grids := shipped()):
+class _Reader:
+    """Reads the files of one grid, at one scale and under the same `--set` arguments."""
+
+    def __init__(self, scale: str, overrides: Layer) -> None:
+        self.scale = scale
+        self.overrides = overrides
+        self.idle_keys = IdleKeys()
+        self._settings_class = cache(custom.settings_class)
+
+    def read_parts(
+        self, path: Path, content: Mapping[str, Any] | None = None, parents: tuple[Path, ...] = ()
+    ) -> list[Part]:
+        """Return a part for each file that this one includes, and last for the file itself."""
+        if path.resolve() in parents:
+            raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
+        if content is None:
+            source = SettingsText(str(path), path.parent, read_text(path))
+            content = _parse_toml(source)
+        else:
+            source = SettingsText(f"The grid {path.stem}", path.parent)
+        top = Table.read(content, source, TOP_KEYS)
+        # Every preset is read, so that a misspelt key is found whichever scale is launched.
+        presets = {name: Table.read(preset, source, SCALED_KEYS) for name, preset in top.outline.scale.items()}
+        preset = presets.get(self.scale) or Table.read({}, source, SCALED_KEYS)
+
+        if top.settings or top.cells or not top.outline.include:
+            layers = [layer for table in (top, *presets.values()) for layer in table.layers]
+            keys = self.check_keys([*layers, self.overrides])
+            self._check_scale(top, presets, source)
+            own_cells = self._make_cells(top, preset, source)
+        else:
+            _check_only_includes(top, presets, source)
+            keys, own_cells = list(KEYS), []
+
+        parts: list[Part] = []
+        cells = list(own_cells)
+        for name in top.outline.include:
+            parts += self.read_parts(_find_file(str(name), path.parent), parents=(*parents, path.resolve()))
+            cells += parts[-1].cells
+        # An analysis may name the keys of a user's benchmark that only an included file sets.
+        keys += {key for cell in cells for key in _user_keys(cell.settings)}
+        description = preset.outline.description or top.outline.description
+        analyses = _read_analyses(top, preset, source, keys)
+        return [*parts, Part(path.stem, description, tuple(cells), len(own_cells), analyses)]
+
+    def check_keys(self, layers: Sequence[Layer]) -> list[str]:
+        """Refuse a key that neither cgjax nor a benchmark in Python declares, and return the keys that are valid."""
+        unknown = {key: entry for layer in layers for key, entry in layer.items() if key not in KEYS}
+        if not unknown:
+            return list(KEYS)
+        names = [name for layer in layers if "data.name" in layer for name in layer["data.name"].values]
+        declared = []
+        for file in filter(is_code, names):
+            declared += [f"data.{key}" for key in self._settings_class(Path(file)).model_fields]
+        for key, entry in unknown.items():
+            if key not in declared:
+                raise unknown_key_error(key, entry.origin, declared)
+        return [*KEYS, *declared]
+
+    def expand(self, layer: Layer, source: SettingsText) -> list[Settings]:
+        """Return the settings of each combination of the layer's values."""
+        _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
+        combinations = []
+        for values in product(*(entry.values for entry in layer.values())):
+            sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+            for key, value in zip(layer, values, strict=True):
+                section, _, name = key.partition(".")
+                sections[section][name] = value
+            try:
+                combinations.append(Settings.model_validate(sections, context={"settings_class": self._settings_class}))
+            except ValidationError as error:
+                raise InputError(_explain(error.errors()[0], layer, source)) from None
+        return combinations
+
+    def _check_scale(self, top: Table, presets: Mapping[str, Table], source: SettingsText) -> None:
+        if self.scale in presets:
+            _check_preset_cells(top, self.scale, presets[self.scale], source)
+        elif self.scale != FULL_SCALE:
+            hint = suggest(self.scale, presets) if presets else "Add that table to the grid, or leave out --scale."
+            raise InputError(f"{source.name} has no [scale.{self.scale}] preset. {hint}")
+
+    def _make_cells(self, top: Table, preset: Table, source: SettingsText) -> list[Cell]:
+        given_seeds = top.seeds if preset.seeds is None else preset.seeds
+        seeds = DEFAULT_SEEDS if given_seeds is None else checked(given_seeds, source.locate("seeds"))
+        tune_on = preset.outline.tune_on or top.outline.tune_on
+        cells = []
+        for name, cell_layer in (top.cells or {"": {}}).items():
+            written = stack(top.settings, cell_layer)
+            scaled = stack(written, preset.settings, preset.cells.get(name, {}))
+            layer = stack(scaled, self.overrides)
+            combinations = self.expand(layer, source)
+            self.idle_keys.note(layer, combinations)
+            for earlier in (written, scaled):  # A key may be meant for the model that a scale or --set has replaced.
+                if "model.name" in earlier and earlier["model.name"] != layer["model.name"]:
+                    with suppress(InputError):
+                        self.idle_keys.note(earlier, self.expand(layer | {"model.name": earlier["model.name"]}, source))
+            searched = [key for key, entry in layer.items() if entry.tuned and len(entry.values) > 1]
+            for settings in combinations:
+                idle = settings.idle_keys()
+                tuned = tuple(key for key in searched if key not in idle)
+                cells.append(Cell(settings.without(idle), seeds, name, tuned, tune_on))
+        return cells
+
+
+def _find_file(name: str, folder: Path) -> Path:
+    grids = shipped()
+    if name in grids:
         return grids[name]
-    if (path := folder / os.path.expanduser(name)).is_file():
+    path = folder / os.path.expanduser(name)
+    if path.is_file():
         return path
     nearby = [str(Path(name).parent / file.name) for file in path.parent.glob("*.toml")]
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
 
 
-def _read(
-    path: Path,
-    scale: str,
-    overrides: Layer,
-    parents: tuple[Path, ...],
-    idle: IdleKeys,
-    table: Mapping[str, Any] | None = None,
-) -> list[Part]:
-    """Return a part for each file that this one includes, and last for the file itself."""
-    if path.resolve() in parents:
-        raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
-    source = SettingsText(f"The grid {path.stem}", path.parent)
-    if table is None:
-        source = SettingsText(str(path), path.parent, read_text(path))
-        try:
-            table = tomllib.loads(source.text)
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from None
-    base = read_layer(table, source, TOP_KEYS)
-    outline = _outline(table, source)
-    named, presets = outline.cells, outline.scale
-    has_cells = bool(base or named or not outline.include)
-    # Every preset is read, so that a misspelt key is found whichever scale is launched.
-    scaled = {name: read_layer(preset, source, SCALED_KEYS) for name, preset in presets.items()}
-    if scale != FULL_SCALE and scale not in presets and has_cells:
-        hint = suggest(scale, presets) if presets else "Add that table to the grid, or leave out --scale."
-        raise InputError(f"{source.name} has no [scale.{scale}] preset. {hint}")
-    if not has_cells and (any(scaled.values()) or any("seeds" in part for part in (table, *presets.values()))):
+def _parse_toml(source: SettingsText) -> dict[str, Any]:
+    try:
+        return tomllib.loads(source.text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source.name} is not valid TOML: {error}. Text values need straight quotes.") from None
+
+
+def _check_preset_cells(top: Table, scale: str, preset: Table, source: SettingsText) -> None:
+    for name in preset.cells:
+        if name not in top.cells:
+            hint = suggest(name, top.cells) if top.cells else "Remove it."
+            raise InputError(f"{source.name}: [scale.{scale}.cells.{name}] has no [cells] table of that name. {hint}")
+
+
+def _check_only_includes(top: Table, presets: Mapping[str, Table], source: SettingsText) -> None:
+    if any(table.settings or table.cells or table.seeds is not None for table in (top, *presets.values())):
         raise InputError(
             f"{source.name} only includes other grids, which keep their own seeds and scale presets, so its own would "
             "do nothing. Remove them, and use --seeds or --set to change every cell."
         )
-    preset = presets.get(scale, {})
-    seeds = checked(preset.get("seeds", table.get("seeds", list(DEFAULT_SEEDS))), source.locate("seeds"))
-
-    changed = _outline(preset, source)
-    if unknown := changed.cells.keys() - named.keys():
-        hint = suggest(min(unknown), named) if named else "Remove it."
-        raise InputError(
-            f"{source.name}: [scale.{scale}.cells.{min(unknown)}] has no [cells] table of that name. {hint}"
-        )
-    cell_layers = {name: read_layer(own, source) for name, own in named.items()}
-    scaled_cells = {name: read_layer(own, source) for name, own in changed.cells.items()}
-    layers = [base, *cell_layers.values(), *scaled.values(), *scaled_cells.values(), overrides]
-    keys = _valid_keys(layers) if has_cells else list(KEYS)
-    cells = []
-    for name, own in (cell_layers or ({"": {}} if has_cells else {})).items():
-        at_scale = scaled.get(scale, {}), scaled_cells.get(name, {})
-        written = stack(base, own)
-        layer = stack(written, *at_scale, overrides)
-        idle.note(layer, expanded := list(_expand(layer, source)))
-        if "model.name" in written and written["model.name"] != layer["model.name"]:
-            with suppress(InputError):  # A key may be meant for the model that a scale or --set has replaced.
-                idle.note(written, _expand(layer | {"model.name": written["model.name"]}, source))
-        tuned = [key for key, entry in layer.items() if entry.tuned and entry.values[1:]]
-        for settings in expanded:
-            unused = settings.idle_keys()
-            searched = tuple(key for key in tuned if key not in unused)
-            cells.append(Cell(settings.without(unused), seeds, name, searched, changed.tune_on or outline.tune_on))
-    parts, count = [], len(cells)
-    for include in outline.include:
-        parts += _read(_find(str(include), path.parent), scale, overrides, (*parents, path.resolve()), idle)
-        cells += parts[-1].cells
-    metric = changed.metric or "em"
-    for number, each in enumerate(outline.analysis, start=1):
-        validate(each, origin=f"{source.name}, analysis {number}", cells=list(named), settings=keys)
-    validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))
-    analyses = tuple(rescored(each, metric) for each in outline.analysis)
-    return [*parts, Part(path.stem, changed.description or outline.description, tuple(cells), count, analyses)]
 
 
-def _valid_keys(layers: Sequence[Layer]) -> list[str]:
-    """Refuse a key that neither cgjax nor a benchmark in Python declares, and return the keys that are valid."""
-    unknown = {key: entry for layer in layers for key, entry in layer.items() if key not in KEYS}
-    if not unknown:
-        return list(KEYS)
-    names = [name for layer in layers if "data.name" in layer for name in layer["data.name"].values]
-    declared = []
-    for file in dict.fromkeys(filter(is_code, names)):
-        declared += [f"data.{key}" for key in custom.settings_class(Path(file)).model_fields]
-    for key, entry in unknown.items():
-        if key not in declared:
-            raise unknown_key_error(key, entry.origin, declared)
-    return [*KEYS, *declared]
+def _user_keys(settings: Settings) -> list[str]:
+    return [f"data.{key}" for key in settings.data.benchmark_keys if f"data.{key}" not in KEYS]
 
 
-def _outline(table: Mapping[str, Any], source: SettingsText) -> Outline:
-    try:
-        return Outline.model_validate(table)
-    except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
-        remedy = Outline.model_fields[key].description
-        raise InputError(f"{source.locate(key)}: {key} has the wrong type. {remedy}") from None
+def _read_analyses(
+    top: Table, preset: Table, source: SettingsText, keys: Sequence[str]
+) -> tuple[Mapping[str, Any], ...]:
+    """Check the file's analyses, and return them with the preset's metric."""
+    for number, analysis in enumerate(top.outline.analysis, start=1):
+        validate(analysis, origin=f"{source.name}, analysis {number}", cells=list(top.cells), settings=keys)
+    metric = preset.outline.metric or "em"
+    validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))  # Any kind would check the name.
+    return tuple(rescored(analysis, metric) for analysis in top.outline.analysis)
 
 
-def _expand(layer: Layer, source: SettingsText) -> Iterator[Settings]:
-    _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
-    context = {"settings_class": cache(custom.settings_class)}
-    for values in product(*(entry.values for entry in layer.values())):
-        sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
-        for key, value in zip(layer, values, strict=True):
-            section, _, name = key.partition(".")
-            sections[section][name] = value
-        try:
-            yield Settings.model_validate(sections, context=context)
-        except ValidationError as error:
-            raise InputError(_explain(error.errors()[0], layer, source)) from None
+def _reseed(part: Part, seeds: Sequence[int] | None, num_seeds: int | None) -> Part:
+    cells = tuple(replace(cell, seeds=extended(seeds or cell.seeds, num_seeds)) for cell in part.cells)
+    return replace(part, cells=cells)
+
+
+def _merge_equal_cells(cells: Sequence[Cell]) -> tuple[Cell, ...]:
+    """Keep the first of the cells that have the same settings, with the seeds of them all."""
+    merged: dict[Settings, Cell] = {}
+    for cell in cells:
+        first = merged.get(cell.settings, cell)
+        merged[cell.settings] = replace(first, seeds=tuple(dict.fromkeys(first.seeds + cell.seeds)))
+    return tuple(merged.values())
 
 
 def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsText) -> str:
+    """Turn one of pydantic's errors into a message that starts with the file and the line."""
+    section = error["loc"][0] if error["loc"] else ""
     key = ".".join(map(str, error["loc"][:2]))
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, SettingError):
+        key = f"{section}.{cause.key}"
+    origin = layer[key].origin if key in layer else source.name
     if error["type"] == "value_error":
-        if isinstance(error["ctx"]["error"], SettingError):
-            key = f"{error['loc'][0]}.{error['ctx']['error'].key}"
-        return f"{layer[key].origin if key in layer else source.name}: {error['ctx']['error']}"
+        return f"{origin}: {cause}"
     if error["type"] == "missing":
-        return f"{source.name}: {key} is not set. Add it under [{error['loc'][0]}]."
+        return f"{source.name}: {key} is not set. Add it under [{section}]."
     value = error["input"]
-    if options := choices(key):
-        return f"{layer[key].origin}: {key} cannot be {value!r}. {suggest(str(value), options)}"
+    if choices(key):
+        return f"{origin}: {key} cannot be {value!r}. {suggest(str(value), choices(key))}"
     rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
-    quoted = isinstance(value, str) and value[:1].isdigit() and "--set" not in layer[key].origin
-    return f"{layer[key].origin}: {key} {rule}, not {value!r}." + " Write numbers without quotes." * quoted
+    message = f"{origin}: {key} {rule}, not {value!r}."
+    if isinstance(value, str) and value[:1].isdigit() and "--set" not in origin:
+        message += " Write numbers without quotes."
+    return message
 
 
 def _check_size(runs: int, name: str) -> None:

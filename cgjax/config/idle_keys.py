@@ -7,8 +7,6 @@ from cgjax.config.overrides import Layer
 from cgjax.config.settings import KEYS, Settings
 from cgjax.errors import InputError
 
-TOLERATED = ("model.pretrained", "model.vocabulary", "model.tokens", "model.image_encoder")
-"""Grids may set these for any model."""
 USERS = {
     "data.prefix": "T5 and the causal language models",
     "model.lora_rank": "a pretrained T5 or causal language model",
@@ -38,7 +36,7 @@ class IdleKeys:
             for key, entry in layer.items():
                 if key not in idle:
                     self._used.add((key, entry.origin))
-                elif key not in TOLERATED and not _are_default(key, entry.values):
+                elif not _are_default(key, entry.values):
                     self._idle.setdefault((key, entry.origin), settings)
 
     def refuse(self) -> None:

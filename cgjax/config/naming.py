@@ -17,10 +17,11 @@ def cells(
     name: str, evaluation: Path | None, overrides: Sequence[str], scale: str = grid.FULL_SCALE
 ) -> list[grid.Cell]:
     """Return the cells of a grid, a benchmark, `tfds:SOURCE` or a training file, which is by default its own eval."""
-    keys = None if name in grid.shipped() or name.endswith(".toml") else _data_keys(name, evaluation)
-    if evaluation and "data.eval" not in (keys or ()):
+    is_grid = name in grid.shipped() or name.endswith(".toml")
+    keys = {} if is_grid else _data_keys(name, evaluation)
+    if evaluation and "data.eval" not in keys:
         raise InputError(f"--eval goes with a training file, but {name} names its own evaluation set. Remove it.")
-    if keys is None:
+    if is_grid:
         return [cell for part in grid.load(name, scale, overrides).parts for cell in part.cells[: part.own]]
     if scale != grid.FULL_SCALE:
         raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
@@ -36,7 +37,8 @@ def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Sett
     flat = [settings.flat() for settings in found]
     all_keys = dict.fromkeys(key for each in flat for key in each)
     keys = [key for key in all_keys if not key.startswith(("model.", "train.", "data.eval_limit", "data.prefix"))]
-    if differing := [key for key in keys if len({each.get(key) for each in flat}) > 1]:
+    differing = [key for key in keys if len({each.get(key) for each in flat}) > 1]
+    if differing:
         by_name = f"--cell ({', '.join(names)}) or " if len(names) > 1 and name is None else ""
         raise InputError(
             f"{data} has several manifests for a seed, which differ in {', '.join(differing)}. Choose one with "

@@ -25,6 +25,7 @@ class Entry(NamedTuple):
 
 
 Layer = dict[str, Entry]
+"""The settings of one table or of the command line, by dotted key."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class SettingsText:
     def locate(self, key: str) -> str:
         """Return the name for an error about `key`, with its line number if only one line can be meant."""
         last = re.escape(key.rpartition(".")[2])
+        # The key's last part, after any brackets and any dotted or quoted prefix, and before "=", "]" or a dot.
         pattern = re.compile(rf"""\s*(\[+)?([\w"'.-]*[."'])?{last}["']?\s*[=\].]""")
         lines = [number for number, line in enumerate(self.text.split("\n"), 1) if pattern.match(line)]
         return f"{self.name}, line {lines[0]}" if len(lines) == 1 else self.name
@@ -47,26 +49,36 @@ def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[
     """Return a table's settings and sweep. `others` are its further valid keys, which the caller reads."""
     layer: Layer = {}
     for key, value in _flatten({name: value for name, value in table.items() if name not in others}):
-        swept, tuned = key.startswith(("sweep.", "tune.")), key.startswith("tune.")
-        key = key.partition(".")[2] if swept else key
+        is_tuned = key.startswith("tune.")
+        is_swept = is_tuned or key.startswith("sweep.")
+        if is_swept:
+            key = key.partition(".")[2]
         origin = source.locate(key)
         if key not in KEYS and not key.startswith("data."):  # A user's benchmark may declare further keys.
             raise unknown_key_error(key, origin, others)
-        if swept and not (isinstance(value, list) and value):
-            raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
-        if tuned and (key.startswith(NEVER_TUNED) or key.endswith("seed")):
-            raise InputError(f"{origin}: {key} says what is compared, so it cannot be tuned. Put it under [sweep].")
-        if swept and key in layer and len(layer[key].values) > 1:
-            raise InputError(f"{origin}: {key} is under both [sweep] and [tune]. Remove one.")
+        if is_swept:
+            _check_sweep(key, value, origin, is_tuned, layer)
+
         section, _, name = key.partition(".")
-        if name in SECTIONS[section].tuple_keys and isinstance(value, list) and all(map(_is_number, value)):
-            value, swept = tuple(value), False
-        if not swept and isinstance(value, list) and not (value and name in SECTIONS[section].list_keys):
+        is_list = isinstance(value, list)
+        if is_list and name in SECTIONS[section].tuple_keys and all(isinstance(item, int | float) for item in value):
+            value, is_swept = tuple(value), False
+        elif is_list and not is_swept and not (value and name in SECTIONS[section].list_keys):
             raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
-        if swept or key not in layer:
-            values = [_resolve(key, item, source.folder) for item in (value if swept else [value])]
-            layer[key] = Entry(values, origin, tuned)
+
+        if is_swept or key not in layer:  # Within one table, a sweep wins over a plain value.
+            values = value if is_swept else [value]
+            layer[key] = Entry([_resolve_paths(key, item, source.folder) for item in values], origin, is_tuned)
     return layer
+
+
+def _check_sweep(key: str, value: Any, origin: str, is_tuned: bool, layer: Layer) -> None:
+    if not (isinstance(value, list) and value):
+        raise InputError(f"{origin}: the sweep of {key} must be a list with at least one value, as in [1, 2].")
+    if is_tuned and (key.startswith(NEVER_TUNED) or key.endswith("seed")):
+        raise InputError(f"{origin}: {key} says what is compared, so it cannot be tuned. Put it under [sweep].")
+    if key in layer and len(layer[key].values) > 1:
+        raise InputError(f"{origin}: {key} is under both [sweep] and [tune]. Remove one.")
 
 
 def read_overrides(assignments: Iterable[str]) -> Layer:
@@ -76,12 +88,12 @@ def read_overrides(assignments: Iterable[str]) -> Layer:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not text:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, for example train.updates=100.")
-        value = _parse(text)
-        if isinstance(value, str) and text.startswith("[") and text.endswith("]"):
-            value = [_parse(item.strip()) for item in text[1:-1].split(",")]
-        swept = isinstance(value, list) and not key.startswith("tune.")
-        table = {"sweep": {key.removeprefix("sweep."): value}} if swept else {key: value}
-        layer |= read_layer(table, SettingsText(f"--set {assignment}", Path.cwd()))
+        value = _parse_value(text)
+        if isinstance(value, str) and text.startswith("[") and text.endswith("]"):  # A list of bare words.
+            value = [_parse_value(item.strip()) for item in text[1:-1].split(",")]
+        if isinstance(value, list) and not key.startswith(("sweep.", "tune.")):
+            key = f"sweep.{key}"
+        layer |= read_layer({key: value}, SettingsText(f"--set {assignment}", Path.cwd()))
     return layer
 
 
@@ -94,16 +106,15 @@ def stack(*layers: Layer) -> Layer:
     """Merge layers. A later key replaces earlier values and alternatives, as `train.updates` does `train.exposure`."""
     merged: Layer = {}
     for layer in layers:
-        dropped = {
-            f"{name}.{key}"
-            for name, section in SECTIONS.items()
-            for key in section.displaced(_table(merged, name), _table(layer, name))
-        }
+        dropped = set()
+        for name, section in SECTIONS.items():
+            displaced = section.displaced(_section_values(merged, name), _section_values(layer, name))
+            dropped |= {f"{name}.{key}" for key in displaced}
         merged = {key: entry for key, entry in merged.items() if key not in dropped} | layer
     return merged
 
 
-def _table(layer: Layer, section: str) -> dict[str, list[Any]]:
+def _section_values(layer: Layer, section: str) -> dict[str, list[Any]]:
     return {key.partition(".")[2]: entry.values for key, entry in layer.items() if key.startswith(f"{section}.")}
 
 
@@ -115,22 +126,19 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
-
-
-def _parse(text: str) -> Any:
+def _parse_value(text: str) -> Any:
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
+        # TOML has no ".5" or "5.", but people type them.
         return float(text) if re.fullmatch(r"\.\d+|\d+\.", text) else text
 
 
 def unknown_key_error(key: str, origin: str, others: Iterable[str]) -> InputError:
-    return InputError(f"{origin}: '{key}' is not a setting. {_nearest_key(key, others)}")
+    return InputError(f"{origin}: '{key}' is not a setting. {_suggest_key(key, others)}")
 
 
-def _nearest_key(key: str, others: Iterable[str]) -> str:
+def _suggest_key(key: str, others: Iterable[str]) -> str:
     if key in SECTIONS or key in ("sweep", "tune"):
         return f"It is a table: write [{key}], with its keys below."
     if key.endswith("seeds") or key == "seed":
@@ -139,12 +147,12 @@ def _nearest_key(key: str, others: Iterable[str]) -> str:
     return suggest(key, misplaced or [*KEYS, *others])
 
 
-def _resolve(key: str, value: Any, folder: Path) -> Any:
+def _resolve_paths(key: str, value: Any, folder: Path) -> Any:
     """Return the value, made absolute if it is a path."""
     section, _, name = key.partition(".")
     if isinstance(value, list) and value and name in SECTIONS[section].list_keys:
-        items = tuple(_resolve(key, item, folder) for item in value)
-        return items if items[1:] else items[0]
+        items = tuple(_resolve_paths(key, item, folder) for item in value)
+        return items if len(items) > 1 else items[0]
     if isinstance(value, str) and SECTIONS[section].is_path(name, value, folder):
         return str((folder / os.path.expanduser(value)).resolve())
     return value

@@ -79,6 +79,29 @@ def test_included_grids_share_their_common_cells(tmp_path):
     assert [(cell.settings.select.n_unique, cell.seeds) for cell in loaded.cells] == [(1, (1,)), (2, (1, 2)), (3, (2,))]
 
 
+@pytest.mark.parametrize("setting", ["pretrained=false", "vocabulary=task", "image_encoder=a/b"])
+def test_a_key_that_no_model_uses_is_refused(tmp_path, setting):
+    with pytest.raises(InputError, match=rf"model\.{setting.partition('=')[0]} .*'tiny'"):
+        load(tmp_path, BASE, overrides=[f"model.{setting}"])
+
+
+def test_a_key_may_be_meant_for_one_model_of_a_sweep_or_for_one_that_was_replaced(tmp_path):
+    swept = load(tmp_path, BASE, overrides=["model.name=[tiny,t5-small]", "model.tokens=characters"])
+    assert values(swept, "model.tokens") == [("characters",), ("words",)]
+    assert set(values(grid.load("e4", "cpu-t5", ["model.name=tiny"]), "model.vocabulary")) == {("full",)}
+
+
+def test_a_misspelt_key_is_found_in_a_preset_that_is_not_launched(tmp_path):
+    with pytest.raises(InputError, match=r"'data\.spilt'.*'data\.split'"):
+        load(tmp_path, BASE + '[cells.a]\n[scale.cpu.cells.a]\ndata.spilt = "length"')
+
+
+def test_tasks_of_length_keep_their_lengths_when_a_cell_names_another(tmp_path):
+    text = BASE.replace('"scan"', '"copying"\nmax_length = 5\nsymbols = 3')
+    loaded = load(tmp_path, text + '[cells]\na.data.name = "sorting"\nb.data.name = "parity"\nc.data.name = "scan"')
+    assert values(loaded, "data.max_length", "data.symbols") == [(5, 3), (5, None), (None, None)]
+
+
 def test_seeds_extend_in_a_fixed_way():
     assert grid.load("e5", num_seeds=7).cells[0].seeds == (42, 123, 456, 789, 1024, 1025, 1026)
     assert grid.load("smoke", num_seeds=3).cells[0].seeds == (42, 123, 456)
