@@ -44,6 +44,15 @@ class Dropout:
         """Return the same dropout, for arrays whose row and token axes are swapped."""
         return self if self.keys is None else Dropout(self.rate, self.keys.T)
 
+    def of_columns(self, columns: slice | Int[Array, " column"]) -> "Dropout":
+        return self if self.keys is None else Dropout(self.rate, self.keys[:, columns])
+
+    def followed_by(self, other: "Dropout") -> "Dropout":
+        """Return the dropout of `PackedTokens.followed_by`."""
+        if self.keys is None or other.keys is None:
+            return Dropout()
+        return Dropout(other.rate, jnp.concatenate([self.keys, other.keys], 1))
+
     def again(self, time: int) -> "Dropout":
         """Return a dropout with other masks, for a layer that is applied several times."""
         return self if self.keys is None else Dropout(self.rate, combine(self.keys, jnp.array(time)))

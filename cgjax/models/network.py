@@ -1,7 +1,7 @@
 """The Flax module that the seq2seq task trains and decodes with. Each family's network is a subclass."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -14,6 +14,22 @@ from jaxtyping import Array, Bool, Float, Int
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.output import smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
+
+HIDDEN_STATES = "intermediates"
+"""The Flax collection that receives them. `init` leaves this one out."""
+
+
+class HiddenStates(NamedTuple):
+    """As in transformers: the first layer's input, and then each layer's output. The last is after any final norm."""
+
+    source: list[Float[Array, "row token width"]]
+    target: list[Float[Array, "row token width"]]
+    """At the decoder's inputs, so each state predicts the target's token in its place."""
+
+
+def record_state(module: nn.Module, x: Float[Array, "token row width"]) -> None:
+    """Add `x` to the `HiddenStates`, if they were asked for."""
+    module.sow(HIDDEN_STATES, "states", x)
 
 
 class SequenceModel(nn.Module):
@@ -56,27 +72,52 @@ class SequenceModel(nn.Module):
         dropout: Dropout = NO_DROPOUT,
     ) -> Float[Array, "row token vocab"]:
         """Return the teacher-forced logits. `target` holds the decoder's inputs."""
-        return self.logits(self.decode(target, self.encode(source, source_dropout), dropout)[0])
+        return self.logits(self.teacher_force(source, target, source_dropout, dropout))
+
+    def teacher_force(
+        self, source: PackedTokens, target: PackedTokens, source_dropout: Dropout, dropout: Dropout
+    ) -> Float[Array, "row token width"]:
+        """Return the hidden state after each of the decoder's inputs. A subclass may have a faster way."""
+        states, _ = self.decode(target, self.encode(source, source_dropout), dropout)
+        return states
 
     def losses(
         self,
         source: PackedTokens,
         target: PackedTokens,
         labels: Int[Array, "row token"],
-        *dropouts: Dropout,
+        source_dropout: Dropout = NO_DROPOUT,
+        dropout: Dropout = NO_DROPOUT,
         smoothing: float = 0.0,
     ) -> Float[Array, "row token"]:
-        """Return each label's training loss, given the source's dropout and the target's."""
-        return smoothed_cross_entropy(self(source, target, *dropouts).astype(jnp.float32), labels, smoothing)
+        """Return each label's training loss."""
+        logits = self(source, target, source_dropout, dropout)
+        return smoothed_cross_entropy(logits.astype(jnp.float32), labels, smoothing)
 
     def own_inputs(
-        self, source: PackedTokens, target: PackedTokens, forced: Bool[Array, "row token"], *dropouts: Dropout
+        self,
+        source: PackedTokens,
+        target: PackedTokens,
+        forced: Bool[Array, "row token"],
+        source_dropout: Dropout,
+        dropout: Dropout,
     ) -> PackedTokens:
         """Return the decoder's inputs, with the model's own greedy outputs wherever they are not `forced`.
 
         Only a family that takes `train.teacher_forcing` needs this.
         """
         raise NotImplementedError
+
+    @nn.nowrap
+    def hidden_states(self, variables: Any, source: PackedTokens, target: PackedTokens) -> HiddenStates:
+        """Return what `encode` and `decode` pass to `record_state`, for padded rows and without dropout."""
+
+        def by_row(recorded: Any) -> list[Float[Array, "row token width"]]:
+            return [x.swapaxes(0, 1).astype(jnp.float32) for x in jax.tree.leaves(recorded)]
+
+        memory, of_source = self.apply(variables, source, method="encode", mutable=HIDDEN_STATES)
+        _, of_target = self.apply(variables, target, memory, method="decode", mutable=HIDDEN_STATES)
+        return HiddenStates(by_row(of_source), by_row(of_target))
 
     @nn.nowrap
     def for_reading(self, params: Any) -> Any:

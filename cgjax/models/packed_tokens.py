@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Shaped
 
+from cgjax.engine.cpu import materialize
+
 
 class PadIndices(NamedTuple):
     """How unpadded tokens map to padded rows and back. An index past the end stands for padding."""
@@ -37,7 +39,14 @@ class PackedTokens(NamedTuple):
 
     def padded(self) -> "PackedTokens":
         """Return the rows that attention sees."""
-        return self if self.pad_indices is None else self._taken(self.pad_indices.pad.T)
+        return materialize(self if self.pad_indices is None else self._taken(self.pad_indices.pad.T))
+
+    def from_padded(self, values: Shaped[Array, "row column"]) -> Shaped[Array, "#row token"]:
+        """Arrange a value for each of the `padded` tokens as these tokens are arranged."""
+        return unpad(values.T, self.pad_indices).T
+
+    def same_example(self, other: "PackedTokens") -> Bool[Array, "row token other"]:
+        return self.segments[:, :, None] == other.segments[:, None]
 
     @property
     def is_last(self) -> Bool[Array, "row token"]:
@@ -47,18 +56,18 @@ class PackedTokens(NamedTuple):
 
     def last_tokens_of(self, other: "PackedTokens") -> Bool[Array, "row other token"]:
         """For each token of the other side, mark the last token here of the same example."""
-        return (other.segments[:, :, None] == self.segments[:, None]) & self.is_last[:, None]
+        return other.same_example(self) & self.is_last[:, None]
 
     def followed_by(self, other: "PackedTokens") -> "PackedTokens":
         """Return rows that hold these tokens and then the other's. An example's tokens are then in two runs."""
         tokens, segments, positions = (jnp.concatenate(pair, 1) for pair in zip(self[:3], other[:3], strict=True))
         if self.pad_indices is None or other.pad_indices is None:
-            return PackedTokens(tokens, segments, positions)
+            return materialize(PackedTokens(tokens, segments, positions))
         (pad, unpad), (other_pad, other_unpad) = self.pad_indices, other.pad_indices
         # An index past the end of the first part must be past the end of both.
         padding = jnp.concatenate([jnp.where(pad < len(unpad), pad, tokens.size), other_pad + len(unpad)])
         unpadding = jnp.concatenate([jnp.where(unpad < pad.size, unpad, padding.size), other_unpad + pad.size])
-        return PackedTokens(tokens, segments, positions, PadIndices(padding, unpadding))
+        return materialize(PackedTokens(tokens, segments, positions, PadIndices(padding, unpadding)))
 
     def _taken(self, indices: Int[Array, "row token"]) -> "PackedTokens":
         tokens, segments, positions = (array.ravel() for array in (self.tokens, self.segments, self.positions))

@@ -73,6 +73,13 @@ class ModelFamily(ABC):
         """As `Workload.revisions`, for corrections to the model itself."""
         return {}
 
+    def describe(self, arch: Any) -> dict[str, str]:
+        """Return a phrase for each part of the workload's architecture, for a report's methods.
+
+        The first part is the `kind`, such as "a decoder-only transformer". The others follow the word "with".
+        """
+        return {}
+
 
 class TextArchitecture(SequenceCosts, Protocol):
     """The sizes and costs of a text model: a frozen dataclass, whose fields a saved model keeps as JSON.

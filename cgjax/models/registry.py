@@ -8,6 +8,7 @@ from cgjax.models.weights import hub
 
 FAMILIES: dict[str, type[ModelFamily]] = {
     "transformer": resolve_name("cgjax.models.families.transformer:TransformerFamily"),
+    "decoder": resolve_name("cgjax.models.families.transformer:DecoderFamily"),
     "t5": resolve_name("cgjax.models.families.t5:T5Family"),
     "causal": resolve_name("cgjax.models.families.causal:CausalFamily"),
     "recurrent": resolve_name("cgjax.models.families.recurrent:RecurrentFamily"),

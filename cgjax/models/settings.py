@@ -11,6 +11,26 @@ from cgjax.errors import suggest
 from cgjax.models.protocol import FamilySettings
 from cgjax.models.registry import FAMILIES, built_in_names, possible_families
 
+_SCRATCH = "transformer, its presets, decoder, lstm and gru"
+_TRANSFORMERS = "transformer, its presets and decoder"
+USED_BY = {
+    **{f"model.{key}": _TRANSFORMERS for key in FAMILIES["transformer"].Settings.model_fields},
+    "model.pretrained": "T5, the causal language models and policy-resnet",
+    "model.tokens": "models of text from scratch",
+    "model.layers": _SCRATCH,
+    "model.width": _SCRATCH,
+    "model.shared_embeddings": "an encoder-decoder transformer from scratch",
+    "model.position_scale": "a transformer from scratch whose model.positions are learned or sinusoidal",
+    "model.rotary_theta": "a transformer from scratch with model.positions = 'rotary'",
+    "model.rotary_cross_attention": "an encoder-decoder transformer from scratch with model.positions = 'rotary'",
+    "model.attention": "lstm and gru",
+    "model.vocabulary": "T5",
+    "model.lora_rank": "a pretrained T5 or causal language model",
+    "model.revision": "a model from the hub",
+    "model.image_encoder": "a pretrained policy-resnet",
+}
+"""Which models each built-in key is for, in the words of the message that refuses it elsewhere."""
+
 # Pydantic takes the last base's fields first.
 _TABLES = dict.fromkeys(each.Settings for each in reversed(FAMILIES.values()))
 _BASES = [table for table in _TABLES if not any(table in other.__mro__[1:] for other in _TABLES)]

@@ -1,4 +1,4 @@
-"""The encoder-decoder transformer, over rows that may each hold several examples."""
+"""The transformer's stacks, and the encoder-decoder, over rows that may each hold several examples."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,19 +7,27 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import add_bias, materialize
 from cgjax.models import layers
 from cgjax.models.architecture import Architecture
+from cgjax.models.attention import (
+    NO_PAST,
+    AttentionMask,
+    CrossAttention,
+    KeysValues,
+    Layout,
+    Past,
+    Position,
+    RelativeBias,
+    SelfAttention,
+)
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import ACTIVATIONS
 from cgjax.models.kernels.embedding import embed
-from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
-from cgjax.models.kernels.products import trained_product
-from cgjax.models.kernels.rounded import rounded_copy
-from cgjax.models.layers import AttentionMask, Component, Hidden, KeysValues, Position, initializer
-from cgjax.models.network import SequenceModel
+from cgjax.models.kernels.output import OutputLayer, output_logits, output_losses
+from cgjax.models.layers import Component, Dense, FeedForward, Hidden, Residual, make_norm, table_initializer
+from cgjax.models.network import SequenceModel, record_state
 from cgjax.models.packed_tokens import PackedTokens
-from cgjax.models.positions import angles, sinusoids
+from cgjax.models.positions import frequencies, sinusoids
 
 
 class Memory(NamedTuple):
@@ -30,15 +38,15 @@ class Memory(NamedTuple):
 
 
 class Layer(Component):
-    """An encoder layer, or with a source to attend to, a decoder layer."""
+    """Self-attention, then cross-attention if there is a source to attend to, then a feed-forward layer."""
 
     def setup(self) -> None:
-        self.attention = layers.SelfAttention(self.arch, self.dtype)
-        self.cross_attention = layers.CrossAttention(self.arch, self.dtype)
-        self.feed_forward = layers.FeedForward(self.arch, self.dtype)
-        self.attention_residual = layers.Residual(self.arch, self.dtype)
-        self.cross_attention_residual = layers.Residual(self.arch, self.dtype)
-        self.feed_forward_residual = layers.Residual(self.arch, self.dtype)
+        self.attention = SelfAttention(self.arch, self.dtype)
+        self.cross_attention = CrossAttention(self.arch, self.dtype)
+        self.feed_forward = FeedForward(self.arch, self.dtype)
+        self.attention_residual = Residual(self.arch, self.dtype)
+        self.cross_attention_residual = Residual(self.arch, self.dtype)
+        self.feed_forward_residual = Residual(self.arch, self.dtype)
 
     def __call__(
         self,
@@ -46,33 +54,40 @@ class Layer(Component):
         mask: AttentionMask,
         dropout: Dropout,
         source: tuple[KeysValues, AttentionMask] | None = None,
-        cache: KeysValues | None = None,
-        start: Position = 0,
+        past: Past = NO_PAST,
     ) -> tuple[Hidden, KeysValues]:
-        residual = self.attention_residual
-        change, cache = self.attention(residual.enter(x, unscaled=True), mask, dropout, cache, start)
-        x = residual.leave(x, change, dropout)
+        change, keys_values = self.attention(self.attention_residual.enter(x, for_dense=True), mask, dropout, past)
+        x = self.attention_residual.leave(x, change, dropout)
         if source is not None:
-            residual = self.cross_attention_residual
-            x = residual.leave(x, self.cross_attention(residual.enter(x), *source, dropout), dropout)
-        residual = self.feed_forward_residual
-        return residual.leave(x, self.feed_forward(residual.enter(x, unscaled=True), dropout), dropout), cache
+            source_keys_values, source_mask = source
+            entered = self.cross_attention_residual.enter(x)
+            change = self.cross_attention(entered, source_keys_values, source_mask, dropout)
+            x = self.cross_attention_residual.leave(x, change, dropout)
+        change = self.feed_forward(self.feed_forward_residual.enter(x, for_dense=True), dropout)
+        return self.feed_forward_residual.leave(x, change, dropout), keys_values
+
+    def remember(self, x: Hidden, layout: Layout) -> KeysValues:
+        """Return self-attention's keys and values, and compute nothing else."""
+        return self.attention.remember(self.attention_residual.enter(x), layout)
 
 
 class Stack(Component):
-    """The encoder or the decoder: its layers, and the handling of positions before and after them."""
+    """The encoder or the decoder: its layers, and what comes before and after them."""
 
     causal: bool
 
+    @property
+    def depth(self) -> int:
+        return self.arch.decoder_layers if self.causal else self.arch.encoder_layers
+
     def setup(self) -> None:
         arch = self.arch
-        depth = arch.decoder_layers if self.causal else arch.encoder_layers
-        self.layers = [Layer(arch, self.dtype) for _ in range(1 if arch.shared_layers else depth)]
-        self.depth, self.norm = depth, layers.norm(arch)
+        self.layers = [Layer(arch, self.dtype) for _ in range(1 if arch.shared_layers else self.depth)]
+        self.norm = make_norm(arch)
         if arch.position_kind == "relative":
-            self.relative_bias = layers.RelativeBias(arch, bidirectional=not self.causal)
+            self.relative_bias = RelativeBias(arch, bidirectional=not self.causal)
         elif arch.position_kind == "learned":
-            self.positions = self.param("positions", initializer(arch, 1.0), (arch.max_length, arch.width))
+            self.positions = self.param("positions", table_initializer(arch), (arch.max_length, arch.width))
 
     def __call__(
         self,
@@ -83,73 +98,158 @@ class Stack(Component):
         cache: Sequence[KeysValues] | None = None,
         start: Position = 0,
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
-        if self.arch.position_kind == "learned":
-            x += embed(self.positions, rows.positions, self.dtype)
-        elif self.arch.position_kind == "sinusoidal":  # At the size that the embeddings start with.
-            x += (self.arch.initial_std or 1) * sinusoids(rows.positions, self.arch.width)
-        if self.arch.style == "bert":
-            x = self.norm(x)
-        x = dropout.features(x, f"{self.name}/input")
-        x, dropout = x.swapaxes(0, 1), dropout.transposed()
-        padded = materialize(rows.padded())
-        mask = self._mask(padded, cache, start)._replace(pad_indices=rows.pad_indices)
-        if self.arch.position_kind == "rotary":
-            mask = mask._replace(angles=angles(padded.positions.T, self.arch.head_width))
+        """Return the outputs for the embedded tokens `x`, and each layer's keys and values or its updated cache."""
+        x, dropout = self.enter(x, rows, dropout), dropout.transposed()
+        padded = rows.padded()
+        mask = self._self_attention_mask(padded, self.layout(rows, padded), cache, start)
+        source_mask = None if memory is None else self._cross_attention_mask(padded, mask.layout, memory.source)
         written = []
         for index in range(self.depth):
-            own, source = index % len(self.layers), None
-            if memory is not None:
-                visible = _same_example(padded, memory.source)
-                source = memory.layers[own], AttentionMask(visible, memory.source.positions, None, rows.pad_indices)
-            dropping = dropout.again(index) if self.arch.shared_layers else dropout
-            past = cache[index] if cache else None
-            x, keys_values = layers.apply_layer(self.layers, own, x, mask, dropping, source, past, start)
+            record_state(self, x)
+            source = None if memory is None else (memory.layers[index % len(self.layers)], source_mask)
+            past = Past(cache=cache[index], start=start) if cache else NO_PAST
+            x, keys_values = self.apply_layer(index, x, mask, dropout, past, source)
             written.append(keys_values)
-        if self.arch.style == "t5":
-            x = dropout.features(self.norm(x), f"{self.name}/output")
+        x = self.leave(x, dropout)
+        record_state(self, x)
         return x.swapaxes(0, 1), written
 
-    def _mask(self, rows: PackedTokens, cache: Sequence[KeysValues] | None, start: Position) -> AttentionMask:
+    def enter(self, x: Float[Array, "row token width"], rows: PackedTokens, dropout: Dropout) -> Hidden:
+        """Return the first layer's input for the embedded tokens `x`."""
+        arch = self.arch
+        if arch.embedding_scale != 1:
+            x *= arch.embedding_scale
+        if arch.position_kind == "learned":
+            positions = embed(self.positions, rows.positions, self.dtype)
+            x += positions if arch.position_scale is None else arch.position_scale * positions
+        elif arch.position_kind == "sinusoidal":
+            waves = sinusoids(rows.positions, arch.width)
+            # A sinusoid's SD is the root of a half.
+            x += arch.table_std * (2**0.5 * waves) if arch.position_scale is None else arch.position_scale * waves
+        if arch.norm_place == "post":
+            x = self.norm(x)
+        if arch.drop_embeddings:
+            x = dropout.features(x, f"{self.name}/input")
+        return x.swapaxes(0, 1)
+
+    def apply_layer(
+        self,
+        index: int,
+        x: Hidden,
+        mask: AttentionMask,
+        dropout: Dropout,
+        past: Past,
+        source: tuple[KeysValues, AttentionMask | None] | None = None,
+    ) -> tuple[Hidden, KeysValues]:
+        if self.arch.shared_layers:
+            index, dropout = 0, dropout.again(index)
+        return layers.apply_layer(self.layers, index, x, mask, dropout, source=source, past=past)
+
+    def remember_last(self, x: Hidden, layout: Layout) -> KeysValues:
+        """Return the last layer's keys and values for its input `x`."""
+        return self.layers[-1].remember(x, layout)
+
+    def leave(self, x: Hidden, dropout: Dropout) -> Hidden:
+        """Return the stack's output for the last layer's."""
+        if self.arch.norm_place == "pre":
+            x = self.norm(x)
+        return dropout.features(x, f"{self.name}/output") if self.arch.style == "t5" else x
+
+    def layout(self, rows: PackedTokens, padded: PackedTokens) -> Layout:
+        """Return the layout of these tokens, given their padded form too."""
+        arch = self.arch
+        if arch.position_kind != "rotary":
+            return Layout(rows.pad_indices)
+        return Layout(rows.pad_indices, padded.positions.T[..., None] * frequencies(arch.head_width, arch.rotary_theta))
+
+    def position_bias(self, offsets: Int[Array, "*row query key"]) -> Float[Array, "*row head query key"] | None:
+        """Return what is added to attention's scores, given each key's position less its query's."""
+        return self.relative_bias(offsets) if self.arch.position_kind == "relative" else None
+
+    def cross_attention_layout(self, layout: Layout) -> Layout:
+        return layout if self.arch.rotary_cross_attention else layout._replace(angles=None)
+
+    def _self_attention_mask(
+        self, rows: PackedTokens, layout: Layout, cache: Sequence[KeysValues] | None, start: Position
+    ) -> AttentionMask:
         length = rows.tokens.shape[1]
         keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
         # An example's tokens are adjacent, so offsets within the row are offsets within the example.
         offsets = keys - (start + jnp.arange(length))[:, None]
-        bias = self.relative_bias(offsets) if self.arch.position_kind == "relative" else None
+        bias = self.position_bias(offsets)
         if cache:
-            return AttentionMask((offsets <= 0)[None], keys[None], bias)
-        visible = _same_example(rows, rows)
-        return AttentionMask(visible & (offsets <= 0) if self.causal else visible, rows.positions, bias)
+            return AttentionMask((offsets <= 0)[None], keys[None], bias, layout)
+        visible = rows.same_example(rows)
+        if self.causal:
+            visible &= offsets <= 0
+        return AttentionMask(visible, rows.positions, bias, layout)
+
+    def _cross_attention_mask(self, rows: PackedTokens, layout: Layout, source: PackedTokens) -> AttentionMask:
+        return AttentionMask(rows.same_example(source), source.positions, None, self.cross_attention_layout(layout))
 
 
-def _same_example(queries: PackedTokens, keys: PackedTokens) -> Array:
-    return queries.segments[:, :, None] == keys.segments[:, None, :]
-
-
-class Transformer(SequenceModel):
-    """The network of T5 and of the word models. A user's model file may subclass it.
-
-    `SequenceModel` says what `encode`, `decode`, `logits` and `empty_cache` take and return.
-    """
+class TransformerBase(SequenceModel):
+    """What the networks of an `Architecture` share: their tables, and the layers from hidden states to logits."""
 
     arch: Architecture
 
     def setup(self) -> None:
         arch = self.arch
-        table = initializer(arch, 1.0), (arch.vocab_size, arch.width)
-        self.embedding = self.param("embedding", *table)
-        self.source_embedding = self.param("source_embedding", *table) if arch.style == "bert" else self.embedding
-        self.output_embedding = self.embedding if arch.tied else self.param("output_embedding", *table)
+
+        def table(name: str) -> Float[Array, "vocab width"]:
+            return self.param(name, table_initializer(arch), (arch.vocab_size, arch.width))
+
+        self.embedding = table("embedding")
+        self.source_embedding = table("source_embedding") if arch.has_source_table else self.embedding
+        self.output_embedding = self.embedding if arch.tied else table("output_embedding")
         self.encoder = Stack(arch, self.dtype, causal=False)
         self.decoder = Stack(arch, self.dtype, causal=True)
-        if arch.style == "bert":
-            self.head = layers.Dense(arch, self.dtype, arch.width)
-            self.head_norm = layers.norm(arch)
+        if arch.has_dense_head:
+            self.head = Dense(arch, self.dtype, arch.width, arch.has_feed_forward_biases)
+            self.head_norm = make_norm(arch)
+        if arch.has_biases:
             self.output_bias = self.param("output_bias", nn.initializers.zeros, (arch.vocab_size,))
+
+    def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
+        return output_logits(self._output_layer(), self._apply_head(x))
+
+    def losses_of_states(
+        self, x: Float[Array, "row token width"], labels: Int[Array, "row token"], smoothing: float
+    ) -> Float[Array, "row token"]:
+        """Return the cross-entropy of `logits(x)`, in one fused step."""
+        # In the layers' order of tokens, which saves a transpose.
+        features = self._apply_head(x.swapaxes(0, 1))
+        return output_losses(self, self._output_layer(), features, labels.T, smoothing).T
+
+    def _apply_head(self, x: Float[Array, "*token width"]) -> Float[Array, "*token width"]:
+        """Return the input of the output layer."""
+        arch = self.arch
+        if arch.has_dense_head:
+            x = ACTIVATIONS[arch.activation](self.head(x))
+            if arch.norm_place != "none":
+                x = self.head_norm(x)
+        return x * arch.width**-0.5 if arch.scale_output else x
+
+    def _output_layer(self) -> OutputLayer:
+        return OutputLayer(self.output_embedding, self.output_bias if self.arch.has_biases else None, self.dtype)
+
+    @nn.nowrap
+    def empty_cache(self, rows: int, length: int) -> list[KeysValues]:
+        zeros = jnp.zeros((rows, self.arch.heads, length, self.arch.head_width), self.dtype)
+        return [KeysValues(zeros, zeros)] * self.arch.decoder_layers
+
+
+class Transformer(TransformerBase):
+    """The network of T5 and of the encoder-decoders from scratch. A user's model file may subclass it.
+
+    `SequenceModel` says what `encode`, `decode`, `logits` and `empty_cache` take and return.
+    """
 
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(embed(self.source_embedding, source.tokens, self.dtype), source, dropout)
-        padded, indices = materialize(source.padded()), source.pad_indices
-        return Memory(padded, [layer.cross_attention.remember(encoded, indices) for layer in self.decoder.layers])
+        encoded, padded = encoded.swapaxes(0, 1), source.padded()
+        layout = self.decoder.cross_attention_layout(self.encoder.layout(source, padded))
+        return Memory(padded, [layer.cross_attention.remember(encoded, layout) for layer in self.decoder.layers])
 
     def decode(
         self,
@@ -161,42 +261,19 @@ class Transformer(SequenceModel):
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
         return self.decoder(embed(self.embedding, target.tokens, self.dtype), target, dropout, memory, cache, start)
 
-    def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
-        flat = self._features(x).astype(self.dtype)
-        logits = trained_product("tw,vw->tv", flat, self.output_embedding.astype(self.dtype), jnp.float32)
-        return self._biased(logits).reshape(*x.shape[:2], -1)
-
     def losses(
         self,
         source: PackedTokens,
         target: PackedTokens,
         labels: Int[Array, "row token"],
-        *dropouts: Dropout,
+        source_dropout: Dropout = NO_DROPOUT,
+        dropout: Dropout = NO_DROPOUT,
         smoothing: float = 0.0,
     ) -> Float[Array, "row token"]:
         """Fuse the output layer with the loss, unless a subclass has its own `logits` or `__call__`."""
         if self._overrides("logits", "__call__"):
-            return super().losses(source, target, labels, *dropouts, smoothing=smoothing)
-        source_dropout, dropout = dropouts
-        x, _ = self.decode(target, self.encode(source, source_dropout), dropout)
-        # In the layers' order of tokens, which saves a transpose.
-        x, labels = x.swapaxes(0, 1), labels.T
-        rounded = rounded_copy(self, "output", widened(self.output_embedding, self.dtype))
-        logits = shifted_logits(self._features(x), self.output_embedding, rounded, labels.ravel())
-        losses = smoothed_cross_entropy(self._biased(logits.astype(jnp.float32)), labels.ravel(), smoothing)
-        return losses.reshape(labels.shape).T
-
-    def _features(self, x: Float[Array, "*token width"]) -> Float[Array, "token width"]:
-        """Return the input of the output layer."""
-        arch = self.arch
-        if arch.style == "bert":
-            x = self.head_norm(ACTIVATIONS[arch.activation](self.head(x)))
-        if arch.scale_output:
-            x *= arch.width**-0.5
-        return x.reshape(-1, arch.width)
-
-    def _biased(self, logits: Float[Array, "token vocab"]) -> Float[Array, "token vocab"]:
-        return add_bias(logits, self.output_bias) if self.arch.style == "bert" else logits
+            return super().losses(source, target, labels, source_dropout, dropout, smoothing)
+        return self.losses_of_states(self.teacher_force(source, target, source_dropout, dropout), labels, smoothing)
 
     @nn.nowrap
     def takes_unpadded_tokens(self) -> bool:
@@ -207,8 +284,3 @@ class Transformer(SequenceModel):
     def _overrides(self, *methods: str) -> bool:
         """Whether this is a subclass with its own version of any of these methods."""
         return any(getattr(type(self), name) is not getattr(Transformer, name) for name in methods)
-
-    @nn.nowrap
-    def empty_cache(self, rows: int, length: int) -> list[KeysValues]:
-        zeros = jnp.zeros((rows, self.arch.heads, length, self.arch.head_width), self.dtype)
-        return [KeysValues(zeros, zeros)] * self.arch.decoder_layers

@@ -1,132 +1,136 @@
-"""A decoder-only language model, as a `SequenceModel` whose source is the prompt.
+"""The pretrained decoder-only language models. Their layers are named as the saved weights and the dropout need."""
 
-The prompt's last token predicts the target's first. So that token leaves the source, and takes the place of the start
-token among the decoder's inputs. The target's positions go on from there.
-"""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import materialize
+from cgjax.models import layers
+from cgjax.models.attention import AttentionMask, KeysValues, Layout, Past, SelfAttention
 from cgjax.models.causal.architecture import CausalArchitecture
-from cgjax.models.causal.layers import CausalLayer, Past, norm
+from cgjax.models.decoder import DecoderOnly, move_last_token
 from cgjax.models.dropout import NO_DROPOUT, Dropout
+from cgjax.models.kernels.activations import activate, add_residual
 from cgjax.models.kernels.embedding import embed
-from cgjax.models.kernels.output import shifted_logits, smoothed_cross_entropy, widened
-from cgjax.models.kernels.products import trained_product
-from cgjax.models.kernels.rounded import rounded_copy
-from cgjax.models.layers import AttentionMask, Hidden, KeysValues, Position, apply_layer, initializer
-from cgjax.models.network import SequenceModel
+from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
+from cgjax.models.kernels.output import OutputLayer, output_logits, output_losses
+from cgjax.models.layers import Component, Dense, Hidden, normal
 from cgjax.models.packed_tokens import PackedTokens
-from cgjax.models.positions import angles
+from cgjax.models.positions import frequencies
 
 
-class Prompt(NamedTuple):
-    source: PackedTokens
-    dropout: Dropout
-    layers: Sequence[KeysValues]
+def make_norm(arch: CausalArchitecture, dtype: Any, name: str | None = None) -> nn.Module:
+    return RMSNorm(arch.epsilon, dtype, name=name) if arch.is_like_llama else LayerNorm(arch.epsilon, name=name)
 
 
-def continuing(source: PackedTokens, target: PackedTokens) -> tuple[PackedTokens, PackedTokens]:
-    """Move each prompt's last token to the start of its target, and number the target's positions on from it."""
-    own_last = source.last_tokens_of(target)
-    token, position = (jnp.where(own_last, each[:, None], 0).sum(-1) for each in (source.tokens, source.positions))
-    tokens = jnp.where(target.positions == 0, token, target.tokens)
-    shortened = source._replace(segments=jnp.where(source.is_last, -1, source.segments))
-    return shortened, target._replace(tokens=tokens, positions=target.positions + position)
+class CausalAttention(SelfAttention):
+    """Its projections are joined or apart as in transformers, so that LoRA adapts what peft does."""
+
+    def setup(self) -> None:
+        arch = self.arch
+        projection = partial(Dense, arch, self.dtype, use_bias=arch.has_query_key_value_biases, projections=1)
+        if arch.is_like_llama:
+            self.query = projection(arch.inner)
+            self.key = projection(arch.key_width)
+            self.value = projection(arch.key_width)
+        else:
+            self.query_key_value = projection(3 * arch.inner)
+        self.out = projection(arch.width, use_bias=arch.has_biases, gain=arch.output_gain)
+
+    def project(self, x: Hidden | Unscaled, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
+        if not self.arch.is_like_llama:
+            return super().project(x, layout)
+        queries = layout.rotate(layout.to_rows(self.query(x)), self.arch.head_width)
+        keys_values = jnp.concatenate([layout.to_rows(self.key(x)), layout.to_rows(self.value(x))], -1)
+        return queries, self.split_heads(keys_values, layout)
 
 
-class CausalModel(SequenceModel):
+class CausalLayer(Component):
+    @nn.compact
+    def __call__(self, x: Hidden, mask: AttentionMask, dropout: Dropout, past: Past) -> tuple[Hidden, KeysValues]:
+        arch = self.arch
+        dense = partial(Dense, arch, self.dtype, use_bias=arch.has_biases)
+        residual_dropout = NO_DROPOUT if arch.is_like_llama else dropout  # Llama drops attention's weights alone.
+
+        entered = make_norm(arch, self.dtype, "attention_norm")(x)
+        change, keys_values = CausalAttention(arch, self.dtype, name="attention")(entered, mask, dropout, past)
+        attended = add_residual(x, residual_dropout.features(change.astype(jnp.float32), self._site("attended")))
+
+        entered = make_norm(arch, self.dtype, "feed_forward_norm")(x if arch.parallel_residual else attended)
+        hidden = dense(arch.hidden, name="up")(entered)
+        linear = dense(arch.hidden, name="linear")(entered) if arch.is_like_llama else None
+        change = dense(arch.width, gain=arch.output_gain, name="down")(activate(arch.activation, hidden, linear))
+        change = residual_dropout.features(change.astype(jnp.float32), self._site("fed"))
+        return add_residual(attended, change), keys_values
+
+    @nn.nowrap
+    def _site(self, name: str) -> str:
+        return "/".join((*self.path, name))
+
+
+class CausalModel(DecoderOnly):
+    """It is its own stack, since its parameters' paths have no level for one."""
+
     arch: CausalArchitecture
 
     def setup(self) -> None:
-        arch, drawn = self.arch, initializer(self.arch, 1.0)
-        self.embedding = self.param("embedding", drawn, table := (arch.vocab_size, arch.width))
-        self.output_embedding = self.embedding if arch.tied else self.param("output_embedding", drawn, table)
+        arch = self.arch
+
+        def table(name: str, rows: int) -> Float[Array, "entry width"]:
+            return self.param(name, normal(arch.initial_std), (rows, arch.width))
+
+        self.embedding = table("embedding", arch.vocab_size)
+        self.output_embedding = self.embedding if arch.tied else table("output_embedding", arch.vocab_size)
         if arch.style == "gpt2":
-            self.positions = self.param("positions", drawn, (arch.max_length, arch.width))
+            self.positions = table("positions", arch.max_length)
         self.layers = [CausalLayer(arch, self.dtype) for _ in range(arch.layers)]
-        self.norm = norm(self)
+        self.norm = make_norm(arch, self.dtype)
 
-    def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Prompt:
-        return Prompt(source.padded(), dropout, self._stack(source, NO_DROPOUT)[1])
+    @property
+    def stack(self) -> Any:
+        return self
 
-    def decode(
-        self,
-        target: PackedTokens,
-        memory: Prompt,
-        dropout: Dropout = NO_DROPOUT,
-        cache: Sequence[KeysValues] | None = None,
-        start: Position = 0,
-    ) -> tuple[Float[Array, "row token width"], list[KeysValues] | None]:
-        if cache is None:
-            return self._teacher_forced(memory.source, target, memory.dropout, dropout).swapaxes(0, 1), None
-        source, target = continuing(memory.source, target)
-        so_far = jnp.broadcast_to(jnp.arange(length := cache[0].keys.shape[2]) <= start, (len(target.tokens), length))
-        visible = jnp.concatenate([source.segments == target.segments, so_far], -1)
-        pasts = [Past(prompt, own, start, visible) for prompt, own in zip(memory.layers, cache, strict=True)]
-        x, cache = self._stack(target, dropout, pasts)
-        return x.swapaxes(0, 1), cache
+    def enter(self, x: Float[Array, "row token width"], rows: PackedTokens, dropout: Dropout) -> Hidden:
+        if self.arch.style == "gpt2":
+            x += embed(self.positions, rows.positions, self.dtype)
+        if not self.arch.is_like_llama:
+            x = dropout.features(x, "input")
+        return x.swapaxes(0, 1)
+
+    def apply_layer(
+        self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, past: Past
+    ) -> tuple[Hidden, KeysValues]:
+        return layers.apply_layer(self.layers, index, x, mask, dropout, past=past)
+
+    def leave(self, x: Hidden, dropout: Dropout) -> Hidden:
+        return self.norm(x)
+
+    def layout(self, rows: PackedTokens, padded: PackedTokens) -> Layout:
+        arch = self.arch
+        if arch.style == "gpt2":
+            return Layout(rows.pad_indices)
+        radians = arch.scale_frequencies(frequencies(arch.rotary_width, arch.rotary_base))
+        return Layout(rows.pad_indices, padded.positions.T[..., None] * radians)
+
+    def position_bias(self, offsets: Int[Array, "row query key"]) -> None:
+        return None
+
+    def teacher_force(
+        self, source: PackedTokens, target: PackedTokens, source_dropout: Dropout, dropout: Dropout
+    ) -> Float[Array, "row token width"]:
+        """Pass the prompts and the targets through the layers together, so that each large matrix is read once."""
+        prompt, target = move_last_token(source, target)
+        rows = prompt.followed_by(target)
+        x, _ = self.run_stack(rows, source_dropout.followed_by(dropout), self.causal_mask(rows))
+        return x[source.tokens.shape[1] :].swapaxes(0, 1)
 
     def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
-        flat, table = x.reshape(-1, self.arch.width).astype(self.dtype), self.output_embedding.astype(self.dtype)
-        return trained_product("tw,vw->tv", flat, table, jnp.float32).reshape(*x.shape[:2], -1)
+        return output_logits(OutputLayer(self.output_embedding, None, self.dtype), x)
 
-    def __call__(
-        self,
-        source: PackedTokens,
-        target: PackedTokens,
-        source_dropout: Dropout = NO_DROPOUT,
-        dropout: Dropout = NO_DROPOUT,
-    ) -> Float[Array, "row token vocab"]:
-        return self.logits(self._teacher_forced(source, target, source_dropout, dropout).swapaxes(0, 1))
-
-    def losses(
-        self,
-        source: PackedTokens,
-        target: PackedTokens,
-        labels: Int[Array, "row token"],
-        *dropouts: Dropout,
-        smoothing: float = 0.0,
+    def losses_of_states(
+        self, x: Float[Array, "row token width"], labels: Int[Array, "row token"], smoothing: float
     ) -> Float[Array, "row token"]:
-        x, by_token = self._teacher_forced(source, target, *dropouts).reshape(-1, self.arch.width), labels.T.ravel()
-        rounded = rounded_copy(self, "output", widened(self.output_embedding, self.dtype))
-        logits = shifted_logits(x, self.output_embedding, rounded, by_token).astype(jnp.float32)
-        return smoothed_cross_entropy(logits, by_token, smoothing).reshape(labels.T.shape).T
-
-    def _teacher_forced(self, source: PackedTokens, target: PackedTokens, first: Dropout, second: Dropout) -> Hidden:
-        """Pass the prompts and the targets through the layers together, and return the targets' hidden states."""
-        shortened, continued = continuing(source, target)
-        keys = None if first.keys is None or second.keys is None else jnp.concatenate([first.keys, second.keys], 1)
-        x, _ = self._stack(materialize(shortened.followed_by(continued)), Dropout(second.rate, keys))
-        return x[source.tokens.shape[1] :]
-
-    def _stack(
-        self, rows: PackedTokens, dropout: Dropout, pasts: Sequence[Past] | None = None
-    ) -> tuple[Hidden, list[KeysValues]]:
-        arch, padded = self.arch, materialize(rows.padded())
-        x = embed(self.embedding, rows.tokens, self.dtype)
-        if arch.style == "gpt2":
-            x = dropout.features(x + embed(self.positions, rows.positions, self.dtype), "input")
-        same, earlier = padded.segments[:, :, None] == padded.segments[:, None], padded.positions[:, None]
-        turned = angles(padded.positions.T, arch.head_width, arch.rotary_base) if arch.style == "llama" else None
-        visible = same & (earlier <= padded.positions[:, :, None])
-        mask = AttentionMask(visible, padded.positions, None, rows.pad_indices, turned)
-        x, dropout, kept = x.swapaxes(0, 1), dropout.transposed(), []
-        for index in range(arch.layers):
-            x, keys_values = apply_layer(self.layers, index, x, mask, dropout, pasts[index] if pasts else None)
-            kept.append(keys_values)
-        return self.norm(x), kept
-
-    @nn.nowrap
-    def takes_unpadded_tokens(self) -> bool:
-        return True
-
-    @nn.nowrap
-    def empty_cache(self, rows: int, length: int) -> list[KeysValues]:
-        zeros = jnp.zeros((rows, self.arch.key_heads, length, self.arch.head_width), self.dtype)
-        return [KeysValues(zeros, zeros)] * self.arch.layers
+        output_layer = OutputLayer(self.output_embedding, None, self.dtype)
+        return output_losses(self, output_layer, x.swapaxes(0, 1), labels.T, smoothing).T

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cgjax.models import descriptions
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSettings
 from cgjax.models.weights.causal import CausalCheckpoint, transformers_format
@@ -42,6 +43,9 @@ class CausalFamily(PretrainedFamily):
         if self.settings.pretrained and self.checkpoint.is_at_hand:
             self.checkpoint.check()
         return self.read_tokenizer(self.checkpoint.tokenizer_file, arch, cut=False), arch
+
+    def describe(self, arch: Any) -> dict[str, str]:
+        return descriptions.of_causal(arch, pretrained=self.settings.pretrained)
 
     @classmethod
     def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from cgjax.models import descriptions
 from cgjax.models.families.scratch import ScratchSettings
 from cgjax.models.protocol import FamilySettings, TextFamily
 from cgjax.models.recurrent.architecture import RecurrentArchitecture
@@ -30,8 +31,17 @@ class RecurrentFamily(TextFamily):
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         settings: Any = self.settings
         tokenizer = settings.tokenizer(texts)
-        sizes = len(tokenizer.pieces), settings.layers or LAYERS, settings.width or WIDTH
-        return tokenizer, RecurrentArchitecture(settings.name, *sizes, settings.attention)
+        arch = RecurrentArchitecture(
+            cell=settings.name,
+            vocab_size=len(tokenizer.pieces),
+            recurrent_layers=settings.layers or LAYERS,
+            width=settings.width or WIDTH,
+            attention=settings.attention,
+        )
+        return tokenizer, arch
+
+    def describe(self, arch: Any) -> dict[str, str]:
+        return descriptions.of_recurrent(arch) | self.settings.describe_tokens()
 
     @classmethod
     def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:

@@ -22,6 +22,10 @@ class ScratchSettings(FamilySettings):
         token_pattern(tokens)
         return tokens
 
+    def describe_tokens(self) -> dict[str, str]:
+        named = {"words": "whole words as tokens", "characters": "characters as tokens"}
+        return {"tokens": named.get(self.tokens, f"the matches of {self.tokens} as tokens")}
+
     def tokenizer(self, texts: Iterable[str]) -> Tokenizer:
         pattern = token_pattern(self.tokens)
         return by_pattern(texts, pattern) if pattern else whole_words(texts)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from cgjax.models import descriptions
 from cgjax.models.architecture import Architecture
 from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSettings
 from cgjax.models.families.transformer import TransformerFamily
@@ -68,6 +69,13 @@ class T5Family(PretrainedFamily):
             words = {word for text in texts for word in text.split()}
             tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))
         return tokenizer, replace(arch, vocab_size=len(tokenizer.pieces), lora_rank=self.settings.lora_rank or 0)
+
+    def describe(self, arch: Any) -> dict[str, str]:
+        parts = descriptions.of_transformer(arch, pretrained=self.settings.pretrained)
+        del parts["tables"]  # Only the tensors show whether they are tied, and those may not have been fetched yet.
+        if self.settings.vocabulary == "task":
+            parts["tokens"] = "a vocabulary cut to the data's subwords"
+        return parts
 
     def build(self, arch: Any, dtype: Any, tokenizer: Tokenizer) -> tuple[Any, dict[str, Any] | None]:
         if not self.settings.pretrained:

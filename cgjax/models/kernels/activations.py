@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from cgjax.engine.cpu import materialize, on_cpu
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": partial(nn.gelu, approximate=False),
@@ -15,6 +17,28 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 BITS = 32
+
+
+def activate(
+    name: str,
+    x: Float[Array, "*shape"],
+    linear: Float[Array, "*shape"] | None = None,
+    keep: Bool[Array, "*shape"] | None = None,
+    rate: float = 0.0,
+) -> Float[Array, "*shape"]:
+    """Return the activation of `x`, times `linear` if it is gated, and with dropout if there is a mask to `keep`."""
+    fits_bits = name == "relu" and linear is None and x.shape[-1] % BITS == 0
+    if keep is not None and fits_bits and x.dtype != jnp.float32 and not on_cpu():
+        return dropped_relu(x, keep, rate)
+    x = ACTIVATIONS[name](x)
+    if linear is not None:
+        x *= linear
+    return x if keep is None else _scaled(x, keep, rate)
+
+
+def add_residual(x: Float[Array, "*shape"], change: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Return `x + change`. A CPU stores the sum, which it would otherwise recompute in every later layer."""
+    return materialize(x + change)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -24,7 +24,7 @@ class Operands(NamedTuple):
     queries: Float[Array, "query*row head*depth"]
     keys: Float[Array, "row head key depth"]
     values: Float[Array, "row head key depth"]
-    bias: Float[Array, "head query key"] | None
+    bias: Float[Array, "*row head query key"] | None
     visible: Bool[Any, "#row query key"]
     keep: Bool[Array, "row head query key"] | None
     """The mask of a dropout of the weights."""
@@ -45,6 +45,11 @@ def attend(operands: Operands, rate: float, scale: float) -> Float[Array, "query
     if keep is not None:
         weights = jnp.where(keep, weights * (1 / (1 - rate)), 0)
     return product("rhqk,rhkd->rhqd", weights, values).transpose(2, 0, 1, 3).reshape(queries.shape)
+
+
+def bias_gradient(bias: Array, of_scores: Float[Array, "row head query key"]) -> Array:
+    """Return the gradient of a bias that each row has to itself, or that all share."""
+    return of_scores.astype(jnp.float32) if bias.ndim == 4 else of_scores.sum(0, dtype=jnp.float32)
 
 
 def _forward(operands: Operands, rate: float, scale: float) -> tuple[Array, tuple[Array | None, ...]]:
@@ -71,7 +76,7 @@ def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array
     of_scores = pull - softmax / softmax.sum(-1, keepdims=True) * pull.sum(-1, keepdims=True)
     of_scores = jax.lax.optimization_barrier((scale * of_scores).astype(keys.dtype))
     of_queries, of_keys = _by_head("nqk,nkd->qnd", of_scores, keys), _by_head("nqk,qnd->nkd", of_scores, queries)
-    of_bias = None if bias is None else of_scores.sum(0, dtype=jnp.float32) / scale
+    of_bias = None if bias is None else bias_gradient(bias, of_scores) / scale
     return (Operands(of_queries, of_keys, _by_head("nqk,qnd->nkd", weights, cotangent), of_bias, None, None),)
 
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from cgjax.engine.cpu import materialize
-from cgjax.models.kernels.attention import MASKED, Operands
+from cgjax.models.kernels.attention import MASKED, Operands, bias_gradient
 from cgjax.models.kernels.products import product
 
 
@@ -43,7 +43,7 @@ def _backward(rate: float, scale: float, kept: tuple[Any, ...], cotangent: Array
 
     of_queries = _by_token(scale * _product("rhqk,rhkd->rhqd", of_scores, keys)).astype(dtype)
     of_keys = (scale * over_queries(of_scores, queries)).astype(dtype)
-    of_bias = None if bias is None else materialize(of_scores.sum(0, dtype=jnp.float32))
+    of_bias = None if bias is None else materialize(bias_gradient(bias, of_scores))
     return (Operands(of_queries, of_keys, over_queries(used, cotangent).astype(dtype), of_bias, None, None),)
 
 

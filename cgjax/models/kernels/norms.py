@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import materialize
+from cgjax.engine.cpu import materialize, on_cpu
 
 MIN_SCALE = 1e-18
 """Stands in for a scale of zero, from whose output the input could not be recovered."""
@@ -30,8 +30,9 @@ class RMSNorm(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Float[Array, "*token width"], *, unscaled: bool = False) -> Array | Unscaled:
-        """With `unscaled`, one pass over `x` is enough, since no value has to wait for the token's factor."""
+    def __call__(self, x: Float[Array, "*token width"], *, for_dense: bool = False) -> Array | Unscaled:
+        """If the output is `for_dense` layers alone, an accelerator leaves it `Unscaled`, and so reads `x` once."""
+        unscaled = for_dense and self.dtype != jnp.float32 and not on_cpu()
         scale = self.param("scale", nn.initializers.ones, (x.shape[-1],))
         y, factor = _rms_norm(x.astype(jnp.float32), scale, self.epsilon, self.dtype, unscaled)
         return Unscaled(y, jax.lax.stop_gradient(factor)) if unscaled else y
@@ -70,7 +71,7 @@ class LayerNorm(nn.Module):
     epsilon: float
 
     @nn.compact
-    def __call__(self, x: Float[Array, "*token width"]) -> Float[Array, "*token width"]:
+    def __call__(self, x: Float[Array, "*token width"], *, for_dense: bool = False) -> Float[Array, "*token width"]:
         width = x.shape[-1]
         scale = self.param("scale", nn.initializers.ones, (width,))
         bias = self.param("bias", nn.initializers.zeros, (width,))

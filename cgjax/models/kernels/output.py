@@ -1,16 +1,51 @@
 """The output layer's product, cross-entropy and argmax, written to read the logits as few times as possible."""
 
+from typing import NamedTuple
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.cpu import on_cpu
+from cgjax.engine.cpu import add_bias, on_cpu
 from cgjax.models.kernels.products import trained_product
+from cgjax.models.kernels.rounded import rounded_copy
 
 ARGMAX_BLOCK = 128
 SHIFT_COLUMNS = 8
 """How many columns carry the shift. Tensor cores need widths that are multiples of 8."""
+
+
+class OutputLayer(NamedTuple):
+    table: Float[Array, "vocab width"]
+    bias: Float[Array, " vocab"] | None
+    dtype: DTypeLike
+    """That of the matmul's inputs."""
+
+
+def output_logits(layer: OutputLayer, x: Float[Array, "*token width"]) -> Float[Array, "*token vocab"]:
+    """Return `x @ table.T + bias`, in float32."""
+    flat = x.reshape(-1, x.shape[-1]).astype(layer.dtype)
+    logits = trained_product("tw,vw->tv", flat, layer.table.astype(layer.dtype), jnp.float32)
+    if layer.bias is not None:
+        logits = add_bias(logits, layer.bias)
+    return logits.reshape(*x.shape[:-1], -1)
+
+
+def output_losses(
+    model: nn.Module,
+    layer: OutputLayer,
+    x: Float[Array, "*token width"],
+    labels: Int[Array, "*token"],
+    smoothing: float,
+) -> Float[Array, "*token"]:
+    """Return the cross-entropy of `output_logits`. The `model` holds the table's bfloat16 copy, if there is one."""
+    rounded = rounded_copy(model, "output", widened(layer.table, layer.dtype))
+    logits = shifted_logits(x.reshape(-1, x.shape[-1]), layer.table, rounded, labels.ravel()).astype(jnp.float32)
+    if layer.bias is not None:
+        logits = add_bias(logits, layer.bias)
+    return smoothed_cross_entropy(logits, labels.ravel(), smoothing).reshape(labels.shape)
 
 
 def widened(table: Float[Array, "vocab width"], dtype: DTypeLike) -> Float[Array, "vocab columns"]:

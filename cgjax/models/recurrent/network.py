@@ -19,7 +19,7 @@ from cgjax.models.kernels.embedding import embed
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.kernels.products import product, trained_product
 from cgjax.models.layers import Component, Hidden, uniform
-from cgjax.models.network import SequenceModel
+from cgjax.models.network import SequenceModel, record_state
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.recurrent.architecture import RecurrentArchitecture
 from cgjax.models.recurrent.recurrence import Sequences, next_state, recur, steps_needed, times
@@ -39,7 +39,7 @@ class Linear(Component):
     outputs: int
 
     def setup(self) -> None:
-        drawn = uniform(self.inputs)
+        drawn = uniform(self.inputs**-0.5)
         self.kernel = self.param("kernel", drawn, (self.inputs, self.outputs)).astype(self.dtype)
         self.bias = self.param("bias", drawn, (self.outputs,))
 
@@ -85,9 +85,11 @@ class RecurrentModel(SequenceModel):
 
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         x, states = embed(self.source_embedding, source.tokens.T, self.dtype), []
+        record_state(self, x)
         for layer in self.encoder:
             states.append(layer(x, source, jnp.zeros((*x.shape[:2], self.arch.state_width)), dropout))
             x = states[-1][..., : self.arch.width]
+            record_state(self, x)
         return Memory(source, states)
 
     def decode(
@@ -101,27 +103,34 @@ class RecurrentModel(SequenceModel):
         if cache is not None:
             return self._step(target, memory, dropout, cache, [each[0] for each in self._initial(target, memory)])
         x = embed(self.embedding, target.tokens.T, self.dtype)
+        record_state(self, x)
         for layer, initial in zip(self.decoder, self._initial(target, memory), strict=True):
             x = layer(x, target, initial, dropout)[..., : self.arch.width]
+            record_state(self, x)
         return self._attended(x.swapaxes(0, 1), target, memory), None
 
     def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
         return self.output(x)
 
     def own_inputs(
-        self, source: PackedTokens, target: PackedTokens, forced: Bool[Array, "row token"], *dropouts: Dropout
+        self,
+        source: PackedTokens,
+        target: PackedTokens,
+        forced: Bool[Array, "row token"],
+        source_dropout: Dropout,
+        dropout: Dropout,
     ) -> PackedTokens:
         """The dropout is that of the loss, so each input is the output that the loss sees just before it."""
-        free, dropout = ~forced & (target.segments >= 0) & (target.positions > 0), dropouts[1]
+        free = ~forced & (target.segments >= 0) & (target.positions > 0)
         steps = steps_needed(free.T)
         # With nothing to feed back, the encoder's loops take no step either.
-        memory = self.encode(source._replace(segments=jnp.where(steps > 0, source.segments, -1)), dropouts[0])
+        memory = self.encode(source._replace(segments=jnp.where(steps > 0, source.segments, -1)), source_dropout)
         initial, (unbound, variables) = materialize(self._initial(target, memory)), self.unbind()
 
         def step(at: Array, carry: tuple[Array, States]) -> tuple[Array, States]:
             tokens, states = carry
             column = jax.tree.map(lambda each: each[:, at, None], target._replace(tokens=tokens))
-            own = dropout if dropout.keys is None else Dropout(dropout.rate, dropout.keys[:, at, None])
+            own = dropout.of_columns(at[None])
             model = unbound.bind(variables)
             hidden, states = model._step(column, memory, own, states, [each[at] for each in initial])
             following = jnp.where(free[:, at + 1], first_choice(model.logits(hidden)[:, 0]), tokens[:, at + 1])

@@ -1,0 +1,195 @@
+"""Self-attention and cross-attention, for every transformer. As in `layers`, the token axis comes first."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from cgjax.models.architecture import BERT_STD, Architecture
+from cgjax.models.dropout import NO_DROPOUT, Dropout
+from cgjax.models.kernels.attention import MASKED, Operands
+from cgjax.models.kernels.choice import attend
+from cgjax.models.kernels.norms import Unscaled
+from cgjax.models.kernels.products import product
+from cgjax.models.layers import Component, Dense, Hidden, normal
+from cgjax.models.packed_tokens import PadIndices, pad, unpad
+from cgjax.models.positions import rotate
+
+Position: TypeAlias = Int[Array, ""] | int
+RELATIVE_GAIN = 16
+"""A bias must reach several units to matter, and Adam moves a parameter by only its learning rate in each update."""
+
+
+class KeysValues(NamedTuple):
+    keys: Float[Array, "row head key depth"]
+    values: Float[Array, "row head key depth"]
+
+
+class Layout(NamedTuple):
+    """Where some tokens stand: in attention's rows, and in their examples."""
+
+    pad_indices: PadIndices | None = None
+    """How to pad them, if they are unpadded."""
+    angles: Float[Array, "token row half"] | None = None
+    """By which to rotate their queries and keys, if the positions are rotary."""
+
+    def to_rows(self, x: Float[Array, "token #row feature"]) -> Float[Array, "token row feature"]:
+        return pad(x, self.pad_indices)
+
+    def from_rows(self, x: Float[Array, "token row feature"]) -> Float[Array, "token #row feature"]:
+        return unpad(x, self.pad_indices)
+
+    def rotate(self, x: Float[Array, "token row inner"], head_width: int) -> Float[Array, "token row inner"]:
+        return x if self.angles is None else rotate(x, self.angles, head_width)
+
+
+class AttentionMask(NamedTuple):
+    """What each query may attend to."""
+
+    visible: Bool[Array, "#row query key"]
+    key_positions: Int[Array, "#row key"]
+    bias: Float[Array, "*row head query key"] | None
+    layout: Layout
+    """The queries'."""
+
+
+class Past(NamedTuple):
+    """What self-attention attends to besides its own tokens."""
+
+    prompt: KeysValues | None = None
+    cache: KeysValues | None = None
+    """Of the output so far. The new tokens are written into it from `start`."""
+    start: Position = 0
+
+
+NO_PAST = Past()
+
+
+class RelativeBias(nn.Module):
+    """T5's learned bias for each bucket of the offset between a key and a query."""
+
+    arch: Architecture
+    bidirectional: bool
+
+    @nn.compact
+    def __call__(self, offsets: Int[Array, "*row query key"]) -> Float[Array, "*row head query key"]:
+        arch = self.arch
+        std = arch.width**-0.5 if arch.style == "t5" else BERT_STD
+        table = self.param("table", normal(std), (arch.heads, arch.buckets))
+        if arch.style == "bert":
+            table = table * RELATIVE_GAIN
+        reach = np.arange(-arch.max_distance, arch.max_distance + 1)
+        member = self._buckets(reach)[:, None] == np.arange(arch.buckets)
+        low = np.where(member, reach[:, None], reach[-1] + 1).min(0)
+        high = np.where(member, reach[:, None], reach[0] - 1).max(0)
+        # A one-hot matmul, because the gradient of a gather would scatter every score into 32 entries.
+        clipped = jnp.clip(offsets, reach[0], reach[-1])[..., None]
+        bias = product("...qkb,hb->...hqk", ((clipped >= low) & (clipped <= high)).astype(jnp.float32), table)
+        # Without the barrier, XLA sums every layer's gradient inside that matmul, slowly.
+        return jax.lax.optimization_barrier(bias)
+
+    def _buckets(self, offsets: Int[np.ndarray, " offset"]) -> Int[np.ndarray, " offset"]:
+        """Near offsets have a bucket each, and far ones share buckets that widen logarithmically."""
+        count = self.arch.buckets // 2 if self.bidirectional else self.arch.buckets
+        distance = np.abs(offsets) if self.bidirectional else np.maximum(-offsets, 0)
+        exact = count // 2
+        fraction = np.log(np.maximum(distance, exact) / exact) / np.log(self.arch.max_distance / exact)
+        far = np.minimum(exact + (fraction * (count - exact) + 1e-9).astype(int), count - 1)
+        buckets = np.where(distance < exact, distance, far)
+        return np.where(offsets > 0, buckets + count, buckets) if self.bidirectional else buckets
+
+
+class Attention(Component):
+    """The base of self-attention and cross-attention."""
+
+    def split_heads(self, keys_values: Float[Array, "token row fused"], layout: Layout) -> KeysValues:
+        """Split a fused projection into keys and values, rotate the keys, and give each a head axis."""
+        keys, values = jnp.split(keys_values, 2, -1)
+        keys = layout.rotate(keys, self.arch.head_width)
+        shape = (*keys.shape[:2], self.arch.key_heads, -1)
+        return KeysValues(keys.reshape(shape).transpose(1, 2, 0, 3), values.reshape(shape).transpose(1, 2, 0, 3))
+
+    def attend(
+        self, queries: Float[Array, "query row inner"], attended: KeysValues, mask: AttentionMask, dropout: Dropout
+    ) -> Float[Array, "token #row inner"]:
+        arch = self.arch
+        if not arch.drop_attention:
+            dropout = NO_DROPOUT
+        if dropout.keys is not None:
+            dropout = replace(dropout, keys=mask.layout.to_rows(dropout.keys).T)
+        keep = dropout.attention_mask(arch.heads, mask.key_positions, self.site)
+        if arch.key_heads < arch.heads:
+            attended = jax.tree.map(lambda array: array.repeat(arch.heads // arch.key_heads, axis=1), attended)
+        operands = Operands(queries.reshape(-1, arch.inner), *attended, mask.bias, mask.visible, keep)
+        return mask.layout.from_rows(attend(operands, dropout.rate, arch.attention_scale).reshape(queries.shape))
+
+
+class SelfAttention(Attention):
+    def setup(self) -> None:
+        arch = self.arch
+        self.query_key_value = Dense(arch, self.dtype, 3 * arch.inner, arch.has_biases, arch.inner, projections=3)
+        self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
+
+    def __call__(
+        self, x: Hidden | Unscaled, mask: AttentionMask, dropout: Dropout, past: Past
+    ) -> tuple[Hidden, KeysValues]:
+        """Return the output, and the tokens' keys and values. With a cache, return it with those written in."""
+        queries, own = self.project(x, mask.layout)
+        if past.cache is not None:
+            write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=past.start, axis=2)
+            own = jax.tree.map(write, past.cache, own)
+        if past.prompt is None:
+            mixed = self.attend(queries, own, mask, dropout)
+        elif past.cache is None:
+            both = jax.tree.map(lambda first, second: jnp.concatenate([first, second], 2), past.prompt, own)
+            mixed = self.attend(queries, both, mask, dropout)
+        else:
+            mixed = self._attend_in_place(queries, past.prompt, own, mask)
+        return self.out(mixed), own
+
+    def project(self, x: Hidden | Unscaled, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
+        """Return the tokens' queries, and their keys and values."""
+        queries, keys_values = jnp.split(layout.to_rows(self.query_key_value(x)), [self.arch.inner], -1)
+        return layout.rotate(queries, self.arch.head_width), self.split_heads(keys_values, layout)
+
+    def remember(self, x: Hidden | Unscaled, layout: Layout) -> KeysValues:
+        """Return the tokens' keys and values alone."""
+        keys_values = self.query_key_value(x, columns=slice(self.arch.inner, None))
+        return self.split_heads(layout.to_rows(keys_values), layout)
+
+    def _attend_in_place(
+        self, queries: Float[Array, "1 row inner"], prompt: KeysValues, cache: KeysValues, mask: AttentionMask
+    ) -> Float[Array, "1 row inner"]:
+        """Attend from one new token in each row. Joining the prompt and the cache would copy both for every token."""
+        arch = self.arch
+        grouped = queries.reshape(-1, arch.key_heads, arch.heads // arch.key_heads, arch.head_width)
+        scores = [product("rhgd,rhkd->rhgk", grouped, part.keys, jnp.float32) for part in (prompt, cache)]
+        scaled = arch.attention_scale * jnp.concatenate(scores, -1)
+        if mask.bias is not None:
+            scaled += mask.bias.reshape(scaled.shape)
+        weights = jax.nn.softmax(jnp.where(mask.visible[:, None], scaled, MASKED))
+        on_prompt, on_cache = jnp.split(weights.astype(self.dtype), [prompt.keys.shape[2]], -1)
+        mixed = product("rhgk,rhkd->rhgd", on_prompt, prompt.values, jnp.float32)
+        mixed += product("rhgk,rhkd->rhgd", on_cache, cache.values, jnp.float32)
+        return mixed.reshape(queries.shape)
+
+
+class CrossAttention(Attention):
+    def setup(self) -> None:
+        arch = self.arch
+        self.query = Dense(arch, self.dtype, arch.inner, arch.has_biases, queries=arch.inner, projections=1)
+        self.key_value = Dense(arch, self.dtype, 2 * arch.inner, arch.has_biases, projections=2)
+        self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
+
+    def remember(self, encoded: Hidden, layout: Layout) -> KeysValues:
+        """Return the encoded source's keys and values, which every decoding step reuses."""
+        return self.split_heads(layout.to_rows(self.key_value(encoded)), layout)
+
+    def __call__(self, x: Hidden, source: KeysValues, mask: AttentionMask, dropout: Dropout) -> Hidden:
+        queries = mask.layout.rotate(mask.layout.to_rows(self.query(x)), self.arch.head_width)
+        return self.out(self.attend(queries, source, mask, dropout))
