@@ -58,16 +58,19 @@ class AttentionMask(NamedTuple):
     """The queries'."""
 
 
-class Past(NamedTuple):
-    """What self-attention attends to besides its own tokens."""
+class Context(NamedTuple):
+    """What a layer attends to besides its own tokens."""
 
     prompt: KeysValues | None = None
     cache: KeysValues | None = None
     """Of the output so far. The new tokens are written into it from `start`."""
     start: Position = 0
+    source: KeysValues | None = None
+    source_mask: AttentionMask | None = None
+    """These two are for cross-attention."""
 
 
-NO_PAST = Past()
+NO_CONTEXT = Context()
 
 
 class RelativeBias(nn.Module):
@@ -136,20 +139,20 @@ class SelfAttention(Attention):
         self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
 
     def __call__(
-        self, x: Hidden | Unscaled, mask: AttentionMask, dropout: Dropout, past: Past
+        self, x: Hidden | Unscaled, mask: AttentionMask, dropout: Dropout, context: Context
     ) -> tuple[Hidden, KeysValues]:
         """Return the output, and the tokens' keys and values. With a cache, return it with those written in."""
         queries, own = self.project(x, mask.layout)
-        if past.cache is not None:
-            write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=past.start, axis=2)
-            own = jax.tree.map(write, past.cache, own)
-        if past.prompt is None:
+        if context.cache is not None:
+            write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=context.start, axis=2)
+            own = jax.tree.map(write, context.cache, own)
+        if context.prompt is None:
             mixed = self.attend(queries, own, mask, dropout)
-        elif past.cache is None:
-            both = jax.tree.map(lambda first, second: jnp.concatenate([first, second], 2), past.prompt, own)
+        elif context.cache is None:
+            both = jax.tree.map(lambda first, second: jnp.concatenate([first, second], 2), context.prompt, own)
             mixed = self.attend(queries, both, mask, dropout)
         else:
-            mixed = self._attend_in_place(queries, past.prompt, own, mask)
+            mixed = self._attend_in_place(queries, context.prompt, own, mask)
         return self.out(mixed), own
 
     def project(self, x: Hidden | Unscaled, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:

@@ -11,7 +11,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from cgjax.models.attention import NO_PAST, AttentionMask, KeysValues, Past, Position
+from cgjax.models.attention import NO_CONTEXT, AttentionMask, Context, KeysValues, Position
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.embedding import embed
 from cgjax.models.layers import Hidden
@@ -59,14 +59,14 @@ class DecoderOnly(SequenceModel):
         prompt, target = move_last_token(memory.source, target)
         if cache is None:
             mask = self.causal_mask(target, prompt.followed_by(target.padded()))
-            pasts = [Past(layer) for layer in memory.layers]
+            contexts = [Context(layer) for layer in memory.layers]
         else:
             # The cache holds the whole output's place. What is not yet written lies in the future, and so is masked.
             positions = target.positions - start + jnp.arange(cache[0].keys.shape[2])
             cached = PackedTokens(positions, jnp.broadcast_to(target.segments, positions.shape), positions)
             mask = self.causal_mask(target, prompt.followed_by(cached))
-            pasts = [Past(layer, own, start) for layer, own in zip(memory.layers, cache, strict=True)]
-        x, keys_values = self.run_stack(target, dropout, mask, pasts)
+            contexts = [Context(layer, own, start) for layer, own in zip(memory.layers, cache, strict=True)]
+        x, keys_values = self.run_stack(target, dropout, mask, contexts)
         return x.swapaxes(0, 1), keys_values
 
     def losses(
@@ -91,23 +91,23 @@ class DecoderOnly(SequenceModel):
         )
 
     def run_stack(
-        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, pasts: Sequence[Past] | None = None
+        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context] | None = None
     ) -> tuple[Hidden, list[KeysValues]]:
         """Return the final hidden states, and each layer's keys and values or its updated cache."""
-        x, keys_values = self.run_layers(rows, dropout, mask, pasts or [NO_PAST] * self.arch.layers)
+        x, keys_values = self.run_layers(rows, dropout, mask, contexts or [NO_CONTEXT] * self.arch.layers)
         x = self.stack.leave(x, dropout.transposed())
         record_state(self, x)
         return x, keys_values
 
     def run_layers(
-        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, pasts: Sequence[Past]
+        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context]
     ) -> tuple[Hidden, list[KeysValues]]:
-        """Embed the tokens, and apply as many layers as there are `pasts`."""
+        """Embed the tokens, and apply as many layers as there are `contexts`."""
         x = self.stack.enter(embed(self.embedding, rows.tokens, self.dtype), rows, dropout)
         dropout, written = dropout.transposed(), []
-        for index, past in enumerate(pasts):
+        for index, context in enumerate(contexts):
             record_state(self, x)
-            x, keys_values = self.stack.apply_layer(index, x, mask, dropout, past)
+            x, keys_values = self.stack.apply_layer(index, x, mask, dropout, context)
             written.append(keys_values)
         return x, written
 
@@ -138,8 +138,8 @@ class Decoder(DecoderOnly, TransformerBase):
             prompt = PackedTokens(prompt.tokens[:, :-1], prompt.segments[:, :-1], prompt.positions[:, :-1])
             source_dropout = source_dropout.of_columns(slice(-1))
         mask = self.causal_mask(prompt)
-        x, keys_values = self.run_layers(prompt, source_dropout, mask, [NO_PAST] * (self.arch.layers - 1))
+        x, keys_values = self.run_layers(prompt, source_dropout, mask, [NO_CONTEXT] * (self.arch.layers - 1))
         keys_values.append(self.stack.remember_last(x, mask.layout))
         mask = self.causal_mask(target, prompt.padded().followed_by(target.padded()))
-        x, _ = self.run_stack(target, dropout, mask, [Past(layer) for layer in keys_values])
+        x, _ = self.run_stack(target, dropout, mask, [Context(layer) for layer in keys_values])
         return x.swapaxes(0, 1)

@@ -44,12 +44,12 @@ class Component(nn.Module):
 
 
 def apply_layer(
-    layers: Sequence[Component], index: int, x: Hidden, mask: Any, dropout: Dropout, **context: Any
+    layers: Sequence[Component], index: int, x: Hidden, mask: Any, dropout: Dropout, context: Any
 ) -> tuple[Hidden, Any]:
-    """Return `layers[index](x, mask, dropout, **context)`. The layers are alike, so JAX traces only the first."""
+    """Return `layers[index](x, mask, dropout, context)`. The layers are alike, so JAX traces only the first."""
     layer = layers[index]
     if layer.is_mutable_collection("params") or layer.is_mutable_collection(ROUNDED):
-        return layer(x, mask, dropout, **context)
+        return layer(x, mask, dropout, context)
     dropout = replace(dropout, layer_paths=tuple(each.site for each in layers), layer=index)
     unbound = type(layer)(layer.arch, layer.dtype, parent=None)
     return _apply_jitted(unbound, layer.variables, x, mask, dropout, context)
@@ -57,7 +57,7 @@ def apply_layer(
 
 @partial(jax.jit, static_argnums=0)
 def _apply_jitted(layer: Component, variables: Any, x: Hidden, mask: Any, dropout: Dropout, context: Any) -> Any:
-    return layer.apply(variables, x, mask, dropout, **context)
+    return layer.apply(variables, x, mask, dropout, context)
 
 
 def normal(std: float | np.ndarray) -> Initializer:

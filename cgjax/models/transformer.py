@@ -10,12 +10,11 @@ from jaxtyping import Array, Float, Int
 from cgjax.models import layers
 from cgjax.models.architecture import Architecture
 from cgjax.models.attention import (
-    NO_PAST,
     AttentionMask,
+    Context,
     CrossAttention,
     KeysValues,
     Layout,
-    Past,
     Position,
     RelativeBias,
     SelfAttention,
@@ -48,20 +47,12 @@ class Layer(Component):
         self.cross_attention_residual = Residual(self.arch, self.dtype)
         self.feed_forward_residual = Residual(self.arch, self.dtype)
 
-    def __call__(
-        self,
-        x: Hidden,
-        mask: AttentionMask,
-        dropout: Dropout,
-        source: tuple[KeysValues, AttentionMask] | None = None,
-        past: Past = NO_PAST,
-    ) -> tuple[Hidden, KeysValues]:
-        change, keys_values = self.attention(self.attention_residual.enter(x, for_dense=True), mask, dropout, past)
+    def __call__(self, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context) -> tuple[Hidden, KeysValues]:
+        change, keys_values = self.attention(self.attention_residual.enter(x, for_dense=True), mask, dropout, context)
         x = self.attention_residual.leave(x, change, dropout)
-        if source is not None:
-            source_keys_values, source_mask = source
+        if context.source is not None and context.source_mask is not None:
             entered = self.cross_attention_residual.enter(x)
-            change = self.cross_attention(entered, source_keys_values, source_mask, dropout)
+            change = self.cross_attention(entered, context.source, context.source_mask, dropout)
             x = self.cross_attention_residual.leave(x, change, dropout)
         change = self.feed_forward(self.feed_forward_residual.enter(x, for_dense=True), dropout)
         return self.feed_forward_residual.leave(x, change, dropout), keys_values
@@ -106,9 +97,9 @@ class Stack(Component):
         written = []
         for index in range(self.depth):
             record_state(self, x)
-            source = None if memory is None else (memory.layers[index % len(self.layers)], source_mask)
-            past = Past(cache=cache[index], start=start) if cache else NO_PAST
-            x, keys_values = self.apply_layer(index, x, mask, dropout, past, source)
+            source = None if memory is None else memory.layers[index % len(self.layers)]
+            context = Context(None, cache[index] if cache else None, start, source, source_mask)
+            x, keys_values = self.apply_layer(index, x, mask, dropout, context)
             written.append(keys_values)
         x = self.leave(x, dropout)
         record_state(self, x)
@@ -133,17 +124,11 @@ class Stack(Component):
         return x.swapaxes(0, 1)
 
     def apply_layer(
-        self,
-        index: int,
-        x: Hidden,
-        mask: AttentionMask,
-        dropout: Dropout,
-        past: Past,
-        source: tuple[KeysValues, AttentionMask | None] | None = None,
+        self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context
     ) -> tuple[Hidden, KeysValues]:
         if self.arch.shared_layers:
             index, dropout = 0, dropout.again(index)
-        return layers.apply_layer(self.layers, index, x, mask, dropout, source=source, past=past)
+        return layers.apply_layer(self.layers, index, x, mask, dropout, context)
 
     def remember_last(self, x: Hidden, layout: Layout) -> KeysValues:
         """Return the last layer's keys and values for its input `x`."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from cgjax.models import layers
-from cgjax.models.attention import AttentionMask, KeysValues, Layout, Past, SelfAttention
+from cgjax.models.attention import AttentionMask, Context, KeysValues, Layout, SelfAttention
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.decoder import DecoderOnly, move_last_token
 from cgjax.models.dropout import NO_DROPOUT, Dropout
@@ -49,13 +49,13 @@ class CausalAttention(SelfAttention):
 
 class CausalLayer(Component):
     @nn.compact
-    def __call__(self, x: Hidden, mask: AttentionMask, dropout: Dropout, past: Past) -> tuple[Hidden, KeysValues]:
+    def __call__(self, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context) -> tuple[Hidden, KeysValues]:
         arch = self.arch
         dense = partial(Dense, arch, self.dtype, use_bias=arch.has_biases)
         residual_dropout = NO_DROPOUT if arch.is_like_llama else dropout  # Llama drops attention's weights alone.
 
         entered = make_norm(arch, self.dtype, "attention_norm")(x)
-        change, keys_values = CausalAttention(arch, self.dtype, name="attention")(entered, mask, dropout, past)
+        change, keys_values = CausalAttention(arch, self.dtype, name="attention")(entered, mask, dropout, context)
         attended = add_residual(x, residual_dropout.features(change.astype(jnp.float32), self._site("attended")))
 
         entered = make_norm(arch, self.dtype, "feed_forward_norm")(x if arch.parallel_residual else attended)
@@ -100,9 +100,9 @@ class CausalModel(DecoderOnly):
         return x.swapaxes(0, 1)
 
     def apply_layer(
-        self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, past: Past
+        self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context
     ) -> tuple[Hidden, KeysValues]:
-        return layers.apply_layer(self.layers, index, x, mask, dropout, past=past)
+        return layers.apply_layer(self.layers, index, x, mask, dropout, context)
 
     def leave(self, x: Hidden, dropout: Dropout) -> Hidden:
         return self.norm(x)
