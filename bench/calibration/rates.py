@@ -52,7 +52,7 @@ class Studies:
     def sequential_rate(self, a: Population, b: Population, wanted: Collection[str]) -> float:
         """Return the rate under a rule that starts from `seeds`, and may go on to eight times as many."""
         rule = Rule(self.seeds, 8 * self.seeds)
-        trials, reached = self.draw(a, b, seeds=rule.most), np.full(self.repeats, "inconclusive", object)
+        trials, reached = self.draw(a, b, seeds=rule.max_seeds), np.full(self.repeats, "inconclusive", object)
         for seeds in rule.looks:
             going_on = reached == "inconclusive"
             cells = list(np.moveaxis(trials[going_on, :seeds], 2, 0))
@@ -86,8 +86,8 @@ class RealRates(NamedTuple):
     coverage: np.ndarray
 
 
-def pairs_with_gap(populations: Collection[Population], least: float, most: float) -> list[tuple[Population, ...]]:
-    return [(a, b) for a, b in permutations(populations, 2) if least <= round(a.mean() - b.mean(), 9) <= most]
+def pairs_with_gap(populations: Collection[Population], low: float, high: float) -> list[tuple[Population, ...]]:
+    return [(a, b) for a, b in permutations(populations, 2) if low <= round(a.mean() - b.mean(), 9) <= high]
 
 
 def measure_real(populations: Mapping[str, Population], studies: Studies) -> RealRates:

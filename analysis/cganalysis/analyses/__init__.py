@@ -17,10 +17,22 @@ from cganalysis.analyses.base import Analysis, Contrast, Published
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.store.metrics import describe
 
-KINDS = ["sequential", "cells", "decomposition", "dose", "anova", "escape", "audit", "forcing", "scaling"]
+KINDS = [
+    "dynamics",
+    "categories",
+    "sequential",
+    "cells",
+    "decomposition",
+    "dose",
+    "anova",
+    "escape",
+    "audit",
+    "forcing",
+    "scaling",
+]
 KINDS += ["aggregate", "variance", "items"]
 """In the order of their sections in a report."""
-VALUES_OF_THE_METRIC = ("published", "targets")
+VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
 
 
 def find_spec_class(kind: str) -> type[Analysis]:
@@ -39,7 +51,8 @@ def validate(
     table: Mapping[str, Any], origin: str, cells: Iterable[str] | None = None, settings: Iterable[str] | None = None
 ) -> Analysis:
     """Return the spec of one table. Given the grid's cell names and setting keys, check every mention of one."""
-    if (kind := table.get("kind")) not in KINDS:
+    kind = table.get("kind")
+    if kind not in KINDS:
         fault = f"kind cannot be {kind!r}" if "kind" in table else "kind is not set"
         raise InputError(f"{origin}: {fault}. {suggest(str(kind or ''), sorted(KINDS))}")
     model = find_spec_class(kind)
@@ -62,7 +75,8 @@ def rescored(table: Mapping[str, Any], metric: str) -> Mapping[str, Any]:
         return table
     kept = {key: value for key, value in table.items() if key not in VALUES_OF_THE_METRIC} | {"metric": metric}
     if "metrics" in type(analysis).model_fields:
-        kept["metrics"] = {describe(metric).label: metric} | {k: m for k, m in analysis.shown().items() if m != metric}
+        others = {label: name for label, name in analysis.shown().items() if name != metric}
+        kept["metrics"] = {describe(metric).label: metric} | others
     return kept
 
 
@@ -76,6 +90,7 @@ def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:
     if error["type"] == "missing":
         return f"{place} is not set. Add it."
     if error["type"] == "value_error":
-        return f"{place}: " * bool(place) + str(error["ctx"]["error"])
+        problem = str(error["ctx"]["error"])
+        return f"{place}: {problem}" if place else problem
     rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
     return f"{place} {rule[0].lower()}{rule[1:]}, but is {error['input']!r}."

@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Quantity, Section, Table
-from cganalysis.analyses.comparison import Comparison, p_clause
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.comparison import Comparison, means_table, p_clause
+from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.specs import Anova
 from cganalysis.analyses.values import Value, p_values, part, value
 from cganalysis.results.columns import LENGTHS, column_of
-from cganalysis.results.grouping import count_cells, find_factors, split_by, split_data_sets, split_panels
+from cganalysis.results.grouping import (
+    count_cells,
+    find_factors,
+    find_other_factors,
+    split_by,
+    split_data_sets,
+    split_panels,
+)
 from cganalysis.results.measured import choose_metric, explain_missing
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, heading, level_text, listed
@@ -22,23 +31,24 @@ from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "Which factors matter"
+MAX_MEANS = 100
 DESIGNS = {
     "welch": "There are two cells, so this is Welch's t, and F is its square.",
     "repeated": "Repeated measures: cells that share a seed share its initial weights and much of its manifest, so "
     "each term is tested against its own variation between seeds (Greenhouse-Geisser p).",
     "block": "Type II, with the seed as a block. Its p is too small if cells share manifests.",
-    "independent": "Type II, taking the runs to be independent, as the diversity study does. Its p is too small "
-    "if cells share seeds.",
+    "independent": "Type II, taking the runs to be independent. Its p is too small if cells share seeds.",
 }
 
 
 def sections(spec: Anova, runs: Runs) -> Iterator[Section | Draft]:
     factors = [column_of(factor) for factor in spec.factors]
     # Cells that the factors do not tell apart are analysed apart.
-    others = find_factors(runs, factors if set(factors) <= set(runs.frame) else [])[len(factors) :]
+    others = find_other_factors(runs, factors) if set(factors) <= set(runs.frame) else []
     for each in split_by(runs, others):
         metric = each.metric(spec.metric)
-        if why := explain_missing(each, metric.name, factors):
+        why = explain_missing(each, metric.name, factors)
+        if why:
             yield Section(each, TITLE, [f"The analysis of variance is {NotEstimable(why)}."])
         else:
             yield analyse(each, metric, factors, block=spec.block)
@@ -46,13 +56,14 @@ def sections(spec: Anova, runs: Runs) -> Iterator[Section | Draft]:
 
 def undeclared(runs: Runs) -> Iterator[Section | Draft]:
     for data_set in split_data_sets(runs):
-        for each in filter(_crossed, [data_set] if _crossed(data_set) else split_panels(data_set)[:MAX_PANELS]):
+        candidates = [data_set] if _is_crossed(data_set) else split_panels(data_set)[:MAX_PANELS]
+        for each in filter(_is_crossed, candidates):
             metric, factors = choose_metric(each), find_factors(each)
             if stats.anova(each.table(metric.name), metric.name, factors, "independent"):
                 yield analyse(each, metric, factors)
 
 
-def share_seeds(runs: Runs, metric: Metric) -> bool:
+def have_shared_seeds(runs: Runs, metric: Metric) -> bool:
     return "seed" in runs.frame and not runs.sample(metric.name).index.is_unique
 
 
@@ -61,28 +72,27 @@ def analyse(
 ) -> Draft:
     """A table for each design, and the finding of the first. The section's data are the results by design, in order."""
     frame, known = runs.table(metric.name), resolution([runs], metric)
-    designs = [design] if design else _usual_designs(runs, metric, factors, block)
+    designs = [design] if design else _choose_designs(runs, metric, factors, block)
     results = {each: stats.anova(frame, metric.name, factors, each, **known) for each in designs}
     lead = results[designs[0]]
     # With other factors than the doses, N_unique has a control at each of their levels. The dose-response shows those.
-    control = Control(runs, metric, search=set(factors) <= {"n_unique", *LENGTHS}, paired=design == "repeated")
+    control = find_control(runs, metric, search=set(factors) <= {"n_unique", *LENGTHS}, paired=design == "repeated")
     if lead and lead.design == "welch":
-        return _two_cells(runs, metric, lead, control)
+        return _draft_two_cells(runs, metric, lead, control)
     ps = [term.p for term in lead.terms] if lead else []
-    return Draft(ps, lambda family: [_section(runs, metric, factors, design, results, control, family)])
+    return Draft(ps, lambda family: [_write_section(runs, metric, factors, design, results, control, family)])
 
 
-def _usual_designs(runs: Runs, metric: Metric, factors: list[str], block: bool) -> list[Design]:
+def _choose_designs(runs: Runs, metric: Metric, factors: list[str], block: bool) -> list[Design]:
     table = stats.by_seed(runs.table(metric.name), metric.name, factors)
     if not isinstance(table, NotEstimable) and default_design(table) == "welch":
         return ["welch"]
-    designs: list[Design] = (
-        ["repeated", "block", "independent"] if share_seeds(runs, metric) else ["independent", "block"]
-    )
-    return [design for design in designs if block or design != "block"]
+    if have_shared_seeds(runs, metric):
+        return ["repeated", "block", "independent"] if block else ["repeated", "independent"]
+    return ["independent", "block"] if block else ["independent"]
 
 
-def _two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: Control) -> Draft:
+def _draft_two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: Control) -> Draft:
     """Word the test of two cells as every other analysis does."""
     (term,) = result.terms
     a, b = (cell for cell in split_by(runs, [term.term]) if not explain_missing(cell, metric.name))
@@ -91,14 +101,14 @@ def _two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: Control
 
     def write(family: Family) -> Iterator[Section]:
         finding = capital(found.sentence(family, metric.label, "in", f"“{a.title}”", f"“{b.title}”"))
-        row = {"term": heading(term.term)} | _row(term) | p_values(found.p, family)
+        row = {"term": heading(term.term)} | _tabulate_term(term) | p_values(found.p, family)
         table = Table("anova-welch", f"{capital(metric.label)}, on {result.n} runs. {DESIGNS['welch']}", [row])
         yield Section(runs, TITLE, [finding + control.sentence(family)], [table], [size], {"welch": result})
 
     return Draft([found.p], write)
 
 
-def _section(
+def _write_section(
     runs: Runs,
     metric: Metric,
     factors: list[str],
@@ -107,56 +117,69 @@ def _section(
     control: Control,
     family: Family,
 ) -> Section:
-    frame, lead = runs.table(metric.name), next(iter(results.values()))
-    if isinstance(plain := results.get("independent", lead), NotEstimable):
+    lead = next(iter(results.values()))
+    plain = results.get("independent", lead)
+    if isinstance(plain, NotEstimable):
         return Section(runs, TITLE, [f"The analysis of variance is {plain}."], data=results)
     blocks: list[Block] = []
     for design, result in results.items():
         if result:
-            about = f"{capital(metric.label)}, on {result.n} runs. {DESIGNS[design]}"
-            rows = [
-                {"term": " \N{MULTIPLICATION SIGN} ".join(_headings(term))}
-                | _row(term, family if result is lead else UNCORRECTED)
-                for term in result.terms
-            ]
-            blocks.append(Table(f"anova-{design}", " ".join([about, *result.notes]), rows))
+            blocks.append(_tabulate_terms(design, result, metric, family if result is lead else UNCORRECTED))
         elif design == "block":
             blocks.append(f"The analysis with the seed as a block is {result}.")
     if len(factors) == 2 and lead:
-        known = resolution([runs], metric)
-        rows = [
-            {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"} | _row(term)
-            for factor, within in (factors, factors[::-1])
-            for level, term in stats.simple_effects(frame, metric.name, factor, within, declared, **known).items()
-        ]
-        caption = "Simple effects: each factor at each level of the other. These p values are not corrected."
-        if not declared:
-            caption += " Two levels are compared by Welch's t."
-        blocks.append(Table("simple-effects", caption, rows, folded=True))
+        blocks.append(_tabulate_simple_effects(runs, metric, factors, declared))
     sizes = {term.term: value(term.partial_eta_sq) for term in plain.terms}
     quantities = [Quantity(f"eta_sq {name.replace('cell_name', 'cell')}", sizes[name], runs.frame) for name in sizes]
-    finding = _finding(lead, {} if plain.design == "repeated" else sizes, metric, family) + control.sentence(family)
+    finding = _word_finding(lead, {} if plain.design == "repeated" else sizes, metric, family) + control.sentence(
+        family
+    )
     return Section(runs, TITLE, [finding], blocks, quantities, results)
 
 
-def _crossed(runs: Runs) -> bool:
+def _tabulate_terms(design: Design, result: stats.Anova, metric: Metric, family: Family) -> Table:
+    caption = " ".join([f"{capital(metric.label)}, on {result.n} runs.", DESIGNS[design], *result.notes])
+    rows = [
+        {"term": " \N{MULTIPLICATION SIGN} ".join(_list_headings(term)), **_tabulate_term(term, family)}
+        for term in result.terms
+    ]
+    return Table(f"anova-{design}", caption, rows)
+
+
+def _tabulate_simple_effects(runs: Runs, metric: Metric, factors: list[str], design: Design | None) -> Table:
+    frame, rows = runs.table(metric.name), []
+    for factor, within in (factors, factors[::-1]):
+        effects = stats.simple_effects(frame, metric.name, factor, within, design, **resolution([runs], metric))
+        for level, term in effects.items():
+            rows.append(
+                {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"}
+                | _tabulate_term(term)
+            )
+    caption = "Simple effects: each factor at each level of the other. These p values are not corrected."
+    if not design:
+        caption += " Two levels are compared by Welch's t."
+    return Table("simple-effects", caption, rows, folded=True)
+
+
+def _is_crossed(runs: Runs) -> bool:
+    """Return whether the cells are every combination of the levels of two or three factors."""
     sizes = [runs.frame[factor].nunique(dropna=False) for factor in find_factors(runs)]
     return 2 <= len(sizes) <= 3 and math.prod(sizes) == count_cells(runs)
 
 
-def _headings(term: stats.Term) -> list[str]:
+def _list_headings(term: stats.Term) -> list[str]:
     return [heading(factor) for factor in term.term.split(":")]
 
 
-def _row(term: Maybe[stats.Term], family: Family = UNCORRECTED) -> dict[str, Any]:
+def _tabulate_term(term: Maybe[stats.Term], family: Family = UNCORRECTED) -> dict[str, Any]:
     row = {"df": term and f"{term.df}, {round(term.df_error, 1):g}", "F": value(part(term, "F"))}
     return row | p_values(part(term, "p"), family) | {"partial eta squared": value(part(term, "partial_eta_sq"))}
 
 
-def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: Metric, family: Family) -> str:
+def _word_finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: Metric, family: Family) -> str:
     if isinstance(lead, NotEstimable):
         return f"A test that allows for the cells' shared seeds is {lead}. The type II p may be too small."
-    tested = {_name(term): term.p for term in lead.terms if not isinstance(term.p, NotEstimable)}
+    tested = {_name_term(term): term.p for term in lead.terms if not isinstance(term.p, NotEstimable)}
     if not tested:
         return f"The tests are {lead.terms[0].p}."
     mains = {name: eta for name, eta in sizes.items() if ":" not in name and eta}
@@ -169,8 +192,8 @@ def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: M
         evidence = f"({p_clause(p, family)})"
         if family.survives(p):
             clear.append(f"{name} {evidence}")
-        elif caveat := family.caveat(p):
-            doubtful.append(f"{capital(metric.label)} depends on {name}{caveat} {evidence}.")
+        elif family.caveat(p):
+            doubtful.append(f"{capital(metric.label)} depends on {name}{family.caveat(p)} {evidence}.")
         else:
             unclear.append(f"{name} {evidence}")
     sentences = [f"{capital(metric.label)} depends on {listed(clear)}.", *doubtful] if clear else doubtful
@@ -181,6 +204,59 @@ def _finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: M
     return " ".join(sentences)
 
 
-def _name(term: stats.Term) -> str:
-    factors = listed(_headings(term))
+def _name_term(term: stats.Term) -> str:
+    factors = listed(_list_headings(term))
     return f"the interaction of {factors}" if ":" in term.term else factors
+
+
+# What only the command shows
+
+
+def prepend_means(section: Section, metric: Metric, factors: list[str]) -> Section:
+    """Return the section with a table of its cells' means first, unless they are very many."""
+    cells = {cell.title: cell for cell in split_by(section.runs, factors) if not explain_missing(cell, metric.name)}
+    if not 0 < len(cells) <= MAX_MEANS:
+        return section
+    return replace(section, blocks=[means_table(cells, metric), *section.blocks])
+
+
+def list_terms(result: Maybe[stats.Anova], factor_names: list[str]) -> list[dict[str, Any]]:
+    """Return the documented JSON of a result. A term with no F has nulls, and the reason.
+
+    Terms take the factors' names as they were typed, so that they do not depend on how a file spells its header.
+    """
+    sizes = range(1, len(factor_names) + 1)
+    names = [":".join(term) for size in sizes for term in combinations(factor_names, size)]
+    terms = result.terms if result else [result] * len(names)
+    rows = []
+    for name, term in zip(names, terms, strict=True):
+        row = {"term": name, "df": term.df if term else None}
+        if isinstance(part(term, "F"), NotEstimable):
+            row |= {"F": None, "p": None, "partial_eta_sq": None, "not_estimable": part(term, "F").reason}
+        else:
+            row |= {key: part(term, key) for key in ("F", "p", "partial_eta_sq")}
+        rows.append(row)
+    return rows
+
+
+def list_warnings(section: Section, metric: Metric, factors: list[str], factor_names: list[str]) -> list[str]:
+    """Return the results' notes, and a warning if cells that share seeds were tested only as if they did not."""
+    runs, results = section.runs, section.data
+    warnings = [note for result in results.values() if result for note in result.notes]
+    has_type_two = results.get("independent") or results.get("block")
+    if not has_type_two or results.get("repeated") or not have_shared_seeds(runs, metric):
+        return warnings
+    cells = f"The cells of {runs.title}" if runs.title else "The cells"
+    warning = (
+        f"{cells} share seeds. If they also share manifests or training, as cgjax's do, the type II p values are too "
+        "small, with or without a block."
+    )
+    repeated = stats.anova(runs.table(metric.name), metric.name, factors, "repeated")
+    if isinstance(repeated, NotEstimable):
+        remedy = "choose complete cells with --where, or use tost --paired"
+        return [*warnings, f"{warning} --design repeated is {repeated}: {remedy}."]
+    ps = [
+        f"{term['term']}: no p" if term["p"] is None else f"{term['term']}: p = {term['p']:.3g}"
+        for term in list_terms(repeated, factor_names)
+    ]
+    return [*warnings, f"{warning} Report --design repeated ({'; '.join(ps)})."]

@@ -10,14 +10,14 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, direction
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
 from cganalysis.analyses.specs import Audit
 from cganalysis.analyses.values import Value, p_value, p_values, part, percent, points, value
 from cganalysis.results import sweeps
 from cganalysis.results.columns import HELD
 from cganalysis.results.grouping import split_panels
-from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, number
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
@@ -31,12 +31,15 @@ NO_D = NotEstimable("the scores are averaged over several cells")
 
 
 def sections(spec: Audit, runs: Runs) -> Iterator[Section | Draft]:
-    if why := explain_missing(runs, spec.metric):
+    why = explain_missing(runs, spec.metric)
+    if not why and not may_be_proportion(runs, runs.metric(spec.metric)):
+        why = f"{spec.metric} is not a proportion"
+    if why:
         yield Section(runs, TITLE, [f"The audit is {NotEstimable(why)}."])
         return
     # The cells of another trainer's file were numbered for the report, and that number is no setting.
     audited = runs if HELD in runs.frame else replace(runs, frame=runs.frame.drop(columns="cell"))
-    yield describe(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
+    yield draft_audit(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
 
 
 def undeclared(runs: Runs) -> Iterator[Section | Draft]:
@@ -55,27 +58,31 @@ def undeclared(runs: Runs) -> Iterator[Section | Draft]:
         yield Section(runs, TITLE, blocks=[note])
 
 
-def describe(runs: Runs, metric: Metric, audit: stats.Audit) -> Draft:
+def draft_audit(runs: Runs, metric: Metric, audit: stats.Audit) -> Draft:
     """An audit as two sections: the trends, and then the four steps with the claims that they support.
 
     The first section's data are the audit, with the equal-updates controls among its notes.
     """
-    found = {name: replace(runs, frame=rows) for name, rows in sweeps.sweeps(runs).items() if audit.trends.get(name)}
-    controls = {name: Control(sweep, metric) for name, sweep in found.items()}
+    found = {
+        name: replace(runs, frame=rows) for name, rows in sweeps.find_sweeps(runs).items() if audit.trends.get(name)
+    }
+    controls = {name: find_control(sweep, metric) for name, sweep in found.items()}
 
     def write(family: Family) -> Iterator[Section]:
-        notes = [text for name, each in controls.items() if (text := each.sentence(family, f" on {name}").strip())]
-        return _sections(runs, metric, audit, notes, family)
+        notes = [each.sentence(family, f" on {name}").strip() for name, each in controls.items() if each.needed]
+        return _write_sections(runs, metric, audit, notes, family)
 
     return Draft(tests_of(audit), write)
 
 
-def _sections(runs: Runs, metric: Metric, audit: stats.Audit, controls: list[str], family: Family) -> Iterator[Section]:
+def _write_sections(
+    runs: Runs, metric: Metric, audit: stats.Audit, controls: list[str], family: Family
+) -> Iterator[Section]:
     data = replace(audit, notes=(*audit.notes, *controls))
     if not metric.higher_is_better:
         metric = metric._replace(label=f"one minus {metric.label}")
     trends = {name: trend for name, trend in audit.trends.items() if trend}
-    findings = [_finding(name, trend, metric, family) for name, trend in trends.items()]
+    findings = [_word_trend(name, trend, metric, family) for name, trend in trends.items()]
     findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
     if not trends:
         yield Section(
@@ -86,13 +93,23 @@ def _sections(runs: Runs, metric: Metric, audit: stats.Audit, controls: list[str
         )
         return
     quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]
-    for name, rows in sweeps.sweeps(runs).items():
-        if trend := trends.get(name):
+    for name, rows in sweeps.find_sweeps(runs).items():
+        if name in trends:
+            trend = trends[name]
             quantities.append(Quantity("slope", percent(part(trend.per_signature, "estimate")), rows))
             quantities.append(Quantity("headroom", percent(trend.closed_headroom), rows))
-    blocks: list[Block] = [*_curves(audit, trends, metric), *_trends(trends, family)]
+    blocks: list[Block] = [
+        *_draw_curves(audit, trends, metric),
+        _tabulate_trends(trends, family),
+        _tabulate_slopes(trends),
+    ]
     yield Section(runs, TITLE, [" ".join(findings), *controls, *audit.notes], blocks, quantities, data)
-    steps = [*_measures(audit), *_schemes(audit, trends), _null(audit.null), *_pairs(audit, family.exploratory)]
+    steps = [
+        *_tabulate_measures(audit),
+        *_describe_schemes(audit, trends),
+        _tabulate_null(audit.null),
+        *_tabulate_pairs(audit, family.exploratory),
+    ]
     if family.exploratory:
         yield Section(runs, "The audit's steps", blocks=steps, follows=True)
         return
@@ -104,16 +121,16 @@ def _sections(runs: Runs, metric: Metric, audit: stats.Audit, controls: list[str
         Bullets(name, [f"{claim.text} {claim.evidence}" for claim in claims] or ["None."])
         for name, claims in (("Robust claims", audit.robust), ("Fragile claims", audit.fragile))
     ]
-    blocks += [Bullets("What a gain from N_unique includes", controls)] * bool(controls)
+    if controls:
+        blocks.append(Bullets("What a gain from N_unique includes", controls))
     yield Section(runs, "The audit: which claims hold", [finding], [*blocks, *steps], follows=True)
 
 
-def _finding(name: str, trend: Trend, metric: Metric, family: Family) -> str:
+def _word_trend(name: str, trend: Trend, metric: Metric, family: Family) -> str:
     means = tuple(Value(trend.scores[size].value, percent=True) for size in (trend.high_n, trend.low_n))
     high, low = (f"N_unique {number(size)}" for size in (trend.high_n, trend.low_n))
-    text = f"On {name}, " + Comparison(metric, trend.gain, NO_D, means=means).sentence(
-        family, metric.label, "at", high, low
-    )
+    gain = Comparison(metric, trend.gain, NO_D, means=means)
+    text = f"On {name}, {gain.sentence(family, metric.label, 'at', high, low)}"
     if family.exploratory:
         return text
     if trend.verdict == "flat floor":
@@ -123,43 +140,52 @@ def _finding(name: str, trend: Trend, metric: Metric, family: Family) -> str:
     return text
 
 
-def _pattern(trend: Trend) -> str:
-    return f"replicates: {trend.reason}" if trend.verdict == "replicates" else trend.reason
-
-
-def _bootstrap(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Value]:
+def _get_bootstrap_interval(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Value]:
     if not slope or not slope.published_interval:
         return part(slope, "published_interval")
     return Value(slope.estimate.value, *slope.published_interval, percent=True, signed=signed)
 
 
-def _trends(trends: dict[str, Trend], family: Family) -> Iterator[Table]:
-    rows: list[dict[str, Any]] = [
-        {"data set": name, "N_unique": f"{number(trend.low_n)} to {number(trend.high_n)}", "seeds": trend.gain.n}
-        | {"from": percent(trend.baseline), "gain": points(trend.gain)}
-        | p_values(trend.gain.p, family)
-        | {"gain from longer training": points(trend.exposure_gain)}
-        | ({} if family.exploratory else {"pattern": _pattern(trend)})
-        for name, trend in trends.items()
-    ]
+def _tabulate_trends(trends: dict[str, Trend], family: Family) -> Table:
+    rows = []
+    for name, trend in trends.items():
+        row: dict[str, Any] = {
+            "data set": name,
+            "N_unique": f"{number(trend.low_n)} to {number(trend.high_n)}",
+            "seeds": trend.gain.n,
+            "from": percent(trend.baseline),
+            "gain": points(trend.gain),
+            **p_values(trend.gain.p, family),
+            "gain from longer training": points(trend.exposure_gain),
+        }
+        if not family.exploratory:
+            row["pattern"] = f"replicates: {trend.reason}" if trend.verdict == "replicates" else trend.reason
+        rows.append(row)
     caption = "The gain from more distinct examples, averaged over the lengths of training, with 95% Welch intervals."
-    yield Table("trends", caption, rows)
+    return Table("trends", caption, rows)
+
+
+def _tabulate_slopes(trends: dict[str, Trend]) -> Table:
     rows = [
-        {"data set": name, "per ln N_unique": points(part(trend.per_log_n, "estimate"))}
-        | {"its bootstrap": _bootstrap(trend.per_log_n, signed=True)}
-        | {"closed headroom": percent(trend.closed_headroom), "signatures gained": value(trend.dose)}
-        | {"headroom per signature": percent(part(trend.per_signature, "estimate"))}
-        | {"by bootstrap": _bootstrap(trend.per_signature)}
+        {
+            "data set": name,
+            "per ln N_unique": points(part(trend.per_log_n, "estimate")),
+            "its bootstrap": _get_bootstrap_interval(trend.per_log_n, signed=True),
+            "closed headroom": percent(trend.closed_headroom),
+            "signatures gained": value(trend.dose),
+            "headroom per signature": percent(part(trend.per_signature, "estimate")),
+            "by bootstrap": _get_bootstrap_interval(trend.per_signature),
+        }
         for name, trend in trends.items()
     ]
     caption = (
-        "Slopes, from each seed's own gain, with t or Fieller intervals. The diversity study's bootstrap is too narrow "
+        "Slopes, from each seed's own gain, with t or Fieller intervals. The percentile bootstrap's are too narrow "
         "with few seeds."
     )
-    yield Table("slopes", caption, rows)
+    return Table("slopes", caption, rows)
 
 
-def _curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Iterator[Figure]:
+def _draw_curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Iterator[Figure]:
     def plot(doses: dict[str, dict[float, float]], label: str) -> MeanPlot:
         curves = {
             name: [(doses[name][n], percent(mean)) for n, mean in trend.scores.items() if n in doses.get(name, {})]
@@ -175,7 +201,7 @@ def _curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Ite
         yield Figure("signatures", caption, plot(audit.signatures.counts, "distinct signatures in the manifest"))
 
 
-def _measures(audit: stats.Audit) -> Iterator[Block]:
+def _tabulate_measures(audit: stats.Audit) -> Iterator[Block]:
     rows = [{"data set": name, "construct": b["construct"], **b["measures"]} for name, b in audit.benchmarks.items()]
     if rows:
         yield Table("measures", "Step 1. What each benchmark's own measures count.", rows)
@@ -189,64 +215,79 @@ def _measures(audit: stats.Audit) -> Iterator[Block]:
             for label, counts in found.counts.items()
         ]
         caption = f"Step {step}. The mean count of distinct {name} in a manifest."
-        if spread := value(found.spread):
-            caption += f" At N_unique {number(found.common_n)}, the data sets differ {spread}-fold."
-        if spread := value(found.published_spread):
-            caption += f" At each one's largest N_unique, as the diversity study takes it, they differ {spread}-fold."
+        if found.spread:
+            caption += f" At N_unique {number(found.common_n)}, the data sets differ {value(found.spread)}-fold."
+        if found.published_spread:
+            caption += f" At each one's own largest N_unique, they differ {value(found.published_spread)}-fold."
         yield Table(name, caption, rows)
 
 
-def _schemes(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[Block]:
+def _describe_schemes(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[Block]:
+    """Yield step 3: why a sweep is missing, then each sweep's figure, and then its tables."""
     both = {"bucket schemes": audit.schemes, "definitions of the measures": audit.definitions}
     yield from (f"Step 3. The sweep of {name} is {sweep}." for name, sweep in both.items() if not sweep)
     known = {name: sweep for name, sweep in both.items() if sweep}
+    yield from (_draw_sweep(name, sweep, trends) for name, sweep in known.items())
     for name, sweep in known.items():
-        caption = f"Step 3. Closed headroom per signature under other {name}. A dot is a scheme that gives a slope, and"
-        strips = {key: (x, percent(part(trends[key].per_signature, "estimate"))) for key, x in _slopes(sweep).items()}
-        plot = StripPlot(strips, "Closed headroom per signature (%)")
-        yield Figure(f"slopes-{name.split()[0]}", f"{caption} the diamond is the diversity study's scheme.", plot)
-    for name, sweep in known.items():
-        schemes, caption = [*next(iter(sweep.slopes.values()))], "Step 3. Closed headroom per signature under"
-        rows = [
-            {"data set": key, "with a slope": len(slopes)}
-            | {
-                column: Value(pick(slopes) / 100, percent=True) if slopes else sweep.slopes[key][schemes[0]]
-                for column, pick in RANGE.items()
-            }
-            for key, slopes in _slopes(sweep).items()
-        ]
-        order = ""
-        if not isinstance(sweep.ranking_kept, NotEstimable):
-            order = f" The order {' > '.join(sweep.ranking)} holds under {sweep.ranking_kept:.0%} of them."
-        yield Table(f"range-{name.split()[0]}", f"{caption} {len(schemes)} other {name}.{order}", rows)
-        rows = [{"scheme": s} | {key: percent(found[s]) for key, found in sweep.slopes.items()} for s in schemes]
-        yield Table(f"slopes-{name.split()[0]}", f"{caption} each of the {name}.", rows, folded=True)
+        yield from _tabulate_sweep(name, sweep)
 
 
-def _slopes(sweep: SchemeSweep) -> dict[str, list[float]]:
+def _draw_sweep(name: str, sweep: SchemeSweep, trends: dict[str, Trend]) -> Figure:
+    strips = {
+        data_set: (slopes, percent(part(trends[data_set].per_signature, "estimate")))
+        for data_set, slopes in _list_slopes(sweep).items()
+    }
+    caption = (
+        f"Step 3. Closed headroom per signature under other {name}. A dot is a scheme that gives a slope, and the "
+        "diamond is the default scheme."
+    )
+    return Figure(f"slopes-{name.split()[0]}", caption, StripPlot(strips, "Closed headroom per signature (%)"))
+
+
+def _tabulate_sweep(name: str, sweep: SchemeSweep) -> Iterator[Table]:
+    schemes = list(next(iter(sweep.slopes.values())))
+    opening, slug = "Step 3. Closed headroom per signature under", name.split()[0]
+    rows = []
+    for data_set, slopes in _list_slopes(sweep).items():
+        row: dict[str, Any] = {"data set": data_set, "with a slope": len(slopes)}
+        for column, summarize in RANGE.items():
+            row[column] = percent(summarize(slopes) / 100) if slopes else sweep.slopes[data_set][schemes[0]]
+        rows.append(row)
+    caption = f"{opening} {len(schemes)} other {name}."
+    if not isinstance(sweep.ranking_kept, NotEstimable):
+        caption += f" The order {' > '.join(sweep.ranking)} holds under {sweep.ranking_kept:.0%} of them."
+    yield Table(f"range-{slug}", caption, rows)
+    rows = [
+        {"scheme": scheme} | {data_set: percent(slopes[scheme]) for data_set, slopes in sweep.slopes.items()}
+        for scheme in schemes
+    ]
+    yield Table(f"slopes-{slug}", f"{opening} each of the {name}.", rows, folded=True)
+
+
+def _list_slopes(sweep: SchemeSweep) -> dict[str, list[float]]:
     """The slopes that each data set has, in percent."""
     return {
         name: [100 * x for x in own.values() if not isinstance(x, NotEstimable)] for name, own in sweep.slopes.items()
     }
 
 
-def _null(null: Maybe[stats.NullCalibration]) -> Block:
+def _tabulate_null(null: Maybe[stats.NullCalibration]) -> Block:
     if isinstance(null, NotEstimable):
         return f"Step 4. The null calibration is {null}."
     rows = {
         f"closed headroom, {null.largest} over {null.smallest}": value(null.observed),
         "the factor from their gains": value(null.from_gain),
         "the factor from their baselines": value(null.from_baseline),
-        "the baselines' share, on the log scale": percent(null.baseline_share),
-        "the null spread, as the diversity study takes it": value(null.published_null),
-        "the baselines' share, as the diversity study takes it": percent(null.published_share),
-        "that share if the baselines were equal": percent(1 / null.observed),
+        "the baselines' part, on the log scale": percent(null.baseline_share),
+        "the null spread, if every data set gained as much": value(null.published_null),
+        "the null spread over the observed one": percent(null.published_share),
+        "that ratio if the baselines were equal": percent(1 / null.observed),
     }
     caption = "Step 4. How much of the spread in closed headroom is arithmetic. The two factors multiply to it exactly."
     return Table("null", caption, [{"quantity": name, "value": found} for name, found in rows.items()])
 
 
-def _pairs(audit: stats.Audit, exploratory: bool) -> Iterator[Table]:
+def _tabulate_pairs(audit: stats.Audit, exploratory: bool) -> Iterator[Table]:
     for unit, pairs in (("ln N_unique", audit.pairs_per_log_n), ("signature", audit.pairs_per_signature)):
         rows, family = [], Family(pair.difference.p for pair in pairs.values() if pair)
         for names, pair in pairs.items():

@@ -9,35 +9,46 @@ from cganalysis.io.errors import suggest
 from cganalysis.store import metrics
 
 RUN_COLUMNS = ("cell", "dataset", "n_unique", "exposure", "updates", "manifest_size", "seed")
+BUILT_IN_PROPORTIONS = (*metrics.WORDS, "success")
 
 
-def _column(name: str, info: ValidationInfo) -> str:
-    if info.context and name not in (known := [*RUN_COLUMNS, *info.context["settings"]]):
+def _check_column(name: str, info: ValidationInfo) -> str:
+    if not info.context:
+        return name
+    known = [*RUN_COLUMNS, *info.context["settings"]]
+    if name not in known:
         unqualified = [key for key in known if key.endswith(f".{name}")]
         raise ValueError(f"'{name}' is neither a setting nor a column of a run. {suggest(name, unqualified or known)}")
     return name
 
 
-def _cell(name: str, info: ValidationInfo) -> str:
-    if info.context and "/" not in name and name not in (known := info.context["cells"]):
+def _check_cell(name: str, info: ValidationInfo) -> str:
+    if not info.context or "/" in name:
+        return name
+    known = info.context["cells"]
+    if name not in known:
         hint = suggest(name, known) if known else "Choose runs by their settings, as in { n_unique = 200 }."
         raise ValueError(f"this grid has no [cells.{name}]. {hint}")
     return name
 
 
-def _metric(name: str) -> str:
+def _check_metric(name: str) -> str:
     if not metrics.parse(name)[0]:
         raise ValueError(f"'{name}' is not a metric. Write a column, as in em, or a group, as in em[category=NAME].")
     return name
 
 
-def _share(value: float) -> float:
-    if not 0 <= value <= 1:
-        raise ValueError(f"scores are fractions. Write {value:g}% as {value / 100:g}.")
-    return value
+def check_unit(key: str, value: float, metric: str) -> None:
+    """Refuse a value outside 0 to 1 for one of the built-in proportions. A user's own metric may be any number."""
+    column = metrics.parse(metric)[0]
+    built_in = any(column == name or column.endswith(f"_{name}") for name in BUILT_IN_PROPORTIONS)
+    if built_in and value < 0:
+        raise ValueError(f"{key}: {metric} is a fraction from 0 to 1, and cannot be {value:g}.")
+    if built_in and value > 1:
+        raise ValueError(f"{key}: scores are fractions. Write {value:g}% as {value / 100:g}.")
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _check_distinct(names: list[str]) -> list[str]:
     if len(set(names)) < len(names):
         raise ValueError("a column is named twice. Remove one.")
     return names
@@ -51,26 +62,25 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value if isinstance(value, list) else [value]
 
 
-def _selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
+def _parse_selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
     """The values that a selector allows in each column, as `Runs.select` takes them."""
     if not isinstance(selector, str | list | dict):
         raise ValueError('choose runs by a cell\'s name, as in "high", or by settings, as in { n_unique = 200 }.')
     allowed = dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))
     for column, values in allowed.items():
-        _column(column, info)
+        _check_column(column, info)
         if not values or not all(isinstance(value, str | int | float) for value in values):
             raise ValueError(f"{column} needs a value, or a list of values.")
     for name in allowed.get("cell", ()):
-        _cell(str(name), info)
+        _check_cell(str(name), info)
     return allowed
 
 
-CellName = Annotated[str, AfterValidator(_cell)]
-Column = Annotated[str, AfterValidator(_column)]
-Columns = Annotated[list[Column], AfterValidator(_distinct)]
-MetricName = Annotated[str, AfterValidator(_metric)]
-Selector = Annotated[dict[str, list[Any]], PlainValidator(_selector)]
-Share = Annotated[float, Field(gt=0), AfterValidator(_share)]
+CellName = Annotated[str, AfterValidator(_check_cell)]
+Column = Annotated[str, AfterValidator(_check_column)]
+Columns = Annotated[list[Column], AfterValidator(_check_distinct)]
+MetricName = Annotated[str, AfterValidator(_check_metric)]
+Selector = Annotated[dict[str, list[Any]], PlainValidator(_parse_selector)]
 
 
 class Strict(BaseModel):
@@ -98,7 +108,7 @@ class Contrast(Strict):
     against_metric: MetricName | None = None
 
     @model_validator(mode="after")
-    def _two_sides(self) -> Self:
+    def _check_sides(self) -> Self:
         if not self.against_metric and not (self.of and self.against):
             raise ValueError("a contrast needs `of` and `against`, or else `against_metric`. Add them.")
         return self
@@ -110,6 +120,7 @@ class Analysis(Strict):
     studies_the_floor: ClassVar[bool] = False
     kind: str
     title: str = ""
+    question: str = ""
     note: str = ""
     where: Selector = Field(default={})
     metric: MetricName = "em"
@@ -127,10 +138,11 @@ class Analysis(Strict):
 
     def labelled(self, describe: Callable[[str], metrics.Metric]) -> dict[str, metrics.Metric]:
         """The shown metrics as `describe` has them. One that the grid did not relabel takes its label from there."""
-        return {
-            describe(name).label if label == metrics.describe(name).label else label: describe(name)
-            for label, name in self.shown().items()
-        }
+        by_label = {}
+        for label, name in self.shown().items():
+            relabelled = label != metrics.describe(name).label
+            by_label[label if relabelled else describe(name).label] = describe(name)
+        return by_label
 
     def resolve(self, metric: str | None) -> str:
         """The metric that a label stands for. With none, the main one."""
@@ -138,14 +150,15 @@ class Analysis(Strict):
         return shown.get(metric, metric) if metric else next(iter(shown.values()))
 
     @model_validator(mode="after")
-    def _published(self) -> Self:
+    def _check_published(self) -> Self:
         for number, entry in enumerate(self.published, 1):
             place, metric = f"published[{number}]", self.resolve(entry.metric)
             if not (entry.source or self.source):
                 raise ValueError(f'{place} has no source. Add source = "Author (year)" to the analysis.')
-            if entry.statistic and entry.statistic not in (known := self.statistics()):
+            known = self.statistics()
+            if entry.statistic and entry.statistic not in known:
                 hint = suggest(entry.statistic, known) if known else "This analysis has none: remove the key."
                 raise ValueError(f"{place}: '{entry.statistic}' is not one of its statistics. {hint}")
-            if not entry.statistic and metrics.describe(_metric(metric)).is_share:
-                _share(entry.value)
+            if not entry.statistic:
+                check_unit(f"{place}.value", entry.value, _check_metric(metric))
         return self

@@ -13,6 +13,7 @@ from cganalysis.results.grouping import describe_seeds
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import counted, listed
 from cganalysis.stats import Estimate, Maybe, NotEstimable
+from cganalysis.stats.estimates import require
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.stats.samples import aligned
 from cganalysis.store.metrics import Metric
@@ -64,7 +65,8 @@ class Comparison:
         """`family` has this difference's p, and `tost_family` its TOST p."""
         row: dict[str, Any] = {"difference": difference(self.difference, self.metric)}
         row |= p_values(self.p, family) | {"Cohen's d": value(self.cohens_d, signed=True)}
-        if (test := self.equivalence) is not None:
+        test = self.equivalence
+        if test is not None:
             row["90% interval"] = test and tost_interval(test.difference.value, test.interval, test.margin, self.metric)
             row |= p_values(part(test, "p"), tost_family, "TOST p")
         if not family.exploratory:
@@ -72,26 +74,28 @@ class Comparison:
         return row
 
     def _verdict(self, family: Family, tost_family: Family) -> Maybe[str]:
-        if not (test := self.equivalence):
+        test = self.equivalence
+        if not test:
             return direction(self.difference, family)
         return test.verdict + (tost_family.caveat(test.p) if test.within_margin else family.caveat(self.p))
 
     def sentence(
-        self, family: Family, subject: str, at: str, first: str, second: str, tost_family: Family = UNCORRECTED
+        self, family: Family, subject: str, preposition: str, first: str, second: str, tost_family: Family = UNCORRECTED
     ) -> str:
-        """Say how `subject` `at` `first` compares with it `at` `second`, with all that a paper would report."""
+        """As in "SUBJECT is higher PREPOSITION FIRST than PREPOSITION SECOND", with all that a paper would report."""
         between = f"difference in {subject} between {first} and {second}"
         estimate, size = self.difference, difference(self.difference, self.metric)
         if isinstance(estimate, NotEstimable) or isinstance(size, NotEstimable):
             return f"the {between} is {estimate}."
         a, b = self.mean_texts(size)
         if family.exploratory or size.caveat:
-            means = f"{subject} is {a} {at} {first} and {b} {at} {second}"
+            means = f"{subject} is {a} {preposition} {first} and {b} {preposition} {second}"
             detail = f". {size.caveat}" if size.caveat else f" ({evidence(estimate, family, self.seeds)})"
             return f"{means}, a difference of {size}{detail}."
         claim = f"the seeds show no clear {between}"
         if estimate.sign:
-            claim = f"{subject} is {DIRECTIONS[estimate.sign]} {at} {first} than {at} {second}{family.caveat(self.p)}"
+            sides = f"{preposition} {first} than {preposition} {second}"
+            claim = f"{subject} is {DIRECTIONS[estimate.sign]} {sides}{family.caveat(self.p)}"
         words = f"{claim}: {a} against {b}, a difference of {size} ({evidence(estimate, family, self.seeds)})."
         return words + against_margin(self.equivalence, tost_family, self.metric)
 
@@ -124,7 +128,9 @@ def seeds_text(seeds: tuple[int, ...]) -> str:
 
 def p_clause(p: float, family: Family) -> str:
     """A test's own p, and Holm's where that changes the finding."""
-    return P(p).clause + (f"; Holm's {P(part(family.corrected(p))).clause}" if family.caveat(p) else "")
+    if not family.caveat(p):
+        return P(p).clause
+    return f"{P(p).clause}; Holm's {P(require(family.corrected(p))).clause}"
 
 
 def margin_text(margin: float, metric: Metric) -> str:
@@ -155,8 +161,9 @@ def against_margin(
 
 
 def caution(test: stats.Equivalence) -> str:
+    """The warning for cells that agree only because both are at a floor or a ceiling."""
     if test.within_margin and test.near_a_limit:
-        return "Rare seeds that get away from it could still set them apart."
+        return "A few seeds that leave it could still make them differ."
     return ""
 
 
@@ -165,19 +172,23 @@ def interval_name(metric: Metric) -> str:
 
 
 def means_caption(metrics: list[Metric]) -> str:
-    if len(names := set(map(interval_name, metrics))) == 1:
+    names = {interval_name(metric) for metric in metrics}
+    if len(names) == 1:
         return f"Means over seeds, with {min(names)} intervals."
     return "Means over seeds, with 95% intervals: Wilson's for proportions, and otherwise Student's."
 
 
 def each_seed(cell: Runs, metric: Metric) -> str:
     """A cell's scores or, if they are many, their range."""
-    scores = [Value(x, percent=metric.is_share) for x in cell.values(metric.name).dropna().tolist()]
-    digits = max((each.decimals for each in scores), default=0)
-    texts = [
-        replace(each, digits=min(digits, each.decimals + 1)).bare for each in sorted(scores, key=lambda x: x.value)
-    ]
-    return ", ".join(texts) if len(texts) <= MAX_LISTED_SEEDS else f"{texts[0]} to {texts[-1]}"
+    scores = [Value(one, percent=metric.is_share) for one in sorted(cell.sample(metric.name).tolist())]
+    decimals = max((one.decimals for one in scores), default=0)
+
+    def write(one: Value) -> str:
+        return replace(one, digits=min(decimals, one.decimals + 1)).bare
+
+    if len(scores) > MAX_LISTED_SEEDS:
+        return f"{write(scores[0])} to {write(scores[-1])}"
+    return ", ".join(map(write, scores))
 
 
 def mean_row(name: str, cell: Runs, mean: Maybe[stats.Mean], metric: Metric) -> dict[str, Any]:

@@ -10,51 +10,63 @@ from cganalysis import stats
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import against_margin, direction, evidence, interval_name, mean_row
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.plots import Waterfall
+from cganalysis.analyses.selectors import select_titled
 from cganalysis.analyses.specs import Decomposition
 from cganalysis.analyses.values import cell_mean, difference, p_values
 from cganalysis.results.checks import beyond_selection
-from cganalysis.results.columns import column_of
 from cganalysis.results.grouping import count_cells
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import describe, listed
+from cganalysis.results.wording import listed
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.decomposition import WEIGHTS
-from cganalysis.stats.multiplicity import UNCORRECTED, Family
+from cganalysis.stats.estimates import require
+from cganalysis.stats.multiplicity import NO_VERDICT, UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
 TITLE = "What the apparent effect of coverage is made of"
+DEFAULT_MARGIN = 0.03
 SOURCES = {
-    "diversity": "the first contrast less the second, which equalises N_unique",
-    "typicality": "the second less the third, in which both cells are typical",
+    "diversity": "the first contrast minus the second, which equalises N_unique",
+    "typicality": "the second minus the third, in which both cells are typical",
     "coverage": "the third contrast",
     "apparent": "the first contrast",
 }
 
 
 def sections(spec: Decomposition, runs: Runs) -> Iterator[Section | Draft]:
-    cells = [
-        replace(runs.select(side), title=describe([*map(column_of, side)], [values[0] for values in side.values()]))
-        for contrast in spec.contrasts
-        for side in (contrast.of, contrast.against)
-    ]
-    runs, fault = replace(runs, frame=pd.concat(cell.frame for cell in cells).drop_duplicates("run")), ""
-    if absent := [cell.title for cell in cells if explain_missing(cell, spec.metric)]:
-        fault = f"it needs finished runs of {listed(absent)}, in this store and at this scale"
-    elif differing := beyond_selection(runs):
-        fault = f"its cells differ in {listed(differing)}, and not only in their selection"
-    elif any(count_cells(cell) > 1 for cell in cells):
-        fault = "a side of one of its contrasts has more than one cell"
+    cells = [select_titled(runs, side) for contrast in spec.contrasts for side in (contrast.of, contrast.against)]
+    runs = replace(runs, frame=pd.concat(cell.frame for cell in cells).drop_duplicates("run"))
+    fault = _explain_fault(runs, cells, spec.metric)
     if fault:
         yield Section(runs, TITLE, [f"The decomposition is {NotEstimable(fault)}."])
     else:
         yield analyse(runs, cells, runs.metric(spec.metric), paired=spec.paired)
 
 
-def analyse(runs: Runs, cells: Sequence[Runs], metric: Metric, margin: float = 0.03, paired: bool = False) -> Draft:
-    """`cells` are the high and the low cell of each of the three experiments, with their titles."""
+def _explain_fault(runs: Runs, cells: Sequence[Runs], metric: str) -> str:
+    absent = [cell.title for cell in cells if explain_missing(cell, metric)]
+    if absent:
+        return f"it needs finished runs of {listed(absent)}, in this store and at this scale"
+    differing = beyond_selection(runs)
+    if differing:
+        return f"its cells differ in {listed(differing)}, and not only in their selection"
+    if any(count_cells(cell) > 1 for cell in cells):
+        return "a side of one of its contrasts has more than one cell"
+    return ""
+
+
+def analyse(
+    runs: Runs, cells: Sequence[Runs], metric: Metric, margin: float | None = None, paired: bool = False
+) -> Draft:
+    """`cells` are the high and the low cell of each of the three experiments, with their titles.
+
+    Only a proportion has a default `margin`. Without one, coverage is not tested for equivalence to zero.
+    """
+    if margin is None:
+        margin = DEFAULT_MARGIN if metric.is_share else 0
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
     known: dict[str, Any] = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
     found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **known)
@@ -64,19 +76,21 @@ def analyse(runs: Runs, cells: Sequence[Runs], metric: Metric, margin: float = 0
         name: [estimating.Term(weight, cell, metric) for weight, cell in zip(weights, cells, strict=True) if weight]
         for name, weights in WEIGHTS.items()
     }
-    wider: dict[str, Any] = {
+    with_sampling: dict[str, Any] = {
         name: estimating.over_examples(getattr(found, name), terms[name], paired=paired) for name in terms
     }
-    wider["equivalence"] = estimating.equivalence(wider["coverage"], margin, terms["coverage"])
+    with_sampling["equivalence"] = estimating.equivalence(with_sampling["coverage"], margin, terms["coverage"])
     if not paired:
-        wider["means"] = {name: estimating.mean(cell, metric) for name, cell in zip(found.means, cells, strict=True)}
-    result = replace(found, **wider)
-    control = Control(replace(runs, frame=pd.concat(cell.frame for cell in cells[:2])), metric, paired=paired)
-    ps = [wider[name].p for name in terms]
-    return Draft(ps, lambda family: [_section(runs, cells, metric, result, control, family)])
+        with_sampling["means"] = {
+            name: estimating.mean(cell, metric) for name, cell in zip(found.means, cells, strict=True)
+        }
+    result = replace(found, **with_sampling)
+    control = find_control(replace(runs, frame=pd.concat(cell.frame for cell in cells[:2])), metric, paired=paired)
+    ps = [with_sampling[name].p for name in terms]
+    return Draft(ps, lambda family: [_write_section(runs, cells, metric, result, control, family)])
 
 
-def _section(
+def _write_section(
     runs: Runs,
     cells: Sequence[Runs],
     metric: Metric,
@@ -84,16 +98,16 @@ def _section(
     control: Control,
     family: Family,
 ) -> Section:
-    parts = {name: size for name in SOURCES if (size := difference(getattr(result, name), metric))}
+    parts = {name: require(difference(getattr(result, name), metric)) for name in SOURCES}
 
-    def told(name: str) -> str:
-        estimate = getattr(result, name)
-        caveat = family.caveat(estimate.p)
-        return f"{parts[name]} ({evidence(estimate, family)}{f': clear of zero{caveat}' if caveat else ''})"
+    def word(name: str) -> str:
+        caveat = family.caveat(getattr(result, name).p)
+        return f"{parts[name]} (clear of zero{caveat})" if caveat else str(parts[name])
 
     finding = (
-        f"Coverage appears to change {metric.label} by {told('apparent')}. Of that, the number of distinct examples "
-        f"gives {told('diversity')}, their typicality {told('typicality')}, and coverage itself {told('coverage')}."
+        f"Of coverage's apparent effect on {metric.label}, {word('apparent')}, the number of distinct examples gives "
+        f"{word('diversity')}, their typicality {word('typicality')}, and coverage itself {word('coverage')} "
+        f"({evidence(result.apparent, NO_VERDICT)})."
     )
     finding += against_margin(result.equivalence, UNCORRECTED, metric, "The last") + control.sentence(family)
     components = [
@@ -108,7 +122,7 @@ def _section(
         for cell, mean in zip(cells, result.means.values(), strict=True)
     ]
     bars = {name.replace("apparent", "apparent effect"): size for name, size in parts.items()}
-    plot = Waterfall(bars, f"Change in {metric.label}" + " (points)" * metric.is_share)
+    plot = Waterfall(bars, f"Change in {metric.label} (points)" if metric.is_share else f"Change in {metric.label}")
     blocks: list[Block] = [
         Figure("waterfall", f"Each component with its 95% {result.apparent.method} interval, and their sum.", plot),
         Table("components", f"The components, with 95% {result.apparent.method} intervals.", components),

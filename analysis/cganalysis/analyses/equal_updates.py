@@ -1,38 +1,35 @@
 """The control for a gain from N_unique. At equal exposure, more examples also mean more updates."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from cganalysis.analyses.comparison import Comparison
 from cganalysis.results import counted
 from cganalysis.results.columns import LENGTHS
 from cganalysis.results.runs import Runs
+from cganalysis.results.sources import Sources
 from cganalysis.results.wording import number
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
-FREE = ("cell", "cell_name", "train.curve_points", *LENGTHS)
+MAY_DIFFER = ("cell", "cell_name", "train.curve_points", "train.curve_spacing", *LENGTHS)
 """The columns in which a control may differ from the runs that it is for."""
 
 
+@dataclass(frozen=True)
 class Control:
-    """Looks among all the loaded runs for two of the sizes in `runs`, at one number of updates.
+    """What the loaded runs say about a gain from N_unique when the number of updates is held equal."""
 
-    It says nothing where `runs` have one N_unique, or the same updates at their least and their most. If the sizes
-    have several cells each, in settings other than the length of training, there is no single control to `search` for.
-    The control may come from another grid, so its test is not counted in the family of the gain.
-    """
-
-    def __init__(self, runs: Runs, metric: Metric, *, search: bool = True, paired: bool = False) -> None:
-        self.metric, self.sides = metric, ("", "")
-        self.comparison: Comparison | None = None
-        sizes = [size for size in runs.levels("n_unique") if not isinstance(size, str)]
-        ends = [set(_lengths(runs.frame[runs.frame["n_unique"] == size])) for size in sizes[:1] + sizes[-1:]]
-        self.needed = len(sizes) > 1 and ends[0] != ends[1]
-        self.searched = search
-        if self.needed and search:
-            self._search(runs, paired)
+    needed: bool
+    """Whether the largest N_unique had other updates than the smallest."""
+    searched: bool = False
+    comparison: Comparison | None = None
+    sizes: tuple[float, float] = (0, 0)
+    """The larger N_unique of the comparison, and the smaller."""
+    updates: float = 0
 
     def sentence(self, family: Family, where: str = "") -> str:
         """The sentences to set beside the gain, each after a space. `where` names the data, as in " on scan"."""
@@ -43,34 +40,65 @@ class Control:
             return f"{opening}, and this analysis has no equal-updates comparison to tell the two apart."
         if not self.comparison:
             return f"{opening}, and the design has no equal-updates comparison to tell the two apart."
-        at = "At equal updates" + (f" ({number(self.updates)})" if self.updates else "")
-        return f"{opening}. {at}, {self.comparison.sentence(family.alone(), self.metric.label, 'at', *self.sides)}"
-
-    def _search(self, runs: Runs, paired: bool) -> None:
-        """Take the widest span of sizes, and of those the longest training."""
-        known = tuple(name for name in runs.settings if name in runs.sources.frame)
-        loaded = replace(runs, frame=runs.sources.frame, settings=known)
-        loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
-        loaded = loaded.only(loaded.values(self.metric.name).notna())
-        held = [name for name in known if name not in FREE]
-        wanted = set(map(tuple, runs.frame[held].map(number).to_numpy()))
-        kin = loaded.frame[[tuple(row) in wanted for row in loaded.frame[held].map(number).to_numpy()]]
-        alike = [(length, rows) for length, rows in kin.groupby(_lengths(kin)) if rows["n_unique"].nunique() > 1]
-        if not alike:
-            return
-        _, rows = max(
-            reversed(alike), key=lambda found: found[1]["n_unique"].max() / max(found[1]["n_unique"].min(), 1)
-        )
-        sizes = rows["n_unique"].max(), rows["n_unique"].min()
-        # A length may be set both as an exposure and as updates. Those runs are one experiment.
-        rows = rows.drop_duplicates(["n_unique", "seed"]) if "seed" in rows else rows
-        high, low = (replace(runs, frame=rows[rows["n_unique"] == size]) for size in sizes)
-        self.comparison = Comparison.of(high, low, self.metric, paired)
-        self.updates = rows.get("updates", pd.Series(0)).max()
-        self.sides = f"N_unique {number(sizes[0])}", f"N_unique {number(sizes[1])}"
+        at = f"At equal updates ({number(self.updates)})" if self.updates else "At equal updates"
+        larger, smaller = (f"N_unique {number(size)}" for size in self.sizes)
+        # The control may come from another grid, so its test is not counted in the family of the gain.
+        finding = self.comparison.sentence(family.alone(), self.comparison.metric.label, "at", larger, smaller)
+        return f"{opening}. {at}, {finding}"
 
 
-def _lengths(frame: pd.DataFrame) -> pd.Series:
-    """Each run's planned updates, or else its example passes. Where the results give neither, all are 0."""
+def find_control(runs: Runs, metric: Metric, *, search: bool = True, paired: bool = False) -> Control:
+    """Look among all the loaded runs for two of the sizes in `runs`, at one number of updates.
+
+    Of several, take the widest span of sizes, and then the longest training. If the sizes have several cells each, in
+    settings other than the length of training, there is no single control to `search` for.
+    """
+    sizes = [size for size in runs.levels("n_unique") if not isinstance(size, str)]
+    if len(sizes) < 2:
+        return Control(needed=False)
+    lengths = _find_lengths(runs.frame)
+    smallest, largest = (set(lengths[runs.frame["n_unique"] == size]) for size in (sizes[0], sizes[-1]))
+    if smallest == largest or not search:
+        return Control(needed=smallest != largest)
+    candidates = _find_alike(runs, metric)
+    longest_first = [rows for _, rows in candidates.groupby(_find_lengths(candidates))][::-1]
+    usable = [rows for rows in longest_first if rows["n_unique"].nunique() > 1]
+    if not usable:
+        return Control(needed=True, searched=True)
+    rows = max(usable, key=lambda rows: rows["n_unique"].max() / max(rows["n_unique"].min(), 1))
+    if "seed" in rows:  # A length may be set both as an exposure and as updates. Those runs are one experiment.
+        rows = rows.drop_duplicates(["n_unique", "seed"])
+    ends = rows["n_unique"].max(), rows["n_unique"].min()
+    high, low = (replace(runs, frame=rows[rows["n_unique"] == size]) for size in ends)
+    updates = rows["updates"].max() if "updates" in rows else 0
+    return Control(True, True, Comparison.of(high, low, metric, paired), ends, updates)
+
+
+def _find_alike(runs: Runs, metric: Metric) -> pd.DataFrame:
+    """Return the loaded runs that count, have the metric, and differ from one of `runs` only where a control may."""
+    settings = tuple(name for name in runs.settings if name in runs.sources.frame)
+    held = tuple(name for name in settings if name not in MAY_DIFFER)
+    loaded = replace(runs, frame=runs.sources.frame, settings=settings)
+    loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
+    is_alike = _describe_loaded(runs.sources, held).isin(set(_describe_rows(runs.frame, held)))
+    return loaded.only(is_alike & loaded.values(metric.name).notna()).frame
+
+
+@lru_cache(maxsize=4)
+def _describe_loaded(sources: Sources, columns: tuple[str, ...]) -> pd.Series:
+    return _describe_rows(sources.frame, columns)
+
+
+def _describe_rows(frame: pd.DataFrame, columns: tuple[str, ...]) -> pd.Series:
+    """Return a text for each row, which rows with the same values in the columns share."""
+    texts = []
+    for column in columns:
+        codes, levels = pd.factorize(frame[column], use_na_sentinel=False)
+        texts.append(np.array([number(level) for level in levels], object)[codes])
+    return pd.Series(["\n".join(row) for row in zip(*texts, strict=True)], frame.index, dtype=object)
+
+
+def _find_lengths(frame: pd.DataFrame) -> pd.Series:
+    """Return each run's planned updates, or else its example passes. Where the results give neither, all are 0."""
     known = frame.reindex(columns=["n_unique", *LENGTHS]).apply(pd.to_numeric, errors="coerce")
     return known["train.updates"].fillna(known["updates"]).fillna(known["n_unique"] * known["exposure"]).fillna(0)

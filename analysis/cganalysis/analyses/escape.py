@@ -9,12 +9,12 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
 from cganalysis.analyses.comparison import p_clause
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import HeatMap
 from cganalysis.analyses.specs import Escape
 from cganalysis.analyses.values import P, part, score, value
 from cganalysis.results.grouping import find_length_column, group_by, split_panels
-from cganalysis.results.measured import choose_metric, explain_missing
+from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import counted, heading, number
 from cganalysis.stats import Maybe, NotEstimable
@@ -37,14 +37,20 @@ def undeclared(runs: Runs) -> Iterator[Draft]:
 
 
 def _draft(panel: Runs, metric: Metric, threshold: float | None, *, only_if_split: bool = False) -> Draft:
-    why = explain_missing(panel, metric.name) or (
-        "" if find_length_column(panel) else "no N_unique was trained for more than one length"
-    )
+    length = find_length_column(panel)
+    why = explain_missing(panel, metric.name)
+    if not why and not length:
+        why = "no N_unique was trained for more than one length"
+    if not why and threshold is None and not may_be_proportion(panel, metric):
+        why = f"{metric.name} is not a proportion, and so needs a `threshold`"
+    if why:
+        return Draft([], lambda _: [] if only_if_split else [_write_refusal(panel, NotEstimable(why))])
     frame = panel.done.assign(**{metric.name: metric.oriented(panel.values(metric.name))})
-    above = threshold and metric.oriented(threshold)
-    result = NotEstimable(why) if why else stats.escape(frame, metric.name, above, find_length_column(panel))
-    cells = [] if why else group_by(panel, ["n_unique", find_length_column(panel)])
-    splits = {key: test for key, cell in cells if (test := stats.bimodality(cell.values(metric.name)))}
+    result = stats.escape(frame, metric.name, None if threshold is None else metric.oriented(threshold), length)
+    splits = {}
+    if may_be_proportion(panel, metric):  # Two groups must be five points apart.
+        tests = {key: stats.bimodality(cell.array(metric.name)) for key, cell in group_by(panel, ["n_unique", length])}
+        splits = {key: test for key, test in tests.items() if test}
     slopes = [result.model.log_n, result.model.log_exposure] if result and result.model else []
 
     def write(family: Family) -> Iterator[Section]:
@@ -53,12 +59,16 @@ def _draft(panel: Runs, metric: Metric, threshold: float | None, *, only_if_spli
             for key, test in splits.items()
         }
         if not only_if_split or any(test.bimodal for test in corrected.values()):
-            yield _section(panel, metric, result, corrected, family, declared=bool(threshold))
+            yield _write_section(panel, metric, result, corrected, family, declared=threshold is not None)
 
     return Draft([*(test.p for test in splits.values()), *(slope.p for slope in slopes)], write)
 
 
-def _section(
+def _write_refusal(panel: Runs, why: NotEstimable) -> Section:
+    return Section(panel, TITLE, [f"The chance of escape is {why}."])
+
+
+def _write_section(
     panel: Runs,
     metric: Metric,
     result: Maybe[stats.Escape],
@@ -68,27 +78,23 @@ def _section(
     declared: bool,
 ) -> Section:
     if isinstance(result, NotEstimable):
-        return Section(panel, TITLE, [f"The chance of escape is {result}."])
+        return _write_refusal(panel, result)
     model, name = result.model, heading(find_length_column(panel))
-    level, side = score(metric.oriented(result.threshold), metric), "above" if metric.higher_is_better else "below"
+    level = score(metric.oriented(result.threshold), metric)
+    side = "above" if metric.higher_is_better else "below"
     mixed = sum(0 < escaped < runs for escaped, runs in result.counts.values())
     origin = "as declared" if declared else "estimated"
     finding = (
         f"A run counts as escaped {side} {level} {metric.label} ({origin}). "
         f"Seeds fall on both sides of that in {mixed} of {counted(len(result.counts), 'cell')}. "
     )
-    if not tests:
-        finding += "No cell has the four differing seeds that it takes to tell two groups from one."
-    elif bimodal := sum(test.bimodal for test in tests.values()):
-        split = "look like two groups" if family.exploratory else "split into two groups beyond chance"
-        finding += f"In {counted(bimodal, 'cell')}, they {split}."
-    else:
-        finding += "No cell's seeds split into two groups beyond chance."
+    if may_be_proportion(panel, metric):
+        finding += _word_splits(tests, family)
     caption = f"Seeds that escaped, of those that finished, by N_unique and {name}."
-    blocks: list[Block] = [Figure("escape", caption, _heat(panel, result))]
+    blocks: list[Block] = [Figure("escape", caption, _plot_escapes(panel, result))]
     floors = [{"N_unique": size, f"{name} needed": floor} for size, floor in result.exposure_floors.items()]
     blocks.append(Table("floors", f"The least tested {name} from which every seed escaped.", floors))
-    quantities, findings = [Quantity("threshold", level, panel.frame)], [finding]
+    quantities, findings = [Quantity("threshold", level, panel.frame)], [finding.rstrip()]
     if isinstance(model, NotEstimable):
         findings.append(f"A logistic model of escape is {model}.")
     else:
@@ -99,24 +105,37 @@ def _section(
         quantities += [Quantity(statistic, slope, panel.frame) for statistic, slope in slopes.items()]
         findings.append(
             f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique"
-            f"{_clearance(model.log_n, family)} They change by {slopes['log exposure']} for each unit of ln {name}"
-            f"{_clearance(model.log_exposure, family)}{Control(panel, metric, search=False).sentence(family)}"
+            f"{_word_verdict(model.log_n, family)} They change by {slopes['log exposure']} for each unit of ln {name}"
+            f"{_word_verdict(model.log_exposure, family)}{find_control(panel, metric, search=False).sentence(family)}"
         )
         plain: Any = model.published or [model.published] * 2
         rows = [
             {"term": f"ln {term}", "penalised": slope, "unpenalised": value(coefficient, signed=True)}
             for term, slope, coefficient in zip(["N_unique", name], slopes.values(), plain, strict=True)
         ]
-        caption = "Logistic coefficients with Firth's penalty, and without it, as the diversity study fits them."
+        caption = "Logistic coefficients with Firth's penalty, and without it."
         blocks.append(Table("escape-model", caption, rows))
         bounds = [{name: at, "N_unique": value(size)} for at, size in model.boundaries.items()]
         blocks.append(Table("boundary", "The N_unique at which half of the seeds escape.", bounds))
-    if suspects := {cell: t for cell, t in tests.items() if t.bimodal or t.published_delta_bic > STRONG_DELTA_BIC}:
-        blocks.append(_mixtures(suspects, name, metric))
+    suspects = {
+        cell: test for cell, test in tests.items() if test.bimodal or test.published_delta_bic > STRONG_DELTA_BIC
+    }
+    if suspects:
+        blocks.append(_tabulate_mixtures(suspects, name, metric))
     return Section(panel, TITLE, findings, blocks, quantities)
 
 
-def _clearance(slope: stats.Estimate, family: Family) -> str:
+def _word_splits(tests: dict[Any, stats.Bimodality], family: Family) -> str:
+    if not tests:
+        return "No cell has the four differing seeds that it takes to tell two groups from one."
+    bimodal = sum(test.bimodal for test in tests.values())
+    if not bimodal:
+        return "No cell's seeds split into two groups beyond chance."
+    split = "look like two groups" if family.exploratory else "split into two groups beyond chance"
+    return f"In {counted(bimodal, 'cell')}, they {split}."
+
+
+def _word_verdict(slope: stats.Estimate, family: Family) -> str:
     """The end of a sentence that gives a coefficient."""
     if family.exploratory or isinstance(slope.p, NotEstimable):
         return "."
@@ -124,7 +143,7 @@ def _clearance(slope: stats.Estimate, family: Family) -> str:
     return f", which is {verdict} ({p_clause(slope.p, family)})."
 
 
-def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:
+def _tabulate_mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:
     rows = [
         {"N_unique": size, name: length, "two groups": "yes" if test.bimodal else "not shown", "Holm p": P(test.p)}
         | {"lower": score(test.lower, metric), "upper": score(test.upper, metric)}
@@ -133,15 +152,15 @@ def _mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> 
     ]
     caption = (
         "Cells that either test flags as a mixture. The p is calibrated by simulation, and two groups must also be "
-        "five points apart. Delta BIC is the diversity study's statistic: "
+        "five points apart. Delta BIC compares two Gaussians with one: "
         f"on five seeds from one group, it passes {STRONG_DELTA_BIC} about half of the time."
     )
     return Table("mixtures", caption, rows, folded=len(rows) > 8)
 
 
-def _heat(panel: Runs, result: stats.Escape) -> HeatMap:
+def _plot_escapes(panel: Runs, result: stats.Escape) -> HeatMap:
     counts = pd.Series(result.counts).rename_axis(["n_unique", find_length_column(panel)])
     levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(find_length_column(panel))}
-    shares = counts.map(lambda count: 100 * count[0] / count[1]).unstack().reindex(**levels)
+    percents = counts.map(lambda count: 100 * count[0] / count[1]).unstack().reindex(**levels)
     texts = counts.map(lambda count: "/".join(map(number, count))).unstack().reindex(**levels)
-    return HeatMap(shares, texts.fillna("no run"), Metric("escaped", "seeds that escaped"), top=100)
+    return HeatMap(percents, texts.fillna("no run"), Metric("escaped", "seeds that escaped"), top=100)

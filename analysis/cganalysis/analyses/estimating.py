@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,17 +31,19 @@ class Term(NamedTuple):
 
 
 def count_examples(runs: Runs, metric: Metric) -> float:
-    """Return how many examples a run's proportion is of. One that is known exactly, as a manifest's is, has no end."""
+    """Return how many examples a run's proportion is of. It is infinite for one that is exact, as a manifest's is."""
     if not (metric.is_share and is_ours(runs.frame.columns)):
         return DEFAULT_EXAMPLES
-    if FACT.fullmatch(metric.name) or metric.name in find_manifest_columns(runs) or metric.name.startswith("constant_"):
+    name = metric.name
+    if FACT.fullmatch(name) or name.startswith("constant_") or name in find_manifest_columns(runs):
         return math.inf
-    if metric.name in WORDS or any(metric.name == own.name for task in runs.tasks for own in task):
-        counts = runs.values("examples").dropna().tolist()
+    on_main_set = name in WORDS or any(name == declared.name for task in runs.tasks for declared in task)
+    if on_main_set:
+        counts = [count for count in runs.array("examples").tolist() if not math.isnan(count)]
     else:
-        known = _count_by_run(runs.sources, metric.name)
-        counts = [known[run] for run in runs.done["run"] if run in known]
-    return max(float(np.median(counts)), 1) if counts else DEFAULT_EXAMPLES
+        by_run = _count_by_run(runs.sources, name)
+        counts = [by_run[run] for run in runs.done["run"].tolist() if run in by_run]
+    return max(float(median(counts)), 1) if counts else DEFAULT_EXAMPLES
 
 
 @lru_cache(maxsize=64)
@@ -68,17 +71,21 @@ def floor_of(cells: Sequence[Runs], metric: Metric) -> float:
 
 def mean(cell: Runs, metric: Metric) -> Maybe[stats.Mean]:
     items = sampled_scores(cell, *parse(metric.name))
-    return mean_of(cell.values(metric.name).to_numpy(), items, metric, count_examples(cell, metric))
+    return mean_of(cell.array(metric.name), items, metric, count_examples(cell, metric))
 
 
 def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric, examples: float) -> Maybe[stats.Mean]:
-    if not (found := stats.mean(values, share=metric.is_share, examples=examples)) or not items:
+    """Return the mean of a cell's values. With `items`, it has a second interval for the noise of their choice."""
+    found = stats.mean(values, share=metric.is_share, examples=examples)
+    if not (found and items):
         return found
     return with_item_margin(found, item_margin([items], [1]))
 
 
 def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
-    samples, weights = [term.cell.sample(term.metric.name) for term in terms], [term.weight for term in terms]
+    """Return the sum of the terms, such as a difference between two cells."""
+    samples = [term.cell.sample(term.metric.name) for term in terms]
+    weights = [term.weight for term in terms]
     share = all(term.metric.is_share for term in terms)
     examples = min(count_examples(term.cell, term.metric) for term in terms)
     found = stats.combination(samples, weights, paired=paired, share=share, examples=examples)
@@ -87,16 +94,22 @@ def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
 
 def over_examples(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) -> AnEstimate:
     """Give the estimate of a sum of terms its second interval, if a sample of the evaluation set was scored."""
-    known = [(items, term.weight) for term in terms if (items := sampled_scores(term.cell, *parse(term.metric.name)))]
-    if not (known and estimate.se):
+    cells, weights = [], []
+    for term in terms:
+        items = sampled_scores(term.cell, *parse(term.metric.name))
+        if items:
+            cells.append(items)
+            weights.append(term.weight)
+    if not (cells and estimate.se):
         return estimate
-    return with_item_margin(estimate, item_margin(*zip(*known, strict=True), paired=paired))
+    return with_item_margin(estimate, item_margin(cells, weights, paired=paired))
 
 
 def equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term]) -> Maybe[stats.Equivalence]:
     """Test whether the `combination` of two terms is within the margin."""
     if isinstance(difference, NotEstimable):
         return difference
-    samples, metric = [term.cell.sample(term.metric.name) for term in terms], terms[0].metric
+    samples = [term.cell.sample(term.metric.name) for term in terms]
+    metric = terms[0].metric
     floor = floor_of([term.cell for term in terms], metric)
     return stats.equivalence(difference, margin, samples, share=metric.is_share, floor=floor)

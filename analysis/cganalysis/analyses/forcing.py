@@ -1,68 +1,92 @@
 """What forcing in the exposure examples does to the dose-response."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Draft, Section, Table
 from cganalysis.analyses.comparison import Comparison, direction
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.estimating import Term, combination
 from cganalysis.analyses.specs import Forcing
-from cganalysis.analyses.values import difference, p_values
-from cganalysis.results.grouping import find_factors
+from cganalysis.analyses.values import Value, difference, p_values
+from cganalysis.results.grouping import find_other_factors
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, number
 from cganalysis.stats.multiplicity import Family
+from cganalysis.store.metrics import Metric
 
 TITLE = "Diversity, or the chance of an exposure example?"
 NO_D = stats.NotEstimable("a difference of gains has no one SD")
 
 
+class Span(NamedTuple):
+    """The gains between two levels of N_unique."""
+
+    name: str
+    forced_gain: stats.Maybe[Value]
+    unforced_gain: stats.Maybe[Value]
+    change: Comparison
+
+
 def sections(spec: Forcing, runs: Runs) -> Iterator[Section | Draft]:
-    metric, arms = runs.metric(spec.metric), (runs.select(spec.of), runs.select(spec.against))
-    doses = sorted(set(arms[0].done["n_unique"]) & set(arms[1].done["n_unique"]))
-    fault = explain_missing(arms[0], metric.name) or explain_missing(arms[1], metric.name)
-    for arm in arms:
-        if apart := find_factors(arm, ["n_unique"])[1:]:
-            fault = f"one side has cells that differ in {apart[0]}"
-    if fault or len(doses) < 2:
+    metric = runs.metric(spec.metric)
+    forced, unforced = runs.select(spec.of), runs.select(spec.against)
+    sizes = sorted(set(forced.done["n_unique"]) & set(unforced.done["n_unique"]))
+    fault = _explain_fault(forced, metric) or _explain_fault(unforced, metric)
+    if fault or len(sizes) < 2:
         why = stats.NotEstimable(fault or "the two sides share fewer than two levels of N_unique")
         yield Section(runs, TITLE, [f"The change that forcing makes is {why}."])
         return
-    rows, changes = [], {}
-    for dose in doses[:-1]:
-        cells = [arm.select({"n_unique": [n]}) for arm in arms for n in (doses[-1], dose)]
-        forced, unforced, change = (
-            combination(
-                [Term(w, cell, metric) for w, cell in zip(weights, cells, strict=True) if w], paired=spec.paired
-            )
-            for weights in ([1, -1, 0, 0], [0, 0, 1, -1], [1, -1, -1, 1])
-        )
-        span = f"{number(dose)} to {number(doses[-1])}"
-        gains = {"gain, unforced": difference(unforced, metric), "gain, forced": difference(forced, metric)}
-        rows.append({"N_unique": span} | gains | {"forced - unforced": difference(change, metric)})
-        sides = tuple(gain for gain in reversed(gains.values()) if gain)
-        changes[f"the gain in {metric.label} from N_unique {span}"] = Comparison(metric, change, NO_D, means=sides)
-    sign = "negative" if metric.higher_is_better else "positive"
-    reading = (
-        "If more data helps because it is likelier to hold the exposure examples, forcing them in shrinks the gain, "
-        f"and their difference is {sign}. A level at which neither side learns tells nothing about that."
-    )
-    caption = "Gains with 95% intervals, " + ("paired by seed." if spec.paired else "by Welch's t.")
-    shown = {subject: x for at, (subject, x) in enumerate(changes.items()) if at in (0, len(changes) // 2)}
-    control = Control(runs, metric, search=False)
+    spans = [_compare_gains(forced, unforced, metric, size, sizes[-1], spec.paired) for size in sizes[:-1]]
+    control = find_control(runs, metric, search=False)
 
     def write(family: Family) -> Iterator[Section]:
-        findings = [
-            capital(change.sentence(family, subject, "in", "the forced runs", "the unforced"))
-            for subject, change in shown.items()
-        ]
+        findings = []
+        for place in sorted({0, len(spans) // 2}):
+            subject = f"the gain in {metric.label} from N_unique {spans[place].name}"
+            findings.append(
+                capital(spans[place].change.sentence(family, subject, "in", "the forced runs", "the unforced"))
+            )
         findings[0] += control.sentence(family)
-        tested = [
-            row | p_values(change.p, family) | {"verdict": direction(change.difference, family)}
-            for row, change in zip(rows, changes.values(), strict=True)
-        ]
-        yield Section(runs, TITLE, findings, [reading, Table("gains", caption, tested)])
+        sign = "negative" if metric.higher_is_better else "positive"
+        reading = (
+            "If more data helps because it is likelier to hold the exposure examples, forcing them in shrinks the "
+            f"gain, and their difference is {sign}. A level at which neither side learns tells nothing about that."
+        )
+        caption = "Gains with 95% intervals, " + ("paired by seed." if spec.paired else "by Welch's t.")
+        table = Table("gains", caption, [_tabulate_span(span, metric, family) for span in spans])
+        yield Section(runs, TITLE, findings, [reading, table])
 
-    yield Draft([change.p for change in changes.values()], write)
+    yield Draft([span.change.p for span in spans], write)
+
+
+def _explain_fault(side: Runs, metric: Metric) -> str:
+    others = find_other_factors(side, ["n_unique"])
+    return f"one side has cells that differ in {others[0]}" if others else explain_missing(side, metric.name)
+
+
+def _compare_gains(forced: Runs, unforced: Runs, metric: Metric, low: float, high: float, paired: bool) -> Span:
+    def list_terms(side: Runs, sign: int) -> list[Term]:
+        """The side's gain from `low` to `high`, times the sign."""
+        ends = side.select({"n_unique": [high]}), side.select({"n_unique": [low]})
+        return [Term(sign, ends[0], metric), Term(-sign, ends[1], metric)]
+
+    forced_gain = difference(combination(list_terms(forced, 1), paired=paired), metric)
+    unforced_gain = difference(combination(list_terms(unforced, 1), paired=paired), metric)
+    change = combination(list_terms(forced, 1) + list_terms(unforced, -1), paired=paired)
+    gains = tuple(gain for gain in (forced_gain, unforced_gain) if gain)
+    name = f"{number(low)} to {number(high)}"
+    return Span(name, forced_gain, unforced_gain, Comparison(metric, change, NO_D, means=gains))
+
+
+def _tabulate_span(span: Span, metric: Metric, family: Family) -> dict[str, Any]:
+    return {
+        "N_unique": span.name,
+        "gain, unforced": span.unforced_gain,
+        "gain, forced": span.forced_gain,
+        "forced - unforced": difference(span.change.difference, metric),
+        **p_values(span.change.p, family),
+        "verdict": direction(span.change.difference, family),
+    }

@@ -19,6 +19,7 @@ from cganalysis.stats.intervals import name_equivalence
 from cganalysis.stats.planning import NO_PILOT
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metrics import Metric
+from cganalysis.store.reader import Store
 
 TITLE = "Seeds needed"
 STOPPING = (
@@ -29,52 +30,61 @@ STOPPING = (
 )
 
 
-def from_sd(question: Question, sd: float, is_share: bool) -> Section:
-    return _section(Runs(), stats.seeds_from_sd(question, sd), is_share)
+def plan_from_sd(question: Question, sd: float, is_proportion: bool) -> Section:
+    return _write_section(Runs(), stats.seeds_from_sd(question, sd), is_proportion)
 
 
-def from_pilot(runs: Runs, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]]) -> Section:
+def plan_from_pilot(runs: Runs, metric: Metric, question: Question, samples: Sequence[Maybe[pd.Series]]) -> Section:
     """`samples` are the two sides' scores or slopes. Only their noise counts, and not their difference."""
     a, b = samples
     if isinstance(a, NotEstimable) or isinstance(b, NotEstimable):
-        return _section(runs, next(one for one in samples if isinstance(one, NotEstimable)), metric.is_share)
+        return _write_section(runs, next(one for one in samples if isinstance(one, NotEstimable)), metric.is_share)
     needed, launches = stats.seeds_from_pilot(question, a, b), []
-    if needed and (seeds := needed.recommended):
-        if seeds <= min(len(a), len(b)):
-            runs = runs.noting(f"The pilot already has {seeds} seeds in each cell.")
-        elif not (launches := _launch_commands(runs, seeds)):
-            runs = runs.noting("There is no launch command, because no launch in a store planned these cells.")
+    if needed and needed.recommended:
+        if needed.recommended <= min(len(a), len(b)):
+            runs = runs.noting(f"The pilot already has {needed.recommended} seeds in each cell.")
+        else:
+            launches = _write_launch_commands(runs, needed.recommended)
+            if not launches:
+                runs = runs.noting("There is no launch command, because no launch in a store planned these cells.")
     if needed and question.test == "tost" and metric.is_share:
         verdict = name_equivalence([a.to_numpy(), b.to_numpy()], question.floor)
         if verdict != "equivalent":
             runs = runs.noting(f"The pilot's cells are {verdict}, and that will be the verdict if both tests pass.")
-    section = _section(runs, needed, metric.is_share, launches)
-    fewer = question.test != "slope" and "seed" in runs.frame and stats.fewer_seeds(question, a, b)
+    section = _write_section(runs, needed, metric.is_share, launches)
+    if question.test == "slope" or "seed" not in runs.frame:
+        return section
+    fewer = stats.fewer_seeds(question, a, b)
     if not fewer or not fewer.subsets:
         return section
-    blocks = [*section.blocks, _subsets(fewer, question)]
+    blocks = [*section.blocks, _tabulate_subsets(fewer, question)]
     return replace(section, blocks=blocks, data=section.data | {"fewer_seeds": fewer})
 
 
-def slopes(runs: Runs, metric: Metric, names: Sequence[str], per: str) -> tuple[list[Maybe[pd.Series]], int]:
+def find_seed_slopes(runs: Runs, metric: Metric, names: Sequence[str], per: str) -> tuple[list[Maybe[pd.Series]], int]:
     """Each seed's slope in the named sweeps, and how many pairs of sweeps the audit corrects for."""
     trends = sweeps.audit(runs, metric.name).trends
     found = [part(trends[name], "per_signature" if per == "signature" else "per_log_n", "seeds") for name in names]
-    return [seeds and pd.Series(seeds) for seeds in found], max(math.comb(sum(map(bool, trends.values())), 2), 1)
+    with_trend = [trend for trend in trends.values() if trend]
+    return [seeds and pd.Series(seeds) for seeds in found], max(math.comb(len(with_trend), 2), 1)
 
 
-def _section(runs: Runs, needed: Maybe[SeedsNeeded], is_share: bool, launches: Sequence[str] = ()) -> Section:
+def _write_section(
+    runs: Runs, needed: Maybe[SeedsNeeded], is_proportion: bool, launches: Sequence[str] = ()
+) -> Section:
     data = {"seeds": needed, "launch": launches, "warning": STOPPING}
     if isinstance(needed, NotEstimable):
         return Section(runs, TITLE, [f"The number of seeds is {needed}."], data=data)
     question = needed.question
 
     def size(value: float) -> str:
-        return f"{100 * abs(value):.3g} points" if is_share else f"{abs(value):.3g}"
+        return f"{100 * abs(value):.3g} points" if is_proportion else f"{abs(value):.3g}"
 
-    goal = f"detect a difference {'in slope ' * (question.test == 'slope')}of {size(question.effect)}"
-    if question.test == "tost":
-        goal = f"show equivalence within {size(question.margin)}, if the true difference is {size(question.effect)}"
+    goal = {
+        "contrast": f"detect a difference of {size(question.effect)}",
+        "slope": f"detect a difference in slope of {size(question.effect)}",
+        "tost": f"show equivalence within {size(question.margin)}, if the true difference is {size(question.effect)}",
+    }[question.test]
     level = "5%" if question.comparisons == 1 else f"5% shared by {question.comparisons} comparisons"
     noise = "the SD of the seeds' differences is" if question.paired else "the SDs between seeds are"
     sds = " and ".join(map(size, needed.sds))
@@ -96,15 +106,16 @@ def _section(runs: Runs, needed: Maybe[SeedsNeeded], is_share: bool, launches: S
     return Section(runs, TITLE, blocks=[*blocks, STOPPING], data=data)
 
 
-def _subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
+def _tabulate_subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
     reached = dict.fromkeys(name for some in fewer.subsets for name in some.verdicts)
     names = [name for name in reached if name != "equivalent" or question.test == "tost"]
     rows = []
     for some in fewer.subsets:
-        shares = {name: some.verdicts.get(name, 0) for name in names}
-        shares |= {"another verdict": some.disagree, "means reversed": some.reversed}
-        row: dict[str, Any] = {"seeds": some.seeds, "subsets": f"{'all ' * some.exact}{some.count:,}"}
-        rows.append(row | {name: percent(share) for name, share in shares.items()})
+        fractions = {name: some.verdicts.get(name, 0) for name in names}
+        fractions |= {"another verdict": some.disagree, "means reversed": some.reversed}
+        subsets = f"all {some.count:,}" if some.exact else f"{some.count:,}"
+        row: dict[str, Any] = {"seeds": some.seeds, "subsets": subsets}
+        rows.append(row | {name: percent(fraction) for name, fraction in fractions.items()})
     caption = (
         f"With all {fewer.seeds} seeds, the verdict on the first cell against the second is: {fewer.verdict}. "
         "Subsets of them, which agree with the whole more often than new seeds would, give these:"
@@ -112,26 +123,41 @@ def _subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
     return Table("fewer-seeds", caption, rows)
 
 
-def _launch_commands(runs: Runs, seeds: int) -> list[str]:
-    """Launches that bring the runs' cells to so many finished seeds. A launch skips the runs that are stored."""
-    wanted, commands = set(runs.frame["cell"]) if runs.sources.stores else set(), []
+def _write_launch_commands(runs: Runs, seeds: int) -> list[str]:
+    """Return launches that bring the runs' cells to so many finished seeds, or none if some cell has no launch."""
+    wanted = set(runs.frame["cell"]) if runs.sources.stores else set()
     launches = [
-        (store, grid | store.command(name), {*map(cell_of, grid["runs"])})
+        (store, launch | store.command(name))
         for store in runs.sources.stores
-        for name, grid in store.launches.items()
-        if grid["source"]
+        for name, launch in store.launches.items()
+        if launch["source"]
     ]
-    for store, grid, cells in sorted(launches, key=lambda launch: (not wanted <= launch[2], len(launch[1]["runs"]))):
-        if not (own := wanted & cells):
-            continue
-        wanted -= own
-        stored = [record for record in store.records.values() if record["cell"] in own]
-        failed = {record["seed"] for record in stored if record["status"] != "done"}
-        tally = Counter(record["seed"] for record in stored)
-        pilot = sorted(tally, key=lambda seed: (-tally[seed], seed))
-        words = ["python", "-m", "cgjax.launch", "--grid", grid["source"], "--out", str(store.folder)]
-        words += ["--scale", grid["scale"]] * (grid["scale"] != FULL_SCALE)
-        words += [word for override in grid["overrides"] for word in ("--set", override)]
-        words += ["--seeds", ",".join(map(str, pilot))] * bool(pilot) + ["--num-seeds", str(seeds + len(failed))]
-        commands.append(shlex.join(words))
+
+    def list_cells(launch: dict[str, Any]) -> set[str]:
+        return {cell_of(run) for run in launch["runs"]}
+
+    # First the smallest grid that has every wanted cell.
+    launches.sort(key=lambda entry: (not wanted <= list_cells(entry[1]), len(entry[1]["runs"])))
+    commands = []
+    for store, launch in launches:
+        cells = wanted & list_cells(launch)
+        if cells:
+            commands.append(_write_launch_command(store, launch, cells, seeds))
+            wanted -= cells
     return [] if wanted else commands
+
+
+def _write_launch_command(store: Store, launch: dict[str, Any], cells: set[str], seeds: int) -> str:
+    """The command names the pilot's seeds first, since a launch skips the runs that are stored."""
+    stored = [record for record in store.records.values() if record["cell"] in cells]
+    failed = {record["seed"] for record in stored if record["status"] != "done"}
+    cells_by_seed = Counter(record["seed"] for record in stored)
+    pilot_seeds = sorted(cells_by_seed, key=lambda seed: (-cells_by_seed[seed], seed))
+    words = ["python", "-m", "cgjax.launch", "--grid", launch["source"], "--out", str(store.folder)]
+    if launch["scale"] != FULL_SCALE:
+        words += ["--scale", launch["scale"]]
+    for override in launch["overrides"]:
+        words += ["--set", override]
+    if pilot_seeds:
+        words += ["--seeds", ",".join(map(str, pilot_seeds))]
+    return shlex.join([*words, "--num-seeds", str(seeds + len(failed))])

@@ -22,6 +22,7 @@ from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
 CONTEXTS = ("n_unique", "contexts", "k")
+"""The names of the column that counts a run's distinct contexts."""
 EPISODES = ("episodes", "select.budget")
 COUNTS = (*CONTEXTS, *EPISODES, "select.n_unique")
 MEAN = "mean distance"
@@ -35,22 +36,26 @@ ABLATIONS = {
 """The mean distance under narrower contexts."""
 COLUMNS = {"episodes": "episodes", "N_unique": "n_unique", "pair coverage": "coverage", "signatures": "signatures"}
 COLUMNS |= {"radius": "radius", "D_eff": "d_eff", MEAN: "radius_mean", **ABLATIONS}
+"""The column of each measure of a manifest, by the measure's name."""
 
 
-def error_frame(
+def build_error_frame(
     runs: Runs, metric: Metric, curves: Sequence[str], name: Callable[[str, Any], str], seen: str = ""
 ) -> pd.DataFrame:
     """The runs that have the metric, with their error, counts and curve. `name` words a level of a `curves` column."""
     runs = runs.only(runs.values(metric.name).notna())
     frame, contexts = runs.frame, next(column for column in CONTEXTS if column in runs.frame)
-    found = frame.filter(["run", "seed"]).assign(error=1 - metric.oriented(runs.values(metric.name)))
+    found = frame.filter(["run", "seed"]).assign(error=_to_error(runs.values(metric.name), metric))
     found["contexts"] = found["episodes"] = runs.values(contexts)
     for column in reversed(EPISODES):
         found["episodes"] = runs.values(column).fillna(found["episodes"])
     for key, columns in (("curve", curves), ("method", [column for column in curves if column not in COUNTS])):
-        rows = (levels.dropna().items() for _, levels in frame.filter(list(columns)).iterrows())
-        found[key] = [", ".join(name(str(column), level) for column, level in row) for row in rows]
-    found["seen_error"] = 1 - metric.oriented(runs.values(seen or f"seen_{metric.name}"))
+        levels = frame.filter(list(columns))
+        found[key] = [
+            ", ".join(name(column, level) for column, level in zip(levels.columns, row, strict=True) if pd.notna(level))
+            for row in levels.to_numpy()
+        ]
+    found["seen_error"] = _to_error(runs.values(seen or f"seen_{metric.name}"), metric)
     # `examples` counts the whole of the main evaluation set.
     if "[" not in metric.name and not metric.name.startswith(("test_", "seen_")):
         found["trials"] = runs.values("examples")
@@ -58,10 +63,14 @@ def error_frame(
     return found.assign(saturated=flags.astype(str).str.lower().isin(["true", "1", "1.0"]))
 
 
-def measured_frame(runs: Runs, metric: Metric, curves: list[str]) -> pd.DataFrame:
-    """The `error_frame` in the order of its curves, with a column for every measure."""
+def _to_error(scores: pd.Series, metric: Metric) -> pd.Series:
+    return 1 - scores if metric.higher_is_better else scores
+
+
+def build_measured_frame(runs: Runs, metric: Metric, curves: list[str]) -> pd.DataFrame:
+    """The result of `build_error_frame` in the order of its curves, with a column for every measure."""
     runs = replace(runs, frame=pd.concat(each.done for each in split_by(runs, [c for c in curves if c in runs.frame])))
-    frame, stores = error_frame(runs, metric, curves, _name), runs.sources.store_of
+    frame, stores = build_error_frame(runs, metric, curves, _name_level), runs.sources.store_of
     frame = frame.assign(**{name: runs.values(name) for name in (*COLUMNS.values(), "dimension") if name not in frame})
     if all(run in stores for run in frame["run"]):
         measures = [stores[run].manifest_measures(run) for run in frame["run"]]
@@ -72,28 +81,32 @@ def measured_frame(runs: Runs, metric: Metric, curves: list[str]) -> pd.DataFram
     return frame
 
 
-def scatter(frame: pd.DataFrame, measure: str, shares: pd.Series, label: str) -> ScatterPlot:
-    """Each run's share against one of the measures."""
+def plot_scatter(frame: pd.DataFrame, measure: str, proportions: pd.Series, label: str) -> ScatterPlot:
+    """Plot each run's proportion against one of the measures."""
     x = metrics.describe(COLUMNS[measure])._replace(label=measure)
     cells = frame.groupby(["contexts", "episodes"]).ngroup()
     return ScatterPlot(
-        frame[["curve"]].assign(cell=cells, x=x.scale * frame[x.name], y=100 * shares), x, Metric("y", label)
+        frame[["curve"]].assign(cell=cells, x=x.scale * frame[x.name], y=100 * proportions), x, Metric("y", label)
     )
 
 
-def _name(setting: str, level: Any) -> str:
+def _name_level(setting: str, level: Any) -> str:
     """A level as part of a curve's name. A number comes with its setting's name."""
     return level_text(setting, level) if isinstance(level, str) else describe([setting], [level])
 
 
-def ps_of(collapse: Maybe[Collapse], axes: Sequence[str] = ()) -> list[Maybe[float]]:
-    """The tests on which `best_predictor` rests, and `collapses` for these axes."""
-    ranked = list(collapse.ranked.values()) if collapse else []
-    ps = [part(found.behind if place else found.gain, "p") for place, found in enumerate(ranked)]
-    return [*ps, *(part(collapse and collapse.predictors[axis], "p") for axis in axes)]
+def list_ps(collapse: Maybe[Collapse], *, judged: bool) -> list[Maybe[float]]:
+    """Return the p of each test that ranks the predictors and, if `judged`, of each verdict on a collapse."""
+    if isinstance(collapse, NotEstimable) or not collapse.ranked:
+        return []
+    best, *others = collapse.ranked.values()
+    ps = [best.gain.p, *(part(other.behind, "p") for other in others)]
+    if judged:
+        ps += [predictor.p for predictor in collapse.ranked.values()]
+    return ps
 
 
-def best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> Iterator[str]:
+def word_best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> Iterator[str]:
     if isinstance(collapse, NotEstimable):
         yield f"The best predictor is {collapse}."
         return
@@ -104,43 +117,52 @@ def best_predictor(collapse: Maybe[Collapse], family: Family = UNCORRECTED) -> I
         if not first.gain.interval:
             text += " Without an interval, this order may be chance."
         elif not family.exploratory:
-            text += _standing(first, dict(others), collapse.constant, family)
+            text += _word_standing(first, dict(others), collapse.constant, family)
         yield text
     for name, why in collapse.predictors.items():
         if isinstance(why, NotEstimable):
             yield f"The prediction from {name} is {why}."
 
 
-def _standing(best: Predictor, others: Mapping[str, Predictor], constant: Estimate, family: Family) -> str:
+def _word_standing(best: Predictor, others: Mapping[str, Predictor], constant: Estimate, family: Family) -> str:
     if best.gain.sign <= 0:
         return f" That is not clearly better than predicting a constant, at {_in_points(constant)}."
     leads = {name: other.behind for name, other in others.items() if other.behind}
     caveat = family.caveat(best.gain.p)
     text = f" That is better than predicting a constant{caveat}." if caveat else ""
-    if tied := [name for name, lead in leads.items() if lead.sign <= 0]:
+    tied = [name for name, lead in leads.items() if lead.sign <= 0]
+    if tied:
         return f"{text} It cannot be told apart from {' or '.join(tied)}."
     if leads:
         text += f" It is clearly ahead of every other{max(family.caveat(lead.p) for lead in leads.values())}."
     return text
 
 
-def collapses(collapse: Maybe[Collapse], axis: str, family: Family = UNCORRECTED) -> str:
-    found = collapse and collapse.predictors[axis]
-    if isinstance(verdict := part(found, "verdict"), NotEstimable):
+def judge_collapse(predictor: Maybe[Predictor], family: Family) -> Maybe[str]:
+    """Return the verdict on one axis, with any caveat. Sentences and tables both quote this."""
+    if isinstance(predictor, NotEstimable):
+        return predictor
+    if predictor.verdict in ("collapse", "no collapse"):
+        return f"{predictor.verdict}{family.caveat(predictor.p)}"
+    return predictor.verdict
+
+
+def word_collapse(collapse: Maybe[Collapse], axis: str, family: Family) -> str:
+    predictor = collapse if isinstance(collapse, NotEstimable) else collapse.predictors[axis]
+    verdict = judge_collapse(predictor, family)
+    if isinstance(verdict, NotEstimable):
         return f"Whether the curves collapse against {axis} is {verdict}."
-    miss = f"held-out curve is missed by {value(part(found, 'over_noise'))} times the noise between seeds."
+    miss = f"a held-out curve is missed by {value(part(predictor, 'over_noise'))} times the noise between seeds"
     if family.exploratory:
-        return f"Against {axis}, a {miss}"
-    caveat = family.caveat(part(found, "p"))
-    opening = {
-        "collapse": f"The curves collapse against {axis}{caveat}",
-        "no collapse": f"The curves do not collapse against {axis}{caveat}",
-        "inconclusive": f"Whether the curves collapse against {axis} is inconclusive",
-    }[verdict]
-    return f"{opening}: a {miss}"
+        return f"Against {axis}, {miss}."
+    if verdict.startswith("collapse"):
+        return f"The curves collapse against {axis}{verdict.removeprefix('collapse')}: {miss}."
+    if verdict.startswith("no collapse"):
+        return f"The curves do not collapse against {axis}{verdict.removeprefix('no collapse')}: {miss}."
+    return f"Whether the curves collapse against {axis} is inconclusive: {miss}."
 
 
-def ablation(scaling: Scaling) -> Iterator[str]:
+def _word_ablation(scaling: Scaling) -> Iterator[str]:
     for change, slope in (
         ("the distinct contexts, at the same number of episodes,", scaling.more_contexts),
         ("the episodes, on the same number of contexts,", scaling.more_repeats),
@@ -151,7 +173,7 @@ def ablation(scaling: Scaling) -> Iterator[str]:
             yield f"Doubling {change} changes error by {points(slope)}."
 
 
-def saturation(scaling: Scaling) -> str:
+def _word_saturation(scaling: Scaling) -> str:
     if isinstance(scaling.saturation, NotEstimable):
         return f"Whether seen error has saturated is {scaling.saturation}."
     if not scaling.saturation:
@@ -160,34 +182,35 @@ def saturation(scaling: Scaling) -> str:
     return f"Warning: seen error has not saturated: {signs}. Until it does, expect no clean collapse."
 
 
-def saturated_radius(frame: pd.DataFrame) -> Iterator[str]:
-    if count := frame["saturated"].sum():
+def word_saturated_radius(frame: pd.DataFrame) -> Iterator[str]:
+    count = frame["saturated"].sum()
+    if count:
         yield (
             f"The radius is saturated in {count} of {len(frame)} runs: many contexts tie at it, so it and D_eff stay "
             "put while coverage improves. Read the mean distance instead."
         )
 
 
-def cautions(scaling: Scaling, frame: pd.DataFrame) -> list[str]:
-    return [*saturated_radius(frame), *ablation(scaling), saturation(scaling)]
+def word_cautions(scaling: Scaling, frame: pd.DataFrame) -> list[str]:
+    return [*word_saturated_radius(frame), *_word_ablation(scaling), _word_saturation(scaling)]
 
 
-def error_definition(metric: Metric) -> str:
-    return f"Error is {'one less ' * metric.higher_is_better}{metric.label}."
+def define_error(metric: Metric) -> str:
+    return f"Error is one minus {metric.label}." if metric.higher_is_better else f"Error is {metric.label}."
 
 
-def misfit(law: Maybe[PowerLaw], frame: pd.DataFrame) -> Value | None:
+def measure_misfit(law: Maybe[PowerLaw], frame: pd.DataFrame) -> Value | None:
     """A law's RMSE, over the noise between seeds."""
     noise = seed_noise(frame["error"].to_numpy(), frame.groupby(CELL).ngroup().to_numpy())
     return Value(law.rmse / noise) if law and noise > 0 else None
 
 
-def laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | None]) -> Table:
+def tabulate_laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | None]) -> Table:
     """`predicted` has the theory's exponent for each axis, or is empty."""
     rows = [
         {"against": name, "exponent": value(part(law, "exponent"))}
         | ({"predicted": predicted[name]} if predicted else {})
-        | {"A": value(part(law, "scale")), "floor": percent(part(law, "floor")), "misfit": misfit(law, frame)}
+        | {"A": value(part(law, "scale")), "floor": percent(part(law, "floor")), "misfit": measure_misfit(law, frame)}
         for name, law in scaling.laws.items()
     ]
     caption = (
@@ -197,16 +220,24 @@ def laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | 
     return Table("laws", caption, rows)
 
 
-def ranking(name: str, collapse: Maybe[Collapse], metric: Metric, family: Family = UNCORRECTED) -> Iterator[Table]:
+def tabulate_ranking(
+    name: str, collapse: Maybe[Collapse], metric: Metric, family: Family, *, judged: bool
+) -> Iterator[Table]:
+    """Yield the table of predictors, best first. If `judged`, it has each one's verdict on a collapse."""
     if isinstance(collapse, NotEstimable):
         return
-    rows: list[dict[str, Any]] = [
-        {"measure": measure, "RMSE": percent(part(found, "rmse"))}
-        | {"behind the best": points(part(found, "behind")) if place or not found else None}
-        | {"over seed noise": value(part(found, "over_noise"))}
-        | ({} if family.exploratory else {"curves": part(found, "verdict")})
-        for place, (measure, found) in enumerate(collapse.predictors.items())
-    ]
+    best = next(iter(collapse.ranked), None)
+    rows = []
+    for measure, predictor in collapse.predictors.items():
+        row: dict[str, Any] = {
+            "measure": measure,
+            "RMSE": percent(part(predictor, "rmse")),
+            "behind the best": None if measure == best else points(part(predictor, "behind")),
+            "over seed noise": value(part(predictor, "over_noise")),
+        }
+        if judged and not family.exploratory:
+            row["curves"] = judge_collapse(predictor, family)
+        rows.append(row)
     caption = (
         f"How far a monotone curve in each measure misses the {metric.label} of a {collapse.held_out} that it was not "
         "fitted to. The 95% intervals are over seeds, for these cells."
@@ -214,7 +245,7 @@ def ranking(name: str, collapse: Maybe[Collapse], metric: Metric, family: Family
     yield Table(name, caption, [*rows, {"measure": "a constant", "RMSE": percent(collapse.constant)}])
 
 
-def cell_errors(scaling: Scaling) -> Table:
+def tabulate_cell_errors(scaling: Scaling) -> Table:
     rows = [
         {"curve": cell.curve, "N_unique": cell.contexts, "episodes": cell.episodes}
         | {"error, over seeds": percent(cell.error)}
@@ -228,5 +259,5 @@ def cell_errors(scaling: Scaling) -> Table:
     return Table("cell-errors", caption, rows)
 
 
-def _in_points(share: Estimate) -> str:
-    return str(percent(share)).replace("%", "", 1)
+def _in_points(rmse: Estimate) -> str:
+    return str(percent(rmse)).replace("%", "", 1)

@@ -10,20 +10,22 @@ import pandas as pd
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.comparison import TESTS, Comparison, margin_text, seeds_text, tost_interval
 from cganalysis.analyses.declared import declared_in
-from cganalysis.analyses.equal_updates import Control
+from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import DotPlot, dots
+from cganalysis.analyses.selectors import explain_unless_two_cells, find_sides
 from cganalysis.analyses.specs import Sequential
 from cganalysis.analyses.values import P, Value, part, score
-from cganalysis.results.columns import column_of
-from cganalysis.results.grouping import count_cells, find_factors, group_by
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, describe, listed
+from cganalysis.results.wording import capital, listed
 from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.estimates import require
 from cganalysis.stats.intervals import WITHIN_MARGIN
 from cganalysis.stats.multiplicity import UNCORRECTED, not_after_correcting
 from cganalysis.stats.sequential import Look, Rule
 from cganalysis.store.metrics import Metric
+
+TITLE = "Seeds until decided"
 
 
 class Pair(NamedTuple):
@@ -40,13 +42,7 @@ class Pair(NamedTuple):
     @property
     def fault(self) -> str:
         """Why this is no contrast between two cells. It is empty if it is one."""
-        for key, side in (("of", self.of), ("against", self.against)):
-            if side.frame.empty:
-                return f"`{key}` matches no cell"
-            if count_cells(side) > 1:
-                factor = find_factors(side)[0]
-                return f"`{key}` matches cells that differ in {factor}. Choose one, or name that in `within`"
-        return "`of` and `against` are the same cell" * (self.of.levels("cell") == self.against.levels("cell"))
+        return explain_unless_two_cells(self.of, self.against)
 
 
 @dataclass(frozen=True)
@@ -63,19 +59,17 @@ class Progress:
 
 
 def rules(chapters: Sequence[Runs]) -> Iterator[tuple[Sequential, Runs]]:
+    """Yield each sequential rule that the grids declare, with its runs."""
     return ((spec, runs.select(spec.where)) for spec, runs in declared_in(chapters) if isinstance(spec, Sequential))
 
 
 def pairs(spec: Sequential, runs: Runs) -> Iterator[Pair]:
-    within = [column for column in map(column_of, spec.within) if runs.levels(column)]
+    """Yield the two cells of each contrast, at each level of `within`."""
     for contrast in spec.contrasts:
-        sides = [contrast.of, contrast.against]
-        titles = [describe([*map(column_of, side)], [values[0] for values in side.values()]) for side in sides]
-        for key, level in group_by(runs, within):
-            a, b = (replace(level.select(side), title=title) for side, title in zip(sides, titles, strict=True))
-            if not (within and a.frame.empty and b.frame.empty):
-                name = ", ".join(filter(None, [contrast.name or " - ".join(titles), describe(within, key)]))
-                yield Pair(name, a, b, runs.metric(spec.resolve(contrast.metric)), spec.margin)
+        metric = runs.metric(spec.resolve(contrast.metric))
+        for of, against, at in find_sides(runs, contrast, spec.within):
+            name = contrast.name or f"{of.title} - {against.title}"
+            yield Pair(f"{name}, {at}" if at else name, of, against, metric, spec.margin)
 
 
 def follow(spec: Sequential, runs: Runs) -> tuple[Rule, list[Progress]]:
@@ -83,25 +77,21 @@ def follow(spec: Sequential, runs: Runs) -> tuple[Rule, list[Progress]]:
     found = list(pairs(spec, runs))
     contrasts = Counter(pair.metric.name for pair in found)
     rule = Rule(spec.first_look or spec.max_seeds, spec.max_seeds)
-    return rule, [_follow(spec, pair, rule._replace(contrasts=contrasts[pair.metric.name])) for pair in found]
+    return rule, [_follow_pair(spec, pair, rule._replace(contrasts=contrasts[pair.metric.name])) for pair in found]
 
 
-def _follow(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
+def _follow_pair(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
     if pair.fault:
         return Progress(pair, rule, [], fault=pair.fault)
-    loaded, looks, latest = pair.of.sources.frame, list[Look](), pair
-    comparison = None
+    looks: list[Look] = []
+    latest, comparison = pair, None
     for count in rule.looks:
-        a, b = (
-            replace(
-                side, frame=loaded[loaded["cell"].isin(side.frame["cell"]) & loaded["seed"].isin(spec.seeds[:count])]
-            )
-            for side in (pair.of, pair.against)
-        )
+        a, b = (_take_seeds(side, spec.seeds[:count]) for side in (pair.of, pair.against))
         if min(len(a.frame), len(b.frame)) < count:
             return Progress(latest, rule, looks, spec.seeds[:count], comparison=comparison)
         latest = pair._replace(of=a, against=b)
-        if fault := explain_missing(a, pair.metric.name) or explain_missing(b, pair.metric.name):
+        fault = explain_missing(a, pair.metric.name) or explain_missing(b, pair.metric.name)
+        if fault:
             return Progress(latest, rule, looks, fault=fault)
         comparison = Comparison.of(a, b, pair.metric, spec.paired, spec.margin)
         test = comparison.equivalence
@@ -111,7 +101,10 @@ def _follow(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
     return Progress(latest, rule, looks, comparison=comparison)
 
 
-TITLE = "Seeds until decided"
+def _take_seeds(cell: Runs, seeds: Sequence[int]) -> Runs:
+    """Return the cell's runs of these seeds, including those that the rule added, which other analyses leave out."""
+    loaded = cell.sources.frame
+    return replace(cell, frame=loaded[loaded["cell"].isin(cell.frame["cell"]) & loaded["seed"].isin(seeds)])
 
 
 def sections(spec: Sequential, runs: Runs) -> Iterator[Section]:
@@ -127,47 +120,58 @@ def sections(spec: Sequential, runs: Runs) -> Iterator[Section]:
         "none is shown. A difference that stopped early tends to be overstated."
     )
     rows = [
-        {"contrast": each.pair.name, "seeds": look.seeds, "difference": _difference(look, each.pair.metric)}
-        | {"verdict": look.verdict + _caveat(each, look)}
+        {"contrast": each.pair.name, "seeds": look.seeds, "difference": _get_difference(look, each.pair.metric)}
+        | {"verdict": look.verdict + _word_caveat(each, look)}
         for each in contrasts
         for look in each.looks
     ]
-    blocks: list[Block] = [*(_figure(number, each) for number, each in enumerate(contrasts, 1) if each.looks), method]
+    blocks: list[Block] = [
+        *(_draw_pair(number, each) for number, each in enumerate(contrasts, 1) if each.looks),
+        method,
+    ]
     if rows:
         blocks.append(Table("looks", "Each look, with intervals that hold under the rule.", rows))
     yield Section(runs, TITLE, [" ".join(map(finding, contrasts))], blocks)
 
 
 def finding(progress: Progress) -> str:
-    pair, looks, comparison = progress.pair, progress.looks, progress.comparison
+    """Say how far a contrast has got."""
+    pair, comparison = progress.pair, progress.comparison
     if progress.fault or not comparison:
         why = progress.fault or f"its first {len(progress.wanted)} seeds have not all been run"
         return f"The contrast “{pair.name}” is {NotEstimable(why)}."
-    last, metric = looks[-1], pair.metric
-    margin = margin_text(pair.margin, metric)
-    outcome = {
-        "different": f"{metric.label} is {'higher' if (last.difference or 0) > 0 else 'lower'} in “{pair.of.title}” "
-        f"than in “{pair.against.title}”",
-        "equivalent": f"the two are equivalent in {metric.label}, within {margin}",
-        "inconclusive": f"there is no verdict yet, and the next look needs {len(progress.wanted)}"
-        if progress.wanted
-        else f"the most allowed, neither a difference nor equivalence within {margin} is shown",
-    }.get(last.verdict, f"the two are {last.verdict} of {metric.label}, within {margin} of each other")
+    last = progress.looks[-1]
+    outcome = _word_outcome(progress) + _word_caveat(progress, last)
     both = Runs(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
-    control = Control(both, metric, search=False).sentence(UNCORRECTED)
-    numbers = _numbers(comparison, last, progress.rule.level)
-    return f"“{pair.name}”: after {last.seeds} seeds, {outcome}{_caveat(progress, last)}. {numbers}{control}"
+    control = find_control(both, pair.metric, search=False).sentence(UNCORRECTED)
+    numbers = _word_numbers(comparison, last, progress.rule.level)
+    return f"“{pair.name}”: after {last.seeds} seeds, {outcome}. {numbers}{control}"
 
 
-def _caveat(progress: Progress, look: Look) -> str:
+def _word_outcome(progress: Progress) -> str:
+    pair, last = progress.pair, progress.looks[-1]
+    label, margin = pair.metric.label, margin_text(pair.margin, pair.metric)
+    if last.verdict == "different":
+        direction = "higher" if require(last.difference) > 0 else "lower"
+        return f"{label} is {direction} in “{pair.of.title}” than in “{pair.against.title}”"
+    if last.verdict == "equivalent":
+        return f"the two are equivalent in {label}, within {margin}"
+    if last.verdict != "inconclusive":
+        return f"the two are {last.verdict} of {label}, within {margin} of each other"
+    if progress.wanted:
+        return f"there is no verdict yet, and the next look needs {len(progress.wanted)}"
+    return f"the most allowed, neither a difference nor equivalence within {margin} is shown"
+
+
+def _word_caveat(progress: Progress, look: Look) -> str:
     if look.verdict == "inconclusive" or look.survives_correction:
         return ""
     return not_after_correcting(progress.rule.contrasts)
 
 
-def _numbers(comparison: Comparison, look: Look, level: float) -> str:
+def _word_numbers(comparison: Comparison, look: Look, level: float) -> str:
     """The means, their difference, and the test that decided the look."""
-    size, test = _difference(look, comparison.metric), comparison.equivalence
+    size, test = _get_difference(look, comparison.metric), comparison.equivalence
     if not (size and test):
         return f"The difference is {size}."
     found, (a, b) = test.difference, comparison.mean_texts(size)
@@ -179,14 +183,14 @@ def _numbers(comparison: Comparison, look: Look, level: float) -> str:
     return f"The means are {a} and {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."
 
 
-def _difference(look: Look, metric: Metric) -> Maybe[Value]:
+def _get_difference(look: Look, metric: Metric) -> Maybe[Value]:
     if isinstance(look.difference, NotEstimable):
         return look.difference
     low, high = look.interval or (None, None)
     return Value(look.difference, low, high, percent=metric.is_share, signed=True, boundary=0)
 
 
-def _figure(number: int, progress: Progress) -> Figure:
+def _draw_pair(number: int, progress: Progress) -> Figure:
     name, of, against, metric, _ = progress.pair
     frames = [
         dots(side, metric, mean=score(side.values(metric.name).mean(), metric)).assign(cell_name=side.title)

@@ -5,10 +5,46 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, MetricName, Selector, Share
-from cganalysis.store.metrics import describe
+from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, MetricName, Selector, check_unit
+from cganalysis.store.metrics import describe, parse
 
 MAX_SEEDS = 10_000
+
+
+class Dynamics(Analysis):
+    """When each seed's learning curves first stay over a threshold."""
+
+    threshold: float | None = None
+    """By default 0.9, for a proportion."""
+    hold: int | None = Field(None, ge=1)
+    """The curve points in a row that count as staying. By default, all up to the last."""
+    contrasts: list[Contrast] = Field(default=[])
+    within: Columns = Field(default=[])
+
+    def statistics(self) -> list[str]:
+        return ["memorized", "generalized", "reached"]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if parse(self.metric)[1]:
+            raise ValueError(f"a group of examples has no curve. Use {parse(self.metric)[0]}.")
+        if any(contrast.metric or contrast.against_metric for contrast in self.contrasts):
+            raise ValueError("a contrast here is between two cells. Remove its metric and against_metric.")
+        if self.threshold is not None:
+            check_unit("threshold", self.threshold, self.metric)
+        return self
+
+
+class Categories(Analysis):
+    """A score against the category of the examples, such as their length, with a series for each cell."""
+
+    grouping: str = "category"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if parse(self.metric)[1]:
+            raise ValueError(f"every group is shown, so the metric names none. Use {parse(self.metric)[0]}.")
+        return self
 
 
 class Sequential(Analysis):
@@ -25,17 +61,16 @@ class Sequential(Analysis):
     """All the seeds that may be run, in order. A launch sets it."""
 
     @model_validator(mode="after")
-    def _plain_contrasts(self) -> Self:
+    def _check(self) -> Self:
         if any(contrast.against_metric for contrast in self.contrasts):
             raise ValueError("a sequential contrast is between two cells. Remove against_metric.")
         if (self.first_look or 0) > self.max_seeds:
             raise ValueError("first_look is above max_seeds. Lower it.")
-        if self.margin >= 1 and describe(self.metric).is_share:
-            raise ValueError(f"margin: scores are fractions. Write {self.margin:g}% as {self.margin / 100:g}.")
+        check_unit("margin", self.margin, self.metric)
         return self
 
 
-def _labelled(value: Any) -> Any:
+def _label_metrics(value: Any) -> Any:
     return {describe(str(name)).label: name for name in value} if isinstance(value, list) else value
 
 
@@ -44,10 +79,10 @@ class Cells(Analysis):
 
     by: Columns = Field(default=["cell"], min_length=1)
     labels: dict[CellName, str] = Field(default={})
-    metrics: Annotated[dict[str, MetricName], BeforeValidator(_labelled)] = Field(default={})
+    metrics: Annotated[dict[str, MetricName], BeforeValidator(_label_metrics)] = Field(default={})
     contrasts: list[Contrast] = Field(default=[])
     within: Columns = Field(default=[])
-    margin: Share | None = None
+    margin: float | None = Field(None, gt=0)
     paired: bool = False
 
     def statistics(self) -> list[str]:
@@ -57,9 +92,11 @@ class Cells(Analysis):
         return self.metrics or super().shown()
 
     @model_validator(mode="after")
-    def _named(self) -> Self:
+    def _check(self) -> Self:
         if not all(self.statistics()):
             raise ValueError('every contrast needs a name. Add name = "..." to each.')
+        if self.margin:
+            check_unit("margin", self.margin, self.resolve(None))
         return self
 
 
@@ -76,8 +113,14 @@ class Decomposition(Analysis):
 class Dose(Analysis):
     """A score's response to N_unique."""
 
-    targets: list[Share] = Field(default=[])
+    targets: list[float] = Field(default=[])
     paired: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for number, target in enumerate(self.targets, 1):
+            check_unit(f"targets[{number}]", target, self.metric)
+        return self
 
     def statistics(self) -> list[str]:
         return ["ceiling", "inflection", "rho"]
@@ -98,7 +141,13 @@ class Escape(Analysis):
     """Which seeds leave the floor, by N_unique and exposure."""
 
     studies_the_floor = True
-    threshold: Share | None = None
+    threshold: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.threshold is not None:
+            check_unit("threshold", self.threshold, self.metric)
+        return self
 
     def statistics(self) -> list[str]:
         return ["threshold", "log n_unique", "log exposure"]
@@ -130,9 +179,11 @@ class Scaling(Analysis):
     curves: Columns = Field(default=["select.strategy"], min_length=1)
 
     @model_validator(mode="after")
-    def _has_an_error(self) -> Self:
-        if not describe(self.metric).is_share:
-            raise ValueError(f"error is one less the metric, so '{self.metric}' will not do. Use a share, such as em.")
+    def _check(self) -> Self:
+        if parse(self.metric)[0].endswith("loss"):
+            raise ValueError(
+                f"error is one minus the metric, so '{self.metric}' will not do. Use a proportion, such as em."
+            )
         return self
 
 
@@ -146,7 +197,7 @@ class Aggregate(Analysis):
 
 
 class Variance(Analysis):
-    """Each source's share of the variance between runs."""
+    """Each source's part of the variance between runs."""
 
 
 class Items(Analysis):

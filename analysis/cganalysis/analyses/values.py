@@ -19,14 +19,14 @@ WITH_SAMPLING = "with the sample's noise"
 
 @dataclass(frozen=True)
 class Value:
-    """A number, with its 95% interval if it has one. A share is given as a fraction."""
+    """A number, with its 95% interval if it has one. A proportion is given as a fraction."""
 
     value: float
     low: float | None = None
     high: float | None = None
     percent: bool = False
     signed: bool = False
-    """Whether it is a difference, which for shares is in points."""
+    """Whether it is a difference, which for proportions is in points."""
     caveat: str = ""
     """Why there is no interval."""
     digits: int | None = None
@@ -63,13 +63,14 @@ class Value:
         size, width = max(map(abs, found)), max(found) - min(found)
         if self.percent and not 0 < size < 0.05:
             return 2 if 0 < width < 0.2 or 0 < size < 0.5 else 1
-        leading = math.floor(math.log10(size)) if 0 < size < math.inf else 0
-        return min(max((1 if size < 0.1 else 2) - leading, 0), MAX_DECIMALS)
+        significant_digits = 2 if size < 0.1 else 3
+        exponent = math.floor(math.log10(size)) if 0 < size < math.inf else 0
+        return min(max(significant_digits - 1 - exponent, 0), MAX_DECIMALS)
 
     @property
     def parts(self) -> tuple[str, str]:
         """The value and the interval as text, without the unit."""
-        texts = [_signed(f"{x:,.{self.decimals}f}", self.signed) for x in self.numbers]
+        texts = [_add_sign(f"{x:,.{self.decimals}f}", self.signed) for x in self.numbers]
         return texts[0], f"[{texts[1]}, {texts[2]}]" if texts[1:] else ""
 
     @property
@@ -116,20 +117,23 @@ def part(result: Any, *fields: str) -> Any:
 
 
 def value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool = False) -> Maybe[Value]:
+    """Turn an estimate or a number into a `Value`. A `NotEstimable` passes through, here and in the functions below."""
+    if isinstance(found, NotEstimable):
+        return found
     if not isinstance(found, Estimate):
-        return found if isinstance(found, NotEstimable) else Value(found, percent=percent, signed=signed)
+        return Value(found, percent=percent, signed=signed)
     if isinstance(found.interval, NotEstimable):
         return Value(found.value, percent=percent, signed=signed, caveat=f"The interval is {found.interval}")
     shown = Value(found.value, *found.interval, percent=percent, signed=signed, boundary=0 if signed else None)
     return replace(shown, with_sampling=found.interval_with_sampling)
 
 
-def percent(share: Maybe[Estimate | float]) -> Maybe[Value]:
-    return value(share, percent=True)
+def percent(proportion: Maybe[Estimate | float]) -> Maybe[Value]:
+    return value(proportion, percent=True)
 
 
-def points(difference_of_shares: Maybe[Estimate | float]) -> Maybe[Value]:
-    return value(difference_of_shares, percent=True, signed=True)
+def points(difference_of_proportions: Maybe[Estimate | float]) -> Maybe[Value]:
+    return value(difference_of_proportions, percent=True, signed=True)
 
 
 def score(found: Maybe[Estimate | float], metric: Metric) -> Maybe[Value]:
@@ -162,7 +166,10 @@ def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:
     return Value(published, percent=percent, signed=signed, digits=digits)
 
 
-def _signed(text: str, plus: bool) -> str:
+def _add_sign(text: str, plus: bool) -> str:
+    """Give a number's text a true minus sign, or if asked a plus sign. Zero has neither."""
     if not text.strip("-0."):
         return text.removeprefix("-")
-    return MINUS + text[1:] if text.startswith("-") else "+" * plus + text
+    if text.startswith("-"):
+        return MINUS + text[1:]
+    return f"+{text}" if plus else text

@@ -20,22 +20,24 @@ TITLE = "Where the variance comes from"
 
 
 def sections(spec: Variance, runs: Runs) -> Iterator[Section]:
-    sources = swept(runs)
-    return (analyse(each, each.metric(spec.metric), sources) for each in designs(runs, sources))
+    sources = find_sources(runs)
+    return (analyse(each, each.metric(spec.metric), sources) for each in split_designs(runs, sources))
 
 
 def undeclared(runs: Runs) -> Iterator[Section]:
-    if len(sources := swept(runs)) > 1:
-        yield from (analyse(each, choose_metric(each), sources) for each in designs(runs, sources)[:MAX_PANELS])
+    sources = find_sources(runs)
+    if len(sources) > 1:
+        yield from (analyse(each, choose_metric(each), sources) for each in split_designs(runs, sources)[:MAX_PANELS])
 
 
-def swept(runs: Runs) -> list[str]:
+def find_sources(runs: Runs) -> list[str]:
     """The sources that vary. The run's own seed stands for all that are not pinned, if there are any."""
     pinned = [name for name in runs.frame.columns if name.endswith(("_seed", ".seed")) and runs.levels(name)]
-    return columns.varying(runs.frame, [*pinned, *["seed"] * (not SOURCES.keys() <= set(pinned))])
+    all_pinned = SOURCES.keys() <= set(pinned)
+    return columns.varying(runs.frame, pinned if all_pinned else [*pinned, "seed"])
 
 
-def designs(runs: Runs, sources: Sequence[str]) -> list[Runs]:
+def split_designs(runs: Runs, sources: Sequence[str]) -> list[Runs]:
     """The sets of runs that differ in nothing but the sources."""
     others = [name for name in columns.varying(runs.frame, runs.settings) if name not in (*sources, "cell")]
     return split_by(runs, others) or [runs]
@@ -45,21 +47,25 @@ def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
     frame = runs.table(metric.name)
     if columns.is_ours(frame):  # With every source pinned, further seeds repeat a run. An unset one has no level.
         frame = frame.dropna(subset=[metric.name, *sources]).drop_duplicates([*sources] or "run")
-    if isinstance(found := stats.variance_components(frame, metric.name, sources), NotEstimable):
+    found = stats.variance_components(frame, metric.name, sources)
+    if isinstance(found, NotEstimable):
         return Section(runs, TITLE, [f"The split of the variance is {found}."], data=found)
     free = [source for key, source in SOURCES.items() if not runs.levels(key)] if columns.is_ours(frame) else []
     names = SOURCES | {"seed": listed(free) or "seed", INTERACTIONS: "sources together"}
-    shares = {key: Value(part.share, *part.interval, percent=True) for key, part in found.components.items()}
+    proportions = {key: Value(part.share, *part.interval, percent=True) for key, part in found.components.items()}
     rows = [
-        {"source": names.get(key, key), "levels": found.levels.get(key), "share": shares[key]}
+        {"source": names.get(key, key), "levels": found.levels.get(key), "proportion": proportions[key]}
         | {"SD": score(part.variance**0.5, metric)}
         for key, part in found.components.items()
     ]
-    ranked = [f"{shares[key]} from the {names.get(key, key)}" for key in sorted(shares, key=lambda k: -shares[k].value)]
+    ranked = [
+        f"{proportions[key]} from the {names.get(key, key)}"
+        for key in sorted(proportions, key=lambda k: -proportions[k].value)
+    ]
     finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. "
-    finding += f"The shares of its variance are {listed(ranked)}."
+    finding += f"The proportions of its variance are {listed(ranked)}."
     caption = (
-        "Each source's own share of the variance, with a 95% interval. “Sources together” is what no single source "
+        "Each source's proportion of the variance, with a 95% interval. “Sources together” is what no single source "
         "explains, as when any change sends training down another path. More levels of a source narrow its interval."
     )
     if found.left_out:

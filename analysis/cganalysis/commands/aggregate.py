@@ -26,19 +26,20 @@ def aggregate(
     """Compare methods across data sets: interquartile means, probabilities of improvement and profiles."""
     filters = options.filters(where)
 
-    from cganalysis.analyses.aggregate import analyse, data_columns
+    from cganalysis.analyses.aggregate import analyse, find_data_columns
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, grids
-    from cganalysis.results.grouping import find_factors
+    from cganalysis.results.grouping import find_other_factors
     from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    data_sets = [find_column(runs, name) for name in options.names(across)] or data_columns(runs)
-    by = [find_column(runs, name) for name in options.names(methods)] or find_factors(
-        grids.identify_cells(runs), data_sets
-    )[len(data_sets) :]
-    if twice := set(by) & set(data_sets):
+    data_sets = [find_column(runs, name) for name in options.names(across)] or find_data_columns(runs)
+    by = [find_column(runs, name) for name in options.names(methods)]
+    if not by:
+        by = find_other_factors(grids.identify_cells(runs), data_sets)
+    twice = set(by) & set(data_sets)
+    if twice:
         raise InputError(f"{min(twice)} would tell both the methods and the data sets apart. Name it once.")
     checks.compared(runs, [*data_sets, *by])
     (section,) = write_as_family([analyse(runs, score, data_sets, by)])

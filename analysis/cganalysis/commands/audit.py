@@ -21,7 +21,7 @@ def audit(
     """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
     filters, flat = options.filters(where), options.amount("--margin", margin)
 
-    from cganalysis.analyses.audit import describe
+    from cganalysis.analyses.audit import draft_audit
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.commands.shared import selection
     from cganalysis.results import sweeps
@@ -29,7 +29,7 @@ def audit(
 
     runs, score = selection.load(paths, encoding, filters, metric, usual="ta", replicates=replicates, wide=wide)
     for needed in ("n_unique", "seed"):
-        find_column(runs, needed)
+        find_column(runs, needed)  # It refuses a column that is missing.
     found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
-    sections = write_as_family([describe(runs, score, found)])
+    sections = write_as_family([draft_audit(runs, score, found)])
     selection.show(sections, sections[0].data, as_json, found.notes)

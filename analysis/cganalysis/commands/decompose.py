@@ -31,7 +31,7 @@ def decompose(
     encoding: options.Encoding = "utf-8",
     as_json: options.Json = False,
 ) -> None:
-    """Split E1's apparent effect of coverage into diversity, typicality and coverage itself."""
+    """Split the apparent effect of coverage in the grid e1 into diversity, typicality and coverage itself."""
     filters, within = options.filters(where), options.amount("--margin", margin)
     steps = options.choice("--experiments", experiments, 3) if experiments else None
     sides = options.choice("--between", between, 2) if between else None
@@ -46,17 +46,19 @@ def decompose(
     steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
     sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")
     try:
-        steps = selection.completed(runs, "--experiments", steps, 3)
-        sides = selection.completed(runs, "--between", sides, 2)
+        steps = selection.complete_choice(runs, "--experiments", steps, 3)
+        sides = selection.complete_choice(runs, "--between", sides, 2)
     except InputError as error:
         raise InputError(f"{error} The six cells are chosen by --experiments and --between.") from None
-    runs, named = runs.where(*steps).select({sides.column: sides.values}), [steps.column, sides.column]
+    runs = runs.where(steps.column, steps.values).select({sides.column: sides.values})
+    named = [steps.column, sides.column]
     cells = [
         checks.compared(replace(runs.select({steps.column: [step], sides.column: [side]}), title=f"{step}, {side}"), [])
         for step in steps.values
         for side in sides.values
     ]
-    if unlike := [name for name in checks.beyond_selection(runs) if name not in named]:
+    unlike = [name for name in checks.beyond_selection(runs) if name not in named]
+    if unlike:
         raise InputError(
             f"The six cells differ in {', '.join(unlike[:5])}, and may differ only in how their manifests were chosen. "
             "Choose like runs with --where, or launch the three grids with the same settings."

@@ -54,18 +54,22 @@ def farthest(
         chosen, _ = farthest_first_stream(contexts.blocks(CHUNK), count)
     else:
         chosen = farthest_first(contexts, count, *covered)
-    if not len(rows := chosen.rows):
+    rows = chosen.rows
+    if not len(rows):
         raise InputError(f"{after} already holds every context of {pool}, so the radius is zero. Use a larger pool.")
 
     columns: dict[str, list[Any]] = {"pool_row": rows.tolist(), "pool_radius": chosen.radii.tolist()}
     if episodes is not None and losses is not None:
-        held = file.scores(name, 1)[rows] if (name := file.find("episodes")) else 1
-        columns["episodes"] = allocation.adaptive(episodes, losses[rows], held).tolist()
+        collected_column = file.find("episodes")
+        collected = file.scores(collected_column, 1)[rows] if collected_column else 1
+        columns["episodes"] = allocation.adaptive(episodes, losses[rows], collected).tolist()
     elif episodes is not None:
         columns["episodes"] = allocation.even(episodes, len(rows)).tolist()
     replaced = {file.find(name) for name in columns}
-    _print(columns | {name: file.cells(name, rows) for name in file.names if name not in replaced})
-    bound = "at most " * stream if distance.is_metric else "about " * stream
+    _print_csv(columns | {name: file.cells(name, rows) for name in file.names if name not in replaced})
+    bound = ""
+    if stream:
+        bound = "at most " if distance.is_metric else "about "
     notes = [
         f"distance: {distance}",
         f"chose {len(rows):,} of {len(file):,} contexts; the pool's radius is {bound}{chosen.radii[-1]:.4g}",
@@ -77,13 +81,13 @@ def farthest(
     print(*notes, sep="\n", file=sys.stderr)
 
 
-def _print(columns: dict[str, list[Any]]) -> None:
+def _print_csv(columns: dict[str, list[Any]]) -> None:
     """As UTF-8 in any locale, since the output is a file to read again."""
 
-    def guarded(cell: Any) -> Any:
+    def escape(cell: Any) -> Any:
         return escape_formula(cell) if isinstance(cell, str) and not is_number(cell) else cell
 
     text = io.StringIO()
-    csv.writer(text).writerows(map(guarded, row) for row in [columns, *zip(*columns.values(), strict=True)])
+    csv.writer(text).writerows(map(escape, row) for row in [columns, *zip(*columns.values(), strict=True)])
     sys.stdout.buffer.write(text.getvalue().encode())
     sys.stdout.flush()

@@ -21,11 +21,12 @@ def items(
     as_json: options.Json = False,
 ) -> None:
     """Which evaluation examples every seed, no seed or only some get right, and which change between two cells."""
-    filters, sides = options.filters(where), options.choice("--between", between, 2) if between else None
+    filters = options.filters(where)
+    sides = options.choice("--between", between, 2) if between else None
 
     from dataclasses import replace
 
-    from cganalysis.analyses.items import analyse, best_first
+    from cganalysis.analyses.items import analyse, rank_cells
     from cganalysis.commands.shared import selection
     from cganalysis.results import examples, grids
     from cganalysis.results.grouping import count_cells, split_cells, split_data_sets
@@ -34,12 +35,12 @@ def items(
     if not (runs.sources.stores and examples.is_stored(runs)):
         raise InputError("A file of results has no example's own score. Name the --out folder of the launch.")
     if sides:
-        both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
+        both, cells = selection.find_two_cells(runs, selection.complete_choice(runs, "--between", sides, 2))
         sections = [analyse(both, [replace(cell, title=name) for name, cell in cells.items()], score, top)]
-    elif count_cells(runs := grids.identify_cells(runs)) > MAX_CELLS:
-        raise InputError(
-            f"There are {count_cells(runs):,} cells, and the limit is {MAX_CELLS}. Choose some with --where."
-        )
     else:
-        sections = [analyse(each, best_first(split_cells(each), score), score, top) for each in split_data_sets(runs)]
+        runs = grids.identify_cells(runs)
+        count = count_cells(runs)
+        if count > MAX_CELLS:
+            raise InputError(f"There are {count:,} cells, and the limit is {MAX_CELLS}. Choose some with --where.")
+        sections = [analyse(each, rank_cells(split_cells(each), score), score, top) for each in split_data_sets(runs)]
     selection.show(sections, [section.data() for section in sections] if as_json else None, as_json)

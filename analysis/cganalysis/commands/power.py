@@ -8,6 +8,8 @@ import typer
 from cganalysis.commands.shared import options
 from cganalysis.io.errors import InputError
 
+DEFAULT_EFFECTS = {"contrast": "3%", "slope": "1%"}
+
 
 def power(
     paths: Annotated[
@@ -66,44 +68,55 @@ def power(
     if paths and not between and test != "slope":
         raise InputError("Name the pilot's two cells, as in --between n_unique=1000,2000.")
     filters, sides = options.filters(where), options.choice("--between", between or "dataset", 2)
-    usual = {"contrast": "3%", "slope": "1%", "tost": ""}[test]
-    amounts = {"effect": options.amount("--effect", effect or usual, positive=False)} if effect or usual else {}
-    amounts |= {"margin": options.amount("--margin", margin or "3%")} if test == "tost" else {}
-    amounts |= {"sd": options.amount("--sd", sd)} if sd else {}
-    given = [amount for amount in amounts.values() if amount.value]
-    if sd and len({amount.percent for amount in given}) > 1:
-        typed = " and ".join(f"{amount.flag} {amount.text}" for amount in given)
-        raise InputError(f"{typed} are in different units. Give a percent sign to all or none.")
+    amounts = _read_amounts(test, effect, margin, sd)
 
     from cganalysis.analyses.estimating import floor_of, resolution
-    from cganalysis.analyses.power import from_pilot, from_sd, slopes
+    from cganalysis.analyses.power import find_seed_slopes, plan_from_pilot, plan_from_sd
     from cganalysis.commands.shared import selection
     from cganalysis.stats import Question
 
     values = {"effect": 0.0, "margin": 0.0} | {name: amount.value for name, amount in amounts.items()}
     question = Question(test, values["effect"], values["margin"], paired, target, comparisons or 1)
     if not paths:
-        section = from_sd(question, values["sd"], given[0].percent)
-        return selection.show([section], section.data, as_json)
+        section = plan_from_sd(question, values["sd"], amounts["sd"].percent)
+        selection.show([section], section.data, as_json)
+        return
     runs, score = selection.load(
         paths, encoding, filters, metric, usual="ta" if test == "slope" else "em", replicates=replicates, wide=wide
     )
-    if usual and not effect:
+    if test in DEFAULT_EFFECTS and not effect:
         if not score.is_share:
             raise InputError(f"Give the least difference in {score.name} that matters with --effect, in its own unit.")
         runs = runs.noting(
-            f"The plan is for a difference of {usual}. Give the least that matters to you with --effect."
+            f"The plan is for a difference of {DEFAULT_EFFECTS[test]}. Set the least that matters with --effect."
         )
     for amount in amounts.values():
-        amount.of(score.name, fraction=score.is_share)
+        amount.of(score.name, fraction=score.is_share)  # It refuses the wrong unit.
     selection.check_seeds(runs, "--paired", paired)
     if test == "slope":
-        both, names = selection.two_sweeps(runs, sides)
-        samples, pairs = slopes(runs, score, names, per)
+        both, names = selection.find_two_sweeps(runs, sides)
+        samples, pairs = find_seed_slopes(runs, score, names, per)
         question = replace(question, comparisons=comparisons or pairs)
     else:
-        both, cells = selection.two_cells(runs, selection.completed(runs, "--between", sides, 2))
+        both, cells = selection.find_two_cells(runs, selection.complete_choice(runs, "--between", sides, 2))
         samples = [cell.sample(score.name) for cell in cells.values()]
     question = replace(question, floor=floor_of([both], score), **resolution([both], score))
-    section = from_pilot(both, score, question, samples)
-    return selection.show([section], section.data, as_json)
+    section = plan_from_pilot(both, score, question, samples)
+    selection.show([section], section.data, as_json)
+
+
+def _read_amounts(test: str, effect: str | None, margin: str | None, sd: str | None) -> dict[str, options.Amount]:
+    """Return those of `effect`, `margin` and `sd` that were given or have a default."""
+    amounts = {}
+    effect = effect or DEFAULT_EFFECTS.get(test)
+    if effect:
+        amounts["effect"] = options.amount("--effect", effect, positive=False)
+    if test == "tost":
+        amounts["margin"] = options.amount("--margin", margin or "3%")
+    if sd:
+        amounts["sd"] = options.amount("--sd", sd)
+        nonzero = [amount for amount in amounts.values() if amount.value]
+        if len({amount.percent for amount in nonzero}) > 1:
+            typed = " and ".join(f"{amount.flag} {amount.text}" for amount in nonzero)
+            raise InputError(f"{typed} are in different units. Give a percent sign to all or none.")
+    return amounts

@@ -63,10 +63,10 @@ def radius(
     if as_json:
         print(json.dumps({"distance": str(distance), **plain(found)}, indent=2))
     else:
-        print(f"distance: {distance}", *_lines(found, bool(evaluation), dimension), sep="\n")
+        print(f"distance: {distance}", *_describe(found, bool(evaluation), dimension), sep="\n")
 
 
-def _lines(found: "CoverageSummary", has_pool: bool, dimension: float | None) -> Iterator[str]:
+def _describe(found: "CoverageSummary", has_pool: bool, dimension: float | None) -> Iterator[str]:
     from cganalysis.analyses.values import P, Value, percent, value
     from cganalysis.stats import Spearman
 
@@ -74,13 +74,14 @@ def _lines(found: "CoverageSummary", has_pool: bool, dimension: float | None) ->
     yield f"training: {found.episodes:,} episodes in {found.contexts:,} distinct contexts"
     yield f"evaluation: {cover.size:,} {'contexts' if has_pool else 'training contexts, each left out in turn'}"
     yield f"radius: {cover.radius:.4g} (a lower bound, if those are a sample)"
-    quantiles = ", ".join(f"{share:.0%} within {limit:.4g}" for share, limit in cover.quantiles.items())
+    quantiles = ", ".join(f"{quantile:.0%} within {limit:.4g}" for quantile, limit in cover.quantiles.items())
     yield f"nearest distance: mean {cover.mean:.4g}, {quantiles}"
     for name, estimate in found.dimension.items():
         yield f"dimension from {name}: {value(estimate)}"
     basis = f"{dimension:g}" if dimension else "the dimension from neighbours"
     yield f"D_eff: {found.d_eff:.4g} (with {basis})" if isinstance(found.d_eff, float) else f"D_eff: {found.d_eff}"
-    if check := found.transfer:
+    check = found.transfer
+    if check:
         ranks = check.correlation
         rho = f"{ranks.rho:.3f} ({P(ranks.p, exact=True).clause})" if isinstance(ranks, Spearman) else ranks
         yield f"error: {percent(check.error)}; Spearman's rho with the nearest distance: {rho}"
@@ -88,7 +89,7 @@ def _lines(found: "CoverageSummary", has_pool: bool, dimension: float | None) ->
             error = Value(each.error, *each.interval, percent=True)
             yield f"  {each.contexts:,} contexts at about {each.distance:.3g}: {error}"
         yield f"empirical Lipschitz constant: {check.lipschitz:.4g}"
-        empty = " (which says nothing)" * (check.bound >= 1)
+        empty = " (which says nothing)" if check.bound >= 1 else ""
         bounds = percent(check.bound), percent(check.mean_bound)
         yield f"bound on error: {bounds[0]} from the radius{empty}, {bounds[1]} from the mean distance"
     yield from (f"warning: {warning}" for warning in found.warnings)

@@ -18,7 +18,7 @@ def scaling(
         str, typer.Option(metavar="A,B", help="The columns whose levels are the curves that may collapse.")
     ] = "",
     seen: Annotated[
-        str, typer.Option(metavar="COL", help="The share of successes on seen contexts. Default: seen_METRIC.")
+        str, typer.Option(metavar="COL", help="The success rate on seen contexts. Default: seen_METRIC.")
     ] = "",
     by: options.By = "",
     where: options.Where = None,
@@ -34,27 +34,33 @@ def scaling(
     from cganalysis.analyses.scaling_fits import CONTEXTS, EPISODES
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import compared, numeric_column
+    from cganalysis.results.measured import may_be_proportion
     from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    if not (contexts := [name for name in CONTEXTS if name in runs.frame][:1]):
+    if not may_be_proportion(runs, score):
+        raise InputError(f"Error is one minus the metric, and {score.name} is no proportion. Name one with --metric.")
+    contexts = [name for name in CONTEXTS if name in runs.frame]
+    if not contexts:
         raise InputError("The results do not count the distinct contexts. Add a column 'contexts', or 'n_unique'.")
-    counts = [*[name for name in EPISODES if runs.levels(name)][:1], *contexts]
+    episodes = [name for name in EPISODES if runs.levels(name)]
+    counts = [*episodes[:1], contexts[0]]
     radii = [name for name in runs.frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
-    against = [numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
-    seen, lines = (
-        find_column(runs, seen) if seen else f"seen_{score.name}",
-        [find_column(runs, name) for name in options.names(curves)],
-    )
+    axis_columns = [numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
+    curve_columns = [find_column(runs, name) for name in options.names(curves)]
+    seen = find_column(runs, seen) if seen else f"seen_{score.name}"
     for name in runs.frame.columns.intersection([*counts, seen, "examples"]):
-        numeric_column(runs, name)
+        numeric_column(runs, name)  # It refuses text.
     for name in (score.name, seen):
-        if len(outside := runs.values(name).loc[lambda shares: (shares < 0) | (shares > 1)]):
+        values = runs.values(name)
+        outside = values[(values < 0) | (values > 1)]
+        if len(outside):
             raise InputError(
-                f"{runs.sources.origins[outside.index[0]]}: {name} is {outside.iloc[0]:g}, which is no share of "
-                f"successes. Give fractions, or name the column '{name} (%)'."
+                f"{runs.sources.origins[outside.index[0]]}: {name} is {outside.iloc[0]:g}, which is no proportion. "
+                f"Give fractions, or name the column '{name} (%)'."
             )
-    parts, factors = selection.by_level(runs, options.names(by)), list(dict.fromkeys([*lines, *counts]))
-    sections = [analyse(compared(part, factors), score, seen, against, lines) for _, part in parts]
-    data = [{"by": levels, "scaling": section.data} for (levels, _), section in zip(parts, sections, strict=True)]
+    factors = list(dict.fromkeys([*curve_columns, *counts]))
+    groups = selection.split_levels(runs, options.names(by))
+    sections = [analyse(compared(group, factors), score, seen, axis_columns, curve_columns) for _, group in groups]
+    data = [{"by": levels, "scaling": section.data} for (levels, _), section in zip(groups, sections, strict=True)]
     selection.show(sections, data, as_json)

@@ -11,7 +11,7 @@ def tost(
     paths: options.Paths,
     between: Annotated[
         str,
-        typer.Option(metavar="COL=A,B", help="The two cells, for A less B. COL alone will do if it has two levels."),
+        typer.Option(metavar="COL=A,B", help="The two cells, for A minus B. COL alone will do if it has two levels."),
     ],
     metric: options.Metric = "",
     margin: Annotated[
@@ -33,9 +33,10 @@ def tost(
     from cganalysis.commands.shared import selection
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    sides, size = selection.completed(runs, "--between", sides, 2), within.of(score.name, fraction=score.is_share)
+    sides = selection.complete_choice(runs, "--between", sides, 2)
+    size = within.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
-    parts = selection.by_level(runs, options.names(by))
-    sections = compare_pairs([selection.two_cells(part, sides) for _, part in parts], score, size, paired)
+    parts = selection.split_levels(runs, options.names(by))
+    sections = compare_pairs([selection.find_two_cells(part, sides) for _, part in parts], score, size, paired)
     data = [{"by": levels} | section.data for (levels, _), section in zip(parts, sections, strict=True)]
     selection.show(sections, data, as_json)

@@ -23,17 +23,17 @@ def variance(
     """Split the variance between runs among the manifest, the initial weights, the batch order and dropout."""
     filters = options.filters(where)
 
-    from cganalysis.analyses.variance import analyse, designs, swept
+    from cganalysis.analyses.variance import analyse, find_sources, split_designs
     from cganalysis.commands.shared import selection
     from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    crossed = list(dict.fromkeys(find_column(runs, name) for name in options.names(sources))) or swept(runs)
+    crossed = list(dict.fromkeys(find_column(runs, name) for name in options.names(sources))) or find_sources(runs)
     if len(crossed) < 2:
         raise InputError(
             "The variance is split among sources of chance that were swept apart, and these runs have fewer than two. "
             "Sweep two or more of select.seed, train.init_seed, train.order_seed and train.dropout_seed, as the "
             "grid `variance` does, or name your own columns with --sources."
         )
-    sections = [analyse(each, score, crossed) for each in designs(runs, crossed)]
+    sections = [analyse(each, score, crossed) for each in split_designs(runs, crossed)]
     selection.show(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)

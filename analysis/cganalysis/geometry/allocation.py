@@ -29,7 +29,7 @@ def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[
         raise InputError("Give each context one finite loss that is not negative, from at least one episode.")
     check_budget(episodes, int(counts.sum()))
     needs = (losses / losses.max() if losses.any() else np.ones(len(losses))) * counts
-    # Every context gets at least its share of the spare episodes, so that few are left to place one by one.
+    # Every context gets at least its proportional part of the spare episodes, so that few are left to place one by one.
     counts = np.maximum(counts, np.floor(needs / needs.sum() * (episodes - counts.sum())).astype(np.int64))
     queue = [(-need / count, row) for row, (need, count) in enumerate(zip(needs, counts, strict=True))]
     heapq.heapify(queue)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression
 
-from cganalysis.geometry.powerlaw import MIN_SEEDS, Runs, least_squares, logarithms
+from cganalysis.geometry.powerlaw import MIN_SEEDS, PerRun, least_squares, logarithms
 from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable, jackknife
 from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiated
 from cganalysis.stats.samples import is_noise
@@ -67,17 +67,23 @@ def collapse(
         raise CannotEstimate("the error is the same in every run")
     logs = {name: estimator(logarithms)(x) for name, x in axes.items()}
     usable = {name: values for name, values in logs.items() if not isinstance(values, NotEstimable)}
-    folds, blocks = curve if curve.any() else cell, seed % MAX_BLOCKS
+    several_curves = curve.max() > 0
+    folds = curve if several_curves else cell
+    blocks = seed % MAX_BLOCKS
 
     def rmses(kept: np.ndarray) -> np.ndarray:
         """Of each axis, and last of the constant."""
         if len(np.unique(folds[kept])) < 2:
             raise CannotEstimate("nothing is left to predict from")
-        return np.array([_held_out(x[kept], errors[kept], folds[kept]) for x in [*usable.values(), 0 * errors]])
+        constant_axis = np.zeros_like(errors)
+        return np.array(
+            [_cross_validate(x[kept], errors[kept], folds[kept]) for x in [*usable.values(), constant_axis]]
+        )
 
-    order = np.argsort(rmses(blocks >= 0)[:-1], kind="stable")
+    order = np.argsort(rmses(np.ones(len(errors), bool))[:-1], kind="stable")
 
     def statistics(kept_blocks: np.ndarray) -> np.ndarray:
+        """Four for each axis, best first: its RMSE, `behind`, `gain` and log `over_noise`. Last, the constant's."""
         kept = np.isin(blocks, kept_blocks)
         found = rmses(kept)
         own = found[order]
@@ -86,7 +92,8 @@ def collapse(
         behind = np.round(own - own[:1], 6)
         return np.append(np.column_stack([own, behind, found[-1] - own, ratios]), found[-1])
 
-    if (count := blocks.max() + 1) >= MIN_SEEDS:
+    count = blocks.max() + 1
+    if count >= MIN_SEEDS:
         *estimates, constant = jackknife(statistics, np.arange(count))
     else:
         why = NotEstimable(f"an interval needs {MIN_SEEDS} seeds")
@@ -95,15 +102,20 @@ def collapse(
     for place, index in enumerate(order):
         rmse, behind, gain, log_ratio = estimates[4 * place : 4 * place + 4]
         ratio = exponentiated(log_ratio) if np.isfinite(log_ratio.value) else NotEstimable("no cell's seeds differ")
-        verdict = _verdict(ratio, gain) if curve.any() else NotEstimable("there is only one curve")
+        verdict = _judge(ratio, gain) if several_curves else NotEstimable("there is only one curve")
         predictors[list(usable)[index]] = Predictor(
-            rmse, behind if place else NotEstimable("it is the best"), gain, ratio, verdict, _p(log_ratio)
+            rmse,
+            behind if place else NotEstimable("it is the best"),
+            gain,
+            ratio,
+            verdict,
+            _test_against_margin(log_ratio),
         )
     predictors |= {name: why for name, why in logs.items() if isinstance(why, NotEstimable)}
-    return Collapse(predictors, constant, "curve" if curve.any() else "cell")
+    return Collapse(predictors, constant, "curve" if several_curves else "cell")
 
 
-def _held_out(logs: Runs, error: Runs, folds: np.ndarray) -> float:
+def _cross_validate(logs: PerRun, error: PerRun, folds: np.ndarray) -> float:
     misses = []
     for fold in np.unique(folds):
         out = folds == fold
@@ -111,14 +123,14 @@ def _held_out(logs: Runs, error: Runs, folds: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.concatenate(misses) ** 2)))
 
 
-def _predict(logs: Runs, error: Runs, wanted: Runs) -> Runs:
+def _predict(logs: PerRun, error: PerRun, wanted: PerRun) -> PerRun:
     """Predict from the best monotone curve, so that no axis wins by suiting a formula.
 
     Between its points and past its ends, it bends as the best power law does.
     """
     levels, places, counts = np.unique(logs, return_inverse=True, return_counts=True)
     means = np.bincount(places, error) / counts
-    fits = [isotonic_regression(means, weights=counts, increasing=rising).x for rising in (False, True)]
+    fits = [scipy.optimize.isotonic_regression(means, weights=counts, increasing=rising).x for rising in (False, True)]
     predicted = np.interp(wanted, levels, min(fits, key=lambda fit: counts @ (fit - means) ** 2))
     if len(levels) < 3 or np.isin(wanted, levels).all():
         return predicted
@@ -126,7 +138,7 @@ def _predict(logs: Runs, error: Runs, wanted: Runs) -> Runs:
     return predicted + law.at(wanted) - np.interp(wanted, levels, law.at(levels))
 
 
-def seed_noise(error: Runs, cells: np.ndarray) -> float:
+def seed_noise(error: PerRun, cells: np.ndarray) -> float:
     """The pooled standard deviation within cells, or NaN if there is none."""
     places = np.unique(cells, return_inverse=True)[1]
     deviations = error - (np.bincount(places, error) / np.bincount(places))[places]
@@ -136,11 +148,11 @@ def seed_noise(error: Runs, cells: np.ndarray) -> float:
 
 
 @estimator
-def _p(log_ratio: Estimate) -> float:
+def _test_against_margin(log_ratio: Estimate) -> float:
     return 2 * min(log_ratio.p_beyond(np.log(MARGIN), side) for side in (1, -1))
 
 
-def _verdict(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:
+def _judge(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:
     """A collapse must also beat a constant, which would pass too where noise swamps everything."""
     interval = over_noise if isinstance(over_noise, NotEstimable) else over_noise.interval
     if not isinstance(interval, Interval):

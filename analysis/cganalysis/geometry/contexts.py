@@ -15,10 +15,10 @@ from cganalysis.io.errors import InputError
 
 BLOCK = 4096
 """Rows that are converted or copied at a time, so that an array on disk is never read whole."""
-LARGEST = 1e100
+MAX_VALUE = 1e100
 """Squares of larger numbers might overflow."""
 CANCELLED = 1e-6
-"""A squared distance below this share of a squared length has lost digits, and is computed again."""
+"""A squared distance below this fraction of a squared length has lost digits, and is computed again."""
 PARALLEL = 1e-13
 """A cosine distance below this is the rounding of single precision."""
 DENSE_CELLS = 1 << 21
@@ -78,7 +78,7 @@ class Contexts:
     def distinct(self) -> Int[np.ndarray, " distinct"]:
         """The rows that repeat no earlier row."""
         first: dict[tuple[bytes, ...], int] = {}
-        for row, key in enumerate(zip(*(_row_keys(part.values) for part in self.parts), strict=True)):
+        for row, key in enumerate(zip(*(_hash_rows(part.values) for part in self.parts), strict=True)):
             first.setdefault(key, row)
         return np.fromiter(first.values(), np.intp)
 
@@ -90,15 +90,16 @@ class Contexts:
 
 def euclidean(vectors: ArrayLike, weight: float = 1) -> Contexts:
     """Return the rows of `vectors` as contexts, with `weight` times the Euclidean distance. A memmap stays on disk."""
-    return _single(_euclidean, _finite(vectors), weight)
+    return _make_contexts(_euclidean, _check_finite(vectors), weight)
 
 
 def cosine(vectors: ArrayLike, weight: float = 1) -> Contexts:
     """Return the rows of `vectors` as contexts, with `weight` times the cosine distance, which is no true metric."""
-    values = _finite(vectors)
-    if (row := _first_row(values, lambda block: (abs(block) < np.float64(1 / LARGEST)).all(axis=1))) is not None:
+    values = _check_finite(vectors)
+    row = _find_faulty_row(values, lambda block: (abs(block) < np.float64(1 / MAX_VALUE)).all(axis=1))
+    if row is not None:
         raise BadContext(row, "is a zero vector, which has no cosine distance. Remove it, or use the Euclidean one")
-    return _single(_cosine, values, weight)
+    return _make_contexts(_cosine, values, weight)
 
 
 def hamming(factors: ArrayLike, weight: float = 1) -> Contexts:
@@ -106,17 +107,18 @@ def hamming(factors: ArrayLike, weight: float = 1) -> Contexts:
     values = np.asarray(factors)
     if values.dtype.kind in "OUST" and values.size:
         levels, codes = np.unique(values.astype(str), return_inverse=True)
-        if (missing := (levels == "nan")[codes].reshape(len(values), -1).any(axis=1)).any():
+        missing = (levels == "nan")[codes].reshape(len(values), -1).any(axis=1)
+        if missing.any():
             raise BadContext(int(missing.argmax()), MISSING)
         # A level's code depends on its text alone, so sets that were built apart can be compared.
         hashes = b"".join(hashlib.blake2b(level.encode(), digest_size=8).digest() for level in levels.tolist())
         values = np.frombuffer(hashes, np.int64)[codes].reshape(values.shape)
-    return _single(_hamming, _finite(values), weight)
+    return _make_contexts(_hamming, _check_finite(values), weight)
 
 
 def ordered(ranks: ArrayLike, weight: float = 1) -> Contexts:
     """Return the rows of `ranks` as contexts, whose distance is `weight` times the sum of absolute differences."""
-    return _single(_ordered, _finite(ranks), weight)
+    return _make_contexts(_ordered, _check_finite(ranks), weight)
 
 
 def jaccard(incidence: Any, weight: float = 1) -> Contexts:
@@ -124,18 +126,20 @@ def jaccard(incidence: Any, weight: float = 1) -> Contexts:
 
     `incidence` is a dense or sparse matrix with a row for each set, which is not zero at the set's members.
     """
-    members = sparse.csr_array(incidence if sparse.issparse(incidence) else _finite(incidence) != 0, copy=True)
-    if len(faults := np.flatnonzero(~np.isfinite(members.data))):
+    members = sparse.csr_array(incidence if sparse.issparse(incidence) else _check_finite(incidence) != 0, copy=True)
+    faults = np.flatnonzero(~np.isfinite(members.data))
+    if len(faults):
         raise BadContext(int(np.searchsorted(members.indptr, faults[0], "right")) - 1, MISSING)
     members.sum_duplicates()
     members.eliminate_zeros()
     members.data = np.ones(members.nnz, np.float32)
-    return _single(_jaccard, members, weight)
+    return _make_contexts(_jaccard, members, weight)
 
 
 def hybrid(*parts: Contexts) -> Contexts:
     """Return the contexts that all `parts` describe, row for row, with the sum of the parts' distances."""
-    if len(lengths := {len(part) for part in parts}) != 1:
+    lengths = {len(part) for part in parts}
+    if len(lengths) != 1:
         raise InputError(f"The parts of a hybrid have {sorted(lengths)} rows. Give each a row for every context.")
     return Contexts(tuple(part for contexts in parts for part in contexts.parts))
 
@@ -148,13 +152,13 @@ class BadContext(InputError):
         self.row, self.problem = row, problem
 
 
-def _single(measure: Callable[[Any, Any], Distances], values: Any, weight: float) -> Contexts:
-    if not 0 < weight < LARGEST:
+def _make_contexts(measure: Callable[[Any, Any], Distances], values: Any, weight: float) -> Contexts:
+    if not 0 < weight < MAX_VALUE:
         raise InputError(f"A distance's weight cannot be {weight:g}. Use a positive number.")
     return Contexts((Part(measure, values, float(weight)),))
 
 
-def _finite(array: ArrayLike) -> np.ndarray:
+def _check_finite(array: ArrayLike) -> np.ndarray:
     values = np.asarray(array)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
         raise InputError(
@@ -162,19 +166,21 @@ def _finite(array: ArrayLike) -> np.ndarray:
             "row for each context."
         )
     values = values.reshape(len(values), -1)
-    if (row := _first_row(values, lambda block: ~(abs(block) < np.float64(LARGEST)).all(axis=1))) is not None:
+    row = _find_faulty_row(values, lambda block: ~(abs(block) < np.float64(MAX_VALUE)).all(axis=1))
+    if row is not None:
         raise BadContext(row, MISSING)
     return values
 
 
-def _first_row(values: np.ndarray, is_faulty: Callable[[np.ndarray], np.ndarray | np.bool_]) -> int | None:
+def _find_faulty_row(values: np.ndarray, is_faulty: Callable[[np.ndarray], np.ndarray | np.bool_]) -> int | None:
     for start in range(0, len(values), BLOCK):
-        if (faulty := is_faulty(values[start : start + BLOCK])).any():
+        faulty = is_faulty(values[start : start + BLOCK])
+        if faulty.any():
             return start + int(faulty.argmax())
     return None
 
 
-def _row_keys(values: Any) -> Iterator[bytes]:
+def _hash_rows(values: Any) -> Iterator[bytes]:
     if sparse.issparse(values):
         rows = iter(np.split(values.indices, values.indptr[1:-1]))
     else:
@@ -183,8 +189,8 @@ def _row_keys(values: Any) -> Iterator[bytes]:
     return (hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows)
 
 
-def _squared(own: np.ndarray, other: np.ndarray) -> Distances:
-    """One matrix product gives |a|^2 + |b|^2 - 2ab. Whole numbers stay exact, so that their ties are ties."""
+def _square_distances(own: np.ndarray, other: np.ndarray) -> Distances:
+    """One matmul gives |a|^2 + |b|^2 - 2ab. Whole numbers stay exact, so that their ties are ties."""
     width = own.shape[1]
     left, right = np.ones((len(own), width + 2)), np.ones((len(other), width + 2))
     for values, padded, place in ((own, left, width), (other, right, width + 1)):
@@ -201,13 +207,13 @@ def _squared(own: np.ndarray, other: np.ndarray) -> Distances:
 
 
 def _euclidean(own: np.ndarray, other: np.ndarray) -> Distances:
-    squares = _squared(own, other)
+    squares = _square_distances(own, other)
     return np.sqrt(squares, out=squares)
 
 
 def _cosine(own: np.ndarray, other: np.ndarray) -> Distances:
     vectors = (values.astype(float) for values in (own, other))
-    distances = _squared(*(values / np.linalg.norm(values, axis=1, keepdims=True) for values in vectors))
+    distances = _square_distances(*(values / np.linalg.norm(values, axis=1, keepdims=True) for values in vectors))
     distances /= 2
     distances[distances < PARALLEL] = 0
     return distances

@@ -13,7 +13,7 @@ CACHED_CELLS = 1 << 17
 """Distances computed at a time: few enough to stay in the processor's cache."""
 CHOSEN_BLOCK = 512
 QUANTILES = (0.5, 0.9, 0.99)
-SATURATED_SHARE = 0.001
+SATURATED_FRACTION = 0.001
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Cover:
     @property
     def saturated(self) -> bool:
         """Whether many contexts tie at the radius, so that it would stay put while coverage improved."""
-        return self.radius > 0 and self.at_radius > max(2, SATURATED_SHARE * self.size)
+        return self.radius > 0 and self.at_radius > max(2, SATURATED_FRACTION * self.size)
 
 
 def nearest(evaluation: Contexts, chosen: Contexts) -> Float[np.ndarray, " evaluation"]:
@@ -66,6 +66,7 @@ def _nearest(evaluation: Contexts, chosen: Contexts, least: Callable[[np.ndarray
 
 def effective_diversity(radius: float, dimension: float) -> float | None:
     """Return D_eff = radius ^ -dimension, or None if the radius is zero or the result does not fit a float."""
-    if radius <= 0 or not abs(exponent := -dimension * math.log(radius)) < 700:
+    if radius <= 0:
         return None
-    return math.exp(exponent)
+    exponent = -dimension * math.log(radius)
+    return math.exp(exponent) if abs(exponent) < 700 else None

@@ -8,7 +8,7 @@ from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.neighbours import SAMPLE, Between, from_covering, from_neighbours, pairwise
 from cganalysis.stats.estimates import Estimate, Maybe, NotEstimable, t_estimate
 
-FEWEST = 64
+MIN_CONTEXTS = 64
 HALVINGS = 8
 
 
@@ -30,8 +30,8 @@ def dimension(contexts: Contexts, seed: int = 0) -> dict[str, Maybe[Estimate]]:
 def _estimate(
     estimator: Callable[[Between], float | None], between: Between, halves: list[list[np.ndarray]]
 ) -> Maybe[Estimate]:
-    if len(between) < FEWEST:
-        return NotEstimable(f"there are {len(between)} distinct contexts, and a dimension needs {FEWEST}")
+    if len(between) < MIN_CONTEXTS:
+        return NotEstimable(f"there are {len(between)} distinct contexts, and a dimension needs {MIN_CONTEXTS}")
     value = estimator(between)
     pairs = np.array([[estimator(between[rows][:, rows]) for rows in pair] for pair in halves], float)
     if value is None or np.isnan(pairs).any():

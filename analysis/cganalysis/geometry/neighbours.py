@@ -41,7 +41,8 @@ def from_covering(between: Between) -> float | None:
     """
     sizes, radii = [], []
     size = 1
-    while (groups := between.shape[1] // 2) > 0:
+    while between.shape[1] > 1:
+        groups = between.shape[1] // 2
         between = np.minimum(between[:, :groups], between[:, groups : 2 * groups])
         size *= 2
         if size >= SMALLEST_COVER:

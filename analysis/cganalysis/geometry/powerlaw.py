@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator
@@ -19,7 +19,7 @@ _STEEPNESS = np.geomspace(0.01, 40, 48)
 RATES = np.concatenate([-_STEEPNESS[::-1], [0], _STEEPNESS])
 """The exponents that are searched, times the range of log x. Given one, A and E are a linear problem."""
 
-Runs = Float[np.ndarray, " run"]
+PerRun = Float[np.ndarray, " run"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     three seeds, each run counts as independent.
     """
     logs, error = logarithms(x), np.asarray(error, float)
-    if (levels := len(np.unique(logs))) < MIN_LEVELS:
+    levels = len(np.unique(logs))
+    if levels < MIN_LEVELS:
         raise CannotEstimate(f"a power law with a floor needs {MIN_LEVELS} different values, and there are {levels}")
     if not (np.isfinite(error) & (error >= 0)).all():
         raise CannotEstimate("some errors are missing or negative")
@@ -67,7 +68,8 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     fit = least_squares(logs, error)
     exponent = fit.rate / fit.span
     groups = np.unique(np.asarray(seeds), return_inverse=True)[1] if seeds is not None else np.zeros(len(logs), int)
-    if by_seed := groups.max() + 1 >= MIN_SEEDS:
+    by_seed = groups.max() + 1 >= MIN_SEEDS
+    if by_seed:
         df = int(groups.max())
     else:
         groups, df = np.arange(len(logs)), len(logs) - 3
@@ -81,12 +83,12 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     if abs(fit.rate) >= RATES[-1] or abs(exponent * fit.centre) > 600:
         raise CannotEstimate("the error changes in one step, as no power law does")
     method = "score test over seeds" if by_seed else "score test over runs"
-    lopsided = NotEstimable("the interval is not symmetric")
-    estimate = Estimate(exponent, int(groups.max()) + 1, method, interval, lopsided, lopsided, float(df))
+    asymmetric = NotEstimable("the interval is not symmetric")
+    estimate = Estimate(exponent, int(groups.max()) + 1, method, interval, asymmetric, asymmetric, float(df))
     return PowerLaw(estimate, fit.height * math.exp(-exponent * fit.centre), fit.floor, rmse)
 
 
-def logarithms(x: ArrayLike) -> Runs:
+def logarithms(x: ArrayLike) -> PerRun:
     """Return the logarithm of an axis, or stop the calling `estimator` if the axis cannot be used."""
     values = np.asarray(x, float)
     if not np.isfinite(values).all():
@@ -98,7 +100,8 @@ def logarithms(x: ArrayLike) -> Runs:
     return np.log(values)
 
 
-def least_squares(logs: Runs, error: Runs) -> Fit:
+def least_squares(logs: PerRun, error: PerRun) -> Fit:
+    """Search the exponent on a grid, which is refined around the best point eight times."""
     centre, span = float(logs.max() + logs.min()) / 2, float(np.ptp(logs))
     u, rates = (logs - centre) / span, RATES
     for _ in range(8):
@@ -109,22 +112,24 @@ def least_squares(logs: Runs, error: Runs) -> Fit:
     return fit
 
 
-def _profile(u: Runs, error: Runs, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "rate run"]]:
+def _profile(
+    u: PerRun, error: PerRun, rates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "rate run"]]:
     """For each rate, the best height and floor, and the residuals."""
     powers = np.exp(rates[:, None] * u)
     means = powers.mean(axis=1)
     centred = powers - means[:, None]
     heights = np.maximum(centred @ error / np.maximum((centred**2).sum(axis=1), 1e-300), 0)
     floors = error.mean() - heights * means
-    grounded = (floors < 0) | (abs(rates) < 1e-9)
-    heights = np.where(grounded, powers @ error / (powers**2).sum(axis=1), heights)
-    floors = np.where(grounded, 0, floors)
+    floor_is_zero = (floors < 0) | (abs(rates) < 1e-9)
+    heights = np.where(floor_is_zero, powers @ error / (powers**2).sum(axis=1), heights)
+    floors = np.where(floor_is_zero, 0, floors)
     return heights, floors, error - heights[:, None] * powers - floors[:, None]
 
 
 class _ScoreTest(NamedTuple):
-    u: Runs
-    error: Runs
+    u: PerRun
+    error: PerRun
     groups: np.ndarray
     critical: float
 
@@ -133,8 +138,8 @@ class _ScoreTest(NamedTuple):
         _, (floor,), (residuals,) = _profile(self.u, self.error, np.array([rate]))
         powers = np.exp(rate * self.u)
         fitted = np.linalg.qr(np.column_stack([powers, np.ones(len(powers))] if floor else [powers]))[0]
-        lean = powers * self.u
-        scores = np.bincount(self.groups, residuals * (lean - fitted @ (fitted.T @ lean)))
+        derivative = powers * self.u
+        scores = np.bincount(self.groups, residuals * (derivative - fitted @ (fitted.T @ derivative)))
         return float(abs(scores.mean()) - self.critical * scores.std(ddof=1) / math.sqrt(len(scores)))
 
     def interval(self, fit: Fit) -> Maybe[Interval]:
@@ -146,5 +151,5 @@ class _ScoreTest(NamedTuple):
             last = next((index for index, rate in enumerate(rates) if self.excess(rate) > 0), None)
             if last is None:
                 return NotEstimable("the data allow an exponent of any size")
-            ends.append(brentq(self.excess, rates[last - 1], rates[last], xtol=1e-7) / fit.span)
+            ends.append(scipy.optimize.brentq(self.excess, rates[last - 1], rates[last], xtol=1e-7) / fit.span)
         return Interval(*ends)

@@ -60,7 +60,8 @@ def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
         raise CannotEstimate("some runs have no positive count of contexts or episodes")
     cells = runs.groupby(CELL, dropna=False)
     runs = runs.assign(seed=runs["seed"] if "seed" in runs else cells.cumcount())
-    if (twice := runs.duplicated([*CELL, "seed"])).any():
+    twice = runs.duplicated([*CELL, "seed"])
+    if twice.any():
         run = runs[twice].iloc[0]
         raise CannotEstimate(
             f"seed {label(run['seed'])} occurs twice on one curve with {label(run['contexts'])} contexts and "
@@ -69,19 +70,19 @@ def scaling(runs: pd.DataFrame, axes: Mapping[str, pd.Series]) -> Scaling:
     values = {name: axis[runs.index].to_numpy(float) for name, axis in axes.items()}
     few = NotEstimable(f"a power law with a floor needs {MIN_LEVELS} cells, and there are {cells.ngroups}")
     return Scaling(
-        [_cell(cell) for _, cell in cells],
+        [_summarize_cell(cell) for _, cell in cells],
         {
             name: power_law(x, runs["error"], runs["seed"]) if cells.ngroups >= MIN_LEVELS else few
             for name, x in values.items()
         },
         collapse(values, runs["error"], cells.ngroup(), pd.factorize(runs["curve"])[0], runs["seed"]),
-        _per_doubling(runs, "error", "episodes", "contexts"),
-        _per_doubling(runs, "error", "contexts", "episodes"),
-        _saturation(runs),
+        _estimate_change_per_doubling(runs, "error", "episodes", "contexts"),
+        _estimate_change_per_doubling(runs, "error", "contexts", "episodes"),
+        _find_signs_of_no_saturation(runs),
     )
 
 
-def _cell(runs: pd.DataFrame) -> Cell:
+def _summarize_cell(runs: pd.DataFrame) -> Cell:
     first, error = runs.iloc[0], float(runs["error"].mean())
     binomial: Maybe[Interval] = NotEstimable("the number of evaluation contexts is not known")
     trials = DEFAULT_EXAMPLES
@@ -92,25 +93,28 @@ def _cell(runs: pd.DataFrame) -> Cell:
     return Cell(first["curve"], float(first["contexts"]), float(first["episodes"]), over_seeds, binomial)
 
 
-def _per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:
+def _estimate_change_per_doubling(runs: pd.DataFrame, metric: str, varied: str, fixed: str) -> Maybe[Estimate]:
     """Return the mean over seeds of the metric's slope on log2 `varied`, among runs that differ in nothing else."""
     steps = pd.Series(np.log2(runs[varied].to_numpy(float)), runs.index)
     steps -= steps.groupby([runs[name] for name in ("seed", "method", fixed)], dropna=False).transform("mean")
     spread = (steps**2).groupby(runs["seed"]).sum()
-    if not (varies := spread > 1e-12).any():
+    varies = spread > 1e-12
+    if not varies.any():
         return NotEstimable(f"no two cells differ only in their {varied}")
     return mean((steps * runs[metric]).groupby(runs["seed"]).sum()[varies] / spread[varies], share=False)
 
 
-def _saturation(runs: pd.DataFrame) -> Maybe[list[str]]:
-    if "seen_error" not in runs or (runs := runs[runs["seen_error"].notna()]).empty:
+def _find_signs_of_no_saturation(runs: pd.DataFrame) -> Maybe[list[str]]:
+    if "seen_error" not in runs or runs["seen_error"].isna().all():
         return NotEstimable("the runs have no score on seen contexts")
+    runs = runs[runs["seen_error"].notna()]
     signs = []
     means = runs.groupby(CELL, dropna=False)["seen_error"].mean()
-    if high := int((means > HIGH_SEEN_ERROR).sum()):
+    high = int((means > HIGH_SEEN_ERROR).sum())
+    if high:
         signs.append(f"it is above {HIGH_SEEN_ERROR:.0%} in {high} of {len(means)} cells, up to {means.max():.1%}")
     rank = runs.groupby(["method", "contexts"], dropna=False)["episodes"].rank("dense", ascending=False)
-    last = _per_doubling(runs[rank <= 2], "seen_error", "episodes", "contexts")
+    last = _estimate_change_per_doubling(runs[rank <= 2], "seen_error", "episodes", "contexts")
     if isinstance(last, Estimate) and last.value < -FLAT and (last.sign or not last.interval):
         signs.append(f"at the most repeats it still falls by {-100 * last.value:.1f} points for each doubling")
     return signs

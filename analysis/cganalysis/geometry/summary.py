@@ -51,7 +51,8 @@ def summarize(
             f"The radius is saturated: {ties.at_radius:,} of {ties.size:,} distinct contexts are exactly that far, so "
             "it and D_eff will stay put while coverage improves. Compare the mean instead."
         )
-    if evaluation is not None and (seen := int((distances == 0).sum())):
+    seen = int((distances == 0).sum())
+    if evaluation is not None and seen:
         warnings.append(f"{seen:,} of {cover.size:,} evaluation contexts are at distance 0, and so are not unseen.")
     if check and check.correlation and not (check.correlation.rho > 0 and check.correlation.p < 0.05):
         warnings.append("Error does not clearly rise with this distance, so its radius is no guide to transfer.")

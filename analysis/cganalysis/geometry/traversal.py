@@ -34,10 +34,10 @@ def farthest_first(pool: Contexts, count: int, covered: Contexts | None = None) 
     contexts give. That promises nothing about the radius of another pool.
 
     Distances only fall, so the traversal can go on among the sqrt(N) farthest contexts for as long as one of them beats
-    the best of the rest. The whole pool is then brought up to date in one pass of matrix products. The result is that
+    the best of the rest. The whole pool is then brought up to date in one pass of matmuls. The result is that
     of the plain algorithm, in O(NK) time and O(N) memory.
     """
-    _check(count)
+    _check_count(count)
     gaps = np.full(len(pool), np.inf) if covered is None else nearest(pool, covered)
     rows: list[int] = []
     radii: list[float] = []
@@ -57,14 +57,19 @@ def farthest_first_stream(chunks: Iterable[Contexts], count: int) -> tuple[Selec
     A reservoir that overflows is thinned to `count` contexts, which go to the reservoir above it, so memory grows with
     log N. Under a true metric, each level that is passed adds 2 to the factor of 2.
     """
-    _check(count)
+    _check_count(count)
     levels: dict[int, _Reservoir] = {}
     seen = 0
     for chunk in chunks:
         held, level = _Reservoir(chunk, seen + np.arange(len(chunk)), 0), 0
         seen += len(chunk)
-        while len((held := levels.pop(level).joined(held) if level in levels else held).rows) > RESERVOIR * count:
-            held, level = held.thinned(count)[0], level + 1
+        while True:
+            if level in levels:
+                held = levels.pop(level).joined(held)
+            if len(held.rows) <= RESERVOIR * count:
+                break
+            held, _ = held.thinned(count)
+            level += 1
         levels[level] = held
     if not seen:
         raise InputError("The stream holds no contexts. Give it at least one.")
@@ -88,10 +93,10 @@ class _Reservoir(NamedTuple):
         return _Reservoir(self.contexts[chosen.rows], self.rows[chosen.rows], radii[-1]), radii
 
 
-def _advance(pool: Contexts, gaps: np.ndarray, most: int) -> list[tuple[int, float]]:
+def _advance(pool: Contexts, gaps: np.ndarray, limit: int) -> list[tuple[int, float]]:
     """Return the next rows of the traversal and their gaps, for as long as the farthest few decide them."""
     size = min(len(pool), 64 + math.isqrt(len(pool)))
-    bar, rival = 0.0, -1
+    bar, rival = 0.0, -1  # The gap and the row of the farthest context that is not on the shortlist.
     if size < len(pool):
         bar = np.partition(gaps, -size - 1)[-size - 1]
         above, level = np.flatnonzero(gaps > bar), np.flatnonzero(gaps == bar)
@@ -101,7 +106,7 @@ def _advance(pool: Contexts, gaps: np.ndarray, most: int) -> list[tuple[int, flo
     listed = pool[shortlist]
     between, own = listed.distances(listed), gaps[shortlist]
     picks: list[tuple[int, float]] = []
-    while len(picks) < most:
+    while len(picks) < limit:
         best = own.argmax()
         if own[best] == 0 or (own[best], -shortlist[best]) < (bar, -rival):
             break
@@ -110,6 +115,6 @@ def _advance(pool: Contexts, gaps: np.ndarray, most: int) -> list[tuple[int, flo
     return picks
 
 
-def _check(count: int) -> None:
+def _check_count(count: int) -> None:
     if count < 1:
         raise InputError(f"Cannot choose {count} contexts. Ask for at least one.")

@@ -12,7 +12,8 @@ from cganalysis.store.tuning import CHOSEN, TUNED
 
 def fixed_sample(runs: Runs) -> Runs:
     """Leave out the runs that a sequential rule added, since their number depends on the scores."""
-    if not (columns.is_ours(runs.frame) and (added := columns.flagged(runs.frame, ADDED)).any()):
+    added = columns.flagged(runs.frame, ADDED)
+    if not (columns.is_ours(runs.frame) and added.any()):
         return runs
     return runs.only(~added).noting(
         f"Runs that a sequential rule added: {added.sum():,}. Only the report's section on that rule counts them, as "

@@ -22,29 +22,36 @@ def is_stored(runs: Runs) -> bool:
 
 
 def sampled_scores(cell: Runs, column: str, grouping: str = "", labels: Sequence[str] = ()) -> ItemScores | None:
-    """Return what each example adds to a score, for the noise of their choice. None if that is none, or unknown.
+    """Return what each example adds to a score, from which `stats.sampling` finds the noise of having sampled them.
 
-    A group's score and a loss are ratios of two means over the examples, so they are made linear first.
+    The result is None if the whole set was scored, or if the examples' scores are not at hand.
     """
-    if not (len(cell.done) and is_stored(cell) and cell.levels(LIMIT)):
+    if np.isnan(cell.array(LIMIT)).all() or not is_stored(cell):
         return None
-    rows, arrays, scored = {}, None, None
+    contributions = {}
     for run, seed in zip(cell.done["run"], cell.done["seed"], strict=True):
         sets = cell.sources.records[run]["scores"]
-        name, score = set_of(column, sets)
-        if name not in sets or score not in (arrays := cell.sources.store_of[run].example_scores(run, name)):
+        set_name, score = set_of(column, sets)
+        if set_name not in sets:
             return None
-        scored, counted = sets[name], np.ones(len(arrays[score]))
+        arrays = cell.sources.store_of[run].example_scores(run, set_name)
+        if score not in arrays:
+            return None
+        included = np.ones(len(arrays[score]))
         if grouping:
-            members = np.flatnonzero(np.isin(sorted(scored["groups"].get(grouping, ())), labels))
-            counted = counted * np.isin(arrays.get(f"group_{grouping}", -1), members)
-        top, bottom = counted * arrays[score], counted * (arrays["tokens"] if score == "loss" else 1)
-        if bottom.any():
-            rows[seed] = (top - top.sum() / bottom.sum() * bottom) / bottom.mean()
-    if not (rows and arrays and scored):
+            codes = np.flatnonzero(np.isin(sorted(sets[set_name]["groups"].get(grouping, ())), labels))
+            included = np.where(np.isin(arrays.get(f"group_{grouping}", -1), codes), included, 0)
+        # A group's score and a loss are ratios of two means over the examples, so the ratio is linearized.
+        numerators = included * arrays[score]
+        denominators = included * arrays["tokens"] if score == "loss" else included
+        if denominators.any():
+            ratio = numerators.sum() / denominators.sum()
+            contributions[seed] = (numerators - ratio * denominators) / denominators.mean()
+    if not contributions:
         return None
     # The sample is spread over the whole set, so its last example is close to the set's end.
     places = arrays.get("places", arrays["rows"])
-    sampled = len(places) / (places.max() + 1)
+    sampled_fraction = len(places) / (places.max() + 1)
     categories = arrays.get("group_category", np.zeros(len(arrays["rows"])))
-    return ItemScores(pd.DataFrame(np.array([*rows.values()]), list(rows)), categories, sampled, scored["set"])
+    scores = pd.DataFrame(np.array(list(contributions.values())), list(contributions))
+    return ItemScores(scores, categories, sampled_fraction, sets[set_name]["set"])

@@ -17,14 +17,18 @@ from cganalysis.store.paths import published_override
 from cganalysis.store.tuning import CHOSEN, TUNED, with_choices
 
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
-FIRST = ("dataset", "data.split", "data.pool", "model.name", "n_unique", "train.exposure", "train.updates")
-"""The settings by which cells are told apart, where there is a choice."""
+FIRST = (
+    *("dataset", "data.entropy", "data.size", "data.split", "data.pool"),
+    *("model.name", "n_unique", "train.exposure", "train.updates"),
+)
+"""The settings by which cells are told apart, where there is a choice. An entropy and a size make a split."""
 
 
 def identify_cells(runs: Runs) -> Runs:
     """Give every run, whichever trainer it is from, a `cell`, a `run` name and the other columns of a store."""
     frame, settings = runs.frame.copy(), list(runs.settings)
-    if ours := columns.is_ours(frame):
+    ours = columns.is_ours(frame)
+    if ours:
         frame = columns.with_held(frame)
         settings = list(dict.fromkeys([*(name for name in FIRST if name in settings), *settings, HELD]))
     else:
@@ -39,53 +43,76 @@ def identify_cells(runs: Runs) -> Runs:
         frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
     named = (frame["run"] != "") & ~frame["run"].duplicated(keep=False)
     frame["run"] = frame["run"].where(named, runs.sources.origins)
+    # pandas takes rows from each column of strings separately, but from all columns of objects at once.
+    strings = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+    frame = frame.astype(dict.fromkeys(strings, object)).copy()
     return replace(runs, frame=frame, settings=tuple(settings))
 
 
 def declared_grids(runs: Runs, launches: Sequence[Mapping[str, Any]]) -> list[Runs]:
     """For each grid that declares analyses: its planned runs, and any other seed that was run in all of its cells."""
     descriptions = {(launch["grid"], launch["scale"]): launch["description"] for launch in reversed(launches)}
-    found: dict[tuple[str, str, frozenset[str]], Runs] = {}
+    chapters: dict[tuple[str, str, frozenset[str]], Runs] = {}
     for launch in launches:
         for table in launch.get("analyses", ()):
-            name, scale, names = table["grid"], launch["scale"], table["cell_names"]
+            name, scale = table["grid"], launch["scale"]
             planned = frozenset(table["runs"]).difference(launch.get("superseded", ()))
-            cells = frozenset(map(cell_of, planned))
-            if (name, scale, cells) not in found:
-                rows = _as_chosen_by(launch, runs)
-                rows = rows[rows["cell"].isin(cells)]
-                rows = rows[rows["run"].isin(planned) | (rows.groupby("seed")["cell"].transform("size") == len(cells))]
-                rows = rows.assign(cell_name=[names.get(cell, [""])[0] for cell in rows["cell"]])
-                grid = GridReport(name, scale, descriptions.get((name, scale), ""), _overrides(launch), planned, names)
-                found[name, scale, cells] = counted.best_on_dev(replace(runs, frame=rows, grid=grid))
-            own = {key: value for key, value in table.items() if key not in STORED_WITH_AN_ANALYSIS}
-            if own not in (analyses := found[name, scale, cells].grid.analyses):
-                analyses.append(own)
-    return [replace(each, all_grids=list(found.values())) for each in found.values()]
+            key = name, scale, frozenset(map(cell_of, planned))
+            if key not in chapters:
+                description = descriptions.get((name, scale), "")
+                grid = GridReport(name, scale, description, _list_overrides(launch), planned, table["cell_names"])
+                chapters[key] = _select_grid(runs, launch, grid)
+            spec = {field: value for field, value in table.items() if field not in STORED_WITH_AN_ANALYSIS}
+            if spec not in chapters[key].grid.analyses:
+                chapters[key].grid.analyses.append(spec)
+    return [replace(chapter, all_grids=list(chapters.values())) for chapter in chapters.values()]
+
+
+def _select_grid(runs: Runs, launch: Mapping[str, Any], grid: GridReport) -> Runs:
+    cells = {cell_of(run) for run in grid.planned}
+    # Another grid may try other values on the same cells, so only this launch's own searches choose among them.
+    rows = with_choices(runs.frame.drop(columns=[TUNED, CHOSEN], errors="ignore"), [launch])
+    rows = rows[rows["cell"].isin(cells)]
+    in_every_cell = rows.groupby("seed")["cell"].transform("size") == len(cells)
+    rows = rows[rows["run"].isin(grid.planned) | in_every_cell]
+    rows = rows.assign(cell_name=[grid.cell_names.get(cell, [""])[0] for cell in rows["cell"]])
+    return counted.best_on_dev(replace(runs, frame=rows, grid=grid))
 
 
 def undeclared_grids(runs: Runs, declared: list[Runs], default_name: str) -> list[Runs]:
     """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
-    covered = {run for each in declared for run in (*each.frame["run"], *each.grid.planned)}
-    lost = columns.flagged(runs.frame, CHOSEN).eq(False) & runs.frame.reindex(columns=[TUNED])[TUNED].notna()
-    covered.update(runs.frame["run"][lost & runs.frame["cell"].isin({*map(cell_of, covered)})])  # Whatever their seeds.
-    launches = [launch for launch in runs.sources.launches if not launch.get("analyses")]
-    found = []
-    for scale in dict.fromkeys([*runs.frame["scale"], *(launch["scale"] for launch in launches)]):
-        own = [launch for launch in launches if launch["scale"] == scale]
-        planned = frozenset(run for launch in own for run in launch["runs"])
+    covered = _find_covered_runs(runs, declared)
+    without_analyses = [launch for launch in runs.sources.launches if not launch.get("analyses")]
+    chapters = []
+    for scale in dict.fromkeys([*runs.frame["scale"], *(launch["scale"] for launch in without_analyses)]):
+        launches = [launch for launch in without_analyses if launch["scale"] == scale]
+        planned = frozenset(run for launch in launches for run in launch["runs"])
         at_scale = runs.only(runs.frame["scale"] == scale)
         wanted = {*at_scale.frame["cell"][~at_scale.frame["run"].isin(covered)], *map(cell_of, planned)}
+        if not wanted:
+            continue
         panels = [set(panel.frame["cell"]) for panel in split_panels(at_scale)]
-        rows = runs.frame[runs.frame["cell"].isin(wanted.union(*(cells for cells in panels if cells & wanted)))]
-        if planned or len(rows):
-            names = dict.fromkeys([*(launch["grid"] for launch in own), *rows["grid"]])
-            name = "all launches of " * bool(declared and not own) + (listed(filter(None, names)) or default_name)
-            description = " ".join(launch["description"] for launch in own)
-            overrides = [override for launch in own for override in _overrides(launch)]
-            grid = GridReport(name, scale, description, overrides, planned)
-            found.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid)))
-    return found
+        cells = wanted.union(*(panel for panel in panels if panel & wanted))
+        rows = runs.frame[runs.frame["cell"].isin(cells)]
+        names = dict.fromkeys([*(launch["grid"] for launch in launches), *rows["grid"]])
+        name = listed(filter(None, names)) or default_name
+        if declared and not launches:
+            name = f"all launches of {name}"
+        description = " ".join(launch["description"] for launch in launches)
+        overrides = [override for launch in launches for override in _list_overrides(launch)]
+        grid = GridReport(name, scale, description, overrides, planned)
+        chapters.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid)))
+    return chapters
+
+
+def _find_covered_runs(runs: Runs, declared: list[Runs]) -> set[str]:
+    """Return the declared grids' runs, and every seed of their cells that lost a search."""
+    covered = {run for chapter in declared for run in (*chapter.frame["run"], *chapter.grid.planned)}
+    if TUNED in runs.frame:
+        lost = runs.frame[TUNED].notna() & ~columns.flagged(runs.frame, CHOSEN)
+        in_covered_cell = runs.frame["cell"].isin({cell_of(run) for run in covered})
+        covered.update(runs.frame["run"][lost & in_covered_cell])
+    return covered
 
 
 def only_gathers(runs: Runs) -> bool:
@@ -94,12 +121,7 @@ def only_gathers(runs: Runs) -> bool:
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
 
 
-def _as_chosen_by(launch: Mapping[str, Any], runs: Runs) -> pd.DataFrame:
-    """The runs, with the choices of one grid's own searches. Another grid may try other values on the same cells."""
-    return with_choices(runs.frame.drop(columns=[TUNED, CHOSEN], errors="ignore"), [launch])
-
-
-def _overrides(launch: Mapping[str, Any]) -> list[str]:
+def _list_overrides(launch: Mapping[str, Any]) -> list[str]:
     return [published_override(override, None) for override in launch["overrides"]]
 
 

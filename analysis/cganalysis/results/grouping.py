@@ -29,20 +29,30 @@ def split_by(runs: Runs, columns: Sequence[str]) -> list[Runs]:
 
 def find_factors(runs: Runs, given: Sequence[str] = (), ignored: Iterable[str] = ()) -> list[str]:
     """Return the given columns, and as few more settings as tell the cells apart in all but the ignored ones."""
-    cells = runs.frame.drop_duplicates("cell")
-    skipped = {*given, *ignored}
-    candidates = [column for column in runs.settings if column not in skipped]
-    # Levels are compared by their text, since two files may have one name.
-    texts = {column: [level_text(column, x) for x in cells[column].tolist()] for column in [*given, *candidates]}
+    one_run_a_cell = ~runs.frame["cell"].duplicated().to_numpy()
 
-    def count_groups(columns: list[str]) -> int:
-        return max(len(set(zip(*(texts[column] for column in columns), strict=True))), 1)
+    def list_texts(column: str) -> list[str]:
+        """Levels are compared by their text, since two files may have one name."""
+        return [level_text(column, level) for level in runs.frame[column].to_numpy(object)[one_run_a_cell]]
 
-    factors = list(given)
-    for column in candidates:
-        if count_groups([*factors, column]) > count_groups(factors):
-            factors.append(column)
+    groups: list[tuple[str, ...]] = [()] * int(one_run_a_cell.sum())  # Each cell's levels of the factors so far.
+    factors, skipped = list(given), {*given, *ignored}
+    for column in given:
+        groups = [(*group, text) for group, text in zip(groups, list_texts(column), strict=True)]
+    for column in runs.settings:
+        if len(set(groups)) == len(groups):
+            break
+        if column not in skipped:
+            finer = [(*group, text) for group, text in zip(groups, list_texts(column), strict=True)]
+            if len(set(finer)) > len(set(groups)):
+                factors.append(column)
+                groups = finer
     return factors
+
+
+def find_other_factors(runs: Runs, given: Sequence[str]) -> list[str]:
+    """Return the settings that still tell cells apart once the given columns are known."""
+    return find_factors(runs, given)[len(given) :]
 
 
 def count_cells(runs: Runs) -> int:
@@ -77,8 +87,9 @@ def find_length_column(runs: Runs) -> str:
 
 def describe_seeds(cell: Runs, used: int | None = None) -> str:
     """Say how many of a cell's runs count (by default, all that finished), as in "4 (+1 failed)"."""
-    cell_ids = tuple(cell.levels("cell"))
-    missing = sum(run.startswith(cell_ids) for run in cell.grid.planned & cell.sources.missing)
+    missing_runs = cell.grid.planned & cell.sources.missing
+    cell_ids = tuple(cell.levels("cell")) if missing_runs else ()
+    missing = sum(run.startswith(cell_ids) for run in missing_runs)
     absent = {"failed": len(cell.frame) - len(cell.done), "missing": missing}
     absent_text = ", ".join(f"{count} {state}" for state, count in absent.items() if count)
     count = len(cell.done) if used is None else used

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+import numpy as np
+
 from cganalysis.io.errors import suggest
 from cganalysis.results import columns
 from cganalysis.results.columns import HELD
@@ -48,13 +50,23 @@ def choose_metric(runs: Runs) -> Metric:
     measured = list_measured(runs)
     # Where a benchmark has a semantic match, the plain one is not meant to be reached.
     candidates = ["sem", *measured] if HELD in runs.frame else measured
-    present = [name for name in candidates if runs.values(name).notna().any()]
+    present = [name for name in candidates if has_metric(runs, name)]
     main, of_manifest = find_main_metric(runs), find_manifest_columns(runs)
     for name in present:
         is_score = name == main or (runs.metric(name).is_share and name not in of_manifest)
         if is_score and runs.values(name).any():
             return runs.metric(name)
     return runs.metric((present or measured)[0])
+
+
+def has_metric(runs: Runs, metric: str) -> bool:
+    """Return whether any finished run has a value of the metric."""
+    return not np.isnan(runs.array(metric)).all()
+
+
+def may_be_proportion(runs: Runs, metric: Metric) -> bool:
+    """A store says which of its metrics are proportions. Another trainer's column may be one under any name."""
+    return metric.is_share or not columns.is_ours(runs.frame)
 
 
 def explain_missing(runs: Runs, metric: str, by: Iterable[str] = ()) -> str:
@@ -64,7 +76,7 @@ def explain_missing(runs: Runs, metric: str, by: Iterable[str] = ()) -> str:
     for column in by:
         if not runs.levels(column):
             return f"these runs have no {column}"
-    if runs.values(metric).notna().any():
+    if has_metric(runs, metric):
         return ""
     column, grouping, labels = metrics.parse(metric)
     hint = "" if column in runs.done else suggest(column, list_measured(runs))

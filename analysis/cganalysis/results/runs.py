@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from cganalysis.io import numerals
 from cganalysis.io.errors import InputError, suggest
@@ -78,7 +79,8 @@ class Runs:
     @cached_property
     def done(self) -> pd.DataFrame:
         """The rows of the runs that finished."""
-        return self.frame[self.frame["status"] == "done"]
+        finished = self.frame["status"].to_numpy() == "done"
+        return self.frame if finished.all() else self.frame[finished]
 
     def only(self, mask: pd.Series) -> Self:
         """Return the runs for which a Boolean series is true. It may cover more runs than these, or fewer."""
@@ -111,7 +113,9 @@ class Runs:
 
     def levels(self, column: str | None) -> list[Any]:
         """Return a column's distinct values in order: named cells as in their grid, and numbers from the least."""
-        found = self.frame[column].dropna().unique().tolist() if column in self.frame else []
+        if column not in self.frame:
+            return []
+        found = [level for level in self.frame[column].unique().tolist() if not pd.isna(level)]
         if column == "cell_name" and self.grid.cell_names:
             order = [name for names in self.grid.cell_names.values() for name in names]
             return sorted(found, key=order.index) if set(found) <= set(order) else found
@@ -120,7 +124,8 @@ class Runs:
     @cached_property
     def tasks(self) -> list[tuple[Metric, ...]]:
         """The metrics that each task among these runs declares. They are empty for old stores and other trainers."""
-        return list(dict.fromkeys(self.sources.metrics.get(cell, ()) for cell in self.frame.get("cell", [])))
+        cells = self.frame["cell"].unique() if "cell" in self.frame else []
+        return list(dict.fromkeys(self.sources.metrics.get(cell, ()) for cell in cells))
 
     def metric(self, name: str) -> Metric:
         """Return the metric of that name, with the label, unit and direction that it has in these runs."""
@@ -129,19 +134,24 @@ class Runs:
 
     def values(self, metric: str) -> pd.Series:
         """Return a metric's value in each finished run. It is NaN where the run does not have it."""
-        if metric in self.done:
-            values = np.asarray(pd.to_numeric(self.done[metric].to_numpy(), errors="coerce"), float)
-        else:
-            known = self.sources.group_scores(metric) if "[" in metric else {}
-            values = np.array([known.get(run, np.nan) for run in self.done.get("run", self.done.index)], float)
-        return pd.Series(np.where(np.isfinite(values), values, np.nan), self.done.index)
+        return pd.Series(self.array(metric), self.done.index)
+
+    def array(self, metric: str) -> Float[np.ndarray, " run"]:
+        """Return `values` as a read-only array, which is quicker."""
+        if metric not in self._arrays:
+            self._arrays[metric] = _read_metric(self, metric)
+        return self._arrays[metric]
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {}
 
     def sample(self, metric: str) -> pd.Series:
         """Return one cell's values of a metric, indexed by seed, as `stats` takes them."""
-        values = self.values(metric)
-        if "seed" in self.done:
-            values = values.set_axis(self.done["seed"])
-        return values.dropna()
+        values = self.array(metric)
+        seeds = pd.Index(self.done["seed"]) if "seed" in self.done else self.done.index
+        present = ~np.isnan(values)
+        return pd.Series(values[present], seeds[present])
 
     def table(self, metric: str) -> pd.DataFrame:
         """Return the frame with the metric as a column, as `stats` takes it. It is NaN in a run that failed."""
@@ -172,6 +182,19 @@ def list_choices(runs: Runs, column: str) -> list[str]:
     if runs.frame[column].isna().any():
         choices.append(UNSET)
     return choices
+
+
+def _read_metric(runs: Runs, metric: str) -> Float[np.ndarray, " run"]:
+    if metric in runs.done:
+        values = np.asarray(pd.to_numeric(runs.done[metric].to_numpy(), errors="coerce"), float)
+    elif "[" in metric and "run" in runs.done:
+        by_run = runs.sources.group_scores(metric)
+        values = np.array([by_run.get(run, np.nan) for run in runs.done["run"].tolist()], float)
+    else:
+        values = np.full(len(runs.done), np.nan)
+    values = np.where(np.isfinite(values), values, np.nan)
+    values.flags.writeable = False
+    return values
 
 
 def _match(runs: Runs, column: str, values: Sequence[Any]) -> pd.Series:

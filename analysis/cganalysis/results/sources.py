@@ -24,7 +24,7 @@ class Sources:
     origins: pd.Series = field(default_factory=pd.Series)
     """Each row's file and line, or store and run."""
     fractions: frozenset[str] = frozenset()
-    """The columns that hold shares, as fractions, whatever unit they were written in."""
+    """The columns that hold proportions, as fractions, whatever unit they were written in."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """Why each column that looks numeric was left as text."""
     present: frozenset[str] = frozenset()

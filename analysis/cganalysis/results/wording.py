@@ -42,17 +42,21 @@ def natural_order(level: Any) -> tuple[float, list[tuple[str, float]], str]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """As in "1 seed" or "1,200 seeds"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(items: Iterable[str], word: str = "and") -> str:
+    """As in "a, b and c"."""
     *first, last = list(items) or [""]
     return f"{', '.join(first)} {word} {last}" if first else last
 
 
-def first_few(names: Iterable[str], most: int = 5) -> str:
+def first_few(names: Iterable[str], limit: int = 5) -> str:
+    """As in "a, b and 3 more"."""
     names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    shown = ", ".join(names[:limit])
+    return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
 
 
 def clipped(text: str, width: int) -> str:
@@ -64,6 +68,7 @@ def capital(text: str) -> str:
 
 
 def heading(column: str) -> str:
+    """A column's name as a reader sees it: `model.positions` is "positions"."""
     return HEADINGS.get(column, column.rpartition(".")[2])
 
 
@@ -76,8 +81,9 @@ def level_text(column: str, level: Any) -> str:
 
 def describe(columns: Sequence[str], levels: Sequence[Any]) -> str:
     """Name some runs by their values in the columns, as in "easy pool, N_unique 200"."""
-    return ", ".join(
-        PHRASES.get(column, "{1} {0}").format(text, heading(column))
-        for column, level in zip(columns, levels, strict=True)
-        if not pd.isna(level) and (text := level_text(column, level))
-    )
+    phrases = []
+    for column, level in zip(columns, levels, strict=True):
+        text = "" if pd.isna(level) else level_text(column, level)
+        if text:
+            phrases.append(PHRASES[column].format(text) if column in PHRASES else f"{heading(column)} {text}")
+    return ", ".join(phrases)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy
 from jaxtyping import Float
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
 from cganalysis.stats.estimates import (
     ALPHA,
@@ -22,7 +22,7 @@ from cganalysis.stats.estimates import (
     estimator,
     t_estimate,
 )
-from cganalysis.stats.intervals import is_proportion
+from cganalysis.stats.intervals import clopper_pearson, is_proportion
 from cganalysis.stats.resampling import generator
 from cganalysis.stats.samples import Sample, finite, is_noise
 
@@ -70,24 +70,24 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
         return math.sqrt(chance * (1 - chance) * sizes) / len(pairs)
 
     df = sum(len(x) + len(y) - 2 for x, y in pairs)
-    reach = stdtrit(df, 1 - ALPHA / 2)
-    low, high = (_crossing(lambda chance: abs(value - chance) - reach * se(chance), value, end) for end in (0, 1))
-    return Estimate(value, n, method, Interval(low, high), t_estimate(value - 0.5, se(0.5), df, n, "").p, se(value), df)
+    quantile = stdtrit(df, 1 - ALPHA / 2)
+    low, high = (_find_root(lambda chance: abs(value - chance) - quantile * se(chance), value, end) for end in (0, 1))
+    p = t_estimate(value - 0.5, se(0.5), df, n, method).p
+    return Estimate(value, n, method, Interval(low, high), p, se(value), df)
 
 
 @estimator
 def performance_profile(data_sets: Sequence[Sample], thresholds: Sequence[float]) -> list[Estimate]:
-    """Return the share of runs that score above each threshold, with Clopper and Pearson's interval at each."""
+    """Return the fraction of runs that score above each threshold, with Clopper and Pearson's interval at each."""
     samples = [finite(sample) for sample in data_sets]
-    n, runs = min(map(len, samples)), len(samples) ** 2 / sum(1 / len(sample) for sample in samples)
-    found = []
+    n = min(map(len, samples))
+    effective_runs = len(samples) ** 2 / sum(1 / len(sample) for sample in samples)
+    profile = []
     for threshold in thresholds:
-        share = float(np.mean([(sample > threshold).mean() for sample in samples]))
-        above, below = share * runs, (1 - share) * runs
-        low = float(betaincinv(above, below + 1, ALPHA / 2)) if share > 0 else 0.0
-        high = float(betaincinv(above + 1, below, 1 - ALPHA / 2)) if share < 1 else 1.0
-        found.append(Estimate(share, n, "Clopper-Pearson", Interval(low, high), NOT_A_TEST, NOT_A_TEST, NOT_A_TEST))
-    return found
+        fraction = float(np.mean([(sample > threshold).mean() for sample in samples]))
+        interval = clopper_pearson(fraction * effective_runs, effective_runs)
+        profile.append(Estimate(fraction, n, "Clopper-Pearson", interval, NOT_A_TEST, NOT_A_TEST, NOT_A_TEST))
+    return profile
 
 
 def _chance_of_beating(x: Float[np.ndarray, " seed"], y: Float[np.ndarray, " other"]) -> float:
@@ -116,7 +116,8 @@ def _middle_mean(samples: Sequence[Float[np.ndarray, "*draw seed"]]) -> Float[np
     return (np.take_along_axis(values, order, axis=-1) * kept).sum(axis=-1) / (total - 2 * cut)
 
 
-def _crossing(excess: Callable[[float], float], inside: float, end: float) -> float:
-    return (
-        end if math.isclose(inside, end) else float(scipy.optimize.brentq(excess, np.clip(inside, 1e-9, 1 - 1e-9), end))
-    )
+def _find_root(excess: Callable[[float], float], inside: float, end: float) -> float:
+    """Return the probability between `inside` and `end` at which `excess` is zero."""
+    if math.isclose(inside, end):
+        return end
+    return float(scipy.optimize.brentq(excess, np.clip(inside, 1e-9, 1 - 1e-9), end))

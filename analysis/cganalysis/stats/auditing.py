@@ -1,4 +1,4 @@
-"""Henry's four-step audit of a comparison across data sets."""
+"""The four-step audit of a comparison across data sets, from Henry (2026). See docs/analysis.md."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,26 +34,28 @@ def audit(
     """
     frames, manifests = dict(data_sets), {}
     for name, runs in data_sets.items():
-        if found := _measure(runs, measures):
-            frames[name], manifests[name] = found
+        measured = _measure(runs, measures)
+        if measured:
+            frames[name], manifests[name] = measured
     sizes = dict.fromkeys(frames, float(DEFAULT_EXAMPLES)) | dict(examples or {})
     trends = {name: trend(runs, metric, margin, resamples, examples=sizes[name]) for name, runs in frames.items()}
     known = {name: found for name, found in trends.items() if isinstance(found, Trend)}
-    frames, manifests = {name: frames[name] for name in known}, {k: m for k, m in manifests.items() if k in known}
+    frames = {name: frames[name] for name in known}
+    manifests = {name: manifests[name] for name in known if name in manifests}
     ends = {name: (found.baseline, found.baseline + found.gain.value) for name, found in known.items()}
     flat = [name for name, found in known.items() if found.verdict == "flat floor" or found.gain.sign <= 0]
     left_out = "Finished runs of {} left out, so that its seeds have the same cells at both ends: {}."
     steps = Audit(
-        metric,
-        trends,
-        {name: record for name, record in (benchmarks or {}).items() if name in known},
-        _counts(frames, "templates"),
-        _counts(frames, "signatures"),
-        _sweep(bucket_schemes, frames, manifests, known, metric),
-        _sweep(definitions, frames, manifests, known, metric),
-        null_calibration(ends, flat),
-        compare_slopes({name: found.per_signature for name, found in known.items()}, resamples),
-        compare_slopes({name: found.per_log_n for name, found in known.items()}, resamples),
+        metric=metric,
+        trends=trends,
+        benchmarks={name: record for name, record in (benchmarks or {}).items() if name in known},
+        templates=_compare_counts(frames, "templates"),
+        signatures=_compare_counts(frames, "signatures"),
+        schemes=_sweep_schemes(bucket_schemes, frames, manifests, known, metric),
+        definitions=_sweep_schemes(definitions, frames, manifests, known, metric),
+        null=null_calibration(ends, flat),
+        pairs_per_signature=compare_slopes({name: found.per_signature for name, found in known.items()}, resamples),
+        pairs_per_log_n=compare_slopes({name: found.per_log_n for name, found in known.items()}, resamples),
         notes=tuple(left_out.format(name, found.left_out) for name, found in known.items() if found.left_out),
     )
     return with_claims(steps)
@@ -74,11 +76,13 @@ def _measure(runs: pd.DataFrame, measures: Callable[[str], Measures]) -> tuple[p
 
 
 @estimator
-def _counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinality:
+def _compare_counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinality:
     counts = {}
     for name, runs in frames.items():
-        if column in runs and (values := pd.to_numeric(runs[column], "coerce")).notna().any():
-            means = values.groupby(runs["n_unique"].to_numpy(float)).mean().dropna()
+        if column not in runs:
+            continue
+        means = pd.to_numeric(runs[column], "coerce").groupby(runs["n_unique"].to_numpy(float)).mean().dropna()
+        if len(means):
             counts[name] = dict(zip(means.index.tolist(), means.tolist(), strict=True))
     if not counts:
         raise CannotEstimate(f"no sweep of n_unique has the manifests' measures or a column '{column}'")
@@ -86,14 +90,14 @@ def _counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinality:
 
 
 @estimator
-def _slope(closed: Maybe[Estimate], dose: float) -> float:
+def _divide_by_dose(closed: Maybe[Estimate], dose: float) -> float:
     if dose <= 1e-9:
         raise CannotEstimate(NO_DOSE.reason)
     return require(closed).value / dose
 
 
 @estimator
-def _sweep(
+def _sweep_schemes(
     alternatives: Callable[[list[Manifests]], dict[str, Scheme]],
     frames: Mapping[str, pd.DataFrame],
     manifests: Mapping[str, Manifests],
@@ -107,5 +111,6 @@ def _sweep(
     for name, own in manifests.items():
         counts = {key: own.signatures(scheme)[frames[name]["manifest"]] for key, scheme in schemes.items()}
         closed, doses = trends[name].closed_headroom, signature_doses(frames[name], metric, counts)
-        slopes[name] = {key: _slope(closed, dose) for key, dose in doses.items()}
-    return sweep({name: slope.estimate.value for name in manifests if (slope := trends[name].per_signature)}, slopes)
+        slopes[name] = {key: _divide_by_dose(closed, dose) for key, dose in doses.items()}
+    default = {name: trends[name].per_signature for name in manifests}
+    return sweep({name: slope.estimate.value for name, slope in default.items() if slope}, slopes)

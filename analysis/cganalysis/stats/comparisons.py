@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.stats.contrasts import contrast
-from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Maybe, NotEstimable, estimator, holm, require
-from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_tests
+from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.multiplicity import Family
+from cganalysis.stats.resampling import RESAMPLES, Permutation, permutation_test
 from cganalysis.stats.trends import Slope
 
 ONE_DATA_SET = NotEstimable("a comparison needs two data sets")
@@ -41,7 +42,7 @@ class SchemeSweep:
     ranking: tuple[str, ...]
     """The data sets that have a slope under the paper's scheme, steepest first."""
     ranking_kept: Maybe[float]
-    """The share of the schemes that give the same order."""
+    """The fraction of the schemes that give the same order."""
     pairs_kept: dict[tuple[str, str], float]
     """The same for each pair, the steeper first."""
 
@@ -89,7 +90,8 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
     own = [levels[max(levels)] for levels in counts.values()]
     if len(counts) < 2:
         return Cardinality(dict(counts), growth, ONE_DATA_SET, ONE_DATA_SET, ONE_DATA_SET)
-    if not (shared := set.intersection(*map(set, counts.values()))):
+    shared = set.intersection(*map(set, counts.values()))
+    if not shared:
         apart = NotEstimable("the data sets share no level of n_unique")
         return Cardinality(dict(counts), growth, apart, apart, max(own) / min(own))
     common = [levels[max(shared)] for levels in counts.values()]
@@ -121,36 +123,39 @@ def null_calibration(ends: Mapping[str, tuple[float, float]], flat: Collection[s
     smallest, *_, largest = sorted(gain, key=lambda name: gain[name] / room[name])
     from_gain, from_baseline = gain[largest] / gain[smallest], room[smallest] / room[largest]
     observed, null = from_gain * from_baseline, max(room.values()) / min(room.values())
-    share: Maybe[float] = NotEstimable("the closed headroom is the same everywhere")
+    baseline_part: Maybe[float] = NotEstimable("the closed headroom is the same everywhere")
     if not math.isclose(observed, 1):
-        share = math.log(from_baseline) / math.log(observed)
-    return NullCalibration(largest, smallest, observed, from_gain, from_baseline, share, null, null / observed)
+        baseline_part = math.log(from_baseline) / math.log(observed)
+    return NullCalibration(largest, smallest, observed, from_gain, from_baseline, baseline_part, null, null / observed)
 
 
 def compare_slopes(
     slopes: Mapping[str, Maybe[Slope]], resamples: int = RESAMPLES
 ) -> dict[tuple[str, str], Maybe[Pair]]:
     """Test every pair of data sets for a difference in slope. Each key names the steeper first."""
-
-    @estimator
-    def welch_test(*names: str) -> tuple[Estimate, float, tuple[float, ...], tuple[float, ...]]:
-        a, b = (require(require(slopes[name]).seeds) for name in names)
-        difference = require(contrast(a, b, share=False))
-        return difference, require(difference.p), a, b
-
     steepness = {name: slope.estimate.value if slope else -math.inf for name, slope in slopes.items()}
-    tests = {pair: welch_test(*pair) for pair in combinations(sorted(slopes, key=lambda name: -steepness[name]), 2)}
-    done = {pair: result for pair, result in tests.items() if isinstance(result, tuple)}
-    permuted: dict[tuple[str, str], Permutation] = {}
-    for sizes in {(len(a), len(b)) for *_, a, b in done.values()}:
-        alike = {pair: (a, b) for pair, (*_, a, b) in done.items() if (len(a), len(b)) == sizes}
-        permuted |= zip(alike, permutation_tests(list(alike.values()), resamples), strict=True)
-    welch = dict(zip(done, holm([p for _, p, *_ in done.values()]), strict=True))
-    exact = dict(zip(done, holm([permuted[pair].p for pair in done]), strict=True))
+    steepest_first = sorted(slopes, key=lambda name: -steepness[name])
+    tests = {(a, b): _test_slopes(slopes[a], slopes[b], resamples) for a, b in combinations(steepest_first, 2)}
+    tested = [test for test in tests.values() if not isinstance(test, NotEstimable)]
+    welch_family = Family(difference.p for difference, _ in tested)
+    permutation_family = Family(permutation.p for _, permutation in tested)
+    pairs: dict[tuple[str, str], Maybe[Pair]] = {}
+    for names, test in tests.items():
+        if isinstance(test, NotEstimable):
+            pairs[names] = test
+            continue
+        difference, permutation = test
+        p_holm = require(permutation_family.corrected(permutation.p))
+        least_p_holm = min(1.0, permutation.least_p * len(tested))
+        distinguishable = p_holm < ALPHA and welch_family.survives(difference.p)
+        pairs[names] = Pair(difference, permutation, p_holm, least_p_holm, distinguishable)
+    return pairs
 
-    @estimator
-    def judged(pair: tuple[str, str]) -> Pair:
-        difference, least = require(tests[pair])[0], min(1.0, permuted[pair].least_p * len(done))
-        return Pair(difference, permuted[pair], exact[pair], least, max(exact[pair], welch[pair]) < ALPHA)
 
-    return {pair: judged(pair) for pair in tests}
+@estimator
+def _test_slopes(a: Maybe[Slope], b: Maybe[Slope], resamples: int) -> tuple[Estimate, Permutation]:
+    """Return Welch's test and the permutation test of two data sets' seeds' slopes."""
+    first, second = require(require(a).seeds), require(require(b).seeds)
+    difference = require(contrast(first, second, share=False))
+    require(difference.p)
+    return difference, require(permutation_test(first, second, resamples))

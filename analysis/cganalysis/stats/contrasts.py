@@ -73,7 +73,7 @@ class Equivalence:
     def verdict_at(self, alpha: float) -> Verdict:
         """Return the verdict of the intervals for another level than 5%."""
         found = self.difference
-        statistic = intervals.TStatistic(*map(np.asarray, (found.value, found.se, found.df)))
+        statistic = intervals.TStatistic(np.asarray(found.value), np.asarray(found.se), np.asarray(found.df))
         verdict = str(intervals.judge(statistic, self.margin, self.verdict_within_margin, alpha))
         return "different" if verdict in ("higher", "lower") else cast(Verdict, verdict)
 
@@ -136,9 +136,11 @@ def t_over_seeds(value: float, sample: np.ndarray, method: str, scores: np.ndarr
 
     A spread that is only the rounding error of the `scores` that it came from counts as none.
     """
-    if (n := len(sample)) < 2:
+    n = len(sample)
+    if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
-    if not is_noise(se := math.sqrt(sample.var(ddof=1) / n), scores):
+    se = math.sqrt(sample.var(ddof=1) / n)
+    if not is_noise(se, scores):
         return bare_estimate(value, n, method, NO_VARIANCE)
     return t_estimate(value, se, n - 1, n, method)
 
@@ -192,18 +194,24 @@ def cohens_d(a: Sample, b: Sample) -> Estimate:
     sd = math.sqrt((len(a) * a.var() + len(b) * b.var()) / df)
     if not is_noise(sd, np.concatenate([a, b])):
         raise CannotEstimate(NO_VARIANCE.reason)
-    d, unit = float(a.mean() - b.mean()) / sd, math.sqrt(1 / len(a) + 1 / len(b))
-    t = abs(d) / unit
-
-    def bound(tail: float) -> float:
-        def excess(shift: float) -> float:
-            below = nctdtr(df, shift, t)
-            return (float(shift < t) if math.isnan(below) else below) - tail  # SciPy gives NaN far out in a tail.
-
-        return math.copysign(unit, d) * scipy.optimize.brentq(excess, -5, 3 * t + 5)
-
+    d = float(a.mean() - b.mean()) / sd
+    d_per_t = math.sqrt(1 / len(a) + 1 / len(b))
+    t = abs(d) / d_per_t
     interval: Maybe[Interval] = NotEstimable("the noise is too small beside the difference for d to mean anything")
     if t < 1e4:
-        interval = Interval(*sorted([bound(ALPHA / 2), bound(1 - ALPHA / 2)]))
-    se = math.sqrt(unit**2 + d**2 / (2 * df))
+        ends = [math.copysign(d_per_t, d) * _find_noncentrality(t, df, tail) for tail in (ALPHA / 2, 1 - ALPHA / 2)]
+        interval = Interval(min(ends), max(ends))
+    se = math.sqrt(d_per_t**2 + d**2 / (2 * df))
     return Estimate(d, n, "noncentral t", interval, float(2 * stdtr(df, -t)), se, float(df))
+
+
+def _find_noncentrality(t: float, df: int, tail: float) -> float:
+    """Return the noncentrality at which the chance of a statistic below `t` is `tail`."""
+
+    def excess(noncentrality: float) -> float:
+        below = nctdtr(df, noncentrality, t)
+        if math.isnan(below):  # SciPy gives NaN far out in a tail.
+            below = 1 if noncentrality < t else 0
+        return below - tail
+
+    return scipy.optimize.brentq(excess, -5, 3 * t + 5)

@@ -1,4 +1,4 @@
-"""Splits the apparent effect of coverage in Henry's E1 into diversity, typicality and coverage itself."""
+"""Splits the apparent effect of coverage in the first experiment (E1) of Henry (2026) into three components."""
 
 from dataclasses import dataclass
 

@@ -26,7 +26,7 @@ from cganalysis.stats.resampling import Spearman, jackknife, spearman
 from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
 
 LEVELLED = 0.85
-"""The share of its ceiling that the curve must reach among the tested doses."""
+"""The fraction of its ceiling that the curve must reach among the tested doses."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,10 @@ def dose_response(
     """
     table = require(by_seed(frame, metric, [dose]))
     share = is_proportion([table.to_numpy()], share)
-    means = _means(table, share, examples)
+    means = _estimate_means(table, share, examples)
     ranked = spearman(list(means), [cell.value for cell in means.values()])
     positive = table.loc[:, table.columns != 0]
-    return DoseResponse(means, _slope(positive, share, examples), ranked, _logistic(positive, share))
+    return DoseResponse(means, _estimate_slope(positive, share, examples), ranked, _fit_logistic(positive, share))
 
 
 @estimator
@@ -102,7 +102,7 @@ def dose_needed(
 ) -> Requirement:
     """Return the dose at which the column `metric` of a table of runs rises to `target`, without extrapolating."""
     table = require(by_seed(frame, metric, [dose]))
-    means = _means(table, is_proportion([table.to_numpy()], share), examples)
+    means = _estimate_means(table, is_proportion([table.to_numpy()], share), examples)
     levels, cells = list(means), list(means.values())
     reached = true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
     if reached is None:
@@ -112,7 +112,7 @@ def dose_needed(
     if reached and levels[reached - 1] > 0:
         between = slice(reached - 1, reached + 1)
         crossing = math.exp(np.interp(target, [cell.value for cell in cells[between]], np.log(levels[between])))
-    bounds = [_lower_bound(cell) for cell in cells]
+    bounds = [_find_lower_bound(cell) for cell in cells]
     sure = true_from([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
     unsure = NotEstimable(f"the seeds leave it in doubt even at the largest {dose} tested")
     if isinstance(bounds[-1], NotEstimable):
@@ -126,7 +126,7 @@ def true_from(holds: list[bool]) -> int | None:
     return start if start < len(holds) else None
 
 
-def _means(table: pd.DataFrame, share: bool, examples: float) -> dict[float, Mean]:
+def _estimate_means(table: pd.DataFrame, share: bool, examples: float) -> dict[float, Mean]:
     if not pd.api.types.is_numeric_dtype(table.columns):
         raise CannotEstimate(f"{table.columns.name} is not a number in every run")
     cells = zip(table.columns, table.to_numpy().T, strict=True)
@@ -134,21 +134,22 @@ def _means(table: pd.DataFrame, share: bool, examples: float) -> dict[float, Mea
 
 
 @estimator
-def _lower_bound(cell: Mean) -> float:
+def _find_lower_bound(cell: Mean) -> float:
     return cell.interval_at(1 - 2 * ALPHA).low
 
 
 @estimator
-def _slope(table: pd.DataFrame, share: bool, examples: float) -> Estimate:
+def _estimate_slope(table: pd.DataFrame, share: bool, examples: float) -> Estimate:
     if table.shape[1] < 2:
         raise CannotEstimate(f"there are fewer than two positive levels of {table.columns.name}")
     x, scores = np.log(doses(table.columns)), table.to_numpy()
-    x, shared = x - x.mean(), bool(np.isfinite(scores).sum(axis=1).max() > 1)
-    return require(combination(list(scores.T), x / (x @ x), paired=shared, share=share, examples=examples))
+    x = x - x.mean()
+    cells_share_seeds = bool(np.isfinite(scores).sum(axis=1).max() > 1)
+    return require(combination(list(scores.T), x / (x @ x), paired=cells_share_seeds, share=share, examples=examples))
 
 
 @estimator
-def _logistic(table: pd.DataFrame, share: bool) -> Logistic:
+def _fit_logistic(table: pd.DataFrame, share: bool) -> Logistic:
     if table.shape[1] < 4:
         raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
     x, scores = np.log(doses(table.columns)), table.to_numpy()
@@ -158,23 +159,27 @@ def _logistic(table: pd.DataFrame, share: bool) -> Logistic:
     if np.polyfit(x, y, 1)[0] <= 0 or y.min() < 0:
         raise CannotEstimate("the scores do not rise from zero as the dose grows")
     unit = y.max()
-    best = _fit(x, y / unit, _start(x, y / unit))
-    if expit(best[2] * (x[-1] - best[1])) < LEVELLED:
+    best = _fit(x, y / unit, _search_start(x, y / unit))
+    height, midpoint, rate = best
+    if expit(rate * (x[-1] - midpoint)) < LEVELLED:
         raise CannotEstimate(f"the scores are still rising at the largest {table.columns.name} tested")
-    if best[1] < x[0]:
+    if midpoint < x[0]:
         raise CannotEstimate(f"the scores are past their steepest at the smallest {table.columns.name} tested")
-    if share and unit * best[0] > 1:
+    if share and unit * height > 1:
         raise CannotEstimate("the fitted ceiling is above 100%")
     in_units = np.array([unit, 1, math.log(10)])
     ceiling, middle, steepness = jackknife(lambda rows: _fit(x, cell_means(rows) / unit, best) * in_units, scores)
     n = int(np.isfinite(scores).sum(axis=0).min())
-    residuals = y - unit * best[0] * expit(best[2] * (x - best[1]))
-    fit = 1 - float(np.mean(residuals**2) / y.var()), math.sqrt(np.mean(residuals**2))
+    residuals = y - unit * height * expit(rate * (x - midpoint))
+    mean_square = float(np.mean(residuals**2))
+    r_squared, rmse = float(1 - mean_square / y.var()), math.sqrt(mean_square)
     ceiling = ceiling.within(0, 1) if share else ceiling
-    return Logistic(replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), *fit)
+    return Logistic(
+        replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), r_squared, rmse
+    )
 
 
-def _start(x: Float[np.ndarray, " level"], y: Float[np.ndarray, " level"]) -> Float[np.ndarray, "3"]:
+def _search_start(x: Float[np.ndarray, " level"], y: Float[np.ndarray, " level"]) -> Float[np.ndarray, "3"]:
     """The best point of a coarse grid, which keeps the fit from a local minimum."""
     middles, slopes = np.meshgrid(np.linspace(x[0], x[-1], 21), np.geomspace(1, 30, 12) / np.ptp(x))
     shapes = expit(slopes.reshape(-1, 1) * (x - middles.reshape(-1, 1)))
@@ -187,16 +192,19 @@ def _fit(x: np.ndarray, y: np.ndarray, start: Float[np.ndarray, "3"]) -> Float[n
     """Return the least-squares ceiling, midpoint and slope of a logistic curve."""
 
     def residuals(fit: np.ndarray) -> np.ndarray:
-        return fit[0] * expit(fit[2] * (x - fit[1])) - y
+        height, midpoint, rate = fit
+        return height * expit(rate * (x - midpoint)) - y
 
     def jacobian(fit: np.ndarray) -> np.ndarray:
-        shape = expit(fit[2] * (x - fit[1]))
-        rate = fit[0] * shape * (1 - shape)
-        return np.column_stack([shape, -rate * fit[2], rate * (x - fit[1])])
+        height, midpoint, rate = fit
+        shape = expit(rate * (x - midpoint))
+        derivative = height * shape * (1 - shape)
+        return np.column_stack([shape, -derivative * rate, derivative * (x - midpoint)])
 
     found, *_, status = scipy.optimize.leastsq(residuals, start, (), jacobian, full_output=True, ftol=1e-13, xtol=1e-13)
-    if status == 5 and found[1] > x[-1]:  # The ceiling grows without end.
+    ran_out_of_steps = status == 5
+    if ran_out_of_steps and found[1] > x[-1]:  # The ceiling grows without end.
         raise CannotEstimate("the scores are still rising fast at the largest dose tested")
-    if status == 5 or np.linalg.cond(jacobian(found)) > 1e6:
+    if ran_out_of_steps or np.linalg.cond(jacobian(found)) > 1e6:
         raise CannotEstimate("too few of the tested doses lie on the rising part of the curve")
     return found

@@ -24,7 +24,7 @@ from cganalysis.stats.estimates import (
     require,
     t_estimate,
 )
-from cganalysis.stats.mixtures import MIN_GAP, bimodality
+from cganalysis.stats.mixtures import MIN_GAP, best_split, bimodality
 from cganalysis.stats.samples import by_seed, doses
 
 NORMAL_DF = 1e9
@@ -70,7 +70,7 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
     table = require(by_seed(frame, metric, ["n_unique", exposure]))
     scores = table.to_numpy()
     if threshold is None:
-        threshold = _threshold(scores)
+        threshold = _find_threshold(scores)
     escaped = np.where(np.isfinite(scores), scores > threshold, np.nan)
     tallies = pd.DataFrame(escaped, columns=table.columns).agg(["sum", "count"]).astype(int)
     counts: dict[Any, tuple[int, int]] = {cell: (hits, runs) for cell, (hits, runs) in tallies.items()}
@@ -81,7 +81,7 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
         stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label([*row][-1])}")
         floors[n_unique] = stuck if start is None else [*row][start]
     trained = np.array([0 not in cell for cell in counts])
-    return Escape(float(threshold), counts, floors, _model(table.columns[trained], escaped[:, trained]))
+    return Escape(float(threshold), counts, floors, _fit_model(table.columns[trained], escaped[:, trained]))
 
 
 def boundary(intercept: float, log_n: float, log_exposure: float, exposure: float | np.ndarray) -> np.ndarray:
@@ -89,18 +89,25 @@ def boundary(intercept: float, log_n: float, log_exposure: float, exposure: floa
     return -(intercept + log_exposure * np.log(exposure)) / log_n
 
 
-def _threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
-    pooled = bimodality(scores.ravel())
-    tests = [test for test in (pooled, *map(bimodality, scores.T)) if test]
-    # The pooled runs have half of the level, and the cells share the other half.
-    split = any(test.bimodal and test.p < ALPHA / 2 / (1 if test is pooled else len(tests)) for test in tests)
-    if not (split and pooled and pooled.upper - pooled.lower >= MIN_GAP):
-        raise CannotEstimate("the runs are not shown to fall into a floor and a group at least five points above it")
-    return (pooled.lower + pooled.upper) / 2
+def _find_threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
+    """Return the midpoint of the two groups into which all the runs best split, if they or some cell are bimodal."""
+    pooled = np.sort(scores[np.isfinite(scores)])
+    cell_tests = [test for test in map(bimodality, scores.T) if test]
+    # The pooled runs have half of the level, and the cells divide the other half. The pooled test is the slow one.
+    is_split = any(test.bimodal and test.p < ALPHA / 2 / (len(cell_tests) + 1) for test in cell_tests)
+    if not is_split:
+        pooled_test = bimodality(pooled)
+        is_split = not isinstance(pooled_test, NotEstimable) and pooled_test.p < ALPHA / 2
+    if is_split:
+        _, cut = best_split(pooled)
+        lower, upper = float(pooled[:cut].mean()), float(pooled[cut:].mean())
+        if upper - lower >= MIN_GAP:
+            return (lower + upper) / 2
+    raise CannotEstimate("the runs are not shown to fall into a floor and a group at least five points above it")
 
 
 @estimator
-def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeModel:
+def _fit_model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeModel:
     if len(np.unique(escaped[np.isfinite(escaped)])) < 2:
         raise CannotEstimate("all of the trained runs are on one side of the threshold")
     sizes, exposures = doses(cells.get_level_values(0)), doses(cells.get_level_values(1))
@@ -109,7 +116,7 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
     influence = np.nan_to_num(escaped - expit(design @ best)) @ design @ covariance
     seeds, n = len(influence), int(np.isfinite(escaped).sum(axis=0).min())
 
-    def cautious(value: float, gradient: np.ndarray) -> Estimate:
+    def with_wider_interval(value: float, gradient: np.ndarray) -> Estimate:
         """The wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
         if seeds < 2:
             return bare_estimate(value, n, "Firth", ONE_SEED)
@@ -119,19 +126,19 @@ def _model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeMo
             return t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
         return t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")
 
-    log_n, log_exposure = cautious(best[1], np.eye(3)[1]), cautious(best[2], np.eye(3)[2])
+    log_n, log_exposure = with_wider_interval(best[1], np.eye(3)[1]), with_wider_interval(best[2], np.eye(3)[2])
 
     @estimator
-    def crossing(level: float) -> Estimate:
+    def find_boundary(level: float) -> Estimate:
         if log_n.value <= 0 or (seeds > 1 and not log_n.sign):
             raise CannotEstimate("a larger N_unique is not shown to raise the chance of escape")
         middle = float(boundary(best[0], best[1], best[2], level))
         if not math.log(sizes.min()) <= middle <= math.log(sizes.max()):
             side = "above" if middle > math.log(sizes.max()) else "below"
             raise CannotEstimate(f"it lies {side} every N_unique tested")
-        return exponentiated(cautious(middle, np.array([1, middle, math.log(level)]) / best[1]))
+        return exponentiated(with_wider_interval(middle, np.array([1, middle, math.log(level)]) / best[1]))
 
-    boundaries = {level: crossing(level) for level in np.unique(exposures).tolist()}
+    boundaries = {level: find_boundary(level) for level in np.unique(exposures).tolist()}
     unpenalised = estimator(_fit)(design, escaped, best, penalised=False)
     published = (float(unpenalised[0][1]), float(unpenalised[0][2])) if isinstance(unpenalised, tuple) else unpenalised
     return EscapeModel(float(best[0]), log_n, log_exposure, boundaries, published)
@@ -147,14 +154,16 @@ def _fit(
     for _ in range(500):
         chance = expit(design @ fit)
         weights = runs * chance * (1 - chance)
-        if np.linalg.cond(information := design.T * weights @ design) > 1e12:
+        information = design.T * weights @ design
+        if np.linalg.cond(information) > 1e12:
             break
         covariance = np.linalg.inv(information)
-        leverage = weights * ((design @ covariance) * design).sum(axis=1) * penalised
+        leverage = weights * ((design @ covariance) * design).sum(axis=1) if penalised else 0
         score = design.T @ (hits - runs * chance + leverage * (0.5 - chance))
         # The penalty acts as `leverage` more runs in each cell. Counting them keeps the steps from overshooting.
         step = np.linalg.solve(design.T * (weights + leverage * chance * (1 - chance)) @ design, score)
-        if (move := np.abs(design @ step).max()) < 1e-8:
+        move = np.abs(design @ step).max()
+        if move < 1e-8:
             return fit, covariance
         fit = fit + step * min(1, 3 / move)
     raise CannotEstimate(

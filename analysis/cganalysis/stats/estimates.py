@@ -1,4 +1,8 @@
-"""What the statistics return: an estimate with its interval, or the reason that there is none."""
+"""What the statistics return: an estimate with its interval, or the reason that there is none.
+
+A result that the data cannot give is a `NotEstimable`, which is falsy. So `found and found.p` is the p, or else the
+reason that there is none. Inside a function marked `@estimator`, `require` and `CannotEstimate` return one early.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -113,15 +117,19 @@ class Estimate:
     @property
     def sign(self) -> int:
         """1 or -1 if the interval lies on one side of zero, and otherwise 0."""
-        return 0 if isinstance(self.interval, NotEstimable) else (self.interval.low > 0) - (self.interval.high < 0)
+        if isinstance(self.interval, NotEstimable):
+            return 0
+        if self.interval.low > 0:
+            return 1
+        return -1 if self.interval.high < 0 else 0
 
 
 def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estimate:
+    """Return an estimate with Student's interval and p."""
     value, se, df = float(value), float(se), float(df)
     half = float(stdtrit(df, 1 - ALPHA / 2)) * se
-    return Estimate(
-        value, n, method, Interval(value - half, value + half), float(2 * stdtr(df, -abs(value) / se)), se, df
-    )
+    p = float(2 * stdtr(df, -abs(value) / se))
+    return Estimate(value, n, method, Interval(value - half, value + half), p, se, df)
 
 
 def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
@@ -152,8 +160,9 @@ def plain(result: Any) -> Any:
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):
-        values = {each: getattr(result, each.name) for each in fields(result) if each.repr}
-        return {each.name: plain(x) for each, x in values.items() if x is not None or "optional" not in each.metadata}
+        shown = [each for each in fields(result) if each.repr]
+        left_out = {each.name for each in shown if "optional" in each.metadata and getattr(result, each.name) is None}
+        return {each.name: plain(getattr(result, each.name)) for each in shown if each.name not in left_out}
     if isinstance(result, Mapping):
         return {label(key): plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list | np.ndarray):

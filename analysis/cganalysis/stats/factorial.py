@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Float, Int
-from scipy.linalg import helmert
 from scipy.special import fdtrc
 
 from cganalysis.stats.contrasts import contrast
@@ -88,7 +88,9 @@ def anova(
     if math.prod(sizes) > MAX_CELLS:
         raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MAX_CELLS:,}")
     if design == "welch":
-        return Anova(design, int(np.isfinite(scores).sum()), (_two_cells(factors, scores, False, share, examples),), ())
+        return Anova(
+            design, int(np.isfinite(scores).sum()), (_test_two_cells(factors, scores, False, share, examples),), ()
+        )
     if design != "independent" and np.isfinite(scores).sum(axis=1).max() < 2:
         raise CannotEstimate("no two cells share a seed")
     places = range(len(factors))
@@ -103,14 +105,16 @@ def anova(
         if len(complete) < 2:
             raise CannotEstimate("repeated measures need at least two seeds that finished in every cell")
         left_out = len(scores) - len(complete)
-        notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] * bool(left_out)
+        notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] if left_out else []
         if sizes == [2]:
-            return Anova(design, complete.size, (_two_cells(factors, complete, True, share, examples),), tuple(notes))
-        tests = tuple(_repeated(name, complete, _columns(codes, term)) for term, name in terms.items())
+            return Anova(
+                design, complete.size, (_test_two_cells(factors, complete, True, share, examples),), tuple(notes)
+            )
+        tests = tuple(_test_repeated(name, complete, _build_contrasts(codes, term)) for term, name in terms.items())
         return Anova(design, complete.size, tests, tuple(notes))
-    notes = [f"Combinations of levels with no score: {empty} of {math.prod(sizes)}."] * bool(empty)
-    tests = _type_two(scores, codes, terms, design == "block")
-    return Anova(design, int(np.isfinite(scores).sum()), tests, tuple(notes + _spread_notes(scores)))
+    notes = [f"Combinations of levels with no score: {empty} of {math.prod(sizes)}."] if empty else []
+    tests = _test_type_two(scores, codes, terms, design == "block")
+    return Anova(design, int(np.isfinite(scores).sum()), tests, tuple(notes + _note_unequal_spread(scores)))
 
 
 def simple_effects(
@@ -131,7 +135,7 @@ def simple_effects(
     return {level: found.terms[0] if isinstance(found, Anova) else found for level, found in results.items()}
 
 
-def _two_cells(
+def _test_two_cells(
     factors: Sequence[str], scores: Float[np.ndarray, "seed cell"], paired: bool, share: bool | None, examples: float
 ) -> Term:
     """Return the cells' t test as an F test. Partial eta squared is the usual one, which pools the unpaired noise."""
@@ -141,20 +145,21 @@ def _two_cells(
     f, df_error = (found.value / require(found.se)) ** 2, require(found.df)
     if paired:
         return Term(factors[0], 1, round(df_error), f, found.p, f / (f + df_error))
-    total, within = np.nansum((scores - np.nanmean(scores)) ** 2), np.nansum((scores - np.nanmean(scores, axis=0)) ** 2)
-    eta_squared = (
-        float(max(1 - within / total, 0)) if is_noise(math.sqrt(total), scores[np.isfinite(scores)]) else NO_VARIANCE
-    )
+    total = np.nansum((scores - np.nanmean(scores)) ** 2)
+    within = np.nansum((scores - np.nanmean(scores, axis=0)) ** 2)
+    eta_squared: Maybe[float] = NO_VARIANCE
+    if is_noise(math.sqrt(total), scores[np.isfinite(scores)]):
+        eta_squared = float(max(1 - within / total, 0))
     return Term(factors[0], 1, df_error, f, found.p, eta_squared)
 
 
-def _columns(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
+def _build_contrasts(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
     """Return the term's Helmert contrasts. In a complete design they are orthogonal, and of equal length."""
-    parts = [helmert(codes[factor].max() + 1).T[codes[factor]] for factor in term]
+    parts = [scipy.linalg.helmert(codes[factor].max() + 1).T[codes[factor]] for factor in term]
     return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
 
 
-def _type_two(
+def _test_type_two(
     scores: Float[np.ndarray, "seed cell"], codes: np.ndarray, terms: dict[tuple[int, ...], str], block: bool
 ) -> tuple[Term, ...]:
     """Each term is tested after all the terms that do not contain it."""
@@ -166,7 +171,7 @@ def _type_two(
         return values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
 
     y = centred(scores[seeds, cells, None])[:, 0]
-    columns = {term: centred(_columns(codes, term)[cells]) for term in terms}
+    columns = {term: centred(_build_contrasts(codes, term)[cells]) for term in terms}
 
     def fit(included: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, int]:
         """The fitted values, and the rank."""
@@ -186,7 +191,8 @@ def _type_two(
     def test(term: tuple[int, ...], name: str) -> Term:
         others = [other for other in terms if not set(term) <= set(other)]
         (without, rank_without), (with_it, rank_with) = fit(others), fit([*others, term])
-        if not (df := rank_with - rank_without):
+        df = rank_with - rank_without
+        if not df:
             why = NotEstimable("the cells that have scores cannot tell it from the other terms")
             return Term(name, 0, df_error, why, why, why)
         return f_test(name, float(((with_it - without) ** 2).sum()) / df / (error / df_error), df, df_error)
@@ -194,19 +200,19 @@ def _type_two(
     return tuple(test(term, name) for term, name in terms.items())
 
 
-def _repeated(name: str, scores: Float[np.ndarray, "seed cell"], columns: Float[np.ndarray, "cell df"]) -> Term:
+def _test_repeated(name: str, scores: Float[np.ndarray, "seed cell"], columns: Float[np.ndarray, "cell df"]) -> Term:
     effects = scores @ columns
     n, df = effects.shape
     centre = effects.mean(axis=0)
-    products = (effects - centre).T @ (effects - centre)
-    error = float(np.trace(products))
+    scatter = (effects - centre).T @ (effects - centre)
+    error = float(np.trace(scatter))
     if not is_noise(math.sqrt(error / effects.size), scores):
         return Term(name, df, df * (n - 1), NO_VARIANCE, NO_VARIANCE, NO_VARIANCE)
-    sphericity = 1 / (df * float(((products / error) ** 2).sum()))
+    sphericity = 1 / (df * float(((scatter / error) ** 2).sum()))
     return f_test(name, n * (n - 1) * float(centre @ centre) / error, df, df * (n - 1), sphericity)
 
 
-def _spread_notes(scores: Float[np.ndarray, "seed cell"]) -> list[str]:
+def _note_unequal_spread(scores: Float[np.ndarray, "seed cell"]) -> list[str]:
     sds = np.nanstd(scores[:, np.isfinite(scores).sum(axis=0) >= 4], axis=0, ddof=1)
     if len(sds) < 2 or sds.max() <= UNEQUAL_SPREAD * sds.min():
         return []

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Shaped
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
-from cganalysis.stats.estimates import ALPHA
+from cganalysis.stats.estimates import ALPHA, Interval
 
 Scores: TypeAlias = Float[np.ndarray, "*study seed"]
 PerStudy: TypeAlias = Float[np.ndarray, "*study"]
@@ -90,6 +90,14 @@ def wilson(
     mean, pull = np.clip(mean, 0, 1), half_width**2 / variance
     centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     return np.clip((centre - half) / (1 + pull), 0, mean), np.clip((centre + half) / (1 + pull), mean, 1)
+
+
+def clopper_pearson(successes: float, trials: float) -> Interval:
+    """Return the exact 95% interval of a binomial proportion."""
+    failures = trials - successes
+    low = float(betaincinv(successes, failures + 1, ALPHA / 2)) if successes > 0 else 0.0
+    high = float(betaincinv(successes + 1, failures, 1 - ALPHA / 2)) if failures > 0 else 1.0
+    return Interval(low, high)
 
 
 def name_equivalence(cells: Sequence[Scores], constant: float) -> Words:

@@ -44,9 +44,9 @@ def bimodality(sample: Sample) -> Bimodality:
         raise CannotEstimate("telling two groups from one takes at least four seeds")
     if not is_noise(values.std(), values):
         raise CannotEstimate("every seed has the same score")
-    share, cut = best_split(values)
-    nulls = _null_shares(len(values))
-    p = max(float(1 + len(null) - np.searchsorted(null, share - 1e-12)) / (1 + len(null)) for null in nulls)
+    explained, cut = best_split(values)
+    nulls = _simulate_nulls(len(values))
+    p = max(float(1 + len(null) - np.searchsorted(null, explained - 1e-12)) / (1 + len(null)) for null in nulls)
     lower, upper = float(values[:cut].mean()), float(values[cut:].mean())
     bimodal = p < ALPHA and upper - lower >= MIN_GAP
     return Bimodality(bimodal, p, lower, upper, len(values) - int(cut), len(values), _delta_bic(100 * values, int(cut)))
@@ -54,8 +54,7 @@ def bimodality(sample: Sample) -> Bimodality:
 
 @estimator
 def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> dict[Any, Maybe[Bimodality]]:
-    """Test `metric` in each cell of `factors` in a table of runs. Return the Holm-corrected tests by tuple of
-    levels."""
+    """Test `metric` in each cell of `factors` in a table of runs. Return Holm-corrected tests by their levels."""
     table = require(by_seed(frame, metric, factors))
     results = {cell if len(factors) > 1 else (cell,): bimodality(scores) for cell, scores in table.items()}
     tested = {cell: result for cell, result in results.items() if isinstance(result, Bimodality)}
@@ -67,7 +66,7 @@ def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -
 def best_split(
     values: Float[np.ndarray, "*batch seed"],
 ) -> tuple[Float[np.ndarray, "*batch"], Int[np.ndarray, "*batch"]]:
-    """Return the most variance that two groups of sorted values explain, as a share, and the lower group's size."""
+    """Return the most variance that two groups of sorted values explain, as a fraction, and the lower group's size."""
     n = values.shape[-1]
     centred, sizes = values - values.mean(axis=-1, keepdims=True), np.arange(1, n)
     between = centred.cumsum(axis=-1)[..., :-1] ** 2 * n / (sizes * (n - sizes))
@@ -75,8 +74,8 @@ def best_split(
 
 
 @cache
-def _null_shares(n: int) -> list[Float[np.ndarray, " draw"]]:
-    """The shares of the single humps that split best: the flattest, and one whose long tail sets a seed apart."""
+def _simulate_nulls(n: int) -> list[Float[np.ndarray, " draw"]]:
+    """Return the variance explained in the single humps that split best: the flattest, and a long-tailed one."""
     random, shape = generator(), (max(NULL_VALUES // n, 5000), n)
     humps = random.random_sample(shape), random.lognormal(0, LONG_TAIL, shape)
     return [np.sort(best_split(np.sort(draws, axis=1))[0]) for draws in humps]

@@ -40,3 +40,4 @@ def not_after_correcting(comparisons: int) -> str:
 
 
 UNCORRECTED = Family()
+NO_VERDICT = Family(exploratory=True)

@@ -41,11 +41,11 @@ class Question:
     comparisons: int = 1
     """The tests that share the 5% level, as the pairs of data sets in an audit do."""
     share: bool = True
-    """Whether a pilot's scores are shares, if they all lie between 0 and 1."""
+    """Whether a pilot's scores are proportions, if they all lie between 0 and 1."""
     floor: float = 0
-    """The share that a model gets without learning anything."""
+    """The proportion that a model gets without learning anything."""
     examples: float = DEFAULT_EXAMPLES
-    """The number of examples that a share is of."""
+    """The number of examples that a proportion is of."""
 
     @property
     def alpha(self) -> float:
@@ -95,7 +95,7 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
     """Return the seeds needed if `sd` is the standard deviation of a cell's scores, or of the paired differences."""
     if not 0 < sd < math.inf:
         raise CannotEstimate("the standard deviation is not a positive number")
-    return _needed(question, (sd,) if question.paired else (sd, sd), NO_PILOT, NO_PILOT)
+    return _summarize_needs(question, (sd,) if question.paired else (sd, sd), NO_PILOT, NO_PILOT)
 
 
 @estimator
@@ -108,8 +108,8 @@ def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
         min_sd *= math.sqrt(2)
     sds = tuple(max(float(sample.std(ddof=1)), min_sd) for sample in samples)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
-    cautious = _least(lambda seeds: power(question, upper, seeds), question, MAX_SEEDS)
-    return _needed(question, sds, _resampled(question, finite(a), finite(b), samples), cautious)
+    cautious = _find_fewest_seeds(lambda seeds: power(question, upper, seeds), question, MAX_SEEDS)
+    return _summarize_needs(question, sds, _plan_by_resampling(question, finite(a), finite(b), samples), cautious)
 
 
 def are_proportions(question: Question, a: np.ndarray, b: np.ndarray) -> bool:
@@ -127,34 +127,42 @@ def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"], prop
     return intervals.judge(difference, question.margin, equivalent, question.alpha)
 
 
-def _needed(question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]) -> SeedsNeeded:
+def _summarize_needs(
+    question: Question, sds: tuple[float, ...], resampled: Maybe[int], cautious: Maybe[int]
+) -> SeedsNeeded:
     if question.test == "tost" and abs(question.effect) >= question.margin:
         raise CannotEstimate("the true difference is not within the margin")
     if question.test != "tost" and not question.effect:
         raise CannotEstimate("no number of seeds detects a difference of zero")
-    needed = _least(lambda seeds: power(question, sds, seeds), question, MAX_SEEDS)
+    needed = _find_fewest_seeds(lambda seeds: power(question, sds, seeds), question, MAX_SEEDS)
     shown = sorted({*SHOWN_SEEDS, *([needed] if isinstance(needed, int) else [])})
     least = needed if cautious == NO_PILOT else cautious
     powers = {n: power(question, sds, n) for n in shown}
-    return SeedsNeeded(question, sds, needed, resampled, cautious, powers, least and max(least, resampled or 0))
+    recommended = least if isinstance(least, NotEstimable) else max(least, resampled or 0)
+    return SeedsNeeded(question, sds, needed, resampled, cautious, powers, recommended)
 
 
 @estimator
-def _least(power_with: Callable[[int], float], question: Question, most: int) -> int:
+def _find_fewest_seeds(power_with: Callable[[int], float], question: Question, limit: int) -> int:
     """Return the fewest seeds that reach the question's power, by doubling and then bisection."""
     too_few, enough = 1, 2
     while power_with(enough) < question.power:
-        if enough == most:
-            raise CannotEstimate(f"it would take more than {most:,} seeds")
-        too_few, enough = enough, min(2 * enough, most)
+        if enough == limit:
+            raise CannotEstimate(f"it would take more than {limit:,} seeds")
+        too_few, enough = enough, min(2 * enough, limit)
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if power_with(middle) >= question.power else (middle, enough)
+        if power_with(middle) >= question.power:
+            enough = middle
+        else:
+            too_few = middle
     return enough
 
 
 @estimator
-def _resampled(question: Question, a: np.ndarray, b: np.ndarray, samples: Sequence[Float[np.ndarray, " seed"]]) -> int:
+def _plan_by_resampling(
+    question: Question, a: np.ndarray, b: np.ndarray, samples: Sequence[Float[np.ndarray, " seed"]]
+) -> int:
     if min(map(len, samples)) < 3:
         raise CannotEstimate("a pilot of two seeds shows nothing of the noise's shape")
     noises = [(sample - sample.mean()) * math.sqrt(len(sample) / (len(sample) - 1)) for sample in samples]
@@ -169,4 +177,4 @@ def _resampled(question: Question, a: np.ndarray, b: np.ndarray, samples: Sequen
         wanted = WITHIN_MARGIN if question.test == "tost" else ("higher", "lower")
         return float(np.isin(verdicts(question, trials, proportions), wanted).mean())
 
-    return require(_least(power_with, question, MAX_RESAMPLED_SEEDS))
+    return require(_find_fewest_seeds(power_with, question, MAX_RESAMPLED_SEEDS))

@@ -1,12 +1,15 @@
 """The bootstrap, the jackknife and permutation tests. The same data always gives the same answer."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import permutations
 
 import numpy as np
-import scipy
-from jaxtyping import Float
+import pandas as pd
+from jaxtyping import Bool, Float, Int
 
 from cganalysis.stats.contrasts import t_over_seeds
 from cganalysis.stats.estimates import (
@@ -83,15 +86,21 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
 
     Each row is a seed. The statistic must be smooth, and may give NaN for a subset of the rows.
     """
-    values, n, method = np.atleast_1d(statistic(rows)), len(rows), "jackknife over seeds"
-    others = [estimator(statistic)(np.delete(rows, seed, axis=0)) for seed in range(n)] if n > 1 else [values]
-    table = np.array([values * np.nan if isinstance(other, NotEstimable) else np.atleast_1d(other) for other in others])
-    return [
-        t_over_seeds(value, (n - 1) * left_out, method, left_out)
-        if n == 1 or np.isfinite(left_out).all()
-        else bare_estimate(value, n, method, NotEstimable("the fit fails when one seed is left out"))
-        for value, left_out in zip(values, table.T, strict=True)
-    ]
+    values, seeds, method = np.atleast_1d(statistic(rows)), len(rows), "jackknife over seeds"
+    if seeds == 1:
+        return [bare_estimate(value, seeds, method, ONE_SEED) for value in values]
+    without_seed = np.full((seeds, len(values)), np.nan)
+    for seed in range(seeds):
+        with suppress(CannotEstimate):
+            without_seed[seed] = statistic(np.delete(rows, seed, axis=0))
+    estimates = []
+    for value, others in zip(values, without_seed.T, strict=True):
+        if np.isfinite(others).all():
+            estimates.append(t_over_seeds(value, (seeds - 1) * others, method, others))
+        else:
+            why = NotEstimable("the fit fails when one seed is left out")
+            estimates.append(bare_estimate(value, seeds, method, why))
+    return estimates
 
 
 @estimator
@@ -100,58 +109,62 @@ def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permut
 
     Every split is tried if there are at most 200,000, and otherwise `resamples` random ones.
     """
-    return permutation_tests([(finite(a), finite(b))], resamples)[0]
-
-
-def permutation_tests(pairs: Sequence[tuple[Sample, Sample]], resamples: int) -> list[Permutation]:
-    """Test several pairs of finite samples, all with the same two sizes, so that the splits are listed only once."""
-    a, b = (np.array(side, float) for side in zip(*pairs, strict=True))
-    pooled, size = np.hstack([a, b]), a.shape[1]
-    pooled -= pooled.mean(axis=1, keepdims=True)
-    # A split that falls short of the observed one by rounding alone is a tie, so the statistic is capped there.
-    observed = np.abs(pooled[:, :size].sum(axis=1)) - 1e3 * ROUNDING * np.abs(pooled).max(axis=1)
-
-    def statistic(first: np.ndarray, *_: np.ndarray, axis: int) -> np.ndarray:
-        return np.minimum(np.abs(first[..., :size].sum(axis)), observed)
-
-    exact = math.comb(pooled.shape[1], size) <= MAX_ENUMERATED
-    if 1 in (size, b.shape[1]):  # SciPy refuses a sample of one, whose splits are the scores themselves.
-        ps = np.mean(np.abs(pooled) >= observed[:, None], axis=1)
+    a, b = finite(a), finite(b)
+    pooled = np.concatenate([a, b])
+    pooled -= pooled.mean()  # Now a split's difference of means is proportional to the sum of either side.
+    exact = math.comb(len(pooled), len(a)) <= MAX_ENUMERATED
+    if exact:
+        sums = _list_subset_sums(pooled, min(len(a), len(b)))
     else:
-        ps = _p_value(np.hsplit(pooled, [size]) if exact else [pooled], statistic, math.inf if exact else resamples)
-    least = least_p(size, b.shape[1]) if exact else 1 / (resamples + 1)
-    return [Permutation(float(x.mean() - y.mean()), float(p), least, exact) for x, y, p in zip(a, b, ps, strict=True)]
+        sums = pooled[draw_orders(len(pooled), resamples)[:, : len(a)]].sum(axis=1)
+    # A split that falls short of the observed one by rounding alone is a tie.
+    observed = abs(pooled[: len(a)].sum()) - 1e3 * ROUNDING * np.abs(pooled).max()
+    p = _tail_probability(np.abs(sums) >= observed, exact)
+    least = least_p(len(a), len(b)) if exact else 1 / (resamples + 1)
+    return Permutation(float(a.mean() - b.mean()), p, least, exact)
 
 
 def least_p(n_a: int, n_b: int) -> float:
     """Return the smallest p of an exact test. With equal sizes, a split and its mirror image are equally extreme."""
-    return (1 + (n_a == n_b)) / math.comb(n_a + n_b, n_a)
+    most_extreme = 2 if n_a == n_b else 1
+    return most_extreme / math.comb(n_a + n_b, n_a)
 
 
 @estimator
 def spearman(x: Sample, y: Sample) -> Spearman:
     """Return Spearman's rank correlation between the paired values `x` and `y`, with its permutation p."""
-    ranks = scipy.stats.rankdata(aligned([x, y]), axis=0)
+    ranks = pd.DataFrame(aligned([x, y])).rank().to_numpy()
     if len(ranks) < 3:
         raise CannotEstimate("a rank correlation needs at least three points")
     if not ranks.std(axis=0).all():
         raise CannotEstimate("one of the two quantities is constant")
     first, second = ((ranks - ranks.mean(axis=0)) / ranks.std(axis=0)).T
     rho = float(np.clip(first @ second / len(ranks), -1, 1))
-    resamples = math.inf if math.factorial(len(ranks)) <= MAX_ENUMERATED else RESAMPLES
-    p = _p_value([first], lambda order, axis: np.minimum(abs(order @ second) / len(ranks), abs(rho) - 1e-9), resamples)
-    return Spearman(rho, float(p), len(ranks))
+    exact = math.factorial(len(ranks)) <= MAX_ENUMERATED
+    orders = _list_orders(len(ranks)) if exact else draw_orders(len(ranks), RESAMPLES)
+    permuted_rhos = first[orders] @ second / len(ranks)
+    return Spearman(rho, _tail_probability(np.abs(permuted_rhos) >= abs(rho) - 1e-9, exact), len(ranks))
 
 
-def _p_value(samples: Sequence[np.ndarray], statistic: Callable[..., np.ndarray], resamples: float) -> np.ndarray:
-    """The chance of so large a statistic when one sample is reordered, or when two are pooled and split again."""
-    return scipy.stats.permutation_test(
-        samples,
-        statistic,
-        permutation_type="pairings" if len(samples) == 1 else "independent",
-        n_resamples=resamples,
-        batch=RESAMPLES,
-        alternative="greater",
-        axis=-1,
-        random_state=generator(),
-    ).pvalue
+@cache
+def _list_orders(length: int) -> Int[np.ndarray, "order length"]:
+    return np.array(list(permutations(range(length))))
+
+
+def _list_subset_sums(values: Float[np.ndarray, " value"], size: int) -> Float[np.ndarray, " subset"]:
+    """Return the sum of every subset of `size` of the values."""
+    sums = [np.zeros(1)] + [np.empty(0)] * size  # At index k, those of the subsets of k of the values so far.
+    for value in values:
+        for count in range(size, 0, -1):
+            sums[count] = np.concatenate([sums[count], sums[count - 1] + value])
+    return sums[size]
+
+
+def draw_orders(length: int, count: int) -> Int[np.ndarray, "count length"]:
+    """Return `count` random permutations of range(length)."""
+    return generator().random_sample((count, length)).argsort(axis=1)
+
+
+def _tail_probability(as_extreme: Bool[np.ndarray, " draw"], exact: bool) -> float:
+    """Return a permutation p. Among sampled permutations, the observed one counts too."""
+    return float(as_extreme.mean() if exact else (as_extreme.sum() + 1) / (len(as_extreme) + 1))

@@ -16,8 +16,10 @@ UNSET = "unset"
 
 
 def finite(sample: Sample) -> Float[np.ndarray, " seed"]:
+    """Return the scores without any that are missing."""
     values = np.asarray(sample, float)
-    if not (kept := np.isfinite(values)).any():
+    kept = np.isfinite(values)
+    if not kept.any():
         raise CannotEstimate("a cell has no finished run")
     return values[kept]
 
@@ -33,7 +35,8 @@ def aligned(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
         raise CannotEstimate("the cells have different numbers of runs and no seeds to pair them by")
     else:
         table = np.column_stack([np.asarray(sample, float) for sample in samples])
-    if not (complete := np.isfinite(table).all(axis=1)).any():
+    complete = np.isfinite(table).all(axis=1)
+    if not complete.any():
         raise CannotEstimate("no seed finished in every cell")
     return table[complete]
 
@@ -54,19 +57,21 @@ def by_seed(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> pd.Data
         if name not in frame:
             raise CannotEstimate(f"there is no column '{name}'")
     scores = pd.to_numeric(frame[metric], errors="coerce").to_numpy(float, na_value=np.nan)
-    if not (kept := np.isfinite(scores)).any():
+    kept = np.isfinite(scores)
+    if not kept.any():
         raise CannotEstimate(f"no run has a value of {metric}")
     seeds = frame["seed"].to_numpy()[kept] if "seed" in frame else np.arange(kept.sum())
     if pd.isna(seeds).any():
         raise CannotEstimate("some runs have no seed")
     rows, seed_names = pd.factorize(seeds, sort=True)
-    codes, levels = zip(*(_levels(frame[name].to_numpy()[kept]) for name in factors), strict=True)
+    codes, levels = zip(*(_factorize(frame[name].to_numpy()[kept]) for name in factors), strict=True)
     cells, columns = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
     header: pd.Index = pd.MultiIndex(levels, cells.T.tolist(), names=list(factors), verify_integrity=False)
     if len(factors) == 1:
         header = pd.Index(levels[0], name=factors[0])
     places = rows * len(cells) + columns.ravel()
-    if (counts := np.bincount(places)).max() > 1:
+    counts = np.bincount(places)
+    if counts.max() > 1:
         row, column = divmod(int(counts.argmax()), len(cells))
         raise CannotEstimate(
             f"seed {label(seed_names[row])} occurs {counts.max()} times where {', '.join(factors)} = "
@@ -93,6 +98,9 @@ def doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
     return values
 
 
-def _levels(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    codes, names = pd.factorize(values, sort=True)
-    return np.where(codes < 0, len(names), codes), names.tolist() + [UNSET] * bool((codes < 0).any())
+def _factorize(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Return each value's place among the sorted levels, and the levels. A missing value is the last, `unset`."""
+    codes, levels = pd.factorize(values, sort=True)
+    if (codes >= 0).all():
+        return codes, levels.tolist()
+    return np.where(codes < 0, len(levels), codes), [*levels.tolist(), UNSET]

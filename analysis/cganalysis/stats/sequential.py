@@ -31,13 +31,17 @@ class Rule(NamedTuple):
     """Looks at planned numbers of seeds, each at Pocock's level."""
 
     first: int
-    most: int
+    max_seeds: int
     contrasts: int = 1
 
     @property
     def looks(self) -> list[int]:
         """The number of seeds doubles from the first look, up to the most."""
-        return [*(n for power in range(self.most.bit_length()) if (n := self.first << power) < self.most), self.most]
+        looks, seeds = [], self.first
+        while seeds < self.max_seeds:
+            looks.append(seeds)
+            seeds *= 2
+        return [*looks, self.max_seeds]
 
     @property
     def level(self) -> float:

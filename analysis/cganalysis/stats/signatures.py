@@ -18,13 +18,14 @@ Scheme = dict[str, Sequence[float]]
 
 COUNTS, WORDS = (0, 2, 4, 7, 11), (5, 10, 25, 50, 100)
 PAPER: Scheme = {"atoms": COUNTS, "pairs": COUNTS, "depth": (1, 2, 3, 4), "length": WORDS}
+"""The buckets of Henry (2026)."""
 ATOMS, LENGTHS = ("atoms", "benchmark_atoms", "source_length", "target_atoms"), ("length", "characters")
 HYPERCUBES = 30
 
 
 class Histogram(NamedTuple):
     values: Int[np.ndarray, " value"]
-    shares: Float[np.ndarray, " value"]
+    fractions: Float[np.ndarray, " value"]
 
 
 class Manifests:
@@ -48,14 +49,14 @@ class Manifests:
         held[self._owners, np.ravel_multi_index(buckets, shape)[self._kinds]] = True
         return held.sum(axis=1)
 
-    def shares(self, name: str) -> pd.Series:
-        """The share of the examples that have each value of a measure."""
+    def frequencies(self, name: str) -> pd.Series:
+        """The fraction of the examples that have each value of a measure."""
         return pd.Series(self._frequency / self._frequency.sum()).groupby(self.measures[name]).sum()
 
 
 def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
     """Return 44 alternatives to the paper's buckets. The data sets share them, and weigh equally in placing edges."""
-    pooled = {name: pd.concat([one.shares(name) for one in data_sets]).groupby(level=0).sum() for name in PAPER}
+    pooled = {name: pd.concat([one.frequencies(name) for one in data_sets]).groupby(level=0).sum() for name in PAPER}
     histograms = {name: Histogram(s.index.to_numpy(), s.to_numpy() / s.sum()) for name, s in pooled.items()}
     rules: dict[str, tuple[Callable[[Histogram, int], np.ndarray], tuple[int, ...]]] = {
         "quantile": (lambda histogram, count: _quantiles(histogram, np.arange(1, count) / count), (4, 5, 6, 8)),
@@ -92,7 +93,7 @@ def definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
 
 
 def _quantiles(histogram: Histogram, levels: np.ndarray) -> np.ndarray:
-    return histogram.values[np.searchsorted(histogram.shares.cumsum()[:-1], levels - 1e-9)]
+    return histogram.values[np.searchsorted(histogram.fractions.cumsum()[:-1], levels - 1e-9)]
 
 
 def _linear(histogram: Histogram, count: int) -> np.ndarray:
@@ -100,19 +101,19 @@ def _linear(histogram: Histogram, count: int) -> np.ndarray:
 
 
 def _logarithmic(histogram: Histogram, count: int) -> np.ndarray:
-    least, most = histogram.values[[0, -1]] + 1
-    return np.geomspace(least, most, count + 1)[1:-1].round(9) - 1
+    low, high = histogram.values[[0, -1]] + 1
+    return np.geomspace(low, high, count + 1)[1:-1].round(9) - 1
 
 
 def _most_entropy(histogram: Histogram, count: int) -> np.ndarray:
     """The buckets that keep the most information about the value."""
-    mass = _range_sums(histogram.shares)
+    mass = _range_sums(histogram.fractions)
     return _best_partition(histogram, mass * np.log(mass), count)
 
 
 def _least_distortion(histogram: Histogram, count: int) -> np.ndarray:
     """The Lloyd-Max quantiser: the buckets with the least variance within them."""
-    mass, first, second = (_range_sums(histogram.shares * histogram.values.astype(float) ** k) for k in range(3))
+    mass, first, second = (_range_sums(histogram.fractions * histogram.values.astype(float) ** k) for k in range(3))
     return _best_partition(histogram, second - first**2 / mass, count)
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Int
 
 from cganalysis.stats.estimates import ROUNDING, estimator
 from cganalysis.stats.planning import SHOWN_SEEDS, Question, are_proportions, verdicts
-from cganalysis.stats.resampling import MAX_ENUMERATED, RESAMPLES, generator
+from cganalysis.stats.resampling import MAX_ENUMERATED, RESAMPLES, draw_orders
 from cganalysis.stats.samples import Sample, aligned
 
 VERDICTS = ("higher", "lower", "equivalent", "inconclusive")
@@ -25,11 +25,11 @@ class Subsets:
     exact: bool
     """Whether every subset was tried, not a sample of them."""
     verdicts: dict[str, float]
-    """The share that reaches each of `VERDICTS`, and any verdict of a floor or a ceiling."""
+    """The fraction that reaches each of `VERDICTS`, and any verdict of a floor or a ceiling."""
     disagree: float
-    """The share whose verdict is not that of all the seeds."""
+    """The fraction whose verdict is not that of all the seeds."""
     reversed: float
-    """The share whose means are in the other order than those of all the seeds, whatever the verdict."""
+    """The fraction whose means are in the other order than those of all the seeds, whatever the verdict."""
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,20 @@ def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] =
     overall, found = table.mean(axis=0) @ [1, -1], []
     noise = ROUNDING * np.abs(table).max()
     for size in (size for size in sizes if 1 < size < len(table)):
-        members, exact = _subsets(len(table), size)
-        reached, differences = verdicts(question, table[members], proportions), table[members].mean(axis=1) @ [1, -1]
-        shares = {name: float(np.mean(reached == name)) for name in (*VERDICTS, *np.unique(reached).tolist())}
-        turned = np.mean(differences * np.sign(overall) < -noise) if abs(overall) > noise else 0
-        found.append(Subsets(size, len(members), exact, shares, float(np.mean(reached != whole)), float(turned)))
+        members, exact = _list_subsets(len(table), size)
+        reached = verdicts(question, table[members], proportions)
+        differences = table[members].mean(axis=1) @ [1, -1]
+        fractions = {name: float(np.mean(reached == name)) for name in (*VERDICTS, *np.unique(reached).tolist())}
+        reversed_order = np.mean(differences * np.sign(overall) < -noise) if abs(overall) > noise else 0
+        found.append(
+            Subsets(size, len(members), exact, fractions, float(np.mean(reached != whole)), float(reversed_order))
+        )
     return FewerSeeds(len(table), str(whole), tuple(found))
 
 
-def _subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], bool]:
+def _list_subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], bool]:
     """Every subset and True or, if there are too many, the first seeds and a random sample of subsets, and False."""
     if math.comb(total, size) <= MAX_ENUMERATED:
         return np.array(list(combinations(range(total), size)), np.int32), True
-    orders = generator().random_sample((RESAMPLES, total)).argsort(axis=1)
+    orders = draw_orders(total, RESAMPLES)
     return np.vstack([np.arange(total), orders])[:, :size], False

@@ -32,7 +32,7 @@ NO_DOSE = NotEstimable("the larger manifests hold no more signatures than the sm
 
 Verdict = Literal["replicates", "flat floor", "inconclusive"]
 Length = Literal["exposure", "updates"]
-Runs: TypeAlias = Float[np.ndarray, "seed size length"]
+Sweep: TypeAlias = Float[np.ndarray, "seed size length"]
 """A value for each run of a sweep, by seed, N_unique and length of training. It is NaN where there is no run."""
 
 
@@ -93,18 +93,18 @@ def trend(
     The columns `exposure`, `signatures` and `constant_METRIC` (the floor) are used if the table has them. `margin` is
     the gain that counts as none. Every interval is over seeds, so cells may share weights and manifests.
     """
-    held, sizes, places = _design(frame, metric)
+    held, sizes, places = _find_design(frame, metric)
     scores = _take(frame[metric], places)
     if np.nanmin(scores) < 0 or np.nanmax(scores) > 1:
         raise CannotEstimate(f"{metric} is not a fraction between 0 and 1")
-    seeds, lengths = _complete(scores)
+    seeds, lengths = _find_complete(scores)
     levels = dict(zip(sizes.tolist(), scores[seeds][:, :, lengths].mean(axis=2).T, strict=True))
     low, high = levels[sizes[0]], levels[sizes[-1]]
     gain, baseline = require(contrast(high, low, examples=examples)), float(low.mean())
     means = {
         size: require(mean(values, examples=examples)) for size, values in levels.items() if np.isfinite(values).any()
     }
-    dose, lengths_compared = _dose(frame, places), _exposure_ends(scores, held)
+    dose, lengths_compared = _count_signatures_gained(frame, places), _average_length_ends(scores, held)
     if isinstance(lengths_compared, NotEstimable):
         exposure_gain: Maybe[Estimate] = lengths_compared
         lead: Maybe[Estimate] = lengths_compared
@@ -122,10 +122,12 @@ def trend(
         scores=means,
         baseline=baseline,
         gain=gain,
-        closed_headroom=_closed_headroom(low, high),
-        per_log_n=_per_log_n(levels, resamples, examples),
+        closed_headroom=_estimate_closed_headroom(low, high),
+        per_log_n=_estimate_slope_per_log_n(levels, resamples, examples),
         dose=dose if isinstance(dose, NotEstimable) else mean(dose, share=False),
-        per_signature=dose if isinstance(dose, NotEstimable) else _per_signature(low, high, dose[seeds], resamples),
+        per_signature=dose
+        if isinstance(dose, NotEstimable)
+        else _estimate_slope_per_signature(low, high, dose[seeds], resamples),
         exposure_gain=exposure_gain,
         lead=lead,
         flat=equivalence(gain, margin, [high, low], floor=floor),
@@ -138,11 +140,11 @@ def trend(
 
 def signature_doses(frame: pd.DataFrame, metric: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
     """Return what `Trend.dose` would be with each of the `counts` as the runs' signatures."""
-    *_, places = _design(frame, metric)
-    return {name: float(np.nanmean(_rise(_take(column, places)))) for name, column in counts.items()}
+    *_, places = _find_design(frame, metric)
+    return {name: float(np.nanmean(_measure_rise(_take(column, places)))) for name, column in counts.items()}
 
 
-def _design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float[np.ndarray, " size"], Runs]:
+def _find_design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float[np.ndarray, " size"], Sweep]:
     """Return what is held equal across the sweep, its sizes, and each run's place in the frame."""
     for name in (metric, "n_unique", "seed"):
         if name not in frame:
@@ -155,7 +157,7 @@ def _design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float[np.n
     usable = np.isfinite(pd.to_numeric(frame[metric], "coerce")) & frame["n_unique"].notna()
     if lengths:  # An untrained model saw none of its manifest.
         usable &= frame[lengths].ne(0).all(axis=1)
-    runs = frame[["n_unique", "seed", *lengths]].assign(place=np.arange(len(frame)), none=0)[usable]
+    runs = frame[["n_unique", "seed", *lengths]].assign(place=np.arange(len(frame)))[usable]
     sizes = np.unique(runs["n_unique"].to_numpy(float))
     if len(sizes) < 2:
         raise CannotEstimate(f"fewer than two levels of n_unique have a trained run with a value of {metric}")
@@ -172,12 +174,13 @@ def _design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float[np.n
     return held, sizes, rows
 
 
-def _take(column: pd.Series | np.ndarray, places: Runs) -> Runs:
+def _take(column: pd.Series | np.ndarray, places: Sweep) -> Sweep:
+    """Return a column's value at each of the places in the frame, or NaN where there is no run."""
     values = np.append(pd.to_numeric(pd.Series(column), "coerce").to_numpy(float, na_value=np.nan), np.nan)
     return values[np.nan_to_num(places, nan=-1).astype(int)]
 
 
-def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.ndarray, " seed"], np.ndarray]:
+def _find_complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.ndarray, " seed"], np.ndarray]:
     """The seeds and the `other` levels that keep the most runs at the two ends with none missing among them."""
     both = np.isfinite(values[:, 0] + values[:, -1])
     if not both.any():
@@ -189,45 +192,45 @@ def _complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[np.nd
     return having[:, last], order[: last + 1]
 
 
-def _ends(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, "2 seed"]:
+def _average_ends(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, "2 seed"]:
     """Return each seed's mean at the first level and at the last, or NaN for a seed that is left out."""
-    seeds, others = _complete(values)
+    seeds, others = _find_complete(values)
     return np.where(seeds, values[:, [0, -1]][:, :, others].mean(axis=2).T, np.nan)
 
 
-def _rise(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, " seed"]:
-    first, last = _ends(values)
+def _measure_rise(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, " seed"]:
+    first, last = _average_ends(values)
     return last - first
 
 
 @estimator
-def _dose(frame: pd.DataFrame, places: Runs) -> Float[np.ndarray, " seed"]:
+def _count_signatures_gained(frame: pd.DataFrame, places: Sweep) -> Float[np.ndarray, " seed"]:
     if "signatures" not in frame or frame["signatures"].isna().all():
         raise CannotEstimate("the results hold neither the manifests' measures nor a column 'signatures'")
     counts = _take(frame["signatures"], places)
     if (np.isnan(counts) & np.isfinite(places)).any():
         raise CannotEstimate("some runs have no count of signatures")
-    return _rise(counts).round(9)
+    return _measure_rise(counts).round(9)
 
 
 @estimator
-def _exposure_ends(scores: Runs, held: str | None) -> Float[np.ndarray, "2 seed"]:
+def _average_length_ends(scores: Sweep, held: str | None) -> Float[np.ndarray, "2 seed"]:
     crossed = scores[:, :, np.isfinite(scores[:, 0] + scores[:, -1]).any(axis=0)]
     if crossed.shape[2] < 2:
         raise CannotEstimate(f"{held or 'exposure'} was not varied at both ends of n_unique")
-    return _ends(crossed.swapaxes(1, 2))
+    return _average_ends(crossed.swapaxes(1, 2))
 
 
 @estimator
-def _closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
+def _estimate_closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
     if low.mean() >= 1:
         raise CannotEstimate("the score is already perfect at the smallest n_unique")
-    return _ratio(high - low, 1 - low, "the headroom")
+    return _estimate_ratio(high - low, 1 - low, "the headroom")
 
 
 @estimator
-def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resamples: int) -> Slope:
-    require(_closed_headroom(low, high))
+def _estimate_slope_per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resamples: int) -> Slope:
+    require(_estimate_closed_headroom(low, high))
     gain, room = high - low, 1 - low
     if dose.mean() <= 0:
         raise CannotEstimate(NO_DOSE.reason)
@@ -237,12 +240,13 @@ def _per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resample
     own: Maybe[tuple[float, ...]] = NotEstimable("a seed gains no signatures or has no headroom, so has no slope")
     if (room > 0).all() and (dose > 0).all():
         own = tuple((gain / room / dose).tolist())
-    return Slope(_ratio(gain, linearised, "the gain in signatures"), published, own)
+    return Slope(_estimate_ratio(gain, linearised, "the gain in signatures"), published, own)
 
 
 @estimator
-def _per_log_n(levels: dict[float, np.ndarray], resamples: int, examples: float) -> Slope:
-    if len(sizes := [size for size, values in levels.items() if size > 0 and np.isfinite(values).all()]) < 2:
+def _estimate_slope_per_log_n(levels: dict[float, np.ndarray], resamples: int, examples: float) -> Slope:
+    sizes = [size for size, values in levels.items() if size > 0 and np.isfinite(values).all()]
+    if len(sizes) < 2:
         raise CannotEstimate("n_unique = 0 has no logarithm, which leaves one level")
     x = np.log(sizes) - np.log(sizes).mean()
     table = np.column_stack([levels[size] for size in sizes])
@@ -251,7 +255,7 @@ def _per_log_n(levels: dict[float, np.ndarray], resamples: int, examples: float)
     return Slope(estimate, bootstrap_interval(slopes, resamples=resamples), tuple(slopes.tolist()))
 
 
-def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
+def _estimate_ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], bottom_name: str) -> Estimate:
     """Return the ratio of two paired samples' means, with Fieller's interval."""
     value = float(top.mean() / bottom.mean())
     residuals = top - value * bottom
@@ -261,8 +265,9 @@ def _ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, " seed"], 
     # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.
     (c, b), (_, a) = np.cov(residuals, bottom) / ratio.n * stdtrit(ratio.df, 1 - ALPHA / 2) ** 2
     interval: Maybe[Interval] = NotEstimable(f"{bottom_name} cannot be told from zero, so the ratio has no bound")
-    if (lead := bottom.mean() ** 2 - a) > 0:
-        interval = Interval(*sorted((value + np.roots([lead, 2 * b, -c])).tolist()))
+    leading_coefficient = bottom.mean() ** 2 - a
+    if leading_coefficient > 0:
+        interval = Interval(*sorted((value + np.roots([leading_coefficient, 2 * b, -c])).tolist()))
     return replace(ratio, interval=interval, p=require(mean(top, share=False)).p)
 
 

@@ -21,7 +21,7 @@ class Component:
     variance: float
     share: float
     interval: Interval
-    """Of the share, at 95%."""
+    """Of `share`, its proportion of the whole, at 95%."""
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,20 @@ class Variance:
 
 @estimator
 def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]) -> Variance:
-    """Return each source's share of the variance of `metric`, in a table with a run for each combination of levels.
+    """Return each source's proportion of the variance of `metric`, given a run for each combination of levels.
 
     The sources are crossed random effects. The estimates come from the mean squares, and the intervals from their
     generalized pivots (Weerahandi), which take the effects to be normal.
     """
     if len(sources) < 2:
         raise CannotEstimate("it takes at least two sources of chance that vary")
+    # `by_seed` makes a column of each cell, so the run's seed becomes a factor, and all the runs go in one row.
     runs = frame.assign(**{"the run's seed": frame.get("seed"), "seed": 0})
     named = ["the run's seed" if name == "seed" else name for name in sources]
     flat = require(by_seed(runs, metric, named)).iloc[0]
     scores = np.full([len(levels) for levels in flat.index.levels], np.nan)  # type: ignore[attr-defined]
     scores[tuple(flat.index.codes)] = flat  # type: ignore[attr-defined]
-    scores = _complete(scores)
+    scores = _drop_incomplete_levels(scores)
     if not is_noise(scores.std(), scores):
         raise CannotEstimate(NO_VARIANCE.reason)
     axes = range(scores.ndim)
@@ -60,32 +61,33 @@ def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]
     runs_a_level = [scores.size / math.prod(scores.shape[axis] for axis in term) for term in terms]
     expected = np.array([[set(term) <= set(other) for other in terms] for term in terms]) * runs_a_level
 
-    def parts(mean_squares: np.ndarray) -> np.ndarray:
+    def solve_components(mean_squares: np.ndarray) -> np.ndarray:
         own = mean_squares @ np.linalg.inv(expected).T
         together = own[..., scores.ndim :].sum(axis=-1, keepdims=True)
         return np.maximum(np.concatenate([own[..., : scores.ndim], together], axis=-1), 0)
 
-    best, draws = parts(squares / df), parts(squares / generator().chisquare(df, (RESAMPLES, len(df))))
-    bounds = np.quantile(draws / draws.sum(axis=1, keepdims=True), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
-    components = {
-        name: Component(variance, share, Interval(min(low, share), max(high, share)))
-        for name, variance, share, low, high in zip(
-            [*sources, INTERACTIONS], best.tolist(), (best / best.sum()).tolist(), *bounds.tolist(), strict=True
-        )
-    }
-    return Variance(
-        components, math.sqrt(best.sum()), dict(zip(sources, scores.shape, strict=True)), len(flat) - scores.size
+    best, draws = (
+        solve_components(squares / df),
+        solve_components(squares / generator().chisquare(df, (RESAMPLES, len(df)))),
     )
+    bounds = np.quantile(draws / draws.sum(axis=1, keepdims=True), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    components = {}
+    for name, variance, (low, high) in zip([*sources, INTERACTIONS], best.tolist(), bounds.T.tolist(), strict=True):
+        proportion = float(variance / best.sum())
+        components[name] = Component(variance, proportion, Interval(min(low, proportion), max(high, proportion)))
+    levels = dict(zip(sources, scores.shape, strict=True))
+    return Variance(components, math.sqrt(best.sum()), levels, left_out=len(flat) - scores.size)
 
 
-def _complete(scores: Float[np.ndarray, "*source"]) -> Float[np.ndarray, "*source"]:
-    """Drop the levels with the largest share of missing runs, one at a time, until none is missing."""
-    while (missing := np.isnan(scores)).any():
-        shares = [
+def _drop_incomplete_levels(scores: Float[np.ndarray, "*source"]) -> Float[np.ndarray, "*source"]:
+    """Drop the levels with the largest fraction of missing runs, one at a time, until none is missing."""
+    while np.isnan(scores).any():
+        missing = np.isnan(scores)
+        fractions = [
             np.moveaxis(missing, axis, 0).reshape(size, -1).mean(axis=1) for axis, size in enumerate(scores.shape)
         ]
-        axis = max(range(scores.ndim), key=lambda axis: (len(shares[axis]) > 2, shares[axis].max()))
-        scores = np.delete(scores, shares[axis].argmax(), axis)
+        axis = max(range(scores.ndim), key=lambda axis: (len(fractions[axis]) > 2, fractions[axis].max()))
+        scores = np.delete(scores, fractions[axis].argmax(), axis)
     if min(scores.shape) < 2:
         raise CannotEstimate("the sources are not crossed: sweep each over two or more values, in every combination")
     return scores

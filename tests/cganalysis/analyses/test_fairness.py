@@ -11,7 +11,7 @@ from cganalysis.analyses.standard import fairness
 from cganalysis.store import layout
 from cgjax.config import grid
 from tests.support.reports import axes_of, report_of
-from tests.support.simulated import simulate
+from tests.support.simulated import EXAMPLES, simulate
 
 
 def em(settings, random):
@@ -53,7 +53,7 @@ def test_forcing_is_a_difference_of_gains(found):
     row = table(forcing).set_index("N_unique").loc["500 to 4,000"]
     change = row["forced - unforced"]
     assert (row["gain, forced"].value, row["gain, unforced"].value) == pytest.approx((forced.mean(), unforced.mean()))
-    errors = scores.loc[:, (slice(None), [500, 4000])].var() / len(scores)
+    errors = scores.loc[:, (slice(None), [500, 4000])].var().clip(lower=(0.5 / EXAMPLES) ** 2) / len(scores)
     df = errors.sum() ** 2 / (errors**2).sum() * (len(scores) - 1)
     expected = stats.t.interval(0.95, df, forced.mean() - unforced.mean(), errors.sum() ** 0.5)
     assert (change.low, change.high) == pytest.approx(expected)

@@ -1,12 +1,14 @@
 """The scaling analysis's findings, tables and figures."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from cganalysis.analyses import scaling_fits as fits
 from cganalysis.analyses.blocks import Figure, Table
+from cganalysis.stats import NotEstimable
+from cganalysis.stats.multiplicity import Family
 from cganalysis.store import reader
+from cganalysis.store.metrics import describe
 from cganalysis.store.reader import Store
 from cgjax.config import grid
 from tests.support.reports import axes_of, report_of
@@ -19,19 +21,29 @@ def test_curves_collapse_against_the_axis_that_drives_them_and_no_other():
     assert found.laws["d_eff"].exponent.value == pytest.approx(-0.5, abs=0.02)
     verdicts = {name: predictor.verdict for name, predictor in found.collapse.predictors.items()}
     assert list(verdicts.items()) == [("d_eff", "collapse"), ("contexts", "no collapse"), ("episodes", "no collapse")]
-    (sentence,) = fits.best_predictor(found.collapse)
+    (sentence,) = fits.word_best_predictor(found.collapse)
     assert "held-out curve is d_eff" in sentence
     assert "clearly ahead" in sentence
-    assert fits.collapses(found.collapse, "contexts").startswith("The curves do not collapse")
+
+
+@pytest.mark.parametrize(("seeds", "noise"), [(3, 0.008), (3, 0.03), (4, 0.02), (10, 0.008)])
+def test_a_sentence_and_its_table_give_one_verdict(seeds, noise):
+    collapse = analysed(simulated(seeds=seeds, repeats=(1, 4), noise=noise)).collapse
+    family = Family([*fits.list_ps(collapse, judged=True), *[0.9] * 100])
+    (ranking,) = fits.tabulate_ranking("collapse", collapse, describe("em"), family, judged=True)
+    for row in ranking.rows[:-1]:
+        sentence = fits.word_collapse(collapse, row["measure"], family)
+        for in_table, in_sentence in (("no collapse", "do not"), ("inconclusive",) * 2, ("correcting",) * 2):
+            assert (in_table in row["curves"]) == (in_sentence in sentence)
 
 
 def test_noise_is_no_collapse_and_twins_are_a_tie():
     runs = simulated()
     noise = analysed(runs.assign(error=np.random.default_rng(0).normal(0.5, 0.02, len(runs)))).collapse
     assert {predictor.verdict for predictor in noise.predictors.values()} == {"inconclusive"}
-    assert "not clearly better than predicting a constant" in next(fits.best_predictor(noise))
+    assert "not clearly better than predicting a constant" in next(fits.word_best_predictor(noise))
     twins = analysed(runs.assign(saturated=1.0), ["radius", "d_eff", "saturated"]).collapse
-    best, flat = fits.best_predictor(twins)
+    best, flat = fits.word_best_predictor(twins)
     assert "cannot be told apart" in best
     assert "saturated is not estimable, because it is 1 in every run" in flat
 
@@ -39,7 +51,7 @@ def test_noise_is_no_collapse_and_twins_are_a_tie():
 def test_few_seeds_or_one_curve_give_an_order_but_no_verdict():
     alone = analysed(simulated(seeds=1).drop(columns="seed")).collapse
     assert next(iter(alone.predictors)) == "d_eff"
-    assert "may be chance" in next(fits.best_predictor(alone))
+    assert "may be chance" in next(fits.word_best_predictor(alone))
     assert not alone.predictors["d_eff"].verdict
     single = analysed(simulated().query("curve == 'random'")).collapse
     assert (single.held_out, single.predictors["d_eff"].verdict.reason) == ("cell", "there is only one curve")
@@ -49,11 +61,11 @@ def test_few_seeds_or_one_curve_give_an_order_but_no_verdict():
 def test_seen_error_that_is_high_or_still_falls_is_a_warning():
     runs = simulated(repeats=(1, 4, 16))
     jitter = np.random.default_rng(0).random(len(runs)) / 1000
-    assert "no score on seen" in fits.saturation(analysed(runs))
-    assert "at most 5% in every cell" in fits.saturation(analysed(runs.assign(seen_error=0.01 + jitter)))
-    warning = fits.saturation(analysed(runs.assign(seen_error=0.395 / runs["repeats"] + jitter)))
-    assert "above 5% in 20 of 30 cells" in warning
-    assert "still falls by 3.7 points" in warning
+    assert isinstance(analysed(runs).saturation, NotEstimable)
+    assert analysed(runs.assign(seen_error=0.01 + jitter)).saturation == []
+    high, falling = analysed(runs.assign(seen_error=0.395 / runs["repeats"] + jitter)).saturation
+    assert "20 of 30" in high
+    assert "3.7 points" in falling
 
 
 def drawn(path):
@@ -116,9 +128,9 @@ def test_the_selection_grid_counts_signatures_and_lines_up_the_transfer_check(tm
     sample = np.arange(0, 400, 2)
     nearest = {"nearest_rows": sample, "nearest": (1 + sample) / 400}
     # Every third row is scored, and the far ones are wrong.
-    scored = pd.DataFrame({"rows": np.arange(0, 600, 3)}).eval("ta = rows < 200")
+    scored = {"rows": np.arange(0, 600, 3), "ta": np.arange(0, 600, 3) < 200}
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: measures(self, run) | nearest)
-    monkeypatch.setattr(Store, "examples", lambda self, run: scored)
+    monkeypatch.setattr(Store, "example_scores", lambda self, run: scored)
     monkeypatch.setattr(reader, "_measured", lambda record: measured(record) | {"radius": 1.0})
     (predictors, _), tables = drawn(store)
     assert "The prediction from D_eff is not estimable" in predictors.findings[-1]

@@ -39,7 +39,7 @@ def test_the_command_analyses_another_trainers_table(tmp_path):
     assert "evaluation contexts is not known" in str(found["scaling"]["cells"][0]["binomial"])
     with pytest.raises(InputError, match="method"):
         command(path, "--metric", "success")
-    with pytest.raises(InputError, match=r"line 2: k is 16, which is no share"):
+    with pytest.raises(InputError, match=r"line 2: k is 16"):
         command(*arguments, "--seen", "k")
 
 

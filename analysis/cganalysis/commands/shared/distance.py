@@ -27,7 +27,8 @@ class Term(NamedTuple):
     weight: float = 1
 
     def __str__(self) -> str:
-        return f"{f'{self.weight:g} x ' * (self.weight != 1)}{self.kind}({_brief(self.columns)})"
+        text = f"{self.kind}({_abbreviate(self.columns)})"
+        return text if self.weight == 1 else f"{self.weight:g} x {text}"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Distance:
 
         `scores` are columns that are no part of a context.
         """
-        terms = [_term(text, first) for text in texts]
+        terms = [_parse_term(text, first) for text in texts]
         taken = {*scores, *chain.from_iterable(term.columns for term in terms)}
         rest = [name for name in first.context_names if name not in taken]
         if not rest and not (terms and all(term.columns for term in terms)):
@@ -56,7 +57,8 @@ class Distance:
     def __str__(self) -> str:
         used = {name for term in self.terms for name in term.columns}
         unused = [name for name in self.first.names if name not in used]
-        return " + ".join(map(str, self.terms)) + f"; not used: {_brief(unused)}" * bool(unused)
+        text = " + ".join(map(str, self.terms))
+        return f"{text}; not used: {_abbreviate(unused)}" if unused else text
 
     @property
     def is_metric(self) -> bool:
@@ -67,8 +69,10 @@ class Distance:
         context_files = [self.first, *others]
         parts: list[list[Contexts]] = [[] for _ in context_files]
         for term in self.terms:
-            columns = [term.columns, *(self._matched(term.columns, other, scores) for other in others)]
-            for file, own, values in zip(context_files, parts, _values(term.kind, context_files, columns), strict=True):
+            columns = [term.columns, *(self._match_columns(term.columns, other, scores) for other in others)]
+            for file, own, values in zip(
+                context_files, parts, _read_values(term.kind, context_files, columns), strict=True
+            ):
                 try:
                     own.append(KINDS[term.kind](values, term.weight))
                 except BadContext as error:
@@ -77,7 +81,7 @@ class Distance:
                     raise InputError(f"{file.path}, under {term}: {error}") from None
         return [hybrid(*own) for own in parts]
 
-    def _matched(self, names: list[str], other: ContextFile, scores: Sequence[str]) -> list[str]:
+    def _match_columns(self, names: list[str], other: ContextFile, scores: Sequence[str]) -> list[str]:
         """Return another file's columns for these: by name if both files have names, and otherwise by position."""
         if self.first.named and other.named:
             return [other.column(name, by_place=False) for name in names]
@@ -87,7 +91,8 @@ class Distance:
                 f"{self.first.path} has {len(own)} columns of context and {other.path} has {len(theirs)}. Give both "
                 "the same columns, or a header that names them."
             )
-        return list(map(dict(zip(own, theirs, strict=True)).__getitem__, names))
+        their_name = dict(zip(own, theirs, strict=True))
+        return [their_name[name] for name in names]
 
 
 def check_size(first: int, second: int, remedy: str) -> None:
@@ -95,7 +100,7 @@ def check_size(first: int, second: int, remedy: str) -> None:
         raise InputError(f"{first:,} x {second:,} distances are more than the limit of {MAX_DISTANCES:.0e}. {remedy}")
 
 
-def _term(text: str, file: ContextFile) -> Term:
+def _parse_term(text: str, file: ContextFile) -> Term:
     kind, _, columns = (part.strip() for part in text.partition(":"))
     if kind.lower() not in KINDS:
         raise InputError(f"--distance {text}: '{kind}' is not a kind of distance. {suggest(kind, KINDS)}")
@@ -114,22 +119,22 @@ def _term(text: str, file: ContextFile) -> Term:
     return Term(kind.lower(), list(dict.fromkeys(names)), weight)
 
 
-def _values(kind: str, context_files: Sequence[ContextFile], columns: Sequence[list[str]]) -> list[Any]:
+def _read_values(kind: str, context_files: Sequence[ContextFile], columns: Sequence[list[str]]) -> list[Any]:
     """Each file's values. The files are read alike, so that a level or a member means the same in all."""
     files = list(zip(context_files, columns, strict=True))
     if kind in ("hamming", "jaccard"):
         numeric = np.all([[file.is_all_numbers(name) for name in names] for file, names in files], axis=0)
         if kind == "jaccard" and (len(numeric) == 1 or not numeric.all()):
-            return _incidence([file.sets(names) for file, names in files])
+            return _build_incidence([file.sets(names) for file, names in files])
         if not numeric.all():
-            levels = [_mixed_levels(file, names, numeric) for file, names in files]
+            levels = [_read_mixed_levels(file, names, numeric) for file, names in files]
             for place in np.flatnonzero(~numeric):
                 _note_look_alikes(columns[0][place], np.concatenate([each[:, place] for each in levels]))
             return levels
     return [file.numbers(names) for file, names in files]
 
 
-def _mixed_levels(file: ContextFile, names: list[str], numeric: np.ndarray) -> np.ndarray:
+def _read_mixed_levels(file: ContextFile, names: list[str], numeric: np.ndarray) -> np.ndarray:
     columns = [
         (file.numbers([name]) + 0.0).astype(str) if is_number else file.levels([name])
         for name, is_number in zip(names, numeric, strict=True)
@@ -140,12 +145,13 @@ def _mixed_levels(file: ContextFile, names: list[str], numeric: np.ndarray) -> n
 def _note_look_alikes(column: str, levels: np.ndarray) -> None:
     first: dict[str, str] = {}
     for level in np.unique(levels).tolist():
-        if (twin := first.setdefault(name_key(level).rstrip("."), level)) != level:
+        twin = first.setdefault(name_key(level).rstrip("."), level)
+        if twin != level:
             logger.warning(f"in the column '{column}', '{twin}' and '{level}' count as different levels.")
             return
 
 
-def _incidence(files: Sequence[Sequence[set[Any]]]) -> list[sparse.csr_array]:
+def _build_incidence(files: Sequence[Sequence[set[Any]]]) -> list[sparse.csr_array]:
     ids = {member: place for place, member in enumerate({member for sets in files for row in sets for member in row})}
     matrices = []
     for sets in files:
@@ -155,5 +161,5 @@ def _incidence(files: Sequence[Sequence[set[Any]]]) -> list[sparse.csr_array]:
     return matrices
 
 
-def _brief(names: Sequence[str]) -> str:
+def _abbreviate(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 8 else f"{len(names):,} columns, {names[0]} to {names[-1]}"

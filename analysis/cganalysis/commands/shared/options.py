@@ -50,23 +50,27 @@ class Amount(NamedTuple):
         """The amount in the unit of the metric's column, which is a `fraction` or not."""
         if self.percent and not fraction:
             raise InputError(
-                f"{self.flag} {self.text} is in percent, but {metric} is not known to be a share. Give it in the "
+                f"{self.flag} {self.text} is in percent, but {metric} is not known to be a proportion. Give it in the "
                 f"unit of {metric}, or name that column '{metric} (%)' if it is in percent."
             )
         if fraction and not self.percent and abs(self.value) >= 0.25:
-            raise InputError(
+            message = (
                 f"{self.flag} {self.text} could be a fraction or percentage points. For points, write {self.text}%."
-                + f" For the fraction, write {100 * self.value:g}%." * (abs(self.value) < 1)
             )
+            if abs(self.value) < 1:
+                message += f" For the fraction, write {100 * self.value:g}%."
+            raise InputError(message)
         return self.value
 
 
 def amount(flag: str, text: str, *, positive: bool = True) -> Amount:
-    signed = re.sub(r"\s*pp$", "%", text.strip(), flags=re.IGNORECASE)
-    value = parse(signed, ".")
+    """Read `3%`, `3pp` or `0.03`."""
+    written = re.sub(r"\s*pp$", "%", text.strip(), flags=re.IGNORECASE)
+    value = parse(written, ".")
     if value is None or not math.isfinite(value) or "," in text or (positive and value <= 0):
-        raise InputError(f"{flag} {text} is not a {'positive ' * positive}number. Write it as 3% or 0.03.")
-    return Amount(flag, text, value, signed.endswith("%"))
+        wanted = "a positive number" if positive else "a number"
+        raise InputError(f"{flag} {text} is not {wanted}. Write it as 3% or 0.03.")
+    return Amount(flag, text, value, written.endswith("%"))
 
 
 def names(text: str) -> list[str]:

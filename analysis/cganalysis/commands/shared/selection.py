@@ -18,7 +18,7 @@ from cganalysis.results.columns import is_ours
 from cganalysis.results.grouping import group_by
 from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import FULL_SCALE, Runs, find_column, list_choices
-from cganalysis.results.sweeps import sweeps
+from cganalysis.results.sweeps import find_sweeps
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric
 
@@ -33,36 +33,42 @@ def load(
     replicates: bool = False,
     wide: bool | None = None,
 ) -> tuple[Runs, Metric]:
-    """The runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
-    runs = load_results(*paths, encoding=encoding, replicates=replicates, wide=wide)
-    for column, values in filters:
-        runs = runs.where(column, values)
-    if is_ours(runs.frame) and (scales := [scale for scale in runs.levels("scale") if scale != FULL_SCALE]):
-        runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
-    noted = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
-    runs = runs.noting(*(f"{dataset}: {note}" for dataset, note in noted if note))
+    """Return the runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
+    runs = apply_filters(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), filters)
     return checks.scored(runs.noting(*notices.sampling(runs)), metric or find_main_metric(runs, usual))
 
 
-def by_level(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
+def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
+    """Return the runs that `--where` keeps, with notes on their scale and their data."""
+    for column, values in filters:
+        runs = runs.where(column, values)
+    scales = [scale for scale in runs.levels("scale") if scale != FULL_SCALE]
+    if scales and is_ours(runs.frame):
+        runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
+    data_notes = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
+    return runs.noting(*(f"{dataset}: {note}" for dataset, note in data_notes if note))
+
+
+def split_levels(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
     """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
     parts = group_by(runs, checks.limited(runs.frame, [find_column(runs, name) for name in by]), unset_rank=math.inf)
     return [({name: UNSET if pd.isna(x) else x for name, x in zip(by, key, strict=True)}, part) for key, part in parts]
 
 
-def completed(runs: Runs, flag: str, choice: Choice, count: int) -> Choice:
+def complete_choice(runs: Runs, flag: str, choice: Choice, count: int) -> Choice:
     """A choice whose values some run has. They may be left out if the column has just `count` levels."""
     column = find_column(runs, choice.column)
-    if len(values := choice.values or list_choices(runs, column)) != count:
+    values = choice.values or list_choices(runs, column)
+    if len(values) != count:
         raise InputError(
             f"{flag} {choice.column} needs {count} levels, and the runs have {len(values)}: {', '.join(values[:20])}. "
             f"Name them, as in {choice.column}={','.join('ABC'[:count])}."
         )
-    runs.where(column, values)
+    runs.where(column, values)  # It refuses a value that no run has.
     return Choice(column, values)
 
 
-def two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
+def find_two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
     """The runs of both sides, with notes on them, and each side's, checked to be one cell. A side may have none."""
     cells = {value: runs.select({sides.column: [value]}) for value in sides.values}
     both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
@@ -72,18 +78,20 @@ def two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
     return replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells
 
 
-def two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
+def find_two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
     """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
-    found, names = sweeps(runs), []
+    found, names = find_sweeps(runs), []
     for value in sides.values:
         chosen = runs.where(sides.column, [value]).frame.index
-        if len(within := [name for name, rows in found.items() if rows.index.isin(chosen).all()]) != 1:
+        within = [name for name, rows in found.items() if rows.index.isin(chosen).all()]
+        if len(within) != 1:
             raise InputError(
                 f"{sides.column} = {value} must choose one sweep of n_unique, and chooses {len(within)}. Narrow the "
                 f"runs with --where. The sweeps are: {'; '.join(found)}."
             )
         names += within
-    if len(names := list(dict.fromkeys(names or found))) != 2:
+    names = list(dict.fromkeys(names or found))
+    if len(names) != 2:
         raise InputError(
             f"Slopes are compared between two sweeps of n_unique, and the pilot has {len(names)}: {'; '.join(names)}. "
             "Name two, as in --between dataset=scan,cogs."

@@ -1,0 +1,150 @@
+"""A score against the category of the examples, such as their length, with a series for each cell."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cganalysis.analyses import estimating
+from cganalysis.analyses.blocks import Figure, Section, Table
+from cganalysis.analyses.comparison import means_caption
+from cganalysis.analyses.plots import DOTS, DotPlot
+from cganalysis.analyses.specs import Categories
+from cganalysis.analyses.values import Value, cell_mean, score
+from cganalysis.results.examples import sampled_scores
+from cganalysis.results.grouping import count_cells, find_factors, group_by, split_data_sets
+from cganalysis.results.measured import explain_missing, find_main_metric
+from cganalysis.results.runs import Runs
+from cganalysis.results.wording import NUMBER, capital, describe, heading, natural_order
+from cganalysis.stats import Maybe, NotEstimable
+from cganalysis.stats.estimates import require
+from cganalysis.store.metrics import Metric, set_of
+
+MAX_CELLS = 12
+MAX_LABELS = 200
+MAX_UNFOLDED = 25
+MIN_UNDECLARED_LABELS = 3
+MAX_NAMED_CELLS = 5
+LENGTH_SETTING = "data.max_length"
+"""The longest training example of a benchmark whose categories are lengths."""
+
+
+def sections(spec: Categories, runs: Runs) -> Iterator[Section]:
+    for data_set in split_data_sets(runs):
+        yield analyse(data_set, data_set.metric(spec.metric), spec.grouping)
+
+
+def undeclared(runs: Runs) -> Iterator[Section]:
+    """Only where the categories are numbers, and so have an order."""
+    for data_set in split_data_sets(runs):
+        if count_cells(data_set) <= MAX_CELLS:
+            metric = data_set.metric(find_main_metric(data_set))
+            labels = _find_scores(data_set, metric, "category")["label"].unique()
+            if MIN_UNDECLARED_LABELS <= len(labels) <= MAX_LABELS and _are_numbers(labels):
+                yield analyse(data_set, metric, "category")
+
+
+def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
+    rows = _find_scores(runs, metric, grouping)
+    labels = sorted(rows["label"].unique(), key=natural_order)
+    axis = "length" if grouping == "category" and runs.levels(LENGTH_SETTING) else grouping
+    title = f"{capital(metric.label)} by {axis}"
+    fault = _explain_fault(runs, metric, grouping, labels)
+    if fault:
+        return Section(runs, title, [f"The score by {axis} is {NotEstimable(fault)}."])
+    named = len(runs.levels("cell_name")) == count_cells(runs) > 1
+    by = find_factors(runs, ["cell_name"] if named else [])
+    legend = by[0] if len(by) == 1 else "cell_name"
+    cells, means, frames = {}, {}, []
+    for levels, cell in group_by(runs, by):
+        own = rows[rows["run"].isin(cell.done["run"])]
+        if len(own):
+            cells[cell.title], means[cell.title] = cell, _estimate_means(cell, own, metric, grouping)
+            series = levels[0] if len(by) == 1 and not pd.isna(levels[0]) else describe(by, levels) or "unset"
+            frames.append(own.assign(mean=own["label"].map(means[cell.title]), **{legend: series}))
+    points = pd.concat(frames).rename(columns={"score": metric.name})
+    points = points.sort_values("label", key=lambda column: column.map(labels.index), kind="stable")
+    points[axis] = pd.to_numeric(points["label"]) if _are_numbers(labels) else points["label"].replace("", "(none)")
+    plot = DotPlot(points, axis, metric, legend if by else "", scale="linear")
+    caption = f"{capital(metric.label)} against the {axis} of the evaluation examples. {DOTS}"
+    trained_on = runs.levels(LENGTH_SETTING) if axis == "length" else []
+    if len(trained_on) == 1:
+        caption += f" The longest training examples have length {trained_on[0]:g}."
+    blocks = [Figure(f"against-{axis}", caption, plot), _tabulate_means(means, labels, axis, metric)]
+    return Section(runs, title, _word_findings(cells, means, labels, axis, metric), blocks)
+
+
+def _find_scores(runs: Runs, metric: Metric, grouping: str) -> pd.DataFrame:
+    """Return the `run`, `label`, `examples` and `score` of each finished run on each group."""
+    groups = runs.sources.groups
+    evaluation_set, column = set_of(metric.name, groups["set"].unique())
+    wanted = (groups["set"] == evaluation_set) & (groups["grouping"] == grouping) & groups["run"].isin(runs.done["run"])
+    rows = groups[wanted].reindex(columns=["run", "label", "examples", column]).dropna()
+    seeds = runs.done.reindex(columns=["run", "seed"]).set_index("run")["seed"]
+    return rows.rename(columns={column: "score"}).assign(seed=rows["run"].map(seeds))
+
+
+def _are_numbers(labels: Sequence[str] | Any) -> bool:
+    return all(re.fullmatch(NUMBER, label) for label in labels)
+
+
+def _explain_fault(runs: Runs, metric: Metric, grouping: str, labels: Sequence[str]) -> str:
+    if not labels:
+        return explain_missing(runs, metric.name) or (
+            f"these runs have no {metric.name} by {grouping}. A copy of a store needs its groups.csv"
+        )
+    if len(labels) > MAX_LABELS:
+        return f"{grouping} has {len(labels):,} values, and the limit is {MAX_LABELS}"
+    if count_cells(runs) > MAX_CELLS:
+        return f"there are {count_cells(runs)} cells, and the limit is {MAX_CELLS}. Choose some with `where`"
+    return ""
+
+
+def _estimate_means(cell: Runs, rows: pd.DataFrame, metric: Metric, grouping: str) -> dict[str, Maybe[Value]]:
+    """Return the cell's mean over seeds on each group, by its label."""
+    means = {}
+    for label, own in rows.groupby("label"):
+        items = sampled_scores(cell, metric.name, grouping, [str(label)])
+        examples = max(float(np.median(own["examples"])), 1)
+        means[str(label)] = score(estimating.mean_of(own["score"].to_numpy(float), items, metric, examples), metric)
+    return means
+
+
+def _word_findings(
+    cells: Mapping[str, Runs],
+    means: Mapping[str, Mapping[str, Maybe[Value]]],
+    labels: Sequence[str],
+    axis: str,
+    metric: Metric,
+) -> list[str]:
+    """Give the best and the worst cell over all the groups, and then how each of the best few fares along the axis."""
+    overall = {title: require(cell_mean(cell, metric)) for title, cell in cells.items()}
+    ranked = sorted(overall, key=lambda title: -metric.oriented(overall[title].value))
+
+    def word_ends(title: str) -> str:
+        own = [label for label in labels if label in means[title]]
+        if not _are_numbers(own):
+            own.sort(key=lambda label: require(means[title][label]).value)
+        return f"from {means[title][own[0]]} at {axis} {own[0]} to {means[title][own[-1]]} at {axis} {own[-1]}"
+
+    if len(ranked) == 1:
+        return [f"{capital(metric.label)} goes {word_ends(ranked[0])}."]
+    best, worst = ranked[0], ranked[-1]
+    return [
+        f"Over every {axis}, {metric.label} is best in “{best}”, at {overall[best]}, and worst in “{worst}”, at "
+        f"{overall[worst]}.",
+        " ".join(f"In “{title}”, it goes {word_ends(title)}." for title in ranked[:MAX_NAMED_CELLS]),
+    ]
+
+
+def _tabulate_means(
+    means: Mapping[str, Mapping[str, Maybe[Value]]], labels: Sequence[str], axis: str, metric: Metric
+) -> Table:
+    rows = [
+        {heading(axis): label or "(none)", **{title or metric.label: own.get(label) for title, own in means.items()}}
+        for label in labels
+    ]
+    caption = f"{capital(metric.label)} by {axis}. {means_caption([metric])}"
+    return Table(f"against-{axis}", caption, rows, folded=len(rows) > MAX_UNFOLDED)
