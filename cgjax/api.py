@@ -14,11 +14,14 @@ from cgjax.config.seeds import checked
 from cgjax.data.files import Reading
 from cgjax.data.settings import listed
 from cgjax.errors import InputError
-from cgjax.inference.kept_model import KeptModel
+from cgjax.inference.inputs import choose_strategy
+from cgjax.inference.loaded_model import LoadedModel
 from cgjax.planning.options import Options
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cgjax.tasks.seq2seq.decoding import Strategy
 
 
 def load_grid(
@@ -42,7 +45,8 @@ def load_grid(
     if not isinstance(grid, Mapping):
         return load(str(grid), scale, overrides, chosen, num_seeds)
     table = plain(grid)
-    if not re.fullmatch(r"\w[\w -]{0,59}", name := str(table.pop("name", "notebook"))):
+    name = str(table.pop("name", "notebook"))
+    if not re.fullmatch(r"\w[\w -]{0,59}", name):
         raise InputError(f"The grid's name {name!r} names files. Use up to 60 letters, digits, spaces, - and _.")
     return load(name, scale, overrides, chosen, num_seeds, table)
 
@@ -78,19 +82,29 @@ def evaluate(
     *,
     columns: str = "",
     target_lists: Literal["words", "references", "text"] | None = None,
+    beams: int = 1,
+    strategy: "Strategy | None" = None,
+    metrics: str | Path | None = None,
     trust_code: bool = False,
 ) -> "pd.DataFrame":
     """Do what `cgjax evaluate` does, for a file or a data frame of `examples`. Return the store's results."""
-    from cgjax.commands.shared.scoring_again import score_again
+    from cgjax.commands.shared.evaluating import evaluate_store
 
-    reading = Reading(tuple(listed(columns)), target_lists=target_lists)
-    score_again(str(store), Path(plain(examples, "examples")), name, reading, (), trust_code)
+    evaluate_store(
+        str(store),
+        Path(plain(examples, "examples")),
+        name,
+        Reading(tuple(listed(columns)), target_lists=target_lists),
+        strategy=choose_strategy(beams, strategy, "beams"),
+        metrics=Path(metrics) if metrics else None,
+        trust_code=trust_code,
+    )
     return cganalysis.open_store(store).results()
 
 
-def load_model(store: str | Path, run: str | None = None, *, trust_code: bool = False) -> KeptModel:
-    """Return a run whose weights were kept, given its store and its name in the results, or given its own folder.
+def load_model(store: str | Path, run: str | None = None, *, trust_code: bool = False) -> LoadedModel:
+    """Return a saved model, given its store and its run's name in the results, or given its own folder.
 
     A model that is a Python file is run only with `trust_code`.
     """
-    return KeptModel(str(store), run, trust_code)
+    return LoadedModel(str(store), run, trust_code)

@@ -7,6 +7,7 @@ import typer
 
 from cganalysis.commands.shared import options
 from cganalysis.io.text import UTF8
+from cgjax.commands.predict import Beams
 
 
 def evaluate(
@@ -26,17 +27,22 @@ def evaluate(
     ] = None,
     encoding: options.Encoding = UTF8,
     where: options.Where = None,
+    beams: Beams = 1,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="As data.metrics. Default: the launch's, with --trust-code.")
+    ] = None,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the launch's Python files.")] = False,
 ) -> None:
-    """Score every kept run on a new file, without training. The same command again resumes.
+    """Score every saved model on a new file, without training. The same command again resumes.
 
-    Exit status: 0 if every kept run was scored, 1 if some could not be, 2 for bad input.
+    Exit status: 0 if every saved model was scored, 1 if some could not be, 2 for bad input.
     """
     filters = options.filters(where)
 
-    from cgjax.commands.shared.scoring_again import score_again
+    from cgjax.commands.shared.evaluating import evaluate_store
     from cgjax.data.files import Reading
     from cgjax.data.settings import parallel_words
+    from cgjax.inference.inputs import choose_strategy
 
     reading = Reading(
         tuple(options.names(columns)),
@@ -46,4 +52,15 @@ def evaluate(
         parallel=parallel_words(parallel, "--parallel") if parallel else (),
         field=(field,) if field else (),
     )
-    raise typer.Exit(0 if score_again(store, file, name, reading, filters, trust_code, own_process=True) else 1)
+    complete = evaluate_store(
+        store,
+        file,
+        name,
+        reading,
+        filters=filters,
+        strategy=choose_strategy(beams),
+        metrics=metrics,
+        trust_code=trust_code,
+        own_process=True,
+    )
+    raise typer.Exit(0 if complete else 1)

@@ -13,7 +13,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder for the model and its tokenizer.")],
     run: Run = None,
 ) -> None:
-    """Write a kept run as a folder that transformers loads, or its adapters as one that peft loads."""
+    """Write a saved model as a folder that transformers loads, or its adapters as one that peft loads."""
     from cgjax.inference.export import write_transformers
     from cgjax.inference.saved_model import opened
 

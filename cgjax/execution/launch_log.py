@@ -83,7 +83,7 @@ def _grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
         "source": PurePath(grid.source).name,
         "scale": grid.scale,
         "description": grid.description,
-        "metrics": {cell.identity: declared.metrics(cell.prepared) for cell in plan.cells},
+        "metrics": {cell.identity: [metric._asdict() for metric in cell.prepared.metrics] for cell in plan.cells},
         "overrides": [published_override(override, grid.folder) for override in grid.overrides],
         "runs": runs,
         "analyses": declared.keeping_rules(declared.analyses(grid, plan.written, precision), earlier),

@@ -39,7 +39,7 @@ def check(plan: Plan) -> None:
         row = {key: published(value, plan.grid.folder) if is_path(key, value) else value for key, value in settings}
         row |= {"dataset": cell.dataset.name, "n_unique": cell.n_unique, "exposure": cell.exposure, "seed": run.seed}
         rows.append(row | {"updates": run.updates, "cell": run.cell.identity, "run": run.name, "status": "done"})
-    frame, scores = pd.DataFrame(rows), {m.name for cell in plan.cells for m in cell.prepared.workload.metrics}
+    frame, scores = pd.DataFrame(rows), {m.name for cell in plan.cells for m in cell.prepared.metrics}
     launch: dict[str, Any] = {"grid": plan.grid.name, "scale": plan.grid.scale, "description": "", "overrides": []}
     launch |= {"runs": list(frame["run"]), "tuning": searches(plan.written, plan.hardware.precision)}
     frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.

@@ -61,19 +61,23 @@ def _dev_overlaps(cells: Sequence[PreparedCell]) -> Iterator[DevOverlap]:
     for dataset, chooser in choosers.items():
         dev = {example[:2] for example in dataset.splits["dev"]}
         for split in ("gen", "test", *dataset.further):
-            if shared := sum(example[:2] in dev for example in dataset.splits.get(split, ())):
+            shared = sum(example[:2] in dev for example in dataset.splits.get(split, ()))
+            if shared:
                 yield DevOverlap(chooser, split, dataset, shared)
 
 
 def check_names(cells: Sequence[PreparedCell], store: StoreWriter) -> None:
-    """Refuse a further evaluation set whose name the store has given to other examples, in `cgjax evaluate`."""
-    held = {name: evaluated_set(store.folder, name) for name in layout.evaluations(store.folder)}
+    """Refuse a further evaluation set whose name `cgjax evaluate` has given to other examples or another decoding."""
     for dataset, limit in dict.fromkeys((cell.dataset, cell.cell.settings.data.eval_limit) for cell in cells):
-        for name in filter(held.get, dataset.further):
-            file = dataset.splits[name][0].file
-            if set_name(dataset.texts(name, dataset.subset(name, limit).tolist())) != held[name]:
+        for name in dataset.further:
+            stored = evaluated_set(store.folder, name)
+            if not stored:
+                continue
+            examples = set_name(dataset.texts(name, dataset.subset(name, limit).tolist()))
+            if stored != (examples, layout.GREEDY_DECODING):
+                difference = f"by {stored.decoding}" if stored.examples == examples else "of other examples"
                 raise InputError(
-                    f"data.eval: {file} would be scored as '{name}', but the store's scores of that name "
-                    f"are of other examples. Rename the file, use another --out, or delete "
+                    f"data.eval: {dataset.splits[name][0].file} would be scored as '{name}', but the store's scores of "
+                    f"that name are {difference}. Rename the file, use another --out, or delete "
                     f"{layout.evaluation(store.folder, name)}."
                 )

@@ -1,28 +1,35 @@
-"""Predicts with a saved model, by greedy decoding."""
+"""Runs a saved model on new inputs, for its outputs or its hidden states."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from flax.errors import FlaxError
-from flax.traverse_util import unflatten_dict
+from jaxtyping import Float
 
 from cgjax.engine import program_cache
 from cgjax.engine.mesh import mesh_of
 from cgjax.engine.placement import Placement
+from cgjax.engine.task import Params
 from cgjax.errors import InputError
 from cgjax.inference.inputs import Inputs, locate
-from cgjax.inference.saved_model import WEIGHTS, SavedModel
+from cgjax.inference.saved_model import WEIGHTS, SavedModel, as_one_lane
+from cgjax.models.network import SequenceModel
 from cgjax.planning.hardware import Hardware
-from cgjax.tasks.batches import DeviceData
+from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.budget import Budget
+from cgjax.tasks.seq2seq.decoding import GREEDY, Strategy
 from cgjax.tasks.seq2seq.generation import Output, PlacedModel, Sources, generate
 from cgjax.text.corpus import Side
+from cgjax.text.packing import RowShape, round_length
 
 USUAL_OUTPUT = 64
 """The length of the first cache. A step's cost grows with it, and a longer output starts again in a longer one."""
+STATE_TOKENS = 1024
+"""About how many tokens' hidden states are computed in one call."""
 
 
 class Prediction(NamedTuple):
@@ -32,25 +39,47 @@ class Prediction(NamedTuple):
     """Whether it reached the limit before its end token."""
 
 
+class ExampleStates(NamedTuple):
+    """One example's hidden states. Each side has an array for the embeddings, and then one for each layer."""
+
+    source: list[Float[np.ndarray, "source_token width"]]
+    target: list[Float[np.ndarray, "target_token width"]]
+    """Row `i` is the state from which the model predicts the target's token `i`."""
+    source_tokens: list[str]
+    target_tokens: list[str]
+    """Each token's text. That of an end token is empty."""
+
+
+@dataclass(frozen=True)
+class ReadStates:
+    """The program that returns the hidden states of a batch with one example in each row."""
+
+    network: SequenceModel
+
+    def __call__(self, data: DeviceData, params: Params, batch: Batch) -> Any:
+        source, target, _ = teacher_forcing(data, batch)
+        return self.network.hidden_states(data.variables(params), source, target)
+
+
 class Predictor:
     """Holds a saved model's weights on the first device, for any number of calls."""
 
     def __init__(self, saved: SavedModel) -> None:
         program_cache.use()
-        self._saved, hardware = saved, Hardware.detect()
+        hardware = Hardware.detect()
+        self._saved = saved
         self._budget = Budget.of(saved.arch, hardware.accelerator, hardware.memory)
         self._placement = Placement(mesh_of(hardware.devices[:1]), 1, threads=hardware.cores)
-        with self._naming_faults():
-            self._model, self._frozen = saved.network(), self._placement.share(saved.frozen())
-        one_lane = jax.tree.map(lambda array: array[None], unflatten_dict(saved.tensors(), sep="/"))
-        self._params: Any = self._placement.split(one_lane)
+        with self._explaining_errors():
+            self._network = saved.network()
+            self._frozen = self._placement.share(saved.frozen())
+        self._params = self._placement.split(as_one_lane(saved.tensors()))
 
-    def predict(self, inputs: Inputs) -> tuple[list[Prediction], list[str]]:
+    def predict(self, inputs: Inputs, strategy: Strategy | None = None) -> tuple[list[Prediction], list[str]]:
         """Return a prediction for each input, and a warning if any was cut short."""
-        with self._naming_faults():
-            outputs = self._generate(inputs)
+        outputs, tokenizer = self._generate(inputs, strategy or GREEDY), inputs.tokenizer
         predictions = [
-            Prediction(example.source, inputs.tokenizer.decode(output), inputs.tokenizer.is_cut(output))
+            Prediction(example.source, tokenizer.decode(output), tokenizer.is_cut(output))
             for example, output in zip(inputs.examples, outputs, strict=True)
         ]
         cut = [example for example, each in zip(inputs.examples, predictions, strict=True) if each.cut]
@@ -61,18 +90,47 @@ class Predictor:
             f"there. The first is for {locate(cut[0])}. --max-tokens sets that limit."
         ]
 
-    def _generate(self, inputs: Inputs) -> list[Output]:
-        side, items = Side.of(inputs.sources), np.arange(len(inputs.sources))
-        limits = np.minimum(np.full(len(items), inputs.limit), self._saved.arch.longest_target(side.lengths))
-        expected = np.full(len(items), min(self._saved.longest_target, USUAL_OUTPUT))
-        sources = Sources(items, side.lengths, limits, expected, inputs.tokenizer.ends)
-        resident = self._placement.share(side.padded())
-        data = DeviceData(resident, resident, self._frozen)
-        outputs = generate(PlacedModel(self._model, self._params, data, self._placement, self._budget), sources)[0]
-        return [outputs[item] for item in items.tolist()]
+    def hidden_states(self, inputs: Inputs, targets: Sequence[list[int]] | None) -> list[ExampleStates]:
+        """Return each input's states in a teacher-forced pass over its target, or else over its greedy output."""
+        if targets is None:
+            targets = [output.tolist() for output in self._generate(inputs, GREEDY)]
+        source_side, target_side = Side.of(inputs.sources), Side.of(targets)
+        data = self._placement.share(DeviceData.of(source_side, target_side, self._frozen))
+        program = self._placement.evaluator(ReadStates(self._network))
+        shape = RowShape(round_length(source_side.lengths.max()), round_length(target_side.lengths.max()), slots=1)
+        rows = max(STATE_TOKENS // (shape.source + shape.target), 1)
+        pieces, results = inputs.tokenizer.pieces, []
+        for first in range(0, len(targets), rows):
+            examples = np.minimum(np.arange(first, first + rows, dtype=np.int32), len(targets) - 1)
+            batch = Batch(examples[None], np.arange(rows, dtype=np.int32).reshape(1, rows, 1), shape)
+            with self._explaining_errors():
+                states = jax.device_get(program(data, self._params, batch))
+            for row, example in enumerate(range(first, min(first + rows, len(targets)))):
+                source, target = inputs.sources[example], targets[example]
+                results.append(
+                    ExampleStates(
+                        source=[layer[0, row, : len(source)].copy() for layer in states.source],
+                        target=[layer[0, row, : len(target)].copy() for layer in states.target],
+                        source_tokens=[pieces[token] for token in source],
+                        target_tokens=[pieces[token] for token in target],
+                    )
+                )
+        return results
+
+    def _generate(self, inputs: Inputs, strategy: Strategy) -> list[Output]:
+        side, count = Side.of(inputs.sources), len(inputs.sources)
+        limits = np.minimum(np.full(count, inputs.limit), self._saved.arch.longest_target(side.lengths))
+        expected = np.full(count, min(self._saved.longest_target, USUAL_OUTPUT))
+        sources = Sources(np.arange(count), side.lengths, limits, expected, inputs.tokenizer.ends)
+        on_device = self._placement.share(side.padded())
+        data = DeviceData(source=on_device, target=on_device, frozen=self._frozen)  # Generating reads no target.
+        model = PlacedModel(self._network, self._params, data, self._placement, self._budget)
+        with self._explaining_errors():
+            outputs = generate(model, sources, strategy)[0]
+        return [outputs[item] for item in range(count)]
 
     @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except FlaxError as error:

@@ -17,6 +17,7 @@ from cgjax.errors import InputError
 from cgjax.models.protocol import PolicyFamily, TextArchitecture, TextFamily
 from cgjax.models.registry import FAMILIES
 from cgjax.models.weights.hub import read_tensors, write_tensors
+from cgjax.tasks.registry import TASKS
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
 from cgjax.text.tokenizer import END, Tokenizer, of_tokens, whole_words
@@ -27,11 +28,11 @@ RECORD, WEIGHTS, TOKENIZER, CODE = "model.json", "weights.safetensors", "tokeniz
 CODE_FOLDER, MAIN = "code", "__main__.py"
 """For a model file that imports or reads others: a copy of it, with those beside it."""
 ENCODER = "encoder.safetensors"
-HOW_TO_KEEP = "Repeat the launch with --keep-weights: it trains the stored runs again, and keeps their weights."
-TEXT_TASK = "seq2seq"
-"""The task of the models that write text, and of a record that names none."""
-DEFAULT_FAMILY = "transformer"
-"""A record need not name its family. This one rebuilds both the word models and T5."""
+HOW_TO_SAVE = "Repeat the launch with --keep-weights: it trains the stored runs again, and saves their models."
+DEFAULT_TASK, DEFAULT_FAMILY = "seq2seq", "transformer"
+"""For a record that names none. That family rebuilds both the word models and T5."""
+REQUIRED_KEYS = "custom_code", "longest_target", "escapes", "words", "tokens"
+OPTIONAL_KEYS = "pattern", "respells", "prefix", "target_length", "base"
 
 
 class WritesNoText(InputError):
@@ -51,21 +52,28 @@ def write(folder: Path, workload: Workload, params: Mapping[str, Any]) -> None:
     elif isinstance(family, PolicyFamily):
         record |= _write_policy(folder, family)
     (folder / RECORD).write_text(json.dumps(record, indent=1))
-    write_tensors(folder / WEIGHTS, _by_path(params))
+    write_tensors(folder / WEIGHTS, _flatten(params))
 
 
-def _by_path(tree: Any) -> dict[str, np.ndarray]:
+def _flatten(tree: Any) -> dict[str, np.ndarray]:
     import jax
 
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
+def as_one_lane(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Return `SavedModel.tensors` as a tree of parameters, with a lane axis of one."""
+    from flax.traverse_util import unflatten_dict
+
+    return unflatten_dict({path: array[None] for path, array in tensors.items()}, sep="/")
+
+
 def _write_policy(folder: Path, family: PolicyFamily) -> dict[str, Any]:
     """Write the frozen encoder, if there is one, and return the policy's part of the record."""
     _, encoder = family.build(np.float32, 0.0)
     if encoder is not None:
-        write_tensors(folder / ENCODER, _by_path(encoder))
+        write_tensors(folder / ENCODER, _flatten(encoder))
     return {"name": family.settings.name, "architecture": asdict(family.arch)}
 
 
@@ -74,19 +82,21 @@ def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
     family, tokenizer = workload.family, workload.corpus.tokenizer
     network, _ = family.build(workload.arch, np.float32, tokenizer)
     code = family.code if family.has_own_network else None
-    size = len(tokenizer.pieces)
+    words = None
+    if not tokenizer.file:
+        words = [tokenizer.decode(np.array([token])) for token in range(END + 1, len(tokenizer.pieces))]
     record = {
         "architecture": asdict(network.arch),
         "custom_code": bool(code),
         "longest_target": int(workload.corpus.target.lengths.max()),
         "escapes": dict(tokenizer.escapes),
-        "words": None if tokenizer.file else [tokenizer.decode(ids) for ids in np.arange(END + 1, size)[:, None]],
+        "words": words,
         "tokens": tokenizer.kept,
         "pattern": tokenizer.pattern,
         "respells": tokenizer.respells,
         "prefix": tokenizer.prefix,
         "target_length": tokenizer.target_length,
-        "base": _base(family) if network.arch.adapter_parameters else None,
+        "base": _describe_base(family) if network.arch.adapter_parameters else None,
     }
     if tokenizer.file:
         shutil.copyfile(tokenizer.file, folder / TOKENIZER)
@@ -97,7 +107,7 @@ def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
     return record
 
 
-def _base(family: Any) -> dict[str, Any]:
+def _describe_base(family: Any) -> dict[str, Any]:
     """Say which pretrained model a run's adapters belong to. Every run would otherwise hold a copy of it."""
     return {"name": family.location, "revision": getattr(family.checkpoint, "commit", None), "hashes": family.hashes}
 
@@ -126,28 +136,33 @@ class SavedModel:
     @classmethod
     def read(cls, folder: Path) -> "SavedModel":
         try:
-            record = json.loads((folder / RECORD).read_bytes())
-            if (version := record["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
-                )
-            if (task := record.get("task", TEXT_TASK)) != TEXT_TASK:
-                raise WritesNoText(
-                    f"The run {folder.name} is of the {task} task, so its model writes no text. Read its {WEIGHTS} "
-                    f"and {RECORD} yourself."
-                )
-            family = FAMILIES.get(name := record.get("family", DEFAULT_FAMILY))
-            if not (family and issubclass(family, TextFamily)):
-                raise InputError(f"{folder} holds a model of the family '{name}', which this cgjax lacks. Upgrade it.")
-            rest = (record[key] for key in ("custom_code", "longest_target", "escapes", "words", "tokens"))
-            optional = {
-                key: record[key] for key in ("pattern", "respells", "prefix", "target_length", "base") if key in record
-            }
-            return cls(folder, family, family.architecture_class(**record["architecture"]), *rest, **optional)
+            return cls._from_record(folder, json.loads((folder / RECORD).read_bytes()))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / RECORD} is damaged ({type(error).__name__}). Restore it, or train the run again."
             ) from None
+
+    @classmethod
+    def _from_record(cls, folder: Path, record: Mapping[str, Any]) -> "SavedModel":
+        version = record["format_version"]
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {version}, and this cgjax reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+        task, family_name = record.get("task", DEFAULT_TASK), record.get("family", DEFAULT_FAMILY)
+        if not (task in TASKS and TASKS[task].writes_text):
+            raise WritesNoText(
+                f"The run {folder.name} is of the {task} task, so its model writes no text. Read its {WEIGHTS} "
+                f"and {RECORD} yourself."
+            )
+        family = FAMILIES.get(family_name)
+        if not (family and issubclass(family, TextFamily)):
+            raise InputError(
+                f"{folder} holds a model of the family '{family_name}', which this cgjax lacks. Upgrade it."
+            )
+        fields = {key: record[key] for key in REQUIRED_KEYS}
+        fields |= {key: record[key] for key in OPTIONAL_KEYS if key in record}
+        return cls(folder, family, family.architecture_class(**record["architecture"]), **fields)
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer
@@ -158,10 +173,11 @@ class SavedModel:
         if self.words is not None:
             own = of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
             return replace(own, target_length=self.target_length)
-        whole = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
-        whole = replace(whole, prefix=self.prefix).escaping(self.escapes)
-        whole = whole.respelling() if self.respells else whole
-        return whole.keeping(self.tokens) if self.tokens else whole
+        tokenizer = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
+        tokenizer = replace(tokenizer, prefix=self.prefix).escaping(self.escapes)
+        if self.respells:
+            tokenizer = tokenizer.respelling()
+        return tokenizer.keeping(self.tokens) if self.tokens else tokenizer
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Return the parameters, by their paths."""
@@ -196,7 +212,8 @@ class SavedModel:
 
     def network(self, dtype: Any = np.float32) -> Any:
         """Return the Flax module. This runs the saved Python file, if there is one."""
-        path = own if (own := self.folder / CODE_FOLDER / MAIN).exists() else self.folder / CODE
+        with_its_files = self.folder / CODE_FOLDER / MAIN
+        path = with_its_files if with_its_files.exists() else self.folder / CODE
         return self.family.network(self.arch, dtype, run_file(path.absolute()) if self.custom_code else None)
 
 
@@ -212,14 +229,18 @@ def opened(location: str, run: str | None) -> Iterator[SavedModel]:
 
 
 def _choose(store: Path, run: str | None) -> Path:
-    if not (kept := layout.whole_folders(store / layout.WEIGHTS)):
-        raise InputError(f"{store} holds no weights. {HOW_TO_KEEP}")
-    chosen = [path for path in kept if path.name == run] or [path for path in kept if path.name.startswith(run or "")]
-    if len(chosen) == 1:
-        return chosen[0]
-    names = [path.name for path in chosen or kept]
-    state = f"{len(chosen)} kept runs" if chosen else "no kept run"
+    saved = layout.whole_folders(store / layout.WEIGHTS)
+    if not saved:
+        raise InputError(f"{store} holds no weights. {HOW_TO_SAVE}")
+    exact = [path for path in saved if path.name == run]
+    matches = exact or [path for path in saved if path.name.startswith(run or "")]
+    if len(matches) == 1:
+        return matches[0]
+    found = f"{len(matches)} saved models" if matches else "no saved model"
+    if run:
+        found += f" whose name starts with {run}"
+    names = [path.name for path in matches or saved]
+    listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
     raise InputError(
-        f"{store} has {state}{f' whose name starts with {run}' if run else ''}. Choose one with --run, from the run "
-        f"column of its {layout.RESULTS}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}."
+        f"{store} has {found}. Choose one with --run, from the run column of its {layout.RESULTS}: {listed}."
     )

@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
+from cganalysis.store.metrics import Metric
 from cganalysis.store.paths import is_path, published
 from cgjax.config.grid import Cell, Grid
 from cgjax.config.settings import MAX_UPDATES
@@ -24,6 +25,7 @@ from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
 from cgjax.streams import Stream
 from cgjax.tasks.registry import make_workload
+from cgjax.tasks.user_metrics import MetricsFile, load_metrics_files
 from cgjax.tasks.workload import LossOptions, Workload
 
 MAX_LABEL_KEYS = 4
@@ -41,6 +43,12 @@ class PreparedCell:
     request: Request
     recipe: Recipe
     workload: Workload
+    metrics_file: MetricsFile | None = None
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """The task's scores, with the main one first, and then the user's."""
+        return self.workload.metrics + (self.metrics_file.declared if self.metrics_file else ())
 
     @property
     def dataset(self) -> Dataset:
@@ -123,7 +131,13 @@ def prepare(grid: Grid) -> list[PreparedCell]:
         _check_workload(cell, workload)
         prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, workload))
     _try_user_measures(prepared)
-    return prepared
+    return _with_user_metrics(prepared)
+
+
+def _with_user_metrics(cells: list[PreparedCell]) -> list[PreparedCell]:
+    """Give each cell that writes text the file that its `data.metrics` names, once that has been tried on its data."""
+    files = load_metrics_files([(cell.cell.settings.data.metrics, cell.workload) for cell in cells])
+    return [replace(cell, metrics_file=file) for cell, file in zip(cells, files, strict=True)]
 
 
 def _check_workload(cell: Cell, workload: Workload) -> None:

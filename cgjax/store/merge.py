@@ -1,12 +1,14 @@
 """Adds one store to another, whole or not at all."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from cganalysis.store import layout
+from cganalysis.store import layout, user_metrics
 from cganalysis.store.history import History
 from cgjax.errors import InputError
 from cgjax.store import folders
@@ -21,6 +23,7 @@ def check_mergeable(stores: Sequence[Path]) -> None:
     """Refuse stores with a damaged record, or with one run that has different results in two of them."""
     first: dict[str, tuple[Path, dict[str, Any]]] = {}
     _check_set_names(stores)
+    _check_user_metrics(stores)
     for store in stores:
         for path in (*(store / layout.GRIDS).glob("*.json"), *(store / layout.LAUNCHES).glob("*.json")):
             layout.read_grid(path)
@@ -41,20 +44,50 @@ def _check_set_names(stores: Sequence[Path]) -> None:
     named = {(store, name, held) for store, name, held in later if held}
     for store in stores if named else ():
         for run in layout.run_folders(store):
-            named |= {(store, name, scores["set"]) for name, scores in layout.read_record(run)["scores"].items()}
+            named |= {
+                (store, name, ScoredOutputs.of(scores)) for name, scores in layout.read_record(run)["scores"].items()
+            }
     for store, name, held in later:
         for other, other_name, other_held in named:
             if held and other != store and name == other_name and held != other_held:
                 raise InputError(
-                    f"The set '{name}' has other examples in {store} than in {other}, so nothing was merged. "
-                    f"Delete {layout.evaluation(store, name)}, and evaluate under another --name."
+                    f"The set '{name}' has other examples or decoding in {store} than in {other}, so nothing was "
+                    f"merged. Delete {layout.evaluation(store, name)}, and evaluate under another --name."
                 )
 
 
-def evaluated_set(store: Path, name: str) -> str | None:
-    """Return the hash of the examples that runs were scored on under this name, if any run was."""
+def _check_user_metrics(stores: Sequence[Path]) -> None:
+    """Refuse stores that hold different versions of a user's metric, since one column would mix them."""
+    versions: dict[Path, dict[str, set[str]]] = {store: defaultdict(set) for store in stores}
+    for store in stores:
+        for name, run in user_metrics.list_files(store):
+            for metric, stored in user_metrics.read(user_metrics.file_of(store, name, run)).items():
+                versions[store][metric].add(stored.fingerprint)
+    for first, second in combinations(stores, 2):
+        for metric in versions[first].keys() & versions[second].keys():
+            if versions[first][metric].isdisjoint(versions[second][metric]):
+                raise InputError(
+                    f"The metric '{metric}' came from other code in {first} than in {second}, so nothing was merged. "
+                    f"Delete {first / layout.USER_METRICS}: a launch into the merged store scores those runs again."
+                )
+
+
+class ScoredOutputs(NamedTuple):
+    """What must be the same for all the scores under one set's name."""
+
+    examples: str
+    """The hash of their text."""
+    decoding: str
+
+    @classmethod
+    def of(cls, scores: Mapping[str, Any]) -> "ScoredOutputs":
+        return cls(scores["set"], scores.get("decoding", layout.GREEDY_DECODING))
+
+
+def evaluated_set(store: Path, name: str) -> ScoredOutputs | None:
+    """Return what runs were scored on under this name after their launch, if any run was."""
     runs = layout.whole_folders(layout.evaluation(store, name))
-    return layout.read_record(runs[0])["scores"]["set"] if runs else None
+    return ScoredOutputs.of(layout.read_record(runs[0])["scores"]) if runs else None
 
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -77,7 +110,7 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     """Copy what `target` lacks. Return how many of the source's runs were added, and how many it had already."""
     present, runs = target.runs(), layout.run_folders(source)
     own, theirs = target.history(), StoreWriter(source).history()
-    for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.TENSORBOARD}/*/*/*"):
+    for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.TENSORBOARD}/*/*/*", f"{layout.USER_METRICS}/*/*.npz"):
         for path in source.glob(pattern):
             if not (copy := target.folder.joinpath(*path.parts[len(source.parts) :])).exists():
                 layout.write_file(copy, path.read_bytes())

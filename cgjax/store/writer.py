@@ -155,6 +155,8 @@ class StoreWriter:
     def remove_run(self, run: str) -> None:
         """Delete a run, with its saved weights and state, its later scores and its TensorBoard curves."""
         cell, _, seed = run.partition("-")
+        for path in (self.folder / layout.USER_METRICS).glob(f"*/{run}.npz"):
+            path.unlink(missing_ok=True)
         for name in layout.evaluations(self.folder):
             folders.remove(layout.evaluation(self.folder, name) / run, self.worker.scratch)
         for place in (f"{layout.WEIGHTS}/{run}", f"{layout.TENSORBOARD}/{cell}/seed={seed}", f"{layout.RUNS}/{run}"):

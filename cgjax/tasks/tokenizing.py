@@ -32,7 +32,7 @@ def tokenize(dataset: Dataset, family: TextFamily, prefix: str = "") -> tuple[Co
 
 def _fixed_target_length(dataset: Dataset, tokenizer: Tokenizer) -> int | None:
     """Return the one length of all targets, if the benchmark declares one and the model is trained from scratch."""
-    if tokenizer.file or not getattr(dataset.benchmark, "fixed_length_targets", False):
+    if tokenizer.file or not dataset.benchmark.fixed_length_targets:
         return None
     lengths = {len(tokenizer.split(example.target)) for split in dataset.splits.values() for example in split}
     return lengths.pop() if len(lengths) == 1 else None

@@ -20,6 +20,9 @@ MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "wei
 CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
 COMMANDS, EVALUATIONS, LAUNCHES = "commands", "evaluations", "launches"
 STATES = "states"
+USER_METRICS = "metrics"
+GREEDY_DECODING = "greedy decoding"
+"""The `decoding` of a set's scores, unless they name another."""
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES

@@ -69,7 +69,9 @@ def describe(name: str, tasks: Collection[Sequence[Metric]] = ()) -> Metric:
     """
     column, _, labels = parse(name)
     declared = [metric for task in tasks or [()] for metric in task or USUAL]
-    where, _, bare = column.rpartition("_")
+    endings = [metric.name for metric in declared if column.endswith(f"_{metric.name}")]
+    bare = max(endings, key=len, default=column)
+    where = column.removesuffix(bare).removesuffix("_")
     if where == "constant" or not any(metric.name == bare for metric in declared):
         where, bare = "test" * column.startswith("test_"), column.removeprefix("test_")
     known = [metric for metric in declared if metric.name == column] or [m for m in declared if m.name == bare]

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.store import layout, paths
+from cganalysis.store import layout, paths, user_metrics
 from cganalysis.store.history import History
 from cganalysis.store.metadata import StoreMetadata
+from cganalysis.store.metrics import USUAL
 from cganalysis.store.tuning import with_choices
+from cganalysis.store.user_metrics import StoredMetric
 
 METRICS = ("em", "ta", "loss")
 LEADING = ["dataset", "n_unique", "exposure", "updates", "seed", "status"]
@@ -61,6 +63,22 @@ class Store(StoreMetadata):
     @cached_property
     def records(self) -> dict[str, dict[str, Any]]:
         """Each run's settings, scores, data hashes and library versions, by the run's name."""
+        for (name, run), metrics in self.user_metrics.items():
+            user_metrics.add_to_scores(self._stored_records[run]["scores"][name], metrics)
+        return self._stored_records
+
+    @cached_property
+    def user_metrics(self) -> "dict[tuple[str, str], dict[str, StoredMetric]]":
+        """The metrics from a user's file, by the evaluation set and the run, and then by their names."""
+        found = {}
+        for name, run in user_metrics.list_files(self.folder):
+            scores = self._stored_records.get(run, {}).get("scores", {}).get(name)
+            if scores:
+                found[name, run] = user_metrics.read(user_metrics.file_of(self.folder, name, run), scores)
+        return found
+
+    @cached_property
+    def _stored_records(self) -> dict[str, dict[str, Any]]:
         records = {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
         for name, runs in self._evaluations.items():
             for run in runs & records.keys():
@@ -122,7 +140,16 @@ class Store(StoreMetadata):
 
     def _declarations(self) -> dict[str, list[dict[str, Any]]]:
         own = {record["cell"]: record["metrics"] for record in self.records.values() if "metrics" in record}
-        return super()._declarations() | own
+        declared = {
+            cell: {metric["name"]: metric for metric in found}
+            for cell, found in (super()._declarations() | own).items()
+        }
+        for (_, run), metrics in self.user_metrics.items():
+            by_name = declared.setdefault(layout.cell_of(run), {metric.name: metric._asdict() for metric in USUAL})
+            by_name |= {name: metric.declared._asdict() for name, metric in metrics.items()}
+        for record in self.records.values():
+            declared.get(record["cell"], {}).update(_label_by_decoding(record, declared.get(record["cell"], {})))
+        return {cell: list(by_name.values()) for cell, by_name in declared.items()}
 
     def _read_groups(self) -> pd.DataFrame:
         shared = ["run", "cell", "scale", *LEADING[:-1]]
@@ -169,6 +196,9 @@ class Store(StoreMetadata):
             found = self._prefixed(
                 run, f"{evaluation_set}_", (*others, f"{evaluation_set}_predictions"), evaluation_set
             )
+            if self.user_metrics.get((evaluation_set, run)):
+                metrics = user_metrics.read(user_metrics.file_of(self.folder, evaluation_set, run), values=True)
+                found |= {name: np.asarray(metric.values) for name, metric in metrics.items()}
             self._scores[run, evaluation_set] = found
         return self._scores[run, evaluation_set]
 
@@ -235,6 +265,17 @@ def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
         | record["probes"]
         | {"data_note": record["benchmark"]["note"]}
     )
+
+
+def _label_by_decoding(record: Mapping[str, Any], declared: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Declare the columns of each set whose outputs were not decoded greedily, with labels that say so."""
+    columns = {}
+    for name, scores in record["scores"].items():
+        if scores.get("decoding", layout.GREEDY_DECODING) != layout.GREEDY_DECODING:
+            for metric in (metric for key, metric in declared.items() if key in scores and key != "loss"):
+                column, label = f"{name}_{metric['name']}", f"{metric['label']} on {name}, by {scores['decoding']}"
+                columns[column] = metric | {"name": column, "label": label}
+    return columns
 
 
 def _keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:

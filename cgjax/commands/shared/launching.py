@@ -10,7 +10,7 @@ from cgjax.commands.terminal.console import in_notebook, say, warn
 from cgjax.commands.terminal.first_example import first_examples
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
-from cgjax.execution import scored_sets
+from cgjax.execution import scored_sets, user_metrics
 from cgjax.execution.allocator import keep_freed_memory
 from cgjax.planning.options import Options
 from cgjax.planning.prepare import prepare
@@ -24,6 +24,7 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
     """Print what a launch would train and what that would cost. Nothing is written."""
     store, cells = StoreWriter(out), prepare(grid)
     scored_sets.check_dev(cells)
+    user_metrics.check_names(cells, store.folder)
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.selection_table import selection_lines
@@ -61,6 +62,7 @@ def launch(
         raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
     store, cells = StoreWriter(out), prepare(grid)
     scored_sets.check_dev(cells)
+    user_metrics.check_names(cells, store.folder)
     if own_process:
         keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
 
@@ -80,6 +82,11 @@ def launch(
             display = NotebookDisplay() if in_notebook() else ProgressDisplay()
             with display.live:
                 runner.run(each, display)
+            try:
+                warn(*user_metrics.apply_to_cells(plan.cells, store.folder))
+            except InputError:
+                launcher.report(plan)  # The runs are stored, whatever a user's metric does.
+                raise
             if each.adds_seeds:
                 each.drop_schedules()
     results = launcher.report(plan)

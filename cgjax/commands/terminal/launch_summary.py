@@ -190,7 +190,7 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     for cell in (cell for cell in plan.cells if not (cell.prepared.cell.tuned and cell.identity in losers)):
         runs = done[done["cell"] == cell.identity]
         seeds = str(len(runs)) if len(runs) >= len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
-        rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.workload.metrics, runs))
+        rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.metrics, runs))
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     table = console.make_table(*headings)
     for row in rows:

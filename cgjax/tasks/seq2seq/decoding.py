@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from cganalysis.store.layout import GREEDY_DECODING
 from cgjax.models.kernels.output import first_choice
 
 EMPTY = -1
@@ -91,7 +92,7 @@ class Greedy(TokenByToken):
         return first_choice(logits)
 
     def __str__(self) -> str:
-        return "greedy decoding"
+        return GREEDY_DECODING
 
 
 GREEDY = Greedy()

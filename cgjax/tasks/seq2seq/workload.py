@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Self
 
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
+from cgjax.errors import InputError
 from cgjax.models.protocol import TextFamily
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.tokenizing import check_text_survives, tokenize
@@ -16,6 +18,7 @@ from cgjax.text.microbatches import count_microbatches
 
 MATCH_LABELS = {"sem": "semantic exact match", "em_unordered": "exact match in any clause order"}
 """Labels for the built-in benchmarks' further scores. Any other score is labelled by its name."""
+MATCHES_TRIED = 20
 
 
 class Seq2SeqWorkload(TextWorkload):
@@ -48,8 +51,18 @@ class Seq2SeqWorkload(TextWorkload):
 
     @cached_property
     def _match_names(self) -> list[str]:
-        example = self.corpus.examples[self.dataset.offsets["gen"]]
-        return list(self.dataset.benchmark.matches(example.target, example))
+        """The names of the benchmark's own scores. One that is a number would be rounded up to 1, so it is refused."""
+        benchmark, examples = self.dataset.benchmark, self.dataset.splits["gen"]
+        outputs = [example.target for example in examples[: MATCHES_TRIED if benchmark.fingerprint else 1]]
+        tried = [benchmark.matches(output, examples[0]) for output in outputs]
+        for matches in tried:
+            for name, value in matches.items():
+                if isinstance(value, Real) and value not in (0, 1):
+                    raise InputError(
+                        f"The `matches` of {benchmark.name} gives '{name}' the value {value}, and a match is true or "
+                        "false. Move a score that is a number to a file that data.metrics names."
+                    )
+        return list(tried[0])
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:

@@ -1,4 +1,4 @@
-"""Scoring kept runs again, and training stored runs again for their weights."""
+"""Scoring saved models again, and training stored runs again for their weights."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import cganalysis
+import cgjax
 from cganalysis.commands.tost import tost
 from cganalysis.store import layout
 from cgjax.inference.saved_model import SavedModel
@@ -95,8 +96,27 @@ def test_runs_without_weights_are_counted_and_trained_again_with_their_scores_ke
     assert (done.stdout.count("Trained again"), f"Trained again, {changed}" in done.stdout) == (1, True)
     assert ", not 0.987. The stored scores stay" in done.stdout
     assert records(copied) == before
-    assert "for lack of kept weights: 4 runs" in evaluate(study, copied)
+    assert "saved model: 4 runs" in evaluate(study, copied)
     study.launch(copied, "--keep-weights")
     with before_chunks(lambda _: None) as chunks:
         study.launch(copied, "--keep-weights")
     assert (chunks, len(layout.whole_folders(copied / layout.WEIGHTS))) == ([], 8)
+
+
+def test_scores_by_beam_search_are_those_of_predict_and_are_kept_apart_and_labelled(study, kept, tmp_path):
+    other = shutil.copytree(kept, tmp_path / "other")
+    only = "--where", "seed=1", "--where", "n_unique=20", "--where", "exposure=22"
+    evaluate(study, kept, "eval.tsv", "wide", "--beams", 3, *only)
+    store = cganalysis.open_store(kept)
+    (row,) = store.results().dropna(subset="wide_em").itertuples()
+    examples = store.examples(row.run, "wide").query("not cut")
+    model = cgjax.load_model(kept, row.run, trust_code=True)
+    assert len(examples)
+    assert model.predict(examples["source"], beams=3) == examples["prediction"].tolist()
+    assert store.predictions(row.run, "wide") != store.predictions(row.run)
+    assert (row.wide_decoding, row.wide_loss) == ("beam search with 3 beams", pytest.approx(row.loss, rel=1e-5))
+    assert any("3 beams" in heading for heading in table(sections_of(kept), "scores"))
+    assert "3 beams" in evaluate(study, kept, "eval.tsv", "wide", status=2)
+    assert "--beams" in evaluate(study, kept, "eval.tsv", "none", "--beams", 0, status=2)
+    evaluate(study, other, "eval.tsv", "wide", *only)
+    assert study.command("merge", kept, other, "--out", tmp_path / "merged").returncode == 2

@@ -51,7 +51,7 @@ class TestPredict:
             run(predict, words.store, "--input", path, "--encoding", "cp1250")
 
     @pytest.mark.slow
-    def test_a_kept_subclass_runs_only_when_it_is_trusted(self, tmp_path):
+    def test_a_saved_subclass_runs_only_when_it_is_trusted(self, tmp_path):
         stubborn = keep(tmp_path / "store", path := model_file(tmp_path, MICRO + ALWAYS_B))
         path.unlink()
         with pytest.raises(InputError, match="--trust-code"):
@@ -64,7 +64,7 @@ class TestPredict:
             (["a", "b aa"], r"input 2: 'aa' is not in this run's vocabulary.*Did you mean 'a'"),
             (["a " * 12], "input 1: the input has 13 tokens, and this model takes at most 12"),
             (["a", "--max-tokens", 13], "Use at most 12"),
-            (["a", "--run", "f"], f"no kept run whose name starts with f.*{RUN}"),
+            (["a", "--run", "f"], f"no saved model whose name starts with f.*{RUN}"),
             (["a", " "], "Input 2 is empty"),
             ([], "Give the inputs"),
         ],
@@ -77,7 +77,7 @@ class TestPredict:
         shutil.copytree(words.folder, words.folder.with_name(RUN + "1"))
         with saved_model.opened(str(words.store), RUN) as chosen:
             assert chosen.folder == words.folder
-        with pytest.raises(InputError, match="has 2 kept runs"):
+        with pytest.raises(InputError, match="has 2 saved models"):
             run(predict, words.store, "a")
 
     def test_a_record_need_not_name_its_family(self, t5, tmp_path):
