@@ -40,7 +40,7 @@ class Block:
     """Holds its lanes' state on the devices. Its methods return at once, and their work is done in the order asked.
 
     `chunk` is the number of updates in one call. Before each, `check_memory` is given the bytes, on one device, of the
-    state and of the whole call. If the placement has more lanes than these, the rest are fillers that never train.
+    state and of the whole call. If the placement has more lanes than these, the rest are padding lanes, which never train.
     """
 
     def __init__(
@@ -53,11 +53,10 @@ class Block:
     ) -> None:
         self._task, self._lanes, self._placement, self._chunk = task, lanes, placement, chunk
         self._check_memory = check_memory
-        self._on_a_core = placement.device.platform == "cpu" and placement.mesh.size == 1
+        self._runs_on_one_core = placement.device.platform == "cpu" and placement.mesh.size == 1
         self._orders = [BatchOrder(lane.items, lane.seed_of(Stream.ORDER), lane.recipe.batch_size) for lane in lanes]
         self._data = placement.resident(task.data)
-        values: Any = np.array([(lane.recipe.weight_decay, lane.recipe.clip or np.inf) for lane in lanes], np.float32)
-        self._constants = placement.by_lane(RunConstants(self._keys(Stream.DROPOUT), *self._filled(values).T))
+        self._constants = placement.by_lane(self._make_constants())
         optimizer = lanes[0].recipe.optimizer
         self._train_steps = placement.trainer(TrainSteps(task, optimizer))
         with_bf16_params = placement.platform != "cpu" and placement.mesh.shape[DATA] == 1
@@ -76,12 +75,12 @@ class Block:
         """
 
         def work() -> Array:
-            arguments = self._data, self.state(), self._constants, self._steps(start, count, running)
+            arguments = self._data, self.state(), self._constants, self._make_steps(start, count, running)
             self._check_memory(self._state_bytes, compiled_bytes(self._train_steps, arguments, self._placement.stop))
             self._state, losses = self._train_steps(*arguments)
             return losses
 
-        if not self._on_a_core:
+        if not self._runs_on_one_core:
             return cores.finished(work())  # The devices queue the calls themselves.
         self._latest = cores.run_after(self._latest, lambda: jax.block_until_ready(work()), "training")
         return self._latest
@@ -89,8 +88,9 @@ class Block:
     def warm_up(self, start: int) -> None:
         """Compile the call from update `start`, while another thread compiles and makes the state."""
         shapes, stop = self._state_shapes(), self._placement.stop
-        state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), shapes, self._placement.shardings(shapes))
-        steps = self._steps(start, 0, np.ones(len(self._lanes), bool))
+        shardings = self._placement.shardings(shapes)
+        state = jax.tree.map(lambda leaf, sharding: leaf.update(sharding=sharding), shapes, shardings)
+        steps = self._make_steps(start, 0, np.ones(len(self._lanes), bool))
         making = self.evaluate(lambda *_: None)
         try:
             compiled_bytes(self._train_steps, (self._data, state, self._constants, steps), stop)
@@ -103,41 +103,36 @@ class Block:
         def work() -> T:
             return jax.block_until_ready(function(self.state().params, self._placement))
 
-        self._latest = cores.run_after(self._latest, work, "evaluation") if self._on_a_core else in_background(work)
+        if self._runs_on_one_core:
+            self._latest = cores.run_after(self._latest, work, "evaluation")
+        else:
+            self._latest = in_background(work)
         return self._latest
 
     def state(self) -> RunState:
         """Return the state on the devices, which is made at first use. No work may be waiting."""
         if self._state is None:
-            placement = self._placement
-            if self._saved is None:
-                start = placement.split(self._task.pretrained, lane_axis=False)
-                self._state = placement.make(self._init_state, start, placement.by_lane(self._keys(Stream.WEIGHTS)))
-            else:
-                parts, structure = jax.tree.flatten((shapes := self._state_shapes())[:2])
-                leaves = [placement.split(self._filled(leaf)) for leaf in self._saved[: len(parts)]]
-                self._best = list(self._saved[len(parts) :])
-                params, moments = jax.tree.unflatten(structure, leaves)
-                bf16_params = shapes.bf16_params and placement.make(CastParams(self._task), None, params)
-                self._state, self._saved = RunState(params, moments, bf16_params), None
+            self._state = self._draw_state() if self._saved is None else self._load_state(self._saved)
+            self._saved = None
         return self._state
 
     def fetch(self, tree: T) -> T:
-        """Return a part of the state on the host, without the fillers."""
+        """Return a part of the state on the host, without the padding lanes."""
         return jax.tree.map(lambda leaf: leaf[: len(self._lanes)], jax.device_get(tree))
 
     def leaves(self) -> list[np.ndarray]:
         """Return the arrays to save, on the host. They are the same on any mesh. No work may be waiting."""
-        return self.fetch(jax.tree.leaves(self.state()[:2])) + self._best_leaves()
+        state = self.state()
+        return self.fetch(jax.tree.leaves((state.params, state.optimizer))) + self._best_leaves()
 
     def remember(self, lanes: Bool[np.ndarray, " lane"]) -> None:
         """Take these lanes' parameters for their best so far. No work may be waiting."""
-        self._best = _mixed(lanes, self.fetch(jax.tree.leaves(self.state().params)), self._best_leaves())
+        self._best = _choose_by_lane(lanes, self.fetch(jax.tree.leaves(self.state().params)), self._best_leaves())
 
     def go_back(self, lanes: Bool[np.ndarray, " lane"]) -> None:
         """Give these lanes their best parameters, once they have ended. No work may be waiting."""
         leaves, structure = jax.tree.flatten(self.fetch(self.state().params))
-        restored = [self._placement.split(self._filled(leaf)) for leaf in _mixed(lanes, self._best_leaves(), leaves)]
+        restored = self._put_on_devices(_choose_by_lane(lanes, self._best_leaves(), leaves))
         self._state = self.state()._replace(params=jax.tree.unflatten(structure, restored))
 
     def restore(self, leaves: Sequence[np.ndarray]) -> None:
@@ -154,26 +149,59 @@ class Block:
             self._best = [np.array(leaf) for leaf in self.fetch(jax.tree.leaves(params))]
         return self._best
 
-    def _steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
-        first = start - start % self._chunk
-        updates, lanes = np.arange(first, first + self._chunk, dtype=np.int32), self._placement.lanes
-        rates = self._filled(np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes]))
-        active = np.pad(running, (0, lanes - len(running)))[:, None] & (updates >= start) & (updates < start + count)
-        parts: Any = (self._collate(first), np.tile(updates, (lanes, 1)), rates, active)
-        return self._placement.by_lane(Step(*parts))
+    def _draw_state(self) -> RunState:
+        pretrained = self._placement.split(self._task.pretrained, lane_axis=False)
+        keys = self._placement.by_lane(self._make_keys(Stream.WEIGHTS))
+        return self._placement.make(self._init_state, pretrained, keys)
+
+    def _load_state(self, saved: Sequence[np.ndarray]) -> RunState:
+        """The saved leaves are the parameters, then the optimizer's state, and then any best parameters."""
+        shapes = self._state_shapes()
+        structure = jax.tree.structure((shapes.params, shapes.optimizer))
+        params, optimizer_state = jax.tree.unflatten(structure, self._put_on_devices(saved[: structure.num_leaves]))
+        self._best = list(saved[structure.num_leaves :])
+        bf16_params = shapes.bf16_params
+        if bf16_params:
+            bf16_params = self._placement.make(CastParams(self._task), None, params)
+        return RunState(params, optimizer_state, bf16_params)
+
+    def _put_on_devices(self, leaves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._placement.split(self._pad_lanes(leaf)) for leaf in leaves]
+
+    def _make_constants(self) -> RunConstants:
+        weight_decays = np.array([lane.recipe.weight_decay for lane in self._lanes], np.float32)
+        clips = np.array([lane.recipe.clip or np.inf for lane in self._lanes], np.float32)
+        return RunConstants(self._make_keys(Stream.DROPOUT), self._pad_lanes(weight_decays), self._pad_lanes(clips))
+
+    def _make_steps(self, start: int, count: int, running: Bool[np.ndarray, " lane"]) -> Step:
+        """Return the steps of the chunk that holds update `start`, of which `count` are active in running lanes."""
+        first, lanes = start - start % self._chunk, self._placement.lanes
+        updates: Any = np.arange(first, first + self._chunk, dtype=np.int32)
+        rates = np.stack([lane.recipe.learning_rates(updates) for lane in self._lanes])
+        is_wanted = (start <= updates) & (updates < start + count)
+        is_running: Any = np.pad(running, (0, lanes - len(running)))
+        steps = Step(
+            batch=self._collate(first),
+            update=self._pad_lanes(np.tile(updates, (len(self._lanes), 1))),
+            learning_rate=self._pad_lanes(rates),
+            active=is_running[:, None] & is_wanted,
+        )
+        return self._placement.by_lane(steps)
 
     def _collate(self, start: int) -> Any:
-        """Return a chunk's batches. All those of a very short run get one shape, and so one program."""
-        spans, length = [(start, self._chunk)], self._lanes[0].recipe.updates
-        if 0 < length <= SHORT_RUN:
-            spans.append((0, length))
-        examples = np.stack([np.concatenate([order.batches(*span) for span in spans]) for order in self._orders])
-        return jax.tree.map(lambda leaf: leaf[:, : self._chunk], self._task.collate(self._filled(examples)))
+        """Return a chunk's batches."""
+        examples = np.stack([order.batches(start, self._chunk) for order in self._orders])
+        length = self._lanes[0].recipe.updates
+        if 0 < length <= SHORT_RUN:  # Packed beside the whole run, each chunk gets one shape, and so one program.
+            whole_run = np.stack([order.batches(0, length) for order in self._orders])
+            examples = np.concatenate([examples, whole_run], axis=1)
+        batches = self._task.collate(self._pad_lanes(examples))
+        return jax.tree.map(lambda leaf: leaf[:, : self._chunk], batches)
 
-    def _filled(self, array: np.ndarray) -> np.ndarray:
-        """Extend the lane axis to the placement's lanes. A filler repeats the last lane."""
-        fillers = self._placement.lanes - len(array)
-        return np.concatenate([array, *[array[-1:]] * fillers]) if fillers else array
+    def _pad_lanes(self, array: np.ndarray) -> Any:
+        """Extend the lane axis to the placement's lanes. A padding lane repeats the last real one."""
+        padding = self._placement.lanes - len(array)
+        return np.concatenate([array, np.repeat(array[-1:], padding, axis=0)]) if padding else array
 
     @cached_property
     def _state_bytes(self) -> int:
@@ -181,12 +209,14 @@ class Block:
         return sum(leaf.dtype.itemsize * math.prod(leaf.sharding.shard_shape(leaf.shape)) for leaf in leaves)
 
     def _state_shapes(self) -> RunState:
-        return self._placement.shapes(self._init_state, self._task.pretrained, self._keys(Stream.WEIGHTS))
+        return self._placement.shapes(self._init_state, self._task.pretrained, self._make_keys(Stream.WEIGHTS))
 
-    def _keys(self, stream: Stream) -> Any:
-        return self._filled(np.stack([key_data(lane.seed_of(stream), stream) for lane in self._lanes]))
+    def _make_keys(self, stream: Stream) -> Any:
+        return self._pad_lanes(np.stack([key_data(lane.seed_of(stream), stream) for lane in self._lanes]))
 
 
-def _mixed(lanes: Bool[np.ndarray, " lane"], chosen: list[np.ndarray], others: list[np.ndarray]) -> list[np.ndarray]:
+def _choose_by_lane(
+    lanes: Bool[np.ndarray, " lane"], chosen: list[np.ndarray], others: list[np.ndarray]
+) -> list[np.ndarray]:
     """Return new arrays that are `chosen` in these lanes, and `others` in the rest."""
     return [np.where(lanes.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(chosen, others, strict=True)]

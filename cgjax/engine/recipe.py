@@ -1,5 +1,6 @@
 """How a run is trained: its length, learning rates and batch order. All of it is worked out on the host."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -74,8 +75,8 @@ class BatchOrder:
     def batches(self, start: int, count: int) -> Int[np.ndarray, "count batch"]:
         """Return the examples of `count` updates, from update `start`."""
         first, end = start * self._batch_size, (start + count) * self._batch_size
-        parts = [
-            self._epoch(epoch)[max(first - epoch * self._size, 0) : end - epoch * self._size]
-            for epoch in range(first // self._size, -(-end // self._size))
-        ]
+        parts = []
+        for epoch in range(first // self._size, math.ceil(end / self._size)):
+            offset = epoch * self._size
+            parts.append(self._epoch(epoch)[max(first - offset, 0) : end - offset])
         return np.concatenate(parts).reshape(count, self._batch_size)

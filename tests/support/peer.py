@@ -98,7 +98,8 @@ class Peer:
                 torch.compiler.cudagraph_mark_step_begin()
             self._optimizer.zero_grad()
             losses.append(sum(self._add_gradient(self._forwards[mode], part) for part in batch))
-            torch.nn.utils.clip_grad_norm_(self._trained, self._clip)
+            if self._clip:
+                torch.nn.utils.clip_grad_norm_(self._trained, self._clip)
             self._optimizer.step()
             self._schedule.step()
         return torch.stack(losses).tolist()
