@@ -1,6 +1,7 @@
 """The settings of one cell, with their types, limits and defaults."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -76,6 +77,14 @@ class Train(Section):
     """The same for the order of the batches."""
     dropout_seed: int | None = Field(None, ge=0, lt=2**32)
     """The same for dropout, and for the other chances taken within an update."""
+    init_from: str | None = Field(None, min_length=1)
+    """The store of a first stage. Each seed starts from the same seed's saved model there, or from `init_seed`'s."""
+    init_cell: str | None = Field(None, min_length=1)
+    """If that store has saved models of several cells: the name of one, or the start of its id."""
+
+    @classmethod
+    def is_path(cls, key: str, value: str, folder: Path) -> bool:
+        return key == "init_from" and value != "" and "://" not in value
 
     @model_validator(mode="before")
     @classmethod
@@ -142,6 +151,8 @@ class Train(Section):
             raise ValueError(f"{self.watching} counts curve points, but train.curve_points is 0. Raise it.")
         if self.curve_spacing != "linear" and not self.curve_points:
             raise ValueError("train.curve_spacing places curve points, but train.curve_points is 0. Raise it.")
+        if self.init_cell and not self.init_from:
+            raise ValueError("train.init_cell chooses a cell of a first stage. Set train.init_from to its store too.")
         if self.monitor != "loss" and not self.watching:
             raise ValueError("train.monitor does nothing alone. Set train.patience or train.restore_best too.")
         if self.batch_size == "all" and self.accumulate > 1:

@@ -17,7 +17,7 @@ from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder, Recipe
 from cgjax.engine.stopping import in_background
 from cgjax.engine.task import Params, Task
-from cgjax.engine.update import CastParams, InitState, RunConstants, RunState, Step, TrainSteps
+from cgjax.engine.update import CastParams, InitFromParams, InitState, RunConstants, RunState, Step, TrainSteps
 from cgjax.streams import Stream, key_data
 
 T = TypeVar("T")
@@ -31,6 +31,8 @@ class Lane(NamedTuple):
     """The training items that its batches are drawn from, one for each row of its manifest."""
     recipe: Recipe
     """A group's recipes must agree in `updates`, `batch_size`, `curve_points`, `optimizer` and `restore_best`."""
+    load_params: Callable[[], Params] | None = None
+    """Gives the lane's own first parameters, in place of the task's. All of a group's lanes have it, or none."""
 
     def seed_of(self, stream: Stream) -> int:
         return dict(self.recipe.pinned_seeds).get(stream, self.seed)
@@ -112,7 +114,7 @@ class Block:
     def state(self) -> RunState:
         """Return the state on the devices, which is made at first use. No work may be waiting."""
         if self._state is None:
-            self._state = self._draw_state() if self._saved is None else self._load_state(self._saved)
+            self._state = self._make_first_state() if self._saved is None else self._load_state(self._saved)
             self._saved = None
         return self._state
 
@@ -149,7 +151,11 @@ class Block:
             self._best = [np.array(leaf) for leaf in self.fetch(jax.tree.leaves(params))]
         return self._best
 
-    def _draw_state(self) -> RunState:
+    def _make_first_state(self) -> RunState:
+        if self._lanes[0].load_params:
+            by_lane = [lane.load_params() for lane in self._lanes if lane.load_params]
+            params = jax.tree.map(lambda *leaves: self._pad_lanes(np.stack(leaves)), *by_lane)
+            return self._placement.make(InitFromParams(self._init_state), None, self._placement.split(params))
         pretrained = self._placement.split(self._task.pretrained, lane_axis=False)
         keys = self._placement.by_lane(self._make_keys(Stream.WEIGHTS))
         return self._placement.make(self._init_state, pretrained, keys)

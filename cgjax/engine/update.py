@@ -59,6 +59,16 @@ class InitState:
 
 
 @dataclass(frozen=True)
+class InitFromParams:
+    """Makes the first state of a run that brings its own parameters."""
+
+    init_state: InitState
+
+    def __call__(self, _shared: None, params: Params) -> RunState:
+        return self.init_state(params, key=jnp.zeros(2, jnp.uint32))
+
+
+@dataclass(frozen=True)
 class CastParams:
     """Makes a restored run's `bf16_params`, which a checkpoint does not hold."""
 

@@ -16,8 +16,11 @@ from cgjax.tasks.workload import LOSS
 
 def cell_fields(cell: PreparedCell, precision: str) -> dict[str, Any]:
     """Return the fields of a run's record that say what its cell is."""
+    family = cell.workload.family
+    idle = {key for key in cell.cell.settings.idle_keys([type(family)]) if key.startswith("model.")}
     return {
-        "settings": cell.resolved(precision),
+        "settings": {key: value for key, value in cell.resolved(precision).items() if key not in idle},
+        "model_description": [list(part) for part in family.describe(cell.workload.arch).items()],
         "changed": list(cell.resolved(precision, defaults=False)),
         "whole_pool": cell.cell.settings.select.n_unique is None,
         "hashes": cell.hashes,

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from cgjax.engine.block import Lane
@@ -14,7 +15,7 @@ from cgjax.engine.mesh import mesh_of
 from cgjax.engine.stopping import Stop, Stopped
 from cgjax.engine.task import Task
 from cgjax.errors import LaunchError
-from cgjax.execution import records
+from cgjax.execution import first_stage, records
 from cgjax.execution.progress import Observer, Progress
 from cgjax.execution.tensorboard import TensorBoardWriter
 from cgjax.planning import continuation
@@ -156,10 +157,11 @@ class JobAttempt:
     def _make_group(self, snapshot: Snapshot | None) -> Group:
         part, hardware = self._part, self._plan.hardware
         workload = part.cell.prepared.workload
-        lanes = [
-            Lane(run.seed, workload.items(manifest.rows), run.cell.prepared.recipe)
-            for (*_, run), manifest in zip(part.lanes, self._manifests, strict=True)
-        ]
+        lanes = []
+        for (*_, longest), manifest in zip(part.lanes, self._manifests, strict=True):
+            cell = longest.cell.prepared
+            load_params = partial(first_stage.load_params, cell, longest.seed) if cell.first_stage else None
+            lanes.append(Lane(longest.seed, workload.items(manifest.rows), cell.recipe, load_params))
         devices = [hardware.devices[index] for index in self._devices[: part.mesh.size]]
         return Group(
             self._supervisor.tasks.of(part.cell),

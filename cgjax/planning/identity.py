@@ -24,6 +24,8 @@ NOT_IDENTIFYING = (
     "data.field",
     "data.target_lists",
     "data.overlap",
+    "train.init_from",
+    "train.init_cell",
 )
 """Keys whose whole effect shows in the hashes."""
 LENGTH_KEYS = ("train.exposure", "train.updates")

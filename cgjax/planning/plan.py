@@ -49,7 +49,14 @@ class Plan:
             check_network(cell.workload)
             plan = CellPlan(cell, hardware, options.runs_per_program)
             # The model counts by its names here, since hashing it may need a download.
-            key = repr((cell.identifying_settings(plan.precision), cell.dataset.hashes, cell.cell.settings.model))
+            key = repr(
+                (
+                    cell.identifying_settings(plan.precision),
+                    cell.dataset.hashes,
+                    cell.cell.settings.model,
+                    cell.first_stage,
+                )
+            )
             first = distinct.setdefault(key, plan)
             if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
                 united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))

@@ -28,6 +28,8 @@ from cgjax.tasks.registry import make_workload
 from cgjax.tasks.user_metrics import MetricsFile, load_metrics_files
 from cgjax.tasks.workload import LossOptions, Workload
 
+FIRST_STAGE = "first_stage"
+"""The key of a first stage's id among the hashes of a model."""
 MAX_LABEL_KEYS = 4
 MAX_LABEL_VALUE = 40
 """In characters."""
@@ -44,6 +46,8 @@ class PreparedCell:
     recipe: Recipe
     workload: Workload
     metrics_file: MetricsFile | None = None
+    first_stage: str | None = None
+    """The id of the cell whose saved models the runs start from. `execution.first_stage.bind` sets it."""
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -79,6 +83,8 @@ class PreparedCell:
     @property
     def hashes(self) -> dict[str, Any]:
         hashes: dict[str, Any] = {"data": self.dataset.hashes, "model": self.workload.hashes}
+        if self.first_stage:
+            hashes["model"] = {**hashes["model"], FIRST_STAGE: self.first_stage}
         revisions = self.workload.revisions(self.recipe.optimizer.name)
         if revisions:
             hashes["revisions"] = revisions

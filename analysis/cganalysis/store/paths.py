@@ -1,11 +1,12 @@
 """Paths as they are published: relative to the grid's folder, and never above it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
 NOT_PATHS = ("data.separator", "data.columns", "data.prefix", "model.tokens")
+FIRST_STAGE_KEY = "train.init_from"
 ABSOLUTE = re.compile(r"""(?<=["'])(?:~|\.\.)?/[^"']*|(?<=[=\[,])\s*(?:~|\.\.)?/[^"',\]]*""")
 """A path from the root, from home or from above, among the values of a `KEY=VALUE`."""
 
@@ -14,7 +15,8 @@ def is_path(key: str, value: Any) -> bool:
     """Whether a stored setting names a file, a folder, or several files."""
     if isinstance(value, list | tuple):
         return all(is_path(key, item) for item in value)
-    return key.startswith(("data.", "model.")) and key not in NOT_PATHS and PurePath(str(value)).is_absolute()
+    may_be_path = key == FIRST_STAGE_KEY or (key.startswith(("data.", "model.")) and key not in NOT_PATHS)
+    return may_be_path and PurePath(str(value)).is_absolute()
 
 
 def published(path: str | list[str], folder: str | None) -> str:
@@ -49,24 +51,39 @@ def described(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, A
 
     Files may be moved or renamed between launches, so all runs with the same content get the same names.
     """
-    names: dict[tuple[Any, ...], Any] = {}
-    found = {}
-    # A run that was stored before a setting existed had that setting's default.
-    defaults = {
-        key: value
-        for record in records.values()
-        for key, value in record["settings"].items()
-        if key not in record.get("changed", record["settings"])
-    }
-    for run, record in records.items():
-        own = {f"{section}.content": content(record, section) for section in ("data", "model")}
-        settings = record["settings"] | {key: value for key, value in defaults.items() if key not in record["settings"]}
+    first_names: dict[tuple[Any, ...], Any] = {}
+    defaults, by_cell = _find_defaults(records.values()), {}
+    for record in records.values():
+        if record["cell"] in by_cell:
+            continue
+        contents = {section: content(record, section) for section in ("data", "model")}
+        settings = dict(record["settings"])
+        for key, value in defaults[record["dataset"]].items():
+            settings.setdefault(key, value)
         for key, value in settings.items():
             if is_path(key, value):
-                same = key, own[f"{key.partition('.')[0]}.content"]
-                settings[key] = names.setdefault(same, published(value, record.get("folder")))
+                same_files = key, contents["data" if key.startswith("data.") else "model"]
+                settings[key] = first_names.setdefault(same_files, published(value, record.get("folder")))
         # Unless data.name gives a name, a data set is named after its file.
-        given = None if is_path("data.name", record["settings"].get("data.name")) else settings.get("data.name")
-        named = {"dataset": names.setdefault(("dataset", given, own["data.content"]), record["dataset"])}
-        found[run] = names.setdefault(("cell", record["cell"]), settings | own | named)
-    return found
+        given_name = None if is_path("data.name", record["settings"].get("data.name")) else settings.get("data.name")
+        by_cell[record["cell"]] = settings | {
+            "data.content": contents["data"],
+            "model.content": contents["model"],
+            "dataset": first_names.setdefault(("dataset", given_name, contents["data"]), record["dataset"]),
+        }
+    return {run: by_cell[record["cell"]] for run, record in records.items()}
+
+
+def _find_defaults(records: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return, by data set, the defaults that the records show. A run stored before a setting existed had its default.
+
+    A benchmark declares `data` keys of its own, so those of one data set say nothing of another.
+    """
+    shared: dict[str, Any] = {}
+    of_data: dict[str, dict[str, Any]] = {}
+    for record in {record["cell"]: record for record in records}.values():
+        own = of_data.setdefault(record["dataset"], {})
+        for key, value in record["settings"].items():
+            if key not in record.get("changed", record["settings"]):
+                (own if key.startswith("data.") else shared)[key] = value
+    return {dataset: own | shared for dataset, own in of_data.items()}

@@ -10,7 +10,7 @@ from cgjax.commands.terminal.console import in_notebook, say, warn
 from cgjax.commands.terminal.first_example import first_examples
 from cgjax.config.grid import Grid
 from cgjax.errors import InputError
-from cgjax.execution import scored_sets, user_metrics
+from cgjax.execution import first_stage, scored_sets, user_metrics
 from cgjax.execution.allocator import keep_freed_memory
 from cgjax.planning.options import Options
 from cgjax.planning.prepare import prepare
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> None:
     """Print what a launch would train and what that would cost. Nothing is written."""
-    store, cells = StoreWriter(out), prepare(grid)
+    store, cells = StoreWriter(out), first_stage.bind(grid, prepare(grid))
     scored_sets.check_dev(cells)
     user_metrics.check_names(cells, store.folder)
 
@@ -60,7 +60,7 @@ def launch(
     """
     if options.tensorboard and not find_spec("tensorboardX"):
         raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
-    store, cells = StoreWriter(out), prepare(grid)
+    store, cells = StoreWriter(out), first_stage.bind(grid, prepare(grid))
     scored_sets.check_dev(cells)
     user_metrics.check_names(cells, store.folder)
     if own_process:
