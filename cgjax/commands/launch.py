@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -55,7 +55,9 @@ def launch(
         int | None, typer.Option(metavar="N", min=1, help="Share each run among N devices. Default: the plan decides.")
     ] = None,
     checkpoint_minutes: Annotated[float, typer.Option(metavar="M", min=0, help="The time between checkpoints.")] = 10,
-    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Store each run's final weights.")] = False,
+    keep_weights: Annotated[
+        bool, typer.Option("--keep-weights", help="Save each run's final weights, and what a longer run goes on from.")
+    ] = False,
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Write curves to DIR/tensorboard.")] = False,
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="Make a GPU give the same bits every time. It is slower.")
@@ -68,9 +70,8 @@ def launch(
     from cgjax.config import grid as grids
     from cgjax.config.seeds import parse
 
-    planning = {"--json": as_json, "--hosts": hosts, "--devices": devices, "--device-kind": device_kind is not None}
-    if not dry_run and (flag := next(filter(planning.get, planning), None)):
-        raise InputError(f"{flag} is about the plan, so it needs --dry-run. Add that flag.")
+    if not dry_run:
+        _refuse_planning_flags(as_json=as_json, hosts=hosts, devices=devices, device_kind=device_kind)
     if shard is not None and (hosts or (distributed and not coordinator)):
         raise InputError(f"--shard and {'--hosts' if hosts else '--distributed'} both say where to run. Remove one.")
     if coordinator:
@@ -104,14 +105,27 @@ def launch(
         print("error:", error, file=sys.stderr)
         raise typer.Exit(1) from None
     except KeyboardInterrupt as interrupt:
-        print(f"Interrupted. The same command resumes from what is in {out}.", file=sys.stderr, flush=True)
-        status, stop = 128 + getattr(interrupt, "number", signal.SIGINT), getattr(interrupt, "stop", None)
-        if stop and not stop.left_work_running:
-            raise typer.Exit(status) from None
-        sys.stdout.flush()
-        os._exit(status)  # Python would wait for the devices' threads.
+        _exit_after_signal(interrupt, out)
     gc.freeze()  # Python would search all that JAX has made for garbage before it exits, which takes a second.
-    raise typer.Exit(int((results["status"] != "done").any()))
+    raise typer.Exit(0 if (results["status"] == "done").all() else 1)
+
+
+def _refuse_planning_flags(*, as_json: bool, hosts: int | None, devices: int | None, device_kind: str | None) -> None:
+    given = {"--json": as_json, "--hosts": hosts, "--devices": devices, "--device-kind": device_kind is not None}
+    for flag, is_given in given.items():
+        if is_given:
+            raise InputError(f"{flag} is about the plan, so it needs --dry-run. Add that flag.")
+
+
+def _exit_after_signal(interrupt: KeyboardInterrupt, out: str) -> NoReturn:
+    """The runner's `Interrupted` names its signal, and knows whether work is still running. A plain Ctrl-C does not."""
+    print(f"Interrupted. The same command resumes from what is in {out}.", file=sys.stderr, flush=True)
+    status = 128 + getattr(interrupt, "number", signal.SIGINT)
+    stop = getattr(interrupt, "stop", None)
+    if stop and not stop.left_work_running:
+        raise typer.Exit(status) from None
+    sys.stdout.flush()
+    os._exit(status)  # Python would wait for the devices' threads.
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -28,7 +28,8 @@ def merge(
         with target.writing():
             for source in sources:
                 added, present = merge_into(target, source)
-                print(f"{source}: {counted(added, 'run')} added" + f", {present:,} there already" * bool(present))
+                rest = f", {present:,} there already" if present else ""
+                print(f"{source}: {counted(added, 'run')} added{rest}")
             print("Report:", cganalysis.write_report(cganalysis.open_store(target.folder), target.folder))
     except LaunchError as error:
         print("error:", error, file=sys.stderr)

@@ -14,13 +14,14 @@ class Stopped(Exception):
 
 
 class Stop(threading.Event):
-    """Is set when a launch should stop."""
+    """An event that is set when a launch should stop, and that can end a wait for a future."""
 
     def __init__(self) -> None:
         super().__init__()
         self._abandoned: list[Future[Any]] = []
 
     def check(self) -> None:
+        """Raise `Stopped` if the launch is stopping."""
         if self.is_set():
             raise Stopped
 

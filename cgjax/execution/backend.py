@@ -7,18 +7,21 @@ because `train.precision = "auto"` is fp32 on a CPU.
 import logging
 import os
 import pkgutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
+from logging.handlers import BufferingHandler
 
 import jax
 
 from cgjax.errors import LaunchError
 
-PLUGIN_LOG = "jax._src.xla_bridge"
+PLUGIN_LOG = "jax"
+"""The logger to which JAX reports a plugin's failure. If its words change, a failure is still found, with no cause."""
 NVIDIA_DEVICE_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")
 """Without one of these, JAX skips CUDA and says nothing."""
 REMEDIES = {
@@ -58,7 +61,8 @@ class BackendFailure:
 
 def require_devices() -> None:
     """Start JAX, and raise `LaunchError` if an accelerator has failed."""
-    if failure := start_jax():
+    failure = start_jax()
+    if failure:
         raise LaunchError(f"{failure.summary} Nothing was trained. {failure.remedy}")
 
 
@@ -75,61 +79,64 @@ def keep_to_this_host() -> None:
 def start_jax() -> BackendFailure | None:
     """Start JAX's backends, and return the accelerator's failure, if any. After a failure, JAX works on the CPU."""
     keep_to_this_host()
-    asked = (jax.config.values["jax_platforms"] or jax.config.values.get("jax_platform_name") or "").split(",")[0]
-    with _held_log() as records:
+    platforms = jax.config.values.get("jax_platforms") or jax.config.values.get("jax_platform_name") or ""
+    asked = platforms.split(",")[0]
+    with _hold_log() as records:
         try:
             platform, raised = jax.default_backend(), None
         except (RuntimeError, AssertionError) as error:  # JAX asserts, if it skipped every platform that was asked for.
             jax.config.update("jax_platforms", "cpu")
-            jax.config.update("jax_platform_name", "")
+            if "jax_platform_name" in jax.config.values:
+                jax.config.update("jax_platform_name", "")
             platform, raised = jax.default_backend(), error
-        software = [asked] if asked else _installed_software()
-        if not raised and (platform != "cpu" or asked == "cpu" or not software):
+        software = [asked] if asked else _find_software()
+        fell_back = platform == "cpu" and asked != "cpu" and bool(software)
+        if not raised and not fell_back:
             return None
-        accelerator = _accelerator(software)
-        failure = BackendFailure(accelerator, " ".join(_cause(accelerator, records, raised).split()))
-        records.clear()
+        accelerator = _name_accelerator(software)
+        failure = BackendFailure(accelerator, " ".join(_find_cause(accelerator, records, raised).split()))
+        records[:] = [record for record in records if record.levelno < logging.WARNING]  # The failure says it all.
         return failure
 
 
 @contextmanager
-def _held_log() -> Iterator[list[logging.LogRecord]]:
-    """Collect JAX's warnings about its backends. Those that are still in the list at the end are logged then."""
-    logger = logging.getLogger(PLUGIN_LOG)
-    records: list[logging.LogRecord] = []
-
-    def hold(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING:
-            records.append(record)
-        return record.levelno < logging.WARNING
-
-    logger.addFilter(hold)
+def _hold_log() -> Iterator[list[logging.LogRecord]]:
+    """Hold back what JAX logs. The records that are still in the list at the end are passed on then."""
+    logger, held = logging.getLogger(PLUGIN_LOG), BufferingHandler(capacity=sys.maxsize)
+    propagates = logger.propagate
+    logger.addHandler(held)
+    logger.propagate = False
     try:
-        yield records
+        yield held.buffer
     finally:
-        logger.removeFilter(hold)
-        for record in records:
-            logger.handle(record)
+        logger.removeHandler(held)
+        logger.propagate = propagates
+        if propagates:
+            for record in held.buffer:
+                logging.getLogger().handle(record)
 
 
-def _installed_software() -> list[str]:
+def _find_software() -> list[str]:
     """Return the installed modules that would give JAX an accelerator, found in the ways that JAX finds them."""
     plugins = find_spec("jax_plugins")
     names = {module.name for module in pkgutil.iter_modules(plugins.submodule_search_locations)} if plugins else set()
     names |= {point.value.removeprefix("jax_plugins.") for point in entry_points(group="jax_plugins")}
-    return sorted(names) + ["libtpu"] * bool(find_spec("libtpu"))
+    return [*sorted(names), "libtpu"] if find_spec("libtpu") else sorted(names)
 
 
-def _accelerator(software: list[str]) -> str:
+def _name_accelerator(software: list[str]) -> str:
     names = " ".join(software).lower()
     known = {"cuda": "CUDA", "rocm": "ROCm", "tpu": "TPU", "gpu": "CUDA"}
     return next((name for word, name in known.items() if word in names), names or "its accelerator")
 
 
-def _cause(accelerator: str, records: list[logging.LogRecord], raised: Exception | None) -> str:
+def _find_cause(accelerator: str, records: list[logging.LogRecord], raised: Exception | None) -> str:
     """Return the first thing that went wrong: in loading the plugin, starting its backend, or finding a device."""
     for record in records:
-        if record.exc_info and (error := record.exc_info[1]):
+        if record.levelno < logging.WARNING:
+            continue
+        error = record.exc_info[1] if record.exc_info else None
+        if error:
             return str(error) or repr(error)
         if str(record.msg).startswith("Jax plugin configuration error"):
             return record.getMessage()

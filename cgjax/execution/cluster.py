@@ -13,7 +13,6 @@ from importlib.util import find_spec
 from typing import Any
 
 import jax
-from jax._src.distributed import global_state
 
 from cgjax.errors import InputError, LaunchError
 from cgjax.execution import backend
@@ -23,7 +22,7 @@ from cgjax.store.claims import Worker
 
 LINGER_SECONDS = 300
 GRACE_SECONDS = 5
-"""How long a failed coordinator stays, so that hosts with the same error can print it before JAX ends them."""
+"""How long a failed host stays, so that hosts with the same error can print it before JAX ends them."""
 KUBERNETES_JOIN_SECONDS = 1800
 """Pods start as their nodes are made and their images are pulled, which can be many minutes apart."""
 LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
@@ -43,10 +42,15 @@ def joined(options: Options, coordinator: str | None, worker: Worker) -> Iterato
     recoverable = not find_spec("libtpu")
     # The preemption service would take SIGTERM for itself, and wait for all hosts to reach one step.
     _configure(jax_enable_preemption_service=False, jax_enable_recoverability=recoverable)
-    worker.join(pod := coordinator or "detected")
+    pod = coordinator or "detected"
+    worker.join(pod)
     _initialize(options, coordinator)
+    must_leave_last = recoverable  # Without recovery, `shutdown` itself waits for all hosts.
     try:
         backend.require_devices()  # JAX's backends may start only once the hosts have joined.
+        # The coordinator is process 0. Only a TPU numbers its hosts in another order, and it has no recovery.
+        process = options.host if coordinator else jax.process_index()
+        must_leave_last = recoverable and process == 0
         yield replace(options, hosts=jax.process_count(), host=jax.process_index())
     except Exception as error:
         # `shutdown` would wait for hosts that are still training, and abort this one before its error was printed.
@@ -54,19 +58,13 @@ def joined(options: Options, coordinator: str | None, worker: Worker) -> Iterato
             atexit.register(_exit_without_shutdown, 2 if isinstance(error, InputError) else 1)
         raise
     except BaseException:  # After a signal, the other hosts need time to save their checkpoints.
-        _leave(pod, worker, recoverable)
+        _leave(pod, worker, must_leave_last)
         raise
-    _leave(pod, worker, recoverable)
+    _leave(pod, worker, must_leave_last)
 
 
-def _is_coordinator() -> bool:
-    """The coordinator is the first process to JAX's service. On a TPU, `process_index` numbers them differently."""
-    return global_state.process_id == 0
-
-
-def _leave(pod: str, worker: Worker, recoverable: bool) -> None:
-    # Without recovery, `shutdown` itself waits for all hosts.
-    if recoverable and _is_coordinator():
+def _leave(pod: str, worker: Worker, must_leave_last: bool) -> None:
+    if must_leave_last:
         _wait_for_others(pod, worker)
     jax.distributed.shutdown()
 
@@ -75,12 +73,12 @@ def _exit_without_shutdown(status: int) -> None:
     """End the process before JAX's own exit handler calls `shutdown`. To the other hosts, this one has died."""
     sys.stdout.flush()
     sys.stderr.flush()
-    if _is_coordinator():
-        time.sleep(GRACE_SECONDS)
+    time.sleep(GRACE_SECONDS)
     os._exit(status)
 
 
 def _configure(**settings: bool) -> None:
+    """Set those of JAX's options that this version has."""
     for name in settings.keys() & jax.config.values.keys():
         jax.config.update(name, settings[name])
 
@@ -92,7 +90,8 @@ def _initialize(options: Options, coordinator: str | None) -> None:
         # JAX would listen on every interface.
         if LOOPBACK.fullmatch(coordinator.rpartition(":")[0]):
             given["coordinator_bind_address"] = coordinator
-    if on_kubernetes := "KUBERNETES_SERVICE_HOST" in os.environ:
+    on_kubernetes = "KUBERNETES_SERVICE_HOST" in os.environ
+    if on_kubernetes:
         given["initialization_timeout"] = KUBERNETES_JOIN_SECONDS
     try:
         _initialize_once_named(coordinator, given)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from cgjax.engine import compiling
 from cgjax.engine.stopping import Stop
@@ -22,10 +22,14 @@ from cgjax.planning.timetable import place
 SECONDS_BETWEEN_LOOKS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
 TICK = 0.2
-Running = Collection[tuple[Job, tuple[int, ...]]]
-"""The jobs that are under way, each with its devices."""
+"""The seconds between two refreshes of the display."""
 NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
 """Slow imports. They are made while the first programs compile, which leaves a core idle."""
+
+
+class ClaimedJob(NamedTuple):
+    job: Job
+    devices: tuple[int, ...]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -38,19 +42,14 @@ class Interrupted(KeyboardInterrupt):
 
 def run(plan: Plan, observer: Observer) -> None:
     """Train the plan's jobs, and return once all of this process's runs are stored, whoever trained them."""
-    host, stop = plan.options.host or 0, Stop()
-    queue = list(plan.unfinished[host])
-    if plan.options.joined:
-        # The others' jobs come from the end of their lists, which they would reach last.
-        others = (jobs for other, jobs in enumerate(plan.unfinished) if other != host)
-        queue += sorted((job for jobs in others for job in jobs), key=lambda job: job.cost)
+    queue, stop = _list_jobs(plan), Stop()
     supervisor = JobSupervisor(plan, observer, stop)
     # Every task is made first, so that damaged weights are found before anything trains.
     for job in queue:
         supervisor.tasks.of(job.cell)
     if not plan.adds_seeds:
         save_grid(plan)
-    plan.keep_schedule()
+    plan.save_schedule()
     pool = ThreadPoolExecutor(len(plan.hardware.devices) * plan.hardware.cores)
     try:
         with _stopping_on_signals(stop) as signals:
@@ -62,36 +61,49 @@ def run(plan: Plan, observer: Observer) -> None:
         raise Interrupted(signals[0], stop)
 
 
+def _list_jobs(plan: Plan) -> list[Job]:
+    """Return this host's jobs, and then, if the hosts are joined, the others'."""
+    host = plan.options.host or 0
+    if not plan.options.joined:
+        return list(plan.unfinished[host])
+    others = [job for other, jobs in enumerate(plan.unfinished) if other != host for job in jobs]
+    # The cheapest come first, since their own hosts would reach them last.
+    return [*plan.unfinished[host], *sorted(others, key=lambda job: job.cost)]
+
+
 def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecutor) -> None:
     """Start the queue's jobs as devices come free, and wait for them all.
 
     Only this thread touches the claims. The first error stops every device, and is raised once all have saved.
     """
-    plan, progress, stop, worker = supervisor.plan, supervisor.progress, supervisor.stop, supervisor.plan.store.worker
-    running: dict[Future[None], tuple[Job, tuple[int, ...]]] = {}
+    plan, progress, stop = supervisor.plan, supervisor.progress, supervisor.stop
+    running: dict[Future[None], ClaimedJob] = {}
     errors: list[BaseException] = []
-    until_next_look, unloaded = 0.0, list(NEEDED_LATER)
+    seconds_until_look, not_imported = 0.0, list(NEEDED_LATER)
     while running or (queue and not stop.is_set()):
         try:
-            while queue and until_next_look <= 0 and not stop.is_set():
-                if claimed := _claim_next(plan, queue, progress, running.values()):
-                    running[pool.submit(supervisor.train, *claimed)] = claimed
+            while queue and seconds_until_look <= 0 and not stop.is_set():
+                claimed = _claim_next(plan, queue, progress, running.values())
+                if claimed:
+                    running[pool.submit(supervisor.train, claimed.job, claimed.devices)] = claimed
                 else:
-                    until_next_look = SECONDS_BETWEEN_LOOKS
+                    seconds_until_look = SECONDS_BETWEEN_LOOKS
                     break
-            if running and unloaded and compiling.traced.is_set():
-                import_module(unloaded.pop(0))
-            if not running and queue:
+
+            if running and not_imported and compiling.traced.is_set():
+                import_module(not_imported.pop(0))
+            if queue and not running:
                 time.sleep(TICK)
-            until_next_look -= TICK
+            seconds_until_look -= TICK
             for future in wait(running, TICK, FIRST_COMPLETED).done:
-                job, _ = running.pop(future)
+                job = running.pop(future).job
                 future.result()
-                until_next_look = 0
-                worker.release([run.name for run in job.runs])
+                seconds_until_look = 0
+                plan.store.worker.release([run.name for run in job.runs])
+
             status = progress.status(queue)
             supervisor.observer.refresh(progress, status["seconds_left"], queued=bool(queue), stopping=stop.is_set())
-            worker.show(status)
+            plan.store.worker.show(status)
         except Exception as error:
             errors.append(error)
             stop.set()
@@ -99,30 +111,30 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
         raise errors[0]
 
 
-def _devices_for(job: Job, running: Running, hardware: Hardware) -> tuple[int, ...] | None:
+def _find_devices(job: Job, running: Collection[ClaimedJob], hardware: Hardware) -> tuple[int, ...] | None:
     """Return the devices on which `job` can start now, or None.
 
     An accelerator runs one job at a time. A CPU takes more while it has more cores than lanes to train, and the memory.
     """
-    beside = {at: [each for each, devices in running if at in devices] for at in range(len(hardware.devices))}
-    if idle := place(job.mesh, [at for at, jobs in beside.items() if not jobs], len(beside)):
+    devices = range(len(hardware.devices))
+    jobs_on = [[other.job for other in running if device in other.devices] for device in devices]
+    idle = place(job.mesh, [device for device in devices if not jobs_on[device]], len(devices))
+    if idle:
         return idle
-    at = min(beside, key=lambda at: len(beside[at]))
-    together = [*beside[at], job]
-    spare_cores = sum(len(each.lanes) for each in beside[at]) < hardware.cores
+    least_busy = min(devices, key=lambda device: len(jobs_on[device]))
+    has_spare_cores = sum(len(other.lanes) for other in jobs_on[least_busy]) < hardware.cores
+    together = [*jobs_on[least_busy], job]
     fits = all(each.mesh.size == 1 for each in together) and sum(each.bytes for each in together) <= hardware.memory
-    return (at,) if spare_cores and fits else None
+    return (least_busy,) if has_spare_cores and fits else None
 
 
-def _claim_next(
-    plan: Plan, queue: list[Job], progress: Progress, running: Running
-) -> tuple[Job, tuple[int, ...]] | None:
+def _claim_next(plan: Plan, queue: list[Job], progress: Progress, running: Collection[ClaimedJob]) -> ClaimedJob | None:
     """Take the first job that no other process has, if it can start. Drop any before it that are finished.
 
-    No later job takes its turn, or one that needs several devices might wait for ever.
+    No later job may pass it, or one that needs several devices might wait for ever.
     """
     store = plan.store
-    if not any(_devices_for(job, running, plan.hardware) for job in queue):
+    if not any(_find_devices(job, running, plan.hardware) for job in queue):
         return None  # Without a look at the store, which may be a bucket.
     held = store.worker.held()
     for job in list(queue):
@@ -131,11 +143,12 @@ def _claim_next(
             queue.remove(job)
             progress.pending.difference_update(job.runs)
         elif held.isdisjoint(names):
-            if not (devices := _devices_for(job, running, plan.hardware)):
+            devices = _find_devices(job, running, plan.hardware)
+            if not devices:
                 return None
             if store.worker.claim(names):
                 queue.remove(job)
-                return job, devices
+                return ClaimedJob(job, devices)
     return None
 
 

@@ -1,5 +1,6 @@
 """Writes each lane's curves as TensorBoard events while it trains."""
 
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -26,29 +27,37 @@ class TensorBoardWriter:
             lane[-1]: SummaryWriter(str(_folder(store, lane[-1])), purge_step=0, flush_secs=30, max_queue=1000)
             for lane in job.lanes
         }
-        self._written = dict.fromkeys(self._writers, (0, 0))
-        """For each run, the numbers of losses and of curve points that are written."""
-        self._stretch = max(-(-job.updates // MAX_LOSSES), 1)
-        self._last = time.monotonic()
+        self._losses_written = dict.fromkeys(self._writers, 0)
+        self._points_written = dict.fromkeys(self._writers, 0)
+        self._losses_per_event = max(math.ceil(job.updates / MAX_LOSSES), 1)
+        self._last_write = time.monotonic()
 
     def close(self) -> None:
         for writer in self._writers.values():
             writer.close()
 
     def extend(self, job: Job, histories: Sequence[History], *, flush: bool = False) -> None:
-        if not flush and time.monotonic() - self._last < SECONDS_BETWEEN_WRITES:
+        """Write what is new in the lanes' histories, every few seconds or with `flush`."""
+        if not flush and time.monotonic() - self._last_write < SECONDS_BETWEEN_WRITES:
             return
-        self._last, stretch = time.monotonic(), self._stretch
-        for (*_, run), history in zip(job.lanes, histories, strict=True):
-            writer, (losses, points) = self._writers[run], self._written[run]
-            whole = len(history.losses) // stretch * stretch
-            for start in range(losses, whole, stretch):
-                writer.add_scalar("train/loss", fmean(history.losses[start : start + stretch]), start + stretch)
-            updates = history.curves.get("update", [])
-            for name in history.curves.keys() - {"update"}:
-                for update, value in zip(updates[points:], history.curves[name][points:], strict=True):
-                    writer.add_scalar(TAGS.get(name, name.replace("_", "/", 1)), value, int(update))
-            self._written[run] = whole, len(updates)
+        self._last_write = time.monotonic()
+        for lane, history in zip(job.lanes, histories, strict=True):
+            self._write_losses(lane[-1], history.losses)
+            self._write_points(lane[-1], history)
+
+    def _write_losses(self, run: Run, losses: Sequence[float]) -> None:
+        count = self._losses_per_event
+        for end in range(self._losses_written[run] + count, len(losses) + 1, count):
+            self._writers[run].add_scalar("train/loss", fmean(losses[end - count : end]), end)
+            self._losses_written[run] = end
+
+    def _write_points(self, run: Run, history: History) -> None:
+        first = self._points_written[run]
+        for name in history.curves.keys() - {"update"}:
+            tag = TAGS.get(name, name.replace("_", "/", 1))
+            for update, value in zip(history.points[first:], history.curves[name][first:], strict=True):
+                self._writers[run].add_scalar(tag, value, int(update))
+        self._points_written[run] = len(history.points)
 
 
 def _folder(store: Path, run: Run) -> Path:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -43,27 +45,12 @@ class Plan:
         options = options or Options()
         hardware = Hardware.planned(options.device_kind, options.devices)
         require_enough_devices(options, hardware)
-        # Cells that are written differently may be the same, as when N_unique is left out or is the pool's size.
-        distinct: dict[str, CellPlan] = {}
         for cell in cells:
             check_network(cell.workload)
-            plan = CellPlan(cell, hardware, options.runs_per_program)
-            # The model counts by its names here, since hashing it may need a download.
-            key = repr(
-                (
-                    cell.identifying_settings(plan.precision),
-                    cell.dataset.hashes,
-                    cell.cell.settings.model,
-                    cell.first_stage,
-                )
-            )
-            first = distinct.setdefault(key, plan)
-            if (seeds := tuple(dict.fromkeys(first.seeds + plan.seeds))) != first.seeds:
-                united = replace(first.prepared, cell=replace(first.prepared.cell, seeds=seeds))
-                distinct[key] = replace(first, prepared=united)
+        distinct = _merge_equal_cells([CellPlan(cell, hardware, options.runs_per_program) for cell in cells])
         if options.keep_weights and store.runs():
-            store.keeping = {plan.identity for plan in distinct.values()}
-        return cls(grid, hardware, store, options, list(distinct.values()), cells)
+            store.needing_weights = {cell.identity for cell in distinct}
+        return cls(grid, hardware, store, options, distinct, cells)
 
     @property
     def devices(self) -> int:
@@ -78,7 +65,9 @@ class Plan:
     def pending(self) -> set[Run]:
         """The runs that are left to train. An empty store needs no identity, and so no download of weights."""
         stored = self.store.runs()
-        return {run for run in self.runs if not stored or run.name not in stored or self.store.lacks_weights(run.name)}
+        if not stored:
+            return set(self.runs)
+        return {run for run in self.runs if run.name not in stored or self.store.lacks_weights(run.name)}
 
     @cached_property
     def starting_points(self) -> list[Checkpoint]:
@@ -95,17 +84,19 @@ class Plan:
     def schedule(self) -> list[list[Job]]:
         """Each host's jobs, in order.
 
-        A run's last bits depend on its neighbours. So the first launch's schedule is kept in the store until
+        A run's last bits depend on its neighbours. So the first launch's schedule is saved in the store until
         the grid is finished, and a launch on the same layout takes it up.
         """
         if not self.pending:
             return [[] for _ in range(self.options.hosts)]
-        machines = self.options.hosts, self.devices, self.options.devices_per_run
-        return self._kept_schedule or schedule(self.runs, self.pending, self.starting_points, *machines)
+        if self._saved_schedule:
+            return self._saved_schedule
+        hosts, per_run = self.options.hosts, self.options.devices_per_run
+        return schedule(self.runs, self.pending, self.starting_points, hosts, self.devices, per_run)
 
-    def keep_schedule(self) -> None:
+    def save_schedule(self) -> None:
         """Save the schedule in the store, for a later launch to take up."""
-        if self.pending and not self._kept_schedule:
+        if self.pending and not self._saved_schedule:
             hosts = [[(job.names, job.mesh) for job in jobs] for jobs in self.schedule]
             self.store.save_json(self._schedule_file, hosts)
 
@@ -122,9 +113,9 @@ class Plan:
     @cached_property
     def timetable(self) -> dict[int, list[Booking]]:
         """Each host's jobs, with their expected devices and times. A worker that is not joined has its own alone."""
-        every = self.options.joined or self.options.host is None
-        hosts = enumerate(self.unfinished)
-        return {host: book(jobs, self.devices) for host, jobs in hosts if every or host == self.options.host}
+        if self.options.joined or self.options.host is None:
+            return {host: book(jobs, self.devices) for host, jobs in enumerate(self.unfinished)}
+        return {self.options.host: book(self.unfinished[self.options.host], self.devices)}
 
     @property
     def all_devices(self) -> int:
@@ -140,16 +131,11 @@ class Plan:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
         jobs = self.jobs
         layers = sum(workload.arch.layers for workload in {job.cell.prepared.workload for job in jobs})
-        last_end = max(map(end, self.timetable.values()))
+        last_end = max(end(bookings) for bookings in self.timetable.values())
         seconds = last_end + layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
-        # A CPU runs enough jobs to fill its cores.
-        at_once = self.devices * -(-self.hardware.cores // min((len(job.lanes) for job in jobs), default=1))
-        results = [run.cell.result_bytes for run in self.pending]
-        if self.options.keep_weights:
-            workloads = (run.cell.prepared.workload for run in self.pending)
-            results += [4 * workload.trained_parameters for workload in workloads]
-        if self.saves_final_states:
-            results.append(continuation.count_state_bytes(lane[-1] for job in jobs for lane in job.lanes))
+        fewest_lanes = min((len(job.lanes) for job in jobs), default=1)
+        jobs_at_once = self.devices * math.ceil(self.hardware.cores / fewest_lanes)  # Enough to fill a CPU's cores.
+        checkpoint_bytes = [_count_checkpoint_bytes(bookings, jobs_at_once) for bookings in self.timetable.values()]
         return {
             "grid": self.grid.name,
             "scale": self.grid.scale,
@@ -165,8 +151,8 @@ class Plan:
             "flops": sum(job.work.flops for job in jobs),
             "memory_bytes": max((job.bytes for job in jobs), default=0),
             "usable_memory_bytes": self.hardware.memory,
-            "host_memory_bytes": max(_checkpoint_bytes(own, at_once) for own in self.timetable.values()),
-            "disk_bytes": sum(results) + sum(_checkpoint_bytes(own, at_once) for own in self.timetable.values()),
+            "host_memory_bytes": max(checkpoint_bytes),
+            "disk_bytes": self._count_result_bytes() + sum(checkpoint_bytes),
             "estimated_seconds": round(seconds),
             "estimate_basis": self.estimate_basis,
             "estimate_note": self._estimate_note(),
@@ -174,12 +160,7 @@ class Plan:
             "utilisation": round(device_seconds(jobs) / (self.all_devices * last_end), 4) if last_end else 1.0,
             "longest_runs": self._longest_runs(),
             "jobs": [
-                {"host": host, "device": devices[0], "devices": list(devices), "devices_per_run": job.mesh.per_run}
-                | {"updates": job.updates, "start": round(start, 1), "seconds": round(job.seconds, 1)}
-                | {"chunk": job.chunk}
-                | {"lanes": [{"label": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes]}
-                for host, bookings in self.timetable.items()
-                for job, devices, start in bookings
+                _describe_booking(host, booking) for host, bookings in self.timetable.items() for booking in bookings
             ],
         }
 
@@ -189,21 +170,34 @@ class Plan:
         bases = {cell.estimate_basis for cell in self.cells}
         return bases.pop() if len(bases) == 1 else time_model.Basis.DATA_SHEET
 
+    def _count_result_bytes(self) -> int:
+        """Return the disk space that the pending runs will take, with any weights and final states."""
+        total = sum(run.cell.result_bytes for run in self.pending)
+        if self.options.keep_weights:
+            total += 4 * sum(run.cell.prepared.workload.trained_parameters for run in self.pending)
+        if self.saves_final_states:
+            total += continuation.count_state_bytes(lane[-1] for job in self.jobs for lane in job.lanes)
+        return total
+
     def _estimate_note(self) -> str:
         note = time_model.explain(self.estimate_basis, self.hardware)
-        assumed = sum(job.assumed_seconds * job.mesh.size for job in self.jobs)
-        if assumed and (share := assumed / device_seconds(self.jobs)) >= 0.01:
+        assumed_seconds = sum(job.assumed_seconds * job.mesh.size for job in self.jobs)
+        fraction = assumed_seconds / device_seconds(self.jobs) if assumed_seconds else 0
+        if fraction >= 0.01:
             microseconds = 1e6 * time_model.SECONDS_PER_KERNEL
-            note += f"; {share:.0%} of the jobs' time rests on the assumption of {microseconds:g} microseconds a kernel"
-            note += ", and on the assumed cost of sharing a run" * any(job.mesh.per_run > 1 for job in self.jobs)
+            note += (
+                f"; {fraction:.0%} of the jobs' time rests on the assumption of {microseconds:g} microseconds a kernel"
+            )
+            if any(job.mesh.per_run > 1 for job in self.jobs):
+                note += ", and on the assumed cost of sharing a run"
         return note
 
     def _longest_runs(self) -> list[dict[str, Any]]:
-        """Return the runs that lower the utilisation: those that outlast a device's share, or else that end late."""
+        """Return the runs that lower the utilisation: those that outlast a device's mean load, or else end late."""
         limit = device_seconds(self.jobs) / self.all_devices / LOW_UTILISATION
-        late = [job for job in self.jobs if job.seconds / job.width > limit] or [
-            booking.job for bookings in self.timetable.values() for booking in bookings if booking.end > limit
-        ]
+        late = [job for job in self.jobs if job.seconds / job.width > limit]
+        if not late:
+            late = [booking.job for bookings in self.timetable.values() for booking in bookings if booking.end > limit]
         cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.seconds) for lane in job.lanes)
         return [
             {"label": cell.prepared.label, "runs": runs, "updates": cell.prepared.recipe.updates}
@@ -211,28 +205,25 @@ class Plan:
         ]
 
     @cached_property
-    def _kept_schedule(self) -> list[list[Job]] | None:
+    def _saved_schedule(self) -> list[list[Job]] | None:
+        """The schedule that an earlier launch of these runs saved on this layout, if it has all that are pending."""
         if not (self.store.folder / layout.SCHEDULES).exists():
             return None
-        path, named = self.store.folder / self._schedule_file, {run.name: run for run in self.runs}
+        by_name = {run.name: run for run in self.runs}
+        furthest = {name: checkpoint for checkpoint in reversed(self.starting_points) for name in checkpoint.runs}
 
-        def kept_job(lanes: list[list[str]], mesh: list[int]) -> Job:
-            return Job(tuple(tuple(named[run] for run in lane) for lane in lanes), mesh=MeshShape(*mesh))
+        def rebuild_job(names: list[list[str]], mesh: list[int]) -> Job:
+            lanes = tuple(tuple(by_name[name] for name in lane) for lane in names)
+            unfinished = [lane[-1].name for lane in lanes if lane[-1] in self.pending]
+            return Job(lanes, furthest.get(unfinished[0]) if unfinished else None, MeshShape(*mesh))
 
         try:
-            hosts = json.loads(layout.read_file(path))
-            kept = [[kept_job(*job) for job in jobs] for jobs in hosts]
+            saved = json.loads(layout.read_file(self.store.folder / self._schedule_file))
+            hosts = [[rebuild_job(names, mesh) for names, mesh in jobs] for jobs in saved]
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        if not self.pending <= {run for jobs in kept for job in jobs for run in job.runs}:
-            return None
-        furthest = {run: each for each in reversed(self.starting_points) for run in each.runs}
-
-        def resumed(job: Job) -> Job:
-            left = (lane[-1].name for lane in job.lanes if lane[-1] in self.pending)
-            return replace(job, checkpoint=furthest.get(next(left, "")))
-
-        return [list(map(resumed, jobs)) for jobs in kept]
+        scheduled = {run for jobs in hosts for job in jobs for run in job.runs}
+        return hosts if self.pending <= scheduled else None
 
     @cached_property
     def _runs_key(self) -> str:
@@ -246,18 +237,58 @@ class Plan:
 
 
 def require_enough_devices(options: Options, hardware: Hardware) -> None:
-    if (options.devices_per_run or 1) > (devices := options.devices or len(hardware.devices)):
+    devices = options.devices or len(hardware.devices)
+    if (options.devices_per_run or 1) > devices:
         raise InputError(
             f"--devices-per-run {options.devices_per_run}: a run is shared within one host, which has {devices} x "
             f"{hardware.kind}. Ask for at most {devices}, or leave the flag out."
         )
 
 
-def _checkpoint_bytes(bookings: list[Booking], devices: int) -> int:
+def _merge_equal_cells(cells: list[CellPlan]) -> list[CellPlan]:
+    """Make one cell, with all their seeds, of those that are written differently and are the same.
+
+    That happens, for one, when N_unique is left out of one and is the pool's size in another.
+    """
+    distinct: dict[str, CellPlan] = {}
+    for cell in cells:
+        prepared = cell.prepared
+        # The model counts by its settings here, since hashing it may need a download.
+        model = prepared.cell.settings.model, prepared.first_stage
+        key = repr((prepared.identifying_settings(cell.precision), prepared.dataset.hashes, model))
+        first = distinct.setdefault(key, cell)
+        seeds = tuple(dict.fromkeys(first.seeds + cell.seeds))
+        if seeds != first.seeds:
+            distinct[key] = with_seeds(first, seeds)
+    return list(distinct.values())
+
+
+def with_seeds(cell: CellPlan, seeds: Iterable[int]) -> CellPlan:
+    prepared = cell.prepared
+    return replace(cell, prepared=replace(prepared, cell=replace(prepared.cell, seeds=tuple(seeds))))
+
+
+def _describe_booking(host: int, booking: Booking) -> dict[str, Any]:
+    job, devices, start = booking
+    return {
+        "host": host,
+        "device": devices[0],
+        "devices": list(devices),
+        "devices_per_run": job.mesh.per_run,
+        "updates": job.updates,
+        "start": round(start, 1),
+        "seconds": round(job.seconds, 1),
+        "chunk": job.chunk,
+        "lanes": [{"label": lane[-1].cell.prepared.label, "seed": lane[-1].seed} for lane in job.lanes],
+    }
+
+
+def _count_checkpoint_bytes(bookings: list[Booking], jobs_at_once: int) -> int:
     """Return the most that two checkpoints of each running job can take. The store keeps two, and a save holds two."""
-    jobs = [booking.job for booking in bookings]
-    by_device = [job.cell.host_bytes(len(job.lanes)) // job.mesh.size for job in jobs for _ in range(job.mesh.size)]
-    return sum(sorted(by_device)[-devices:])
+    by_device = []
+    for job, _, _ in bookings:
+        by_device += [job.cell.host_bytes(len(job.lanes)) // job.mesh.size] * job.mesh.size
+    return sum(sorted(by_device)[-jobs_at_once:])
 
 
 def _digest(value: Any) -> str:

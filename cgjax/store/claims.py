@@ -21,6 +21,8 @@ import psutil
 from cganalysis.store import layout
 
 HEARTBEAT_SECONDS = 10
+STATUS_SECONDS = 2
+"""On a disk, a changed status is written this soon. In a bucket it waits for the heartbeat."""
 LEASE_SECONDS = 90
 """How long a process on another machine may be silent before it counts as dead."""
 SECONDS_BETWEEN_WRITES = 1.1
@@ -38,6 +40,7 @@ class Worker:
         self._runs: set[str] = set()
         self._pod: str | None = None
         self._status: Mapping[str, Any] = {}
+        self._status_is_written = True
         self._written, self._writing = -float("inf"), threading.Lock()
         self._changed = threading.Event()
         """Is set when the others should soon learn of a change."""
@@ -57,7 +60,8 @@ class Worker:
                     self._write()
 
         self._write()
-        (renewing := threading.Thread(target=renew, name="lease", daemon=True)).start()
+        renewing = threading.Thread(target=renew, name="lease", daemon=True)
+        renewing.start()
         try:
             yield
         finally:
@@ -99,9 +103,12 @@ class Worker:
         self._write()
 
     def show(self, status: Mapping[str, Any]) -> None:
-        """Set what `cgjax status` shows of this process, from the next renewal of its lease."""
-        first, self._status = not self._status, status
-        if first:
+        """Set what `cgjax status` shows of this process."""
+        is_first = not self._status
+        if status != self._status:
+            self._status, self._status_is_written = status, False
+        is_due = not layout.in_bucket(self._file) and time.monotonic() - self._written >= STATUS_SECONDS
+        if is_first or (is_due and not self._status_is_written):
             self._changed.set()
 
     def sweep(self) -> None:
@@ -113,10 +120,19 @@ class Worker:
     def _write(self) -> None:
         with self._writing:
             self._pace()
-            process = {"host": socket.gethostname(), "pid": os.getpid(), "namespace": _namespace()}
-            times = {"started": psutil.Process().create_time(), "time": time.time()}
-            content = {"name": self._name, **process, **times, "pod": self._pod, "runs": sorted(self._runs)}
-            layout.write_file(self._file, json.dumps({**content, **self._status}).encode())
+            self._status_is_written = True
+            content = {
+                "name": self._name,
+                "host": socket.gethostname(),
+                "pid": os.getpid(),
+                "namespace": _namespace(),
+                "started": psutil.Process().create_time(),
+                "time": time.time(),
+                "pod": self._pod,
+                "runs": sorted(self._runs),
+                **self._status,
+            }
+            layout.write_file(self._file, json.dumps(content).encode())
             self._written = time.monotonic()
 
     def _pace(self) -> None:

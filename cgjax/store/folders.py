@@ -63,6 +63,7 @@ def remove(folder: Path, scratch: Path) -> None:
 
 def _temporary(scratch: Path) -> TemporaryDirectory[str]:
     """Return a temporary folder on the store's file system, if it has one, so that a rename can reach the store."""
-    if not (remote := layout.in_bucket(scratch)):
-        scratch.mkdir(parents=True, exist_ok=True)
-    return TemporaryDirectory(dir=None if remote else scratch, ignore_cleanup_errors=True)
+    if layout.in_bucket(scratch):
+        return TemporaryDirectory(ignore_cleanup_errors=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    return TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)

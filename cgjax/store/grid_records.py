@@ -18,18 +18,19 @@ def save_history(store: StoreWriter, history: History, grids: Iterable[str]) -> 
         if name not in logged:
             store.save_json(f"{layout.LAUNCHES}/{name}.json", replace(launch, store=address(store.folder)).as_json())
     for grid in grids:
-        if command := next(iter(history.latest(grid).values())).command:
-            store.save_json(f"{layout.COMMANDS}/{grid}.json", command)
+        latest = next(iter(history.latest(grid).values()))
+        if latest.command:
+            store.save_json(f"{layout.COMMANDS}/{grid}.json", latest.command)
         store.save_grid(grid, current_record(history, grid))
 
 
 def current_record(history: History, grid: str) -> dict[str, Any]:
     """Return the record of a grid's latest launch, or those of several united. It is empty if there is none."""
     records = [launch.record for launch in history.latest(grid).values()]
-    return reduce(_united, records) if records else {}
+    return reduce(_unite_records, records) if records else {}
 
 
-def _united(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+def _unite_records(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
     """Combine two records of a grid, as when each machine took some of the seeds or some of the tuned values."""
     analyses: dict[str, Any] = {}
     for analysis in (*first["analyses"], *second["analyses"]):

@@ -24,7 +24,7 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
 
     def __init__(self, compress: bool) -> None:
         super().__init__()
-        self._codecs = [{"name": "bytes"}, *[{"name": "zstd"}] * compress]
+        self._codecs = [{"name": "bytes"}, {"name": "zstd"}] if compress else [{"name": "bytes"}]
 
     async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None) -> list[Any]:
         # Orbax looks for each host's part here, and merges the parts when it finalizes.

@@ -44,7 +44,7 @@ def upload(folder: Path, target: Path) -> None:
         chosen, *names = layout.read_file(place / CHOSEN).decode().split("\n")
         # The choice is deleted only after the commit. So if there is no commit now, this was the first choice.
         if not (target / layout.COMMIT).exists():
-            for name in sorted(names, key=layout.COMMIT.__eq__):
+            for name in sorted(names, key=lambda name: name == layout.COMMIT):
                 bucket.cp_file(f"{place}/{chosen}/{name}", f"{target}/{name}")
     except FileNotFoundError:
         if not (target / layout.COMMIT).exists():  # Otherwise another process has finished, and cleared up.

@@ -49,7 +49,7 @@ class StoreWriter:
             raise InputError(
                 f"--out {folder} is not a cgjax store, and a launch would write over its {taken[0]}. Name another."
             )
-        self.keeping: set[str] = set()
+        self.needing_weights: set[str] = set()
         """The cells whose runs count as finished only once their weights are stored too."""
         self.failed_again: set[str] = set()
         """The stored runs that failed when they were trained again, and so will have no weights."""
@@ -128,7 +128,7 @@ class StoreWriter:
 
     def lacks_weights(self, run: str) -> bool:
         """Whether a stored run must be trained again, for the weights that its launch did not keep."""
-        wanted = layout.cell_of(run) in self.keeping and run not in self.failed_again
+        wanted = layout.cell_of(run) in self.needing_weights and run not in self.failed_again
         return wanted and not folders.is_whole(self.folder / layout.WEIGHTS / run) and not self.record(run)["failure"]
 
     def record(self, run: str) -> dict[str, Any]:

@@ -67,8 +67,7 @@ def launch(
         keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
 
     from cgjax.commands.terminal import launch_summary as summary
-    from cgjax.commands.terminal.notebook import NotebookDisplay
-    from cgjax.commands.terminal.progress import ProgressDisplay
+    from cgjax.commands.terminal.progress import NotebookDisplay, ProgressDisplay
     from cgjax.execution import launcher, rounds, runner
 
     with launcher.started(grid, cells, store, options, coordinator) as plan:

@@ -7,6 +7,8 @@ from rich.table import Table
 from cganalysis.store.metrics import Metric
 
 DAY = 86_400
+UNITS = ("years", 365 * DAY, 2), ("days", DAY, 2), ("h", 3600, 1.5), ("min", 60, 1.5)
+"""Each unit of time, its seconds, and from how many of it a duration is given in it."""
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -49,19 +51,20 @@ def make_table(first: str, *others: str) -> Table:
 
 
 def duration(seconds: float) -> str:
-    for unit, length, least in (("years", 365 * DAY, 2), ("days", DAY, 2), ("h", 3600, 1.5), ("min", 60, 1.5)):
-        if seconds >= least * length:
-            return f"{seconds / length:.{int(seconds < 10 * length)}f} {unit}"
+    for unit, unit_seconds, min_count in UNITS:
+        count = seconds / unit_seconds
+        if count >= min_count:
+            return f"{count:.1f} {unit}" if count < 10 else f"{count:.0f} {unit}"
     return f"{seconds:.0f} s"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def first_few(items: list[str], most: int, rest: str) -> list[str]:
-    """Return at most `most` items. If there are more, add `rest`, formatted with their number."""
-    return items if len(items) <= most else [*items[:most], rest.format(len(items) - most)]
+def first_few(items: list[str], limit: int, rest: str) -> list[str]:
+    """Return at most `limit` items. If there are more, add `rest`, formatted with their number."""
+    return items if len(items) <= limit else [*items[:limit], rest.format(len(items) - limit)]
 
 
 def metric_heading(metric: Metric) -> str:

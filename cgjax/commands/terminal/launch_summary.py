@@ -123,7 +123,7 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
             f"Checkpoints need up to {decimal(totals['host_memory_bytes'])} of the host's memory, which has "
             f"{decimal(int(plan.hardware.host_memory))} for them. Ask for more, as with sbatch --mem."
         )
-    if store.keeping and (again := len(store.runs().intersection(run.name for run in plan.pending))):
+    if store.needing_weights and (again := len(store.runs().intersection(run.name for run in plan.pending))):
         notes.append(f"{counted(again, 'stored run')} will be trained again for the weights. The stored scores stay.")
     if replaced := launch_log.will_supersede(plan):
         notes.append(
