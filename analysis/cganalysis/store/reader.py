@@ -202,6 +202,15 @@ class Store(StoreMetadata):
             self._scores[run, evaluation_set] = found
         return self._scores[run, evaluation_set]
 
+    def example_score(self, run: str, name: str, evaluation_set: str = "gen") -> np.ndarray | None:
+        """Return one array of `example_scores`, or None if the run lacks it. The others are not read."""
+        stored_name = f"{evaluation_set}_{name}"
+        if (run, evaluation_set) not in self._scores:
+            arrays = self._arrays(run, lambda each: each == stored_name, evaluation_set)
+            if stored_name in arrays:
+                return arrays[stored_name]
+        return self.example_scores(run, evaluation_set).get(name)
+
     def curves(self, run: str) -> pd.DataFrame:
         """Return a row for each curve point: the update, the weight norm, and scores on samples of each set."""
         return pd.DataFrame(self._prefixed(run, "curve_") or {"update": np.empty(0, int)})
