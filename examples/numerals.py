@@ -10,7 +10,8 @@ TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eight
 def in_words(number: int) -> str:
     thousands, hundreds, tens, ones = map(int, str(number))
     rest = [TEENS[ones]] if tens == 1 else [TENS[tens], ONES[ones]]
-    return " ".join(filter(None, [ONES[thousands], "thousand", ONES[hundreds], "hundred" * bool(hundreds), *rest]))
+    middle = [ONES[hundreds], "hundred"] if hundreds else []
+    return " ".join(word for word in [ONES[thousands], "thousand", *middle, *rest] if word)
 
 
 def examples(numbers: set[int]) -> pd.DataFrame:

@@ -22,7 +22,8 @@ def example(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where 
         shutil.copy(bundled("examples") / "study.ipynb", made)
         files = sorted(Path(made).iterdir())
         for file in files:
-            if (there := folder / file.name).exists() and there.read_bytes() != file.read_bytes():
+            there = folder / file.name
+            if there.exists() and there.read_bytes() != file.read_bytes():
                 raise InputError(f"{there} exists, and would be written over. Name another folder.")
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -17,9 +17,10 @@ def grids(
 
     paths = shipped()
     if name is None:
+        width = max(map(len, paths))
         for grid in map(load, paths):
             runs = sum(len(cell.seeds) for cell in grid.cells)
-            print(f"{grid.name:<{max(map(len, paths))}} {runs:>5,} runs  {grid.description}")
+            print(f"{grid.name:<{width}} {runs:>5,} runs  {grid.description}")
     elif name in paths:
         print(paths[name].read_text(encoding="utf-8"), end="")
     else:

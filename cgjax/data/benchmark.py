@@ -39,6 +39,7 @@ class Benchmark:
 
     name = "generic"
     Settings: ClassVar[type[BenchmarkSettings]] = BenchmarkSettings
+    """The class of the benchmark's own keys of `[data]`. Their values are in `settings`."""
     settings = BenchmarkSettings()
     note = ""
     """A warning that goes with every result, such as "not the official release"."""
@@ -90,8 +91,11 @@ class Benchmark:
     def template(self, example: Example) -> Hashable:
         """Return a value that examples of the same structure share. By default, the target with words numbered."""
         numbers: dict[str, int] = {}
-        words = example.target.split()
-        return tuple(numbers.setdefault(w, len(numbers)) if any(map(str.isalnum, w)) else w for w in words)
+        template: list[int | str] = []
+        for word in example.target.split():
+            is_punctuation = not any(map(str.isalnum, word))
+            template.append(word if is_punctuation else numbers.setdefault(word, len(numbers)))
+        return tuple(template)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
         """Return further scores of a model's whole output, by name."""

@@ -74,12 +74,12 @@ class Cfq(Benchmark):
     def atoms(self, example: Example) -> Iterable[Hashable]:
         if example.annotation:
             return [rule for _, rule, _ in rule_tree(example.annotation)]
-        return [word for clause in _parts(example.target)[1] for word in _words(clause)]
+        return [word for clause in _split_query(example.target)[1] for word in _words(clause)]
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         if example.annotation:
             return [(parent, rule) for parent, rule, _ in rule_tree(example.annotation) if parent]
-        clauses = _parts(example.target)[1]
+        clauses = _split_query(example.target)[1]
         if self.settings.pairs == "surface":
             return [pair for clause in clauses for pair in pairwise(_words(clause))]
         meeting = defaultdict(list)
@@ -94,17 +94,18 @@ class Cfq(Benchmark):
         return 1 + len(set(re.findall(r"\?x[0-9]+", example.target)))
 
     def template(self, example: Example) -> Hashable:
-        head, clauses = _parts(example.target)
+        head, clauses = _split_query(example.target)
         return head + " . ".join(sorted(map(_skeleton, clauses)))
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
-        said = " ".join(prediction.split())
-        (head, clauses), (gold_head, gold_clauses) = _parts(said), _parts(example.target)
-        same = head == gold_head and sorted(clauses) == sorted(gold_clauses) and len(said) == len(example.target)
-        return {"em_unordered": same}
+        output = " ".join(prediction.split())
+        head, clauses = _split_query(output)
+        gold_head, gold_clauses = _split_query(example.target)
+        is_complete = len(output) == len(example.target)  # The parts leave the braces out.
+        return {"em_unordered": is_complete and head == gold_head and sorted(clauses) == sorted(gold_clauses)}
 
 
-def _parts(query: str) -> tuple[str, list[str]]:
+def _split_query(query: str) -> tuple[str, list[str]]:
     """Split a query into its SELECT part and its clauses."""
     head, _, body = query.partition(" { ")
     return head, body.removesuffix(" }").split(" . ")
@@ -123,8 +124,13 @@ def _skeleton(clause: str) -> str:
 @lru_cache(maxsize=1 << 14)
 def _ends(clause: str) -> list[tuple[str, str]]:
     """Each node of a triple, with the triple as that node sees it: `?x0 a film.actor` gives `_ a film.actor`."""
-    words = [] if clause.startswith("FILTER") else clause.split()
-    rest = ["" if NODE.match(word) else word for word in words]
-    return [
-        (node, " ".join([*rest[:at], "_", *rest[at + 1 :]]).strip()) for at, node in enumerate(words) if not rest[at]
-    ]
+    if clause.startswith("FILTER"):
+        return []
+    words = clause.split()
+    without_nodes = ["" if NODE.match(word) else word for word in words]
+    ends = []
+    for place, word in enumerate(words):
+        if NODE.match(word):
+            marked = [*without_nodes[:place], "_", *without_nodes[place + 1 :]]
+            ends.append((word, " ".join(marked).strip()))
+    return ends

@@ -3,9 +3,7 @@
 import re
 import string
 import tarfile
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -57,56 +55,74 @@ def rule_tree(annotation: str) -> Iterator[tuple[str, str, int]]:
 def find(split: str | None, official: bool | None, path: Path | None, traces: bool) -> tuple[Splits, str]:
     """Return the splits, and any warning about their origin. With `traces`, rule trees become annotations."""
     name = split or "mcd1"
-    name += "" if name.startswith("mcd") else "_split"
+    if not name.startswith("mcd"):
+        name += "_split"
     if path and path.is_dir():
-        if found := _in_folder(path, name, traces, any_name=split is None):
-            return found, UNCHECKED
-        raise InputError(
-            f"{path} has neither dataset.json with splits/{name}.json, nor {name}/train/train_encode.txt. Point "
-            "data.path at CFQ's archive or at a folder with one of those."
-        )
+        found = _read_folder(path, name, traces, any_name=split is None)
+        if found is None:
+            raise InputError(
+                f"{path} has neither dataset.json with splits/{name}.json, nor {name}/train/train_encode.txt. Point "
+                "data.path at CFQ's archive or at a folder with one of those."
+            )
+        return found, UNCHECKED
     if path:
-        return cached_splits(["cfq", stamp(path), name, traces], lambda: _from_archive(path, name, traces)), UNCHECKED
+        return cached_splits(["cfq", stamp(path), name, traces], lambda: _read_archive(path, name, traces)), UNCHECKED
     if official is False or (official is None and not local_copy(ARCHIVE.name)):
-        for marker in ("dataset.json", f"{name}/train/train_encode.txt"):
-            if (file := local_copy(f"cfq/{marker}")) and (
-                found := _in_folder(file.parents[marker.count("/")], name, traces, any_name=False)
-            ):
-                _check_sizes(found, name, file)
-                return found, UNCHECKED
+        found = _read_stand_in(name, traces)
+        if found:
+            return found, UNCHECKED
         if official is False:
             raise InputError(f"data.official = false asks for CGJAX_DATA/cfq/{name}/, which is not there. Remove it.")
     archive = locate(ARCHIVE)
 
     def parse() -> Splits:
         verify(ARCHIVE, archive)
-        return _from_archive(archive, name, traces)
+        return _read_archive(archive, name, traces)
 
     return cached_splits(["official cfq", stamp(archive), name, traces], parse), ""
 
 
+def _read_stand_in(name: str, traces: bool) -> Splits | None:
+    """Read the split from the unpacked archive or from the text files, if either is at hand."""
+    for marker in ("dataset.json", f"{name}/train/train_encode.txt"):
+        file = local_copy(f"cfq/{marker}")
+        if file is None:
+            continue
+        folder = file.parents[marker.count("/")]
+        splits = _read_folder(folder, name, traces, any_name=False)
+        if splits:
+            _check_sizes(splits, name, file)
+            return splits
+    return None
+
+
 def _check_sizes(splits: Splits, name: str, file: Path) -> None:
     """Refuse a copy that cannot be the published split whose name its results would carry."""
-    if (sizes := (len(splits["train"]), len(splits["gen"]))) != SIZES[name]:
+    sizes = len(splits["train"]), len(splits["gen"])
+    if sizes != SIZES[name]:
         raise InputError(
             f"{file} gives {sizes[0]:,} training and {sizes[1]:,} test rows, but CFQ's {name} has {SIZES[name][0]:,} "
             f"and {SIZES[name][1]:,}. Replace it, or name its folder in data.path, which takes any size."
         )
 
 
-def _in_folder(folder: Path, name: str, traces: bool, any_name: bool) -> Splits | None:
+def _read_folder(folder: Path, name: str, traces: bool, any_name: bool) -> Splits | None:
+    """With `any_name`, the folder may also hold a single split that is not named."""
     entries = plain_or_gzip(folder / "dataset.json")
-    index = plain_or_gzip(folder / "splits" / f"{name}.json") or (any_name and plain_or_gzip(folder / "split.json"))
+    index = plain_or_gzip(folder / "splits" / f"{name}.json")
+    if index is None and any_name:
+        index = plain_or_gzip(folder / "split.json")
     if entries and index:
         key = ["cfq", stamp(entries), stamp(index), traces]
-        return cached_splits(key, lambda: _from_json(entries, index, traces))
-    for base in (folder / name, *([folder] if any_name or folder.name == name else [])):
+        return cached_splits(key, lambda: _read_json(entries, index, traces))
+    bases = [folder / name, folder] if any_name or folder.name == name else [folder / name]
+    for base in bases:
         if plain_or_gzip(base / "train" / "train_encode.txt"):
-            return {split: _from_text(base / part) for split, part in PARTS.items()}
+            return {split: _read_text_files(base / part) for split, part in PARTS.items()}
     return None
 
 
-def _from_text(folder: Path) -> list[Example]:
+def _read_text_files(folder: Path) -> list[Example]:
     paths = [folder / f"{folder.name}_{side}.txt" for side in ("encode", "decode")]
     questions, queries = (read_text(plain_or_gzip(path) or path).rstrip().split("\n") for path in paths)
     if len(questions) != len(queries):
@@ -120,46 +136,49 @@ def _from_text(folder: Path) -> list[Example]:
         if source and target:
             examples.append(Example(source, target, "", file, line))
         elif source or target or len(questions) == 1:
-            raise InputError(f"{paths[bool(source)]}, line {line}: it is empty. Each question needs its query.")
+            empty = paths[1] if source else paths[0]
+            raise InputError(f"{empty}, line {line}: it is empty. Each question needs its query.")
     return examples
 
 
-def _from_json(entries: Path, index: Path, traces: bool) -> Splits:
+def _read_json(entries: Path, index: Path, traces: bool) -> Splits:
     with open_bytes(index) as file:
-        rows = _split_file(file, str(index))
+        rows = _read_index(file, str(index))
     with open_bytes(entries) as file:
-        return _indexed(_entries(file, str(entries), traces), rows, str(index))
+        return _select_entries(_read_entries(file, str(entries), traces), rows, str(index))
 
 
-def _from_archive(path: Path, name: str, traces: bool) -> Splits:
+def _read_archive(path: Path, name: str, traces: bool) -> Splits:
     """Read the archive in one pass, without unpacking it."""
     entries = rows = None
     with open_archive(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
         for member in archive:
             place = PurePosixPath(member.name)
             wanted = place.name == "dataset.json" or place.match(f"splits/{name}.json")
-            if wanted and (content := archive.extractfile(member)):
-                if place.name == "dataset.json":
-                    entries = _entries(content, f"{path} ({place})", traces)
-                else:
-                    rows = _split_file(content, f"{path} ({place})")
+            content = archive.extractfile(member) if wanted else None
+            if content and place.name == "dataset.json":
+                entries = _read_entries(content, f"{path} ({place})", traces)
+            elif content:
+                rows = _read_index(content, f"{path} ({place})")
     if entries is None or rows is None:
         missing = "dataset.json" if entries is None else f"splits/{name}.json"
         raise InputError(f"{path} has no {missing}. Name CFQ's archive in data.path, or choose another data.split.")
-    return _indexed(entries, rows, f"{path} (splits/{name}.json)")
+    return _select_entries(entries, rows, f"{path} (splits/{name}.json)")
 
 
-def _split_file(file: IO[bytes], name: str) -> Any:
+def _read_index(file: IO[bytes], name: str) -> Any:
     with json_input(file, name) as reader:
         (rows,) = ijson.items(reader, "")
     return rows
 
 
-def _entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
-    rules: dict[tuple[str, str], int] = defaultdict(count().__next__)
+def _read_entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
+    rules: dict[tuple[str, str], int] = {}
 
     def nodes(tree: Any, level: int) -> Iterator[str]:
-        yield f"{level}:rule{rules[tree['ruleId'].get('type'), tree['ruleId']['stringValue']]}"
+        """Write a tree in pre-order, each node as LEVEL:RULE, which `rule_tree` reads back."""
+        rule = tree["ruleId"].get("type"), tree["ruleId"]["stringValue"]
+        yield f"{level}:rule{rules.setdefault(rule, len(rules))}"
         for child in tree.get("subTree", ()):
             yield from nodes(child, level + 1)
 
@@ -186,7 +205,7 @@ def _entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
     return examples
 
 
-def _indexed(entries: list[Example], rows: Any, name: str) -> Splits:
+def _select_entries(entries: list[Example], rows: Any, name: str) -> Splits:
     splits = {}
     for split, part in PARTS.items():
         listed = rows.get(f"{part}Idxs") if isinstance(rows, dict) else None

@@ -19,12 +19,13 @@ FILES = {
         "gen": "d013d9eee0bafc153f8decc85f42814ac97260f84964d980e1e2b84577b82361",
     }.items()
 }
-DEEPEST_EASY = 3
+MAX_EASY_DEPTH = 3
 PAIRS = {
     "verb_role": ("thematic roles", "(verb, role)"),
     "head_role": ("thematic roles", "(verb, role) and (noun, nmod.preposition)"),
     "binding": ("bindings", "(noun, verb.role)"),
 }
+"""For each value of `data.pairs`: the construct, and what a pair is."""
 NOMINAL_ROLES = ("agent", "theme", "recipient")
 INDEX = re.compile(r"[0-9]+")
 
@@ -59,7 +60,7 @@ class Cogs(Benchmark):
             "template": "the logical form without its nouns, verbs and prepositions",
         }
         if pairs == "head_role":
-            self.reference_split, self.reference_depth = "test", DEEPEST_EASY
+            self.reference_split, self.reference_depth = "test", MAX_EASY_DEPTH
 
     def splits(self) -> Splits:
         """Return the official `train`, `dev`, `test` and `gen`, downloading them if there is no local copy."""
@@ -68,9 +69,9 @@ class Cogs(Benchmark):
     def pool_rows(self, train: Sequence[Example]) -> Sequence[int]:
         pool = self.settings.pool if isinstance(self.settings, CogsSettings) else "all"
         if pool == "easy":
-            return [row for row, example in enumerate(train) if self.depth(example) <= DEEPEST_EASY]
+            return [row for row, example in enumerate(train) if self.depth(example) <= MAX_EASY_DEPTH]
         if pool == "hard":
-            return [row for row, example in enumerate(train) if self.depth(example) > DEEPEST_EASY]
+            return [row for row, example in enumerate(train) if self.depth(example) > MAX_EASY_DEPTH]
         return range(len(train))
 
     def in_own_notation(self, examples: Sequence[Example], key: int) -> list[Example]:
@@ -101,7 +102,10 @@ class Cogs(Benchmark):
         numbers: dict[int, int] = {}
         shape: list[Hashable] = []
         for predicate, arguments, definite in parse(example.target).conjuncts:
-            shape.append(definite if len(arguments) < 2 else "nmod" if "nmod" in predicate else predicate[-1])
+            if len(arguments) < 2:
+                shape.append(definite)
+            else:
+                shape.append("nmod" if "nmod" in predicate else predicate[-1])
             shape += [numbers.setdefault(each, len(numbers)) if type(each) is int else "" for each in arguments]
         return " ".join(map(str, shape))
 

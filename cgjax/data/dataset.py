@@ -20,14 +20,17 @@ from cgjax.streams import Stream, permutation
 BETWEEN_REFERENCES = " ||| "
 SEVERAL_REFERENCES = "several-references"
 """The hash that a data set has only if some of its evaluation rows share a source. No split can have this name."""
+HOLDOUT_DRAW, SAMPLE_DRAW, PHASE_DRAW = 1, 2, 3
+"""Indices into `Stream.SPLIT`."""
 
 
 class Overlap(NamedTuple):
     """Counts of training rows."""
 
     removed: int
+    """These are also evaluation examples, and have left the pool."""
     kept: int
-    """These and the `removed` are also evaluation examples."""
+    """These are too, and are still in it."""
     same_source: int
     """These have an evaluation example's source, with another target."""
 
@@ -62,17 +65,21 @@ class Dataset:
     def offsets(self) -> dict[str, int]:
         """Where each split starts, when examples are numbered through them all. `train` is first, and then `gen`."""
         names = sorted(self.splits, key=lambda split: (split != "train", split != "gen", split))
-        return dict(zip(names, accumulate((len(self.splits[name]) for name in names), initial=0), strict=False))
+        starts = accumulate((len(self.splits[name]) for name in names), initial=0)
+        return dict(zip(names, starts, strict=False))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
         """A sha256 of each split's examples, which the way that a file was saved does not affect."""
-        hashes = {name: _sha256(examples) for name, examples in self.splits.items()}
+        hashes = {name: _hash_examples(examples) for name, examples in self.splits.items()}
         if self.removed:
             hashes["pool"] = hashlib.sha256(self.pool.astype("<i8").tobytes()).hexdigest()
-        if shared := {split: list(groups.values()) for split, groups in self._shared_sources.items()}:
+        if self._shared_sources:
+            shared = {split: list(groups.values()) for split, groups in self._shared_sources.items()}
             hashes[SEVERAL_REFERENCES] = hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
-        return hashes | ({"benchmark": self.benchmark.fingerprint} if self.benchmark.fingerprint else {})
+        if self.benchmark.fingerprint:
+            hashes["benchmark"] = self.benchmark.fingerprint
+        return hashes
 
     @cached_property
     def _shared_sources(self) -> dict[str, dict[str, list[int]]]:
@@ -83,7 +90,8 @@ class Dataset:
             rows = defaultdict(list)
             for row, example in enumerate(self.splits.get(split, ())):
                 rows[example.source].append(row)
-            if groups := {source: own for source, own in rows.items() if len(own) > 1}:
+            groups = {source: own for source, own in rows.items() if len(own) > 1}
+            if groups:
                 shared[split] = groups
         return shared
 
@@ -119,8 +127,11 @@ class Dataset:
     @cached_property
     def reference(self) -> Int[np.ndarray, " pair_type"]:
         """The pair types that coverage is measured against, as sorted columns of `Measures.pairs`."""
-        measures, deepest = self.measures(self.benchmark.reference_split), self.benchmark.reference_depth
-        return np.unique((measures.pairs if deepest is None else measures.pairs[measures.depth <= deepest]).indices)
+        measures = self.measures(self.benchmark.reference_split)
+        pairs = measures.pairs
+        if self.benchmark.reference_depth is not None:
+            pairs = pairs[measures.depth <= self.benchmark.reference_depth]
+        return np.unique(pairs.indices)
 
     @cached_property
     def first_copy(self) -> Int[np.ndarray, " pool"]:
@@ -136,8 +147,9 @@ class Dataset:
     @cached_property
     def overlap(self) -> Overlap:
         """How many training rows are, or share their source with, an example of another split."""
+        train = self.splits["train"]
         held = self._held_out()
-        sources, train = {source for source, _ in held}, self.splits["train"]
+        sources = {source for source, _ in held}
         shared = [train[row][:2] for row in self.pool.tolist() if train[row].source in sources]
         kept = sum(pair in held for pair in shared)
         return Overlap(self.removed, kept, len(shared) - kept)
@@ -154,6 +166,7 @@ class Dataset:
         return replace(self, pool=pool, removed=len(self.pool) - len(pool))
 
     def _held_out(self) -> set[tuple[str, str]]:
+        """Return the source and target of every example outside `train`."""
         return {example[:2] for split, examples in self.splits.items() if split != "train" for example in examples}
 
     def holding_out(self, count: int) -> "Dataset":
@@ -163,7 +176,7 @@ class Dataset:
             return self
         train, wanted = self.splits["train"], count * len(missing)
         rows_by_source = defaultdict(list)
-        for row in self.pool[permutation(len(self.pool), 0, Stream.SPLIT, 1)].tolist():
+        for row in self.pool[permutation(len(self.pool), 0, Stream.SPLIT, HOLDOUT_DRAW)].tolist():
             rows_by_source[train[row].source].append(row)
         groups = list(rows_by_source.values())
         if wanted >= len(groups):
@@ -181,25 +194,24 @@ class Dataset:
         return replace(self, splits={**self.splits, **added}, pool=np.setdiff1d(self.pool, np.concatenate(taken)))
 
     def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " row"]:
-        """A fixed sample of a split's `example_rows`, with the categories in proportion. Smaller samples nest in it."""
+        """Return a fixed sample of a split's `example_rows`, stratified by category. Smaller samples nest in it."""
         rows = self.example_rows(split)
         if limit is None or limit >= len(rows):
             return rows
-        examples = [self.splits[split][row] for row in rows.tolist()]
-        shuffled = permutation(len(examples), 0, Stream.SPLIT, 2)
-        _, categories, sizes = np.unique(
-            [examples[row].category for row in shuffled], return_inverse=True, return_counts=True
-        )
-        rank = np.empty(len(examples))
-        rank[np.argsort(categories, kind="stable")] = np.arange(len(examples)) - np.repeat(
-            sizes.cumsum() - sizes, sizes
-        )
-        # Spread each category evenly over [0, 1], from a phase of its own so that rare ones get their share.
-        phase = (permutation(len(sizes), 0, Stream.SPLIT, 3) + 0.5) / len(sizes)
-        place = (rank + phase[categories]) / sizes[categories]
-        return rows[np.sort(shuffled[np.argsort(place, kind="stable")[:limit]])]
+        shuffled = rows[permutation(len(rows), 0, Stream.SPLIT, SAMPLE_DRAW)]
+        names = [self.splits[split][row].category for row in shuffled.tolist()]
+        _, categories, sizes = np.unique(names, return_inverse=True, return_counts=True)
+        # Spread each category evenly over [0, 1], and take the examples nearest to 0. Each category starts at a phase
+        # of its own, so that the rare ones are neither all in the sample nor all out of it.
+        starts = sizes.cumsum() - sizes
+        rank_in_category = np.empty(len(rows))
+        rank_in_category[np.argsort(categories, kind="stable")] = np.arange(len(rows)) - np.repeat(starts, sizes)
+        phase = (permutation(len(sizes), 0, Stream.SPLIT, PHASE_DRAW) + 0.5) / len(sizes)
+        position = (rank_in_category + phase[categories]) / sizes[categories]
+        return np.sort(shuffled[np.argsort(position, kind="stable")[:limit]])
 
 
-def _sha256(examples: Sequence[Example]) -> str:
+def _hash_examples(examples: Sequence[Example]) -> str:
+    """The source, target, category and any annotation count. The file and the line do not."""
     rows = [(*each[:3], each.annotation) if each.annotation else each[:3] for each in examples]
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()

@@ -51,7 +51,7 @@ class Download(NamedTuple):
     digest: str
     """The sha256 of the file as published or, where only that is known, its git blob hash."""
 
-    def describes(self, content: bytes) -> bool:
+    def matches(self, content: bytes) -> bool:
         if len(self.digest) == 2 * hashlib.sha256().digest_size:
             return hashlib.sha256(content).hexdigest() == self.digest
         return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == self.digest
@@ -72,19 +72,25 @@ def locate(file: Download) -> Path:
 
 
 def local_copy(name: str) -> Path | None:
-    folders = [cache_folder("data")]
-    if given := os.environ.get("CGJAX_DATA"):
-        folders.insert(0, Path(given).expanduser())
-        if not folders[0].is_dir():
-            raise InputError(
-                f"CGJAX_DATA is '{given}', which is not a folder. Point it at the folder that holds "
-                f"{name}, or unset it to download the data."
-            )
-    return next(filter(None, (plain_or_gzip(folder / name) for folder in folders)), None)
+    """Return the file of this name in `CGJAX_DATA` or else in the cache, if either has it."""
+    given = os.environ.get("CGJAX_DATA")
+    if not given:
+        return plain_or_gzip(cache_folder("data") / name)
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise InputError(
+            f"CGJAX_DATA is '{given}', which is not a folder. Point it at the folder that holds {name}, or unset it "
+            "to download the data."
+        )
+    return plain_or_gzip(folder / name) or plain_or_gzip(cache_folder("data") / name)
 
 
 def plain_or_gzip(path: Path) -> Path | None:
-    return next((each for each in (path, path.with_name(f"{path.name}.gz")) if each.is_file()), None)
+    """Return the path, or else the path with `.gz`, if such a file exists."""
+    for candidate in (path, path.with_name(f"{path.name}.gz")):
+        if candidate.is_file():
+            return candidate
+    return None
 
 
 @contextmanager
@@ -100,7 +106,7 @@ def open_archive(path: Path) -> Iterator[IO[bytes]]:
 
 def verify(file: Download, path: Path, content: bytes | None = None) -> None:
     """Refuse a copy whose hash is not the official one. `content` is the copy's, if it has been read already."""
-    if not file.describes(path.read_bytes() if content is None else content):
+    if not file.matches(path.read_bytes() if content is None else content):
         raise InputError(
             f"{path} is not the official {file.name}: its hash is not {file.digest[:12]}... Replace it with "
             f"{file.url}, or delete it to have it downloaded. To train on other files, name them in data.train "
@@ -113,7 +119,7 @@ def _download(file: Download) -> Path:
 
     def download(url: str, temporary: str, _: object) -> None:
         pooch.HTTPDownloader()(url, temporary, None)
-        if not file.describes(Path(temporary).read_bytes()):
+        if not file.matches(Path(temporary).read_bytes()):
             raise ValueError
 
     target = cache_folder("data") / file.name

@@ -68,7 +68,7 @@ class Gscan(Benchmark):
 
     def splits(self) -> Splits:
         archive = LENGTHS if self.settings.split == "target_lengths" else COMPOSITIONAL
-        unchecked = self._unchecked(archive)
+        unchecked = self._find_stand_in(archive)
         path = unchecked or locate(archive)
 
         def parse() -> Splits:
@@ -81,14 +81,15 @@ class Gscan(Benchmark):
         splits = {name: found.pop(name) for name in IN_DISTRIBUTION if name in found}
         splits["gen"] = [example for name in sorted(found) for example in found[name]]
         if "train" not in splits or not splits["gen"]:
-            missing = "train" if "train" not in splits else "held-out" if wanted is None else self.settings.split
+            held_out = "held-out" if wanted is None else self.settings.split
+            missing = held_out if "train" in splits else "train"
             remedy = "another data.path" if self.settings.path else "set data.official = true for the official release"
             raise InputError(f"{path} has no {missing} examples. Choose another data.split, or {remedy}.")
         if unchecked:
             self.note = UNCHECKED if len(splits["train"]) in OFFICIAL_TRAIN_SIZES else UNOFFICIAL
         return splits
 
-    def _unchecked(self, archive: Download) -> Path | None:
+    def _find_stand_in(self, archive: Download) -> Path | None:
         """Return the file to read in place of the official archive, if there is one."""
         if self.settings.path:
             given = Path(self.settings.path)
@@ -103,21 +104,21 @@ class Gscan(Benchmark):
         return local_copy(SAMPLE) if self.settings.official is False else None
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
-        return [*_content(example), example.annotation.partition(" ")[0]]
+        return [*_content_words(example), example.annotation.partition(" ")[0]]
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         return combinations(self.atoms(example), 2)
 
     def depth(self, example: Example) -> int:
-        return len(_content(example)) - 1
+        return len(_content_words(example)) - 1
 
     def template(self, example: Example) -> Hashable:
         _, colour, shape = example.annotation.split(" ", 2)
         slots = {colour: "COLOUR", shape: "SHAPE", "small": "SIZE", "big": "SIZE"}
-        return tuple(slots.get(word, word) for word in _content(example))
+        return tuple(slots.get(word, word) for word in _content_words(example))
 
 
-def _content(example: Example) -> list[str]:
+def _content_words(example: Example) -> list[str]:
     return [word for word in example.source.partition(" agent ")[0].split() if word not in ("a", "to")]
 
 
@@ -140,21 +141,26 @@ def _parse(file: IO[bytes], path: Path) -> Splits:
     with json_input(file, str(path)) as reader:
         for split, entries in named_arrays(reader, "examples", str(path)):
             name, category = f"{path.name} ({split})", "" if split in IN_DISTRIBUTION else split
-            splits[split] = [_example(entry, category, name, n) for n, entry in enumerate(entries, start=1)]
+            splits[split] = [_to_example(entry, category, name, n) for n, entry in enumerate(entries, start=1)]
     return {split: examples for split, examples in splits.items() if examples}
 
 
-def _example(entry: Any, category: str, file: str, number: int) -> Example:
-    """The file lists the target first among the objects, so they are put in reading order."""
+def _to_example(entry: Any, category: str, file: str, number: int) -> Example:
+    """The file lists the target first among the objects, so they are put in reading order.
+
+    The annotation is the target's cell, colour and shape.
+    """
     try:
         world = entry["situation"]
-        objects = sorted((*_cell(each["position"]), _looks(each)) for each in world["placed_objects"].values())
+        objects = sorted(
+            (*_cell(each["position"]), _describe_object(each)) for each in world["placed_objects"].values()
+        )
         words = [_words(entry["command"]), "agent", DIRECTIONS[int(world["agent_direction"])]]
         words.append("row{} col{}".format(*_cell(world["agent_position"])))
         words += [f"{looks} row{row} col{column}" for row, column, looks in objects]
         goal = world["target_object"]
-        kind = _words(goal["object"]["color"]), _words(goal["object"]["shape"])
-        annotation = "row{},col{} {} {}".format(*_cell(goal["position"]), *kind)
+        row, column = _cell(goal["position"])
+        annotation = f"row{row},col{column} {_words(goal['object']['color'])} {_words(goal['object']['shape'])}"
         actions = _words(entry["target_commands"])
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
@@ -168,7 +174,7 @@ def _cell(position: Mapping[str, str]) -> tuple[int, int]:
     return int(position["row"]), int(position["column"])
 
 
-def _looks(placed: Mapping[str, Any]) -> str:
+def _describe_object(placed: Mapping[str, Any]) -> str:
     return "size{size} {color} {shape}".format_map(placed["object"])
 
 

@@ -18,51 +18,58 @@ TAKEN = re.compile(r"gen|dev|test|pairs|benchmark|pool|seen|(train|constant|curv
 def load(data: Data, keeps_white_space: bool = False) -> Dataset:
     """Return the data set. The user's own data loses the training rows that are also evaluation rows."""
     if is_code(data.name):
-        dataset, is_published = _custom(data, Path(str(data.name)), keeps_white_space)
+        dataset = _load_custom(data, Path(str(data.name)), keeps_white_space)
     elif data.is_own:
-        dataset = _own(data, data.name, keeps_white_space)
-        is_published = type(dataset.benchmark) is not Benchmark
+        dataset = _load_own(data, data.name, keeps_white_space)
+        is_benchmark = type(dataset.benchmark) is not Benchmark  # As TFDS's SCAN and CFQ are.
+        dataset = replace(dataset, is_published=is_benchmark)
     else:
         benchmark = BENCHMARKS[str(data.name)](**data.benchmark_keys)
-        dataset, is_published = Dataset.of(benchmark), True
-    dataset = replace(dataset, is_published=is_published)
-    if data.overlap == "remove" and not is_published:
+        dataset = replace(Dataset.of(benchmark), is_published=True)
+    if data.overlap == "remove" and not dataset.is_published:
         dataset = dataset.without_overlap()
     return dataset.holding_out(data.holdout)
 
 
-def _own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:
+def _load_own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:
     """Load the user's files or TFDS source. Without a `name`, it is named after its training file, or by TFDS."""
     reading = files.Reading.of(data, keeps_white_space)
     if data.tfds:
         return tfds.load(data.tfds, listed(data.tfds_splits), name, reading)
     main, *others = map(Path, data.evaluation_files)
     given = {"train": data.train, "gen": main, "dev": data.dev, "test": data.test}
-    paths, further = {split: Path(path) for split, path in given.items() if path}, _by_name(others)
-    return replace(files.load(name or _stem(paths["train"]), paths | further, reading), further=tuple(further))
+    paths = {split: Path(path) for split, path in given.items() if path}
+    further = _name_further_sets(others)
+    dataset = files.load(name or _stem(paths["train"]), paths | further, reading)
+    return replace(dataset, further=tuple(further))
 
 
 def _stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
+def _name_further_sets(paths: Sequence[Path]) -> dict[str, Path]:
     """Name each further evaluation set after its file, and after its folder too if two files have one name."""
     stems = [_stem(path) for path in paths]
     named: dict[str, Path] = {}
     for stem, path in zip(stems, paths, strict=True):
-        words = re.findall(r"[^\W_]+", (f"{path.parent.name} {stem}" if stems.count(stem) > 1 else stem).lower())
-        name = "_".join(["eval", *words] if TAKEN.fullmatch("_".join(words)) else words)
-        named[f"{name}_{len(named) + 1}" if name in named else name] = path
+        title = f"{path.parent.name} {stem}" if stems.count(stem) > 1 else stem
+        words = re.findall(r"[^\W_]+", title.lower())
+        if TAKEN.fullmatch("_".join(words)):
+            words.insert(0, "eval")
+        if "_".join(words) in named:
+            words.append(str(len(named) + 1))
+        named["_".join(words)] = path
     return named
 
 
-def _custom(data: Data, path: Path, keeps_white_space: bool) -> tuple[Dataset, bool]:
-    """Return the data set, and whether its splits are those of a published benchmark."""
-    benchmark = custom.load(path, data.benchmark_keys, files_named=data.is_own)
+def _load_custom(data: Data, path: Path, keeps_white_space: bool) -> Dataset:
+    benchmark = custom.load(path, data.benchmark_keys, files_named=data.is_own, reserved_keys=Data.model_fields)
     if data.is_own:
-        dataset = replace(_own(data, benchmark.name, keeps_white_space), benchmark=benchmark)
+        dataset = replace(_load_own(data, benchmark.name, keeps_white_space), benchmark=benchmark)
     else:
-        dataset = Dataset.of(benchmark, custom.splits(benchmark, path, keeps_white_space))
+        dataset = Dataset.of(benchmark, custom.read_splits(benchmark, path, keeps_white_space))
+        inherits_splits = type(benchmark).splits.__module__.startswith("cgjax.")
+        dataset = replace(dataset, is_published=inherits_splits)
     custom.check(benchmark, dataset.splits, path)
-    return dataset, not data.is_own and type(benchmark).splits.__module__.startswith("cgjax.")
+    return dataset

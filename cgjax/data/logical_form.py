@@ -28,8 +28,9 @@ class LogicalForm(NamedTuple):
 
     def __str__(self) -> str:
         mark = "x _ " if self.cogs else ""
-        opening = [f"LAMBDA {letter} . " for letter in self.lambdas] + [f"{_text(c, mark)} ; " for c in self.nouns]
-        return "".join(opening) + " AND ".join([_text(conjunct, mark) for conjunct in self.body])
+        opening = [f"LAMBDA {letter} . " for letter in self.lambdas]
+        opening += [f"{_write_conjunct(noun, mark)} ; " for noun in self.nouns]
+        return "".join(opening) + " AND ".join([_write_conjunct(conjunct, mark) for conjunct in self.body])
 
     @property
     def conjuncts(self) -> tuple[Conjunct, ...]:
@@ -41,11 +42,12 @@ class LogicalForm(NamedTuple):
 
     def renumbered(self, new: Mapping[int, Argument] | Sequence[int]) -> "LogicalForm":
         """Return the form with each index `i` replaced by `new[i]`."""
-        nouns, body = (
-            tuple([Conjunct(p, tuple([new[a] if type(a) is int else a for a in args]), d) for p, args, d in part])
-            for part in (self.nouns, self.body)
-        )
-        return LogicalForm(self.lambdas, nouns, body, self.cogs)
+
+        def renumber(conjunct: Conjunct) -> Conjunct:
+            arguments = [new[each] if type(each) is int else each for each in conjunct.arguments]
+            return Conjunct(conjunct.predicate, tuple(arguments), conjunct.definite)
+
+        return LogicalForm(self.lambdas, tuple(map(renumber, self.nouns)), tuple(map(renumber, self.body)), self.cogs)
 
     def roles(self) -> list[tuple[str, str, str | None]]:
         """(head, role, argument) in either notation: `("give", "theme", "cake")`, `("cake", "nmod.on", "bed")`.
@@ -78,9 +80,9 @@ class LogicalForm(NamedTuple):
 
     def to_recogs(self, words: Sequence[str]) -> "LogicalForm":
         """A COGS form in the notation of ReCOGS, with the places in `words` as indices."""
-        if not self.body[0].arguments:
+        if not self.body[0].arguments:  # A proper name alone, as a primitive.
             return LogicalForm(("a",), (), (Conjunct(self.body[0].predicate, ("a",)),), False)
-        nouns: dict[Conjunct, None] = {}
+        nouns: dict[Conjunct, None] = {}  # Both are ordered sets.
         body: dict[Conjunct, None] = {}
         for conjunct in self.conjuncts:
             if len(conjunct.arguments) == 1:
@@ -104,7 +106,10 @@ def parse(text: str) -> LogicalForm:
         lambdas.append(letter)
     *nouns, body = text.split(" ; ")
     return LogicalForm(
-        tuple(lambdas), tuple(map(_conjunct, nouns)), tuple(map(_conjunct, body.split(" AND "))), "x _ " in text
+        tuple(lambdas),
+        tuple(map(_parse_conjunct, nouns)),
+        tuple(map(_parse_conjunct, body.split(" AND "))),
+        "x _ " in text,
     )
 
 
@@ -113,8 +118,9 @@ def _is_name(argument: Argument) -> bool:
 
 
 @lru_cache(maxsize=1 << 17)
-def _conjunct(text: str) -> Conjunct:
-    if not (found := CONJUNCT.fullmatch(text)):
+def _parse_conjunct(text: str) -> Conjunct:
+    found = CONJUNCT.fullmatch(text)
+    if not found:
         raise ValueError(f"'{text}' is not a conjunct.")
     star, predicate, listed = found.groups()
     arguments = [each.removeprefix("x _ ") for each in listed.split(" , ")] if listed else []
@@ -124,6 +130,8 @@ def _conjunct(text: str) -> Conjunct:
 
 
 @lru_cache(maxsize=1 << 17)
-def _text(conjunct: Conjunct, mark: str) -> str:
+def _write_conjunct(conjunct: Conjunct, mark: str) -> str:
     listed = " , ".join(each if isinstance(each, str) else f"{mark}{each}" for each in conjunct.arguments)
-    return "* " * conjunct.definite + " . ".join(conjunct.predicate) + (f" ( {listed} )" if listed else "")
+    star = "* " if conjunct.definite else ""
+    brackets = f" ( {listed} )" if listed else ""
+    return star + " . ".join(conjunct.predicate) + brackets

@@ -29,24 +29,28 @@ class FeatureCache:
     _known: dict[str, Arrays] = field(default_factory=dict)
 
     def rows(self, split: str) -> slice:
+        """Return a split's place among all examples, where the splits are in the order of their names."""
         start = sum(len(examples) for name, examples in self.splits.items() if name < split)
         return slice(start, start + len(self.splits[split]))
 
     def types(self, name: Literal["atoms", "pairs"]) -> Arrays:
         """The distinct types of each example, as compressed sparse rows, and the types' `names`."""
-        return self._once(name, lambda: _incidence(map(getattr(self.benchmark, name), self._examples())))
+        measure = getattr(self.benchmark, name)
+        return self._compute_once(name, lambda: _build_incidence(map(measure, self._examples())))
 
-    def numbers(self, name: str, of: Callable[[Example], int]) -> Int[np.ndarray, " example"]:
-        return self._once(name, lambda: {name: np.fromiter(map(of, self._examples()), np.int64)})[name]
+    def numbers(self, name: str, measure: Callable[[Example], int]) -> Int[np.ndarray, " example"]:
+        arrays = self._compute_once(name, lambda: {name: np.fromiter(map(measure, self._examples()), np.int64)})
+        return arrays[name]
 
     def _examples(self) -> Iterator[Example]:
         return chain.from_iterable(self.splits[split] for split in sorted(self.splits))
 
-    def _once(self, name: str, build: Callable[[], Arrays]) -> Arrays:
+    def _compute_once(self, name: str, build: Callable[[], Arrays]) -> Arrays:
         if name not in self._known:
             kind = type(self.benchmark)
             # The cache notices a change in this package's code, but in no other.
-            if kind.__module__.startswith(f"{__package__}.") and sum(map(len, self.splits.values())) >= MIN_CACHED:
+            is_built_in = kind.__module__.startswith(f"{__package__}.")
+            if is_built_in and sum(map(len, self.splits.values())) >= MIN_CACHED:
                 self._known[name] = cached([name, kind, self.benchmark.measures, self.hashes()], build)
             else:
                 self._known[name] = build()
@@ -84,8 +88,10 @@ class Measures:
 
     @property
     def template(self) -> Int[np.ndarray, " row"]:
-        ids: dict[Hashable, int] = defaultdict(count().__next__)
-        return self._numbers("template", lambda example: ids[self.features.benchmark.template(example)])
+        """A number that the rows with one template share."""
+        ids: dict[Hashable, int] = {}
+        template_of = self.features.benchmark.template
+        return self._numbers("template", lambda example: ids.setdefault(template_of(example), len(ids)))
 
     @property
     def length(self) -> Int[np.ndarray, " row"]:
@@ -110,8 +116,8 @@ class Measures:
     def target_atoms(self) -> Int[np.ndarray, " row"]:
         return self._numbers("target_atoms", lambda example: len(set(example.target.split())))
 
-    def _numbers(self, name: str, of: Callable[[Example], int]) -> Int[np.ndarray, " row"]:
-        return self.features.numbers(name, of)[self.features.rows(self.split)]
+    def _numbers(self, name: str, measure: Callable[[Example], int]) -> Int[np.ndarray, " row"]:
+        return self.features.numbers(name, measure)[self.features.rows(self.split)]
 
     def _matrix(self, types: Arrays) -> "scipy.sparse.csr_array":
         rows = self.features.rows(self.split)
@@ -122,17 +128,21 @@ class Measures:
         )
 
 
-def _incidence(rows: Iterable[Iterable[Hashable]]) -> Arrays:
-    """Ids follow the order of the types' names, so that the order in which a set yields them does not matter."""
-    met: dict[Hashable, int] = defaultdict(count().__next__)
-    flat, starts = array("i"), [0]
+def _build_incidence(rows: Iterable[Iterable[Hashable]]) -> Arrays:
+    """Return the distinct types in each row, as compressed sparse rows of ids.
+
+    The ids follow the order of the types' names, so that the order in which a set yields them does not matter.
+    """
+    arrival: dict[Hashable, int] = defaultdict(count().__next__)  # Numbers the types as they first occur.
+    entries, starts = array("i"), [0]
     for row in rows:
-        flat.extend(set(map(met.__getitem__, row)))
-        starts.append(len(flat))
-    names = list(map(_name, met))
-    keys = [(name, repr(kind)) for name, kind in zip(names, met, strict=True)]
-    order = sorted(range(len(keys)), key=keys.__getitem__)
-    ids = np.argsort(order)[np.frombuffer(flat, np.intc)]
+        entries.extend(set(map(arrival.__getitem__, row)))
+        starts.append(len(entries))
+    names = [_name_type(kind) for kind in arrival]
+    sort_keys = [(name, repr(kind)) for name, kind in zip(names, arrival, strict=True)]
+    order = sorted(range(len(names)), key=sort_keys.__getitem__)
+    ids = np.argsort(order)[np.frombuffer(entries, np.intc)]
+    # With an offset for each row, one sort orders the ids within every row.
     offsets = np.repeat(np.arange(len(starts) - 1) * len(names), np.diff(starts))
     return {
         "ids": (np.sort(ids + offsets) - offsets).astype(np.int32),
@@ -142,7 +152,9 @@ def _incidence(rows: Iterable[Iterable[Hashable]]) -> Arrays:
     }
 
 
-def _name(kind: Hashable) -> str:
+def _name_type(kind: Hashable) -> str:
     if isinstance(kind, frozenset):
-        return " + ".join(sorted(map(_name, kind)))
-    return " + ".join(map(_name, kind)) if isinstance(kind, tuple) else str(kind)
+        return " + ".join(sorted(map(_name_type, kind)))
+    if isinstance(kind, tuple):
+        return " + ".join(map(_name_type, kind))
+    return str(kind)

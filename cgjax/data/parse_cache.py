@@ -27,7 +27,7 @@ PARSERS = (Path(__file__).parent, Path(cganalysis.io.__file__).parent)
 
 def cached(key: Any, build: Callable[[], Arrays]) -> Arrays:
     """Return `build()`, from the cache if it is there. `key` and the parsers' code must determine the result."""
-    name = hashlib.sha256(json.dumps([_code(), key], default=str).encode()).hexdigest()[:32]
+    name = hashlib.sha256(json.dumps([_hash_parsers(), key], default=str).encode()).hexdigest()[:32]
     path = cache_folder("parsed") / f"{name}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as found:
         return dict(found)
@@ -45,14 +45,16 @@ def cached_splits(
 ) -> dict[str, list[Example]]:
     """Cache all the splits that `build` returns, and return those that are `wanted`."""
 
-    def columns() -> Arrays:
+    def build_columns() -> Arrays:
+        """Return an array of text for each field of each split, named `SPLIT.FIELD`."""
         return {
             f"{split}.{field}": pack(str(example[place]) for example in examples)
             for split, examples in build().items()
             for place, field in enumerate(Example._fields)
         }
 
-    arrays, splits = cached(key, columns), {}
+    arrays = cached(key, build_columns)
+    splits = {}
     for split in dict.fromkeys(name.rpartition(".")[0] for name in arrays):
         if wanted is not None and split not in wanted:
             continue
@@ -72,6 +74,7 @@ def stamp(path: Path) -> list[Any]:
 
 
 def pack(texts: Iterable[str]) -> UInt8[np.ndarray, " byte"]:
+    """Join texts into one array of bytes, which NumPy saves without pickling."""
     packed = bytearray()
     for text in texts:
         packed += (text.replace(SEPARATOR, " ") + SEPARATOR).encode(errors="surrogatepass")
@@ -83,6 +86,6 @@ def unpack(packed: UInt8[np.ndarray, " byte"]) -> list[str]:
 
 
 @cache
-def _code() -> str:
-    sources = [*(path for folder in PARSERS for path in sorted(folder.glob("*.py"))), Path(streams.__file__)]
+def _hash_parsers() -> str:
+    sources = [*(path for folder in PARSERS for path in sorted(folder.rglob("*.py"))), Path(streams.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

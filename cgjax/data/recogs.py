@@ -61,7 +61,7 @@ class Recogs(cogs.Cogs):
         official = self.settings.official
         if official is None:
             # A folder of data that can stand in for a download is used, as its machine may have no network.
-            official = _present(files) or not (os.environ.get("CGJAX_DATA") and _present(cogs.FILES))
+            official = _are_present(files) or not (os.environ.get("CGJAX_DATA") and _are_present(cogs.FILES))
         if not official:
             self.note = "built from COGS, not the official release"
             return cached_splits(["recogs", self.notation], lambda: build(cogs.Cogs().splits(), self.notation))
@@ -79,5 +79,5 @@ class Recogs(cogs.Cogs):
         return {"sem": fits and semantic_match(prediction, example.target)}
 
 
-def _present(files: Mapping[str, Download]) -> bool:
+def _are_present(files: Mapping[str, Download]) -> bool:
     return all(local_copy(file.name) for file in files.values())

@@ -19,7 +19,8 @@ from cgjax.data.downloads import UNCHECKED, Download, ReleaseSettings, fetch, lo
 from cgjax.streams import Stream, permutation
 
 VERBS = {"walk": ["I_WALK"], "look": ["I_LOOK"], "run": ["I_RUN"], "jump": ["I_JUMP"], "turn": []}
-LONGEST_SHORT = 22
+MAX_TRAINED_ACTIONS = 22
+"""In the length split."""
 CONJUNCTION = re.compile(" (and|after) ")
 
 URL = "https://raw.githubusercontent.com/brendenlake/SCAN/c4b756cbc010d75c912f16c42c8f15dc6b7e6c8f"
@@ -33,7 +34,7 @@ MCD_INDEX = Download(
     "e8fff9d88699abd1b88e8eeb44d199bc9706fb21dd9887c3a928dcb11f140785",
 )
 PARTS = {"train": "train", "gen": "test"}
-LISTED = {
+DIGESTS = {
     "simple_split/tasks_train_simple.txt": "941bb8a088c5f53ceff12fde902dc008933cf0c4203cc672c47b5f79d73262dd",
     "simple_split/tasks_test_simple.txt": "1fe1c8f5a19d0dc40e41bab94278f45f66f3dc415a978bd29855a23440610fc6",
     "mcd_split/tasks_train_mcd1.txt": "ed923d807d0d5892b58728f57872e935029368c03fc21b6748b41b7e1e20edfe",
@@ -73,15 +74,16 @@ class Scan(Benchmark):
         """Return `train` and `gen`, generated from the grammar or, where a split is a published list, read from it."""
         split, official = self.settings.split, self.settings.official
         if split == "simple" and official:
-            return _listed(_text_files("simple", split, URL))
+            return _read_text_files(_text_files("simple", split, URL))
         if not split.startswith("mcd"):
             self.note = "not the official draw of the random split" if split == "simple" else ""
-            return _generated(split)
+            return _generate(split)
         copies = _text_files("mcd", split, COPIES_URL)
         if official is None:
-            official = bool(local_copy(MCD_INDEX.name)) or not all(local_copy(file.name) for file in copies.values())
+            has_copies = all(local_copy(file.name) for file in copies.values())
+            official = bool(local_copy(MCD_INDEX.name)) or not has_copies
         self.note = "" if official else UNCHECKED
-        return _indexed(split) if official else _listed(copies)
+        return _read_index(split) if official else _read_text_files(copies)
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         """Return each (operator, its phrase's actions) of a command, and each (conjunction, a clause's last
@@ -124,6 +126,7 @@ def commands() -> tuple[Example, ...]:
 
 @cache
 def _clauses() -> dict[str, str]:
+    """The actions of every command that has no conjunction."""
     phrases = {verb: actions for verb, actions in VERBS.items() if actions}
     for (verb, actions), side in product(VERBS.items(), ("left", "right")):
         turn = [f"I_TURN_{side.upper()}"]
@@ -142,19 +145,20 @@ def _phrases(clause: str) -> list[tuple[str, str]]:
     """From the inside out, the words that each phrase adds to the one before, and the phrase's actions."""
     words, start, phrases = clause.split(), 0, []
     for end in range(1, len(words) + 1):
-        if actions := _clauses().get(" ".join(words[:end])):
+        actions = _clauses().get(" ".join(words[:end]))
+        if actions:
             phrases.append((" ".join(words[start:end]), actions))
             start = end
     return phrases
 
 
-def _generated(split: str) -> Splits:
+def _generate(split: str) -> Splits:
     examples = list(commands())
     primitive = split.removeprefix("add_").replace("_", " ") if split.startswith("add_") else None
     if split == "simple":
         held = permutation(len(examples), 0, Stream.SPLIT) < len(examples) // 5
     elif split == "length":
-        held = np.array([len(example.target.split()) > LONGEST_SHORT for example in examples])
+        held = np.array([len(example.target.split()) > MAX_TRAINED_ACTIONS for example in examples])
     elif primitive:
         held = np.array([primitive in example.source and example.source != primitive for example in examples])
     else:
@@ -170,22 +174,23 @@ def _generated(split: str) -> Splits:
 
 def _text_files(kind: str, split: str, url: str) -> dict[str, Download]:
     names = {name: f"{kind}_split/tasks_{part}_{split}.txt" for name, part in PARTS.items()}
-    return {name: Download(f"scan/{path}", f"{url}/{path}", LISTED[path]) for name, path in names.items()}
+    return {name: Download(f"scan/{path}", f"{url}/{path}", DIGESTS[path]) for name, path in names.items()}
 
 
-def _listed(files: Mapping[str, Download]) -> Splits:
-    return {split: _in_grammar_order(fetch(file).decode().splitlines()) for split, file in files.items()}
+def _read_text_files(files: Mapping[str, Download]) -> Splits:
+    return {split: _sort_by_grammar(fetch(file).decode().splitlines()) for split, file in files.items()}
 
 
-def _indexed(split: str) -> Splits:
-    verify(MCD_INDEX, path := locate(MCD_INDEX))
+def _read_index(split: str) -> Splits:
+    path = locate(MCD_INDEX)
+    verify(MCD_INDEX, path)
     with tarfile.open(path) as archive:
         index = json.load(archive.extractfile(f"scan-splits/{split}.json"))  # type: ignore[arg-type]
     lines = fetch(TASKS).decode().splitlines()
-    return {name: _in_grammar_order(lines[row] for row in index[f"{part}Idxs"]) for name, part in PARTS.items()}
+    return {name: _sort_by_grammar(lines[row] for row in index[f"{part}Idxs"]) for name, part in PARTS.items()}
 
 
-def _in_grammar_order(lines: Iterable[str]) -> list[Example]:
+def _sort_by_grammar(lines: Iterable[str]) -> list[Example]:
     """Sort the lines, so that a split has the same rows and run ids whichever files it came from."""
     listed = set(lines)
     return [example for example in commands() if f"IN: {example.source} OUT: {example.target}" in listed]

@@ -20,7 +20,7 @@ LOW, HIGH = 0.1, 0.9
 GAP = 0.16
 """The least distance between any two of them."""
 DIGITS = 5
-DRAWN_TOGETHER = 4096
+DRAWS_PER_BATCH = 4096
 
 
 class Scene(NamedTuple):
@@ -61,23 +61,25 @@ class Tabletop(Benchmark):
 
     def splits(self) -> Splits:
         """Draw distinct contexts from one distribution, so that no evaluation context is in the pool."""
-        drawn = self._distinct()
+        drawn = self._draw_distinct()
         splits = {name: list(islice(drawn, size)) for name, size in SIZES.items()}
         return {name: splits[name] for name in ("train", "gen")}
 
     def contexts(self, examples: Sequence[Example]) -> dict[str, Contexts]:
         """Return the examples under three distances: the main one, without distractors, and without instructions."""
         scene = Scene.of(examples)
+        # The named block comes first, and then the distractors.
         by_role = (scene.instruction[:, None] + np.arange(len(COLOURS))) % len(COLOURS)
         blocks = np.take_along_axis(scene.blocks, by_role[..., None], 1).reshape(len(examples), -1)
-        layout, named = np.column_stack([scene.goal, blocks]).astype(float), hamming(scene.instruction[:, None])
+        layout = np.column_stack([scene.goal, blocks]).astype(float)
+        named = hamming(scene.instruction[:, None])
         return {
             "": hybrid(euclidean(layout), named),
             "task": hybrid(euclidean(layout[:, :4]), named),
             "layout": euclidean(layout),
         }
 
-    def _distinct(self) -> Iterator[Example]:
+    def _draw_distinct(self) -> Iterator[Example]:
         known = set()
         for batch in count():
             for example in self._draw(batch):
@@ -88,8 +90,9 @@ class Tabletop(Benchmark):
     def _draw(self, batch: int) -> Iterator[Example]:
         """Draw a batch of uniform layouts, and drop those that are crowded."""
         steps = round((HIGH - LOW) * 10**DIGITS)
-        size = DRAWN_TOGETHER * (RESTING.size + 1)
-        draws = integers(size, steps * len(COLOURS), self.dimension, Stream.SCENES, batch).reshape(DRAWN_TOGETHER, -1)
+        size = DRAWS_PER_BATCH * (RESTING.size + 1)
+        # Each row has the colour, and then every coordinate.
+        draws = integers(size, steps * len(COLOURS), self.dimension, Stream.SCENES, batch).reshape(DRAWS_PER_BATCH, -1)
         varied = LOW + (draws[:, 1:] % steps) / 10**DIGITS
         layouts = np.where(np.arange(RESTING.size) < self.dimension, varied, RESTING.ravel()).reshape(-1, 4, 2)
         first, second = np.triu_indices(len(RESTING), 1)

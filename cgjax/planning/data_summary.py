@@ -27,21 +27,25 @@ def summarise_data(cells: Iterable[Settings]) -> Iterator[dict[str, Any]]:
     for cell in cells:
         data = cell.data.for_loading()
         models.setdefault((data, cell.keeps_white_space), []).append(cell.model)
-    opened = cache(open_model)
+    open_once = cache(open_model)
     for (data, keeps_white_space), used in models.items():
-        is_cached = hub.ModelFiles(HUB_IDS[REFERENCE_MODEL.name]).has_at_hand("config.json", "tokenizer.json")
         dataset = load(data.for_inspection(), keeps_white_space)
-        if is_cached and not keeps_white_space and not any(has_subwords(model.name) for model in used):
-            used.append(REFERENCE_MODEL)
         if data.is_own_evaluation:
             dataset = replace(dataset, splits={name: rows for name, rows in dataset.splits.items() if name != "gen"})
+        if _is_reference_at_hand() and not keeps_white_space and not any(has_subwords(model.name) for model in used):
+            used.append(REFERENCE_MODEL)
         tokenized: dict[str, tuple[Corpus, int]] = {}
         for model in dict.fromkeys(used):
-            _ = (family := opened(model)).hashes  # Hashing a model fetches its files.
+            family = open_once(model)
+            _ = family.hashes  # Hashing a model fetches its files.
             if dataset.is_text and isinstance(family, TextFamily) and model.name not in tokenized:
                 corpus, arch = tokenize(dataset, family)
                 tokenized[model.name] = corpus, arch.max_length
         yield summarise(dataset, tokenized) | {"settings": data.to_dict(defaults=False)}
+
+
+def _is_reference_at_hand() -> bool:
+    return hub.ModelFiles(HUB_IDS[REFERENCE_MODEL.name]).has_at_hand("config.json", "tokenizer.json")
 
 
 def has_subwords(model: str) -> bool:

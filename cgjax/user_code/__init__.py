@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from cganalysis.io.text import read_text
 from cgjax.errors import InputError
-from cgjax.user_code.dependencies import Dependencies
+from cgjax.user_code.dependencies import Dependencies, files_used_by
 from cgjax.user_code.importer import Importer
 
 T = TypeVar("T")
@@ -98,16 +98,17 @@ def _running(importer: Importer) -> Iterator[None]:
     except Exception as error:  # The user's code may raise anything.
         cause = str(error.msg if isinstance(error, SyntaxError) else error).rstrip(".")
         cause = cause.replace(f"{importer.package}.", "")
-        place = locate_error(error, importer.files)
+        place = locate_error(error, importer.files.main)
         raise InputError(f"{place}: {type(error).__name__}: {cause}. Correct that file.") from None
 
 
-def locate_error(error: Exception, files: Dependencies) -> str:
-    """Return the innermost file and line of the user's that an error passed through."""
+def locate_error(error: Exception, main: Path) -> str:
+    """Return the innermost line that an error passed through, in a file of the user's or in one that it uses."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((str(error.filename), error.lineno))
+    own = {main, *files_used_by(main)}
     for file, line in reversed(places):
-        if Path(file) in files:
+        if Path(file) in own:
             return f"{file}, line {line}"
-    return str(files.main)
+    return str(main)

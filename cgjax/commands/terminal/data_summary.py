@@ -35,7 +35,7 @@ def show(summary: Mapping[str, Any]) -> None:
     if summary["settings"].keys() & {"train", "tfds"}:
         tokens = {Path(model).name: tokenized["first_tokens"] for model, tokenized in summary["tokenizers"].items()}
         console.print(*example_lines(Example(**summary["first_example"]), tokens), sep="\n")
-    table = Table("lengths: mean / most", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    table = Table("lengths: mean / max", box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for split in splits:
         table.add_column("pool" if split == "train" else split, justify="right")
     places = _add_rows(table, splits)
@@ -57,13 +57,14 @@ def _add_rows(table: Table, splits: Mapping[str, Mapping[str, Any]], model: str 
     places = []
     for key in dict.fromkeys(key for figures in splits.values() for key in figures if key != "sha256"):
         values = [figures.get(key) for figures in splits.values()]
-        table.add_row(indent + key.replace("_", " "), *map(_figure, values))
-        if key in FAULTS and (first := next((value["first"] for value in values if value and value["first"]), None)):
-            places.append(f"{first} is the first that {FAULTS[key]}{under}.")
+        table.add_row(indent + key.replace("_", " "), *map(_format_figure, values))
+        firsts = [value["first"] for value in values if value and value["first"]] if key in FAULTS else []
+        if firsts:
+            places.append(f"{firsts[0]} is the first that {FAULTS[key]}{under}.")
     return places
 
 
-def _figure(value: Any) -> str:
+def _format_figure(value: Any) -> str:
     if isinstance(value, dict):
         return f"{value['count']:,}" if "count" in value else f"{value['mean']:.1f} / {value['max']:,}"
     return "" if value is None else f"{value:,}"

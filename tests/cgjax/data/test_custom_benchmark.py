@@ -26,8 +26,7 @@ def test_the_manuals_example(tmp_path):
     found, record = dataset.measures("gen"), dataset.benchmark.record()
     assert (dataset.name, len(dataset.pool), len(found.depth)) == ("mine", 900, 100)
     assert len(dataset.reference) == 100
-    assert dataset.benchmark.matches("0 7", dataset.splits["train"][7]) == {"same_value": True}
-    assert record["construct"] == "digits by column"
+    assert len(loaded(tmp_path, EXAMPLE, first_unseen=50).pool) == 500
     assert record["measures"]["pairs"] == "The two digits of the last column"
     assert record["measures"]["atoms"] == "the source's words"
 

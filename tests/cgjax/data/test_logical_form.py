@@ -14,7 +14,7 @@ from cgjax.data.benchmark import Example
 from cgjax.data.downloads import local_copy
 from cgjax.data.logical_form import parse
 from cgjax.data.recogs import FOLDERS, Recogs
-from cgjax.data.recogs_recipe import Row, _joined, build, converted
+from cgjax.data.recogs_recipe import Row, _concatenate, build, converted
 from cgjax.data.sem import semantic_match
 from tests.support.benchmark_files import COGS, RECOGS, SENTENCE
 
@@ -88,7 +88,7 @@ def test_built_positional_recogs_equals_the_official_files():
         words = row[0].split()[:-1]
         cuts = [(i, j) for i in range(len(words)) if opening(words[:i]) in sentences for j in range(i, len(words))]
         triples = ([sentences.get(opening(part)) for part in (words[:i], words[i:j], words[j:])] for i, j in cuts)
-        joined = [_joined(parts, "concat") for parts in triples if all(parts)]
+        joined = [_concatenate(parts, "concat") for parts in triples if all(parts)]
         assert row[:2] in [(" ".join(each.words), str(each.form)) for each in joined]
 
 

@@ -26,6 +26,6 @@ def test_the_cache_survives_damage_and_a_folder_that_cannot_be_written(tmp_path,
 
 @pytest.mark.parametrize("module", [text, cogs, parse_cache.streams])
 def test_the_cache_key_changes_with_any_parser(monkeypatch, module):
-    before, read = parse_cache._code.__wrapped__(), Path.read_bytes
+    before, read = parse_cache._hash_parsers.__wrapped__(), Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (str(path) == inspect.getfile(module)))
-    assert parse_cache._code.__wrapped__() != before
+    assert parse_cache._hash_parsers.__wrapped__() != before
