@@ -356,8 +356,8 @@ def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsText) -> st
     if error["type"] == "missing":
         return f"{source.name}: {key} is not set. Add it under [{section}]."
     value = error["input"]
-    if choices(key):
-        return f"{origin}: {key} cannot be {value!r}. {suggest(str(value), choices(key))}"
+    if error["type"] == "literal_error" and isinstance(value, str):
+        return f"{origin}: {key} cannot be {value!r}. {suggest(value, choices(key))}"
     rule = error["msg"].replace("Input should be", "must be").replace("a valid", "of type")
     message = f"{origin}: {key} {rule}, not {value!r}."
     if isinstance(value, str) and value[:1].isdigit() and "--set" not in origin:

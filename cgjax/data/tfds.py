@@ -19,6 +19,8 @@ from cgjax.errors import InputError, suggest
 
 INFO = "dataset_info.json"
 VERSION = re.compile(r"\d+\.\d+\.\d+")
+KNOWN = {"scan": (scan.Scan, scan.example), "cfq": (cfq.Cfq, cfq_files.example)}
+"""The sources that are benchmarks of cgjax's, each with the function that makes an example of a record's text."""
 
 
 def load(source: str, split_names: Sequence[str], name: str | None, reading: Reading) -> Dataset:
@@ -26,10 +28,8 @@ def load(source: str, split_names: Sequence[str], name: str | None, reading: Rea
     folder = _folder(source)
     builder, wanted = _open(folder), reading.columns
     # Other columns would not be the benchmark's task.
-    kind = None if wanted else builder.name
-    benchmark, make = {"scan": (scan.Scan, scan.example), "cfq": (cfq.Cfq, cfq_files.example)}.get(
-        str(kind), (Benchmark, None)
-    )
+    kind = "" if wanted else builder.name
+    benchmark, make = KNOWN.get(kind, (Benchmark, None))
     keys = builder.info.supervised_keys
     if not wanted and keys and len(keys) == 2 and all(isinstance(key, str) for key in keys):
         wanted = keys
@@ -49,7 +49,8 @@ def _folder(source: str) -> Path:
     folder = root / source.replace(":", "/")
     if (folder / INFO).is_file():
         return folder
-    if versions := [info.parent for info in folder.glob(f"*/{INFO}") if VERSION.fullmatch(info.parent.name)]:
+    versions = [info.parent for info in folder.glob(f"*/{INFO}") if VERSION.fullmatch(info.parent.name)]
+    if versions:
         return max(versions, key=lambda path: tuple(map(int, path.name.split("."))))
     found = (info.parent for depth in ("*/*", "*/*/*") for info in root.glob(f"{depth}/{INFO}"))
     prepared = sorted({path.parent.relative_to(root).as_posix() for path in found})
@@ -71,7 +72,7 @@ def _open(folder: Path) -> Any:
         raise _damaged(str(folder), error) from None
 
 
-def _splits(available: Sequence[str], given: Sequence[str], kind: str | None, folder: Path) -> dict[str, str]:
+def _splits(available: Sequence[str], given: Sequence[str], kind: str, folder: Path) -> dict[str, str]:
     """Map each of our split names to TFDS's."""
     if not given:
         held = [name for name in ("test", "validation") if name in available] or ["test"]
@@ -134,7 +135,8 @@ def _records(builder: Any, split: str, file: str) -> Iterator[Mapping[str, Any]]
             yield record
     except Exception as error:  # As in `_open`.
         raise _damaged(file, error) from None
-    if count != (expected := info.splits[split].num_examples):
+    expected = info.splits[split].num_examples
+    if count != expected:
         raise InputError(f"{file} holds {count:,} of its {expected:,} examples. Prepare the data set again.")
 
 
@@ -144,7 +146,7 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
         while header := file.read(12):
             length, _ = struct.unpack("<QI", header)
             yield file.read(length)
-            struct.unpack("<I", file.read(4))
+            struct.unpack("<I", file.read(4))  # This fails if the file is cut short.
 
 
 def _damaged(place: str, error: Exception) -> InputError:

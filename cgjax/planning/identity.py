@@ -28,7 +28,6 @@ NOT_IDENTIFYING = (
     "train.init_cell",
 )
 """Keys whose whole effect shows in the hashes."""
-LENGTH_KEYS = ("train.exposure", "train.updates")
 
 
 def identifying_settings(settings: Settings, family: ModelFamily, n_unique: int, precision: str) -> dict[str, Any]:
@@ -45,9 +44,3 @@ def compute_identity(settings: Mapping[str, Any], family: ModelFamily, hashes: M
     if family.hashes and "name" in family.location_keys:
         del counted["model.name"]
     return hashlib.sha256(json.dumps([counted, hashes], sort_keys=True).encode()).hexdigest()[:16]
-
-
-def with_length(settings: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """Return identifying settings with the length of training that `other` has."""
-    rest = {key: value for key, value in settings.items() if key not in LENGTH_KEYS}
-    return rest | {key: other[key] for key in LENGTH_KEYS if other.get(key) is not None}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -19,7 +19,7 @@ from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError, suggest
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
-from cgjax.planning.identity import compute_identity, identifying_settings, with_length
+from cgjax.planning.identity import compute_identity, identifying_settings
 from cgjax.planning.requests import Requests
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
@@ -73,11 +73,7 @@ class PreparedCell:
 
     def resolved(self, precision: str, *, defaults: bool = True) -> dict[str, Any]:
         """Return the settings, with nothing left to depend on the machine or the pool."""
-        settings = self.cell.settings.flat(defaults=defaults)
-        benchmark = self.dataset.benchmark
-        # The defaults of a user's benchmark are known only now that its file has run.
-        if defaults and benchmark.fingerprint and isinstance(benchmark.settings, BenchmarkSettings):
-            settings |= {f"data.{key}": value for key, value in benchmark.settings}
+        settings = _all_settings(self.cell, self.dataset) if defaults else self.cell.settings.flat(defaults=False)
         return settings | {"select.n_unique": self.n_unique, "train.precision": precision}
 
     @property
@@ -93,16 +89,8 @@ class PreparedCell:
     def identifying_settings(self, precision: str) -> dict[str, Any]:
         return identifying_settings(self.cell.settings, self.workload.family, self.n_unique, precision)
 
-    def identity(self, precision: str, length: Mapping[str, Any] | None = None) -> str:
-        """Return the cell's id.
-
-        Given other settings as `length`, such as a stored run's, return the id that the cell would have with their
-        `train.updates` or `train.exposure`.
-        """
-        settings = self.identifying_settings(precision)
-        if length is not None:
-            settings = with_length(settings, length)
-        return compute_identity(settings, self.workload.family, self.hashes)
+    def identity(self, precision: str) -> str:
+        return compute_identity(self.identifying_settings(precision), self.workload.family, self.hashes)
 
 
 def prepare(grid: Grid) -> list[PreparedCell]:
@@ -120,8 +108,9 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     def share_workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
         return replace(tokenize_once(dataset, open_once(model), prefix), **options)
 
+    labels = _label_cells(grid, requests)
     prepared = []
-    for cell, label, request, recipe in zip(grid.cells, _label_cells(grid), requests, recipes, strict=True):
+    for cell, label, request, recipe in zip(grid.cells, labels, requests, recipes, strict=True):
         # Only now is it known which family a hub model or a folder is of.
         family = type(open_once(cell.settings.model))
         settings = cell.settings.without(cell.settings.idle_keys([family]))
@@ -243,9 +232,18 @@ def _measure_manifest(cell: Cell, request: Request) -> int:
     return lengths.pop()
 
 
-def _label_cells(grid: Grid) -> list[str]:
+def _all_settings(cell: Cell, dataset: Dataset) -> dict[str, Any]:
+    """Return the settings by dotted key. The defaults of a user's benchmark are known only once its file has run."""
+    settings = cell.settings.flat()
+    benchmark = dataset.benchmark
+    if benchmark.fingerprint and isinstance(benchmark.settings, BenchmarkSettings):
+        settings |= {f"data.{key}": value for key, value in benchmark.settings}
+    return settings
+
+
+def _label_cells(grid: Grid, requests: Sequence[Request]) -> list[str]:
     """Label each cell by the settings that tell it from the others."""
-    flat = [cell.settings.flat() for cell in grid.cells]
+    flat = [_all_settings(cell, request.dataset) for cell, request in zip(grid.cells, requests, strict=True)]
     all_keys = dict.fromkeys(key for settings in flat for key in settings)
     keys = [key for key in all_keys if len({settings.get(key) for settings in flat}) > 1] or ["select.n_unique"]
     if len(keys) > MAX_LABEL_KEYS:  # Where several designs meet, most keys vary. Each cell names those that it sets.

@@ -57,13 +57,6 @@ def test_a_new_setting_counts_only_away_from_its_default():
     assert identity() == identity(momentum=0.0) == prepared.identity("fp32") != identity(momentum=0.5)
 
 
-@pytest.mark.parametrize("length", ["train.updates=7", "train.exposure=3"])
-def test_a_cell_gives_its_identity_at_another_length(length):
-    longer, shorter = (prepare(grid.load("smoke", overrides=[key]))[0] for key in ("train.updates=50", length))
-    stored = json.loads(json.dumps(shorter.resolved("fp32")))
-    assert longer.identity("fp32", stored) == shorter.identity("fp32") != longer.identity("fp32")
-
-
 def test_a_file_of_metrics_is_no_part_of_a_cell(tmp_path):
     (tmp_path / "metrics.py").write_text("def length(output, example):\n    return len(output)")
     with_metrics = grid.load("smoke", overrides=[f"data.metrics={tmp_path / 'metrics.py'}"]).cells[0].settings
