@@ -70,13 +70,16 @@ class Candidates:
 
     @cached_property
     def texts(self) -> list[tuple[str, str, str, str, str]]:
-        """What a store keeps of each: its name, its first row's source, target and category, and its number of rows."""
+        """What a store keeps of each: its name, source, target, category and number of rows."""
         train, starts = self.dataset.splits["train"], self.members.indptr
-        firsts = [train[row] for row in self.members.indices[starts[:-1]].tolist()]
-        return [
-            (name, first.source, first.target, first.category, str(size))
-            for name, first, size in zip(self.names, firsts, np.diff(starts).tolist(), strict=True)
-        ]
+        texts = []
+        for name, start, size in zip(self.names, starts.tolist(), np.diff(starts).tolist(), strict=False):
+            if self.unit == "row":
+                first = train[self.members.indices[start]]
+                texts.append((name, first.source, first.target, first.category, str(size)))
+            else:
+                texts.append((name, name, "", "", str(size)))
+        return texts
 
     def _toss_coins(self, seed: int) -> Bool[np.ndarray, " candidate"]:
         """Toss a coin for each candidate. Without a background, a toss that would leave no row is repeated."""

@@ -17,7 +17,6 @@ from cgjax.selection.settings import DESIGN_KEYS, Select
 MAX_SEEDS = 5
 MAX_VALUE_LENGTH = 40
 MEANS = ("coverage", "tail_coverage", "mean_depth", "mean_characters", "typical")
-STRONG_EFFECT = 0.8
 
 
 class SelectingCell(NamedTuple):
@@ -77,7 +76,7 @@ class Design:
         if self.request.settings.strategy != "halves" or candidates is None:
             return {}
         # The statistics load pandas, which a refusal of bad input should not wait for.
-        from cganalysis.stats.attribution import count_runs_needed, find_detectable_effect
+        from cganalysis.stats.attribution import STRONG_EFFECT, count_runs_needed, find_detectable_effect
 
         runs = min(len(cell.seeds) for cell in self.cells)
         examples = max(len(cell.dataset.subset("gen", cell.eval_limit)) for cell in self.cells)
@@ -88,6 +87,7 @@ class Design:
             "evaluation_examples": examples,
             "runs": runs,
             "detectable_effect": find_detectable_effect(runs, pairs),
+            "strong_effect": STRONG_EFFECT,
             "runs_for_strong_effect": count_runs_needed(pairs, STRONG_EFFECT),
         }
 

@@ -18,6 +18,9 @@ from cganalysis.io.errors import InputError, suggest
 from cganalysis.store.metrics import describe
 
 KINDS = [
+    "attribution",
+    "confirmation",
+    "ranking",
     "dynamics",
     "categories",
     "sequential",

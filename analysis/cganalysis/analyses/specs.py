@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, MetricName, Selector, check_unit
+from cganalysis.analyses.base import Analysis, CellName, Columns, Contrast, MetricName, Selector, Strict, check_unit
 from cganalysis.store.metrics import describe, parse
 
 MAX_SEEDS = 10_000
@@ -208,3 +208,42 @@ class Items(Analysis):
 
     of: Selector = Field(default={})
     against: Selector = Field(default={})
+
+
+class OfExamples(Analysis):
+    """The base of the analyses that need each example to be right or wrong, so that no scale changes their metric."""
+
+    studies_the_floor = True
+
+
+class Attribution(OfExamples):
+    """Which candidates help or harm which evaluation examples, in each cell of `select.strategy = "halves"`."""
+
+    fdr: float = Field(0.05, gt=0, le=0.5)
+
+
+class Prediction(Strict):
+    """The mean effect that a candidate should have on some examples, which are rows of the scored set, from 0."""
+
+    cell: CellName
+    candidate: str
+    effect: float = Field(ge=-1, le=1)
+    examples: list[Annotated[int, Field(ge=0)]] = Field(min_length=1)
+
+
+class Confirmation(OfExamples):
+    """Predicted effects beside those of leaving each candidate out. `cganalysis attribute --confirm` writes it."""
+
+    baseline: CellName
+    examples: str
+    """The hash of the study's evaluation examples."""
+    predictions: list[Prediction] = Field(min_length=1)
+
+
+class Ranking(OfExamples):
+    """A ranked manifest against others, on held-back examples. `cganalysis attribute --compare` writes it."""
+
+    ranked: CellName
+    against: list[CellName] = Field(min_length=1)
+    examples: str
+    """The hash of the study's evaluation examples."""

@@ -14,6 +14,9 @@ from cganalysis.stats.estimates import ALPHA
 
 FOLDS = 5
 POWER = 0.8
+STRONG_EFFECT = 0.8
+"""A study should have the runs to find a link of this size."""
+PAIRS_AT_ONCE = 2**22
 MAX_PLANNED_RUNS = 2_000
 """The power of more runs is extrapolated from that of this many."""
 TIE = 1e-7
@@ -45,13 +48,13 @@ def find_links(included: np.ndarray, correct: np.ndarray, fdr: float = ALPHA) ->
     fewer_outcomes, table_rows = np.unique(np.minimum(totals, runs - totals)[examples], return_inverse=True)
     found = [np.zeros((4, 0))]
     for size in np.unique(fewer_runs).tolist() if len(examples) else ():
-        own = candidates[fewer_runs == size]
-        both = (included[:, own].T.astype(np.float32) @ outcomes).astype(np.int32)
-        in_smaller_side = np.where(sizes[own, None] == size, both, totals[examples] - both)
-        counts = np.where(are_flipped, size - in_smaller_side, in_smaller_side)
-        p = _tabulate_fisher(runs, size, fewer_outcomes)[table_rows, counts]
-        rows, columns = np.nonzero(p <= fdr)
-        found.append(np.stack([own[rows], examples[columns], both[rows, columns], p[rows, columns]]))
+        table, alike = _tabulate_fisher(runs, size, fewer_outcomes), candidates[fewer_runs == size]
+        for own in np.array_split(alike, 1 + len(alike) * len(examples) // PAIRS_AT_ONCE):
+            both = (included[:, own].T.astype(np.float32) @ outcomes).astype(np.int32)
+            in_smaller_side = np.where(sizes[own, None] == size, both, totals[examples] - both)
+            p = table[table_rows, np.where(are_flipped, size - in_smaller_side, in_smaller_side)]
+            rows, columns = np.nonzero(p <= fdr)
+            found.append(np.stack([own[rows], examples[columns], both[rows, columns], p[rows, columns]]))
 
     pairs, tested = np.concatenate(found, axis=1), len(candidates) * len(examples)
     kept, q = _control_fdr(pairs[3], tested, fdr)
@@ -74,9 +77,12 @@ def find_links(included: np.ndarray, correct: np.ndarray, fdr: float = ALPHA) ->
 
 
 def find_score_links(included: np.ndarray, scores: np.ndarray, fdr: float = ALPHA) -> Links:
-    """Do as `find_links` does, for `scores` that are fractions, as a matrix of runs by categories."""
+    """Do as `find_links` does, for `scores` that are fractions, as a matrix of runs by categories.
+
+    These get a fifth of `fdr`. So if there is no link, at most 6% of studies report one of either kind at 5%.
+    """
     effects = estimate_effects(included, scores)
-    kept, q = _control_fdr(effects["p"].to_numpy(), len(effects), fdr)
+    kept, q = _control_fdr(effects["p"].to_numpy(), len(effects), fdr / 5)
     return Links(effects.iloc[kept].assign(q=q).reset_index(drop=True), len(effects))
 
 

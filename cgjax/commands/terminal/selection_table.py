@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cgjax.data.dataset import Dataset
-from cgjax.selection.manipulation import STRONG_EFFECT, Design, Manipulation, find_coverage_gap, group_by_size
+from cgjax.selection.manipulation import Design, Manipulation, find_coverage_gap, group_by_size
 
 HEADER = ("N_unique", "selection", "coverage", "gap", "rare pairs", "typical", "draws accepted")
 
@@ -67,13 +67,13 @@ def _describe_power(design: Design) -> Iterator[str]:
         f"  halves: {power['candidates']:,} candidates on a background of {power['background']:,} rows, against "
         f"{power['evaluation_examples']:,} evaluation examples."
     )
-    effect = power["detectable_effect"]
+    effect, strong = power["detectable_effect"], power["strong_effect"]
     if effect is None:
         yield f"  Runs: {power['runs']:,}, which is too few to find any effect."
     else:
         yield f"  Runs: {power['runs']:,}, which have an 80% chance to find an effect of {100 * effect:.0f} points."
-    if effect is None or effect > STRONG_EFFECT:
-        yield f"  To find one of {100 * STRONG_EFFECT:.0f} points, add --num-seeds {power['runs_for_strong_effect']}."
+    if effect is None or effect > strong:
+        yield f"  To find one of {100 * strong:.0f} points, add --num-seeds {power['runs_for_strong_effect']}."
 
 
 def _format_percent(fraction: float | None) -> str:
