@@ -123,7 +123,7 @@ class Train(Section):
 
     @field_validator("betas", mode="before")
     @classmethod
-    def _two_rates(cls, betas: Any) -> str:
+    def _parse_betas(cls, betas: Any) -> str:
         """They are kept as text, which is one value in a table of results."""
         try:
             first, second = map(float, betas.split(",") if isinstance(betas, str) else betas)
@@ -135,8 +135,20 @@ class Train(Section):
 
     @property
     def watching(self) -> str:
-        """A key that makes a run depend on its dev curve, if any is set."""
-        return "train.patience" if self.patience else "train.restore_best" * self.restore_best
+        """The key that makes a run depend on its dev curve. It is empty if none is set."""
+        if self.patience:
+            return "train.patience"
+        return "train.restore_best" if self.restore_best else ""
+
+    def explain_length_dependence(self) -> str | None:
+        """Return why a run's first updates depend on its length, or None if they do not."""
+        if self.schedule != "constant":
+            return f"the rates of train.schedule = '{self.schedule}' depend on the length"
+        if 0 < self.warmup < 1:
+            return "train.warmup is a fraction of the length"
+        if self.watching:
+            return f"{self.watching} follows curve points that depend on the length"
+        return None
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
@@ -144,7 +156,7 @@ class Train(Section):
         return lengths if later.keys() & lengths else set()
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
+    def _check_combinations(self) -> Self:
         if (self.exposure is None) == (self.updates is None):
             raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
         if self.watching and not self.curve_points:
@@ -161,6 +173,8 @@ class Train(Section):
 
 
 class Settings(Section):
+    """One cell's tables."""
+
     data: Data
     intervene: Intervene
     select: Select
@@ -176,8 +190,10 @@ class Settings(Section):
         if self.train.schedule != "constant":
             used.add("train.decay_floor")
         for family in families or possible_families(self.model.name):
-            used |= {*(f"model.{key}" for key in family.used_keys(self.model)), *family.other_keys(self.model)}
-        return {*(key for key in KEYS if key.startswith("model.")), *OPTIONAL_KEYS} - used
+            used.update(f"model.{key}" for key in family.used_keys(self.model))
+            used.update(family.other_keys(self.model))
+        model_keys = {key for key in KEYS if key.startswith("model.")}
+        return model_keys.union(OPTIONAL_KEYS) - used
 
     def without(self, keys: Collection[str]) -> Self:
         """Return the settings with these keys at their defaults, so that they make no new cell."""
@@ -198,8 +214,11 @@ class Settings(Section):
 
     def files(self) -> set[str]:
         """Return every path that a setting names."""
-        values = map(self.flat().__getitem__, self.paths())
-        return {path for value in values for path in (value if isinstance(value, tuple) else [value])}
+        flat = self.flat()
+        files: set[str] = set()
+        for key in self.paths():
+            files.update(flat[key] if isinstance(flat[key], tuple) else [flat[key]])
+        return files
 
     @property
     def keeps_white_space(self) -> bool:

@@ -133,7 +133,7 @@ def _compute_fingerprint(code: UserCode) -> str:
 
 def _describe(benchmark: Benchmark, path: Path, keys: Mapping[str, Any], overridden: set[str]) -> None:
     """Replace the inherited name and descriptions, which would be untrue of what the file overrides."""
-    base = next(kind for kind in type(benchmark).__mro__ if kind.__module__.startswith("cgjax."))
+    base: type[Benchmark] = next(kind for kind in type(benchmark).__mro__ if kind.__module__.startswith("cgjax."))
     inherited = base(**{key: value for key, value in keys.items() if key in base.Settings.model_fields})
     for name in overridden & {"construct", "measures"}:  # The base's __init__ may have hidden the class's own.
         if getattr(benchmark, name) == getattr(inherited, name):

@@ -38,7 +38,7 @@ class ReleaseOrPathSettings(ReleaseSettings):
         return alternatives if later.keys() & alternatives else set()
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_one_source(self) -> Self:
         if self.path and self.official is not None:
             raise ValueError("data.path and data.official both say which files to read. Remove one.")
         return self

@@ -32,11 +32,11 @@ class LengthSettings(BenchmarkSettings):
     min_length: int = Field(1, ge=1, le=MAX_LENGTH)
     """The shortest length in the pool."""
     max_length: int = Field(10, ge=1, le=MAX_LENGTH)
-    """The longest."""
+    """The longest in the pool."""
     eval_min_length: int = Field(1, ge=1, le=MAX_LENGTH)
-    """The shortest length that is evaluated."""
+    """The shortest length in `gen`."""
     eval_max_length: int = Field(20, ge=1, le=MAX_LENGTH)
-    """The longest."""
+    """The longest in `gen`."""
     train_size: int | None = Field(None, ge=1, le=MAX_EXAMPLES)
     """The distinct examples in the pool. Unset, it is 10,000, or as many as exist."""
     eval_per_length: int = Field(100, ge=1, le=10_000)
@@ -79,7 +79,7 @@ class LengthSettings(BenchmarkSettings):
         return sizes
 
     @model_validator(mode="after")
-    def _is_possible(self) -> Self:
+    def _check_feasible(self) -> Self:
         for shortest, longest in (("min_length", "max_length"), ("eval_min_length", "eval_max_length")):
             low, high = getattr(self, shortest), getattr(self, longest)
             if low > high:

@@ -41,7 +41,7 @@ class ModularSettings(BenchmarkSettings):
         return math.floor(self.modulus * len(self.second_operands) * Fraction(str(self.train_fraction)))
 
     @model_validator(mode="after")
-    def _is_possible(self) -> Self:
+    def _check_feasible(self) -> Self:
         if self.operation == "division" and any(self.modulus % factor == 0 for factor in range(2, self.modulus)):
             raise SettingError("modulus", f"Division needs a prime, and data.modulus is {self.modulus}. Change it.")
         if self.pool_size == 0:

@@ -22,6 +22,7 @@ GENERAL_KEYS = ("prefix", "holdout", "eval_limit", "metrics")
 
 
 def is_code(name: object) -> bool:
+    """Whether a value of `data.name` names a Python file."""
     return isinstance(name, str) and name.endswith(".py")
 
 
@@ -128,6 +129,7 @@ class Data(Section):
 
     @property
     def is_own(self) -> bool:
+        """Whether the examples come from the user's files or from TFDS."""
         return bool(self.train or self.tfds)
 
     @property
@@ -195,7 +197,7 @@ class Data(Section):
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
+    def _check_encoding(cls, encoding: str) -> str:
         try:
             check_encoding(encoding, "data.encoding")
         except InputError as error:
@@ -204,14 +206,14 @@ class Data(Section):
 
     @field_validator("separator")
     @classmethod
-    def _within_a_line(cls, separator: str) -> str:
+    def _check_separator(cls, separator: str) -> str:
         if "\n" in separator or "\r" in separator:
             raise ValueError("data.separator goes between the columns of a line, so it cannot hold a line break.")
         return "\t" if separator.lower() in ("\\t", "tab") else separator
 
     @field_validator("parallel")
     @classmethod
-    def _two_words(cls, parallel: str) -> str:
+    def _check_parallel(cls, parallel: str) -> str:
         try:
             return ", ".join(parallel_words(parallel, "data.parallel"))
         except InputError as error:
@@ -219,18 +221,18 @@ class Data(Section):
 
     @field_validator("columns", "tfds_splits")
     @classmethod
-    def _two_or_three(cls, value: str, info: ValidationInfo) -> str:
+    def _check_names(cls, value: str, info: ValidationInfo) -> str:
         items = listed(value)
         if not 2 <= len(items) <= 3 or not all(items) or len(set(items)) < len(items):
-            wanted = {
-                "columns": 'source, target and optionally category, by name or position: "question, query" or "2, 3"',
-                "tfds_splits": 'training, evaluation and optionally dev splits: "train, test"',
-            }[str(info.field_name)]
+            if info.field_name == "columns":
+                wanted = 'source, target and optionally category, by name or position: "question, query" or "2, 3"'
+            else:
+                wanted = 'training, evaluation and optionally dev splits: "train, test"'
             raise ValueError(f"data.{info.field_name} = '{value}' is not usable. List the {wanted}.")
         return ", ".join(items)
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_combinations(self) -> Self:
         files = any(getattr(self, key) for key in FILE_KEYS)
         if files and self.tfds:
             raise ValueError("data.tfds is set, but files are named too. Remove one.")

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 from pydantic import Field
 
-from cganalysis.geometry.contexts import Contexts, euclidean, hamming, hybrid
 from cganalysis.store.layout import COLOURS
 from cgjax.data.benchmark import Benchmark, BenchmarkSettings, Example, Splits
 from cgjax.streams import Stream, integers
+
+if TYPE_CHECKING:
+    from cganalysis.geometry.contexts import Contexts
 
 SIZES = {"gen": 1024, "train": 8192}
 RESTING = np.array([[0.5, 0.4], [0.5, 0.8], [0.2, 0.5], [0.8, 0.5]])
@@ -65,8 +67,11 @@ class Tabletop(Benchmark):
         splits = {name: list(islice(drawn, size)) for name, size in SIZES.items()}
         return {name: splits[name] for name in ("train", "gen")}
 
-    def contexts(self, examples: Sequence[Example]) -> dict[str, Contexts]:
+    def contexts(self, examples: Sequence[Example]) -> dict[str, "Contexts"]:
         """Return the examples under three distances: the main one, without distractors, and without instructions."""
+        # SciPy is slow to import, and reading a grid needs only the settings.
+        from cganalysis.geometry.contexts import euclidean, hamming, hybrid
+
         scene = Scene.of(examples)
         # The named block comes first, and then the distractors.
         by_role = (scene.instruction[:, None] + np.arange(len(COLOURS))) % len(COLOURS)

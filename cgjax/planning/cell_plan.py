@@ -13,24 +13,28 @@ from cgjax.planning.hardware import Hardware
 from cgjax.planning.prepare import PreparedCell
 from cgjax.tasks.workload import Work
 
-MIN_FLOPS_PER_CALL = {False: 2e8, True: 1e12}
-"""For a core and for an accelerator. Each takes about 6 ms for this, twice the host's time to pack a call."""
+MIN_CORE_FLOPS_PER_CALL = 2e8
+MIN_ACCELERATOR_FLOPS_PER_CALL = 1e12
+"""Each takes about 6 ms for this, twice the host's time to pack a call."""
 MIN_FLOPS_ALONE = 1e10
 """A call costs a core about 4 ms besides its updates, so a smaller update never has one to itself."""
 MIN_CORES_FED = 8
 """A core stands idle while its own call is packed, so calls are no shorter where there are fewer cores."""
-BOUND_BY_MATMULS = 5e6
-"""From about this many parameters, a CPU spends most of an update in matrix products."""
-WORTH_MENTIONING = 1.4
+MIN_MATMUL_BOUND_PARAMETERS = 5e6
+"""From about this many parameters, a CPU spends most of an update in matmuls."""
+MIN_SPEEDUP_MENTIONED = 1.4
 CHECKPOINT_BYTES = 24
 """On the host, for each parameter: the weight and its two moments, and Orbax's copy of them while it saves."""
+BEST_WEIGHTS_BYTES = 8
+"""The same for the best point's weights, under `train.restore_best`."""
+RECORD_BYTES = 60_000
 
 
 @dataclass(frozen=True, eq=False)
 class CellPlan:
     prepared: PreparedCell
     hardware: Hardware
-    most_runs: int | None = None
+    max_runs: int | None = None
 
     @property
     def seeds(self) -> tuple[int, ...]:
@@ -44,11 +48,11 @@ class CellPlan:
     def forgone_speedup(self) -> float | None:
         """How many times as fast this CPU multiplies in bf16, if `auto` leaves that unused and it would matter."""
         hardware, prepared = self.hardware, self.prepared
-        is_large = prepared.workload.arch.parameters >= BOUND_BY_MATMULS
+        is_large = prepared.workload.arch.parameters >= MIN_MATMUL_BOUND_PARAMETERS
         if hardware.accelerator or prepared.cell.settings.train.precision != "auto" or not is_large:
             return None
         speedup = hardware.matmul_rate("bf16") / hardware.matmul_rate("fp32")
-        return speedup if speedup >= WORTH_MENTIONING else None
+        return speedup if speedup >= MIN_SPEEDUP_MENTIONED else None
 
     @cached_property
     def identity(self) -> str:
@@ -62,10 +66,9 @@ class CellPlan:
     @cached_property
     def prefix_key(self) -> Any:
         """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
-        recipe, settings = self.prepared.recipe, self.prepared.resolved(self.precision)
-        warmup_follows_length = 0 < settings["train.warmup"] < 1
-        if recipe.schedule != "constant" or warmup_follows_length or recipe.patience or recipe.restore_best:
+        if self.prepared.cell.settings.train.explain_length_dependence():
             return self
+        settings = self.prepared.resolved(self.precision)
         return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
 
     def chunk(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
@@ -78,43 +81,48 @@ class CellPlan:
         """
         hardware = self.hardware
         flops = lanes_in_a_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
-        fed = len(hardware.devices) if hardware.accelerator else max(hardware.cores, MIN_CORES_FED)
-        least = MIN_FLOPS_PER_CALL[hardware.accelerator] * fed
+        if hardware.accelerator:
+            min_flops = MIN_ACCELERATOR_FLOPS_PER_CALL * len(hardware.devices)
+        else:
+            min_flops = MIN_CORE_FLOPS_PER_CALL * max(hardware.cores, MIN_CORES_FED)
         chunks = [chunk for chunk in CHUNKS if chunk > 1 or flops >= MIN_FLOPS_ALONE]
-        return min((chunk for chunk in chunks if chunk * flops >= least), default=CHUNKS[0])
+        return min((chunk for chunk in chunks if chunk * flops >= min_flops), default=CHUNKS[0])
 
     def job_bytes(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
         """Return the peak memory, on each device, of a program with this many lanes."""
         compute_bytes = 4 if self.precision == "fp32" else 2
         batches = self.chunk(lanes, mesh) * lanes_in_a_call(self.hardware.platform, mesh.size, lanes)
-        each = (workload := self.prepared.workload).training_bytes(batches, compute_bytes, mesh.per_run)
-        return mesh.lanes_in_a_row(lanes) * each + workload.resident_bytes
+        workload = self.prepared.workload
+        lane_bytes = workload.training_bytes(batches, compute_bytes, mesh.per_run)
+        return mesh.lanes_in_a_row(lanes) * lane_bytes + workload.resident_bytes
 
     def host_bytes(self, lanes: int) -> int:
         """Return the host memory that a checkpoint of this many lanes takes."""
-        best = 8 * self.prepared.recipe.restore_best
-        return (CHECKPOINT_BYTES + best) * lanes * self.prepared.workload.trained_parameters
+        best_bytes = BEST_WEIGHTS_BYTES if self.prepared.recipe.restore_best else 0
+        return (CHECKPOINT_BYTES + best_bytes) * lanes * self.prepared.workload.trained_parameters
 
     @cache  # noqa: B019 - cells last as long as their launch
     def fitting(self, per_run: int) -> int:
-        """Return how many runs fit on `per_run` devices, and in their share of the host's memory.
+        """Return how many runs fit on `per_run` devices, and in those devices' part of the host's memory.
 
-        That share counts, because a signal has every job save a checkpoint at once.
+        The host counts, because a signal has every job save a checkpoint at once.
         """
         hardware, mesh = self.hardware, MeshShape(1, per_run)
-        on_host = hardware.host_memory / max(len(hardware.devices) // per_run, 1) / self.host_bytes(1)
-        at_most = int(min(hardware.memory / self.prepared.workload.training_bytes(1, 2, per_run), on_host))
-        return bisect_right(range(1, at_most + 1), hardware.memory, key=lambda lanes: self.job_bytes(lanes, mesh))
+        rows = max(len(hardware.devices) // per_run, 1)
+        on_host = hardware.host_memory / rows / self.host_bytes(1)
+        on_device = hardware.memory / self.prepared.workload.training_bytes(1, 2, per_run)  # At the smallest shapes.
+        limit = int(min(on_device, on_host))
+        return bisect_right(range(1, limit + 1), hardware.memory, key=lambda lanes: self.job_bytes(lanes, mesh))
 
     def capacity(self, per_run: int = 1) -> int:
         """Return the most runs that a row of `per_run` devices may hold. One is tried, even if it should not fit."""
         fit = max(self.fitting(per_run), 1)
-        return min(fit, self.most_runs or fit)
+        return min(fit, self.max_runs or fit)
 
     @property
     def result_bytes(self) -> int:
         """The size in the store of one run's record, outcome and losses."""
-        return 60_000 + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
+        return RECORD_BYTES + self.prepared.workload.result_bytes + 4 * self.prepared.recipe.updates
 
     def seconds(self, work: Work) -> float:
         """Return the estimated time for one device to do this work, if the work keeps it busy."""

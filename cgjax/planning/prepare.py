@@ -100,7 +100,7 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     requests = [loader.of(cell.settings) for cell in grid.cells]
     for request in requests:
         request.settings.check_held_out()
-    recipes = [_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
+    recipes = [_make_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
 
     open_once, tokenize_once = cache(open_model), cache(make_workload)
 
@@ -192,33 +192,51 @@ def _describe_leaks(dataset: Dataset) -> list[str]:
     return notes
 
 
-def _recipe(cell: Cell, request: Request) -> Recipe:
-    train, dataset, n_unique = cell.settings.train, request.dataset, request.n_unique
-    if (needing := train.watching or "Tuning" * bool(cell.tuned)) and "dev" not in dataset.splits:
-        raise InputError(
-            f"{needing} needs an in-distribution dev set, and {dataset.name} has none. Set data.holdout to "
-            "take one from the pool, or data.dev to a file."
-        )
-    if train.monitor not in ("loss", main := "em" if dataset.is_text else "success"):
-        raise InputError(f"train.monitor = '{train.monitor}' has no curve on {dataset.name}. Use '{main}' or 'loss'.")
+def _make_recipe(cell: Cell, request: Request) -> Recipe:
+    train = cell.settings.train
+    _check_dev_set(cell, request.dataset)
     batch_size = _measure_manifest(cell, request) if train.batch_size == "all" else train.batch_size * train.accumulate
+    # Fractions are exact, where floats would make 100 x 0.07 a little more than 7.
     updates = train.updates
     if updates is None:
-        updates = math.ceil(n_unique * Fraction(str(train.exposure)) / batch_size)
+        updates = math.ceil(request.n_unique * Fraction(str(train.exposure)) / batch_size)
     if updates > MAX_UPDATES:
         raise InputError(
             f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower its exposure or updates."
         )
-    first, second = map(float, train.betas.split(","))
-    optimizer = Optimizer(train.optimizer, (first, second), train.accumulate)
-    same = train.model_dump(
-        include={"learning_rate", "schedule", "decay_floor", "weight_decay", "clip", "curve_points"}
-    )
-    same["warmup"] = math.floor(updates * Fraction(str(train.warmup))) if train.warmup < 1 else train.warmup
+    warmup = math.floor(updates * Fraction(str(train.warmup))) if train.warmup < 1 else int(train.warmup)
+    first_beta, second_beta = map(float, train.betas.split(","))
     seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
-    pinned = tuple((stream, seed) for stream, seed in seeds.items() if seed is not None)
-    same |= train.model_dump(include={"monitor", "restore_best", "curve_spacing"})
-    return Recipe(updates, batch_size, patience=train.patience, optimizer=optimizer, pinned_seeds=pinned, **same)
+    return Recipe(
+        updates=updates,
+        batch_size=batch_size,
+        optimizer=Optimizer(train.optimizer, (first_beta, second_beta), train.accumulate),
+        learning_rate=train.learning_rate,
+        warmup=warmup,
+        schedule=train.schedule,
+        decay_floor=train.decay_floor,
+        weight_decay=train.weight_decay,
+        clip=train.clip,
+        curve_points=train.curve_points,
+        curve_spacing=train.curve_spacing,
+        monitor=train.monitor,
+        patience=train.patience,
+        restore_best=train.restore_best,
+        pinned_seeds=tuple((stream, seed) for stream, seed in seeds.items() if seed is not None),
+    )
+
+
+def _check_dev_set(cell: Cell, dataset: Dataset) -> None:
+    """Refuse tuning or early stopping that the data cannot support."""
+    train = cell.settings.train
+    if (train.watching or cell.tuned) and "dev" not in dataset.splits:
+        raise InputError(
+            f"{train.watching or 'Tuning'} needs an in-distribution dev set, and {dataset.name} has none. Set "
+            "data.holdout to take one from the pool, or data.dev to a file."
+        )
+    score = "em" if dataset.is_text else "success"
+    if train.monitor not in ("loss", score):
+        raise InputError(f"train.monitor = '{train.monitor}' has no curve on {dataset.name}. Use '{score}' or 'loss'.")
 
 
 def _measure_manifest(cell: Cell, request: Request) -> int:
