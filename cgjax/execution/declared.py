@@ -35,7 +35,10 @@ def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str
     """Return each `[[analysis]]` table as written, plus its file's name, that file's runs, and its cells' names."""
     if not any(part.analyses for part in grid.parts):
         return []
-    identity = {c.cell.settings: c.identity(precision(c.cell.settings.train.precision)) for c in cells}
+    identity = {}
+    for prepared in cells:
+        settings = prepared.cell.settings
+        identity[settings] = prepared.identity(precision(settings.train.precision))
     declared = []
     for part in grid.parts:
         runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in part.cells for seed in cell.seeds)
@@ -44,16 +47,17 @@ def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str
             if cell.name and cell.name not in names.setdefault(identity[cell.settings], []):
                 names[identity[cell.settings]].append(cell.name)
         about = {"grid": part.name, "runs": list(runs), "cell_names": names}
-        declared += [{**_completed(table, part), **about} for table in part.analyses]
+        declared += [{**_add_rule_seeds(table, part), **about} for table in part.analyses]
     return declared
 
 
-def _completed(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
+def _add_rule_seeds(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
     """Give a sequential rule the seeds that it may run. It first looks at the grid's own."""
     if table["kind"] != "sequential":
         return table
-    own, most = part.cells[0].seeds, table["max_seeds"]
-    return {"first_look": min(max(len(own), 2), most), **table, "seeds": list(extended(own, most))}
+    seeds, max_seeds = part.cells[0].seeds, table["max_seeds"]
+    first_look = min(max(len(seeds), 2), max_seeds)
+    return {"first_look": first_look, **table, "seeds": list(extended(seeds, max_seeds))}
 
 
 def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -62,32 +66,38 @@ def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> l
     def as_written(table: Mapping[str, Any]) -> dict[str, Any]:
         return {**table, "seeds": None, "first_look": None, "runs": set(map(cell_of, table["runs"]))}
 
-    def kept(table: dict[str, Any]) -> dict[str, Any]:
-        for old in earlier.get("analyses", ()) if table["kind"] == "sequential" else ():
+    def choose(table: dict[str, Any]) -> dict[str, Any]:
+        if table["kind"] != "sequential":
+            return table
+        for old in earlier.get("analyses", ()):
             if as_written(old) == as_written(table) and set(table["runs"]) < set(old["runs"]):
                 return old
         return table
 
-    return list(map(kept, tables))
+    return [choose(table) for table in tables]
 
 
 def searches(cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
     """Return each set of cells that differ only in their tuned keys, with the score that chooses among them."""
     found: dict[Any, dict[str, Any]] = {}
-    for each in (each for each in cells if each.cell.tuned):
-        cell, scores = each.cell, each.workload.metrics
+    for prepared in cells:
+        cell, scores = prepared.cell, prepared.workload.metrics
+        if not cell.tuned:
+            continue
         metric = next((metric for metric in (*scores, LOSS) if metric.name == cell.tune_on), scores[0])
-        rest = {key: value for key, value in cell.settings.flat().items() if key not in cell.tuned}
         search = {"keys": list(cell.tuned), "metric": metric.name, "higher_is_better": metric.higher_is_better}
-        resolved = precision(cell.settings.train.precision)
-        if (key := repr((rest, search))) not in found:
-            found[key] = search | {"of": [_apart_from_tuning(each, resolved)], "cells": []}
-        if (identity := each.identity(resolved)) not in found[key]["cells"]:
+        untuned = {key: value for key, value in cell.settings.flat().items() if key not in cell.tuned}
+        own_precision = precision(cell.settings.train.precision)
+        key = repr((untuned, search))
+        if key not in found:
+            found[key] = search | {"of": [_hash_untuned(prepared, own_precision)], "cells": []}
+        identity = prepared.identity(own_precision)
+        if identity not in found[key]["cells"]:
             found[key]["cells"].append(identity)
     return list(found.values())
 
 
-def _apart_from_tuning(cell: PreparedCell, precision: str) -> str:
+def _hash_untuned(cell: PreparedCell, precision: str) -> str:
     """Return a hash of all that makes a cell what it is, but for its tuned keys."""
     settings = cell.identifying_settings(precision).items()
     untuned = {key: value for key, value in settings if key not in cell.cell.tuned and not is_path(key, value)}

@@ -19,13 +19,14 @@ from cgjax.user_code.dependencies import files_used_by
 
 
 def with_launch(history: History, plan: Plan) -> History:
-    return history.adding(_entry(plan, history))
+    return history.adding(_make_entry(plan, history))
 
 
 def will_supersede(plan: Plan) -> set[str]:
     """Return the stored runs that are current now, and will be superseded once the plan's runs have finished."""
     store = plan.store
-    if not (stored := store.runs()):
+    stored = store.runs()
+    if not stored:
         return set()  # An empty store needs no identity, and so no download of weights.
     history, pending = store.history(), {run.name for run in plan.runs} - stored
 
@@ -37,7 +38,7 @@ def will_supersede(plan: Plan) -> set[str]:
     return after - history.superseded(after, is_finished)
 
 
-def _entry(plan: Plan, history: History) -> Launch:
+def _make_entry(plan: Plan, history: History) -> Launch:
     grid, disk = plan.grid, Disk()
     standing = defaultdict(list)
     for key, cell in history.standing(grid.slug).items():

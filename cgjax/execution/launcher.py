@@ -18,6 +18,8 @@ from cgjax.tasks.registry import check_network
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cganalysis.store.reader import Store
+
 
 @contextmanager
 def started(
@@ -32,7 +34,8 @@ def started(
     joining = cluster.joined(options, coordinator, store.worker) if options.joined else nullcontext(options)
     with store.writing(), joining as placed:
         program_cache.use()
-        yield (plan := Plan.of(grid, cells, store, placed))
+        plan = Plan.of(grid, cells, store, placed)
+        yield plan
         store.checkpoints.prune()
         store.worker.sweep()
         if store.runs().issuperset(run.name for run in plan.runs):
@@ -53,15 +56,24 @@ def check(plan: Plan) -> None:
 def report(plan: Plan) -> "pd.DataFrame":
     """Write the store's report, and return the plan's rows of results.csv. Of joined hosts, only the first writes."""
     names, folder = {run.name for run in plan.runs}, plan.store.folder
+    writes_report = not plan.options.joined or not plan.options.host
     with plan.store.writing():
         while True:
             stored = cganalysis.open_store(folder)
-            if not (plan.options.joined and plan.options.host):
+            if writes_report:
                 cganalysis.write_report(stored, folder)
             # Another worker may have finished the grid meanwhile, and this report may have replaced its fuller one.
-            if names <= stored.records.keys() or not names <= plan.store.runs():
-                results, tables = stored.results(), stored.launches.get(plan.grid.slug, {}).get("analyses", ())
-                of_rules = {run for table in tables if table["kind"] == "sequential" for run in table["runs"]}
-                added = results["run"].isin(of_rules) | results.get("added", False)
-                added &= results["cell"].isin([cell.identity for cell in plan.cells])
-                return results[results["run"].isin(names) | added].reset_index(drop=True)
+            is_outdated = not names <= stored.records.keys() and names <= plan.store.runs()
+            if not is_outdated:
+                return _select_rows(stored, plan)
+
+
+def _select_rows(stored: "Store", plan: Plan) -> "pd.DataFrame":
+    """Return the results of the plan's runs, and of those that a sequential rule added to its cells."""
+    results = stored.results()
+    analyses = stored.launches.get(plan.grid.slug, {}).get("analyses", ())
+    of_rules = {run for table in analyses if table["kind"] == "sequential" for run in table["runs"]}
+    is_planned = results["run"].isin({run.name for run in plan.runs})
+    is_added = results["run"].isin(of_rules) | results.get("added", False)
+    is_own_cell = results["cell"].isin([cell.identity for cell in plan.cells])
+    return results[is_planned | (is_added & is_own_cell)].reset_index(drop=True)

@@ -37,14 +37,32 @@ def save_grid(plan: Plan) -> None:
 
 
 def save_run(
-    plan: Plan, run: Run, manifest: Manifest, history: History, result: Any | None, training: Mapping[str, Any]
+    plan: Plan, run: Run, manifest: Manifest, history: History, result: Outcome | None, training: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Store a run that has ended, and return its record. `result` is None if the run diverged."""
-    cell = run.cell
-    prepared, applied = cell.prepared, len(history.losses)
-    history = history.select_nearest_points(prepared.recipe.curve_updates)  # A lane has those of all its runs.
-    outcome = Outcome({}, {}) if result is None else result
-    record: dict[str, Any] = {
+    """Store a run that has ended, and return its record. `result` is the task's `Outcome`, or None if it diverged."""
+    prepared = run.cell.prepared
+    record = _build_record(plan, run, manifest, history, result, training)
+    arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
+    arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
+    arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
+    if manifest.request.candidates is not None:
+        record["candidates"] = _save_candidates(plan.store, manifest.request.candidates)
+    if result is not None:
+        for name, scored in result.sets.items():
+            groupings = manifest.groupings.get(name, {})
+            record["scores"][name], by_example = stored_set(plan.store, prepared.dataset, name, scored, groupings)
+            arrays |= {f"{name}_{field}": values for field, values in by_example.items()}
+        arrays |= result.arrays
+    plan.store.save_run(record, arrays)
+    return record
+
+
+def _build_record(
+    plan: Plan, run: Run, manifest: Manifest, history: History, result: Outcome | None, training: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return a run's record, with its `scores` still empty."""
+    cell, prepared, applied = run.cell, run.cell.prepared, len(history.losses)
+    return {
         "run": run.name,
         "cell": cell.identity,
         "cell_name": prepared.cell.name,
@@ -70,23 +88,11 @@ def save_run(
         **training,
         "metrics": declared.metrics(prepared),
         "scores": {},
-        "probes": dict(outcome.probes),
+        "probes": {} if result is None else dict(result.probes),
         **declared.cell_fields(prepared, cell.precision),
         "versions": _versions(),
         "devices": plan.hardware.name,
     }
-    if manifest.request.candidates is not None:
-        record["candidates"] = _save_candidates(plan.store, manifest.request.candidates)
-    arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
-    arrays |= {f"manifest_{name}": values for name, values in manifest.arrays.items()}
-    arrays |= {f"curve_{name}": np.array(values) for name, values in history.curves.items()}
-    for name, scored in outcome.sets.items():
-        record["scores"][name], own = stored_set(
-            plan.store, prepared.dataset, name, scored, manifest.groupings.get(name, {})
-        )
-        arrays |= {f"{name}_{field}": values for field, values in own.items()}
-    plan.store.save_run(record, arrays | dict(outcome.arrays))
-    return record
 
 
 def save_model(store: StoreWriter, run: Run, params: Params) -> None:
@@ -112,14 +118,15 @@ def _sets_in_pool(dataset: Dataset) -> str | None:
 
 
 def _scored_update(history: History, recipe: Recipe) -> int:
-    return int(
-        history.curves["update"][recipe.best_point(history.curves)] if recipe.restore_best else len(history.losses)
-    )
+    if recipe.restore_best:
+        return int(history.curves["update"][recipe.best_point(history.curves)])
+    return len(history.losses)
 
 
 def plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | None:
-    """Return the first update at which the dev set's curve of a share was within one point of its best."""
-    if not (metric.is_share and (curve := curves.get(f"dev_{metric.name}"))):
+    """Return the first update at which the dev set's curve of a proportion was within one point of its best."""
+    curve = curves.get(f"dev_{metric.name}")
+    if not (metric.is_share and curve):
         return None
     scores = np.array(curve) if metric.higher_is_better else -np.array(curve)
     return int(curves["update"][np.argmax(scores >= scores.max() - ONE_POINT)])
@@ -141,7 +148,8 @@ def stored_set(
         groups[grouping] = {str(label): _means(scored, members == index) for index, label in enumerate(names)}
         arrays[f"group_{grouping}"] = members.astype(np.int32)
     arrays |= {**scored.metrics, "rows": scored.rows.astype(np.int32), "loss": scored.loss, "tokens": scored.tokens}
-    if len(first_rows := dataset.example_rows(split)) < len(dataset.splits[split]):
+    first_rows = dataset.example_rows(split)
+    if len(first_rows) < len(dataset.splits[split]):
         arrays["places"] = np.searchsorted(first_rows, scored.rows).astype(np.int32)
     record = {**_means(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
     return record, arrays | dict(scored.details)

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from cganalysis.store.metrics import parse
 from cganalysis.store.paths import is_path, published
 from cgjax.errors import InputError
 from cgjax.execution.declared import analyses, searches
-from cgjax.planning.plan import Plan
+from cgjax.planning.jobs import Run
+from cgjax.planning.plan import Plan, with_seeds
 
 if TYPE_CHECKING:
     from cganalysis.analyses.sequential import Progress
@@ -24,36 +26,59 @@ def has_rule(plan: Plan) -> bool:
 
 def check(plan: Plan) -> None:
     """Refuse a rule whose contrasts are not each between two of the grid's cells, by a score that they will have."""
-    import pandas as pd
-
     from cganalysis.analyses.sequential import pairs, rules
-    from cganalysis.results import columns, grids
-    from cganalysis.results.runs import Runs
-    from cganalysis.store.metrics import parse
-    from cganalysis.store.tuning import with_choices
 
-    rows = []
-    for run in plan.runs:
-        cell = run.cell.prepared
-        settings = cell.resolved(run.cell.precision).items()
-        row = {key: published(value, plan.grid.folder) if is_path(key, value) else value for key, value in settings}
-        row |= {"dataset": cell.dataset.name, "n_unique": cell.n_unique, "exposure": cell.exposure, "seed": run.seed}
-        rows.append(row | {"updates": run.updates, "cell": run.cell.identity, "run": run.name, "status": "done"})
-    frame, scores = pd.DataFrame(rows), {m.name for cell in plan.cells for m in cell.prepared.metrics}
-    launch: dict[str, Any] = {"grid": plan.grid.name, "scale": plan.grid.scale, "description": "", "overrides": []}
-    launch |= {"runs": list(frame["run"]), "tuning": searches(plan.written, plan.hardware.precision)}
-    frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
-    launch["analyses"] = analyses(plan.grid, plan.written, plan.hardware.precision)
-    planned = grids.declared_grids(Runs(frame, settings=tuple(columns.find_settings(frame))), [launch])
-    for spec, runs in rules(planned):
+    scores = {metric.name for cell in plan.cells for metric in cell.prepared.metrics}
+    endings = tuple(f"_{name}" for name in (*scores, "loss", "em"))
+    for spec, runs in rules(_tabulate_planned_runs(plan)):
         origin = f"The sequential analysis of {runs.grid.name}"
-        if not (found := list(pairs(spec, runs))):
+        contrasts = list(pairs(spec, runs))
+        if not contrasts:
             raise InputError(f"{origin}: its contrasts match no cell. Correct `of` and `against`.")
-        for pair in found:
+        for pair in contrasts:
             if pair.fault:
                 raise InputError(f"{origin}, contrast '{pair.name}': {pair.fault}.")
-            if not f"_{parse(pair.metric.name)[0]}".endswith(tuple(f"_{name}" for name in (*scores, "loss", "em"))):
+            column, _, _ = parse(pair.metric.name)
+            if not f"_{column}".endswith(endings):
                 raise InputError(f"{origin}: no run will have {pair.metric.name}. Use {' or '.join(sorted(scores))}.")
+
+
+def _tabulate_planned_runs(plan: Plan) -> Any:
+    """Return the grid's runs as the analyses would read them from the finished store, but with no scores."""
+    import pandas as pd
+
+    from cganalysis.results import columns, grids
+    from cganalysis.results.runs import Runs
+    from cganalysis.store.tuning import with_choices
+
+    launch = {
+        "grid": plan.grid.name,
+        "scale": plan.grid.scale,
+        "description": "",
+        "overrides": [],
+        "runs": [run.name for run in plan.runs],
+        "tuning": searches(plan.written, plan.hardware.precision),
+        "analyses": analyses(plan.grid, plan.written, plan.hardware.precision),
+    }
+    frame = pd.DataFrame([_describe_run(run, plan.grid.folder) for run in plan.runs])
+    frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
+    return grids.declared_grids(Runs(frame, settings=tuple(columns.find_settings(frame))), [launch])
+
+
+def _describe_run(run: Run, grid_folder: str | None) -> dict[str, Any]:
+    cell = run.cell.prepared
+    settings = cell.resolved(run.cell.precision)
+    return {
+        **{key: published(value, grid_folder) if is_path(key, value) else value for key, value in settings.items()},
+        "dataset": cell.dataset.name,
+        "n_unique": cell.n_unique,
+        "exposure": cell.exposure,
+        "seed": run.seed,
+        "updates": run.updates,
+        "cell": run.cell.identity,
+        "run": run.name,
+        "status": "done",
+    }
 
 
 def progress(plan: Plan) -> list["Progress"]:
@@ -69,18 +94,16 @@ def progress(plan: Plan) -> list["Progress"]:
 def later_rounds(plan: Plan) -> Iterator[Plan]:
     """Yield each further plan, once the one before has been carried out."""
     together = replace(plan.options, joined=True)
-    if (rest := replace(plan, options=together)).pending:
+    rest = replace(plan, options=together)
+    if rest.pending:
         yield rest  # The other workers' part of the first round.
     while True:
         wanted: dict[str, dict[int, None]] = defaultdict(dict)
         for each in progress(plan):
             for cell in each.pair.cells:  # The runs so far are wanted too, if their weights are.
                 wanted[cell] |= dict.fromkeys(each.wanted or each.pair.of.levels("seed"))
-        cells = [
-            replace(cell, prepared=replace(cell.prepared, cell=replace(cell.prepared.cell, seeds=tuple(seeds))))
-            for cell in plan.cells
-            if (seeds := wanted.get(cell.identity))
-        ]
-        if not (later := replace(plan, options=together, cells=cells, adds_seeds=True)).pending:
+        cells = [with_seeds(cell, wanted[cell.identity]) for cell in plan.cells if wanted[cell.identity]]
+        later = replace(plan, options=together, cells=cells, adds_seeds=True)
+        if not later.pending:
             return
         yield later

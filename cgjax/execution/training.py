@@ -243,8 +243,9 @@ class JobAttempt:
                     records.save_model(self._store, run, params[index])
                 details = self._describe_training(run, longest=self._part.lanes[index][-1])
                 details["fit"] = {} if outcome is None else fits[index]
-                manifest, history = self._manifests[index], group.histories[index]
-                stored[run] = records.save_run(self._plan, run, manifest, history, outcome, details)
+                # A lane's curves have the points of all its runs.
+                history = group.histories[index].select_nearest_points(run.cell.prepared.recipe.curve_updates)
+                stored[run] = records.save_run(self._plan, run, self._manifests[index], history, outcome, details)
                 if params and earlier:
                     self._compare_with_earlier(run, earlier, stored[run])
         self._progress.pending.difference_update(stored)

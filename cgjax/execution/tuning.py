@@ -13,9 +13,13 @@ def has_search(plan: Plan) -> bool:
 def check(plan: Plan) -> None:
     """Refuse to choose among stored runs that have no dev score."""
     stored = plan.store.runs()
-    for run in plan.runs if stored else ():
-        record = plan.store.record(run.name) if run.cell.prepared.cell.tuned and run.name in stored else None
-        if record and record["status"] == "done" and "dev" not in record["scores"]:
+    if not stored:
+        return  # An empty store needs no identity, and so no download of weights.
+    for run in plan.runs:
+        if not run.cell.prepared.cell.tuned or run.name not in stored:
+            continue
+        record = plan.store.record(run.name)
+        if record["status"] == "done" and "dev" not in record["scores"]:
             raise InputError(
                 f"Tuning needs each run's final dev score, and the run {run.name} in {plan.store.folder} was stored by "
                 "a cgjax that kept none. Launch into another --out folder."

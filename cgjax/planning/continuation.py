@@ -78,10 +78,10 @@ def find_starting_points(runs: Collection[Run], store: StoreWriter) -> list[Chec
     return sorted(found, key=lambda checkpoint: -checkpoint.update)
 
 
-def find_missing_points(run: Run, state: FinalState, lane: int) -> list[int]:
-    """Return the points of a run's curves that lie before a final state, and that its lane did not take."""
-    wanted = run.cell.prepared.recipe.curve_updates
-    return [point for point in wanted if point < state.update and point not in state.points[lane]]
+def lacks_points(checkpoint: Checkpoint, state: FinalState, runs: Iterable[Run]) -> bool:
+    """Whether a final state, as this checkpoint, lacks a point of the curves of any of the runs that go on from it."""
+    lane_of = {name: index for index, lane in enumerate(checkpoint.lanes) for name in lane}
+    return not all(_has_every_point(run, state, lane_of[run.name]) for run in runs if run.name in lane_of)
 
 
 def explain_restarts(runs: Collection[Run], store: StoreWriter) -> Counter[str]:
@@ -135,7 +135,12 @@ def _can_go_on(run: Run, state: FinalState, lane: int) -> bool:
     if run.updates <= state.update:
         return False
     same_curves = describe_lane(run).curve_settings == state.lanes[lane].curve_settings
-    return same_curves or not find_missing_points(run, state, lane)
+    return same_curves or _has_every_point(run, state, lane)
+
+
+def _has_every_point(run: Run, state: FinalState, lane: int) -> bool:
+    earlier = [point for point in run.cell.prepared.recipe.curve_updates if point < state.update]
+    return all(point in state.points[lane] for point in earlier)
 
 
 @lru_cache(maxsize=4096)

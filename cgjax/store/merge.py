@@ -30,7 +30,9 @@ def check_mergeable(stores: Sequence[Path]) -> None:
         for run in layout.run_folders(store):
             record = layout.read_record(run)
             other, earlier = first.setdefault(run.name, (store, record))
-            for name, (was, now) in list(differences(earlier, record).items())[:1]:
+            differing = differences(earlier, record)
+            if differing:
+                name, (was, now) = next(iter(differing.items()))
                 raise InputError(
                     f"The run {run.name} has {name} = {was} in {other}, but {now} in {store}. That "
                     "is more than rounding, and a store holds a run once, so nothing was merged. Keep the stores "
@@ -41,15 +43,17 @@ def check_mergeable(stores: Sequence[Path]) -> None:
 def _check_set_names(stores: Sequence[Path]) -> None:
     """Refuse a set that was scored after a launch, if another store has scores of other examples under its name."""
     later = [(store, name, evaluated_set(store, name)) for store in stores for name in layout.evaluations(store)]
-    named = {(store, name, held) for store, name, held in later if held}
-    for store in stores if named else ():
+    later = [(store, name, outputs) for store, name, outputs in later if outputs]
+    if not later:
+        return
+    every_set = set(later)
+    for store in stores:
         for run in layout.run_folders(store):
-            named |= {
-                (store, name, ScoredOutputs.of(scores)) for name, scores in layout.read_record(run)["scores"].items()
-            }
-    for store, name, held in later:
-        for other, other_name, other_held in named:
-            if held and other != store and name == other_name and held != other_held:
+            for name, scores in layout.read_record(run)["scores"].items():
+                every_set.add((store, name, ScoredOutputs.of(scores)))
+    for store, name, outputs in later:
+        for other, other_name, other_outputs in every_set:
+            if other != store and name == other_name and outputs != other_outputs:
                 raise InputError(
                     f"The set '{name}' has other examples or decoding in {store} than in {other}, so nothing was "
                     f"merged. Delete {layout.evaluation(store, name)}, and evaluate under another --name."
@@ -112,7 +116,8 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
     own, theirs = target.history(), StoreWriter(source).history()
     for pattern in (f"{layout.SETS}/*.json.gz", f"{layout.TENSORBOARD}/*/*/*", f"{layout.USER_METRICS}/*/*.npz"):
         for path in source.glob(pattern):
-            if not (copy := target.folder.joinpath(*path.parts[len(source.parts) :])).exists():
+            copy = target.folder.joinpath(*path.parts[len(source.parts) :])
+            if not copy.exists():
                 layout.write_file(copy, path.read_bytes())
     # Weights go before their run. Any without one are those of a launch that died, and not of the target's run.
     elsewhere = present - {run.name for run in runs}
@@ -125,6 +130,7 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
         for folder in layout.whole_folders(layout.evaluation(source, name)):
             target.publish(f"{layout.EVALUATIONS}/{name}", folder.name, partial(layout.copy_files, folder))
     target.checkpoints.prune()
-    save_history(target, History({**theirs.launches, **own.launches}), {each.grid for each in theirs.launches.values()})
+    merged_grids = {launch.grid for launch in theirs.launches.values()}
+    save_history(target, History({**theirs.launches, **own.launches}), merged_grids)
     added = sum(run.name not in present for run in runs)
     return added, len(runs) - added

@@ -68,7 +68,8 @@ class StoreWriter:
                 self._join(stack)
                 yield
         except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
-            if not (cause := re.search(NO_ROOM, str(error))):
+            cause = re.search(NO_ROOM, str(error))
+            if not cause:
                 raise
             raise LaunchError(
                 f"Cannot write to {self.folder}: {cause[0]}. Its finished runs and last good checkpoints are intact. "
@@ -79,16 +80,16 @@ class StoreWriter:
         try:
             if self._is_new and layout.in_bucket(self.folder):
                 uploads.check_bucket(self.folder)
-            self._mark()
+            self._write_marker()
             self.worker.sweep()
             stack.enter_context(self.worker.present())
-            self._mark()  # A launch that was refused meanwhile may have taken the marker with it.
+            self._write_marker()  # A launch that was refused meanwhile may have taken the marker with it.
         except OSError as error:
             if re.search(NO_ROOM, str(error)):
                 raise
             raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
 
-    def _mark(self) -> None:
+    def _write_marker(self) -> None:
         if not (self.folder / layout.MARKER).exists():
             self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
 
@@ -99,7 +100,7 @@ class StoreWriter:
         except BaseException:
             with suppress(OSError):
                 if self._is_new and self._is_unused():
-                    self._unmake()
+                    self._delete_unused()
             raise
 
     def _is_unused(self) -> bool:
@@ -107,12 +108,14 @@ class StoreWriter:
         stored = (name for name in layout.CONTENTS if name != layout.WORKERS and (self.folder / name).exists())
         return not any(stored) and not any((self.folder / layout.WORKERS).glob("*"))
 
-    def _unmake(self) -> None:
+    def _delete_unused(self) -> None:
         (self.folder / layout.MARKER).unlink(missing_ok=True)
         if not self._is_unused():
-            self._mark()  # Another process has just come.
+            self._write_marker()  # Another process has just come.
             return
-        for folder in () if layout.in_bucket(self.folder) else (self.folder / layout.WORKERS, *self._new_folders):
+        if layout.in_bucket(self.folder):
+            return
+        for folder in (self.folder / layout.WORKERS, *self._new_folders):
             with suppress(FileNotFoundError):
                 folder.rmdir()
 
@@ -127,7 +130,7 @@ class StoreWriter:
         return folders.is_whole(self.folder / layout.RUNS / run)
 
     def lacks_weights(self, run: str) -> bool:
-        """Whether a stored run must be trained again, for the weights that its launch did not keep."""
+        """Whether a stored run must be trained again, for the weights that its launch did not save."""
         wanted = layout.cell_of(run) in self.needing_weights and run not in self.failed_again
         return wanted and not folders.is_whole(self.folder / layout.WEIGHTS / run) and not self.record(run)["failure"]
 

@@ -32,7 +32,8 @@ class History:
         files = sorted((folder / layout.LAUNCHES).glob("*.json"), key=str)
         logged = {path.stem: Launch.read(path, store) for path in files}
         with_a_log = {launch.grid for launch in logged.values()}
-        if unlogged := {slug: grid for slug, grid in grids.items() if slug not in with_a_log}:
+        unlogged = {slug: grid for slug, grid in grids.items() if slug not in with_a_log}
+        if unlogged:
             return cls(logged | unlogged_launches(folder, unlogged, runs, cache(record_of)))
         return cls(logged)
 
@@ -60,16 +61,20 @@ class History:
         That takes three things, of every grid that asked for the run: a later launch replaced the cell and asked for
         the same seed, that run is finished, and the files are not back as they were.
         """
-        disk, found, replacements = Disk(), set(), cache(self._replacements)
+        disk, find_replacements = Disk(), cache(self._replacements)
+        found = set()
         for run in runs:
             identity, _, seed = run.partition("-")
-            keys = self._keys.get(identity, [])
+            keys = self._keys.get(identity, [])  # One for each launch that asked for the cell.
             if self._replaced_by.keys().isdisjoint(keys):
                 continue
             grids = {self._grid_of(key) for key in keys if int(seed) in self._cells[key].seeds}
             asking = [key for key in keys if self._grid_of(key) in grids]
-            is_replaced = asking and all(any(map(is_finished, replacements(key)[int(seed)])) for key in asking)
-            if is_replaced and not any(disk.holds(self._cells[key].files) for key in keys):
+            replacements = [find_replacements(key)[int(seed)] for key in asking]
+            if not replacements or not all(any(map(is_finished, later_runs)) for later_runs in replacements):
+                continue
+            files_are_restored = any(disk.holds(self._cells[key].files) for key in keys)
+            if not files_are_restored:
                 found.add(run)
         return found
 
@@ -106,8 +111,11 @@ class History:
     def _replacements(self, key: str) -> dict[int, list[str]]:
         """Return the runs that later launches asked for in place of a launched cell's, by seed."""
         found = defaultdict(list)
-        for later in map(self._cells.__getitem__, self._later(key)):
-            for seed in later.seeds if later.cell != self._cells[key].cell else ():
+        for later_key in self._later(key):
+            later = self._cells[later_key]
+            if later.cell == self._cells[key].cell:
+                continue
+            for seed in later.seeds:
                 found[seed].append(f"{later.cell}-{seed}")
         return found
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections import defaultdict
@@ -16,32 +17,28 @@ import numpy as np
 from cganalysis.io.errors import InputError
 
 FORMAT_VERSION = 1
-MARKER, RUNS, GRIDS, SETS, WEIGHTS = "store.json", "runs", "grids", "sets", "weights"
-CHECKPOINTS, SCHEDULES, WORKERS, TENSORBOARD = "checkpoints", "schedules", "workers", "tensorboard"
-COMMANDS, EVALUATIONS, LAUNCHES = "commands", "evaluations", "launches"
-STATES = "states"
-USER_METRICS = "metrics"
-GREEDY_DECODING = "greedy decoding"
-"""The `decoding` of a set's scores, unless they name another."""
+COPY_BLOCK_BYTES = 2**24
+
+# The contents of a store. docs/store.md describes each.
+MARKER = "store.json"
+RUNS, SETS, WEIGHTS, STATES = "runs", "sets", "weights", "states"
+EVALUATIONS, USER_METRICS, TENSORBOARD = "evaluations", "metrics", "tensorboard"
+GRIDS, COMMANDS, LAUNCHES = "grids", "commands", "launches"
+CHECKPOINTS, SCHEDULES, WORKERS = "checkpoints", "schedules", "workers"
 RESULTS, GROUPS, REPORT, METHODS = "results.csv", "groups.csv", "report.html", "methods.txt"
 FIGURES, TABLES = "figures", "tables"
 DERIVED = RESULTS, GROUPS, REPORT, METHODS, FIGURES, TABLES
-CONTENTS = (
-    *DERIVED,
-    RUNS,
-    GRIDS,
-    SETS,
-    WEIGHTS,
-    STATES,
-    CHECKPOINTS,
-    SCHEDULES,
-    WORKERS,
-    COMMANDS,
-    EVALUATIONS,
-    LAUNCHES,
-)
+"""What a report writes."""
+STORED = RUNS, SETS, WEIGHTS, STATES, EVALUATIONS, GRIDS, COMMANDS, LAUNCHES, CHECKPOINTS, SCHEDULES, WORKERS
+CONTENTS = *DERIVED, *STORED
+"""A folder that has one of these, and no marker, cannot become a store."""
+
+# The contents of an Orbax checkpoint.
 ARRAYS, RECORD, COMMIT = "arrays", "_CHECKPOINT_METADATA", "commit_success.txt"
+
 RUN_NAME = r"[0-9a-f]{16}-\d+"
+GREEDY_DECODING = "greedy decoding"
+"""The `decoding` of a set's scores, unless they name another."""
 COLOURS = "red", "green", "blue"
 """The colours of the tabletop's blocks. A stored instruction is an index into these."""
 
@@ -54,9 +51,11 @@ def cell_of(run: str) -> str:
 def locate(folder: str | Path) -> Path:
     """A local path, or for `gs://` an `etils.epath` one, which has only a part of `Path`'s methods."""
     # A bucket's name that has passed through `Path` has lost a slash.
-    if not (address := re.fullmatch(r"([a-z][a-z0-9]+):/+(.*)", str(folder))):
+    address = re.fullmatch(r"([a-z][a-z0-9]+):/+(.*)", str(folder))
+    if not address:
         return Path(os.path.expanduser(folder))
-    if address[1] != "gs" or not address[2]:
+    scheme, location = address.groups()
+    if scheme != "gs" or not location:
         raise InputError(f"{folder} is neither a local folder nor gs://BUCKET/FOLDER. Name one of those.")
     import fsspec
     from etils import epath
@@ -66,8 +65,8 @@ def locate(folder: str | Path) -> Path:
     try:
         fsspec.get_filesystem_class("gcs")
     except ImportError:
-        raise InputError(f"gs://{address[2]} needs gcsfs. Install it with: pip install 'cgjax[gcs]'") from None
-    return cast(Path, epath.Path(f"gs://{address[2]}"))
+        raise InputError(f"gs://{location} needs gcsfs. Install it with: pip install 'cgjax[gcs]'") from None
+    return cast(Path, epath.Path(f"gs://{location}"))
 
 
 def in_bucket(path: Path) -> bool:
@@ -113,8 +112,7 @@ def copy_files(source: Path, target: Path) -> None:
             copy_files(path, target / path.name)
             continue
         with path.open("rb") as reading, (target / path.name).open("wb") as writing:
-            while block := reading.read(1 << 24):
-                writing.write(block)
+            shutil.copyfileobj(reading, writing, COPY_BLOCK_BYTES)
 
 
 @contextmanager
@@ -130,7 +128,7 @@ def local_copy(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def plainly_named(folder: Path) -> Iterator[Path]:
-    """Another path to a local folder, for libraries that read meaning into names.
+    """Yield a local folder's path, or a link to it if a library could read meaning into its name.
 
     Tensorstore refuses `..` and bytes that are not UTF-8, and Orbax takes `[` and `*` for a pattern.
     """
@@ -175,7 +173,7 @@ def run_folders(folder: Path) -> list[Path]:
 
 
 def evaluations(folder: Path) -> list[str]:
-    """The names of the sets that kept runs were scored on after their launch."""
+    """The names of the sets that saved models were scored on after their launch."""
     return sorted(path.name for path in (folder / EVALUATIONS).glob("*") if path.is_dir())
 
 
@@ -235,7 +233,8 @@ def _read_arrays(folder: Path, wanted: Callable[[str], bool]) -> dict[str, np.nd
 
 
 def _damaged(checkpoint: Path, error: Exception) -> InputError:
+    first_line = str(error).partition("\n")[0][:200]
     return InputError(
-        f"{checkpoint} cannot be read ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]}). Nothing was "
+        f"{checkpoint} cannot be read ({type(error).__name__}: {first_line}). Nothing was "
         "changed. Restore it from a copy, or move it out of the store and keep it: a launch then trains that run again."
     )

@@ -12,7 +12,7 @@ SHARE = re.compile(
     r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|success|grasp|coverage)"
     r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
 )
-"""The usual names of shares, for runs that declare no metrics."""
+"""The usual names of proportions, for runs that declare no metrics."""
 WORDS = {
     "em": "exact match",
     "ta": "token accuracy",
@@ -47,11 +47,16 @@ class Metric(NamedTuple):
 
 
 USUAL = tuple(Metric(name, label) for name, label in WORDS.items())
+WEIGHT_NORM = Metric("weight_norm", "weight norm", is_share=False)
+SET_ADJECTIVES = {"test": "in-distribution", "train": "training"}
 
 
 def parse(name: str) -> tuple[str, str, list[str]]:
     """Split a metric's name into its column, grouping and labels. The column is empty if the name is malformed."""
-    column, grouping, labels = match.groups("") if (match := NAME.fullmatch(name)) else ("", "", "")
+    match = NAME.fullmatch(name)
+    if not match:
+        return "", "", []
+    column, grouping, labels = match.groups("")
     return column, grouping, labels.split("|") if labels else []
 
 
@@ -68,16 +73,39 @@ def describe(name: str, tasks: Collection[Sequence[Metric]] = ()) -> Metric:
     are joined by "or". A task that declares nothing, as in an old store, has the usual labels.
     """
     column, _, labels = parse(name)
-    declared = [metric for task in tasks or [()] for metric in task or USUAL]
-    endings = [metric.name for metric in declared if column.endswith(f"_{metric.name}")]
-    bare = max(endings, key=len, default=column)
-    where = column.removesuffix(bare).removesuffix("_")
-    if where == "constant" or not any(metric.name == bare for metric in declared):
-        where, bare = "test" * column.startswith("test_"), column.removeprefix("test_")
-    known = [metric for metric in declared if metric.name == column] or [m for m in declared if m.name == bare]
-    higher = not bare.endswith("loss")
-    known = known or [Metric(bare, WORDS.get(bare, bare or name), bool(SHARE.fullmatch(column)), higher)]
-    label = " or ".join(dict.fromkeys(metric.label for metric in known))
-    if known[0].name != column:
-        label = f"in-distribution {label}" if where == "test" else f"{label} on {where}"
-    return known[0]._replace(name=name, label=f"{label} on {' and '.join(labels)}" if labels else label)
+    declared = [metric for task in tasks or [USUAL] for metric in task or USUAL]
+    matching = [metric for metric in declared if metric.name == column]
+    evaluation_set = ""
+    if not matching:
+        evaluation_set, score = _split_off_set(column, declared)
+        matching = [metric for metric in declared if metric.name == score] or [_guess(score or name)]
+    label = " or ".join(dict.fromkeys(metric.label for metric in matching))
+    if evaluation_set in SET_ADJECTIVES:
+        label = f"{SET_ADJECTIVES[evaluation_set]} {label}"
+    elif evaluation_set:
+        label = f"{label} on {evaluation_set}"
+    if labels:
+        label = f"{label} on {' and '.join(labels)}"
+    return matching[0]._replace(name=name, label=label)
+
+
+def _split_off_set(column: str, declared: Sequence[Metric]) -> tuple[str, str]:
+    """Return the set that an undeclared column is about, or "" for the main one, and the name of its score."""
+    scores = [metric.name for metric in declared if column.endswith(f"_{metric.name}")]
+    if scores:
+        score = max(scores, key=len)
+        prefix = column.removesuffix(f"_{score}")
+        if prefix != "constant":  # That is a baseline, and not a set.
+            return prefix, score
+    if column.startswith("test_") or column == "train_loss":
+        prefix, _, score = column.partition("_")
+        return prefix, score
+    return "", column
+
+
+def _guess(score: str) -> Metric:
+    """Return what the name of an undeclared score suggests."""
+    if score == WEIGHT_NORM.name:
+        return WEIGHT_NORM
+    is_share = bool(SHARE.fullmatch(score))
+    return Metric(score, WORDS.get(score, score), is_share, higher_is_better=not score.endswith("loss"))

@@ -41,6 +41,7 @@ TRAILING = [
     "cell",
     "run",
 ]
+ROW_ORDER = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
 ADDED = "added"
 """The column that is true for a run that a sequential rule asked for, and no launch planned."""
 ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
@@ -89,14 +90,14 @@ class Store(StoreMetadata):
     @cached_property
     def history(self) -> History:
         """The log of launches."""
-        return History.read(self.folder, self.records.keys(), self.records.__getitem__)
+        return History.read(self.folder, self.records.keys(), self._record)
 
     @cached_property
     def superseded(self) -> frozenset[str]:
         """The runs that finished ones have replaced, after an edit to a data or model file."""
         finished = {run for run, record in self.records.items() if record["status"] == "done"}
         planned = {run for launch in self.launches.values() for run in launch["runs"]}
-        return frozenset(self.history.superseded(self.records.keys() - planned, finished.__contains__))
+        return frozenset(self.history.superseded(self.records.keys() - planned, lambda run: run in finished))
 
     @cached_property
     def _evaluations(self) -> dict[str, set[str]]:
@@ -108,20 +109,23 @@ class Store(StoreMetadata):
 
     def results(self) -> pd.DataFrame:
         """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
-        records = self.records.values()
-        measured = [_measured(record) for record in records]
+        measured = [_measured(record) for record in self.records.values()]
         rows = [values | self._rows[run] for values, run in zip(measured, self.records, strict=True)]
-        extras = [key for key in _keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
-        settings = [key for key in _keys(self._rows.values()) if "." in key]
+        extras = [key for key in _union_of_keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
+        settings = [key for key in _union_of_keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Copying joins its many blocks.
-        ever = (*self.launches.values(), *(launch.record for launch in self.history.launches.values()))
-        planned = {run for launch in ever for run in launch["runs"]}
-        if added := {run for run, record in self.records.items() if record.get(ADDED)} - planned:
+        added = self._find_added_runs()
+        if added:
             frame.insert(len(LEADING), ADDED, frame["run"].isin(added))
         frame = with_choices(frame, self.launches.values())
-        order = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
-        return frame.sort_values([key for key in order if key in frame], ignore_index=True)
+        return frame.sort_values([key for key in ROW_ORDER if key in frame], ignore_index=True)
+
+    def _find_added_runs(self) -> set[str]:
+        """Return the runs that a sequential rule added, unless some launch has also planned them."""
+        every_launch = [*self.launches.values(), *(launch.record for launch in self.history.launches.values())]
+        planned = {run for launch in every_launch for run in launch["runs"]}
+        return {run for run, record in self.records.items() if record.get(ADDED)} - planned
 
     def command(self, grid: str) -> dict[str, Any]:
         """Return the `source` and the `overrides` of one of the `launches`, with their paths in full."""
@@ -133,9 +137,10 @@ class Store(StoreMetadata):
         """Each run's columns, but for those that were measured."""
         rows = {}
         for run, described in paths.described(self.records).items():
-            rows[run] = row = self.records[run] | described | {"superseded": run in self.superseded}
+            row = self.records[run] | described | {"superseded": run in self.superseded}
             if row.get("train.patience"):  # The record has the passes that were planned.
                 row["exposure"] = min(row["exposure"], row["example_passes"] / row["n_unique"])
+            rows[run] = row
         return rows
 
     def _declarations(self) -> dict[str, list[dict[str, Any]]]:
@@ -152,37 +157,40 @@ class Store(StoreMetadata):
         return {cell: list(by_name.values()) for cell, by_name in declared.items()}
 
     def _read_groups(self) -> pd.DataFrame:
-        shared = ["run", "cell", "scale", *LEADING[:-1]]
+        about_run = ["run", "cell", "scale", "dataset", "n_unique", "exposure", "updates", "seed"]
         rows = []
         for record in self._rows.values():
-            run = {key: record[key] for key in shared}
+            run = {key: record[key] for key in about_run}
             for name, scored in record["scores"].items():
                 for grouping, groups in scored["groups"].items():
-                    place = run | {"set": name, "grouping": grouping}
-                    rows += [place | {"label": label} | scores for label, scores in groups.items()]
-        columns = dict.fromkeys([*shared, "set", "grouping", "label", "examples", *METRICS, *_keys(rows)])
+                    for label, scores in groups.items():
+                        rows.append({**run, "set": name, "grouping": grouping, "label": label, **scores})
+        columns = dict.fromkeys([*about_run, "set", "grouping", "label", "examples", *METRICS, *_union_of_keys(rows)])
         return pd.DataFrame(rows, columns=list(columns))
 
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
         """Return a row for each example of a scored set: its text and groups, the prediction and its scores."""
-        arrays, scored = dict(self.example_scores(run, evaluation_set)), self._record(run)["scores"][evaluation_set]
-        columns: dict[str, Any] = {
-            grouping: np.array(sorted(groups), object)[arrays.pop(f"group_{grouping}")]
-            for grouping, groups in scored["groups"].items()
-        }
-        if outputs := self.predictions(run, evaluation_set):
-            columns["prediction"] = outputs
-        return self.texts(scored["set"]).assign(**columns | arrays | {"loss": arrays["loss"] / arrays["tokens"]})
+        arrays = dict(self.example_scores(run, evaluation_set))
+        arrays["loss"] = arrays["loss"] / arrays["tokens"]
+        scored = self._record(run)["scores"][evaluation_set]
+        columns: dict[str, Any] = {}
+        for grouping, groups in scored["groups"].items():
+            labels = np.array(sorted(groups), object)
+            columns[grouping] = labels[arrays.pop(f"group_{grouping}")]
+        predictions = self.predictions(run, evaluation_set)
+        if predictions:
+            columns["prediction"] = predictions
+        return self.texts(scored["set"]).assign(**(columns | arrays))
 
     def predictions(self, run: str, evaluation_set: str = "gen") -> list[str]:
         """Return the output for each example of a scored set. A model that writes no text has none."""
         name = f"{evaluation_set}_predictions"
-        return _decode_lines(self._arrays(run, name.__eq__, evaluation_set)[name])
+        return _decode_lines(self._read_array(run, name, evaluation_set))
 
     def outputs(self, run: str, evaluation_set: str = "gen") -> tuple[list[str], np.ndarray, np.ndarray]:
         """Return each example's prediction, whether it is an exact match, and whether it was cut, in one read."""
         names = [f"{evaluation_set}_{name}" for name in ("predictions", "em", "cut")]
-        arrays = self._arrays(run, names.__contains__, evaluation_set)
+        arrays = self._arrays(run, lambda name: name in names, evaluation_set)
         lines, matches, cut = (arrays[name] for name in names)
         return _decode_lines(lines), matches, cut
 
@@ -192,10 +200,9 @@ class Store(StoreMetadata):
         if evaluation_set not in scores:
             raise InputError(f"Run {run} has no scores on '{evaluation_set}'. It has: {', '.join(scores) or 'none'}.")
         if (run, evaluation_set) not in self._scores:
-            others = [f"{name}_" for name in scores if name.startswith(f"{evaluation_set}_")]
-            found = self._prefixed(
-                run, f"{evaluation_set}_", (*others, f"{evaluation_set}_predictions"), evaluation_set
-            )
+            prefix = f"{evaluation_set}_"
+            of_other_sets = [f"{name}_" for name in scores if name.startswith(prefix)]
+            found = self._read_prefixed(run, prefix, evaluation_set, skipping=(*of_other_sets, f"{prefix}predictions"))
             if self.user_metrics.get((evaluation_set, run)):
                 metrics = user_metrics.read(user_metrics.file_of(self.folder, evaluation_set, run), values=True)
                 found |= {name: np.asarray(metric.values) for name, metric in metrics.items()}
@@ -213,37 +220,46 @@ class Store(StoreMetadata):
 
     def curves(self, run: str) -> pd.DataFrame:
         """Return a row for each curve point: the update, the weight norm, and scores on samples of each set."""
-        return pd.DataFrame(self._prefixed(run, "curve_") or {"update": np.empty(0, int)})
+        return pd.DataFrame(self._read_prefixed(run, "curve_") or {"update": np.empty(0, int)})
 
     def train_loss(self, run: str) -> np.ndarray:
         """Return the run's training loss at every update."""
-        return self._arrays(run, "train_loss".__eq__)["train_loss"]
+        return self._read_array(run, "train_loss")
 
     def manifest(self, run: str) -> np.ndarray:
         """Return the rows of the training split that the run trained on, counted from 0."""
-        return self._arrays(run, "manifest".__eq__)["manifest"]
+        return self._read_array(run, "manifest")
 
     def manifest_measures(self, run: str) -> dict[str, np.ndarray]:
         """Return an array for each measure (atoms, pairs, depth, ...), with an entry for each row of the manifest."""
-        return self._prefixed(run, "manifest_")
+        return self._read_prefixed(run, "manifest_")
 
     def rollouts(self, run: str) -> dict[str, np.ndarray]:
         """Return the arrays of a policy's first few episodes on unseen contexts. A model of text has none."""
-        return self._prefixed(run, "rollout_")
+        return self._read_prefixed(run, "rollout_")
 
     def _record(self, run: str) -> dict[str, Any]:
         if run not in self.records:
             raise InputError(f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results.")
         return self.records[run]
 
-    def _arrays(self, run: str, wanted: Callable[[str], bool], of_set: str = "") -> dict[str, np.ndarray]:
-        self._record(run)
-        later = run in self._evaluations.get(of_set, ())
-        parent = layout.evaluation(self.folder, of_set) if later else self.folder / layout.RUNS
+    def _arrays(self, run: str, wanted: Callable[[str], bool], evaluation_set: str = "") -> dict[str, np.ndarray]:
+        """Read a run's arrays. Those of a set that `cgjax evaluate` scored are in a folder of their own."""
+        self._record(run)  # This refuses an unknown name.
+        was_scored_later = run in self._evaluations.get(evaluation_set, ())
+        parent = layout.evaluation(self.folder, evaluation_set) if was_scored_later else self.folder / layout.RUNS
         return layout.read_arrays(parent / run, wanted)
 
-    def _prefixed(self, run: str, prefix: str, but: tuple[str, ...] = (), of_set: str = "") -> dict[str, np.ndarray]:
-        arrays = self._arrays(run, lambda name: name.startswith(prefix) and not name.startswith(but), of_set)
+    def _read_array(self, run: str, name: str, evaluation_set: str = "") -> np.ndarray:
+        return self._arrays(run, lambda stored: stored == name, evaluation_set)[name]
+
+    def _read_prefixed(
+        self, run: str, prefix: str, evaluation_set: str = "", skipping: tuple[str, ...] = ()
+    ) -> dict[str, np.ndarray]:
+        """Read the arrays whose names have this prefix and none of those in `skipping`, and take the prefix off."""
+        arrays = self._arrays(
+            run, lambda name: name.startswith(prefix) and not name.startswith(skipping), evaluation_set
+        )
         return {name.removeprefix(prefix): array for name, array in arrays.items()}
 
     def texts(self, name: str) -> pd.DataFrame:
@@ -263,17 +279,13 @@ def _decode_lines(stored: np.ndarray) -> list[str]:
 
 
 def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A record's scores, manifest facts and probes as columns. A run may have no scored set."""
-    scores = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
-    for split, own in record["scores"].items():
-        scores |= {f"{split}_{key}": value for key, value in own.items() if split != "gen" and key not in ABOUT_A_SET}
-    return (
-        scores
-        | record.get("fit", {})
-        | record["manifest"]
-        | record["probes"]
-        | {"data_note": record["benchmark"]["note"]}
-    )
+    """Return a record's scores, manifest facts and probes as columns. A run may have no scored set."""
+    columns = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
+    columns |= record.get("fit", {})
+    for name, scores in record["scores"].items():
+        if name != "gen":
+            columns |= {f"{name}_{key}": value for key, value in scores.items() if key not in ABOUT_A_SET}
+    return columns | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
 
 
 def _label_by_decoding(record: Mapping[str, Any], declared: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -287,5 +299,5 @@ def _label_by_decoding(record: Mapping[str, Any], declared: Mapping[str, Any]) -
     return columns
 
 
-def _keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+def _union_of_keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row))

@@ -9,17 +9,16 @@ def subjects(search: Mapping[str, Any]) -> set[str]:
     return {*search["cells"], *search.get("of", ())}
 
 
-def joined(searches: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def join_searches(searches: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Make one search of those that tune the same keys of the same thing, by the same score, over other values."""
-    groups: dict[int, dict[str, Any]] = {}
-    place_of: dict[tuple[str, str], int] = {}
-    for place, search in enumerate(searches):
+    joined: dict[int, dict[str, Any]] = {}
+    index_of: dict[tuple[str, str], int] = {}  # Which of `joined` has a subject, for each kind of search.
+    for index, search in enumerate(searches):
         kind = repr((sorted(search["keys"]), search["metric"]))
-        rivals = sorted({place_of[kind, name] for name in subjects(search) if (kind, name) in place_of})
-        parts = [*(groups.pop(rival) for rival in rivals), search]
-        lists = {
-            key: list(dict.fromkeys(name for part in parts for name in part.get(key, ()))) for key in ("cells", "of")
-        }
-        groups[place] = {**search, **lists}
-        place_of |= {(kind, name): place for name in subjects(groups[place])}
-    return list(groups.values())
+        rivals = sorted({index_of[kind, name] for name in subjects(search) if (kind, name) in index_of})
+        parts = [*(joined.pop(rival) for rival in rivals), search]
+        joined[index] = dict(search)
+        for key in ("cells", "of"):
+            joined[index][key] = list(dict.fromkeys(name for part in parts for name in part.get(key, ())))
+        index_of |= {(kind, name): index for name in subjects(joined[index])}
+    return list(joined.values())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.store.layout import cell_of
-from cganalysis.store.searches import joined
+from cganalysis.store.searches import join_searches
 
 TUNED, CHOSEN = "tuned", "chosen"
 """The columns of a store with tuning: a run's tuned keys, and whether its cell won its search."""
@@ -20,7 +20,7 @@ def searches_of(launches: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     by_grid: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for launch in launches:
         by_grid.setdefault((launch["grid"], launch["scale"]), []).extend(launch.get("tuning", ()))
-    return [search for own in by_grid.values() for search in joined(own)]
+    return [search for own in by_grid.values() for search in join_searches(own)]
 
 
 def with_choices(frame: pd.DataFrame, launches: Collection[Mapping[str, Any]]) -> pd.DataFrame:
@@ -29,11 +29,13 @@ def with_choices(frame: pd.DataFrame, launches: Collection[Mapping[str, Any]]) -
     They are empty for a cell that is in no search, or in one with no finished run. A cell that a grid asks for outside
     any search never loses, so they are empty for that too, unless it wins.
     """
-    if not (searches := searches_of(launches)):
+    searches = searches_of(launches)
+    if not searches:
         return frame
     keys, winners = dict[str, str](), set()
     for search in searches:
-        if len(ranked := ranking(search, frame)):
+        ranked = ranking(search, frame)
+        if len(ranked):
             keys |= dict.fromkeys(search["cells"], ", ".join(search["keys"]))
             winners.add(ranked.index[0])
     for cell in {cell for launch in launches for cell in _untuned(launch)} - winners:

@@ -2,7 +2,6 @@
 
 import json
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,18 +12,19 @@ from cgjax.errors import InputError
 from cgjax.execution import first_stage, scored_sets, user_metrics
 from cgjax.execution.allocator import keep_freed_memory
 from cgjax.planning.options import Options
-from cgjax.planning.prepare import prepare
+from cgjax.planning.prepare import PreparedCell, prepare
 from cgjax.store.writer import StoreWriter
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cgjax.planning.plan import Plan
+
 
 def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> None:
     """Print what a launch would train and what that would cost. Nothing is written."""
-    store, cells = StoreWriter(out), first_stage.bind(grid, prepare(grid))
-    scored_sets.check_dev(cells)
-    user_metrics.check_names(cells, store.folder)
+    store = StoreWriter(out)
+    cells = _prepare_cells(grid, store)
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.commands.terminal.selection_table import selection_lines
@@ -39,10 +39,9 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
         print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
         summary.show_plan(plan)
-        if lines := first_examples(cells):
-            say("", *lines)
-        if lines := selection_lines(selections):
-            say("", *lines)
+        for lines in (first_examples(cells), selection_lines(selections)):
+            if lines:
+                say("", *lines)
     warn(*summary.warnings(plan, selections.warnings))
     if failure and not options.device_kind:
         warn(
@@ -60,34 +59,49 @@ def launch(
     """
     if options.tensorboard and not find_spec("tensorboardX"):
         raise InputError("--tensorboard needs tensorboardX. Install it with: pip install 'cgjax[tensorboard]'")
-    store, cells = StoreWriter(out), first_stage.bind(grid, prepare(grid))
-    scored_sets.check_dev(cells)
-    user_metrics.check_names(cells, store.folder)
+    store = StoreWriter(out)
+    cells = _prepare_cells(grid, store)
     if own_process:
         keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
 
     from cgjax.commands.terminal import launch_summary as summary
-    from cgjax.commands.terminal.progress import NotebookDisplay, ProgressDisplay
-    from cgjax.execution import launcher, rounds, runner
+    from cgjax.execution import launcher, rounds
 
     with launcher.started(grid, cells, store, options, coordinator) as plan:
         launcher.check(plan)
-        selections = summary.selections({run.cell: None for job in plan.jobs for run in job.runs})
+        selections = summary.selections(dict.fromkeys(run.cell for job in plan.jobs for run in job.runs))
         say(summary.headline(plan), *summary.describe_continuation(plan), *first_examples(cells))
         warn(*summary.warnings(plan, selections.warnings))
-        for each in chain([plan], rounds.later_rounds(plan) if rounds.has_rule(plan) else ()):
-            if each is not plan:
-                say(summary.next_round(each))
-            display = NotebookDisplay() if in_notebook() else ProgressDisplay()
-            with display.live:
-                runner.run(each, display)
-            try:
-                warn(*user_metrics.apply_to_cells(plan.cells, store.folder))
-            except InputError:
-                launcher.report(plan)  # The runs are stored, whatever a user's metric does.
-                raise
-            if each.adds_seeds:
-                each.drop_schedules()
+        _train_round(plan, first_round=plan)
+        if rounds.has_rule(plan):
+            for later in rounds.later_rounds(plan):
+                say(summary.next_round(later))
+                _train_round(later, first_round=plan)
     results = launcher.report(plan)
     summary.show_results(plan, results)
     return results
+
+
+def _prepare_cells(grid: Grid, store: StoreWriter) -> list[PreparedCell]:
+    """Load the cells' data and models, and make every check that needs no JAX."""
+    cells = first_stage.bind(grid, prepare(grid))
+    scored_sets.check_dev(cells)
+    user_metrics.check_names(cells, store.folder)
+    return cells
+
+
+def _train_round(plan: "Plan", first_round: "Plan") -> None:
+    """Train and store the plan's runs, and then apply the user's metrics to their outputs."""
+    from cgjax.commands.terminal.progress import NotebookDisplay, ProgressDisplay
+    from cgjax.execution import launcher, runner
+
+    display = NotebookDisplay() if in_notebook() else ProgressDisplay()
+    with display.live:
+        runner.run(plan, display)
+    try:
+        warn(*user_metrics.apply_to_cells(first_round.cells, plan.store.folder))
+    except InputError:
+        launcher.report(first_round)  # The runs are stored, whatever a user's metric does.
+        raise
+    if plan.adds_seeds:
+        plan.drop_schedules()

@@ -47,6 +47,9 @@ def declaring(folder, declared, text=GRID, overrides=()):
     [
         ("em", [], ("exact match", True, True)),
         ("test_loss", [()], ("in-distribution loss", False, False)),
+        ("train_em", [MASKED], ("training masked-word accuracy", True, True)),
+        ("train_loss", [], ("training loss", False, False)),
+        ("weight_norm", [MASKED], ("weight norm", False, True)),
         ("val_acc", [], ("val_acc", True, True)),
         ("test_em[category=a|b]", [MASKED], ("in-distribution masked-word accuracy on a and b", True, True)),
         ("em", [(), MASKED], ("exact match or masked-word accuracy", True, True)),

@@ -3,6 +3,9 @@
 import sys
 from unittest import mock
 
+import pytest
+
+import cganalysis
 from cgjax.execution.status import summarize
 from cgjax.store import claims
 from cgjax.store.writer import StoreWriter
@@ -15,7 +18,7 @@ def test_status_sees_a_launch_before_its_first_heartbeat_is_due(study, tmp_path)
         assert "A launch is starting" in study.command("status", tmp_path).stdout
         store.worker.show({"grid": "mine", "jobs": [], "seconds_left": 600})
         store.worker.claim([])
-        assert "About 10 min left" in study.command("status", tmp_path).stdout
+        assert "10 min" in study.command("status", tmp_path).stdout
 
 
 def test_status_during_a_launch(study, tmp_path, monkeypatch):
@@ -24,7 +27,8 @@ def test_status_during_a_launch(study, tmp_path, monkeypatch):
     def look(group):
         while (group.updates, group.update) == (110, 50) and not seen:
             found = summarize(tmp_path)
-            seen.extend([found] * ([job["update"] for job in found["workers"][0]["jobs"]] == [50]))
+            if [job["update"] for job in found["workers"][0]["jobs"]] == [50]:
+                seen.append(found)
 
     seen = []
     with before_chunks(look):
@@ -33,7 +37,17 @@ def test_status_during_a_launch(study, tmp_path, monkeypatch):
     assert seen[0]["seconds_left"] >= 0
     with mock.patch("cgjax.execution.status.summarize", return_value=seen[0]):
         shown = study.command("status", tmp_path).stdout
-    assert "device 0: n_unique=20 exposure=22, 2 runs, training, update 50/110" in shown
+    assert all(part in shown for part in ("n_unique=20 exposure=22", "50/110"))
+    store = cganalysis.open_store(tmp_path)
+    states = [(seed["seed"], seed["state"], seed["scored_update"]) for seed in seen[0]["seeds"]]
+    assert states == [(1, "done", 25), (2, "done", 25), (1, "running", 50), (2, "running", 50)]
+    for seed in seen[0]["seeds"]:
+        point = store.curves(seed["run"]).set_index("update").loc[seed["scored_update"]]
+        assert point.to_dict() == pytest.approx({name: seed["scores"][name] for name in point.index})
+        assert f"{point['gen_loss']:.3f}" in shown
+    last = seen[0]["seeds"][-1]
+    assert last["scores"]["batch_loss"] == pytest.approx(store.train_loss(last["run"])[25:50].mean())
+    assert summarize(tmp_path)["seeds"] == []
     assert "Every run has ended" in study.command("status", tmp_path).stdout
     assert study.command("status", tmp_path / "runs").returncode == 2
 
