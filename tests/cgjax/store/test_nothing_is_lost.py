@@ -202,7 +202,7 @@ def test_each_data_frame_is_a_data_set_of_its_own(project):
         data = {"train": frame(0, count), "eval": frame(100, 8)}
         cgjax.run({"data": data, "model": {"name": "tiny"}, "train": {"updates": 5}, "seeds": [1]}, project.store)
     (chapter,) = report_of(project.store).chapters
-    assert (sorted(chapter.frame["n_unique"]), chapter.cell_count) == ([20, 21, 22], 3)
+    assert (sorted(chapter.frame["n_unique"]), chapter.frame["cell"].nunique()) == ([20, 21, 22], 3)
 
 
 def as_without_a_log(store, superseded=()):
@@ -399,6 +399,6 @@ def test_a_declared_analysis_and_the_summary_leave_out_runs_from_before_a_fix(pr
     returned = cgjax.run(project.folder / "mine.toml", project.store)
     assert set(returned["run"]) == project.opened().records.keys() - older
     declared, rest = report_of(project.store).chapters
-    assert (declared.cell_count, older.isdisjoint(declared.frame["run"])) == (2, True)
+    assert (declared.frame["cell"].nunique(), older.isdisjoint(declared.frame["run"])) == (2, True)
     assert older & set(rest.frame["run"])
     list(tuning.sections([declared, rest]))
