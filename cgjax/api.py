@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import cganalysis
 from cgjax.commands.shared.launching import launch
-from cgjax.config.frames import plain
+from cgjax.config.frames import to_toml_value
 from cgjax.config.grid import FULL_SCALE, MAX_RUNS, Grid, load
-from cgjax.config.overrides import as_assignments
-from cgjax.config.seeds import checked
+from cgjax.config.layers import as_assignments
+from cgjax.config.seeds import check_seeds
 from cgjax.data.files import Reading
 from cgjax.data.settings import listed
 from cgjax.errors import InputError
@@ -40,11 +40,11 @@ def load_grid(
     """
     if num_seeds is not None and not 1 <= num_seeds <= MAX_RUNS:
         raise InputError(f"num_seeds must be from 1 to {MAX_RUNS:,}, not {num_seeds}.")
-    overrides = as_assignments(plain(settings or {}))
-    chosen = None if seeds is None else checked(plain(seeds), "seeds")
+    overrides = as_assignments(to_toml_value(settings or {}))
+    chosen = None if seeds is None else check_seeds(to_toml_value(seeds), "seeds")
     if not isinstance(grid, Mapping):
         return load(str(grid), scale, overrides, chosen, num_seeds)
-    table = plain(grid)
+    table = to_toml_value(grid)
     name = str(table.pop("name", "notebook"))
     if not re.fullmatch(r"\w[\w -]{0,59}", name):
         raise InputError(f"The grid's name {name!r} names files. Use up to 60 letters, digits, spaces, - and _.")
@@ -92,7 +92,7 @@ def evaluate(
 
     evaluate_store(
         str(store),
-        Path(plain(examples, "examples")),
+        Path(to_toml_value(examples, "examples")),
         name,
         Reading(tuple(listed(columns)), target_lists=target_lists),
         strategy=choose_strategy(beams, strategy, "beams"),

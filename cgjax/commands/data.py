@@ -22,9 +22,9 @@ def data(
 
     For a grid this also fetches its models, so that a launch then needs no network.
     """
-    from cgjax.config.naming import cells
+    from cgjax.config.data_argument import find_cells
 
-    settings = [cell.settings for cell in cells(name, evaluation, overrides or ())]
+    settings = [cell.settings for cell in find_cells(name, evaluation, overrides or ())]
 
     from cgjax.commands.terminal.data_summary import show
     from cgjax.planning.data_summary import summarise_data

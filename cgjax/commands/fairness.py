@@ -26,10 +26,10 @@ def fairness(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of categories, with every item.")] = False,
 ) -> None:
     """Say whether a manifest holds the evidence that each generalization task needs. Nothing is trained."""
-    from cgjax.config.naming import cells, shared_settings
+    from cgjax.config.data_argument import find_cells, find_shared_settings
     from cgjax.data.settings import BENCHMARKS
 
-    settings = shared_settings(cells(data, evaluation, overrides or (), scale), cell, data)
+    settings = find_shared_settings(find_cells(data, evaluation, overrides or (), scale), cell, data)
     if settings.data.name in set(BENCHMARKS) - {"cogs", "recogs"}:
         raise InputError(f"The check reads logical forms of COGS or ReCOGS, and {settings.data.name} has none.")
 

@@ -68,7 +68,7 @@ def launch(
     Exit status: 0 if every run finished, 1 if some failed or could not be trained, 2 for bad input.
     """
     from cgjax.config import grid as grids
-    from cgjax.config.seeds import parse
+    from cgjax.config.seeds import parse_seeds
 
     if not dry_run:
         _refuse_planning_flags(as_json=as_json, hosts=hosts, devices=devices, device_kind=device_kind)
@@ -92,7 +92,7 @@ def launch(
         devices=devices,
         device_kind=None if device_kind is None else device_kinds.named(device_kind),
     )
-    loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse(seeds), num_seeds)
+    loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse_seeds(seeds), num_seeds)
 
     from cgjax.commands.shared import launching
 

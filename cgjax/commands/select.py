@@ -33,14 +33,14 @@ def select(
     scale: Scale = "full",
 ) -> None:
     """Write the manifest that a run would train on, for use in any trainer."""
-    from cgjax.config.naming import cells, shared_settings
+    from cgjax.config.data_argument import find_cells, find_shared_settings
 
     ending = out.suffix.lower() if out else ".jsonl"
     if ending not in FORMATS:
         raise InputError(f"--out {out}: the name's ending sets the format. End it with {' or '.join(FORMATS)}.")
     flags = {"select.n_unique": n_unique, "select.strategy": strategy}
     assignments = [*(overrides or ()), *(f"{key}={value}" for key, value in flags.items() if value is not None)]
-    settings = shared_settings(cells(data, evaluation, assignments, scale), cell, data)
+    settings = find_shared_settings(find_cells(data, evaluation, assignments, scale), cell, data)
     if out and str(out.resolve()) in settings.files():
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 

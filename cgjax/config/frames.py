@@ -16,7 +16,7 @@ from cgjax.errors import InputError
 FRAMES = "frames"
 
 
-def plain(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
+def to_toml_value(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
     """Return the value with its paths, ranges, NumPy values and data frames as strings, lists and numbers.
 
     `key` is the value's dotted key. `names` counts the frames so far, so that those of one key get different names.
@@ -31,9 +31,9 @@ def plain(value: Any, key: str = "", names: Counter[str] | None = None) -> Any:
         names[name] += 1
         return _save_frame(value, key, name if names[name] == 1 else f"{name}-{names[name]}")
     if isinstance(value, Mapping):
-        return {str(name): plain(item, f"{key}.{name}".lstrip("."), names) for name, item in value.items()}
+        return {str(name): to_toml_value(item, f"{key}.{name}".lstrip("."), names) for name, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
-        return [plain(item, key, names) for item in value]
+        return [to_toml_value(item, key, names) for item in value]
     return value
 
 

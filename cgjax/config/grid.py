@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field, ValidationError
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
 from cgjax.config.idle_keys import IdleKeys
-from cgjax.config.overrides import Layer, SettingsText, read_layer, read_overrides, stack, unknown_key_error
-from cgjax.config.seeds import DEFAULT_SEEDS, checked, extended
+from cgjax.config.layers import Layer, SettingsText, read_layer, read_overrides, stack, unknown_key_error
+from cgjax.config.seeds import DEFAULT_SEEDS, check_seeds, extend_seeds
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
 from cgjax.data import custom
 from cgjax.data.settings import is_code
@@ -260,7 +260,7 @@ class _Reader:
 
     def _make_cells(self, top: Table, preset: Table, source: SettingsText) -> list[Cell]:
         given_seeds = top.seeds if preset.seeds is None else preset.seeds
-        seeds = DEFAULT_SEEDS if given_seeds is None else checked(given_seeds, source.locate("seeds"))
+        seeds = DEFAULT_SEEDS if given_seeds is None else check_seeds(given_seeds, source.locate("seeds"))
         tune_on = preset.outline.tune_on or top.outline.tune_on
         cells = []
         for name, cell_layer in (top.cells or {"": {}}).items():
@@ -330,7 +330,7 @@ def _read_analyses(
 
 
 def _reseed(part: Part, seeds: Sequence[int] | None, num_seeds: int | None) -> Part:
-    cells = tuple(replace(cell, seeds=extended(seeds or cell.seeds, num_seeds)) for cell in part.cells)
+    cells = tuple(replace(cell, seeds=extend_seeds(seeds or cell.seeds, num_seeds)) for cell in part.cells)
     return replace(part, cells=cells)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cgjax.config.overrides import Layer
+from cgjax.config.layers import Layer
 from cgjax.config.settings import KEYS, Settings
 from cgjax.errors import InputError
 from cgjax.models.settings import USED_BY

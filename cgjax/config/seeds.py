@@ -9,7 +9,7 @@ from cgjax.errors import InputError
 DEFAULT_SEEDS = (42, 123, 456, 789, 1024)
 
 
-def checked(seeds: Any, origin: str) -> tuple[int, ...]:
+def check_seeds(seeds: Any, origin: str) -> tuple[int, ...]:
     if not (isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)):
         raise InputError(f"{origin}: seeds must be a list of whole numbers from 0 to 2^32 - 1, not {seeds!r}.")
     if len(set(seeds)) < len(seeds):
@@ -17,13 +17,13 @@ def checked(seeds: Any, origin: str) -> tuple[int, ...]:
     return tuple(seeds)
 
 
-def parse(text: str) -> tuple[int, ...]:
+def parse_seeds(text: str) -> tuple[int, ...]:
     """Parse the value of `--seeds`."""
     words = text.strip("[] ").replace(",", " ").split()
-    return checked([int(word) if word.isdecimal() else word for word in words], f"--seeds {text}")
+    return check_seeds([int(word) if word.isdecimal() else word for word in words], f"--seeds {text}")
 
 
-def extended(seeds: Sequence[int], number: int | None) -> tuple[int, ...]:
+def extend_seeds(seeds: Sequence[int], number: int | None) -> tuple[int, ...]:
     """Return the first `number` of: these seeds, the default ones, then 1025, 1026 and so on."""
     if number is None:
         return tuple(seeds)

@@ -11,7 +11,9 @@ from cgjax.data.dataset import Dataset
 from cgjax.data.registry import BENCHMARKS
 from cgjax.data.settings import Data, is_code, listed
 
-TAKEN = re.compile(r"gen|dev|test|pairs|benchmark|pool|seen|(train|constant|curve|manifest|rollout|overlap)(_.*)?|")
+RESERVED_SET_NAME = re.compile(
+    r"gen|dev|test|pairs|benchmark|pool|seen|(train|constant|curve|manifest|rollout|overlap)(_.*)?|"
+)
 """Names that a further evaluation set cannot have, as its columns or arrays would be taken for others."""
 
 
@@ -55,7 +57,7 @@ def _name_further_sets(paths: Sequence[Path]) -> dict[str, Path]:
     for stem, path in zip(stems, paths, strict=True):
         title = f"{path.parent.name} {stem}" if stems.count(stem) > 1 else stem
         words = re.findall(r"[^\W_]+", title.lower())
-        if TAKEN.fullmatch("_".join(words)):
+        if RESERVED_SET_NAME.fullmatch("_".join(words)):
             words.insert(0, "eval")
         if "_".join(words) in named:
             words.append(str(len(named) + 1))

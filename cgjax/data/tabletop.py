@@ -19,7 +19,7 @@ SIZES = {"gen": 1024, "train": 8192}
 RESTING = np.array([[0.5, 0.4], [0.5, 0.8], [0.2, 0.5], [0.8, 0.5]])
 """The named block, the goal and the two distractors. The first `dimension` coordinates vary, and the rest stay."""
 LOW, HIGH = 0.1, 0.9
-GAP = 0.16
+MIN_GAP = 0.16
 """The least distance between any two of them."""
 DIGITS = 5
 DRAWS_PER_BATCH = 4096
@@ -101,7 +101,7 @@ class Tabletop(Benchmark):
         varied = LOW + (draws[:, 1:] % steps) / 10**DIGITS
         layouts = np.where(np.arange(RESTING.size) < self.dimension, varied, RESTING.ravel()).reshape(-1, 4, 2)
         first, second = np.triu_indices(len(RESTING), 1)
-        roomy = (np.linalg.norm(layouts[:, first] - layouts[:, second], axis=-1) >= GAP).all(-1)
+        roomy = (np.linalg.norm(layouts[:, first] - layouts[:, second], axis=-1) >= MIN_GAP).all(-1)
         for colour, (named, goal, *others) in zip(draws[roomy, 0] % len(COLOURS), layouts[roomy].tolist(), strict=True):
             blocks = [named, *others]
             places = [*(blocks[index - colour] for index in range(len(COLOURS))), goal]

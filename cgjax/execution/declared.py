@@ -8,7 +8,7 @@ from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import is_path
 from cganalysis.store.searches import subjects
 from cgjax.config.grid import Grid, Part
-from cgjax.config.seeds import extended
+from cgjax.config.seeds import extend_seeds
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import run_id
 from cgjax.tasks.workload import LOSS
@@ -57,7 +57,7 @@ def _add_rule_seeds(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
         return table
     seeds, max_seeds = part.cells[0].seeds, table["max_seeds"]
     first_look = min(max(len(seeds), 2), max_seeds)
-    return {"first_look": first_look, **table, "seeds": list(extended(seeds, max_seeds))}
+    return {"first_look": first_look, **table, "seeds": list(extend_seeds(seeds, max_seeds))}
 
 
 def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cganalysis.store import layout
 from cgjax.data.dataset import Dataset
-from cgjax.data.loading import TAKEN
+from cgjax.data.loading import RESERVED_SET_NAME
 from cgjax.errors import InputError
 from cgjax.inference.new_set import NewSet, UnknownWords
 from cgjax.inference.saved_model import WEIGHTS, SavedModel, WritesNoText
@@ -73,7 +73,7 @@ def check_name(name: str) -> None:
         raise InputError(
             f"--name {name} starts the names of columns. Use up to {MAX_NAME_LENGTH} lower-case letters, digits and _."
         )
-    if TAKEN.fullmatch(name):
+    if RESERVED_SET_NAME.fullmatch(name):
         raise InputError(f"--name {name} would be mistaken for columns that the results have. Try eval_{name}.")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from cganalysis.store import layout
 from cgjax.config.grid import Grid
-from cgjax.config.seeds import extended
+from cgjax.config.seeds import extend_seeds
 from cgjax.errors import InputError
 from cgjax.inference import saved_model
 from cgjax.models.weights.hub import read_tensors
@@ -162,7 +162,7 @@ def _possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:
     for part in grid.parts:
         for table in part.analyses:
             if table["kind"] == "sequential" and any(own.settings == cell.cell.settings for own in part.cells):
-                seeds |= dict.fromkeys(extended(part.cells[0].seeds, table["max_seeds"]))
+                seeds |= dict.fromkeys(extend_seeds(part.cells[0].seeds, table["max_seeds"]))
     return list(seeds)
 
 

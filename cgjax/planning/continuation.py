@@ -29,14 +29,7 @@ MAX_BYTES_SAVED_UNASKED = 100_000_000
 
 def find_obstacle(cell: CellPlan) -> str | None:
     """Return why a cell's first updates depend on its length, or None if they do not."""
-    train = cell.prepared.cell.settings.train
-    if train.schedule != "constant":
-        return f"the rates of train.schedule = '{train.schedule}' depend on the length"
-    if 0 < train.warmup < 1:
-        return "train.warmup is a fraction of the length"
-    if train.watching:
-        return f"{train.watching} follows curve points that depend on the length"
-    return None
+    return cell.prepared.cell.settings.train.explain_length_dependence()
 
 
 def can_be_continued(cell: CellPlan) -> bool:

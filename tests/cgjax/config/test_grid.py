@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from cgjax.config import grid
-from cgjax.config.seeds import extended
+from cgjax.config.seeds import extend_seeds
 from cgjax.errors import InputError
 from cgjax.models.policies.architecture import POLICIES
 from tests.support.grids import BASE, load
@@ -105,8 +105,8 @@ def test_tasks_of_length_keep_their_lengths_when_a_cell_names_another(tmp_path):
 def test_seeds_extend_in_a_fixed_way():
     assert grid.load("e5", num_seeds=7).cells[0].seeds == (42, 123, 456, 789, 1024, 1025, 1026)
     assert grid.load("smoke", num_seeds=3).cells[0].seeds == (42, 123, 456)
-    assert extended([7, 42], 3) == (7, 42, 123)
-    assert extended([7, 42], 1) == (7,)
+    assert extend_seeds([7, 42], 3) == (7, 42, 123)
+    assert extend_seeds([7, 42], 1) == (7,)
 
 
 @pytest.mark.parametrize(

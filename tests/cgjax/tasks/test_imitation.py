@@ -14,7 +14,7 @@ import cgjax
 from cganalysis.store.layout import COLOURS
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
-from cgjax.data.tabletop import GAP, Scene
+from cgjax.data.tabletop import MIN_GAP, Scene
 from cgjax.errors import InputError
 from cgjax.models.families.policy import ENCODER
 from cgjax.models.policies import resnet
@@ -64,7 +64,7 @@ def test_the_expert_solves_unseen_contexts_of_the_stated_dimension(dimension):
     scene = Scene.of(splits["gen"])
     assert expert_solves(scene).mean() >= 0.98
     places = np.concatenate([scene.blocks, scene.goal[:, None]], 1)
-    assert min(np.sort(cdist(each, each), None)[4] for each in places) >= GAP - 1e-4
+    assert min(np.sort(cdist(each, each), None)[4] for each in places) >= MIN_GAP - 1e-4
     for colour in range(len(COLOURS)):
         own = places[scene.instruction == colour].reshape(-1, 8).astype(float)
         assert np.linalg.matrix_rank(own - own.mean(0), tol=1e-3) == dimension

@@ -11,7 +11,7 @@ import pytest
 
 import cganalysis
 from cganalysis.results.examples import sampled_scores
-from cgjax.config.frames import plain
+from cgjax.config.frames import to_toml_value
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.data.loading import load
@@ -138,7 +138,7 @@ def test_answers_in_other_contexts_are_no_references(tmp_path):
 
 def test_a_shuffled_frame_needs_no_names():
     frame = pd.DataFrame([("a", "x"), ("b", "y"), ("c", "z")]).iloc[[2, 0, 1]]
-    assert targets_of(plain(frame, "data.train")) == ["z", "x", "y"]
+    assert targets_of(to_toml_value(frame, "data.train")) == ["z", "x", "y"]
 
 
 @pytest.mark.parametrize(("limit", "fraction"), [(50, 0.5), (100, 1)])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cgjax.config import grid
-from cgjax.config.overrides import as_assignments
+from cgjax.config.layers import as_assignments
 from cgjax.config.settings import Settings
 from cgjax.data.registry import BENCHMARKS
 from cgjax.data.settings import is_code
@@ -13,7 +13,7 @@ from cgjax.errors import InputError, suggest
 TFDS = "tfds:"
 
 
-def cells(
+def find_cells(
     name: str, evaluation: Path | None, overrides: Sequence[str], scale: str = grid.FULL_SCALE
 ) -> list[grid.Cell]:
     """Return the cells of a grid, a benchmark, `tfds:SOURCE` or a training file, which is by default its own eval."""
@@ -28,7 +28,7 @@ def cells(
     return [grid.Cell(settings, ()) for settings in grid.from_options([*as_assignments(keys), *overrides])]
 
 
-def shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
+def find_shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
     """Return the settings of the cells called `name`, or of all. Refuse cells whose manifests would differ."""
     names = list(dict.fromkeys(cell.name for cell in cells if cell.name))
     if name is not None and name not in names:
