@@ -1,6 +1,7 @@
 """Each measured number and figure of docs/results.md is rebuilt from results/ by the command that stands with it."""
 
 import io
+import math
 import re
 import shlex
 import shutil
@@ -14,7 +15,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from cganalysis.commands.shared.app import app_of
-from cganalysis.render import figures
+from cganalysis.render import drawer, figures
 from tests.support.manual import PAGES
 from tests.support.paths import ROOT
 from tests.support.reports import text_of
@@ -77,6 +78,7 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
         return text_of(Path(f"{words[1]}-report", "report.html")) if words[0] == "report" else result.stdout
 
     monkeypatch.setattr(figures, "render", put_off)
+    monkeypatch.setattr(drawer, "MIN_RUNS", math.inf)
     page = PAGES["results.md"].read_text()
     wrong = [each for text, commands in passages(page) for each in missing(text, " ".join(map(output, commands)))]
     assert wrong == []

@@ -28,7 +28,7 @@ def check(plan: Plan) -> None:
 
 def outcome(plan: Plan) -> tuple[set[str], str]:
     """Return the cells that lost the grid's searches, and any warning that a best value is at the edge of its range."""
-    from cganalysis.analyses.standard.tuning import at_an_edge, searches
+    from cganalysis.analyses.standard.tuning import find_searches, warn_of_edges
     from cganalysis.results import counted, grids, load_results
     from cganalysis.results.runs import GridReport
     from cganalysis.store.tuning import CHOSEN, with_choices
@@ -38,4 +38,4 @@ def outcome(plan: Plan) -> tuple[set[str], str]:
     rows = rows[rows["cell"].isin([cell.identity for cell in plan.cells])]
     own = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
     losers = set(rows["cell"][rows[CHOSEN].eq(False)]) if CHOSEN in rows else set()
-    return losers, at_an_edge(searches(counted.best_on_dev(own)))
+    return losers, warn_of_edges(find_searches(counted.best_on_dev(own)))

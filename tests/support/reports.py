@@ -1,6 +1,7 @@
 """Making a report quickly, and reading its sections and its page."""
 
 import html
+import math
 import re
 import shutil
 
@@ -13,7 +14,7 @@ import cganalysis
 from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Table
 from cganalysis.commands.shared.reporting import write_anew
-from cganalysis.render import figures, plots, tables
+from cganalysis.render import drawer, figures, plots, tables
 from tests.support.simulated import rising
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"[1cm] \input{x} $_^ 50% & #")
@@ -92,6 +93,7 @@ def drafts(monkeypatch):
         return figures.Picture(b"", stamp.encode(), b"")
 
     monkeypatch.setattr(figures, "render", draft)
+    monkeypatch.setattr(drawer, "MIN_RUNS", math.inf)
 
 
 def text_of(page):

@@ -11,39 +11,54 @@ from cganalysis.results import counted, grids
 from cganalysis.results.runs import Runs
 
 MAX_IN_FULL = 8
+"""In a report on more grids, each draws only its main figures."""
+STANDARD_PARTS = (tuning, fairness, rollouts, scores, details)
 
 
 class Report:
     """All that a report says about some results. `name` titles the runs that belong to no grid."""
 
     def __init__(self, results: Runs, name: str) -> None:
-        self.name, self.runs = name, grids.identify_cells(counted.fixed_sample(results))
+        self.name = name
+        self.runs = grids.identify_cells(counted.fixed_sample(results))
         declared = grids.declared_grids(self.runs, results.sources.launches)
-        found = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
-        crowded = sum(not grids.only_gathers(runs) for runs in found) > MAX_IN_FULL
-        self.chapters = [replace(runs, crowded=crowded) for runs in found]
+        chapters = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
+        crowded = sum(not grids.only_gathers(runs) for runs in chapters) > MAX_IN_FULL
+        self.chapters = [replace(runs, crowded=crowded) for runs in chapters]
         """The runs of each chapter. A grid comes after those that it includes."""
         self.declared = list(declared_in(self.chapters))
+        """Each `[[analysis]]` table, in the order of the grids' files, with its chapter's runs."""
 
     def sections(self) -> list[Section]:
-        found = self.of_kinds(analyses.KINDS)
-        if own := [runs for runs in self.chapters if not grids.only_gathers(runs)]:
-            found += [
-                section for module in (tuning, fairness, rollouts, scores, details) for section in module.sections(own)
-            ]
-        return [*found, *overview.storyboard(found), *overview.published(self.declared, found)]
+        return list(self.generate_sections())
+
+    def generate_sections(self) -> Iterator[Section]:
+        """Yield each section when it is ready, so that its figures can be drawn while the next is computed."""
+        analysed = []
+        for kind in analyses.KINDS:
+            for section in self._generate_kind(kind):
+                analysed.append(section)
+                yield section
+        with_own_runs = [runs for runs in self.chapters if not grids.only_gathers(runs)]
+        if with_own_runs:
+            for part in STANDARD_PARTS:
+                yield from part.sections(with_own_runs)
+        yield from overview.make_storyboards(analysed)
+        yield from overview.compare_with_published(self.declared, analysed)
 
     def of_kinds(self, kinds: Sequence[str]) -> list[Section]:
-        return [section for kind in kinds for section in self._of_kind(kind)]
+        return [section for kind in kinds for section in self._generate_kind(kind)]
 
-    def _of_kind(self, kind: str) -> Iterator[Section]:
+    def _generate_kind(self, kind: str) -> Iterator[Section]:
         """Each analysis is worded by itself, so that no other can change its findings."""
         module = analyses.import_kind(kind)
         for spec, runs in self.declared:
             if spec.kind == kind:
                 for section in write_as_family(module.sections(spec, runs.select(spec.where))):
                     yield replace(section, spec=spec)
-        for runs in self.chapters if hasattr(module, "undeclared") else ():
+        if not hasattr(module, "undeclared"):
+            return
+        for runs in self.chapters:
             if not runs.grid.analyses:
                 for section in write_as_family(module.undeclared(runs), exploratory=True):
                     yield replace(section, exploratory=bool(section.findings))

@@ -31,8 +31,10 @@ class Table(NamedTuple):
         """The rows. A column whose values have a second interval is followed by a column of those."""
         frame = pd.DataFrame(self.rows)
         for name in list(frame.columns):
-            if any(seconds := [cell.second if isinstance(cell, Value) else None for cell in frame[name]]):
-                firsts = [replace(x, with_sampling=None) if isinstance(x, Value) else x for x in frame[name]]
+            cells = [row.get(name) for row in self.rows]
+            seconds = [cell.second if isinstance(cell, Value) else None for cell in cells]
+            if any(seconds):
+                firsts = [replace(cell, with_sampling=None) if isinstance(cell, Value) else cell for cell in cells]
                 frame[name] = pd.Series(firsts)
                 frame.insert(list(frame.columns).index(name) + 1, f"{name}, {WITH_SAMPLING}", pd.Series(seconds))
         return frame
@@ -78,7 +80,7 @@ class Section:
     runs: Runs
     title: str
     findings: Sequence[str] = ()
-    """The first is also shown at the top of the page, so it must stand alone."""
+    """The first sentence of the first is also shown at the top of the page, so it must stand alone."""
     blocks: Sequence[Block] = ()
     quantities: Sequence[Quantity] = ()
     data: Any = None
@@ -93,7 +95,7 @@ class Section:
     @property
     def heading(self) -> str:
         title = self.title if self.follows else self.spec.title or self.title
-        return ": ".join(filter(None, [title, self.runs.title]))
+        return ": ".join(part for part in (title, self.runs.title) if part)
 
 
 class Draft(NamedTuple):
@@ -106,5 +108,8 @@ class Draft(NamedTuple):
 def write_as_family(drafts: Iterable[Section | Draft], *, exploratory: bool = False) -> list[Section]:
     """Return the sections of one analysis, whose tests are corrected together and with no others."""
     drafts = list(drafts)
-    family = Family((p for each in drafts if isinstance(each, Draft) for p in each.ps), exploratory=exploratory)
-    return [section for each in drafts for section in (each.write(family) if isinstance(each, Draft) else [each])]
+    family = Family((p for draft in drafts if isinstance(draft, Draft) for p in draft.ps), exploratory=exploratory)
+    sections: list[Section] = []
+    for draft in drafts:
+        sections.extend(draft.write(family) if isinstance(draft, Draft) else [draft])
+    return sections

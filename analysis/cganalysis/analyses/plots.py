@@ -12,6 +12,8 @@ from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
 
 DOTS = "A dot is a seed, and each mean is drawn with its 95% interval."
+NO_AXIS_TITLE, NO_LEGEND_TITLE = " ", "  "
+"""Names for the columns `x` and `series` of a `DotPlot` whose levels speak for themselves."""
 
 Scale = Literal["auto", "linear", "log", "category"]
 Seeds = Literal["dots", "lines", "none"]
@@ -34,6 +36,7 @@ class DotPlot(NamedTuple):
     """For numbers, `auto` is whichever of `linear` and `log` spaces the levels more evenly."""
     seeds: Seeds = "dots"
     """With `lines`, the rows of each `seed` are joined."""
+    log_y: bool = False
     levels: Sequence[Any] = ()
     """The levels of x in order, for a panel that must keep a place for those that only other panels have."""
     colours: Mapping[Any, Any] | None = None

@@ -150,8 +150,19 @@ def add_title(axes: Axes, title: str, **style: Any) -> None:
     pad = rcParams["axes.titlepad"]
     legend = axes.get_legend()
     if legend:
-        pad += POINTS_PER_INCH * legend.get_window_extent().height / axes.figure.dpi
-    axes.set_title(wrap(title, get_font_size("axes.titlesize"), 0.9 * measure_axes(axes)[0]), pad=pad, **style)
+        pad += POINTS_PER_INCH * (legend.get_window_extent().y1 - axes.bbox.y1) / axes.figure.dpi
+    size = style.get("size", get_font_size("axes.titlesize"))
+    axes.set_title(wrap(title, size, 0.9 * measure_axes(axes)[0]), pad=pad, **style)
+
+
+def measure_surroundings(axes: Axes) -> float:
+    """Return the inches of height that the legend, the title and the text along x take."""
+    names = [name.get_window_extent().height for name in axes.get_xticklabels()]
+    texts = [axes.get_title(place) for place in ("left", "center")] + [axes.get_xlabel()]
+    lines = sum(text.count("\n") + 1 for text in texts if text)
+    legend = axes.get_legend()
+    pixels = max(names, default=0) + (legend.get_window_extent().height if legend else 0)
+    return pixels / axes.figure.dpi + (lines * LINE_HEIGHT * get_font_size("axes.labelsize") + 18) / POINTS_PER_INCH
 
 
 # Ticks
@@ -232,7 +243,7 @@ def tick_rows(axes: Axes, names: Sequence[str]) -> None:
     """Name the places 0, 1, ... of y."""
     width, height = measure_axes(axes)
     size = get_font_size("ytick.labelsize")
-    _stack_names(axes.yaxis, names, height / len(names), size, 0.5 * width)
+    _stack_names(axes.yaxis, names, height / len(names), size, 0.6 * width)
 
 
 def _stack_names(axis: Axis, names: Sequence[str], slot: float, size: float, length: float = MAX_LABEL_LENGTH) -> None:

@@ -3,26 +3,28 @@
 import io
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import matplotlib.style
+import numpy as np
 from cycler import cycler
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 from PIL import Image
 
-from cganalysis.analyses.plots import DotPlot, Plot
+from cganalysis.analyses.plots import DotPlot, HeatMap, Plot
 from cganalysis.render import plots
-from cganalysis.render.axes import GREY, POINTS_PER_INCH, add_title, wrap
+from cganalysis.render.axes import GREY, POINTS_PER_INCH, add_title, measure_surroundings, wrap
 
 DPI = 200
 PAGE_COLOURS = 256
 MAX_COLUMNS = 3
 WIDTH, HEIGHT = 4.6, 3.3
 """Of a panel, in inches. It grows to hold many categories, a tall legend or long names."""
-CATEGORY_WIDTH, MAX_WIDTH = 0.17, 9
+NAME_ROOM = 0.17
+MAX_INCHES = 11
 MIN_AXES_HEIGHT = 2.1
 STAMP_SIZE = 9
 OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -49,6 +51,14 @@ class Picture(NamedTuple):
     pdf: bytes
     preview: bytes
     """A PNG with a palette, for the page. It takes a third of the room."""
+    width: int = 0
+    height: int = 0
+    """In pixels, as the width is."""
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its text would be too small in a column of the page."""
+        return self.width > 1.25 * WIDTH * DPI
 
 
 def render(panels: Mapping[str, Plot], stamp: str) -> Picture:
@@ -62,8 +72,9 @@ def render(panels: Mapping[str, Plot], stamp: str) -> Picture:
 def lay_out(panels: Mapping[str, Plot], stamp: str) -> Figure:
     rows = math.ceil(len(panels) / MAX_COLUMNS)
     columns = math.ceil(len(panels) / rows)
-    width = columns * max(map(_choose_width, panels.values()))
-    figure = Figure((width, rows * HEIGHT), DPI)
+    widths, heights = zip(*map(choose_size, panels.values()), strict=True)
+    width, axes_height = columns * max(widths), max(heights)
+    figure = Figure((width, rows * HEIGHT * axes_height / MIN_AXES_HEIGHT), DPI)
     FigureCanvasAgg(figure)
     all_axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(panels))]
     for axes, (title, plot) in zip(all_axes, panels.items(), strict=True):
@@ -75,28 +86,38 @@ def lay_out(panels: Mapping[str, Plot], stamp: str) -> Figure:
         text = wrap(stamp, STAMP_SIZE, 0.96 * POINTS_PER_INCH * width)
         label = figure.text(0.99, 0.01, text, ha="right", va="bottom", size=STAMP_SIZE, color=GREY)
         stamp_height = label.get_window_extent().height / DPI + 0.04
-    needed = rows * (MIN_AXES_HEIGHT + max(map(measure_surroundings, all_axes))) + stamp_height
+    needed = rows * (axes_height + max(map(measure_surroundings, all_axes))) + stamp_height
     figure.set_figheight(max(figure.get_figheight(), needed))
+    _freeze_ticks(figure)
     figure.tight_layout(pad=0.4, h_pad=1, w_pad=1, rect=(0, stamp_height / figure.get_figheight(), 1, 1))
     figure.set_layout_engine(None)
     return figure
 
 
-def measure_surroundings(axes: Axes) -> float:
-    """Return the inches of height that the legend, the title and the names along x take."""
-    parts = [axes.get_legend(), axes.title, axes.xaxis.label, max(axes.get_xticklabels(), key=_measure, default=None)]
-    return sum(_measure(part) for part in parts if part) / axes.figure.dpi + 0.25
+def _freeze_ticks(figure: Figure) -> None:
+    """The layout runs once, for speed. So the ticks that it makes room for must not change with the axes' size."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if not isinstance(axis.get_major_locator(), FixedLocator):
+                low, high = sorted(axis.get_view_interval())
+                axis.set_major_locator(FixedLocator([x for x in axis.get_majorticklocs() if low <= x <= high]))
 
 
-def _measure(artist: Any) -> float:
-    return artist.get_window_extent().height
+def choose_size(plot: Plot) -> tuple[float, float]:
+    """Return a panel's width, and the least height of its axes, in inches. Each name along an axis needs some room."""
+    if isinstance(plot, DotPlot):
+        names = _count_names(plot.frame[plot.x].unique())
+        return min(max(WIDTH, 1 + NAME_ROOM * names), MAX_INCHES), MIN_AXES_HEIGHT
+    if isinstance(plot, HeatMap) and _count_names(plot.values.index):
+        rows, columns = plot.values.shape
+        return min(WIDTH + 1.5 * NAME_ROOM * columns, MAX_INCHES), min(
+            max(MIN_AXES_HEIGHT, NAME_ROOM * rows), MAX_INCHES
+        )
+    return WIDTH, MIN_AXES_HEIGHT
 
 
-def _choose_width(plot: Plot) -> float:
-    if not isinstance(plot, DotPlot):
-        return WIDTH
-    names = sum(isinstance(level, str) for level in plot.frame[plot.x].unique())
-    return min(max(WIDTH, 1 + CATEGORY_WIDTH * names), MAX_WIDTH)
+def _count_names(levels: Iterable[Any]) -> int:
+    return sum(isinstance(level, str) for level in levels)
 
 
 def _save(figure: Figure) -> Picture:
@@ -105,6 +126,15 @@ def _save(figure: Figure) -> Picture:
     image = Image.frombuffer("RGBA", canvas.get_width_height(physical=True), canvas.buffer_rgba()).convert("RGB")
     png, pdf, preview = io.BytesIO(), io.BytesIO(), io.BytesIO()
     image.save(png, "png", dpi=(DPI, DPI), compress_level=3)
-    image.quantize(PAGE_COLOURS, Image.Quantize.FASTOCTREE).save(preview, "png")
+    _reduce_colours(image).save(preview, "png", compress_level=4)
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Picture(png.getvalue(), pdf.getvalue(), preview.getvalue())
+    return Picture(png.getvalue(), pdf.getvalue(), preview.getvalue(), *image.size)
+
+
+def _reduce_colours(image: Image.Image) -> Image.Image:
+    """The quantizer blends white with the palest edges, so the colour of the corner is made white again."""
+    reduced = image.quantize(PAGE_COLOURS, Image.Quantize.FASTOCTREE)
+    palette, background = reduced.getpalette() or [], 3 * int(np.asarray(reduced.crop((0, 0, 1, 1))).item())
+    palette[background : background + 3] = (255, 255, 255)
+    reduced.putpalette(palette)
+    return reduced

@@ -1,125 +1,234 @@
 """A report as one HTML page, and the files that go beside it."""
 
 import base64
-import operator
 import re
-from collections.abc import Mapping
-from itertools import count, groupby
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import jinja2
 
+from cganalysis.analyses import answer
 from cganalysis.analyses.assembly import Report
-from cganalysis.analyses.blocks import UNDECLARED, Board, Figure, Section, Table
-from cganalysis.analyses.standard import methods, notices
-from cganalysis.render import explorer, figures, tables
+from cganalysis.analyses.blocks import Block, Board, Figure, Section, Table
+from cganalysis.analyses.standard import methods, notices, settings
+from cganalysis.render import explorer, tables
+from cganalysis.render.drawer import Drawer
 from cganalysis.results.grids import only_gathers
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import listed
 from cganalysis.store import layout
 
-MAX_HEADLINES = 4
+MAX_LINES = 4
+"""The further findings of a lone grid that the first screen lists."""
+MAX_IN_TITLE = 3
+
+
+class Placed(NamedTuple):
+    """A block on the page."""
+
+    block: Any
+    path: str = ""
+    """Of its files, without their endings."""
+    text: tables.TableText | None = None
+
+
+class PageSection(NamedTuple):
+    section: Section
+    anchor: str
+    notices: list[str]
+    groups: list[tuple[str, list[Placed]]]
+    """The blocks, in runs of one type, so that figures can be set side by side."""
+
+
+class Chapter(NamedTuple):
+    runs: Runs
+    anchor: str
+    names: list[str]
+    """Sentences that explain the names of its cells and pools."""
+    notices: list[str]
+    sections: list[PageSection]
+    methods: str
+
+
+class Line(NamedTuple):
+    """A link on the first screen, with a finding."""
+
+    anchor: str
+    title: str
+    sentence: str
+    exploratory: bool = False
 
 
 class Page:
-    """Without `details`, it has only the sections that have a finding."""
+    """Computes the sections, and hands their figures to `drawer`. Without `details`, only those with findings."""
 
-    def __init__(self, report: Report, *, details: bool = True) -> None:
-        self.report = report
-        self.files: dict[str, bytes] = {}
-        """The content of each file, by its path in the output folder."""
-        self._pictures: dict[Figure, str] = {}
-        self._previews: dict[str, bytes] = {}
-        self._anchors = count(1)
-        sections = [section for section in report.sections() if details or section.findings]
-        self._chapters = [self._chapter(runs, sections) for runs in report.chapters]
-        self._across = [self._section(section) for section in sections if not section.runs.grid.name]
-        texts = [f"{each['grid'].title}\n\n{each['methods']}\n" for each in self._chapters if each["methods"]]
-        self.files[layout.METHODS] = "\n".join(texts).encode()
+    def __init__(self, report: Report, drawer: Drawer, *, details: bool = True) -> None:
+        self._report, self._drawer = report, drawer
+        self._texts: dict[str, str] = {}
+        """The text files, by their paths in the output folder."""
+        self._paths: set[str] = set()
+        self._figure_paths: dict[Figure, str] = {}
+        self._sections: dict[Section, PageSection] = {}
+        for section in report.generate_sections():
+            if details or section.findings:
+                self._sections[section] = self._place_section(section)
+        self._chapters = [self._make_chapter(runs, f"grid{index + 1}") for index, runs in enumerate(report.chapters)]
+        paragraphs = [f"{each.runs.grid.title}\n\n{each.methods}\n" for each in self._chapters if each.methods]
+        self._texts[layout.METHODS] = "\n".join(paragraphs)
+        self._ranked = answer.rank_findings(report, list(self._sections))
+        self._answer = answer.choose_answer(report, self._ranked)
 
-    def html(self, stamp: str) -> str:
+    def gather_explorer(self) -> dict[str, Any]:
+        """Return what the page's scripts need. Call it before anything that waits for the figures."""
         from plotly.offline import get_plotlyjs
 
-        runs, chapters = self.report.runs, self.report.chapters
-        names = dict.fromkeys(f"{launch['grid']} ({launch['scale']} scale)" for launch in runs.sources.launches)
-        title = listed(names) if 0 < len(names) < 4 else self.report.name
-        data = {"scores": explorer.scores(chapters), "examples": explorer.examples(chapters), "plotly": get_plotlyjs()}
-        return self._rendered("report.html", title=title, stamp=stamp, **data)
+        report = self._report
+        metrics = {runs: answer.choose_main_metric(report, runs) for runs in report.chapters}
+        scores = explorer.gather_scores(metrics, self._answer.runs.grid if self._answer else None)
+        return {"scores": scores, "examples": explorer.pack_examples(report.chapters), "plotly": get_plotlyjs()}
 
-    def fragment(self) -> str:
-        """The sections alone, with no script, to go inside another page."""
-        return self._rendered("notebook.html")
+    def collect_files(self) -> dict[str, bytes]:
+        """Return the content of each file that goes beside the page, by its path."""
+        files = {path: text.encode(errors="replace") for path, text in self._texts.items()}
+        for path, picture in self._pictures.items():
+            files |= {f"{path}.png": picture.png, f"{path}.pdf": picture.pdf}
+        return files
 
-    def _rendered(self, template: str, **values: Any) -> str:
-        options: Any = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-        templates = jinja2.Environment(loader=jinja2.PackageLoader("cganalysis.render"), autoescape=True, **options)
-        templates.tests["holds"] = operator.contains
+    def write_html(self, stamp: str, explorer_data: Mapping[str, Any]) -> str:
+        launches = self._report.runs.sources.launches
+        names = dict.fromkeys(f"{launch['grid']} ({launch['scale']} scale)" for launch in launches)
+        values = {
+            "title": listed(names) if 0 < len(names) <= MAX_IN_TITLE else self._report.name,
+            "stamp": stamp,
+            "answer": self._describe_answer(),
+            "lines": self._list_lines(),
+            "notices": self._gather_notices(),
+            "methods_file": layout.METHODS,
+        }
+        return self._fill("report.html", values | dict(explorer_data))
+
+    def write_fragment(self) -> str:
+        """Return the sections alone, with no script and no link to a file, to go inside another page."""
+        return self._fill("notebook.html", {})
+
+    @cached_property
+    def _pictures(self) -> dict[str, Any]:
+        return self._drawer.collect()
+
+    def _fill(self, template: str, values: dict[str, Any]) -> str:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("cganalysis.render"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-        found = [section for chapter in self._chapters for section in chapter["sections"] if section["findings"]]
-        # The answer is what a grid asked for, before what the report looked for.
-        found.sort(key=lambda section: not section["declared"])
-        drawn = [(section, *figure) for section in found for figure in section["figures"]]
-        values |= {"runs": self.report.runs, "chapters": self._chapters, "across": self._across}
-        values |= {"headlines": found[:MAX_HEADLINES], "more": found[MAX_HEADLINES:], "main": drawn[:1]}
-        return templates.get_template(template).render(values)
+        templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+        shared = {
+            "runs": self._report.runs,
+            "chapters": self._chapters,
+            "across": [placed for section, placed in self._sections.items() if not section.runs.grid.name],
+            "pictures": self._pictures,
+            "figure_paths": self._figure_paths,
+            "has_files": template == "report.html",
+        }
+        return templates.get_template(template).render(shared | values)
 
-    def _chapter(self, runs: Runs, sections: list[Section]) -> dict[str, Any]:
+    # The first screen
+
+    def _describe_answer(self) -> dict[str, Any] | None:
+        if self._answer is None:
+            return None
+        sentence, rest = answer.split_first_sentence(self._answer.findings[0])
         return {
-            "grid": runs.grid,
-            "anchor": f"s{next(self._anchors)}",
-            "notices": notices.of_chapter(runs),
-            "sections": [self._section(section) for section in sections if section.runs.grid is runs.grid],
-            "methods": methods.paragraph(runs) if len(runs.frame) and not only_gathers(runs) else "",
+            "question": answer.ask_question(self._answer),
+            "sentence": sentence,
+            "rest": rest,
+            "figure": answer.find_figure(self._answer),
+            "source": self._sections[self._answer],
         }
 
-    def _section(self, section: Section) -> dict[str, Any]:
-        """Blocks of one kind that follow each other are grouped, so that figures can be set side by side."""
-        groups = [
-            (kind, [(block, self._save(section.runs, block)) for block in own])
-            for kind, own in groupby(section.blocks, lambda block: type(block).__name__)
+    def _list_lines(self) -> list[Line]:
+        """Return a line for each of several grids, or else for a lone grid's next findings."""
+        others = [section for section in self._ranked if section is not self._answer]
+        if len(self._chapters) == 1:
+            return [
+                Line(self._sections[section].anchor, section.heading, section.findings[0], section.exploratory)
+                for section in others[:MAX_LINES]
+            ]
+        lines = []
+        for chapter in self._chapters:
+            grid = chapter.runs.grid
+            first = next((section for section in self._ranked if section.runs.grid is grid), None)
+            if first:
+                title = f"{grid.name}: {first.spec.question or first.heading}"
+                sentence, rest = answer.split_first_sentence(first.findings[0])
+                if rest:
+                    sentence += " \N{HORIZONTAL ELLIPSIS}"
+                lines.append(Line(chapter.anchor, title, sentence, first.exploratory))
+            else:
+                lines.append(Line(chapter.anchor, grid.title, grid.description))
+        return lines
+
+    def _gather_notices(self) -> list[str]:
+        """Say each notice once, with the grids that it is about unless those are all."""
+        runs = self._report.runs
+        grids_by_notice: dict[str, list[str]] = {}
+        for chapter in self._chapters:
+            for notice in chapter.notices:
+                grids_by_notice.setdefault(notice, []).append(chapter.runs.grid.title)
+        about_grids = [
+            notice if len(grids) == len(self._chapters) else f"{', '.join(grids)}: {notice}"
+            for notice, grids in grids_by_notice.items()
         ]
-        return {
-            "grid": section.runs.grid.title,
-            "declared": section.spec is not UNDECLARED,
-            "figures": [saved for kind, own in groups if kind == "Figure" for saved in own],
-            "title": section.heading,
-            "anchor": f"s{next(self._anchors)}",
-            "note": section.spec.note,
-            "exploratory": section.exploratory,
-            "notices": notices.standing(section.runs) + notices.gaps(section.runs),
-            "findings": section.findings,
-            "groups": groups,
-        }
+        return [*runs.notes, *runs.sources.faults.values(), *about_grids]
 
-    def _save(self, runs: Runs, block: object) -> dict[str, Any]:
-        """Add a block's files. Return their path, and what the page needs to show the block."""
-        if isinstance(block, Figure):
-            path = self._draw(runs, block.name, {"": block})
-            self._pictures[block] = base64.b64encode(self._previews[path]).decode()
-            return {"path": path, "png": self._pictures[block]}
-        if isinstance(block, Board):
-            pictures = {title: self._pictures[figure] for title, figure in block.panels.items()}
-            return {"path": self._draw(runs, block.name, block.panels), "pictures": pictures}
+    # Chapters, sections and their files
+
+    def _make_chapter(self, runs: Runs, anchor: str) -> Chapter:
+        sections = [placed for section, placed in self._sections.items() if section.runs.grid is runs.grid]
+        names, paragraph = [], ""
+        if len(runs.frame) and not only_gathers(runs):
+            names = [*settings.explain_cell_names(runs), *settings.explain_pools(runs)]
+            paragraph = methods.write_paragraph(runs)
+        return Chapter(runs, anchor, names, notices.list_notices(runs), sections, paragraph)
+
+    def _place_section(self, section: Section) -> PageSection:
+        standing, gaps = notices.describe_standing(section.runs), notices.describe_gaps(section.runs)
+        placed = [self._place_block(block, section.runs, standing, gaps) for block in section.blocks]
+        groups = [(kind, list(own)) for kind, own in groupby(placed, lambda each: type(each.block).__name__)]
+        return PageSection(section, f"s{len(self._sections) + 1}", standing + gaps, groups)
+
+    def _place_block(self, block: Block, runs: Runs, standing: Sequence[str], gaps: Sequence[str]) -> Placed:
         if isinstance(block, Table):
-            path, shown = self._path(layout.TABLES, runs, block.name, "csv"), tables.show(frame := block.frame)
-            subject = ", ".join(filter(None, [runs.grid.name, runs.title]))
-            caption = [*[f"{subject}:"] * bool(subject), block.caption, *notices.standing(runs), *notices.gaps(runs)]
-            self.files[f"{path}.csv"] = tables.to_csv(frame, shown).encode()
-            self.files[f"{path}.tex"] = tables.to_latex(shown, " ".join(caption), path.partition("/")[2]).encode()
-            return {"path": path, "shown": shown}
-        return {}
+            path, frame = self._claim_path(layout.TABLES, runs, block.name), block.frame
+            text = tables.show(frame)
+            subject = ", ".join(part for part in (runs.grid.name, runs.title) if part)
+            caption = " ".join([f"{subject}: {block.caption}" if subject else block.caption, *standing, *gaps])
+            self._texts[f"{path}.csv"] = tables.to_csv(frame, text)
+            self._texts[f"{path}.tex"] = tables.to_latex(text, caption, path.partition("/")[2])
+            return Placed(block, path, text)
+        if isinstance(block, Figure):
+            path = self._figure_paths[block] = self._claim_path(layout.FIGURES, runs, block.name)
+            self._drawer.add(path, {"": block.plot}, " ".join(standing))
+            return Placed(block, path)
+        if isinstance(block, Board):
+            path = self._claim_path(layout.FIGURES, runs, block.name)
+            self._drawer.add(path, {title: figure.plot for title, figure in block.panels.items()}, " ".join(standing))
+            return Placed(block, path)
+        return Placed(block)
 
-    def _draw(self, runs: Runs, name: str, panels: Mapping[str, Figure]) -> str:
-        path = self._path(layout.FIGURES, runs, name, "png")
-        drawn = figures.render({title: each.plot for title, each in panels.items()}, " ".join(notices.standing(runs)))
-        self.files |= {f"{path}.png": drawn.png, f"{path}.pdf": drawn.pdf}
-        self._previews[path] = drawn.preview
-        return path
-
-    def _path(self, folder: str, runs: Runs, name: str, ending: str) -> str:
-        """A path that no other file has, without its ending, from ASCII letters and digits alone."""
+    def _claim_path(self, folder: str, runs: Runs, name: str) -> str:
+        """Return a path that no other block has, without an ending, from ASCII letters and digits alone."""
         scale = "" if runs.grid.scale == FULL_SCALE else runs.grid.scale
-        parts = [runs.grid.name[:30], scale[:20], runs.title[:40], name[:50]]
-        stem = f"{folder}/" + "-".join(re.findall("[a-z0-9]+", " ".join(parts).lower()))
-        paths = (f"{stem}-{copy}" if copy > 1 else stem for copy in count(1))
-        return next(path for path in paths if f"{path}.{ending}" not in self.files)
+        words = " ".join([runs.grid.name[:30], scale[:20], runs.title[:40], name[:50]]).lower()
+        stem = f"{folder}/{'-'.join(re.findall('[a-z0-9]+', words))}"
+        path, copy = stem, 1
+        while path in self._paths:
+            copy += 1
+            path = f"{stem}-{copy}"
+        self._paths.add(path)
+        return path

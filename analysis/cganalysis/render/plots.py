@@ -80,7 +80,9 @@ def _draw_dots(plot: plots.DotPlot, axes: Axes) -> None:
         tick_numbers(axes, levels)
     if plot.floor >= 0.01:
         axes.axhline(100 * plot.floor, color=GREY, linestyle=":", linewidth=1, label="best constant output")
-    if plot.y.is_share:
+    if plot.log_y:
+        make_y_logarithmic(axes)
+    elif plot.y.is_share:
         include_zero(axes)
     label_axes(axes, _name_column(plot.x), name_axis(plot.y))
     add_legend(axes, _name_column(plot.series))
@@ -297,17 +299,18 @@ def _draw_heat_map(plot: plots.HeatMap, axes: Axes) -> None:
     colouring: Any = {"cmap": "RdBu_r", "vmin": -top} if plot.signed else {"cmap": "viridis", "vmin": 0}
     if max(rows, columns) <= 30:
         colouring |= {"edgecolors": "white", "linewidth": 1}
+    axes.set_facecolor("#e8e8e8")
     mesh = axes.pcolormesh(np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5, shades, vmax=top, **colouring)
     bar = axes.figure.colorbar(mesh, ax=axes, fraction=0.06, pad=0.02)
     bar.set_label(wrap(name_axis(plot.shade), get_font_size("axes.labelsize"), 0.9 * measure_axes(axes)[1]))
     bar.outline.set_visible(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    row_names = [number(level) for level in plot.values.index]
-    tick_rows(axes, row_names)
+    tick_rows(axes, [number(level) for level in plot.values.index])
     if _has_text(plot.values.index):  # Long names take room from the squares, which the layout does only later.
+        names_width = max(name.get_window_extent().width for name in axes.get_yticklabels())
         left, bottom, width, height = axes.get_position().bounds
-        axes.set_position((left, bottom, 0.65 * width, height), which="active")
+        axes.set_position((left, bottom, width + 0.08 - names_width / axes.figure.bbox.width, height), which="active")
     tick_categories(axes, [number(level) for level in plot.values.columns])
     label_axes(axes, heading(str(plot.values.columns.name or "")), heading(str(plot.values.index.name or "")))
     if plot.texts is not None:

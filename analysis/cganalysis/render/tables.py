@@ -1,9 +1,9 @@
 """A table as text for the page and the terminal, as CSV and as LaTeX. In each, a user's text stays text."""
 
-import csv
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -28,6 +28,8 @@ LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "-": "{-}",
     MINUS: "$-$",
 }
+LATEX_ESCAPES = str.maketrans(LATEX)
+NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
 class Entry(NamedTuple):
@@ -44,110 +46,58 @@ class TableText(NamedTuple):
     """Each distinct note, with its letter."""
 
 
+# Text
+
+
 def show(frame: pd.DataFrame) -> TableText:
-    """Every cell as text. A unit that a whole column shares goes in its header."""
-    columns = [_aligned(frame.iloc[:, index].tolist()) for index in range(frame.shape[1])]
-    units = [_units(column) for column in columns]
-    entries = [[_entry(cell, len(unit) > 1) for cell in column] for column, unit in zip(columns, units, strict=True)]
-    rows = [list(row) for row in zip(*entries, strict=True)]
+    """Turn every cell into text. A unit that a whole column shares goes in its header."""
+    header, numeric, columns = [], [], []
+    for name, cells in _list_columns(frame):
+        units = _find_units(cells)
+        header.append(_name_column(name, units))
+        numeric.append(not any(isinstance(cell, str) for cell in cells))
+        columns.append([_write_entry(cell, with_unit=len(units) > 1) for cell in _align_decimals(cells)])
+    rows = [list(row) for row in zip(*columns, strict=True)]
     notes = dict.fromkeys(entry.note for row in rows for entry in row if entry.note)
-    return TableText(
-        [_header(name, unit) for name, unit in zip(frame.columns, units, strict=True)],
-        [not any(isinstance(cell, str) for cell in column) for column in columns],
-        rows,
-        {note: chr(ord("a") + index % 26) * (1 + index // 26) for index, note in enumerate(notes)},
-    )
+    return TableText(header, numeric, rows, {note: _make_mark(index) for index, note in enumerate(notes)})
 
 
-def to_latex(shown: TableText, caption: str, label: str) -> str:
-    def cell(entry: Entry) -> str:
-        mark = f"\\textsuperscript{{{shown.notes[entry.note]}}}" if entry.note else ""
-        return _latex(entry.text) + mark + (f" {{\\scriptsize {_latex(entry.interval)}}}" if entry.interval else "")
-
-    lines = [
-        r"% Needs \usepackage{booktabs,adjustbox}",
-        r"\begin{table}\centering",
-        rf"\caption{{{_latex(caption)}}}\label{{tab:{label}}}",
-        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}",
-        rf"\begin{{tabular}}{{{''.join('lr'[numeric] for numeric in shown.numeric)}}}",
-        r"\toprule",
-        " & ".join(map(_latex, shown.header)) + r" \\",
-        r"\midrule",
-        *(" & ".join(map(cell, row)) + r" \\" for row in shown.rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{adjustbox}",
-        *(rf"\par{{\footnotesize\textsuperscript{{{mark}}}{_latex(note)}}}" for note, mark in shown.notes.items()),
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+def _list_columns(frame: pd.DataFrame) -> Iterable[tuple[Any, list[Any]]]:
+    return zip(frame.columns, frame.to_numpy(object).T.tolist(), strict=True)
 
 
-def to_csv(frame: pd.DataFrame, shown: TableText) -> str:
-    """Numbers at full precision, in the header's unit, with an interval's bounds in columns of their own."""
-    columns: list[tuple[str, list[Any]]] = []
-    for index, name in enumerate(frame.columns):
-        cells = frame.iloc[:, index].tolist()
-        units, numbers = _units(cells), [_numbers(cell) for cell in cells]
-        for place, suffix in enumerate(["", " low", " high"][: max(map(len, numbers), default=1)]):
-            values = [found[place] if place < len(found) else None for found in numbers]
-            columns.append((_header(f"{name}{suffix}", units), values))
-        if len(units) > 1:
-            columns.append((f"{name} unit", [getattr(cell, "unit", "") for cell in cells]))
-    if shown.notes:
-        columns.append(("notes", [" ".join(dict.fromkeys(e.note for e in row if e.note)) for row in shown.rows]))
-    return _csv([name for name, _ in columns], [[_plain(cell) for cell in cells] for _, cells in columns])
+def _make_mark(index: int) -> str:
+    """Return a to z, then aa to zz, and so on."""
+    repeats, letter = divmod(index, len(ascii_lowercase))
+    return ascii_lowercase[letter] * (repeats + 1)
 
 
-def runs_to_csv(frame: pd.DataFrame) -> str:
-    """Results as they are stored, with scores as fractions."""
-    # A count with a gap in its column is held as a float, but should not be written as one.
-    whole = ["" if metrics.describe(name).is_share or name.endswith("loss") else ".0" for name in frame.columns]
-    columns = zip(frame.columns, whole, strict=True)
-    return _csv(list(frame.columns), [[_plain(x, ending) for x in frame[name].tolist()] for name, ending in columns])
+def _align_decimals(cells: list[Any]) -> list[Any]:
+    """Give values of one unit the same number of decimals, unless some are of another order of magnitude."""
+    free = [isinstance(cell, Value) and cell.digits is None for cell in cells]
+    decimals = [cell.decimals for cell, is_free in zip(cells, free, strict=True) if is_free]
+    if not decimals or len(_find_units(cells)) > 1 or max(decimals) - min(decimals) > 2:
+        return cells
+    digits = max(decimals)
+    return [replace(cell, digits=digits) if is_free else cell for cell, is_free in zip(cells, free, strict=True)]
 
 
-def _csv(header: Sequence[str], columns: Iterable[Sequence[str]]) -> str:
-    lines: list[str] = []
-    # The writer quotes a text that holds "\r" only if its own line end has one.
-    csv.writer(SimpleNamespace(write=lines.append)).writerows([map(_plain, header), *zip(*columns, strict=True)])
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+def _find_units(cells: Sequence[Any]) -> set[str]:
+    return {cell.unit for cell in cells if isinstance(cell, Value)}
 
 
-def _plain(cell: Any, unwanted_ending: str = ".0") -> str:
-    if isinstance(cell, str):
-        return escape_formula(cell)
-    return "" if pd.isna(cell) else str(cell).removesuffix(unwanted_ending)
+def _name_column(name: Any, units: set[str]) -> str:
+    if len(units) == 1 and units != {""}:
+        return f"{name} ({next(iter(units))})"
+    return str(name)
 
 
-def _numbers(cell: Any) -> list[Any]:
-    if isinstance(cell, Value | P):
-        return [float(f"{x:.12g}") for x in (cell.numbers if isinstance(cell, Value) else [cell.value])]
-    return [None if isinstance(cell, NotEstimable) else cell]
-
-
-def _aligned(column: list[Any]) -> list[Any]:
-    """Values of one unit get the same number of decimals, unless some are of another order."""
-    own = [cell.decimals for cell in column if isinstance(cell, Value) and cell.digits is None]
-    if not own or len(_units(column)) > 1 or max(own) - min(own) > 2:
-        return column
-    return [replace(c, digits=max(own)) if isinstance(c, Value) and c.digits is None else c for c in column]
-
-
-def _units(column: Sequence[Any]) -> set[str]:
-    return {cell.unit for cell in column if isinstance(cell, Value)}
-
-
-def _header(name: Any, units: set[str]) -> str:
-    return f"{name} ({min(units)})" if len(units) == 1 and min(units) else str(name)
-
-
-def _entry(cell: Any, with_unit: bool) -> Entry:
+def _write_entry(cell: Any, *, with_unit: bool) -> Entry:
     if isinstance(cell, NotEstimable):
         return Entry("not estimable", note=f"{capital(str(cell))}.")
     if isinstance(cell, Value):
         text, interval = cell.parts
-        return Entry(cell.bare if with_unit else text, interval, cell.caveat and f"{cell.caveat}.")
+        return Entry(cell.bare if with_unit else text, interval, f"{cell.caveat}." if cell.caveat else "")
     if isinstance(cell, str | P):
         return Entry(str(cell))
     if pd.isna(cell):
@@ -155,5 +105,113 @@ def _entry(cell: Any, with_unit: bool) -> Entry:
     return Entry(number(cell) if float(cell).is_integer() else Value(cell).bare)
 
 
-def _latex(text: str) -> str:
-    return "".join(LATEX.get(character, character if character.isprintable() else " ") for character in text)
+# LaTeX
+
+
+def to_latex(shown: TableText, caption: str, label: str) -> str:
+    def write_cell(entry: Entry) -> str:
+        text = escape_latex(entry.text)
+        if entry.note:
+            text += rf"\textsuperscript{{{shown.notes[entry.note]}}}"
+        if entry.interval:
+            text += rf" {{\scriptsize {escape_latex(entry.interval)}}}"
+        return text
+
+    alignments = "".join("r" if numeric else "l" for numeric in shown.numeric)
+    footnotes = [rf"\textsuperscript{{{mark}}}{escape_latex(note)}" for note, mark in shown.notes.items()]
+    lines = [
+        r"% Needs \usepackage{booktabs,adjustbox}",
+        r"\begin{table}\centering",
+        rf"\caption{{{escape_latex(caption)}}}\label{{tab:{label}}}",
+        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.8\textheight}",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        " & ".join(map(escape_latex, shown.header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(write_cell, row)) + r" \\" for row in shown.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        *(rf"\par{{\footnotesize{footnote}}}" for footnote in footnotes),
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def escape_latex(text: str) -> str:
+    if not text.isprintable():
+        text = "".join(character if character.isprintable() else " " for character in text)
+    return text.translate(LATEX_ESCAPES)
+
+
+# CSV
+
+
+def to_csv(frame: pd.DataFrame, shown: TableText) -> str:
+    """Write numbers at full precision, in the header's unit, with an interval's bounds in columns of their own."""
+    columns: list[tuple[str, list[Any]]] = []
+    for name, cells in _list_columns(frame):
+        units = _find_units(cells)
+        numbers = [_list_numbers(cell) for cell in cells]
+        has_intervals = any(len(own) > 1 for own in numbers)
+        for place, suffix in enumerate(["", " low", " high"] if has_intervals else [""]):
+            values = [own[place] if place < len(own) else None for own in numbers]
+            columns.append((_name_column(f"{name}{suffix}", units), values))
+        if len(units) > 1:
+            columns.append((f"{name} unit", [getattr(cell, "unit", "") for cell in cells]))
+    if shown.notes:
+        notes = [dict.fromkeys(entry.note for entry in row if entry.note) for row in shown.rows]
+        columns.append(("notes", [" ".join(own) for own in notes]))
+    return _join_fields([[_write_field(cell) for cell in (name, *cells)] for name, cells in columns])
+
+
+def runs_to_csv(frame: pd.DataFrame) -> str:
+    """Write results as they are stored, with scores as fractions."""
+    columns = []
+    for name in frame.columns:
+        is_score = metrics.describe(name).is_share or name.endswith("loss")
+        columns.append([_write_field(name), *_write_column(frame[name], keep_point=is_score)])
+    return _join_fields(columns)
+
+
+def numbers_to_csv(frame: pd.DataFrame) -> str:
+    """Write a frame of computed numbers, without the last digits that are only rounding."""
+    rounded = frame.map(lambda cell: _round(cell) if isinstance(cell, float) else cell)
+    return _join_fields([[_write_field(cell) for cell in (name, *cells)] for name, cells in _list_columns(rounded)])
+
+
+def _write_column(column: pd.Series, *, keep_point: bool) -> list[str]:
+    """A store's columns are long and repeat themselves, so each distinct value is written once."""
+    if column.dtype == object:  # It may hold lists, or both 1 and True.
+        return [_write_field(cell, keep_point=keep_point) for cell in column.tolist()]
+    codes, distinct = column.factorize(use_na_sentinel=False)
+    fields = [_write_field(cell, keep_point=keep_point) for cell in distinct.tolist()]
+    return [fields[code] for code in codes.tolist()]
+
+
+def _write_field(cell: Any, *, keep_point: bool = False) -> str:
+    """A count with a gap in its column is held as a float, so a whole number loses its ".0" unless `keep_point`."""
+    if isinstance(cell, str):
+        text = escape_formula(cell)
+    elif pd.isna(cell):
+        text = ""
+    else:
+        text = str(cell) if keep_point else str(cell).removesuffix(".0")
+    # The csv module leaves "\r" unquoted in a file whose lines end in "\n".
+    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
+
+
+def _join_fields(columns: Sequence[Sequence[str]]) -> str:
+    return "".join(",".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def _list_numbers(cell: Any) -> list[Any]:
+    if isinstance(cell, Value):
+        return [_round(x) for x in cell.numbers]
+    if isinstance(cell, P):
+        return [_round(cell.value)]
+    return [None if isinstance(cell, NotEstimable) else cell]
+
+
+def _round(x: float) -> float:
+    return float(f"{x:.12g}")

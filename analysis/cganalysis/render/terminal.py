@@ -20,37 +20,43 @@ def to_json(data: Any) -> str:
 
 
 def to_text(sections: Iterable[Section]) -> str:
-    """Each section's heading, findings, lists and tables. Figures and folded tables are for the page."""
-    return "\n\n".join(paragraph for section in sections for paragraph in _paragraphs(section))
+    """Write each section's heading, findings, lists and tables. Figures and folded tables are for the page."""
+    return "\n\n".join(paragraph for section in sections for paragraph in _write_paragraphs(section))
 
 
-def _paragraphs(section: Section) -> Iterator[str]:
+def _write_paragraphs(section: Section) -> Iterator[str]:
     yield f"{section.heading}\n{'=' * min(len(section.heading), WIDTH)}"
     for block in (*section.findings, *section.blocks):
         if isinstance(block, str):
-            yield _wrapped(block)
+            yield _wrap(block)
         elif isinstance(block, Bullets):
-            yield "\n".join([block.title, *(f"  {x}" if block.verbatim else _wrapped(x, "- ") for x in block.items)])
+            items = [f"  {item}" if block.verbatim else _wrap(item, "- ") for item in block.items]
+            yield "\n".join([block.title, *items])
         elif isinstance(block, Table) and not block.folded:
-            yield "\n".join([_wrapped(block.caption), *_lines(block)])
+            yield "\n".join([_wrap(block.caption), *_write_table(block)])
 
 
-def _wrapped(text: str, mark: str = "") -> str:
+def _wrap(text: str, mark: str = "") -> str:
     text = text.translate(ASCII)
     return textwrap.fill(text, WIDTH, initial_indent=mark, subsequent_indent=" " * len(mark), break_on_hyphens=False)
 
 
-def _lines(table: Table) -> Iterator[str]:
-    """Aligned columns, with small p values in full. What is not estimable points to a footnote."""
+def _write_table(table: Table) -> Iterator[str]:
+    """Yield lines of aligned columns, with small p values in full. What is not estimable points to a footnote."""
     shown = tables.show(table.frame.map(lambda cell: P(cell.value, exact=True) if isinstance(cell, P) else cell))
     rows = [[textwrap.wrap(name, HEADER_WIDTH, break_long_words=False) for name in shown.header]]
-    marks = {"": ""} | {note: f" ({mark})" for note, mark in shown.notes.items()}
-    for row in shown.rows:
-        texts = (f"{entry.text} {entry.interval}".strip().translate(ASCII) + marks[entry.note] for entry in row)
-        rows.append([textwrap.wrap(text, COLUMN_WIDTH, break_on_hyphens=False) for text in texts])
+    rows += [[_wrap_entry(entry, shown.notes) for entry in row] for row in shown.rows]
     lines = [line for row in rows for line in zip_longest(*row, fillvalue="")]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, shown.numeric, strict=True)
         yield "  ".join(text.rjust(width) if numeric else text.ljust(width) for text, width, numeric in cells).rstrip()
-    yield from (_wrapped(note, f"({mark}) ") for note, mark in shown.notes.items())
+    for note, mark in shown.notes.items():
+        yield _wrap(note, f"({mark}) ")
+
+
+def _wrap_entry(entry: tables.Entry, marks: dict[str, str]) -> list[str]:
+    text = f"{entry.text} {entry.interval}".strip().translate(ASCII)
+    if entry.note:
+        text += f" ({marks[entry.note]})"
+    return textwrap.wrap(text, COLUMN_WIDTH, break_on_hyphens=False)

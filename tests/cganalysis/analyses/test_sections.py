@@ -94,7 +94,7 @@ def test_a_scale_may_name_another_main_metric_and_then_has_no_published_value(tm
 
 def test_the_methods_name_what_was_set_and_no_unused_default(cogs):
     chapters = report_of(cogs[0]).chapters
-    e3, e4 = (methods.paragraph(runs) for runs in chapters[2:])
+    e3, e4 = (methods.write_paragraph(runs) for runs in chapters[2:])
     assert "select.quantile = 0 and 1" in e3
     assert "select.draws = 1,000" in e3
     assert "select.draws" not in e4

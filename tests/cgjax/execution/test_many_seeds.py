@@ -10,7 +10,7 @@ import cganalysis
 from cganalysis import stats
 from cganalysis.analyses import estimating
 from cganalysis.analyses.items import Tally, expected_by_chance
-from cganalysis.analyses.standard.notices import sampling
+from cganalysis.analyses.standard.notices import describe_sampling
 from cganalysis.commands.items import items
 from cganalysis.commands.tost import tost
 from cganalysis.results.grids import identify_cells
@@ -129,8 +129,9 @@ def test_a_sampled_set_gives_a_store_second_intervals_and_its_small_files_say_th
         < plain.interval.high
         < counted.interval_with_sampling.high
     )
-    assert "count that noise" in sampling(runs)[0]
-    assert "those examples alone" in sampling(cganalysis.load_results(small_files(tmp_path, tmp_path / "copy")))[0]
+    assert "count that noise" in describe_sampling(runs)[0]
+    copy = cganalysis.load_results(small_files(tmp_path, tmp_path / "copy"))
+    assert "those examples alone" in describe_sampling(copy)[0]
 
 
 def test_items_counts_what_the_store_holds(study):

@@ -70,7 +70,7 @@ def test_a_moved_or_renamed_file_leaves_one_cell_and_no_private_path(mine, tmp_p
     assert (len(runs.frame), find_factors(runs), runs.levels("data.eval")) == (2, [], ["eval.tsv"])
     assert len(runs.levels("dataset")) == len(runs.levels("data.train")) == 1
     published = runs_to_csv(cganalysis.open_store(out).results()) + (out / "grids" / "mine.json").read_text()
-    assert "private" not in published + methods.paragraph(runs)
+    assert "private" not in published + methods.write_paragraph(runs)
 
 
 def test_a_copy_without_hashes_keeps_cells_with_other_ids_apart(study, tmp_path):
@@ -89,6 +89,6 @@ def test_the_results_and_the_methods_say_what_happened(mine, tmp_path):
     runs = grids.identify_cells(cganalysis.load_results(out))
     (run,) = runs.frame.to_dict("records")
     assert run["exposure"] == run["example_passes"] / 5 < 4000
-    said = methods.paragraph(runs)
+    said = methods.write_paragraph(runs)
     assert f"without a better loss on the dev set. The finished runs made {run['updates']:,} updates" in said
     assert "were removed from the pool: 12" in said

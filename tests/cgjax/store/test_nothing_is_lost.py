@@ -257,7 +257,7 @@ def test_the_best_value_of_two_stores_wins(project, tmp_path, second):
     project.command("merge", tmp_path / "a", tmp_path / "b", "--out", project.store)
     rates = sorted({0.1, 0.2, *second})
     assert_as_one_clean_launch(project.store, 20, rates)
-    (search,) = tuning.searches(report_of(project.store).chapters[0])
+    (search,) = tuning.find_searches(report_of(project.store).chapters[0])
     assert sorted(search.ranked[RATE]) == rates
 
 
@@ -294,7 +294,7 @@ def test_a_sequential_rule_with_tuning_survives_fewer_seeds_and_a_merge(project,
     project.launch("--seeds", "7,8", out=tmp_path / "other")
     project.command("merge", tmp_path / "other", "--out", project.store)
     (chapter,) = report_of(project.store).chapters
-    found = tuning.searches(chapter)
+    found = tuning.find_searches(chapter)
     assert [each.ranked[RATE].iloc[0] for each in found] == [best(n, (0.1, 0.2), (1, 2, 3, 7, 8)) for n in (12, 16)]
 
 
@@ -342,7 +342,7 @@ def test_the_report_names_the_sets_that_are_in_the_pool(project, leaked, names):
     (project.folder / "train.tsv").write_text(rows(0, 20) + rows(leaked, 3))
     project.launch("--set", "data.overlap=keep")
     (chapter,) = report_of(project.store).chapters
-    (notice,) = (each for each in notices.standing(chapter) if "held out" in each)
+    (notice,) = (each for each in notices.describe_standing(chapter) if "held out" in each)
     assert (chapter.levels("overlap_kept_of"), "dev" in notice) == ([names], names == "dev")
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.plots import DotPlot, dots
-from cganalysis.analyses.values import cell_mean, percent
+from cganalysis.analyses.values import Value, cell_mean, percent
 from cganalysis.results.grouping import (
     describe_seeds,
     find_length_column,
@@ -39,62 +40,68 @@ def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     if counts.empty:
         return
     counts = counts.pivot(index="run", columns="label", values="examples").reindex(columns=list(VERDICTS)).fillna(0)
-    shares = counts.div(counts.sum(axis=1), axis=0)
+    fractions = counts.div(counts.sum(axis=1), axis=0)
     for chapter in chapters:
         # A masked language model's scores are of one hidden word, about which the check says nothing.
         parsers = chapter.done[chapter.values("surprisal_subject").isna()]
-        checked = chapter.only(chapter.frame["cell"].isin(parsers["cell"][parsers["run"].isin(shares.index)]))
-        yield from (_verdicts(runs, shares) for runs in split_data_sets(checked) if len(runs.frame))
+        checked = chapter.only(chapter.frame["cell"].isin(parsers["cell"][parsers["run"].isin(fractions.index)]))
+        yield from (_write_section(runs, fractions) for runs in split_data_sets(checked) if len(runs.frame))
 
 
-def _verdicts(runs: Runs, shares: pd.DataFrame) -> Section:
+def _write_section(runs: Runs, fractions: pd.DataFrame) -> Section:
+    """`fractions` has a row for each run, with the fraction of the items that has each verdict."""
     metric = runs.metric("em" if explain_missing(runs, "sem") else "sem")
-    rows: list[dict[str, Any]] = []
-    for cell in split_cells(runs):
-        row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": describe_seeds(cell)}
-        for verdict, name in VERDICTS.items():
-            row[f"items: {name}"] = percent(
-                stats.mean(shares[verdict].reindex(cell.done["run"]), **resolution([cell], metric))
-            )
-            row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
-        rows.append(row)
-    best = rows[pd.Series([cell.values(metric.name).mean() for cell in split_cells(runs)]).argmax()]
-    parts = [
-        f"{best[f'score: {name}']} on the {best[f'items: {name}'].bare} of items "
-        + ("that the manifest supports" if verdict == "supported" else f"for which it has {name}")
-        for verdict, name in VERDICTS.items()
-        if best[f"score: {name}"]
-    ]
-    where = f"In the best cell ({best['cell']}), " if len(rows) > 1 else ""
-    caption = (
-        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
-        "intervals. A score leaves out any seed that has no such item."
-    )
+    cells = split_cells(runs)
+    rows = [_tabulate_cell(cell, fractions, metric) for cell in cells]
     blocks: list[Block] = [EXPLANATION]
     for index, panel in enumerate(split_panels(runs)):
         if len(panel.levels("n_unique")) > 2 and not find_length_column(panel):
             about = f" ({panel.title})" if panel.title else ""
-            score = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
-            blocks += [
-                Figure(f"items-{index}", f"The items with each verdict{about}.", _plot(panel, shares, ITEMS)),
-                Figure(f"scores-{index}", score, _plot(panel, shares, metric)),
-            ]
+            items, scores = _plot_verdicts(panel, fractions, metric)
+            blocks.append(Figure(f"items-{index}", f"The items with each verdict{about}.", items))
+            caption = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
+            blocks.append(Figure(f"scores-{index}", caption, scores))
+    caption = (
+        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
+        "intervals. A score leaves out any seed that has no such item."
+    )
     blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MAX_UNFOLDED))
-    finding = capital(f"{where}{metric.label} is {listed(parts)}.")
+    best = rows[np.nanargmax([cell.values(metric.name).mean() for cell in cells])]
+    where = f"In the best cell ({best['cell']}), " if len(rows) > 1 else ""
+    finding = capital(f"{where}{metric.label} is {listed(_describe_scores(best))}.")
     return Section(runs, "Fair and unfair items", [finding], blocks)
 
 
-def _plot(panel: Runs, shares: pd.DataFrame, metric: Metric) -> DotPlot:
-    """Each verdict's score, or its share of the items, against N_unique."""
-    frames = []
+def _estimate_fraction(cell: Runs, fractions: pd.Series, metric: Metric) -> stats.Maybe[Value]:
+    return percent(stats.mean(fractions.reindex(cell.done["run"]), **resolution([cell], metric)))
+
+
+def _tabulate_cell(cell: Runs, fractions: pd.DataFrame, metric: Metric) -> dict[str, Any]:
+    row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": describe_seeds(cell)}
     for verdict, name in VERDICTS.items():
-        for (size,), cell in group_by(panel, ["n_unique"]):
-            if metric is ITEMS:
-                own = cell.done["run"].map(shares[verdict])
-                rows = dots(
-                    cell, metric, mean=percent(stats.mean(own, **resolution([cell], cell.metric("em"))))
-                ).assign(items=own)
-            else:
-                rows = dots(cell, metric._replace(name=f"{metric.name}[fairness={verdict}]"), metric.name)
-            frames.append(rows.assign(n_unique=size, verdict=name))
-    return DotPlot(pd.concat(frames), "n_unique", metric, "verdict")
+        row[f"items: {name}"] = _estimate_fraction(cell, fractions[verdict], metric)
+        row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
+    return row
+
+
+def _describe_scores(row: dict[str, Any]) -> Iterator[str]:
+    for verdict, name in VERDICTS.items():
+        if row[f"score: {name}"]:
+            which = "that the manifest supports" if verdict == "supported" else f"for which it has {name}"
+            yield f"{row[f'score: {name}']} on the {row[f'items: {name}'].bare} of items {which}"
+
+
+def _plot_verdicts(panel: Runs, fractions: pd.DataFrame, metric: Metric) -> tuple[DotPlot, DotPlot]:
+    """Plot each verdict's fraction of the items against N_unique, and its score."""
+    cells, items, scores = group_by(panel, ["n_unique"]), [], []
+    for verdict, name in VERDICTS.items():
+        on_verdict = metric._replace(name=f"{metric.name}[fairness={verdict}]")
+        for (size,), cell in cells:
+            mean = _estimate_fraction(cell, fractions[verdict], metric)
+            own = cell.done["run"].map(fractions[verdict])
+            items.append(dots(cell, ITEMS, mean=mean).assign(items=own, n_unique=size, verdict=name))
+            scores.append(dots(cell, on_verdict, metric.name).assign(n_unique=size, verdict=name))
+    return (
+        DotPlot(pd.concat(items), "n_unique", ITEMS, "verdict"),
+        DotPlot(pd.concat(scores), "n_unique", metric, "verdict"),
+    )

@@ -1,52 +1,81 @@
 """A methods paragraph, written from the settings of the runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from cganalysis.analyses.sequential import follow, rules
 from cganalysis.analyses.standard import notices, tuning
-from cganalysis.results.columns import SECTIONS, SOURCES, flagged
-from cganalysis.results.measured import explain_missing
+from cganalysis.analyses.standard.settings import (
+    CONDITIONAL,
+    describe_models,
+    explain_pools,
+    find_settings,
+    list_values,
+)
+from cganalysis.results.columns import SOURCES, flagged, is_ours
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, level_text, listed, number
+from cganalysis.results.wording import capital, counted, listed, number
 
-MAX_LEVELS = 8
-PHRASES = {
-    "The data were": {
-        "dataset": "{}",
-        "data.split": "{} split",
-        "data.pool": "with the pool set to {}",
-        "data.eval_limit": "with each evaluation set cut to a stratified sample of at most {} examples",
-    },
-    "Each manifest had": {
-        "n_unique": "{} distinct examples",
-        "select.strategy": "chosen by the {} strategy",
-        "select.budget": "repeated to {} rows",
-    },
-    "The model was": {"model.name": "{}"},
-    "Training used {optimizer} with": {
-        "train.learning_rate": "a learning rate of {}",
-        "train.warmup": "{} warm-up updates",
-        "train.schedule": "a {} schedule",
-        "train.weight_decay": "weight decay {}",
-        "train.clip": "gradient clipping at {}",
-        "train.dropout": "dropout {}",
-        "train.batch_size": "batches of {}",
-        "train.precision": "{} arithmetic",
-    },
+Settings = Mapping[str, list[Any]]
+
+DATA = {
+    "dataset": "{}",
+    "data.split": "{} split",
+    "data.pool": "with the pool set to {}",
+    "data.eval_limit": "with each evaluation set cut to a stratified sample of at most {} examples",
 }
+MANIFEST = {
+    "n_unique": "{} distinct examples (N_unique)",
+    "select.strategy": "chosen by the {} strategy",
+    "select.budget": "repeated to {} rows",
+}
+RECIPE = {
+    "train.learning_rate": "a peak learning rate of {}",
+    "train.warmup": "{}",
+    "train.schedule": "a {} schedule",
+    "train.decay_floor": "a final rate of {} times the peak",
+    "train.weight_decay": "weight decay {}",
+    "train.clip": "{}",
+    "train.dropout": "dropout {}",
+    "train.batch_size": "{}",
+    "train.precision": "{} arithmetic",
+}
+LENGTHS = {"train.exposure": "{} passes over each example (the exposure)", "train.updates": "{} updates"}
 OPTIMIZERS = {"adamw": "AdamW", "adam": "Adam", "adafactor": "Adafactor", "sgd": "SGD"}
-LENGTHS = {"train.exposure": "{} passes over each example", "train.updates": "{} updates"}
-UNSAID = ("data.name", "select.n_unique", "train.curve_points", "data.content", "model.content")
-DEFINITIONS = {
-    "em": "Exact match is the share of greedy outputs that equal the gold, token for token.",
-    "ta": "Token accuracy is the mean share of the gold's content words that the output has in the same place.",
-    "sem": "Semantic exact match also ignores the order of conjuncts and the names of variables.",
-    "success": "Success is the share of unseen contexts in which one closed-loop rollout leaves the named block at the "
-    "goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
+SAID = {*DATA, *MANIFEST, *RECIPE, *LENGTHS, "data.name", "select.n_unique"}
+SAID |= {"train.optimizer", "train.patience", "train.init_from"}
+NO_PART_OF_THE_EXPERIMENT = {"train.curve_points", "train.curve_spacing"}
+OFF = {"train.accumulate": 1, "train.restore_best": False}
+"""Values that go without saying."""
+
+OF_OUTPUTS = {
+    "em": "Exact match (EM) is the fraction of examples whose greedy output equals the gold, token for token.",
+    "ta": "Token accuracy (TA) is the fraction of the gold's content words, those with a letter or a digit, that the "
+    "output has in the same place, averaged over examples.",
+    "sem": "Semantic exact match (SEM) also ignores the order of conjuncts and the names of variables.",
+    "em_unordered": "Exact match in any clause order also ignores the order of a query's clauses.",
+    "loss": "Loss is the cross-entropy per target token, in nats.",
 }
+OF_MASKED_WORDS = {
+    "em": "Masked-word accuracy is the fraction of examples whose hidden word is the model's first choice.",
+    "loss": "Loss is the cross-entropy of the hidden words, in nats.",
+    "surprisal_subject": "Surprisal is the negative log probability of the likeliest preposition, in nats.",
+}
+OF_POLICIES = {
+    "success": "Success is the fraction of unseen contexts in which one closed-loop rollout leaves the named block at "
+    "the goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
+    "grasp": "Grasps are the fraction of rollouts in which the policy picks that block up.",
+}
+OF_ANY_TASK = {
+    "test_em": "An in-distribution score is on test examples from the same distribution as the training ones.",
+    "train_em": "A training score is on the run's manifest, or on a fixed sample of a large one.",
+    "weight_norm": "The weight norm is the L2 norm of all trained parameters.",
+    "constant_em": "The best constant output is the one text that scores best if it is given for every example.",
+}
+OF_MANIFESTS = {"coverage": "Pair coverage is the fraction of the evaluation set's pair types that a manifest holds."}
 STATISTICS = (
     "Intervals are at 95%, over seeds. A mean proportion's is Wilson's, at the effective sample size that the seeds' "
     "spread implies. A difference's is Welch's unless it is said to be paired. No proportion's SD counted as less than "
@@ -54,100 +83,176 @@ STATISTICS = (
 )
 
 
-def paragraph(runs: Runs) -> str:
-    return " ".join(_sentences(runs))
+def write_paragraph(runs: Runs) -> str:
+    settings = find_settings(runs) | {name: runs.levels(name) for name in ("dataset", "n_unique")}
+    models, said_of_models = describe_models(runs)
+    sentences = [
+        _describe_design(runs),
+        *_describe_added_seeds(runs),
+        *_join("The data were", _fill(DATA, settings)),
+        *explain_pools(runs),
+        *notices.describe_overlap(runs),
+        *_join("Each run trained on a manifest of", _fill(MANIFEST, settings)),
+        *_join("The model was" if len(models) == 1 else "The models were:", models, "; "),
+        *_describe_recipe(settings),
+        *_describe_length(runs, settings),
+        *_describe_further_settings(settings, SAID | said_of_models),
+    ]
+    if is_ours(runs.sources.frame):
+        sentences += [*_describe_seeds(settings), *_describe_scored_weights(runs), *_define_metrics(runs)]
+    sentences += [*_describe_software(runs), STATISTICS, *map(capital, notices.list_notices(runs))]
+    return " ".join(sentences)
 
 
-def settings(runs: Runs) -> dict[str, str]:
-    """The values that each setting takes in these runs."""
-    keys = [name for name in runs.frame.columns if name.startswith(SECTIONS)]
-    return {key: text for key in keys if (text := _levels(runs, key, "and"))}
+def _fill(phrases: Mapping[str, str], settings: Settings) -> list[str]:
+    texts = {key: list_values(key, settings.get(key, [])) for key in phrases}
+    return [phrases[key].format(text) for key, text in texts.items() if text]
 
 
-def _levels(runs: Runs, column: str, word: str = "or") -> str:
-    texts = [text for level in runs.levels(column) if (text := level_text(column, level))]
-    return listed(texts, word) if len(texts) <= MAX_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
+def _join(opening: str, phrases: Sequence[str], separator: str = ", ") -> list[str]:
+    return [f"{opening} {separator.join(phrases)}."] if phrases else []
 
 
-def _decoded(runs: Runs) -> bool:
-    """Whether every model wrote outputs, which a masked language model does not."""
-    stores = runs.sources.store_of
-    stored = runs.done[runs.done["run"].isin(stores.keys()) & runs.values("em").notna()]
-    return all("prediction" in stores[run].examples(run) for run in stored.drop_duplicates("model.name")["run"])
+def _write_range(values: Sequence[float]) -> str:
+    least, greatest = min(values), max(values)
+    return number(least) if least == greatest else f"{number(least)} to {number(greatest)}"
 
 
-def _phrases(runs: Runs, phrases: Mapping[str, str]) -> list[str]:
-    return [phrase.format(text) for key, phrase in phrases.items() if (text := _levels(runs, key))]
+# The design
 
 
-def _length(runs: Runs) -> Iterator[str]:
-    planned, patience = ", or ".join(_phrases(runs, LENGTHS)), _levels(runs, "train.patience")
-    watched = listed([runs.metric(name).label for name in runs.levels("train.monitor")] or ["loss"], "or")
-    if planned:
-        yield f"It lasted for {'at most ' * bool(patience)}{planned}."
-    if patience:
-        yield f"It stopped early after {patience} curve points without a better {watched} on the dev set."
-        if made := runs.only(runs.frame["status"] == "done").levels("updates"):
-            yield f"The finished runs made {' to '.join(map(number, sorted({made[0], made[-1]})))} updates."
+def _describe_design(runs: Runs) -> str:
+    counts = runs.frame.groupby("cell").size().tolist()
+    each = f"{_write_range(counts)} {'seeds' if max(counts) > 1 else 'seed'} each"
+    if "seed" in runs.frame:
+        each += f" ({list_values('seed', runs.levels('seed'), 'and')})"
+    return f"The design had {counted(len(counts), 'cell')} with {each}: {counted(len(runs.frame), 'run')}."
 
 
-def _scored_weights(runs: Runs) -> Iterator[str]:
-    if not (restored := flagged(runs.frame, "train.restore_best")).any():
-        yield "A run's last weights were scored."
-    else:
-        yield f"The weights scored were those of the dev curve's best point{', or the last' * (not all(restored))}."
-    if found := tuning.searches(runs):
-        tried = {key: replace(runs, frame=pd.concat(each.runs.frame for each in found)) for key in found[0].keys}
-        among = "; ".join(f"{key} among {_levels(rivals, key, 'and')}" for key, rivals in tried.items())
-        yield f"For each cell, the best mean {runs.metric(f'dev_{found[0].metric}').label} chose {among}."
-
-
-def _added_seeds(runs: Runs) -> Iterator[str]:
+def _describe_added_seeds(runs: Runs) -> Iterator[str]:
     for spec, own in rules([runs]):
         rule, contrasts = follow(spec, own)
-        if took := [f"{each.looks[-1].seeds} for “{each.pair.name}”" for each in contrasts if each.looks]:
+        seeds_taken = [f"{each.looks[-1].seeds} for “{each.pair.name}”" for each in contrasts if each.looks]
+        if seeds_taken:
             yield (
                 f"A sequential rule, with looks planned at {listed(map(str, rule.looks))} seeds and a level of "
-                f"{rule.level:.2%} at each, set the seeds of a cell to {listed(took)}."
+                f"{rule.level:.2%} at each, set the seeds of a cell to {listed(seeds_taken)}."
             )
 
 
-def _sentences(runs: Runs) -> Iterator[str]:
-    counts = runs.frame.groupby("cell").size()
-    each = " to ".join(map(number, sorted({counts.min(), counts.max()})))
-    seeds = f" ({_levels(runs, 'seed', 'and')})" if "seed" in runs.frame else ""
-    each += " seeds" if counts.max() > 1 else " seed"
-    yield f"The design had {counted(len(counts), 'cell')} with {each} each{seeds}: {counted(len(runs.frame), 'run')}."
-    yield from _added_seeds(runs)
-    optimizer = listed([OPTIMIZERS.get(name, name) for name in runs.levels("train.optimizer")] or ["AdamW"], "or")
-    for opening, phrases in PHRASES.items():
-        if parts := _phrases(runs, phrases):
-            yield f"{opening.format(optimizer=optimizer)} {', '.join(parts)}."
-    yield from _length(runs)
-    yield from notices.overlap(runs)
-    said = {
-        *UNSAID,
-        *LENGTHS,
-        "train.patience",
-        "train.optimizer",
-        *(key for phrases in PHRASES.values() for key in phrases),
-    }
-    records = [runs.sources.records[run] for run in runs.frame["run"] if run in runs.sources.records]
-    # A default may belong to a strategy or an intervention that is not in use, and so mislead.
-    changed = {key for record in records for key in record.get("changed", ())}
-    chosen = {key: text for key, text in settings(runs).items() if key in changed or len(runs.levels(key)) > 1}
-    if others := [f"{key} = {text}" for key, text in chosen.items() if key not in said]:
-        yield f"Further settings were: {'; '.join(others)}."
+def _describe_seeds(settings: Settings) -> Iterator[str]:
+    pinned = [source for key, source in SOURCES.items() if key in settings]
+    free = [source for key, source in SOURCES.items() if key not in settings]
+    if "train.init_from" in settings:
+        free = [source for source in free if source != SOURCES["train.init_seed"]]
+    if free:
+        yield f"A run's seed fixed its {listed(free)}."
+    if pinned:
+        yield f"Seeds of their own fixed the {listed(pinned)}."
+
+
+# Training
+
+
+def _describe_recipe(settings: Settings) -> Iterator[str]:
+    if "train.init_from" in settings:
+        stores = list_values("train.init_from", settings["train.init_from"])
+        yield f"Training did not start from those weights, but from the model that the same seed had saved in {stores}."
+    worded = {key: values for key, values in settings.items() if key != "train.decay_floor" or any(values)}
+    for key in ("train.warmup", "train.clip", "train.batch_size"):
+        worded[key] = [_word_value(key, value) for value in settings.get(key, [])]
+    optimizer = listed([OPTIMIZERS.get(name, name) for name in settings.get("train.optimizer", ["adamw"])], "or")
+    yield from _join(f"Training used {optimizer} with", _fill(RECIPE, worded))
+
+
+def _word_value(key: str, value: Any) -> str:
+    """Word the settings of which some values mean something else than the others."""
+    if key == "train.batch_size":
+        return "the whole manifest in every update" if value == "all" else f"batches of {number(float(value))}"
+    if key == "train.clip":
+        return f"gradient clipping at {number(value)}" if value else "no gradient clipping"
+    if not value:
+        return "no warm-up"
+    return (
+        f"a warm-up over the first {100 * value:g}% of the updates" if value < 1 else f"{number(value)} warm-up updates"
+    )
+
+
+def _describe_length(runs: Runs, settings: Settings) -> Iterator[str]:
+    planned = ", or ".join(_fill(LENGTHS, settings))
+    if "train.patience" not in settings:
+        yield from _join("It lasted for", [planned] if planned else [])
+        return
+    patience = list_values("train.patience", settings["train.patience"])
+    watched = listed([runs.metric(name).label for name in settings.get("train.monitor", ["loss"])], "or")
+    yield f"It lasted for at most {planned}."
+    yield f"It stopped early after {patience} curve points without a better {watched} on the dev set."
+    made = runs.values("updates").dropna().tolist()
+    if made:
+        yield f"The finished runs made {_write_range(made)} updates."
+
+
+def _describe_further_settings(settings: Settings, said: set[str]) -> list[str]:
+    """List what has not been said, but for the defaults of options that are off."""
+    defaults = OFF | {key: default for key, (default, _) in CONDITIONAL.items() if not key.startswith("select.")}
+    phrases = [
+        f"{key} = {list_values(key, values, 'and')}"
+        for key, values in settings.items()
+        if key not in said | NO_PART_OF_THE_EXPERIMENT and values != [defaults.get(key)]
+    ]
+    return _join("Further settings were:", phrases, "; ")
+
+
+# Scoring
+
+
+def _describe_scored_weights(runs: Runs) -> Iterator[str]:
+    restored = flagged(runs.frame, "train.restore_best")
+    if restored.all():
+        yield "The weights scored were those of the dev curve's best point."
+    elif restored.any():
+        yield "The weights scored were those of the dev curve's best point, or the last."
+    else:
+        yield "A run's last weights were scored."
+    searches = tuning.find_searches(runs)
+    if searches:
+        rivals = replace(runs, frame=pd.concat(search.runs.frame for search in searches))
+        tried = [f"{key} among {list_values(key, rivals.levels(key), 'and')}" for key in searches[0].keys]
+        yield f"For each cell, the best mean {runs.metric(f'dev_{searches[0].metric}').label} chose {'; '.join(tried)}."
+
+
+def _define_metrics(runs: Runs) -> list[str]:
+    """Define the scores that these runs have, each as the kind of model that has it is scored."""
+    is_policy = runs.values("success").notna()
+    is_masked = runs.values("surprisal_subject").notna()
+    if "masked" in runs.metric("em").label and " or " not in runs.metric("em").label:
+        is_masked[:] = True
+    kinds = [(OF_OUTPUTS, ~is_policy & ~is_masked), (OF_MASKED_WORDS, is_masked), (OF_POLICIES, is_policy)]
+    kinds += [(OF_ANY_TASK, ~is_policy), (OF_MANIFESTS, ~is_policy)]
+    sentences = [
+        text
+        for definitions, which in kinds
+        for name, text in definitions.items()
+        if runs.values(name)[which].notna().any()
+    ]
+    if any(name.endswith("_beams") for name in runs.frame.columns):
+        sentences += _describe_beams(runs)
+    return sentences
+
+
+def _describe_beams(runs: Runs) -> list[str]:
+    sentences = []
+    for column in runs.frame.columns[runs.frame.columns.str.endswith("_beams")]:
+        widths = [width for width in runs.levels(column) if width > 1]
+        if widths:
+            name = column.removesuffix("_beams")
+            sentences.append(f"The set {name} was decoded by beam search, with {list_values(column, widths)} beams.")
+    return sentences
+
+
+def _describe_software(runs: Runs) -> Iterator[str]:
+    records = [runs.sources.records[run] for run in runs.frame["run"].tolist() if run in runs.sources.records]
     if records:
-        pinned = [source for key, source in SOURCES.items() if runs.levels(key)]
-        free = listed(source for source in SOURCES.values() if source not in pinned)
-        yield from [f"A run's seed fixed its {free}."] * bool(free)
-        yield from [f"Seeds of their own fixed the {listed(pinned)}."] * bool(pinned)
-        yield from _scored_weights(runs)
-        if _decoded(runs):
-            yield from (text for metric, text in DEFINITIONS.items() if not explain_missing(runs, metric))
-        versions = pd.DataFrame([record["versions"] for record in records]).reindex(columns=["cgjax", "jax"])
-        software = [f"{name} {listed(found.dropna().unique(), 'or')}" for name, found in versions.items()]
-        yield f"The runs used {listed(software)}, on {listed(sorted({record['devices'] for record in records}))}."
-    yield STATISTICS
-    yield from map(capital, notices.of_chapter(runs))
+        versions = {name: sorted({record["versions"][name] for record in records}) for name in ("cgjax", "jax")}
+        software = listed(f"{name} {listed(found, 'or')}" for name, found in versions.items())
+        yield f"The runs used {software}, on {listed(sorted({record['devices'] for record in records}))}."

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
 
+from cganalysis.results.columns import flagged
 from cganalysis.results.examples import is_sampled, is_stored
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import clipped, counted, listed
@@ -10,28 +11,46 @@ OVERLAPS = {
     "overlap_kept": "that are also evaluation examples, and were kept",
     "overlap_same_source": "that share only their source with an evaluation example, and were kept",
 }
+FAULTS_OF_A_SET = {
+    "_trained_on": "Runs trained on up to {count:,.0f} examples of {name}, so its scores are not held out.",
+    "_unknown_words": "Up to {count:,.0f} examples of {name} count as wrong, for a word that a model lacks.",
+}
+"""By the ending of the column that counts a further set's examples with that fault."""
 
 
-def standing(runs: Runs) -> list[str]:
-    """The reduced scale, changed settings and notes on the data, briefly enough to be stamped on a figure."""
-    scales = sorted({runs.grid.scale, *runs.frame["scale"]} - {FULL_SCALE, ""})
-    pairs = set(zip(runs.frame["dataset"], runs.frame["data_note"], strict=True))
-    notes = [f"{name}: {note.rstrip('.')}." for name, note in pairs if note]
-    found = [f"Reduced ({listed(scales)}) scale."] if scales else []
-    if overrides := ", ".join(runs.grid.overrides):
-        found.append(f"Launched with {clipped(overrides, 120)}.")
+def list_notices(runs: Runs) -> list[str]:
+    """Return all that there is to say about a chapter."""
+    notices = describe_standing(runs)
+    if runs.grid.scale not in (FULL_SCALE, ""):
+        notices[0] += " These are not results of the full grid, and they reproduce no published result."
+    reading = int(flagged(runs.frame, "reads_evaluation").sum())
+    if reading:
+        notices.append(
+            f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "
+            "their scores are not wholly held out."
+        )
+    return notices + describe_gaps(runs) + describe_sampling(runs) + _describe_few_seeds(runs)
+
+
+def describe_standing(runs: Runs) -> list[str]:
+    """Give the reduced scale, changed settings and notes on the data, briefly enough to be stamped on a figure."""
+    frame, notices = runs.frame, []
+    scales = sorted({runs.grid.scale, *frame["scale"].unique()} - {FULL_SCALE, ""})
+    if scales:
+        notices.append(f"Reduced ({listed(scales)}) scale.")
+    if runs.grid.overrides:
+        notices.append(f"Launched with {clipped(', '.join(runs.grid.overrides), 120)}.")
     if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
-        found.append(_not_held_out(runs))
-    for column in [name for name in runs.frame.columns if name.endswith("_trained_on") and runs.frame[name].any()]:
-        name, most = column.removesuffix("_trained_on"), runs.frame[column].max()
-        found.append(f"Runs trained on up to {most:,.0f} examples of {name}, so its scores are not held out.")
-    for column in [name for name in runs.frame.columns if name.endswith("_unknown_words") and runs.frame[name].any()]:
-        name, most = column.removesuffix("_unknown_words"), runs.frame[column].max()
-        found.append(f"Up to {most:,.0f} examples of {name} count as wrong, for a word that a model lacks.")
-    return found + sorted(notes)
+        notices.append(_describe_leak(runs))
+    for ending, text in FAULTS_OF_A_SET.items():
+        for column in frame.columns.tolist():
+            if column.endswith(ending) and frame[column].any():
+                notices.append(text.format(count=frame[column].max(), name=column.removesuffix(ending)))
+    notes = set(zip(frame["dataset"].tolist(), frame["data_note"].tolist(), strict=True))
+    return notices + sorted(f"{name}: {note.rstrip('.')}." for name, note in notes if note)
 
 
-def _not_held_out(runs: Runs) -> str:
+def _describe_leak(runs: Runs) -> str:
     """Say which sets have examples in the training pool. Older runs do not record which."""
     named = runs.frame.reindex(columns=["overlap_kept_of"])["overlap_kept_of"][runs.frame["overlap_kept"] > 0]
     sets = sorted({name for text in named.dropna() for name in str(text).split(", ")})
@@ -42,26 +61,31 @@ def _not_held_out(runs: Runs) -> str:
     )
 
 
-def overlap(runs: Runs) -> list[str]:
-    """For each data set whose training rows overlap its evaluation sets, how many do and what became of them."""
-    counts, found = runs.frame.reindex(columns=["dataset", *OVERLAPS]).dropna().drop_duplicates(), []
+def describe_overlap(runs: Runs) -> list[str]:
+    """For each data set whose training rows overlap its evaluation sets, say how many do and what became of them."""
+    counts = runs.frame.reindex(columns=["dataset", *OVERLAPS]).dropna().drop_duplicates()
+    notices = []
     for row in counts.to_dict("records"):
-        if parts := [f"{what}: {int(row[key]):,}" for key, what in OVERLAPS.items() if row[key]]:
-            found.append(f"Training rows of {row['dataset']} {'; '.join(parts)}.")
-    return found
+        parts = [f"{what}: {int(row[key]):,}" for key, what in OVERLAPS.items() if row[key]]
+        if parts:
+            notices.append(f"Training rows of {row['dataset']} {'; '.join(parts)}.")
+    return notices
 
 
-def gaps(runs: Runs) -> list[str]:
-    found, planned = [], runs.grid.planned
-    if failed := len(runs.frame) - len(runs.done):
-        found.append(f"{failed:,} of {counted(len(runs.frame), 'run')} failed, and no mean or figure counts them.")
-    if missing := len(planned & runs.sources.missing):
-        found.append(f"{missing:,} of the {counted(len(planned), 'run')} planned have no result yet.")
-    return found
+def describe_gaps(runs: Runs) -> list[str]:
+    """Count the runs that failed, and those that were planned and have no result."""
+    notices = []
+    failed = len(runs.frame) - len(runs.done)
+    if failed:
+        notices.append(f"{failed:,} of {counted(len(runs.frame), 'run')} failed, and no mean or figure counts them.")
+    missing = len(runs.grid.planned & runs.sources.missing)
+    if missing:
+        notices.append(f"{missing:,} of the {counted(len(runs.grid.planned), 'run')} planned have no result yet.")
+    return notices
 
 
-def sampling(runs: Runs) -> list[str]:
-    """Which intervals count the noise of scoring a sample of the evaluation set."""
+def describe_sampling(runs: Runs) -> list[str]:
+    """Say which intervals count the noise of scoring a sample of the evaluation set."""
     if not is_sampled(runs):
         return []
     if not is_stored(runs):
@@ -75,21 +99,9 @@ def sampling(runs: Runs) -> list[str]:
     ]
 
 
-def few_seeds(runs: Runs) -> list[str]:
-    counts = runs.done.groupby("cell").size()
+def _describe_few_seeds(runs: Runs) -> list[str]:
+    counts = runs.done["cell"].value_counts()
     few = counts[(counts > 1) & (counts < ENOUGH_SEEDS)]
     if few.empty:
         return []
     return [f"With {few.min()} seeds in a cell, intervals are rough and rare runs are missed. Run at least five."]
-
-
-def of_chapter(runs: Runs) -> list[str]:
-    found = standing(runs)
-    if runs.grid.scale not in (FULL_SCALE, ""):
-        found[0] += " These are not results of the full grid, and they reproduce no published result."
-    if reading := sum(str(flag).casefold() == "true" for flag in runs.frame.get("reads_evaluation", ())):
-        found.append(
-            f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "
-            "their scores are not wholly held out."
-        )
-    return found + gaps(runs) + sampling(runs) + few_seeds(runs)

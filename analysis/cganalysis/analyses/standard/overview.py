@@ -19,7 +19,7 @@ from cganalysis.stats import Maybe, NotEstimable
 MAX_UNFOLDED = 50
 
 
-def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
+def make_storyboards(sections: Sequence[Section]) -> Iterator[Section]:
     for scale in dict.fromkeys(section.runs.grid.scale for section in sections):
         panels: dict[str, tuple[Figure, Runs]] = {}
         for section in sections:
@@ -29,12 +29,13 @@ def storyboard(sections: Sequence[Section]) -> Iterator[Section]:
         if len(panels) > 1:
             name = "storyboard" if scale == FULL_SCALE else f"storyboard-{scale}"
             board = Board(name, f"The experiments in order. {DOTS}", {key: panels[key][0] for key in sorted(panels)})
-            yield Section(_across([runs for _, runs in panels.values()]), "Storyboard", blocks=[board])
+            yield Section(_join_chapters([runs for _, runs in panels.values()]), "Storyboard", blocks=[board])
 
 
-def published(declared: Sequence[tuple[Analysis, Runs]], sections: Sequence[Section]) -> Iterator[Section]:
+def compare_with_published(declared: Sequence[tuple[Analysis, Runs]], sections: Sequence[Section]) -> Iterator[Section]:
     """`declared` has each spec with the runs of its grid."""
-    if not (rows := [_row(spec, runs, entry, sections) for spec, runs in declared for entry in spec.published]):
+    rows = [_compare(spec, runs, entry, sections) for spec, runs in declared for entry in spec.published]
+    if not rows:
         return
     text = (
         "Ours are measured in these runs. The published values are copied from their sources, whose training may "
@@ -44,12 +45,12 @@ def published(declared: Sequence[tuple[Analysis, Runs]], sections: Sequence[Sect
     if any(row["scale"] != FULL_SCALE for row in rows):
         caption += " A row at a reduced scale, or with changed settings, is no reproduction."
     table = Table("published", caption, rows, folded=len(rows) > MAX_UNFOLDED)
-    quoting = _across([runs for spec, runs in declared if spec.published])
+    quoting = _join_chapters([runs for spec, runs in declared if spec.published])
     yield Section(quoting, "Against the published numbers", blocks=[text, table])
 
 
-def _across(subsets: Sequence[Runs]) -> Runs:
-    """The runs of several chapters, under all of their notices."""
+def _join_chapters(subsets: Sequence[Runs]) -> Runs:
+    """Return the runs of several chapters, under all of their notices."""
     overrides = list(dict.fromkeys(override for runs in subsets for override in runs.grid.overrides))
     grid = GridReport(overrides=overrides, planned=frozenset().union(*(runs.grid.planned for runs in subsets)))
     return replace(
@@ -57,20 +58,20 @@ def _across(subsets: Sequence[Runs]) -> Runs:
     )
 
 
-def _row(spec: Analysis, runs: Runs, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
-    ours = _ours(spec, runs.select(spec.where).select(entry.cells), entry, sections)
+def _compare(spec: Analysis, runs: Runs, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
+    ours = _find_ours(spec, runs.select(spec.where).select(entry.cells), entry, sections)
     unit = ours or Value(0, percent=not entry.statistic and runs.metric(spec.resolve(entry.metric)).is_share)
     return {
         "grid": runs.grid.name,
-        "quantity": entry.label or _label(spec, runs, entry),
+        "quantity": entry.label or _name_quantity(spec, runs, entry),
         "ours": ours,
         "published": quoted(entry.value, percent=unit.percent, signed=unit.signed),
-        "scale": runs.grid.scale + ", changed" * bool(runs.grid.overrides),
+        "scale": f"{runs.grid.scale}, changed" if runs.grid.overrides else runs.grid.scale,
         "source": entry.source or spec.source,
     }
 
 
-def _ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
+def _find_ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
     metric = spec.resolve(entry.metric)
     if chosen.frame.empty:
         return NotEstimable("no such cell has been run at this scale")
@@ -85,9 +86,12 @@ def _ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequence[Sec
     return found[0] if found else NotEstimable("its analysis gives no such statistic for these runs")
 
 
-def _label(spec: Analysis, runs: Runs, entry: Published) -> str:
-    names, metric = getattr(spec, "labels", {}), runs.metric(spec.resolve(entry.metric))
-    cells = describe([*map(column_of, entry.cells)], [names.get(first, first) for first, *_ in entry.cells.values()])
+def _name_quantity(spec: Analysis, runs: Runs, entry: Published) -> str:
+    names = getattr(spec, "labels", {})
+    metric = runs.metric(spec.resolve(entry.metric))
+    levels = [names.get(values[0], values[0]) for values in entry.cells.values()]
+    cells = describe([column_of(name) for name in entry.cells], levels)
     what = next((label for label, shown in spec.labelled(runs.metric).items() if shown == metric), metric.label)
     statistic = entry.statistic.replace("eta_sq", "partial eta squared of")
-    return ", ".join(filter(None, [statistic, what if entry.metric or not statistic else "", cells]))
+    parts = [statistic, cells] if statistic and not entry.metric else [statistic, what, cells]
+    return ", ".join(part for part in parts if part)

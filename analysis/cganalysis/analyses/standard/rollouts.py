@@ -16,22 +16,26 @@ KEY = (
 
 def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     for chapter in chapters:
-        runs = chapter.only(
-            chapter.values("success").notna() & chapter.done["run"].isin(chapter.sources.records.keys())
-        )
-        if figures := list(_figures(runs)) if len(runs.frame) else []:
+        is_policy = chapter.values("success").notna()
+        if not is_policy.any():
+            continue
+        runs = chapter.only(is_policy & chapter.done["run"].isin(chapter.sources.records.keys()))
+        figures = list(_draw(runs)) if len(runs.frame) else []
+        if figures:
             yield Section(runs, "Rollouts", blocks=[KEY, *figures])
             if runs.crowded:
                 return
 
 
-def _figures(runs: Runs) -> Iterator[Figure]:
-    """Of two cells that differ in nothing but N_unique."""
+def _draw(runs: Runs) -> Iterator[Figure]:
+    """Draw two cells that differ in nothing but N_unique."""
     panel = max(split_panels(runs), key=lambda panel: len(panel.levels("n_unique")))
     cells = sorted(split_cells(panel), key=lambda cell: cell.done["n_unique"].iloc[0])
-    for name, cell in {"fewest": cells[0], **({"most": cells[-1]} if cells[1:] else {})}.items():
+    shown = {"fewest": cells[0], "most": cells[-1]} if len(cells) > 1 else {"fewest": cells[0]}
+    for name, cell in shown.items():
         run = cell.done.iloc[0]
-        if episodes := runs.sources.store_of[run["run"]].rollouts(run["run"]):
-            which = ", ".join(filter(None, [f"Seed {run['seed']}", panel.title, cell.title]))
+        episodes = runs.sources.store_of[run["run"]].rollouts(run["run"])
+        if episodes:
+            which = ", ".join(part for part in (f"Seed {run['seed']}", panel.title, cell.title) if part)
             caption = f"{which}. It succeeds on {run['success']:.1%} of unseen contexts."
             yield Figure(f"rollouts-{name}", caption, Episodes(episodes))

@@ -3,20 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.plots import DotPlot, dots
+from cganalysis.analyses.plots import NO_AXIS_TITLE, NO_LEGEND_TITLE, DotPlot, dots
 from cganalysis.analyses.values import Value, score
 from cganalysis.results.grouping import group_by, split_cells
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, describe, heading, level_text, listed
 from cganalysis.store.layout import cell_of
+from cganalysis.store.metrics import Metric
 from cganalysis.store.tuning import compared_runs, ranking, searches_of
 
-MAX_DRAWN, MAX_NAMED, MAX_UNFOLDED = 12, 4, 30
+MAX_DRAWN = 12
+MAX_NAMED = 4
+MAX_UNFOLDED = 30
 
 
 class Search(NamedTuple):
@@ -31,87 +34,105 @@ class Search(NamedTuple):
     @property
     def edges(self) -> list[str]:
         """Where the best value of a number is the least or the greatest that was tried, unless that is 0."""
-        found = []
-        for key in self.keys if len(self.ranked) > 1 else ():
-            best, values = self.ranked[key].iloc[0], self.ranked[key]
-            if pd.api.types.is_numeric_dtype(values) and values.dtype != bool and best in (values.min(), values.max()):
+        if len(self.ranked) < 2:
+            return []
+        edges = []
+        for key in self.keys:
+            values = self.ranked[key]
+            best = values.iloc[0]
+            is_number = pd.api.types.is_numeric_dtype(values) and values.dtype != bool
+            if is_number and best != 0 and best in (values.min(), values.max()):
                 end = "largest" if best == values.max() else "smallest"
-                found += [f"{heading(key)} {level_text(key, best)} is the {end} tried"] * bool(best)
-        return found
+                edges.append(f"{heading(key)} {level_text(key, best)} is the {end} tried")
+        return edges
 
 
-def searches(runs: Runs) -> list[Search]:
+def find_searches(runs: Runs) -> list[Search]:
     """Return the search that each of these cells won."""
-    loaded, launches, found = runs.sources.frame, runs.sources.launches, []
-    planned, by_cell = set(map(cell_of, runs.grid.planned)), defaultdict(list)
+    loaded, launches = runs.sources.frame, runs.sources.launches
+    by_cell = defaultdict(list)
     for search in searches_of(launches) + [each for launch in launches for each in searches_of([launch])]:
-        for identity in search["cells"]:
-            by_cell[identity].append(search)
-    for cell in split_cells(runs) if by_cell and len(runs.frame) else ():
-        identity = cell.frame["cell"].iloc[0]
+        for cell_id in search["cells"]:
+            by_cell[cell_id].append(search)
+    if by_cell.keys().isdisjoint(runs.frame["cell"].tolist()):
+        return []
+    planned = {cell_of(run) for run in runs.grid.planned}
+    won = []
+    for cell in split_cells(runs):
+        cell_id = cell.frame["cell"].iloc[0]
         # The chapter's own search comes first, and then the widest.
-        for search in sorted(by_cell[identity], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
-            if identity in (ranked := ranking(search, loaded)).index[:1]:
+        for search in sorted(by_cell[cell_id], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
+            ranked = ranking(search, loaded)
+            if cell_id in ranked.index[:1]:
                 rows = compared_runs(search, loaded)
                 ranked = ranked.join(rows.groupby("cell")[search["keys"]].first())
-                found.append(Search(cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked))
+                won.append(Search(cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked))
                 break
-    return found
+    return won
 
 
-def at_an_edge(found: Sequence[Search]) -> str:
-    """The warning that a wider range might do better. It is empty if no search calls for it."""
-    cells: dict[str, list[str]] = {}
-    for each in found:
-        if each.edges:
-            cells.setdefault(" and ".join(each.edges), []).extend([f"“{each.title}”"] * bool(each.title))
-    edges = [f"{edge} for {_some(titles)}" if titles else edge for edge, titles in cells.items()]
-    rest = [f"and {len(edges) - MAX_NAMED} more such"] * (len(edges) > MAX_NAMED)
-    warning = f"The best value is at the edge of its range: {'; '.join(edges[:MAX_NAMED] + rest)}."
-    return f"{warning} A value beyond it may do better, so widen the range." * bool(edges)
+def warn_of_edges(searches: Sequence[Search]) -> str:
+    """Return the warning that a wider range might do better. It is empty if no search calls for it."""
+    titles_by_edge = defaultdict(list)
+    for search in searches:
+        if search.edges:
+            titles_by_edge[" and ".join(search.edges)].append(search.title)
+    if not titles_by_edge:
+        return ""
+    edges = [edge + _name_cells(titles) for edge, titles in titles_by_edge.items()]
+    if len(edges) > MAX_NAMED:
+        edges[MAX_NAMED:] = [f"and {len(edges) - MAX_NAMED} more such"]
+    return (
+        f"The best value is at the edge of its range: {'; '.join(edges)}. A value beyond it may do better, so widen "
+        "the range."
+    )
 
 
-def _some(titles: list[str]) -> str:
-    return listed(titles) if len(titles) <= MAX_NAMED else counted(len(titles), "cell")
+def _name_cells(titles: list[str]) -> str:
+    quoted = [f"“{title}”" for title in titles if title]
+    if not quoted:
+        return ""
+    return f" for {listed(quoted) if len(quoted) <= MAX_NAMED else counted(len(quoted), 'cell')}"
 
 
 def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
     for runs in chapters:
-        if found := searches(runs):
-            yield _section(runs, found)
+        searches = find_searches(runs)
+        if searches:
+            yield _write_section(runs, searches)
 
 
-def _section(runs: Runs, found: list[Search]) -> Section:
-    keys = list(dict.fromkeys(key for each in found for key in each.keys))
-    metric = runs.metric(f"dev_{found[0].metric}")
+def _write_section(runs: Runs, searches: list[Search]) -> Section:
+    keys = list(dict.fromkeys(key for search in searches for key in search.keys))
+    metric = runs.metric(f"dev_{searches[0].metric}")
     finding = (
-        f"In {counted(len(found), 'cell')}, {listed(keys)} was tuned by {metric.label}, and every other section uses "
-        f"the best value's runs. {at_an_edge(found)}"
+        f"In {counted(len(searches), 'cell')}, {listed(keys)} was tuned by {metric.label}, and every other section "
+        f"uses the best value's runs. {warn_of_edges(searches)}"
     )
-    rows = [
-        {"cell": each.title or "all"}
-        | {heading(key): level_text(key, row[key]) for key in each.keys}
-        | {metric.label: _known(row["score"], metric.is_share), "dev loss": _known(row["loss"], False)}
-        | {"runs": row["runs"], "failed runs": row["failed"]}
-        | {"chosen": "yes" if cell == each.ranked.index[0] else ""}
-        for each in found
-        for cell, row in each.ranked.sort_values(each.keys).to_dict("index").items()
-    ]
+    blocks: list[Block] = [_draw(searches, keys, metric)] if len(searches) <= MAX_DRAWN else []
+    rows = [row for search in searches for row in _list_values_tried(search, metric)]
     caption = "Means over seeds on the dev set. A value that fails less often wins, and the dev loss settles a tie."
-    blocks: list[Block] = [Table("tuning", caption, rows, folded=len(rows) > MAX_UNFOLDED)]
-    if len(found) <= MAX_DRAWN:
-        frames = [
-            dots(cell, metric, mean=score(cell.values(metric.name).mean(), metric)).assign(
-                **{" ": describe(each.keys, key) if len(keys) > 1 else level_text(keys[0], key[0]), "  ": each.title}
-            )
-            for each in found
-            for key, cell in group_by(each.runs, each.keys)
-        ]
-        frame = pd.concat(frames).rename(columns={" ": (x := keys[0] if len(keys) == 1 else " ")})
-        caption = f"{capital(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."
-        blocks.insert(0, Figure("tuning", caption, DotPlot(frame, x, metric, "  " * (len(found) > 1))))
+    blocks.append(Table("tuning", caption, rows, folded=len(rows) > MAX_UNFOLDED))
     return Section(runs, "Tuning", [finding.strip()], blocks)
 
 
-def _known(number: float, is_share: bool) -> Value | None:
-    return None if pd.isna(number) else Value(number, percent=is_share)
+def _list_values_tried(search: Search, metric: Metric) -> Iterator[dict[str, Any]]:
+    for cell_id, tried in search.ranked.sort_values(search.keys).to_dict("index").items():
+        row: dict[str, Any] = {"cell": search.title or "all"}
+        row |= {heading(key): level_text(key, tried[key]) for key in search.keys}
+        row[metric.label] = None if pd.isna(tried["score"]) else Value(tried["score"], percent=metric.is_share)
+        row["dev loss"] = None if pd.isna(tried["loss"]) else Value(tried["loss"])
+        row |= {"runs": tried["runs"], "failed runs": tried["failed"]}
+        yield row | {"chosen": "yes" if cell_id == search.ranked.index[0] else ""}
+
+
+def _draw(searches: list[Search], keys: list[str], metric: Metric) -> Figure:
+    x = keys[0] if len(keys) == 1 else NO_AXIS_TITLE
+    frames = []
+    for search in searches:
+        for levels, cell in group_by(search.runs, search.keys):
+            tried = level_text(x, levels[0]) if len(keys) == 1 else describe(search.keys, levels)
+            mean = score(cell.values(metric.name).mean(), metric)
+            frames.append(dots(cell, metric, mean=mean).assign(**{x: tried, NO_LEGEND_TITLE: search.title}))
+    caption = f"{capital(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."
+    return Figure("tuning", caption, DotPlot(pd.concat(frames), x, metric, NO_LEGEND_TITLE))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
+from cganalysis.render.drawer import Drawer
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
 from cganalysis.results.wording import listed, natural_order
@@ -19,6 +20,7 @@ from cganalysis.store import layout
 from cganalysis.store.reader import LEADING, Store
 
 OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
+NO_FINGERPRINT = "-"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
 
 
@@ -35,20 +37,22 @@ def write_report(
     tables/, and for a store results.csv and groups.csv. If none of a store's runs or grids has changed since the report
     there, only results.csv is written again.
     """
+    folder = layout.locate(out)
     if not isinstance(store, Store):
         results = store if isinstance(store, Results) else load_results(store, replicates=replicates, wide=wide)
-        folder = layout.locate(out)
-        with _writing(folder, "RESULTS"):
-            _write(results, "results", folder, "-", {})
+        with _explaining_failure(folder, "RESULTS"), Drawer(len(results.frame)) as drawer:
+            _write_files(results, "results", folder, NO_FINGERPRINT, {}, drawer)
         return folder / layout.REPORT
-    folder, fingerprint = layout.locate(out), _fingerprint(store)
-    with _writing(folder, str(store.folder)):
-        earlier, *files = _stamp(folder)
-        table = {layout.RESULTS: runs_to_csv(store.results()).encode(errors="replace")}
-        if (folder / layout.MARKER).exists():  # First, so that a failure of the report does not cost the table.
-            layout.write_file(folder / layout.RESULTS, table.pop(layout.RESULTS))
-        if earlier != fingerprint or not all((folder / name).exists() for name in (*files, *table)):
-            _write(load_results(store), store.folder.name, folder, fingerprint, table)
+    fingerprint = _make_fingerprint(store)
+    with _explaining_failure(folder, str(store.folder)):
+        earlier = _read_stamp(folder)
+        is_current = earlier.fingerprint == fingerprint and all((folder / name).exists() for name in earlier.files)
+        with Drawer(0 if is_current else len(store.records)) as drawer:
+            table = {layout.RESULTS: runs_to_csv(store.results()).encode(errors="replace")}
+            if (folder / layout.MARKER).exists():  # First, so that a failure of the report does not cost the table.
+                layout.write_file(folder / layout.RESULTS, table.pop(layout.RESULTS))
+            if not (is_current and (folder / layout.RESULTS).exists()):
+                _write_files(load_results(store), store.folder.name, folder, fingerprint, table, drawer)
     return folder / layout.REPORT
 
 
@@ -64,7 +68,8 @@ def show(
     from cganalysis.render.page import Page
 
     loaded = results if isinstance(results, Results) else load_results(results, replicates=replicates, wide=wide)
-    return Shown(Page(Report(loaded, "results"), details=details).fragment())
+    with Drawer(len(loaded.frame)) as drawer:
+        return Shown(Page(Report(loaded, "results"), drawer, details=details).write_fragment())
 
 
 class Shown(NamedTuple):
@@ -77,43 +82,61 @@ class Shown(NamedTuple):
         return self.html
 
 
+class Stamp(NamedTuple):
+    """What a report's page says of itself."""
+
+    fingerprint: str
+    files: list[str]
+    """Those that were written with it."""
+
+
 def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
     """Write the report on the results from `paths`. With a file among them, write no results.csv: it may be that."""
-    stores, places = results.sources.stores, [layout.locate(path) for path in paths]
-    only_stores = len(stores) == len(set(map(str, places)))
-    beside = places[0].resolve() if not only_stores and places[0].is_dir() else places[0]
-    folder = layout.locate(out or (paths[0] if only_stores else beside.with_name(f"{beside.stem}-report")))
-    alone = only_stores and len(stores) == 1
-    with _writing(folder, " ".join(paths)):
-        table = {}
+    stores = results.sources.stores
+    places = [layout.locate(path) for path in paths]
+    only_stores = len(stores) == len({str(place) for place in places})
+    if out or only_stores:
+        folder = layout.locate(out or paths[0])
+    else:
+        beside = places[0].resolve() if places[0].is_dir() else places[0]
+        folder = beside.with_name(f"{beside.stem}-report")
+    with _explaining_failure(folder, " ".join(paths)), Drawer(len(results.frame)) as drawer:
+        table, fingerprint = {}, NO_FINGERPRINT
         if only_stores:
             runs = pd.concat(store.results() for store in stores).drop_duplicates("run")
             table[layout.RESULTS] = runs_to_csv(runs).encode(errors="replace")
+            if len(stores) == 1:
+                fingerprint = _make_fingerprint(stores[0])
         name = listed(place.name or str(place) for place in places)
-        _write(results, name, folder, _fingerprint(stores[0]) if alone else "-", table)
+        _write_files(results, name, folder, fingerprint, table, drawer)
     return folder / layout.REPORT
 
 
-def _write(results: Results, name: str, folder: Path, fingerprint: str, table: Mapping[str, bytes]) -> None:
+def _write_files(
+    results: Results, name: str, folder: Path, fingerprint: str, table: Mapping[str, bytes], drawer: Drawer
+) -> None:
     from cganalysis.analyses.assembly import Report
     from cganalysis.render.page import Page
 
-    page, sources = Page(Report(results, name)), results.sources
-    beside = page.files | (
-        {layout.GROUPS: runs_to_csv(_in_label_order(sources.groups)).encode()} if sources.stores else {}
-    )
-    files, earlier = {**table, **beside}, _stamp(folder)[1:]
+    page = Page(Report(results, name), drawer)
+    explorer_data = page.gather_explorer()
+    beside = {}
+    if results.sources.stores:
+        beside[layout.GROUPS] = runs_to_csv(_sort_labels(results.sources.groups)).encode()
+    beside |= page.collect_files()
+    files, earlier = {**table, **beside}, _read_stamp(folder).files
     _refuse_foreign_files(folder, files, earlier)
     for place, content in files.items():
         layout.write_file(folder / place, content)
     # The page goes last, as it vouches for the other files.
-    layout.write_file(folder / layout.REPORT, page.html(" ".join([fingerprint, *beside])).encode(errors="replace"))
+    html = page.write_html(" ".join([fingerprint, *beside]), explorer_data)
+    layout.write_file(folder / layout.REPORT, html.encode(errors="replace"))
     for place in earlier:
         if place not in beside and re.fullmatch(OWN_FILE, place):
             (folder / place).unlink(missing_ok=True)
 
 
-def _in_label_order(groups: pd.DataFrame) -> pd.DataFrame:
+def _sort_labels(groups: pd.DataFrame) -> pd.DataFrame:
     """Sort each grouping's labels as the page does, and leave the runs, sets and groupings in their order."""
     ranks = {label: rank for rank, label in enumerate(sorted(groups["label"].unique(), key=natural_order))}
     blocks = groups.groupby(["run", "set", "grouping"], sort=False).ngroup()
@@ -129,19 +152,20 @@ def _refuse_foreign_files(folder: Path, files: Mapping[str, bytes], earlier: Seq
     if layout.GROUPS in own and table.exists() and table.read_bytes().startswith(",".join(LEADING).encode()):
         own.add(layout.RESULTS)  # It is written whenever groups.csv is.
     for place in (*files, layout.REPORT):
-        if place not in own and (path := folder / place).exists() and path.read_bytes() != files.get(place):
+        path = folder / place
+        if place not in own and path.exists() and path.read_bytes() != files.get(place):
             raise InputError(f"The report would write over {path}, which no report wrote. Name another --out folder.")
 
 
-def _stamp(folder: Path) -> list[str]:
-    """The fingerprint of the folder's report, and then the files that were written with it."""
+def _read_stamp(folder: Path) -> Stamp:
     page = folder / layout.REPORT
     found = STAMP.search(page.read_bytes()) if page.exists() else None
-    return found[1].decode(errors="replace").split(" ") if found else [""]
+    fingerprint, *files = found[1].decode(errors="replace").split(" ") if found else [""]
+    return Stamp(fingerprint, files)
 
 
-def _fingerprint(store: Store) -> str:
-    """A hash of the runs, the grids and this package's code."""
+def _make_fingerprint(store: Store) -> str:
+    """Return a hash of the runs, the grids and this package's code."""
     digest = hashlib.sha256(json.dumps([store.records, store.launches, sorted(store.superseded)]).encode())
     package = Path(__file__).parents[2]
     for path in sorted([*package.rglob("*.py"), *package.glob("render/templates/*")]):
@@ -150,7 +174,7 @@ def _fingerprint(store: Store) -> str:
 
 
 @contextmanager
-def _writing(folder: Path, source: str) -> Iterator[None]:
+def _explaining_failure(folder: Path, source: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -35,7 +35,7 @@ def load(
 ) -> tuple[Runs, Metric]:
     """Return the runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
     runs = apply_filters(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), filters)
-    return checks.scored(runs.noting(*notices.sampling(runs)), metric or find_main_metric(runs, usual))
+    return checks.scored(runs.noting(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual))
 
 
 def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:

@@ -1,133 +1,185 @@
-// The scores of every run, by the metric, category and cells that the reader chooses. explorer.py makes the data.
-// A user's text reaches the page only as text nodes, and reaches Plotly only through `plain`.
-const byId = id => document.getElementById(id);
-const scores = JSON.parse(byId("scores").textContent);
+// Explore: the scores of every run, by the metric, category and cells that the reader chooses. explorer.py makes the data.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#8c564b"];
+const SYMBOLS = ["circle", "square", "triangle-up", "cross"];
 const MAX_IN_LEGEND = 12;
+const HINT = "Point at a dot or tap it to see its run. On the plot, the arrow keys go from run to run.";
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+// The dots that are drawn, from left to right, and the index of the one that the readout names.
+let dots = [];
+let currentDot = -1;
 
-const plain = text => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const chosen = id => Number(byId(id).value);
-const chosenText = id => byId(id).selectedOptions[0]?.textContent;
-const chapter = () => scores.chapters[chosen("chapter")];
-const metric = () => chapter().metrics[chosen("metric")];
-const category = () => (chosen("category") ? chosenText("category") : null);
+const escapeMarkup = text => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const mean = values => values.reduce((sum, value) => sum + value, 0) / values.length;
-const shown = value => (!isFinite(value) ? "\u2013" : metric().scale > 1 ? value.toFixed(1) : String(Number(value.toPrecision(4))));
 
-function sd(values) {
+function standardDeviation(values) {
   const centre = mean(values);
   return Math.sqrt(values.reduce((sum, value) => sum + (value - centre) ** 2, 0) / (values.length - 1));
 }
 
-// Fills a menu, keeping its choice if that is still there. A menu with nothing to choose is hidden.
-function offer(id, texts, usual = 0) {
-  const kept = texts.indexOf(chosenText(id));
-  byId(id).replaceChildren(...texts.map((text, value) => element("option", { value }, text)));
-  byId(id).value = kept < 0 ? usual : kept;
-  byId(id).parentNode.hidden = texts.length < 2;
+function formatScore(value, metric) {
+  if (!isFinite(value)) return "\u2013";
+  return metric.scale > 1 ? value.toFixed(1) : String(Number(value.toPrecision(4)));
 }
 
-function filteredCells() {
-  const boxes = [...byId("filters").children].map(set => [...set.querySelectorAll("input")]);
-  const passes = (level, factor) => boxes[factor][chapter().factors[factor].levels.indexOf(level)].checked;
-  return chapter().cells.filter(cell => cell.levels.every(passes));
+const tickKey = (factor, level) => `${factor}=${level}`;
+
+// The boxes are made once for a chapter, so that one keeps the focus when it is ticked.
+function drawFilters(chapter) {
+  if (byId("filters").chapter === chapter) return;
+  byId("filters").chapter = chapter;
+  const makeBox = (factor, level) => {
+    const key = tickKey(factor, level);
+    const box = element("input", { type: "checkbox", autocomplete: "off", checked: !state.unticked.includes(key) });
+    box.onchange = () => {
+      const others = state.unticked.filter(other => other !== key);
+      choose(explorer, { unticked: box.checked ? others : [...others, key] });
+    };
+    return element("label", {}, box, ` ${level}`);
+  };
+  const makeFilter = ({ name, levels }, factor) =>
+    element("fieldset", {}, element("legend", {}, name), ...levels.map(level => makeBox(factor, level)));
+  byId("filters").replaceChildren(...chapter.factors.map(makeFilter));
 }
 
-// A cell's runs that have the chosen score, in the unit that is shown.
-function points(cell) {
-  const groups = scores.categories[metric().grouped];
-  const valueOf = (run, at) => (chosen("category") ? groups.runs[run]?.[chosen("category") - 1] : cell.values[chosen("metric")][at]);
-  return cell.runs
-    .map((run, at) => ({ run, seed: cell.seeds[at], value: valueOf(run, at) }))
-    .filter(point => point.value != null)
-    .map(point => ({ ...point, value: metric().scale * point.value }));
+// Returns the ticked cells that have the score, each with its runs' values in the unit that is shown.
+function readCells(chapter, metric, readValue) {
+  const ticked = chapter.cells.filter(cell => cell.levels.every((level, factor) => !state.unticked.includes(tickKey(factor, level))));
+  const cells = ticked.map(cell => {
+    const points = cell.runs
+      .map((run, at) => ({ run, seed: cell.seeds[at], value: readValue(cell, at) }))
+      .filter(point => point.value != null)
+      .map(point => ({ ...point, value: metric.scale * point.value }));
+    const values = points.map(point => point.value);
+    return { ...cell, points, mean: mean(values), sd: standardDeviation(values) };
+  });
+  return cells.filter(cell => cell.points.length);
 }
 
-function drawPlot(cells, label) {
-  const axis = chosen("x"), factor = chapter().factors[axis];
+function drawPlot(chapter, cells, axis, metric, label) {
+  const factor = chapter.factors[axis];
   const levelOf = cell => cell.levels[axis] ?? "";
   const levels = (factor?.levels ?? [""]).filter(level => cells.some(cell => levelOf(cell) === level));
-  const others = cell => chapter().factors.flatMap((other, at) => (at === axis ? [] : `${other.name} ${cell.levels[at]}`));
-  const series = new Map();
-  for (const cell of cells) {
-    const name = others(cell).join(", ");
-    series.set(name, [...(series.get(name) ?? []), cell]);
-  }
-  const width = 0.6 / series.size, traces = [];
-  [...series].forEach(([name, own], index) => {
-    const color = COLOURS[index % COLOURS.length];
-    const place = cell => levels.indexOf(levelOf(cell)) + width * (index - (series.size - 1) / 2);
-    const usual = { mode: "markers", hoverinfo: "text", legendgroup: index, name: plain(name) };
-    const dots = own.flatMap(cell => cell.points.map((point, at) => ({
-      x: place(cell) + 0.6 * width * ((at + 0.5) / cell.points.length - 0.5),
-      y: point.value,
-      text: [cell.title, `seed ${point.seed}: ${shown(point.value)}`, point.run].map(plain).join("<br>"),
-    })));
-    const means = own.map(cell => ({ x: place(cell), y: cell.mean }));
-    const columns = rows => ({ x: rows.map(row => row.x), y: rows.map(row => row.y), text: rows.map(row => row.text) });
-    traces.push({ ...usual, ...columns(means), hoverinfo: "skip", showlegend: false, marker: { color, size: 15, symbol: "diamond-open", line: { width: 2.5 } } });
-    traces.push({ ...usual, ...columns(dots), marker: { color, size: 7, opacity: 0.65 } });
+  const seriesOf = cell => chapter.factors.flatMap((other, at) => (at === axis ? [] : `${other.name} ${cell.levels[at]}`)).join(", ");
+  // A series takes its look from its place among all of the chapter's, whichever are ticked.
+  const allSeries = [...new Set(chapter.cells.map(seriesOf))];
+  const series = allSeries.filter(name => cells.some(cell => seriesOf(cell) === name));
+  const width = 0.6 / series.length;
+  const traces = [];
+  dots = [];
+  series.forEach((name, index) => {
+    const own = cells.filter(cell => seriesOf(cell) === name);
+    const look = allSeries.indexOf(name);
+    const color = COLOURS[look % COLOURS.length];
+    const symbol = SYMBOLS[Math.floor(look / COLOURS.length) % SYMBOLS.length];
+    const placeOf = cell => levels.indexOf(levelOf(cell)) + width * (index - (series.length - 1) / 2);
+    const ownDots = own.flatMap(cell =>
+      cell.points.map((point, at) => ({
+        x: placeOf(cell) + 0.6 * width * ((at + 0.5) / cell.points.length - 0.5),
+        y: point.value,
+        lines: [cell.title, `seed ${point.seed}: ${formatScore(point.value, metric)}`, point.run],
+      })),
+    );
+    traces.push({
+      mode: "markers",
+      x: own.map(placeOf),
+      y: own.map(cell => cell.mean),
+      hoverinfo: "skip",
+      showlegend: false,
+      marker: { color, size: 15, symbol: "diamond-open", line: { width: 2.5 } },
+    });
+    dots.push(...ownDots.map((dot, pointNumber) => ({ ...dot, curveNumber: traces.length, pointNumber })));
+    traces.push({
+      mode: "markers",
+      name: escapeMarkup(name),
+      x: ownDots.map(dot => dot.x),
+      y: ownDots.map(dot => dot.y),
+      text: ownDots.map(dot => dot.lines.map(escapeMarkup).join("<br>")),
+      hoverinfo: "text",
+      marker: { color, symbol, size: 7, opacity: 0.65 },
+    });
   });
-  const ticks = { tickvals: levels.map((_, at) => at), ticktext: levels.map(plain), range: [-0.5, levels.length - 0.5] };
-  Plotly.react("plot", traces, {
+  dots.sort((a, b) => a.x - b.x);
+  const layout = {
     font: { family: "system-ui, sans-serif", size: 13 },
     margin: { t: 10, r: 10, b: 10, l: 10 },
     hovermode: "closest",
     dragmode: false,
-    showlegend: series.size > 1 && series.size <= MAX_IN_LEGEND,
-    legend: { orientation: "h", y: 1, yanchor: "bottom" },
-    xaxis: { title: { text: plain(factor?.name ?? "") }, ...ticks, automargin: true, showgrid: false, zeroline: false },
-    yaxis: { title: { text: plain(label) }, automargin: true },
-  }, { responsive: true, displayModeBar: false });
+    showlegend: allSeries.length > 1 && series.length <= MAX_IN_LEGEND,
+    legend: { orientation: "h", y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+    xaxis: {
+      title: { text: escapeMarkup(factor?.name ?? "") },
+      tickvals: levels.map((_, at) => at),
+      ticktext: levels.map(escapeMarkup),
+      range: [-0.5, levels.length - 0.5],
+      fixedrange: true,
+      automargin: true,
+      showgrid: false,
+      zeroline: false,
+    },
+    yaxis: { title: { text: escapeMarkup(label) }, fixedrange: true, automargin: true },
+  };
+  Plotly.react("plot", traces, layout, { responsive: true, displayModeBar: false, doubleClick: false });
+  currentDot = -1;
+  byId("readout").textContent = HINT;
 }
 
-function drawTable(cells, label) {
-  const row = (tag, first, ...numbers) =>
-    element("tr", {}, element(tag, { className: "long" }, first), ...numbers.map(text => element(tag, { className: "n" }, text)));
-  const rows = cells.map(cell => row("td", cell.title, cell.points.length, shown(cell.mean), shown(cell.sd)));
-  const table = element("table", {}, element("thead", {}, row("th", "cell", "seeds", label, "SD")), element("tbody", {}, ...rows));
-  sortable(table);
+function showDot(index) {
+  if (!dots[index]) return;
+  currentDot = index;
+  const { lines, curveNumber, pointNumber } = dots[index];
+  byId("readout").textContent = `${lines[0]}, ${lines[1]} (run ${lines[2]})`;
+  Plotly.Fx.hover("plot", [{ curveNumber, pointNumber }]);
+}
+
+function drawTable(cells, metric, label) {
+  const makeRow = (tag, [name, count, centre, sd, seeds]) => {
+    const numbers = [count, centre, sd].map(text => element(tag, { className: "n" }, text));
+    return element("tr", {}, element(tag, { className: "long" }, name), ...numbers, element(tag, { className: "long" }, seeds));
+  };
+  const rows = cells.map(cell => {
+    const seeds = cell.points.map(point => `${point.seed}:\u00a0${formatScore(point.value, metric)}`).join(", ");
+    return makeRow("td", [cell.title, cell.points.length, formatScore(cell.mean, metric), formatScore(cell.sd, metric), seeds]);
+  });
+  const header = makeRow("th", ["cell", "seeds", label, "SD", "each seed"]);
+  const table = element("table", {}, element("thead", {}, header), element("tbody", {}, ...rows));
+  makeSortable(table);
   byId("cells").replaceChildren(table);
 }
 
-function draw() {
-  const cells = filteredCells().map(cell => {
-    const own = points(cell), values = own.map(point => point.value);
-    return { ...cell, points: own, mean: mean(values), sd: sd(values) };
-  }).filter(cell => cell.points.length);
-  const label = metric().label + (category() === null ? "" : ` on ${category()}`) + (metric().scale > 1 ? " (%)" : "");
-  drawPlot(cells, label);
-  drawTable(cells, label);
-  if (byId("examples")) chooseCell();
-}
+const explorer = {
+  menus: { chapter: { metric: undefined, category: undefined, x: undefined, unticked: [] }, metric: {}, category: {}, x: {} },
 
-function chooseMetric() {
-  const groups = scores.categories[metric().grouped];
-  const known = groups && chapter().cells.some(cell => cell.runs[0] in groups.runs);
-  offer("category", ["all examples", ...(known ? groups.labels : [])]);
-  draw();
-}
+  draw() {
+    const chapter = scores.chapters[offer("chapter", scores.chapters.map(each => each.title))];
+    const metric = chapter.metrics[offer("metric", chapter.metrics.map(each => each.label))];
+    if (!metric) return;
+    const groups = scores.categories[metric.grouped];
+    // The categories are those of all chapters, so each offers the ones that its own runs have.
+    const hasCategory = at => chapter.cells.some(cell => cell.runs.some(run => groups.runs[run]?.[at] != null));
+    const places = groups ? [...groups.labels.keys()].filter(hasCategory) : [];
+    const place = places[offer("category", ["all examples", ...places.map(at => groups.labels[at] || "(none)")]) - 1];
+    const axis = offer("x", chapter.factors.map(factor => factor.name), chapter.x);
+    drawFilters(chapter);
+    const isWhole = place === undefined;
+    const readValue = (cell, at) => (isWhole ? cell.values[state.metric][at] : groups.runs[cell.runs[at]]?.[place]);
+    const cells = readCells(chapter, metric, readValue);
+    const label = metric.label + (isWhole ? "" : ` on ${groups.labels[place]}`) + (metric.scale > 1 ? " (%)" : "");
+    drawPlot(chapter, cells, axis, metric, label);
+    drawTable(cells, metric, label);
+  },
 
-function chooseChapter() {
-  const box = level => element("label", {}, element("input", { type: "checkbox", checked: true, onchange: draw }), ` ${level}`);
-  const filter = factor => element("fieldset", {}, element("legend", {}, factor.name), ...factor.levels.map(box));
-  byId("filters").replaceChildren(...chapter().factors.map(filter));
-  offer("metric", chapter().metrics.map(each => each.label));
-  offer("x", chapter().factors.map(factor => factor.name), chapter().x);
-  chooseMetric();
-}
-
-function start() {
-  document.querySelectorAll(".scripted").forEach(part => (part.hidden = false));
-  const handlers = { chapter: chooseChapter, metric: chooseMetric, category: draw, x: draw };
-  Object.assign(handlers, byId("examples") && { cell: chooseSet, set: drawExamples, right: drawExamples, search: drawExamples });
-  for (const [id, handler] of Object.entries(handlers)) byId(id).oninput = handler;
-  offer("chapter", scores.chapters.map(each => each.title));
-  chooseChapter();
-}
+  listen() {
+    const plot = byId("plot");
+    plot.on?.("plotly_click", ({ points: [point] }) =>
+      showDot(dots.findIndex(dot => dot.curveNumber === point.curveNumber && dot.pointNumber === point.pointNumber)),
+    );
+    plot.onkeydown = event => {
+      const [before, after] = [Math.max(currentDot - 1, 0), currentDot + 1];
+      const targets = { ArrowLeft: before, ArrowUp: before, ArrowRight: after, ArrowDown: after, Home: 0, End: dots.length - 1 };
+      if (!(event.key in targets) || event.altKey) return;
+      event.preventDefault();
+      showDot(targets[event.key]);
+    };
+    plot.onblur = () => Plotly.Fx.unhover(plot);
+  },
+};

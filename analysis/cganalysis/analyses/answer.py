@@ -1,0 +1,68 @@
+"""What a report says first: the study's question and its answer, and a line for each grid."""
+
+import re
+from collections.abc import Sequence
+
+from cganalysis.analyses.assembly import Report
+from cganalysis.analyses.blocks import Figure, Section
+from cganalysis.analyses.plots import DotPlot
+from cganalysis.results.runs import Runs
+from cganalysis.results.wording import heading
+
+END_OF_SENTENCE = re.compile(r"(?<=\.)(?<!et al\.) (?=[A-Z“])")
+
+
+def rank_findings(report: Report, sections: Sequence[Section]) -> list[Section]:
+    """Return the sections that have a finding: those with a question, the other declared ones, then the rest."""
+    places = {id(spec): place for place, (spec, _) in enumerate(report.declared)}
+    with_findings = [section for section in sections if section.findings]
+    return sorted(with_findings, key=lambda each: (not each.spec.question, places.get(id(each.spec), len(places))))
+
+
+def choose_answer(report: Report, ranked: Sequence[Section]) -> Section | None:
+    """Return the first section with a figure, but prefer one that joins several grids.
+
+    A study that is spread over grids has its answer where they meet. Any one of them may show a confounded effect.
+    """
+
+    def weigh(section: Section) -> tuple[bool, bool]:
+        return find_figure(section) is not None, _joins_grids(report, section)
+
+    return max(ranked, key=weigh, default=None)
+
+
+def _joins_grids(report: Report, section: Section) -> bool:
+    own = [runs for runs in report.chapters if runs.grid is section.runs.grid]
+    return any(not set(section.runs.frame["run"]) <= set(runs.frame["run"]) for runs in own)
+
+
+def find_figure(section: Section) -> Figure | None:
+    return next((block for block in section.blocks if isinstance(block, Figure)), None)
+
+
+def ask_question(section: Section) -> str:
+    """Return the question that the grid gave the analysis, or else the one that its figure answers, or its title."""
+    figure = find_figure(section)
+    if section.spec.question or section.spec.title or not (figure and isinstance(figure.plot, DotPlot)):
+        return section.spec.question or section.heading
+    plot = figure.plot
+    columns = [column for column in (plot.x, plot.series) if column.strip() and plot.frame[column].nunique() > 1]
+    if not columns:
+        return f"What is the {plot.y.label}?"
+    names = ["the cell" if column == "cell_name" else heading(column) for column in columns]
+    return f"How does {plot.y.label} depend on {' and '.join(names)}?"
+
+
+def split_first_sentence(text: str) -> tuple[str, str]:
+    """Return the first sentence and the rest. A full stop within quotes belongs to a name."""
+    for end in END_OF_SENTENCE.finditer(text):
+        first = text[: end.start()]
+        if first.count("“") == first.count("”"):
+            return first, text[end.end() :]
+    return text, ""
+
+
+def choose_main_metric(report: Report, chapter: Runs) -> str | None:
+    """Return the metric of the first analysis that a chapter declares, if its runs have that."""
+    names = (spec.resolve(None) for spec, runs in report.declared if runs.grid is chapter.grid)
+    return next((name for name in names if chapter.values(name).notna().any()), None)
