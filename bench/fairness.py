@@ -3,7 +3,7 @@
 import time
 
 from cgjax.data import cogs
-from cgjax.fairness.groupings import groupings
+from cgjax.fairness.check import label_gen
 from cgjax.selection.manifest import choose
 from cgjax.selection.settings import Select
 
@@ -16,7 +16,7 @@ def main() -> None:
         for seed in range(5):
             rows = choose(dataset, Select(n_unique=size), seed).rows
             start = time.perf_counter()
-            groupings(dataset, rows)
+            label_gen(dataset, rows)
             seconds.append(time.perf_counter() - start)
         print(f"| {size:,} | {seconds[0]:.2f} s | {sum(seconds[1:]) / 4:.2f} s |")
 

@@ -29,12 +29,12 @@ class Stream(IntEnum):
 
 def permutation(size: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
     """Return the `index`-th uniform permutation of a stream."""
-    return np.argsort(_bits(size, seed, stream, index), kind="stable")
+    return np.argsort(_draw_bits(size, seed, stream, index), kind="stable")
 
 
 def integers(size: int, bound: int, seed: int, stream: Stream, index: int = 0) -> Int[np.ndarray, " size"]:
     """Return uniform draws below `bound`. A longer sample extends a shorter one."""
-    return (_bits(size, seed, stream, index) % np.uint64(bound)).astype(np.intp)
+    return (_draw_bits(size, seed, stream, index) % np.uint64(bound)).astype(np.intp)
 
 
 def key_data(seed: int, stream: Stream) -> UInt32[np.ndarray, "2"]:
@@ -42,5 +42,5 @@ def key_data(seed: int, stream: Stream) -> UInt32[np.ndarray, "2"]:
     return np.random.SeedSequence(seed, spawn_key=(stream,)).generate_state(2, np.uint32)
 
 
-def _bits(size: int, seed: int, stream: Stream, index: int) -> UInt64[np.ndarray, " size"]:
+def _draw_bits(size: int, seed: int, stream: Stream, index: int) -> UInt64[np.ndarray, " size"]:
     return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(stream, index))).random_raw(size)

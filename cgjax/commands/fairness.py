@@ -34,32 +34,32 @@ def fairness(
         raise InputError(f"The check reads logical forms of COGS or ReCOGS, and {settings.data.name} has none.")
 
     from cgjax.data import cogs
-    from cgjax.fairness.check import Evidence
-    from cgjax.fairness.grammar import is_readable, require_grammar
-    from cgjax.fairness.summary import summarise
+    from cgjax.fairness.check import Evidence, summarise
+    from cgjax.fairness.uses import is_readable, require_grammar
     from cgjax.planning.requests import Requests
     from cgjax.selection.manifest import choose
 
     request = Requests().of(settings)
-    train, items = (request.dataset.splits[split] for split in ("train", "gen"))
+    train, items = request.dataset.splits["train"], request.dataset.splits["gen"]
     if not is_readable(request.dataset):
         require_grammar([*train, *items])
     if settings.data.is_own_evaluation and not evaluation:
         items = cogs.read(cogs.FILES["gen"])
     if category is not None:
-        if category not in (known := sorted({item.category for item in items})):
+        known = sorted({item.category for item in items})
+        if category not in known:
             raise InputError(
                 f"--category {category}: the evaluation set has no such category. {suggest(category, known)}"
             )
         items = [item for item in items if item.category == category]
     manifest = choose(request.dataset, request.settings, seed)
     categories = summarise(Evidence(train[row] for row in manifest.distinct.tolist()), items)
-    if note := request.dataset.benchmark.note:
-        print(f"warning: {note}", file=sys.stderr)
+    if request.dataset.benchmark.note:
+        print(f"warning: {request.dataset.benchmark.note}", file=sys.stderr)
     if as_json:
         print(json.dumps(categories))
     else:
-        print(f"{len(items):,} items, against a manifest of {request.n_unique:,} distinct examples.\n")
+        print(f"{len(items):,} items, against a manifest of {len(manifest.distinct):,} distinct examples.\n")
         _show(categories, in_detail=len(categories) == 1)
 
 
@@ -80,5 +80,6 @@ def _show(categories: list[dict[str, Any]], *, in_detail: bool) -> None:
         )
     print("\nEvidence, with the number of items that it bears on:")
     for name, each in zip(names, categories, strict=True):
-        for found in each["reasons"][: None if in_detail else 1]:
-            print(f"  {found['verdict'] if in_detail else name} ({found['items']:,}): {found['reason']}")
+        for found in each["reasons"] if in_detail else each["reasons"][:1]:
+            label = found["verdict"] if in_detail else name
+            print(f"  {label} ({found['items']:,}): {found['reason']}")

@@ -1,8 +1,9 @@
 """Changes to the training data of COGS and ReCOGS. The evaluation sets are never changed."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,10 @@ from cgjax.data.cogs import Cogs
 from cgjax.data.dataset import Dataset
 from cgjax.data.logical_form import Conjunct, LogicalForm
 from cgjax.errors import InputError, suggest
-from cgjax.fairness.grammar import is_readable, require_grammar
-from cgjax.fairness.lexicon import exposure_rows, lexicon_rows
+from cgjax.fairness.lexicon import find_exposure_rows, find_lexicon_rows
 from cgjax.fairness.sentence import NAME, NOUN, Sentence, is_primitive
 from cgjax.fairness.settings import EntryKind, Intervene
-from cgjax.fairness.uses import SUBJECT, uses
+from cgjax.fairness.uses import SUBJECT, find_uses, is_readable, require_grammar
 from cgjax.streams import Stream, integers, permutation
 
 PLAIN = "in_distribution"
@@ -31,6 +31,7 @@ class Intervened(NamedTuple):
 
 
 def intervene(dataset: Dataset, settings: Intervene) -> Intervened:
+    """Apply the interventions to the training data, in the order in which docs/fairness.md lists them."""
     if not settings.changed:
         return Intervened(dataset, dataset.n_unique)
     if not isinstance(dataset.benchmark, Cogs):
@@ -41,9 +42,9 @@ def intervene(dataset: Dataset, settings: Intervene) -> Intervened:
     if not is_readable(dataset):
         require_grammar(chain(*dataset.splits.values()))
     if settings.at_random:
-        return _random_control(dataset, settings)
+        return _make_random_control(dataset, settings)
     if settings.force != "none":
-        rows = (exposure_rows if settings.force == "exposure" else lexicon_rows)(dataset)
+        rows = find_exposure_rows(dataset) if settings.force == "exposure" else find_lexicon_rows(dataset)
         # At the pool's end they leave a seed's shuffle of the other rows as it is, so the manifests stay paired.
         pool = np.concatenate([dataset.pool, np.setdiff1d(rows, dataset.pool)])
         dataset = replace(dataset, pool=pool, required=rows)
@@ -56,29 +57,30 @@ def intervene(dataset: Dataset, settings: Intervene) -> Intervened:
     return Intervened(dataset, dataset.n_unique)
 
 
-def _random_control(dataset: Dataset, settings: Intervene) -> Intervened:
+def _make_random_control(dataset: Dataset, settings: Intervene) -> Intervened:
     """Drop as many rows at random, for each seed. The lexicon is kept, so that a run sees the words it is tested on."""
     held, whole = intervene(dataset, settings.model_copy(update={"at_random": False}))
     full, _ = intervene(dataset, settings.model_copy(update={"at_random": False, "hold_out_names": "none"}))
-    spared = np.intersect1d(lexicon_rows(dataset), held.pool)
+    spared = np.intersect1d(find_lexicon_rows(dataset), held.pool)
     return Intervened(replace(full, required=np.union1d(full.required, spared)), whole)
 
 
 def _change_entry(dataset: Dataset, word: str, kind: EntryKind) -> Dataset:
     train = list(dataset.splits["train"])
-    if not (rows := [row for row, example in enumerate(train) if example.source == word and is_primitive(example)]):
+    rows = [row for row, example in enumerate(train) if example.source == word and is_primitive(example)]
+    if not rows:
         known = [example.source for example in train if is_primitive(example)]
         raise InputError(
             f"intervene.primitive = '{word}' has no primitive row in {dataset.name}. {suggest(word, known)}"
         )
-    (entry,) = _written(dataset, [Example(word, str(_entry(word, kind)))])
+    (entry,) = _rewrite_in_own_notation(dataset, [Example(word, str(_make_entry(word, kind)))])
     for row in rows:
         train[row] = train[row]._replace(target=entry.target)
     return replace(dataset, splits={**dataset.splits, "train": train})
 
 
-def _entry(word: str, kind: EntryKind) -> LogicalForm:
-    """The primitive that COGS would have for a word of this kind."""
+def _make_entry(word: str, kind: EntryKind) -> LogicalForm:
+    """Return the primitive that COGS would have for a word of this kind."""
     if kind in ("name", "noun"):
         letters = ("a",) if kind == "noun" else ()
         return LogicalForm(letters, (), (Conjunct((word,), letters),), cogs=True)
@@ -90,55 +92,57 @@ def _entry(word: str, kind: EntryKind) -> LogicalForm:
 def _hold_out_names(dataset: Dataset, *, subjects: bool) -> Dataset:
     """Drop the rows with a name as a subject, or else those with a name anywhere but there."""
     examples = [dataset.splits["train"][row] for row in dataset.pool.tolist()]
-    dropped = {
-        source
-        for source, example in {example.source: example for example in examples}.items()
-        if any(
-            category == NAME and position.startswith(SUBJECT) == subjects for _, (category, position) in uses(example)
-        )
-    }
+    by_source = {example.source: example for example in examples}
+    dropped = {source for source, example in by_source.items() if _has_name(example, as_subject=subjects)}
     pool = dataset.pool[[example.source not in dropped for example in examples]]
     return replace(dataset, pool=pool, required=np.intersect1d(dataset.required, pool))
 
 
+def _has_name(example: Example, *, as_subject: bool) -> bool:
+    contexts = [use.context for use in find_uses(example) if use.context.category == NAME]
+    return any(context.position.startswith(SUBJECT) == as_subject for context in contexts)
+
+
 def _add_subject_pps(dataset: Dataset, prepositions: list[str], count: int) -> Dataset:
-    """New sentences, each made of one from the pool and a PP that the pool has on an object."""
-    train = dataset.splits["train"]
-    plain = [example for example in map(train.__getitem__, dataset.pool.tolist()) if example.category == PLAIN]
-    copies = Counter(example.source for example in plain)
-    hosts = list({example.source: example for example in plain}.values())
-    phrases = [
-        words[place : place + 3]
-        for words in map(str.split, copies)
-        for place, word in enumerate(words)
-        if word in prepositions
-    ]
-    taken = {example.source for examples in dataset.splits.values() for example in examples}
-    draws = integers(2 * len(hosts), 1 << 31, 0, Stream.FAIRNESS, 1).reshape(-1, 2).tolist()
-    added: list[Example] = []
-    made = 0
-    for index in permutation(len(hosts) if phrases else 0, 0, Stream.FAIRNESS, 0).tolist():
-        sentence, (which, where) = Sentence.of(hosts[index]), draws[index]
-        nouns = sorted({place for place in sentence.subjects().values() if sentence.categories[place] == NOUN})
-        phrase = phrases[which % len(phrases)]
-        if not nouns or phrase[-1] in sentence.words:
-            continue
-        example = sentence.with_pp(nouns[where % len(nouns)], phrase).example(ADDED)
-        if example.source not in taken:
-            taken.add(example.source)
-            added += [example._replace(file=hosts[index].file, line=hosts[index].line)] * copies[hosts[index].source]
-            if (made := made + 1) == count:
-                break
-    else:
+    made = list(islice(_make_subject_pps(dataset, prepositions), count))
+    if len(made) < count:
         raise InputError(
-            f"intervene.subject_pp_count = {count:,}, but this pool of {dataset.name} gives only {made:,} new "
-            f"sentences with a subject PP. Use at most {made}, or a larger pool."
+            f"intervene.subject_pp_count = {count:,}, but this pool of {dataset.name} gives only {len(made):,} new "
+            f"sentences with a subject PP. Use at most {len(made)}, or a larger pool."
         )
+    train, added = dataset.splits["train"], [example for copies in made for example in copies]
     rows = np.arange(len(train), len(train) + len(added))
-    splits = {**dataset.splits, "train": [*train, *_written(dataset, added)]}
+    splits = {**dataset.splits, "train": [*train, *_rewrite_in_own_notation(dataset, added)]}
     return replace(dataset, splits=splits, pool=np.concatenate([dataset.pool, rows]))
 
 
-def _written(dataset: Dataset, examples: list[Example]) -> list[Example]:
+def _make_subject_pps(dataset: Dataset, prepositions: list[str]) -> Iterator[list[Example]]:
+    """Yield the copies of each new sentence, which is one from the pool with a PP that the pool has on an object."""
+    pool = [dataset.splits["train"][row] for row in dataset.pool.tolist()]
+    plain = [example for example in pool if example.category == PLAIN]
+    copies = Counter(example.source for example in plain)
+    hosts = list({example.source: example for example in plain}.values())
+    phrases = []
+    for source in copies:
+        words = source.split()
+        phrases += [words[place : place + 3] for place, word in enumerate(words) if word in prepositions]
+    if not phrases:
+        return
+    taken = {example.source for examples in dataset.splits.values() for example in examples}
+    draws = integers(2 * len(hosts), 2**31, 0, Stream.FAIRNESS, 1).reshape(-1, 2).tolist()
+    for index in permutation(len(hosts), 0, Stream.FAIRNESS, 0).tolist():
+        host, sentence = hosts[index], Sentence.of(hosts[index])
+        phrase_draw, noun_draw = draws[index]
+        nouns = sorted({place for place in sentence.find_subjects().values() if sentence.categories[place] == NOUN})
+        phrase = phrases[phrase_draw % len(phrases)]
+        if not nouns or phrase[-1] in sentence.words:
+            continue
+        example = sentence.with_pp(nouns[noun_draw % len(nouns)], phrase).to_example(ADDED)
+        if example.source not in taken:
+            taken.add(example.source)
+            yield [example._replace(file=host.file, line=host.line)] * copies[host.source]
+
+
+def _rewrite_in_own_notation(dataset: Dataset, examples: list[Example]) -> list[Example]:
     assert isinstance(dataset.benchmark, Cogs)
     return list(dataset.benchmark.in_own_notation(examples, 0))

@@ -40,6 +40,7 @@ class Sentence(NamedTuple):
         words, form = without_fillers(example.source), parse(example.target)
         categories = categorize(words)
         if form.cogs:
+            # An argument is a word's place, or a name itself.
             places: dict[Argument, int] = {word: place for place, word in enumerate(words)}
             places |= {place: place for place in range(len(words))}
             lemmas = {
@@ -61,8 +62,8 @@ class Sentence(NamedTuple):
         ]
         return cls(words, categories, lemmas, relations)
 
-    def subjects(self) -> dict[int, int]:
-        """For each verb, the nearest of its arguments that come before it. Any other of those has been fronted."""
+    def find_subjects(self) -> dict[int, int]:
+        """Return, for each verb, the nearest of its arguments before it. Any other of those has been fronted."""
         subjects: dict[int, int] = {}
         for role, verb, argument in self.relations:
             if role != MODIFIER and subjects.get(verb, -1) < argument < verb:
@@ -71,13 +72,13 @@ class Sentence(NamedTuple):
 
     def with_pp(self, noun: int, phrase: Sequence[str]) -> "Sentence":
         """Return the sentence with a PP (a preposition, a determiner and a noun) after the noun at this position."""
-        moved = [place + len(phrase) * (place > noun) for place in range(len(self.words))]
+        moved = [place + len(phrase) if place > noun else place for place in range(len(self.words))]
         words = [*self.words[: noun + 1], *phrase, *self.words[noun + 1 :]]
         lemmas = {moved[place]: lemma for place, lemma in self.lemmas.items()}
         relations = [Relation(role, moved[head], moved[argument]) for role, head, argument in self.relations]
         return Sentence(words, categorize(words), lemmas, [*relations, Relation(MODIFIER, noun, noun + len(phrase))])
 
-    def example(self, category: str) -> Example:
+    def to_example(self, category: str) -> Example:
         """Write the sentence and its logical form in the notation of COGS, which has the noun `TV` as `tv`."""
         words = self.words
         conjuncts = [
@@ -105,7 +106,12 @@ def without_fillers(source: str) -> list[str]:
 
 def categorize(words: Sequence[str]) -> list[str]:
     """Return each word's category. In COGS every common noun follows a determiner, and names are capitalized."""
-    return [
-        CLOSED_CLASSES.get(word) or (NOUN if previous in DETERMINERS else NAME if word[0].isupper() else VERB)
-        for previous, word in zip(["", *words], words, strict=False)
-    ]
+    categories = []
+    for previous, word in zip(["", *words], words, strict=False):
+        if word in CLOSED_CLASSES:
+            categories.append(CLOSED_CLASSES[word])
+        elif previous in DETERMINERS:
+            categories.append(NOUN)
+        else:
+            categories.append(NAME if word[0].isupper() else VERB)
+    return categories

@@ -30,16 +30,17 @@ class Intervene(Section):
 
     @field_validator("subject_pps")
     @classmethod
-    def _in_one_spelling(cls, text: str) -> str:
+    def _normalize_spelling(cls, text: str) -> str:
         words = set(text.replace(",", " ").replace("+", " ").split()) - {"none"}
-        if unknown := sorted(words - set(PREPOSITIONS)):
+        unknown = sorted(words - set(PREPOSITIONS))
+        if unknown:
             raise ValueError(
                 f"intervene.subject_pps: '{unknown[0]}' heads no PP in COGS. {suggest(unknown[0], PREPOSITIONS)}"
             )
         return "+".join(sorted(words)) or "none"
 
     @model_validator(mode="after")
-    def _nothing_idle(self) -> Self:
+    def _check_keys(self) -> Self:
         for detail, main in NEEDS.items():
             if detail in self.changed and main not in self.changed:
                 raise ValueError(f"intervene.{detail} does nothing without intervene.{main}. Set that too.")

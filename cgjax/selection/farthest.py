@@ -20,18 +20,20 @@ from cgjax.selection.request import Request, Rows
 SAMPLE = 256
 """The rows of `gen` that a radius is measured on. They are the same for every run on a data set."""
 MAIN = ""
+"""The name of the context that the radius is of. Its parts have names too, such as `atoms`."""
 
 
 def pick(request: Request, seed: int) -> Rows:
     """Choose examples that cover the pool, starting from the required ones or else from a random one."""
-    train, required = _contexts(request.dataset, "train")[MAIN], request.dataset.required
-    pool = request.shuffled(seed)
-    return pool[farthest_first(train[pool], request.n_unique, train[required]).rows]
+    train = _make_contexts(request.dataset, "train")[MAIN]
+    pool = request.shuffle_examples(seed)
+    return pool[farthest_first(train[pool], request.n_unique, train[request.dataset.required]).rows]
 
 
-def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
+def measure_radius(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
     """Return a manifest's radius and D_eff. That uses the true dimension if it is known, and else the estimate."""
-    distances, estimate = _distances(dataset, np.unique(rows).astype(np.intp).tobytes()), _sample(dataset).dimension
+    distances = _measure_distances(dataset, _to_key(rows))
+    estimate = _sample_gen(dataset).dimension
     dimension = dataset.benchmark.dimension if isinstance(dataset.benchmark, Tabletop) else estimate
     cover = Cover.of(distances[MAIN])
     return {
@@ -46,10 +48,10 @@ def facts(dataset: Dataset, rows: np.ndarray) -> dict[str, float | None]:
     }
 
 
-def arrays(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """For each sampled row of `gen`, its number and its distance to the manifest."""
-    distances = _distances(dataset, np.unique(rows).astype(np.intp).tobytes())[MAIN]
-    return {"nearest": distances.astype(np.float32), "nearest_rows": _sample(dataset).rows.astype(np.int32)}
+def measure_nearest(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return, for each sampled row of `gen`, its number and its distance to the manifest."""
+    distances = _measure_distances(dataset, _to_key(rows))[MAIN]
+    return {"nearest": distances.astype(np.float32), "nearest_rows": _sample_gen(dataset).rows.astype(np.int32)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class _Sample:
 
 
 @lru_cache(maxsize=16)
-def _contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
+def _make_contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
     if isinstance(dataset.benchmark, Tabletop):
         return dataset.benchmark.contexts(dataset.splits[split])
     measures = dataset.measures(split)
@@ -69,14 +71,20 @@ def _contexts(dataset: Dataset, split: str) -> dict[str, Contexts]:
 
 
 @lru_cache(maxsize=16)
-def _sample(dataset: Dataset) -> _Sample:
+def _sample_gen(dataset: Dataset) -> _Sample:
     rows = dataset.subset("gen", SAMPLE)
-    contexts = {name: split[rows] for name, split in _contexts(dataset, "gen").items()}
+    contexts = {name: split[rows] for name, split in _make_contexts(dataset, "gen").items()}
     return _Sample(rows, contexts, from_neighbours(pairwise(contexts[MAIN])))
 
 
+def _to_key(rows: np.ndarray) -> bytes:
+    """Return the distinct rows in a form that a cache can hash."""
+    return np.unique(rows).astype(np.intp).tobytes()
+
+
 @lru_cache(maxsize=64)
-def _distances(dataset: Dataset, rows: bytes) -> dict[str, np.ndarray]:
+def _measure_distances(dataset: Dataset, rows: bytes) -> dict[str, np.ndarray]:
     """Cached, since all seeds share a manifest of the whole pool, and all exposures share a seed's."""
-    chosen, sample = np.frombuffer(rows, np.intp), _sample(dataset)
-    return {name: nearest(sample.contexts[name], train[chosen]) for name, train in _contexts(dataset, "train").items()}
+    chosen, sample = np.frombuffer(rows, np.intp), _sample_gen(dataset)
+    train = _make_contexts(dataset, "train")
+    return {name: nearest(sample.contexts[name], contexts[chosen]) for name, contexts in train.items()}

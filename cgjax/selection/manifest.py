@@ -1,6 +1,5 @@
 """A run's manifest, and what is stored about it."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,30 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from cgjax.data.dataset import Dataset
-from cgjax.fairness.groupings import groupings as fairness
-from cgjax.selection import farthest, screening, tails
-from cgjax.selection.greedy import cover_greedily
-from cgjax.selection.request import Request, Rows, first_places
+from cgjax.fairness.check import label_gen
+from cgjax.selection import farthest
+from cgjax.selection.request import Request, Rows, find_first_places
 from cgjax.selection.settings import Select
+from cgjax.selection.strategies import STRATEGIES
 from cgjax.streams import Stream, permutation
-
-
-def _pick_greedily(request: Request, seed: int) -> Rows:
-    """Pick until no example adds a pair type. Ties go to the example that the seed's shuffle puts first."""
-    order = request.shuffled(seed)
-    missing = request.goal[request.pair_counts(request.forced)[request.goal] == 0]
-    pairs = request.dataset.measures("train").pairs[order][:, missing]
-    return order[cover_greedily(pairs, request.n_unique - len(request.forced))]
-
-
-STRATEGIES: Mapping[str, Callable[[Request, int], Rows]] = {
-    "random": lambda request, seed: np.zeros(0, int),
-    "greedy": _pick_greedily,
-    "screened": screening.pick,
-    "tails": tails.pick,
-    "farthest": farthest.pick,
-}
-"""Each gives a seed's picks, best first, or refuses the request for every seed alike."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +28,7 @@ class Manifest:
 
     @cached_property
     def distinct(self) -> Rows:
-        return self.rows[self.request.first_occurrences(self.rows)]
+        return self.rows[self.request.find_first_occurrences(self.rows)]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -57,12 +38,12 @@ class Manifest:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The numbers that are stored with a run."""
-        return farthest.facts(self.request.dataset, self.distinct)
+        return farthest.measure_radius(self.request.dataset, self.distinct)
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays that are stored with a run, as `manifest_NAME`."""
-        return farthest.arrays(self.request.dataset, self.distinct)
+        return farthest.measure_nearest(self.request.dataset, self.distinct)
 
     @cached_property
     def groupings(self) -> dict[str, dict[str, np.ndarray]]:
@@ -71,22 +52,25 @@ class Manifest:
 
 
 class TextManifest(Manifest):
+    """A manifest of examples that have atoms, pairs and a depth."""
+
     @cached_property
     def pair_counts(self) -> Int[np.ndarray, " pair_type"]:
-        return self.request.pair_counts(self.distinct)
+        return self.request.count_pairs(self.distinct)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The coverage, and means over the distinct examples."""
-        request, rows, measures = self.request, self.distinct, self.request.dataset.measures("train")
+        request, rows = self.request, self.distinct
+        measures = request.dataset.measures("train")
         return {
-            "coverage": _share(self.pair_counts[request.dataset.reference]),
-            "coverage_ceiling": _share(request.frequency[request.dataset.reference]),
-            "tail_coverage": _share(self.pair_counts[request.tail]),
+            "coverage": _find_fraction_held(self.pair_counts[request.dataset.reference]),
+            "coverage_ceiling": _find_fraction_held(request.frequency[request.dataset.reference]),
+            "tail_coverage": _find_fraction_held(self.pair_counts[request.tail]),
             "pair_types": int(np.count_nonzero(self.pair_counts)),
             "mean_depth": float(measures.depth[rows].mean()),
             "mean_characters": float(measures.characters[rows].mean()),
-            "typical": bool(request.typical(rows)),
+            "typical": bool(request.is_typical(rows)),
             "reads_evaluation": request.settings.reads_evaluation,
         }
 
@@ -130,22 +114,21 @@ class TextManifest(Manifest):
     @cached_property
     def groupings(self) -> dict[str, dict[str, np.ndarray]]:
         dataset = self.request.dataset
-        splits, others = [split for split in dataset.splits if split != "train"], fairness(dataset, self.distinct)
-        return {split: {"partition": self._partition(split)} | others.get(split, {}) for split in splits}
+        groupings = {split: {"partition": self._partition(split)} for split in dataset.splits if split != "train"}
+        groupings["gen"] |= label_gen(dataset, self.distinct)
+        return groupings
 
     def _partition(self, split: str) -> np.ndarray:
-        train, measures = map(self.request.dataset.measures, ("train", split))
-        seen, pairs = measures.pairs @ np.sign(self.pair_counts), np.diff(measures.pairs.indptr)
+        """Label each row of an evaluation split by how far it is from the manifest."""
+        train, measures = self.request.dataset.measures("train"), self.request.dataset.measures(split)
+        pairs = np.diff(measures.pairs.indptr)
+        seen = measures.pairs @ np.sign(self.pair_counts)
         deeper = measures.depth > train.depth[self.distinct].max()
         return np.select([deeper, seen == pairs, 2 * seen >= pairs], ["depth_ood", "iid", "near_ood"], "far_ood")
 
 
 def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
-    """Choose a seed's manifest: the required rows, the strategy's picks, and then rows of the shuffled pool.
-
-    It ends just before the row that would exceed N_unique. Examples that the pool repeats thus keep their share, and a
-    seed's smaller random manifests nest in its larger ones. `select.seed`, if it is set, takes the place of `seed`.
-    """
+    """Choose a seed's manifest. `select.seed`, if it is set, takes the place of `seed`."""
     request = Request(dataset, settings)
     if settings.seed is not None:
         seed = settings.seed
@@ -153,17 +136,26 @@ def choose(dataset: Dataset, settings: Select, seed: int) -> Manifest:
         goal = request.goal if settings.strategy == "greedy" else np.zeros(0, int)
         included = request.candidates.draw(settings, seed, goal)
         return TextManifest(request, request.candidates.find_rows(included), included)
+    rows = np.sort(_fill(request, seed))
+    return TextManifest(request, rows) if dataset.is_text else Manifest(request, rows)
+
+
+def _fill(request: Request, seed: int) -> Rows:
+    """Take the required rows, the strategy's picks, and then rows of the shuffled pool, up to N_unique examples.
+
+    Examples that the pool repeats thus keep their proportion, and a seed's smaller random manifests nest in its larger.
+    """
+    dataset, settings, size = request.dataset, request.settings, request.n_unique
     picks = STRATEGIES[settings.strategy](request, seed)
-    order = np.concatenate([dataset.required, picks, request.shuffled_pool(seed)])
-    order = order[first_places(order, len(dataset.splits["train"]))]
-    firsts, size = request.first_occurrences(order), request.n_unique
+    order = np.concatenate([dataset.required, picks, request.shuffle_pool(seed)])
+    order = order[find_first_places(order, len(dataset.splits["train"]))]
+    firsts = request.find_first_occurrences(order)
     if settings.budget:
         # Which examples get one repeat more is left to chance, not to the order of the picks.
-        rows = np.resize(np.sort(order[firsts[:size]])[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
-    else:
-        rows = order[: firsts[size]] if size < len(firsts) else order
-    return (TextManifest if dataset.is_text else Manifest)(request, np.sort(rows))
+        examples = np.sort(order[firsts[:size]])
+        return np.resize(examples[permutation(size, seed, Stream.MANIFEST, 1)], settings.budget)
+    return order[: firsts[size]] if size < len(firsts) else order
 
 
-def _share(pair_counts: Int[np.ndarray, " pair_type"]) -> float | None:
+def _find_fraction_held(pair_counts: Int[np.ndarray, " pair_type"]) -> float | None:
     return int(np.count_nonzero(pair_counts)) / len(pair_counts) if len(pair_counts) else None

@@ -16,8 +16,8 @@ Rows = Int[np.ndarray, " row"]
 """Rows of the training split."""
 
 
-def first_places(values: Int[np.ndarray, " value"], bound: int) -> Int[np.ndarray, " distinct"]:
-    """Where each of some numbers below `bound` first occurs, in order. Unlike `np.unique`, this needs no sort."""
+def find_first_places(values: Int[np.ndarray, " value"], bound: int) -> Int[np.ndarray, " distinct"]:
+    """Return where each distinct number first occurs, in order. All are below `bound`, so this needs no sort."""
     places, first = np.arange(len(values)), np.empty(bound, np.intp)
     first[values] = len(values)
     np.minimum.at(first, values, places)
@@ -102,41 +102,44 @@ class Request:
         """The distinct examples that every manifest holds, whatever the strategy picks."""
         return np.unique(self.first_copy[self.dataset.required])
 
-    def first_occurrences(self, rows: Rows) -> Int[np.ndarray, " distinct"]:
+    def find_first_occurrences(self, rows: Rows) -> Int[np.ndarray, " distinct"]:
         """Return the positions in `rows` at which a new example first occurs."""
-        return first_places(self.first_copy[rows], len(self.first_copy))
+        return find_first_places(self.first_copy[rows], len(self.first_copy))
 
-    def shuffled_pool(self, seed: int) -> Rows:
+    def shuffle_pool(self, seed: int) -> Rows:
         return self.dataset.pool[permutation(len(self.dataset.pool), seed, Stream.MANIFEST)]
 
-    def shuffled(self, seed: int) -> Rows:
-        """The pool's distinct examples, in the order in which random selection takes them."""
-        rows = self.shuffled_pool(seed)
-        return rows[self.first_occurrences(rows)]
+    def shuffle_examples(self, seed: int) -> Rows:
+        """Return the pool's distinct examples, in the order in which random selection takes them."""
+        rows = self.shuffle_pool(seed)
+        return rows[self.find_first_occurrences(rows)]
 
-    def pair_counts(self, rows: Rows) -> Int[np.ndarray, " pair_type"]:
-        """For each pair type, how many of these rows have it."""
+    def count_pairs(self, rows: Rows) -> Int[np.ndarray, " pair_type"]:
+        """Return, for each pair type, how many of these rows have it."""
         pairs = self.dataset.measures("train").pairs
         return np.bincount(pairs[rows].indices, minlength=pairs.shape[1])
 
     @cached_property
     def frequency(self) -> Int[np.ndarray, " pair_type"]:
-        return self.pair_counts(self.rows)
+        """How many of the pool's distinct examples have each pair type."""
+        return self.count_pairs(self.rows)
 
     @cached_property
     def goal(self) -> Int[np.ndarray, " goal"]:
         """The pair types that `select.cover` names, less those that the pool lacks."""
-        pool, only_pool = np.flatnonzero(self.frequency), self.settings.cover == "pool"
-        if not len(goal := pool if only_pool else np.intersect1d(pool, self.dataset.reference)):
+        goal, lack = np.flatnonzero(self.frequency), "has no pairs"
+        if self.settings.cover == "reference":
+            goal, lack = np.intersect1d(goal, self.dataset.reference), "has no pairs in common with the evaluation set"
+        if not len(goal):
             raise InputError(
                 f"select.strategy = '{self.settings.strategy}' has nothing to cover: the pool of {self.dataset.name} "
-                f"has no pairs{'' if only_pool else ' in common with the evaluation set'}. Use another strategy."
+                f"{lack}. Use another strategy."
             )
         return goal
 
     @cached_property
     def tail(self) -> Int[np.ndarray, " rare"]:
-        """The rarest share of the pool's pair types, and any that are as rare as the last of those."""
+        """The rarest fraction of the pool's pair types, and any that are as rare as the last of those."""
         present = np.flatnonzero(self.frequency)
         counts = self.frequency[present]
         rarest = np.sort(counts)[: max(round(self.settings.rarest * len(present)), 1)]
@@ -148,9 +151,10 @@ class Request:
         measures = self.dataset.measures("train")
         return measures.depth[self.rows].mean(), measures.characters[self.rows].mean()
 
-    def typical(self, rows: Int[np.ndarray, "*draw row"]) -> Bool[np.ndarray, "*draw"]:
+    def is_typical(self, rows: Int[np.ndarray, "*draw row"]) -> Bool[np.ndarray, "*draw"]:
         """Whether the examples' mean depth and mean target length are both near the pool's."""
-        measures, (depth, characters) = self.dataset.measures("train"), self.pool_means
-        return (abs(measures.depth[rows].mean(-1) - depth) <= self.settings.depth_tolerance) & (
-            abs(measures.characters[rows].mean(-1) - characters) <= self.settings.length_tolerance
-        )
+        measures = self.dataset.measures("train")
+        depth, characters = self.pool_means
+        has_typical_depth = abs(measures.depth[rows].mean(-1) - depth) <= self.settings.depth_tolerance
+        has_typical_length = abs(measures.characters[rows].mean(-1) - characters) <= self.settings.length_tolerance
+        return has_typical_depth & has_typical_length

@@ -5,9 +5,9 @@ one falls in it. So a run's manifest does not depend on which other seeds are la
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from jaxtyping import Int
 from scipy.sparse import csr_array
 
 from cgjax.errors import InputError
-from cgjax.selection.request import Request, Rows, first_places
+from cgjax.selection.request import Request, Rows, find_first_places
 from cgjax.streams import Stream, integers
 
 MIN_ACCEPTED = 5
 ROWS_AT_ONCE = 2**17
+MAX_DRAWS_AT_ONCE = 256
 
 
 class Band(NamedTuple):
@@ -32,16 +33,22 @@ class Band(NamedTuple):
 
 
 def pick(request: Request, seed: int) -> Rows:
-    low, high, *_ = find_band(request)
-    batches = _typical_draws(request, seed, Stream.SCREENING)
-    return next(rows[at] for rows, covered in batches for at in np.flatnonzero((low <= covered) & (covered <= high)))
+    """Return the first of the seed's random manifests that is typical and in the band."""
+    band = find_band(request)
+    for manifests, covered in _draw_typical(request, seed, Stream.SCREENING, sys.maxsize):
+        accepted = np.flatnonzero((band.low <= covered) & (covered <= band.high))
+        if len(accepted):
+            return manifests[accepted[0]]
+    raise AssertionError("the draws have no end")
 
 
 def find_band(request: Request) -> Band:
+    """Place the band by the pilot, and refuse one that would accept hardly any manifest, or all."""
     settings = request.settings
     assert settings.quantile is not None
-    # The cells of a sweep over quantiles share one pilot.
-    covered = _pilot(Request(request.dataset, settings.model_copy(update={"quantile": 0, "window": 1, "budget": None})))
+    # Without the keys of the band, the cells of a sweep over quantiles share one pilot.
+    without_band = settings.model_copy(update={"quantile": 0, "window": 1, "budget": None})
+    covered = _run_pilot(Request(request.dataset, without_band))
     typical = len(covered)
     if typical < MIN_ACCEPTED:
         depth, characters = request.pool_means
@@ -71,33 +78,41 @@ def find_band(request: Request) -> Band:
 
 
 @lru_cache(maxsize=64)
-def _pilot(request: Request) -> Int[np.ndarray, " typical"]:
-    """How many pair types each typical draw covers, in rising order."""
-    batches = _typical_draws(request, 0, Stream.PILOT, request.settings.draws)
+def _run_pilot(request: Request) -> Int[np.ndarray, " typical"]:
+    """Return how many pair types each typical draw covers, in rising order."""
+    batches = _draw_typical(request, 0, Stream.PILOT, request.settings.draws)
     return np.sort(np.concatenate([covered for _, covered in batches]))
 
 
-def _typical_draws(
-    request: Request, seed: int, stream: Stream, draws: int | None = None
+def _draw_typical(
+    request: Request, seed: int, stream: Stream, draws: int
 ) -> Iterator[tuple[Int[np.ndarray, "draw row"], Int[np.ndarray, " draw"]]]:
-    """In batches, the typical ones among a stream's random manifests, and how many pair types each covers."""
+    """Yield, in batches, the typical ones among a stream's random manifests, and how many pair types each covers."""
     pairs = request.dataset.measures("train").pairs[:, request.goal]
-    free, size = np.setdiff1d(request.rows, request.forced, assume_unique=True), request.n_unique
-    step = min(max(ROWS_AT_ONCE // size, 1), 256)
-    for start in count(0, step) if draws is None else range(0, draws, step):
-        indices = range(start, min(start + step, draws or start + step))
-        drawn = free[np.stack([sample(size - len(request.forced), len(free), seed, stream, at) for at in indices])]
-        rows = np.hstack([np.tile(request.forced, (len(drawn), 1)), drawn])
-        rows = rows[request.typical(rows)]
-        starts = size * np.arange(len(rows) + 1, dtype=np.int32)
-        entries = (np.ones(rows.size, np.int32), rows.ravel().astype(np.int32), starts)
-        yield rows, np.diff((csr_array(entries, shape=(len(rows), pairs.shape[0])) @ pairs).indptr)
+    size, forced = request.n_unique, request.forced
+    free = np.setdiff1d(request.rows, forced, assume_unique=True)
+    batch_size = min(max(ROWS_AT_ONCE // size, 1), MAX_DRAWS_AT_ONCE)
+    for start in range(0, draws, batch_size):
+        indices = range(start, min(start + batch_size, draws))
+        drawn = free[np.stack([sample(size - len(forced), len(free), seed, stream, index) for index in indices])]
+        manifests = np.hstack([np.tile(forced, (len(drawn), 1)), drawn])
+        manifests = manifests[request.is_typical(manifests)]
+        # A sparse matrix of manifests by rows, times that of rows by pair types, has an entry for each covered type.
+        starts = size * np.arange(len(manifests) + 1, dtype=np.int32)
+        entries = (np.ones(manifests.size, np.int32), manifests.ravel().astype(np.int32), starts)
+        holds = csr_array(entries, shape=(len(manifests), pairs.shape[0]))
+        yield manifests, np.diff((holds @ pairs).indptr)
 
 
 def sample(size: int, bound: int, seed: int, stream: Stream, index: int) -> Int[np.ndarray, " size"]:
-    """Draw `size` distinct numbers below `bound`. Unlike a shuffle, this costs little in a large pool."""
-    expected = bound * math.log((bound + 0.5) / (bound - size + 0.5))
-    length = size and int(1.05 * expected) + 16
-    while len(places := first_places(values := integers(length, bound, seed, stream, index), bound)) < size:
+    """Draw `size` distinct numbers below `bound`, by dropping repeats. That is cheaper than a shuffle."""
+    if size == 0:
+        return np.zeros(0, np.intp)
+    expected_draws = bound * math.log((bound + 0.5) / (bound - size + 0.5))
+    length = int(1.05 * expected_draws) + 16
+    while True:
+        values = integers(length, bound, seed, stream, index)
+        places = find_first_places(values, bound)
+        if len(places) >= size:
+            return values[places[:size]]
         length *= 2
-    return values[places[:size]]

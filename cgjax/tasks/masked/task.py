@@ -17,8 +17,8 @@ from cgjax.engine.cpu import materialize
 from cgjax.engine.mesh import ALL_ROWS, RowSlice
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Fused, Params, Task
+from cgjax.fairness.probes import average_surprisals
 from cgjax.fairness.settings import PREPOSITIONS
-from cgjax.fairness.surprisal import surprisals
 from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import Dropout, combine
 from cgjax.models.kernels.output import cross_entropy, smoothed_cross_entropy
@@ -193,7 +193,7 @@ class Masked(Task):
                 baselines={"constant_em": constant, "constant_ta": constant},
             )
         pairs = found[PAIRS]
-        return Outcome(sets, surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {})
+        return Outcome(sets, average_surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {})
 
     @cached_property
     def _curve_batches(self) -> list[Batch]:

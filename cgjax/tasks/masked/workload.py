@@ -9,7 +9,7 @@ from jaxtyping import Int
 
 from cganalysis.store.metrics import Metric
 from cgjax.data.dataset import Dataset
-from cgjax.fairness.surprisal import SITES, matched_pairs
+from cgjax.fairness.probes import SITES, make_matched_pairs
 from cgjax.models.protocol import TextFamily
 from cgjax.streams import Stream, integers
 from cgjax.tasks.text_workload import TextWorkload
@@ -31,7 +31,7 @@ class MaskedWorkload(TextWorkload):
     def of(cls, dataset: Dataset, family: TextFamily, prefix: str = "") -> Self:
         splits = {
             name: [example._replace(target=example.source) for example in examples]
-            for name, examples in {**dataset.splits, PAIRS: matched_pairs(dataset)}.items()
+            for name, examples in {**dataset.splits, PAIRS: make_matched_pairs(dataset)}.items()
         }
         tokenizer, arch = family.fit((example.source for examples in splits.values() for example in examples), {})
         return cls(dataset, family, arch, Corpus.of(replace(dataset, splits=splits), tokenizer))

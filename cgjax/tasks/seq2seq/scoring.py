@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from cgjax.data.benchmark import Example
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
-from cgjax.fairness.similarity import similarities
+from cgjax.fairness.probes import measure_similarities
 from cgjax.models.network import SequenceModel
 from cgjax.tasks.batches import DeviceData
 from cgjax.tasks.seq2seq.budget import Budget
@@ -174,7 +174,7 @@ class Scoring:
         table = self.model.source_table(params)
         if self.corpus.tokenizer.pattern or table is None:
             return {}
-        return similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
+        return measure_similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
 
     def _score_set(
         self, name: str, own: slice, outputs: list[Output], loss: Float[np.ndarray, " example"]

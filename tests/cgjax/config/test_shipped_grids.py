@@ -18,8 +18,8 @@ from cgjax.models.settings import Model
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
 from cgjax.planning.requests import Requests
-from cgjax.selection.manifest import STRATEGIES
 from cgjax.selection.manipulation import describe
+from cgjax.selection.strategies import STRATEGIES
 from cgjax.text import packing
 
 SCALES = ("full", "cpu")

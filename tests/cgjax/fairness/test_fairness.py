@@ -17,14 +17,12 @@ from cgjax.config import grid
 from cgjax.data import cogs, scan
 from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
-from cgjax.fairness.check import NO_CUE, NO_ENVIRONMENT, SUPPORTED, VERDICTS, Evidence
-from cgjax.fairness.groupings import groupings
+from cgjax.fairness.check import NO_CUE, NO_ENVIRONMENT, SUPPORTED, VERDICTS, Evidence, label_gen
 from cgjax.fairness.interventions import intervene
-from cgjax.fairness.lexicon import exposure_rows
+from cgjax.fairness.lexicon import find_exposure_rows
+from cgjax.fairness.probes import SITES, make_matched_pairs, measure_similarities
 from cgjax.fairness.settings import Intervene
-from cgjax.fairness.similarity import similarities
-from cgjax.fairness.surprisal import SITES, matched_pairs
-from cgjax.fairness.uses import uses
+from cgjax.fairness.uses import find_uses
 from cgjax.text.tokenizer import Tokenizer, whole_words
 from tests.support.little_cogs import NAMES, NOUNS, VERBS, clause, little_cogs
 
@@ -37,9 +35,7 @@ def verdicts(dataset, **settings):
     """By category, how many items have each verdict."""
     dataset = intervene(dataset, Intervene(**settings)).dataset
     found = {}
-    for example, verdict in zip(
-        dataset.splits["gen"], groupings(dataset, dataset.pool)["gen"]["fairness"], strict=True
-    ):
+    for example, verdict in zip(dataset.splits["gen"], label_gen(dataset, dataset.pool)["fairness"], strict=True):
         found.setdefault(example.category, Counter())[str(verdict)] += 1
     return found
 
@@ -73,18 +69,20 @@ def test_verdicts_follow_the_evidence(notation, settings, expected):
 
 def test_an_entry_links_a_word_only_through_another_word_with_that_entry():
     manifest, item = [Example("Paula", "Paula"), clause("Emma", "burned")], clause("Paula", "burned")
-    assert Evidence(manifest).finding(uses(item)[0]) == (True, False, True)
-    assert Evidence([*manifest, Example("Liam", "Liam")]).verdict(item) == NO_CUE
+    assert Evidence(manifest).examine(find_uses(item)[0]) == (True, False, True)
+    assert Evidence([*manifest, Example("Liam", "Liam")]).judge(item) == NO_CUE
     linked = Evidence([*manifest, Example("Emma", "Emma"), Example("Paula", "LAMBDA a . Paula ( a )")])
-    assert linked.verdict(item) == SUPPORTED
-    assert "So does 'Emma', which is also a name as subject (theme) ('Emma burned .')" in linked.explain(uses(item)[0])
+    assert linked.judge(item) == SUPPORTED
+    assert "So does 'Emma', which is also a name as subject (theme) ('Emma burned .')" in linked.explain(
+        find_uses(item)[0]
+    )
 
 
 def test_a_verb_moves_to_a_new_frame_only_if_another_verb_has_both():
     manifest = [clause("Emma", "burned"), clause("Emma", "rolled", "Liam")]
     item = clause("Emma", "burned", "Liam")
-    assert Evidence(manifest).verdict(item) == NO_ENVIRONMENT
-    assert Evidence([*manifest, clause("Emma", "rolled")]).verdict(item) == SUPPORTED
+    assert Evidence(manifest).judge(item) == NO_ENVIRONMENT
+    assert Evidence([*manifest, clause("Emma", "rolled")]).judge(item) == SUPPORTED
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -92,15 +90,15 @@ def test_support_is_a_chain_of_two_words_and_more_data_never_removes_it(seed):
     dataset, generator = little_cogs(), random.Random(seed)
     larger = generator.sample(dataset.splits["train"], 30)
     manifest = larger[: generator.randint(1, 20)]
-    shown = {use for example in manifest for use in uses(example)}
+    shown = {use for example in manifest for use in find_uses(example)}
     small, large = Evidence(manifest), Evidence(larger)
     for item in [*dataset.splits["gen"], *dataset.splits["dev"], *manifest]:
         expected = all(
             any((word, shared) in shown and (peer, needed) in shown for peer, shared in shown)
-            for word, needed in uses(item)
+            for word, needed in find_uses(item)
         )
-        assert (small.verdict(item) == SUPPORTED) == expected
-        assert large.verdict(item) == SUPPORTED or not expected
+        assert (small.judge(item) == SUPPORTED) == expected
+        assert large.judge(item) == SUPPORTED or not expected
 
 
 def test_positions():
@@ -111,7 +109,7 @@ def test_positions():
         "AND recipient ( 8 , 1 ) AND agent ( 8 , 30 ) AND want ( 0 ) AND agent ( 0 , 2 ) AND xcomp ( 0 , 3 ) "
         "AND run ( 3 ) AND agent ( 3 , 2 )"
     )
-    assert {word: str(context) for word, context in uses(Example(source, nouns + body)) if context.position} == {
+    assert {word: str(context) for word, context in find_uses(Example(source, nouns + body)) if context.position} == {
         "cake": "noun as fronted object",
         "on": "PP on the fronted object",
         "table": "noun in a PP",
@@ -140,7 +138,7 @@ class TestCogs:
     def test_the_names_of_categories_play_no_part(self):
         dataset = real_cogs()
         blank = {name: [example._replace(category="") for example in rows] for name, rows in dataset.splits.items()}
-        found, expected = (groupings(each, each.pool)["gen"] for each in (replace(dataset, splits=blank), dataset))
+        found, expected = (label_gen(each, each.pool) for each in (replace(dataset, splits=blank), dataset))
         assert np.array_equal(found["fairness"], expected["fairness"])
         assert Counter(found["subject_pp"].tolist()) == {"none": 20_000, "beside": 413, "other": 587}
 
@@ -157,12 +155,12 @@ class TestCogs:
 
     def test_the_exposure_examples_are_the_fifteen_of_cogs(self):
         train = real_cogs().splits["train"]
-        rows = [train[row] for row in exposure_rows(real_cogs())]
+        rows = [train[row] for row in find_exposure_rows(real_cogs())]
         assert len(rows) == 15
         assert {row.source for row in rows if row.category == "primitive"} == {"Paula", "shark", "crawl"}
 
     def test_the_probe_has_a_hundred_pairs_a_preposition(self):
-        pairs = matched_pairs(real_cogs())
+        pairs = make_matched_pairs(real_cogs())
         assert Counter(each.source.split()[SITES[each.category]] for each in pairs) == dict.fromkeys(
             ["beside", "in", "on"], 200
         )
@@ -226,7 +224,11 @@ class TestCommand:
 
 def test_other_data_has_no_verdicts_and_no_probes():
     dataset = scan.load("simple")
-    assert (groupings(dataset, dataset.pool), similarities(dataset, None, None), matched_pairs(dataset)) == ({}, {}, [])
+    assert (
+        label_gen(dataset, dataset.pool),
+        measure_similarities(dataset, None, None),
+        make_matched_pairs(dataset),
+    ) == ({}, {}, [])
 
 
 @pytest.mark.parametrize("notation", ["cogs", "positional"])
@@ -239,11 +241,11 @@ def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
     tokenizer, table = whole_words(["Emma burned ."]), np.ones((5, 2))
     rows = benchmark.in_own_notation([clause("Emma", "burned")], 0)
     least = replace(mine, splits={"train": rows, "gen": rows}, pool=np.arange(1))
-    assert (similarities(least, tokenizer, table), matched_pairs(least)) == ({}, [])
+    assert (measure_similarities(least, tokenizer, table), make_matched_pairs(least)) == ({}, [])
 
     (plain,) = benchmark.in_own_notation([clause("Emma", "burned", "the cake")], 0)
     odd = replace(mine, splits={**mine.splits, "dev": [plain._replace(source="Emma burned the big cake .")]})
-    assert (groupings(odd, odd.pool), similarities(odd, None, None), matched_pairs(odd)) == ({}, {}, [])
+    assert (label_gen(odd, odd.pool), measure_similarities(odd, None, None), make_matched_pairs(odd)) == ({}, {}, [])
     with pytest.raises(InputError, match=r"'Emma burned the big cake \.' and its target are not"):
         intervene(odd, Intervene(force="exposure"))
 
@@ -267,12 +269,12 @@ def test_similarity_is_the_mean_cosine_with_the_class(pieces):
         "similarity_shark": mean_cosine("shark", nouns),
         "similarity_shark_others": mean_cosine("shark", [*names, *VERBS]),
     }
-    assert similarities(dataset, tokenizer, table) == pytest.approx(expected, abs=1e-6)
+    assert measure_similarities(dataset, tokenizer, table) == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_sentences_of_a_pair_match_and_train_has_neither():
     dataset = little_cogs()
-    pairs = matched_pairs(dataset)
+    pairs = make_matched_pairs(dataset)
     assert len(pairs) > 100
     assert {example.source for example in pairs}.isdisjoint(example.source for example in dataset.splits["train"])
     for on_object, on_subject in zip(pairs[::2], pairs[1::2], strict=True):

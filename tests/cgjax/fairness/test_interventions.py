@@ -163,7 +163,7 @@ def test_the_parts_of_a_gen_sentence_give_its_gold():
         sentence = Sentence.of(host)
         for index, phrase in enumerate(phrases):
             sentence = sentence.with_pp(head + 3 * index, phrase)
-        rebuilt.append(sentence.example(""))
+        rebuilt.append(sentence.to_example(""))
     assert len(rebuilt) == 1000
     assert [example[:2] for example in rebuilt] == [gen[row][:2] for row in rows]
     expected = [positional.splits["gen"][row][:2] for row in rows]
@@ -174,7 +174,7 @@ def test_the_parts_of_a_gen_sentence_give_its_gold():
 def test_every_sentence_of_cogs_is_read_and_written_unchanged():
     for examples in load("cogs").splits.values():
         sentences = [example for example in examples if not is_primitive(example)]
-        assert [Sentence.of(example).example("")[:2] for example in sentences] == [each[:2] for each in sentences]
+        assert [Sentence.of(example).to_example("")[:2] for example in sentences] == [each[:2] for each in sentences]
 
 
 @pytest.mark.real_data
@@ -187,7 +187,7 @@ def test_recogs_rows_are_attached_to_the_same_words_whatever_their_indices(real_
             assert found == [each.arguments for each in parse(example.target).body if len(each.arguments) == 2]
     for variant in ("v1", "v2"):
         official = read_examples(next((real_data / f"recogs/recogs_{variant}").glob("test.tsv*")))
-        found = [Sentence.of(example).example("")[:2] for example in official]
+        found = [Sentence.of(example).to_example("")[:2] for example in official]
         assert found == [example[:2] for example in load("cogs").splits["test"]]
 
 

@@ -45,10 +45,10 @@ def test_a_manifest_records_its_brute_force_radius(dataset):
 
 def test_a_zero_radius_or_a_tiny_evaluation_set_has_no_d_eff(dataset):
     seen = replace(dataset, splits={"train": dataset.splits["train"], "gen": dataset.splits["train"][20:]})
-    facts = farthest.facts(seen, seen.pool)
+    facts = farthest.measure_radius(seen, seen.pool)
     assert (facts["radius"], facts["d_eff"], facts["radius_saturated"]) == (0, None, False)
     tiny = replace(dataset, splits={"train": dataset.splits["train"], "gen": dataset.splits["gen"][:1]})
-    assert farthest.facts(tiny, tiny.pool)["dimension"] is None
+    assert farthest.measure_radius(tiny, tiny.pool)["dimension"] is None
 
 
 @pytest.mark.parametrize("required", [[], [30, 31]])

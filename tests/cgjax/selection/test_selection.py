@@ -13,10 +13,11 @@ from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
 from cgjax.selection import screening
-from cgjax.selection.manifest import STRATEGIES, choose
+from cgjax.selection.manifest import choose
 from cgjax.selection.manipulation import describe
 from cgjax.selection.request import Request
 from cgjax.selection.settings import Select
+from cgjax.selection.strategies import STRATEGIES
 from cgjax.streams import Stream
 
 OPTIONS = {"screened": {"quantile": 1, "window": 0.2, "draws": 200}, "tails": {"copies": 1, "rarest": 0.05}}
@@ -110,7 +111,7 @@ def test_greedy_equals_a_brute_force_greedy(seed):
     dataset = replace(zipf(seed, 60), required=np.arange(seed % 3))
     select = Select(strategy="greedy", n_unique=3 + 4 * seed, cover=("reference", "pool")[seed % 2])
     goal = types(dataset, range(80), "gen") if select.cover == "reference" else types(dataset, dataset.pool)
-    left, chosen = Request(dataset, select).shuffled(seed).tolist(), dataset.required.tolist()
+    left, chosen = Request(dataset, select).shuffle_examples(seed).tolist(), dataset.required.tolist()
     while len(chosen) < select.n_unique:
         others = [row for row in left if row not in chosen]
         chosen.append(max(others, key=lambda row: len(types(dataset, [*chosen, row]) & goal)))
@@ -173,7 +174,7 @@ def test_tails_swap_in_only_what_the_rare_pairs_lack(copies):
         random = choose(dataset, Select(n_unique=100), seed)
         held = Counter(pair for row in tails.rows for pair in types(dataset, [row]))
         assert all(held[pair] >= min(copies, frequency[pair]) for pair in rare)
-        order = tails.request.shuffled(seed).tolist()
+        order = tails.request.shuffle_examples(seed).tolist()
         needed = {row for pair in rare for row in [at for at in order if pair in types(dataset, [at])][:copies]}
         assert set(tails.rows) - set(random.rows) == needed - set(random.rows)
         assert tails.facts["tail_coverage"] == 1

@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
+from cgjax.fairness.probes import make_matched_pairs
 from cgjax.fairness.settings import PREPOSITIONS
-from cgjax.fairness.surprisal import matched_pairs
 from cgjax.models.architecture import PRESETS
 from cgjax.models.dropout import combine
 from cgjax.models.masked import MaskedModel
@@ -95,7 +95,8 @@ def test_packing_changes_neither_the_masks_nor_the_loss(trained):
 @pytest.mark.slow
 def test_packed_predictions_equal_a_plain_pass(trained):
     workload, task, group, outcomes = trained
-    tokenizer, pairs, gen = workload.corpus.tokenizer, matched_pairs(workload.dataset), workload.dataset.splits["gen"]
+    tokenizer, gen = workload.corpus.tokenizer, workload.dataset.splits["gen"]
+    pairs = make_matched_pairs(workload.dataset)
     prepositions = [ids[0] for ids in tokenizer.encode(PREPOSITIONS)]
     sentences = tokenizer.encode(example.source for example in [*pairs, *gen])
     places = [
