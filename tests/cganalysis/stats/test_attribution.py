@@ -3,22 +3,12 @@ import pytest
 from scipy import stats
 
 from cganalysis.stats import attribution
-
-
-def simulate(seed, runs=100, candidates=200, examples=300, planted=20):
-    """Runs differ in quality, so examples are correlated. Candidate i moves example i by 0.8, up or down."""
-    random = np.random.default_rng(seed)
-    included = random.random((runs, candidates)) < 0.5
-    chances = stats.logistic.cdf(random.normal(0, 1.5, examples) + random.normal(0, 1, (runs, 1)))
-    lows = random.uniform(0, 0.2, planted)
-    harms = np.arange(planted) % 4 == 0
-    chances[:, :planted] = lows + 0.8 * (included[:, :planted] != harms)
-    return included, random.random((runs, examples)) < chances
+from tests.support.planted_links import simulate_outcomes
 
 
 @pytest.mark.parametrize("runs", [9, 24, 31])
 def test_p_and_q_are_scipys_over_the_pairs_that_vary(runs):
-    included, correct = simulate(runs, runs, candidates=6, examples=9, planted=4)
+    included, correct = simulate_outcomes(runs, runs, candidates=6, examples=9, planted=4)
     included[:, 5], correct[:, 8] = True, False
     pairs = [(c, e) for c in range(6) for e in range(9) if included[:, c].std() and correct[:, e].std()]
     p = [stats.fisher_exact(stats.contingency.crosstab(included[:, c], correct[:, e]).count).pvalue for c, e in pairs]
@@ -51,7 +41,7 @@ def test_a_scores_interval_is_welchs_and_its_p_is_near_the_permutation_tests():
 def test_100_runs_find_planted_links_and_false_discoveries_hold_their_rate():
     recalls, false_fractions = [], []
     for seed in range(20):
-        links = attribution.find_links(*simulate(seed)).frame
+        links = attribution.find_links(*simulate_outcomes(seed)).frame
         is_true = (links["candidate"] == links["outcome"]) & (links["outcome"] < 20)
         assert ((links["effect"] < 0) == (links["outcome"] % 4 == 0))[is_true].all()
         recalls.append(is_true.sum() / 20)
@@ -63,7 +53,7 @@ def test_100_runs_find_planted_links_and_false_discoveries_hold_their_rate():
 def test_without_links_few_studies_report_any_to_an_example_or_a_category():
     reporting = []
     for seed in range(150):
-        included, correct = simulate(seed, candidates=30, examples=100, planted=0)
+        included, correct = simulate_outcomes(seed, candidates=30, examples=100, planted=0)
         categories = correct.reshape(100, 10, 10).mean(axis=2)
         found = attribution.find_links(included, correct), attribution.find_score_links(included, categories)
         reporting.append(any(len(links.frame) for links in found))
@@ -71,10 +61,10 @@ def test_without_links_few_studies_report_any_to_an_example_or_a_category():
 
 
 def test_the_explained_variation_is_the_planted_one_and_none_without_links():
-    included, correct = simulate(0, runs=300, candidates=30, examples=20)
+    included, correct = simulate_outcomes(0, runs=300, candidates=30, examples=20)
     signal = 0.4**2 / correct.var(axis=0).mean()
     assert attribution.explain_held_out(included, correct) == pytest.approx(signal, abs=0.03)
-    assert attribution.explain_held_out(*simulate(0, planted=0)) == pytest.approx(0, abs=0.002)
+    assert attribution.explain_held_out(*simulate_outcomes(0, planted=0)) == pytest.approx(0, abs=0.002)
     assert attribution.explain_held_out(included[:5], correct[:5]) is None
 
 
@@ -92,7 +82,7 @@ def test_the_detectable_effect_is_found_four_times_in_five():
 
 @pytest.mark.parametrize("runs", [1, 2, 12])
 def test_runs_that_all_agree_have_no_links(runs):
-    included, correct = simulate(0, runs)[0], np.zeros((runs, 3), bool)
+    included, correct = simulate_outcomes(0, runs)[0], np.zeros((runs, 3), bool)
     for links in attribution.find_links(included, correct), attribution.find_score_links(included, correct):
         assert (len(links.frame), links.tested) == (0, 0)
     assert attribution.explain_held_out(included, correct) is None
