@@ -74,19 +74,19 @@ def test_no_selection_reads_the_evaluation_set_unasked(tmp_path, strategy):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["cgs"], "Did you mean 'cogs'"),
-        (["eval.csv"], "Did you mean 'eval.tsv'"),
+        (["cgs"], "'cogs'"),
+        (["eval.csv"], "'eval.tsv'"),
         (["mine.toml"], r"differ in select.strategy.*--cell \(plain, rare\)"),
-        (["mine.toml", "--cell", "rear"], "Did you mean 'rare'"),
-        (["scan", "--cell", "rare"], "Leave out --cell"),
-        (["scan", "--scale", "cpu"], "is not a grid"),
-        (["scan", "--eval", "eval.tsv"], "names its own evaluation set"),
+        (["mine.toml", "--cell", "rear"], "'rare'"),
+        (["scan", "--cell", "rare"], "--cell"),
+        (["scan", "--scale", "cpu"], "scan.*grid"),
+        (["scan", "--eval", "eval.tsv"], "--eval"),
         (["scan", "--out", "a.xlsx"], ".jsonl or .tsv"),
-        (["scan", "--strategy", "gredy"], "Did you mean 'greedy'"),
-        (["scan", "--strategy", "screened"], "needs select.quantile"),
-        (["scan", "--set", "select.copies=2"], "select.copies would do nothing"),
-        (["eval.tsv", "--out", "eval.tsv"], "would overwrite"),
-        (["eval.tsv", "--out", "mine.toml/a.tsv"], "Cannot write"),
+        (["scan", "--strategy", "gredy"], "'greedy'"),
+        (["scan", "--strategy", "screened"], "screened.*select.quantile"),
+        (["scan", "--set", "select.copies=2"], "select.copies.*tails"),
+        (["eval.tsv", "--out", "eval.tsv"], "--out eval.tsv"),
+        (["eval.tsv", "--out", "mine.toml/a.tsv"], "mine.toml/a.tsv.*--out"),
         (["eval.tsv", "--n-unique", 3], "at most 2"),
     ],
 )
@@ -100,6 +100,6 @@ def test_a_manifest_replaces_only_a_manifest(tmp_path):
     for count in (1, 2):
         select(str(rows), out=tmp_path / "m.tsv", n_unique=count)
     (tmp_path / "m.tsv").write_text("my\tnotes\n")
-    with pytest.raises(InputError, match="not a manifest that cgjax wrote"):
+    with pytest.raises(InputError, match=r"m\.tsv exists"):
         select(str(rows), out=tmp_path / "m.tsv")
     assert (tmp_path / "m.tsv").read_text() == "my\tnotes\n"

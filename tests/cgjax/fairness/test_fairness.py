@@ -212,13 +212,13 @@ class TestCommand:
     )
     def test_a_row_outside_the_grammar_is_refused_by_its_line(self, files, tmp_path, row):
         path = write(tmp_path / "odd.tsv", [clause("Liam", "burned"), Example(*row[:2], "odd")])
-        with pytest.raises(InputError, match=r"odd\.tsv, line 2: .* not a sentence and a logical form of COGS"):
+        with pytest.raises(InputError, match=r"odd\.tsv, line 2: .*COGS"):
             fairness(str(path), evaluation=files[1])
 
     def test_other_mistakes(self, files):
-        with pytest.raises(InputError, match="Did you mean 'unseen word'"):
+        with pytest.raises(InputError, match="'unseen word'"):
             fairness(files[0], evaluation=files[1], category="unseen")
-        with pytest.raises(InputError, match="scan has none"):
+        with pytest.raises(InputError, match=r"COGS.*scan"):
             fairness("scan")
 
 
@@ -246,7 +246,7 @@ def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
     (plain,) = benchmark.in_own_notation([clause("Emma", "burned", "the cake")], 0)
     odd = replace(mine, splits={**mine.splits, "dev": [plain._replace(source="Emma burned the big cake .")]})
     assert (label_gen(odd, odd.pool), measure_similarities(odd, None, None), make_matched_pairs(odd)) == ({}, {}, [])
-    with pytest.raises(InputError, match=r"'Emma burned the big cake \.' and its target are not"):
+    with pytest.raises(InputError, match=r"'Emma burned the big cake \.'"):
         intervene(odd, Intervene(force="exposure"))
 
 

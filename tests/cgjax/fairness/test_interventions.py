@@ -220,13 +220,13 @@ def test_interventions_compose_without_undoing_each_other():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"primitive": "paula"}, "Did you mean 'Paula'"),
-        ({"primitive": "Lina burned the box ."}, "has no primitive row"),
-        ({"subject_pps": "on", "subject_pp_count": 10**9}, "Use at most"),
-        ({"subject_pps": "besides"}, "Did you mean 'beside'"),
-        ({"at_random": True}, "does nothing without intervene.hold_out_names"),
-        ({"primitive_as": "noun"}, "does nothing without intervene.primitive"),
-        ({"subject_pp_count": 5}, "does nothing without intervene.subject_pps"),
+        ({"primitive": "paula"}, "'paula'.*'Paula'"),
+        ({"primitive": "Lina burned the box ."}, "intervene.primitive = 'Lina burned"),
+        ({"subject_pps": "on", "subject_pp_count": 10**9}, r"subject_pp_count.*at most \d+"),
+        ({"subject_pps": "besides"}, "'besides'.*'beside'"),
+        ({"at_random": True}, "at_random.*intervene.hold_out_names"),
+        ({"primitive_as": "noun"}, "primitive_as.*intervene.primitive"),
+        ({"subject_pp_count": 5}, "subject_pp_count.*intervene.subject_pps"),
     ],
 )
 def test_bad_settings(settings, message):
@@ -235,7 +235,7 @@ def test_bad_settings(settings, message):
 
 
 def test_other_data_is_refused():
-    with pytest.raises(InputError, match=r"intervene\.force works on the logical forms of COGS"):
+    with pytest.raises(InputError, match=r"intervene\.force.*COGS.*scan"):
         intervene(scan.load("simple"), Intervene(force="exposure"))
 
 

@@ -223,14 +223,14 @@ def test_data_without_pairs_has_no_coverage():
         (Select(n_unique=301), "at most 300"),
         (Select(n_unique=1), "at least 2"),
         (Select(budget=299), "cannot hold 300"),
-        (settings("screened", n_unique=41, depth_tolerance=0), "Only 0 of 200 random manifests of 41 are typical"),
-        (settings("screened"), "would change nothing"),
-        (settings("screened", n_unique=40, window=0.001, draws=30), "Raise select.draws or select.window"),
-        (settings("tails", n_unique=10, rarest=0.5), "lower select.copies or select.rarest"),
+        (settings("screened", n_unique=41, depth_tolerance=0), "0 of 200.*41.*select.depth_tolerance"),
+        (settings("screened"), "select.quantile.*select.n_unique"),
+        (settings("screened", n_unique=40, window=0.001, draws=30), "select.draws.*select.window"),
+        (settings("tails", n_unique=10, rarest=0.5), "select.copies.*select.rarest"),
     ],
 )
 def test_an_infeasible_design_is_refused_with_its_cell_and_a_remedy(select, message):
-    with pytest.raises(InputError, match=f"'my cell' is infeasible.*{message}"):
+    with pytest.raises(InputError, match=f"'my cell'.*{message}"):
         describe([("my cell", replace(zipf(), required=np.array([5, 6])), select, [42])])
 
 
