@@ -2,24 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from cganalysis.io import json_rows
-from cganalysis.io.delimited import Row
+from cganalysis.io.tables import MAX_TITLES, Row, most_lines_have, note_title, sample_lines
 from cganalysis.io.text import UTF8, open_bytes, read_bytes, read_text, tidy, trim
-from cgjax.data import columns, parallel, records, tables, white_space, wrapped
+from cgjax.data import columns, parallel, records, tables, white_space
 from cgjax.data.benchmark import SPLITS, Example
 from cgjax.data.dataset import Dataset
 from cgjax.data.settings import Data, listed
-from cgjax.data.tables import MAX_TITLES, TITLE
 from cgjax.errors import InputError, suggest
 
 SCAN_LINE = re.compile(r"IN:(.*?)(?: OUT:(.*))?")
-TABULAR = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
 
 
 class Reading(NamedTuple):
@@ -64,98 +62,117 @@ def read_splits(paths: Mapping[str, Path], reading: Reading) -> dict[str, list[E
     splits = {}
     for split, path in paths.items():
         own = reading.for_split(split)
-        if (key := (path, tuple(own.field))) not in by_file:
-            by_file[key] = _examples(path, own, roles=2, is_scored=split != "train")
+        key = (path, tuple(own.field))
+        if key not in by_file:
+            by_file[key] = _read_examples(path, own, needs_target=True, is_scored=split != "train")
         splits[split] = by_file[key]
     if not reading.keeps_white_space:
         splits = white_space.collapse(splits)
-    if not reading.columns or columns.positions(reading.columns):
-        tables.check_first_rows(splits, by_position=bool(reading.columns))
+    by_position = bool(columns.parse_positions(reading.columns))
+    if by_position or not reading.columns:
+        tables.check_no_unknown_header(splits, by_position=by_position)
     return splits
 
 
 def read_sources(path: Path, wanted: Sequence[str] = (), encoding: str = UTF8, field: str = "") -> list[Example]:
     """Read inputs to predict from, which need no targets: a data file, or plain text with a source on each line."""
-    return _examples(path, Reading(wanted, encoding, field=[field] if field else []), roles=1, is_scored=False)
+    reading = Reading(wanted, encoding, field=[field] if field else [])
+    return _read_examples(path, reading, needs_target=False, is_scored=False)
 
 
-def _examples(path: Path, reading: Reading, roles: int, is_scored: bool) -> list[Example]:
-    """The first `roles` of source and target must have text in every row."""
-    examples, file = [], str(path)
-    for line, (source, target, category) in _rows(path, reading, roles, is_scored):
-        if not source or (roles == 2 and not target):
+def _read_examples(path: Path, reading: Reading, *, needs_target: bool, is_scored: bool) -> list[Example]:
+    examples = []
+    file = str(path)
+    for line, (source, target, category) in _read_rows(path, reading, needs_target, is_scored):
+        if not source or (needs_target and not target):
             raise InputError(
                 f"{path}, line {line}: the row has an empty {'target' if source else 'source'}. Fill it in, or "
                 "remove the row."
             )
-        examples.append(Example(source, target, category and tidy(category), file, line))
-    if not examples and roles == 1:
-        raise InputError(f"{path} holds no inputs. Give it one a line.")
-    if not examples:
+        examples.append(Example(source, target, tidy(category) if category else "", file, line))
+    if not examples and needs_target:
         raise InputError(f"{path} holds no examples. Give it rows of a source, a tab and a target.")
+    if not examples:
+        raise InputError(f"{path} holds no inputs. Give it one a line.")
     return examples
 
 
-def _rows(path: Path, reading: Reading, roles: int, is_scored: bool) -> Iterable[Row]:
-    """Tell the file's format, and return its rows."""
+def _read_rows(path: Path, reading: Reading, needs_target: bool, is_scored: bool) -> Iterable[Row]:
+    """Tell the file's format, and return each row's source, target and category."""
+    _check_exists(path)
+    with open_bytes(path) as file:
+        is_columnar = bool(records.find_columnar_format(file.read(8)))
+    if is_columnar:
+        values = records.parse_columnar(read_bytes(path), path)
+        return records.read_rows(values, path, reading.columns, needs_target, reading.target_lists)
+
+    option = "data.encoding" if needs_target else "--encoding"
+    text = read_text(path, reading.encoding, option=option)
+    has_table_suffix = any(suffix.lower() in TABLE_SUFFIXES for suffix in path.suffixes)
+    is_declared_table = bool(has_table_suffix or reading.columns or reading.separator)
+    target_path = _find_targets(path, text, reading, is_declared_table) if needs_target else None
+    if target_path:
+        return parallel.pair_lines(text, read_text(target_path, reading.encoding, option=option), path, target_path)
+
+    separator = reading.separator
+    if not separator and json_rows.is_json(text, path):
+        field = reading.field[0] if reading.field else None
+        json_values = records.parse_json(text, path, reading.columns, needs_target, field)
+        return records.read_rows(json_values, path, reading.columns, needs_target, reading.target_lists)
+    if not separator and _is_scan(text):
+        return _read_scan(text, path)
+
+    if not is_declared_table and not needs_target:  # Its commas are those of sentences.
+        if "\t" not in text:
+            return (Row(number, [line, "", ""]) for number, line in _number_lines(text))
+        separator = "\t"
+    elif not is_declared_table and text.strip() and not tables.is_plainly_a_table(text):
+        parallel.check_not_parallel(path, text, reading.encoding)
+    rows = tables.read_rows(text, path, reading.columns, separator, needs_target=needs_target, is_scored=is_scored)
+    return records.read_written_lists(rows, path, reading.target_lists) if needs_target else rows
+
+
+def _check_exists(path: Path) -> None:
     if not path.exists():
         siblings = [file.name for file in path.parent.glob("*") if file.suffix in (path.suffix, ".gz")][:1000]
         hint = suggest(path.name, siblings) if siblings else "Paths in a grid file are relative to that file."
         raise InputError(f"The data file {path} does not exist. {hint}")
-    with open_bytes(path) as file:
-        if records.columnar_format(file.read(8)):
-            values = records.read_columnar(read_bytes(path), path)
-            return records.rows(values, path, reading.columns, roles, reading.target_lists)
-    option = "data.encoding" if roles == 2 else "--encoding"
-    text = read_text(path, reading.encoding, option=option)
-    has_table_name = not TABULAR.isdisjoint(suffix.lower() for suffix in path.suffixes)
-    is_said_to_be_a_table = bool(has_table_name or reading.columns or reading.separator)
-    if roles == 2 and (targets := _find_targets(path, text, reading, is_said_to_be_a_table)):
-        return parallel.pair_lines(text, read_text(targets, reading.encoding, option=option), path, targets)
-    separator = reading.separator
-    if not separator and json_rows.is_json(text, path):
-        field = reading.field[0] if reading.field else None
-        rows = wrapped.unwrap(list(json_rows.values(text, path)), text, path, reading.columns, roles, field)
-        return records.rows(rows, path, reading.columns, roles, reading.target_lists)
-    if not separator and _is_scan(text):
-        return _from_scan(text, path)
-    if roles == 1 and not is_said_to_be_a_table:  # Its commas are those of sentences.
-        if "\t" not in text:
-            return (Row(number, [line, "", ""]) for number, line in _lines(text))
-        separator = "\t"
-    elif not (is_said_to_be_a_table or tables.shows_its_columns(text)):
-        parallel.check_is_table(path, text, reading.encoding)
-    table = tables.rows(text, path, reading.columns, roles, separator, is_scored)
-    return records.read_written_lists(table, path, reading.target_lists) if roles == 2 else table
 
 
-def _find_targets(path: Path, text: str, reading: Reading, is_said_to_be_a_table: bool) -> Path | None:
+def _find_targets(path: Path, text: str, reading: Reading, is_declared_table: bool) -> Path | None:
     """Return the file that holds a target for each line of this one, if there is one."""
-    if reading.parallel and (targets := parallel.find_named_targets(path, reading.parallel)):
-        if targets.is_file():
-            return targets
-        if not (is_said_to_be_a_table or tables.is_tabbed(text)):
-            raise InputError(f"By data.parallel, the targets of {path} are in {targets}, which does not exist. Add it.")
-    return None if is_said_to_be_a_table else parallel.find_usual_targets(path, tables.is_tabbed(text))
+    has_tabs = most_lines_have(text, "\t")
+    named = parallel.find_named_targets(path, reading.parallel) if reading.parallel else None
+    if named and named.is_file():
+        return named
+    if is_declared_table:
+        return None
+    if named and not has_tabs:
+        raise InputError(f"By data.parallel, the targets of {path} are in {named}, which does not exist. Add it.")
+    return parallel.find_usual_targets(path, has_tabs)
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(map(trim, text.split("\n")), start=1) if line)
+def _number_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and the text of each line that is not blank."""
+    for number, line in enumerate(map(trim, text.split("\n")), start=1):
+        if line:
+            yield number, line
 
 
 def _is_scan(text: str) -> bool:
-    lines = islice(filter(str.strip, text[:100_000].split("\n")), MAX_TITLES + 1)
-    return any(line.split()[0] == "IN:" and ("OUT:" in line or "\t" not in line) for line in lines)
+    top = sample_lines(text)[: MAX_TITLES + 1]
+    return any(line.split()[0] == "IN:" and ("OUT:" in line or "\t" not in line) for line in top)
 
 
-def _from_scan(text: str, path: Path) -> Iterator[Row]:
-    started = False
-    for number, line in _lines(text):
-        match = SCAN_LINE.fullmatch(line := tidy(line))
-        if not (match or started or "OUT:" in line):
-            tables.note(path, number, line, TITLE)
+def _read_scan(text: str, path: Path) -> Iterator[Row]:
+    has_started = False
+    for number, untidy_line in _number_lines(text):
+        line = tidy(untidy_line)
+        match = SCAN_LINE.fullmatch(line)
+        if not (match or has_started or "OUT:" in line):
+            note_title(path, number, line)
             continue
         if not match or line.count(" OUT:") > 1 or " IN: " in line:
             raise InputError(f"{path}, line {number}: unlike SCAN's lines, this is not 'IN: ... OUT: ...'. Correct it.")
-        started = True
+        has_started = True
         yield Row(number, [match[1].strip(), (match[2] or "").strip(), ""])

@@ -29,7 +29,8 @@ class Utf8Reader:
 def json_input(file: IO[bytes], name: str) -> Iterator[Utf8Reader]:
     """Yield the file for ijson to read, and turn a fault in its text into an `InputError` about `name`."""
     try:
-        yield (reader := Utf8Reader(file))
+        reader = Utf8Reader(file)
+        yield reader
     except UnicodeDecodeError:
         raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except ijson.JSONError as error:
@@ -47,4 +48,5 @@ def named_arrays(reader: Utf8Reader, key: str, name: str) -> Iterator[tuple[str,
             array, opening, _ = next(events)
             if opening != "start_array":
                 raise InputError(f"{name}: {array} is not a list. Use a file in the benchmark's own format.")
-            yield member, ijson.items(iter(events.__next__, (array, "end_array", None)), f"{array}.item")
+            events_of_array = iter(events.__next__, (array, "end_array", None))
+            yield member, ijson.items(events_of_array, f"{array}.item")

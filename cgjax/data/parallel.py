@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from cganalysis.io.delimited import Row
-from cganalysis.io.text import read_text, trim
+from cganalysis.io.tables import Row
+from cganalysis.io.text import get_suffix, read_text, trim
 from cgjax.errors import InputError
 
-USUAL_WORDS = {
-    "src": ("tgt", "trg"),
-    "source": ("target",),
-    "in": ("out",),
-    "input": ("output",),
-    "encode": ("decode",),
-}
-"""For a word in the name of a file of sources, the words that stand in its place in the targets' file."""
+USUAL_PAIRS = (
+    *(("src", "tgt"), ("src", "trg"), ("source", "target")),
+    *(("in", "out"), ("input", "output"), ("encode", "decode")),
+)
+"""A word in the name of a file of sources, and the word in its place in the name of the targets' file."""
+SOURCE_WORDS = ("src", "source")
+"""The words that leave no doubt. `in.txt` and `out.txt` may as well be two tables."""
 WORD_BREAK = re.compile(r"([._-])")
 PART_OF_A_DATA_SET = re.compile(r"(train(ing)?|dev|val(id(ation)?)?|test|eval|gen|heldout|)\d*", re.IGNORECASE)
 """Words that tell a data set's splits or shards apart, and so not its sources from its targets."""
@@ -32,86 +30,101 @@ def find_named_targets(path: Path, words: Sequence[str]) -> Path | None:
     The word's last place counts, in the file's name or else in its folder's.
     """
     source_word, target_word = words
-    whole_word = re.compile(rf"(.*)(?<![^\W_]){re.escape(source_word)}(?![^\W_])(.*)")
-    if found := whole_word.fullmatch(path.name):
-        return path.with_name(found[1] + target_word + found[2])
-    if found := whole_word.fullmatch(path.parent.name):
-        return path.parent.with_name(found[1] + target_word + found[2]) / path.name
+    around_word = re.compile(rf"(.*)(?<![^\W_]){re.escape(source_word)}(?![^\W_])(.*)")
+    in_name = around_word.fullmatch(path.name)
+    if in_name:
+        return path.with_name(in_name[1] + target_word + in_name[2])
+    in_folder = around_word.fullmatch(path.parent.name)
+    if in_folder:
+        return path.parent.with_name(in_folder[1] + target_word + in_folder[2]) / path.name
     return None
 
 
-def find_usual_targets(path: Path, is_tabbed: bool) -> Path | None:
-    """Return the file of targets, if this one's name has one of the `USUAL_WORDS`. A table with tabs may have too."""
+def find_usual_targets(path: Path, has_tabs: bool) -> Path | None:
+    """Return the file of targets, if this one's name has a word of the `USUAL_PAIRS`."""
     words = WORD_BREAK.split(path.name)
 
-    def rename(place: int, word: str) -> Path:
-        cased = word.upper() if words[place].isupper() else word
-        return path.with_name("".join([*words[:place], cased, *words[place + 1 :]]))
+    def replace_word(index: int, word: str) -> Path:
+        cased = word.upper() if words[index].isupper() else word
+        return path.with_name("".join([*words[:index], cased, *words[index + 1 :]]))
 
-    for place, word in reversed(list(enumerate(map(str.lower, words)))):
-        for other in (rename(place, target) for target in USUAL_WORDS.get(word, ())):
-            # `in.txt` and `out.txt` may as well be two tables.
-            if other.is_file() and (word in ("src", "source") or not is_tabbed):
+    for index in reversed(range(len(words))):
+        word = words[index].lower()
+        if has_tabs and word not in SOURCE_WORDS:
+            continue
+        targets = [replace_word(index, target) for source, target in USUAL_PAIRS if word == source]
+        sources = [replace_word(index, source) for source, target in USUAL_PAIRS if word == target]
+        for other in targets:
+            if other.is_file():
                 return other
-        for other in (rename(place, source) for source, targets in USUAL_WORDS.items() if word in targets):
-            if other.is_file() and not is_tabbed:
+        for other in sources:
+            if other.is_file():
                 raise InputError(f"{path} holds the targets for the lines of {other.name}. Name that file instead.")
-        if word in ("src", "source") and words[place - 1] == "." and place and not is_tabbed:
-            wanted = rename(place, USUAL_WORDS[word][0]).name
+        is_ending = index > 0 and words[index - 1] == "."
+        if word in SOURCE_WORDS and is_ending and not has_tabs:
             raise InputError(
-                f"{path} is named as a file of sources, but there is no {wanted} beside it. Add that, or name the "
-                f'targets\' ending, as in data.parallel = "{words[place]}, ref".'
+                f"{path} is named as a file of sources, but there is no {targets[0].name} beside it. Add that, or name "
+                f'the targets\' ending, as in data.parallel = "{words[index]}, ref".'
             )
     return None
 
 
-def check_is_table(path: Path, text: str, encoding: str) -> None:
+def check_not_parallel(path: Path, text: str, encoding: str) -> None:
     """Refuse a file with no tabs and no header, if it may be sentences whose targets are in another file."""
-    if twin := _find_twin(path, _count_lines(text), encoding):
-        other, words = twin
-        advice = f'If {other} has a target for each line, set data.parallel = "{words}".'
-    elif Path(path.name.removesuffix(".gz")).suffix.lower() not in PLAIN_TEXT:
+    for other, words in _find_similar_paths(path):
+        if _has_as_many_lines(other, text, encoding):
+            advice = f'If {other} has a target for each line, set data.parallel = "{", ".join(words)}".'
+            break
+    else:
+        if get_suffix(path) in PLAIN_TEXT:
+            return
         advice = (
             "If its targets are in another file, with as many lines, give data.parallel the words in which the names "
             'differ: "en, de" pairs train.en with train.de.'
         )
-    else:
-        return
     raise InputError(
         f"{path} has no header and no tabs between columns, and its name does not end in .csv. {advice} If it is a "
         'table, name what is between its columns, as in data.separator = ",".'
     )
 
 
-def _find_twin(path: Path, lines: int, encoding: str) -> tuple[Path, str] | None:
-    """Return a file of as many lines whose path differs in one word, and the value of `data.parallel` that names it."""
-    own = WORD_BREAK.split(path.name)
-    twins = []
+def pair_lines(source_text: str, target_text: str, source_path: Path, target_path: Path) -> Iterator[Row]:
+    """Yield a row for each line of the two texts."""
+    sources = source_text.rstrip().split("\n")
+    targets = target_text.rstrip().split("\n")
+    if len(sources) != len(targets):
+        raise InputError(
+            f"{source_path} has {len(sources):,} lines, but {target_path.name} has {len(targets):,}. Make the lines "
+            "pair up."
+        )
+    for line, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
+        cells = [trim(source), trim(target), ""]
+        if any(cells):
+            yield Row(line, cells)
+
+
+def _find_similar_paths(path: Path) -> list[tuple[Path, tuple[str, str]]]:
+    """Return the paths that `data.parallel` could pair with this one, each with the two words that would do it."""
+    own_words = WORD_BREAK.split(path.name)
+    similar = []
     for other in sorted(path.parent.glob("*")):
         words = WORD_BREAK.split(other.name)
-        differing = [pair for pair in zip(own, words, strict=False) if pair[0] != pair[1]]
-        if len(words) == len(own) and len(differing) == 1:
-            twins.append((other, differing[0]))
+        differing = [(own, word) for own, word in zip(own_words, words, strict=False) if own != word]
+        if len(words) == len(own_words) and len(differing) == 1:
+            similar.append((other, differing[0]))
     if LANGUAGE.fullmatch(path.parent.name):
-        folders = (folder for folder in sorted(path.parent.parent.glob("*")) if LANGUAGE.fullmatch(folder.name))
-        twins += [(folder / path.name, (path.parent.name, folder.name)) for folder in folders if folder != path.parent]
-    for other, pair in twins:
-        if not all(map(PART_OF_A_DATA_SET.fullmatch, pair)) and other == find_named_targets(path, pair):
-            with suppress(InputError):  # What is not text holds no targets.
-                if _count_lines(read_text(other, encoding)) == lines:
-                    return other, ", ".join(pair)
-    return None
+        for folder in sorted(path.parent.parent.glob("*")):
+            if folder != path.parent and LANGUAGE.fullmatch(folder.name):
+                similar.append((folder / path.name, (path.parent.name, folder.name)))
+    return [
+        (other, pair)
+        for other, pair in similar
+        if not all(map(PART_OF_A_DATA_SET.fullmatch, pair)) and other == find_named_targets(path, pair)
+    ]
 
 
-def _count_lines(text: str) -> int:
-    return text.rstrip().count("\n") + 1
-
-
-def pair_lines(sources: str, targets: str, path: Path, other: Path) -> Iterator[Row]:
-    """Yield a row for each line of the two texts, which come from `path` and `other`."""
-    lines = [[*map(trim, text.rstrip().split("\n"))] for text in (sources, targets)]
-    if len(lines[0]) != len(lines[1]):
-        raise InputError(
-            f"{path} has {len(lines[0]):,} lines, but {other.name} has {len(lines[1]):,}. Make the lines pair up."
-        )
-    return (Row(number, [*pair, ""]) for number, pair in enumerate(zip(*lines, strict=True), start=1) if any(pair))
+def _has_as_many_lines(path: Path, text: str, encoding: str) -> bool:
+    try:
+        return read_text(path, encoding).rstrip().count("\n") == text.rstrip().count("\n")
+    except InputError:  # What is not text holds no targets.
+        return False

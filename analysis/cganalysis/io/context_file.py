@@ -1,9 +1,8 @@
 """A user's file of contexts, delimited or `.npy`, as columns of numbers, levels or sets."""
 
-import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,13 @@ import numpy as np
 
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.io.numerals import MISSING, is_number
-from cganalysis.io.sheet import Sheet, read_sheet
-from cganalysis.io.text import UTF8, check_encoding, name_key, unescape_formula
+from cganalysis.io.tables import Table, parse_table
+from cganalysis.io.text import UTF8, check_encoding, name_key, read_text, unescape_formula
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_CONTEXT = frozenset({"id", "index", "unnamed:0", "poolrow", "poolradius", "episodes"})
 """The keys of names that a distance leaves out unless it is given them. `farthest` writes the last three."""
+TOTALS = frozenset({"total", "totals", "grandtotal", "sum", "mean", "average"})
 MEMBERS = re.compile(r"[^\s,;|\[\]{}'\"]+")
 
 
@@ -24,10 +24,10 @@ MEMBERS = re.compile(r"[^\s,;|\[\]{}'\"]+")
 class ContextFile:
     path: Path
     names: list[str]
-    content: Sheet | np.ndarray
+    content: Table | np.ndarray
 
     def __len__(self) -> int:
-        return len(self.content.rows if isinstance(self.content, Sheet) else self.content)
+        return len(self.content.rows if isinstance(self.content, Table) else self.content)
 
     @property
     def named(self) -> bool:
@@ -41,67 +41,64 @@ class ContextFile:
 
     def find(self, name: str, *, by_place: bool = True) -> str | None:
         """Return the column with this name or, failing that, this position from 1."""
-        if isinstance(self.content, Sheet) and (found := self.content.find(name)):
+        found = self.content.find(name) if isinstance(self.content, Table) else None
+        if found:
             return found
         place = name.removeprefix("column ")
         known = by_place and place.isdecimal() and 0 < int(place) <= len(self.names)
         return self.names[int(place) - 1] if known else None
 
     def column(self, name: str, *, by_place: bool = True) -> str:
-        if found := self.find(name, by_place=by_place):
+        found = self.find(name, by_place=by_place)
+        if found:
             return found
         hint = suggest(name, self.names[:50]) if self.named else f"Give a number from 1 to {len(self.names)}."
         raise InputError(f"{self.path} has no column '{name}'. {hint}")
 
     def place(self, row: int) -> str:
         """Return the file and line of a row, for a message."""
-        if isinstance(self.content, Sheet):
-            return f"{self.path}, line {self.content.rows[row].line}"
+        if isinstance(self.content, Table):
+            return self.content.origins[row]
         return f"{self.path}, row {row} (counting from 0)"
 
     def is_numeric(self, name: str) -> bool:
-        return self.content.is_numeric(name) if isinstance(self.content, Sheet) else self.content.dtype.kind != "U"
+        return self.content.is_numeric(name) if isinstance(self.content, Table) else self.content.dtype.kind != "U"
 
     def is_all_numbers(self, name: str) -> bool:
         """Whether the levels can be compared as numbers, so that 1 is 1.0. A float would round a long identifier."""
-        if not isinstance(self.content, Sheet):
+        if not isinstance(self.content, Table):
             return self.is_numeric(name)
         cells = {cell for cell in self.content.text(name) if cell.lower() not in MISSING}
         return bool(cells) and all(is_number(cell) and not re.fullmatch(r"[0-9]{16,}", cell) for cell in cells)
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
-        if not isinstance(self.content, Sheet):
+        if not isinstance(self.content, Table):
             return self._array(names)
         values = np.column_stack([self.content.numbers(name) for name in names])
-        self._refuse(~np.isfinite(values), names, "a finite number")
+        self._refuse_faulty(~np.isfinite(values), names, "a finite number")
         return values
 
     def scores(self, name: str, least: float, most: float = np.inf) -> np.ndarray:
         """One column of numbers in a range. True and false count as 1 and 0."""
-        if not isinstance(self.content, Sheet):
-            if not self.is_numeric(name):
-                raise InputError(f"{self.path} holds text, so '{name}' is no score. Save numbers, or a CSV file.")
-            values = self._array([name])[:, 0].astype(float)
-        elif set(words := [cell.lower() for cell in self.content.text(name)]) <= {"true", "false"}:
-            values = (np.array(words) == "true").astype(float)
-        else:
-            values = np.array(self.content.numbers(name))
-        if (faulty := ~(np.isfinite(values) & (values >= least) & (values <= most))).any():
-            row, top = int(faulty.argmax()), f"to {most:g}" if most < np.inf else "up"
+        values = self._read_scores(name)
+        faulty = ~(np.isfinite(values) & (values >= least) & (values <= most))
+        if faulty.any():
+            row = int(faulty.argmax())
+            top = f"to {most:g}" if most < np.inf else "up"
             raise InputError(f"{self.place(row)}: '{name}' is {values[row]:g}. Give a number from {least:g} {top}.")
         return values
 
     def levels(self, names: Sequence[str]) -> np.ndarray:
-        if not isinstance(self.content, Sheet):
+        if not isinstance(self.content, Table):
             return self._array(names).astype(str)
         values = np.array([[unescape_formula(cell) for cell in self.content.text(name)] for name in names]).T
-        self._refuse(np.isin(np.char.lower(values), ("", "nan")), names, "a level")
+        self._refuse_faulty(np.isin(np.char.lower(values), ("", "nan")), names, "a level")
         return values
 
     def sets(self, names: Sequence[str]) -> list[set[tuple[int, str]]]:
         """Return each row as the set of (column, member) for the members that its cells list."""
         columns = (
-            [self.content.text(name) for name in names] if isinstance(self.content, Sheet) else self.levels(names).T
+            [self.content.text(name) for name in names] if isinstance(self.content, Table) else self.levels(names).T
         )
         return [
             {(place, member) for place, cell in enumerate(cells) for member in MEMBERS.findall(cell)}
@@ -110,7 +107,7 @@ class ContextFile:
 
     def cells(self, name: str, rows: np.ndarray) -> list[Any]:
         """Return cells to write out again. Decimals become floats, so that they read the same in any locale."""
-        if not isinstance(self.content, Sheet):
+        if not isinstance(self.content, Table):
             values = self._array([name])[rows, 0]
             return (values.astype(int) if values.dtype == bool else values).tolist()
         text = self.content.text(name)
@@ -118,14 +115,24 @@ class ContextFile:
         cells = self.content.numbers(name) if fractional else text
         return [cells[row] for row in rows]
 
+    def _read_scores(self, name: str) -> np.ndarray:
+        if not isinstance(self.content, Table):
+            if not self.is_numeric(name):
+                raise InputError(f"{self.path} holds text, so '{name}' is no score. Save numbers, or a CSV file.")
+            return self._array([name])[:, 0].astype(float)
+        words = np.char.lower(self.content.text(name))
+        if np.isin(words, ("true", "false")).all():
+            return (words == "true").astype(float)
+        return np.array(self.content.numbers(name))
+
     def _array(self, names: Sequence[str]) -> np.ndarray:
         """Adjacent columns are returned as a view, and so stay on disk."""
         assert isinstance(self.content, np.ndarray)
         places = [int(name.split()[1]) - 1 for name in names]
-        stretch = places == list(range(places[0], places[-1] + 1))
-        return self.content[:, places[0] : places[-1] + 1] if stretch else self.content[:, places]
+        are_adjacent = places == list(range(places[0], places[-1] + 1))
+        return self.content[:, places[0] : places[-1] + 1] if are_adjacent else self.content[:, places]
 
-    def _refuse(self, faulty: np.ndarray, names: Sequence[str], wanted: str) -> None:
+    def _refuse_faulty(self, faulty: np.ndarray, names: Sequence[str], wanted: str) -> None:
         if faulty.any():
             row, column = np.argwhere(faulty)[0]
             raise InputError(
@@ -141,13 +148,16 @@ def read_context_file(path: Path, encoding: str = UTF8) -> ContextFile:
         return ContextFile(path, [f"column {place + 1}" for place in range(array.shape[1])], array)
     if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over 64 MiB, the limit for contexts as text. Save them with numpy.save, as .npy.")
-    sheet = read_sheet(path, encoding, header_optional=True)
-    first, *rest = sheet.rows
-    counts_up = len(sheet.names) > 1 and first.cells == list(map(str, range(len(sheet.names))))
-    if counts_up and rest and all(map(_is_unnamed, sheet.names)) and all("." in cell for cell in rest[0].cells):
-        logging.getLogger(__name__).warning(f"{path}, line {first.line}: 0, 1, ... was read as pandas' header.")
-        sheet = replace(sheet, rows=rest)
-    return ContextFile(path, sheet.names, sheet)
+    table = parse_table(read_text(path, encoding, option="--encoding"), path, needs_header=False)
+    _check_no_totals(table)
+    return ContextFile(path, table.names, table)
+
+
+def _check_no_totals(table: Table) -> None:
+    """Refuse a last row that starts with a word such as `Total`, unless that is a level of other rows too."""
+    *others, last = (name_key(row[0]).rstrip(":") for row in table.rows)
+    if last in TOTALS and TOTALS.isdisjoint(others):
+        raise InputError(f"{table.origins[-1]}: '{table.rows[-1][0]}' starts a summary row. Delete that row.")
 
 
 def _read_array(path: Path) -> np.ndarray:

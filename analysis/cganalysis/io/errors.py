@@ -9,8 +9,9 @@ class InputError(Exception):
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or else lists them all."""
+    """Return a sentence that offers the valid name nearest to `name`, or else lists them all."""
     names = {option.lower(): option for option in valid}
-    if nearest := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    if nearest:
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {', '.join(names.values())}."

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cganalysis.io.errors import InputError
+from cganalysis.io.text import get_suffix
 
 # Numbers stay as they were written, so that 1.50 is not turned into 1.5.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
@@ -15,21 +16,24 @@ GAP = re.compile(r"[\s,]*")
 
 
 def is_json(text: str, path: Path) -> bool:
-    if Path(path.name.lower().removesuffix(".gz")).suffix in (".jsonl", ".ndjson", ".json"):
+    if get_suffix(path) in (".jsonl", ".ndjson", ".json"):
         return True
     return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\t\n]*"\s*:', text))
 
 
-def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each row's value, and the line where it starts."""
-    text, start = text.rstrip(), 0
-    if (opening := re.match(r"\s*\[(?=\s*[\[{\]])", text)) and text.endswith("]"):
-        text, start = text[:-1], opening.end()
-    line, counted = 1, 0
-    while (start := _skip_gap(text, start)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
+def parse_rows(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield the line where each row starts, and its value."""
+    text = text.rstrip()
+    start = 0
+    array_of_rows = re.match(r"\s*\[(?=\s*[\[{\]])", text)
+    if array_of_rows and text.endswith("]"):
+        text = text[:-1]
+        start = array_of_rows.end()
+    start = _skip_gap(text, start)
+    line = 1 + text.count("\n", 0, start)
+    while start < len(text):
         try:
-            value, start = DECODER.raw_decode(text, start)
+            value, end = DECODER.raw_decode(text, start)
         except (json.JSONDecodeError, RecursionError) as error:
             cause = "it is nested too deeply"
             if isinstance(error, json.JSONDecodeError):
@@ -39,20 +43,24 @@ def values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
                 "list of objects."
             ) from None
         yield line, value
+        next_start = _skip_gap(text, end)
+        line += text.count("\n", start, next_start)
+        start = next_start
 
 
-def member_lines(text: str, keys: Sequence[str]) -> list[int]:
+def find_member_lines(text: str, keys: Sequence[str]) -> list[int]:
     """Return the line of each member of the list or object to which `keys` lead, from the text's first object."""
-    starts = _member_starts(text, text.index("{"))
+    starts = _find_member_starts(text, text.index("{"))
     for key in keys:
-        starts = _member_starts(text, starts[key])
+        starts = _find_member_starts(text, starts[key])
     lines = accumulate(text.count("\n", *span) for span in pairwise([0, *starts.values()]))
     return [line + 1 for line in lines]
 
 
-def _member_starts(text: str, start: int) -> dict[str | int, int]:
+def _find_member_starts(text: str, start: int) -> dict[str | int, int]:
     """Return where each member starts, by its key or index, in the valid list or object at `start`."""
-    is_object, position = text[start] == "{", _skip_gap(text, start + 1)
+    is_object = text[start] == "{"
+    position = _skip_gap(text, start + 1)
     starts: dict[str | int, int] = {}
     while text[position] not in "]}":
         key: str | int = len(starts)

@@ -16,6 +16,7 @@ NUMERALS = {
     )
     for mark, other in (".,", ",.")
 }
+"""The pattern of a number, for each decimal mark. `gap` is what groups its thousands."""
 TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'"})
 
 
@@ -26,18 +27,23 @@ def parse(text: str, mark: str) -> float | None:
     text = text.lower()
     if text in MISSING:
         return math.nan
-    if not (match := NUMERALS[mark].fullmatch(text)):
+    match = NUMERALS[mark].fullmatch(text)
+    if not match:
         return INFINITIES.get(text)
-    digits = (text.replace(match["gap"], "") if match["gap"] else text).replace(mark, ".")
-    return float(Decimal(digits.rstrip(" %")).scaleb(-2)) if text.endswith("%") else float(digits)
+    if match["gap"]:
+        text = text.replace(match["gap"], "")
+    text = text.replace(mark, ".")
+    if text.endswith("%"):
+        return float(Decimal(text.rstrip(" %")).scaleb(-2))  # Dividing a float by 100 would round twice.
+    return float(text)
 
 
 def is_number(text: str) -> bool:
     return text.lower() not in MISSING and any(parse(text, mark) is not None for mark in NUMERALS)
 
 
-def marks_shown(cells: Iterable[str]) -> dict[str, str]:
-    """Each decimal mark that some cell can only be read with, and the first such cell."""
+def find_decimal_marks(cells: Iterable[str]) -> dict[str, str]:
+    """Return each decimal mark that some cell can only be read with, and the first such cell."""
     shown: dict[str, str] = {}
     for cell in cells:
         if "." in cell or "," in cell:

@@ -41,7 +41,8 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, uncompressing it if it is gzip. A failure to read it is an `InputError`."""
     try:
         with path.open("rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file  # type: ignore[misc]
+            is_gzip = file.peek(2).startswith(b"\x1f\x8b")
+            yield gzip.GzipFile(fileobj=file) if is_gzip else file  # type: ignore[misc]
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip or zip file ({error}). Replace it with a whole copy.") from None
     except OSError as error:
@@ -50,9 +51,16 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 def read_bytes(path: Path) -> bytes:
     with open_bytes(path) as file:
-        if path.stat().st_size > MAX_BYTES or len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-            raise InputError(f"{path} holds more than 1 GiB of text, which is the limit. Use a sample of its rows.")
-    return content
+        if path.stat().st_size <= MAX_BYTES:
+            content = file.read(MAX_BYTES + 1)  # A gzip file may hold more than its size.
+            if len(content) <= MAX_BYTES:
+                return content
+    raise InputError(f"{path} holds more than 1 GiB of text, which is the limit. Use a sample of its rows.")
+
+
+def get_suffix(path: Path) -> str:
+    """Return the ending of a file's name in lower case, without any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def read_text(path: Path, encoding: str = UTF8, *, option: str | None = None) -> str:
@@ -62,12 +70,13 @@ def read_text(path: Path, encoding: str = UTF8, *, option: str | None = None) ->
     """
     check_encoding(encoding, option or "The argument")
     content = read_bytes(path)
-    if kind := next((kind for start, kind in NOT_TEXT.items() if content.startswith(start)), None):
-        raise InputError(f"{path} is {kind}, not text. Save it as UTF-8 text, plain or gzip.")
+    for start, kind in NOT_TEXT.items():
+        if content.startswith(start):
+            raise InputError(f"{path} is {kind}, not text. Save it as UTF-8 text, plain or gzip.")
     try:
         text, _ = webencodings.decode(content, encoding, errors="strict")
     except UnicodeDecodeError as error:
-        line = _last_line(error.object[: error.start].decode(error.encoding, "replace"))
+        line = _count_lines(error.object[: error.start].decode(error.encoding, "replace"))
         if len(error.object) < len(content):  # The library took a byte-order mark off, so no option would help.
             encoding, option = f"{error.encoding}, which the file's byte-order mark declares", None
         remedy = f", or name its encoding with {option} (such as windows-1252)" if option else ""
@@ -75,18 +84,19 @@ def read_text(path: Path, encoding: str = UTF8, *, option: str | None = None) ->
             f"{path}, line {line}: the byte 0x{error.object[error.start]:02x} is not valid {encoding}. Save it as "
             f"UTF-8{remedy}."
         ) from None
-    if (null := text.find("\0")) >= 0:
+    null = text.find("\0")
+    if null >= 0:
         remedy = f", or if it is UTF-16, name utf-16le or utf-16be with {option}" if option else ""
         raise InputError(
-            f"{path}, line {_last_line(text[:null])}: the file holds null bytes, so it is damaged, not text, UTF-32, "
+            f"{path}, line {_count_lines(text[:null])}: the file holds null bytes, so it is damaged, not text, UTF-32, "
             f"or UTF-16 without a byte-order mark. Save it as UTF-8{remedy}."
         )
     # Files that were joined with `cat` have marks in the middle too.
     text = text.replace("\ufeff", "")
-    return _without_carriage_returns(text, path) if "\r" in text else text
+    return _normalize_line_ends(text, path) if "\r" in text else text
 
 
-def _without_carriage_returns(text: str, path: Path) -> str:
+def _normalize_line_ends(text: str, path: Path) -> str:
     """Lines end at LF or CRLF, and a CR within a line is a space. Only a file with no LF has lines that end at CR."""
     if "\n" not in text.rstrip():
         return text.replace("\r", "\n")
@@ -99,7 +109,7 @@ def _without_carriage_returns(text: str, path: Path) -> str:
     return text.replace("\r", " ")
 
 
-def _last_line(text: str) -> int:
+def _count_lines(text: str) -> int:
     return 1 + (text.count("\n") or text.count("\r"))
 
 

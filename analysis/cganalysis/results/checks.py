@@ -7,19 +7,23 @@ import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.results import columns, counted
+from cganalysis.results.columns import Variation
 from cganalysis.results.runs import Runs, find_column, list_choices
-from cganalysis.results.wording import first_few
+from cganalysis.results.wording import clipped, first_few
 from cganalysis.stats.estimates import label
 from cganalysis.store.metrics import Metric, parse
 
 MAX_CELLS = 5000
+MAX_NAMED = 20
+MAX_LEVEL_WIDTH = 60
 
 
 def scored(runs: Runs, name: str) -> tuple[Runs, Metric]:
     """Find the metric that a user named. Return it with the runs, whose notes now count those that lack it."""
     if columns.short_name(name) not in map(columns.short_name, runs.frame.columns):
         _refuse_wide(runs)
-    if not (parse(name)[1] and runs.sources.metadata):
+    _, grouping, _ = parse(name)
+    if not (grouping and runs.sources.metadata):
         name = numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
@@ -27,19 +31,26 @@ def scored(runs: Runs, name: str) -> tuple[Runs, Metric]:
     if name in runs.settings and not columns.is_ours(runs.frame):
         runs = replace(runs, settings=tuple(columns.find_settings(runs.sources.frame, name)))
     runs = replace(runs, outcome=name)
-    total, usable = len(runs.frame), runs.values(name).count()
-    counts = {"failed or did not finish": total - len(runs.done), f"finished with no {name}": len(runs.done) - usable}
+    return runs.noting(*_count_left_out(runs, name)), runs.metric(name)
+
+
+def _count_left_out(runs: Runs, metric: str) -> list[str]:
+    total = len(runs.frame)
+    usable = runs.values(metric).count()
+    counts = {"failed or did not finish": total - len(runs.done), f"finished with no {metric}": len(runs.done) - usable}
     notes = [f"Runs left out because they {why}: {count} of {total}." for why, count in counts.items() if count]
     if runs.sources.missing:
         notes.append(f"Runs that a launch planned, and that are not stored: {len(runs.sources.missing)}.")
-    filled = runs.frame.dropna(axis=1, how="all")
-    if not usable and (others := [other for other in filled.columns if columns.is_outcome(filled, other)]):
-        notes.append(f"These runs have other scores, for --metric: {first_few(others)}.")
-    return runs.noting(*notes), runs.metric(name)
+    if not usable:
+        filled = runs.frame.dropna(axis=1, how="all")
+        others = [name for name in filled.columns if columns.is_outcome(filled, name)]
+        if others:
+            notes.append(f"These runs have other scores, for --metric: {first_few(others)}.")
+    return notes
 
 
 def numeric_column(runs: Runs, name: str) -> str:
-    """The column that a user named, which must hold numbers."""
+    """Return the column that a user named, which must hold numbers."""
     name = find_column(runs, name)
     if name in runs.sources.faults:
         raise InputError(runs.sources.faults[name])
@@ -53,62 +64,106 @@ def compared(runs: Runs, factors: Sequence[str]) -> Runs:
     """Refuse runs that share the factors' levels but are not one cell. Note what else changes with the factors."""
     if not runs.outcome:
         _refuse_wide(runs)
-    frame, factors = runs.done.drop(columns=runs.outcome, errors="ignore"), list(factors)
+    factors = list(factors)
+    frame = runs.done.drop(columns=runs.outcome, errors="ignore")
     cells = _number_cells(frame, limited(frame, factors))
     named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
     others = [name for name in columns.varying(frame, runs.settings) if name not in named]
-    if len(rows := _first_mixed_cell(frame, cells, others)):
-        pooled = _plainest(columns.varying(rows, others))
-        levels = list_choices(replace(runs, frame=rows), pooled[0])
+    mixed_cell = _find_mixed_cell(frame, cells, others)
+    if len(mixed_cell):
+        first, *rest = _drop_hashes(columns.varying(mixed_cell, others))
+        levels = list_choices(replace(runs, frame=mixed_cell), first)
+        also = f", and in {first_few(rest)}" if rest else ""
         raise InputError(
-            f"Runs that would count as one cell differ in {pooled[0]} ({first_few(levels)})"
-            + (f", and in {first_few(pooled[1:])}" if pooled[1:] else "")
-            + f". Compare by that column too, or keep one value with --where {pooled[0]}={levels[0]}."
+            f"Runs that would count as one cell differ in {first} ({first_few(levels)}){also}. Compare by that "
+            f"column too, or keep one value with --where {first}={levels[0]}."
         )
-    changing = _plainest([name for name in others if name.removeprefix("train.") not in factors])
+    changing = _drop_hashes([name for name in others if name.removeprefix("train.") not in factors])
+    if "data.split" in changing and {"data.entropy", "data.size"} & set(factors):
+        changing.remove("data.split")  # It only spells those two.
     notes = confounds("The cells", changing + columns.confounded(frame, factors))
     check_replicates(replace(runs, frame=frame), factors)
     if not columns.is_ours(frame):
-        unknown = [name for name in columns.possible_settings(frame) if name not in (*factors, *runs.settings)]
-        if mixed := [name for name in unknown if len(_first_mixed_cell(frame, cells, [name]))]:
-            _refuse_hidden_settings(replace(runs, frame=frame), cells, mixed)
-            notes.append(f"Runs within a cell differ in {first_few(mixed)}. If that is a setting, use --where.")
-        _refuse_seeded_trials(replace(runs, frame=frame), cells, factors)
+        notes += check_hidden_settings(runs, factors)
     return runs.noting(*notes)
 
 
 def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
     """Refuse rows that share the factors' levels, unless their seeds or the user's word make them separate runs."""
     frame, origins = runs.done, runs.sources.origins
-    seeds = ["seed"] if "seed" in frame else [name for name in frame.columns if columns.SEED.fullmatch(name)]
-    if "seed" in frame and (absent := frame["seed"].isna()).any():
+    has_seeds = "seed" in frame
+    if has_seeds and frame["seed"].isna().any():
         raise InputError(
-            f"{origins[frame.index[absent][0]]}: the row has no seed. Give every run one, or if each row without one "
-            "is a separate run, add --replicates (in Python, replicates=True)."
+            f"{origins[frame['seed'].isna().idxmax()]}: the row has no seed. Give every run one, or if each row "
+            "without one is a separate run, add --replicates (in Python, replicates=True)."
         )
-    if "seed" not in frame and runs.sources.replicates:
+    if not has_seeds and runs.sources.replicates:
         return
-    places = _number_cells(frame, list(dict.fromkeys([*factors, *seeds])))
-    if not (repeated := places.duplicated()).any():
+    seeds = ["seed"] if has_seeds else [name for name in frame.columns if columns.SEED.fullmatch(name)]
+    keys = _number_cells(frame, list(dict.fromkeys([*factors, *seeds])))
+    repeated = keys[keys.duplicated()]
+    if repeated.empty:
         return
-    rows = frame[places == places[repeated].iloc[0]]
+    rows = frame[keys == repeated.iloc[0]]
     first, second = origins[rows.index[:2]]
-    if "seed" in frame:
+    if has_seeds:
         differing = columns.varying(runs.sources.frame.loc[rows.index[:2]], runs.sources.frame.columns)
         raise InputError(
             f"{first} and {second} are both seed {label(rows['seed'].iloc[0])} of one cell, but differ "
             f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
         )
     differing = [name for name in columns.varying(rows, rows.columns) if not columns.names_a_score(name)]
-    several_scores = not differing and sum(map(columns.names_a_score, rows.columns)) > 1
+    may_be_wide = not differing and sum(map(columns.names_a_score, rows.columns)) > 1
     raise InputError(
         f"{len(rows):,} rows would count as seeds of one cell, and nothing says that they are: {first}; {second}"
         + (" and so on" if len(rows) > 2 else "")
         + (f", which differ in {first_few(differing)}" if differing else "")
         + ". Checkpoints, the trials of a sweep and means are not seeds. If each row is a separate run of the same "
         "settings, add --replicates (in Python, replicates=True), or give the rows a column 'seed'."
-        + (" If each column of scores is a method, add --wide instead." if several_scores else "")
+        + (" If each column of scores is a method, add --wide instead." if may_be_wide else "")
     )
+
+
+def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
+    """Account for every column of another trainer's that varies within a cell, and is neither score nor bookkeeping.
+
+    A sweep whose trials have seeds of their own shows only there. A column that looks set is refused, unless the user
+    has said that the rows are replicates. The others are named in the note that is returned.
+    """
+    if columns.is_ours(runs.frame):
+        runs = runs.only(runs.frame["cell"].isna())
+    if runs.done.empty:
+        return []
+    loaded = runs.sources.frame
+    cells = _number_cells(runs.done, list(factors))
+    accounted = {*factors, *runs.settings, runs.outcome, "seed", "status", *runs.sources.fractions}
+    values = loaded.loc[cells.index, [name for name in loaded.columns if name not in accounted]]
+    most_levels = values.groupby(cells).nunique(dropna=False).max()
+    mixed = [name for name in values.columns if most_levels[name] > 1]
+    _refuse_subgroups(runs, cells, mixed)
+    unexplained = []
+    for name in mixed:
+        has_unreadable_number = name in runs.sources.faults
+        variation = Variation.UNEXPLAINED if has_unreadable_number else columns.judge_column(loaded, name, cells)
+        if variation is Variation.EXPECTED:
+            continue
+        levels = list_choices(replace(runs, frame=_find_mixed_cell(values, cells, [name])), name)
+        described = f"{name} ({first_few(clipped(level, MAX_LEVEL_WIDTH) for level in levels)})"
+        if variation is Variation.SET and not runs.sources.replicates:
+            is_run_name = columns.RUN_NAME.fullmatch(name)
+            remedy = "give it a column such as 'config.alpha'" if is_run_name else f"name the column 'config.{name}'"
+            raise InputError(
+                f"Runs that would count as one cell differ in {described}, and the trials of a sweep are not seeds. If "
+                f"that is a setting, compare by it, or {remedy}. If the rows are separate runs of the same settings, "
+                "add --replicates (in Python, replicates=True)."
+            )
+        unexplained.append(name if unexplained else described)  # The first shows its values.
+    if not unexplained:
+        return []
+    return [
+        f"Runs that count as seeds of one cell differ in {first_few(unexplained, MAX_NAMED)}. If that is a setting, "
+        "they are the trials of a sweep: compare by it, or choose with --where."
+    ]
 
 
 def _refuse_wide(runs: Runs) -> None:
@@ -127,30 +182,20 @@ def _refuse_wide(runs: Runs) -> None:
         )
 
 
-def _refuse_hidden_settings(runs: Runs, cells: pd.Series, names: Sequence[str]) -> None:
-    """Refuse text, or a tracker's parameter, that divides a cell into groups of runs, though they share no seed."""
-    for name in names:
-        is_number = pd.api.types.is_numeric_dtype(runs.frame[name]) or name in runs.sources.faults
-        if is_number and not columns.PARAMETER.fullmatch(name):
+def _refuse_subgroups(runs: Runs, cells: pd.Series, mixed: Sequence[str]) -> None:
+    """Refuse text, or a tracker's parameter, that divides a cell into groups of several runs."""
+    frame = runs.sources.frame.loc[cells.index]
+    for name in columns.possible_settings(frame) if mixed else ():
+        is_number = pd.api.types.is_numeric_dtype(frame[name]) or name in runs.sources.faults
+        if name not in mixed or (is_number and not columns.PARAMETER.fullmatch(name)):
             continue
-        sizes = runs.frame.groupby([cells, name]).size().groupby(level=0)
-        if (divided := (sizes.size() > 1) & (sizes.min() > 1)).any():
-            levels = list_choices(runs.only(cells == divided.idxmax()), name)
+        group_sizes = frame.groupby([cells, name]).size().groupby(level=0)
+        is_divided = (group_sizes.size() > 1) & (group_sizes.min() > 1)
+        if is_divided.any():
+            levels = list_choices(replace(runs, frame=frame[cells == is_divided.idxmax()]), name)
             raise InputError(
                 f"Runs that would count as one cell differ in {name} ({first_few(levels)}). Compare by that column "
                 f"too, keep one value with --where {name}={levels[0]}, or if it is no setting, remove the column."
-            )
-
-
-def _refuse_seeded_trials(runs: Runs, cells: pd.Series, factors: Sequence[str]) -> None:
-    """Refuse a cell whose runs differ in what looks like a setting, as a sweep's trials do if each has its own seed."""
-    for name in [] if runs.sources.replicates else columns.leading_numbers(runs.sources.frame):
-        if name in runs.frame and name not in factors and len(rows := _first_mixed_cell(runs.frame, cells, [name])):
-            raise InputError(
-                f"Runs that would count as one cell differ in {name} "
-                f"({first_few(list_choices(replace(runs, frame=rows), name))}), and the trials of a sweep are not "
-                f"seeds. If it is a setting, compare by it, or name it 'config.{name}'. If the rows are separate "
-                "runs of the same settings, add --replicates (in Python, replicates=True)."
             )
 
 
@@ -159,27 +204,28 @@ def _number_cells(frame: pd.DataFrame, names: list[str]) -> pd.Series:
     return frame.groupby(names, dropna=False).ngroup() if names else pd.Series(0, frame.index)
 
 
-def _first_mixed_cell(frame: pd.DataFrame, cells: pd.Series, names: list[str]) -> pd.DataFrame:
+def _find_mixed_cell(frame: pd.DataFrame, cells: pd.Series, names: list[str]) -> pd.DataFrame:
     """Return the rows of the first cell within which one of the columns varies. There may be none."""
     mixed = _number_cells(frame, names).groupby(cells).transform("nunique") > 1
     return frame[cells == cells[mixed].min()]
 
 
 def confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:
-    """A note, if there are any such columns, that they change along with what is compared."""
+    """Return a note, if there are any such columns, that they change along with what is compared."""
     return [f"{subject} also differ in {first_few(names)}, which may account for any {outcome}."] if names else []
 
 
 def beyond_selection(runs: Runs) -> list[str]:
-    """The settings in which the runs differ, other than in how their manifests were chosen."""
+    """Return the settings in which the runs differ, other than in how their manifests were chosen."""
     chosen = ("select.", "n_unique", "exposure")  # At a fixed number of updates, exposure follows N_unique.
     varying = columns.varying(runs.frame, runs.settings)
-    return _plainest([name for name in varying if not name.startswith(chosen) and name != columns.HELD])
+    return _drop_hashes([name for name in varying if not name.startswith(chosen) and name != columns.HELD])
 
 
 def limited(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    """The columns, unless they divide the runs into more cells than the statistics take."""
-    if names and (count := frame.groupby(names, dropna=False).ngroups) > MAX_CELLS:
+    """Return the columns, unless they divide the runs into more cells than the statistics take."""
+    count = frame.groupby(names, dropna=False).ngroups if names else 1
+    if count > MAX_CELLS:
         raise InputError(
             f"The runs have {count:,} levels of {', '.join(names)}, and the limit is {MAX_CELLS:,}. Name "
             "columns that were set, not measured, or keep fewer runs with --where."
@@ -187,6 +233,6 @@ def limited(frame: pd.DataFrame, names: list[str]) -> list[str]:
     return names
 
 
-def _plainest(names: list[str]) -> list[str]:
-    """The columns without the hashes of content, unless nothing else differs."""
+def _drop_hashes(names: list[str]) -> list[str]:
+    """Return the columns without the hashes of content, unless nothing else differs."""
     return [name for name in names if not name.endswith(".content") and name != "cell"] or names

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.io.sheet import read_sheet
+from cganalysis.io.tables import parse_table
+from cganalysis.io.text import read_text
 from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
 
@@ -54,12 +55,12 @@ def _read_copies(sources: Sources) -> dict[str, pd.DataFrame]:
 
 
 def _read_file(path: Path) -> pd.DataFrame:
-    sheet = read_sheet(path)
+    table = parse_table(read_text(path), path)
     remedy = "Write it again with `cganalysis dynamics STORE --save-curves FILE`."
-    if not {"run", "update"} <= set(sheet.names):
+    if not {"run", "update"} <= set(table.names):
         raise InputError(f"{path} needs the columns run and update. {remedy}")
-    curves = pd.DataFrame({name: sheet.text(name) if name == "run" else sheet.numbers(name) for name in sheet.names})
+    curves = pd.DataFrame({name: table.text(name) if name == "run" else table.numbers(name) for name in table.names})
     faulty = curves["update"].isna() | curves.duplicated(["run", "update"])
     if faulty.any():
-        raise InputError(f"{sheet.origin(int(faulty.argmax()))}: the update is missing, or repeats another. {remedy}")
+        raise InputError(f"{table.origins[int(faulty.argmax())]}: the update is missing, or repeats another. {remedy}")
     return curves

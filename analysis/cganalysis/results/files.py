@@ -1,238 +1,192 @@
-"""Reads a results file, whichever trainer wrote it and whichever spreadsheet saved it."""
+"""Reads results as tables of text: from delimited text, JSON, JSON Lines, data frames, or a file for each run."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+import ast
+import json
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from cganalysis.io import json_rows
 from cganalysis.io.errors import InputError
-from cganalysis.io.numerals import MISSING
-from cganalysis.io.sheet import Sheet
-from cganalysis.io.text import unescape_formula
-from cganalysis.results import columns, exports, run_names, summaries, wide
-from cganalysis.results.wording import first_few
-from cganalysis.store import metrics
-from cganalysis.store.metrics import Metric
+from cganalysis.io.tables import Table, parse_table
+from cganalysis.io.text import read_text, tidy
+from cganalysis.results import columns, run_names
 
-MAX_ROWS = 50_000
-FINISHED = {"", "done", "ok", "success", "succeeded", "finished", "complete", "completed", "terminated"}
-UNFINISHED = {"failed", "fail", "failure", "error", "crashed", "diverged", "killed", "oom", "timeout", "cancelled"}
-UNFINISHED |= {"running", "pending", "queued", "missing", "incomplete", "scheduled", "paused", "errored", "canceled"}
-UNFINISHED |= {"aborted", "preempted", "preempting", "interrupted", "stopped"}
+Record = dict[str, str]
 
 
-@dataclass
-class LoadedRuns:
-    """The runs of one file or store."""
-
-    frame: pd.DataFrame
-    origins: list[str]
-    """Where each row is from."""
-    fractions: set[str] = field(default_factory=set)
-    guessed: dict[str, bool] = field(default_factory=dict)
-    """The scores with no stated unit, and whether each was taken to be in percent."""
-    notes: list[str] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)
-    """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
-
-
-def parse_results(
-    sheet: Sheet, tasks: Collection[Sequence[Metric]], *, replicates: bool, by_method: bool
-) -> LoadedRuns:
-    """Return the runs with canonical column names, and shares as fractions. `tasks` are any declared metrics.
-
-    The user may have said that rows without seeds are `replicates`, or that the columns are `by_method`.
-    """
-    _check_length(sheet)
-    notes: list[str] = []
-    headers = _name_columns(sheet)
-    ours = columns.is_ours(headers)
-    if not ours:
-        sheet, notes = _give_each_run_a_row(sheet, replicates, by_method)
-        headers = _without_prefixes(_name_columns(sheet), sheet)
-    loaded = LoadedRuns(pd.DataFrame(), [*map(sheet.origin, range(len(sheet.rows)))], notes=notes)
-    states = {name: sheet.text(header) for name, header in headers.items() if _is_state(name, sheet.text(header))}
-    values = {name: _column(sheet, header, metrics.describe(name, tasks), loaded) for name, header in headers.items()}
-    values = {name: column for name, column in values.items() if name == "status" or name not in states}
-    loaded.frame = pd.DataFrame(values | {"status": _status(states.values(), loaded)})
-    if not ours:
-        _check_scores(sheet, loaded)
-    outcomes = [name for name in values if columns.is_outcome(loaded.frame, name)]
-    loaded.frame.loc[loaded.frame["status"] != "done", outcomes] = np.nan
-    return loaded
+def read_file(path: Path, encoding: str, *, replicates: bool) -> Table:
+    text = read_text(path, encoding, option="--encoding")
+    if not json_rows.is_json(text, path):
+        return _unpack_objects(parse_table(text, path, is_usual_name=columns.is_usual_name))
+    rows = list(json_rows.parse_rows(text, path))
+    runs = [value for _, value in rows]
+    origins = [f"{path}, line {line}" for line, _ in rows]
+    if len(runs) == 1 and isinstance(runs[0], dict):
+        runs = _find_runs(runs[0], replicates)
+        origins = [f"{path}, entry {number}" for number in range(1, len(runs) + 1)]
+    for origin, run in zip(origins, runs, strict=True):
+        if not isinstance(run, dict):
+            raise InputError(f'{origin}: this is not a run. Give each an object, such as {{"seed": 1, "em": 0.5}}.')
+    if not any(runs):
+        raise InputError(f"{path} holds no runs. Give it an object for each.")
+    return Table.from_records(path, [_flatten_to_text(run) for run in runs], origins)
 
 
-def _check_length(sheet: Sheet) -> None:
-    if len(sheet.rows) > MAX_ROWS:
-        raise InputError(
-            f"{sheet.path} has {len(sheet.rows):,} rows, and the limit is {MAX_ROWS:,}. Give it a row a run."
-        )
+def read_frame(frame: pd.DataFrame, name: str) -> Table:
+    """Return a data frame as the file of that name that it would make, so that one set of rules reads both."""
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    if frame.empty or frame.columns.duplicated().any():
+        raise InputError(f"The {name} needs a row for each run, and each column's name only once.")
+    cells = frame.astype(object).where(frame.notna(), "").to_numpy()
+    rows = [[str(cell).strip() for cell in row] for row in cells]
+    origins = [f"{name}, row {row}" for row in range(1, len(rows) + 1)]
+    return _unpack_objects(Table(Path(name), ",", [str(column) for column in frame.columns], rows, origins))
 
 
-def _check_scores(sheet: Sheet, loaded: LoadedRuns) -> None:
-    """Refuse a table with no numbers but its seeds."""
-    if not loaded.frame.select_dtypes("number").columns.difference(["seed"]).empty:
-        return
-    if loaded.faults:
-        raise InputError(next(iter(loaded.faults.values())))
-    raise InputError(
-        f"{sheet.path}: none of the columns {first_few(sheet.names)} holds scores. Give the table one header, and "
-        "each run's score as a number."
-    )
+def join_parts(tables: Sequence[Table], *, replicates: bool) -> list[Table]:
+    """Join the files that are parts of one table: each holds one run, or each holds the seed that its path names."""
+    if len(tables) > 1 and run_names.all_have(run_names.SEED, _split_paths(tables)[1]):
+        return [_join(tables, replicates)]
+    single_runs = [table for table in tables if len(table.rows) == 1]
+    if len(single_runs) > 1:
+        return [*(table for table in tables if len(table.rows) > 1), _join(single_runs, replicates)]
+    return list(tables)
 
 
-def _name_columns(sheet: Sheet) -> dict[str, str]:
-    """Return each column's header, by its canonical name."""
-    headers: dict[str, str] = {}
-    for header in sheet.names:
-        if (name := columns.canonical(header)) in headers:
-            raise InputError(
-                f"{sheet.path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one."
-            )
-        headers[name] = header
-    return headers
+def parse_literal(cell: str) -> Any:
+    """Read an object or a list as Python or JSON writes it, with its numbers as text. Return None for other text."""
+    try:
+        return _evaluate(ast.parse(cell, mode="eval").body) if cell.startswith(("{", "[")) else None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
-def _give_each_run_a_row(sheet: Sheet, replicates: bool, by_method: bool) -> tuple[Sheet, list[str]]:
-    """Return another trainer's table with a row a run and no other rows, and notes on what that took."""
-    sheet = wide.unstack_seeds(wide.unstack_lists(sheet), replicates=replicates)
-    seed = _without_prefixes(_name_columns(sheet), sheet).get("seed")
-    sheet, notes = summaries.drop_summaries(sheet, seed)
-    if by_method:
-        sheet, more = wide.unstack_methods(sheet if seed else _with_seeds(sheet))
-        notes += more
-    _check_length(sheet)
-    return (sheet if seed or "seed" in sheet.names else _with_seeds(sheet)), notes
+def _split_paths(tables: Sequence[Table]) -> tuple[Path, list[tuple[str, ...]]]:
+    """Return the folder that holds all the files, and each one's folders and stem within it."""
+    paths = [table.path.absolute() for table in tables]
+    common = next(folder for folder in paths[0].parents if all(path.is_relative_to(folder) for path in paths))
+    names = [(*path.parent.relative_to(common).parts, Path(path.name.removesuffix(".gz")).stem) for path in paths]
+    return common, names
 
 
-def _with_seeds(sheet: Sheet) -> Sheet:
-    """Give the table a column `seed`, if it has the seeds under another name or within the runs' names."""
-    cells = {header: sheet.text(header) for header in sheet.names}
-    found = [name for name in cells if columns.SEED.fullmatch(columns.canonical(name)) and len(set(cells[name])) > 1]
-    found = found or [name for name in cells if _counts_replicates(name, cells[name])]
-    if len(found) == 1:
-        return replace(sheet, names=["seed" if name in found else name for name in sheet.names])
-    for column in cells.values():
-        if not found and run_names.all_have(run_names.SEED, names := [(cell,) for cell in column]):
-            described = run_names.describe_runs(names, None, replicates=False)
-            records = [each | record for each, record in zip(described, exports.records_of(sheet), strict=True)]
-            return exports.make_sheet(sheet.path, sheet.separator, records, [*map(sheet.origin, range(len(records)))])
-    return sheet
+def _join(tables: Sequence[Table], replicates: bool) -> Table:
+    """Return the files as one table. What their paths say of the runs becomes columns."""
+    common, names = _split_paths(tables)
+    seeds = _find_stated_seeds([table.to_records()[0] for table in tables])
+    records, origins = [], []
+    for table, from_path in zip(tables, run_names.describe_runs(names, seeds, replicates=replicates), strict=True):
+        records += [from_path | record for record in table.to_records()]
+        origins += table.origins if len(table.rows) > 1 else [str(table.path)]
+    return Table.from_records(common, records, origins, tables[0].separator)
 
 
-def _counts_replicates(header: str, cells: list[str]) -> bool:
-    """Whether a column such as `run` numbers the runs of each cell anew."""
-    if not (columns.COUNTER.fullmatch(columns.short_name(header)) and 1 < len(set(cells)) < len(cells)):
-        return False
-    return all(re.fullmatch(r"\d+", cell) or run_names.RUN.fullmatch(cell) for cell in cells)
+def _evaluate(node: ast.expr) -> Any:
+    """Unlike `ast.literal_eval`, this takes the `nan` of a diverged run, and JSON's `true`."""
+    match node:
+        case ast.Dict(keys=keys, values=values):
+            return {str(_evaluate(key)): _evaluate(value) for key, value in zip(keys, values, strict=True) if key}
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_evaluate(item) for item in items]
+        case ast.Constant(value=str() | None as value):
+            return value
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="np")), args=[number]):  # As in np.float64(0.5).
+            return _evaluate(number)
+    return ast.unparse(node)
 
 
-def _without_prefixes(headers: dict[str, str], sheet: Sheet) -> dict[str, str]:
-    """Give the seed and the doses their short names, where a tracker has them as `params.seed` or `config/seed`."""
-    renamed = {}
-    for short in columns.UNPREFIXED:
-        found = [name for name in headers if columns.short_name(name) == short]
-        if (
-            found
-            and short not in headers
-            and not (short == "seed" and len(columns.SOURCES.keys() & headers.keys()) > 1)
-        ):
-            # A tracker may list one value twice, and a data seed may be the same in all runs.
-            varying = {tuple(cells): name for name in found if len(set(cells := sheet.text(headers[name]))) > 1}
-            if len(varying) > 1 and short == "seed":
-                first, second, *_ = (headers[name] for name in varying.values())
-                raise InputError(f"{sheet.path}: '{first}' and '{second}' could each be the seed. Name one 'seed'.")
-            if len(varying) < 2:
-                renamed[next(iter(varying.values()), found[0])] = short
-    return {renamed.get(name, name): header for name, header in headers.items()}
+def _unpack_objects(table: Table) -> Table:
+    """Give a column to each key of the cells that hold objects, as `summary` and `config` from W&B's API do."""
+    if any(name.startswith("{") for name in table.names):
+        raise InputError(f"{table.path}: a run was taken for the header. Give every column but the first a name.")
+    packed = [name for index, name in enumerate(table.names) if all_start_with([row[index] for row in table.rows], "{")]
+    if not packed or columns.is_ours(table.names):
+        return table
+    records = []
+    for record in table.to_records():
+        parsed = {name: parse_literal(record[name] or "{}") for name in packed}
+        objects = {name: value for name, value in parsed.items() if isinstance(value, dict)}
+        records.append(_flatten_to_text(record | objects))
+    return Table.from_records(table.path, records, table.origins, table.separator)
 
 
-def _is_state(name: str, cells: list[str]) -> bool:
-    """Whether a column says if each run finished. Ray's `done` is false in every run of a plain function."""
-    words = {cell.casefold() for cell in cells} - {""}
-    if name == "done":
-        return words == {"true", "false"}
-    return name == "status" or (
-        columns.short_name(name) in ("status", "state") and bool(words & (FINISHED | UNFINISHED))
-    )
+def all_start_with(cells: Sequence[str], bracket: str) -> bool:
+    """Whether some cell is filled, and each filled one starts with the bracket."""
+    return {cell[0] for cell in cells if cell} == {bracket}
 
 
-def _column(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray | list[str | None]:
-    name, cells = metric.name, sheet.text(header)
-    if name not in columns.TEXT and (sheet.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)):
-        try:
-            return _numbers(sheet, header, metric, loaded)
-        except InputError as error:
-            if name in ("em", "ta", *columns.DOSES):
-                raise
-            loaded.faults[name] = str(error)
-    if columns.names_a_score(name) and all(re.search(r"\d%? ?(\u00b1|\+/?-) ?\.?\d", cell) for cell in cells):
-        raise InputError(
-            f"{loaded.origins[0]}: '{cells[0]}' in the column '{header}' is a mean and its spread. Give each run a "
-            "row, with its own score."
-        )
-    cells = [unescape_formula(cell) for cell in cells]
-    if "." in name or name in ("status", "run"):
-        return [cell or None for cell in cells]
-    spellings: dict[str, str] = {}
-    levels = [spellings.setdefault(cell.casefold(), cell) or None for cell in cells]
-    if other := next((cell for cell in cells if spellings[cell.casefold()] != cell), None):
-        loaded.notes.append(f"{sheet.path}: in {name}, '{other}' was read as '{spellings[other.casefold()]}'.")
-    return levels
+def _find_runs(document: dict[str, Any], replicates: bool) -> list[Any]:
+    """Return the runs in a file's one object. Unless its shape shows several, it is itself one run."""
+    values = list(document.values())
+    scalars = {key: _format_cell(value) for key, value in document.items() if not isinstance(value, dict | list)}
+    has_seed_and_score = _find_stated_seeds([scalars]) and any(map(columns.names_a_score, scalars))
+    if not values or has_seed_and_score:  # Any lists are then that run's logs.
+        return [document]
+    lists = [value for value in values if isinstance(value, list) and value]
+    lists_of_runs = [items for items in lists if all(isinstance(item, dict) for item in items)]
+    if len(lists) == len(lists_of_runs) == 1:
+        return lists_of_runs[0]
+    if len(lists) == len(values) and not lists_of_runs:  # A list for each column.
+        return [dict(zip(document, row, strict=True)) for row in zip_longest(*lists)]
+    if len(lists_of_runs) == len(values):
+        return _label_groups(document)
+    if all(isinstance(value, dict) and value for value in values):
+        return _find_runs_by_key(document, replicates)
+    return [document]
 
 
-def _numbers(sheet: Sheet, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray:
-    """A column of numbers. One in percent, by its signs, its header or its values, becomes fractions."""
-    name, values, cells = metric.name, np.array(sheet.numbers(header)), sheet.text(header)
+def _find_runs_by_key(document: dict[str, dict[str, Any]], replicates: bool) -> list[Any]:
+    """Return the runs of an object of objects. Its keys may name columns, groups of runs, runs, or one run's parts."""
+    members = list(document.values())
+    has_numbered_members = all(key.isdecimal() for member in members for key in member)
+    if has_numbered_members and not all(map(str.isdecimal, document)):
+        holds_objects = all(isinstance(value, dict) for member in members for value in member.values())
+        if holds_objects and not {"summary", "config"} & document.keys():
+            return _label_groups({key: _find_runs(member, replicates) for key, member in document.items()})
+        rows = dict.fromkeys(row for column in members for row in column)  # As pandas writes by default.
+        return [{name: column.get(row) for name, column in document.items()} for row in rows]
 
-    def cell(where: np.ndarray) -> str:
-        row = int(where.argmax())
-        return f"{loaded.origins[row]}: '{cells[row]}' in the column '{header}'"
+    seeds = _find_stated_seeds([_flatten_to_text(member) for member in members])
+    groups = {key: _find_runs(member, replicates) for key, member in document.items()}
+    have_same_keys = len(members) > 1 and all(member.keys() == members[0].keys() for member in members)
+    has_lists = any(isinstance(value, list) for value in members[0].values())
+    if all(len(runs) > 1 for runs in groups.values()) or (have_same_keys and has_lists and not seeds):
+        return _label_groups(groups)
 
-    signed, titled = any(text.endswith("%") for text in cells), bool(columns.PERCENT.search(header))
-    fractional = bool(columns.FRACTION.search(header))
-    if not (signed or titled or fractional or metric.is_share):
-        whole = np.isfinite(values).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
-        return values.astype(np.int64) if whole and not name.endswith("loss") else values
-    values[np.isinf(values)] = np.nan
-    large, small = values > 1 + 1e-6, (values > 0) & (values <= 1)
-    in_percent = not (signed or fractional) and (titled or bool(large.any()))
-    if metric.is_share and (wrong := (values < 0) | (values > (100 if in_percent else 1) + 1e-6)).any():
-        raise InputError(f"{cell(wrong)} is not between 0% and 100%. Correct it.")
-    if in_percent and not titled:
-        if small.sum() >= large.sum():
-            raise InputError(
-                f"{cell(large)} can only be a percentage, but most of that column looks like fractions. Use one unit, "
-                f"and if it is percent, name the column '{header} (%)'."
-            )
-        least, most = values[large].min(), values[large].max()
-        if least > 10 and (doubtful := small & (100 * values > least - 10) & (100 * values < most + 10)).any():
-            raise InputError(
-                f"{cell(doubtful)} is far below the percentages round it, and would fit them as a fraction. Use one "
-                f"unit, and if it is percent, name the column '{header} (%)'."
-            )
-        loaded.notes.append(f"{sheet.path}: {name} was read as percentages, because it has values above 1.")
-        if small.any():
-            loaded.notes.append(f"{cell(small)} was read as a percentage too, as were all {small.sum()} such values.")
-    elif in_percent and small.any() and not large.any():
-        loaded.notes.append(f"{sheet.path}: {name} was read as percentages, as its header says, but none is above 1.")
-    loaded.fractions.add(name)
-    if not (signed or titled or fractional) and "coverage" not in name and (values > 0).any():
-        loaded.guessed[name] = in_percent
-    return np.array([float(f"{value / 100:.15g}") for value in values]) if in_percent else values
+    names = [(key,) for key in document]
+    patterns = (run_names.SEED, run_names.RUN, *run_names.NUMBERS)
+    keys_number_runs = len(names) > 1 and any(run_names.all_have(pattern, names) for pattern in patterns)
+    if seeds or keys_number_runs:
+        from_keys = run_names.describe_runs(names, seeds, replicates=replicates)
+        return [from_key | member for from_key, member in zip(from_keys, members, strict=True)]
+    return [document]
 
 
-def _status(states: Iterable[list[str]], loaded: LoadedRuns) -> list[str]:
-    status = ["done"] * len(loaded.origins)
-    for cells in states:
-        for row, word in enumerate(map(str.casefold, cells)):
-            if word in UNFINISHED or word == "false":
-                status[row] = "failed"
-            elif word not in FINISHED and word != "true":
-                raise InputError(
-                    f"{loaded.origins[row]}: the status '{word}' does not say whether the run finished. Write 'done' "
-                    "or 'failed', or rename that column."
-                )
-    return status
+def _label_groups(groups: Mapping[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Return the runs of every group, each with its group's name."""
+    return [
+        run | {"group": f"{name}/{run['group']}" if run.get("group") else name}
+        for name, runs in groups.items()
+        for run in runs
+    ]
+
+
+def _find_stated_seeds(records: Sequence[Record]) -> list[str] | None:
+    """Return each record's seed, or None unless every one has a single seed."""
+    seeds = [
+        next((cell for name, cell in record.items() if columns.short_name(name) == "seed"), "") for record in records
+    ]
+    return seeds if all(seed and not seed.startswith("[") for seed in seeds) else None
+
+
+def _flatten_to_text(run: Mapping[str, Any]) -> Record:
+    return {key: _format_cell(value) for key, value in json_rows.flatten(run).items()}
+
+
+def _format_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return tidy(value) if isinstance(value, str) else json.dumps(value)

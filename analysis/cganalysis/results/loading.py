@@ -8,18 +8,18 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.io.errors import InputError
-from cganalysis.io.sheet import Sheet
-from cganalysis.io.text import UTF8, check_encoding
-from cganalysis.results import checks, columns, counted, exports, sweeps
-from cganalysis.results.copies import StoreCopy, is_copy
-from cganalysis.results.files import LoadedRuns, parse_results
+from cganalysis.io.tables import Table, parse_table
+from cganalysis.io.text import UTF8, check_encoding, read_text, unescape_formula
+from cganalysis.results import checks, columns, counted, files, run_names, sweeps
 from cganalysis.results.grouping import split_cells
 from cganalysis.results.measured import list_measured
+from cganalysis.results.parsing import LoadedRuns, parse_results
 from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.trends import FLAT_MARGIN
 from cganalysis.store import layout, metrics
+from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
 from cganalysis.store.reader import Store
 from cganalysis.store.tuning import with_choices
 
@@ -33,11 +33,11 @@ class Results(Runs):
     def _repr_html_(self) -> str:
         """In a notebook, each cell's mean scores and its number of finished runs."""
         runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
-        by, shown = columns.varying(runs.done, runs.settings) or ["dataset"], list_measured(runs)[:MAX_SHOWN]
+        by = columns.varying(runs.done, runs.settings) or ["dataset"]
+        shown = list_measured(runs)[:MAX_SHOWN]
         cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
-        return f"<p>Means of {len(runs.done):,} finished runs</p>" + cells.mean().assign(runs=cells.size()).to_html(
-            max_rows=60
-        )
+        means = cells.mean().assign(runs=cells.size())
+        return f"<p>Means of {len(runs.done):,} finished runs</p>" + means.to_html(max_rows=60)
 
     def cells(self) -> list[Runs]:
         """Return the runs of each cell of a store, titled by what sets the cell apart."""
@@ -51,10 +51,26 @@ class Results(Runs):
         return sweeps.audit(self, metric, margin, resamples)
 
 
+class StoreCopy(StoreMetadata):
+    """The small files of a store, copied without its runs: `results.csv`, and perhaps `groups.csv` and `grids/`."""
+
+    def _read_groups(self) -> pd.DataFrame:
+        path = self.folder / layout.GROUPS
+        text = read_text(path) if path.exists() else ""
+        if "\n" not in text.strip():  # With no named groups, a store's file has only its header.
+            return pd.DataFrame(columns=[*GROUP_KEYS, "examples"])
+        table = parse_table(text, path)
+        keys = {name: [unescape_formula(cell) for cell in table.text(name)] for name in GROUP_KEYS}
+        declared = {"loss", *(metric.name for task in self.metrics.values() for metric in task)}
+        names = map(columns.canonical, table.names)
+        scores = [name for name in names if metrics.describe(name).is_share or name in declared]
+        return pd.DataFrame(keys | {name: table.numbers(name) for name in ("examples", *scores)})
+
+
 def load_results(
     *paths: str | Path | Store | pd.DataFrame, encoding: str = UTF8, replicates: bool = False, wide: bool | None = None
 ) -> Results:
-    """Read stores, files and data frames of results into one `Results`, with shares as fractions.
+    """Read stores, files and data frames of results into one `Results`, with proportions as fractions.
 
     A run given twice counts once. `encoding` is that of every named file that has no byte-order mark. `replicates`
     says that rows without seeds are separate runs, which an analysis otherwise refuses to pool. `wide` says whether
@@ -63,76 +79,116 @@ def load_results(
     check_encoding(encoding, "--encoding")
     if not paths:
         raise InputError("No results are named. Name the --out folder of a launch, or a CSV file.")
-    opened = {path.folder: path for path in paths if isinstance(path, Store)}
-    named = [path for path in paths if not isinstance(path, pd.DataFrame)]
-    places = list(dict.fromkeys(path.folder if isinstance(path, Store) else layout.locate(path) for path in named))
-    frames = [path for path in paths if isinstance(path, pd.DataFrame)]
-    sheets = [exports.of_frame(frame, "frame" + f" {at}" * (len(frames) > 1)) for at, frame in enumerate(frames, 1)]
-    stores, copies, by_place = [], [], {}
-    for place in places:
-        if layout.in_bucket(place) or (place.is_dir() and not is_copy(place)):
-            stores.append(store := opened.get(place) or Store(place))
-            frame, tasks = store.results(), set(store.metrics.values())
-            shares = {name for name in frame.columns if metrics.describe(name, tasks).is_share}
-            by_place[place] = LoadedRuns(frame, [f"{place}, run {run}" for run in frame["run"]], shares)
-        elif place.exists():
-            file = place / layout.RESULTS if place.is_dir() else place
-            sheets.append(exports.read_table(file, encoding, replicates=replicates))
-        else:
-            raise InputError(f"{place} does not exist. Name the --out folder of a launch, or a file of results.")
-    others = exports.join_parts([sheet for sheet in sheets if not _is_ours(sheet)], replicates=replicates)
-    sheets = [*filter(_is_ours, sheets), *others]
-    for sheet in sheets:
-        tasks, place = set(), sheet.path
-        if place.name == layout.RESULTS and _is_ours(sheet):
-            copies.append(StoreCopy(place.parent))
+    stores, tables = _open_all(paths, encoding, replicates)
+    loaded = {path: _load_store(path, store) for path, store in stores.items()}
+    copies = []
+    for table in tables:
+        tasks = set()
+        if table.path.name == layout.RESULTS and _is_ours(table):
+            copies.append(StoreCopy(table.path.parent))
             tasks = set(copies[-1].metrics.values())
-        by_place[place] = source = parse_results(
-            sheet, tasks, replicates=replicates or bool(wide), by_method=bool(wide)
-        )
-        if "dataset" not in source.frame:
-            unique = [other.path.stem for other in sheets].count(place.stem) == 1
-            source.frame["dataset"] = place.stem if unique else _apart(place, [other.path for other in sheets])
-    sources = list(by_place.values())
-    _check_units(by_place)
-    fractions = frozenset(name for source in sources for name in source.fractions)
-    filled = [source for source in sources if len(source.frame)] or sources[:1]
-    frame = pd.concat([source.frame for source in filled], ignore_index=True)
-    origins = pd.Series([origin for source in filled for origin in source.origins], dtype=object)
-    notes = [note for source in sources for note in source.notes]
-    if (repeats := _repeats(frame)).any():
-        notes.append(
-            f"Rows that repeat another, and were counted once: {repeats.sum()}, from {origins[repeats].iloc[0]}."
-        )
-        frame, origins = frame[~repeats].reset_index(drop=True), origins[~repeats].reset_index(drop=True)
-    present, metadata = frozenset(frame.get("run", ())), (*stores, *copies)
+        runs = parse_results(table, tasks, replicates=replicates or bool(wide), by_method=bool(wide))
+        if "dataset" not in runs.frame:
+            runs.frame["dataset"] = _name_data_set(table.path, [other.path for other in tables])
+        loaded[table.path] = runs
+    _check_units(loaded)
+
+    metadata = (*stores.values(), *copies)
+    frame, origins, notes = _concatenate(list(loaded.values()))
+    present = frozenset(frame.get("run", ()))
     if columns.is_ours(frame):
-        if (old := columns.flagged(frame, "superseded")).any():
+        superseded = columns.flagged(frame, "superseded")
+        if superseded.any():
             notes.append(
-                f"Superseded runs left out: {old.sum():,}. A later launch had their settings, and a changed data or "
-                "model file. `cgjax prune` lists them."
+                f"Superseded runs left out: {superseded.sum():,}. A later launch had their settings, and a changed "
+                "data or model file. `cgjax prune` lists them."
             )
-        frame, origins = frame[~old].reset_index(drop=True), origins[~old].reset_index(drop=True)
-        frame = _by_content(frame.drop(columns="superseded", errors="ignore"))
-        if 1 < len(metadata) == len(by_place):  # Each store's choice rests on its own runs alone.
-            frame = with_choices(frame, [launch for each in metadata for launch in each.launches.values()])
-    faults = {name: fault for source in sources for name, fault in source.faults.items()}
+        frame, origins = _drop_rows(frame, origins, superseded)
+        frame = _unify_file_names(frame.drop(columns="superseded", errors="ignore"))
+        if len(metadata) > 1 and len(metadata) == len(loaded):  # Each store's choice rested on its own runs alone.
+            frame = with_choices(frame, [launch for store in metadata for launch in store.launches.values()])
     if replicates and "seed" in frame:
-        frame = _with_unused_seeds(frame)
-    if wide and not any(map(columns.STEP.fullmatch, frame.columns)):  # Beside steps, the columns may be curves.
-        replicates = True
-    shared = Sources((*stores,), metadata, origins, fractions, faults, present, frame, replicates, wide)
-    results = Results(frame, shared, tuple(columns.find_settings(frame)), tuple(notes))
-    if columns.is_ours(frame):  # Another trainer's rows may be among a store's, whose cells a report takes on trust.
-        checks.check_replicates(results.only(frame["seed"].isna()), results.settings)
-    return results
+        frame = _fill_in_seeds(frame)
+    may_be_curves = any(map(columns.STEP.fullmatch, frame.columns))
+    sources = Sources(
+        stores=tuple(stores.values()),
+        metadata=metadata,
+        origins=origins,
+        fractions=frozenset(name for runs in loaded.values() for name in runs.fractions),
+        faults={name: fault for runs in loaded.values() for name, fault in runs.faults.items()},
+        present=present,
+        frame=frame,
+        replicates=replicates or (bool(wide) and not may_be_curves),
+        wide=wide,
+    )
+    results = Results(frame, sources, tuple(columns.find_settings(frame)), tuple(notes))
+    if not columns.is_ours(frame):
+        return results
+    # Another trainer's rows may be among a store's, whose cells a report takes on trust.
+    checks.check_replicates(results.only(frame["seed"].isna()), results.settings)
+    return results.noting(*checks.check_hidden_settings(results, results.settings))
 
 
-def _is_ours(sheet: Sheet) -> bool:
-    return columns.is_ours(map(columns.canonical, sheet.names))
+def _open_all(
+    inputs: Sequence[str | Path | Store | pd.DataFrame], encoding: str, replicates: bool
+) -> tuple[dict[Path, Store], list[Table]]:
+    """Return the stores by their folders, and a table for each data frame, file, or set of files of single runs."""
+    frames = [item for item in inputs if isinstance(item, pd.DataFrame)]
+    tables = [
+        files.read_frame(frame, f"frame {number}" if len(frames) > 1 else "frame")
+        for number, frame in enumerate(frames, start=1)
+    ]
+    opened = {item.folder: item for item in inputs if isinstance(item, Store)}
+    named = [item for item in inputs if not isinstance(item, pd.DataFrame)]
+    stores = {}
+    for path in dict.fromkeys(item.folder if isinstance(item, Store) else layout.locate(item) for item in named):
+        if layout.in_bucket(path) or (path.is_dir() and not _is_copy(path)):
+            stores[path] = opened.get(path) or Store(path)
+        elif path.exists():
+            file = path / layout.RESULTS if path.is_dir() else path
+            tables.append(files.read_file(file, encoding, replicates=replicates))
+        else:
+            raise InputError(f"{path} does not exist. Name the --out folder of a launch, or a file of results.")
+    foreign = files.join_parts([table for table in tables if not _is_ours(table)], replicates=replicates)
+    return stores, [*filter(_is_ours, tables), *foreign]
 
 
-def _with_unused_seeds(frame: pd.DataFrame) -> pd.DataFrame:
+def _is_copy(folder: Path) -> bool:
+    """Whether the folder has `results.csv` and no runs. In a store that lost its marker, the runs may be newer."""
+    is_store = (folder / layout.MARKER).exists() or (folder / layout.RUNS).exists()
+    return (folder / layout.RESULTS).is_file() and not is_store
+
+
+def _is_ours(table: Table) -> bool:
+    return columns.is_ours(map(columns.canonical, table.names))
+
+
+def _load_store(path: Path, store: Store) -> LoadedRuns:
+    frame = store.results()
+    tasks = set(store.metrics.values())
+    fractions = {name for name in frame.columns if metrics.describe(name, tasks).is_share}
+    return LoadedRuns(frame, [f"{path}, run {run}" for run in frame["run"]], fractions)
+
+
+def _concatenate(parts: Sequence[LoadedRuns]) -> tuple[pd.DataFrame, pd.Series, list[str]]:
+    """Return all the runs, each once, with their origins and the notes on them."""
+    filled = [part for part in parts if len(part.frame)] or parts[:1]
+    frame = pd.concat([part.frame for part in filled], ignore_index=True)
+    origins = pd.Series([origin for part in filled for origin in part.origins], dtype=object)
+    notes = [note for part in parts for note in part.notes]
+    repeats = _find_repeats(frame)
+    if repeats.any():
+        first = origins[repeats].iloc[0]
+        notes.append(f"Rows that repeat another, and were counted once: {repeats.sum()}, from {first}.")
+        frame, origins = _drop_rows(frame, origins, repeats)
+    return frame, origins, notes
+
+
+def _drop_rows(frame: pd.DataFrame, origins: pd.Series, dropped: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
+    return frame[~dropped].reset_index(drop=True), origins[~dropped].reset_index(drop=True)
+
+
+def _fill_in_seeds(frame: pd.DataFrame) -> pd.DataFrame:
     """Give each run without a seed a number that no other run has, so that it is paired with none."""
     absent = frame["seed"].isna()
     if not absent.any():
@@ -143,9 +199,11 @@ def _with_unused_seeds(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(seed=seeds.infer_objects())
 
 
-def _apart(place: Path, all_places: Sequence[Path]) -> str:
-    """Return as much of a file's path as sets it apart from the others."""
-    return os.path.relpath(place, os.path.commonpath([other.absolute() for other in all_places]))
+def _name_data_set(path: Path, all_paths: Sequence[Path]) -> str:
+    """Return a file's stem or, if another has the same, as much of its path as sets it apart."""
+    if [other.stem for other in all_paths].count(path.stem) == 1:
+        return path.stem
+    return os.path.relpath(path, os.path.commonpath([other.absolute() for other in all_paths]))
 
 
 def _check_units(sources: Mapping[Path, LoadedRuns]) -> None:
@@ -155,24 +213,25 @@ def _check_units(sources: Mapping[Path, LoadedRuns]) -> None:
     for place, source in sources.items():
         for name in sorted(fractions.intersection(source.frame) - source.fractions):
             if pd.api.types.is_numeric_dtype(source.frame[name]) and source.frame[name].notna().any():
-                raise InputError(f"{place}: {name} has no unit, but has one elsewhere. {_remedy(name)}")
+                raise InputError(f"{place}: {name} has no unit, but has one elsewhere. {_advise_unit(name)}")
         small = [name for name, found in source.guessed.items() if not found]
         if percent and small and not columns.is_ours(source.frame):
             raise InputError(
                 f"{place}: {small[0]} has no value above 1, but may be in percent, as {percent[0][1]} is in "
-                f"{percent[0][0]}. {_remedy(small[0])}"
+                f"{percent[0][0]}. {_advise_unit(small[0])}"
             )
 
 
-def _remedy(name: str) -> str:
+def _advise_unit(name: str) -> str:
     return f"Name the column '{name} (%)' or '{name} (fraction)'."
 
 
-def _repeats(frame: pd.DataFrame) -> pd.Series:
-    """Which rows repeat an earlier one. Without seeds none does, as two runs may have equal scores."""
+def _find_repeats(frame: pd.DataFrame) -> pd.Series:
+    """Return which rows repeat an earlier one. Without seeds none does, as two runs may have equal scores."""
     if "seed" not in frame:
         return pd.Series(False, frame.index)
-    named = [name for name in frame.columns if name != "column_1"]  # pandas and R number the rows there.
+    # pandas and R number the rows in a first column without a name.
+    named = [name for name in frame.columns if name not in ("column_1", run_names.PATH_COLUMN)]
     repeats = frame.duplicated(named) & frame["seed"].notna()
     if columns.is_ours(frame):
         marked = frame.assign(superseded=columns.flagged(frame, "superseded"))
@@ -181,7 +240,7 @@ def _repeats(frame: pd.DataFrame) -> pd.Series:
     return repeats
 
 
-def _by_content(frame: pd.DataFrame) -> pd.DataFrame:
+def _unify_file_names(frame: pd.DataFrame) -> pd.DataFrame:
     """Give files with the same content the same names, as two stores may know them by different ones."""
     frame = frame.copy()
     for section, keys in FILE_SETTINGS.items():

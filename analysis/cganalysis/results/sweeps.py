@@ -51,6 +51,7 @@ def audit(runs: Runs, name: str, margin: float = FLAT_MARGIN, resamples: int = R
     runs, metric = checks.scored(replace(runs, notes=()), name)
     if not may_be_proportion(runs, metric):
         raise InputError(f"The audit needs a proportion, and {metric.name} is none. Name another with --metric.")
+    runs = runs.noting(*checks.check_hidden_settings(runs, runs.settings))
     scores = runs.values(metric.name)
     if metric.higher_is_better:
         name = metric.name

@@ -117,13 +117,28 @@ def test_a_file_a_run_gives_the_cells_that_the_paths_name(tmp_path, name, keys):
     [
         "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n1,mean,.12\n2,1,.21\n2,2,.22\n2,3,.23\n2,mean,.22\n",
         "size,seed,em\n1,1,.11\n1,2,.12\n1,3,.13\n2,1,.21\n2,2,.22\n2,3,.23\nAverage,2,.17\nStd. dev.,,.06\n",
-        "name,size,em\na,1,.11\nb,1,.12\nc,1,.13\nMean,1,.120\nd,2,.21\ne,2,.22\nf,2,.23\nMean,2,.220\n",
+        "name,size,em\na,1,.11\nb,1,.12\nc,1,.13\nd,2,.21\ne,2,.22\nf,2,.23\nMean,1.5,.17\nSD,.5,.06\n",
     ],
     ids=range(3),
 )
 def test_summary_rows_are_left_out_and_counted(save, text):
-    assert cells(path := save(text), replicates=True) == EXPECTED
-    assert "summarise others, and were left out: 2" in load_results(path).notes[0]
+    path = save(text)
+    assert cells(path, replicates=True) == EXPECTED
+    assert ": 2, from" in load_results(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("name,em\na,.1\nb,.2\nMean,.15\nc,.3\n", 4),
+        ("pooling,em\ncls,.1\ncls,.2\ncls,.3\nmean,.4\nmean,.5\n", 5),
+        ("pooling,seed,em\nmean,1,.1\ncls,2,.2\nlast,3,.3\n", 2),
+        ("name,em\nsmall,.1\nsmall (avg),.2\n", 3),
+    ],
+)
+def test_a_row_that_may_be_a_summary_or_a_run_is_refused(save, text, line):
+    with pytest.raises(InputError, match=f"line {line}: "):
+        load_results(save(text), replicates=True)
 
 
 def test_mean_and_max_may_name_methods(save):

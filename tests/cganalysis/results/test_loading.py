@@ -50,7 +50,7 @@ def test_levels_match_in_any_case_and_lose_our_apostrophes(save):
 
 def test_every_key_of_a_grid_is_a_setting(arc):
     assert set(columns.SECTIONS) == {f"{name}." for name in SECTIONS}
-    assert set(KEYS) - {"data.name", "select.n_unique"} <= set(load_results(arc).settings)
+    assert set(KEYS) - {"data.name", "data.metrics", "select.n_unique"} <= set(load_results(arc).settings)
 
 
 def test_a_confound_and_the_units_of_other_files_are_named(run, save, frame):

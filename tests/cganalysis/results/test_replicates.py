@@ -209,7 +209,7 @@ def test_what_may_be_no_run_is_refused_in_a_wide_table(save, text, named):
 
 
 def test_a_table_without_scores_is_refused(save):
-    with pytest.raises(InputError, match="Details, Values"):
+    with pytest.raises(InputError, match="method, em"):
         load_results(save("Details,Values\nmethod,em\nold,low\nnew,high\n"))
 
 

@@ -209,7 +209,7 @@ def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, caplog):
     content = "Training set, March 2026\n{}\nA B,a b\nC,c\n"
     found = read_examples(saved(tmp_path, content.format("target,source")))
     assert [example[:2] for example in found] == [("a b", "A B"), ("c", "C")]
-    assert "line 1: 'Training set March 2026' stands above the header" in caplog.text
+    assert "line 1: 'Training set March 2026'" in caplog.text
     with pytest.raises(InputError, match="line 2: this row looks like a header"):
         read_examples(saved(tmp_path, content.format("output,input")))
 

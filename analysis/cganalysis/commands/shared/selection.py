@@ -80,6 +80,7 @@ def find_two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
 
 def find_two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
     """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
+    runs = runs.noting(*checks.check_hidden_settings(runs, runs.settings))
     found, names = find_sweeps(runs), []
     for value in sides.values:
         chosen = runs.where(sides.column, [value]).frame.index

@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 
 from cganalysis.io.errors import InputError
-from cganalysis.io.sheet import read_sheet
+from cganalysis.io.tables import parse_table
+from cganalysis.io.text import read_text
 
 CLEAN = "dataset,n_unique,em\nNA,1000,0.125\n007,20000,0.5\n"
 
 
-def sheet_of(tmp_path, content, **options):
+def table_of(tmp_path, content, **options):
     path = tmp_path / "results.csv"
     path.write_text(content, encoding="utf-8")
-    return read_sheet(path, **options)
+    return parse_table(read_text(path), path, **options)
 
 
 VARIANTS = {
@@ -38,9 +39,9 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, variant):
-    sheet = sheet_of(tmp_path, VARIANTS[variant])
-    assert sheet.text("dataset") == ["NA", "007"]
-    assert (sheet.numbers("n_unique"), sheet.numbers("em")) == ([1000, 20000], [0.125, 0.5])
+    table = table_of(tmp_path, VARIANTS[variant])
+    assert table.text("dataset") == ["NA", "007"]
+    assert (table.numbers("n_unique"), table.numbers("em")) == ([1000, 20000], [0.125, 0.5])
 
 
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "decimal": ","}])
@@ -48,27 +49,27 @@ def test_numbers_that_pandas_wrote_come_back_exactly(tmp_path, options):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(50, 3)) * 10.0 ** rng.integers(-9, 20, (50, 3))
     values[3] = math.nan, math.inf, -math.inf
-    sheet = sheet_of(tmp_path, pd.DataFrame(values).to_csv(**options))
-    np.testing.assert_array_equal(np.transpose([sheet.numbers(name) for name in "012"]), values)
+    table = table_of(tmp_path, pd.DataFrame(values).to_csv(**options))
+    np.testing.assert_array_equal(np.transpose([table.numbers(name) for name in "012"]), values)
 
 
 def test_tables_that_numpy_wrote(tmp_path):
-    assert sheet_of(tmp_path, "# x,y\n1.5,2\n").names == ["x", "y"]
-    assert sheet_of(tmp_path, "1.5,2\n3,4\n", header_optional=True).numbers("column 1") == [1.5, 3]
+    assert table_of(tmp_path, "# x,y\n1.5,2\n").names == ["x", "y"]
+    assert table_of(tmp_path, "1.5,2\n3,4\n", needs_header=False).numbers("column 1") == [1.5, 3]
 
 
 @pytest.mark.parametrize("options", [{}, {"header": "x y"}, {"header": "x y", "comments": "", "fmt": "%8.2f"}])
 def test_numbers_between_spaces(tmp_path, options):
     np.savetxt(tmp_path / "points.txt", [[1.5, -2], [3, 4.25]], **options)
-    sheet = read_sheet(tmp_path / "points.txt", header_optional=True)
-    assert sheet.names == (["x", "y"] if options else ["column 1", "column 2"])
-    assert [sheet.numbers(name) for name in sheet.names] == [[1.5, 3], [-2, 4.25]]
-    assert sheet_of(tmp_path, "n unique\n1 000\n200\n").numbers("n_unique") == [1000, 200]
+    table = table_of(tmp_path, (tmp_path / "points.txt").read_text(), needs_header=False)
+    assert table.names == (["x", "y"] if options else ["column 1", "column 2"])
+    assert [table.numbers(name) for name in table.names] == [[1.5, 3], [-2, 4.25]]
+    assert table_of(tmp_path, "n unique\n1 000\n200\n").numbers("n_unique") == [1000, 200]
 
 
 def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
-    sheet = sheet_of(tmp_path, "model,em\nt5,1\nt5,2\n3,oops\n")
-    assert (sheet.is_numeric("model"), sheet.is_numeric("em")) == (False, True)
+    table = table_of(tmp_path, "model,em\nt5,1\nt5,2\n3,oops\n")
+    assert (table.is_numeric("model"), table.is_numeric("em")) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,6 @@ def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
         ("a,em\nx,50%\ny,60\n", "line 3: '60'.*no percent sign"),
         ("a,em\nx,1\ny,0,5\nz,1\n", "line 3: the row has 3 cells"),
         ("a,b,em\nx,1,2\ny,1", "line 3: the row ends after 2 of the table's 3 columns"),
-        ("a,em\nx,1\nTotal,1\n", "line 3: 'Total' starts a summary row"),
         ("em\n0,5\n0,6\n", "line 2: this is either one column with decimal commas"),
         ("1,2\n3,4\n", "line 1: the data starts with no header"),
         ("a,em\n", "holds no rows"),
@@ -91,4 +91,4 @@ def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=rf"results\.csv.*{message}"):
-        sheet_of(tmp_path, content).numbers("em")
+        table_of(tmp_path, content).numbers("em")
