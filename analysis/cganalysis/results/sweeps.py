@@ -27,21 +27,22 @@ def find_sweeps(runs: Runs) -> dict[str, pd.DataFrame]:
         exposure = frame["train.exposure"].astype(float).fillna(frame["exposure"])
         frame = columns.with_held(frame.assign(updates=updates, exposure=exposure))
         keys.append(HELD)
+    keys = ["dataset", *columns.varying(frame, [name for name in keys if name != "dataset"])]
     groups = [rows for _, rows in frame.groupby(checks.limited(frame, keys), dropna=False)]
     groups = [rows for rows in groups if columns.varying(rows, ["n_unique"])] or groups
+    first_rows = pd.DataFrame([rows.iloc[0][keys] for rows in groups], columns=keys)
     sweeps = {}
     for rows in groups:
         if "seed" not in rows:
             checks.check_replicates(replace(runs, frame=rows), [dose for dose in columns.DOSES if dose in rows])
-        sweeps[_name_sweep(rows, groups, keys)] = rows
+        sweeps[_name_sweep(rows.iloc[0], first_rows)] = rows
     return sweeps
 
 
-def _name_sweep(rows: pd.DataFrame, sweeps: list[pd.DataFrame], keys: list[str]) -> str:
-    """Return the sweep's data set, with any settings that tell it from the other sweeps on that data set."""
-    first = rows.iloc[0]
-    on_same_data = pd.concat([other[:1] for other in sweeps if other["dataset"].iloc[0] == first["dataset"]])
-    telling = _choose_telling_columns(on_same_data, keys)
+def _name_sweep(first: pd.Series, first_rows: pd.DataFrame) -> str:
+    """Name the sweep with this first row by its data set, and what tells it from the others on that data set."""
+    on_same_data = first_rows[first_rows["dataset"] == first["dataset"]]
+    telling = _choose_telling_columns(on_same_data, list(first_rows.columns)) if len(on_same_data) > 1 else []
     settings = ", ".join(f"{name} = {UNSET if pd.isna(first[name]) else label(first[name])}" for name in telling)
     return f"{label(first['dataset'])} ({settings})" if settings else label(first["dataset"])
 
@@ -84,7 +85,7 @@ def _note_confounds(runs: Runs, sweeps: dict[str, pd.DataFrame], metric: str) ->
     if sweeps:
         expected = ("dataset", "n_unique", "model.content", HELD, *LENGTHS)
         others = [key for key in runs.settings if key not in expected and not key.startswith("data.")]
-        differing = columns.varying(pd.concat(rows[:1] for rows in sweeps.values()), others)
+        differing = columns.varying(pd.DataFrame([rows.iloc[0] for rows in sweeps.values()]), others)
         notes += checks.confounds("The data sets", differing, "difference")
     return notes
 
