@@ -1,6 +1,6 @@
 """Prints the tables of docs/calibration.md.
 
-python -m bench.calibration [--seed-scores FILE] [real|shapes|designs]...
+python -m bench.calibration [--seed-scores FILE] [real|shapes|designs|times]...
 """
 
 import argparse
@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.calibration import designs, populations, rates
+from bench.calibration import designs, populations, rates, times
 from bench.calibration.populations import Population, shift_inward
 from bench.calibration.rates import CONTRAST, DIFFERENT, EFFECT, EQUIVALENT, MARGIN, TOST, Studies
 from cganalysis.results.wording import counted
 from cganalysis.stats.intervals import WITHIN_MARGIN
 
 SEEDS = 3, 5, 10, 20
-PARTS = "real", "shapes", "designs"
+TIME_SEEDS = 3, 5, 10
+PARTS = "real", "shapes", "designs", "times"
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
@@ -128,17 +129,31 @@ def design_tables(repeats: int) -> Iterator[str]:
     yield markdown(["interval", "scores", "coverage, %"], coverages, labels=2)
 
 
+def time_table(repeats: int) -> str:
+    """For runs of ten times the sooner cell's median update, and of just that median."""
+    rows = []
+    for censored, last_update in (("none", 10 * times.MEDIAN_UPDATE), ("half", times.MEDIAN_UPDATE)):
+        false = [times.measure(seeds, 1, last_update, repeats) for seeds in TIME_SEEDS]
+        power = [times.measure(seeds, 2, last_update, repeats) for seeds in TIME_SEEDS]
+        for field, test in (("permutation", "permutation"), ("chi_square", "*chi-square*")):
+            cells = [percents(getattr(a, field), getattr(b, field)) for a, b in zip(false, power, strict=True)]
+            rows.append([test, censored, *cells])
+    header = ["log-rank, %: false / power", "censored", *(f"{seeds} seeds" for seeds in TIME_SEEDS)]
+    return markdown(header, rows, labels=2)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"Default: {' '.join(PARTS)}")
     usual = Path(os.environ.get("CGJAX_DATA", "."), "seed-scores", "mccoy2020.csv")
     parser.add_argument("--seed-scores", type=Path, default=usual, help="Columns: model, seed, and each score.")
     parser.add_argument(
-        "--repeats", type=int, default=20_000, help="For a shape. Real seeds get a tenth, designs a twentieth."
+        "--repeats", type=int, default=20_000, help="For a shape. Real seeds and times get a tenth, designs a twentieth."
     )
     arguments = parser.parse_args()
     parts, repeats = arguments.parts or PARTS, arguments.repeats
-    if unknown := set(parts) - set(PARTS):
+    unknown = set(parts) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part {min(unknown)}. Choose from: {', '.join(PARTS)}.")
     if "real" in parts:
         if not arguments.seed_scores.exists():
@@ -154,7 +169,9 @@ def main() -> None:
     if "shapes" in parts:
         print(*shape_tables(repeats), sep="\n\n", end="\n\n", flush=True)
     if "designs" in parts:
-        print(*design_tables(repeats // 20), sep="\n\n")
+        print(*design_tables(repeats // 20), sep="\n\n", end="\n\n", flush=True)
+    if "times" in parts:
+        print(time_table(repeats // 10))
 
 
 if __name__ == "__main__":

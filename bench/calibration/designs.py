@@ -1,4 +1,4 @@
-"""The other statistics, in the diversity study's designs, with five seeds and normal noise.
+"""The other statistics, in the designs of Henry (2026), with five seeds and normal noise.
 
 A scenario is one simulated study. With `effect` 0 its findings are false, and with `effect` 1 they are true.
 """
@@ -234,15 +234,15 @@ def across_data_sets(random: Random, effect: int) -> Outcomes:
 
 
 def variance(random: Random, _effect: int) -> Outcomes:
-    shares = {"a": 0.5, "b": 0.2, "c": 0.0, "interactions": 0.3}
+    proportions = {"a": 0.5, "b": 0.2, "c": 0.0, "interactions": 0.3}
     frame = pd.DataFrame(product(range(SEEDS), repeat=3), columns=[*"abc"])
-    scores = sum(shares[name] ** 0.5 * random.randn(SEEDS)[frame[name]] for name in "abc")
+    scores = sum(proportions[name] ** 0.5 * random.randn(SEEDS)[frame[name]] for name in "abc")
     found = stats.variance_components(frame.assign(y=scores + 0.3**0.5 * random.randn(len(frame))), "y", [*"abc"])
-    for name, share in shares.items():
+    for name, proportion in proportions.items():
         source = name if name == "interactions" else "one source"
         yield (
-            Check("a share of the variance", f"{share:.0%}, from {source}"),
-            covers(found.components[name].interval, share),
+            Check("a proportion of the variance", f"{proportion:.0%}, from {source}"),
+            covers(found.components[name].interval, proportion),
         )
 
 
