@@ -148,7 +148,10 @@ def main() -> None:
     usual = Path(os.environ.get("CGJAX_DATA", "."), "seed-scores", "mccoy2020.csv")
     parser.add_argument("--seed-scores", type=Path, default=usual, help="Columns: model, seed, and each score.")
     parser.add_argument(
-        "--repeats", type=int, default=20_000, help="For a shape. Real seeds and times get a tenth, designs a twentieth."
+        "--repeats",
+        type=int,
+        default=20_000,
+        help="For a shape. Designs get a twentieth, and the rest a tenth.",
     )
     arguments = parser.parse_args()
     parts, repeats = arguments.parts or PARTS, arguments.repeats

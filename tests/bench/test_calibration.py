@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from bench.calibration import designs, populations, rates
+from bench.calibration import designs, populations, rates, times
 from bench.calibration.rates import CONTRAST, DIFFERENT, EQUIVALENT, MARGIN, TOST, Studies
 from cganalysis import stats
 
@@ -60,3 +60,10 @@ def test_the_other_defaults_hold_their_level_find_effects_and_cover(scenario):
             assert rate > 0.15, check
         elif check.default:
             assert rate >= binom.ppf(0.001, repeats, 0.93) / repeats, check
+
+
+@pytest.mark.slow
+def test_the_test_of_times_holds_its_level_where_the_chi_square_one_does_not():
+    false = times.measure(5, 1, 10 * times.MEDIAN_UPDATE, 1000)
+    assert false.permutation <= 0.06 < false.chi_square
+    assert times.measure(10, 2, 10 * times.MEDIAN_UPDATE, 100).permutation > 0.65

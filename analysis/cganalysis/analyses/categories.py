@@ -1,8 +1,7 @@
 """A score against the category of the examples, such as their length, with a series for each cell."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -49,7 +48,7 @@ def undeclared(runs: Runs) -> Iterator[Section]:
 def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
     rows = _find_scores(runs, metric, grouping)
     labels = sorted(rows["label"].unique(), key=natural_order)
-    axis = "length" if grouping == "category" and runs.levels(LENGTH_SETTING) else grouping
+    axis = "length" if grouping == "category" and runs.levels(LENGTH_SETTING) and _are_numbers(labels) else grouping
     title = f"{capital(metric.label)} by {axis}"
     fault = _explain_fault(runs, metric, grouping, labels)
     if fault:
@@ -72,8 +71,11 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
     trained_on = runs.levels(LENGTH_SETTING) if axis == "length" else []
     if len(trained_on) == 1:
         caption += f" The longest training examples have length {trained_on[0]:g}."
+        findings = _word_lengths(cells, metric, labels, trained_on[0])
+    else:
+        findings = [_word_overall(cells, metric, f"Over every {axis}"), _word_ends(means, labels, axis, metric)]
     blocks = [Figure(f"against-{axis}", caption, plot), _tabulate_means(means, labels, axis, metric)]
-    return Section(runs, title, _word_findings(cells, means, labels, axis, metric), blocks)
+    return Section(runs, title, findings, blocks)
 
 
 def _find_scores(runs: Runs, metric: Metric, grouping: str) -> pd.DataFrame:
@@ -86,7 +88,7 @@ def _find_scores(runs: Runs, metric: Metric, grouping: str) -> pd.DataFrame:
     return rows.rename(columns={column: "score"}).assign(seed=rows["run"].map(seeds))
 
 
-def _are_numbers(labels: Sequence[str] | Any) -> bool:
+def _are_numbers(labels: Iterable[str]) -> bool:
     return all(re.fullmatch(NUMBER, label) for label in labels)
 
 
@@ -112,31 +114,48 @@ def _estimate_means(cell: Runs, rows: pd.DataFrame, metric: Metric, grouping: st
     return means
 
 
-def _word_findings(
-    cells: Mapping[str, Runs],
-    means: Mapping[str, Mapping[str, Maybe[Value]]],
-    labels: Sequence[str],
-    axis: str,
-    metric: Metric,
-) -> list[str]:
-    """Give the best and the worst cell over all the groups, and then how each of the best few fares along the axis."""
-    overall = {title: require(cell_mean(cell, metric)) for title, cell in cells.items()}
-    ranked = sorted(overall, key=lambda title: -metric.oriented(overall[title].value))
-
-    def word_ends(title: str) -> str:
-        own = [label for label in labels if label in means[title]]
-        if not _are_numbers(own):
-            own.sort(key=lambda label: require(means[title][label]).value)
-        return f"from {means[title][own[0]]} at {axis} {own[0]} to {means[title][own[-1]]} at {axis} {own[-1]}"
-
-    if len(ranked) == 1:
-        return [f"{capital(metric.label)} goes {word_ends(ranked[0])}."]
+def _word_overall(cells: Mapping[str, Runs], metric: Metric, scope: str) -> str:
+    """Give the best cell and the worst on a metric. `scope` says which examples that is of."""
+    means = {title: cell_mean(cell, metric) for title, cell in cells.items()}
+    known = {title: mean for title, mean in means.items() if mean}
+    if not known:
+        return f"{scope}, {metric.label} is {next(iter(means.values()))}."
+    ranked = sorted(known, key=lambda title: -metric.oriented(known[title].value))
     best, worst = ranked[0], ranked[-1]
-    return [
-        f"Over every {axis}, {metric.label} is best in “{best}”, at {overall[best]}, and worst in “{worst}”, at "
-        f"{overall[worst]}.",
-        " ".join(f"In “{title}”, it goes {word_ends(title)}." for title in ranked[:MAX_NAMED_CELLS]),
-    ]
+    if len(known) == 1:
+        return f"{scope}, {metric.label} is {known[best]}."
+    if known[best].value == known[worst].value:
+        return f"{scope}, {metric.label} is {known[best].bare} in every cell."
+    return f"{scope}, {metric.label} is best in “{best}”, at {known[best]}, and worst in “{worst}”, at {known[worst]}."
+
+
+def _word_lengths(
+    cells: Mapping[str, Runs], metric: Metric, labels: Sequence[str], longest_trained: float
+) -> list[str]:
+    """Compare the cells beyond the training lengths, and then within them."""
+    beyond = [label for label in labels if float(label) > longest_trained]
+    within = [label for label in labels if float(label) <= longest_trained]
+    findings = []
+    for lengths, scope in ((beyond, "Beyond the training lengths"), (within, "Up to the longest training length")):
+        if lengths:
+            on_lengths = metric._replace(name=f"{metric.name}[category={'|'.join(lengths)}]")
+            span = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else lengths[0]
+            findings.append(_word_overall(cells, on_lengths, f"{scope} ({span})"))
+    return findings
+
+
+def _word_ends(
+    means: Mapping[str, Mapping[str, Maybe[Value]]], labels: Sequence[str], axis: str, metric: Metric
+) -> str:
+    """Give the first few cells' scores at the ends of a numeric axis, or else their lowest and highest."""
+    sentences = []
+    for title, by_label in list(means.items())[:MAX_NAMED_CELLS]:
+        known = {label: require(by_label[label]) for label in labels if label in by_label}
+        order = list(known) if _are_numbers(known) else sorted(known, key=lambda label: known[label].value)
+        first, last = (f"{known[label]} at {axis} {label or '(none)'}" for label in (order[0], order[-1]))
+        subject = f"In “{title}”, {metric.label}" if title else capital(metric.label)
+        sentences.append(f"{subject} goes from {first} to {last}.")
+    return " ".join(sentences)
 
 
 def _tabulate_means(

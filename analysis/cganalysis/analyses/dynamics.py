@@ -31,6 +31,8 @@ DENSE_CURVE_POINTS = 20
 MAX_DRAWN_CELLS = 8
 MAX_UNFOLDED_SEEDS = 40
 MAX_SENTENCES = 4
+SUBJECTS = {"memorized": "training {}", "generalized": "held-out {}", "reached": "{}"}
+"""What is timed for each event, given the metric's label."""
 
 Curves = Mapping[str, pd.DataFrame]
 """Each run's curve points, indexed by update, by the run's name."""
@@ -137,7 +139,7 @@ def read_times(
     by_run = {run: _get_curve(curves, run, column, points) for run in cell.frame["run"]}
     finished = set(cell.done["run"])
     ends = [curve.index[-1] for run, curve in by_run.items() if len(curve) and run in finished]
-    planned_end = cell.frame["updates"].max() if points is None else points.max()
+    planned_end = cell.frame[["updates", "train.updates"]].max(axis=None) if points is None else points.max()
     cell_end = max(ends, default=planned_end)
     rows = {}
     for run, curve in by_run.items():
@@ -232,10 +234,17 @@ def _draft(
     ]
 
     def write(family: Family) -> Iterator[Section]:
-        findings = [_word_comparison(sides, found, threshold, family) for sides, found in comparisons[:MAX_SENTENCES]]
+        findings = [
+            _word_comparison(sides, found, main_event, threshold, family)
+            for sides, found in comparisons[:MAX_SENTENCES]
+        ]
         if len(comparisons) > MAX_SENTENCES:
             findings[-1] += f" The table has {len(comparisons) - MAX_SENTENCES} more."
-        findings.append(_word_cells(fits, main_event, threshold))
+        for event in reversed(columns):
+            already_said = event == main_event and len(cells) == 2 and any(found for _, found in comparisons)
+            if not already_said:
+                subject = SUBJECTS[event].format(threshold.metric.label)
+                findings.append(_word_cells({title: own[event] for title, own in fits.items()}, subject, threshold))
         main_figure, *other_figures = _draw_curves(runs, cells, curves, columns, threshold.metric, threshold.level)
         blocks: list[Block] = [
             main_figure,
@@ -293,28 +302,23 @@ def _word_seeds(fit: Survival) -> str:
     return f"{seeds}, at a median update of {number(fit.median)} {_word_interval(fit) or ''}".rstrip()
 
 
-def _word_cells(fits: Mapping[str, Mapping[str, Maybe[Survival]]], event: str, threshold: Threshold) -> str:
-    """Say when the only cell gets there, or the soonest cell and the latest."""
-    known = {title: fit for title, own in fits.items() if isinstance(fit := own[event], Survival)}
+def _word_cells(fits: Mapping[str, Maybe[Survival]], subject: str, threshold: Threshold) -> str:
+    """Say when the only cell gets there, or else the soonest cell and the latest."""
+    known = {title: fit for title, fit in fits.items() if isinstance(fit, Survival)}
     if not known:
-        return f"The time to generalize is {next(iter(fits.values()))[event]}."
+        return f"When {subject} comes to stay {threshold} is {next(iter(fits.values()))}."
     order = sorted(known, key=lambda title: (known[title].median or np.inf, -known[title].reached / known[title].seeds))
     soonest, latest = order[0], order[-1]
-    subject = f"Held-out {threshold.metric.label}" if event == "generalized" else capital(threshold.metric.label)
-    opening = f"{subject} comes to stay {threshold} in"
+    claim = f"{subject} comes to stay {threshold} in"
     if not any(fit.reached for fit in known.values()):
-        text = f"{opening} no seed, within {number(max(fit.last_update for fit in known.values()))} updates."
-    elif len(known) == 1:
-        text = f"{opening} {_word_seeds(known[soonest])}."
-    else:
-        text = f"{opening} {_word_seeds(known[soonest])} with “{soonest}”, and in {_word_seeds(known[latest])} with "
-        text += f"“{latest}”."
-        if len(known) > 2:
-            text += f" Those are the soonest and the latest of {len(known)} cells."
-    memorized = fits[soonest].get("memorized")
-    if memorized:
-        cell = f" of “{soonest}”" if len(known) > 1 else ""
-        text += f" On the training examples{cell}, it does so in {_word_seeds(memorized)}."
+        return f"{capital(claim)} no seed, within {number(max(fit.last_update for fit in known.values()))} updates."
+    if len(fits) == 1:
+        return f"{capital(claim)} {_word_seeds(known[soonest])}."
+    first = f"With “{soonest}”, the soonest of {len(fits)} cells" if len(fits) > 2 else f"With “{soonest}”"
+    text = f"{first}, {claim} {_word_seeds(known[soonest])}."
+    if latest != soonest:
+        last = f"With “{latest}”, the latest" if len(fits) > 2 else f"With “{latest}”"
+        text += f" {last}, it does in {_word_seeds(known[latest])}."
     return text
 
 
@@ -324,12 +328,15 @@ def _judge(comparison: TimeComparison) -> str:
     return "sooner" if comparison.log_rank.difference > 0 else "later"
 
 
-def _word_comparison(sides: Sides, comparison: Maybe[TimeComparison], threshold: Threshold, family: Family) -> str:
+def _word_comparison(
+    sides: Sides, comparison: Maybe[TimeComparison], event: str, threshold: Threshold, family: Family
+) -> str:
     opening = f"with {sides.at}, " if sides.at else ""
     of, against = f"“{sides.of.title}”", f"“{sides.against.title}”"
     if isinstance(comparison, NotEstimable):
         return capital(f"{opening}the comparison of {of} with {against} is {comparison}.")
-    test, verdict, label = comparison.log_rank, _judge(comparison), threshold.metric.label
+    test, verdict = comparison.log_rank, _judge(comparison)
+    label = SUBJECTS[event].format(threshold.metric.label)
     if verdict == "no clear difference":
         claim = f"the seeds show no clear difference between {of} and {against} in when {label} stays {threshold}"
     else:
@@ -339,7 +346,7 @@ def _word_comparison(sides: Sides, comparison: Maybe[TimeComparison], threshold:
     if not comparison.all_points_shared:
         text += f" Both are read at the curve points that they share, up to update {number(comparison.last_update)}."
     if test.least_p >= ALPHA:
-        text += " So few seeds cannot show a difference. Run at least five."
+        text += " So few seeds cannot show a difference. Run at least four in each cell."
     return capital(text)
 
 
@@ -351,13 +358,12 @@ def _tabulate_cells(
 ) -> Table:
     rows = []
     for title, cell in cells.items():
-        row: dict[str, Any] = {"cell": title} if len(cells) > 1 else {}
-        row["seeds"] = describe_seeds(cell)
         for event, fit in fits[title].items():
-            row[event] = fit and f"{fit.reached} of {fit.seeds}"
-            row[f"{event}, median update"] = fit and (fit.median or _word_update(fit.median, fit))
-            row[f"{event}, 95% interval"] = fit and _word_interval(fit)
-        rows.append(row)
+            row: dict[str, Any] = {"cell": title} if len(cells) > 1 else {}
+            row |= {"event": event, "seeds": describe_seeds(cell), "got there": part(fit, "reached")}
+            row["median update"] = fit and (fit.median or _word_update(fit.median, fit))
+            row["95% interval"] = fit and _word_interval(fit)
+            rows.append(row)
     caption = (
         f"The seeds whose {threshold.metric.label} comes to stay {threshold}, and the update by which half of all the "
         "seeds do. A seed that never does, or that diverged, counts as later than its cell's last update."

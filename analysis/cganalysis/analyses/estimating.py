@@ -7,7 +7,6 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cganalysis import stats
 from cganalysis.results.columns import FACT, is_ours
@@ -19,7 +18,7 @@ from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import AnEstimate
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.sampling import ItemScores, item_margin, with_item_margin
-from cganalysis.store.metrics import WORDS, Metric, parse, set_of
+from cganalysis.store.metrics import WORDS, Metric, parse
 
 
 class Term(NamedTuple):
@@ -49,14 +48,7 @@ def count_examples(runs: Runs, metric: Metric) -> float:
 @lru_cache(maxsize=64)
 def _count_by_run(sources: Sources, name: str) -> dict[Any, float]:
     """Return each run's number of examples in a further set or in some groups, as far as groups.csv has them."""
-    groups, (column, grouping, labels) = sources.groups, parse(name)
-    which, score = set_of(column, groups["set"].unique())
-    if score not in groups:
-        return {}
-    rows: pd.DataFrame = groups[groups["set"] == which]
-    if grouping:
-        rows = rows[(rows["grouping"] == grouping) & rows["label"].isin(labels)]
-    return rows.groupby(["run", "grouping"])["examples"].sum().groupby("run").max().to_dict()
+    return sources.find_groups(name).groupby(["run", "grouping"])["examples"].sum().groupby("run").max().to_dict()
 
 
 def resolution(cells: Sequence[Runs], metric: Metric) -> dict[str, Any]:

@@ -186,7 +186,9 @@ def list_choices(runs: Runs, column: str) -> list[str]:
 
 def _read_metric(runs: Runs, metric: str) -> Float[np.ndarray, " run"]:
     if metric in runs.done:
-        values = np.asarray(pd.to_numeric(runs.done[metric].to_numpy(), errors="coerce"), float)
+        values = runs.done[metric].to_numpy()
+        if values.dtype != float:
+            values = np.asarray(pd.to_numeric(values, errors="coerce"), float)
     elif "[" in metric and "run" in runs.done:
         by_run = runs.sources.group_scores(metric)
         values = np.array([by_run.get(run, np.nan) for run in runs.done["run"].tolist()], float)

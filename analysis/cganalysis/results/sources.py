@@ -65,21 +65,33 @@ class Sources:
         return pd.concat(frames, ignore_index=True).drop_duplicates(GROUP_KEYS)
 
     def group_scores(self, metric: str) -> dict[Any, float]:
-        """A metric such as `em[category=a|b]`, by the name of each run that has it. Groups weigh by their examples.
+        """Return a metric such as `em[category=a|b]`, by the name of each run. Groups weigh by their examples.
 
         It is empty if no run has one of the labels, which may be misspelt.
         """
         if metric not in self._group_scores:
-            column, grouping, labels = parse(metric)
-            groups = self.groups
-            split, bare = set_of(column, groups["set"].unique())
-            wanted = (groups["set"] == split) & (groups["grouping"] == grouping)
-            rows = groups[wanted & groups["label"].isin(labels)].reindex(columns=["run", "examples", bare]).dropna()
-            if not set(labels) <= set(groups["label"][wanted]):
-                rows = rows[:0]
-            totals = (rows[bare] * rows["examples"]).groupby(rows["run"]).sum()
+            rows = self.find_groups(metric).dropna()
+            totals = (rows["score"] * rows["examples"]).groupby(rows["run"]).sum()
             self._group_scores[metric] = (totals / rows.groupby("run")["examples"].sum()).to_dict()
         return self._group_scores[metric]
+
+    def find_groups(self, metric: str) -> pd.DataFrame:
+        """Return the `run`, `grouping`, `examples` and `score` of a metric's groups, or of all in its set."""
+        column, grouping, labels = parse(metric)
+        evaluation_set, score = set_of(column, {key[0] for key in self._group_rows})
+        if grouping:
+            keys = [(evaluation_set, grouping, label) for label in dict.fromkeys(labels)]
+        else:
+            keys = [key for key in self._group_rows if key[0] == evaluation_set]
+        known = score in self.groups and all(key in self._group_rows for key in keys)
+        rows = sorted(row for key in keys for row in self._group_rows[key]) if known else []
+        groups = self.groups.reindex(columns=["run", "grouping", "examples", score])
+        return groups.iloc[rows].rename(columns={score: "score"})
+
+    @cached_property
+    def _group_rows(self) -> dict[Any, Any]:
+        """The places in `groups` of each set, grouping and label."""
+        return self.groups.groupby(["set", "grouping", "label"]).indices
 
     @cached_property
     def aliases(self) -> dict[str, dict[str, set[str]]]:

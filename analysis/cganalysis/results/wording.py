@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from pathlib import PurePath
 from typing import Any
 
@@ -28,7 +29,8 @@ def number(level: Any) -> str:
         return str(level)
     if pd.isna(level):
         return UNSET
-    return f"{level:,.0f}" if float(level).is_integer() else f"{level:,.10g}"
+    is_count = float(level).is_integer() and (isinstance(level, Integral) or abs(level) < 1e15)
+    return f"{level:,.0f}" if is_count else f"{level:,.10g}"
 
 
 def natural_order(level: Any) -> tuple[float, list[tuple[str, float]], str]:

@@ -18,6 +18,7 @@ from cganalysis.stats.planning import Question, SeedsNeeded, power, seeds_from_p
 from cganalysis.stats.resampling import Permutation, Spearman, bootstrap_interval, jackknife, permutation_test, spearman
 from cganalysis.stats.samples import by_seed
 from cganalysis.stats.subsets import FewerSeeds, Subsets, fewer_seeds
+from cganalysis.stats.survival import Survival, Times, kaplan_meier, log_rank
 from cganalysis.stats.trends import Slope, Trend, trend
 from cganalysis.stats.variance import Variance, variance_components
 

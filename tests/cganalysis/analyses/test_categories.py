@@ -29,12 +29,15 @@ def make_store(folder, text, categories=LENGTHS):
 
 def test_numeric_categories_are_the_first_figure_by_default(tmp_path):
     copy = small_files(make_store(tmp_path, GRID), tmp_path / "copy")
-    figure, means = sections_of(copy)[0].blocks
+    section = sections_of(copy)[0]
+    figure, means = section.blocks
     assert means.frame["length"].tolist() == ["1", "2", "9", "10", "20", "100"]
     runs = pd.read_csv(copy / "results.csv").set_index("run")["model.positions"]
     groups = pd.read_csv(copy / "groups.csv").query("set == 'gen'")
     expected = groups.groupby([groups["run"].map(runs), "label"])["em"].mean()
     assert [mean.value for mean in means.frame["positions rotary"]] == pytest.approx(expected["rotary"].tolist())
+    beyond = expected.unstack()[[20, 100]].mean(axis=1)
+    assert f"“positions {beyond.idxmax()}”, at {beyond.max():.1%}" in section.findings[0].partition("worst")[0]
     assert (figure.plot.x, figure.plot.series, len(figure.plot.frame)) == ("length", "model.positions", 36)
     assert [text.get_text() for text in axes_of(figure).legend().get_texts()] == ["learned", "rotary"]
 

@@ -55,8 +55,8 @@ def test_each_seed_has_its_times_and_none_is_dropped(store, tmp_path):
     seeds, cells = table([section], "seed-times"), table([section], "times")
     assert seeds["memorized at"].tolist() == [16] * 12
     assert seeds["generalized at"].tolist() == [*TIMES["decay"], 512, 1024, 2048, *["not by 4,096"] * 3]
-    assert cells["generalized"].tolist() == ["6 of 6", "3 of 6"]
-    assert cells["generalized, median update"].tolist() == [128, 2048]
+    assert cells["got there"].tolist() == [6, 6, 6, 3]
+    assert cells["median update"].tolist() == [16, 128, 16, 2048]
     (contrast,) = table([section], "time-contrasts").to_dict("records")
     assert (contrast["of"], contrast["verdict"], contrast["p"].value) == ("decay", "sooner", pytest.approx(2 / 924))
     assert "sooner in “decay” than in “none”" in section.findings[0]
