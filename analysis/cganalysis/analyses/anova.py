@@ -1,7 +1,7 @@
 """Which factors matter: a factorial analysis of variance, with simple effects."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -227,7 +227,7 @@ def list_terms(result: Maybe[stats.Anova], factor_names: list[str]) -> list[dict
     """
     sizes = range(1, len(factor_names) + 1)
     names = [":".join(term) for size in sizes for term in combinations(factor_names, size)]
-    terms = result.terms if result else [result] * len(names)
+    terms: Sequence[Maybe[stats.Term]] = [result] * len(names) if isinstance(result, NotEstimable) else result.terms
     rows = []
     for name, term in zip(names, terms, strict=True):
         row = {"term": name, "df": term.df if term else None}

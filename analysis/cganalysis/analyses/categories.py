@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.analyses import estimating
-from cganalysis.analyses.blocks import Figure, Section, Table
+from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.comparison import means_caption
 from cganalysis.analyses.plots import DOTS, DotPlot
 from cganalysis.analyses.specs import Categories
@@ -74,7 +74,7 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
         findings = _word_lengths(cells, metric, labels, trained_on[0])
     else:
         findings = [_word_overall(cells, metric, f"Over every {axis}"), _word_ends(means, labels, axis, metric)]
-    blocks = [Figure(f"against-{axis}", caption, plot), _tabulate_means(means, labels, axis, metric)]
+    blocks: list[Block] = [Figure(f"against-{axis}", caption, plot), _tabulate_means(means, labels, axis, metric)]
     return Section(runs, title, findings, blocks)
 
 

@@ -250,7 +250,8 @@ class SideBySide:
             row["metric"] = " against ".join(dict.fromkeys(labels))
             family, tost_family = families[comparison.metric.name] if result.control else (NO_VERDICT, NO_VERDICT)
             rows.append(row | comparison.row(family, tost_family))
-        columns = dict.fromkeys(max(rows, key=len))  # The fullest row sets their order.
+        fullest = max(rows, key=len)
+        columns = dict.fromkeys(fullest)
         how = "paired by seed" if self.spec.paired else "by Welch's t, or paired where both sides are the same runs"
         caption = f"Differences with 95% intervals, {how}. {UNPAIRED_D}"
         return Table("contrasts", caption, [columns | row for row in rows])

@@ -139,7 +139,7 @@ def read_times(
     by_run = {run: _get_curve(curves, run, column, points) for run in cell.frame["run"]}
     finished = set(cell.done["run"])
     ends = [curve.index[-1] for run, curve in by_run.items() if len(curve) and run in finished]
-    planned_end = cell.frame[["updates", "train.updates"]].max(axis=None) if points is None else points.max()
+    planned_end = np.nanmax(cell.frame[["updates", "train.updates"]].astype(float)) if points is None else points.max()
     cell_end = max(ends, default=planned_end)
     rows = {}
     for run, curve in by_run.items():
@@ -240,7 +240,7 @@ def _draft(
         ]
         if len(comparisons) > MAX_SENTENCES:
             findings[-1] += f" The table has {len(comparisons) - MAX_SENTENCES} more."
-        for event in reversed(columns):
+        for event in reversed(list(columns)):
             already_said = event == main_event and len(cells) == 2 and any(found for _, found in comparisons)
             if not already_said:
                 subject = SUBJECTS[event].format(threshold.metric.label)

@@ -40,7 +40,7 @@ class Tally:
         self.title, self._stores = cell.title, {run: cell.sources.store_of[run] for run in cell.done["run"]}
         sets = cell.sources.records[cell.done["run"].iloc[0]]["scores"]
         self._set, score = set_of(metric.name, sets)
-        found = [store.example_scores(run, self._set).get(score) for run, store in self._stores.items()]
+        found = [store.example_score(run, score, self._set) for run, store in self._stores.items()]
         if any(each is None or not np.isin(each, (0, 1)).all() for each in found):
             raise CannotEstimate(f"an example is not simply right or wrong by {metric.name}, as it is by em")
         self.set_name = sets[self._set]["set"]
@@ -69,7 +69,8 @@ class Tally:
             outputs = store.predictions(run, self._set)
             if not outputs:
                 return []
-            for example in np.flatnonzero(store.example_scores(run, self._set)["cut"]):
+            cut = store.example_score(run, "cut", self._set)
+            for example in np.flatnonzero([] if cut is None else cut):
                 outputs[example] += " \N{HORIZONTAL ELLIPSIS}"
             by_seed.append(outputs)
         return by_seed

@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 
 import cganalysis
+import cgjax
 from cganalysis.analyses import validate
 from cganalysis.analyses.blocks import Figure
 from cganalysis.io.errors import InputError
 from cganalysis.stats import NotEstimable
 from cgjax.config import grid
+from tests.support.manual import blocks
 from tests.support.reports import axes_of, sections_of, small_files, table
 from tests.support.simulated import simulate
 
@@ -142,3 +144,25 @@ def test_bad_input_is_refused_by_name(store, tmp_path, run):
     for key, wrong in {"threshold": 90, "hold": 0, "metric": "em[category=a]"}.items():
         with pytest.raises(InputError, match="group" if key == "metric" else key):
             validate({"kind": "dynamics", key: wrong}, "grid.toml")
+
+
+def test_the_manuals_length_study_leads_with_its_figure(tmp_path):
+    (tmp_path / "grid.toml").write_text(blocks("dynamics.md", "toml")[1])
+    store = simulate(grid.load(str(tmp_path / "grid.toml")), tmp_path / "store", categories=("1", "10", "2", "20"))
+    plot = sections_of(small_files(store, tmp_path / "copy"))[0].blocks[0].plot
+    assert (plot.frame[plot.x].unique().tolist(), plot.frame[plot.series].nunique()) == ([1, 2, 10, 20], 3)
+
+
+@pytest.mark.slow
+def test_the_manuals_grokking_study_gives_the_times_of_its_real_curves(tmp_path, run):
+    (tmp_path / "grok.toml").write_text(blocks("dynamics.md", "toml")[0])
+    settings = {"train.updates": 200, "train.weight_decay": 1.0}
+    cgjax.run(cgjax.load_grid(tmp_path / "grok.toml", seeds=[0, 1], settings=settings), tmp_path / "store")
+    store = cganalysis.open_store(tmp_path / "store")
+    (cell,) = run("dynamics", tmp_path / "store", "--json").data[0]["dynamics"]["cells"]
+    assert len(cell["seeds"]) == 2
+    for seed in cell["seeds"]:
+        curve = store.curves(seed["run"]).set_index("update")["train_em"]
+        last_below = curve.index[curve < 0.9].max()
+        assert seed["memorized"] == {"update": curve.index[curve.index > last_below].min(), "reached": True}
+        assert seed["generalized"] == {"update": 200, "reached": False}
