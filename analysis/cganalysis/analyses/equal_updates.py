@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis.analyses.comparison import Comparison
 from cganalysis.results import counted
-from cganalysis.results.columns import LENGTHS
+from cganalysis.results.columns import LENGTHS, varying
 from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
 from cganalysis.results.wording import number
@@ -77,11 +77,16 @@ def find_control(runs: Runs, metric: Metric, *, search: bool = True, paired: boo
 def _find_alike(runs: Runs, metric: Metric) -> pd.DataFrame:
     """Return the loaded runs that count, have the metric, and differ from one of `runs` only where a control may."""
     settings = tuple(name for name in runs.settings if name in runs.sources.frame)
-    held = tuple(name for name in settings if name not in MAY_DIFFER)
+    held = ("dataset", *(name for name in _list_varying(runs.sources, settings) if name not in MAY_DIFFER))
     loaded = replace(runs, frame=runs.sources.frame, settings=settings)
     loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
     is_alike = _describe_loaded(runs.sources, held).isin(set(_describe_rows(runs.frame, held)))
     return loaded.only(is_alike & loaded.values(metric.name).notna()).frame
+
+
+@lru_cache(maxsize=4)
+def _list_varying(sources: Sources, settings: tuple[str, ...]) -> list[str]:
+    return varying(sources.frame, settings)
 
 
 @lru_cache(maxsize=4)
@@ -100,5 +105,13 @@ def _describe_rows(frame: pd.DataFrame, columns: tuple[str, ...]) -> pd.Series:
 
 def _find_lengths(frame: pd.DataFrame) -> pd.Series:
     """Return each run's planned updates, or else its example passes. Where the results give neither, all are 0."""
-    known = frame.reindex(columns=["n_unique", *LENGTHS]).apply(pd.to_numeric, errors="coerce")
-    return known["train.updates"].fillna(known["updates"]).fillna(known["n_unique"] * known["exposure"]).fillna(0)
+
+    def read(column: str) -> np.ndarray:
+        if column not in frame:
+            return np.full(len(frame), np.nan)
+        return np.asarray(pd.to_numeric(frame[column].to_numpy(), errors="coerce"), float)
+
+    lengths = read("train.updates")
+    for fallback in (read("updates"), read("n_unique") * read("exposure"), 0):
+        lengths = np.where(np.isnan(lengths), fallback, lengths)
+    return pd.Series(lengths, frame.index)

@@ -94,7 +94,7 @@ class Runs:
         runs, allowed = self, dict(selector)
         if self.grid.name and "cell" in allowed:
             cells = [_find_named_cell(self, str(name)) for name in allowed.pop("cell")]
-            runs = replace(self, frame=pd.concat(cells).drop_duplicates("run"))
+            runs = replace(self, frame=cells[0] if len(cells) == 1 else pd.concat(cells).drop_duplicates("run"))
         for column, values in allowed.items():
             runs = runs.only(_match(runs, column, values))
         return runs
