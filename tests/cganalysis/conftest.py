@@ -37,6 +37,7 @@ def cogs(tmp_path_factory):
 @pytest.fixture
 def run(capsys, monkeypatch):
     def command(*words, status=0):
+        capsys.readouterr()  # What a launch printed before is not this command's.
         monkeypatch.setattr(sys, "argv", ["cganalysis", *map(str, words)])
         with pytest.raises(SystemExit) as ended:
             cli.main()
