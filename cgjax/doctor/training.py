@@ -14,7 +14,7 @@ from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import CHUNK, SEEDS, Trial, relative_error
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import mesh_of
-from cgjax.models.kernels import products
+from cgjax.models.kernels import matmul
 from cgjax.store.checkpoints import Checkpoints
 
 ROUNDING = {"fp32": 0.01, "bf16": 0.35}
@@ -44,7 +44,7 @@ def check_devices(trial: Trial) -> Finding:
 
     count = len(trial.hardware.devices)
     a, b = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
-    multiply, exact = jax.jit(partial(products.product, "ij,jk->ik")), a.astype(np.float64) @ b
+    multiply, exact = jax.jit(partial(matmul.matmul, "ij,jk->ik")), a.astype(np.float64) @ b
     product_errors = [relative_error(multiply(*jax.device_put((a, b), each)), exact) for each in trial.hardware.devices]
     first = train(0)  # It goes alone, so that the other devices may find its program in the cache.
     with ThreadPoolExecutor(count) as pool:

@@ -12,10 +12,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.models.architecture import BERT_STD, Architecture
 from cgjax.models.dropout import NO_DROPOUT, Dropout
-from cgjax.models.kernels.attention import MASKED, Operands
-from cgjax.models.kernels.choice import attend
-from cgjax.models.kernels.norms import Unscaled
-from cgjax.models.kernels.products import product
+from cgjax.models.kernels.attention import MASKED, Operands, attend
+from cgjax.models.kernels.embedding import embed_one_hot
+from cgjax.models.kernels.matmul import matmul
+from cgjax.models.kernels.norms import Normed
 from cgjax.models.layers import Component, Dense, Hidden, normal
 from cgjax.models.packed_tokens import PadIndices, pad, unpad
 from cgjax.models.positions import rotate
@@ -90,11 +90,8 @@ class RelativeBias(nn.Module):
         member = self._buckets(reach)[:, None] == np.arange(arch.buckets)
         low = np.where(member, reach[:, None], reach[-1] + 1).min(0)
         high = np.where(member, reach[:, None], reach[0] - 1).max(0)
-        # A one-hot matmul, because the gradient of a gather would scatter every score into 32 entries.
         clipped = jnp.clip(offsets, reach[0], reach[-1])[..., None]
-        bias = product("...qkb,hb->...hqk", ((clipped >= low) & (clipped <= high)).astype(jnp.float32), table)
-        # Without the barrier, XLA sums every layer's gradient inside that matmul, slowly.
-        return jax.lax.optimization_barrier(bias)
+        return embed_one_hot(table, (clipped >= low) & (clipped <= high))
 
     def _buckets(self, offsets: Int[np.ndarray, " offset"]) -> Int[np.ndarray, " offset"]:
         """Near offsets have a bucket each, and far ones share buckets that widen logarithmically."""
@@ -138,9 +135,7 @@ class SelfAttention(Attention):
         self.query_key_value = Dense(arch, self.dtype, 3 * arch.inner, arch.has_biases, arch.inner, projections=3)
         self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
 
-    def __call__(
-        self, x: Hidden | Unscaled, mask: AttentionMask, dropout: Dropout, context: Context
-    ) -> tuple[Hidden, KeysValues]:
+    def __call__(self, x: Normed, mask: AttentionMask, dropout: Dropout, context: Context) -> tuple[Hidden, KeysValues]:
         """Return the output, and the tokens' keys and values. With a cache, return it with those written in."""
         queries, own = self.project(x, mask.layout)
         if context.cache is not None:
@@ -155,12 +150,12 @@ class SelfAttention(Attention):
             mixed = self._attend_in_place(queries, context.prompt, own, mask)
         return self.out(mixed), own
 
-    def project(self, x: Hidden | Unscaled, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
+    def project(self, x: Normed, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
         """Return the tokens' queries, and their keys and values."""
         queries, keys_values = jnp.split(layout.to_rows(self.query_key_value(x)), [self.arch.inner], -1)
         return layout.rotate(queries, self.arch.head_width), self.split_heads(keys_values, layout)
 
-    def remember(self, x: Hidden | Unscaled, layout: Layout) -> KeysValues:
+    def remember(self, x: Normed, layout: Layout) -> KeysValues:
         """Return the tokens' keys and values alone."""
         keys_values = self.query_key_value(x, columns=slice(self.arch.inner, None))
         return self.split_heads(layout.to_rows(keys_values), layout)
@@ -171,14 +166,14 @@ class SelfAttention(Attention):
         """Attend from one new token in each row. Joining the prompt and the cache would copy both for every token."""
         arch = self.arch
         grouped = queries.reshape(-1, arch.key_heads, arch.heads // arch.key_heads, arch.head_width)
-        scores = [product("rhgd,rhkd->rhgk", grouped, part.keys, jnp.float32) for part in (prompt, cache)]
+        scores = [matmul("rhgd,rhkd->rhgk", grouped, part.keys, jnp.float32) for part in (prompt, cache)]
         scaled = arch.attention_scale * jnp.concatenate(scores, -1)
         if mask.bias is not None:
             scaled += mask.bias.reshape(scaled.shape)
         weights = jax.nn.softmax(jnp.where(mask.visible[:, None], scaled, MASKED))
         on_prompt, on_cache = jnp.split(weights.astype(self.dtype), [prompt.keys.shape[2]], -1)
-        mixed = product("rhgk,rhkd->rhgd", on_prompt, prompt.values, jnp.float32)
-        mixed += product("rhgk,rhkd->rhgd", on_cache, cache.values, jnp.float32)
+        mixed = matmul("rhgk,rhkd->rhgd", on_prompt, prompt.values, jnp.float32)
+        mixed += matmul("rhgk,rhkd->rhgd", on_cache, cache.values, jnp.float32)
         return mixed.reshape(queries.shape)
 
 
@@ -189,9 +184,12 @@ class CrossAttention(Attention):
         self.key_value = Dense(arch, self.dtype, 2 * arch.inner, arch.has_biases, projections=2)
         self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
 
-    def remember(self, encoded: Hidden, layout: Layout) -> KeysValues:
+    def remember(
+        self, encoded: Float[Array, "row source width"], pad_indices: PadIndices | None, angles: Array | None = None
+    ) -> KeysValues:
         """Return the encoded source's keys and values, which every decoding step reuses."""
-        return self.split_heads(layout.to_rows(self.key_value(encoded)), layout)
+        layout = Layout(pad_indices, angles)
+        return self.split_heads(layout.to_rows(self.key_value(encoded.swapaxes(0, 1))), layout)
 
     def __call__(self, x: Hidden, source: KeysValues, mask: AttentionMask, dropout: Dropout) -> Hidden:
         queries = mask.layout.rotate(mask.layout.to_rows(self.query(x)), self.arch.head_width)

@@ -17,13 +17,12 @@ from jax.scipy.linalg import block_diag
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import add_bias
 from cgjax.models.architecture import Architecture
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import activate, add_residual
-from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
-from cgjax.models.kernels.products import trained_product
-from cgjax.models.kernels.rounded import ROUNDED, rounded_copy
+from cgjax.models.kernels.bf16_params import BF16_PARAMS, use_bf16_copy
+from cgjax.models.kernels.matmul import linear
+from cgjax.models.kernels.norms import LayerNorm, Normed, RMSNorm, count_features
 
 Hidden: TypeAlias = Float[Array, "token row width"]
 Initializer: TypeAlias = nn.initializers.Initializer
@@ -48,7 +47,7 @@ def apply_layer(
 ) -> tuple[Hidden, Any]:
     """Return `layers[index](x, mask, dropout, context)`. The layers are alike, so JAX traces only the first."""
     layer = layers[index]
-    if layer.is_mutable_collection("params") or layer.is_mutable_collection(ROUNDED):
+    if layer.is_mutable_collection("params") or layer.is_mutable_collection(BF16_PARAMS):
         return layer(x, mask, dropout, context)
     dropout = replace(dropout, layer_paths=tuple(each.site for each in layers), layer=index)
     unbound = type(layer)(layer.arch, layer.dtype, parent=None)
@@ -89,24 +88,14 @@ class Dense(Component):
     """Scales its initial weights."""
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "*batch input"] | Unscaled, columns: slice = ALL_COLUMNS
-    ) -> Float[Array, "*batch output"]:
+    def __call__(self, x: Normed, columns: slice = ALL_COLUMNS) -> Float[Array, "*token output"]:
         """Return the outputs in `columns`. The others are not computed."""
-        x, norm_factor = x if isinstance(x, Unscaled) else (x, None)
-        inputs = x.shape[-1]
+        inputs = count_features(x)
         kernel = self.param("kernel", self._initializer(inputs), (inputs, self.features))
-        kernel = rounded_copy(self, "kernel", kernel.astype(self.dtype))
-        flat = x.reshape(-1, inputs).astype(self.dtype)
-        y = trained_product("ti,io->to", flat, kernel[:, columns])
-        if self.projections and self.arch.lora_rank:
-            y += self._apply_adapters(flat)[:, columns]
-        if norm_factor is not None:
-            y = (y * norm_factor.reshape(-1, 1)).astype(self.dtype)
-        if self.use_bias:
-            bias = self.param("bias", nn.initializers.zeros, (self.features,))
-            y = add_bias(y, bias[columns].astype(self.dtype))
-        return y.reshape(*x.shape[:-1], -1)
+        kernel = use_bf16_copy(self, "kernel", kernel.astype(self.dtype))
+        adapter = self._adapter(inputs, columns) if self.projections and self.arch.lora_rank else None
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))[columns] if self.use_bias else None
+        return linear(x, kernel[:, columns], bias, adapter)
 
     @nn.nowrap
     def _initializer(self, inputs: int) -> Initializer:
@@ -118,13 +107,12 @@ class Dense(Component):
         draw = truncated_normal if arch.init == "small" else normal
         return draw(self.gain * arch.initial_std)
 
-    def _apply_adapters(self, x: Float[Array, "token input"]) -> Float[Array, "token output"]:
-        """They start as peft's do, and so add nothing. Alpha equals the rank, so nothing scales them."""
-        inputs, count, rank = x.shape[-1], self.projections, self.arch.lora_rank
+    def _adapter(self, inputs: int, columns: slice) -> tuple[Float[Array, "input rank"], Float[Array, "rank output"]]:
+        """Join the projections' adapters. They start as peft's do, and so add nothing. Alpha equals the rank."""
+        count, rank = self.projections, self.arch.lora_rank
         down = self.param("lora_a", uniform(inputs**-0.5), (inputs, count * rank))
         up = self.param("lora_b", nn.initializers.zeros, (count, rank, self.features // count))
-        low = trained_product("ti,io->to", x, down.astype(self.dtype))
-        return trained_product("ti,io->to", low, block_diag(*up.astype(self.dtype)))
+        return down.astype(self.dtype), block_diag(*up.astype(self.dtype))[:, columns]
 
 
 def make_norm(arch: Architecture, dtype: DTypeLike = jnp.float32) -> nn.Module:
@@ -134,14 +122,14 @@ def make_norm(arch: Architecture, dtype: DTypeLike = jnp.float32) -> nn.Module:
 
 class FeedForward(Component):
     @nn.compact
-    def __call__(self, x: Hidden | Unscaled, dropout: Dropout) -> Hidden:
+    def __call__(self, x: Normed, dropout: Dropout) -> Hidden:
         arch = self.arch
         dense = partial(Dense, arch, self.dtype, use_bias=arch.has_feed_forward_biases)
         if arch.style == "bert" and not arch.drop_hidden:
             dropout = NO_DROPOUT
         hidden = dense(arch.hidden, name="up")(x)
-        linear = dense(arch.hidden, name="linear")(x) if arch.gated else None
-        hidden = activate(arch.activation, hidden, linear, dropout.feature_mask(arch.hidden, self.site), dropout.rate)
+        values = dense(arch.hidden, name="linear")(x) if arch.gated else None
+        hidden = activate(arch.activation, hidden, values, dropout.feature_mask(arch.hidden, self.site), dropout.rate)
         return dense(arch.width, name="down")(hidden)
 
 
@@ -152,7 +140,7 @@ class Residual(Component):
         self.norm = make_norm(self.arch, self.dtype)
 
     def enter(self, x: Hidden, *, for_dense: bool = False) -> Any:
-        """Return the sublayer's input. If only dense layers read it, it may be `Unscaled`."""
+        """Return the sublayer's input. If only dense layers read it, its norm may leave them a step."""
         return self.norm(x, for_dense=for_dense) if self.arch.norm_place == "pre" else x
 
     def leave(self, x: Hidden, change: Hidden, dropout: Dropout) -> Hidden:

@@ -232,9 +232,10 @@ class Transformer(TransformerBase):
 
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(embed(self.source_embedding, source.tokens, self.dtype), source, dropout)
-        encoded, padded = encoded.swapaxes(0, 1), source.padded()
-        layout = self.decoder.cross_attention_layout(self.encoder.layout(source, padded))
-        return Memory(padded, [layer.cross_attention.remember(encoded, layout) for layer in self.decoder.layers])
+        padded = source.padded()
+        pad_indices, angles = self.decoder.cross_attention_layout(self.encoder.layout(source, padded))
+        keys_values = [layer.cross_attention.remember(encoded, pad_indices, angles) for layer in self.decoder.layers]
+        return Memory(padded, keys_values)
 
     def decode(
         self,

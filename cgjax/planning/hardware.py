@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cgjax.engine import cores
-from cgjax.models.kernels.products import product
+from cgjax.models.kernels.matmul import matmul
 from cgjax.planning import host
 from cgjax.planning.device_kinds import DeviceKind, data_sheet
 
@@ -87,7 +87,7 @@ class Hardware:
         size, repeats = (4096, 20) if self.accelerator else (1024, 1)
         values = np.random.default_rng(0).standard_normal((size, size), np.float32)
         matrix = jax.device_put(values.astype(DTYPES[precision]), self.devices[0])
-        square = jax.jit(lambda a: product("ij,jk->ik", a, a))
+        square = jax.jit(lambda a: matmul("ij,jk->ik", a, a))
         seconds = []
         for _ in range(8):
             start = time.perf_counter()

@@ -14,7 +14,7 @@ from cgjax.models.decoder import DecoderOnly, move_last_token
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.activations import activate, add_residual
 from cgjax.models.kernels.embedding import embed
-from cgjax.models.kernels.norms import LayerNorm, RMSNorm, Unscaled
+from cgjax.models.kernels.norms import LayerNorm, Normed, RMSNorm
 from cgjax.models.kernels.output import OutputLayer, output_logits, output_losses
 from cgjax.models.layers import Component, Dense, Hidden, normal
 from cgjax.models.packed_tokens import PackedTokens
@@ -39,7 +39,7 @@ class CausalAttention(SelfAttention):
             self.query_key_value = projection(3 * arch.inner)
         self.out = projection(arch.width, use_bias=arch.has_biases, gain=arch.output_gain)
 
-    def project(self, x: Hidden | Unscaled, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
+    def project(self, x: Normed, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
         if not self.arch.is_like_llama:
             return super().project(x, layout)
         queries = layout.rotate(layout.to_rows(self.query(x)), self.arch.head_width)

@@ -1,4 +1,4 @@
-"""The activation functions, and ReLU joined with its dropout."""
+"""Elementwise steps: the activation with its gate and its dropout, and the residual sum."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from cgjax.engine.cpu import materialize, on_cpu
+from cgjax.engine.cpu import materialize
+from cgjax.models.kernels.platform import current_platform
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
@@ -17,6 +18,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
 }
 BITS = 32
+"""In each word of the mask that `dropped_relu` keeps."""
 
 
 def activate(
@@ -28,12 +30,12 @@ def activate(
 ) -> Float[Array, "*shape"]:
     """Return the activation of `x`, times `linear` if it is gated, and with dropout if there is a mask to `keep`."""
     fits_bits = name == "relu" and linear is None and x.shape[-1] % BITS == 0
-    if keep is not None and fits_bits and x.dtype != jnp.float32 and not on_cpu():
+    if keep is not None and fits_bits and x.dtype != jnp.float32 and current_platform().stores_bf16:
         return dropped_relu(x, keep, rate)
     x = ACTIVATIONS[name](x)
     if linear is not None:
         x *= linear
-    return x if keep is None else _scaled(x, keep, rate)
+    return x if keep is None else _drop(x, keep, rate)
 
 
 def add_residual(x: Float[Array, "*shape"], change: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -53,16 +55,16 @@ def dropped_relu(x: Float[Array, "*shape"], keep: Bool[Array, "*shape"], rate: f
 def _forward(x: Array, keep: Array, rate: float) -> tuple[Array, Array]:
     passed = ~(x <= 0) & keep  # A NaN passes, as it does through ReLU.
     bits = jnp.where(passed.reshape(*x.shape[:-1], -1, BITS), 1 << jnp.arange(BITS, dtype=jnp.uint32), 0).sum(-1)
-    return _scaled(x, passed, rate), bits
+    return _drop(x, passed, rate), bits
 
 
 def _backward(rate: float, bits: Array, cotangent: Array) -> tuple[Array, None]:
     passed = ((bits[..., None] >> jnp.arange(BITS, dtype=jnp.uint32)) & 1).reshape(cotangent.shape) > 0
-    return _scaled(cotangent, passed, rate), None
+    return _drop(cotangent, passed, rate), None
 
 
 dropped_relu.defvjp(_forward, _backward)
 
 
-def _scaled(x: Array, passed: Array, rate: float) -> Array:
+def _drop(x: Array, passed: Array, rate: float) -> Array:
     return jnp.where(passed, x.astype(jnp.float32) * (1 / (1 - rate)), 0).astype(x.dtype)

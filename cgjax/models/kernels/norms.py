@@ -1,7 +1,7 @@
 """The RMS norm and the layer norm, with their backward passes written out."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -9,18 +9,27 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cgjax.engine.cpu import materialize, on_cpu
+from cgjax.engine.cpu import materialize
+from cgjax.models.kernels.platform import current_platform
 
 MIN_SCALE = 1e-18
 """Stands in for a scale of zero, from whose output the input could not be recovered."""
 
 
 class Unscaled(NamedTuple):
-    """A norm's output is `values * factor`. A dense layer can multiply by the factor after its product."""
+    """A norm's output is `values * factor`. A dense layer can multiply by the factor after its matmul."""
 
     values: Float[Array, "*token width"]
     factor: Float[Array, "*token 1"]
     """It takes no gradient: the norm's backward pass accounts for it, given the gradient of `values`."""
+
+
+Normed: TypeAlias = Float[Array, "*token width"] | Unscaled
+"""What a dense layer takes."""
+
+
+def count_features(x: Normed) -> int:
+    return (x.values if isinstance(x, Unscaled) else x).shape[-1]
 
 
 class RMSNorm(nn.Module):
@@ -30,9 +39,9 @@ class RMSNorm(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Float[Array, "*token width"], *, for_dense: bool = False) -> Array | Unscaled:
+    def __call__(self, x: Float[Array, "*token width"], *, for_dense: bool = False) -> Normed:
         """If the output is `for_dense` layers alone, an accelerator leaves it `Unscaled`, and so reads `x` once."""
-        unscaled = for_dense and self.dtype != jnp.float32 and not on_cpu()
+        unscaled = for_dense and self.dtype != jnp.float32 and current_platform().stores_bf16
         scale = self.param("scale", nn.initializers.ones, (x.shape[-1],))
         y, factor = _rms_norm(x.astype(jnp.float32), scale, self.epsilon, self.dtype, unscaled)
         return Unscaled(y, jax.lax.stop_gradient(factor)) if unscaled else y
@@ -53,13 +62,16 @@ def _rms_forward(x: Array, scale: Array, epsilon: float, dtype: DTypeLike, unsca
     return (y, factor), (y, scale, factor)
 
 
-def _rms_backward(epsilon: float, dtype: DTypeLike, unscaled: bool, kept: Any, cotangents: Any) -> tuple[Array, Array]:
-    y, scale, factor = kept
+def _rms_backward(
+    epsilon: float, dtype: DTypeLike, unscaled: bool, residuals: Any, cotangents: Any
+) -> tuple[Array, Array]:
+    y, scale, factor = residuals
     y, cotangent = y.astype(jnp.float32), cotangents[0].astype(jnp.float32)
     along = cotangent * y
-    direct, through_factor = cotangent * scale, y * (1 / scale) * along.mean(-1, keepdims=True)
-    x_gradient = direct - factor**2 * through_factor if unscaled else factor * (direct - through_factor)
-    return x_gradient, along.reshape(-1, len(scale)).sum(0) / scale
+    direct = cotangent * scale
+    through_factor = y * (1 / scale) * along.mean(-1, keepdims=True)
+    x_grad = direct - factor**2 * through_factor if unscaled else factor * (direct - through_factor)
+    return x_grad, along.reshape(-1, len(scale)).sum(0) / scale
 
 
 _rms_norm.defvjp(_rms_forward, _rms_backward)
@@ -72,6 +84,7 @@ class LayerNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "*token width"], *, for_dense: bool = False) -> Float[Array, "*token width"]:
+        """`for_dense` is as in `RMSNorm`, and changes nothing here."""
         width = x.shape[-1]
         scale = self.param("scale", nn.initializers.ones, (width,))
         bias = self.param("bias", nn.initializers.zeros, (width,))
@@ -97,12 +110,13 @@ def _layer_forward(x: Array, scale: Array, bias: Array, epsilon: float) -> tuple
 
 
 @partial(jax.jit, static_argnums=0)
-def _layer_backward(epsilon: float, kept: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
-    normal, factor, scale = kept
+def _layer_backward(epsilon: float, residuals: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, Array]:
+    normal, factor, scale = residuals
     cotangent = materialize(cotangent)
     scaled = materialize(cotangent * scale)
-    of_x = factor * (scaled - _mean(scaled) - normal * _mean(scaled * normal))
-    return materialize(of_x), *materialize(((cotangent * normal).sum(0), cotangent.sum(0)))
+    x_grad = materialize(factor * (scaled - _mean(scaled) - normal * _mean(scaled * normal)))
+    scale_grad, bias_grad = materialize(((cotangent * normal).sum(0), cotangent.sum(0)))
+    return x_grad, scale_grad, bias_grad
 
 
 _layer_norm.defvjp(_layer_forward, _layer_backward)

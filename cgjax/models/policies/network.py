@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from cganalysis.store.layout import COLOURS
 from cgjax.models.dropout import ItemDropout
-from cgjax.models.kernels.products import product, trained_product
+from cgjax.models.kernels.matmul import matmul, matmul_weights
 from cgjax.models.policies import resnet
 from cgjax.models.policies.architecture import DEPTH, FILTERS, KEYPOINTS, PATCH, WIDTH
 from cgjax.models.protocol import Observation, PolicyArchitecture
@@ -35,15 +35,15 @@ class Keypoints(nn.Module):
         def mix(name: str, outputs: int, x: Array) -> Array:
             kernel = self.param(name, nn.initializers.he_normal(in_axis=1, out_axis=0), (outputs, len(x)))
             flat = x.reshape(len(x), -1).astype(self.dtype)
-            return product("oc,cp->op", kernel.astype(self.dtype), flat).astype(jnp.float32).reshape(outputs, items, -1)
+            return matmul("oc,cp->op", kernel.astype(self.dtype), flat).astype(jnp.float32).reshape(outputs, items, -1)
 
         film = self.param("film", nn.initializers.zeros, (2, FILTERS, len(COLOURS)))
-        gain, shift = product("kfc,ic->kfi", film, instruction)[..., None]
+        gain, shift = matmul("kfc,ic->kfi", film, instruction)[..., None]
         hidden = nn.relu(mix("filters", FILTERS, features.reshape(channels, -1)) * (1 + gain) + shift)
         weights = jax.nn.softmax(SHARPNESS * mix("keypoints", KEYPOINTS, hidden))
         centres = (jnp.arange(side) + 0.5) / side
         grid = jnp.stack([jnp.tile(centres, side), jnp.repeat(centres, side)], -1)
-        return product("kip,pa->kia", weights, grid).swapaxes(0, 1).reshape(items, -1)
+        return matmul("kip,pa->kia", weights, grid).swapaxes(0, 1).reshape(items, -1)
 
 
 class Policy(nn.Module):
@@ -81,4 +81,4 @@ class Policy(nn.Module):
     def _dense(self, name: str, outputs: int, x: Float[Array, "item input"]) -> Float[Array, "item output"]:
         kernel = self.param(f"{name}_kernel", nn.initializers.lecun_normal(), (x.shape[-1], outputs))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
-        return trained_product("ti,io->to", x.astype(self.dtype), kernel.astype(self.dtype), jnp.float32) + bias
+        return matmul_weights("ti,io->to", x.astype(self.dtype), kernel.astype(self.dtype), jnp.float32) + bias

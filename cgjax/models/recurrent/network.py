@@ -16,8 +16,8 @@ from cgjax.engine.cpu import add_bias, materialize
 from cgjax.models.dropout import NO_DROPOUT, Dropout
 from cgjax.models.kernels.attention import MASKED
 from cgjax.models.kernels.embedding import embed
+from cgjax.models.kernels.matmul import matmul, matmul_weights
 from cgjax.models.kernels.output import first_choice
-from cgjax.models.kernels.products import product, trained_product
 from cgjax.models.layers import Component, Hidden, uniform
 from cgjax.models.network import SequenceModel, record_state
 from cgjax.models.packed_tokens import PackedTokens
@@ -44,7 +44,7 @@ class Linear(Component):
         self.bias = self.param("bias", drawn, (self.outputs,))
 
     def __call__(self, x: Float[Array, "*token input"]) -> Float[Array, "*token output"]:
-        flat = trained_product("ti,io->to", x.reshape(-1, self.inputs).astype(self.dtype), self.kernel, jnp.float32)
+        flat = matmul_weights("ti,io->to", x.reshape(-1, self.inputs).astype(self.dtype), self.kernel, jnp.float32)
         return add_bias(flat, self.bias).reshape(*x.shape[:-1], self.outputs)
 
 
@@ -142,7 +142,7 @@ class RecurrentModel(SequenceModel):
     def _initial(self, target: PackedTokens, memory: Memory) -> list[Float[Array, "token row state"]]:
         """Return, for each layer and target token, the encoder's last state in that token's example."""
         own_last = memory.source.last_tokens_of(target).astype(jnp.float32)
-        return [product("rts,srw->trw", own_last, states) for states in memory.states]
+        return [matmul("rts,srw->trw", own_last, states) for states in memory.states]
 
     def _step(
         self, column: PackedTokens, memory: Memory, dropout: Dropout, states: States, initial: States
@@ -158,8 +158,8 @@ class RecurrentModel(SequenceModel):
             return x
         encoded = memory.states[-1][..., : self.arch.width].swapaxes(0, 1)
         visible = target.segments[:, :, None] == memory.source.segments[:, None]
-        weights = jax.nn.softmax(jnp.where(visible, product("rtw,rsw->rts", self.query(x), encoded), MASKED))
-        return jnp.tanh(self.mix(jnp.concatenate([x, product("rts,rsw->rtw", weights, encoded)], -1)))
+        weights = jax.nn.softmax(jnp.where(visible, matmul("rtw,rsw->rts", self.query(x), encoded), MASKED))
+        return jnp.tanh(self.mix(jnp.concatenate([x, matmul("rts,rsw->rtw", weights, encoded)], -1)))
 
     @nn.nowrap
     def empty_cache(self, rows: int, length: int) -> States:

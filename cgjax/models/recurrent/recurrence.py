@@ -1,7 +1,7 @@
 """Runs an LSTM's or a GRU's cell along packed rows, with the backward pass written out.
 
 The loops stop at the last real token, which JAX could not differentiate. And the gradient of the recurrent weights is
-one product after the loop, where JAX would add to the whole matrix at every token.
+one matmul after the loop, where JAX would add to the whole matrix at every token.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from cgjax.engine.cpu import materialize
-from cgjax.models.kernels.products import product, trained_product
+from cgjax.models.kernels.matmul import matmul, matmul_weights
 
 
 def next_state(cell: str, from_input: Array, from_output: Array, state: Array) -> Float[Array, "row state"]:
@@ -28,7 +28,7 @@ def next_state(cell: str, from_input: Array, from_output: Array, state: Array) -
 
 
 def times(x: Float[Array, "row input"], weights: Float[Array, "input output"]) -> Float[Array, "row output"]:
-    return materialize(product("ri,io->ro", x.astype(weights.dtype), weights, jnp.float32))
+    return materialize(matmul("ri,io->ro", x.astype(weights.dtype), weights, jnp.float32))
 
 
 def steps_needed(wanted: Bool[Array, "token row"]) -> Int[Array, ""]:
@@ -87,7 +87,7 @@ def _backward(cell: str, kept: Any, of_states: Array) -> tuple[Array, Array, Seq
         at, (of_state, found) = steps - 1 - count, carry
         _, pull = jax.vjp(partial(next_state, cell), from_inputs[at], from_outputs[at], befores[at])
         of_input, of_output, of_before = materialize(pull(of_state + of_states[at]))
-        through = materialize(product("ro,io->ri", of_output.astype(weights.dtype), weights, jnp.float32))
+        through = materialize(matmul("ro,io->ri", of_output.astype(weights.dtype), weights, jnp.float32))
         of_before += jnp.pad(through, ((0, 0), (0, of_before.shape[1] - width)))
         found = tuple(map(partial(_set, at=at), found, (of_input, of_output, of_before)))
         return jnp.where(starts[at, :, None], 0, of_before), found
@@ -95,7 +95,7 @@ def _backward(cell: str, kept: Any, of_states: Array) -> tuple[Array, Array, Seq
     empty = jnp.zeros_like(from_inputs), jnp.zeros_like(from_inputs), jnp.zeros_like(initial)
     _, (of_inputs, of_outputs, of_befores) = jax.lax.fori_loop(0, steps, step, (jnp.zeros_like(initial[0]), empty))
     outputs, of_outputs = befores[..., :width].reshape(-1, width), of_outputs.reshape(-1, weights.shape[1])
-    _, pull = jax.vjp(lambda w: trained_product("ti,io->to", outputs.astype(w.dtype), w, jnp.float32), weights)
+    _, pull = jax.vjp(lambda w: matmul_weights("ti,io->to", outputs.astype(w.dtype), w, jnp.float32), weights)
     of_initial: Any = jnp.where(starts[..., None], of_befores, 0)
     nothing: Any = None
     return pull(of_outputs)[0], of_outputs.sum(0), Sequences(of_inputs, of_initial, nothing, nothing)

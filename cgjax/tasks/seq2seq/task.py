@@ -15,7 +15,7 @@ from cgjax.engine.mesh import ALL_ROWS, RowSlice
 from cgjax.engine.task import Fused, Params
 from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
-from cgjax.models.kernels.rounded import ROUNDED
+from cgjax.models.kernels.bf16_params import BF16_PARAMS
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
 from cgjax.tasks.seq2seq.budget import WIDE, Budget
@@ -68,8 +68,8 @@ class Seq2Seq(Scoring):
             return None
         token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
         arguments = token, token, token.tokens, NO_DROPOUT, NO_DROPOUT
-        _, written = self.model.apply({"params": materialize(params)}, *arguments, method="losses", mutable=ROUNDED)
-        return written.get(ROUNDED)
+        _, written = self.model.apply({"params": materialize(params)}, *arguments, method="losses", mutable=BF16_PARAMS)
+        return written.get(BF16_PARAMS)
 
     def loss(
         self,
@@ -83,7 +83,7 @@ class Seq2Seq(Scoring):
         """Return these rows' cross-entropy, divided by their part of the whole batch's target tokens."""
         smoothing, forced_fraction = self.loss_options
         source, target, labels = materialize(teacher_forcing(data, batch.take_rows(rows)))
-        variables = data.variables(params) | {ROUNDED: bf16_params or {}}
+        variables = data.variables(params) | {BF16_PARAMS: bf16_params or {}}
         source_bits, target_bits = jax.random.bits(key, (2,), jnp.uint32)
         dropouts = self._make_dropout(source, source_bits), self._make_dropout(target, target_bits)
         if forced_fraction < 1:

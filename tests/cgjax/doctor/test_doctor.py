@@ -18,7 +18,7 @@ from cgjax.doctor.trial import Trial
 from cgjax.engine.recipe import Recipe
 from cgjax.engine.update import accumulate_gradients
 from cgjax.execution import backend
-from cgjax.models.kernels import products
+from cgjax.models.kernels import matmul
 from cgjax.planning.device_kinds import named
 from cgjax.planning.hardware import Hardware
 from cgjax.store.checkpoints import Checkpoints
@@ -41,14 +41,14 @@ def trial(tmp_path_factory):
 
 def coarsen_products(monkeypatch, dtype, mantissa_bits):
     """Make the matrix products of this dtype lose precision, as a faulty kernel or TF32 would."""
-    product = products.product
+    product = matmul.matmul
 
     def coarse(spec, a, b, *arguments, **options):
         if a.dtype == dtype:
             a, b = (jax.lax.reduce_precision(each, 8, mantissa_bits) for each in (a, b))
         return product(spec, a, b, *arguments, **options)
 
-    monkeypatch.setattr(products, "product", coarse)
+    monkeypatch.setattr(matmul, "matmul", coarse)
     # A layer's trace would otherwise be reused from before the fault, or after it.
     monkeypatch.setattr("cgjax.models.layers.apply_layer", lambda layers, index, *inputs: layers[index](*inputs))
 

@@ -12,11 +12,11 @@ import pytest
 
 from cgjax.engine.compiling import COMPILER_OPTIONS
 from cgjax.engine.cpu import tracing_for
-from cgjax.models.kernels import attention, cpu_attention
+from cgjax.models.kernels import attention
 from cgjax.models.kernels.activations import dropped_relu
 from cgjax.models.kernels.embedding import sum_by_id
 from cgjax.models.kernels.norms import LayerNorm, RMSNorm
-from cgjax.models.kernels.output import _in_one_pass, cross_entropy, shifted_logits, widened
+from cgjax.models.kernels.output import _sum_exp_in_one_pass, cross_entropy, shifted_logits, widen_table
 from cgjax.models.masked import MaskedModel
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.registry import open_model
@@ -25,6 +25,7 @@ from cgjax.models.transformer import NO_DROPOUT, Memory, Transformer
 from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from tests.support.builders import MICRO, make_task, relative_error, scan_corpus, teacher_forced
+from tests.support.losses import batch_loss
 
 KEY = jax.random.key(0)
 EXAMPLES = np.array([3, 900, 16000, 3, 7000, 40, 12000, 1])
@@ -52,25 +53,27 @@ def assert_same_derivatives(function, plain, arguments, tolerance):
 
 @PRECISIONS
 @pytest.mark.parametrize("rate", [0, 0.3])
-@pytest.mark.parametrize("attend", [attention.attend, cpu_attention.attend], ids=["accelerator", "cpu"])
-def test_attention_of_several_lanes(attend, dtype, tolerance, rate):
-    lanes, rows, heads, queries, keys, depth = 2, 3, 4, 5, 6, 8
+@pytest.mark.parametrize(("platform", "keys"), [("gpu", 6), ("cpu", 6), ("cpu", 9)])
+def test_attention_of_several_lanes(platform, keys, dtype, tolerance, rate):
+    """With dropout, each row has a bias of its own."""
+    lanes, rows, heads, queries, depth = 2, 3, 4, 5, 8
+    biases = (lanes, rows, heads, queries, keys) if rate else (lanes, heads, queries, keys)
     memory = lanes, rows, heads, keys, depth
-    arguments = normal((lanes, queries * rows, heads * depth), memory, memory[1:], (lanes, heads, queries, keys))
+    arguments = normal((lanes, queries * rows, heads * depth), memory, memory[1:], biases)
     rng = np.random.default_rng(1)
     visible = (rng.random((rows, queries, keys)) < 0.6) | (np.arange(keys) == 0)
     keep = rng.random((rows, heads, queries, keys)) >= rate
 
     def fast(q, k, v, bias):
         operands = attention.Operands(*(x.astype(dtype) for x in (q, k, v)), bias, visible, keep if rate else None)
-        return attend(operands, rate, 0.5)
+        return attention.attend(operands, rate, 0.5)
 
     def plain(q, k, v, bias):
         scores = 0.5 * jnp.einsum("qrhd,rhkd->rhqk", q.reshape(queries, rows, heads, depth), k) + bias
         weights = jax.nn.softmax(scores, where=visible[:, None]) * keep / (1 - rate)
         return jnp.einsum("rhqk,rhkd->qrhd", weights, v).reshape(q.shape)
 
-    with tracing_for("gpu" if attend is attention.attend else "cpu"):
+    with tracing_for(platform):
         assert_same_derivatives(*(jax.vmap(each, (0, 0, None, 0)) for each in (fast, plain)), arguments, tolerance)
 
 
@@ -85,14 +88,15 @@ def test_the_norm_even_where_its_scale_is_zero(dtype, tolerance):
 
 def test_the_norm_with_its_factor_left_for_later():
     def later(x, scale):
-        values, factor = RMSNorm(1e-6).apply({"params": {"scale": scale}}, x, unscaled=True)
+        values, factor = RMSNorm(1e-6, jnp.bfloat16).apply({"params": {"scale": scale}}, x, for_dense=True)
         return values * factor
 
     def plain(x, scale):
         return nn.RMSNorm(epsilon=1e-6).apply({"params": {"scale": scale}}, x)
 
     x, scale = normal((3, 7, 16), (16,))
-    assert_same_derivatives(later, plain, (100 * x, scale), 1e-5)
+    with tracing_for("gpu"):
+        assert_same_derivatives(later, plain, (100 * x, scale), 1e-2)
 
 
 def test_the_layer_norm_far_from_zero():
@@ -153,7 +157,7 @@ def test_a_cpu_keeps_every_matmul_of_a_bf16_update_in_bf16():
 def test_one_pass_over_the_logits_equals_two(size):
     logits = size * normal((6, 300))[0]
     logits[0, :100] = -np.inf
-    peak, total = _in_one_pass(logits)
+    peak, total = _sum_exp_in_one_pass(logits)
     np.testing.assert_allclose(peak + np.log(total), jax.nn.logsumexp(logits, -1), rtol=1e-6)
 
 
@@ -168,7 +172,7 @@ def test_the_fused_loss_with_logits_far_from_zero(platform, dtype, tolerance, st
     x[:, 0], table[:, 0] = 100, 1
 
     def fused(x, table):
-        return cross_entropy(shifted_logits(x, table, widened(table, dtype), labels).astype(jnp.float32), labels)
+        return cross_entropy(shifted_logits(x, table, widen_table(table, dtype), labels).astype(jnp.float32), labels)
 
     def plain(x, table):
         return optax.softmax_cross_entropy_with_integer_labels(x @ table.T, labels)
@@ -198,11 +202,11 @@ class OwnDecoder(Transformer):
 def test_the_loss_goes_through_a_subclass(subclass):
     task = make_task(scan_corpus(), MICRO)
     task = replace(task, model=subclass(task.model.arch))
-    params, batch = jax.jit(task.draw_params)(KEY), task.collate(EXAMPLES[None, None])
+    params = jax.jit(task.draw_params)(KEY)
     source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(task.model.apply)({"params": params}, source, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
-    found = jax.jit(task.loss)(params, task.data, jax.tree.map(lambda leaf: leaf[0, 0], batch), KEY)
+    found = jax.jit(batch_loss(task, EXAMPLES, KEY))(params)
     assert float(found) == pytest.approx(float(expected), rel=1e-5)
 
 
@@ -227,9 +231,9 @@ def test_a_subclass_that_relies_on_its_rows_keeps_them_on_a_cpu():
     family.build = lambda *_: (model, None)
     workload = Seq2SeqWorkload(plain.corpus.dataset, family, model.arch, plain.corpus, batch_size=8)
     task = Seq2Seq.of(workload, 0.0, jnp.float32, False, 10**9)
-    params, batch = jax.jit(task.draw_params)(KEY), task.collate(EXAMPLES[None, None])
+    params = jax.jit(task.draw_params)(KEY)
     sources, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(model.apply)({"params": params}, sources, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
-    found = jax.jit(task.loss)(params, task.data, jax.tree.map(lambda leaf: leaf[0, 0], batch), KEY)
+    found = jax.jit(batch_loss(task, EXAMPLES, KEY))(params)
     assert float(found) == pytest.approx(float(expected), rel=1e-5)

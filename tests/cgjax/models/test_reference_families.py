@@ -28,6 +28,7 @@ from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets, LossOptions
 from tests.support.builders import relative_error, scan_corpus, scores_of, teacher_forced, trained
 from tests.support.language_models import save_language_model
+from tests.support.losses import batch_loss
 from tests.support.saved_models import run
 from tests.support.t5x import save_t5x, t5x_target
 
@@ -43,8 +44,7 @@ def task_of(dataset, *, prefix="", forced_share=1.0, **model):
 
 
 def loss_and_gradients(task, params, examples=EXAMPLES):
-    batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.array([[examples]])))
-    return jax.jit(jax.value_and_grad(task.loss))(params, task.data, batch, jax.random.key(0))
+    return jax.jit(jax.value_and_grad(batch_loss(task, examples, jax.random.key(0))))(params)
 
 
 def worst_gradient_error(found, theirs):
