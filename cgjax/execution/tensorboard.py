@@ -62,4 +62,4 @@ class TensorBoardWriter:
 
 def _folder(store: Path, run: Run) -> Path:
     label = re.sub(r"[^\w=.+-]+", "_", run.cell.prepared.label)[:150]
-    return store / layout.TENSORBOARD / f"{label}_{run.cell.identity[:6]}" / f"seed={run.seed}"
+    return layout.tensorboard_folder(store, run.name, label)

@@ -157,13 +157,14 @@ class StoreWriter:
 
     def remove_run(self, run: str) -> None:
         """Delete a run, with its saved weights and state, its later scores and its TensorBoard curves."""
-        cell, _, seed = run.partition("-")
         for path in (self.folder / layout.USER_METRICS).glob(f"*/{run}.npz"):
             path.unlink(missing_ok=True)
         for name in layout.evaluations(self.folder):
             folders.remove(layout.evaluation(self.folder, name) / run, self.worker.scratch)
-        for place in (f"{layout.WEIGHTS}/{run}", f"{layout.TENSORBOARD}/{cell}/seed={seed}", f"{layout.RUNS}/{run}"):
-            folders.remove(self.folder / place, self.worker.scratch)
+        under_any_label = layout.tensorboard_folder(Path(), run, label="*")
+        curves = list(self.folder.glob(under_any_label.as_posix()))
+        for folder in (*curves, self.folder / layout.WEIGHTS / run, self.folder / layout.RUNS / run):
+            folders.remove(folder, self.worker.scratch)
         self.final_states.release(run, self.is_stored)
 
     def publish(self, section: str, name: str, write: Callable[[Path], object]) -> None:

@@ -185,6 +185,12 @@ def set_file(folder: Path, name: str) -> Path:
     return folder / SETS / f"{name}.json.gz"
 
 
+def tensorboard_folder(folder: Path, run: str, label: str) -> Path:
+    """Where a run's curves go. TensorBoard shows the path, so it begins with the cell's label."""
+    cell, _, seed = run.partition("-")
+    return folder / TENSORBOARD / f"{label}_{cell[:6]}" / f"seed={seed}"
+
+
 def read_grid(path: Path) -> dict[str, Any]:
     try:
         return json.loads(read_file(path))

@@ -5,9 +5,10 @@ import struct
 import pytest
 
 import cganalysis
+from cgjax.store.writer import StoreWriter
 
 
-def test_tensorboard_has_each_seeds_curves(study, tmp_path):
+def test_tensorboard_has_each_seeds_curves_until_its_run_is_removed(study, tmp_path):
     from tensorboardX.proto.event_pb2 import Event
 
     study.launch(tmp_path, "--tensorboard")
@@ -24,3 +25,6 @@ def test_tensorboard_has_each_seeds_curves(study, tmp_path):
     assert scalars["train/loss"] == dict(enumerate(store.train_loss(name).tolist(), 1))
     assert {"gen/em", "dev/em"} <= scalars.keys()
     assert scalars["gen/loss"][110] == pytest.approx(store.curves(name)["gen_loss"].iloc[-1])
+    StoreWriter(tmp_path).remove_run(name)
+    assert not file.exists()
+    assert len(list(tmp_path.glob("tensorboard/*/seed=*"))) == 3
