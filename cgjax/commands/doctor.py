@@ -30,7 +30,8 @@ def doctor(
     from cgjax.doctor import examination, machine
 
     hardware = examination.find_hardware()
-    _show_machine(described := machine.describe(hardware))
+    described = machine.describe(hardware)
+    _show_machine(described)
     findings = []
     try:
         for finding in examination.examine(hardware):
@@ -44,7 +45,7 @@ def doctor(
     if json_file:
         record.write(json_file, described, findings)
         print(f"Record: {json_file}")
-    raise typer.Exit(int(bool(failed)))
+    raise typer.Exit(1 if failed else 0)
 
 
 def _show_machine(machine: Mapping[str, Any]) -> None:
@@ -56,8 +57,8 @@ def _show_machine(machine: Mapping[str, Any]) -> None:
         + f", with {machine['usable_memory_bytes'] / 1e9:.1f} GB for runs on each",
         "precision": f'{machine["precision"]}, for train.precision = "auto"',
     }
-    if environment := machine["environment"]:
-        lines["environment"] = " ".join(f"{name}={value}" for name, value in environment.items())
+    if machine["environment"]:
+        lines["environment"] = " ".join(f"{name}={value}" for name, value in machine["environment"].items())
     print(*(f"{label:<{LABEL_WIDTH}}{text}" for label, text in lines.items()), "", sep="\n", flush=True)
 
 

@@ -78,7 +78,9 @@ def launch(
         _check_address(coordinator)
         if not shard:
             raise InputError("--coordinator needs this host's place among the others. Add --shard I/N.")
-    host, hosts = (None, hosts or 1) if shard is None else _parse_shard(shard)
+    host = None
+    if shard is not None:
+        host, hosts = _parse_shard(shard)
     options = Options(
         runs_per_program=runs_per_program,
         devices_per_run=devices_per_run,
@@ -86,7 +88,7 @@ def launch(
         keep_weights=keep_weights,
         tensorboard=tensorboard,
         deterministic=deterministic,
-        hosts=hosts,
+        hosts=hosts or 1,
         host=host,
         joined=distributed or bool(coordinator),
         devices=devices,
@@ -130,12 +132,14 @@ def _exit_after_signal(interrupt: KeyboardInterrupt, out: str) -> NoReturn:
 
 def _parse_shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text, re.ASCII)
-    if not (found and int(found[1]) < int(found[2]) <= MAX_HOSTS):
-        raise InputError(
-            f"--shard {text}: write I/N, with N at most {MAX_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
-            "1/3 and 2/3."
-        )
-    return int(found[1]), int(found[2])
+    if found:
+        host, hosts = int(found[1]), int(found[2])
+        if host < hosts <= MAX_HOSTS:
+            return host, hosts
+    raise InputError(
+        f"--shard {text}: write I/N, with N at most {MAX_HOSTS} and I from 0 to N - 1. Three workers are 0/3, "
+        "1/3 and 2/3."
+    )
 
 
 def _check_address(coordinator: str) -> None:

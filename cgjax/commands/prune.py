@@ -11,7 +11,7 @@ def prune(
 ) -> None:
     """List the runs that finished ones have replaced, after an edit to a data or model file."""
     import cganalysis
-    from cganalysis.store.inputs import Disk
+    from cganalysis.store.launch import Disk
     from cganalysis.store.layout import cell_of
     from cgjax.commands.terminal.console import counted
     from cgjax.store.writer import StoreWriter

@@ -56,7 +56,8 @@ class History:
         if not self.points:
             return self.copy()
         taken = np.array(self.points)
-        return self.select_points(taken[np.abs(taken - update).argmin()] for update in updates if update <= taken[-1])
+        reached = [update for update in updates if update <= taken[-1]]
+        return self.select_points(taken[np.abs(taken - update).argmin()] for update in reached)
 
     def copy(self) -> "History":
         return self.select_points(self.points)
@@ -217,10 +218,11 @@ class Group:
         return by_run
 
     def _make_blocks(self, mesh: Mesh, width: int, deterministic: bool, memory: float) -> list[tuple[slice, Block]]:
-        rows, count = mesh.shape[LANE], math.ceil(len(self.lanes) / width)
+        rows = mesh.shape[LANE]
+        block_count = math.ceil(len(self.lanes) / width)
         data_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(self.task.data))
         limit = memory if len(self.lanes) > rows else np.inf  # A device's only lane is tried whatever it takes.
-        check_memory = partial(_check_memory, limit, count, data_bytes)
+        check_memory = partial(_check_memory, limit, block_count, data_bytes)
         resident_data: dict[int, Any] = {}
         blocks = []
         for first in range(0, len(self.lanes), width):
@@ -282,14 +284,15 @@ class Group:
                 finite = np.isfinite(losses)
                 if not finite.all():
                     history.ended = "diverged"
-                    losses = losses[: finite.argmin() + 1]
+                    losses = losses[: finite.argmin() + 1]  # Up to and with the first that is not finite.
                 history.losses += losses.tolist()
 
     def _add_curve_point(self) -> None:
         """Add a point to the curves of each running lane. A snapshot may have been taken before it or after."""
 
         def lacks_point(history: History) -> bool:
-            return not history.ended and history.points[-1:] != [self.update]
+            has_point = bool(history.points) and history.points[-1] == self.update
+            return not (history.ended or has_point)
 
         started = [
             (part, block, block.evaluate(partial(self._measure_curve_point, part)))
@@ -355,5 +358,7 @@ def _global_norm(_: None, params: Params) -> Float[Array, ""]:
 def _check_memory(memory: float, blocks: int, data_bytes: int, state_bytes: int, call_bytes: int) -> None:
     """Raise `MemoryError` unless the blocks fit. A running one takes its call's bytes, a waiting one its state's."""
     running = min(blocks, cores.count())
-    if data_bytes + running * (call_bytes - data_bytes) + (blocks - running) * state_bytes > memory:
+    running_bytes = running * (call_bytes - data_bytes)  # The blocks share one copy of the data.
+    waiting_bytes = (blocks - running) * state_bytes
+    if data_bytes + running_bytes + waiting_bytes > memory:
         raise MemoryError

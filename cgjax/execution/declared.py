@@ -6,7 +6,7 @@ from typing import Any
 from cganalysis.store.launch import digest
 from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import is_path
-from cganalysis.store.searches import subjects
+from cganalysis.store.tuning import list_subjects
 from cgjax.config.grid import Grid, Part
 from cgjax.config.seeds import extend_seeds
 from cgjax.planning.prepare import PreparedCell
@@ -14,7 +14,7 @@ from cgjax.store.writer import run_id
 from cgjax.tasks.workload import LOSS
 
 
-def cell_fields(cell: PreparedCell, precision: str) -> dict[str, Any]:
+def describe_cell(cell: PreparedCell, precision: str) -> dict[str, Any]:
     """Return the fields of a run's record that say what its cell is."""
     family = cell.workload.family
     idle = {key for key in cell.cell.settings.idle_keys([type(family)]) if key.startswith("model.")}
@@ -25,10 +25,6 @@ def cell_fields(cell: PreparedCell, precision: str) -> dict[str, Any]:
         "whole_pool": cell.cell.settings.select.n_unique is None,
         "hashes": cell.hashes,
     }
-
-
-def metrics(cell: PreparedCell) -> list[dict[str, Any]]:
-    return [metric._asdict() for metric in cell.workload.metrics]
 
 
 def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
@@ -44,8 +40,11 @@ def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str
         runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in part.cells for seed in cell.seeds)
         names: dict[str, list[str]] = {}
         for cell in part.cells[: part.own]:
-            if cell.name and cell.name not in names.setdefault(identity[cell.settings], []):
-                names[identity[cell.settings]].append(cell.name)
+            if not cell.name:
+                continue
+            own_names = names.setdefault(identity[cell.settings], [])
+            if cell.name not in own_names:
+                own_names.append(cell.name)
         about = {"grid": part.name, "runs": list(runs), "cell_names": names}
         declared += [{**_add_rule_seeds(table, part), **about} for table in part.analyses]
     return declared
@@ -60,7 +59,7 @@ def _add_rule_seeds(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
     return {"first_look": first_look, **table, "seeds": list(extend_seeds(seeds, max_seeds))}
 
 
-def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> list[dict[str, Any]]:
+def keep_earlier_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Return the analyses. A launch of only some of a sequential rule's seeds keeps the `earlier` record's rule."""
 
     def as_written(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,7 +76,7 @@ def keeping_rules(tables: list[dict[str, Any]], earlier: Mapping[str, Any]) -> l
     return [choose(table) for table in tables]
 
 
-def searches(cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
+def list_searches(cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
     """Return each set of cells that differ only in their tuned keys, with the score that chooses among them."""
     found: dict[Any, dict[str, Any]] = {}
     for prepared in cells:
@@ -104,7 +103,7 @@ def _hash_untuned(cell: PreparedCell, precision: str) -> str:
     return digest([untuned, cell.hashes])
 
 
-def untouched_searches(
+def keep_earlier_searches(
     own: Sequence[Mapping[str, Any]], runs: Sequence[str], earlier: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
     """Return the searches of the grid's `earlier` record that still hold after a launch with these searches and runs.
@@ -112,9 +111,10 @@ def untouched_searches(
     A launch of only some cells leaves the others' choices alone. A search ends when a launch tunes the same thing
     anew, or asks for all of its cells as they are.
     """
-    tuned_anew, planned = {name for search in own for name in subjects(search)}, set(map(cell_of, runs))
+    tuned_anew = {name for search in own for name in list_subjects(search)}
+    planned = {cell_of(run) for run in runs}
     return [
         search | {"earlier": True}
         for search in earlier.get("tuning", ())
-        if tuned_anew.isdisjoint(subjects(search)) and not planned.issuperset(search["cells"])
+        if tuned_anew.isdisjoint(list_subjects(search)) and not planned.issuperset(search["cells"])
     ]

@@ -39,7 +39,7 @@ def bind(grid: Grid, cells: Sequence[PreparedCell]) -> list[PreparedCell]:
             bound.append(cell)
             continue
         stage = open_stage(train.init_from, train.init_cell)
-        stage.require_seeds(_possible_seeds(grid, cell) if train.init_seed is None else [train.init_seed])
+        stage.require_seeds(_list_possible_seeds(grid, cell) if train.init_seed is None else [train.init_seed])
         bound.append(replace(cell, first_stage=stage.cell, workload=adopt(stage, cell.workload)))
     return bound
 
@@ -79,12 +79,15 @@ class FirstStage:
         missing = [str(seed) for seed in seeds if run_id(self.cell, seed) not in self._saved]
         if missing:
             raise InputError(
-                f"train.init_from: {self._name} has no saved model for seed {_list(missing)}. Launch it with those "
+                f"train.init_from: {self._name} has no saved model for seed {_join_few(missing)}. Launch it with those "
                 "seeds and --keep-weights, or set train.init_seed to start every seed from one model."
             )
 
     def adopt(self, workload: Workload) -> Workload:
-        """Return the workload with this stage's vocabulary, if the two have the same model."""
+        """Return the workload with this stage's vocabulary, if the two have the same model.
+
+        It is always a new object, so that its runs share no job with runs that start from random weights.
+        """
         with layout.local_copy(self._store / layout.WEIGHTS / self._record["run"]) as folder:
             try:
                 saved = json.loads((folder / saved_model.RECORD).read_bytes())
@@ -108,10 +111,11 @@ class FirstStage:
             arch = type(workload.arch)(**saved["architecture"])
         except TypeError:
             raise InputError(f"train.init_from: {self._name} has another kind of model. {remedy}") from None
-        theirs, ours = (json.loads(json.dumps(asdict(each))) for each in (arch, workload.arch))
+        # Through JSON, as the saved one has been, so that a tuple equals its list.
+        theirs, ours = json.loads(json.dumps([asdict(arch), asdict(workload.arch)]))
         differing = [key for key in ours if key != "vocab_size" and ours[key] != theirs[key]]
         if differing:
-            changes = _list([f"{key} = {theirs[key]!r}, not {ours[key]!r}" for key in differing])
+            changes = _join_few([f"{key} = {theirs[key]!r}, not {ours[key]!r}" for key in differing])
             raise InputError(f"train.init_from: the architecture of {self._name} has {changes}. {remedy}")
         hashes = {key: value for key, value in self._record["hashes"]["model"].items() if key != FIRST_STAGE}
         if hashes != dict(workload.hashes):
@@ -124,8 +128,8 @@ class FirstStage:
         unknown = [repr(piece.strip() or piece) for piece in sorted(set(own.pieces) - set(saved.pieces))]
         if unknown:
             raise InputError(
-                f"train.init_from: the vocabulary of {self._name} lacks {_list(unknown)}. It is made from all of that "
-                "stage's files, so add this stage's examples to its data.eval, and launch it again."
+                f"train.init_from: the vocabulary of {self._name} lacks {_join_few(unknown)}. It is made from all of "
+                "that stage's files, so add this stage's examples to its data.eval, and launch it again."
             )
 
 
@@ -142,7 +146,7 @@ def _choose_cell(records: Sequence[Record], store: str, choice: str | None) -> R
     matching = f" that train.init_cell = '{choice}' could mean" if choice else ""
     raise InputError(
         f"train.init_from: {store} has {problem} with saved models{matching}. Set train.init_cell to the name or the "
-        f"id of one: {_list(_describe_cells(chosen or records), '; ')}."
+        f"id of one: {_join_few(_describe_cells(chosen or records), '; ')}."
     )
 
 
@@ -156,7 +160,7 @@ def _describe_cells(records: Sequence[Record]) -> list[str]:
     ]
 
 
-def _possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:
+def _list_possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:
     """Return the cell's seeds, with any that a sequential rule may add."""
     seeds = dict.fromkeys(cell.cell.seeds)
     for part in grid.parts:
@@ -166,6 +170,6 @@ def _possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:
     return list(seeds)
 
 
-def _list(items: Sequence[str], separator: str = ", ") -> str:
+def _join_few(items: Sequence[str], separator: str = ", ") -> str:
     rest = f" and {len(items) - MAX_LISTED:,} more" if len(items) > MAX_LISTED else ""
     return separator.join(items[:MAX_LISTED]) + rest

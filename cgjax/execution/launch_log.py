@@ -8,8 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from cganalysis.store.history import History
-from cganalysis.store.inputs import Disk
-from cganalysis.store.launch import Launch, LaunchedCell, address
+from cganalysis.store.launch import Disk, Launch, LaunchedCell, address
 from cganalysis.store.paths import published_override
 from cgjax.execution import declared
 from cgjax.planning.plan import Plan
@@ -18,11 +17,11 @@ from cgjax.store.grid_records import current_record
 from cgjax.user_code.dependencies import files_used_by
 
 
-def with_launch(history: History, plan: Plan) -> History:
-    return history.adding(_make_entry(plan, history))
+def add_launch(history: History, plan: Plan) -> History:
+    return history.with_launch(_make_entry(plan, history))
 
 
-def will_supersede(plan: Plan) -> set[str]:
+def predict_superseded(plan: Plan) -> set[str]:
     """Return the stored runs that are current now, and will be superseded once the plan's runs have finished."""
     store = plan.store
     stored = store.runs()
@@ -33,30 +32,30 @@ def will_supersede(plan: Plan) -> set[str]:
     def is_finished(run: str) -> bool:
         return run in stored and store.record(run)["status"] == "done"
 
-    later = with_launch(history, plan)
+    later = add_launch(history, plan)
     after = later.superseded(stored, lambda run: run in pending or is_finished(run))
     return after - history.superseded(after, is_finished)
 
 
 def _make_entry(plan: Plan, history: History) -> Launch:
     grid, disk = plan.grid, Disk()
-    standing = defaultdict(list)
-    for key, cell in history.standing(grid.slug).items():
-        standing[cell.settings_key].append((key, cell))
-    record = _grid_record(plan, current_record(history, grid.slug))
+    current_by_settings = defaultdict(list)
+    for key, cell in history.current_cells(grid.slug).items():
+        current_by_settings[cell.settings_key].append((key, cell))
+    record = _build_grid_record(plan, current_record(history, grid.slug))
     rule_seeds = [seed for table in record["analyses"] if table["kind"] == "sequential" for seed in table["seeds"]]
     cells = []
     for prepared in plan.written:
         precision = plan.hardware.precision(prepared.cell.settings.train.precision)
-        cell = _launched_cell(prepared, precision, [*prepared.cell.seeds, *rule_seeds], disk)
-        replaced = [key for key, earlier in standing[cell.settings_key] if _replaces(cell, earlier, disk)]
+        cell = _describe_cell(prepared, precision, [*prepared.cell.seeds, *rule_seeds], disk)
+        replaced = [key for key, earlier in current_by_settings[cell.settings_key] if _replaces(cell, earlier, disk)]
         cells.append(replace(cell, replaces=replaced))
     command = {"source": grid.source, "overrides": grid.overrides}
     return Launch(grid.slug, record, command, address(plan.store.folder), cells, list(history.latest(grid.slug)))
 
 
-def _launched_cell(prepared: PreparedCell, precision: str, seeds: list[int], disk: Disk) -> LaunchedCell:
-    cell = LaunchedCell.of({"cell": prepared.identity(precision), **declared.cell_fields(prepared, precision)}, seeds)
+def _describe_cell(prepared: PreparedCell, precision: str, seeds: list[int], disk: Disk) -> LaunchedCell:
+    cell = LaunchedCell.of({"cell": prepared.identity(precision), **declared.describe_cell(prepared, precision)}, seeds)
     used = [str(file) for path in cell.named_files for file in files_used_by(Path(path))]
     digests = {path: disk.digest(path) for path in (*cell.named_files, *used)}
     return replace(cell, files={path: digest for path, digest in digests.items() if digest})
@@ -74,11 +73,11 @@ def _replaces(cell: LaunchedCell, earlier: LaunchedCell, disk: Disk) -> bool:
     return cell.paths == earlier.paths and cell.differs_in_content(earlier) and bool(disk.edited(earlier.files))
 
 
-def _grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
+def _build_grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """Return the record that `grids/` publishes. `earlier` is the one that it has now, if any."""
     grid, precision = plan.grid, plan.hardware.precision
     runs = [run.name for run in plan.runs]
-    searches = declared.searches(plan.written, precision)
+    searches = declared.list_searches(plan.written, precision)
     return {
         "grid": grid.name,
         "source": PurePath(grid.source).name,
@@ -87,6 +86,6 @@ def _grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
         "metrics": {cell.identity: [metric._asdict() for metric in cell.prepared.metrics] for cell in plan.cells},
         "overrides": [published_override(override, grid.folder) for override in grid.overrides],
         "runs": runs,
-        "analyses": declared.keeping_rules(declared.analyses(grid, plan.written, precision), earlier),
-        "tuning": searches + declared.untouched_searches(searches, runs, earlier),
+        "analyses": declared.keep_earlier_rules(declared.analyses(grid, plan.written, precision), earlier),
+        "tuning": searches + declared.keep_earlier_searches(searches, runs, earlier),
     }

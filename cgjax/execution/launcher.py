@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import cganalysis
+from cganalysis.store.tuning import CHOSEN, with_choices
 from cgjax.config.grid import Grid
 from cgjax.engine import program_cache
-from cgjax.execution import backend, cluster, rounds, scored_sets, tuning
+from cgjax.errors import InputError
+from cgjax.execution import backend, cluster, rounds, scored_sets
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan, require_enough_devices
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def started(
+def open_plan(
     grid: Grid, cells: list[PreparedCell], store: StoreWriter, options: Options, coordinator: str | None
 ) -> Iterator[Plan]:
     """Start the devices, open the store, and yield the plan. Afterwards, delete the files that no run needs."""
@@ -47,13 +50,28 @@ def started(
 def check(plan: Plan) -> None:
     """Refuse what can be checked only once the cells have their identities."""
     scored_sets.check_names(plan.written, plan.store)
-    if tuning.has_search(plan):
-        tuning.check(plan)
+    _check_dev_scores(plan)
     if rounds.has_rule(plan):
         rounds.check(plan)
 
 
-def report(plan: Plan) -> "pd.DataFrame":
+def _check_dev_scores(plan: Plan) -> None:
+    """Refuse to tune among stored runs that have no dev score."""
+    stored = plan.store.runs()
+    if not stored:
+        return  # An empty store needs no identity, and so no download of weights.
+    for run in plan.runs:
+        if not run.cell.prepared.cell.tuned or run.name not in stored:
+            continue
+        record = plan.store.record(run.name)
+        if record["status"] == "done" and "dev" not in record["scores"]:
+            raise InputError(
+                f"Tuning needs each run's final dev score, and the run {run.name} in {plan.store.folder} was stored by "
+                "a cgjax that kept none. Launch into another --out folder."
+            )
+
+
+def write_report(plan: Plan) -> "pd.DataFrame":
     """Write the store's report, and return the plan's rows of results.csv. Of joined hosts, only the first writes."""
     names, folder = {run.name for run in plan.runs}, plan.store.folder
     writes_report = not plan.options.joined or not plan.options.host
@@ -77,3 +95,19 @@ def _select_rows(stored: "Store", plan: Plan) -> "pd.DataFrame":
     is_added = results["run"].isin(of_rules) | results.get("added", False)
     is_own_cell = results["cell"].isin([cell.identity for cell in plan.cells])
     return results[is_planned | (is_added & is_own_cell)].reset_index(drop=True)
+
+
+def find_tuning_losers(plan: Plan) -> tuple[set[str], str]:
+    """Return the cells that lost the grid's searches, and any warning that a best value is at the edge of its range."""
+    if not any(cell.cell.tuned for cell in plan.written):
+        return set(), ""
+    from cganalysis.analyses.standard.tuning import find_searches, warn_of_edges
+    from cganalysis.results import counted, grids, load_results
+    from cganalysis.results.runs import GridReport
+
+    runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))
+    rows = with_choices(runs.frame, [runs.sources.stores[0].launches[plan.grid.slug]])
+    rows = rows[rows["cell"].isin([cell.identity for cell in plan.cells])]
+    own = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
+    losers = set(rows["cell"][rows[CHOSEN].eq(False)]) if CHOSEN in rows else set()
+    return losers, warn_of_edges(find_searches(counted.best_on_dev(own)))

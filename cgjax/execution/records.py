@@ -33,7 +33,7 @@ ONE_POINT = 0.01
 
 def save_grid(plan: Plan) -> None:
     """Add the launch to the store's log, and write the grid's record."""
-    save_history(plan.store, launch_log.with_launch(plan.store.history(), plan), [plan.grid.slug])
+    save_history(plan.store, launch_log.add_launch(plan.store.history(), plan), [plan.grid.slug])
 
 
 def save_run(
@@ -78,19 +78,19 @@ def _build_record(
         "n_unique": prepared.n_unique,
         "exposure": prepared.exposure,
         **{f"overlap_{kind}": count for kind, count in prepared.dataset.overlap._asdict().items()},
-        "overlap_kept_of": _sets_in_pool(prepared.dataset),
+        "overlap_kept_of": _find_sets_in_pool(prepared.dataset),
         "manifest_size": len(manifest.rows),
         "manifest": dict(manifest.facts),
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
         "plateau_update": plateau_update(history.curves, prepared.workload.metrics[0]),
-        "scored_update": None if result is None else _scored_update(history, prepared.recipe),
+        "scored_update": None if result is None else _find_scored_update(history, prepared.recipe),
         **training,
-        "metrics": declared.metrics(prepared),
+        "metrics": [metric._asdict() for metric in prepared.workload.metrics],
         "scores": {},
         "probes": {} if result is None else dict(result.probes),
-        **declared.cell_fields(prepared, cell.precision),
-        "versions": _versions(),
+        **declared.describe_cell(prepared, cell.precision),
+        "versions": _read_versions(),
         "devices": plan.hardware.name,
     }
 
@@ -108,7 +108,7 @@ def save_model(store: StoreWriter, run: Run, params: Params) -> None:
 
 
 @lru_cache(maxsize=8)
-def _sets_in_pool(dataset: Dataset) -> str | None:
+def _find_sets_in_pool(dataset: Dataset) -> str | None:
     """Return the names of the evaluation sets that have an example in the training pool, if any has."""
     if not dataset.overlap.kept:
         return None
@@ -117,7 +117,7 @@ def _sets_in_pool(dataset: Dataset) -> str | None:
     return ", ".join(name for name, examples in held_out.items() if any(each[:2] in pool for each in examples))
 
 
-def _scored_update(history: History, recipe: Recipe) -> int:
+def _find_scored_update(history: History, recipe: Recipe) -> int:
     if recipe.restore_best:
         return int(history.curves["update"][recipe.best_point(history.curves)])
     return len(history.losses)
@@ -145,17 +145,17 @@ def stored_set(
     groups, arrays = {}, {}
     for grouping, labels in groupings.items():
         names, members = np.unique(labels, return_inverse=True)
-        groups[grouping] = {str(label): _means(scored, members == index) for index, label in enumerate(names)}
+        groups[grouping] = {str(label): _average_scores(scored, members == index) for index, label in enumerate(names)}
         arrays[f"group_{grouping}"] = members.astype(np.int32)
     arrays |= {**scored.metrics, "rows": scored.rows.astype(np.int32), "loss": scored.loss, "tokens": scored.tokens}
     first_rows = dataset.example_rows(split)
     if len(first_rows) < len(dataset.splits[split]):
         arrays["places"] = np.searchsorted(first_rows, scored.rows).astype(np.int32)
-    record = {**_means(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
+    record = {**_average_scores(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
     return record, arrays | dict(scored.details)
 
 
-def _means(scored: ScoredSet, members: np.ndarray | slice) -> dict[str, Any]:
+def _average_scores(scored: ScoredSet, members: np.ndarray | slice) -> dict[str, Any]:
     return {name: float(values[members].mean()) for name, values in scored.metrics.items()} | {
         "loss": float(scored.loss[members].sum() / scored.tokens[members].sum()),
         "examples": len(scored.loss[members]),
@@ -176,5 +176,5 @@ def _save_candidates(store: StoreWriter, candidates: Candidates) -> str:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def _read_versions() -> dict[str, str]:
     return {"cgjax": __version__, "python": platform.python_version()} | {name: version(name) for name in LIBRARIES}

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from cganalysis.store.metrics import parse
 from cganalysis.store.paths import is_path, published
+from cganalysis.store.tuning import with_choices
 from cgjax.errors import InputError
-from cgjax.execution.declared import analyses, searches
+from cgjax.execution.declared import analyses, list_searches
 from cgjax.planning.jobs import Run
 from cgjax.planning.plan import Plan, with_seeds
 
@@ -49,7 +50,6 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
 
     from cganalysis.results import columns, grids
     from cganalysis.results.runs import Runs
-    from cganalysis.store.tuning import with_choices
 
     launch = {
         "grid": plan.grid.name,
@@ -57,7 +57,7 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
         "description": "",
         "overrides": [],
         "runs": [run.name for run in plan.runs],
-        "tuning": searches(plan.written, plan.hardware.precision),
+        "tuning": list_searches(plan.written, plan.hardware.precision),
         "analyses": analyses(plan.grid, plan.written, plan.hardware.precision),
     }
     frame = pd.DataFrame([_describe_run(run, plan.grid.folder) for run in plan.runs])
@@ -81,17 +81,21 @@ def _describe_run(run: Run, grid_folder: str | None) -> dict[str, Any]:
     }
 
 
-def progress(plan: Plan) -> list["Progress"]:
+def follow_rules(plan: Plan) -> list["Progress"]:
     """Return how far the stored runs have brought each of the grid's sequential contrasts."""
     from cganalysis.analyses.sequential import follow, rules
     from cganalysis.results import grids, load_results
 
     runs = load_results(plan.store.folder)
     own = grids.declared_grids(grids.identify_cells(runs), [runs.sources.stores[0].launches[plan.grid.slug]])
-    return [each for spec, chapter in rules(own) for each in follow(spec, chapter)[1]]
+    contrasts = []
+    for spec, chapter in rules(own):
+        _, progress = follow(spec, chapter)
+        contrasts += progress
+    return contrasts
 
 
-def later_rounds(plan: Plan) -> Iterator[Plan]:
+def plan_later_rounds(plan: Plan) -> Iterator[Plan]:
     """Yield each further plan, once the one before has been carried out."""
     together = replace(plan.options, joined=True)
     rest = replace(plan, options=together)
@@ -99,9 +103,11 @@ def later_rounds(plan: Plan) -> Iterator[Plan]:
         yield rest  # The other workers' part of the first round.
     while True:
         wanted: dict[str, dict[int, None]] = defaultdict(dict)
-        for each in progress(plan):
-            for cell in each.pair.cells:  # The runs so far are wanted too, if their weights are.
-                wanted[cell] |= dict.fromkeys(each.wanted or each.pair.of.levels("seed"))
+        for contrast in follow_rules(plan):
+            # A decided contrast asks for the seeds that it has, since their weights may yet be wanted.
+            seeds = contrast.wanted or contrast.pair.of.levels("seed")
+            for cell in contrast.pair.cells:
+                wanted[cell] |= dict.fromkeys(seeds)
         cells = [with_seeds(cell, wanted[cell.identity]) for cell in plan.cells if wanted[cell.identity]]
         later = replace(plan, options=together, cells=cells, adds_seeds=True)
         if not later.pending:

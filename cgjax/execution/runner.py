@@ -21,8 +21,8 @@ from cgjax.planning.timetable import place
 
 SECONDS_BETWEEN_LOOKS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
-TICK = 0.2
-"""The seconds between two refreshes of the display."""
+TICK_SECONDS = 0.2
+"""The time between two refreshes of the display."""
 NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
 """Slow imports. They are made while the first programs compile, which leaves a core idle."""
 
@@ -79,7 +79,8 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
     plan, progress, stop = supervisor.plan, supervisor.progress, supervisor.stop
     running: dict[Future[None], ClaimedJob] = {}
     errors: list[BaseException] = []
-    seconds_until_look, not_imported = 0.0, list(NEEDED_LATER)
+    seconds_until_look = 0.0
+    not_imported = list(NEEDED_LATER)
     while running or (queue and not stop.is_set()):
         try:
             while queue and seconds_until_look <= 0 and not stop.is_set():
@@ -93,9 +94,9 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
             if running and not_imported and compiling.traced.is_set():
                 import_module(not_imported.pop(0))
             if queue and not running:
-                time.sleep(TICK)
-            seconds_until_look -= TICK
-            for future in wait(running, TICK, FIRST_COMPLETED).done:
+                time.sleep(TICK_SECONDS)
+            seconds_until_look -= TICK_SECONDS
+            for future in wait(running, TICK_SECONDS, FIRST_COMPLETED).done:
                 job = running.pop(future).job
                 future.result()
                 seconds_until_look = 0

@@ -19,14 +19,15 @@ class DevOverlap(NamedTuple):
     """The examples that a scored set shares with the dev set, where that set makes a choice."""
 
     chooser: str
+    """What makes the choice: tuning, or the key that watches the dev set."""
     split: str
     dataset: Dataset
     shared: int
 
     @property
     def is_serious(self) -> bool:
-        scored, dev = (len(self.dataset.splits[name]) for name in (self.split, "dev"))
-        return self.shared > TOLERATED_FRACTION * scored or self.shared > dev / 2
+        scored, dev = self.dataset.splits[self.split], self.dataset.splits["dev"]
+        return self.shared > TOLERATED_FRACTION * len(scored) or self.shared > len(dev) / 2
 
     def __str__(self) -> str:
         scored, dev = self.dataset.splits[self.split], self.dataset.splits["dev"]
@@ -38,7 +39,7 @@ class DevOverlap(NamedTuple):
 
 def check_dev(cells: Sequence[PreparedCell]) -> None:
     """Refuse to tune, or to stop early, on a set whose scores would then be called held-out."""
-    for overlap in _dev_overlaps(cells):
+    for overlap in _find_dev_overlaps(cells):
         if overlap.is_serious:
             raise InputError(
                 f"{overlap} Give data.dev examples that are in no other set, or remove it and set data.holdout to take "
@@ -47,17 +48,17 @@ def check_dev(cells: Sequence[PreparedCell]) -> None:
 
 
 def dev_warnings(cells: Sequence[PreparedCell]) -> list[str]:
-    return list(map(str, _dev_overlaps(cells)))
+    return list(map(str, _find_dev_overlaps(cells)))
 
 
-def _dev_overlaps(cells: Sequence[PreparedCell]) -> Iterator[DevOverlap]:
-    """A built-in benchmark is left as its authors split it."""
+def _find_dev_overlaps(cells: Sequence[PreparedCell]) -> Iterator[DevOverlap]:
+    """Yield the overlaps in users' own data. A built-in benchmark is left as its authors split it."""
     choosers = {}
-    for each in cells:
-        settings = each.cell.settings
-        chooser = "Tuning" if each.cell.tuned else settings.train.watching
+    for prepared in cells:
+        settings = prepared.cell.settings
+        chooser = "Tuning" if prepared.cell.tuned else settings.train.watching
         if chooser and (settings.data.is_own or is_code(settings.data.name)):
-            choosers[each.dataset] = chooser
+            choosers[prepared.dataset] = chooser
     for dataset, chooser in choosers.items():
         dev = {example[:2] for example in dataset.splits["dev"]}
         for split in ("gen", "test", *dataset.further):

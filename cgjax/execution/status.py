@@ -70,13 +70,14 @@ def _list_seeds(workers: Sequence[Record], records: Mapping[str, Record]) -> lis
 
 def _read_running(workers: Sequence[Record]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each training run's name, and its last curve point."""
-    for job in (job for worker in workers for job in worker["jobs"]):
-        for lane in job.get("lanes", ()):
-            scores = dict(lane["point"])
-            scored_update = scores.pop("update", None)
-            if lane["batch_loss"] is not None:
-                scores["batch_loss"] = lane["batch_loss"]
-            yield lane["run"], {"state": lane["ended"] or "running", "scored_update": scored_update, "scores": scores}
+    jobs = [job for worker in workers for job in worker["jobs"]]
+    lanes = [lane for job in jobs for lane in job.get("lanes", ())]
+    for lane in lanes:
+        scores = dict(lane["point"])
+        scored_update = scores.pop("update", None)
+        if lane["batch_loss"] is not None:
+            scores["batch_loss"] = lane["batch_loss"]
+        yield lane["run"], {"state": lane["ended"] or "running", "scored_update": scored_update, "scores": scores}
 
 
 def _read_stored(record: Record) -> dict[str, Any]:

@@ -31,8 +31,8 @@ from cgjax.tasks.registry import make_task
 
 UNSAVED_SECONDS = 60
 """The most training that an accelerator leaves unsaved when it frees the optimizer's state for scoring."""
-NARROWING_COST = {False: 0.06, True: 80}
-"""The reference seconds that dropping ended lanes must save, on a CPU and on an accelerator, to pay for compiling."""
+CPU_NARROWING_COST, ACCELERATOR_NARROWING_COST = 0.06, 80
+"""The reference seconds that dropping ended lanes must save, to pay for compiling a narrower program."""
 
 
 class Tasks:
@@ -127,7 +127,8 @@ class JobAttempt:
         self._activity = stack.enter_context(self._progress.track(part, devices))
         supervisor.observer.started(self._progress, self._activity)
         self._checkpointer = Checkpointer(self._plan, part.start, stack.enter_context(ThreadPoolExecutor(1)))
-        self._lane_seconds, self._counted_until = 0.0, time.monotonic()
+        self._counted_until = time.monotonic()
+        self._lane_seconds = 0.0
         """The time spent up to `_counted_until`, divided among the lanes that were training."""
         self._manifests = [lane[-1].cell.prepared.manifest(lane[-1].seed) for lane in part.lanes]
         self._tensorboard = None
@@ -203,7 +204,7 @@ class JobAttempt:
         ended = [history for history in group.histories if history.ended]
         idle_updates = len(ended) * (group.updates - group.update)
         saving = idle_updates * reference_seconds(self._part.cell.prepared.workload.update)
-        return saving > NARROWING_COST[self._plan.hardware.accelerator]
+        return saving > (ACCELERATOR_NARROWING_COST if self._plan.hardware.accelerator else CPU_NARROWING_COST)
 
     def _finish_shortest_runs(self) -> None:
         """Store each lane's shortest run. A lane that has a longer one goes on."""
@@ -314,7 +315,8 @@ class Checkpointer:
 
     def __init__(self, plan: Plan, start: int, thread: ThreadPoolExecutor) -> None:
         self._checkpoints, self._thread = plan.store.checkpoints, thread
-        self._interval, self._on_accelerator = 60 * plan.options.checkpoint_minutes, plan.hardware.accelerator
+        self._interval = 60 * plan.options.checkpoint_minutes
+        self._on_accelerator = plan.hardware.accelerator
         self._saved_update, self._saved_time = start, time.monotonic()
         self._save_seconds = 0.0
         self._saving: Future[None] | None = None

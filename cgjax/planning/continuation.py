@@ -45,7 +45,8 @@ def count_state_bytes(runs: Iterable[Run]) -> int:
 
 def describe_lane(run: Run) -> FinalLane:
     recipe = run.cell.prepared.recipe
-    return FinalLane(run.name, run_id(_lineage(run.cell), run.seed), f"{recipe.curve_points} {recipe.curve_spacing}")
+    lineage = run_id(_hash_lineage(run.cell), run.seed)
+    return FinalLane(run.name, lineage, curve_settings=f"{recipe.curve_points} {recipe.curve_spacing}")
 
 
 def find_starting_points(runs: Collection[Run], store: StoreWriter) -> list[Checkpoint]:
@@ -83,7 +84,8 @@ def explain_restarts(runs: Collection[Run], store: StoreWriter) -> Counter[str]:
     if not (runs and stored):
         return Counter()
     lengths = defaultdict(list)
-    for cell, name in {layout.cell_of(name): name for name in stored}.items():
+    run_of_cell = {layout.cell_of(name): name for name in stored}
+    for cell, name in run_of_cell.items():
         record = store.record(name)
         if "changed" in record and record["status"] == "done" and record["updates"] > SHORT_RUN:
             changed = {key: record["settings"].get(key) for key in record["changed"]}
@@ -95,7 +97,8 @@ def explain_restarts(runs: Collection[Run], store: StoreWriter) -> Counter[str]:
         shorter = stored.intersection(run_id(cell, run.seed) for cell in shorter_cells[run.cell])
         if not shorter:
             continue
-        if obstacle := find_obstacle(run.cell):
+        obstacle = find_obstacle(run.cell)
+        if obstacle:
             reasons[obstacle] += 1
         elif shorter.isdisjoint(saved):
             reasons["their optimizer's state was not saved, which --keep-weights does"] += 1
@@ -137,7 +140,7 @@ def _has_every_point(run: Run, state: FinalState, lane: int) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _lineage(cell: CellPlan) -> str:
+def _hash_lineage(cell: CellPlan) -> str:
     """Return the identity that the cell would have with `FREE_KEYS` unset."""
     prepared = cell.prepared
     without_length = replace(prepared.cell, settings=prepared.cell.settings.without(FREE_KEYS))

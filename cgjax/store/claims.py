@@ -70,8 +70,8 @@ class Worker:
             renewing.join()
             self._pod, self._status = None, {}
             with suppress(OSError):
-                self._pace()
-                _delete(self._file)
+                self._wait_between_writes()
+                _delete_worker(self._file)
 
     def others(self) -> list[dict[str, Any]]:
         return [worker for worker in live_workers(self._store) if worker["name"] != self._name]
@@ -113,19 +113,19 @@ class Worker:
 
     def sweep(self) -> None:
         """Delete what dead processes left behind."""
-        for path, worker in _read(self._store).items():
-            if not _alive(worker):
-                _delete(path)
+        for path, worker in _read_workers(self._store).items():
+            if not _is_alive(worker):
+                _delete_worker(path)
 
     def _write(self) -> None:
         with self._writing:
-            self._pace()
+            self._wait_between_writes()
             self._status_is_written = True
             content = {
                 "name": self._name,
                 "host": socket.gethostname(),
                 "pid": os.getpid(),
-                "namespace": _namespace(),
+                "namespace": _find_namespace(),
                 "started": psutil.Process().create_time(),
                 "time": time.time(),
                 "pod": self._pod,
@@ -135,16 +135,16 @@ class Worker:
             layout.write_file(self._file, json.dumps(content).encode())
             self._written = time.monotonic()
 
-    def _pace(self) -> None:
+    def _wait_between_writes(self) -> None:
         if layout.in_bucket(self._file):
             time.sleep(max(self._written + SECONDS_BETWEEN_WRITES - time.monotonic(), 0))
 
 
 def live_workers(store: Path) -> list[dict[str, Any]]:
-    return list(filter(_alive, _read(store).values()))
+    return list(filter(_is_alive, _read_workers(store).values()))
 
 
-def _read(store: Path) -> dict[Path, dict[str, Any]]:
+def _read_workers(store: Path) -> dict[Path, dict[str, Any]]:
     found = {}
     for path in (store / layout.WORKERS).glob("*.json"):
         with suppress(OSError, ValueError):  # Its process has just left.
@@ -152,25 +152,27 @@ def _read(store: Path) -> dict[Path, dict[str, Any]]:
     return found
 
 
-def _alive(worker: Mapping[str, Any]) -> bool:
+def _is_alive(worker: Mapping[str, Any]) -> bool:
     """A process on this machine is looked up by its id. One elsewhere is alive until its lease runs out."""
     if time.time() - worker["time"] > LEASE_SECONDS:
         return False
-    if (worker["host"], worker["namespace"]) != (socket.gethostname(), _namespace()):
+    if (worker["host"], worker["namespace"]) != (socket.gethostname(), _find_namespace()):
         return True
     try:
         process = psutil.Process(worker["pid"])
-        return abs(process.create_time() - worker["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        is_same_process = abs(process.create_time() - worker["started"]) < 2  # Its id may have been reused.
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error as error:
         return isinstance(error, psutil.AccessDenied)
 
 
-def _namespace() -> str:
+def _find_namespace() -> str:
     """Return the PID namespace, as containers may share a host name and not their process ids."""
     return os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
 
 
-def _delete(file: Path) -> None:
+def _delete_worker(file: Path) -> None:
+    """Delete a process's file, and its folder of unfinished saves."""
     if not layout.in_bucket(file):
         with suppress(OSError):  # All at once, in case its owner is only stalled.
             file.with_suffix("").rename(file.with_suffix(".swept"))

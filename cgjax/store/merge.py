@@ -96,11 +96,12 @@ def evaluated_set(store: Path, name: str) -> ScoredOutputs | None:
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Return the results in which two records of one run differ by more than rounding, with both values."""
-    a, b = _results(first), _results(second)
-    return {name: (a[name], b[name]) for name in a if name in b and not _agree(a[name], b[name])}
+    ours, theirs = _list_results(first), _list_results(second)
+    pairs = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
+    return {name: pair for name, pair in pairs.items() if not _agree(*pair)}
 
 
-def _results(record: Mapping[str, Any]) -> dict[str, Any]:
+def _list_results(record: Mapping[str, Any]) -> dict[str, Any]:
     scores = {f"{split} {name}": value for split, own in record["scores"].items() for name, value in own.items()}
     numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
     return {"status": record["status"], "updates": str(record["updates"]), **numbers}
@@ -120,8 +121,8 @@ def merge_into(target: StoreWriter, source: Path) -> tuple[int, int]:
             if not copy.exists():
                 layout.write_file(copy, path.read_bytes())
     # Weights go before their run. Any without one are those of a launch that died, and not of the target's run.
-    elsewhere = present - {run.name for run in runs}
-    weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in elsewhere]
+    only_in_target = present - {run.name for run in runs}
+    weights = [path for path in layout.whole_folders(source / layout.WEIGHTS) if path.name not in only_in_target]
     states = [path for name in (layout.STATES, layout.CHECKPOINTS) for path in layout.whole_folders(source / name)]
     for folder in (*weights, *runs, *states):
         if not folders.is_whole(target.folder / folder.parent.name / folder.name):

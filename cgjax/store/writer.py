@@ -14,7 +14,7 @@ import numpy as np
 from cganalysis.store import layout
 from cganalysis.store.history import History
 from cgjax.errors import InputError, LaunchError
-from cgjax.store import folders, uploads
+from cgjax.store import folders
 from cgjax.store.checkpoints import Checkpoints, FinalStates
 from cgjax.store.claims import Worker
 
@@ -79,7 +79,7 @@ class StoreWriter:
     def _join(self, stack: ExitStack) -> None:
         try:
             if self._is_new and layout.in_bucket(self.folder):
-                uploads.check_bucket(self.folder)
+                folders.check_bucket(self.folder)
             self._write_marker()
             self.worker.sweep()
             stack.enter_context(self.worker.present())

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
-SHARE = re.compile(
+PROPORTION = re.compile(
     r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|success|grasp|coverage)"
     r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
 )
@@ -73,7 +73,7 @@ def describe(name: str, tasks: Collection[Sequence[Metric]] = ()) -> Metric:
     are joined by "or". A task that declares nothing, as in an old store, has the usual labels.
     """
     column, _, labels = parse(name)
-    declared = [metric for task in tasks or [USUAL] for metric in task or USUAL]
+    declared = [metric for task in tasks for metric in (task or USUAL)] or list(USUAL)
     matching = [metric for metric in declared if metric.name == column]
     evaluation_set = ""
     if not matching:
@@ -107,5 +107,5 @@ def _guess(score: str) -> Metric:
     """Return what the name of an undeclared score suggests."""
     if score == WEIGHT_NORM.name:
         return WEIGHT_NORM
-    is_share = bool(SHARE.fullmatch(score))
+    is_share = bool(PROPORTION.fullmatch(score))
     return Metric(score, WORDS.get(score, score), is_share, higher_is_better=not score.endswith("loss"))

@@ -35,7 +35,7 @@ def published_override(assignment: str, folder: str | None) -> str:
     return ABSOLUTE.sub(lambda found: published(found[0].strip(), folder), assignment)
 
 
-def content(record: Mapping[str, Any], section: str) -> str:
+def _name_content(record: Mapping[str, Any], section: str) -> str:
     """Return a short name for the content of a run's `data` or `model` files.
 
     The model's also names the fixes to cgjax that tell the run from older ones with the same files and settings.
@@ -46,8 +46,8 @@ def content(record: Mapping[str, Any], section: str) -> str:
     return "-".join([*(hashes[name][:6] for name in sorted(hashes)), *fixes])
 
 
-def described(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Return each run's `dataset` and settings, with published paths and the `content` of its files.
+def describe_runs(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return each run's `dataset` and settings, with published paths and a name for the content of its files.
 
     Files may be moved or renamed between launches, so all runs with the same content get the same names.
     """
@@ -56,7 +56,7 @@ def described(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, A
     for record in records.values():
         if record["cell"] in by_cell:
             continue
-        contents = {section: content(record, section) for section in ("data", "model")}
+        contents = {section: _name_content(record, section) for section in ("data", "model")}
         settings = dict(record["settings"])
         for key, value in defaults[record["dataset"]].items():
             settings.setdefault(key, value)

@@ -109,10 +109,10 @@ class Store(StoreMetadata):
 
     def results(self) -> pd.DataFrame:
         """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
-        measured = [_measured(record) for record in self.records.values()]
+        measured = [_collect_measurements(record) for record in self.records.values()]
         rows = [values | self._rows[run] for values, run in zip(measured, self.records, strict=True)]
-        extras = [key for key in _union_of_keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
-        settings = [key for key in _union_of_keys(self._rows.values()) if "." in key]
+        extras = [key for key in _list_keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
+        settings = [key for key in _list_keys(self._rows.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
         frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Copying joins its many blocks.
         added = self._find_added_runs()
@@ -136,7 +136,7 @@ class Store(StoreMetadata):
     def _rows(self) -> dict[str, dict[str, Any]]:
         """Each run's columns, but for those that were measured."""
         rows = {}
-        for run, described in paths.described(self.records).items():
+        for run, described in paths.describe_runs(self.records).items():
             row = self.records[run] | described | {"superseded": run in self.superseded}
             if row.get("train.patience"):  # The record has the passes that were planned.
                 row["exposure"] = min(row["exposure"], row["example_passes"] / row["n_unique"])
@@ -153,7 +153,8 @@ class Store(StoreMetadata):
             by_name = declared.setdefault(layout.cell_of(run), {metric.name: metric._asdict() for metric in USUAL})
             by_name |= {name: metric.declared._asdict() for name, metric in metrics.items()}
         for record in self.records.values():
-            declared.get(record["cell"], {}).update(_label_by_decoding(record, declared.get(record["cell"], {})))
+            by_name = declared.get(record["cell"], {})
+            by_name |= _label_by_decoding(record, by_name)
         return {cell: list(by_name.values()) for cell, by_name in declared.items()}
 
     def _read_groups(self) -> pd.DataFrame:
@@ -165,7 +166,7 @@ class Store(StoreMetadata):
                 for grouping, groups in scored["groups"].items():
                     for label, scores in groups.items():
                         rows.append({**run, "set": name, "grouping": grouping, "label": label, **scores})
-        columns = dict.fromkeys([*about_run, "set", "grouping", "label", "examples", *METRICS, *_union_of_keys(rows)])
+        columns = dict.fromkeys([*about_run, "set", "grouping", "label", "examples", *METRICS, *_list_keys(rows)])
         return pd.DataFrame(rows, columns=list(columns))
 
     def examples(self, run: str, evaluation_set: str = "gen") -> pd.DataFrame:
@@ -190,7 +191,7 @@ class Store(StoreMetadata):
     def outputs(self, run: str, evaluation_set: str = "gen") -> tuple[list[str], np.ndarray, np.ndarray]:
         """Return each example's prediction, whether it is an exact match, and whether it was cut, in one read."""
         names = [f"{evaluation_set}_{name}" for name in ("predictions", "em", "cut")]
-        arrays = self._arrays(run, lambda name: name in names, evaluation_set)
+        arrays = self._read_arrays(run, lambda name: name in names, evaluation_set)
         lines, matches, cut = (arrays[name] for name in names)
         return _decode_lines(lines), matches, cut
 
@@ -213,7 +214,7 @@ class Store(StoreMetadata):
         """Return one array of `example_scores`, or None if the run lacks it. The others are not read."""
         stored_name = f"{evaluation_set}_{name}"
         if (run, evaluation_set) not in self._scores:
-            arrays = self._arrays(run, lambda each: each == stored_name, evaluation_set)
+            arrays = self._read_arrays(run, lambda each: each == stored_name, evaluation_set)
             if stored_name in arrays:
                 return arrays[stored_name]
         return self.example_scores(run, evaluation_set).get(name)
@@ -243,7 +244,7 @@ class Store(StoreMetadata):
             raise InputError(f"{self.folder} has no run '{run}'. Use a value from the `run` column of its results.")
         return self.records[run]
 
-    def _arrays(self, run: str, wanted: Callable[[str], bool], evaluation_set: str = "") -> dict[str, np.ndarray]:
+    def _read_arrays(self, run: str, wanted: Callable[[str], bool], evaluation_set: str = "") -> dict[str, np.ndarray]:
         """Read a run's arrays. Those of a set that `cgjax evaluate` scored are in a folder of their own."""
         self._record(run)  # This refuses an unknown name.
         was_scored_later = run in self._evaluations.get(evaluation_set, ())
@@ -251,13 +252,13 @@ class Store(StoreMetadata):
         return layout.read_arrays(parent / run, wanted)
 
     def _read_array(self, run: str, name: str, evaluation_set: str = "") -> np.ndarray:
-        return self._arrays(run, lambda stored: stored == name, evaluation_set)[name]
+        return self._read_arrays(run, lambda stored: stored == name, evaluation_set)[name]
 
     def _read_prefixed(
         self, run: str, prefix: str, evaluation_set: str = "", skipping: tuple[str, ...] = ()
     ) -> dict[str, np.ndarray]:
         """Read the arrays whose names have this prefix and none of those in `skipping`, and take the prefix off."""
-        arrays = self._arrays(
+        arrays = self._read_arrays(
             run, lambda name: name.startswith(prefix) and not name.startswith(skipping), evaluation_set
         )
         return {name.removeprefix(prefix): array for name, array in arrays.items()}
@@ -278,7 +279,7 @@ def _decode_lines(stored: np.ndarray) -> list[str]:
     return [line.replace("\r", "\n") for line in stored.tobytes().decode().split("\n")[:-1]]
 
 
-def _measured(record: Mapping[str, Any]) -> dict[str, Any]:
+def _collect_measurements(record: Mapping[str, Any]) -> dict[str, Any]:
     """Return a record's scores, manifest facts and probes as columns. A run may have no scored set."""
     columns = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
     columns |= record.get("fit", {})
@@ -292,12 +293,15 @@ def _label_by_decoding(record: Mapping[str, Any], declared: Mapping[str, Any]) -
     """Declare the columns of each set whose outputs were not decoded greedily, with labels that say so."""
     columns = {}
     for name, scores in record["scores"].items():
-        if scores.get("decoding", layout.GREEDY_DECODING) != layout.GREEDY_DECODING:
-            for metric in (metric for key, metric in declared.items() if key in scores and key != "loss"):
-                column, label = f"{name}_{metric['name']}", f"{metric['label']} on {name}, by {scores['decoding']}"
-                columns[column] = metric | {"name": column, "label": label}
+        decoding = scores.get("decoding", layout.GREEDY_DECODING)
+        if decoding == layout.GREEDY_DECODING:
+            continue
+        for key, metric in declared.items():
+            if key in scores and key != "loss":
+                column = f"{name}_{metric['name']}"
+                columns[column] = metric | {"name": column, "label": f"{metric['label']} on {name}, by {decoding}"}
     return columns
 
 
-def _union_of_keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
+def _list_keys(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row))

@@ -34,7 +34,7 @@ def dry_run(grid: Grid, out: str | Path, options: Options, *, as_json: bool) -> 
     failure = backend.start_jax()  # Also for other hardware, since a model of the user's is checked here.
     plan = Plan.of(grid, cells, store, options)
     launcher.check(plan)
-    selections = summary.selections(plan.cells)
+    selections = summary.describe_selections(plan.cells)
     if as_json:
         print(json.dumps(plan.totals | {"selection": selections.values}))
     else:
@@ -67,17 +67,17 @@ def launch(
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.execution import launcher, rounds
 
-    with launcher.started(grid, cells, store, options, coordinator) as plan:
+    with launcher.open_plan(grid, cells, store, options, coordinator) as plan:
         launcher.check(plan)
-        selections = summary.selections(dict.fromkeys(run.cell for job in plan.jobs for run in job.runs))
-        say(summary.headline(plan), *summary.describe_continuation(plan), *first_examples(cells))
+        selections = summary.describe_selections(dict.fromkeys(run.cell for job in plan.jobs for run in job.runs))
+        say(summary.format_headline(plan), *summary.describe_continuation(plan), *first_examples(cells))
         warn(*summary.warnings(plan, selections.warnings))
         _train_round(plan, first_round=plan)
         if rounds.has_rule(plan):
-            for later in rounds.later_rounds(plan):
-                say(summary.next_round(later))
+            for later in rounds.plan_later_rounds(plan):
+                say(summary.describe_round(later))
                 _train_round(later, first_round=plan)
-    results = launcher.report(plan)
+    results = launcher.write_report(plan)
     summary.show_results(plan, results)
     return results
 
@@ -101,7 +101,7 @@ def _train_round(plan: "Plan", first_round: "Plan") -> None:
     try:
         warn(*user_metrics.apply_to_cells(first_round.cells, plan.store.folder))
     except InputError:
-        launcher.report(first_round)  # The runs are stored, whatever a user's metric does.
+        launcher.write_report(first_round)  # The runs are stored, whatever a user's metric does.
         raise
     if plan.adds_seeds:
         plan.drop_schedules()

@@ -12,7 +12,7 @@ from cganalysis.store.metrics import Metric
 from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
-from cgjax.execution import launch_log, rounds, scored_sets, tuning
+from cgjax.execution import launch_log, launcher, rounds, scored_sets
 from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.jobs import Job
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 CELLS_NAMED = 6
 
 
-def headline(plan: Plan) -> str:
+def format_headline(plan: Plan) -> str:
     totals, options = plan.totals, plan.options
     time = f", about {duration(totals['estimated_seconds'])}" if plan.jobs else ""
     in_shard = ""
@@ -36,7 +36,7 @@ def headline(plan: Plan) -> str:
         in_shard = f", {runs:,} left in shard {options.host}/{options.hosts}"
     return (
         f"{plan.grid.title}: {counted(totals['cells'], 'cell')}, {counted(totals['runs'], 'run')}, "
-        f"{totals['runs_done']:,} already done{in_shard}, on {_machines(plan)}{time}"
+        f"{totals['runs_done']:,} already done{in_shard}, on {_describe_machines(plan)}{time}"
     )
 
 
@@ -75,7 +75,7 @@ def _describe_final_states(plan: Plan) -> str:
     return f"can go on from {which}, whose final weights and optimizer state are saved"
 
 
-def next_round(plan: Plan) -> str:
+def describe_round(plan: Plan) -> str:
     left = f"{counted(len(plan.pending), 'run')}, about {duration(plan.totals['estimated_seconds'])}"
     if not plan.adds_seeds:
         return f"The sequential rule needs the other workers' runs too. Helping with the {left}"
@@ -84,7 +84,7 @@ def next_round(plan: Plan) -> str:
     return f"Undecided: going on to {seeds} seeds in {counted(growing, 'cell')}. That is {left}"
 
 
-def selections(cells: Iterable[CellPlan]) -> Manipulation:
+def describe_selections(cells: Iterable[CellPlan]) -> Manipulation:
     """Describe the manifests that these cells will train on."""
     prepared = [cell.prepared for cell in cells]
     return describe(
@@ -115,7 +115,7 @@ def _warn_about_cost(plan: Plan) -> Iterator[str]:
         smaller = "--scale cpu for a grid's reduced version, or " if plan.grid.scale == FULL_SCALE else ""
         faster = "" if hardware.accelerator else " --dry-run --device-kind NAME gives its time on a GPU or TPU."
         yield (
-            f"This launch would take about {duration(totals['estimated_seconds'])} on {_machines(plan)}. "
+            f"This launch would take about {duration(totals['estimated_seconds'])} on {_describe_machines(plan)}. "
             f"Use {smaller}--set train.updates=N to shorten every run.{faster}"
         )
     if rounds.has_rule(plan):
@@ -138,7 +138,7 @@ def _warn_about_store(plan: Plan) -> Iterator[str]:
     again = store.runs().intersection(run.name for run in plan.pending) if store.needing_weights else set()
     if again:
         yield f"{counted(len(again), 'stored run')} will be trained again for the weights. The stored scores stay."
-    replaced = launch_log.will_supersede(plan)
+    replaced = launch_log.predict_superseded(plan)
     if replaced:
         yield (
             f"A data or model file was edited, so this launch supersedes {counted(len(replaced), 'stored run')}, each "
@@ -150,7 +150,7 @@ def _warn_about_store(plan: Plan) -> Iterator[str]:
 
 def show_plan(plan: Plan) -> None:
     """Print a dry run's table of cells, and its totals."""
-    say(headline(plan), *describe_continuation(plan))
+    say(format_headline(plan), *describe_continuation(plan))
     console.make_console().print(_tabulate_cells(plan))
     say(*(f"{name:<15} {value}" for name, value in _describe_totals(plan).items()))
 
@@ -219,54 +219,64 @@ def _describe_totals(plan: Plan) -> dict[str, str]:
 
 def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     """Print each cell's mean and standard deviation over the launched seeds, and say where the report is."""
-    done, rows = results[results["status"] == "done"], []
-    losers, at_an_edge = tuning.outcome(plan) if tuning.has_search(plan) and len(results) else (set(), "")
+    done = results[results["status"] == "done"]
+    losers, at_an_edge = launcher.find_tuning_losers(plan) if len(results) else (set(), "")
+    rows = []
     for cell in plan.cells:
         if cell.prepared.cell.tuned and cell.identity in losers:
             continue
         runs = done[done["cell"] == cell.identity]
         seeds = str(len(runs)) if len(runs) >= len(cell.seeds) else f"{len(runs)} of {len(cell.seeds)}"
-        rows.append({"cell": cell.prepared.label, "seeds": seeds} | _scores(cell.prepared.metrics, runs))
+        rows.append({"cell": cell.prepared.label, "seeds": seeds} | _format_scores(cell.prepared.metrics, runs))
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     table = console.make_table(*headings)
     for row in rows:
         table.add_row(*(row.get(heading, "-") for heading in headings))
     has_baselines = done.filter(like="constant_").count().any()
     legend = " (and the best constant output's)" if has_baselines else ""
-    say("", f"{plan.grid.title}: {_kind_of_scores(done)}, mean ± SD over seeds{legend}")
+    say("", f"{plan.grid.title}: {_name_kind_of_scores(done)}, mean ± SD over seeds{legend}")
     console.make_console().print(table)
     if losers:
         say("Of each tuned setting, only the value that did best on the dev set is shown.", at_an_edge)
     if rounds.has_rule(plan):
         from cganalysis.analyses.sequential import finding
 
-        say(*map(finding, rounds.progress(plan)))
+        say(*map(finding, rounds.follow_rules(plan)))
     left = len({run.name for run in plan.runs}.difference(results["run"]))
     if left:
         say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")
     say(f"Results: {plan.store.folder / layout.RESULTS}", f"Report:  {plan.store.folder / layout.REPORT}")
 
 
-def _kind_of_scores(runs: "pd.DataFrame") -> str:
+def _name_kind_of_scores(runs: "pd.DataFrame") -> str:
     in_pool = {name for text in runs["overlap_kept_of"].dropna() for name in text.split(", ")}
-    kept_on_purpose = runs.reindex(columns=["data.overlap"])["data.overlap"].eq("keep").any()
+    kept_on_purpose = _read_column(runs, "data.overlap").eq("keep").any()
     return "scores, not held out" if kept_on_purpose and "gen" in in_pool else "held-out scores"
 
 
-def _scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:
+def _format_scores(metrics: Sequence[Metric], runs: "pd.DataFrame") -> dict[str, str]:
     """Return a row's texts by heading: each metric, with any constant baseline, and the main one on the test set."""
-    main, shown = metrics[0], {}
-    for metric in (*metrics, main._replace(name=f"test_{main.name}", label=f"test {main.label}")):
-        scores = runs.reindex(columns=[metric.name, f"constant_{metric.name}"])
-        values, baselines = (column.dropna() for _, column in scores.items())
-        if len(values):
-            text = console.metric_value(metric, values.mean())
-            text += f" ± {console.metric_value(metric, values.std())}" if len(values) > 1 else ""
-            text += f" ({console.metric_value(metric, baselines.iloc[0])})" if len(baselines) else ""
-            shown[console.metric_heading(metric)] = text
+    main = metrics[0]
+    on_test_set = main._replace(name=f"test_{main.name}", label=f"test {main.label}")
+    shown = {}
+    for metric in (*metrics, on_test_set):
+        values, baselines = _read_column(runs, metric.name), _read_column(runs, f"constant_{metric.name}")
+        if values.empty:
+            continue
+        text = console.metric_value(metric, values.mean())
+        if len(values) > 1:
+            text += f" ± {console.metric_value(metric, values.std())}"
+        if len(baselines):
+            text += f" ({console.metric_value(metric, baselines.iloc[0])})"
+        shown[console.metric_heading(metric)] = text
     return shown
 
 
-def _machines(plan: Plan) -> str:
+def _read_column(runs: "pd.DataFrame", name: str) -> "pd.Series":
+    """Return the values that a column has. One that is absent has none."""
+    return runs.reindex(columns=[name])[name].dropna()
+
+
+def _describe_machines(plan: Plan) -> str:
     hosts = len(plan.timetable)
     return f"{hosts} hosts of {plan.totals['devices']}" if hosts > 1 else plan.totals["devices"]

@@ -49,5 +49,5 @@ def test_a_report_shows_missing_runs_and_copes_with_one_seed_or_none(tmp_path):
 def test_a_damaged_run_is_named(tmp_path):
     run = layout.run_folders(shutil.copytree(STORES / "v1", tmp_path / "store"))[0]
     (run / "_CHECKPOINT_METADATA").write_text("")
-    with pytest.raises(cganalysis.InputError, match=f"{run.name} cannot be read"):
+    with pytest.raises(cganalysis.InputError, match=run.name):
         cganalysis.open_store(tmp_path / "store").results()

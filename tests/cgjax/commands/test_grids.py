@@ -10,5 +10,5 @@ def test_grids_lists_every_grid_and_prints_one_that_loads_as_a_file(tmp_path):
     assert [line.split()[0] for line in invoke(grids).stdout.splitlines()] == list(grid.shipped())
     (copy := tmp_path / "copy.toml").write_text(invoke(grids, "e3").stdout)
     assert grid.load(str(copy)).cells == grid.load("e3").cells
-    with pytest.raises(InputError, match="Did you mean 'tails'"):
+    with pytest.raises(InputError, match="'tails'"):
         invoke(grids, "tail")

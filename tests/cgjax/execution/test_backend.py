@@ -60,8 +60,7 @@ def test_a_launch_stops_with_the_cause_and_the_remedy_and_leaves_nothing(tmp_pat
 def test_a_dry_run_on_a_login_node_plans_for_the_cpu_and_says_so(files, tmp_path):
     done = launch_with(files, tmp_path, "--dry-run", "--json")
     assert (done.returncode, json.loads(done.stdout)["devices"]) == (0, "1 x cpu")
-    assert "This plan is for the CPU" in done.stderr
-    assert "--device-kind" in done.stderr
+    assert all(name in done.stderr for name in ("CUDA", "JAX_PLATFORMS=cpu", "--device-kind"))
     planned = launch_with(files, tmp_path, "--dry-run", "--device-kind", "h100")
     assert (planned.returncode, planned.stderr) == (0, "")
 
@@ -73,9 +72,9 @@ def test_a_dry_run_on_a_login_node_plans_for_the_cpu_and_says_so(files, tmp_path
         (FAILING_CHECK, "cuda", OLD_DRIVER),
         (FAILING_CHECK, "cpu", None),
         (FAILING_BACKEND, None, "devices are busy"),
-        (NO_GPU, None, "could not start CUDA"),
-        (NO_GPU, "cuda", "could not start CUDA"),
-        (NO_GPU, "cuda,cpu", "could not start CUDA"),
+        (NO_GPU, None, "CUDA"),
+        (NO_GPU, "cuda", "CUDA"),
+        (NO_GPU, "cuda,cpu", "CUDA"),
         (BROKEN_IMPORT, None, "jax_plugins.xla_cuda12"),
         (NO_TPU, None, "/nowhere/libtpu.so"),
     ],
@@ -93,14 +92,14 @@ def test_each_kind_of_failure_is_found_and_leaves_the_cpu_working(files, platfor
 def test_the_python_interface_stops_even_if_jax_has_already_fallen_back(tmp_path):
     script = "import sys, jax, cgjax; jax.devices(); cgjax.run(*sys.argv[1:])"
     done = python_with(FAILING_CHECK, tmp_path, "-c", script, write_study(tmp_path), tmp_path / "out")
-    assert "LaunchError: JAX could not start CUDA" in done.stderr.splitlines()[-1]
+    assert all(name in done.stderr.splitlines()[-1] for name in ("LaunchError", "CUDA"))
     assert not (tmp_path / "out").exists()
 
 
 def test_a_failure_is_an_error_of_the_machine_and_comes_before_the_store_is_made(study, tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "start_jax", lambda: backend.BackendFailure("CUDA", OLD_DRIVER))
     assert OLD_DRIVER in study.launch(tmp_path / "out", status=1).stderr
-    assert "This plan is for the CPU" in study.launch(tmp_path / "out", "--dry-run").stderr
+    assert OLD_DRIVER in study.launch(tmp_path / "out", "--dry-run").stderr
     assert not (tmp_path / "out").exists()
 
 

@@ -53,7 +53,7 @@ def test_only_distributed_lets_jax_look_for_a_cluster(study, tmp_path):
             "127.0.0.1:4321",
         )
         distributed.initialize.side_effect = ValueError("coordinator_address should be defined.")
-        assert "found no Slurm step" in study.launch(tmp_path, "--distributed", status=2).stderr
+        assert "--coordinator" in study.launch(tmp_path, "--distributed", status=2).stderr
         assert distributed.initialize.call_args == mock.call(None, local_device_ids=None)
 
 

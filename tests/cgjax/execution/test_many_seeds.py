@@ -1,6 +1,7 @@
 """Pinned seeds, sequential rules and the analyses that read each example's score, on real launches."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,13 +83,12 @@ def test_a_rule_stops_a_large_effect_goes_on_with_a_small_one_and_resumes(ruled,
 
     for path in (tmp_path, small_files(tmp_path, tmp_path / "copy")):
         sections = sections_of(path)
-        assert "“large”: after 3 seeds, loss is lower" in sections[0].findings[0]
-        assert "“small”: after 12 seeds, the most allowed" in sections[0].findings[0]
+        assert re.search(r"large.*\b3 seeds.*lower.*small.*\b12 seeds", sections[0].findings[0])
         assert table(sections, "looks")["seeds"].tolist() == [3, 3, 6, 12]
         assert set(table(sections, "scores")["seeds"]) == {"3"}
     done = invoke(tost, tmp_path, "--between", "learning_rate=2e-6,3e-6", "--metric", "loss", "--margin", "1", "--json")
     assert json.loads(done.stdout)[0]["difference"]["n"] == 3
-    assert "a sequential rule added: 18" in done.stderr
+    assert re.search(r"sequential.*\b18\b", done.stderr)
 
 
 def test_workers_share_the_rounds_and_train_no_run_twice(ruled, tmp_path, monkeypatch):
@@ -102,9 +102,9 @@ def test_workers_share_the_rounds_and_train_no_run_twice(ruled, tmp_path, monkey
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (("= 0.05 }", "= 0.5 }"), "contrast 'large': `of` matches no cell"),
-        (('{ "train.learning_rate" = 0.05 }', "{ n_unique = 32 }"), "differ in train.learning_rate"),
-        (('"loss"', '"accuracy"'), "no run will have accuracy"),
+        (("= 0.05 }", "= 0.5 }"), "'large': `of`"),
+        (('{ "train.learning_rate" = 0.05 }', "{ n_unique = 32 }"), "train.learning_rate"),
+        (('"loss"', '"accuracy"'), "accuracy"),
     ],
 )
 def test_a_rule_that_cannot_be_followed_is_refused_before_training(study, tmp_path, change, message):

@@ -46,6 +46,6 @@ def test_the_dry_run_shows_the_meshes_and_too_many_devices_are_refused(study, tm
     assert {job["devices_per_run"] for job in jobs} == {2}
     assert {device for job in jobs for device in job["devices"]} == {0, 1, 2, 3}
     assert "devices a run" in study.launch(tmp_path, *planning, 2).stdout
-    assert "Ask for at most 4" in study.launch(tmp_path, *planning, 5, status=2).stderr
-    assert "Ask for at most 1" in study.launch(tmp_path / "out", "--devices-per-run", 2, status=2).stderr
+    assert "4 x" in study.launch(tmp_path, *planning, 5, status=2).stderr
+    assert "1 x cpu" in study.launch(tmp_path / "out", "--devices-per-run", 2, status=2).stderr
     assert not list(tmp_path.iterdir())

@@ -1,5 +1,6 @@
 """`cgjax status`, before, during and after a launch."""
 
+import os
 import sys
 from unittest import mock
 
@@ -15,7 +16,9 @@ from tests.support.studies import before_chunks, run
 def test_status_sees_a_launch_before_its_first_heartbeat_is_due(study, tmp_path):
     store = StoreWriter(tmp_path)
     with store.writing():
-        assert "A launch is starting" in study.command("status", tmp_path).stdout
+        (worker,) = summarize(tmp_path)["workers"]
+        assert (worker["pid"], worker["seconds_left"]) == (os.getpid(), None)
+        assert str(os.getpid()) in study.command("status", tmp_path).stdout
         store.worker.show({"grid": "mine", "jobs": [], "seconds_left": 600})
         store.worker.claim([])
         assert "10 min" in study.command("status", tmp_path).stdout
@@ -47,12 +50,12 @@ def test_status_during_a_launch(study, tmp_path, monkeypatch):
         assert f"{point['gen_loss']:.3f}" in shown
     last = seen[0]["seeds"][-1]
     assert last["scores"]["batch_loss"] == pytest.approx(store.train_loss(last["run"])[25:50].mean())
-    assert summarize(tmp_path)["seeds"] == []
-    assert "Every run has ended" in study.command("status", tmp_path).stdout
+    after = summarize(tmp_path)
+    assert (after["done"], after["workers"], after["seeds"]) == (8, [], [])
     assert study.command("status", tmp_path / "runs").returncode == 2
 
 
 def test_status_imports_neither_jax_nor_pandas(study):
     done = run("cgjax", "status", study.whole, command=[sys.executable, "-X", "importtime", "-m"])
-    assert "Every run has ended" in done.stdout
+    assert "mine 8 8 0 0 0 0" in " ".join(done.stdout.split())
     assert not {line.split()[-1] for line in done.stderr.splitlines()} & {"jax", "pandas"}

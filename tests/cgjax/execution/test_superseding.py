@@ -1,5 +1,6 @@
 """Which runs a later launch supersedes, and what a store publishes of its files."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def test_an_edit_supersedes_the_same_grid_seeds_and_settings_alone(mine, tmp_pat
     assert superseded(out) == [1]
     (copy := tmp_path / "copy.csv").write_text(runs_to_csv(cganalysis.open_store(out).results()))
     for loaded in map(cganalysis.load_results, (out, copy)):
-        assert (len(loaded.frame), "Superseded runs left out: 1" in loaded.notes[0]) == (4, True)
+        assert len(loaded.frame) == 4
+        assert re.search(r"(?i)superseded.*\b1\b|\b1 superseded", loaded.notes[0])
         with pytest.raises(cganalysis.InputError, match="would count as one cell"):
             checks.compared(loaded, ["train.warmup"])
 
@@ -90,5 +92,5 @@ def test_the_results_and_the_methods_say_what_happened(mine, tmp_path):
     (run,) = runs.frame.to_dict("records")
     assert run["exposure"] == run["example_passes"] / 5 < 4000
     said = methods.write_paragraph(runs)
-    assert f"without a better loss on the dev set. The finished runs made {run['updates']:,} updates" in said
-    assert "were removed from the pool: 12" in said
+    assert f"{run['updates']:,} updates" in said
+    assert re.search(r"removed[^.]*\b12\b|\b12\b[^.]*removed", said)

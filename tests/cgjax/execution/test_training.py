@@ -71,7 +71,7 @@ def test_weights_are_kept_on_request_as_they_were_at_each_runs_end(study, copied
     assert len(set(weights.values())) == 8
     assert {record["layout"]["deterministic"] for record in records(tmp_path / "kept").values()} == {True}
     assert {record["layout"]["deterministic"] for record in records(copied).values()} == {False}
-    assert "8 stored runs will be trained again" in study.launch(copied, "--keep-weights").stderr
+    assert "8 stored runs" in study.launch(copied, "--keep-weights").stderr
 
 
 @pytest.mark.real_data

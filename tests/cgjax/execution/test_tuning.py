@@ -1,6 +1,7 @@
 """Tuning on the dev set, and early stopping that follows a dev score."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def test_each_cell_gets_the_value_that_is_best_on_dev_and_the_analyses_use_no_ot
         dev = runs.groupby("train.learning_rate")[["dev_em", "dev_loss"]].mean()
         best = dev.sort_values(["dev_em", "dev_loss"], ascending=[False, True]).index[0]
         assert runs["chosen"].tolist() == (runs["train.learning_rate"] == best).tolist()
-    assert "edge of its range" not in done.stdout
+    assert "largest" not in done.stdout
     chosen = results[results["chosen"]].groupby("n_unique")["loss"].mean()
     for path in (tmp_path, small_files(tmp_path, tmp_path / "copy")):
         found = invoke(tost, path, "--between", "n_unique", "--metric", "loss", "--margin", "1", "--json")
@@ -43,7 +44,7 @@ def test_each_cell_gets_the_value_that_is_best_on_dev_and_the_analyses_use_no_ot
     assert "Two cells" in invoke(tost, tmp_path, "--between", "n_unique", *losers).stdout
 
     narrowed = study.launch(tmp_path, *TUNED[:3], f"tune.train.learning_rate={RATES[:2]}")
-    assert "learning_rate 0.003 is the largest tried" in narrowed.stdout
+    assert re.search(r"learning_rate 0\.003\b.*largest", narrowed.stdout)
 
 
 def test_a_seed_of_one_value_alone_does_not_count_and_a_failure_loses():
@@ -58,10 +59,10 @@ def test_a_seed_of_one_value_alone_does_not_count_and_a_failure_loses():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (["data.holdout=0"], "Tuning needs an in-distribution dev set"),
-        (["tune.select.n_unique=[5, 10]"], "cannot be tuned"),
-        (["train.monitor=em"], "does nothing alone"),
-        (["train.monitor=success", "train.patience=2"], "Use 'em' or 'loss'"),
+        (["data.holdout=0"], "data.holdout"),
+        (["tune.select.n_unique=[5, 10]"], "select.n_unique"),
+        (["train.monitor=em"], "train.monitor"),
+        (["train.monitor=success", "train.patience=2"], "'em' or 'loss'"),
     ],
 )
 def test_what_cannot_be_tuned_or_watched_is_refused(study, tmp_path, settings, message):

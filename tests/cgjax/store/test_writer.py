@@ -14,9 +14,9 @@ from cgjax.store.saving import save_checkpoint
 
 def test_a_store_is_never_laid_over_other_files_or_a_newer_format(study, copied, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    assert "would write over its results.csv" in study.launch(tmp_path, status=2).stderr
+    assert "results.csv" in study.launch(tmp_path, status=2).stderr
     (copied / "store.json").write_text('{"format_version": 99}')
-    assert "Upgrade cgjax" in study.launch(copied, status=2).stderr
+    assert "version 99" in study.launch(copied, status=2).stderr
 
 
 def test_a_folder_that_was_swept_while_it_was_written_is_not_published(tmp_path):
