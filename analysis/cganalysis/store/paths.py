@@ -51,11 +51,13 @@ def describe_runs(records: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[st
 
     Files may be moved or renamed between launches, so all runs with the same content get the same names.
     """
-    first_names: dict[tuple[Any, ...], Any] = {}
-    defaults, by_cell = _find_defaults(records.values()), {}
+    first_of_cell: dict[str, Mapping[str, Any]] = {}
     for record in records.values():
-        if record["cell"] in by_cell:
-            continue
+        first_of_cell.setdefault(record["cell"], record)
+    defaults = _find_defaults(first_of_cell.values())
+    first_names: dict[tuple[Any, ...], Any] = {}
+    by_cell = {}
+    for record in first_of_cell.values():
         contents = {section: _name_content(record, section) for section in ("data", "model")}
         settings = dict(record["settings"])
         for key, value in defaults[record["dataset"]].items():
@@ -81,7 +83,7 @@ def _find_defaults(records: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, 
     """
     shared: dict[str, Any] = {}
     of_data: dict[str, dict[str, Any]] = {}
-    for record in {record["cell"]: record for record in records}.values():
+    for record in records:
         own = of_data.setdefault(record["dataset"], {})
         for key, value in record["settings"].items():
             if key not in record.get("changed", record["settings"]):
