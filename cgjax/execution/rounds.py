@@ -48,8 +48,9 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
     """Return the grid's runs as the analyses would read them from the finished store, but with no scores."""
     import pandas as pd
 
-    from cganalysis.results import columns, grids
+    from cganalysis.results import grids
     from cganalysis.results.runs import Runs
+    from cganalysis.results.settings import find_settings
 
     launch = {
         "grid": plan.grid.name,
@@ -62,7 +63,7 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
     }
     frame = pd.DataFrame([_describe_run(run, plan.grid.folder) for run in plan.runs])
     frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
-    return grids.declared_grids(Runs(frame, settings=tuple(columns.find_settings(frame))), [launch])
+    return grids.declared_grids(Runs(frame, settings=tuple(find_settings(frame))), [launch])
 
 
 def _describe_run(run: Run, grid_folder: str | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`cganalysis variance`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ def variance(
 
     from cganalysis.analyses.variance import analyse, find_sources, split_designs
     from cganalysis.commands.shared import selection
+    from cganalysis.results.checks import check_hidden_settings
     from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
@@ -35,5 +37,8 @@ def variance(
             "Sweep two or more of select.seed, train.init_seed, train.order_seed and train.dropout_seed, as the "
             "grid `variance` does, or name your own columns with --sources."
         )
-    sections = [analyse(each, score, crossed) for each in split_designs(runs, crossed)]
+    sections = []
+    for design in split_designs(runs, crossed):
+        notes = check_hidden_settings(replace(design, settings=(*design.settings, *crossed)), [])
+        sections.append(analyse(design.noting(*notes), score, crossed))
     selection.show(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)

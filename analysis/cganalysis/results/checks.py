@@ -7,8 +7,8 @@ import pandas as pd
 
 from cganalysis.io.errors import InputError
 from cganalysis.results import columns, counted
-from cganalysis.results.columns import Variation
 from cganalysis.results.runs import Runs, find_column, list_choices
+from cganalysis.results.settings import RUN_NAME, Variation, find_settings, judge_column
 from cganalysis.results.wording import clipped, first_few
 from cganalysis.stats.estimates import label
 from cganalysis.store.metrics import Metric, parse
@@ -29,7 +29,7 @@ def scored(runs: Runs, name: str) -> tuple[Runs, Metric]:
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
     runs = counted.fixed_sample(runs if runs.names_the_choice else counted.best_on_dev(runs))
     if name in runs.settings and not columns.is_ours(runs.frame):
-        runs = replace(runs, settings=tuple(columns.find_settings(runs.sources.frame, name)))
+        runs = replace(runs, settings=tuple(find_settings(runs.sources.frame, name)))
     runs = replace(runs, outcome=name)
     return runs.noting(*_count_left_out(runs, name)), runs.metric(name)
 
@@ -112,16 +112,24 @@ def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
             f"{first} and {second} are both seed {label(rows['seed'].iloc[0])} of one cell, but differ "
             f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
         )
+    raise _make_no_seeds_error(rows, f"{first}; {second}")
+
+
+def _make_no_seeds_error(rows: pd.DataFrame, where: str) -> InputError:
     differing = [name for name in columns.varying(rows, rows.columns) if not columns.names_a_score(name)]
-    may_be_wide = not differing and sum(map(columns.names_a_score, rows.columns)) > 1
-    raise InputError(
-        f"{len(rows):,} rows would count as seeds of one cell, and nothing says that they are: {first}; {second}"
-        + (" and so on" if len(rows) > 2 else "")
-        + (f", which differ in {first_few(differing)}" if differing else "")
-        + ". Checkpoints, the trials of a sweep and means are not seeds. If each row is a separate run of the same "
-        "settings, add --replicates (in Python, replicates=True), or give the rows a column 'seed'."
-        + (" If each column of scores is a method, add --wide instead." if may_be_wide else "")
+    if len(rows) > 2:
+        where += " and so on"
+    if differing:
+        where += f", which differ in {first_few(differing)}"
+    message = (
+        f"{len(rows):,} rows would count as seeds of one cell, and nothing says that they are: {where}. Checkpoints, "
+        "the trials of a sweep and means are not seeds. If each row is a separate run of the same settings, add "
+        "--replicates (in Python, replicates=True), or give the rows a column 'seed'."
     )
+    scores = [name for name in rows.columns if columns.names_a_score(name)]
+    if not differing and len(scores) > 1:
+        message += " If each column of scores is a method, add --wide instead."
+    return InputError(message)
 
 
 def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
@@ -136,7 +144,8 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
         return []
     loaded = runs.sources.frame
     cells = _number_cells(runs.done, list(factors))
-    accounted = {*factors, *runs.settings, runs.outcome, "seed", "status", *runs.sources.fractions}
+    scores = [name for name in runs.sources.fractions if name in loaded and columns.is_outcome(loaded, name)]
+    accounted = {*factors, *runs.settings, runs.outcome, "seed", "status", *scores}
     values = loaded.loc[cells.index, [name for name in loaded.columns if name not in accounted]]
     most_levels = values.groupby(cells).nunique(dropna=False).max()
     mixed = [name for name in values.columns if most_levels[name] > 1]
@@ -144,19 +153,13 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
     unexplained = []
     for name in mixed:
         has_unreadable_number = name in runs.sources.faults
-        variation = Variation.UNEXPLAINED if has_unreadable_number else columns.judge_column(loaded, name, cells)
+        variation = Variation.UNEXPLAINED if has_unreadable_number else judge_column(loaded, name, cells)
         if variation is Variation.EXPECTED:
             continue
         levels = list_choices(replace(runs, frame=_find_mixed_cell(values, cells, [name])), name)
         described = f"{name} ({first_few(clipped(level, MAX_LEVEL_WIDTH) for level in levels)})"
         if variation is Variation.SET and not runs.sources.replicates:
-            is_run_name = columns.RUN_NAME.fullmatch(name)
-            remedy = "give it a column such as 'config.alpha'" if is_run_name else f"name the column 'config.{name}'"
-            raise InputError(
-                f"Runs that would count as one cell differ in {described}, and the trials of a sweep are not seeds. If "
-                f"that is a setting, compare by it, or {remedy}. If the rows are separate runs of the same settings, "
-                "add --replicates (in Python, replicates=True)."
-            )
+            raise _make_sweep_error(name, described)
         unexplained.append(name if unexplained else described)  # The first shows its values.
     if not unexplained:
         return []
@@ -164,6 +167,15 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
         f"Runs that count as seeds of one cell differ in {first_few(unexplained, MAX_NAMED)}. If that is a setting, "
         "they are the trials of a sweep: compare by it, or choose with --where."
     ]
+
+
+def _make_sweep_error(name: str, described: str) -> InputError:
+    remedy = "give it a column such as 'config.alpha'" if RUN_NAME.fullmatch(name) else f"name it 'config.{name}'"
+    return InputError(
+        f"Runs that would count as one cell differ in {described}, and the trials of a sweep are not seeds. If that is "
+        f"a setting, compare by it, or {remedy}. If the rows are separate runs of the same settings, add --replicates "
+        "(in Python, replicates=True)."
+    )
 
 
 def _refuse_wide(runs: Runs) -> None:

@@ -15,6 +15,7 @@ from cganalysis.results.grouping import split_cells
 from cganalysis.results.measured import list_measured
 from cganalysis.results.parsing import LoadedRuns, parse_results
 from cganalysis.results.runs import Runs
+from cganalysis.results.settings import find_settings
 from cganalysis.results.sources import Sources
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.trends import FLAT_MARGIN
@@ -121,7 +122,7 @@ def load_results(
         replicates=replicates or (bool(wide) and not may_be_curves),
         wide=wide,
     )
-    results = Results(frame, sources, tuple(columns.find_settings(frame)), tuple(notes))
+    results = Results(frame, sources, tuple(find_settings(frame)), tuple(notes))
     if not columns.is_ours(frame):
         return results
     # Another trainer's rows may be among a store's, whose cells a report takes on trust.

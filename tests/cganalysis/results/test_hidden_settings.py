@@ -37,6 +37,9 @@ def list_notes(*paths, **said):
         ("run_name", ["depth_4_seed7", "depth_8_seed11", "depth_16_seed42"]),
         ("run_id", ["l2h128d1", "l4h256d1", "l8h512d1"]),
         ("output_dir", ["out/2024-05-01/wd=0", "out/2024-05-02/wd=0.1", "out/2024-05-03/wd=0.5"]),
+        ("_target_", ["optim.Adam", "optim.SGD", "optim.Lion"]),
+        ("sweep", ["relu", "gelu", "tanh"]),
+        ("noise", ["10%", "20%", "50%"]),
         ("tags.mlflow.runName", ["adam 7", "lion 11", "sgd 42"]),
     ],
 )
@@ -54,6 +57,12 @@ def test_what_looks_set_is_refused_until_the_user_says_otherwise(name, values, o
         ("alpha", [0.0123, 0.457, 0.0871]),
         ("structural", [0.031, 0.12, 0.077]),
         ("peak_lr", [0.1, 0.01, 0.001]),
+        ("peak_lr", [0.0123, 0.00457, 0.000871]),
+        ("coverage", [0.25, 0.5, 0.75]),
+        ("train/dropout", [0.1, 0.2, 0.3]),
+        ("train/optimizer", ["adam", "lion", "sgd"]),
+        ("prompt_id", [13, 11, 17]),
+        ("epochs_trained", [4, 6, 5]),
         ("steps", [1000, 1500, 3000]),
         ("name", ["cogs_1", "cogs_2", "cogs_3"]),
         ("name", ["lr=0.0123", "lr=0.457", "lr=0.0871"]),
@@ -90,7 +99,8 @@ def test_any_other_unknown_column_is_named_in_a_note(name, values):
         ("hostname", ["ada", "bob", "cyd"]),
         ("train_seconds", [312.4, 298.7, 305.1]),
         ("val_loss", [1.372, 1.291, 1.318]),
-        ("train/grad_norm", [0.5, 1.0, 2.0]),
+        ("train/grad_norm", [0.513, 1.07, 2.21]),
+        ("Sweep", ["3k2j9xqa", "qwhzkbtm", "u1v8e0c5"]),
         ("ta", [0.5, 0.6, 0.7]),
     ],
 )
@@ -105,8 +115,9 @@ def test_a_parameter_that_only_ends_in_its_seed_is_still_seen():
         cells(frame)
 
 
-def test_the_remedy_for_text_makes_a_cell_of_each_trial():
-    frame = make_runs("config.activation", ["relu", "gelu", "tanh"])
+@pytest.mark.parametrize("name", ["config.activation", "config.layer_id"])
+def test_the_remedy_for_text_makes_a_cell_of_each_trial(name):
+    frame = make_runs(name, ["relu", "gelu", "tanh"])
     assert cells(frame) == cells(frame, replicates=True) == [[score] for score in SCORES]
 
 
@@ -144,6 +155,15 @@ def test_commands_refuse_the_sweep_and_take_the_flag(run, save, command):
     )
     assert "activation" in run(*command.split(), path, status=2).notes
     assert "activation" in run(*command.split(), path, "--replicates").notes
+
+
+def test_the_variance_of_a_sweep_is_not_put_down_to_its_seeds(run, save):
+    frame = pd.MultiIndex.from_product([[1, 2, 3]] * 2, names=["init", "order"]).to_frame(index=False)
+    frame["em"] = [0.21, 0.24, 0.29, 0.32, 0.36, 0.31, 0.45, 0.41, 0.47]
+    flags = "--sources", "init,order"
+    assert not run("variance", save(frame), *flags).notes
+    swept = save(frame.assign(alpha=[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]))
+    assert "alpha" in run("variance", swept, *flags, status=2).notes
 
 
 def test_a_sweep_beside_a_store_is_refused(arc):
