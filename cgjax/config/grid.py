@@ -184,7 +184,7 @@ class _Reader:
         self.scale = scale
         self.overrides = overrides
         self.idle_keys = IdleKeys()
-        self._settings_class = cache(custom.settings_class)
+        self._settings_class = cache(custom.load_settings_class)
 
     def read_parts(
         self, path: Path, content: Mapping[str, Any] | None = None, parents: tuple[Path, ...] = ()

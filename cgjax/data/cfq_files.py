@@ -12,7 +12,7 @@ import ijson
 from cganalysis.io.text import open_bytes, read_text
 from cgjax.data.benchmark import Example, Splits
 from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, open_archive, plain_or_gzip, verify
-from cgjax.data.json_stream import json_input
+from cgjax.data.json_stream import open_json
 from cgjax.data.parse_cache import cached_splits, stamp
 from cgjax.errors import InputError
 
@@ -167,7 +167,7 @@ def _read_archive(path: Path, name: str, traces: bool) -> Splits:
 
 
 def _read_index(file: IO[bytes], name: str) -> Any:
-    with json_input(file, name) as reader:
+    with open_json(file, name) as reader:
         (rows,) = ijson.items(reader, "")
     return rows
 
@@ -183,7 +183,7 @@ def _read_entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
             yield from nodes(child, level + 1)
 
     examples: list[Example] = []
-    with json_input(file, name) as reader:
+    with open_json(file, name) as reader:
         for number, entry in enumerate(ijson.items(reader, "item", use_float=True), start=1):
             try:
                 found = example(entry[QUESTION], entry[QUERY], name, number)

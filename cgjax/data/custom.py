@@ -32,7 +32,7 @@ CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
 """Each method's result passes through one of these, so that a wrong type is reported as the file's fault."""
 
 
-def settings_class(path: Path) -> type[BenchmarkSettings]:
+def load_settings_class(path: Path) -> type[BenchmarkSettings]:
     """Run the file, and return the class of its benchmark's settings."""
     return _find_class(run_file(path)).Settings
 

@@ -19,7 +19,7 @@ from cgjax.data.downloads import (
     plain_or_gzip,
     verify,
 )
-from cgjax.data.json_stream import json_input, named_arrays
+from cgjax.data.json_stream import open_json, read_named_arrays
 from cgjax.data.parse_cache import cached_splits, stamp
 from cgjax.errors import InputError
 
@@ -138,8 +138,8 @@ def _read(path: Path) -> Splits:
 
 def _parse(file: IO[bytes], path: Path) -> Splits:
     splits = {}
-    with json_input(file, str(path)) as reader:
-        for split, entries in named_arrays(reader, "examples", str(path)):
+    with open_json(file, str(path)) as reader:
+        for split, entries in read_named_arrays(reader, "examples", str(path)):
             name, category = f"{path.name} ({split})", "" if split in IN_DISTRIBUTION else split
             splits[split] = [_to_example(entry, category, name, n) for n, entry in enumerate(entries, start=1)]
     return {split: examples for split, examples in splits.items() if examples}

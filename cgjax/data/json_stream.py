@@ -26,7 +26,7 @@ class Utf8Reader:
 
 
 @contextmanager
-def json_input(file: IO[bytes], name: str) -> Iterator[Utf8Reader]:
+def open_json(file: IO[bytes], name: str) -> Iterator[Utf8Reader]:
     """Yield the file for ijson to read, and turn a fault in its text into an `InputError` about `name`."""
     try:
         reader = Utf8Reader(file)
@@ -40,7 +40,7 @@ def json_input(file: IO[bytes], name: str) -> Iterator[Utf8Reader]:
         ) from None
 
 
-def named_arrays(reader: Utf8Reader, key: str, name: str) -> Iterator[tuple[str, Iterator[Any]]]:
+def read_named_arrays(reader: Utf8Reader, key: str, name: str) -> Iterator[tuple[str, Iterator[Any]]]:
     """Yield the name and the items of each array in the object at `key`. Use up the items before the next array."""
     events = ijson.parse(reader, use_float=True)
     for prefix, event, member in events:

@@ -185,7 +185,7 @@ class Data(Section):
             return common | _validate_keys(own, table, str(name), table.defining_keys)
         if is_code(name) and own:
             path = Path(str(name))
-            settings_class = (info.context or {}).get("settings_class", custom.settings_class)
+            settings_class = (info.context or {}).get("settings_class", custom.load_settings_class)
             return common | _validate_keys(own, settings_class(path), path.name)
         if isinstance(name, str) and not is_code(name) and not (common.get("train") or common.get("tfds")):
             raise SettingError(

@@ -32,8 +32,8 @@ Samples = Mapping[str, Sequence[pd.Series]]
 
 
 def sections(spec: Aggregate, runs: Runs) -> Iterator[Draft]:
-    across = [columns.column_of(name) for name in spec.across if runs.levels(name)] or find_data_columns(runs)
-    named = [columns.column_of(name) for name in spec.methods if runs.levels(name)]
+    across = [columns.resolve_column(name) for name in spec.across if runs.levels(name)] or find_data_columns(runs)
+    named = [columns.resolve_column(name) for name in spec.methods if runs.levels(name)]
     # Any further setting that varies still tells methods apart, so that unlike runs are never pooled.
     yield analyse(runs, runs.metric(spec.metric), across, [*named, *find_other_factors(runs, [*across, *named])])
 

@@ -13,7 +13,7 @@ from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.specs import Anova
 from cganalysis.analyses.values import Value, p_values, part, value
-from cganalysis.results.columns import LENGTHS, column_of
+from cganalysis.results.columns import LENGTHS, resolve_column
 from cganalysis.results.grouping import (
     count_cells,
     find_factors,
@@ -42,7 +42,7 @@ DESIGNS = {
 
 
 def sections(spec: Anova, runs: Runs) -> Iterator[Section | Draft]:
-    factors = [column_of(factor) for factor in spec.factors]
+    factors = [resolve_column(factor) for factor in spec.factors]
     # Cells that the factors do not tell apart are analysed apart.
     others = find_other_factors(runs, factors) if set(factors) <= set(runs.frame) else []
     for each in split_by(runs, others):

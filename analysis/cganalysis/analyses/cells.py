@@ -14,7 +14,7 @@ from cganalysis.analyses.plots import DOTS, DotPlot, dots
 from cganalysis.analyses.selectors import Sides, find_sides
 from cganalysis.analyses.specs import Cells
 from cganalysis.analyses.values import Value, cell_mean, difference, part, quoted
-from cganalysis.results.columns import LENGTHS, column_of
+from cganalysis.results.columns import LENGTHS, resolve_column
 from cganalysis.results.grouping import count_cells, describe_seeds, find_factors, group_by, split_data_sets
 from cganalysis.results.measured import choose_metric, explain_missing, find_manifest_columns, has_metric
 from cganalysis.results.runs import Runs
@@ -68,7 +68,7 @@ class SideBySide:
     def __init__(self, spec: Cells, runs: Runs) -> None:
         self.spec, self.runs = spec, runs
         self.metrics = spec.labelled(runs.metric)
-        self.by = find_factors(runs, [name for name in map(column_of, spec.by) if set(runs.levels(name)) - {""}])
+        self.by = find_factors(runs, [name for name in map(resolve_column, spec.by) if set(runs.levels(name)) - {""}])
         self.cells = group_by(runs, self.by)
 
     def write_section(self, title: str) -> Section:

@@ -43,9 +43,9 @@ def tabulate(runs: Runs, y: str | None, names: Mapping[str, str]) -> Chart:
         raise InputError(f"A run has no score by both {' and '.join(within_a_run)}. Plot one of them.")
     y = y or find_main_metric(runs)
     is_curve = within_a_run == [UPDATE]
-    runs, metric = checks.scored(runs, find_main_metric(runs) if is_curve else y)
+    runs, metric = checks.find_metric(runs, find_main_metric(runs) if is_curve else y)
     factors = [column for column in columns.values() if column in runs.frame]
-    runs = checks.compared(runs, factors)
+    runs = checks.check_cells(runs, factors)
     if is_curve:
         scores, metric = _read_curves(runs, y)
     elif within_a_run:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis.analyses.comparison import Comparison
 from cganalysis.results import counted
-from cganalysis.results.columns import LENGTHS, varying
+from cganalysis.results.columns import LENGTHS, find_varying
 from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
 from cganalysis.results.wording import number
@@ -86,7 +86,7 @@ def _find_alike(runs: Runs, metric: Metric) -> pd.DataFrame:
 
 @lru_cache(maxsize=4)
 def _list_varying(sources: Sources, settings: tuple[str, ...]) -> list[str]:
-    return varying(sources.frame, settings)
+    return find_varying(sources.frame, settings)
 
 
 @lru_cache(maxsize=4)

@@ -24,7 +24,7 @@ from cganalysis.geometry.collapse import MARGIN
 from cganalysis.geometry.powerlaw import PowerLaw, power_law
 from cganalysis.geometry.scaling import CELL, scaling
 from cganalysis.geometry.transfer import transfer
-from cganalysis.results.columns import column_of
+from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import find_other_factors, split_by
 from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
@@ -49,7 +49,7 @@ CONTEXT_NOTES = {
 
 
 def sections(spec: Scaling, runs: Runs) -> Iterator[Section | Draft]:
-    for study, curves in _split_studies(runs, [*map(column_of, spec.curves)]):
+    for study, curves in _split_studies(runs, [*map(resolve_column, spec.curves)]):
         yield from _analyse_study(study, study.metric(spec.metric), curves)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cganalysis.analyses.base import Contrast
-from cganalysis.results.columns import column_of
+from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import count_cells, find_factors, group_by
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import describe
@@ -23,7 +23,7 @@ class Sides(NamedTuple):
 def select_titled(runs: Runs, selector: Mapping[str, Sequence[Any]], labels: Mapping[str, str] | None = None) -> Runs:
     """Return the selected runs, titled by the selector. `labels` are the names to show for cells."""
     labels = labels or {}
-    columns = [column_of(name) for name in selector]
+    columns = [resolve_column(name) for name in selector]
     levels = [labels.get(values[0], values[0]) for values in selector.values()]
     return replace(runs.select(selector), title=describe(columns, levels))
 
@@ -33,7 +33,7 @@ def find_sides(
 ) -> Iterator[Sides]:
     """Yield a contrast's two sides at each level of `within` that has either. Without `against`, they are the same."""
     labels = labels or {}
-    columns = [column for column in map(column_of, within) if runs.levels(column)]
+    columns = [column for column in map(resolve_column, within) if runs.levels(column)]
     for levels, group in group_by(runs, columns):
         of = select_titled(group, contrast.of, labels)
         against = select_titled(group, contrast.against or contrast.of, labels)

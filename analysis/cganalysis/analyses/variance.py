@@ -34,12 +34,12 @@ def find_sources(runs: Runs) -> list[str]:
     """The sources that vary. The run's own seed stands for all that are not pinned, if there are any."""
     pinned = [name for name in runs.frame.columns if name.endswith(("_seed", ".seed")) and runs.levels(name)]
     all_pinned = SOURCES.keys() <= set(pinned)
-    return columns.varying(runs.frame, pinned if all_pinned else [*pinned, "seed"])
+    return columns.find_varying(runs.frame, pinned if all_pinned else [*pinned, "seed"])
 
 
 def split_designs(runs: Runs, sources: Sequence[str]) -> list[Runs]:
     """The sets of runs that differ in nothing but the sources."""
-    others = [name for name in columns.varying(runs.frame, runs.settings) if name not in (*sources, "cell")]
+    others = [name for name in columns.find_varying(runs.frame, runs.settings) if name not in (*sources, "cell")]
     return split_by(runs, others) or [runs]
 
 

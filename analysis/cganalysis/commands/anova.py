@@ -38,7 +38,7 @@ def anova(
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.equal_updates import find_control
     from cganalysis.commands.shared import selection
-    from cganalysis.results.checks import compared
+    from cganalysis.results.checks import check_cells
     from cganalysis.results.runs import find_column
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
@@ -51,7 +51,7 @@ def anova(
         raise InputError("The seeds are the replicates, and no factor. To allow for them, use --design repeated.")
     selection.check_seeds(runs, f"--design {design}", design in ("block", "repeated"))
     groups = selection.split_levels(runs, options.names(by))
-    sections = write_as_family(analyse(compared(group, columns), score, columns, design) for _, group in groups)
+    sections = write_as_family(analyse(check_cells(group, columns), score, columns, design) for _, group in groups)
     rows, notes = [], list[str]()
     for (levels, group), section in zip(groups, sections, strict=True):
         lead_design, result = next(iter(section.data.items()))

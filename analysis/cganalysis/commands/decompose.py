@@ -53,11 +53,13 @@ def decompose(
     runs = runs.where(steps.column, steps.values).select({sides.column: sides.values})
     named = [steps.column, sides.column]
     cells = [
-        checks.compared(replace(runs.select({steps.column: [step], sides.column: [side]}), title=f"{step}, {side}"), [])
+        checks.check_cells(
+            replace(runs.select({steps.column: [step], sides.column: [side]}), title=f"{step}, {side}"), []
+        )
         for step in steps.values
         for side in sides.values
     ]
-    unlike = [name for name in checks.beyond_selection(runs) if name not in named]
+    unlike = [name for name in checks.find_unlike_settings(runs) if name not in named]
     if unlike:
         raise InputError(
             f"The six cells differ in {', '.join(unlike[:5])}, and may differ only in how their manifests were chosen. "
@@ -65,8 +67,8 @@ def decompose(
         )
     selection.check_seeds(runs, "--paired", paired)
     (section,) = write_as_family([analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired)])
-    others = [name for name in columns.confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
-    notes = [*(note for cell in cells for note in cell.notes), *checks.confounds("The cells", others)]
+    others = [name for name in columns.find_confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
+    notes = [*(note for cell in cells for note in cell.notes), *checks.describe_confounds("The cells", others)]
     if not section.data and ours and not runs.sources.launches:
         notes.append("results.csv lists a cell that two grids share only once. Name the store, or copy its grids/ too.")
     selection.show([section], section.data, as_json, notes)

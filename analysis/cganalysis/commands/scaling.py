@@ -33,7 +33,7 @@ def scaling(
     from cganalysis.analyses.scaling import analyse
     from cganalysis.analyses.scaling_fits import CONTEXTS, EPISODES
     from cganalysis.commands.shared import selection
-    from cganalysis.results.checks import compared, numeric_column
+    from cganalysis.results.checks import check_cells, find_numeric_column
     from cganalysis.results.measured import may_be_proportion
     from cganalysis.results.runs import find_column
 
@@ -46,11 +46,11 @@ def scaling(
     episodes = [name for name in EPISODES if runs.levels(name)]
     counts = [*episodes[:1], contexts[0]]
     radii = [name for name in runs.frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
-    axis_columns = [numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
+    axis_columns = [find_numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
     curve_columns = [find_column(runs, name) for name in options.names(curves)]
     seen = find_column(runs, seen) if seen else f"seen_{score.name}"
     for name in runs.frame.columns.intersection([*counts, seen, "examples"]):
-        numeric_column(runs, name)  # It refuses text.
+        find_numeric_column(runs, name)  # It refuses text.
     for name in (score.name, seen):
         values = runs.values(name)
         outside = values[(values < 0) | (values > 1)]
@@ -61,6 +61,6 @@ def scaling(
             )
     factors = list(dict.fromkeys([*curve_columns, *counts]))
     groups = selection.split_levels(runs, options.names(by))
-    sections = [analyse(compared(group, factors), score, seen, axis_columns, curve_columns) for _, group in groups]
+    sections = [analyse(check_cells(group, factors), score, seen, axis_columns, curve_columns) for _, group in groups]
     data = [{"by": levels, "scaling": section.data} for (levels, _), section in zip(groups, sections, strict=True)]
     selection.show(sections, data, as_json)

@@ -78,14 +78,14 @@ class ContextFile:
         self._refuse_faulty(~np.isfinite(values), names, "a finite number")
         return values
 
-    def scores(self, name: str, least: float, most: float = np.inf) -> np.ndarray:
+    def scores(self, name: str, minimum: float, maximum: float = np.inf) -> np.ndarray:
         """One column of numbers in a range. True and false count as 1 and 0."""
         values = self._read_scores(name)
-        faulty = ~(np.isfinite(values) & (values >= least) & (values <= most))
+        faulty = ~(np.isfinite(values) & (values >= minimum) & (values <= maximum))
         if faulty.any():
             row = int(faulty.argmax())
-            top = f"to {most:g}" if most < np.inf else "up"
-            raise InputError(f"{self.place(row)}: '{name}' is {values[row]:g}. Give a number from {least:g} {top}.")
+            top = f"to {maximum:g}" if maximum < np.inf else "up"
+            raise InputError(f"{self.place(row)}: '{name}' is {values[row]:g}. Give a number from {minimum:g} {top}.")
         return values
 
     def levels(self, names: Sequence[str]) -> np.ndarray:

@@ -18,13 +18,13 @@ MAX_NAMED = 20
 MAX_LEVEL_WIDTH = 60
 
 
-def scored(runs: Runs, name: str) -> tuple[Runs, Metric]:
+def find_metric(runs: Runs, name: str) -> tuple[Runs, Metric]:
     """Find the metric that a user named. Return it with the runs, whose notes now count those that lack it."""
-    if columns.short_name(name) not in map(columns.short_name, runs.frame.columns):
+    if columns.shorten_name(name) not in map(columns.shorten_name, runs.frame.columns):
         _refuse_wide(runs)
     _, grouping, _ = parse(name)
     if not (grouping and runs.sources.metadata):
-        name = numeric_column(runs, name)
+        name = find_numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
     runs = counted.fixed_sample(runs if runs.names_the_choice else counted.best_on_dev(runs))
@@ -49,7 +49,7 @@ def _count_left_out(runs: Runs, metric: str) -> list[str]:
     return notes
 
 
-def numeric_column(runs: Runs, name: str) -> str:
+def find_numeric_column(runs: Runs, name: str) -> str:
     """Return the column that a user named, which must hold numbers."""
     name = find_column(runs, name)
     if name in runs.sources.faults:
@@ -60,18 +60,18 @@ def numeric_column(runs: Runs, name: str) -> str:
     return name
 
 
-def compared(runs: Runs, factors: Sequence[str]) -> Runs:
+def check_cells(runs: Runs, factors: Sequence[str]) -> Runs:
     """Refuse runs that share the factors' levels but are not one cell. Note what else changes with the factors."""
     if not runs.outcome:
         _refuse_wide(runs)
     factors = list(factors)
     frame = runs.done.drop(columns=runs.outcome, errors="ignore")
-    cells = _number_cells(frame, limited(frame, factors))
+    cells = _number_cells(frame, limit_cells(frame, factors))
     named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
-    others = [name for name in columns.varying(frame, runs.settings) if name not in named]
+    others = [name for name in columns.find_varying(frame, runs.settings) if name not in named]
     mixed_cell = _find_mixed_cell(frame, cells, others)
     if len(mixed_cell):
-        first, *rest = _drop_hashes(columns.varying(mixed_cell, others))
+        first, *rest = _drop_hashes(columns.find_varying(mixed_cell, others))
         levels = list_choices(replace(runs, frame=mixed_cell), first)
         also = f", and in {first_few(rest)}" if rest else ""
         raise InputError(
@@ -81,7 +81,7 @@ def compared(runs: Runs, factors: Sequence[str]) -> Runs:
     changing = _drop_hashes([name for name in others if name.removeprefix("train.") not in factors])
     if "data.split" in changing and {"data.entropy", "data.size"} & set(factors):
         changing.remove("data.split")  # It only spells those two.
-    notes = confounds("The cells", changing + columns.confounded(frame, factors))
+    notes = describe_confounds("The cells", changing + columns.find_confounded(frame, factors))
     check_replicates(replace(runs, frame=frame), factors)
     if not columns.is_ours(frame):
         notes += check_hidden_settings(runs, factors)
@@ -93,9 +93,10 @@ def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
     frame, origins = runs.done, runs.sources.origins
     has_seeds = "seed" in frame
     if has_seeds and frame["seed"].isna().any():
+        unseeded = frame.index[frame["seed"].isna()]
         raise InputError(
-            f"{origins[frame['seed'].isna().idxmax()]}: the row has no seed. Give every run one, or if each row "
-            "without one is a separate run, add --replicates (in Python, replicates=True)."
+            f"{origins[unseeded].iloc[0]}: the row has no seed. Give every run one, or if each row without one is a "
+            "separate run, add --replicates (in Python, replicates=True)."
         )
     if not has_seeds and runs.sources.replicates:
         return
@@ -107,7 +108,7 @@ def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
     rows = frame[keys == repeated.iloc[0]]
     first, second = origins[rows.index[:2]]
     if has_seeds:
-        differing = columns.varying(runs.sources.frame.loc[rows.index[:2]], runs.sources.frame.columns)
+        differing = columns.find_varying(runs.sources.frame.loc[rows.index[:2]], runs.sources.frame.columns)
         raise InputError(
             f"{first} and {second} are both seed {label(rows['seed'].iloc[0])} of one cell, but differ "
             f"in {first_few(differing)}. Delete one, or compare by the setting that tells them apart."
@@ -116,7 +117,7 @@ def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
 
 
 def _make_no_seeds_error(rows: pd.DataFrame, where: str) -> InputError:
-    differing = [name for name in columns.varying(rows, rows.columns) if not columns.names_a_score(name)]
+    differing = [name for name in columns.find_varying(rows, rows.columns) if not columns.names_a_score(name)]
     if len(rows) > 2:
         where += " and so on"
     if differing:
@@ -150,7 +151,7 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
     most_levels = values.groupby(cells).nunique(dropna=False).max()
     mixed = [name for name in values.columns if most_levels[name] > 1]
     _refuse_subgroups(runs, cells, mixed)
-    unexplained = []
+    unexplained: list[str] = []
     for name in mixed:
         has_unreadable_number = name in runs.sources.faults
         variation = Variation.UNEXPLAINED if has_unreadable_number else judge_column(loaded, name, cells)
@@ -186,7 +187,7 @@ def _refuse_wide(runs: Runs) -> None:
     numeric = [name for name in (*frame.select_dtypes("number"), *runs.sources.faults) if name not in runs.settings]
     names = [name for name in numeric if not columns.names_a_key(name) and not columns.names_a_summary(name)]
     named = [name for name in runs.settings if name not in ("dataset", "task", "group")]
-    if len(names) > 1 and not columns.varying(frame.select_dtypes(exclude="number"), named):
+    if len(names) > 1 and not columns.find_varying(frame.select_dtypes(exclude="number"), named):
         raise InputError(
             f"The columns {first_few(names)} may be methods or metrics. If each is a method, with a run in each row, "
             "add --wide (in Python, wide=True), which makes them the levels of a column 'method'. If they are "
@@ -197,7 +198,7 @@ def _refuse_wide(runs: Runs) -> None:
 def _refuse_subgroups(runs: Runs, cells: pd.Series, mixed: Sequence[str]) -> None:
     """Refuse text, or a tracker's parameter, that divides a cell into groups of several runs."""
     frame = runs.sources.frame.loc[cells.index]
-    for name in columns.possible_settings(frame) if mixed else ():
+    for name in columns.find_possible_settings(frame) if mixed else ():
         is_number = pd.api.types.is_numeric_dtype(frame[name]) or name in runs.sources.faults
         if name not in mixed or (is_number and not columns.PARAMETER.fullmatch(name)):
             continue
@@ -222,19 +223,19 @@ def _find_mixed_cell(frame: pd.DataFrame, cells: pd.Series, names: list[str]) ->
     return frame[cells == cells[mixed].min()]
 
 
-def confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:
+def describe_confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:
     """Return a note, if there are any such columns, that they change along with what is compared."""
     return [f"{subject} also differ in {first_few(names)}, which may account for any {outcome}."] if names else []
 
 
-def beyond_selection(runs: Runs) -> list[str]:
+def find_unlike_settings(runs: Runs) -> list[str]:
     """Return the settings in which the runs differ, other than in how their manifests were chosen."""
     chosen = ("select.", "n_unique", "exposure")  # At a fixed number of updates, exposure follows N_unique.
-    varying = columns.varying(runs.frame, runs.settings)
+    varying = columns.find_varying(runs.frame, runs.settings)
     return _drop_hashes([name for name in varying if not name.startswith(chosen) and name != columns.HELD])
 
 
-def limited(frame: pd.DataFrame, names: list[str]) -> list[str]:
+def limit_cells(frame: pd.DataFrame, names: list[str]) -> list[str]:
     """Return the columns, unless they divide the runs into more cells than the statistics take."""
     count = frame.groupby(names, dropna=False).ngroups if names else 1
     if count > MAX_CELLS:

@@ -25,7 +25,7 @@ SOURCES = {
 }
 """The settings that pin one source of chance, which otherwise follows the run's seed."""
 HELD = "fixed"
-"""The column that `with_held` adds."""
+"""The column that `add_held` adds."""
 TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run", run_names.PATH_COLUMN)
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
 SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
@@ -84,7 +84,7 @@ SCORE = re.compile(
 SUMMARY = re.compile(r"(.*[\W_])?(mean|average|avg|median|sd|std|stdev|stderr|ci(95)?)([\W_].*)?")
 
 
-def canonical(name: str) -> str:
+def canonicalize(name: str) -> str:
     """Return a name in lower case and without a unit: `N Unique` is `n_unique`, and `Exact match (%)` is `em`."""
     name = drop_unit(name.strip()) or name
     return SPELLINGS.get(name_key(name).replace(".", "")) or re.sub(r"[\s-]+", "_", name.casefold())
@@ -94,18 +94,18 @@ def drop_unit(name: str) -> str:
     return FRACTION.sub("", PERCENT.sub("", name))
 
 
-def short_name(name: str) -> str:
+def shorten_name(name: str) -> str:
     """The canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`.
 
     transformers' Trainer writes a score as `eval_exact_match`, and MLflow keeps that spelling.
     """
-    last = canonical(re.split(r"[./](?=\w)", name)[-1])
-    bare = canonical(last.removeprefix("eval_"))
+    last = canonicalize(re.split(r"[./](?=\w)", name)[-1])
+    bare = canonicalize(last.removeprefix("eval_"))
     return bare if names_a_score(bare) else last
 
 
 def names_a_score(name: str) -> bool:
-    name = canonical(name)
+    name = canonicalize(name)
     if PARAMETER.fullmatch(name):
         return False
     return metrics.describe(name).is_share or name.endswith("loss") or bool(SCORE.fullmatch(name.rpartition(".")[2]))
@@ -113,7 +113,7 @@ def names_a_score(name: str) -> bool:
 
 def names_a_summary(name: str) -> bool:
     """Whether a column's name says that it sums up other columns, as `mean` or `em_std` does."""
-    return bool(SUMMARY.fullmatch(canonical(name)))
+    return bool(SUMMARY.fullmatch(canonicalize(name)))
 
 
 def names_a_key(name: str) -> bool:
@@ -125,28 +125,28 @@ def names_a_key(name: str) -> bool:
 
 def is_usual_name(header: str) -> bool:
     """Whether a header is one that tables of results often have."""
-    return names_a_score(header) or names_a_key(canonical(header))
+    return names_a_score(header) or names_a_key(canonicalize(header))
 
 
 def find_main_score(frame: pd.DataFrame, usual: str) -> str:
     """Return the column that stands for `em` or `ta` in another trainer's table. For `em`, its only score will do."""
-    found = [name for name in frame.columns if short_name(name) == usual]
+    found = [name for name in frame.columns if shorten_name(name) == usual]
     if not found and usual == "em":
         found = [name for name in frame.select_dtypes("number").columns if names_a_score(name)]
     return found[0] if len(found) == 1 and usual not in frame else usual
 
 
-def column_of(name: str) -> str:
+def resolve_column(name: str) -> str:
     """The column that a grid's analysis means: there, `cell` is a cell's name and not its id."""
     return "cell_name" if name == "cell" else name
 
 
-def with_held(frame: pd.DataFrame) -> pd.DataFrame:
+def add_held(frame: pd.DataFrame) -> pd.DataFrame:
     """Add a column that says whether each of our runs was given its `exposure` or its `updates`."""
     return frame.assign(**{HELD: frame["train.exposure"].notna().map({True: "exposure", False: "updates"})})
 
 
-def flagged(frame: pd.DataFrame, name: str) -> pd.Series:
+def is_flagged(frame: pd.DataFrame, name: str) -> pd.Series:
     """Whether each run has `true` in a column, which may be absent or have been read as text."""
     return frame.reindex(columns=[name])[name].astype(str).str.casefold() == "true"
 
@@ -161,7 +161,7 @@ def is_ours(names: Iterable[object]) -> bool:
     return {"run", "cell", "train.exposure"} <= set(names)
 
 
-def possible_settings(frame: pd.DataFrame) -> list[str]:
+def find_possible_settings(frame: pd.DataFrame) -> list[str]:
     """Return the columns whose values repeat and are not scores, those with the fewest values first."""
     skipped = ("seed", "status", "failure", "signatures", "templates", run_names.PATH_COLUMN)
     names = [name for name in frame.columns if name not in skipped and not TRACKED.fullmatch(name)]
@@ -179,15 +179,15 @@ def _spells_seed(frame: pd.DataFrame, name: str) -> bool:
     return all(label(seed) in run_names.TOKEN.findall(label(value)) for value, seed in pairs.itertuples(index=False))
 
 
-def confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:
+def find_confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:
     """In another trainer's file, return the columns that differ between the factors' cells and never within one."""
     if is_ours(frame) or not factors:
         return []
     implied = ["updates"] if {"n_unique", "exposure"} <= set(factors) else []
-    names = [name for name in possible_settings(frame) if name not in (*factors, *implied)]
+    names = [name for name in find_possible_settings(frame) if name not in (*factors, *implied)]
     return [name for name in names if frame.groupby(factors, dropna=False)[name].nunique(dropna=False).max() == 1]
 
 
-def varying(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
+def find_varying(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
     """Return those of the columns that have more than one value. A missing value counts as one."""
     return [name for name in names if name in frame and frame[name].nunique(dropna=False) > 1]

@@ -12,7 +12,7 @@ from cganalysis.store.tuning import CHOSEN, TUNED
 
 def fixed_sample(runs: Runs) -> Runs:
     """Leave out the runs that a sequential rule added, since their number depends on the scores."""
-    added = columns.flagged(runs.frame, ADDED)
+    added = columns.is_flagged(runs.frame, ADDED)
     if not (columns.is_ours(runs.frame) and added.any()):
         return runs
     return runs.only(~added).noting(
@@ -31,7 +31,7 @@ def best_on_dev(runs: Runs, untuned: Collection[str] = ()) -> Runs:
     searched = runs.frame[TUNED].notna() & ~runs.frame["cell"].isin(untuned)
     if not searched.any():
         return runs
-    best = runs.only(~searched | columns.flagged(runs.frame, CHOSEN))
+    best = runs.only(~searched | columns.is_flagged(runs.frame, CHOSEN))
     keys = {key for text in runs.frame[TUNED][searched] for key in text.split(", ")}
     rest = [name for name in runs.settings if name not in keys]
     if len(best.frame.drop_duplicates([name for name in rest if name != "cell"])) == count_cells(best):

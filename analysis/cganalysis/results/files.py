@@ -177,7 +177,7 @@ def _label_groups(groups: Mapping[str, list[dict[str, Any]]]) -> list[dict[str, 
 def _find_stated_seeds(records: Sequence[Record]) -> list[str] | None:
     """Return each record's seed, or None unless every one has a single seed."""
     seeds = [
-        next((cell for name, cell in record.items() if columns.short_name(name) == "seed"), "") for record in records
+        next((cell for name, cell in record.items() if columns.shorten_name(name) == "seed"), "") for record in records
     ]
     return seeds if all(seed and not seed.startswith("[") for seed in seeds) else None
 

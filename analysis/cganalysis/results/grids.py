@@ -29,14 +29,14 @@ def identify_cells(runs: Runs) -> Runs:
     frame, settings = runs.frame.copy(), list(runs.settings)
     ours = columns.is_ours(frame)
     if ours:
-        frame = columns.with_held(frame)
+        frame = columns.add_held(frame)
         settings = list(dict.fromkeys([*(name for name in FIRST if name in settings), *settings, HELD]))
     else:
         settings = _with_hidden_settings(runs)
-        runs = checks.compared(replace(runs, settings=tuple(settings)), settings)
+        runs = checks.check_cells(replace(runs, settings=tuple(settings)), settings)
         if "cell" in settings:
             frame["cell_name"] = frame["cell"]
-        settings = list(dict.fromkeys(map(columns.column_of, settings)))
+        settings = list(dict.fromkeys(map(columns.resolve_column, settings)))
     numbered = frame.groupby(settings, dropna=False).ngroup().astype(str)
     frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if ours else numbered
     for name in ("run", "grid", "scale", "data_note", "cell_name", "failure"):
@@ -109,7 +109,7 @@ def _find_covered_runs(runs: Runs, declared: list[Runs]) -> set[str]:
     """Return the declared grids' runs, and every seed of their cells that lost a search."""
     covered = {run for chapter in declared for run in (*chapter.frame["run"], *chapter.grid.planned)}
     if TUNED in runs.frame:
-        lost = runs.frame[TUNED].notna() & ~columns.flagged(runs.frame, CHOSEN)
+        lost = runs.frame[TUNED].notna() & ~columns.is_flagged(runs.frame, CHOSEN)
         in_covered_cell = runs.frame["cell"].isin({cell_of(run) for run in covered})
         covered.update(runs.frame["run"][lost & in_covered_cell])
     return covered
@@ -132,7 +132,7 @@ def _with_hidden_settings(runs: Runs) -> list[str]:
     does a number that divides the cells into groups of several runs.
     """
     frame, settings = runs.frame, list(runs.settings)
-    for name in columns.possible_settings(frame):
+    for name in columns.find_possible_settings(frame):
         if name in (*settings, *runs.sources.fractions, *runs.sources.faults):
             continue
         sizes = frame.groupby([*settings, name], dropna=False).size()

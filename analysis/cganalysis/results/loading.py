@@ -34,7 +34,7 @@ class Results(Runs):
     def _repr_html_(self) -> str:
         """In a notebook, each cell's mean scores and its number of finished runs."""
         runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
-        by = columns.varying(runs.done, runs.settings) or ["dataset"]
+        by = columns.find_varying(runs.done, runs.settings) or ["dataset"]
         shown = list_measured(runs)[:MAX_SHOWN]
         cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
         means = cells.mean().assign(runs=cells.size())
@@ -63,7 +63,7 @@ class StoreCopy(StoreMetadata):
         table = parse_table(text, path)
         keys = {name: [unescape_formula(cell) for cell in table.text(name)] for name in GROUP_KEYS}
         declared = {"loss", *(metric.name for task in self.metrics.values() for metric in task)}
-        names = map(columns.canonical, table.names)
+        names = map(columns.canonicalize, table.names)
         scores = [name for name in names if metrics.describe(name).is_share or name in declared]
         return pd.DataFrame(keys | {name: table.numbers(name) for name in ("examples", *scores)})
 
@@ -98,7 +98,7 @@ def load_results(
     frame, origins, notes = _concatenate(list(loaded.values()))
     present = frozenset(frame.get("run", ()))
     if columns.is_ours(frame):
-        superseded = columns.flagged(frame, "superseded")
+        superseded = columns.is_flagged(frame, "superseded")
         if superseded.any():
             notes.append(
                 f"Superseded runs left out: {superseded.sum():,}. A later launch had their settings, and a changed "
@@ -161,7 +161,7 @@ def _is_copy(folder: Path) -> bool:
 
 
 def _is_ours(table: Table) -> bool:
-    return columns.is_ours(map(columns.canonical, table.names))
+    return columns.is_ours(map(columns.canonicalize, table.names))
 
 
 def _load_store(path: Path, store: Store) -> LoadedRuns:
@@ -235,7 +235,7 @@ def _find_repeats(frame: pd.DataFrame) -> pd.Series:
     named = [name for name in frame.columns if name not in ("column_1", run_names.PATH_COLUMN)]
     repeats = frame.duplicated(named) & frame["seed"].notna()
     if columns.is_ours(frame):
-        marked = frame.assign(superseded=columns.flagged(frame, "superseded"))
+        marked = frame.assign(superseded=columns.is_flagged(frame, "superseded"))
         best_first = marked.sort_values(["status", "superseded"], kind="stable")
         repeats = best_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
     return repeats

@@ -92,7 +92,7 @@ def _name_columns(table: Table) -> dict[str, str]:
     """Return each column's header, by its canonical name."""
     headers: dict[str, str] = {}
     for header in table.names:
-        name = columns.canonical(header)
+        name = columns.canonicalize(header)
         if name in headers:
             raise InputError(
                 f"{table.path}: the columns '{headers[name]}' and '{header}' are both '{name}'. Rename one."
@@ -118,7 +118,7 @@ def _give_each_run_a_row(table: Table, replicates: bool, by_method: bool) -> tup
 def _add_seeds(table: Table) -> Table:
     """Give the table a column `seed`, if it has the seeds under another name or within the runs' names."""
     cells = {header: table.text(header) for header in table.names}
-    found = [name for name in cells if columns.SEED.fullmatch(columns.canonical(name)) and len(set(cells[name])) > 1]
+    found = [name for name in cells if columns.SEED.fullmatch(columns.canonicalize(name)) and len(set(cells[name])) > 1]
     found = found or [name for name in cells if _counts_replicates(name, cells[name])]
     if len(found) == 1:
         return replace(table, names=["seed" if name in found else name for name in table.names])
@@ -135,7 +135,7 @@ def _add_seeds(table: Table) -> Table:
 
 def _counts_replicates(header: str, cells: list[str]) -> bool:
     """Whether a column such as `run` numbers the runs of each cell anew."""
-    if not (columns.COUNTER.fullmatch(columns.short_name(header)) and 1 < len(set(cells)) < len(cells)):
+    if not (columns.COUNTER.fullmatch(columns.shorten_name(header)) and 1 < len(set(cells)) < len(cells)):
         return False
     return all(re.fullmatch(r"\d+", cell) or run_names.RUN.fullmatch(cell) for cell in cells)
 
@@ -146,7 +146,7 @@ def _name_foreign_columns(table: Table) -> dict[str, str]:
     has_seed_for_each_source = len(columns.SOURCES.keys() & headers.keys()) > 1
     renamed = {}
     for short in columns.UNPREFIXED:
-        found = [name for name in headers if columns.short_name(name) == short]
+        found = [name for name in headers if columns.shorten_name(name) == short]
         if not found or short in headers or (short == "seed" and has_seed_for_each_source):
             continue
         # A tracker may list one value twice, and a data seed may be the same in all runs.
@@ -166,7 +166,7 @@ def _is_state(name: str, cells: list[str]) -> bool:
     if name == "done":
         return words == {"true", "false"}
     return name == "status" or (
-        columns.short_name(name) in ("status", "state") and bool(words & (FINISHED | UNFINISHED))
+        columns.shorten_name(name) in ("status", "state") and bool(words & (FINISHED | UNFINISHED))
     )
 
 

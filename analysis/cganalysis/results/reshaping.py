@@ -33,7 +33,7 @@ NUMBERED_SEED = re.compile(r"[a-z_ -]*\d+([.,]0+)?", re.I)
 
 def unstack_lists(table: Table) -> Table:
     """Give a row to each item of the lists of scores, unless a row is one run: it has a single seed or score."""
-    seeds = [name for name in table.names if columns.short_name(name) == "seed"]
+    seeds = [name for name in table.names if columns.shorten_name(name) == "seed"]
     scores = [name for name in table.names if columns.names_a_score(name) and not columns.names_a_summary(name)]
     with_lists = [name for name in table.names if all_start_with(table.text(name), "[")]
     if not with_lists or not {*seeds, *scores} <= set(with_lists):
@@ -62,7 +62,7 @@ def unstack_seeds(table: Table, *, replicates: bool) -> Table:
     if not seed_columns:
         return table
     kept = _list_other_columns(table, list(seed_columns))
-    if any(columns.short_name(name) == "seed" or columns.names_a_score(name) for name in kept):
+    if any(columns.shorten_name(name) == "seed" or columns.names_a_score(name) for name in kept):
         return table  # Its rows are runs, and these columns are something else, such as the seeds of two sources.
     for cell in table.rows[-1]:
         if SUMMARY_LABEL.fullmatch(cell) and not cell.endswith("%"):
@@ -88,7 +88,7 @@ def unstack_seeds(table: Table, *, replicates: bool) -> Table:
 def unstack_methods(table: Table) -> tuple[Table, list[str]]:
     """Give a row to each number of a table that has a column for each method. Return it with notes that name them."""
     numeric = [name for name in table.names if table.is_numeric(name)]
-    measured = _skip_settings(table, [name for name in numeric if not columns.names_a_key(columns.canonical(name))])
+    measured = _skip_settings(table, [name for name in numeric if not columns.names_a_key(columns.canonicalize(name))])
     methods = [name for name in measured if not columns.names_a_summary(name)]
     if not methods:
         raise InputError(f"--wide takes each column of scores for a method, and {table.path} has none. Remove --wide.")
@@ -204,7 +204,7 @@ def _list_other_columns(table: Table, stacked: Sequence[str]) -> list[str]:
 
 def _skip_settings(table: Table, names: list[str]) -> list[str]:
     """Drop the first of the columns while they repeat their values, and are needed to tell apart one seed's rows."""
-    if "seed" not in map(columns.short_name, table.names):
+    if "seed" not in map(columns.shorten_name, table.names):
         return names
     distinct_rows = len({tuple(row) for row in table.rows})
     while names and len(set(table.text(names[0]))) <= distinct_rows / 2:

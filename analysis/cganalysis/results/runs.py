@@ -162,15 +162,15 @@ def find_column(runs: Runs, name: str) -> str:
     """Return the column that a user means, in any letter case. A setting's section may be left out, as in `pool`."""
     if name in runs.frame:
         return name
-    wanted = columns.canonical(name)
+    wanted = columns.canonicalize(name)
     if wanted in runs.frame:
         return wanted
     matches = [column for column in runs.frame.columns if column.endswith((f".{wanted}", f"/{wanted}"))]
     if not matches:
-        matches = [column for column in runs.frame.columns if columns.short_name(column) == wanted]
+        matches = [column for column in runs.frame.columns if columns.shorten_name(column) == wanted]
     if len(matches) == 1:
         return matches[0]
-    short = columns.short_name(name)
+    short = columns.shorten_name(name)
     if not matches and short in columns.UNPREFIXED and short in runs.frame:
         return short
     raise InputError(f"The results have no column '{name}'. {suggest(wanted, matches or runs.frame.columns)}")

@@ -64,7 +64,7 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
         return _find_our_settings(frame, metric)
     frame = frame.drop(columns=metric, errors="ignore")
     settings = [name for name in ("dataset", "n_unique", "exposure", *_find_named_settings(frame)) if name in frame]
-    candidates = columns.possible_settings(frame)
+    candidates = columns.find_possible_settings(frame)
     if "exposure" not in frame and "updates" in candidates:  # If few runs share a value, they stopped early.
         settings.append("updates")
     if "seed" not in frame:
@@ -97,16 +97,16 @@ def _find_our_settings(frame: pd.DataFrame, metric: str) -> list[str]:
         settings.append("cell")  # Cells with different ids are never pooled.
     foreign = frame[frame["cell"].isna()].dropna(axis=1, how="all")
     if len(foreign):
-        settings += columns.varying(foreign, find_settings(foreign, metric))
+        settings += columns.find_varying(foreign, find_settings(foreign, metric))
     return list(dict.fromkeys(settings))
 
 
 def _find_named_settings(frame: pd.DataFrame) -> list[str]:
     """Return the columns with the usual names of settings, and a tracker's parameters, if they vary."""
     usual = [name for name in frame.columns if re.sub(r"^(params|config)[./]", "", name) in columns.USUAL_SETTINGS]
-    parameters = columns.varying(frame, filter(columns.PARAMETER.fullmatch, frame.columns))
+    parameters = columns.find_varying(frame, filter(columns.PARAMETER.fullmatch, frame.columns))
     chosen = [name for name in parameters if _is_chosen_parameter(frame, name)]
-    return columns.varying(frame, dict.fromkeys([*usual, *chosen]))
+    return columns.find_varying(frame, dict.fromkeys([*usual, *chosen]))
 
 
 def _is_chosen_parameter(frame: pd.DataFrame, name: str) -> bool:

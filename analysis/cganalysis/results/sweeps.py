@@ -25,11 +25,11 @@ def find_sweeps(runs: Runs) -> dict[str, pd.DataFrame]:
     if columns.is_ours(frame):
         updates = frame["train.updates"].astype(float).fillna(frame["updates"])
         exposure = frame["train.exposure"].astype(float).fillna(frame["exposure"])
-        frame = columns.with_held(frame.assign(updates=updates, exposure=exposure))
+        frame = columns.add_held(frame.assign(updates=updates, exposure=exposure))
         keys.append(HELD)
-    keys = ["dataset", *columns.varying(frame, [name for name in keys if name != "dataset"])]
-    groups = [rows for _, rows in frame.groupby(checks.limited(frame, keys), dropna=False)]
-    groups = [rows for rows in groups if columns.varying(rows, ["n_unique"])] or groups
+    keys = ["dataset", *columns.find_varying(frame, [name for name in keys if name != "dataset"])]
+    groups = [rows for _, rows in frame.groupby(checks.limit_cells(frame, keys), dropna=False)]
+    groups = [rows for rows in groups if columns.find_varying(rows, ["n_unique"])] or groups
     first_rows = pd.DataFrame([rows.iloc[0][keys] for rows in groups], columns=keys)
     sweeps = {}
     for rows in groups:
@@ -49,7 +49,7 @@ def _name_sweep(first: pd.Series, first_rows: pd.DataFrame) -> str:
 
 def audit(runs: Runs, name: str, margin: float = FLAT_MARGIN, resamples: int = RESAMPLES) -> stats.Audit:
     """Audit every sweep among the runs. Where lower is better, the audit is of one minus the metric."""
-    runs, metric = checks.scored(replace(runs, notes=()), name)
+    runs, metric = checks.find_metric(replace(runs, notes=()), name)
     if not may_be_proportion(runs, metric):
         raise InputError(f"The audit needs a proportion, and {metric.name} is none. Name another with --metric.")
     runs = runs.noting(*checks.check_hidden_settings(runs, runs.settings))
@@ -81,19 +81,21 @@ def _note_confounds(runs: Runs, sweeps: dict[str, pd.DataFrame], metric: str) ->
         notes.append(f"Runs left out because they are in no sweep of n_unique: {left_out}.")
     for sweep, rows in sweeps.items():
         doses = [dose for dose in columns.DOSES if dose in rows]
-        notes += checks.confounds(f"The cells of {sweep}", columns.confounded(rows.drop(columns=metric), doses))
+        notes += checks.describe_confounds(
+            f"The cells of {sweep}", columns.find_confounded(rows.drop(columns=metric), doses)
+        )
     if sweeps:
         expected = ("dataset", "n_unique", "model.content", HELD, *LENGTHS)
         others = [key for key in runs.settings if key not in expected and not key.startswith("data.")]
-        differing = columns.varying(pd.DataFrame([rows.iloc[0] for rows in sweeps.values()]), others)
-        notes += checks.confounds("The data sets", differing, "difference")
+        differing = columns.find_varying(pd.DataFrame([rows.iloc[0] for rows in sweeps.values()]), others)
+        notes += checks.describe_confounds("The data sets", differing, "difference")
     return notes
 
 
 def _choose_telling_columns(rows: pd.DataFrame, names: list[str]) -> list[str]:
     """As few of the columns as tell the rows apart."""
     shown: list[str] = []
-    for name in sorted(columns.varying(rows, names), key=lambda name: name.endswith(".content")):
+    for name in sorted(columns.find_varying(rows, names), key=lambda name: name.endswith(".content")):
         if not shown or rows.duplicated([*shown, name]).sum() < rows.duplicated(shown).sum():
             shown.append(name)
     return shown

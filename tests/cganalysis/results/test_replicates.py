@@ -227,6 +227,6 @@ def test_columns_are_metrics_if_their_names_or_the_user_say_so(save):
 def test_one_limit_on_cells_holds():
     frame = pd.DataFrame({"lr": range(checks.MAX_CELLS + 1), "seed": 0, "em": 0.5})
     assert checks.MAX_CELLS == 5000
-    checks.compared(load_results(frame[1:]), ["lr"])
+    checks.check_cells(load_results(frame[1:]), ["lr"])
     with pytest.raises(InputError, match="limit is 5,000"):
         cganalysis.show(frame)

@@ -50,7 +50,7 @@ def test_an_edit_supersedes_the_same_grid_seeds_and_settings_alone(mine, tmp_pat
         assert len(loaded.frame) == 4
         assert re.search(r"(?i)superseded.*\b1\b|\b1 superseded", loaded.notes[0])
         with pytest.raises(cganalysis.InputError, match="would count as one cell"):
-            checks.compared(loaded, ["train.warmup"])
+            checks.check_cells(loaded, ["train.warmup"])
 
     (old,) = cganalysis.open_store(out).superseded
     edit(mine.folder / "eval.tsv")

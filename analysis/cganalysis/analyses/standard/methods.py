@@ -15,7 +15,7 @@ from cganalysis.analyses.standard.settings import (
     find_settings,
     list_values,
 )
-from cganalysis.results.columns import SOURCES, flagged, is_ours
+from cganalysis.results.columns import SOURCES, is_flagged, is_ours
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, listed, number
 
@@ -207,7 +207,7 @@ def _describe_further_settings(settings: Settings, said: set[str]) -> list[str]:
 
 
 def _describe_scored_weights(runs: Runs) -> Iterator[str]:
-    restored = flagged(runs.frame, "train.restore_best")
+    restored = is_flagged(runs.frame, "train.restore_best")
     if restored.all():
         yield "The weights scored were those of the dev curve's best point."
     elif restored.any():

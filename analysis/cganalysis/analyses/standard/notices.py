@@ -1,6 +1,6 @@
 """What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
 
-from cganalysis.results.columns import flagged
+from cganalysis.results.columns import is_flagged
 from cganalysis.results.examples import is_sampled, is_stored
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import clipped, counted, listed
@@ -23,7 +23,7 @@ def list_notices(runs: Runs) -> list[str]:
     notices = describe_standing(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
         notices[0] += " These are not results of the full grid, and they reproduce no published result."
-    reading = int(flagged(runs.frame, "reads_evaluation").sum())
+    reading = int(is_flagged(runs.frame, "reads_evaluation").sum())
     if reading:
         notices.append(
             f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "

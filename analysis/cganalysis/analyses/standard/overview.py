@@ -10,7 +10,7 @@ from cganalysis.analyses.base import Analysis, Published
 from cganalysis.analyses.blocks import Board, Figure, Section, Table
 from cganalysis.analyses.plots import DOTS
 from cganalysis.analyses.values import Value, cell_mean, quoted
-from cganalysis.results.columns import column_of
+from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import count_cells
 from cganalysis.results.runs import FULL_SCALE, GridReport, Runs
 from cganalysis.results.wording import describe
@@ -90,7 +90,7 @@ def _name_quantity(spec: Analysis, runs: Runs, entry: Published) -> str:
     names = getattr(spec, "labels", {})
     metric = runs.metric(spec.resolve(entry.metric))
     levels = [names.get(values[0], values[0]) for values in entry.cells.values()]
-    cells = describe([column_of(name) for name in entry.cells], levels)
+    cells = describe([resolve_column(name) for name in entry.cells], levels)
     what = next((label for label, shown in spec.labelled(runs.metric).items() if shown == metric), metric.label)
     statistic = entry.statistic.replace("eta_sq", "partial eta squared of")
     parts = [statistic, cells] if statistic and not entry.metric else [statistic, what, cells]

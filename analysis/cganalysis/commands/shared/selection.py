@@ -35,7 +35,7 @@ def load(
 ) -> tuple[Runs, Metric]:
     """Return the runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
     runs = apply_filters(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), filters)
-    return checks.scored(runs.noting(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual))
+    return checks.find_metric(runs.noting(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual))
 
 
 def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
@@ -51,7 +51,9 @@ def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
 
 def split_levels(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
     """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
-    parts = group_by(runs, checks.limited(runs.frame, [find_column(runs, name) for name in by]), unset_rank=math.inf)
+    parts = group_by(
+        runs, checks.limit_cells(runs.frame, [find_column(runs, name) for name in by]), unset_rank=math.inf
+    )
     return [({name: UNSET if pd.isna(x) else x for name, x in zip(by, key, strict=True)}, part) for key, part in parts]
 
 
@@ -74,7 +76,7 @@ def find_two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
     both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
     if not both.index.is_unique:
         raise InputError(f"{sides.column} = {' and '.join(cells)} choose the same runs. Name two different cells.")
-    notes = checks.compared(replace(runs, frame=both), [sides.column]).notes
+    notes = checks.check_cells(replace(runs, frame=both), [sides.column]).notes
     return replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells
 
 
