@@ -14,6 +14,7 @@ from cgjax.data.benchmark import BenchmarkSettings
 from cgjax.data.registry import BENCHMARKS
 from cgjax.errors import InputError, suggest
 from cgjax.section import Section, SettingError, choices_of
+from cgjax.user_code import locate_error
 
 FILE_KEYS = ("train", "eval", "dev", "test")
 FORMAT_KEYS = ("columns", "encoding", "separator", "parallel", "field", "target_lists")
@@ -52,7 +53,7 @@ def benchmark_fields() -> dict[str, FieldInfo]:
 
 
 def _unused_values() -> dict[str, Any]:
-    """Return what a run records for the keys of other benchmarks than its own."""
+    """Return what a run records for the keys of other benchmarks than its own. Stores have `pool = "all"` for all."""
     return dict.fromkeys(benchmark_fields()) | {"pool": "all"}
 
 
@@ -186,7 +187,7 @@ class Data(Section):
         if is_code(name) and own:
             path = Path(str(name))
             settings_class = (info.context or {}).get("settings_class", custom.load_settings_class)
-            return common | _validate_keys(own, settings_class(path), path.name)
+            return common | _validate_user_keys(own, settings_class(path), path)
         if isinstance(name, str) and not is_code(name) and not (common.get("train") or common.get("tfds")):
             raise SettingError(
                 "name",
@@ -266,6 +267,21 @@ def _portable_keys(names: Sequence[Any]) -> set[str]:
     for name in names:
         table = BENCHMARKS[name].Settings if str(name) in BENCHMARKS else BenchmarkSettings
         keys &= set(table.portable_keys) & table.model_fields.keys()
+    return keys
+
+
+def _validate_user_keys(values: Mapping[str, Any], table: type[BenchmarkSettings], path: Path) -> dict[str, Any]:
+    """Check the keys of a user's benchmark, whose validators may raise anything and whose types may allow anything."""
+    try:
+        keys = _validate_keys(values, table, path.name)
+    except ValueError:  # This is how a validator refuses a value.
+        raise
+    except Exception as error:
+        place = locate_error(error, path)
+        raise InputError(f"{place}: Settings failed with {type(error).__name__}: {error}. Correct the file.") from None
+    for key, value in keys.items():
+        if not isinstance(value, str | int | float):
+            raise SettingError(key, f"data.{key} cannot be {value!r}. Give text, a number or a boolean.")
     return keys
 
 

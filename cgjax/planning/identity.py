@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cgjax.config.settings import Settings
+from cgjax.data.settings import is_code
 from cgjax.models.protocol import ModelFamily
 
 NOT_IDENTIFYING = (
@@ -35,6 +36,8 @@ def identifying_settings(settings: Settings, family: ModelFamily, n_unique: int,
     counted = settings.flat(defaults=False) | {"select.n_unique": n_unique, "train.precision": precision}
     locations = settings.paths() | {f"model.{key}" for key in family.location_keys}
     left_out = {*NOT_IDENTIFYING, *locations} - {"model.name"}
+    if is_code(settings.data.name):  # A user's benchmark may mean anything by a key of this name.
+        left_out.remove("data.official")
     return {key: counted[key] for key in sorted(counted.keys() - left_out)}
 
 

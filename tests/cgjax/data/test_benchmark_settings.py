@@ -52,6 +52,12 @@ def test_a_users_setting_counts_in_identity_only_away_from_its_default(tmp_path)
     assert (plain.resolved("fp32")["data.letter"], other.identifying_settings("fp32")["data.letter"]) == ("a", "b")
 
 
+def test_a_users_setting_counts_even_if_a_built_in_one_of_its_name_does_not(tmp_path):
+    code = COUNTING.replace("        letter:", "        official: bool = False\n        letter:")
+    cells = prepared(tmp_path, '[sweep]\n"data.official" = [false, true]', code)
+    assert len({cell.identity("fp32") for cell in cells}) == 2
+
+
 def test_a_subclass_of_a_benchmark_takes_that_benchmarks_keys(tmp_path):
     code = "from cgjax.data.modular import Modular\nclass Mine(Modular):\n    def depth(self, example): return 2"
     (cell,) = prepared(tmp_path, "modulus = 10", code)
@@ -67,6 +73,8 @@ def test_a_subclass_of_a_benchmark_takes_that_benchmarks_keys(tmp_path):
         ("longets = 5", None, "line 5: 'data.longets'.*'data.longest'"),
         ("modulus = 5", None, "line 5: data.modulus .*counting.py.*modular"),
         ("longest = 5\n[cells.a]\n[cells.b]\ndata.name = 'other.py'", None, "line 5: data.longest .*other.py"),
+        ("longest = 2020-01-01", ("int = Field(4, ge=2)", "object = 4"), "line 5: data.longest"),
+        ("longest = 5", ("ge=2)", "ge=2)\n        model_post_init = lambda *_: 1 / 0"), "counting.py, line 14: .*Zero"),
         ("", ("letter", "holdout"), "counting.py: data.holdout"),
         ("", ("Field(4, ", "Field("), "counting.py: .*longest"),
         ("", ("Settings(BenchmarkSettings)", "Settings"), "counting.py: .*BenchmarkSettings"),

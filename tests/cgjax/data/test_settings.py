@@ -36,6 +36,8 @@ def test_keys_belong_to_their_benchmarks(tmp_path, table, message):
         ('name = "cogs"\npool = "easy"', ["data.name=/mine.py"], 'name = "/mine.py"'),
         ('name = "scan"\nsplit = "length"', ["data.tfds=scan/length"], 'tfds = "scan/length"'),
         ('train = "a"\neval = "b"\ncolumns = "1, 2"\nencoding = "gbk"', ["data.tfds=cfq"], 'tfds = "cfq"'),
+        ('name = "entropy"\nsize = "low"', ["data.split=high_10"], 'name = "entropy"\nentropy = 1'),
+        ('name = "entropy"\nsplit = "low_10"', ["data.size=high", "data.entropy=3"], 'name = "entropy"'),
         ('name = "gscan"\nofficial = true', ["data.path=/a"], 'name = "gscan"\npath = "/a"'),
     ],
 )
