@@ -13,6 +13,7 @@ from cgjax.config.settings import KEYS, SECTIONS
 from cgjax.errors import InputError, suggest
 
 NEVER_TUNED = ("data.", "intervene.", "select.n_unique", "model.name")
+TABLE_HEADER = re.compile(r"\s*\[+\s*[a-z]")
 
 
 class Entry(NamedTuple):
@@ -41,7 +42,17 @@ class SettingsText:
         last = re.escape(key.rpartition(".")[2])
         # The key's last part, after any brackets and any dotted or quoted prefix, and before "=", "]" or a dot.
         pattern = re.compile(rf"""\s*(\[+)?([\w"'.-]*[."'])?{last}["']?\s*[=\].]""")
-        lines = [number for number, line in enumerate(self.text.split("\n"), 1) if pattern.match(line)]
+        scopes = {}  # By the number of each such line: its table's header, and what it has before the "=".
+        header = ""
+        for number, line in enumerate(self.text.split("\n"), start=1):
+            if TABLE_HEADER.match(line):
+                header = line.partition("#")[0]
+            if pattern.match(line):
+                scopes[number] = f"{header} {line.partition('=')[0]}"
+        lines = list(scopes)
+        if len(lines) > 1 and "." in key:  # Tell `data.name` from `model.name`.
+            section = key.partition(".")[0]
+            lines = [number for number in lines if section in re.findall(r"[\w-]+", scopes[number])]
         return f"{self.name}, line {lines[0]}" if len(lines) == 1 else self.name
 
 
@@ -61,9 +72,11 @@ def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[
 
         section, _, name = key.partition(".")
         is_list = isinstance(value, list)
-        if is_list and name in SECTIONS[section].tuple_keys and all(isinstance(item, int | float) for item in value):
+        is_tuple = is_list and name in SECTIONS[section].tuple_keys and all(isinstance(x, int | float) for x in value)
+        may_be_list = is_swept or (bool(value) and name in SECTIONS[section].list_keys)
+        if is_tuple:  # Such as the two betas, which are one value.
             value, is_swept = tuple(value), False
-        elif is_list and not is_swept and not (value and name in SECTIONS[section].list_keys):
+        elif is_list and not may_be_list:
             raise InputError(f'{origin}: {key} takes one value. To try several, put "{key}" = [...] under [sweep].')
 
         if is_swept or key not in layer:  # Within one table, a sweep wins over a plain value.

@@ -10,7 +10,9 @@ DEFAULT_SEEDS = (42, 123, 456, 789, 1024)
 
 
 def check_seeds(seeds: Any, origin: str) -> tuple[int, ...]:
-    if not (isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)):
+    """Return the seeds as a tuple, or refuse them. `origin` says where they were written."""
+    are_valid = isinstance(seeds, list) and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+    if not are_valid or not seeds:
         raise InputError(f"{origin}: seeds must be a list of whole numbers from 0 to 2^32 - 1, not {seeds!r}.")
     if len(set(seeds)) < len(seeds):
         raise InputError(f"{origin}: a seed occurs twice in {seeds}, and would be the same run. Remove the copy.")

@@ -68,9 +68,9 @@ class Train(Section):
     """Multiplies the batch, which is then taken in this many microbatches to save memory. The run equals one with the
     larger batch."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
-    """For text: the share of each label that is spread over the vocabulary. Scored losses are not smoothed."""
+    """For text: the fraction of each label that is spread over the vocabulary. Scored losses are not smoothed."""
     teacher_forcing: float = Field(1.0, ge=0, le=1)
-    """For `lstm` and `gru`: the share of examples that are teacher-forced. The rest are fed the model's own outputs."""
+    """For `lstm` and `gru`: the fraction of examples that are teacher-forced. The rest get the model's outputs."""
     init_seed: int | None = Field(None, ge=0, lt=2**32)
     """Draws the initial weights from this seed, and not from the run's."""
     order_seed: int | None = Field(None, ge=0, lt=2**32)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import model_validator
 
 from cgjax.data.benchmark import Benchmark, Example, Splits
-from cgjax.data.cfq_files import find, rule_tree
+from cgjax.data.cfq_files import read_splits, walk_rule_tree
 from cgjax.data.downloads import ReleaseOrPathSettings
 
 NODE = re.compile(r"(?<!\S)(\?x|M)[0-9]+(?!\S)")
@@ -66,36 +66,36 @@ class Cfq(Benchmark):
     def splits(self) -> Splits:
         settings = self.settings
         path = Path(settings.path) if settings.path else None
-        splits, self.note = find(settings.split, settings.official, path, traces=settings.pairs == "canonical")
+        splits, self.note = read_splits(settings.split, settings.official, path, traces=settings.pairs == "canonical")
         if splits["train"][0].annotation:
             self.construct, self.measures = "rule-trace compounds", TRACE
         return splits
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
         if example.annotation:
-            return [rule for _, rule, _ in rule_tree(example.annotation)]
-        return [word for clause in _split_query(example.target)[1] for word in _words(clause)]
+            return [rule for _, rule, _ in walk_rule_tree(example.annotation)]
+        return [word for clause in _split_query(example.target)[1] for word in _split_clause(clause)]
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         if example.annotation:
-            return [(parent, rule) for parent, rule, _ in rule_tree(example.annotation) if parent]
+            return [(parent, rule) for parent, rule, _ in walk_rule_tree(example.annotation) if parent]
         clauses = _split_query(example.target)[1]
         if self.settings.pairs == "surface":
-            return [pair for clause in clauses for pair in pairwise(_words(clause))]
-        meeting = defaultdict(list)
+            return [pair for clause in clauses for pair in pairwise(_split_clause(clause))]
+        ends_by_node = defaultdict(list)
         for clause in dict.fromkeys(clauses):
-            for node, end in _ends(clause):
-                meeting[node].append(end)
-        return [pair for ends in meeting.values() for pair in combinations(sorted(ends), 2)]
+            for node, end in _find_ends(clause):
+                ends_by_node[node].append(end)
+        return [pair for ends in ends_by_node.values() for pair in combinations(sorted(ends), 2)]
 
     def depth(self, example: Example) -> int:
         if example.annotation:
-            return max(level for _, _, level in rule_tree(example.annotation))
+            return max(level for _, _, level in walk_rule_tree(example.annotation))
         return 1 + len(set(re.findall(r"\?x[0-9]+", example.target)))
 
     def template(self, example: Example) -> Hashable:
         head, clauses = _split_query(example.target)
-        return head + " . ".join(sorted(map(_skeleton, clauses)))
+        return head + " . ".join(sorted(map(_mask_constants, clauses)))
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
         output = " ".join(prediction.split())
@@ -112,18 +112,19 @@ def _split_query(query: str) -> tuple[str, list[str]]:
 
 
 @lru_cache(maxsize=1 << 14)
-def _words(clause: str) -> list[str]:
+def _split_clause(clause: str) -> list[str]:
+    """Return a clause's words, without brackets and without the numbers of its variables and entities."""
     return [word for word in NODE.sub(r"\1", clause).split() if word not in ("(", ")")]
 
 
 @lru_cache(maxsize=1 << 14)
-def _skeleton(clause: str) -> str:
+def _mask_constants(clause: str) -> str:
     return " ".join(word if NODE.match(word) or word in ("a", "FILTER") else "_" for word in clause.split())
 
 
 @lru_cache(maxsize=1 << 14)
-def _ends(clause: str) -> list[tuple[str, str]]:
-    """Each node of a triple, with the triple as that node sees it: `?x0 a film.actor` gives `_ a film.actor`."""
+def _find_ends(clause: str) -> list[tuple[str, str]]:
+    """Return each node of a triple, with the triple as it sees it: `?x0 a film.actor` gives `_ a film.actor`."""
     if clause.startswith("FILTER"):
         return []
     words = clause.split()

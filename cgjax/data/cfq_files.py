@@ -13,7 +13,7 @@ from cganalysis.io.text import open_bytes, read_text
 from cgjax.data.benchmark import Example, Splits
 from cgjax.data.downloads import UNCHECKED, Download, local_copy, locate, open_archive, plain_or_gzip, verify
 from cgjax.data.json_stream import open_json
-from cgjax.data.parse_cache import cached_splits, stamp
+from cgjax.data.parse_cache import cached_splits, stamp_file
 from cgjax.errors import InputError
 
 ARCHIVE = Download(
@@ -40,19 +40,20 @@ def example(question: str, query: str, file: str = "", line: int = 0) -> Example
     """Return an entry's example, preprocessed as CFQ's authors do, from its two published pattern fields."""
     words = [word.removeprefix("ns:") for word in query.replace("count(*)", "count ( * )").split()]
     target = " ".join([f"m_{word[2:]}" if word.startswith("m.") else word for word in words])
-    return Example(" ".join(PUNCTUATION.sub(r" \1 ", question).split()), target, "", file, line)
+    source = " ".join(PUNCTUATION.sub(r" \1 ", question).split())
+    return Example(source, target, "", file, line)
 
 
-def rule_tree(annotation: str) -> Iterator[tuple[str, str, int]]:
-    """The parent, the rule and the level of each node. The root has no parent, and is at level 1."""
-    path = [""]
+def walk_rule_tree(annotation: str) -> Iterator[tuple[str, str, int]]:
+    """Yield the parent, the rule and the level of each node. The root has no parent, and is at level 1."""
+    path = [""]  # The rules from the root down to this node.
     for node in annotation.split():
         level, _, rule = node.partition(":")
         path[int(level) :] = [rule]
         yield path[-2], rule, len(path) - 1
 
 
-def find(split: str | None, official: bool | None, path: Path | None, traces: bool) -> tuple[Splits, str]:
+def read_splits(split: str | None, official: bool | None, path: Path | None, traces: bool) -> tuple[Splits, str]:
     """Return the splits, and any warning about their origin. With `traces`, rule trees become annotations."""
     name = split or "mcd1"
     if not name.startswith("mcd"):
@@ -66,7 +67,8 @@ def find(split: str | None, official: bool | None, path: Path | None, traces: bo
             )
         return found, UNCHECKED
     if path:
-        return cached_splits(["cfq", stamp(path), name, traces], lambda: _read_archive(path, name, traces)), UNCHECKED
+        key = ["cfq", stamp_file(path), name, traces]
+        return cached_splits(key, lambda: _read_archive(path, name, traces)), UNCHECKED
     if official is False or (official is None and not local_copy(ARCHIVE.name)):
         found = _read_stand_in(name, traces)
         if found:
@@ -79,7 +81,7 @@ def find(split: str | None, official: bool | None, path: Path | None, traces: bo
         verify(ARCHIVE, archive)
         return _read_archive(archive, name, traces)
 
-    return cached_splits(["official cfq", stamp(archive), name, traces], parse), ""
+    return cached_splits(["official cfq", stamp_file(archive), name, traces], parse), ""
 
 
 def _read_stand_in(name: str, traces: bool) -> Splits | None:
@@ -107,13 +109,13 @@ def _check_sizes(splits: Splits, name: str, file: Path) -> None:
 
 
 def _read_folder(folder: Path, name: str, traces: bool, any_name: bool) -> Splits | None:
-    """With `any_name`, the folder may also hold a single split that is not named."""
+    """Read the split, if the folder has it. With `any_name`, it may also be a single split that is not named."""
     entries = plain_or_gzip(folder / "dataset.json")
     index = plain_or_gzip(folder / "splits" / f"{name}.json")
     if index is None and any_name:
         index = plain_or_gzip(folder / "split.json")
     if entries and index:
-        key = ["cfq", stamp(entries), stamp(index), traces]
+        key = ["cfq", stamp_file(entries), stamp_file(index), traces]
         return cached_splits(key, lambda: _read_json(entries, index, traces))
     bases = [folder / name, folder] if any_name or folder.name == name else [folder / name]
     for base in bases:
@@ -135,7 +137,7 @@ def _read_text_files(folder: Path) -> list[Example]:
         source, target = " ".join(question.split()), " ".join(query.split())
         if source and target:
             examples.append(Example(source, target, "", file, line))
-        elif source or target or len(questions) == 1:
+        elif source or target or len(questions) == 1:  # A line that is blank in both is skipped, unless it is all.
             empty = paths[1] if source else paths[0]
             raise InputError(f"{empty}, line {line}: it is empty. Each question needs its query.")
     return examples
@@ -175,12 +177,12 @@ def _read_index(file: IO[bytes], name: str) -> Any:
 def _read_entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
     rules: dict[tuple[str, str], int] = {}
 
-    def nodes(tree: Any, level: int) -> Iterator[str]:
-        """Write a tree in pre-order, each node as LEVEL:RULE, which `rule_tree` reads back."""
+    def write_nodes(tree: Any, level: int) -> Iterator[str]:
+        """Write a tree in pre-order, each node as LEVEL:RULE, which `walk_rule_tree` reads back."""
         rule = tree["ruleId"].get("type"), tree["ruleId"]["stringValue"]
         yield f"{level}:rule{rules.setdefault(rule, len(rules))}"
         for child in tree.get("subTree", ()):
-            yield from nodes(child, level + 1)
+            yield from write_nodes(child, level + 1)
 
     examples: list[Example] = []
     with open_json(file, name) as reader:
@@ -188,7 +190,7 @@ def _read_entries(file: IO[bytes], name: str, traces: bool) -> list[Example]:
             try:
                 found = example(entry[QUESTION], entry[QUERY], name, number)
                 if traces and "ruleTree" in entry:
-                    found = found._replace(annotation=" ".join(nodes(entry["ruleTree"], 1)))
+                    found = found._replace(annotation=" ".join(write_nodes(entry["ruleTree"], 1)))
             except (KeyError, TypeError, AttributeError) as error:
                 fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
                 raise InputError(f"{name}: entry {number} {fault}. Use a file in the format of CFQ.") from None
@@ -209,7 +211,8 @@ def _select_entries(entries: list[Example], rows: Any, name: str) -> Splits:
     splits = {}
     for split, part in PARTS.items():
         listed = rows.get(f"{part}Idxs") if isinstance(rows, dict) else None
-        if not (listed and isinstance(listed, list) and all(type(n) is int and 0 <= n < len(entries) for n in listed)):
+        is_valid = isinstance(listed, list) and all(type(row) is int and 0 <= row < len(entries) for row in listed)
+        if not listed or not is_valid:
             raise InputError(
                 f"{name}: {part}Idxs must list entries of dataset.json, from 0 to {len(entries) - 1}. Use the split "
                 "file that came with it."

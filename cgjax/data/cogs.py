@@ -81,8 +81,9 @@ class Cogs(Benchmark):
     def atoms(self, example: Example) -> Iterable[Hashable]:
         """Return the nouns, verbs and roles of an example's logical form."""
         form = parse(example.target)
-        words = [word for role in form.roles() for word in role if word]
-        return words + [each.predicate[0] for each in form.conjuncts if len(each.arguments) < 2]
+        in_roles = [word for role in form.roles() for word in role if word]
+        alone = [conjunct.predicate[0] for conjunct in form.conjuncts if len(conjunct.arguments) < 2]
+        return in_roles + alone
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         """Return the pairs of an example's logical form, such as (verb, role), of the kind that was chosen."""
@@ -106,15 +107,18 @@ class Cogs(Benchmark):
                 shape.append(definite)
             else:
                 shape.append("nmod" if "nmod" in predicate else predicate[-1])
-            shape += [numbers.setdefault(each, len(numbers)) if type(each) is int else "" for each in arguments]
+            for argument in arguments:
+                shape.append(numbers.setdefault(argument, len(numbers)) if isinstance(argument, int) else "")
         return " ".join(map(str, shape))
 
 
 def load(pool: str = "all", pairs: str = "verb_role") -> Dataset:
+    """Return COGS without a grid, for a script."""
     return Dataset.of(Cogs(pairs, pool=pool))
 
 
 def read(file: Download) -> list[Example]:
+    """Read an official file of COGS or ReCOGS."""
     rows = (line.split("\t") for line in fetch(file).decode().splitlines())
     return [
         Example(source, target, category, file.name, line)

@@ -64,7 +64,8 @@ class Dataset:
     @cached_property
     def offsets(self) -> dict[str, int]:
         """Where each split starts, when examples are numbered through them all. `train` is first, and then `gen`."""
-        names = sorted(self.splits, key=lambda split: (split != "train", split != "gen", split))
+        first = [name for name in ("train", "gen") if name in self.splits]
+        names = first + sorted(self.splits.keys() - set(first))
         starts = accumulate((len(self.splits[name]) for name in names), initial=0)
         return dict(zip(names, starts, strict=False))
 
@@ -87,10 +88,10 @@ class Dataset:
         shared: dict[str, dict[str, list[int]]] = {}
         scored = () if self.is_published else ("gen", "dev", "test", *self.further)
         for split in scored:
-            rows = defaultdict(list)
+            rows_by_source = defaultdict(list)
             for row, example in enumerate(self.splits.get(split, ())):
-                rows[example.source].append(row)
-            groups = {source: own for source, own in rows.items() if len(own) > 1}
+                rows_by_source[example.source].append(row)
+            groups = {source: rows for source, rows in rows_by_source.items() if len(rows) > 1}
             if groups:
                 shared[split] = groups
         return shared
@@ -138,7 +139,7 @@ class Dataset:
         """For each row of the pool, the first row with the same source and target."""
         first: dict[tuple[str, str], int] = {}
         train = self.splits["train"]
-        return np.array([first.setdefault(train[row][:2], row) for row in self.pool.tolist()], dtype=int)
+        return np.array([first.setdefault(_as_pair(train[row]), row) for row in self.pool.tolist()], dtype=int)
 
     @cached_property
     def n_unique(self) -> int:
@@ -148,16 +149,16 @@ class Dataset:
     def overlap(self) -> Overlap:
         """How many training rows are, or share their source with, an example of another split."""
         train = self.splits["train"]
-        held = self._held_out()
+        held = self._held_out_pairs
         sources = {source for source, _ in held}
-        shared = [train[row][:2] for row in self.pool.tolist() if train[row].source in sources]
+        shared = [_as_pair(train[row]) for row in self.pool.tolist() if train[row].source in sources]
         kept = sum(pair in held for pair in shared)
         return Overlap(self.removed, kept, len(shared) - kept)
 
-    def without_overlap(self) -> "Dataset":
+    def remove_overlap(self) -> "Dataset":
         """Remove from the pool each row whose source and target are those of an example of another split."""
-        held, train = self._held_out(), self.splits["train"]
-        pool = self.pool[[train[row][:2] not in held for row in self.pool.tolist()]]
+        held, train = self._held_out_pairs, self.splits["train"]
+        pool = self.pool[[_as_pair(train[row]) not in held for row in self.pool.tolist()]]
         if not len(pool):
             raise InputError(
                 f"Every row of {train[0].file} is also an evaluation example, so none is left to train on. Evaluate on "
@@ -165,9 +166,11 @@ class Dataset:
             )
         return replace(self, pool=pool, removed=len(self.pool) - len(pool))
 
-    def _held_out(self) -> set[tuple[str, str]]:
-        """Return the source and target of every example outside `train`."""
-        return {example[:2] for split, examples in self.splits.items() if split != "train" for example in examples}
+    @property
+    def _held_out_pairs(self) -> set[tuple[str, str]]:
+        """The source and target of every example outside `train`."""
+        others = (examples for split, examples in self.splits.items() if split != "train")
+        return set(map(_as_pair, chain.from_iterable(others)))
 
     def holding_out(self, count: int) -> "Dataset":
         """Move `count` sources of the pool, with all their rows, to each in-distribution set that is missing."""
@@ -185,12 +188,12 @@ class Dataset:
                 f"{len(groups):,}. Use at most {(len(groups) - 1) // len(missing)}."
             )
         # A source that occurs once costs the pool only one row, so those are taken if there are enough.
-        single = [rows for rows in groups if len(rows) == 1]
+        single = [group for group in groups if len(group) == 1]
         taken = (single if len(single) >= wanted else groups)[:wanted]
         added = {}
         for place, name in enumerate(missing):
-            own = sorted(chain.from_iterable(taken[place * count : (place + 1) * count]))
-            added[name] = [train[row] for row in own]
+            rows = sorted(chain.from_iterable(taken[place * count : (place + 1) * count]))
+            added[name] = [train[row] for row in rows]
         return replace(self, splits={**self.splits, **added}, pool=np.setdiff1d(self.pool, np.concatenate(taken)))
 
     def subset(self, split: str, limit: int | None) -> Int[np.ndarray, " row"]:
@@ -211,7 +214,14 @@ class Dataset:
         return np.sort(shuffled[np.argsort(position, kind="stable")[:limit]])
 
 
+def _as_pair(example: Example) -> tuple[str, str]:
+    return example.source, example.target
+
+
 def _hash_examples(examples: Sequence[Example]) -> str:
-    """The source, target, category and any annotation count. The file and the line do not."""
-    rows = [(*each[:3], each.annotation) if each.annotation else each[:3] for each in examples]
+    """Hash the source, target, category and any annotation of each example, but not its file and line."""
+    rows = [
+        (source, target, category, annotation) if annotation else (source, target, category)
+        for source, target, category, _file, _line, annotation in examples
+    ]
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """Finds a benchmark's file in `CGJAX_DATA`, in the cache or at its pinned URL, and checks its hash."""
 
+import codecs
 import hashlib
 import logging
 import os
@@ -61,7 +62,7 @@ def fetch(file: Download) -> bytes:
     """Return the verified content of a text file, downloading it if there is no local copy."""
     path = locate(file)
     # Git on Windows may have changed the line ends of an otherwise official copy.
-    content = read_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    content = read_bytes(path).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
     verify(file, path, content)
     return content
 
@@ -114,13 +115,17 @@ def verify(file: Download, path: Path, content: bytes | None = None) -> None:
         )
 
 
+class _WrongHashError(ValueError):
+    pass
+
+
 def _download(file: Download) -> Path:
     import pooch
 
     def download(url: str, temporary: str, _: object) -> None:
         pooch.HTTPDownloader()(url, temporary, None)
         if not file.matches(Path(temporary).read_bytes()):
-            raise ValueError
+            raise _WrongHashError
 
     target = cache_folder("data") / file.name
     pooch.get_logger().setLevel("WARNING")
@@ -131,7 +136,7 @@ def _download(file: Download) -> Path:
     except (OSError, ValueError) as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"HTTP {status}" if status else type(error).__name__
-        if type(error) is ValueError:
+        if isinstance(error, _WrongHashError):
             cause = "the download has the wrong hash"
         raise InputError(
             f"{file.name} is not in CGJAX_DATA or the cache, and fetching {file.url} failed ({cause}). "

@@ -20,7 +20,7 @@ from cgjax.data.downloads import (
     verify,
 )
 from cgjax.data.json_stream import open_json, read_named_arrays
-from cgjax.data.parse_cache import cached_splits, stamp
+from cgjax.data.parse_cache import cached_splits, stamp_file
 from cgjax.errors import InputError
 
 URL = "https://raw.githubusercontent.com/LauraRuis/groundedSCAN/29d2247dff8f060f81910092a3bc01eef6874ff7/data"
@@ -68,16 +68,16 @@ class Gscan(Benchmark):
 
     def splits(self) -> Splits:
         archive = LENGTHS if self.settings.split == "target_lengths" else COMPOSITIONAL
-        unchecked = self._find_stand_in(archive)
-        path = unchecked or locate(archive)
+        stand_in = self._find_stand_in(archive)
+        path = stand_in or locate(archive)
 
         def parse() -> Splits:
-            if not unchecked:
+            if not stand_in:
                 verify(archive, path)
             return _read(path)
 
         wanted = None if self.settings.split == "all" else {*IN_DISTRIBUTION, self.settings.split}
-        found = cached_splits(["gscan", stamp(path), bool(unchecked)], parse, wanted)
+        found = cached_splits(["gscan", stamp_file(path), bool(stand_in)], parse, wanted)
         splits = {name: found.pop(name) for name in IN_DISTRIBUTION if name in found}
         splits["gen"] = [example for name in sorted(found) for example in found[name]]
         if "train" not in splits or not splits["gen"]:
@@ -85,7 +85,7 @@ class Gscan(Benchmark):
             missing = held_out if "train" in splits else "train"
             remedy = "another data.path" if self.settings.path else "set data.official = true for the official release"
             raise InputError(f"{path} has no {missing} examples. Choose another data.split, or {remedy}.")
-        if unchecked:
+        if stand_in:
             self.note = UNCHECKED if len(splits["train"]) in OFFICIAL_TRAIN_SIZES else UNOFFICIAL
         return splits
 
@@ -99,26 +99,30 @@ class Gscan(Benchmark):
             return path
         if self.settings.official is None and not local_copy(archive.name):
             return local_copy(f"{archive.name.removesuffix('.zip')}/dataset.txt") or local_copy(SAMPLE)
-        if self.settings.official is False and not local_copy(SAMPLE):
+        if self.settings.official is not False:
+            return None
+        sample = local_copy(SAMPLE)
+        if sample is None:
             raise InputError(f"data.official = false asks for CGJAX_DATA/{SAMPLE}, which is not there. Remove it.")
-        return local_copy(SAMPLE) if self.settings.official is False else None
+        return sample
 
     def atoms(self, example: Example) -> Iterable[Hashable]:
-        return [*_content_words(example), example.annotation.partition(" ")[0]]
+        target_cell = example.annotation.partition(" ")[0]
+        return [*_find_content_words(example), target_cell]
 
     def pairs(self, example: Example) -> Iterable[Hashable]:
         return combinations(self.atoms(example), 2)
 
     def depth(self, example: Example) -> int:
-        return len(_content_words(example)) - 1
+        return len(_find_content_words(example)) - 1
 
     def template(self, example: Example) -> Hashable:
         _, colour, shape = example.annotation.split(" ", 2)
         slots = {colour: "COLOUR", shape: "SHAPE", "small": "SIZE", "big": "SIZE"}
-        return tuple(slots.get(word, word) for word in _content_words(example))
+        return tuple(slots.get(word, word) for word in _find_content_words(example))
 
 
-def _content_words(example: Example) -> list[str]:
+def _find_content_words(example: Example) -> list[str]:
     return [word for word in example.source.partition(" agent ")[0].split() if word not in ("a", "to")]
 
 
@@ -140,37 +144,40 @@ def _parse(file: IO[bytes], path: Path) -> Splits:
     splits = {}
     with open_json(file, str(path)) as reader:
         for split, entries in read_named_arrays(reader, "examples", str(path)):
-            name, category = f"{path.name} ({split})", "" if split in IN_DISTRIBUTION else split
+            name = f"{path.name} ({split})"
+            category = "" if split in IN_DISTRIBUTION else split
             splits[split] = [_to_example(entry, category, name, n) for n, entry in enumerate(entries, start=1)]
     return {split: examples for split, examples in splits.items() if examples}
 
 
 def _to_example(entry: Any, category: str, file: str, number: int) -> Example:
-    """The file lists the target first among the objects, so they are put in reading order.
+    """Return an entry's example, whose annotation is the target's cell, colour and shape.
 
-    The annotation is the target's cell, colour and shape.
+    The file lists the target first among the objects, so they are put in reading order.
     """
     try:
         world = entry["situation"]
         objects = sorted(
-            (*_cell(each["position"]), _describe_object(each)) for each in world["placed_objects"].values()
+            (*_read_cell(each["position"]), _describe_object(each)) for each in world["placed_objects"].values()
         )
-        words = [_words(entry["command"]), "agent", DIRECTIONS[int(world["agent_direction"])]]
-        words.append("row{} col{}".format(*_cell(world["agent_position"])))
+        command = _join_tokens(entry["command"])
+        words = [command, "agent", DIRECTIONS[int(world["agent_direction"])]]
+        words.append("row{} col{}".format(*_read_cell(world["agent_position"])))
         words += [f"{looks} row{row} col{column}" for row, column, looks in objects]
         goal = world["target_object"]
-        row, column = _cell(goal["position"])
-        annotation = f"row{row},col{column} {_words(goal['object']['color'])} {_words(goal['object']['shape'])}"
-        actions = _words(entry["target_commands"])
+        row, column = _read_cell(goal["position"])
+        colour, shape = _join_tokens(goal["object"]["color"]), _join_tokens(goal["object"]["shape"])
+        annotation = f"row{row},col{column} {colour} {shape}"
+        actions = _join_tokens(entry["target_commands"])
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         fault = f"has no {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
         raise InputError(f"{file}: example {number} {fault}. Use a file in the format of gSCAN's generator.") from None
-    if not (words[0] and actions):
+    if not (command and actions):
         raise InputError(f"{file}: example {number} has an empty command or no actions. Remove it.")
     return Example(" ".join(words), actions, category, file, number, annotation)
 
 
-def _cell(position: Mapping[str, str]) -> tuple[int, int]:
+def _read_cell(position: Mapping[str, str]) -> tuple[int, int]:
     return int(position["row"]), int(position["column"])
 
 
@@ -179,6 +186,6 @@ def _describe_object(placed: Mapping[str, Any]) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _words(tokens: str) -> str:
-    """One word for each token: `walk,turn left` becomes `walk turn_left`."""
+def _join_tokens(tokens: str) -> str:
+    """Write one word for each token: `walk,turn left` becomes `walk turn_left`."""
     return " ".join(["_".join(token.split()) for token in tokens.split(",") if token.strip()])

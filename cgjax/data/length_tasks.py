@@ -62,7 +62,7 @@ class LengthSettings(BenchmarkSettings):
         for length in range(self.eval_min_length, self.eval_max_length + 1):
             available = self.count_inputs(length)
             if length in self.train_lengths:
-                available = (available + 3) // 4
+                available = (available + 3) // 4  # Rounded up, in integers, which may be huge.
             sizes[length] = min(self.eval_per_length, available)
         return sizes
 
@@ -197,7 +197,7 @@ class Copying(LengthTask):
     Settings = SequenceSettings
 
     def write(self, symbols: Sequence[int]) -> tuple[str, str]:
-        return _spaced(symbols), _spaced(symbols)
+        return _join(symbols), _join(symbols)
 
 
 class Reversal(LengthTask):
@@ -205,7 +205,7 @@ class Reversal(LengthTask):
     Settings = SequenceSettings
 
     def write(self, symbols: Sequence[int]) -> tuple[str, str]:
-        return _spaced(symbols), _spaced(symbols[::-1])
+        return _join(symbols), _join(symbols[::-1])
 
 
 class Sorting(LengthTask):
@@ -213,7 +213,7 @@ class Sorting(LengthTask):
     Settings = SequenceSettings
 
     def write(self, symbols: Sequence[int]) -> tuple[str, str]:
-        return _spaced(symbols), _spaced(sorted(symbols))
+        return _join(symbols), _join(sorted(symbols))
 
 
 class Parity(LengthTask):
@@ -224,8 +224,8 @@ class Parity(LengthTask):
     Settings = ParitySettings
 
     def write(self, symbols: Sequence[int]) -> tuple[str, str]:
-        return _spaced(symbols), str(sum(symbols) % 2)
+        return _join(symbols), str(sum(symbols) % 2)
 
 
-def _spaced(symbols: Sequence[int]) -> str:
+def _join(symbols: Sequence[int]) -> str:
     return " ".join(map(str, symbols))

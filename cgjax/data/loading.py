@@ -29,7 +29,7 @@ def load(data: Data, keeps_white_space: bool = False) -> Dataset:
         benchmark = BENCHMARKS[str(data.name)](**data.benchmark_keys)
         dataset = replace(Dataset.of(benchmark), is_published=True)
     if data.overlap == "remove" and not dataset.is_published:
-        dataset = dataset.without_overlap()
+        dataset = dataset.remove_overlap()
     return dataset.holding_out(data.holdout)
 
 
@@ -42,17 +42,17 @@ def _load_own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:
     given = {"train": data.train, "gen": main, "dev": data.dev, "test": data.test}
     paths = {split: Path(path) for split, path in given.items() if path}
     further = _name_further_sets(others)
-    dataset = files.load(name or _stem(paths["train"]), paths | further, reading)
+    dataset = files.load(name or _strip_suffixes(paths["train"]), paths | further, reading)
     return replace(dataset, further=tuple(further))
 
 
-def _stem(path: Path) -> str:
+def _strip_suffixes(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
 def _name_further_sets(paths: Sequence[Path]) -> dict[str, Path]:
     """Name each further evaluation set after its file, and after its folder too if two files have one name."""
-    stems = [_stem(path) for path in paths]
+    stems = [_strip_suffixes(path) for path in paths]
     named: dict[str, Path] = {}
     for stem, path in zip(stems, paths, strict=True):
         title = f"{path.parent.name} {stem}" if stems.count(stem) > 1 else stem

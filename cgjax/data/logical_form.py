@@ -37,8 +37,9 @@ class LogicalForm(NamedTuple):
         return self.nouns + self.body
 
     def indices(self) -> list[int]:
-        """The distinct indices, in order of first occurrence."""
-        return list({each: None for conjunct in self.conjuncts for each in conjunct.arguments if type(each) is int})
+        """Return the distinct indices, in order of first occurrence."""
+        arguments = [argument for conjunct in self.conjuncts for argument in conjunct.arguments]
+        return [argument for argument in dict.fromkeys(arguments) if isinstance(argument, int)]
 
     def renumbered(self, new: Mapping[int, Argument] | Sequence[int]) -> "LogicalForm":
         """Return the form with each index `i` replaced by `new[i]`."""
@@ -50,52 +51,59 @@ class LogicalForm(NamedTuple):
         return LogicalForm(self.lambdas, tuple(map(renumber, self.nouns)), tuple(map(renumber, self.body)), self.cogs)
 
     def roles(self) -> list[tuple[str, str, str | None]]:
-        """(head, role, argument) in either notation: `("give", "theme", "cake")`, `("cake", "nmod.on", "bed")`.
+        """Return each (head, role, argument), such as `("give", "theme", "cake")` or `("cake", "nmod.on", "bed")`.
 
-        The argument is None for a primitive's letter.
+        They are the same in either notation. The argument is None for a primitive's letter.
         """
-        words: dict[Argument, str] = {}
+        words: dict[Argument, str] = {}  # The word that each index stands for.
         relations = []
         for predicate, arguments, _ in self.conjuncts:
             if len(arguments) == 1:
                 words[arguments[0]] = predicate[0]
             elif arguments:
-                if len(predicate) > 1 and predicate[0] != "nmod":
-                    words[arguments[0]], predicate = predicate[0], predicate[1:]
+                if len(predicate) > 1 and predicate[0] != "nmod":  # COGS puts the verb first: `give . theme`.
+                    words[arguments[0]] = predicate[0]
+                    predicate = predicate[1:]
                 relations.append((".".join(predicate), *arguments))
-        return [
-            (words[head], role, words.get(other) or (other if _is_name(other) else None))  # type: ignore[misc]
-            for role, head, other in relations
-        ]
+        roles = []
+        for role, head, argument in relations:
+            name = str(argument) if _is_name(argument) else None
+            roles.append((words[head], role, words.get(argument, name)))
+        return roles
 
     def in_cogs_order(self, words: Sequence[str]) -> "LogicalForm":
-        """A COGS sentence's conjuncts, sorted by the places of their arguments in its `words`."""
-        ordered = sorted(
-            self.conjuncts, key=lambda each: [words.index(a) if type(a) is str else a for a in each.arguments]
-        )
+        """Sort a COGS sentence's conjuncts by the places of their arguments in its `words`."""
+
+        def find_places(conjunct: Conjunct) -> list[int]:
+            return [words.index(each) if isinstance(each, str) else each for each in conjunct.arguments]
+
+        ordered = sorted(self.conjuncts, key=find_places)
         return self._replace(
             nouns=tuple(each for each in ordered if each.definite),
             body=tuple(each for each in ordered if not each.definite),
         )
 
     def to_recogs(self, words: Sequence[str]) -> "LogicalForm":
-        """A COGS form in the notation of ReCOGS, with the places in `words` as indices."""
+        """Return a COGS form in the notation of ReCOGS, with the places in `words` as indices."""
         if not self.body[0].arguments:  # A proper name alone, as a primitive.
-            return LogicalForm(("a",), (), (Conjunct(self.body[0].predicate, ("a",)),), False)
+            return LogicalForm(("a",), (), (Conjunct(self.body[0].predicate, ("a",)),), cogs=False)
         nouns: dict[Conjunct, None] = {}  # Both are ordered sets.
         body: dict[Conjunct, None] = {}
         for conjunct in self.conjuncts:
             if len(conjunct.arguments) == 1:
-                (body if self.lambdas else nouns)[conjunct] = None
+                destination = body if self.lambdas else nouns
+                destination[conjunct] = None
                 continue
-            (word, *role), (head, other) = conjunct.predicate, conjunct.arguments
+            word, *role = conjunct.predicate
+            head, other = conjunct.arguments
             if _is_name(other):
                 name, other = str(other), words.index(other)
                 nouns[Conjunct((name,), (other,))] = None
             if role[0] != "nmod":
                 body[Conjunct((word,), (head,))] = None
             body[Conjunct(tuple(role), (head, other))] = None
-        return LogicalForm(self.lambdas, tuple(sorted(nouns, key=lambda noun: noun.arguments)), tuple(body), False)
+        nouns_in_order = tuple(sorted(nouns, key=lambda noun: noun.arguments))
+        return LogicalForm(self.lambdas, nouns_in_order, tuple(body), cogs=False)
 
 
 def parse(text: str) -> LogicalForm:
@@ -109,7 +117,7 @@ def parse(text: str) -> LogicalForm:
         tuple(lambdas),
         tuple(map(_parse_conjunct, nouns)),
         tuple(map(_parse_conjunct, body.split(" AND "))),
-        "x _ " in text,
+        cogs="x _ " in text,
     )
 
 
@@ -123,10 +131,9 @@ def _parse_conjunct(text: str) -> Conjunct:
     if not found:
         raise ValueError(f"'{text}' is not a conjunct.")
     star, predicate, listed = found.groups()
-    arguments = [each.removeprefix("x _ ") for each in listed.split(" , ")] if listed else []
-    return Conjunct(
-        tuple(predicate.split(" . ")), tuple(int(each) if each.isdecimal() else each for each in arguments), bool(star)
-    )
+    words = [each.removeprefix("x _ ") for each in listed.split(" , ")] if listed else []
+    arguments = tuple(int(word) if word.isdecimal() else word for word in words)
+    return Conjunct(tuple(predicate.split(" . ")), arguments, definite=bool(star))
 
 
 @lru_cache(maxsize=1 << 17)

@@ -34,15 +34,15 @@ class FeatureCache:
         return slice(start, start + len(self.splits[split]))
 
     def types(self, name: Literal["atoms", "pairs"]) -> Arrays:
-        """The distinct types of each example, as compressed sparse rows, and the types' `names`."""
+        """Return the distinct types of each example, as compressed sparse rows, and the types' `names`."""
         measure = getattr(self.benchmark, name)
-        return self._compute_once(name, lambda: _build_incidence(map(measure, self._examples())))
+        return self._compute_once(name, lambda: _build_incidence(map(measure, self._chain_examples())))
 
     def numbers(self, name: str, measure: Callable[[Example], int]) -> Int[np.ndarray, " example"]:
-        arrays = self._compute_once(name, lambda: {name: np.fromiter(map(measure, self._examples()), np.int64)})
+        arrays = self._compute_once(name, lambda: {name: np.fromiter(map(measure, self._chain_examples()), np.int64)})
         return arrays[name]
 
-    def _examples(self) -> Iterator[Example]:
+    def _chain_examples(self) -> Iterator[Example]:
         return chain.from_iterable(self.splits[split] for split in sorted(self.splits))
 
     def _compute_once(self, name: str, build: Callable[[], Arrays]) -> Arrays:
@@ -67,12 +67,12 @@ class Measures:
     @cached_property
     def atoms(self) -> "scipy.sparse.csr_array":
         """1 where a row has a type of atom."""
-        return self._matrix(self.features.types("atoms"))
+        return self._build_matrix(self.features.types("atoms"))
 
     @cached_property
     def pairs(self) -> "scipy.sparse.csr_array":
         """1 where a row has a type of pair."""
-        return self._matrix(self.features.types("pairs"))
+        return self._build_matrix(self.features.types("pairs"))
 
     @cached_property
     def atom_names(self) -> list[str]:
@@ -84,42 +84,42 @@ class Measures:
 
     @property
     def depth(self) -> Int[np.ndarray, " row"]:
-        return self._numbers("depth", self.features.benchmark.depth)
+        return self._measure_rows("depth", self.features.benchmark.depth)
 
     @property
     def template(self) -> Int[np.ndarray, " row"]:
         """A number that the rows with one template share."""
         ids: dict[Hashable, int] = {}
         template_of = self.features.benchmark.template
-        return self._numbers("template", lambda example: ids.setdefault(template_of(example), len(ids)))
+        return self._measure_rows("template", lambda example: ids.setdefault(template_of(example), len(ids)))
 
     @property
     def length(self) -> Int[np.ndarray, " row"]:
         """The number of words in the target."""
-        return self._numbers("length", lambda example: example.target.count(" ") + 1)
+        return self._measure_rows("length", lambda example: example.target.count(" ") + 1)
 
     @property
     def characters(self) -> Int[np.ndarray, " row"]:
         """The number of characters in the target."""
-        return self._numbers("characters", lambda example: len(example.target))
+        return self._measure_rows("characters", lambda example: len(example.target))
 
     @property
     def source_length(self) -> Int[np.ndarray, " row"]:
-        return self._numbers("source_length", lambda example: example.source.count(" ") + 1)
+        return self._measure_rows("source_length", lambda example: example.source.count(" ") + 1)
 
     @property
     def source_atoms(self) -> Int[np.ndarray, " row"]:
         """The number of distinct words in the source, whatever the benchmark calls an atom."""
-        return self._numbers("source_atoms", lambda example: len(set(example.source.split())))
+        return self._measure_rows("source_atoms", lambda example: len(set(example.source.split())))
 
     @property
     def target_atoms(self) -> Int[np.ndarray, " row"]:
-        return self._numbers("target_atoms", lambda example: len(set(example.target.split())))
+        return self._measure_rows("target_atoms", lambda example: len(set(example.target.split())))
 
-    def _numbers(self, name: str, measure: Callable[[Example], int]) -> Int[np.ndarray, " row"]:
+    def _measure_rows(self, name: str, measure: Callable[[Example], int]) -> Int[np.ndarray, " row"]:
         return self.features.numbers(name, measure)[self.features.rows(self.split)]
 
-    def _matrix(self, types: Arrays) -> "scipy.sparse.csr_array":
+    def _build_matrix(self, types: Arrays) -> "scipy.sparse.csr_array":
         rows = self.features.rows(self.split)
         starts = types["starts"][rows.start : rows.stop + 1]
         ids = types["ids"][starts[0] : starts[-1]]

@@ -64,7 +64,7 @@ def cached_splits(
     return splits
 
 
-def stamp(path: Path) -> list[Any]:
+def stamp_file(path: Path) -> list[Any]:
     """Return a cache key that changes whenever the file does, without reading it."""
     try:
         status = path.stat()

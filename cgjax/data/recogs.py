@@ -8,7 +8,7 @@ from cgjax.data import cogs
 from cgjax.data.benchmark import Example, Splits
 from cgjax.data.downloads import Download, ReleaseSettings, local_copy
 from cgjax.data.parse_cache import cached_splits
-from cgjax.data.recogs_recipe import build, converted
+from cgjax.data.recogs_recipe import build, convert
 from cgjax.data.sem import semantic_match
 from cgjax.errors import InputError
 
@@ -61,7 +61,8 @@ class Recogs(cogs.Cogs):
         official = self.settings.official
         if official is None:
             # A folder of data that can stand in for a download is used, as its machine may have no network.
-            official = _are_present(files) or not (os.environ.get("CGJAX_DATA") and _are_present(cogs.FILES))
+            can_build = bool(os.environ.get("CGJAX_DATA")) and _are_present(cogs.FILES)
+            official = _are_present(files) or not can_build
         if not official:
             self.note = "built from COGS, not the official release"
             return cached_splits(["recogs", self.notation], lambda: build(cogs.Cogs().splits(), self.notation))
@@ -71,7 +72,7 @@ class Recogs(cogs.Cogs):
             raise InputError(f"{error} Or set data.official = false to build ReCOGS from COGS.") from None
 
     def in_own_notation(self, examples: Sequence[Example], key: int) -> list[Example]:
-        return converted(examples, self.notation, key)
+        return convert(examples, self.notation, key)
 
     def matches(self, prediction: str, example: Example) -> Mapping[str, bool]:
         """SEM ignores spaces, but an output with more words than the gold never matches."""

@@ -2,16 +2,18 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from cgjax.data.benchmark import Example, Splits
-from cgjax.data.logical_form import LogicalForm, parse
+from cgjax.data.logical_form import Conjunct, LogicalForm, parse
 from cgjax.streams import Stream, integers
 
 INDICES = np.array([*range(55), 56, 59])
+"""The numbers that a random index can be."""
+INDEX_DRAW = 4
+"""An index into `Stream.SPLIT`."""
 EDITED_FRACTION = 0.05
 """The fraction of rows that are preposed, and that of rows that get fillers."""
 COPIES = 5
@@ -34,13 +36,13 @@ class Row(NamedTuple):
 
 
 def build(cogs: Splits, variant: str) -> dict[str, list[Example]]:
-    others = sorted(split for split in cogs if split != "train")
-    return {"train": _build_train(cogs["train"], variant)} | {
-        split: converted(cogs[split], variant, key) for key, split in enumerate(others, start=1)
-    }
+    splits = {"train": _build_train(cogs["train"], variant)}
+    for key, split in enumerate(sorted(cogs.keys() - {"train"}), start=1):
+        splits[split] = convert(cogs[split], variant, key)
+    return splits
 
 
-def converted(cogs: Sequence[Example], variant: str, key: int) -> list[Example]:
+def convert(cogs: Sequence[Example], variant: str, key: int) -> list[Example]:
     """Rewrite COGS's examples in a variant's notation. `key` seeds the random indices."""
     return _write_examples([Row.of(example).in_recogs() for example in cogs], variant, key)
 
@@ -54,18 +56,21 @@ def _build_train(cogs: Sequence[Example], variant: str) -> list[Example]:
         ]
         rows = [_insert_fillers(row, draws) if draws.random() < EDITED_FRACTION else row for row in rows]
     rows = [row.in_recogs() for row in rows]
-    sentences = sorted((row for row in rows if not row.form.lambdas), key=lambda row: len(" ".join(row.words)))[::-1]
-    # Of every six sentences, from the longest down, the first three are joined.
-    category = "concat" if variant == "positional" else "length_ood"
-    joined = [
-        _concatenate(sentences[rank : rank + 3], category)
-        for rank in range(0, len(sentences) - 2, 6)[:CONCATENATED_ROWS]
-    ]
+    joined = _join_longest(rows, "concat" if variant == "positional" else "length_ood")
     copies = 1 if variant == "positional" else COPIES
     first: dict[tuple[str, ...], Example] = {}
     for example in _write_examples(rows * copies + joined * copies, variant, 0):
-        first.setdefault(example[:3], example)
+        first.setdefault((example.source, example.target, example.category), example)
     return list(first.values())
+
+
+def _join_longest(rows: Sequence[Row], category: str) -> list[Row]:
+    """Of every six sentences, from the longest down, concatenate the first three."""
+    sentences = [row for row in rows if not row.form.lambdas]
+    sentences.sort(key=lambda row: len(" ".join(row.words)))
+    sentences.reverse()  # Unlike `reverse=True`, this reverses ties too.
+    starts = range(0, len(sentences) - 2, 6)[:CONCATENATED_ROWS]
+    return [_concatenate(sentences[start : start + 3], category) for start in starts]
 
 
 def _find_prepositions(form: LogicalForm) -> list[str]:
@@ -76,7 +81,7 @@ def _prepose(row: Row) -> Row:
     """Move the noun that has prepositional phrases to the front of the sentence."""
     prepositions = _find_prepositions(row.form)
     place = row.words.index(prepositions[0])
-    moved = range(place - 2, place + 3 * len(prepositions))
+    moved = range(place - 2, place + 3 * len(prepositions))  # `a cake`, and then `on the bed` for each phrase.
     order = [*moved, *(place for place in range(len(row.words)) if place not in moved)]
     words = _lower_first_article(row.words)
     words = [words[place] for place in order]
@@ -86,6 +91,7 @@ def _prepose(row: Row) -> Row:
 
 
 def _insert_fillers(row: Row, draws: random.Random) -> Row:
+    """Put one to three `um`s after half of the words, but for the first and the last two."""
     words: list[str] = []
     places = []
     for place, word in enumerate(row.words):
@@ -97,11 +103,17 @@ def _insert_fillers(row: Row, draws: random.Random) -> Row:
 
 
 def _concatenate(rows: Sequence[Row], category: str) -> Row:
-    parts = [rows[0].words[:-1], *(_lower_first_article(row.words)[:-1] for row in rows[1:])]
-    starts = accumulate(map(len, parts), initial=0)
-    forms = [row.form.renumbered(range(at, at + len(row.words))) for row, at in zip(rows, starts, strict=False)]
-    form = LogicalForm((), sum((f.nouns for f in forms), ()), sum((f.body for f in forms), ()), cogs=False)
-    return Row([word for part in parts for word in part] + ["."], form, rows[0].origin._replace(category=category))
+    """Join sentences into one, with a single full stop."""
+    words: list[str] = []
+    nouns: tuple[Conjunct, ...] = ()
+    body: tuple[Conjunct, ...] = ()
+    for number, row in enumerate(rows):
+        form = row.form.renumbered(range(len(words), len(words) + len(row.words)))
+        nouns += form.nouns
+        body += form.body
+        sentence = row.words if number == 0 else _lower_first_article(row.words)
+        words += sentence[:-1]
+    return Row([*words, "."], LogicalForm((), nouns, body, cogs=False), rows[0].origin._replace(category=category))
 
 
 def _lower_first_article(words: list[str]) -> list[str]:
@@ -110,16 +122,26 @@ def _lower_first_article(words: list[str]) -> list[str]:
 
 def _write_examples(rows: Sequence[Row], variant: str, key: int) -> list[Example]:
     targets = (str(row.form) for row in rows) if variant == "positional" else _write_random_targets(rows, variant, key)
-    return [Example(" ".join(row.words), target, *row.origin[2:]) for row, target in zip(rows, targets, strict=True)]
+    return [
+        row.origin._replace(source=" ".join(row.words), target=target)
+        for row, target in zip(rows, targets, strict=True)
+    ]
 
 
 def _write_random_targets(rows: Sequence[Row], variant: str, key: int) -> Iterator[str]:
-    keys = integers(len(rows) * len(INDICES), 1 << 62, key, Stream.SPLIT, 4).reshape(-1, len(INDICES))
+    """Yield each row's form, with its indices taken from a shuffle of `INDICES` of its own."""
+    sort_keys = integers(len(rows) * len(INDICES), 1 << 62, key, Stream.SPLIT, INDEX_DRAW).reshape(-1, len(INDICES))
+    shuffles = INDICES[sort_keys.argsort(kind="stable")]
     templates: dict[int, str] = {}
-    for row, drawn in zip(rows, INDICES[keys.argsort(kind="stable")], strict=True):
+    for row, drawn in zip(rows, shuffles, strict=True):
         if id(row) not in templates:  # The copies of a row are one object, and printing is the slow part.
-            form = row.form
-            if variant == "v1":
-                form = form._replace(body=tuple(sorted(form.body, key=lambda each: "nmod" not in each.predicate)))
-            templates[id(row)] = str(form.renumbered({index: f"{{{n}}}" for n, index in enumerate(form.indices())}))
+            templates[id(row)] = _write_template(row.form, variant)
         yield templates[id(row)].format(*drawn.tolist())
+
+
+def _write_template(form: LogicalForm, variant: str) -> str:
+    """Write a form with `{0}`, `{1}` and so on for its indices. In `v1`, the `nmod` conjuncts come first."""
+    if variant == "v1":
+        form = form._replace(body=tuple(sorted(form.body, key=lambda conjunct: "nmod" not in conjunct.predicate)))
+    fields = {index: f"{{{number}}}" for number, index in enumerate(form.indices())}
+    return str(form.renumbered(fields))

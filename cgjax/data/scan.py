@@ -8,7 +8,7 @@ import re
 import tarfile
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -74,11 +74,11 @@ class Scan(Benchmark):
         """Return `train` and `gen`, generated from the grammar or, where a split is a published list, read from it."""
         split, official = self.settings.split, self.settings.official
         if split == "simple" and official:
-            return _read_text_files(_text_files("simple", split, URL))
+            return _read_text_files(_name_text_files("simple", split, URL))
         if not split.startswith("mcd"):
             self.note = "not the official draw of the random split" if split == "simple" else ""
             return _generate(split)
-        copies = _text_files("mcd", split, COPIES_URL)
+        copies = _name_text_files("mcd", split, COPIES_URL)
         if official is None:
             has_copies = all(local_copy(file.name) for file in copies.values())
             official = bool(local_copy(MCD_INDEX.name)) or not has_copies
@@ -88,15 +88,15 @@ class Scan(Benchmark):
     def pairs(self, example: Example) -> Iterable[Hashable]:
         """Return each (operator, its phrase's actions) of a command, and each (conjunction, a clause's last
         operator)."""
-        parts = CONJUNCTION.split(example.source)
-        clauses = [_phrases(clause) for clause in parts[::2]]
-        joined = [(word, phrases[-1][0]) for word in parts[1::2] for phrases in clauses if phrases]
-        return [pair for phrases in clauses for pair in phrases] + joined
+        parts = CONJUNCTION.split(example.source)  # Clauses and conjunctions alternate.
+        clauses = [_parse_phrases(clause) for clause in parts[::2]]
+        last_operators = [phrases[-1][0] for phrases in clauses if phrases]
+        return [*chain.from_iterable(clauses), *product(parts[1::2], last_operators)]
 
     def depth(self, example: Example) -> int:
         """Return the height of a command's parse tree."""
         clauses = CONJUNCTION.split(example.source)[::2]
-        return max(len(_phrases(clause)) for clause in clauses) + len(clauses) - 1
+        return max(len(_parse_phrases(clause)) for clause in clauses) + len(clauses) - 1
 
     def template(self, example: Example) -> Hashable:
         """Return a command with its verbs and directions replaced by placeholders."""
@@ -104,6 +104,7 @@ class Scan(Benchmark):
 
 
 def load(split: str) -> Dataset:
+    """Return SCAN without a grid, for a script."""
     return Dataset.of(Scan(split))
 
 
@@ -115,8 +116,8 @@ def example(command: str, actions: str, file: str = "", line: int = 0) -> Exampl
 
 @cache
 def commands() -> tuple[Example, ...]:
-    """All 20,910 commands."""
-    clauses = _clauses()
+    """Return all 20,910 commands."""
+    clauses = _generate_clauses()
     rows = list(clauses.items())
     for first, second in product(clauses, repeat=2):
         rows.append((f"{first} and {second}", f"{clauses[first]} {clauses[second]}"))
@@ -125,8 +126,8 @@ def commands() -> tuple[Example, ...]:
 
 
 @cache
-def _clauses() -> dict[str, str]:
-    """The actions of every command that has no conjunction."""
+def _generate_clauses() -> dict[str, str]:
+    """Return the actions of every command that has no conjunction."""
     phrases = {verb: actions for verb, actions in VERBS.items() if actions}
     for (verb, actions), side in product(VERBS.items(), ("left", "right")):
         turn = [f"I_TURN_{side.upper()}"]
@@ -141,11 +142,13 @@ def _clauses() -> dict[str, str]:
 
 
 @cache
-def _phrases(clause: str) -> list[tuple[str, str]]:
-    """From the inside out, the words that each phrase adds to the one before, and the phrase's actions."""
-    words, start, phrases = clause.split(), 0, []
+def _parse_phrases(clause: str) -> list[tuple[str, str]]:
+    """Return, from the inside out, the words that each phrase adds to the one before, and the phrase's actions."""
+    words = clause.split()
+    phrases = []
+    start = 0
     for end in range(1, len(words) + 1):
-        actions = _clauses().get(" ".join(words[:end]))
+        actions = _generate_clauses().get(" ".join(words[:end]))
         if actions:
             phrases.append((" ".join(words[start:end]), actions))
             start = end
@@ -168,11 +171,12 @@ def _generate(split: str) -> Splits:
     if primitive:
         # As in the official files, the bare primitive makes up a tenth of the rows.
         bare = next(example for example in train if example.source == primitive)
-        train += [bare] * ((len(train) - 1) // 9 - 1)
+        other_rows = len(train) - 1
+        train += [bare] * (other_rows // 9 - 1)
     return {"train": train, "gen": [examples[row] for row in np.flatnonzero(held)]}
 
 
-def _text_files(kind: str, split: str, url: str) -> dict[str, Download]:
+def _name_text_files(kind: str, split: str, url: str) -> dict[str, Download]:
     names = {name: f"{kind}_split/tasks_{part}_{split}.txt" for name, part in PARTS.items()}
     return {name: Download(f"scan/{path}", f"{url}/{path}", DIGESTS[path]) for name, path in names.items()}
 

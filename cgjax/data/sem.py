@@ -63,7 +63,7 @@ def _are_isomorphic(sides: list[list[Fact]], colours: list[Colours]) -> bool:
 
 
 def _refine(facts: list[Fact], colours: Colours, palette: dict[object, int]) -> Colours:
-    """A new colour for each variable, from its old one and from every conjunct that it occurs in."""
+    """Return a new colour for each variable, from its old one and from every conjunct that it occurs in."""
     uses = defaultdict(list)
     for shape, variables in facts:
         neighbours = tuple([colours[name] for name in variables])

@@ -158,18 +158,24 @@ class Data(Section):
         """If a later layer names other data, the keys that described the earlier data go back to their defaults."""
         old_names = earlier.get("name", [None])
         new_names = later.get("name", old_names)
-        old, new = BENCHMARKS.get(str(old_names[0])), BENCHMARKS.get(str(new_names[0]))
+        old_benchmark = BENCHMARKS.get(str(old_names[0]))
+        new_benchmark = BENCHMARKS.get(str(new_names[0]))
         of_earlier_data = earlier.keys() - set(GENERAL_KEYS)
-        if old and (later.keys() & {"train", "tfds"} or is_code(new_names[0])):
+
+        names_own_data = bool(later.keys() & {"train", "tfds"}) or is_code(new_names[0])
+        if old_benchmark and names_own_data:
             return of_earlier_data
-        if new and new_names != old_names and earlier.keys() & {"name", "tfds", *FILE_KEYS}:
+        had_data = bool(earlier.keys() & {"name", "tfds", *FILE_KEYS})
+        if had_data and new_benchmark and new_names != old_names:
             return of_earlier_data - _portable_keys([old_names[0], *new_names])
+
+        # Files and TFDS replace each other.
         tfds_keys = {"tfds", "tfds_splits"}
         if later.keys() & tfds_keys and earlier.keys() & set(FILE_KEYS):
             return {*FILE_KEYS, *FORMAT_KEYS}
         if later.keys() & set(FILE_KEYS) and earlier.keys() & tfds_keys:
             return {*tfds_keys, *FORMAT_KEYS}
-        return new.Settings.displaced(earlier, later) if new else set()
+        return new_benchmark.Settings.displaced(earlier, later) if new_benchmark else set()
 
     @model_validator(mode="before")
     @classmethod
@@ -224,7 +230,8 @@ class Data(Section):
     @classmethod
     def _check_names(cls, value: str, info: ValidationInfo) -> str:
         items = listed(value)
-        if not 2 <= len(items) <= 3 or not all(items) or len(set(items)) < len(items):
+        are_distinct = len(set(items)) == len(items)
+        if not (len(items) in (2, 3) and all(items) and are_distinct):
             if info.field_name == "columns":
                 wanted = 'source, target and optionally category, by name or position: "question, query" or "2, 3"'
             else:

@@ -37,7 +37,8 @@ class Scene(NamedTuple):
     def of(cls, examples: Sequence[Example]) -> "Scene":
         words = np.array([example.source.split() for example in examples]).reshape(len(examples), -1, 3)
         places = words[..., 1:].astype(np.float32)
-        return cls(places[:, :-1], places[:, -1], np.array([COLOURS.index(e.category) for e in examples], np.int32))
+        instruction = np.array([COLOURS.index(example.category) for example in examples], np.int32)
+        return cls(places[:, :-1], places[:, -1], instruction)
 
 
 class TabletopSettings(BenchmarkSettings):
@@ -104,7 +105,7 @@ class Tabletop(Benchmark):
         roomy = (np.linalg.norm(layouts[:, first] - layouts[:, second], axis=-1) >= MIN_GAP).all(-1)
         for colour, (named, goal, *others) in zip(draws[roomy, 0] % len(COLOURS), layouts[roomy].tolist(), strict=True):
             blocks = [named, *others]
-            places = [*(blocks[index - colour] for index in range(len(COLOURS))), goal]
-            things = zip((*COLOURS, "goal"), places, strict=True)
+            by_colour = [blocks[index - colour] for index in range(len(COLOURS))]  # The named one gets `colour`.
+            things = zip((*COLOURS, "goal"), (*by_colour, goal), strict=True)
             layout = " ".join(f"{thing} {x:.{DIGITS}f} {y:.{DIGITS}f}" for thing, (x, y) in things)
             yield Example(layout, f"move the {COLOURS[colour]} block to the goal", COLOURS[colour])

@@ -14,7 +14,7 @@ from cgjax.data.benchmark import Example
 from cgjax.data.downloads import local_copy
 from cgjax.data.logical_form import parse
 from cgjax.data.recogs import FOLDERS, Recogs
-from cgjax.data.recogs_recipe import Row, _concatenate, build, converted
+from cgjax.data.recogs_recipe import Row, _concatenate, build, convert
 from cgjax.data.sem import semantic_match
 from tests.support.benchmark_files import COGS, RECOGS, SENTENCE
 
@@ -59,7 +59,7 @@ def test_random_indices_follow_the_key_and_v1_puts_modifiers_first():
     assert first == again != other
     assert {by_first_occurrence(row.target) for row in first} == {by_first_occurrence(RECOGS)}
     assert {index for row in first for index in parse(row.target).indices()} == {*range(55), 56, 59}
-    assert parse(converted(rows[:1], "v1", 0)[0].target).body[0].predicate == ("nmod", "beside")
+    assert parse(convert(rows[:1], "v1", 0)[0].target).body[0].predicate == ("nmod", "beside")
 
 
 @pytest.mark.real_data
@@ -98,7 +98,7 @@ def test_built_positional_recogs_equals_the_official_files():
 def test_built_rows_equal_the_official_ones_up_to_their_indices(variant, split):
     ours, theirs = (
         [(source, by_first_occurrence(target), category) for source, target, category, *_ in rows]
-        for rows in (converted(cogs_splits()[split], variant, 0), official(variant, split))
+        for rows in (convert(cogs_splits()[split], variant, 0), official(variant, split))
     )
     assert ours == theirs
 
@@ -184,7 +184,7 @@ def test_sem_matches_v1_to_v2_and_rejects_corrupted_rows(split):
 @pytest.mark.real_data
 def test_sem_on_the_deepest_recursion():
     deepest = sorted(cogs_splits()["gen"], key=lambda example: len(example.target))[-100:]
-    for one, other in zip(converted(deepest, "v1", 1), converted(deepest, "v2", 2), strict=True):
+    for one, other in zip(convert(deepest, "v1", 1), convert(deepest, "v2", 2), strict=True):
         assert semantic_match(one.target, other.target)
         turned = re.sub(r"(.*\( )(\d+) , (\d+)", r"\1\3 , \2", one.target)
         assert not semantic_match(turned, other.target)
