@@ -9,9 +9,11 @@ pytest_plugins = ["tests.support.bucket", "tests.support.reports", "tests.suppor
 jax.config.update("jax_num_cpu_devices", 8)
 
 # XLA's idle threads spin, so parallel workers slow each other severalfold unless each has its own cores.
-if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+    workers = int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[int(worker[2:]) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])] or cores)
+    os.sched_setaffinity(0, cores[worker::workers] or cores)
 
 
 def pytest_addoption(parser):

@@ -78,4 +78,4 @@ def test_the_kubernetes_job_fits_the_schema_and_its_arguments_the_command(study,
     kubernetes_validate.validate(job, "1.33", strict=True)
     *_, flag, shard = job["spec"]["template"]["spec"]["containers"][0]["args"]
     printed = study.launch(tmp_path, "--dry-run", flag, shard.replace("$(SHARD)", "1")).stdout
-    assert f"in shard 1/{job['spec']['completions']}" in printed
+    assert f"shard 1/{job['spec']['completions']}" in printed

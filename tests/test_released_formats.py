@@ -45,13 +45,13 @@ def test_retraining_gives_the_same_identities_and_losses(model, tmp_path):
 def test_a_checkpoint_resumes(model, tmp_path, capsys):
     out = shutil.copytree(RELEASE / "interrupted" / model, tmp_path / "store")
     cgjax.run(RELEASE / "study" / f"{model}.toml", out)
-    assert f"from update {SAVED_AT}" in capsys.readouterr().out
+    assert f"update {SAVED_AT}" in capsys.readouterr().out
     found, released = losses(out), losses(RELEASE / "finished" / model)
     assert_same_runs(found, released)
     assert all(np.array_equal(found[run][:SAVED_AT], released[run][:SAVED_AT]) for run in released)
 
 
-def test_kept_weights_predict_the_same(model):
+def test_a_saved_model_predicts_the_same(model):
     store = RELEASE / "finished" / model
     arguments = store, "--input", RELEASE / "study" / "eval.tsv", "--trust-code", "--json"
     printed = subprocess.check_output([sys.executable, "-m", "cgjax", "predict", *arguments], text=True)

@@ -115,7 +115,7 @@ def test_a_fault_in_a_helper_is_named_there(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["a read in a method", "an imported subclass"])
-def test_kept_weights_keep_what_their_code_needs(tmp_path, way):
+def test_a_saved_model_keeps_what_its_code_needs(tmp_path, way):
     kept = keep(tmp_path / "store", written(tmp_path / "code", way, 2))
     assert type(kept.model).__name__ == "Mine"
     shutil.rmtree(tmp_path / "code")
@@ -128,5 +128,5 @@ def test_a_measure_that_fails_on_one_row_does_so_before_training(tmp_path):
         "    def splits(self): return {'train': [('a a', 'A'), ('b b', 'B')], 'gen': [('a b', 'A B')]}\n"
         "    def template(self, example): return {'A': 0, 'B': 0}[example.target]\n"
     )
-    with pytest.raises(InputError, match=r"template\(\) on 'a b' failed"):
+    with pytest.raises(InputError, match=r"template\(\) .*'a b'"):
         prepare(grids.load(tmp_path, grids.BASE.replace('"scan"', '"mine.py"')))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cgjax.data import cfq, cfq_files
+from cgjax.data.downloads import UNCHECKED
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -34,7 +35,7 @@ def test_every_layout_gives_the_same_data(tmp_path):
     archive = load(Data(name="cfq", path=str(tmp_path / "cfq.tgz")))
     assert archive.splits["train"][1][:2] == ("Did M1 ' s female actor edit M0", QUERY)
     assert archive.hashes == loaded(tmp_path / "a", CFQ_FILES).hashes == loaded(tmp_path / "b", TEXT_FILES).hashes
-    assert archive.benchmark.note == "not checked against the official archive"
+    assert archive.benchmark.note == UNCHECKED
 
 
 @pytest.mark.parametrize(
@@ -88,18 +89,18 @@ def test_the_unordered_match_ignores_order_and_nothing_else(prediction, expected
 @pytest.mark.parametrize(
     ("files", "keys", "message"),
     [
-        (TEXT_FILES | {"train/train_decode.txt": QUERY}, {}, "has 2 lines, but train_decode.txt has 1"),
-        (TEXT_FILES | {"train/train_decode.txt": f"\n{QUERY}"}, {}, "train_decode.txt, line 1: it is empty"),
-        (TEXT_FILES, {"split": "mcd2"}, "has neither"),
-        (CFQ_FILES | {"dataset.json": CFQ_ENTRIES[:2]}, {}, "testIdxs must list entries .* from 0 to 1"),
-        (CFQ_FILES | {"dataset.json": {}}, {}, "is not a list of entries"),
-        (CFQ_FILES | {"dataset.json": json.dumps(CFQ_ENTRIES)[:-1]}, {}, r"dataset.json, .*line 1: .*cut short"),
-        (CFQ_FILES | {"splits/mcd1.json": "{} {}"}, {}, "mcd1.json, .*not valid JSON"),
-        (CFQ_FILES | {"dataset.json": [{"question": "a"}]}, {}, "entry 1 has no 'questionPatternModEntities'"),
+        (TEXT_FILES | {"train/train_decode.txt": QUERY}, {}, "train_encode.txt .* 2 .*train_decode.txt .* 1"),
+        (TEXT_FILES | {"train/train_decode.txt": f"\n{QUERY}"}, {}, "train_decode.txt, line 1:"),
+        (TEXT_FILES, {"split": "mcd2"}, "splits/mcd2.json.*mcd2/train"),
+        (CFQ_FILES | {"dataset.json": CFQ_ENTRIES[:2]}, {}, "mcd1.json: testIdxs .* 0 to 1"),
+        (CFQ_FILES | {"dataset.json": {}}, {}, "dataset.json .*list"),
+        (CFQ_FILES | {"dataset.json": json.dumps(CFQ_ENTRIES)[:-1]}, {}, r"dataset.json, .*line 1:"),
+        (CFQ_FILES | {"splits/mcd1.json": "{} {}"}, {}, "mcd1.json, .*JSON"),
+        (CFQ_FILES | {"dataset.json": [{"question": "a"}]}, {}, "entry 1 .*'questionPatternModEntities'"),
         (
             CFQ_FILES | {"dataset.json": [*CFQ_ENTRIES, dict(list(CFQ_ENTRIES[0].items())[:2])]},
             {"pairs": "canonical"},
-            "only one of entries 1 and 4 has a ruleTree",
+            " 1 and 4 .*ruleTree.*data.pairs",
         ),
     ],
 )

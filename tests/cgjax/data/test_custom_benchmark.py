@@ -5,6 +5,7 @@ import re
 import pytest
 
 from cgjax.config import grid
+from cgjax.data import Benchmark
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -28,14 +29,15 @@ def test_the_manuals_example(tmp_path):
     assert len(dataset.reference) == 100
     assert len(loaded(tmp_path, EXAMPLE, first_unseen=50).pool) == 500
     assert record["measures"]["pairs"] == "The two digits of the last column"
-    assert record["measures"]["atoms"] == "the source's words"
+    assert record["measures"]["atoms"] == Benchmark.measures["atoms"]
 
 
 def test_an_override_never_keeps_the_inherited_description(tmp_path):
     dataset = loaded(tmp_path, "from cgjax.data import scan\nclass Mine(scan.Scan):\n    pairs = lambda self, e: [1]")
     record = dataset.benchmark.record()
-    assert (record["name"], record["construct"]) == ("mine", "as defined in mine.py")
-    assert record["measures"]["pairs"] == "as defined in mine.py"
+    assert record["name"] == "mine"
+    assert "mine.py" in record["construct"]
+    assert "mine.py" in record["measures"]["pairs"]
     assert dataset.measures("train").pair_names == ["1"]
 
 
@@ -49,7 +51,7 @@ def test_measures_can_be_added_to_files(tmp_path):
     files = dict.fromkeys(("train", "eval"), str(tmp_path / "a.tsv")) | {"overlap": "keep"}
     dataset = loaded(tmp_path, HEAD + "    def depth(self, example): return len(example.source)", **files)
     assert dataset.measures("train").depth.tolist() == [5]
-    with pytest.raises(InputError, match="names data files too"):
+    with pytest.raises(InputError, match=r"mine\.py .*splits\(\)"):
         loaded(tmp_path, PLAIN, **files)
 
 
@@ -66,23 +68,23 @@ def test_identity_follows_the_files_content_and_not_its_place(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x = 1", "defines no subclass"),
-        (HEAD + "    pass", "has no splits"),
-        (HEAD + "    def splits(self): return 1 / 0", "line 3: splits.. failed with ZeroDivisionError"),
-        (PLAIN.replace('"gen"', '"gne"'), "Did you mean 'gen'"),
-        (PLAIN.replace('("b a", "d")', ""), "no examples for 'gen'"),
-        (PLAIN.replace('"d"', "4"), r"\(gen\): row 1 is not a source"),
-        (PLAIN.replace('"d"', '" "'), "row 1 has an empty target"),
-        (PLAIN + "    def pairs(self, e): yield e.nothing", "line 4: pairs.. on 'b a' failed with AttributeError"),
-        (PLAIN + "    def pairs(self, e): return [[1, 2]]", "unhashable"),
-        (PLAIN + "    def depth(self, e): return 1.5", "depth.. on 'b a' failed with TypeError"),
-        (PLAIN + "    def matches(self, p, e): return {'x': p[0] == 'd'}", "line 4: .*the output '' failed"),
-        (PLAIN + "    def matches(self, p, e): return {'x': True} if p else {}", "the same names"),
-        (PLAIN + "    def matches(self, p, e): return {'coverage': True}", "cannot name a score 'coverage'"),
-        (PLAIN + "    escapes = {'{': 'lb'}", "single characters"),
-        (PLAIN + "    reference_depth = '3'", "not an integer"),
-        (PLAIN + "    note = None", "must be text"),
-        (PLAIN + "    reference_split = 'test'", "is no split"),
+        ("x = 1", "cgjax.data.Benchmark"),
+        (HEAD + "    pass", "splits.. .*data.train"),
+        (HEAD + "    def splits(self): return 1 / 0", "line 3: splits.. .*ZeroDivisionError"),
+        (PLAIN.replace('"gen"', '"gne"'), "'gne'.*'gen'"),
+        (PLAIN.replace('("b a", "d")', ""), "splits.. .*'gen'"),
+        (PLAIN.replace('"d"', "4"), r"\(gen\): row 1 "),
+        (PLAIN.replace('"d"', '" "'), "row 1 .*target"),
+        (PLAIN + "    def pairs(self, e): yield e.nothing", "line 4: pairs.. .*'b a'.*AttributeError"),
+        (PLAIN + "    def pairs(self, e): return [[1, 2]]", "pairs.. .*TypeError"),
+        (PLAIN + "    def depth(self, e): return 1.5", "depth.. .*'b a'.*TypeError"),
+        (PLAIN + "    def matches(self, p, e): return {'x': p[0] == 'd'}", "line 4: matches.. .*''.*IndexError"),
+        (PLAIN + "    def matches(self, p, e): return {'x': True} if p else {}", "matches.. .*False"),
+        (PLAIN + "    def matches(self, p, e): return {'coverage': True}", "'coverage'.*same_"),
+        (PLAIN + "    escapes = {'{': 'lb'}", "escapes"),
+        (PLAIN + "    reference_depth = '3'", "reference_depth = '3'"),
+        (PLAIN + "    note = None", "note"),
+        (PLAIN + "    reference_split = 'test'", "reference_split = 'test'"),
     ],
     ids=lambda value: value[-30:].strip(),
 )

@@ -41,5 +41,5 @@ def test_held_out_rows_leave_the_pool():
     )
     assert (len(pool), len(set(dev + test))) == (14470, 200)
     assert set(pool).isdisjoint(dev + test)
-    with pytest.raises(InputError, match="at most 4"):
+    with pytest.raises(InputError, match=r"data\.holdout .* 4\."):
         numbered("a" * 10).holding_out(5)

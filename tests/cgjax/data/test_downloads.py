@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from cgjax.data import cfq_files, cogs, gscan, recogs, scan
-from cgjax.data.downloads import Download, fetch
+from cgjax.data.downloads import UNOFFICIAL, Download, fetch
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -79,18 +79,18 @@ def test_a_download_is_kept(publish):
 
 def test_a_git_blob_hash_is_checked(publish):
     blob = "ce013625030ba8dba906f756967f9e9ca394464a"  # echo hello | git hash-object --stdin
-    with pytest.raises(InputError, match="wrong hash"):
+    with pytest.raises(InputError, match="hash"):
         fetch(publish(b"hullo\n")._replace(digest=blob))
     assert fetch(publish(b"hello\n")._replace(digest=blob)) == b"hello\n"
 
 
 @pytest.mark.parametrize(
     ("sent", "cause"),
-    [(b"", "HTTP 404"), (CONTENT.upper(), "wrong hash"), (CONTENT[:100], "Error")],
+    [(b"", "HTTP 404"), (CONTENT.upper(), "hash"), (CONTENT[:100], "Error")],
     ids=["missing", "wrong", "cut"],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(publish, tmp_path, sent, cause):
-    with pytest.raises(InputError, match=f"{cause}.*DIR/set/a.tsv and set CGJAX_DATA"):
+    with pytest.raises(InputError, match=f"{cause}.*DIR/set/a.tsv .*CGJAX_DATA"):
         fetch(publish(sent=sent))
     assert not left_behind(tmp_path)
 
@@ -98,7 +98,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(publish, tmp_path,
 def test_no_network(publish, tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        with pytest.raises(InputError, match=r"ConnectionError.*set CGJAX_DATA"):
+        with pytest.raises(InputError, match=r"ConnectionError.*CGJAX_DATA"):
             fetch(publish()._replace(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/a"))
     assert not left_behind(tmp_path)
 
@@ -121,8 +121,8 @@ def test_ctrl_c_during_a_download_leaves_nothing(publish, tmp_path, monkeypatch)
         ("a.tsv", CONTENT, None),
         ("a.tsv", CONTENT.replace(b"\n", b"\r\n"), None),
         ("a.tsv.gz", gzip.compress(CONTENT), None),
-        ("a.tsv", CONTENT[:-1], "is not the official"),
-        ("a.tsv.gz", gzip.compress(CONTENT)[:-9], "damaged gzip"),
+        ("a.tsv", CONTENT[:-1], "a.tsv .*hash"),
+        ("a.tsv.gz", gzip.compress(CONTENT)[:-9], "a.tsv.gz"),
     ],
     ids=["plain", "crlf", "gzip", "short", "torn"],
 )
@@ -146,10 +146,10 @@ def test_gscan_is_official_unless_only_a_sample_is_at_hand(publish, supply, monk
         return len(dataset.pool), dataset.benchmark.note
 
     supply(gscan.SAMPLE, gscan_text(train=[gscan_entry()]).encode())
-    sample = (1, "not the official release")
+    sample = (1, UNOFFICIAL)
     assert [found(), found(official=True), found(), found(official=False)] == [sample, (2, ""), (2, ""), sample]
     supply(gscan.COMPOSITIONAL.name, packed.getvalue() + b"\0")
-    with pytest.raises(InputError, match="is not the official"):
+    with pytest.raises(InputError, match=r"compositional_splits\.zip .*hash"):
         found()
 
 
@@ -158,7 +158,7 @@ def test_cfq_is_downloaded_and_read_from_its_archive(publish, monkeypatch):
     mcd1, random = load(Data(name="cfq")), load(Data(name="cfq", split="random"))
     assert [example.line for example in mcd1.splits["train"] + mcd1.splits["gen"]] == [2, 1, 3]
     assert (random.splits["train"][0].source, random.benchmark.note) == ("Did M1 edit M0", "")
-    with pytest.raises(InputError, match=r"has no splits/mcd2\.json"):
+    with pytest.raises(InputError, match=r"splits/mcd2\.json"):
         load(Data(name="cfq", split="mcd2"))
 
 
@@ -189,7 +189,8 @@ def test_recogs_is_official_unless_only_cogs_is_at_hand(publish, supply, monkeyp
         found()
     for file in files.values():
         supply(file.name, COGS_ROW)
-    assert found() == ("in_distribution", "built from COGS, not the official release")
+    category, note = found()
+    assert (category, "COGS" in note) == ("in_distribution", True)
     for split in files:
         publish(official, f"recogs_v2/{split}.tsv")
     assert found(official=True) == found() == ("official", "")

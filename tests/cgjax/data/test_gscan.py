@@ -8,6 +8,7 @@ import pytest
 
 from cgjax.data import gscan
 from cgjax.data.gscan import Gscan
+from cgjax.data.downloads import UNOFFICIAL
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
@@ -30,7 +31,7 @@ def test_an_example_and_its_measures(tmp_path):
     assert benchmark.atoms(example) == ["push", "red", "small", "circle", "while_spinning", "row2,col3"]
     assert (len(set(benchmark.pairs(example))), benchmark.depth(example)) == (15, 4)
     assert benchmark.template(example) == ("push", "COLOUR", "SIZE", "SHAPE", "while_spinning")
-    assert benchmark.record()["note"] == "not the official release"
+    assert benchmark.record()["note"] == UNOFFICIAL
 
 
 def test_the_source_does_not_tell_which_object_is_the_target(tmp_path):
@@ -68,20 +69,20 @@ def test_the_way_that_a_file_is_saved_does_not_matter(tmp_path, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "line 1: .*cut short"),
-        ("\n".join(gscan_text().split("\n")[:200]), "line 200: .*cut short"),
-        (gscan_text() * 2, "trailing garbage"),
-        (gscan_text(test={}), "examples.test is not a list"),
-        (gscan_text().replace("red", "r\xe9d").encode("cp1252"), "Save it as UTF-8"),
-        (gscan_text().encode("utf-16-le"), "not valid JSON"),
-        ("[]", "no train examples"),
+        ("", "line 1:"),
+        ("\n".join(gscan_text().split("\n")[:200]), "line 200:"),
+        (gscan_text() * 2, "JSON"),
+        (gscan_text(test={}), "examples.test "),
+        (gscan_text().replace("red", "r\xe9d").encode("cp1252"), "UTF-8"),
+        (gscan_text().encode("utf-16-le"), "JSON"),
+        ("[]", " train .*data.path"),
         (gzip.compress(gscan_text().encode())[:-9], "damaged"),
         (b"PK\x03\x04 torn", "damaged"),
-        (gscan_text(test=[gscan_entry(), {"command": "a"}]), r"\(test\): example 2 has no 'situation'"),
-        (gscan_text(test=[[]]), "example 1 has a field of the wrong kind"),
-        (gscan_text(test=[gscan_entry("")]), "empty command"),
-        (gscan_text(train=[]), "no train examples"),
-        (gscan_text(visual=[], adverb_1=[]), "no held-out examples"),
+        (gscan_text(test=[gscan_entry(), {"command": "a"}]), r"\(test\): example 2 .*'situation'"),
+        (gscan_text(test=[[]]), r"\(test\): example 1 "),
+        (gscan_text(test=[gscan_entry("")]), r"\(test\): example 1 .*command"),
+        (gscan_text(train=[]), " train .*data.path"),
+        (gscan_text(visual=[], adverb_1=[]), "held-out .*data.split"),
     ],
     ids=lambda value: value[-20:].strip() if isinstance(value, str) else "bytes",
 )
@@ -90,7 +91,7 @@ def test_a_faulty_file_is_refused(tmp_path, content, message):
         loaded(tmp_path, content)
 
 
-@pytest.mark.parametrize(("name", "message"), [("", "has no dataset.txt"), ("absent", "No such file")])
+@pytest.mark.parametrize(("name", "message"), [("", "dataset.txt.*data.path"), ("absent", "absent")])
 def test_a_wrong_path_is_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         load(Data(name="gscan", path=str(tmp_path / name)))

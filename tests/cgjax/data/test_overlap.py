@@ -23,7 +23,7 @@ def test_evaluation_rows_leave_the_pool_and_rows_with_another_target_stay(paths)
     assert (dataset.pool.tolist(), tuple(dataset.overlap)) == ([0, 3], (3, 0, 1))
     kept = load(Data(**paths, overlap="keep"))
     assert (len(kept.pool), tuple(kept.overlap)) == (5, (0, 3, 1))
-    with pytest.raises(InputError, match=r"none is left.*data\.overlap"):
+    with pytest.raises(InputError, match=r"train\.tsv.*data\.overlap"):
         load(Data(train=paths["train"], eval=paths["train"]))
 
 

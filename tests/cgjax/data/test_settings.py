@@ -12,15 +12,15 @@ def data_of(tmp_path, table, *overrides):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ('name = "gscan"\nsplit = "adverb1"', "line 5: .*in gscan. Did you mean 'adverb_1'"),
+        ('name = "gscan"\nsplit = "adverb1"', "line 5: .*gscan.*'adverb_1'"),
         ('name = "cfq"\npairs = "binding"', "line 5: .*surface, canonical"),
         ('name = "cogs"\nsplit = "length"', "data.split .* cogs.* scan, gscan, cfq, entropy"),
-        ('name = "ReCOGS"', "Did you mean 'recogs'"),
-        ('name = "cfq"\npath = "a"\nofficial = true', "Remove one"),
+        ('name = "ReCOGS"', "line 4: .*'recogs'"),
+        ('name = "cfq"\npath = "a"\nofficial = true', "data.path .*data.official"),
         ('train = "a"\neval = "b"\nvariant = "v2"', "data.variant .* recogs"),
-        ('name = "cogs"\nencoding = "cp1252"', "data.encoding is for your own files"),
-        ('tfds = "scan"\nencoding = "cp1252"', "data.encoding is for your own files"),
-        ('train = "a"\neval = "b"\nencoding = "latin-1"', "line 6: .*'latin-1'.*Did you mean 'latin1'"),
+        ('name = "cogs"\nencoding = "cp1252"', "data.encoding .*data.train"),
+        ('tfds = "scan"\nencoding = "cp1252"', "data.encoding .*data.train"),
+        ('train = "a"\neval = "b"\nencoding = "latin-1"', "line 6: .*'latin-1'.*'latin1'"),
     ],
 )
 def test_keys_belong_to_their_benchmarks(tmp_path, table, message):

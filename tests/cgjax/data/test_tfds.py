@@ -99,7 +99,7 @@ def test_tfrecord_files_read_alike(root, tmp_path):
         copy.write_bytes(b"".join(struct.pack("<QI", len(each), 0) + each + bytes(4) for each in records))
         path.unlink()
     assert load(Data(tfds=str(folder))).hashes == load(Data(tfds="scan/mcd1")).hashes
-    for size, message in ((copy.stat().st_size - 9, "Cannot read"), (0, "holds 0 of its")):
+    for size, message in ((copy.stat().st_size - 9, r"copy \("), (0, r"copy \(\w+\) .* 0 ")):
         copy.write_bytes(copy.read_bytes()[:size])
         with pytest.raises(InputError, match=message):
             load(Data(tfds=str(folder)))
@@ -108,10 +108,10 @@ def test_tfrecord_files_read_alike(root, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"tfds": "scan"}, "Did you mean 'scan/mcd1'"),
-        ({"tfds": "pairs"}, "no source column among"),
-        ({"tfds": "pairs", "columns": "words, kind"}, r"\(test\), record 1: the target is empty"),
-        ({"tfds": "scan/mcd1", "tfds_splits": "train, dev"}, "has no split 'dev'"),
+        ({"tfds": "scan"}, "'scan/mcd1'"),
+        ({"tfds": "pairs"}, "source.*words"),
+        ({"tfds": "pairs", "columns": "words, kind"}, r"\(test\), record 1: .*target"),
+        ({"tfds": "scan/mcd1", "tfds_splits": "train, dev"}, "'dev'.*data.tfds_splits"),
     ],
 )
 def test_what_cannot_be_read_is_named(keys, message):

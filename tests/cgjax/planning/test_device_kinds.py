@@ -61,7 +61,7 @@ def test_every_kind_is_found_by_its_names_and_has_the_precision_of_its_data_shee
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--dry-run", "--device-kind", "h1000"], "Use one of b200, h200, h100"),
+        (["--dry-run", "--device-kind", "h1000"], "b200, h200, h100"),
         (["--device-kind", "h100"], "--dry-run"),
     ],
 )
@@ -83,8 +83,8 @@ def test_a_plan_for_a_device_kind_looks_at_no_device_here(study, tmp_path, monke
     assert one["usable_memory_bytes"] == pytest.approx(0.95 * 0.75 * 81_559 * 2**20)
     assert 0 < four["estimated_seconds"] < one["estimated_seconds"]
     shown = study.launch(tmp_path, "--dry-run", "--device-kind", "h100").stdout
-    assert "from the data sheet" in shown
-    assert "the assumption of 3 microseconds a kernel" in shown
+    assert one["estimate_basis"] in shown
+    assert "3 microseconds" in shown
 
 
 def test_runs_are_done_only_for_a_device_that_would_give_them_the_same_ids(study):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations, product
@@ -39,7 +40,8 @@ def test_seeds_run_in_the_widest_jobs_that_fit(study, fit, expected):
     hardware = replace(plan.hardware, memory=int(shared + fit * (with_one - shared)))
     limited = replace(plan, hardware=hardware, cells=[replace(plan.cells[0], hardware=hardware)])
     assert widths(limited) == expected
-    assert any("Even one run" in warning for warning in launch_summary.warnings(limited)) == (fit < 1)
+    new_warnings = set(launch_summary.warnings(limited)) - set(launch_summary.warnings(plan))
+    assert any("memory" in warning for warning in new_warnings) == (fit < 1)
 
 
 def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
@@ -101,8 +103,8 @@ def test_the_plan_names_the_runs_that_keep_devices_idle(study, tmp_path):
     assert totals["longest_runs"] == [{"label": "n_unique=30 exposure=22", "runs": 2, "updates": 165}]
     assert totals["device_hours"] == pytest.approx(8 * totals["estimated_seconds"] / 3600, abs=0.002)
     shown = study.launch(tmp_path, *arguments).stdout
-    assert f"{totals['utilisation']:.1%} of 8 devices" in shown
-    assert "n_unique=30 exposure=22 (2 runs of 165 updates)" in shown
+    assert f"{totals['utilisation']:.1%}" in shown
+    assert re.search(r"n_unique=30 exposure=22\D+2\D+165\b", shown)
     assert not list(tmp_path.iterdir())
 
 

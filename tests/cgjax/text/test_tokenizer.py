@@ -29,7 +29,7 @@ def test_added_tokens_stay_words_and_lost_targets_are_found(path):
 
 
 def test_a_tokenizer_larger_than_the_model_is_refused(path):
-    with pytest.raises(InputError, match="has 7 tokens"):
+    with pytest.raises(InputError, match=r"tokenizer\.json.* 7 .* 6\b"):
         subwords(path, 6)
 
 
