@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cgjax.data import gscan
-from cgjax.data.gscan import Gscan
 from cgjax.data.downloads import UNOFFICIAL
+from cgjax.data.gscan import Gscan
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
