@@ -8,6 +8,7 @@ from pathlib import Path
 from cganalysis.io.tables import (
     BARS,
     MAX_TITLES,
+    SAMPLE_ROWS,
     SEPARATOR_LINE,
     SEPARATOR_NAMES,
     IsHeader,
@@ -89,7 +90,7 @@ def check_no_unknown_header(splits: Mapping[str, Sequence[Example]], *, by_posit
         starts_another_file = any(_have_only_first_row_in_common(examples, other) for other in files.values())
         if starts_another_file or (is_long and any(map(columns.is_usual_name, first[:2]))):
             otherwise = "move it down"
-        elif is_long and not by_position and _others_all_share_words(examples):
+        elif is_long and not by_position and _others_share_words(examples):
             otherwise = 'set it to their positions, as in "1, 2"'
         else:
             continue
@@ -114,11 +115,12 @@ def _have_only_first_row_in_common(examples: Sequence[Example], others: Sequence
     return own[0] == theirs[0] and own != theirs
 
 
-def _others_all_share_words(examples: Sequence[Example]) -> bool:
-    """Whether each example but the first has a word in common with another. In a lexicon, many have none."""
-    words = [_split_words(example) for example in examples[1:]]
+def _others_share_words(examples: Sequence[Example]) -> bool:
+    """Whether nine in ten of the other examples have a word in common with another. In a lexicon, few have."""
+    words = [_split_words(example) for example in examples[1 : SAMPLE_ROWS + 1]]
     rows_with = Counter(word for own in words for word in own)
-    return all(any(rows_with[word] > 1 for word in own) for own in words)
+    sharing = [own for own in words if any(rows_with[word] > 1 for word in own)]
+    return len(sharing) >= 0.9 * len(words)
 
 
 def _check_lengths(rows: Sequence[Row], width: int, path: Path, separator: str, needs_target: bool) -> None:

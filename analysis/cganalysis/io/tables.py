@@ -25,10 +25,12 @@ SEPARATOR_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon"}
 BARS = "|||"
 SEPARATOR_LINE = re.compile(r'\A"?sep=([^\n"])"?[\t,; ]*$', re.IGNORECASE | re.MULTILINE)
 """Excel's way to declare the separator, as in `sep=;`."""
-QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
+QUOTED_TSV_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
+QUOTED_CSV_CELL = re.compile(r'(?<![^,;\n])"(?:[^"]|"")*+"(?![^,;\n])')
 MAX_TITLES = 10
 SAMPLE_ROWS = 1000
-"""The separator is chosen by this many rows."""
+SAMPLE_CHARACTERS = 1 << 20
+"""The separator is chosen by the start of a file: at most this many rows, and about this many characters."""
 
 
 class Row(NamedTuple):
@@ -89,7 +91,7 @@ def split_table(
 
 def sample_lines(text: str) -> list[str]:
     """Return the first lines that are not blank."""
-    lines = text[:1_000_000].split("\n")
+    lines = _take_sample(text).split("\n")
     return list(islice(filter(str.strip, lines), SAMPLE_ROWS))
 
 
@@ -118,12 +120,14 @@ def note_title(path: Path, line: int, text: str) -> None:
 
 
 def _find_separator(text: str, path: Path, option: str | None) -> str:
-    """Return a tab or `|||` if most lines have one, and else the separator that splits the most rows alike."""
-    if most_lines_have(text, "\t"):
+    """Return a tab or `|||` if most rows have one, and else the separator that splits the most rows alike."""
+    sample = _take_sample(text)
+    if get_suffix(path) != ".tsv":  # A tab within a CSV's quotes, as in code, separates nothing.
+        sample = QUOTED_CSV_CELL.sub('"text"', sample)
+    if _most_rows_have_tabs(sample, path):
         return "\t"
-    if get_suffix(path) != ".csv" and most_lines_have(text, BARS):
+    if get_suffix(path) != ".csv" and most_lines_have(sample, BARS):
         return BARS
-    sample = text[: text.find("\n", 1 << 20) + 1 or None]
     tabs, commas, semicolons = (_count_rows_split_alike(sample, separator, path) for separator in "\t,;")
     if tabs >= max(commas, semicolons):
         return "\t"
@@ -137,6 +141,18 @@ def _find_separator(text: str, path: Path, option: str | None) -> str:
         f"{path} splits into columns as well at its commas as at its semicolons. To say which is the separator, "
         f"{remedy} the file with the line 'sep=,' or 'sep=;'."
     )
+
+
+def _take_sample(text: str) -> str:
+    """Return the text up to the first line end after `SAMPLE_CHARACTERS`."""
+    end = text.find("\n", SAMPLE_CHARACTERS)
+    return text if end < 0 else text[: end + 1]
+
+
+def _most_rows_have_tabs(text: str, path: Path) -> bool:
+    rows = list(islice(_split_rows(text, "\t", path, str.strip), SAMPLE_ROWS))
+    with_tabs = [row for row in rows if len(row.cells) - row.cells.count("") > 1]
+    return len(with_tabs) > len(rows) / 2
 
 
 def _count_rows_split_alike(text: str, separator: str, path: Path) -> int:
@@ -180,8 +196,8 @@ def _has_csv_quotes(text: str) -> bool:
     """
     if '"' not in text:
         return False
-    quoted_cells = QUOTED_CELL.findall(text)
-    unquoted = QUOTED_CELL.sub("", text)
+    quoted_cells = QUOTED_TSV_CELL.findall(text)
+    unquoted = QUOTED_TSV_CELL.sub("", text)
     # A "cell" with both a tab and a line break is several rows, between two quotes that happen to pair up.
     if '"' in unquoted or any("\t" in cell and "\n" in cell for cell in quoted_cells):
         return False
@@ -199,7 +215,7 @@ def _drop_left_margin(rows: list[Row]) -> list[Row]:
 
 
 def _find_header(rows: list[Row], path: Path, rate_header: Callable[[Row, Sequence[Row]], IsHeader]) -> Row | None:
-    """Return the widest of the top rows that hold names. Of equally wide ones, return the surest, and then the first.
+    """Return the surest header among the top rows. Of equally sure ones, return the widest, and then the first.
 
     The rows above it are titles. One that is as wide as the table may be data, so it is noted or refused.
     """
@@ -208,7 +224,7 @@ def _find_header(rows: list[Row], path: Path, rate_header: Callable[[Row, Sequen
     candidates = [index for index, rating in enumerate(ratings) if rating != IsHeader.NO]
     if not candidates:
         return None
-    index = max(candidates, key=lambda index: (top[index].width, ratings[index]))
+    index = max(candidates, key=lambda index: (ratings[index], top[index].width))
     header = top[index]
     table_width = min(row.width for row in top[index : index + 2])
     for title in top[:index]:
@@ -328,15 +344,17 @@ class Table:
 def parse_table(
     text: str, path: Path, *, needs_header: bool = True, is_usual_name: Callable[[str], bool] | None = None
 ) -> Table:
-    """Parse a table whose header, unlike its rows, holds no numbers. A row with two usual names is certainly one."""
+    """Parse a table whose header, unlike its rows, has no numbers or has two usual names. With both, it is certain."""
 
     def rate_header(row: Row, below: Sequence[Row]) -> IsHeader:
         is_title = row.width == 1 and any(other.width > 1 for other in below)
-        if is_title or not _holds_names(row, below):
+        if is_title:
             return IsHeader.NO
-        if is_usual_name and sum(map(is_usual_name, row.cells)) >= 2:
+        has_no_numbers = _has_no_numbers(row, below)
+        has_usual_names = is_usual_name is not None and sum(map(is_usual_name, row.cells)) >= 2
+        if has_no_numbers and has_usual_names:
             return IsHeader.CERTAINLY
-        return IsHeader.POSSIBLY
+        return IsHeader.POSSIBLY if has_no_numbers or has_usual_names else IsHeader.NO
 
     _check_decimal_commas(text, path)
     separator, header, rows = split_table(_replace_spaces_with_tabs(text, path), path, rate_header)
@@ -367,7 +385,7 @@ def parse_table(
     )
 
 
-def _holds_names(row: Row, below: Sequence[Row]) -> bool:
+def _has_no_numbers(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row holds no number. pandas's 0, 1, 2, ... are names, after its unnamed index or above decimals."""
     numbers = {index: cell for index, cell in enumerate(row.cells) if is_number(cell)}
     if not numbers:

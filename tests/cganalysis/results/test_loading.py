@@ -42,6 +42,21 @@ def test_a_file_as_people_save_it_gives_the_same_statistics(run, save, frame, re
         assert note in done.notes
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Results,final,May,draft\nseed,em\n1,0.1\n2,0.2\n",
+        "model,t5\nlr,0.1\n\nseed,em\n1,0.1\n2,0.2\n",
+        "seed,em,100\n1,0.1,0.5\n2,0.2,0.6\n",
+        "method,em,\na,NA,crashed\nb,0.1,ok\nc,0.2,ok\n",
+        'seed,em,notes\n1,0.1,"a\tb"\n2,0.2,"c\td"\n',
+    ],
+    ids=["a wide title", "settings above", "a number for a name", "a row without numbers", "tabs in quotes"],
+)
+def test_the_header_is_the_row_with_the_usual_names(save, text):
+    assert load_results(save(text)).frame["em"].dropna().tolist() == [0.1, 0.2]
+
+
 def test_levels_match_in_any_case_and_lose_our_apostrophes(save):
     results = load_results(save("Arm,seed,em\nHigh,1,0.5\nhigh,2,0.6\n'=low,1,0.1\n"))
     assert results.frame["arm"].tolist() == ["High", "High", "=low"]

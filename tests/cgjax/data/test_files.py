@@ -87,6 +87,22 @@ def test_whatever_a_csv_writer_wrote_under_a_header_comes_back(tmp_path, delimit
         assert read(tmp_path, written([ROLES, *rows], delimiter=delimiter, quoting=quoting)) == rows
 
 
+@pytest.mark.parametrize("header", [[], [ROLES[:2]]])
+@pytest.mark.parametrize(
+    ("name", "delimiter", "target"),
+    [
+        ("code.csv", ",", "if x:\n\treturn\ta, b"),
+        ("code.csv", ";", "a\tb"),
+        ("code.tsv", "\t", "x, 1\ny, 2\nz, 3\nw, 4"),
+    ],
+)
+def test_what_is_within_quotes_does_not_choose_the_separator(tmp_path, name, delimiter, target, header):
+    rows = [("f", target), ("g", target), ("h", target)]
+    path = saved(tmp_path, written([*header, *rows], delimiter=delimiter, quoting=csv.QUOTE_ALL), name)
+    splits = files.read_splits({"train": path}, files.Reading(keeps_white_space=True))
+    assert [example[:2] for example in splits["train"]] == rows
+
+
 @pytest.mark.parametrize(
     ("content", "wanted"),
     [
@@ -219,7 +235,7 @@ def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, cap
     path = saved(tmp_path, "input,label\n" + body)
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
         files.load("mine", {"train": path, "gen": path}, files.Reading())
-    paths = {"train": saved(tmp_path, "English,French\n" + body), "gen": path}
+    paths = {"train": saved(tmp_path, "English,French\n" + body + "yes,oui\n"), "gen": path}
     with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
         files.load("mine", paths, files.Reading())
     assert files.load("mine", paths, files.Reading(["1", "2"])).splits["train"][0][:2] == ("English", "French")
