@@ -67,6 +67,12 @@ def test_numbers_between_spaces(tmp_path, options):
     assert table_of(tmp_path, "n unique\n1 000\n200\n").numbers("n_unique") == [1000, 200]
 
 
+@pytest.mark.parametrize("first", ["NA", "nan", "", "about 1"])
+def test_a_first_row_with_a_faulty_cell_is_no_header(tmp_path, first):
+    table = table_of(tmp_path, f"{first},2\n3,4\n5,6\n", needs_header=False)
+    assert table.numbers("column 2") == [2, 4, 6]
+
+
 def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
     table = table_of(tmp_path, "model,em\nt5,1\nt5,2\n3,oops\n")
     assert (table.is_numeric("model"), table.is_numeric("em")) == (False, True)
@@ -75,18 +81,19 @@ def test_a_column_with_a_stray_word_still_counts_as_numeric(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,em\nx,0.5\ny,#DIV/0!\n", "line 3: '#DIV/0!' in the column 'em' is not a number"),
-        ('a,em\nx,"1,234"\n', "line 2: '1,234'.*could be 1234 or 1.234"),
-        ("a;em\nx;1.234\n", "line 2: '1.234'.*could be 1.234 or 1234"),
-        ("a;em\nx;0.5\ny;0,6\n", "line 3: '0,6'.*another decimal mark than '0.5'"),
-        ("a,em\nx,50%\ny,60\n", "line 3: '60'.*no percent sign"),
-        ("a,em\nx,1\ny,0,5\nz,1\n", "line 3: the row has 3 cells"),
-        ("a,b,em\nx,1,2\ny,1", "line 3: the row ends after 2 of the table's 3 columns"),
-        ("em\n0,5\n0,6\n", "line 2: this is either one column with decimal commas"),
-        ("1,2\n3,4\n", "line 1: the data starts with no header"),
-        ("a,em\n", "holds no rows"),
-        ("a,b\n1,2\n", "has no column 'em'. Choose from: a, b"),
-        ("EM,Em\n1,2\n", "'EM' and 'Em' could each be 'em'"),
+        ("a,em\nx,0.5\ny,#DIV/0!\n", "line 3: '#DIV/0!'.*'em'"),
+        ('a,em\nx,"1,234"\n', "line 2: '1,234'.*1234 or 1.234"),
+        ("a;em\nx;1.234\n", "line 2: '1.234'.*1.234 or 1234"),
+        ("a;em\nx;0.5\ny;0,6\n", "line 3: '0,6'.*'0.5'"),
+        ("a,em\nx,50%\ny,60\n", "line 3: '60'.*percent"),
+        ("a,em\nx,1\ny,0,5\nz,1\n", "line 3: .*3 cells.*2 columns"),
+        ("a,b,em\nx,1,2\ny,1", "line 3: .* 2 .* 3 columns"),
+        ("em\n0,5\n0,6\n", "line 2: .*sep=;"),
+        ("1,2\n3,4\n", "line 1: .*no header"),
+        ("seed em\n1 100\n2 200\n", "'1 100'"),
+        ("a,em\n", "no rows"),
+        ("a,b\n1,2\n", "'em'.*a, b"),
+        ("EM,Em\n1,2\n", "'EM' and 'Em'"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):

@@ -1,4 +1,5 @@
 import codecs
+import re
 
 import pytest
 
@@ -31,12 +32,14 @@ def test_a_named_encoding_is_used(read, encoding):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_nothing_is_guessed_and_the_remedy_fits_the_reader(read, line_end):
     content = TEXT.replace("\n", line_end).encode("cp1252")
-    with pytest.raises(InputError, match=r"file\.csv, line 2: the byte 0xe9 .* Save it as UTF-8\.$"):
+    with pytest.raises(InputError, match=r"file\.csv, line 2: .*0xe9.*UTF-8") as refusal:
         read(content)
-    with pytest.raises(InputError, match=r"line 2: .*with --encoding"):
+    assert "--encoding" not in str(refusal.value)
+    with pytest.raises(InputError, match=r"line 2: .*--encoding"):
         read(content, option="--encoding")
-    with pytest.raises(InputError, match=r"line 2: .*byte-order mark.* Save it as UTF-8\.$"):
+    with pytest.raises(InputError, match=r"line 2: .*byte-order mark") as refusal:
         read(codecs.BOM_UTF8 + content, "cp1252", option="--encoding")
+    assert "--encoding" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r\r\n"])
@@ -58,10 +61,7 @@ def test_utf_32_and_unmarked_utf_16_are_never_misread(read, saved_as, named):
         read("a,b\n".encode(saved_as), named)
 
 
-@pytest.mark.parametrize(
-    ("name", "hint"), [("windows1252", "Did you mean 'windows-1252'"), ("?", "Choose from: utf-8"), ("hz-gb-2312", "")]
-)
+@pytest.mark.parametrize(("name", "hint"), [("windows1252", "'windows-1252'"), ("?", "utf-8"), ("hz-gb-2312", "")])
 def test_an_unknown_encoding_is_refused_by_name(read, name, hint):
-    with pytest.raises(InputError) as refusal:
+    with pytest.raises(InputError, match=rf"--encoding .*'{re.escape(name)}'.*{hint}"):
         read(b"a", name, option="--encoding")
-    assert f"--encoding names '{name}', which is not a known encoding. {hint}" in str(refusal.value)

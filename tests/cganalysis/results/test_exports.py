@@ -7,20 +7,11 @@ import pandas as pd
 import pytest
 
 from cganalysis import InputError, load_results
-from cganalysis.results import grids
-from cganalysis.results.grouping import split_cells
-from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import find_column
+from tests.support.results_files import read_cells
 
 RUNS = [{"seed": seed, "size": size, "em": round(size / 10 + seed / 100, 2)} for size in (1, 2) for seed in (1, 2, 3)]
 EXPECTED = [[0.11, 0.12, 0.13], [0.21, 0.22, 0.23]]
-
-
-def cells(*paths, metric="", **said):
-    runs = grids.identify_cells(load_results(*paths, **said))
-    return sorted(
-        sorted(cell.values(find_column(runs, metric or find_main_metric(runs)))) for cell in split_cells(runs)
-    )
 
 
 @pytest.mark.parametrize(
@@ -36,9 +27,9 @@ def cells(*paths, metric="", **said):
 def test_a_trackers_seed_state_and_short_names_are_found(run, save, names, state, words):
     frame = pd.DataFrame([*RUNS, {"seed": 4, "size": 2, "em": 0.0}]).set_axis(names, axis=1)
     path = save(frame.assign(**{state: [words[0]] * 6 + [words[1]]}))
-    assert cells(path) == EXPECTED
+    assert read_cells(path) == EXPECTED
     done = run("tost", path, "--between", "size=2,1", "--margin", "3%")
-    assert ("+10.0" in done.text, "did not finish: 1 of 7" in done.notes) == (True, True)
+    assert ("+10.0" in done.text, "1 of 7" in done.notes) == (True, True)
     assert find_column(load_results(path), names[0]) == "seed"
 
 
@@ -53,24 +44,24 @@ def test_the_objects_that_wandbs_api_gives_are_unpacked(run, save):
         for number, each in enumerate(RUNS)
     )
     path = save(frame.to_csv())
-    assert cells(path) == cells(frame) == cells(save(frame.to_json(), "runs.json")) == EXPECTED
+    assert read_cells(path) == read_cells(frame) == read_cells(save(frame.to_json(), "runs.json")) == EXPECTED
     assert "+10.0" in run("tost", path, "--between", "size=2,1").text
 
 
 def test_a_runs_own_lists_are_not_runs(save):
     runs = [each | {"losses": [2.0, 1.0], "history": [{"step": 1}, {"step": 2}]} for each in RUNS]
-    assert cells(*(save(json.dumps(each), f"{number}.json") for number, each in enumerate(runs))) == EXPECTED
+    assert read_cells(*(save(json.dumps(each), f"{number}.json") for number, each in enumerate(runs))) == EXPECTED
 
 
 def test_a_column_that_only_shares_a_trackers_name_is_a_setting(save):
     frame = pd.DataFrame(RUNS).assign(done=False, state=["Ohio"] * 3 + ["Utah"] * 3)
-    assert cells(save(frame.drop(columns="size"))) == EXPECTED
+    assert read_cells(save(frame.drop(columns="size"))) == EXPECTED
 
 
 def test_repeats_of_a_seed_are_not_told_apart_by_what_a_tracker_records(save):
     frame = pd.DataFrame({"params.seed": [1, 2] * 2, "metrics.em": [0.1, 0.2, 0.3, 0.4], "user": [*"aabb"]})
-    with pytest.raises(InputError, match="both seed 1 of one cell"):
-        cells(save(frame))
+    with pytest.raises(InputError, match=r"line 2 .*line 4 .*seed 1"):
+        read_cells(save(frame))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +77,7 @@ def test_repeats_of_a_seed_are_not_told_apart_by_what_a_tracker_records(save):
     ids=range(6),
 )
 def test_json_in_any_shape_gives_the_runs(save, text):
-    assert cells(save(text, "runs.json")) == EXPECTED
+    assert read_cells(save(text, "runs.json")) == EXPECTED
 
 
 def test_the_splits_of_one_run_are_not_seeds(save):
@@ -106,10 +97,11 @@ def test_the_splits_of_one_run_are_not_seeds(save):
 )
 def test_a_file_a_run_gives_the_cells_that_the_paths_name(tmp_path, name, keys):
     for run in RUNS:
-        (path := tmp_path / name.format(**run)).parent.mkdir(parents=True, exist_ok=True)
+        path = tmp_path / name.format(**run)
+        path.parent.mkdir(parents=True, exist_ok=True)
         row = {key: run[key] for key in keys}
         path.write_text(json.dumps(row) if path.suffix == ".json" else pd.DataFrame([row]).to_csv(index=False))
-    assert cells(*tmp_path.rglob("*.*")) == EXPECTED
+    assert read_cells(*tmp_path.rglob("*.*")) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -123,7 +115,7 @@ def test_a_file_a_run_gives_the_cells_that_the_paths_name(tmp_path, name, keys):
 )
 def test_summary_rows_are_left_out_and_counted(save, text):
     path = save(text)
-    assert cells(path, replicates=True) == EXPECTED
+    assert read_cells(path, replicates=True) == EXPECTED
     assert ": 2, from" in load_results(path).notes[0]
 
 
@@ -143,7 +135,7 @@ def test_a_row_that_may_be_a_summary_or_a_run_is_refused(save, text, line):
 
 def test_mean_and_max_may_name_methods(save):
     frame = pd.DataFrame(RUNS).assign(size=["mean"] * 3 + ["max"] * 3)
-    assert cells(save(frame)) == cells(save(frame.drop(columns="seed")), replicates=True) == EXPECTED
+    assert read_cells(save(frame)) == read_cells(save(frame.drop(columns="seed")), replicates=True) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -157,13 +149,13 @@ def test_mean_and_max_may_name_methods(save):
 )
 def test_the_steps_of_a_curve_are_refused(save, text):
     with pytest.raises(InputError, match="--replicates"):
-        cells(save(text, "curve.txt"))
+        read_cells(save(text, "curve.txt"))
 
 
 def test_a_fraction_among_percentages_is_refused_and_a_failure_is_not(save):
-    with pytest.raises(InputError, match=r"line 3: '0\.62' .* would fit them as a fraction"):
+    with pytest.raises(InputError, match=r"line 3: '0\.62'.*'em \(%\)'"):
         load_results(save("seed,em\n1,61\n2,0.62\n3,64\n"))
-    assert cells(save("seed,em\n1,61\n2,0.1\n3,64\n")) == [[0.001, 0.61, 0.64]]
+    assert read_cells(save("seed,em\n1,61\n2,0.1\n3,64\n")) == [[0.001, 0.61, 0.64]]
 
 
 def test_two_models_with_different_seeds_are_not_pooled(run, save):

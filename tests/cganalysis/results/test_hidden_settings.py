@@ -7,7 +7,7 @@ import pytest
 
 from cganalysis import InputError, load_results
 from cganalysis.results import grids
-from tests.cganalysis.results.test_exports import cells
+from tests.support.results_files import read_cells
 
 SEEDS, SCORES = [7, 11, 42], [0.213, 0.247, 0.291]
 ORDERS = [("x", "seed", "em"), ("seed", "x", "em"), ("seed", "em", "x")]
@@ -46,8 +46,8 @@ def list_notes(*paths, **said):
 def test_what_looks_set_is_refused_until_the_user_says_otherwise(name, values, order):
     frame = make_runs(name, values, order)
     with pytest.raises(InputError, match=rf"(?i){name} \(.*--replicates"):
-        cells(frame)
-    assert cells(frame, replicates=True) == [SCORES]
+        read_cells(frame)
+    assert read_cells(frame, replicates=True) == [SCORES]
     assert name.lower() in list_notes(frame, replicates=True)[0]
 
 
@@ -72,7 +72,7 @@ def test_what_looks_set_is_refused_until_the_user_says_otherwise(name, values, o
 )
 def test_any_other_unknown_column_is_named_in_a_note(name, values):
     frame = make_runs(name, values)
-    assert cells(frame) == [SCORES]
+    assert read_cells(frame) == [SCORES]
     (note,) = list_notes(frame)
     assert f"{name} (" in note
 
@@ -106,25 +106,25 @@ def test_any_other_unknown_column_is_named_in_a_note(name, values):
 )
 def test_scores_and_bookkeeping_need_no_word(name, values, order):
     frame = make_runs(name, values, order)
-    assert (cells(frame), list_notes(frame)) == ([SCORES], ())
+    assert (read_cells(frame), list_notes(frame)) == ([SCORES], ())
 
 
 def test_a_parameter_that_only_ends_in_its_seed_is_still_seen():
     frame = pd.DataFrame({"seed": [1, 2, 3], "em": SCORES, "alpha": [0.1, 0.2, 0.3]})
     with pytest.raises(InputError, match="alpha"):
-        cells(frame)
+        read_cells(frame)
 
 
 @pytest.mark.parametrize("name", ["config.activation", "config.layer_id"])
 def test_the_remedy_for_text_makes_a_cell_of_each_trial(name):
     frame = make_runs(name, ["relu", "gelu", "tanh"])
-    assert cells(frame) == cells(frame, replicates=True) == [[score] for score in SCORES]
+    assert read_cells(frame) == read_cells(frame, replicates=True) == [[score] for score in SCORES]
 
 
 def test_names_that_hold_the_only_seeds_are_judged_too():
     frame = pd.DataFrame({"Name": ["relu-seed7", "gelu-seed11", "tanh-seed42"], "em": SCORES})
     with pytest.raises(InputError, match="gelu"):
-        cells(frame)
+        read_cells(frame)
 
 
 @pytest.mark.parametrize("path", ["alpha{alpha}/eval.json", "alpha{alpha}_seed{seed}.json", "{alpha}.json"])
@@ -134,7 +134,7 @@ def test_a_setting_that_only_the_paths_name_is_refused(tmp_path, path):
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps({"seed": seed, "em": score}))
     with pytest.raises(InputError, match=r"0\.1.*--replicates"):
-        cells(*tmp_path.rglob("*.json"))
+        read_cells(*tmp_path.rglob("*.json"))
 
 
 @pytest.mark.parametrize(

@@ -25,21 +25,22 @@ def spreadsheet(frame):
     ("respell", "note"),
     [
         (spreadsheet, ""),
-        (lambda frame: frame.assign(em=(100 * frame["em"]).round(1)), "read as percentages"),
+        (lambda frame: frame.assign(em=(100 * frame["em"]).round(1)), "percent"),
         (lambda frame: frame.assign(em=(100 * frame["em"]).round(1)).rename(columns={"em": "EM (%)"}), ""),
-        (lambda frame: frame.assign(ta=34.1).rename(columns={"em": "em (fraction)"}), "ta was read as percentages"),
-        (lambda frame: frame.assign(model=frame["n_unique"].map({500: "small", 2000: "big"})), "also differ in model"),
-        (lambda frame: pd.concat([frame, frame[:3]]).to_csv(), "counted once: 3"),
+        (lambda frame: frame.assign(ta=34.1).rename(columns={"em": "em (fraction)"}), ": ta "),
+        (lambda frame: frame.assign(model=frame["n_unique"].map({500: "small", 2000: "big"})), "model"),
+        (lambda frame: pd.concat([frame, frame[:3]]).to_csv(), ": 3,"),
         (lambda frame: pd.concat([frame.assign(status="OK"), frame[:2].assign(em=0, status="Crashed")]), "2 of 26"),
-        (lambda frame: pd.concat([frame, frame[:1].assign(seed=7, em=np.nan)]), "no em: 1 of 25"),
+        (lambda frame: pd.concat([frame, frame[:1].assign(seed=7, em=np.nan)]), "1 of 25"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_statistics(run, save, frame, respell, note):
     clean, other = save(frame), save(respell(frame), "other.csv")
     for command, *flags in [("anova", *FACTORS), ("tost", "--between", "n_unique", "--by", "exposure")]:
         done = run(command, other, *flags, "--json")
-        assert done.data == run(command, clean, *flags, "--json").data
-        assert note in done.notes
+        expected = run(command, clean, *flags, "--json")
+        assert done.data == expected.data
+        assert note in done.notes if note else done.notes == expected.notes
 
 
 @pytest.mark.parametrize(
@@ -70,9 +71,9 @@ def test_every_key_of_a_grid_is_a_setting(arc):
 
 def test_a_confound_and_the_units_of_other_files_are_named(run, save, frame):
     confounded = save(frame.assign(model=frame["n_unique"].map({500: "small", 2000: "big"})))
-    assert "also differ in model" in run("audit", confounded, "--metric", "em").notes
+    assert "model" in run("audit", confounded, "--metric", "em").notes
     other = save(frame.assign(em=100 * frame["em"]), "percent.csv")
-    assert "may be in percent" in run("audit", confounded, other, "--metric", "em", status=2).notes
+    assert "'em (%)'" in run("audit", confounded, other, "--metric", "em", status=2).notes
 
 
 def test_a_store_its_copy_and_its_csv_are_the_same_runs(run, arc, tmp_path):
@@ -95,4 +96,4 @@ def test_a_file_in_a_code_page_is_read_once_its_encoding_is_named(run, frame, tm
         assert "--encoding" in run(*command, path, status=2).notes
         run(*command, path, "--encoding", "cp1250")
     for command in ("audit", "decompose", "scaling", "report"):
-        assert "not a known encoding" in run(command, path, "--encoding", "polish", status=2).notes
+        assert "'polish'" in run(command, path, "--encoding", "polish", status=2).notes

@@ -10,7 +10,7 @@ import scipy
 import cganalysis
 from cganalysis import InputError, load_results
 from cganalysis.results import checks
-from tests.cganalysis.results.test_exports import cells
+from tests.support.results_files import read_cells
 
 OLD, NEW = [0.21, 0.24, 0.29], [0.62, 0.65, 0.71]
 METHODS = {"old": OLD, "new": NEW}
@@ -22,7 +22,8 @@ LONG = pd.DataFrame(
 
 def write_files(folder, name):
     for method, number, em in LONG.itertuples(index=False):
-        (path := folder / name.format(method=method, number=number)).parent.mkdir(parents=True, exist_ok=True)
+        path = folder / name.format(method=method, number=number)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps({"scores": {"acc": em}}))
     return sorted(folder.rglob("*.json"))
 
@@ -45,32 +46,32 @@ def test_numbered_files_are_runs_only_on_the_users_word(run, tmp_path, name):
 
 @pytest.mark.parametrize("name", ["{method}/seed{number}/eval.json", "run-{number}/{method}.json"])
 def test_files_named_for_their_seeds_need_no_flag(tmp_path, name):
-    assert cells(*write_files(tmp_path, name), metric="acc") == [OLD, NEW]
+    assert read_cells(*write_files(tmp_path, name), metric="acc") == [OLD, NEW]
 
 
 def test_a_file_for_each_seed_may_hold_several_methods(save):
     paths = [save(rows.drop(columns="number"), f"seed_{seed}.csv") for seed, rows in LONG.groupby("number")]
-    assert cells(*paths) == [OLD, NEW]
+    assert read_cells(*paths) == [OLD, NEW]
 
 
 @pytest.mark.parametrize("header", ["seed", "Seeds", "init_seed", "random_state", "replicate", "Run", "rep"])
 def test_a_column_that_numbers_replicates_is_the_seed(save, header):
     path = save(LONG.rename(columns={"number": header}))
-    assert cells(path) == [OLD, NEW]
+    assert read_cells(path) == [OLD, NEW]
     assert load_results(path).levels("seed") == [1, 2, 3]
 
 
 def test_the_names_of_runs_may_hold_their_seeds(save):
     names = LONG["method"] + "-seed" + LONG["number"].astype(str)
-    assert cells(save(LONG[["em"]].assign(Name=names))) == [OLD, NEW]
+    assert read_cells(save(LONG[["em"]].assign(Name=names))) == [OLD, NEW]
 
 
 @pytest.mark.parametrize("header", ["epoch", "trial", "fold", "temperature"])
 def test_other_numbers_are_no_seeds(save, header):
     path = save(LONG.rename(columns={"number": header}))
     with pytest.raises(InputError, match=f"{header}.*--replicates"):
-        cells(path)
-    assert cells(path, replicates=True) == [OLD, NEW]
+        read_cells(path)
+    assert read_cells(path, replicates=True) == [OLD, NEW]
 
 
 @pytest.mark.parametrize(
@@ -106,31 +107,31 @@ def test_python_refuses_them_too_and_takes_the_argument(tmp_path, drafts):
 @pytest.mark.parametrize("more", [{}, {"seed": 7}, {"seed": [1, 2, 3]}], ids=["no seed", "one", "several"])
 def test_the_trials_of_a_sweep_are_cells_whatever_the_user_says(save, header, more):
     path = save(pd.DataFrame({header: [0.1, 0.2, 0.3], "em": OLD} | more))
-    assert cells(path) == cells(path, replicates=True) == [[em] for em in OLD]
+    assert read_cells(path) == read_cells(path, replicates=True) == [[em] for em in OLD]
 
 
 @pytest.mark.parametrize("names", [("alpha", "seed"), ("checkpoint", "seed"), ("noise", "seeds")])
 def test_a_sweep_whose_trials_have_seeds_of_their_own_is_pooled_only_on_the_users_word(save, names):
     path = save(pd.DataFrame({names[0]: [100, 200, 300], names[1]: [5, 4, 3], "em": OLD}))
     with pytest.raises(InputError, match=f"{names[0]}.*--replicates"):
-        cells(path)
-    assert cells(path, replicates=True) == [OLD]
+        read_cells(path)
+    assert read_cells(path, replicates=True) == [OLD]
 
 
 @pytest.mark.parametrize("header", ["params_alpha", "args.alpha", "hparams.alpha"])
 def test_a_parameter_is_a_setting_wherever_it_stands(save, header):
-    assert cells(save(pd.DataFrame({"seed": [5, 4, 3], "em": OLD, header: [1, 2, 3]}))) == [[em] for em in OLD]
+    assert read_cells(save(pd.DataFrame({"seed": [5, 4, 3], "em": OLD, header: [1, 2, 3]}))) == [[em] for em in OLD]
 
 
 @pytest.mark.parametrize("header", ["", "job_id", "run", "best_epoch", "train_seconds", "updates"])
 def test_numbers_that_are_no_settings_may_stand_before_the_seed(save, header):
-    assert cells(save(pd.DataFrame({header: [100, 200, 300], "seed": [5, 4, 3], "em": OLD}))) == [OLD]
+    assert read_cells(save(pd.DataFrame({header: [100, 200, 300], "seed": [5, 4, 3], "em": OLD}))) == [OLD]
 
 
 def test_a_header_of_bare_seeds_is_refused_with_a_remedy_that_works(save):
     with pytest.raises(InputError, match="seed42"):
-        cells(save("method,42,123\na,.1,.2\nb,.3,.4\n"))
-    assert cells(save("method,seed42,seed123\na,.1,.2\nb,.3,.4\n")) == [[0.1, 0.2], [0.3, 0.4]]
+        read_cells(save("method,42,123\na,.1,.2\nb,.3,.4\n"))
+    assert read_cells(save("method,seed42,seed123\na,.1,.2\nb,.3,.4\n")) == [[0.1, 0.2], [0.3, 0.4]]
 
 
 @pytest.mark.parametrize("text", ["noise,em,std\n0,.9,.01\n1,.5,.2\n2,.1,.05\n", "model,em\na,41 ± 2\nb,52 ± 1\n"])
@@ -141,16 +142,16 @@ def test_a_table_of_means_is_refused(run, save, text):
 def test_runs_without_seeds_join_those_with_them_unpaired(save):
     path = save(LONG.assign(seed=[1, 2, 3, None, None, None]).drop(columns="number"))
     with pytest.raises(InputError, match=r"line 5.*--replicates"):
-        cells(path)
-    assert cells(path, replicates=True) == [OLD, NEW]
+        read_cells(path)
+    assert read_cells(path, replicates=True) == [OLD, NEW]
     assert load_results(path, replicates=True).frame["seed"].is_unique
 
 
 def test_rows_that_are_read_beside_a_store_follow_the_same_rule(arc, save):
     seeded, bare = save(LONG.rename(columns={"number": "seed"})), save(LONG.drop(columns="number"), "bare.csv")
     with pytest.raises(InputError, match=r"bare\.csv, line 2.*--replicates"):
-        cells(arc, bare)
-    for found in (cells(arc, seeded), cells(arc, bare, replicates=True)):
+        read_cells(arc, bare)
+    for found in (read_cells(arc, seeded), read_cells(arc, bare, replicates=True)):
         assert (OLD in found, NEW in found) == (True, True)
 
 
@@ -177,8 +178,8 @@ def test_a_wide_table_gives_a_cell_for_each_method(save, form):
     path = save(text, "runs.json" if text[0] in "[{" else "runs.csv")
     if flag:
         with pytest.raises(InputError, match=f"--{flag}"):
-            cells(path)
-    assert cells(path, **({flag: True} if flag else {})) == [OLD, NEW]
+            read_cells(path)
+    assert read_cells(path, **({flag: True} if flag else {})) == [OLD, NEW]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -192,7 +193,7 @@ def test_lists_of_any_lengths_give_welchs_test(run, save, seed):
 
 def test_a_wide_table_keeps_its_settings(save):
     path = save("seed,depth,a,b\n1,2,.1,.2\n2,2,.11,.21\n1,4,.3,.4\n2,4,.31,.41\n")
-    assert cells(path, wide=True) == [[0.1, 0.11], [0.2, 0.21], [0.3, 0.31], [0.4, 0.41]]
+    assert read_cells(path, wide=True) == [[0.1, 0.11], [0.2, 0.21], [0.3, 0.31], [0.4, 0.41]]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +206,7 @@ def test_a_wide_table_keeps_its_settings(save):
 )
 def test_what_may_be_no_run_is_refused_in_a_wide_table(save, text, named):
     with pytest.raises(InputError, match=named):
-        cells(save(text), wide=True)
+        read_cells(save(text), wide=True)
 
 
 def test_a_table_without_scores_is_refused(save):
@@ -215,18 +216,17 @@ def test_a_table_without_scores_is_refused(save):
 
 def test_a_curve_for_each_method_is_no_wide_table_of_runs(save):
     with pytest.raises(InputError, match=r"epoch.*--replicates"):
-        cells(save(WIDE.assign(epoch=[1, 2, 3])), wide=True)
+        read_cells(save(WIDE.assign(epoch=[1, 2, 3])), wide=True)
 
 
 def test_columns_are_metrics_if_their_names_or_the_user_say_so(save):
     frame = WIDE.assign(seed=[1, 2, 3])
-    assert cells(save(frame), metric="new", wide=False) == [NEW]
-    assert cells(save(frame.rename(columns={"old": "bleu"})), metric="new") == [NEW]
+    assert read_cells(save(frame), metric="new", wide=False) == [NEW]
+    assert read_cells(save(frame.rename(columns={"old": "bleu"})), metric="new") == [NEW]
 
 
 def test_one_limit_on_cells_holds():
     frame = pd.DataFrame({"lr": range(checks.MAX_CELLS + 1), "seed": 0, "em": 0.5})
-    assert checks.MAX_CELLS == 5000
     checks.check_cells(load_results(frame[1:]), ["lr"])
-    with pytest.raises(InputError, match="limit is 5,000"):
+    with pytest.raises(InputError, match=r"5,001.*5,000"):
         cganalysis.show(frame)

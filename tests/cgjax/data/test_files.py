@@ -144,33 +144,33 @@ def test_a_row_that_is_taken_for_a_title_is_announced(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\tb\n\nc,d\n", "line 3: the row has no tab"),
-        ("a b\nc d\n", "line 1: the row has no tab"),
-        ("a\tb\nc\t\n", "line 2: the row has an empty target"),
-        ("a\tb\n\td\n", "line 2: the row has an empty source"),
-        ("a\tb\tc\td\n", "line 1: there are more than three columns"),
-        ("1,a,b\n2,c,d\n", "line 1: the first column counts the rows"),
-        ("a,b\nc, d,e\nf,g\n", "line 2: the row has 3 cells.*holds a comma"),
-        ("a, b,c\nd, e,f\ng,h\n", "line 3: the row has 2 cells.*holds a comma"),
-        ("source,target\na,f ( x , y )\n", "line 2: the row has 3 cells"),
-        ('a,b\n"c,d\ne,f\n', "line 2: a cell opens with a quote"),
-        ("a,b;c\nd,e;f\n", "as well at its commas as at its semicolons"),
+        ("a\tb\n\nc,d\n", "line 3: .*data.separator"),
+        ("a b\nc d\n", "line 1: .*data.separator"),
+        ("a\tb\nc\t\n", "line 2: .*empty target"),
+        ("a\tb\n\td\n", "line 2: .*empty source"),
+        ("a\tb\tc\td\n", "line 1: .*data.columns"),
+        ("1,a,b\n2,c,d\n", 'line 1: .*data.columns = "2, 3"'),
+        ("a,b\nc, d,e\nf,g\n", "line 2: .*3 cells.*2 columns.*comma"),
+        ("a, b,c\nd, e,f\ng,h\n", "line 3: .*2 cells.*3 columns.*comma"),
+        ("source,target\na,f ( x , y )\n", "line 2: .*3 cells"),
+        ('a,b\n"c,d\ne,f\n', "line 2: .*quote"),
+        ("a,b;c\nd,e;f\n", "data.separator.*sep=;"),
         (b"a\tb\n" + "жили".encode("cp1251"), "line 2.*UTF-8"),
         ("é\tb\n".encode() + "é\tc\n".encode("cp1252"), "line 2.*UTF-8"),
-        ("source\ttarget\n", "holds no examples"),
-        ("", "holds no examples"),
-        ("target\tcategory\na\tb\n", "line 1: there is no source column"),
-        ("source\tgold\na\tb\n", "line 1: there is no target column"),
-        ("input\tanswer\toutput\na\tb\tc\n", "line 1: the columns 'answer' and 'output' could each be the target"),
+        ("source\ttarget\n", "no examples"),
+        ("", "no examples"),
+        ("target\tcategory\na\tb\n", "line 1: .*no source"),
+        ("source\tgold\na\tb\n", "line 1: .*no target"),
+        ("input\tanswer\toutput\na\tb\tc\n", "line 1: .*'answer' and 'output'.*data.columns"),
         (CLEAN.encode("cp1252"), "line 1.*data.encoding"),
         (b"a\tb\0\nc\td\n", "null bytes"),
-        (b"PK\x03\x04\x14\0", "a workbook"),
-        ('{"source": "a", "target": "b"}\n{"source": "c",}\n', "line 2: this is not valid JSON"),
-        ('{"source": "a", "target": "b"}\n{"source": "c"}\n', "line 2: there is no target column"),
-        ('{"source": "a", "target": null}\n', "line 1: the row has an empty target"),
-        ('{"source": "a", "target": [{"b": 1}]}\n', "line 1: a value is neither text"),
-        ("IN: a OUT: b\nc\n", "line 2: unlike SCAN's lines"),
-        ("IN: a OUT: b\nIN: c\n", "line 2: the row has an empty target"),
+        (b"PK\x03\x04\x14\0", "workbook"),
+        ('{"source": "a", "target": "b"}\n{"source": "c",}\n', "line 2: .*JSON"),
+        ('{"source": "a", "target": "b"}\n{"source": "c"}\n', "line 2: .*no target"),
+        ('{"source": "a", "target": null}\n', "line 1: .*empty target"),
+        ('{"source": "a", "target": [{"b": 1}]}\n', "line 1: .*data.columns"),
+        ("IN: a OUT: b\nc\n", "line 2: .*SCAN"),
+        ("IN: a OUT: b\nIN: c\n", "line 2: .*empty target"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
@@ -183,9 +183,9 @@ def test_a_header_with_unknown_names_is_not_trained_on(tmp_path):
         key: str(saved(tmp_path, f"English,French\n{row}\n", f"{key}.csv"))
         for key, row in (("train", "one,un"), ("eval", "two,deux"))
     }
-    with pytest.raises(InputError, match=r"line 1.*looks like a header.*data.columns"):
+    with pytest.raises(InputError, match=r"line 1: .*'English'.*data.columns"):
         load(Data(**paths))
-    with pytest.raises(InputError, match=r"no column 'Frensh'\. Did you mean 'French'"):
+    with pytest.raises(InputError, match=r"'Frensh'.*'French'"):
         load(Data(**paths, columns="English, Frensh"))
     dataset = load(Data(**paths, columns="english,french"))
     assert (dataset.name, [row[:2] for row in dataset.splits["gen"]]) == ("train", [("two", "deux")])
@@ -194,11 +194,11 @@ def test_a_header_with_unknown_names_is_not_trained_on(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"train": "a"}, "both data.train and data.eval"),
-        ({"train": "a", "eval": "b", "tfds": "scan"}, "files are named too"),
-        ({"train": "a", "eval": "b", "columns": "source"}, "List the source, target"),
-        ({"columns": "a, b"}, "is for your own files"),
-        ({"tfds_splits": "a, b"}, "needs data.tfds"),
+        ({"train": "a"}, "data.train and data.eval"),
+        ({"train": "a", "eval": "b", "tfds": "scan"}, "data.tfds"),
+        ({"train": "a", "eval": "b", "columns": "source"}, "data.columns"),
+        ({"columns": "a, b"}, "data.columns"),
+        ({"tfds_splits": "a, b"}, r"data\.tfds\b"),
     ],
 )
 def test_keys_that_do_not_go_together(keys, message):
@@ -226,17 +226,17 @@ def test_a_title_with_a_comma_does_not_hide_the_header(tmp_path, caplog):
     found = read_examples(saved(tmp_path, content.format("target,source")))
     assert [example[:2] for example in found] == [("a b", "A B"), ("c", "C")]
     assert "line 1: 'Training set March 2026'" in caplog.text
-    with pytest.raises(InputError, match="line 2: this row looks like a header"):
+    with pytest.raises(InputError, match=r"line 2: .*line 1 "):
         read_examples(saved(tmp_path, content.format("output,input")))
 
 
 def test_an_unknown_header_in_a_lone_file_is_not_passed_in_silence(tmp_path, caplog):
     body = "".join(f"add {n},{n + 1}\n" for n in range(12))
     path = saved(tmp_path, "input,label\n" + body)
-    with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
+    with pytest.raises(InputError, match=r"line 1: .*header.*data.columns"):
         files.load("mine", {"train": path, "gen": path}, files.Reading())
     paths = {"train": saved(tmp_path, "English,French\n" + body + "yes,oui\n"), "gen": path}
-    with pytest.raises(InputError, match=r"line 1: .* looks like a header"):
+    with pytest.raises(InputError, match=r"line 1: .*header.*data.columns"):
         files.load("mine", paths, files.Reading())
     assert files.load("mine", paths, files.Reading(["1", "2"])).splits["train"][0][:2] == ("English", "French")
     assert not caplog.text

@@ -34,11 +34,12 @@ def write_stream(table, path):
 @pytest.mark.parametrize("write", [parquet.write_table, feather.write_feather, write_stream])
 def test_columnar_files_are_read_and_a_cut_one_is_refused(tmp_path, write):
     table = pa.Table.from_pylist([{"id": 7, "pair": {"en": a, "lf": b.split()}} for a, b in PAIRS])
-    write(table, path := tmp_path / "rows")
+    path = tmp_path / "rows"
+    write(table, path)
     assert pairs(path, columns="pair.en, pair.lf", target_lists="words") == PAIRS
     assert pairs(path, columns="id + pair.en, id")[0] == ("7 add 1 , 2", "7")
     path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(InputError, match="rows is a damaged"):
+    with pytest.raises(InputError, match=r"rows .*damaged"):
         pairs(path, columns="pair.en, pair.lf")
 
 
@@ -75,7 +76,7 @@ def test_no_part_of_an_instruction_or_a_chat_is_dropped(tmp_path, rows):
 
 def test_a_chat_without_an_answer_is_refused_but_can_be_predicted_from(tmp_path):
     path = saved(tmp_path, "rows.jsonl", [{"messages": [{"role": "user", "content": "add"}]}])
-    with pytest.raises(InputError, match="line 1: the chat does not end with the assistant's turn"):
+    with pytest.raises(InputError, match=r"line 1: .*assistant"):
         pairs(path)
     assert files.read_sources(path)[0].source == "add"
 
@@ -88,10 +89,10 @@ def test_parallel_files_are_paired_line_by_line(tmp_path, names):
         saved(tmp_path, name, "\n".join(pair[side] for pair in PAIRS)) for side, name in enumerate(names)
     )
     assert pairs(sources) == PAIRS
-    with pytest.raises(InputError, match="Name that file instead"):
+    with pytest.raises(InputError, match=rf"{targets.name} .*{sources.name}"):
         pairs(targets)
     targets.write_text("one")
-    with pytest.raises(InputError, match=r"has 2 lines, but .* has 1"):
+    with pytest.raises(InputError, match=rf"{sources.name} has 2 .*{targets.name} has 1"):
         pairs(sources)
 
 
@@ -115,7 +116,7 @@ def test_any_two_names_are_refused_until_they_are_paired(tmp_path, sources, targ
     assert pairs(tmp_path / targets, parallel=".de, .en") == [pair[::-1] for pair in PAIRS]
     assert pairs(tmp_path / sources, separator=",")[0] == ("add 1", "2")
     (tmp_path / targets).unlink()
-    with pytest.raises(InputError, match="does not exist"):
+    with pytest.raises(InputError, match=rf"data\.parallel.*{targets}"):
         pairs(tmp_path / sources, parallel="en,de")
 
 
@@ -158,12 +159,12 @@ def test_rows_are_found_in_a_json_object_with_their_lines(tmp_path, whole):
 
 def test_a_wrapped_row_is_refused_by_its_line(tmp_path):
     path = saved(tmp_path, "task.json", '{"a": "]",\n"rows": [\n{"q": "a", "r": "b"},\n\n{"q": "c", "r": ""}]}')
-    with pytest.raises(InputError, match="line 3: there is no source column among q, r"):
+    with pytest.raises(InputError, match=r"line 3: .*q, r.*data\.columns"):
         pairs(path)
-    with pytest.raises(InputError, match="line 5: the row has an empty target"):
+    with pytest.raises(InputError, match=r"line 5: .*empty target"):
         pairs(path, columns="q, r")
     path.write_text(path.read_text().replace('"c",', '"c"'))
-    with pytest.raises(InputError, match="in line 5"):
+    with pytest.raises(InputError, match="line 5"):
         pairs(path, columns="q, r")
 
 
@@ -173,7 +174,7 @@ def test_splits_in_one_object_are_chosen_by_their_keys(tmp_path, orient):
     path = str(saved(tmp_path, "task.json", json.dumps(whole)))
     with pytest.raises(InputError, match=r"train, test\. .*data\.field"):
         pairs(path)
-    with pytest.raises(InputError, match="Did you mean 'train'"):
+    with pytest.raises(InputError, match=r"'trian'.*'train'"):
         pairs(path, field="trian")
     assert pairs(path, field="test") == PAIRS[1:]
     assert files.read_sources(tmp_path / "task.json", field="test")[0].source == PAIRS[1][0]
@@ -193,12 +194,12 @@ def test_an_unnamed_third_column_that_decides_the_target_makes_no_references(tmp
 
 def test_a_header_that_was_shuffled_among_the_rows_is_refused(tmp_path):
     rows = [f"add {n}\t{n}" for n in range(20)]
-    with pytest.raises(InputError, match="line 16: this header"):
+    with pytest.raises(InputError, match=r"line 16: .*header"):
         pairs(saved(tmp_path, "rows.tsv", "\n".join([*rows[:15], "source\ttarget", *rows[15:]])))
 
 
 def test_sources_without_their_targets_are_not_split_at_commas(tmp_path):
-    with pytest.raises(InputError, match=r"there is no a\.tgt"):
+    with pytest.raises(InputError, match=r"a\.tgt.*data\.parallel"):
         pairs(saved(tmp_path, "a.src", "add 1 , 2\nadd 3 , 4\n"))
 
 
@@ -245,24 +246,26 @@ def test_stray_spaces_are_still_one_space(tmp_path):
 
 
 def test_a_question_mark_is_an_argument():
-    form = parse(text := "see . agent ( x _ 1 , ? ) AND see . theme ( x _ 1 , Emma )")
+    text = "see . agent ( x _ 1 , ? ) AND see . theme ( x _ 1 , Emma )"
+    form = parse(text)
     assert (str(form), form.roles()) == (text, [("see", "agent", None), ("see", "theme", "Emma")])
 
 
 def test_a_copy_of_cfq_with_other_sizes_needs_data_path(tmp_path, monkeypatch):
     for part in ("train", "test"):
-        (folder := tmp_path / "cfq" / "mcd2" / part).mkdir(parents=True)
+        folder = tmp_path / "cfq" / "mcd2" / part
+        folder.mkdir(parents=True)
         saved(folder, f"{part}_encode.txt", "Did M0 edit M1")
         saved(folder, f"{part}_decode.txt", "SELECT count ( * ) WHERE { M0 edit M1 }")
     monkeypatch.setenv("CGJAX_DATA", str(tmp_path))
-    with pytest.raises(InputError, match="mcd2 has 95,743 and 11,968"):
+    with pytest.raises(InputError, match=r"95,743.*11,968"):
         load(Data(name="cfq", split="mcd2"))
     assert len(load(Data(name="cfq", split="mcd2", path=str(tmp_path / "cfq"))).pool) == 1
 
 
 @pytest.mark.parametrize("turns", [[], [{"role": "user", "content": "add"}, {"role": "assistant", "content": None}]])
 def test_a_chat_with_an_empty_turn_is_refused_by_line(tmp_path, turns):
-    with pytest.raises(InputError, match="line 1: 'messages' is empty, or one of its turns has no content"):
+    with pytest.raises(InputError, match="line 1: 'messages'"):
         pairs(saved(tmp_path, "rows.jsonl", [{"messages": turns}]))
 
 
