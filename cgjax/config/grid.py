@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
-from cgjax.config.idle_keys import IdleKeys
+from cgjax.config.idle_keys import IdleKeys, restore_deciding_keys
 from cgjax.config.layers import Layer, SettingsText, read_layer, read_overrides, stack, unknown_key_error
 from cgjax.config.seeds import DEFAULT_SEEDS, check_seeds, extend_seeds
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
@@ -269,10 +269,12 @@ class _Reader:
             layer = stack(scaled, self.overrides)
             combinations = self.expand(layer, source)
             self.idle_keys.note(layer, combinations)
-            for earlier in (written, scaled):  # A key may be meant for the model that a scale or --set has replaced.
-                if "model.name" in earlier and earlier["model.name"] != layer["model.name"]:
+            # A key may be meant for a model or a recipe that the scale or --set has replaced.
+            for earlier in (written, scaled):
+                restored = restore_deciding_keys(layer, earlier)
+                if restored != layer:
                     with suppress(InputError):
-                        self.idle_keys.note(earlier, self.expand(layer | {"model.name": earlier["model.name"]}, source))
+                        self.idle_keys.note(earlier, self.expand(restored, source))
             searched = [key for key, entry in layer.items() if entry.tuned and len(entry.values) > 1]
             for settings in combinations:
                 idle = settings.idle_keys()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cgjax.config.layers import Layer
-from cgjax.config.settings import KEYS, Settings
+from cgjax.config.settings import DROPOUT_SITES, KEYS, Settings
 from cgjax.errors import InputError
 from cgjax.models.settings import USED_BY
 
@@ -18,6 +18,13 @@ USERS = {
 """What each key is for, in the words of the refusal."""
 DECIDED_BY = {"train.betas": "train.optimizer", "train.decay_floor": "train.schedule"}
 """The setting that makes a key idle, where that is not the model."""
+DECIDING_KEYS = ("model.name", "train.dropout", *DECIDED_BY.values())
+
+
+def restore_deciding_keys(layer: Layer, earlier: Layer) -> Layer:
+    """Return the layer with the model, optimizer, schedule and dropout that an earlier one had."""
+    restored = {key: entry for key, entry in layer.items() if key not in DECIDING_KEYS}
+    return restored | {key: earlier[key] for key in DECIDING_KEYS if key in earlier}
 
 
 class IdleKeys:
@@ -39,8 +46,10 @@ class IdleKeys:
     def refuse(self) -> None:
         for (key, origin), settings in self._idle.items():
             if (key, origin) not in self._used:
-                other = DECIDED_BY.get(key, "model.name")
+                other, users = DECIDED_BY.get(key, "model.name"), USERS.get(key, "other cells")
+                if key in DROPOUT_SITES and settings.train.dropout == 0:
+                    other, users = "train.dropout", f"{users}, with dropout"
                 raise InputError(
-                    f"{origin}: {key} means nothing with {other} = '{settings.flat()[other]}' as it is set here. It is "
-                    f"for {USERS.get(key, 'other cells')}. Remove it, or set it only for the cells that use it."
+                    f"{origin}: {key} means nothing with {other} = {settings.flat()[other]!r} as it is set here. It is "
+                    f"for {users}. Remove it, or set it only for the cells that use it."
                 )

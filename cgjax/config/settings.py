@@ -19,6 +19,7 @@ from cgjax.selection.settings import Select
 MAX_UPDATES = 10**8
 OPTIONAL_KEYS = ("data.prefix", "train.betas", "train.decay_floor", "train.label_smoothing", "train.teacher_forcing")
 """Keys outside `[model]` that only some models, optimizers or schedules use."""
+DROPOUT_SITES = ("model.drop_embeddings", "model.drop_attention", "model.drop_hidden")
 
 
 class Train(Section):
@@ -192,6 +193,8 @@ class Settings(Section):
         for family in families or possible_families(self.model.name):
             used.update(f"model.{key}" for key in family.used_keys(self.model))
             used.update(family.other_keys(self.model))
+        if self.train.dropout == 0:
+            used.difference_update(DROPOUT_SITES)
         model_keys = {key for key in KEYS if key.startswith("model.")}
         return model_keys.union(OPTIONAL_KEYS) - used
 

@@ -91,6 +91,27 @@ def test_a_key_may_be_meant_for_one_model_of_a_sweep_or_for_one_that_was_replace
     assert set(values(grid.load("e4", "cpu-t5", ["model.name=tiny"]), "model.vocabulary")) == {("full",)}
 
 
+def test_a_site_of_dropout_needs_dropout(tmp_path):
+    text = BASE + '[sweep]\n"model.drop_attention" = [true, false]\n'
+    with pytest.raises(InputError, match=r"line 8: model\.drop_attention .*train\.dropout"):
+        load(tmp_path, text + '"train.dropout" = [0.0]')
+    swept = load(tmp_path, text + '"train.dropout" = [0.0, 0.1]')
+    assert sorted(values(swept, "train.dropout")) == [(0.0,), (0.1,), (0.1,)]
+
+
+@pytest.mark.parametrize(
+    ("written", "override"),
+    [
+        ('[sweep]\n"model.drop_attention" = [true, false]', "train.dropout=0"),
+        ('schedule = "cosine"\ndecay_floor = 0.1', "train.schedule=constant"),
+        ("betas = [0.9, 0.98]", "train.optimizer=sgd"),
+    ],
+)
+def test_a_key_may_be_meant_for_a_recipe_that_was_replaced(tmp_path, written, override):
+    with_key, without = (load(tmp_path, BASE + text, overrides=[override]) for text in (written, ""))
+    assert with_key.cells == without.cells
+
+
 def test_a_misspelt_key_is_found_in_a_preset_that_is_not_launched(tmp_path):
     with pytest.raises(InputError, match=r"'data\.spilt'.*'data\.split'"):
         load(tmp_path, BASE + '[cells.a]\n[scale.cpu.cells.a]\ndata.spilt = "length"')
