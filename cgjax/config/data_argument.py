@@ -22,7 +22,7 @@ def find_cells(
     if evaluation and "data.eval" not in keys:
         raise InputError(f"--eval goes with a training file, but {name} names its own evaluation set. Remove it.")
     if is_grid:
-        return [cell for part in grid.load(name, scale, overrides).parts for cell in part.cells[: part.own]]
+        return [cell for part in grid.load(name, scale, overrides).parts for cell in part.own_cells]
     if scale != grid.FULL_SCALE:
         raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
     return [grid.Cell(settings, ()) for settings in grid.from_options([*as_assignments(keys), *overrides])]

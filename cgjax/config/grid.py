@@ -89,9 +89,13 @@ class Part:
     name: str
     description: str
     cells: tuple[Cell, ...]
-    own: int
+    own_count: int
     """How many of the cells, from the first, are the file's own. The rest come from the files that it includes."""
     analyses: tuple[Mapping[str, Any], ...]
+
+    @property
+    def own_cells(self) -> tuple[Cell, ...]:
+        return self.cells[: self.own_count]
 
 
 @dataclass(frozen=True)

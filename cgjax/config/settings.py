@@ -135,7 +135,7 @@ class Train(Section):
         return f"{first}, {second}"
 
     @property
-    def watching(self) -> str:
+    def dev_curve_key(self) -> str:
         """The key that makes a run depend on its dev curve. It is empty if none is set."""
         if self.patience:
             return "train.patience"
@@ -147,8 +147,8 @@ class Train(Section):
             return f"the rates of train.schedule = '{self.schedule}' depend on the length"
         if 0 < self.warmup < 1:
             return "train.warmup is a fraction of the length"
-        if self.watching:
-            return f"{self.watching} follows curve points that depend on the length"
+        if self.dev_curve_key:
+            return f"{self.dev_curve_key} follows curve points that depend on the length"
         return None
 
     @classmethod
@@ -160,13 +160,13 @@ class Train(Section):
     def _check_combinations(self) -> Self:
         if (self.exposure is None) == (self.updates is None):
             raise ValueError("Set exactly one of train.exposure (passes over each example) and train.updates.")
-        if self.watching and not self.curve_points:
-            raise ValueError(f"{self.watching} counts curve points, but train.curve_points is 0. Raise it.")
+        if self.dev_curve_key and not self.curve_points:
+            raise ValueError(f"{self.dev_curve_key} counts curve points, but train.curve_points is 0. Raise it.")
         if self.curve_spacing != "linear" and not self.curve_points:
             raise ValueError("train.curve_spacing places curve points, but train.curve_points is 0. Raise it.")
         if self.init_cell and not self.init_from:
             raise ValueError("train.init_cell chooses a cell of a first stage. Set train.init_from to its store too.")
-        if self.monitor != "loss" and not self.watching:
+        if self.monitor != "loss" and not self.dev_curve_key:
             raise ValueError("train.monitor does nothing alone. Set train.patience or train.restore_best too.")
         if self.batch_size == "all" and self.accumulate > 1:
             raise ValueError("train.batch_size = 'all' is split into microbatches as needed. Remove train.accumulate.")

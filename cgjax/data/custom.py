@@ -113,7 +113,7 @@ def _check_matches(benchmark: Benchmark, splits: Splits, path: Path) -> None:
 
 
 def _find_class(code: UserCode) -> type[Benchmark]:
-    kind = code.subclass(Benchmark)
+    kind = code.find_subclass(Benchmark)
     if kind is None:
         raise InputError(f"{code.path} defines no subclass of cgjax.data.Benchmark. Add one.")
     if not (isinstance(kind.Settings, type) and issubclass(kind.Settings, BenchmarkSettings)):

@@ -172,7 +172,7 @@ class Dataset:
         others = (examples for split, examples in self.splits.items() if split != "train")
         return set(map(_as_pair, chain.from_iterable(others)))
 
-    def holding_out(self, count: int) -> "Dataset":
+    def hold_out(self, count: int) -> "Dataset":
         """Move `count` sources of the pool, with all their rows, to each in-distribution set that is missing."""
         missing = [name for name in ("dev", "test") if name not in self.splits]
         if not count or not missing:

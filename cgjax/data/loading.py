@@ -30,7 +30,7 @@ def load(data: Data, keeps_white_space: bool = False) -> Dataset:
         dataset = replace(Dataset.of(benchmark), is_published=True)
     if data.overlap == "remove" and not dataset.is_published:
         dataset = dataset.remove_overlap()
-    return dataset.holding_out(data.holdout)
+    return dataset.hold_out(data.holdout)
 
 
 def _load_own(data: Data, name: str | None, keeps_white_space: bool) -> Dataset:

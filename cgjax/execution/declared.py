@@ -39,7 +39,7 @@ def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str
     for part in grid.parts:
         runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in part.cells for seed in cell.seeds)
         names: dict[str, list[str]] = {}
-        for cell in part.cells[: part.own]:
+        for cell in part.own_cells:
             if not cell.name:
                 continue
             own_names = names.setdefault(identity[cell.settings], [])

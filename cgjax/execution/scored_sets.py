@@ -56,7 +56,7 @@ def _find_dev_overlaps(cells: Sequence[PreparedCell]) -> Iterator[DevOverlap]:
     choosers = {}
     for prepared in cells:
         settings = prepared.cell.settings
-        chooser = "Tuning" if prepared.cell.tuned else settings.train.watching
+        chooser = "Tuning" if prepared.cell.tuned else settings.train.dev_curve_key
         if chooser and (settings.data.is_own or is_code(settings.data.name)):
             choosers[prepared.dataset] = chooser
     for dataset, chooser in choosers.items():

@@ -102,7 +102,7 @@ def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
         shutil.copyfile(tokenizer.file, folder / TOKENIZER)
     if code and family.hashes:  # Hashing it finds the files that its methods read.
         (folder / CODE).write_bytes(code.text.encode())
-        for name, content in code.with_its_files(MAIN).items():
+        for name, content in code.bundle_files(MAIN).items():
             layout.write_file(folder / CODE_FOLDER / name, content)
     return record
 

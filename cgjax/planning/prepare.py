@@ -229,9 +229,9 @@ def _make_recipe(cell: Cell, request: Request) -> Recipe:
 def _check_dev_set(cell: Cell, dataset: Dataset) -> None:
     """Refuse tuning or early stopping that the data cannot support."""
     train = cell.settings.train
-    if (train.watching or cell.tuned) and "dev" not in dataset.splits:
+    if (train.dev_curve_key or cell.tuned) and "dev" not in dataset.splits:
         raise InputError(
-            f"{train.watching or 'Tuning'} needs an in-distribution dev set, and {dataset.name} has none. Set "
+            f"{train.dev_curve_key or 'Tuning'} needs an in-distribution dev set, and {dataset.name} has none. Set "
             "data.holdout to take one from the pool, or data.dev to a file."
         )
     score = "em" if dataset.is_text else "success"

@@ -40,7 +40,7 @@ class UserCode(NamedTuple):
         texts = [self.text.encode(), *(text for path, text in self.files.contents.items() if path.suffix == ".py")]
         return any(re.search(rb"\b(environ|getenv|argv)\b", text) for text in texts)
 
-    def with_its_files(self, name: str) -> dict[Path, bytes]:
+    def bundle_files(self, name: str) -> dict[Path, bytes]:
         """Return the files that it has used, and itself as `name`, by their places in a folder where it runs alone.
 
         A file that uses no others needs no such folder, and gets an empty result.
@@ -62,7 +62,7 @@ class UserCode(NamedTuple):
         """Whether a class is from this file, or from one of the user's that it imports."""
         return kind.__module__.startswith(self.importer.package)
 
-    def subclass(self, base: type[T]) -> type[T] | None:
+    def find_subclass(self, base: type[T]) -> type[T] | None:
         """Return the most derived subclass of `base` that the file defines, or else imports from the user's own."""
         visible = {value for value in vars(self.module).values() if isinstance(value, type) and issubclass(value, base)}
         candidates = {kind for kind in visible if kind.__module__ == self.module.__name__}

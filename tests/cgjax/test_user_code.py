@@ -95,7 +95,7 @@ def test_every_form_of_import_works_and_runs_a_module_once(tmp_path):
     code = run_file(tmp_path / "main.py")
     assert code.module.parts.RUNS == ["b", "a"]
     assert code.module.c.a is code.module.d.a is code.module.parts.a
-    assert set(code.with_its_files("main.py")) == set(map(Path, files))
+    assert set(code.bundle_files("main.py")) == set(map(Path, files))
     (tmp_path / "main.py").write_text("\nimport parts.absent")
     with pytest.raises(InputError, match=r"main.py, line 2: .*'parts.absent'"):
         run_file(tmp_path / "main.py")

@@ -48,7 +48,7 @@ def word_corpus(dataset):
 
 @cache
 def scan_corpus():
-    return word_corpus(scan.load("simple").holding_out(32))
+    return word_corpus(scan.load("simple").hold_out(32))
 
 
 def make_task(corpus, arch, *, params=None, dropout=0.0, batch_size=8, limit=32, dtype=jnp.float32, compact=False):

@@ -189,7 +189,7 @@ class TransformerFamily(ScratchTransformerFamily):
     def has_own_network(self) -> bool:
         # A subclass has imported its base, and without one JAX need not load.
         base = getattr(sys.modules.get("cgjax.models.transformer"), "Transformer", None)
-        return bool(self.code and base and self.code.subclass(base))
+        return bool(self.code and base and self.code.find_subclass(base))
 
     @classmethod
     def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:
@@ -198,7 +198,7 @@ class TransformerFamily(ScratchTransformerFamily):
 
         if not arch.decoder_layers:
             return MaskedModel(arch, dtype)
-        subclass = code.subclass(Transformer) if code else None
+        subclass = code.find_subclass(Transformer) if code else None
         return (subclass or Transformer)(arch, dtype)
 
 

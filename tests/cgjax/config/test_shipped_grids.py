@@ -144,7 +144,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
 
     (model := tmp_path / "micro.py").write_text(MICRO)
     parts = [load(name, "cpu").parts[-1] for name in grid.shipped()]
-    grids = [[shrunk(cell, model) for cell in part.cells[: part.own]] for part in parts if part.own]
+    grids = [[shrunk(cell, model) for cell in part.own_cells] for part in parts if part.own_cells]
     users = Counter(each for own in grids for each in set(map(data, own)))
     cells = {}
     for own in grids:

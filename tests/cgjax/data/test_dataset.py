@@ -33,7 +33,7 @@ def test_subsets_keep_proportions_and_nest(seed):
 
 
 def test_held_out_rows_leave_the_pool():
-    dataset = scan.load("add_jump").holding_out(100)
+    dataset = scan.load("add_jump").hold_out(100)
     pool, dev, test = (
         [dataset.splits["train"][row] for row in dataset.pool],
         dataset.splits["dev"],
@@ -42,4 +42,4 @@ def test_held_out_rows_leave_the_pool():
     assert (len(pool), len(set(dev + test))) == (14470, 200)
     assert set(pool).isdisjoint(dev + test)
     with pytest.raises(InputError, match=r"data\.holdout .* 4\."):
-        numbered("a" * 10).holding_out(5)
+        numbered("a" * 10).hold_out(5)

@@ -155,7 +155,7 @@ def test_the_sampled_fraction_is_of_examples(tmp_path, limit, fraction):
 
 def test_a_holdout_takes_a_source_with_all_its_references():
     train = [Example(f"s{source}", target) for source in range(6) for target in "xy"]
-    dataset = replace(dataset_of(ROWS), splits={"train": train, "gen": train[:1]}, pool=np.arange(12)).holding_out(2)
+    dataset = replace(dataset_of(ROWS), splits={"train": train, "gen": train[:1]}, pool=np.arange(12)).hold_out(2)
     parts = [[train[row] for row in dataset.pool], dataset.splits["dev"], dataset.splits["test"]]
     assert [(len(rows), len({row.source for row in rows})) for rows in parts] == [(4, 2)] * 3
     assert len(dataset.subset("dev", None)) == 2
