@@ -28,11 +28,13 @@ class Predicting:
     count: int
     first_call: bool = False
     """Whether each timing is in a new process, and includes loading the model. Otherwise it repeats an earlier call."""
+    beams: int = 1
+    """With several, the only peer is transformers, since CTranslate2's search has other rules and outputs."""
 
     def __call__(self, bench: Workbench) -> Race:
         model = self.model(bench)
         examples = model.examples[: self.count]
-        requests = [Request(example.source, model.limit) for example in examples]
+        requests = [Request(example.source, model.limit, beams=self.beams) for example in examples]
 
         def predictor(checkout: Checkout) -> Timer:
             workers = bench.workers(f"{GENERATORS}:Cgjax", model.runs[0], checkout=checkout)
@@ -48,7 +50,8 @@ class Predicting:
             return time_predict
 
         ours = {who: predictor(checkout) for who, checkout in bench.checkouts.items()}
-        return Race(ours, list(_variants(bench, model, requests, self.first_call)), _count_flops(model, examples))
+        variants = list(_variants(bench, model, requests, self.first_call))
+        return Race(ours, variants, _count_flops(model, examples, self.beams))
 
 
 @dataclass(frozen=True)
@@ -105,13 +108,14 @@ def _variants(bench: Workbench, model: KeptModel, requests: Sequence[Request], f
 
         return Variant(name, trial, partial(generate, requests))
 
-    if model.ctranslate2:
+    has_ctranslate2 = model.ctranslate2 and requests[0].beams == 1
+    if has_ctranslate2:
         workers = bench.workers(f"{GENERATORS}:CTranslate2", model.ctranslate2)
         for batch_size in (32, 96) if len(requests) > 32 * CORES else (32,):
             yield variant(f"CTranslate2, {CORES} workers, batches of {batch_size}", workers, batch_size, CORES, 1)
         yield variant("CTranslate2, one worker", workers, 96, 1, CORES)
     # Where CTranslate2 has the model, one variant of `generate` is enough to show which of the two is faster.
-    layouts = [(1, 64)] if model.ctranslate2 else [(1, 64), (CORES, 16), (CORES, 64)]
+    layouts = [(1, 64)] if has_ctranslate2 else [(1, 64), (CORES, 16), (CORES, 64)]
     processes = {count: bench.workers(f"{GENERATORS}:Transformers", model.runs[0], count=count) for count in (1, CORES)}
     for count, batch_size in layouts:
         name = f"generate, {count} processes" if count > 1 else "generate"
@@ -146,7 +150,8 @@ def _scoring_requests(model: KeptModel, examples: Sequence[Example]) -> list[Req
     return list(map(Request, [example.source for example in examples], limits.tolist(), golds.tolist()))
 
 
-def _count_flops(model: KeptModel, examples: Sequence[Example]) -> float:
+def _count_flops(model: KeptModel, examples: Sequence[Example], beams: int = 1) -> float:
     """Return the FLOPs of plain decoding. The golds stand in for the outputs, which are about as long."""
     saved, sources, golds = _count_tokens(model, examples)
-    return float(saved.arch.forward_flops(sources, golds).sum())
+    encoding = saved.arch.forward_flops(sources, 0 * golds)
+    return float((encoding + beams * (saved.arch.forward_flops(sources, golds) - encoding)).sum())

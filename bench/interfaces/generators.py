@@ -1,4 +1,4 @@
-"""What turns sources into outputs in a worker: cgjax, CTranslate2 or transformers, all greedy and in fp32.
+"""What turns sources into outputs in a worker: cgjax, CTranslate2 or transformers, all in fp32.
 
 Each imports its libraries when it is made, which is not timed, and loads its model at the first call.
 """
@@ -20,13 +20,14 @@ class Request(NamedTuple):
     """The most tokens in the output."""
     gold_tokens: int = 0
     """A peer that scores knows this, and may sort by it."""
+    beams: int = 1
 
 
 class Cgjax:
     """It uses only the public interface, so that it runs any checkout."""
 
-    def __init__(self, kept_run: Path) -> None:
-        self._kept_run = kept_run
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         for library in ("jax", "flax.linen", "cgjax.api"):
             import_module(library)
 
@@ -34,11 +35,12 @@ class Cgjax:
     def _model(self) -> Any:
         import cgjax
 
-        return cgjax.load_model(self._kept_run)
+        return cgjax.load_model(self._folder)
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
         (limit,) = {request.limit for request in requests}
-        return self._model.predict([request.source for request in requests], max_tokens=limit)
+        options = {"beams": requests[0].beams} if requests[0].beams > 1 else {}  # An older checkout has no such option.
+        return self._model.predict([request.source for request in requests], max_tokens=limit, **options)
 
 
 class CTranslate2:
@@ -72,12 +74,12 @@ class CTranslate2:
 
 
 class Transformers:
-    """Cached `generate` on batches sorted by length, with the weights and the tokenizer of a kept run."""
+    """Cached `generate` on batches sorted by length, with the weights and the tokenizer of a saved model."""
 
-    def __init__(self, kept_run: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         from cgjax.inference.saved_model import SavedModel
 
-        self._saved = SavedModel.read(kept_run)
+        self._saved = SavedModel.read(folder)
         import_module("tests.support.twins")
 
     @cached_property
@@ -109,7 +111,7 @@ class Transformers:
             mask = pad_sequence([torch.ones_like(rows[index]) for index in batch], batch_first=True)
             limit = max(requests[index].limit for index in batch)
             with torch.inference_mode():
-                written = self._model.generate(tokens, attention_mask=mask, max_new_tokens=limit, do_sample=False)
+                written = self._model.generate(tokens, attention_mask=mask, max_new_tokens=limit, do_sample=False, num_beams=requests[0].beams)
             for index, ids in zip(batch, written.numpy(), strict=True):
                 outputs[index] = self._tokenizer.decode(ids[1:][: requests[index].limit])
         return outputs
