@@ -111,7 +111,9 @@ class Transformers:
             mask = pad_sequence([torch.ones_like(rows[index]) for index in batch], batch_first=True)
             limit = max(requests[index].limit for index in batch)
             with torch.inference_mode():
-                written = self._model.generate(tokens, attention_mask=mask, max_new_tokens=limit, do_sample=False, num_beams=requests[0].beams)
+                written = self._model.generate(
+                    tokens, attention_mask=mask, max_new_tokens=limit, do_sample=False, num_beams=requests[0].beams
+                )
             for index, ids in zip(batch, written.numpy(), strict=True):
                 outputs[index] = self._tokenizer.decode(ids[1:][: requests[index].limit])
         return outputs

@@ -40,6 +40,8 @@ GROWTH = 4
 """An output that outgrows its cache starts again, in one that is this many times as long."""
 STRAGGLERS = 16
 """If some must start again anyway, the last rows of a call join them, once one row in this many is left."""
+SMALL_CACHE_BYTES = 4096
+"""A hypothesis's cache of this size is not worth a loop to copy it. XLA also aborts on a barrier in so small a loop."""
 
 
 class PlacedModel(NamedTuple):
@@ -313,7 +315,8 @@ class Generate:
 
     def _inherit_caches(self, cache: Any, parents: Int[Array, "row hypothesis"], busy: Bool[Array, " row"]) -> Any:
         """Give each hypothesis its parent's cache. A CPU copies only those that change, one at a time and in place."""
-        if not self.on_cpu:
+        bytes_each = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(cache)) // parents.size
+        if not self.on_cpu or bytes_each <= SMALL_CACHE_BYTES:
             return jax.tree.map(lambda leaf: leaf[jnp.arange(self.rows)[:, None], parents], cache)
         changes = busy[:, None] & (parents != jnp.arange(parents.shape[1]))
         rows, children = jnp.nonzero(changes, size=changes.size)

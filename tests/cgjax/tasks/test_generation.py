@@ -85,6 +85,7 @@ def test_a_new_strategy_needs_no_change_to_the_loop(random_run):
 @pytest.mark.parametrize(("on_cpu", "ends"), [(True, (END,)), (False, (END, 5))])
 def test_beam_search_equals_a_plain_one_with_rows_refilled_and_caches_outgrown(random_run, on_cpu, ends, monkeypatch):
     monkeypatch.setattr(beam_search, "BLOCK", 4)
+    monkeypatch.setattr(generation, "SMALL_CACHE_BYTES", 0)
     (task, params), rng = random_run, np.random.default_rng(1)
     task = replace(task, budget=task.budget._replace(on_cpu=on_cpu))
     examples, limits, score = rng.choice(16_000, 40), rng.integers(1, 24, 40), plain_scorer(task, params, 3)
