@@ -64,14 +64,15 @@ def apply(store: "Store", file: MetricsFile, wanted: Sequence[ScoredRun]) -> lis
     Nothing is written unless every metric works on every output, so a column never mixes two versions of a metric.
     """
     path, fingerprint = str(file.path), file.fingerprint
-    earlier = [
+    earlier = {
         key for key, metrics in store.user_metrics.items() if any(each.file == path for each in metrics.values())
-    ]
+    }
     scored, truncated = {}, set()
-    for name, run in dict.fromkeys([*wanted, *earlier]):
+    for name, run in dict.fromkeys([*wanted, *sorted(earlier)]):
         stored = store.user_metrics.get((name, run), {})
         current = {key for key, metric in stored.items() if (metric.file, metric.fingerprint) == (path, fingerprint)}
-        if current == file.metrics.keys() and (current or (name, run) not in earlier):
+        has_stale_values = not current and (name, run) in earlier  # Even a file that is now empty must remove those.
+        if current == file.metrics.keys() and not has_stale_values:
             continue
         if _has_truncated_outputs(store, name, run):
             truncated.add(run)

@@ -29,6 +29,35 @@ def write_transformers(saved: SavedModel, out: Path) -> str:
     """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out {out} exists, and an export writes over nothing. Name a new or empty folder.")
+    _check_exportable(saved)
+    saved.open_base()  # peft would put the adapters on whatever has that name now.
+    convert = links.to_adapters if saved.base else links.to_tensors
+    try:
+        model = saved.family.transformers_format(saved.arch, saved.tensors())
+        tensors = convert(model.links, model.params)
+    except KeyError as name:
+        raise InputError(f"{saved.folder / WEIGHTS} lacks the parameter {name}. Restore that folder.") from None
+    tokenizer = read_tokenizer(saved.folder / TOKENIZER, None) if saved.words is None else _word_tokenizer(saved.words)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+            folder = Path(scratch, "model")
+            folder.mkdir()
+            weights = "adapter_model.safetensors" if saved.base else "model.safetensors"
+            write_tensors(folder / weights, tensors, {"format": "pt"})
+            for file, content in _make_configs(saved, model, tokenizer).items():
+                (folder / file).write_text(json.dumps(content, indent=1))
+            if saved.words is None:
+                shutil.copyfile(saved.folder / TOKENIZER, folder / TOKENIZER)
+            else:
+                (folder / TOKENIZER).write_text(tokenizer.to_str(pretty=True), encoding="utf-8")
+            folder.replace(out.resolve())
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}. Make room, or use another --out.") from None
+    return "peft's PeftModel" if saved.base else model.config["architectures"][0]
+
+
+def _check_exportable(saved: SavedModel) -> None:
     if saved.custom_code:
         raise InputError(
             f"The model of the run {saved.folder.name} is not a T5, but a class of your own that transformers cannot "
@@ -42,35 +71,23 @@ def write_transformers(saved: SavedModel, out: Path) -> str:
             f"The run {saved.folder.name} has model.vocabulary = 'task', so T5's tokenizer no longer fits it. Use "
             "`cgjax predict`, or train with the full vocabulary."
         )
-    saved.open_base()  # peft would put the adapters on whatever has that name now.
-    try:
-        model = saved.family.transformers_format(saved.arch, saved.tensors())
-        tensors = (links.to_adapters if saved.base else links.to_tensors)(model.links, model.params)
-    except KeyError as name:
-        raise InputError(f"{saved.folder / WEIGHTS} lacks the parameter {name}. Restore that folder.") from None
-    tokenizer = read_tokenizer(saved.folder / TOKENIZER, None) if saved.words is None else _word_tokenizer(saved.words)
+
+
+def _make_configs(saved: SavedModel, model: TransformersFormat, tokenizer: tokenizers.Tokenizer) -> dict[str, Any]:
+    """Return the content of each JSON file, by its name."""
     padding = START if model.config.get("is_encoder_decoder") else model.end
-    special = {"eos_token": tokenizer.id_to_token(model.end), "pad_token": tokenizer.id_to_token(padding)}
-    own = {"cgjax_escapes": dict(saved.escapes), "cgjax_prefix": saved.prefix}
-    own = {key: value for key, value in own.items() if value}
-    files = {"tokenizer_config.json": TOKENIZER_CONFIG | special | own}
-    files |= {"adapter_config.json": _peft_config(saved, model)} if saved.base else {"config.json": model.config | own}
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-            (folder := Path(scratch, "model")).mkdir()
-            weights = "adapter_model.safetensors" if saved.base else "model.safetensors"
-            write_tensors(folder / weights, tensors, {"format": "pt"})
-            for file, content in files.items():
-                (folder / file).write_text(json.dumps(content, indent=1))
-            if saved.words is None:
-                shutil.copyfile(saved.folder / TOKENIZER, folder / TOKENIZER)
-            else:
-                (folder / TOKENIZER).write_text(tokenizer.to_str(pretty=True), encoding="utf-8")
-            folder.replace(out.resolve())
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror or error}. Make room, or use another --out.") from None
-    return "peft's PeftModel" if saved.base else model.config["architectures"][0]
+    special_tokens = {"eos_token": tokenizer.id_to_token(model.end), "pad_token": tokenizer.id_to_token(padding)}
+    ours: dict[str, Any] = {}
+    if saved.escapes:
+        ours["cgjax_escapes"] = dict(saved.escapes)
+    if saved.prefix:
+        ours["cgjax_prefix"] = saved.prefix
+    configs = {"tokenizer_config.json": TOKENIZER_CONFIG | special_tokens | ours}
+    if saved.base:
+        configs["adapter_config.json"] = _peft_config(saved, model)
+    else:
+        configs["config.json"] = model.config | ours
+    return configs
 
 
 def _peft_config(saved: Any, model: TransformersFormat) -> dict[str, Any]:

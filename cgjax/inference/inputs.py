@@ -1,6 +1,7 @@
 """Checks and tokenizes new inputs for a saved model. Bad input is refused before JAX is imported."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import is_dataclass
 from difflib import get_close_matches
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,13 +33,21 @@ def choose_strategy(beams: int, strategy: "Strategy | None" = None, option: str 
     """Return the decoding strategy that the user asks for, or None for greedy decoding, which is one beam."""
     if not isinstance(beams, Integral) or not 1 <= beams <= MAX_BEAMS:
         raise InputError(f"{option} cannot be {beams!r}. Use a whole number from 1 to {MAX_BEAMS}.")
-    if beams == 1:
-        return strategy
-    if strategy:
-        raise InputError(f"{option} and strategy both say how to decode. Give one of them.")
+    if beams == 1 and strategy is None:
+        return None
     from cgjax.tasks.seq2seq.beam_search import BeamSearch
+    from cgjax.tasks.seq2seq.decoding import Strategy
 
-    return BeamSearch(int(beams))
+    if strategy is None:
+        return BeamSearch(int(beams))
+    if beams > 1:
+        raise InputError(f"{option} and strategy both say how to decode. Give one of them.")
+    if not (isinstance(strategy, Strategy) and is_dataclass(strategy) and isinstance(strategy, Hashable)):
+        raise InputError(
+            f"strategy cannot be {strategy!r}. Give an instance of a frozen dataclass that subclasses Strategy or "
+            "TokenByToken, of cgjax.tasks.seq2seq.decoding."
+        )
+    return strategy
 
 
 def as_examples(texts: str | Iterable[str]) -> list[Example]:

@@ -30,10 +30,11 @@ class TextWorkload(Workload):
 
     @cached_property
     def update(self) -> Work:
-        flops, values = self.forward(self.dataset.pool)
-        passes = 2 if self.arch.adapter_parameters else 3  # Frozen weights have no gradient.
-        share = passes * self.batch_size / len(self.dataset.pool)
-        return Work(share * flops, share * values + OPTIMIZER_VALUES * self.trained_parameters)
+        flops, values = self.cost_forward_pass(self.dataset.pool)
+        # The backward pass costs two forward ones, or one if the weights are frozen and need no gradient.
+        passes = 2 if self.arch.adapter_parameters else 3
+        scale = passes * self.batch_size / len(self.dataset.pool)
+        return Work(scale * flops, scale * values + OPTIMIZER_VALUES * self.trained_parameters)
 
     @property
     def trained_parameters(self) -> int:
@@ -46,21 +47,23 @@ class TextWorkload(Workload):
 
     @cached_property
     def curve_point(self) -> Work:
-        return self.forward(concatenate_sets(self.sets.on_curves))
+        return self.cost_forward_pass(concatenate_sets(self.sets.on_curves))
 
     def activation_bytes(self, batches: int, compute_bytes: int) -> int:
-        activations = self.shapes.usual_rows(batches) * self.arch.activations(*self.shapes.row[:2])
+        row = self.shapes.row
+        activations = self.shapes.usual_rows(batches) * self.arch.activations(row.source, row.target)
         return int((2 + compute_bytes / 2) * activations)
 
     @property
     def recurrent_steps(self) -> int:
-        return self.arch.recurrent_layers * sum(self.shapes.row[:2])
+        return self.arch.recurrent_layers * (self.shapes.row.source + self.shapes.row.target)
 
     @property
     def batch_rows(self) -> int:
         return self.shapes.buckets(1)[0].rows
 
-    def forward(self, examples: Int[np.ndarray, " example"]) -> Work:
+    def cost_forward_pass(self, examples: Int[np.ndarray, " example"]) -> Work:
         """Return the cost of a forward pass over these examples."""
-        lengths = self.corpus.sizes[examples].T.astype(float)
-        return Work(*(float(np.sum(cost(*lengths))) for cost in (self.arch.forward_flops, self.arch.activations)))
+        source, target = self.corpus.sizes[examples].T.astype(float)
+        flops, values = self.arch.forward_flops(source, target), self.arch.activations(source, target)
+        return Work(float(np.sum(flops)), float(np.sum(values)))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
@@ -43,26 +44,30 @@ def check_text_survives(corpus: Corpus, model: str) -> None:
     if corpus.tokenizer.pattern:
         return
     if not corpus.tokenizer.file:
-        _check_not_glued(corpus)
+        _check_words_recur(corpus)
         _check_sources_are_known(corpus.dataset)
         return
-    if lost := [example for example, kept in zip(corpus.examples, corpus.writable, strict=True) if not kept]:
+    lost = list(compress(corpus.examples, ~corpus.writable))
+    if lost:
         word = next(word for word in lost[0].target.split() if not corpus.tokenizer.keeps(word))
         raise InputError(
             f"{lost[0].file}, line {lost[0].line}: the tokenizer of {model} cannot write '{word[:40]}', so no output "
             f"could match this target ({len(lost):,} in all). {REMEDY}"
         )
-    if pair := corpus.merged_sources:
+    if corpus.merged_sources:
+        first, second = corpus.merged_sources
         raise InputError(
-            f"{pair[1].file}, line {pair[1].line}: the tokenizer of {model} reads '{pair[1].source[:40]}' as it reads "
-            f"'{pair[0].source[:40]}' ({pair[0].file}, line {pair[0].line}), so it cannot tell them apart. {REMEDY}"
+            f"{second.file}, line {second.line}: the tokenizer of {model} reads '{second.source[:40]}' as it reads "
+            f"'{first.source[:40]}' ({first.file}, line {first.line}), so it cannot tell them apart. {REMEDY}"
         )
 
 
-def _check_not_glued(corpus: Corpus) -> None:
+def _check_words_recur(corpus: Corpus) -> None:
+    """Refuse text without spaces, such as `12+34`, in which a model of whole words would see no word twice."""
     if (corpus.sizes <= 2).all(-1).mean() < NEARLY_ALL:  # One word, and any end token.
         return
-    sources, targets = (Counter(example[side] for example in corpus.examples) for side in (0, 1))
+    sources = Counter(example.source for example in corpus.examples)
+    targets = Counter(example.target for example in corpus.examples)
     once = [example for example in corpus.examples if sources[example.source] == targets[example.target] == 1]
     if len(once) >= NEARLY_ALL * len(corpus.examples):
         raise InputError(

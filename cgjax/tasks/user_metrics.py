@@ -18,6 +18,7 @@ from jaxtyping import Float
 
 from cganalysis.store.metrics import Metric
 from cganalysis.store.user_metrics import RESERVED_NAMES
+from cgjax.data.benchmark import Example
 from cgjax.errors import InputError
 from cgjax.tasks.registry import TASKS
 from cgjax.tasks.workload import Workload
@@ -85,13 +86,20 @@ class MetricsFile:
                     f"Rename it, for example to 'my_{name}'."
                 )
 
+    def try_on(self, examples: Sequence[Example]) -> None:
+        """Score a few gold outputs, so that most faults show before any training or decoding."""
+        tried = examples[:TRIED_EXAMPLES]
+        references = [[Reference(each.source, each.target, each.category)] for each in tried]
+        self.score([each.target for each in tried], references)
+
     def score(
         self, outputs: Sequence[str], references: Sequence[Sequence[Reference]]
     ) -> dict[str, Float[np.ndarray, " example"]]:
         """Return each metric's value for each output, which is the best over its references."""
         scores = {}
         for name, metric in self.metrics.items():
-            best, values = max if metric.higher_is_better else min, []
+            best = max if metric.higher_is_better else min
+            values = []
             try:
                 with self._code.running():
                     for output, own in zip(outputs, references, strict=True):
@@ -130,16 +138,14 @@ class MetricsFile:
 def load_metrics_files(cells: Sequence[tuple[str | None, Workload]]) -> list[MetricsFile | None]:
     """Return the file for each cell's `data.metrics` and workload, or None if it has none or writes no text.
 
-    Each file is run once, and tried on a few gold outputs, so that most faults show before any training.
+    Each file is run once, and tried on each of its data sets.
     """
+    uses = [(path, workload.dataset) for path, workload in cells if path and _writes_text(workload)]
     files: dict[str, MetricsFile] = {}
-    for path, dataset in dict.fromkeys((path, work.dataset) for path, work in cells if _writes_text(work)):
-        if path:
-            if path not in files:
-                files[path] = MetricsFile(Path(path).resolve())
-            examples = dataset.splits["gen"][:TRIED_EXAMPLES]
-            references = [[Reference(each.source, each.target, each.category)] for each in examples]
-            files[path].score([each.target for each in examples], references)
+    for path, dataset in dict.fromkeys(uses):
+        if path not in files:
+            files[path] = MetricsFile(Path(path).resolve())
+        files[path].try_on(dataset.splits["gen"])
     for path, workload in cells:
         if path and path not in files:
             raise InputError(

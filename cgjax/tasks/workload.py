@@ -1,5 +1,6 @@
 """What the planner and the store know of a task: its metrics, its examples and its costs. JAX is not imported."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -27,7 +28,7 @@ CurvePoint = Mapping[str, Float[np.ndarray, " lane"]]
 
 class Work(NamedTuple):
     flops: float
-    """The FLOPs of the matrix products over real tokens."""
+    """The FLOPs of the matmuls over real tokens."""
     values: float
     """How many numbers pass through memory."""
 
@@ -73,13 +74,13 @@ class EvalSets(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset, limit: int | None, on_curves: int = CURVE_EXAMPLES) -> "EvalSets":
-        def samples(splits: tuple[str, ...], most: int | None) -> dict[str, np.ndarray]:
+        def sample(splits: tuple[str, ...], size: int | None) -> dict[str, np.ndarray]:
             offsets = dataset.offsets
-            return {name: offsets[name] + dataset.subset(name, most) for name in splits if name in offsets}
+            return {name: offsets[name] + dataset.subset(name, size) for name in splits if name in offsets}
 
         return cls(
-            samples(("gen", "test", *dataset.further, "dev"), limit),
-            samples(("gen", "dev"), min(limit or on_curves, on_curves)),
+            scored=sample(("gen", "test", *dataset.further, "dev"), limit),
+            on_curves=sample(("gen", "dev"), min(limit or on_curves, on_curves)),
         )
 
 
@@ -126,7 +127,7 @@ class Workload(ABC):
     _: KW_ONLY
     batch_size: int = 1
     accumulate: int = 1
-    """The number of parts in which a device takes its batch."""
+    """The number of microbatches into which the user has each device split its batch."""
     eval_limit: int | None = None
     loss_options: LossOptions = PLAIN_LOSS
 
@@ -161,10 +162,10 @@ class Workload(ABC):
 
     def training_bytes(self, batches: int, compute_bytes: int, per_run: int = 1) -> int:
         """Return one run's peak memory, on each of the `per_run` devices that share it."""
-        # Weights, two moments and gradients; and a whole copy, for casts and transposes or as it was gathered.
-        state = 16 / count_state_shards(per_run) + (4 if per_run == 1 else compute_bytes)
+        state_bytes = 16 / count_state_shards(per_run)  # A weight, its two moments and its gradient.
+        copy_bytes = 4 if per_run == 1 else compute_bytes  # For casts and transposes, or as it was gathered.
         activations = self.largest_slice(per_run * self.accumulate) * self.activation_bytes(batches, compute_bytes)
-        return int(state * self.trained_parameters + activations)
+        return int((state_bytes + copy_bytes) * self.trained_parameters + activations)
 
     @property
     def trained_parameters(self) -> int:
@@ -187,8 +188,8 @@ class Workload(ABC):
         return 4 * (self.arch.parameters - self.trained_parameters)
 
     def largest_slice(self, parts: int) -> float:
-        """Return the share of a batch's work that is in the largest of this many parts."""
-        return -(-self.batch_rows // parts) / self.batch_rows
+        """Return the fraction of a batch's work that is in the largest of this many parts."""
+        return math.ceil(self.batch_rows / parts) / self.batch_rows
 
     @property
     def batch_rows(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,13 +33,14 @@ class Side(NamedTuple):
     def padded(self) -> "Side":
         """Pad the arrays to powers of two, so that data of another size needs no other program."""
 
-        def pad(array: np.ndarray, least: int) -> np.ndarray:
-            return np.pad(array, (0, round_to_ladder(max(len(array), least), 1) - len(array)))
+        def pad(array: np.ndarray, minimum: int) -> np.ndarray:
+            return np.pad(array, (0, round_to_ladder(max(len(array), minimum), 1) - len(array)))
 
-        return Side(pad(self.tokens, MIN_TOKENS), *(pad(each, MIN_EXAMPLES) for each in self[1:]))
+        return Side(pad(self.tokens, MIN_TOKENS), pad(self.starts, MIN_EXAMPLES), pad(self.lengths, MIN_EXAMPLES))
 
     def row(self, example: int) -> Int[np.ndarray, " token"]:
-        return self.tokens[self.starts[example] :][: self.lengths[example]]
+        start = self.starts[example]
+        return self.tokens[start : start + self.lengths[example]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +68,21 @@ class Corpus:
     def check_lengths(self, arch: Any, model: str) -> None:
         """Refuse a data set in which an example has more tokens than a `TextArchitecture` takes."""
         source, target = self.sizes.T
-        if len(long := np.flatnonzero((source > arch.max_length) | (target > arch.longest_target(source)))):
-            example, size = self.examples[long[0]], self.sizes[long[0]]
-            what = f"the {('source', 'target')[size.argmax()]} has {size.max():,} tokens"
-            if size.max() <= arch.max_length:
-                what = f"the source and the target have {size.sum() - 1:,} tokens together"
-            raise InputError(
-                f"{example.file}, line {example.line}: {what}, and {model} takes at most {arch.max_length:,}. Nothing "
-                f"is truncated: shorten or remove the examples that are too long ({len(long):,} in all)."
-            )
+        too_long = np.flatnonzero((source > arch.max_length) | (target > arch.longest_target(source)))
+        if not len(too_long):
+            return
+        example = self.examples[too_long[0]]
+        source_length, target_length = self.sizes[too_long[0]]
+        if max(source_length, target_length) <= arch.max_length:
+            what = f"the source and the target have {source_length + target_length - 1:,} tokens together"
+        elif source_length >= target_length:
+            what = f"the source has {source_length:,} tokens"
+        else:
+            what = f"the target has {target_length:,} tokens"
+        raise InputError(
+            f"{example.file}, line {example.line}: {what}, and {model} takes at most {arch.max_length:,}. Nothing "
+            f"is truncated: shorten or remove the examples that are too long ({len(too_long):,} in all)."
+        )
 
     @cached_property
     def writable(self) -> Bool[np.ndarray, " example"]:
@@ -86,12 +93,16 @@ class Corpus:
     @cached_property
     def merged_sources(self) -> tuple[Example, Example] | None:
         """The first two examples whose sources differ, but have the same tokens."""
-        first: dict[bytes, Example] = {}
-        if self._lost_words(example.source for example in self.examples):
-            for index, example in enumerate(self.examples):
-                if (other := first.setdefault(self.source.row(index).tobytes(), example)).source != example.source:
-                    return other, example
+        if not self._lost_words(example.source for example in self.examples):
+            return None
+        first_by_tokens: dict[bytes, Example] = {}
+        for index, example in enumerate(self.examples):
+            first = first_by_tokens.setdefault(self.source.row(index).tobytes(), example)
+            if first.source != example.source:
+                return first, example
         return None
 
     def _lost_words(self, texts: Iterable[str]) -> set[str]:
-        return set(filterfalse(self.tokenizer.keeps, {word for text in texts for word in text.split()}))
+        """Return the words of these texts that the tokenizer does not read back as they were written."""
+        words = {word for text in texts for word in text.split()}
+        return {word for word in words if not self.tokenizer.keeps(word)}

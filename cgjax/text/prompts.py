@@ -25,7 +25,8 @@ class PromptTokenizer(Tokenizer):
     def encode_sources(self, texts: Iterable[str]) -> list[list[int]]:
         """A prompt has the start token if the tokenizer adds one, and never an end token."""
         prompts = self.loaded.encode_batch_fast([f"{self.prefix}{text}\n" for text in texts])
-        return [ids[:-1] if ids[1:] and ids[-1] == self.end else ids for ids in (each.ids for each in prompts)]
+        encoded = [prompt.ids for prompt in prompts]
+        return [ids[:-1] if len(ids) > 1 and ids[-1] == self.end else ids for ids in encoded]
 
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
         return " ".join(self.loaded.decode([token for token in ids.tolist() if token not in self.ends]).split())

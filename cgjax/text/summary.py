@@ -11,28 +11,30 @@ from cgjax.text.corpus import Corpus
 
 def summarise(dataset: Dataset, tokenized: Mapping[str, tuple[Corpus, int]]) -> dict[str, Any]:
     """Return what `cgjax data --json` prints. `tokenized` has each model's corpus and length limit, by its name."""
-    rows = {split: dataset.pool if split == "train" else np.arange(len(own)) for split, own in dataset.splits.items()}
+    rows = {split: np.arange(len(own)) for split, own in dataset.splits.items()}
+    rows["train"] = dataset.pool
     examples = {split: [dataset.splits[split][row] for row in chosen.tolist()] for split, chosen in rows.items()}
-    overlap = _Pool(examples["train"])
-    splits = {
-        split: {
+    pool = _Pool(examples["train"])
+    splits = {}
+    for split, members in examples.items():
+        overlap = {"overlap_removed": dataset.removed} if split == "train" else pool.compare(members)
+        summary = {
             "rows": len(members),
             "categories": len({example.category for example in members} - {""}),
-            "source_words": _lengths([example.source.count(" ") + 1 for example in members]),
-            "target_words": _lengths([example.target.count(" ") + 1 for example in members]),
-            **_repeats(members),
-            **({"overlap_removed": dataset.removed} if split == "train" else overlap.compare(members)),
+            "source_words": _describe_lengths([example.source.count(" ") + 1 for example in members]),
+            "target_words": _describe_lengths([example.target.count(" ") + 1 for example in members]),
+            **_count_repeats(members),
+            **overlap,
             "sha256": dataset.hashes[split],
         }
-        for split, members in examples.items()
-    }
-    if not dataset.is_text:
-        splits = {split: {key: own[key] for key in own if not key.endswith("_words")} for split, own in splits.items()}
+        if not dataset.is_text:
+            summary = {key: value for key, value in summary.items() if not key.endswith("_words")}
+        splits[split] = summary
     tokenizers = {
         model: {
             "limit": limit,
             "first_tokens": first_tokens(corpus, dataset),
-            "splits": {split: _tokens(corpus, dataset.offsets[split] + rows[split], limit) for split in rows},
+            "splits": {split: _describe_tokens(corpus, dataset.offsets[split] + rows[split], limit) for split in rows},
         }
         for model, (corpus, limit) in tokenized.items()
     }
@@ -58,23 +60,27 @@ def first_tokens(corpus: Corpus, dataset: Dataset) -> dict[str, list[str]]:
 
 
 class _Pool:
+    """The training examples, to compare an evaluation set with."""
+
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._examples = {example[:2] for example in examples}
-        self._sources = {source for source, _ in self._examples}
-        self._words = [{word for example in self._examples for word in example[side].split()} for side in (0, 1)]
+        self._pairs = {(example.source, example.target) for example in examples}
+        self._sources = {source for source, _ in self._pairs}
+        self._source_words = {word for source in self._sources for word in source.split()}
+        self._target_words = {word for _, target in self._pairs for word in target.split()}
 
     def compare(self, examples: Sequence[Example]) -> dict[str, Any]:
         def is_known(example: Example) -> bool:
-            return all(words.issuperset(text.split()) for words, text in zip(self._words, example[:2], strict=True))
+            knows_source = self._source_words.issuperset(example.source.split())
+            return knows_source and self._target_words.issuperset(example.target.split())
 
         return {
-            "sources_in_pool": _found(example for example in examples if example.source in self._sources),
-            "examples_in_pool": _found(example for example in examples if example[:2] in self._examples),
-            "unseen_words": _found(example for example in examples if not is_known(example)),
+            "sources_in_pool": _count_examples(example for example in examples if example.source in self._sources),
+            "examples_in_pool": _count_examples(each for each in examples if (each.source, each.target) in self._pairs),
+            "unseen_words": _count_examples(example for example in examples if not is_known(example)),
         }
 
 
-def _repeats(examples: Sequence[Example]) -> dict[str, Any]:
+def _count_repeats(examples: Sequence[Example]) -> dict[str, Any]:
     targets: dict[str, set[str]] = {}
     duplicates, conflicts = [], []
     for example in examples:
@@ -84,23 +90,23 @@ def _repeats(examples: Sequence[Example]) -> dict[str, Any]:
         elif earlier:
             conflicts.append(example)
         earlier.add(example.target)
-    return {"duplicates": _found(duplicates), "conflicts": _found(conflicts)}
+    return {"duplicates": _count_examples(duplicates), "conflicts": _count_examples(conflicts)}
 
 
-def _tokens(corpus: Corpus, members: np.ndarray, limit: int) -> dict[str, Any]:
+def _describe_tokens(corpus: Corpus, members: np.ndarray, limit: int) -> dict[str, Any]:
     sizes = corpus.sizes[members]
     return {
-        "source_tokens": _lengths(sizes[:, 0]),
-        "target_tokens": _lengths(sizes[:, 1]),
-        "unwritable": _found(corpus.examples[index] for index in members[~corpus.writable[members]]),
-        "too_long": _found(corpus.examples[index] for index in members[sizes.max(-1) > limit]),
+        "source_tokens": _describe_lengths(sizes[:, 0]),
+        "target_tokens": _describe_lengths(sizes[:, 1]),
+        "unwritable": _count_examples(corpus.examples[index] for index in members[~corpus.writable[members]]),
+        "too_long": _count_examples(corpus.examples[index] for index in members[sizes.max(-1) > limit]),
     }
 
 
-def _lengths(lengths: Sequence[int] | np.ndarray) -> dict[str, float]:
+def _describe_lengths(lengths: Sequence[int] | np.ndarray) -> dict[str, float]:
     return {"min": int(np.min(lengths)), "mean": float(np.mean(lengths)), "max": int(np.max(lengths))}
 
 
-def _found(examples: Iterable[Example]) -> dict[str, Any]:
+def _count_examples(examples: Iterable[Example]) -> dict[str, Any]:
     found = list(examples)
     return {"count": len(found), "first": f"{found[0].file}, line {found[0].line}" if found else None}

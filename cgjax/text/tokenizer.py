@@ -94,19 +94,30 @@ class Tokenizer:
         longest = max(map(len, ids))
 
         def encode_word(word: str) -> list[int]:
-            rest, spelled = "" if self.keeps(word) else f" {word}", []
-            while piece := next((rest[:end] for end in range(min(longest, len(rest)), 0, -1) if rest[:end] in ids), ""):
+            if self.keeps(word):
+                return self.encode_word(word)
+            rest, spelled = f" {word}", []
+            while rest:
+                fitting = [rest[:length] for length in range(1, longest + 1) if rest[:length] in ids]
+                if not fitting:
+                    return self.encode_word(word)
+                piece = fitting[-1]
                 spelled.append(ids[piece])
                 rest = rest[len(piece) :]
-            return spelled if spelled and not rest else self.encode_word(word)
+            return spelled
 
         return replace(self, encode_word=encode_word, respells=True)
 
     def escaping(self, escapes: Mapping[str, str]) -> "Tokenizer":
         """Return a tokenizer that encodes each key of `escapes` as its value, and decodes the value as the key."""
-        there, back = str.maketrans(dict(escapes)), str.maketrans({value: key for key, value in escapes.items()})
-        pieces, encode = [piece.translate(back) for piece in self.pieces], self.encode_word
-        return replace(self, pieces=pieces, encode_word=lambda word: encode(word.translate(there)), escapes=escapes)
+        escape = str.maketrans(dict(escapes))
+        unescape = str.maketrans({value: key for key, value in escapes.items()})
+
+        def encode_word(word: str) -> list[int]:
+            return self.encode_word(word.translate(escape))
+
+        pieces = [piece.translate(unescape) for piece in self.pieces]
+        return replace(self, pieces=pieces, encode_word=encode_word, escapes=escapes)
 
     def keeping(self, tokens: Iterable[int]) -> "Tokenizer":
         """Return a tokenizer with only these tokens and the special ones, in order. Any other becomes unknown."""
@@ -128,8 +139,10 @@ def whole_words(texts: Iterable[str]) -> Tokenizer:
 
 def token_pattern(tokens: str) -> str | None:
     """Return the regular expression that a value of `model.tokens` stands for, or None for whole words."""
-    if tokens in ("words", "characters"):
-        return "." if tokens == "characters" else None
+    if tokens == "words":
+        return None
+    if tokens == "characters":
+        return "."
     if not tokens or tokens.replace("_", "").isalpha():
         raise ValueError(f"model.tokens cannot be '{tokens}'. Use words, characters, or a pattern such as '<[^>]+>'.")
     try:
@@ -145,6 +158,7 @@ def by_pattern(texts: Iterable[str], pattern: str) -> Tokenizer:
 
 
 def of_tokens(tokens: Sequence[str], pattern: str) -> Tokenizer:
+    """Return the tokenizer of a pattern, given its vocabulary."""
     ids = {token: [index] for index, token in enumerate(tokens, start=END + 1)}
     return Tokenizer(["", "", *tokens], ids.__getitem__, pattern=pattern)
 
@@ -159,7 +173,8 @@ def read_tokenizer(path: Path, vocab_size: int | None) -> tokenizers.Tokenizer:
         loaded = tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises nothing more specific.
         raise InputError(f"{path} is not a readable tokenizer ({error}). Fetch the model again.") from None
-    if vocab_size and max((vocabulary := loaded.get_vocab()).values()) >= vocab_size:
+    vocabulary = loaded.get_vocab()
+    if vocab_size and max(vocabulary.values()) >= vocab_size:
         raise InputError(
             f"{path} has {len(vocabulary):,} tokens, but the model has embeddings for {vocab_size:,}. "
             "Resize the model's embeddings, or use its own tokenizer."

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,6 +57,8 @@ def evaluate_store(
         evaluation = evaluating.plan(store, runs, name, NewSet(file, reading, trust_code), strategy, stack)
         _check_something_to_score(evaluation, location)
         metrics_files, notes = _load_metrics(store, runs, metrics, trust_code)
+        for metrics_file, group in product(metrics_files, evaluation.groups):
+            metrics_file.try_on(group.corpus.examples)
         say(f"{file.name}: {counted(evaluation.left, 'run')} to score, {evaluation.done:,} already done")
         if evaluation.groups:
             say(*example_lines(evaluation.groups[0].corpus.examples[0], {}))
@@ -72,7 +75,10 @@ def evaluate_store(
         finally:
             report = cganalysis.write_report(cganalysis.open_store(location), writer.folder)
     warn(*_warnings(evaluation, trained_on), *notes)
-    columns = f"{name}_em, {name}_ta, {name}_loss" + (f", by {strategy}" if strategy else "")
+    scores = dict.fromkeys(["em", "ta", "loss", *(metric for each in metrics_files for metric in each.metrics)])
+    columns = ", ".join(f"{name}_{score}" for score in scores)
+    if strategy:
+        columns += f", by {strategy}"
     say(f"Results: {writer.folder / layout.RESULTS} ({columns})", f"Report:  {report}")
     return not evaluation.refused
 

@@ -15,8 +15,10 @@ GRIPPER = 0.03, (1.0, 0.85, 0.0)
 
 
 def observe(scene: Scene, state: State, policy: PolicyArchitecture) -> Observation:
-    places = jnp.concatenate([state.blocks, scene.goal[:, None]], 1)
-    table = places if policy.sees == "state" else render(scene.goal, state)
+    if policy.sees == "state":
+        table = jnp.concatenate([state.blocks, scene.goal[:, None]], axis=1)
+    else:
+        table = render(scene.goal, state)
     return Observation(scene.instruction, state.gripper, state.held != NOTHING, table)
 
 
@@ -27,6 +29,7 @@ def render(goal: Float[Array, "item 2"], state: State) -> Float[Array, "3 item y
     places = goal, *state.blocks.swapaxes(0, 1), state.gripper
     for place, (radius, colour) in zip(places, (GOAL, *BLOCKS, GRIPPER), strict=True):
         across, down = (jnp.square(centres - place[:, axis, None]) for axis in range(2))
-        cover = jnp.clip(0.5 + FRAME_SIZE * (radius - jnp.sqrt(down[:, :, None] + across[:, None])), 0, 1)
+        distance = jnp.sqrt(down[:, :, None] + across[:, None])
+        cover = jnp.clip(0.5 + FRAME_SIZE * (radius - distance), 0, 1)
         frame += cover * (jnp.array(colour)[:, None, None, None] - frame)
     return frame

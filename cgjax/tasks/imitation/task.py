@@ -56,7 +56,8 @@ class Episodes(NamedTuple):
 
     def begin(self, data: DeviceData) -> tuple[Scene, Float[Array, "step episode 2"]]:
         """Return the episodes' scenes and their noise."""
-        return jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes), world.noise(*self)
+        scenes = jax.tree.map(lambda leaf: leaf[self.contexts], data.scenes)
+        return scenes, world.noise(self.contexts, self.repeats)
 
 
 def cloning_losses(
@@ -66,7 +67,7 @@ def cloning_losses(
     episodes: Episodes,
     items: Int[Array, " item"],
     key: PRNGKeyArray,
-    dropping: PRNGKeyArray | None,
+    dropout_key: PRNGKeyArray | None,
 ) -> Float[Array, " item"]:
     """Return the loss on random steps of the expert's episodes. Its moves are noisy, but its labels are not.
 
@@ -76,9 +77,10 @@ def cloning_losses(
     states = world.play(world.expert, scene, noise)
     lengths = (~world.ended(scene, states)).sum(0)
     drawn = jax.random.randint(key, (STEPS_SHOWN, len(lengths)), 0, lengths).ravel()
-    steps, own = drawn[items], items % len(lengths)
-    scene, state = jax.tree.map(lambda leaf: leaf[own], scene), jax.tree.map(lambda leaf: leaf[steps, own], states)
-    dropout = None if dropping is None else ItemDropout(dropping, items, len(drawn))
+    step, episode = drawn[items], items % len(lengths)
+    scene = jax.tree.map(lambda leaf: leaf[episode], scene)
+    state = jax.tree.map(lambda leaf: leaf[step, episode], states)
+    dropout = None if dropout_key is None else ItemDropout(dropout_key, items, len(drawn))
     outputs: Any = policy.apply({"params": params}, observe(scene, state, policy.arch), data.encoder, dropout)
     if policy.arch.says == "subgoal":
         losses = optax.huber_loss((outputs - world.subgoal(scene, state)) / world.NEAR).sum(-1)
@@ -91,6 +93,8 @@ def cloning_losses(
 
 @dataclass(frozen=True)
 class RollOut:
+    """The program that lets a policy act in a batch of episodes."""
+
     policy: Policy
 
     def __call__(self, data: DeviceData, params: Params, episodes: Episodes) -> Rollouts:
@@ -103,15 +107,17 @@ class RollOut:
 
         scene, noise = episodes.begin(data)
         states = world.play(act, scene, noise)
-        first = render(scene.goal, jax.tree.map(lambda leaf: leaf[0], states))
-        items, key = jnp.arange(STEPS_SHOWN * len(episodes.contexts)), jax.random.key(0, impl="threefry2x32")
+        first_frame = render(scene.goal, jax.tree.map(lambda leaf: leaf[0], states))
+        items = jnp.arange(STEPS_SHOWN * len(episodes.contexts))
+        key = jax.random.key(0, impl="threefry2x32")  # Every run's loss is of the same steps.
+        losses = cloning_losses(self.policy, params, data, episodes, items, key, dropout_key=None)
         return Rollouts(
             success=world.solved(scene, states)[-1],
             grasp=(states.held == scene.instruction).any(0),
-            loss=cloning_losses(self.policy, params, data, episodes, items, key, None).reshape(STEPS_SHOWN, -1).mean(0),
+            loss=losses.reshape(STEPS_SHOWN, -1).mean(0),
             gripper=states.gripper.swapaxes(0, 1),
             holding=(states.held != world.NOTHING).T,
-            frame=jnp.round(255 * jnp.moveaxis(first, 0, -1)).astype(jnp.uint8),
+            frame=jnp.round(255 * jnp.moveaxis(first_frame, 0, -1)).astype(jnp.uint8),
         )
 
 
@@ -124,7 +130,8 @@ class Imitation(Task):
 
     @classmethod
     def of(cls, workload: ImitationWorkload, dropout: float, dtype: Any, *_: Any) -> "Imitation":
-        return cls(workload, *workload.family.build(dtype, dropout))
+        policy, encoder = workload.family.build(dtype, dropout)
+        return cls(workload, policy, encoder)
 
     @cached_property
     def data(self) -> DeviceData:
@@ -147,14 +154,16 @@ class Imitation(Task):
         bf16_params: None = None,
         rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
-        items = rows.take(jnp.arange(count := STEPS_SHOWN * len(batch.contexts)))
-        losses = cloning_losses(self.policy, params, data, batch, items, *jax.random.split(key))
+        count = STEPS_SHOWN * len(batch.contexts)
+        items = rows.take(jnp.arange(count))
+        steps_key, dropout_key = jax.random.split(key)
+        losses = cloning_losses(self.policy, params, data, batch, items, steps_key, dropout_key)
         return jnp.where(items >= 0, losses, 0).sum() / (count / rows.stride)
 
     def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
         for name, contexts in self.workload.sets.on_curves.items():
-            found = self._roll_out(params, placement, contexts, -1)
+            found = self._roll_out(params, placement, contexts)
             point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
         return point
 
@@ -167,7 +176,7 @@ class Imitation(Task):
 
         def score_manifests(params: Params, placement: Placement) -> CurvePoint:
             own = np.minimum(np.arange(placement.lanes), len(contexts) - 1)  # A padding lane repeats the last one.
-            rollouts = self._roll_out(params, placement, contexts[own], -1)
+            rollouts = self._roll_out(params, placement, contexts[own])
             return {
                 "train_loss": rollouts.loss.mean(-1, where=in_sample[own]),
                 "train_success": rollouts.success.mean(-1, where=in_sample[own]),
@@ -177,12 +186,12 @@ class Imitation(Task):
 
     def score(self, params: Params, placement: Placement, lanes: Mapping[int, np.ndarray]) -> list[Outcome | None]:
         """Roll out on the evaluation sets, and on an even spread of each run's own contexts with new noise."""
-        found = {name: self._roll_out(params, placement, rows, -1) for name, rows in self.workload.sets.scored.items()}
+        found = {name: self._roll_out(params, placement, rows) for name, rows in self.workload.sets.scored.items()}
         seen = np.zeros((placement.lanes, SEEN_ROLLOUTS), np.int32)
         for lane, items in lanes.items():
             own = np.unique(self.workload.episodes(items)[0])
             seen[lane] = own[np.arange(SEEN_ROLLOUTS) * len(own) // SEEN_ROLLOUTS]
-        found[SEEN] = self._roll_out(params, placement, seen, -1 - np.arange(SEEN_ROLLOUTS))
+        found[SEEN] = self._roll_out(params, placement, seen, repeats=-1 - np.arange(SEEN_ROLLOUTS))
         return [self._outcome(jax.tree.map(itemgetter(lane), found)) for lane in lanes]
 
     def _outcome(self, found: Mapping[str, Rollouts]) -> Outcome | None:
@@ -190,20 +199,29 @@ class Imitation(Task):
             return None
         workload, sets = self.workload, {}
         for name, contexts in workload.sets.scored.items():
-            rows, steps = contexts - workload.dataset.offsets[name], np.full(len(contexts), STEPS_SHOWN, np.int32)
-            scores = {"success": found[name].success, "grasp": found[name].grasp}
-            sets[name] = ScoredSet(rows, scores, STEPS_SHOWN * found[name].loss, steps, {}, {})
+            sets[name] = ScoredSet(
+                rows=contexts - workload.dataset.offsets[name],
+                metrics={"success": found[name].success, "grasp": found[name].grasp},
+                loss=STEPS_SHOWN * found[name].loss,
+                tokens=np.full(len(contexts), STEPS_SHOWN, np.int32),
+                details={},
+                baselines={},
+            )
         shown = {name: getattr(found["gen"], name) for name in ("success", "gripper", "holding", "frame")}
         shown["instruction"] = workload.scenes.instruction[workload.sets.scored["gen"]]
         pictures = {f"rollout_{name}": values[:PICTURED] for name, values in shown.items()}
         return Outcome(sets, {"seen_success": float(found[SEEN].success.mean())}, pictures)
 
-    def _roll_out(self, params: Params, placement: Placement, contexts: np.ndarray, repeats: Any) -> Rollouts:
+    def _roll_out(self, params: Params, placement: Placement, contexts: np.ndarray, repeats: Any = -1) -> Rollouts:
         """Return arrays whose first axes are lane and episode. Every call has one shape."""
         count = contexts.shape[-1]
-        both = np.stack([np.broadcast_to(each, (placement.lanes, count)) for each in (contexts, repeats)])
-        padded = np.pad(both.astype(np.int32), ((0, 0), (0, 0), (0, -count % ROLLOUT_BATCH)))
-        batches = np.split(padded, padded.shape[-1] // ROLLOUT_BATCH, -1)
+
+        def split_into_calls(values: Any) -> list[Int[np.ndarray, "lane episode"]]:
+            by_lane = np.broadcast_to(values, (placement.lanes, count)).astype(np.int32)
+            padded = np.pad(by_lane, ((0, 0), (0, -count % ROLLOUT_BATCH)))
+            return np.split(padded, padded.shape[1] // ROLLOUT_BATCH, axis=1)
+
+        calls = map(Episodes, split_into_calls(contexts), split_into_calls(repeats))
         program, data = placement.evaluator(RollOut(self.policy)), placement.resident(self.data)
-        results = jax.device_get([program(data, params, Episodes(*batch)) for batch in batches])
-        return Rollouts(*(np.concatenate(part, 1)[:, :count] for part in zip(*results, strict=True)))
+        results = jax.device_get([program(data, params, episodes) for episodes in calls])
+        return jax.tree.map(lambda *by_call: np.concatenate(by_call, axis=1)[:, :count], *results)

@@ -19,6 +19,8 @@ STEPS_SHOWN = 4
 ROLLOUT_BATCH = 64
 """The number of rollouts in one call, and in one point of a learning curve."""
 SEEN_ROLLOUTS = 128
+SIMULATION_VALUES = 100
+"""About how many numbers one step of one episode reads and writes."""
 
 
 class ImitationWorkload(Workload):
@@ -60,21 +62,22 @@ class ImitationWorkload(Workload):
     @cached_property
     def update(self) -> Work:
         arch, shown = self.arch, self.batch_size * STEPS_SHOWN
-        values = 3 * shown * arch.activations + 100 * self.batch_size * HORIZON + OPTIMIZER_VALUES * arch.parameters
+        simulated = SIMULATION_VALUES * self.batch_size * HORIZON
+        values = 3 * shown * arch.activations + simulated + OPTIMIZER_VALUES * arch.parameters
         return Work(shown * (3 * arch.trained_flops + arch.frozen_flops), values)
 
     @cached_property
     def curve_point(self) -> Work:
-        return self._rollouts(ROLLOUT_BATCH * len(self.sets.on_curves))
+        return self._cost_rollouts(ROLLOUT_BATCH * len(self.sets.on_curves))
 
     @cached_property
     def score(self) -> Work:
-        return self._rollouts(SEEN_ROLLOUTS + len(concatenate_sets(self.sets.scored)))
+        return self._cost_rollouts(SEEN_ROLLOUTS + len(concatenate_sets(self.sets.scored)))
 
     def activation_bytes(self, batches: int, compute_bytes: int) -> int:
-        rollout_step = self._rollouts(ROLLOUT_BATCH).values / HORIZON
+        rollout_step = self._cost_rollouts(ROLLOUT_BATCH).values / HORIZON
         return int(4 * max(self.update.values, rollout_step))
 
-    def _rollouts(self, episodes: int) -> Work:
+    def _cost_rollouts(self, episodes: int) -> Work:
         arch, steps = self.arch, episodes * (HORIZON + STEPS_SHOWN)
         return Work(steps * (arch.trained_flops + arch.frozen_flops), steps * arch.activations)

@@ -19,7 +19,7 @@ NEAR = 0.05
 """How near the controller comes before it closes or opens the gripper."""
 HOME, START_NOISE = (0.5, 0.1), 0.05
 MOTOR_NOISE = 0.2
-"""The SD on each axis of every move, as a share of `SPEED`."""
+"""The SD on each axis of every move, as a fraction of `SPEED`."""
 NOTHING = -1
 
 
@@ -32,7 +32,7 @@ class State(NamedTuple):
 
 class Action(NamedTuple):
     move: Float[Array, "*episode 2"]
-    """As a share of `SPEED`. A longer one is cut to 1."""
+    """As a fraction of `SPEED`. A longer one is cut to 1."""
     closed: Bool[Array, "*episode"]
 
 
@@ -55,12 +55,13 @@ def play(actor: Actor, scene: Scene, draws: Float[Array, "step episode 2"]) -> S
     def advance(state: State, draw: Array) -> tuple[State, State]:
         over = ended(scene, state)
         moved = step(state, actor(scene, state), draw)
+        # Transposing puts the episode axes last, where `over` broadcasts.
         state = jax.tree.map(lambda old, new: jnp.where(over, old.T, new.T).T, state, moved)
         return state, state
 
     gripper = jnp.clip(jnp.array(HOME) + START_NOISE * draws[0], 0, 1)
     first = State(gripper, scene.blocks, jnp.full_like(scene.instruction, NOTHING))
-    later = jax.lax.scan(advance, first, draws[1:])[1]
+    _, later = jax.lax.scan(advance, first, draws[1:])
     return jax.tree.map(lambda start, rest: jnp.concatenate([start[None], rest]), first, later)
 
 
@@ -69,13 +70,13 @@ def step(state: State, action: Action, draw: Float[Array, "*episode 2"]) -> Stat
     gaps = _length(state.blocks - state.gripper[..., None, :])
     taken = jnp.where(gaps.min(-1) < REACH, gaps.argmin(-1), NOTHING)
     held = jnp.where(action.closed, jnp.where(state.held == NOTHING, taken, state.held), NOTHING)
-    gripper = jnp.clip(state.gripper + SPEED * (_at_most_one(action.move) + MOTOR_NOISE * draw), 0, 1)
-    return State(gripper, jnp.where(_is(held), gripper[..., None, :], state.blocks), held)
+    gripper = jnp.clip(state.gripper + SPEED * (_clip_length(action.move) + MOTOR_NOISE * draw), 0, 1)
+    return State(gripper, jnp.where(_one_hot(held), gripper[..., None, :], state.blocks), held)
 
 
 def solved(scene: Scene, state: State) -> Bool[Array, "*episode"]:
     """Whether the named block lies at the goal, released."""
-    return (state.held == NOTHING) & (_length(_named(scene, state) - scene.goal) < REACH)
+    return (state.held == NOTHING) & (_length(_named_block(scene, state) - scene.goal) < REACH)
 
 
 def ended(scene: Scene, state: State) -> Bool[Array, "*episode"]:
@@ -85,25 +86,26 @@ def ended(scene: Scene, state: State) -> Bool[Array, "*episode"]:
 
 def subgoal(scene: Scene, state: State) -> Float[Array, "*episode 2"]:
     """Return where the expert is heading."""
-    return jnp.where((state.held == NOTHING)[..., None], _named(scene, state), scene.goal)
+    return jnp.where((state.held == NOTHING)[..., None], _named_block(scene, state), scene.goal)
 
 
 def control(
     aim: Float[Array, "*episode 2"], gripper: Float[Array, "*episode 2"], holding: Bool[Array, "*episode"]
 ) -> Action:
     """Return the fixed controller's action: go straight to `aim`, and there grasp or release."""
-    return Action(_at_most_one((aim - gripper) / SPEED), holding != (_length(aim - gripper) < NEAR))
+    has_arrived = _length(aim - gripper) < NEAR
+    return Action(_clip_length((aim - gripper) / SPEED), closed=holding ^ has_arrived)
 
 
 def expert(scene: Scene, state: State) -> Action:
     return control(subgoal(scene, state), state.gripper, state.held != NOTHING)
 
 
-def _named(scene: Scene, state: State) -> Float[Array, "*episode 2"]:
-    return jnp.where(_is(scene.instruction), state.blocks, 0).sum(-2)
+def _named_block(scene: Scene, state: State) -> Float[Array, "*episode 2"]:
+    return jnp.where(_one_hot(scene.instruction), state.blocks, 0).sum(-2)
 
 
-def _is(colour: Int[Array, "*episode"]) -> Bool[Array, "*episode colour 1"]:
+def _one_hot(colour: Int[Array, "*episode"]) -> Bool[Array, "*episode colour 1"]:
     return (colour[..., None] == jnp.arange(len(COLOURS)))[..., None]
 
 
@@ -111,5 +113,5 @@ def _length(vectors: Float[Array, "*any 2"]) -> Float[Array, "*any"]:
     return jnp.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
 
 
-def _at_most_one(vectors: Float[Array, "*any 2"]) -> Float[Array, "*any 2"]:
+def _clip_length(vectors: Float[Array, "*any 2"]) -> Float[Array, "*any 2"]:
     return vectors / jnp.maximum(_length(vectors), 1)[..., None]

@@ -41,7 +41,7 @@ from cgjax.text.tokenizer import END, START
 MASK = START
 """No source holds the start token, and padding is told apart by its segment."""
 CHOSEN, MASKED, REPLACED = 0.15, 0.8, 0.1
-"""BERT's shares: of the words, those to predict; and of these, the masked and the randomly replaced."""
+"""BERT's fractions: of the words, those to predict; and of these, the masked and the randomly replaced."""
 EVAL_BATCH = 128
 
 
@@ -67,15 +67,15 @@ def corrupt(
     rows: PackedTokens, keys: UInt32[Array, "row token"], vocab_size: int
 ) -> tuple[PackedTokens, Bool[Array, "row token"]]:
     """Return the model's input, and which words it must predict. Each word's own key alone decides that."""
-    first, second, third = (combine(keys, jnp.array(draw)) for draw in range(3))
-    chosen = (first < np.uint32(CHOSEN * 2**32)) & (rows.tokens > END)
-    other = END + 1 + (third % np.uint32(vocab_size - END - 1)).astype(jnp.int32)
-    shown = jnp.where(second < np.uint32((MASKED + REPLACED) * 2**32), other, rows.tokens)
-    shown = jnp.where(second < np.uint32(MASKED * 2**32), MASK, shown)
+    choice_bits, treatment_bits, word_bits = (combine(keys, jnp.array(draw)) for draw in range(3))
+    chosen = (choice_bits < np.uint32(CHOSEN * 2**32)) & (rows.tokens > END)
+    random_word = END + 1 + (word_bits % np.uint32(vocab_size - END - 1)).astype(jnp.int32)
+    shown = jnp.where(treatment_bits < np.uint32((MASKED + REPLACED) * 2**32), random_word, rows.tokens)
+    shown = jnp.where(treatment_bits < np.uint32(MASKED * 2**32), MASK, shown)
     return rows._replace(tokens=jnp.where(chosen, shown, rows.tokens)), chosen
 
 
-def _rows(data: DeviceData, batch: Batch) -> PackedTokens:
+def _gather_rows(data: DeviceData, batch: Batch) -> PackedTokens:
     rows = gather_tokens(data.sentences, batch.examples, batch.indices, batch.shape.target)
     return materialize(rows.unpadded(batch.padded.target) if batch.padded else rows)
 
@@ -87,10 +87,11 @@ class PredictHidden:
     model: nn.Module
 
     def __call__(self, data: DeviceData, params: Params, batch: Batch) -> Predictions:
-        rows = _rows(data, batch)
+        rows = _gather_rows(data, batch)
         hidden = (rows.segments >= 0) & (rows.positions == data.hidden[batch.examples[rows.segments]])
         logits: Any = self.model.apply({"params": params}, rows._replace(tokens=jnp.where(hidden, MASK, rows.tokens)))
-        places = (jnp.where(hidden, rows.segments, -1).ravel() == jnp.arange(len(batch.examples))[:, None]).argmax(-1)
+        example_if_hidden = jnp.where(hidden, rows.segments, -1).ravel()
+        places = (example_if_hidden == jnp.arange(len(batch.examples))[:, None]).argmax(-1)
         logits, gold = logits.reshape(-1, logits.shape[-1])[places], rows.tokens.ravel()[places]
         likeliest = jnp.where(data.prepositions, logits, -jnp.inf).argmax(-1)
         return Predictions(cross_entropy(logits, gold), logits.argmax(-1) == gold, cross_entropy(logits, likeliest))
@@ -106,7 +107,8 @@ class Masked(Task):
 
     @classmethod
     def of(cls, workload: MaskedWorkload, dropout: float, dtype: Any, *_: Any) -> "Masked":
-        return cls(workload, *workload.family.build(workload.arch, dtype, workload.corpus.tokenizer), dropout)
+        model, pretrained = workload.family.build(workload.arch, dtype, workload.corpus.tokenizer)
+        return cls(workload, model, pretrained, dropout)
 
     @cached_property
     def data(self) -> DeviceData:
@@ -134,18 +136,21 @@ class Masked(Task):
         rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
         """Return the mean cross-entropy over the batch's chosen words."""
-        bits = jax.random.bits(key, (2, 1, 1), jnp.uint32)
+        bits, vocab_size = jax.random.bits(key, (2, 1, 1), jnp.uint32), self.workload.arch.vocab_size
 
-        def corrupted(batch: Batch) -> tuple[PackedTokens, PackedTokens, Array, Array]:
-            rows = _rows(data, batch)
-            masking, dropping = combine(combine(bits, rows.segments), rows.positions)
-            return rows, *corrupt(rows, masking, self.workload.arch.vocab_size), dropping
+        def draw_keys(tokens: PackedTokens) -> UInt32[Array, "2 row token"]:
+            return combine(combine(bits, tokens.segments), tokens.positions)
 
-        original, shown, chosen, dropping = corrupted(batch.take_rows(rows))
-        words = (corrupted(batch)[2] if rows.stride > 1 else chosen).sum()
-        logits: Any = self.model.apply({"params": params}, shown, Dropout(self.dropout, dropping))
+        original = _gather_rows(data, batch.take_rows(rows))
+        masking_keys, dropout_keys = draw_keys(original)
+        shown, chosen = corrupt(original, masking_keys, vocab_size)
+        chosen_in_batch = chosen
+        if rows.stride > 1:  # These rows are a slice of the batch, and the mean is over all of it.
+            whole = _gather_rows(data, batch)
+            _, chosen_in_batch = corrupt(whole, draw_keys(whole)[0], vocab_size)
+        logits: Any = self.model.apply({"params": params}, shown, Dropout(self.dropout, dropout_keys))
         losses = smoothed_cross_entropy(logits, original.tokens, self.workload.loss_options.smoothing)
-        return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(words, 1) / rows.stride)
+        return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(chosen_in_batch.sum(), 1) / rows.stride)
 
     def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
@@ -193,7 +198,8 @@ class Masked(Task):
                 baselines={"constant_em": constant, "constant_ta": constant},
             )
         pairs = found[PAIRS]
-        return Outcome(sets, average_surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {})
+        probes = average_surprisals(pairs.surprisal, pairs.preposition) if len(pairs.surprisal) else {}
+        return Outcome(sets, probes)
 
     @cached_property
     def _curve_batches(self) -> list[Batch]:

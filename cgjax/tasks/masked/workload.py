@@ -40,7 +40,8 @@ class MaskedWorkload(TextWorkload):
     def metrics(self) -> tuple[Metric, ...]:
         """One word of each sentence is hidden, so `em` and `ta` are the same number."""
         accuracies = Metric("em", "masked-word accuracy"), Metric("ta", "masked-token accuracy")
-        return *accuracies, LOSS, *(SURPRISALS if len(self.evaluated[PAIRS]) else ())
+        surprisals = SURPRISALS if len(self.evaluated[PAIRS]) else []
+        return *accuracies, LOSS, *surprisals
 
     @cached_property
     def sets(self) -> EvalSets:
@@ -66,4 +67,4 @@ class MaskedWorkload(TextWorkload):
 
     @cached_property
     def score(self) -> Work:
-        return self.forward(concatenate_sets(self.evaluated))
+        return self.cost_forward_pass(concatenate_sets(self.evaluated))

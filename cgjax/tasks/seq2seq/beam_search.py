@@ -63,7 +63,7 @@ class BeamSearch(Strategy):
         order = _order_by_parent(parents[chosen])
         chosen = chosen[order]
         beams = Beams(written[chosen], open_totals[order], finished_scores, best)
-        return Choice(beams, tokens[chosen], best, stops | is_decided | progress.is_last, parents[chosen])
+        return Choice(beams, tokens[chosen], best, stops | is_decided, parents[chosen])
 
 
 def _best_candidates(

@@ -12,7 +12,7 @@ from cgjax.text.packing import round_length, row_cost
 COMPILING_FLOPS = 1.5e9
 """What compiling one layer of one program costs each run, when a few dozen runs share it."""
 MIN_SAVING = 0.02
-"""However large the work, a further bucket must save this share of it."""
+"""However large the work, a further bucket must save this fraction of it."""
 
 
 class Bucket(NamedTuple):
@@ -32,17 +32,19 @@ def choose_buckets(sizes: Int[np.ndarray, "example 2"], arch: TextArchitecture) 
     def work(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         return row_cost(arch, source.astype(float), target.astype(float))
 
-    own = work(*sizes.T)
-    price = max(COMPILING_FLOPS * arch.layers, MIN_SAVING * own.sum())
+    example_costs = work(*sizes.T)
+    price = max(COMPILING_FLOPS * arch.layers, MIN_SAVING * example_costs.sum())  # Of each further bucket.
     # A candidate holds all of the examples up to some cost.
-    longest = np.unique(np.maximum.accumulate(sizes[np.argsort(own)]), axis=0)
+    longest = np.unique(np.maximum.accumulate(sizes[np.argsort(example_costs)]), axis=0)
     candidates = np.unique(np.vectorize(round_length)(longest), axis=0)
+    # Row n has the source tokens and the target tokens of the examples that the first n candidates hold.
     tokens = np.array([(0, 0), *(sizes[(sizes <= shape).all(-1)].sum(0) for shape in candidates)])
     source, target = candidates.T
-    encoding = work(source, 0 * target)
-    token_costs = np.column_stack([encoding / source, (work(source, target) - encoding) / target])
+    encoding = work(source, np.zeros_like(target))
+    decoding = work(source, target) - encoding
+    token_costs = np.column_stack([encoding / source, decoding / target])
 
-    # Entry n of each is for the examples that the first n candidates hold.
+    # Dynamic programming: entry n of each list is the best for the examples that the first n candidates hold.
     costs: list[float] = [0]
     plans: list[list[Bucket]] = [[]]
     for count, (shape, token_cost) in enumerate(zip(candidates.tolist(), token_costs, strict=True), start=1):

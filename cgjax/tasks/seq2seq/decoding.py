@@ -40,7 +40,7 @@ class Choice(NamedTuple):
     tokens: Int[Array, " hypothesis"]
     """The token that each hypothesis is fed next."""
     output: Int[Array, " token"]
-    """The result, followed by `EMPTY`. It is read once the search is `done`."""
+    """The result, followed by `EMPTY`. It is read once the search has ended."""
     done: Bool[Array, ""]
     parents: Int[Array, " hypothesis"] | None = None
     """The hypothesis that each one continues, if not itself. One that is a parent must be its own parent too."""
@@ -67,7 +67,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def step(self, state: Any, logits: Float[Array, "hypothesis vocab"], progress: Progress) -> Choice:
-        """Choose the next tokens. The search must be done if `progress.is_last`."""
+        """Choose the next tokens. The search ends if `progress.is_last`, whether or not it is `done`."""
 
 
 class TokenByToken(Strategy):

@@ -22,7 +22,7 @@ from cgjax.models.packed_tokens import PackedTokens
 from cgjax.tasks.batches import DeviceData, gather_tokens
 from cgjax.tasks.seq2seq.buckets import Bucket, choose_buckets, first_fit
 from cgjax.tasks.seq2seq.budget import Budget, within_memory
-from cgjax.tasks.seq2seq.decoding import EMPTY, GREEDY, Progress, Strategy
+from cgjax.tasks.seq2seq.decoding import EMPTY, GREEDY, Choice, Progress, Strategy
 from cgjax.text.packing import round_length, round_up
 from cgjax.text.tokenizer import START
 
@@ -286,8 +286,10 @@ class Generate:
             hidden, cache = model.decode(column, memory, cache=cache, start=position)
             return model.logits(hidden)[0, 0], cache
 
-        def choose(search: Any, logits: Array, position: Array, limit: Array) -> Any:
-            return self.strategy.step(search, logits, Progress(position, limit, self.ends))
+        def choose(search: Any, logits: Array, position: Array, limit: Array) -> Choice:
+            progress = Progress(position, limit, self.ends)
+            choice = self.strategy.step(search, logits, progress)
+            return choice._replace(done=choice.done | progress.is_last)
 
         for_a_row = jax.vmap(next_logits, in_axes=(0, None, None, 0))  # Its hypotheses share the position and memory.
         logits, cache = jax.vmap(for_a_row)(state.previous, state.positions, state.memory, state.cache)

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, compress
-from operator import eq
+from itertools import chain
 
 import numpy as np
 
@@ -34,13 +33,13 @@ def exact_match(output: str, gold: str, split: Split = str.split) -> bool:
 
 
 def token_accuracy(output: str, gold: str, split: Split = str.split) -> float:
-    """Return the share of the gold's content words that the output has in the same position."""
+    """Return the fraction of the gold's content words that the output has in the same position."""
     if output == gold:
         return 1.0
-    wanted = split(gold)
-    same = map(eq, split(output), wanted)
-    scored = list(map(is_content, wanted))
-    return sum(compress(same, scored)) / sum(scored) if any(scored) else sum(same) / len(wanted)
+    written, wanted = split(output), split(gold)
+    places = scored_places(wanted)
+    right = [place for place in places if place < len(written) and written[place] == wanted[place]]
+    return len(right) / len(places)
 
 
 def score_outputs(
@@ -78,8 +77,10 @@ def constant_token_accuracy(golds: Sequence[Sequence[str]], split: Split = str.s
     output, total = _best_constant(chain.from_iterable(credits))
     if all(len(own) == 1 for own in golds):
         return total / len(golds)
-    ((commonest, _),) = Counter(gold for own in golds for gold in dict.fromkeys(own)).most_common(1)
-    starts = [output, set(enumerate(split(commonest))), *(set(credit) for credit in credits[0][:MAX_STARTS])]
+    counts = Counter(gold for own in golds for gold in dict.fromkeys(own))
+    commonest, _ = counts.most_common(1)[0]
+    starts = [output, set(enumerate(split(commonest)))]
+    starts += [set(credit) for credit in credits[0][:MAX_STARTS]]
     return max(_improve_constant(start, credits) for start in starts) / len(golds)
 
 

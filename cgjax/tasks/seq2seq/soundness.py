@@ -39,8 +39,8 @@ def check(workload: Seq2SeqWorkload) -> None:
         model = family.network(workload.arch, jnp.float32, family.code)
         drawn = jax.tree.map(lambda leaf: _draw(leaf, rng), model.parameter_shapes())
         length = min(LONGEST, workload.arch.max_length)
-        tokens = rng.integers(END, workload.arch.vocab_size, (2, 6, length), np.int32)
-        differences = jax.jit(lambda params: _differences(model, params, *tokens))
+        sources, targets = rng.integers(END, workload.arch.vocab_size, (2, 6, length), np.int32)
+        differences = jax.jit(lambda params: _measure_leaks(model, params, sources, targets))
         # A gate may open for one sign only, and a root or a logarithm needs positive weights.
         found = [differences(jax.tree.map(sign, drawn)) for sign in (np.positive, np.negative, np.abs)]
     for name, fault in FAULTS.items():
@@ -53,7 +53,7 @@ def _draw(leaf: Any, rng: np.random.Generator) -> np.ndarray:
     return (rng.standard_normal(leaf.shape, np.float32) / np.sqrt(fan_in)).astype(leaf.dtype)
 
 
-def _differences(model: SequenceModel, params: Any, sources: np.ndarray, targets: np.ndarray) -> dict[str, Array]:
+def _measure_leaks(model: SequenceModel, params: Any, sources: np.ndarray, targets: np.ndarray) -> dict[str, Array]:
     """Return how far the logits of example 0 move under each change that must leave them alone."""
     length = sources.shape[1]
     targets = np.concatenate([np.full_like(targets[:, :1], START), targets[:, 1:]], axis=1)
@@ -61,34 +61,38 @@ def _differences(model: SequenceModel, params: Any, sources: np.ndarray, targets
     def logits(layout: list[list[int]], targets: np.ndarray = targets) -> Float[Array, "token vocab"]:
         """Example 0's, where each row of the layout lists its examples, and -1 is padding."""
         row, slot = np.argwhere(np.array(layout) == 0)[0]
-        whole: Any = model.apply({"params": params}, _packed(sources, layout), _packed(targets, layout))
+        whole: Any = model.apply({"params": params}, _lay_out(sources, layout), _lay_out(targets, layout))
         return whole[row, slot * length : (slot + 1) * length]
 
     def distance(a: Array, b: Array) -> Array:
         return jnp.abs(a - b).max() / (jnp.abs(a - a.mean()).max() + 1e-30)
 
-    alone, changed, known = logits([[0]]), targets.copy(), length // 2
-    changed[0, known:] = np.where(targets[0, known:] == END, END + 1, END)
-    bound = model.bind({"params": params})
-    memory = bound.encode(_packed(sources, [[0]]))
+    alone = logits([[0]])
+    half = length // 2
+    other_ending = targets.copy()
+    other_ending[0, half:] = np.where(targets[0, half:] == END, END + 1, END)
+    memory = model.bind({"params": params}).encode(_lay_out(sources, [[0]]))
 
     def step(cache: Any, position: Array) -> tuple[Any, Array]:
         token = PackedTokens(
             jnp.asarray(targets)[0, position][None, None], jnp.zeros((1, 1), int), position[None, None]
         )
-        hidden, cache = (own := model.bind({"params": params})).decode(token, memory, cache=cache, start=position)
-        return cache, own.logits(hidden)[0, 0]
+        bound = model.bind({"params": params})
+        hidden, cache = bound.decode(token, memory, cache=cache, start=position)
+        return cache, bound.logits(hidden)[0, 0]
 
+    _, decoded = jax.lax.scan(step, model.empty_cache(1, length + 2), jnp.arange(length))
     return {
-        "future": distance(alone[:known], logits([[0]], changed)[:known]) if known else jnp.zeros(()),
+        "future": distance(alone[:half], logits([[0]], other_ending)[:half]) if half else jnp.zeros(()),
         "neighbours": distance(alone, logits([[1, 2, 3, -1], [4, 0, 5, -1]])),
-        "decoding": distance(alone, jax.lax.scan(step, model.empty_cache(1, length + 2), jnp.arange(length))[1]),
+        "decoding": distance(alone, decoded),
     }
 
 
-def _packed(tokens: np.ndarray, layout: list[list[int]]) -> PackedTokens:
+def _lay_out(tokens: np.ndarray, layout: list[list[int]]) -> PackedTokens:
     rows, length = len(layout), tokens.shape[1]
     segments = np.repeat(np.array(layout, np.int32), length, axis=1)
-    positions = np.tile(np.arange(length, dtype=np.int32), (rows, len(layout[0]))) * (segments >= 0)
+    positions = np.tile(np.arange(length, dtype=np.int32), (rows, len(layout[0])))
+    positions[segments < 0] = 0
     laid_out = np.where(segments >= 0, tokens[segments, positions], START)
     return PackedTokens(jnp.asarray(laid_out), jnp.asarray(segments), jnp.asarray(positions))

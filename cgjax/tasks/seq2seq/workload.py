@@ -34,7 +34,8 @@ class Seq2SeqWorkload(TextWorkload):
     def hashes(self) -> Mapping[str, str]:
         """A tokenizer that was altered to fit the data makes another model."""
         tokenizer = self.corpus.tokenizer
-        if not (tokenizer.respells or (tokenizer.file and tokenizer.escapes != self.dataset.benchmark.escapes)):
+        has_more_escapes = tokenizer.file and tokenizer.escapes != self.dataset.benchmark.escapes
+        if not (tokenizer.respells or has_more_escapes):
             return self.family.hashes
         spelling = repr((sorted(tokenizer.escapes.items()), tokenizer.respells))
         return {**self.family.hashes, "spelling": hashlib.sha256(spelling.encode()).hexdigest()}
@@ -53,8 +54,8 @@ class Seq2SeqWorkload(TextWorkload):
     def _match_names(self) -> list[str]:
         """The names of the benchmark's own scores. One that is a number would be rounded up to 1, so it is refused."""
         benchmark, examples = self.dataset.benchmark, self.dataset.splits["gen"]
-        outputs = [example.target for example in examples[: MATCHES_TRIED if benchmark.fingerprint else 1]]
-        tried = [benchmark.matches(output, examples[0]) for output in outputs]
+        count = MATCHES_TRIED if benchmark.fingerprint else 1  # Only a user's benchmark has a fingerprint.
+        tried = [benchmark.matches(example.target, examples[0]) for example in examples[:count]]
         for matches in tried:
             for name, value in matches.items():
                 if isinstance(value, Real) and value not in (0, 1):
@@ -74,7 +75,8 @@ class Seq2SeqWorkload(TextWorkload):
     @cached_property
     def score(self) -> Work:
         """The cost of verifying every example, and of decoding two in three from the start."""
-        flops, values = self.forward(examples := concatenate_sets(self.sets.scored))
+        examples = concatenate_sets(self.sets.scored)
+        flops, values = self.cost_forward_pass(examples)
         lengths = self.corpus.target.lengths[examples].astype(float)
         cache_reads = self.arch.cached_values * float((lengths**2).sum()) / 2
         return Work(flops * 5 / 3, values * 5 / 3 + cache_reads)
