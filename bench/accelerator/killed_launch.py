@@ -23,7 +23,7 @@ import cganalysis
 from bench import stand_ins
 from bench.accelerator.study import SHAPES
 from bench.interfaces.checkout import write_grid
-from bench.interfaces.kept_models import write_examples
+from bench.interfaces.saved_models import write_examples
 from cganalysis.store import layout
 from cgjax.store.writer import StoreWriter
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from bench.interfaces import generation
 from bench.interfaces.checkout import Checkout, launch_arguments, write_grid
-from bench.interfaces.kept_models import Example, cogs, t5_translator, write_examples
 from bench.interfaces.race import Race, Timing
+from bench.interfaces.saved_models import Example, cogs, t5_translator, write_examples
 from bench.interfaces.workbench import Workbench
 
 SMALL_STUDY = {"model.name": "tiny", "train.batch_size": 16, "train.learning_rate": 2.5e-3}

@@ -11,8 +11,8 @@ import numpy as np
 
 from bench.interfaces.checkout import Checkout
 from bench.interfaces.generators import Request
-from bench.interfaces.kept_models import Example, KeptModel, write_examples
 from bench.interfaces.race import Race, Timer, Timing, Variant
+from bench.interfaces.saved_models import Example, SavedRuns, write_examples
 from bench.interfaces.workbench import Workbench
 from bench.workers import CORES, Workers
 from cgjax.inference.saved_model import SavedModel
@@ -24,7 +24,7 @@ START_UP_EXAMPLES = 10
 
 @dataclass(frozen=True)
 class Predicting:
-    model: Callable[[Workbench], KeptModel]
+    model: Callable[[Workbench], SavedRuns]
     count: int
     first_call: bool = False
     """Whether each timing is in a new process, and includes loading the model. Otherwise it repeats an earlier call."""
@@ -61,7 +61,7 @@ class Scoring:
     The peers are warm, and do less: they compute no loss, and neither scores nor stores their outputs.
     """
 
-    model: Callable[[Workbench], KeptModel]
+    model: Callable[[Workbench], SavedRuns]
 
     def __call__(self, bench: Workbench) -> Race:
         model = self.model(bench)
@@ -80,7 +80,7 @@ class Scoring:
         return Race(bench.for_each_checkout(time_scoring), variants, _count_flops(model, examples))
 
 
-def evaluate(checkout: Checkout, model: KeptModel, file: Path) -> Timing:
+def evaluate(checkout: Checkout, model: SavedRuns, file: Path) -> Timing:
     """Time `cgjax evaluate` on a copy of the store, and give the first run's outputs. If it compiled, do it again."""
     import cganalysis
 
@@ -95,7 +95,7 @@ def evaluate(checkout: Checkout, model: KeptModel, file: Path) -> Timing:
     return timing._replace(outputs=list(scored["prediction"]), note=f"exact match {scored['em'].mean():.1%}")
 
 
-def _variants(bench: Workbench, model: KeptModel, requests: Sequence[Request], first_call: bool) -> Iterator[Variant]:
+def _variants(bench: Workbench, model: SavedRuns, requests: Sequence[Request], first_call: bool) -> Iterator[Variant]:
     some = requests[:: max(len(requests) // TRIAL_SOURCES, 1)]
 
     def variant(name: str, workers: Workers, *options: int) -> Variant:
@@ -133,15 +133,15 @@ def _generate(workers: Workers, first_call: bool, options: Sequence[int], reques
     return Timing(call.seconds, call.memory, outputs)
 
 
-def _count_tokens(model: KeptModel, examples: Sequence[Example]) -> tuple[SavedModel, np.ndarray, np.ndarray]:
+def _count_tokens(model: SavedRuns, examples: Sequence[Example]) -> tuple[SavedModel, np.ndarray, np.ndarray]:
     """Return the saved model, and the lengths of the sources and of the golds."""
     saved = SavedModel.read(model.runs[0])
-    tokenizer, (sources, golds) = saved.tokenizer(), zip(*examples, strict=True)
-    encoded = tokenizer.encode_sources(sources), tokenizer.encode(golds)
-    return saved, np.array(list(map(len, encoded[0]))), np.array(list(map(len, encoded[1])))
+    sources = saved.tokenizer().encode_sources(example.source for example in examples)
+    golds = saved.tokenizer().encode(example.target for example in examples)
+    return saved, np.array([len(ids) for ids in sources]), np.array([len(ids) for ids in golds])
 
 
-def _scoring_requests(model: KeptModel, examples: Sequence[Example]) -> list[Request]:
+def _scoring_requests(model: SavedRuns, examples: Sequence[Example]) -> list[Request]:
     """The peer cuts an output that never ends where cgjax does."""
     from cgjax.tasks.seq2seq.scoring import output_limit
 
@@ -150,8 +150,9 @@ def _scoring_requests(model: KeptModel, examples: Sequence[Example]) -> list[Req
     return list(map(Request, [example.source for example in examples], limits.tolist(), golds.tolist()))
 
 
-def _count_flops(model: KeptModel, examples: Sequence[Example], beams: int = 1) -> float:
+def _count_flops(model: SavedRuns, examples: Sequence[Example], beams: int = 1) -> float:
     """Return the FLOPs of plain decoding. The golds stand in for the outputs, which are about as long."""
     saved, sources, golds = _count_tokens(model, examples)
-    encoding = saved.arch.forward_flops(sources, 0 * golds)
-    return float((encoding + beams * (saved.arch.forward_flops(sources, golds) - encoding)).sum())
+    encoding = saved.arch.forward_flops(sources, np.zeros_like(golds))
+    decoding = saved.arch.forward_flops(sources, golds) - encoding
+    return float((encoding + beams * decoding).sum())

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from bench.interfaces import commands
 from bench.interfaces.generation import Predicting, Scoring
-from bench.interfaces.kept_models import small_parser, t5_translator
 from bench.interfaces.race import Race
+from bench.interfaces.saved_models import small_parser, t5_translator
 from bench.interfaces.training import Training
 from bench.interfaces.workbench import Workbench
 
@@ -88,6 +88,7 @@ FURTHER_ROWS = {
         "`load_model` and a first `predict`, T5-small, 100 sentences", Predicting(t5_translator, 100, first_call=True)
     ),
     "predict-tiny": Row("`predict`, `tiny`, 2,000 COGS sentences", Predicting(small_parser, 2000)),
+    "predict-beams": Row("`predict` with 4 beams, T5-small, 200 sentences", Predicting(t5_translator, 200, beams=4)),
     "predict-command": Row("`cgjax predict`, T5-small, one sentence", commands.predict_command),
     "load-model": Row("Python's start and `load_model`, T5-small", commands.load_model),
     "evaluate": Row("`cgjax evaluate`, two T5-small runs, 100 examples", commands.evaluate_command),

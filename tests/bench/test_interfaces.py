@@ -10,8 +10,8 @@ import pytest
 from bench import stand_ins
 from bench.interfaces import table
 from bench.interfaces.checkout import HERE, Checkout
-from bench.interfaces.kept_models import spoil_every_other
 from bench.interfaces.race import Race, Timing, Variant, outputs_agree
+from bench.interfaces.saved_models import spoil_every_other
 from bench.workers import Workers
 
 

@@ -1,4 +1,4 @@
-"""Two models with kept weights, each with examples of which it gets every other one right. They are made once."""
+"""Two saved models, each with examples of which it gets every other one right. They are made once."""
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,7 +31,7 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class KeptModel:
+class SavedRuns:
     """A store of runs that all have the same weights."""
 
     folder: Path
@@ -52,7 +52,7 @@ class KeptModel:
         return read_examples(self.folder / "half-right.tsv")
 
 
-def t5_translator(bench: Workbench) -> KeptModel:
+def t5_translator(bench: Workbench) -> SavedRuns:
     """Return the unchanged T5-small, with sentences of COGS's test set to put into German."""
 
     def convert(folder: Path) -> None:
@@ -79,19 +79,19 @@ def t5_translator(bench: Workbench) -> KeptModel:
             "train.batch_size": 1,
             "train.updates": 0,
         }
-        _keep(bench, folder, settings, runs=bench.size(2, 1))
+        _launch(bench, folder, settings, runs=bench.size(2, 1))
 
-    return KeptModel(bench.made_once("t5-translator", make), T5_LIMIT, converted)
+    return SavedRuns(bench.made_once("t5-translator", make), T5_LIMIT, converted)
 
 
-def small_parser(bench: Workbench) -> KeptModel:
+def small_parser(bench: Workbench) -> SavedRuns:
     """Return `tiny`, trained on COGS, with test examples that it gets right and longer ones of gen that it does not."""
 
     def make(folder: Path) -> None:
         import cganalysis
 
         sizes = {"train.updates": bench.size(3000, 1500), "data.eval_limit": bench.size(2400, 200)}
-        _keep(bench, folder, SMALL_MODEL | SAME_RUNS | sizes, runs=bench.size(4, 1))
+        _launch(bench, folder, SMALL_MODEL | SAME_RUNS | sizes, runs=bench.size(4, 1))
         store, half = cganalysis.open_store(folder / "store"), bench.size(1000, 4)
         run = next(iter(store.records))
         right = store.examples(run, "test").query("em == 1").sample(half, random_state=0)
@@ -99,7 +99,7 @@ def small_parser(bench: Workbench) -> KeptModel:
         pairs = zip(right.itertuples(), wrong.itertuples(), strict=True)
         write_examples(folder / "half-right.tsv", [Example(row.source, row.target) for pair in pairs for row in pair])
 
-    return KeptModel(bench.made_once("small-parser", make), limit=512)
+    return SavedRuns(bench.made_once("small-parser", make), limit=512)
 
 
 def spoil_every_other(outputs: Sequence[str]) -> list[str]:
@@ -132,8 +132,8 @@ def read_examples(path: Path) -> list[Example]:
     return [Example(*line.split("\t")) for line in path.read_text("utf-8").splitlines()[1:]]
 
 
-def _keep(bench: Workbench, folder: Path, settings: Mapping[str, Any], runs: int) -> None:
+def _launch(bench: Workbench, folder: Path, settings: Mapping[str, Any], runs: int) -> None:
     """The other checkout launches, if there is one. It is taken to be the older, whose stores both can read."""
-    grid = write_grid(folder / "kept.toml", {"train.curve_points": 0, **settings})
+    grid = write_grid(folder / "grid.toml", {"train.curve_points": 0, **settings})
     checkout = bench.checkouts.get(AGAINST, bench.checkouts[OURS])
     checkout.python(*launch_arguments(grid, runs, "--keep-weights", "--out", folder / "store"))
