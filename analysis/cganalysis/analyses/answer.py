@@ -41,16 +41,28 @@ def find_figure(section: Section) -> Figure | None:
 
 
 def ask_question(section: Section) -> str:
-    """Return the question that the grid gave the analysis, or else the one that its figure answers, or its title."""
+    """Return the analysis's question, or else the grid's, or the one that the figure answers, or the title."""
+    if section.spec.question:
+        return section.spec.question
+    if section.runs.grid.description.endswith("?"):
+        return section.runs.grid.description
     figure = find_figure(section)
-    if section.spec.question or section.spec.title or not (figure and isinstance(figure.plot, DotPlot)):
-        return section.spec.question or section.heading
+    if section.spec.title or figure is None or not isinstance(figure.plot, DotPlot):
+        return section.heading
     plot = figure.plot
     columns = [column for column in (plot.x, plot.series) if column.strip() and plot.frame[column].nunique() > 1]
     if not columns:
         return f"What is the {plot.y.label}?"
     names = ["the cell" if column == "cell_name" else heading(column) for column in columns]
     return f"How does {plot.y.label} depend on {' and '.join(names)}?"
+
+
+def state_finding(section: Section) -> tuple[str, str]:
+    """Return a sentence that stands without its section, as it says which runs it is about, and what follows it."""
+    sentence, rest = split_first_sentence(section.findings[0])
+    if section.runs.title:
+        sentence = f"For {section.runs.title}: {sentence}"
+    return sentence, rest
 
 
 def split_first_sentence(text: str) -> tuple[str, str]:

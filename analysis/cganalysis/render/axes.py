@@ -57,7 +57,8 @@ def choose_colours(levels: Sequence[Any], *, ordered: bool = False) -> dict[Any,
 
 def get_font_size(key: str) -> float:
     """Return the points of one of the style's sizes, such as `xtick.labelsize`, which may be a word like "small"."""
-    return FontProperties(size=rcParams[key]).get_size_in_points()
+    style: Any = rcParams
+    return FontProperties(size=style[key]).get_size_in_points()
 
 
 def measure_axes(axes: Axes) -> tuple[float, float]:

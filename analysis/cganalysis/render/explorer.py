@@ -104,7 +104,7 @@ def _gather_categories(groups: pd.DataFrame, runs: set[str]) -> dict[str, Any]:
     for name, rows in groups.groupby("set"):
         labels = sorted(rows.groupby("label")["examples"].max().nlargest(MAX_CATEGORIES).index, key=natural_order)
         scores = rows.columns[list(rows.columns).index("examples") + 1 :]
-        tables = rows.pivot(index="run", columns="label", values=scores)
+        tables = rows.pivot(index="run", columns="label", values=list(scores))
         for score in scores:
             table = pd.DataFrame(tables[score]).reindex(columns=labels).dropna(how="all")
             by_run = dict(zip(table.index, _round_for_json(table.to_numpy(float)), strict=True))

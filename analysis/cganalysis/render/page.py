@@ -142,7 +142,7 @@ class Page:
     def _describe_answer(self) -> dict[str, Any] | None:
         if self._answer is None:
             return None
-        sentence, rest = answer.split_first_sentence(self._answer.findings[0])
+        sentence, rest = answer.state_finding(self._answer)
         return {
             "question": answer.ask_question(self._answer),
             "sentence": sentence,
@@ -164,8 +164,8 @@ class Page:
             grid = chapter.runs.grid
             first = next((section for section in self._ranked if section.runs.grid is grid), None)
             if first:
-                title = f"{grid.name}: {first.spec.question or first.heading}"
-                sentence, rest = answer.split_first_sentence(first.findings[0])
+                title = f"{grid.name}: {first.spec.question or first.spec.title or first.title}"
+                sentence, rest = answer.state_finding(first)
                 if rest:
                     sentence += " \N{HORIZONTAL ELLIPSIS}"
                 lines.append(Line(chapter.anchor, title, sentence, first.exploratory))
@@ -177,9 +177,11 @@ class Page:
         """Say each notice once, with the grids that it is about unless those are all."""
         runs = self._report.runs
         grids_by_notice: dict[str, list[str]] = {}
+        has_one_scale = len({chapter.runs.grid.scale for chapter in self._chapters}) == 1
         for chapter in self._chapters:
+            grid = chapter.runs.grid
             for notice in chapter.notices:
-                grids_by_notice.setdefault(notice, []).append(chapter.runs.grid.title)
+                grids_by_notice.setdefault(notice, []).append(grid.name if has_one_scale else grid.title)
         about_grids = [
             notice if len(grids) == len(self._chapters) else f"{', '.join(grids)}: {notice}"
             for notice, grids in grids_by_notice.items()

@@ -44,6 +44,7 @@ MARKERS = "osD^vPXh"
 DASHED: Any = {"linestyle": "--", "color": GREY, "linewidth": 1}
 MAX_BARS = 12
 """A series with more means than this has a band for their intervals, and no marks."""
+FEW_SEEDS = 5
 EPISODES_ACROSS = 3
 PITCH = np.array([1.06, 1.2])
 """From one episode's frame to the next, on a table of side 1."""
@@ -120,7 +121,7 @@ def _draw_along_numbers(
     scale = axes.xaxis.get_transform()
     places = scale.transform(np.array(levels, float))
     span = places[-1] - places[0] or 1
-    width = min(0.45 * np.diff(places).min(initial=span) / len(colours), span / (15 + 8 * len(colours)))
+    width = min(0.45 * np.diff(places).min(initial=span) / len(colours), span / (6 + 8 * len(colours)))
     bars = len(levels) <= MAX_BARS
     points_aside = measure_axes(axes)[0] * width / span if bars else 0
     for index, (name, style) in enumerate(_make_styles(colours).items()):
@@ -161,7 +162,9 @@ def _draw_seeds(axes: Axes, rows: pd.DataFrame, fanned: Any, seeds: plots.Seeds,
         return
     if seeds == "dots":
         diameter = rcParams["lines.markersize"] * (0.55 if rows["x"].nunique() <= MAX_BARS else 0.35)
-        axes.scatter(fanned, rows["y"], diameter**2, alpha=0.5, linewidths=0, **style)
+        # A mean's mark would hide one of a few seeds, and many seeds would hide the mark.
+        zorder = 4 if rows["x"].value_counts().max() <= FEW_SEEDS else 1
+        axes.scatter(fanned, rows["y"], diameter**2, alpha=0.5, linewidths=0, zorder=zorder, **style)
     else:
         for _, own in rows.sort_values("x").groupby("seed"):
             axes.plot(own["x"], own["y"], "-", linewidth=0.4 * rcParams["lines.linewidth"], alpha=0.4, **style)
@@ -172,9 +175,9 @@ def _draw_means(axes: Axes, means: Sequence[tuple[float, Any]], style: dict[str,
     """Draw each x's `Value` with its interval, as marks with bars or else a line in a band. Others leave a gap."""
     x = np.array([place for place, _ in means], float)
     numbers = np.full((len(means), 3), np.nan)
-    for row, (_, mean) in zip(numbers, means, strict=True):
+    for row, (_, mean) in enumerate(means):
         if isinstance(mean, Value):
-            row[:] = mean.numbers  # With no interval, all three are the value.
+            numbers[row] = mean.numbers  # With no interval, all three are the value.
     centre, low, high = numbers.T
     shared = {key: style[key] for key in ("color", "transform") if key in style}
     if bars:
@@ -182,7 +185,8 @@ def _draw_means(axes: Axes, means: Sequence[tuple[float, Any]], style: dict[str,
         axes.plot(x, centre, markersize=0.8 * rcParams["lines.markersize"], mfc=axes.get_facecolor(), zorder=3, **style)
     else:
         axes.fill_between(x, low, high, alpha=0.2, linewidth=0, **shared)
-        axes.plot(x, centre, zorder=3, **style | {"marker": ""})
+        unmarked: dict[str, Any] = style | {"marker": ""}
+        axes.plot(x, centre, zorder=3, **unmarked)
     axes.update_datalim(np.column_stack([np.tile(x, 2), np.concatenate([low, high])]))
 
 
@@ -312,6 +316,7 @@ def _draw_heat_map(plot: plots.HeatMap, axes: Axes) -> None:
         left, bottom, width, height = axes.get_position().bounds
         axes.set_position((left, bottom, width + 0.08 - names_width / axes.figure.bbox.width, height), which="active")
     tick_categories(axes, [number(level) for level in plot.values.columns])
+    axes.set_xlim(-0.5, columns - 0.5)
     label_axes(axes, heading(str(plot.values.columns.name or "")), heading(str(plot.values.index.name or "")))
     if plot.texts is not None:
         _write_in_squares(axes, plot.texts.to_numpy(object), mesh.to_rgba(shades))

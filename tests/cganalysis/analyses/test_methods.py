@@ -5,7 +5,8 @@ import pytest
 
 from cganalysis.analyses.standard import methods, settings
 from cgjax.config.settings import KEYS
-from cgjax.models.architecture import PRESETS
+from cgjax.models.families.transformer import SHAPES
+from cgjax.selection.settings import USED_BY
 from tests.support.paths import ROOT
 from tests.support.reports import report_of
 
@@ -40,10 +41,13 @@ def test_only_the_settings_that_act_are_shown(chapter, columns, shown):
 def test_the_defaults_and_presets_are_those_of_the_trainer():
     defaults = {key: default for key, (default, _) in settings.CONDITIONAL.items()}
     assert defaults == {key: KEYS[key].default for key in defaults}
-    assert {
+    of_some_strategies = {f"select.{key}" for key in USED_BY}
+    assert {key for key in of_some_strategies if KEYS[key].default is not None} <= defaults.keys()
+    shapes = {
         name: (arch.decoder_layers or arch.encoder_layers, arch.width, arch.heads, arch.hidden, arch.activation)
-        for name, arch in PRESETS.items()
-    }.items() <= settings.PRESETS.items()
+        for name, arch in SHAPES.items()
+    }
+    assert shapes == settings.PRESETS
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,7 @@ def test_the_defaults_and_presets_are_those_of_the_trainer():
             ["pretrained"],
         ),
         ({"model.name": "transformer", "model.width": 32}, ["width 32", "width 128"], ["model.width"]),
+        ({"model.name": "decoder"}, ["decoder-only", f"{SHAPES['decoder'].norm_place}-norm"], ["a side"]),
         ({"model.name": "gru", "model.attention": False}, ["GRU", "200 units", "no attention"], ["heads"]),
         ({"train.batch_size": "all"}, ["whole manifest"], ["batches of"]),
         ({"train.warmup": 0.07}, ["7% of the updates"], ["0.07"]),
@@ -72,4 +77,7 @@ def test_a_runs_own_description_of_its_model_is_used(mine):
     (runs,) = report_of(mine).chapters
     for record in runs.sources.records.values():
         record["model_description"] = [["kind", "a perceptron"], ["width", f"width {record['n_unique']}"]]
-    assert settings.describe_models(runs)[0] == ["a perceptron (“tiny”), with width 200 or width 2000"]
+        if record["n_unique"] == 2000:
+            record["model_description"].append(["head", "a head"])
+    (phrase,), _ = settings.describe_models(runs)
+    assert phrase == "a perceptron (“tiny”), with width 200 or width 2000 and a head (in some cells)"

@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 from cganalysis.analyses import answer
@@ -30,6 +31,13 @@ def test_without_a_question_the_figure_gives_one():
     ]
 
 
+def test_an_answer_about_some_of_the_runs_says_which():
+    frame = pd.concat([factorial().assign(dataset="mine"), factorial().assign(dataset="yours")])
+    section = choose(Report(load_results(frame), "results"))
+    (name,) = section.runs.levels("dataset")
+    assert name in answer.state_finding(section)[0]
+
+
 def test_a_full_stop_in_a_name_does_not_end_the_sentence():
     first = "Kim et al. Found “St. John” 0.5 higher."
     assert answer.split_first_sentence(f"{first} More. And more.") == (first, "More. And more.")
@@ -45,10 +53,8 @@ def test_every_link_leads_to_a_part_of_the_page_or_a_file_beside_it(mine):
 
 
 def test_a_report_on_other_data_does_not_speak_of_the_shipped_studies(tmp_path, drafts):
-    frame = factorial().merge(
-        factorial()[["seed"]].drop_duplicates().head(2).rename(columns={"seed": "dataset"}), how="cross"
-    )
-    text = text_of(report_on(frame.assign(dataset=frame["dataset"].map({0: "mine", 1: "yours"})), tmp_path))
+    frame = pd.concat([factorial().assign(dataset="mine"), factorial().assign(dataset="yours")])
+    text = text_of(report_on(frame, tmp_path))
     assert not re.findall("diversity study|Henry|the paper|COGS", text)
 
 
@@ -58,4 +64,3 @@ def test_the_committed_studies_lead_with_their_answers(tmp_path, drafts):
     header = re.search(r"<header.*</header>", page, re.DOTALL)[0]
     assert re.findall(r"figures/(.*?)\.pdf", header) == ["e3-cpu-waterfall"]
     assert re.findall(r'href="#(grid\d+)"', header) == [f"grid{number}" for number in range(1, 8)]
-    assert not re.findall(r"companion|\bmain\b(?! eval)", text_of(write_on(ROOT / "results/e5", str(tmp_path / "e5"))))

@@ -3,12 +3,15 @@
 Loading a page is most of a test's time, so the tests at a desktop's width share one, and each sets the controls back.
 """
 
+import re
+
 import pandas as pd
 import pytest
 
 import cganalysis
 from cgjax.config import grid
 from tests.support.browser import chromium, opened
+from tests.support.paths import ROOT
 from tests.support.reports import HOSTILE, MINE, report_on, write_on
 from tests.support.simulated import simulate
 
@@ -203,6 +206,31 @@ def test_each_seeds_difference_from_the_gold_is_marked(page, store, results):
     output = page.locator("#examples tr").nth(1)
     assert output.locator("ins").all_text_contents() == ["something", "else"]
     assert output.locator("del").all_text_contents() == wrong["source"].iloc[-1].split()
+
+
+def test_each_figure_table_and_methods_paragraph_has_its_files_beside_it(page, store):
+    beside = {"figure": [".pdf", ".png"], ".caption": [".tex", ".csv"], "#grid1-methods + p": [".txt"]}
+    read_links = "parts => parts.map(part => [...part.querySelectorAll('a')].map(link => link.getAttribute('href')))"
+    for selector, endings in beside.items():
+        files = [[store / link for link in links] for links in page.locator(selector).evaluate_all(read_links)]
+        assert {tuple(file.suffix for file in own if file.exists()) for own in files} == {tuple(endings)}
+
+
+def test_the_settings_and_the_methods_are_those_of_this_study(page):
+    settings = dict(read_rows(page, "details:has(th:text-is('setting'), th button:text-is('setting'))"))
+    assert settings["model.name"] == "tiny"
+    assert not settings.keys() & {"model.pretrained", "model.image_encoder", "model.attention", "select.draws"}
+    methods = page.text_content("#grid1-methods + p")
+    assert [part for part in ("2 layers", "width 64", "4 heads", "(EM)", "(TA)") if part not in methods] == []
+    assert not re.findall("diversity study|Henry|the paper|COGS", page.text_content("main"))
+
+
+def test_e5s_pools_have_one_name_each_which_its_chapter_explains(browser, tmp_path, drafts):
+    with opened(browser, write_on(ROOT / "results/e5", str(tmp_path)), java_script_enabled=False) as page:
+        assert not re.findall(r"companion|\bmain\b(?! eval)", page.text_content("main"))
+        explanation = page.locator("#grid1 ~ p").first.text_content()
+        assert re.findall(r"(\w+) pool", explanation) == ["easy", "hard"]
+        assert "easy pool" in page.text_content(".sentence")
 
 
 def test_going_back_restores_the_controls_and_their_plot_together(page, results):

@@ -14,8 +14,11 @@ from matplotlib.collections import LineCollection, PathCollection
 
 import cganalysis
 from cganalysis import InputError
+from cgjax.config import grid
 from tests.support.figures import find_faults
+from tests.support.manual import blocks, command_lines
 from tests.support.reports import HOSTILE
+from tests.support.simulated import simulate
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +168,25 @@ def test_what_cannot_be_drawn_is_refused_by_name(options, named):
             make_runs(length=[0, 1], model=["a", "b"]), **{"x": "length", "y": "em", "hue": "model"} | options
         )
     assert not pyplot.get_fignums()
+
+
+def test_the_manuals_example_makes_a_one_column_figure_of_three_models(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lengths = tuple(str(length) for length in range(1, 21))
+    (tmp_path / "lengths.toml").write_text(blocks("dynamics.md", "toml")[-1])
+    simulate(grid.load("lengths.toml", num_seeds=3), tmp_path / "runs/lengths", categories=lengths)
+    (example,) = blocks("figures.md", "python")
+    with matplotlib.rc_context():
+        exec(example, {})
+        figure = pyplot.gcf()
+        assert (figure.get_figwidth(), find_faults(figure)) == (3.25, [])
+    series = read_series(figure.axes[0])
+    assert [x for x, _ in series.values()] == [list(range(1, 21))] * 3
+    assert len(example.splitlines()) <= 5
+    assert (tmp_path / "lengths.pdf").read_bytes().startswith(b"%PDF")
+    (words,) = (words[1:] for words in command_lines("figures.md") if words[1] == "plot")
+    run(*words)
+    assert pd.read_csv("lengths.csv")["model.positions"].nunique() == 3
 
 
 def test_the_command_writes_the_figure_and_its_numbers_but_not_over_the_results(run, save, tmp_path):

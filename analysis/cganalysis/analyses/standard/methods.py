@@ -61,6 +61,7 @@ OF_OUTPUTS = {
 }
 OF_MASKED_WORDS = {
     "em": "Masked-word accuracy is the fraction of examples whose hidden word is the model's first choice.",
+    "ta": "Masked-token accuracy equals it, as one word is hidden.",
     "loss": "Loss is the cross-entropy of the hidden words, in nats.",
     "surprisal_subject": "Surprisal is the negative log probability of the likeliest preposition, in nats.",
 }
@@ -68,6 +69,7 @@ OF_POLICIES = {
     "success": "Success is the fraction of unseen contexts in which one closed-loop rollout leaves the named block at "
     "the goal. An example is a context, and each of its rows in a manifest is another noisy episode of the expert's.",
     "grasp": "Grasps are the fraction of rollouts in which the policy picks that block up.",
+    "seen_success": "Success on seen contexts is the same as success, on contexts that the run trained on.",
 }
 OF_ANY_TASK = {
     "test_em": "An in-distribution score is on test examples from the same distribution as the training ones.",
@@ -75,7 +77,14 @@ OF_ANY_TASK = {
     "weight_norm": "The weight norm is the L2 norm of all trained parameters.",
     "constant_em": "The best constant output is the one text that scores best if it is given for every example.",
 }
-OF_MANIFESTS = {"coverage": "Pair coverage is the fraction of the evaluation set's pair types that a manifest holds."}
+OF_PAIRS = {
+    "coverage": "Pair coverage is the fraction of the evaluation set's pair types that a manifest holds.",
+    "tail_coverage": "Coverage of rare pairs is the same for the pool's rare pair types.",
+}
+OF_DISTANCES = {
+    "radius": "The radius is the largest distance from a sampled held-out example to the nearest one in the manifest.",
+    "d_eff": "D_eff is the radius to the power of minus the examples' dimension.",
+}
 STATISTICS = (
     "Intervals are at 95%, over seeds. A mean proportion's is Wilson's, at the effective sample size that the seeds' "
     "spread implies. A difference's is Welch's unless it is said to be paired. No proportion's SD counted as less than "
@@ -161,7 +170,8 @@ def _describe_recipe(settings: Settings) -> Iterator[str]:
     worded = {key: values for key, values in settings.items() if key != "train.decay_floor" or any(values)}
     for key in ("train.warmup", "train.clip", "train.batch_size"):
         worded[key] = [_word_value(key, value) for value in settings.get(key, [])]
-    optimizer = listed([OPTIMIZERS.get(name, name) for name in settings.get("train.optimizer", ["adamw"])], "or")
+    names: list[str] = settings.get("train.optimizer", ["adamw"])
+    optimizer = listed([OPTIMIZERS.get(name, name) for name in names], "or")
     yield from _join(f"Training used {optimizer} with", _fill(RECIPE, worded))
 
 
@@ -173,9 +183,9 @@ def _word_value(key: str, value: Any) -> str:
         return f"gradient clipping at {number(value)}" if value else "no gradient clipping"
     if not value:
         return "no warm-up"
-    return (
-        f"a warm-up over the first {100 * value:g}% of the updates" if value < 1 else f"{number(value)} warm-up updates"
-    )
+    if value < 1:
+        return f"a warm-up over the first {100 * value:g}% of the updates"
+    return f"{number(value)} warm-up updates"
 
 
 def _describe_length(runs: Runs, settings: Settings) -> Iterator[str]:
@@ -228,16 +238,12 @@ def _define_metrics(runs: Runs) -> list[str]:
     if "masked" in runs.metric("em").label and " or " not in runs.metric("em").label:
         is_masked[:] = True
     kinds = [(OF_OUTPUTS, ~is_policy & ~is_masked), (OF_MASKED_WORDS, is_masked), (OF_POLICIES, is_policy)]
-    kinds += [(OF_ANY_TASK, ~is_policy), (OF_MANIFESTS, ~is_policy)]
-    sentences = [
-        text
-        for definitions, which in kinds
-        for name, text in definitions.items()
-        if runs.values(name)[which].notna().any()
-    ]
-    if any(name.endswith("_beams") for name in runs.frame.columns):
-        sentences += _describe_beams(runs)
-    return sentences
+    kinds += [(OF_ANY_TASK, ~is_policy), (OF_PAIRS, ~is_policy)]
+    sentences = []
+    for definitions, which in kinds:
+        sentences += [text for name, text in definitions.items() if runs.values(name)[which].notna().any()]
+    sentences += [text for name, text in OF_DISTANCES.items() if runs.values(name).notna().any()]
+    return sentences + _describe_beams(runs)
 
 
 def _describe_beams(runs: Runs) -> list[str]:

@@ -23,11 +23,10 @@ def list_notices(runs: Runs) -> list[str]:
     notices = describe_standing(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
         notices[0] += " These are not results of the full grid, and they reproduce no published result."
-    reading = int(is_flagged(runs.frame, "reads_evaluation").sum())
-    if reading:
+    if is_flagged(runs.frame, "reads_evaluation").any():
         notices.append(
-            f"The manifests of {counted(reading, 'run')} were chosen to cover the evaluation set's pair types, so "
-            "their scores are not wholly held out."
+            "Manifests with select.cover = reference were chosen by the evaluation set's pair types, so their runs' "
+            "scores are not wholly held out."
         )
     return notices + describe_gaps(runs) + describe_sampling(runs) + _describe_few_seeds(runs)
 

@@ -23,7 +23,11 @@ PRESETS = {
     "bert-tiny": (2, 128, 2, 512, "gelu"),
     "decoder": (2, 128, 4, 512, "relu"),
 }
-"""The layers, width, heads, feed-forward width and activation of each built-in transformer."""
+"""The layers, width, heads, feed-forward width and activation of each built-in transformer.
+
+They are for runs whose store holds no description of their model: older ones, and those of a lone results.csv.
+"""
+ACTIVATIONS = {"relu": "ReLU", "gelu": "GELU", "geglu": "GEGLU", "swiglu": "SwiGLU"}
 RECURRENT = ("lstm", "gru")
 POLICIES = {
     "policy-state": "a policy that maps the places of the blocks and the goal to an action",
@@ -46,6 +50,10 @@ def _has(key: str, *values: Any) -> Callable[[Cell], bool]:
 
 def _never(cell: Cell) -> bool:
     return False
+
+
+def _has_candidates(cell: Cell) -> bool:
+    return cell.get("select.strategy") in ("halves", "fixed") or "select.n_candidates" in cell
 
 
 def _splits_words(cell: Cell) -> bool:
@@ -78,6 +86,8 @@ CONDITIONAL: dict[str, tuple[Any, Callable[[Cell], bool]]] = {
     "select.depth_tolerance": (0.05, _has("select.strategy", "screened")),
     "select.length_tolerance": (5, _has("select.strategy", "screened")),
     "select.rarest": (0.25, _has("select.strategy", "tails")),
+    "select.unit": ("row", _has_candidates),
+    "select.decoys": (0, _has_candidates),
     "model.pretrained": (True, _may_be_pretrained),
     "model.vocabulary": ("full", lambda cell: "t5" in cell.get("model.name", "").lower()),
     "model.tokens": ("words", _splits_words),
@@ -172,7 +182,7 @@ def _applies_or_contrasts(key: str, cell: Cell) -> bool:
 def describe_models(runs: Runs) -> tuple[list[str], set[str]]:
     """Return a phrase for each model, and the settings that the phrases cover."""
     recorded = {cell: parts for launch in runs.sources.launches for cell, parts in launch.get("models", {}).items()}
-    models: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    models: dict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
     uncovered = {"model.revision", "model.image_encoder"}
     for cell in list_cells(runs):
         if "model.name" not in cell:
@@ -181,16 +191,26 @@ def describe_models(runs: Runs) -> tuple[list[str], set[str]]:
         parts = dict(pairs) if pairs else _describe_by_name(cell)
         if not pairs:
             uncovered |= {key for key in cell if key.startswith("model.") and key.removeprefix("model.") not in parts}
-        model = models[level_text("model.name", cell["model.name"]), parts.pop("kind", "")]
-        for part, phrase in parts.items():
-            if phrase and phrase not in model[part]:
-                model[part].append(phrase)
+        kind = parts.pop("kind", "")
+        models[level_text("model.name", cell["model.name"]), kind].append(parts)
     phrases = []
-    for (name, kind), parts_of_model in models.items():
-        details = listed(" or ".join(options) for options in parts_of_model.values() if options)
+    for (name, kind), variants in models.items():
+        details = _join_variants(variants)
         phrase = f"{kind} (“{name}”)" if kind else f"“{name}”"
         phrases.append(f"{phrase}, with {details}" if details else phrase)
-    return phrases, {key for key in runs.frame.columns if key.startswith("model.")} - uncovered | {"model.name"}
+    covered = {key for key in runs.frame.columns if key.startswith("model.") and key not in uncovered}
+    return phrases, covered | {"model.name"}
+
+
+def _join_variants(variants: list[dict[str, str]]) -> str:
+    """Describe a model part by part, from each cell's phrase for each part. A part that some cells lack says so."""
+    details = []
+    for part in dict.fromkeys(part for variant in variants for part in variant):
+        phrases = [variant.get(part, "") for variant in variants]
+        if any(phrases):
+            options = " or ".join(dict.fromkeys(phrase for phrase in phrases if phrase))
+            details.append(options if all(phrases) else f"{options} (in some cells)")
+    return listed(details)
 
 
 def _describe_by_name(cell: Cell) -> dict[str, str]:
@@ -209,10 +229,9 @@ def _describe_by_name(cell: Cell) -> dict[str, str]:
         return _describe_preset(cell)
     if name.endswith(".py"):
         return {"kind": "the model that a Python file defines"}
-    kind = (
-        "a pretrained model" if cell.get("model.pretrained", True) else "a published model's shape, from random weights"
-    )
-    return {"kind": kind, "pretrained": ""}
+    if cell.get("model.pretrained", True):
+        return {"kind": "a pretrained model", "pretrained": ""}
+    return {"kind": "a published model's shape, from random weights", "pretrained": ""}
 
 
 def _describe_preset(cell: Cell) -> dict[str, str]:
@@ -225,14 +244,15 @@ def _describe_preset(cell: Cell) -> dict[str, str]:
         hidden = 4 * width
     stack = {"bert-tiny": "an encoder-only", "decoder": "a decoder-only"}.get(name, "an encoder-decoder")
     depth = counted(int(layers), "layer")
-    positions, norm = cell.get("model.positions", "learned"), cell.get("model.norm", "post")
+    positions = cell.get("model.positions", "learned")
+    norm = cell.get("model.norm", "pre" if name == "decoder" else "post")
     return {
         "kind": f"{stack} transformer from random weights",
         "layers": f"{depth} a side" if stack == "an encoder-decoder" else depth,
         "width": f"width {number(width)}",
         "heads": counted(int(heads), "head"),
         "hidden": f"feed-forward width {number(hidden)}",
-        "activation": {"relu": "ReLU", "gelu": "GELU"}.get(activation, activation),
+        "activation": ACTIVATIONS.get(activation, activation),
         "norm": "no layer norm" if norm == "none" else f"{norm}-norm",
         "positions": "no position encoding" if positions == "none" else f"{positions} positions",
     }

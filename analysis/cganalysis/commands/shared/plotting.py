@@ -96,7 +96,8 @@ def _read_size(size: float | Sequence[float] | None) -> tuple[float | None, floa
     if size is None:
         return None, None
     inches: list[Any] = list(size) if pd.api.types.is_list_like(size) else [size]  # type: ignore[arg-type]
-    if len(inches) not in (1, 2) or not all(isinstance(x, Real) and MIN_INCHES <= x <= MAX_INCHES for x in inches):
+    are_inches = all(isinstance(x, Real) and MIN_INCHES <= float(x) <= MAX_INCHES for x in inches)
+    if len(inches) not in (1, 2) or not are_inches:
         raise InputError(
             f"size is a width, or a width and a height, of {MIN_INCHES} to {MAX_INCHES} inches: not {size}."
         )

@@ -46,7 +46,7 @@ function drawExample({ source, gold, group, outputs, right }, seeds, open) {
     const parts = isRight ? [text] : markDifferences(gold, text);
     return makeRow(`seed ${seeds[at]}`, isCut ? [...parts, "\u2026"] : parts);
   });
-  const about = element("small", {}, [`right in ${right} of ${seeds.length}`, group].filter(Boolean).join(", "));
+  const about = element("small", {}, [`right in ${right} of ${seeds.length}`, group && `category \u201c${group}\u201d`].filter(Boolean).join(", "));
   const table = element("table", {}, element("tbody", {}, makeRow("gold", [gold]), ...rows));
   return element("details", { className: "example", open }, element("summary", {}, source, " ", about), table);
 }

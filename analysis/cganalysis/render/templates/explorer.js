@@ -2,6 +2,7 @@
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#8c564b"];
 const SYMBOLS = ["circle", "square", "triangle-up", "cross"];
 const MAX_IN_LEGEND = 12;
+const REACH = 30; // Pixels from a tap to its dot.
 const HINT = "Point at a dot or tap it to see its run. On the plot, the arrow keys go from run to run.";
 
 // The dots that are drawn, from left to right, and the index of the one that the readout names.
@@ -59,7 +60,8 @@ function drawPlot(chapter, cells, axis, metric, label) {
   const factor = chapter.factors[axis];
   const levelOf = cell => cell.levels[axis] ?? "";
   const levels = (factor?.levels ?? [""]).filter(level => cells.some(cell => levelOf(cell) === level));
-  const seriesOf = cell => chapter.factors.flatMap((other, at) => (at === axis ? [] : `${other.name} ${cell.levels[at]}`)).join(", ");
+  const nameLevel = (name, level) => (name === "cell" ? level : `${name} ${level}`);
+  const seriesOf = cell => chapter.factors.flatMap(({ name }, at) => (at === axis ? [] : nameLevel(name, cell.levels[at]))).join(", ");
   // A series takes its look from its place among all of the chapter's, whichever are ticked.
   const allSeries = [...new Set(chapter.cells.map(seriesOf))];
   const series = allSeries.filter(name => cells.some(cell => seriesOf(cell) === name));
@@ -123,6 +125,16 @@ function drawPlot(chapter, cells, axis, metric, label) {
   byId("readout").textContent = HINT;
 }
 
+// Returns the index of the dot that is nearest to a place in the window, or -1 if none is within reach.
+function findNearestDot(x, y) {
+  const marks = [...byId("plot").querySelectorAll(".scatterlayer .trace")].map(trace => trace.querySelectorAll(".point"));
+  const distances = dots.map(({ curveNumber, pointNumber }) => {
+    const box = marks[curveNumber][pointNumber].getBoundingClientRect();
+    return Math.hypot(box.x + box.width / 2 - x, box.y + box.height / 2 - y);
+  });
+  return distances.indexOf(Math.min(REACH, ...distances));
+}
+
 function showDot(index) {
   if (!dots[index]) return;
   currentDot = index;
@@ -170,9 +182,8 @@ const explorer = {
 
   listen() {
     const plot = byId("plot");
-    plot.on?.("plotly_click", ({ points: [point] }) =>
-      showDot(dots.findIndex(dot => dot.curveNumber === point.curveNumber && dot.pointNumber === point.pointNumber)),
-    );
+    // Plotly's own click event names the point that it last hovered over, which after a quick tap is the one before.
+    plot.onpointerdown = event => showDot(findNearestDot(event.clientX, event.clientY));
     plot.onkeydown = event => {
       const [before, after] = [Math.max(currentDot - 1, 0), currentDot + 1];
       const targets = { ArrowLeft: before, ArrowUp: before, ArrowRight: after, ArrowDown: after, Home: 0, End: dots.length - 1 };
