@@ -17,7 +17,7 @@ from cganalysis.results.wording import counted
 from cganalysis.stats.intervals import WITHIN_MARGIN
 
 SEEDS = 3, 5, 10, 20
-TIME_SEEDS = 3, 5, 10
+TIME_SEEDS = 3, 4, 6, 10
 PARTS = "real", "shapes", "designs", "times"
 
 
@@ -135,7 +135,7 @@ def time_table(repeats: int) -> str:
     for censored, last_update in (("none", 10 * times.MEDIAN_UPDATE), ("half", times.MEDIAN_UPDATE)):
         false = [times.measure(seeds, 1, last_update, repeats) for seeds in TIME_SEEDS]
         power = [times.measure(seeds, 2, last_update, repeats) for seeds in TIME_SEEDS]
-        for field, test in (("permutation", "permutation"), ("chi_square", "*chi-square*")):
+        for field, test in (("mid_p", "mid-p"), ("permutation", "*permutation*"), ("chi_square", "*chi-square*")):
             cells = [percents(getattr(a, field), getattr(b, field)) for a, b in zip(false, power, strict=True)]
             rows.append([test, censored, *cells])
     header = ["log-rank, %: false / power", "censored", *(f"{seeds} seeds" for seeds in TIME_SEEDS)]

@@ -1,4 +1,4 @@
-"""The error rates of the test that compares two cells' times to a threshold, beside SciPy's chi-square one."""
+"""The error rates of the test that compares two cells' times to a threshold, beside two other ways to find its p."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,9 @@ import numpy as np
 import scipy
 
 from bench.calibration.populations import Random
-from cganalysis.stats.estimates import ALPHA
-from cganalysis.stats.survival import Times, log_rank
+from cganalysis.stats.estimates import ALPHA, require
+from cganalysis.stats.resampling import permutation_test
+from cganalysis.stats.survival import Times, log_rank, score_seeds
 
 MEDIAN_UPDATE = 1000
 SIGMA = 0.5
@@ -18,6 +19,7 @@ FIRST_POINT, CURVE_POINTS = 10, 100
 class Rates(NamedTuple):
     """The fraction of studies in which each test finds a difference."""
 
+    mid_p: float
     permutation: float
     chi_square: float
 
@@ -31,12 +33,12 @@ def draw_times(random: Random, seeds: int, median: float, last_update: float) ->
 
 def measure(seeds: int, slowdown: float, last_update: float, repeats: int) -> Rates:
     """Return the rates when one cell's times are `slowdown` times the other's."""
-    random, by_permutation, by_chi_square = Random(seeds), 0, 0
+    random, found = Random(seeds), np.zeros(len(Rates._fields))
     for _ in range(repeats):
         cells = [draw_times(random, seeds, median, last_update) for median in (MEDIAN_UPDATE, slowdown * MEDIAN_UPDATE)]
         ours = log_rank(*cells)
         if ours:
+            plain = require(permutation_test(*score_seeds(*cells)))
             theirs = scipy.stats.logrank(*(scipy.stats.CensoredData.right_censored(t, ~there) for t, there in cells))
-            by_permutation += int(ours.p < ALPHA)
-            by_chi_square += int(theirs.pvalue < ALPHA)
-    return Rates(by_permutation / repeats, by_chi_square / repeats)
+            found += np.array([ours.p, plain.p, theirs.pvalue]) < ALPHA
+    return Rates(*found / repeats)

@@ -24,7 +24,7 @@ from cganalysis.results.grouping import (
 )
 from cganalysis.results.measured import choose_metric, explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, heading, level_text, listed
+from cganalysis.results.wording import capital, heading, level_text, listed, natural_order
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.factorial import Design, default_design
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
@@ -34,9 +34,9 @@ TITLE = "Which factors matter"
 MAX_MEANS = 100
 DESIGNS = {
     "welch": "There are two cells, so this is Welch's t, and F is its square.",
-    "repeated": "Repeated measures: cells that share a seed share its initial weights and much of its manifest, so "
+    "repeated": "Repeated measures: runs with one seed may share their initial weights and training examples, so "
     "each term is tested against its own variation between seeds (Greenhouse-Geisser p).",
-    "block": "Type II, with the seed as a block. Its p is too small if cells share manifests.",
+    "block": "Type II, with the seed as a block. Its p is too small if cells share training examples.",
     "independent": "Type II, taking the runs to be independent. Its p is too small if cells share seeds.",
 }
 
@@ -150,11 +150,9 @@ def _tabulate_simple_effects(runs: Runs, metric: Metric, factors: list[str], des
     frame, rows = runs.table(metric.name), []
     for factor, within in (factors, factors[::-1]):
         effects = stats.simple_effects(frame, metric.name, factor, within, design, **resolution([runs], metric))
-        for level, term in effects.items():
-            rows.append(
-                {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"}
-                | _tabulate_term(term)
-            )
+        for level in sorted(effects, key=natural_order):
+            row = {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"}
+            rows.append(row | _tabulate_term(effects[level]))
     caption = "Simple effects: each factor at each level of the other. These p values are not corrected."
     if not design:
         caption += " Two levels are compared by Welch's t."

@@ -18,7 +18,6 @@ from cganalysis.results.measured import explain_missing, find_main_metric
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import NUMBER, capital, describe, heading, natural_order
 from cganalysis.stats import Maybe, NotEstimable
-from cganalysis.stats.estimates import require
 from cganalysis.store.metrics import Metric, set_of
 
 MAX_CELLS = 12
@@ -28,6 +27,10 @@ MIN_UNDECLARED_LABELS = 3
 MAX_NAMED_CELLS = 5
 LENGTH_SETTING = "data.max_length"
 """The longest training example of a benchmark whose categories are lengths."""
+PARTITIONS = (
+    "An example is iid if the run's training examples have all of its pairs, near_ood if they have at least half, "
+    "far_ood if they have fewer, and depth_ood if it is deeper than any of them."
+)
 
 
 def sections(spec: Categories, runs: Runs) -> Iterator[Section]:
@@ -68,6 +71,8 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
     points[axis] = pd.to_numeric(points["label"]) if _are_numbers(labels) else points["label"].replace("", "(none)")
     plot = DotPlot(points, axis, metric, legend if by else "", scale="linear")
     caption = f"{capital(metric.label)} against the {axis} of the evaluation examples. {DOTS}"
+    if grouping == "partition":
+        caption += f" {PARTITIONS}"
     trained_on = runs.levels(LENGTH_SETTING) if axis == "length" else []
     if len(trained_on) == 1:
         caption += f" The longest training examples have length {trained_on[0]:g}."
@@ -150,7 +155,10 @@ def _word_ends(
     """Give the first few cells' scores at the ends of a numeric axis, or else their lowest and highest."""
     sentences = []
     for title, by_label in list(means.items())[:MAX_NAMED_CELLS]:
-        known = {label: require(by_label[label]) for label in labels if label in by_label}
+        in_order = {label: by_label.get(label) for label in labels}
+        known = {label: mean for label, mean in in_order.items() if mean}
+        if not known:
+            continue
         order = list(known) if _are_numbers(known) else sorted(known, key=lambda label: known[label].value)
         first, last = (f"{known[label]} at {axis} {label or '(none)'}" for label in (order[0], order[-1]))
         subject = f"In “{title}”, {metric.label}" if title else capital(metric.label)

@@ -31,6 +31,7 @@ DENSE_CURVE_POINTS = 20
 MAX_DRAWN_CELLS = 8
 MAX_UNFOLDED_SEEDS = 40
 MAX_SENTENCES = 4
+MIN_COMPARED_SEEDS = 4
 SUBJECTS = {"memorized": "training {}", "generalized": "held-out {}", "reached": "{}"}
 """What is timed for each event, given the metric's label."""
 
@@ -307,7 +308,7 @@ def _word_cells(fits: Mapping[str, Maybe[Survival]], subject: str, threshold: Th
     known = {title: fit for title, fit in fits.items() if isinstance(fit, Survival)}
     if not known:
         return f"When {subject} comes to stay {threshold} is {next(iter(fits.values()))}."
-    order = sorted(known, key=lambda title: (known[title].median or np.inf, -known[title].reached / known[title].seeds))
+    order = sorted(known, key=lambda title: _rank_by_time(known[title]))
     soonest, latest = order[0], order[-1]
     claim = f"{subject} comes to stay {threshold} in"
     if not any(fit.reached for fit in known.values()):
@@ -320,6 +321,12 @@ def _word_cells(fits: Mapping[str, Maybe[Survival]], subject: str, threshold: Th
         last = f"With “{latest}”, the latest" if len(fits) > 2 else f"With “{latest}”"
         text += f" {last}, it does in {_word_seeds(known[latest])}."
     return text
+
+
+def _rank_by_time(fit: Survival) -> tuple[float, float]:
+    """Sort cells by their median update, and then by the fraction of their seeds that get there."""
+    median = np.inf if fit.median is None else fit.median
+    return median, -fit.reached / fit.seeds
 
 
 def _judge(comparison: TimeComparison) -> str:
@@ -346,7 +353,10 @@ def _word_comparison(
     if not comparison.all_points_shared:
         text += f" Both are read at the curve points that they share, up to update {number(comparison.last_update)}."
     if test.least_p >= ALPHA:
-        text += " So few seeds cannot show a difference. Run at least four in each cell."
+        remedy = "Run at least four in each cell."
+        if min(comparison.of.seeds, comparison.against.seeds) >= MIN_COMPARED_SEEDS:
+            remedy = "Run more seeds, train for longer, or add curve points."
+        text += f" With so few seeds, or so many tied, no result could have shown a difference. {remedy}"
     return capital(text)
 
 
@@ -361,8 +371,11 @@ def _tabulate_cells(
         for event, fit in fits[title].items():
             row: dict[str, Any] = {"cell": title} if len(cells) > 1 else {}
             row |= {"event": event, "seeds": describe_seeds(cell), "got there": part(fit, "reached")}
-            row["median update"] = fit and (fit.median or _word_update(fit.median, fit))
-            row["95% interval"] = fit and _word_interval(fit)
+            if isinstance(fit, NotEstimable):
+                row["median update"] = row["95% interval"] = fit
+            else:
+                row["median update"] = _word_update(None, fit) if fit.median is None else fit.median
+                row["95% interval"] = _word_interval(fit)
             rows.append(row)
     caption = (
         f"The seeds whose {threshold.metric.label} comes to stay {threshold}, and the update by which half of all the "
@@ -406,7 +419,7 @@ def _tabulate_comparisons(
         row |= p_values(part(comparison, "log_rank", "p"), family)
         row["verdict"] = comparison and _judge(comparison) + family.caveat(comparison.log_rank.p)
         rows.append(row)
-    caption = f"The update at which the seeds {event}, compared by the log-rank test with a permutation p."
+    caption = f"The update at which the seeds {event}, compared by the log-rank test with a permutation mid-p."
     return Table("time-contrasts", caption, rows)
 
 

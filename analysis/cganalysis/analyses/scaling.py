@@ -142,9 +142,9 @@ def _fit_power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, follows:
     drawn = [name for name in axes if (frame[COLUMNS[name]] > 0).all()]
     blocks: list[Block] = [" ".join(about), *(_draw_errors(frame, name, scaled.laws[name]) for name in drawn)]
     caption = (
-        "Each curve's exponents on N_unique, with 95% intervals over seeds. The theory predicts -1/d for both. The "
-        "misfit is the RMSE of the error's law, over the noise between seeds. The distance's exponent is its slope on "
-        "log axes, with no floor."
+        "Each curve's exponents on N_unique, with 95% intervals over seeds. If error follows the coverage radius in d "
+        "dimensions, both are -1/d. The misfit is the RMSE of the error's law, over the noise between seeds. The "
+        "distance's exponent is its slope on log axes, with no floor."
     )
     on_counts = {"episodes": None, "N_unique": _predict_exponent(frame), "D_eff": _predict_exponent(frame)}
     blocks += [
@@ -234,6 +234,7 @@ def _tabulate_transfer(runs: Runs, metric: Metric, frame: pd.DataFrame) -> Itera
         | {name: value(stats.mean(cell[name], share=name == "error"), percent=name in names[2:]) for name in names}
         for (curve, size, _), cell in table.groupby([frame[key] for key in CELL])
     ]
+    rows.sort(key=lambda row: fits.order_curve(row["curve"]))
     caption = (
         "The transfer check, on the sampled examples: Spearman's rho of an example's error with its distance to the "
         "manifest, the least Lipschitz constant that fits, and the bounds on error that it implies. A bound of 100% or "

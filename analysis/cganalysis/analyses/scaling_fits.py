@@ -14,7 +14,7 @@ from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
 from cganalysis.results.grouping import split_by
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import describe, level_text
+from cganalysis.results.wording import describe, level_text, natural_order
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.stats.signatures import PAPER, Manifests
@@ -93,6 +93,11 @@ def plot_scatter(frame: pd.DataFrame, measure: str, proportions: pd.Series, labe
 def _name_level(setting: str, level: Any) -> str:
     """A level as part of a curve's name. A number comes with its setting's name."""
     return level_text(setting, level) if isinstance(level, str) else describe([setting], [level])
+
+
+def order_curve(name: str) -> tuple[Any, ...]:
+    """Return a key that sorts "budget 200" before "budget 1,000"."""
+    return natural_order(name.replace(",", ""))
 
 
 def list_ps(collapse: Maybe[Collapse], *, judged: bool) -> list[Maybe[float]]:
@@ -246,12 +251,14 @@ def tabulate_ranking(
 
 
 def tabulate_cell_errors(scaling: Scaling) -> Table:
-    rows = [
-        {"curve": cell.curve, "N_unique": cell.contexts, "episodes": cell.episodes}
-        | {"error, over seeds": percent(cell.error)}
-        | {"error, over contexts": cell.binomial and cell.error and Value(cell.error.value, *cell.binomial, True)}
-        for cell in scaling.cells
-    ]
+    rows = []
+    for cell in sorted(scaling.cells, key=lambda cell: order_curve(cell.curve)):
+        row: dict[str, Any] = {"curve": cell.curve, "N_unique": cell.contexts, "episodes": cell.episodes}
+        row["error, over seeds"] = percent(cell.error)
+        row["error, over contexts"] = (
+            cell.binomial and cell.error and Value(cell.error.value, *cell.binomial, percent=True)
+        )
+        rows.append(row)
     caption = (
         "Each cell's error, with its 95% interval over seeds, and with the binomial one for the number of evaluation "
         "contexts, which all seeds share."

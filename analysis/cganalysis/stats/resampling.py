@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,16 @@ class Permutation:
     """The smallest p that so many seeds can give."""
     exact: bool
     """Whether every split was tried, not a sample of them."""
+
+
+class Splits(NamedTuple):
+    """How far apart two groups' means are under each split of their scores, in a unit of its own."""
+
+    gaps: Float[np.ndarray, " split"]
+    observed: float
+    tolerance: float
+    """Two gaps that are closer than this differ by rounding alone, and tie."""
+    exact: bool
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,14 @@ def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permut
     Every split is tried if there are at most 200,000, and otherwise `resamples` random ones.
     """
     a, b = finite(a), finite(b)
+    splits = list_splits(a, b, resamples)
+    p = _tail_probability(splits.gaps >= splits.observed - splits.tolerance, splits.exact)
+    least = least_p(len(a), len(b)) if splits.exact else 1 / (resamples + 1)
+    return Permutation(float(a.mean() - b.mean()), p, least, splits.exact)
+
+
+def list_splits(a: Float[np.ndarray, " a"], b: Float[np.ndarray, " b"], resamples: int = RESAMPLES) -> Splits:
+    """Deal the scores to two groups of these sizes in every way or, if there are too many, in `resamples` ways."""
     pooled = np.concatenate([a, b])
     pooled -= pooled.mean()  # Now a split's difference of means is proportional to the sum of either side.
     exact = math.comb(len(pooled), len(a)) <= MAX_ENUMERATED
@@ -117,11 +136,7 @@ def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permut
         sums = _list_subset_sums(pooled, min(len(a), len(b)))
     else:
         sums = pooled[draw_orders(len(pooled), resamples)[:, : len(a)]].sum(axis=1)
-    # A split that falls short of the observed one by rounding alone is a tie.
-    observed = abs(pooled[: len(a)].sum()) - 1e3 * ROUNDING * np.abs(pooled).max()
-    p = _tail_probability(np.abs(sums) >= observed, exact)
-    least = least_p(len(a), len(b)) if exact else 1 / (resamples + 1)
-    return Permutation(float(a.mean() - b.mean()), p, least, exact)
+    return Splits(np.abs(sums), abs(pooled[: len(a)].sum()), 1e3 * ROUNDING * np.abs(pooled).max(), exact)
 
 
 def least_p(n_a: int, n_b: int) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import bdtr
 
-from cganalysis.stats.estimates import ALPHA, CannotEstimate, Interval, Maybe, NotEstimable, estimator, require
+from cganalysis.stats.estimates import ALPHA, ONE_SEED, CannotEstimate, Interval, Maybe, NotEstimable, estimator
 from cganalysis.stats.intervals import clopper_pearson
-from cganalysis.stats.resampling import Permutation, permutation_test
+from cganalysis.stats.resampling import Permutation, Splits, list_splits
 
 
 class Times(NamedTuple):
@@ -80,18 +80,39 @@ def kaplan_meier(times: Times) -> Survival:
 def log_rank(a: Times, b: Times) -> Permutation:
     """Test whether two cells' seeds reach the threshold equally soon. `difference` is positive if `a`'s are sooner.
 
-    The p is by permutation, since the usual chi-square p is too small with few seeds (see docs/calibration.md).
+    The p is the mid-p of a permutation test. With few seeds, the usual chi-square p is too small. The plain permutation
+    p is too large, because the seeds that never get there all tie. See docs/calibration.md.
     """
-    if not (len(a.updates) and len(b.updates)):
+    fewest_seeds = min(len(a.updates), len(b.updates))
+    if fewest_seeds == 0:
         raise CannotEstimate("one of the two cells has no curve")
-    both = Times(np.concatenate([a.updates, b.updates]), np.concatenate([a.reached, b.reached]))
-    if not both.reached.any():
+    if fewest_seeds == 1:
+        raise CannotEstimate(ONE_SEED.reason)
+    if not (a.reached.any() or b.reached.any()):
         raise CannotEstimate("no seed of either cell reaches the threshold")
-    # A seed's score is its one event, if it had it, minus the events expected of it while it waited.
+    of_a, of_b = score_seeds(a, b)
+    splits = list_splits(of_a, of_b)
+    p, least_p = _compute_mid_p(splits, splits.observed), _compute_mid_p(splits, splits.gaps.max())
+    return Permutation(float(of_a.mean() - of_b.mean()), p, min(p, least_p), splits.exact)
+
+
+def score_seeds(a: Times, b: Times) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:
+    """Return each seed's log-rank score: its one event, if it had it, minus those expected of it while it waited."""
+    both = Times(np.concatenate([a.updates, b.updates]), np.concatenate([a.reached, b.reached]))
     scores = both.reached.astype(float)
     for update in np.unique(both.updates[both.reached]):
         scores[both.updates >= update] -= _hazard(both, update)
-    return require(permutation_test(scores[: len(a.updates)], scores[len(a.updates) :]))
+    return scores[: len(a.updates)], scores[len(a.updates) :]
+
+
+def _compute_mid_p(splits: Splits, gap: float) -> float:
+    """Return the fraction of the splits with a larger gap. One with the same gap counts half."""
+    if gap <= splits.tolerance:
+        return 1.0
+    gaps = splits.gaps if splits.exact else np.append(splits.gaps, splits.observed)
+    larger = np.count_nonzero(gaps > gap + splits.tolerance)
+    tied = np.count_nonzero(abs(gaps - gap) <= splits.tolerance)
+    return float((larger + tied / 2) / len(gaps))
 
 
 def _hazard(times: Times, update: float) -> float:

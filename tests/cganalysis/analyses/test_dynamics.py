@@ -60,8 +60,15 @@ def test_each_seed_has_its_times_and_none_is_dropped(store, tmp_path):
     assert cells["got there"].tolist() == [6, 6, 6, 3]
     assert cells["median update"].tolist() == [16, 128, 16, 2048]
     (contrast,) = table([section], "time-contrasts").to_dict("records")
-    assert (contrast["of"], contrast["verdict"], contrast["p"].value) == ("decay", "sooner", pytest.approx(2 / 924))
+    assert (contrast["of"], contrast["verdict"], contrast["p"].value) == ("decay", "sooner", pytest.approx(1 / 924))
     assert "sooner in “decay” than in “none”" in section.findings[0]
+
+
+def test_a_cell_that_is_there_from_update_zero_is_the_soonest(store, tmp_path):
+    points = dict.fromkeys(TIMES, np.append(0, LOG_POINTS))
+    section = sections_of(plant(store, tmp_path, {"decay": [64] * 6, "none": [0] * 6}, points))[0]
+    assert table([section], "times")["median update"].tolist() == [16, 64, 16, 0]
+    assert table([section], "time-contrasts")["verdict"].tolist() == ["later"]
 
 
 @pytest.mark.parametrize(("points", "scale"), [(LOG_POINTS, "log"), (np.arange(256, 4097, 256), "linear")])

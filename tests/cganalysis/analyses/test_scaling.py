@@ -37,6 +37,13 @@ def test_a_sentence_and_its_table_give_one_verdict(seeds, noise):
             assert (in_table in row["curves"]) == (in_sentence in sentence)
 
 
+def test_the_numbers_in_curves_names_sort_as_numbers():
+    runs = simulated()
+    names = dict(zip(runs["curve"].unique(), ["budget 1,000", "budget 200"], strict=True))
+    rows = fits.tabulate_cell_errors(analysed(runs.assign(curve=runs["curve"].map(names)))).frame
+    assert rows["curve"].unique().tolist() == ["budget 200", "budget 1,000"]
+
+
 def test_noise_is_no_collapse_and_twins_are_a_tie():
     runs = simulated()
     noise = analysed(runs.assign(error=np.random.default_rng(0).normal(0.5, 0.02, len(runs)))).collapse

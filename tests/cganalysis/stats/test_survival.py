@@ -1,6 +1,7 @@
 """Times to a threshold, against SciPy's censored estimators and against enumeration."""
 
 from itertools import combinations
+from math import comb
 
 import numpy as np
 import pytest
@@ -73,7 +74,8 @@ def test_the_p_counts_the_splits_with_as_large_a_log_rank_statistic(seed):
     updates, reached = np.concatenate([a.updates, b.updates]), np.concatenate([a.reached, b.reached])
     splits = [observed_minus_expected(updates, reached, np.isin(range(9), own)) for own in combinations(range(9), 4)]
     found = log_rank(a, b)
-    assert found.p == pytest.approx(np.mean(np.abs(splits) >= abs(splits[0]) - 1e-9))
+    excess = np.abs(splits) - abs(splits[0])
+    assert found.p == pytest.approx(np.mean(excess > 1e-9) + np.mean(abs(excess) <= 1e-9) / 2)
     assert np.sign(found.difference) == np.sign(scipy_stats.logrank(censored(a), censored(b)).statistic)
 
 
@@ -81,6 +83,22 @@ def test_with_many_seeds_the_p_is_close_to_scipys():
     random = np.random.default_rng(1)
     a, b = draw(random, 150, scale=8), draw(random, 150)
     assert log_rank(a, b).p == pytest.approx(scipy_stats.logrank(censored(a), censored(b)).pvalue, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "reached", "can_differ"), [(3, 3, False), (4, 4, True), (10, 2, False), (10, 4, True)]
+)
+def test_the_least_p_allows_for_ties(seeds, reached, can_differ):
+    there = np.arange(seeds) < reached
+    sooner = Times(np.where(there, np.arange(seeds), 100.0), there)
+    found = log_rank(sooner, Times(np.full(seeds, 100.0), np.zeros(seeds, bool)))
+    assert found.p == found.least_p == pytest.approx(comb(seeds, reached) / comb(2 * seeds, reached))
+    assert (found.p < 0.05) == can_differ
+
+
+def test_one_seed_is_not_compared():
+    many = Times(np.arange(10.0, 30), np.ones(20, bool))
+    assert isinstance(log_rank(Times(np.ones(1), np.ones(1, bool)), many), NotEstimable)
 
 
 def test_two_cells_that_never_get_there_are_not_compared():
