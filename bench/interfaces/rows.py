@@ -33,6 +33,24 @@ LAKE_AND_BARONI = {
 }
 RECOGS = {"data.name": "recogs", "select.n_unique": 2000}
 TABLETOP = {"data.name": "tabletop", "select.n_unique": 32}
+GROKKING = {
+    "data.name": "modular",
+    "data.modulus": 113,
+    "data.train_fraction": 0.3,
+    "model.name": "decoder",
+    "model.layers": 1,
+    "model.norm": "none",
+    "model.biases": "feed_forward",
+    "model.tied": False,
+    "model.init": "width",
+    "model.max_length": 3,
+    "train.batch_size": "all",
+    "train.learning_rate": 1e-3,
+    "train.weight_decay": 1.0,
+    "train.dropout": 0.0,
+    "train.clip": 0.0,
+}
+ADDITION = {"data.name": "addition", "model.name": "decoder", "train.batch_size": 64, "train.dropout": 0.0}
 
 MAIN_ROWS = {
     "t5-fp32": Row("An update of T5-small on COGS, batches of 16", Training(T5, (6, 20), 4)),
@@ -44,6 +62,14 @@ MAIN_ROWS = {
     "transformer": Row(
         "An update of `transformer` on SCAN, batches of 32",
         Training(SCAN | {"model.name": "transformer"}, (50, 400), 60, small=True),
+    ),
+    "grokking": Row(
+        "An update of the grokking recipe, with ten seeds",
+        Training(GROKKING, (25, 100), 60, small=True, seeds=10, microbatches=(1, 4, 8, 16)),
+    ),
+    "addition": Row(
+        "An update of `decoder` on addition, batches of 64, with ten seeds",
+        Training(ADDITION, (25, 100), 60, small=True, seeds=10),
     ),
     "predict": Row("`predict`, T5-small, 1,000 sentences into German", Predicting(t5_translator, 1000)),
     "score-t5": Row("Scoring T5-small on 1,000 translations, half of them right", Scoring(t5_translator)),

@@ -9,7 +9,9 @@ import torch
 from transformers import AutoModelForCausalLM, T5ForConditionalGeneration
 
 import cgjax
+from bench.interfaces.torch_decoder import TorchDecoder
 from cgjax.engine.recipe import BatchOrder
+from cgjax.models.architecture import DecoderArchitecture
 from cgjax.models.causal.architecture import CausalArchitecture
 from tests.support import peer, recurrent_twin, twins
 
@@ -63,6 +65,10 @@ def _twin(workload: Any, dropout: float) -> tuple[torch.nn.Module, Any]:
     arch = workload.arch
     if isinstance(arch, CausalArchitecture):
         return _gpt2(workload.family.location, arch.lora_rank, dropout), peer.prompted
+    if isinstance(arch, DecoderArchitecture):
+        sizes = workload.corpus.sizes
+        one_label = bool((sizes == [sizes[0, 0], 1]).all())
+        return TorchDecoder(arch, one_label), peer.prompted
     if arch.recurrent_layers:
         return recurrent_twin.Recurrent(arch, dropout, workload.loss_options.forced_fraction), peer.padded
     if not arch.decoder_layers:

@@ -3,6 +3,7 @@
 cgjax is timed from outside: the difference between a longer and a shorter launch leaves out all that is paid once.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -30,13 +31,15 @@ class Training:
     small: bool = False
     """Whether the peer is a single-threaded process on each core, and not one process on all."""
     seeds: int = 2
+    microbatches: tuple[int, ...] = MICROBATCHES
+    """The numbers that the peer tries."""
 
     def __call__(self, bench: Workbench) -> Race:
         settings = {"train.batch_size": 32, "train.precision": "fp32", **LITTLE_SCORING, **self.settings}
         if settings["model.name"] == "t5-small":
             settings["model.name"] = bench.t5
-        if bench.rehearsal:
-            settings["train.batch_size"] = min(settings["train.batch_size"], 4)
+        if bench.rehearsal and settings["train.batch_size"] != 1:
+            settings["train.batch_size"] = 4
         few, many = (1, 3) if bench.rehearsal else self.updates
         short = write_grid(bench.folder / "short.toml", settings | {"train.updates": few})
         long = write_grid(bench.folder / "long.toml", settings | {"train.updates": many})
@@ -52,7 +55,8 @@ class Training:
         updates = bench.size(self.peer_updates, 2)
         workers = bench.workers(TRAINER, long, self.seeds, few, updates, precision, count=CORES if self.small else 1)
         modes = (EAGER, COMPILED) if bench.compile_peers else (EAGER,)
-        microbatches = [count for count in MICROBATCHES if count <= settings["train.batch_size"]]
+        batch_size = math.inf if settings["train.batch_size"] == "all" else settings["train.batch_size"]
+        microbatches = [count for count in self.microbatches if count <= batch_size]
         variants = list(TorchVariants(workers, updates).of(modes, microbatches))
         return Race(ours, variants, workers.call("count_flops").results[0], precision)
 
