@@ -109,6 +109,10 @@ def _unnormalized_backward(rate: float, scale: float, residuals: tuple[Any, ...]
     scores_grad = materialize((dropped * dropped_grad - weights * mean).astype(dtype))
 
     def sum_over_queries(by_key: Array, by_depth: Array) -> Array:
+        """Transpose either the scores, or the other operand and the result: whichever is less to copy."""
+        (query_count, key_count), depth = by_key.shape[2:], by_depth.shape[3]
+        if query_count * key_count <= (query_count + key_count) * depth:
+            return _materialized_matmul("rhkq,rhqd->rhkd", materialize(by_key.swapaxes(2, 3)), by_depth)
         return _materialized_matmul("rhdq,rhqk->rhdk", materialize(by_depth.swapaxes(2, 3)), by_key).swapaxes(2, 3)
 
     queries_grad = _merge_heads(scale * _materialized_matmul("rhqk,rhkd->rhqd", scores_grad, keys)).astype(dtype)
