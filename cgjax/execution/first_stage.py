@@ -13,10 +13,12 @@ from typing import Any
 from cganalysis.store import layout
 from cgjax.config.grid import Grid
 from cgjax.config.seeds import extend_seeds
+from cgjax.data.dataset import Dataset
 from cgjax.errors import InputError
 from cgjax.inference import saved_model
 from cgjax.models.weights.hub import read_tensors
 from cgjax.planning.prepare import FIRST_STAGE, PreparedCell
+from cgjax.planning.requests import Requests
 from cgjax.store.writer import run_id
 from cgjax.tasks.registry import TASKS
 from cgjax.tasks.text_workload import TextWorkload
@@ -54,6 +56,19 @@ def load_params(cell: PreparedCell, seed: int) -> dict[str, Any]:
     run = run_id(cell.first_stage, seed if train.init_seed is None else train.init_seed)
     with layout.local_copy(layout.locate(train.init_from) / layout.WEIGHTS / run) as folder:
         return unflatten_dict(read_tensors(folder / saved_model.WEIGHTS), sep="/")
+
+
+def describe_leaks(cells: Sequence[PreparedCell]) -> list[str]:
+    """Return a warning for each set that is not held out from a first stage, and for each stage that may hide one."""
+    open_stage, requests = cache(FirstStage), Requests()
+    warnings = []
+    for prepared in cells:
+        settings = prepared.cell.settings
+        if prepared.first_stage and prepared.dataset.is_text:
+            # Its own runs may be in the first stage's store by now, so the cell is named by its id.
+            stage = open_stage(settings.train.init_from, prepared.first_stage)
+            warnings += stage.describe_leaks(prepared.dataset, settings.data.name, requests)
+    return list(dict.fromkeys(warnings))
 
 
 class FirstStage:
@@ -102,6 +117,25 @@ class FirstStage:
         self._check_vocabulary(own, tokenizer)
         tokenizer = replace(tokenizer, file=own.file, prefix=own.prefix, target_length=own.target_length)
         return replace(workload, arch=arch, corpus=Corpus.of(workload.corpus.dataset, tokenizer))
+
+    def describe_leaks(self, dataset: Dataset, benchmark: str | None, requests: Requests) -> list[str]:
+        """Count a later stage's evaluation examples in this one's pool. Of Python files, only `benchmark` is run."""
+        own = requests.reload_data(self._record, trusted=self._record["settings"].get("data.name") == benchmark)
+        if own is None:
+            return [
+                f"The training data of {self._name} has moved or changed, or is another Python file. So it was not "
+                "checked for this stage's evaluation examples."
+            ]
+        pool = {own.splits["train"][row][:2] for row in own.pool.tolist()}
+        warnings = []
+        for split, examples in dataset.splits.items():
+            leaked = sum(example[:2] in pool for example in examples)
+            if leaked and split != "train":
+                warnings.append(
+                    f"{leaked:,} of the {len(examples):,} examples in the set '{split}' are in the training pool of "
+                    f"{self._name}. Scores on them are not held out."
+                )
+        return warnings
 
     def _check_model(self, workload: Workload, saved: Record) -> Any:
         """Return the saved architecture, which may differ from the workload's only in the size of its vocabulary."""
@@ -154,10 +188,12 @@ def _describe_cells(records: Sequence[Record]) -> list[str]:
     """Return each cell's id, its name, and the settings in which the cells differ."""
     first = records[0]["settings"]
     keys = [key for key in first if any(record["settings"].get(key) != first[key] for record in records)]
-    return [
-        " ".join([record["cell"], record["cell_name"] or "", *(f"{key}={record['settings'].get(key)}" for key in keys)])
-        for record in records
-    ]
+    described = []
+    for record in records:
+        name = [record["cell_name"]] if record["cell_name"] else []
+        differing = [f"{key}={record['settings'].get(key)}" for key in keys]
+        described.append(" ".join([record["cell"], *name, *differing]))
+    return described
 
 
 def _list_possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:

@@ -4,7 +4,6 @@ The file may have words that the model lacks. This module does not import JAX.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from cgjax.config.settings import SECTIONS, Settings
 from cgjax.data import files
 from cgjax.data.benchmark import Benchmark, Example
-from cgjax.data.dataset import SEVERAL_REFERENCES, Dataset
-from cgjax.data.settings import is_code, listed
+from cgjax.data.dataset import Dataset
+from cgjax.data.settings import listed
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import SavedModel
 from cgjax.planning.requests import Requests
@@ -39,21 +37,7 @@ class NewSet:
 
     def training_data(self, record: Mapping[str, Any]) -> Dataset | None:
         """Return the data that a run was trained on, or None if its files are gone or have changed."""
-        sections: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
-        for key in record["changed"]:
-            section, _, name = key.partition(".")
-            value = record["settings"][key]
-            sections[section][name] = tuple(value) if isinstance(value, list) else value
-        # Only the model's tokens bear on the data, and its own files may be gone.
-        sections["model"] = {"name": "tiny", "tokens": sections["model"].get("tokens", "words")}
-        if {"train", "tfds"} & sections["data"].keys():
-            sections["data"].setdefault("target_lists", "words")  # The hashes show whether the launch read them so.
-        with suppress(InputError, ValueError):
-            if self.trusted or not is_code(sections["data"].get("name")):
-                dataset = self._requests.of(Settings.model_validate(sections)).dataset
-                differing = {name for name, _ in dataset.hashes.items() ^ record["hashes"]["data"].items()}
-                return dataset if differing <= {SEVERAL_REFERENCES} else None
-        return None
+        return self._requests.reload_data(record, trusted=self.trusted)
 
     def corpus(self, saved: SavedModel, record: Mapping[str, Any], trained_on: Dataset | None) -> Corpus:
         """Tokenize the file for one run's model. Unless columns were given, those of its launch are tried first."""

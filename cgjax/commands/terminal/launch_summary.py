@@ -12,7 +12,7 @@ from cganalysis.store.metrics import Metric
 from cgjax.commands.terminal import console
 from cgjax.commands.terminal.console import DAY, counted, duration, say
 from cgjax.config.grid import FULL_SCALE
-from cgjax.execution import launch_log, launcher, rounds, scored_sets
+from cgjax.execution import first_stage, launch_log, launcher, rounds, scored_sets
 from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.jobs import Job
@@ -97,6 +97,7 @@ def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
     """Return what the user should know before training: about the data, the selections, the cost and the store."""
     return [
         *data_warnings(plan.written),
+        *first_stage.describe_leaks(plan.written),
         *about_selections,
         *scored_sets.dev_warnings(plan.written),
         *_warn_about_cost(plan),

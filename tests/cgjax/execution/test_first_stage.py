@@ -1,5 +1,6 @@
 """A second stage, whose seeds start from the saved models of a first."""
 
+import re
 import shutil
 
 import numpy as np
@@ -87,6 +88,18 @@ def test_data_with_fewer_words_is_read_with_the_first_stages_vocabulary(study, f
     assert 0 < len(found) < len(expected)
     np.testing.assert_allclose(found["loss"], expected["loss"][found.index], rtol=1e-5)
     assert len(cgjax.load_model(tmp_path / "out", trust_code=True).predict(["jump"])) == 1
+
+
+def test_evaluation_examples_in_the_first_stages_pool_are_counted(study, first, tmp_path):
+    arguments = *setting(f"train.init_from={first}"), "--dry-run"
+    assert str(first) not in study.launch(tmp_path / "out", *arguments).stderr
+    store = cganalysis.open_store(first)
+    rows = store.manifest(min(store.records))[:3]
+    trained_on = np.array((study.folder / "train.tsv").read_text().splitlines(keepends=True))[rows]
+    (tmp_path / "eval.tsv").write_text((study.folder / "eval.tsv").read_text() + "".join(trained_on))
+    warnings = study.launch(tmp_path / "out", *arguments, "--set", f"data.eval={tmp_path / 'eval.tsv'}").stderr
+    (warning,) = (line for line in warnings.splitlines() if str(first) in line and "'gen'" in line)
+    assert re.findall(r"\b\d+\b", warning)[:2] == ["3", "15"]
 
 
 @pytest.mark.parametrize(
