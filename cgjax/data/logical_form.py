@@ -56,7 +56,7 @@ class LogicalForm(NamedTuple):
         They are the same in either notation. The argument is None for a primitive's letter.
         """
         words: dict[Argument, str] = {}  # The word that each index stands for.
-        relations = []
+        relations: list[tuple[str, Argument, Argument]] = []
         for predicate, arguments, _ in self.conjuncts:
             if len(arguments) == 1:
                 words[arguments[0]] = predicate[0]
@@ -64,7 +64,8 @@ class LogicalForm(NamedTuple):
                 if len(predicate) > 1 and predicate[0] != "nmod":  # COGS puts the verb first: `give . theme`.
                     words[arguments[0]] = predicate[0]
                     predicate = predicate[1:]
-                relations.append((".".join(predicate), *arguments))
+                head, argument = arguments
+                relations.append((".".join(predicate), head, argument))
         roles = []
         for role, head, argument in relations:
             name = str(argument) if _is_name(argument) else None
