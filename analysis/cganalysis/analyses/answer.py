@@ -20,15 +20,36 @@ def rank_findings(report: Report, sections: Sequence[Section]) -> list[Section]:
 
 
 def choose_answer(report: Report, ranked: Sequence[Section]) -> Section | None:
-    """Return the first section with a figure, but prefer one that joins several grids.
+    """Return the first section that best meets these wishes, in order: a question, a figure, and joining grids.
 
     A study that is spread over grids has its answer where they meet. Any one of them may show a confounded effect.
+    The parts that every report has, such as the tuning, are the answer only if no analysis has a finding.
     """
 
-    def weigh(section: Section) -> tuple[bool, bool]:
-        return find_figure(section) is not None, _joins_grids(report, section)
+    def weigh(section: Section) -> tuple[bool, ...]:
+        has_question, has_figure = bool(_find_question(section)), find_figure(section) is not None
+        return _is_analysis(section), has_question, has_figure, _joins_grids(report, section)
 
     return max(ranked, key=weigh, default=None)
+
+
+def choose_figure(chosen: Section, ranked: Sequence[Section]) -> Figure | None:
+    """Return the answer's first figure. If it has none, return that of its grid's next analysis that has one."""
+    others = [section for section in ranked if section.runs.grid is chosen.runs.grid and _is_analysis(section)]
+    return next(filter(None, map(find_figure, [chosen, *others])), None)
+
+
+def _is_analysis(section: Section) -> bool:
+    return bool(section.spec.kind) or section.exploratory
+
+
+def _find_question(section: Section) -> str:
+    """A grid's description may be a question too, which its first analysis is taken to answer."""
+    grid = section.runs.grid
+    is_first_kind = bool(grid.analyses) and grid.analyses[0]["kind"] == section.spec.kind
+    if not section.spec.question and is_first_kind and grid.description.endswith("?"):
+        return grid.description
+    return section.spec.question
 
 
 def _joins_grids(report: Report, section: Section) -> bool:
@@ -41,12 +62,10 @@ def find_figure(section: Section) -> Figure | None:
 
 
 def ask_question(section: Section) -> str:
-    """Return the analysis's question, or else the grid's, or the one that the figure answers, or the title."""
-    if section.spec.question:
-        return section.spec.question
-    if section.runs.grid.description.endswith("?"):
-        return section.runs.grid.description
-    figure = find_figure(section)
+    """Return the question that the grid asks, or else the one that the section's figure answers, or its title."""
+    question, figure = _find_question(section), find_figure(section)
+    if question:
+        return question
     if section.spec.title or figure is None or not isinstance(figure.plot, DotPlot):
         return section.heading
     plot = figure.plot

@@ -147,7 +147,8 @@ class Page:
             "question": answer.ask_question(self._answer),
             "sentence": sentence,
             "rest": rest,
-            "figure": answer.find_figure(self._answer),
+            "further": self._answer.findings[1:MAX_LINES],
+            "figure": answer.choose_figure(self._answer, self._ranked),
             "source": self._sections[self._answer],
         }
 

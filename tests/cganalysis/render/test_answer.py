@@ -8,8 +8,10 @@ import pytest
 from cganalysis.analyses import answer
 from cganalysis.analyses.assembly import Report
 from cganalysis.results import load_results
+from cgjax.config import grid
 from tests.support.paths import ROOT
-from tests.support.reports import factorial, report_of, report_on, text_of, write_on
+from tests.support.reports import MINE, factorial, report_of, report_on, text_of, write_on
+from tests.support.simulated import simulate
 
 
 def choose(report):
@@ -20,6 +22,29 @@ def choose(report):
 
 def test_the_analysis_that_joins_the_grids_is_the_answer(cogs):
     assert choose(report_of(cogs[0])).spec.kind == "decomposition"
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "kind", "figure"),
+    [
+        ('analysis = [{ kind = "categories" }, { kind = "cells" }]', "category", "categories", "against"),
+        ('analysis = [{ kind = "cells" }, { kind = "dose", question = "Why?" }]', "Why?", "dose", "dose"),
+        (
+            'description = "Who?"\nanalysis = [{ kind = "attribution" }, { kind = "cells" }]',
+            "Who?",
+            "attribution",
+            "means",
+        ),
+    ],
+)
+def test_the_question_chooses_the_answer_which_may_borrow_a_figure(tmp_path, text, question, kind, figure):
+    (tmp_path / "mine.toml").write_text(MINE.partition("[[analysis]]")[0] + text)
+    report = report_of(simulate(grid.load(str(tmp_path / "mine.toml")), tmp_path / "store"))
+    ranked = answer.rank_findings(report, report.of_kinds(["attribution", "categories", "cells", "dose"]))
+    chosen = answer.choose_answer(report, ranked)
+    assert chosen.spec.kind == kind
+    assert question in answer.ask_question(chosen)
+    assert answer.choose_figure(chosen, ranked).name.startswith(figure)
 
 
 def test_without_a_question_the_figure_gives_one():
