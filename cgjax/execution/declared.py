@@ -20,11 +20,16 @@ def describe_cell(cell: PreparedCell, precision: str) -> dict[str, Any]:
     idle = {key for key in cell.cell.settings.idle_keys([type(family)]) if key.startswith("model.")}
     return {
         "settings": {key: value for key, value in cell.resolved(precision).items() if key not in idle},
-        "model_description": [list(part) for part in family.describe(cell.workload.arch).items()],
+        "model_description": describe_model(cell),
         "changed": list(cell.resolved(precision, defaults=False)),
         "whole_pool": cell.cell.settings.select.n_unique is None,
         "hashes": cell.hashes,
     }
+
+
+def describe_model(cell: PreparedCell) -> list[list[str]]:
+    """Return the name of each part of the cell's architecture, with a phrase for a report's methods."""
+    return [list(part) for part in cell.workload.family.describe(cell.workload.arch).items()]
 
 
 def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:

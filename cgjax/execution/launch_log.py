@@ -84,6 +84,7 @@ def _build_grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]
         "scale": grid.scale,
         "description": grid.description,
         "metrics": {cell.identity: [metric._asdict() for metric in cell.prepared.metrics] for cell in plan.cells},
+        "models": {cell.identity: declared.describe_model(cell.prepared) for cell in plan.cells},
         "overrides": [published_override(override, grid.folder) for override in grid.overrides],
         "runs": runs,
         "analyses": declared.keep_earlier_rules(declared.analyses(grid, plan.written, precision), earlier),

@@ -43,6 +43,7 @@ def _unite_records(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[
         **first,
         "runs": _union(first["runs"], second["runs"]),
         "metrics": second.get("metrics", {}) | first.get("metrics", {}),
+        "models": second.get("models", {}) | first.get("models", {}),
         "analyses": list(analyses.values()),
         "tuning": list(searches.values()),
     }

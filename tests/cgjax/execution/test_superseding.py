@@ -8,9 +8,11 @@ import pytest
 
 import cganalysis
 from cganalysis.analyses.standard import methods
+from cganalysis.analyses.standard.settings import describe_models
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import checks, grids
 from cganalysis.results.grouping import find_factors
+from tests.support.reports import small_files
 from tests.support.studies import Study
 
 SMALL = "--set", "select.n_unique=10", "--set", "train.updates=0", "--set", "train.curve_points=0"
@@ -92,5 +94,8 @@ def test_the_results_and_the_methods_say_what_happened(mine, tmp_path):
     (run,) = runs.frame.to_dict("records")
     assert run["exposure"] == run["example_passes"] / 5 < 4000
     said = methods.write_paragraph(runs)
+    copy = grids.identify_cells(cganalysis.load_results(small_files(out, tmp_path / "copy")))
+    assert describe_models(copy) == describe_models(runs)
+    assert "width 16" in describe_models(copy)[0][0]
     assert f"{run['updates']:,} updates" in said
     assert re.search(r"removed[^.]*\b12\b|\b12\b[^.]*removed", said)
