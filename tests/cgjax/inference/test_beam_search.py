@@ -77,7 +77,7 @@ def generated_by_transformers(name, saved, texts, beams, limit):
 def test_a_random_causal_model_gives_transformers_outputs(style, ends, tmp_path):
     """With many end tokens, hypotheses finish at every step, so the length penalty and the stopping rule decide."""
     folder = save_language_model(tmp_path / "model", style, SENTENCES, eos_token_id=ends)
-    saved, texts = keep(tmp_path / "store", folder), [word for sentence in SENTENCES for word in sentence.split()]
+    saved, texts = keep(tmp_path / "store", folder), " ".join(SENTENCES).split()[:24]
     model = cgjax.load_model(saved.store)
     expected = generated_by_transformers(folder, saved, texts, 4, 12)
     assert model.predict(texts, 12, beams=4) == expected

@@ -1,4 +1,4 @@
-"""Every kind of model is kept whole, and a failure to keep or to export one is named."""
+"""Every kind of model is saved whole, and a failure to save or to export one is named."""
 
 import json
 import resource
@@ -49,7 +49,7 @@ def write_grid(folder, text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", STUDIES)
-def test_a_kept_model_that_writes_no_text_gives_its_runs_loss_again(tmp_path, task):
+def test_a_saved_model_that_writes_no_text_gives_its_runs_loss_again(tmp_path, task):
     path = write_grid(tmp_path, STUDIES[task])
     cgjax.run(path, tmp_path / "out")  # A stored run is trained again for its weights.
     (result,) = cgjax.run(path, tmp_path / "out", keep_weights=True).itertuples()
@@ -102,20 +102,20 @@ def room_for(size):
 
 def test_weights_that_do_not_fit_on_the_disk_give_the_message_for_a_full_disk(tmp_path):
     name = model_file(tmp_path, MICRO)
-    kept = keep(tmp_path / "store", name)
+    saved = keep(tmp_path / "store", name)
     with pytest.raises(LaunchError, match="File too large"), StoreWriter(tmp_path / "out").writing(), room_for(2000):
         keep(tmp_path / "full", name)
     with pytest.raises(InputError, match="File too large"), room_for(2000):
-        run(export, kept.store, "--out", tmp_path / "exported")
+        run(export, saved.store, "--out", tmp_path / "exported")
     assert not (tmp_path / "exported").exists()
 
 
 def test_adapters_whose_base_has_changed_are_neither_exported_nor_used(tmp_path):
     base = save_language_model(tmp_path / "base", "gpt2", ["a b c"])
-    kept = keep(tmp_path / "store", base, lora_rank=2)
+    saved = keep(tmp_path / "store", base, lora_rank=2)
     tensors = load_file(base / "model.safetensors")
     save_file({name: 2 * tensor for name, tensor in tensors.items()}, base / "model.safetensors")
     for command, arguments in ((predict, ["a"]), (export, ["--out", tmp_path / "exported"])):
         with pytest.raises(InputError, match="other files"):
-            run(command, kept.store, *arguments)
+            run(command, saved.store, *arguments)
     assert not (tmp_path / "exported").exists()
