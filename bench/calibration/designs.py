@@ -17,9 +17,9 @@ from scipy.special import expit, ndtr
 
 from bench.calibration.populations import Random
 from cganalysis import stats
-from cganalysis.stats.comparisons import compare_slopes
+from cganalysis.stats.audit_steps import compare_slopes
 from cganalysis.stats.multiplicity import Family
-from cganalysis.stats.sampling import ItemScores, item_margin, with_item_margin
+from cganalysis.stats.sampling import ItemScores, add_item_margin, compute_item_margin
 
 SEEDS = 5
 FOUR_DATA_SETS = np.array([[0.3], [0.45], [0.5], [0.7]])
@@ -208,8 +208,8 @@ def sampled_sets(random: Random, _effect: int) -> Outcomes:
     categories = np.arange(CATEGORIES).repeat(SAMPLED)
     items = [ItemScores(pd.DataFrame(each, dtype=float), categories, SAMPLED / CATEGORY_SIZE) for each in scores]
     (a, b), data = scores.mean(axis=2), "420 examples of 21,000"
-    mean = with_item_margin(stats.mean(a), item_margin(items[:1], [1]))
-    difference = with_item_margin(stats.contrast(a, b), item_margin(items, [1, -1]))
+    mean = add_item_margin(stats.mean(a), compute_item_margin(items[:1], [1]))
+    difference = add_item_margin(stats.contrast(a, b), compute_item_margin(items, [1, -1]))
     yield Check("the whole set's mean, by the first interval", data, default=False), covers(mean, truth[0])
     yield Check("by the second", data), covers(mean.interval_with_sampling or mean, truth[0])
     second = difference.interval_with_sampling or difference

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from bench.calibration.populations import Population, Random, shift_inward
 from cganalysis.stats import intervals
 from cganalysis.stats.estimates import ALPHA
-from cganalysis.stats.planning import Question, verdicts
+from cganalysis.stats.planning import Question, judge_trials
 from cganalysis.stats.sequential import Rule
 
 MARGIN, EFFECT = 0.03, 0.1
@@ -30,7 +30,7 @@ class Studies:
 
     def rate(self, question: Question, a: Population, b: Population, wanted: Collection[str]) -> float:
         """Return how often a study of `a` against `b` reaches one of the wanted verdicts."""
-        return float(np.isin(verdicts(question, self.draw(a, b), proportions=True), [*wanted]).mean())
+        return float(np.isin(judge_trials(question, self.draw(a, b), proportions=True), [*wanted]).mean())
 
     def power(self, a: Population, b: Population) -> float:
         """Return how often the difference is found, with its true sign."""
@@ -43,7 +43,9 @@ class Studies:
         with np.errstate(divide="ignore", invalid="ignore"):
             moments = [each for cell in (a, b) for each in (cell.mean(axis=1), cell.std(axis=1, ddof=1), self.seeds)]
             t, p = scipy.stats.ttest_ind_from_stats(*moments, equal_var=False)
-        return float(np.mean(verdicts(CONTRAST, trials, proportions=True) == "higher")), np.mean((p < ALPHA) & (t > 0))
+        return float(np.mean(judge_trials(CONTRAST, trials, proportions=True) == "higher")), np.mean(
+            (p < ALPHA) & (t > 0)
+        )
 
     def coverage(self, population: Population) -> float:
         low, high = mean_intervals(self.draw(population)[..., 0])

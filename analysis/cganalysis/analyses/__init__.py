@@ -32,8 +32,10 @@ KINDS = [
     "audit",
     "forcing",
     "scaling",
+    "aggregate",
+    "variance",
+    "items",
 ]
-KINDS += ["aggregate", "variance", "items"]
 """In the order of their sections in a report."""
 VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
 
@@ -45,9 +47,8 @@ def find_spec_class(kind: str) -> type[Analysis]:
 
 
 def import_kind(kind: str) -> ModuleType:
-    """Return the module that has the kind's `sections`. In a kind that is a package, that is its module `sections`."""
-    module = import_module(f"{__name__}.{kind}")
-    return import_module(".sections", module.__name__) if hasattr(module, "__path__") else module
+    """Return the module that has the kind's `sections`."""
+    return import_module(f"{__name__}.{kind}")
 
 
 def validate(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
-from cganalysis.analyses.comparison import p_clause
+from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.plots import MeanPlot
 from cganalysis.analyses.specs import Aggregate
 from cganalysis.analyses.values import p_values, part, percent, score
@@ -143,4 +143,4 @@ def _word_chance(chance: Maybe[Estimate], runner_up: str, family: Family) -> str
     verdict = "not clearly other than even"
     if chance.p < ALPHA:
         verdict = f"{'better' if chance.value > 0.5 else 'worse'} than even{family.caveat(chance.p)}"
-    return f"{text}, which is {verdict} ({p_clause(chance.p, family)})."
+    return f"{text}, which is {verdict} ({word_p(chance.p, family)})."

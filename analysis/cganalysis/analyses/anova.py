@@ -8,7 +8,7 @@ from typing import Any
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Quantity, Section, Table
-from cganalysis.analyses.comparison import Comparison, means_table, p_clause
+from cganalysis.analyses.comparison import Comparison, tabulate_means, word_p
 from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.estimating import resolution
 from cganalysis.analyses.specs import Anova
@@ -26,7 +26,7 @@ from cganalysis.results.measured import choose_metric, explain_missing
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, heading, level_text, listed, natural_order
 from cganalysis.stats import Maybe, NotEstimable
-from cganalysis.stats.factorial import Design, default_design
+from cganalysis.stats.factorial import Design, choose_design
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.store.metrics import Metric
 
@@ -85,7 +85,7 @@ def analyse(
 
 def _choose_designs(runs: Runs, metric: Metric, factors: list[str], block: bool) -> list[Design]:
     table = stats.by_seed(runs.table(metric.name), metric.name, factors)
-    if not isinstance(table, NotEstimable) and default_design(table) == "welch":
+    if not isinstance(table, NotEstimable) and choose_design(table) == "welch":
         return ["welch"]
     if have_shared_seeds(runs, metric):
         return ["repeated", "block", "independent"] if block else ["repeated", "independent"]
@@ -131,9 +131,8 @@ def _write_section(
         blocks.append(_tabulate_simple_effects(runs, metric, factors, declared))
     sizes = {term.term: value(term.partial_eta_sq) for term in plain.terms}
     quantities = [Quantity(f"eta_sq {name.replace('cell_name', 'cell')}", sizes[name], runs.frame) for name in sizes]
-    finding = _word_finding(lead, {} if plain.design == "repeated" else sizes, metric, family) + control.sentence(
-        family
-    )
+    type_two_sizes = {} if plain.design == "repeated" else sizes
+    finding = _word_finding(lead, type_two_sizes, metric, family) + control.sentence(family)
     return Section(runs, TITLE, [finding], blocks, quantities, results)
 
 
@@ -187,7 +186,7 @@ def _word_finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metr
         return effect_sizes if ranked else "The table has the size of each factor's effect."
     clear, doubtful, unclear = [], [], []
     for name, p in tested.items():
-        evidence = f"({p_clause(p, family)})"
+        evidence = f"({word_p(p, family)})"
         if family.survives(p):
             clear.append(f"{name} {evidence}")
         elif family.caveat(p):
@@ -215,7 +214,7 @@ def prepend_means(section: Section, metric: Metric, factors: list[str]) -> Secti
     cells = {cell.title: cell for cell in split_by(section.runs, factors) if not explain_missing(cell, metric.name)}
     if not 0 < len(cells) <= MAX_MEANS:
         return section
-    return replace(section, blocks=[means_table(cells, metric), *section.blocks])
+    return replace(section, blocks=[tabulate_means(cells, metric), *section.blocks])
 
 
 def list_terms(result: Maybe[stats.Anova], factor_names: list[str]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Bullets, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import Comparison, direction
+from cganalysis.analyses.comparison import Comparison, word_direction
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
 from cganalysis.analyses.specs import Audit
@@ -21,7 +21,7 @@ from cganalysis.results.measured import choose_metric, explain_missing, may_be_p
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, counted, number
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
-from cganalysis.stats.claims import describe_flat, tests_of
+from cganalysis.stats.claims import describe_flat, list_ps
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
@@ -72,7 +72,7 @@ def draft_audit(runs: Runs, metric: Metric, audit: stats.Audit) -> Draft:
         notes = [each.sentence(family, f" on {name}").strip() for name, each in controls.items() if each.needed]
         return _write_sections(runs, metric, audit, notes, family)
 
-    return Draft(tests_of(audit), write)
+    return Draft(list_ps(audit), write)
 
 
 def _write_sections(
@@ -85,12 +85,8 @@ def _write_sections(
     findings = [_word_trend(name, trend, metric, family) for name, trend in trends.items()]
     findings += [f"The trend on {name} is {trend}." for name, trend in audit.trends.items() if not trend]
     if not trends:
-        yield Section(
-            runs,
-            TITLE,
-            [" ".join(findings) or f"The audit is {NotEstimable(explain_missing(runs, metric.name))}."],
-            data=data,
-        )
+        finding = " ".join(findings) or f"The audit is {NotEstimable(explain_missing(runs, metric.name))}."
+        yield Section(runs, TITLE, [finding], data=data)
         return
     quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]
     for name, rows in sweeps.find_sweeps(runs).items():
@@ -210,9 +206,13 @@ def _tabulate_measures(audit: stats.Audit) -> Iterator[Block]:
             yield f"Step {step}. The count of {name} is {found}."
             continue
         rows = [
-            {"data set": label, "at the least N_unique": Value(counts[min(counts)])}
-            | {"at the most": Value(counts[max(counts)]), "growth": Value(found.growth[label])}
-            for label, counts in found.counts.items()
+            {
+                "data set": data_set,
+                "at the least N_unique": Value(counts[min(counts)]),
+                "at the most": Value(counts[max(counts)]),
+                "growth": Value(found.growth[data_set]),
+            }
+            for data_set, counts in found.counts.items()
         ]
         caption = f"Step {step}. The mean count of distinct {name} in a manifest."
         if found.spread:
@@ -293,7 +293,7 @@ def _tabulate_pairs(audit: stats.Audit, exploratory: bool) -> Iterator[Table]:
         for names, pair in pairs.items():
             row: dict[str, Any] = {"pair": " against ".join(names), "difference": points(part(pair, "difference"))}
             if pair and not exploratory:
-                row |= {"Welch p": p_value(pair.difference.p), "verdict": direction(pair.difference, family)}
+                row |= {"Welch p": p_value(pair.difference.p), "verdict": word_direction(pair.difference, family)}
                 ps = {"p": pair.permutation.p, "least p": pair.permutation.least_p}
                 ps |= {"Holm p": pair.p_holm, "least possible": pair.least_p_holm}
                 row |= {name: p_value(p) for name, p in ps.items()}

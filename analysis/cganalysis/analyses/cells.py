@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis.analyses.base import Contrast
 from cganalysis.analyses.blocks import Block, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, each_seed, evidence, means_caption
+from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, list_scores, means_caption, word_evidence
 from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.plots import DOTS, DotPlot, dots
 from cganalysis.analyses.selectors import Sides, find_sides
@@ -126,7 +126,7 @@ class SideBySide:
                 ]
                 row[f"{label}, published"] = quoted(own[0].value, percent=metric.is_share) if own else None
             if len(self.metrics) == 1:
-                row["each seed"] = each_seed(cell, metric)
+                row["each seed"] = list_scores(cell, metric)
         return row
 
     def _summarize(self) -> str:
@@ -143,7 +143,7 @@ class SideBySide:
         subject = capital(self._name_subject(metric))
         if len(scored) == 1:
             seeds = counted(len(high_cell.sample(metric.name)), "seed")
-            return f"{subject} is {high_mean}, over {seeds} ({each_seed(high_cell, metric)})."
+            return f"{subject} is {high_mean}, over {seeds} ({list_scores(high_cell, metric)})."
         if low_mean.value == high_mean.value:
             return f"{subject} is {high_mean.bare} in every cell."
         text = f"{subject} ranges from {low_mean} in {low_name} to {high_mean} in {high_name}"
@@ -151,7 +151,7 @@ class SideBySide:
             gap = Comparison.of(high_cell, low_cell, metric, self.spec.paired)
             if gap.difference and gap.difference.interval:
                 size = difference(gap.difference, metric)
-                text += f", a difference of {size} ({evidence(gap.difference, NO_VERDICT, gap.seeds)})"
+                text += f", a difference of {size} ({word_evidence(gap.difference, NO_VERDICT, gap.seeds)})"
         return f"{text}."
 
     # Figures

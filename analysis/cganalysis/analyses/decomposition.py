@@ -9,7 +9,7 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import against_margin, direction, evidence, interval_name, mean_row
+from cganalysis.analyses.comparison import interval_name, tabulate_mean, word_direction, word_equivalence, word_evidence
 from cganalysis.analyses.equal_updates import Control, find_control
 from cganalysis.analyses.plots import Waterfall
 from cganalysis.analyses.selectors import select_titled
@@ -68,7 +68,7 @@ def analyse(
     if margin is None:
         margin = DEFAULT_MARGIN if metric.is_share else 0
     high1, low1, high2, low2, high3, low3 = (cell.sample(metric.name) for cell in cells)
-    known: dict[str, Any] = estimating.resolution(cells, metric) | {"floor": estimating.floor_of(cells, metric)}
+    known: dict[str, Any] = estimating.resolution(cells, metric) | {"floor": estimating.find_floor(cells, metric)}
     found = stats.decompose(high1, low1, high2, low2, high3, low3, margin, paired=paired, **known)
     if isinstance(found, NotEstimable):
         return Draft([], lambda _: [Section(runs, TITLE, [f"The decomposition is {found}."], data=found)])
@@ -77,7 +77,7 @@ def analyse(
         for name, weights in WEIGHTS.items()
     }
     with_sampling: dict[str, Any] = {
-        name: estimating.over_examples(getattr(found, name), terms[name], paired=paired) for name in terms
+        name: estimating.add_sampling_interval(getattr(found, name), terms[name], paired=paired) for name in terms
     }
     with_sampling["equivalence"] = estimating.equivalence(with_sampling["coverage"], margin, terms["coverage"])
     if not paired:
@@ -107,17 +107,17 @@ def _write_section(
     finding = (
         f"Of coverage's apparent effect on {metric.label}, {word('apparent')}, the number of distinct examples gives "
         f"{word('diversity')}, their typicality {word('typicality')}, and coverage itself {word('coverage')} "
-        f"({evidence(result.apparent, NO_VERDICT)})."
+        f"({word_evidence(result.apparent, NO_VERDICT)})."
     )
-    finding += against_margin(result.equivalence, UNCORRECTED, metric, "The last") + control.sentence(family)
+    finding += word_equivalence(result.equivalence, UNCORRECTED, metric, "The last") + control.sentence(family)
     components = [
         {"component": name, "size": parts[name]}
         | p_values(getattr(result, name).p, family)
-        | {"verdict": direction(getattr(result, name), family), "source": source}
+        | {"verdict": word_direction(getattr(result, name), family), "source": source}
         for name, source in SOURCES.items()
     ]
     means = [
-        mean_row(cell.title, cell, mean, metric)
+        tabulate_mean(cell.title, cell, mean, metric)
         | ({} if explain_missing(cell, "coverage") else {"pair coverage": cell_mean(cell, cell.metric("coverage"))})
         for cell, mean in zip(cells, result.means.values(), strict=True)
     ]

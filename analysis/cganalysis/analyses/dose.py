@@ -144,8 +144,9 @@ def _estimate_slope(series: Series, metric: Metric) -> Maybe[Estimate]:
         return part(series.fit, "slope")
     by_size = group_by(series.runs, ["n_unique"])
     cells = {size: cell for (size,), cell in by_size if size > 0 and has_metric(cell, metric.name)}
-    x = np.log(list(cells)) - np.log(list(cells)).mean()
-    terms = [Term(weight, cell, metric) for weight, cell in zip(x / (x @ x), cells.values(), strict=True)]
+    centred = np.log(list(cells)) - np.log(list(cells)).mean()
+    weights = centred / (centred @ centred)  # A least-squares slope is this weighted sum of the cells' means.
+    terms = [Term(weight, cell, metric) for weight, cell in zip(weights, cells.values(), strict=True)]
     return combination(terms, paired=series.fit.slope.method.startswith("paired"))
 
 

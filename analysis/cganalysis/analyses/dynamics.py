@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import p_clause
+from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.plots import LinePlot
 from cganalysis.analyses.selectors import Sides, explain_unless_two_cells, find_sides
 from cganalysis.analyses.specs import Dynamics
@@ -349,7 +349,7 @@ def _word_comparison(
     else:
         claim = f"{label} comes to stay {threshold} {verdict} in {of} than in {against}{family.caveat(test.p)}"
     numbers = f"{_word_seeds(comparison.of)}, against {_word_seeds(comparison.against)}"
-    text = f"{opening}{claim}: {numbers} (log-rank permutation test, {p_clause(test.p, family)})."
+    text = f"{opening}{claim}: {numbers} (log-rank permutation test, {word_p(test.p, family)})."
     if not comparison.all_points_shared:
         text += f" Both are read at the curve points that they share, up to update {number(comparison.last_update)}."
     if test.least_p >= ALPHA:

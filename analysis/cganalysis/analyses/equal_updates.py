@@ -71,7 +71,8 @@ def find_control(runs: Runs, metric: Metric, *, search: bool = True, paired: boo
     ends = rows["n_unique"].max(), rows["n_unique"].min()
     high, low = (replace(runs, frame=rows[rows["n_unique"] == size]) for size in ends)
     updates = rows["updates"].max() if "updates" in rows else 0
-    return Control(True, True, Comparison.of(high, low, metric, paired), ends, updates)
+    comparison = Comparison.of(high, low, metric, paired)
+    return Control(needed=True, searched=True, comparison=comparison, sizes=ends, updates=updates)
 
 
 def _find_alike(runs: Runs, metric: Metric) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import p_clause
+from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import HeatMap
 from cganalysis.analyses.specs import Escape
@@ -82,7 +82,7 @@ def _write_section(
     model, name = result.model, heading(find_length_column(panel))
     level = score(metric.oriented(result.threshold), metric)
     side = "above" if metric.higher_is_better else "below"
-    mixed = sum(0 < escaped < runs for escaped, runs in result.counts.values())
+    mixed = len([escaped for escaped, runs in result.counts.values() if 0 < escaped < runs])
     origin = "as declared" if declared else "estimated"
     finding = (
         f"A run counts as escaped {side} {level} {metric.label} ({origin}). "
@@ -108,10 +108,10 @@ def _write_section(
             f"{_word_verdict(model.log_n, family)} They change by {slopes['log exposure']} for each unit of ln {name}"
             f"{_word_verdict(model.log_exposure, family)}{find_control(panel, metric, search=False).sentence(family)}"
         )
-        plain: Any = model.published or [model.published] * 2
+        unpenalised: Any = model.published or (model.published, model.published)
         rows = [
             {"term": f"ln {term}", "penalised": slope, "unpenalised": value(coefficient, signed=True)}
-            for term, slope, coefficient in zip(["N_unique", name], slopes.values(), plain, strict=True)
+            for term, slope, coefficient in zip(["N_unique", name], slopes.values(), unpenalised, strict=True)
         ]
         caption = "Logistic coefficients with Firth's penalty, and without it."
         blocks.append(Table("escape-model", caption, rows))
@@ -140,7 +140,7 @@ def _word_verdict(slope: stats.Estimate, family: Family) -> str:
     if family.exploratory or isinstance(slope.p, NotEstimable):
         return "."
     verdict = f"clear of zero{family.caveat(slope.p)}" if slope.sign else "not clear of zero"
-    return f", which is {verdict} ({p_clause(slope.p, family)})."
+    return f", which is {verdict} ({word_p(slope.p, family)})."
 
 
 def _tabulate_mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:

@@ -17,7 +17,7 @@ from cganalysis.results.sources import Sources
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import AnEstimate
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
-from cganalysis.stats.sampling import ItemScores, item_margin, with_item_margin
+from cganalysis.stats.sampling import ItemScores, add_item_margin, compute_item_margin
 from cganalysis.store.metrics import WORDS, Metric, parse
 
 
@@ -56,7 +56,7 @@ def resolution(cells: Sequence[Runs], metric: Metric) -> dict[str, Any]:
     return {"share": metric.is_share, "examples": min(count_examples(cell, metric) for cell in cells)}
 
 
-def floor_of(cells: Sequence[Runs], metric: Metric) -> float:
+def find_floor(cells: Sequence[Runs], metric: Metric) -> float:
     """Return the best constant output's score, or 0 if the runs do not have it."""
     return float(np.concatenate([cell.values(f"constant_{metric.name}").dropna() for cell in cells]).max(initial=0))
 
@@ -71,7 +71,7 @@ def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric, exampl
     found = stats.mean(values, share=metric.is_share, examples=examples)
     if not (found and items):
         return found
-    return with_item_margin(found, item_margin([items], [1]))
+    return add_item_margin(found, compute_item_margin([items], [1]))
 
 
 def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
@@ -81,10 +81,10 @@ def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
     share = all(term.metric.is_share for term in terms)
     examples = min(count_examples(term.cell, term.metric) for term in terms)
     found = stats.combination(samples, weights, paired=paired, share=share, examples=examples)
-    return found and over_examples(found, terms, paired=paired)
+    return found and add_sampling_interval(found, terms, paired=paired)
 
 
-def over_examples(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) -> AnEstimate:
+def add_sampling_interval(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) -> AnEstimate:
     """Give the estimate of a sum of terms its second interval, if a sample of the evaluation set was scored."""
     cells, weights = [], []
     for term in terms:
@@ -94,7 +94,7 @@ def over_examples(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) 
             weights.append(term.weight)
     if not (cells and estimate.se):
         return estimate
-    return with_item_margin(estimate, item_margin(cells, weights, paired=paired))
+    return add_item_margin(estimate, compute_item_margin(cells, weights, paired=paired))
 
 
 def equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term]) -> Maybe[stats.Equivalence]:
@@ -103,5 +103,5 @@ def equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term
         return difference
     samples = [term.cell.sample(term.metric.name) for term in terms]
     metric = terms[0].metric
-    floor = floor_of([term.cell for term in terms], metric)
+    floor = find_floor([term.cell for term in terms], metric)
     return stats.equivalence(difference, margin, samples, share=metric.is_share, floor=floor)

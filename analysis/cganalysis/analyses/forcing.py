@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Draft, Section, Table
-from cganalysis.analyses.comparison import Comparison, direction
+from cganalysis.analyses.comparison import Comparison, word_direction
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.estimating import Term, combination
 from cganalysis.analyses.specs import Forcing
@@ -88,5 +88,5 @@ def _tabulate_span(span: Span, metric: Metric, family: Family) -> dict[str, Any]
         "gain, forced": span.forced_gain,
         "forced - unforced": difference(span.change.difference, metric),
         **p_values(span.change.p, family),
-        "verdict": direction(span.change.difference, family),
+        "verdict": word_direction(span.change.difference, family),
     }

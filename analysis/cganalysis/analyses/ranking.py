@@ -6,7 +6,7 @@ import numpy as np
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import direction, evidence
+from cganalysis.analyses.comparison import word_direction, word_evidence
 from cganalysis.analyses.confirmation import load_named_cell
 from cganalysis.analyses.plots import StripPlot
 from cganalysis.analyses.specs import Ranking
@@ -45,7 +45,7 @@ def _compare(spec: Ranking, runs: Runs, metric: Metric) -> Section:
         findings.append(
             f"On {examples:,} examples that the ranking never saw, {_word_verdict(difference, metric, name, family)}: "
             f"{means[spec.ranked].value:.1%} against {means[name].value:.1%}, a difference of {points(difference)} "
-            f"({evidence(difference, family, seeds)})."
+            f"({word_evidence(difference, family, seeds)})."
         )
     mean_rows = [
         {
@@ -59,7 +59,7 @@ def _compare(spec: Ranking, runs: Runs, metric: Metric) -> Section:
     difference_rows = [
         {"ranked, less": name, "difference": points(difference)}
         | p_values(difference.p, family)
-        | {"verdict": direction(difference, family)}
+        | {"verdict": word_direction(difference, family)}
         for name, difference in differences.items()
     ]
     strips = {name: ((100 * own).tolist(), percent(means[name])) for name, own in scores.items()}

@@ -80,9 +80,8 @@ def _split_studies(runs: Runs, curves: list[str]) -> Iterator[tuple[Runs, list[s
     given = [name for name in dict.fromkeys([*curves, "n_unique"]) if name in runs.frame]
     others = find_other_factors(runs, given)
     own = [name for name in others if name == BUDGET or (STRATEGY in curves and name.startswith("select."))]
-    return (
-        (study, [*curves, *own]) for study in split_by(runs, [name for name in others if name not in own]) or [runs]
-    )
+    for study in split_by(runs, [name for name in others if name not in own]) or [runs]:
+        yield study, [*curves, *own]
 
 
 def _analyse_study(runs: Runs, metric: Metric, curves: list[str]) -> Iterator[Section | Draft]:
@@ -156,7 +155,8 @@ def _fit_power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, follows:
     def write(family: Family) -> Iterator[Section]:
         findings = [fits.word_collapse(scaled.collapse, name, family) for name in worded]
         findings[0] += _word_exponents(curves)
-        findings += [*list(fits.word_best_predictor(scaled.collapse, family))[:1], *fits.word_cautions(scaled, frame)]
+        findings += list(fits.word_best_predictor(scaled.collapse, family))[:1]
+        findings += fits.word_cautions(scaled, frame)
         ranking = fits.tabulate_ranking("collapse", scaled.collapse, metric, family, judged=True)
         yield Section(runs, LAWS_TITLE, findings, [*blocks, *ranking, *details], follows=follows)
 

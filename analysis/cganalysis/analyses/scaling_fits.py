@@ -9,7 +9,7 @@ import pandas as pd
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.plots import ScatterPlot
 from cganalysis.analyses.values import Value, part, percent, points, value
-from cganalysis.geometry.collapse import MARGIN, Collapse, Predictor, seed_noise
+from cganalysis.geometry.collapse import MARGIN, Collapse, Predictor, measure_seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
 from cganalysis.results.grouping import split_by
@@ -69,7 +69,8 @@ def _to_error(scores: pd.Series, metric: Metric) -> pd.Series:
 
 def build_measured_frame(runs: Runs, metric: Metric, curves: list[str]) -> pd.DataFrame:
     """The result of `build_error_frame` in the order of its curves, with a column for every measure."""
-    runs = replace(runs, frame=pd.concat(each.done for each in split_by(runs, [c for c in curves if c in runs.frame])))
+    by_curve = split_by(runs, [column for column in curves if column in runs.frame])
+    runs = replace(runs, frame=pd.concat(curve.done for curve in by_curve))
     frame, stores = build_error_frame(runs, metric, curves, _name_level), runs.sources.store_of
     frame = frame.assign(**{name: runs.values(name) for name in (*COLUMNS.values(), "dimension") if name not in frame})
     if all(run in stores for run in frame["run"]):
@@ -206,18 +207,20 @@ def define_error(metric: Metric) -> str:
 
 def measure_misfit(law: Maybe[PowerLaw], frame: pd.DataFrame) -> Value | None:
     """A law's RMSE, over the noise between seeds."""
-    noise = seed_noise(frame["error"].to_numpy(), frame.groupby(CELL).ngroup().to_numpy())
+    noise = measure_seed_noise(frame["error"].to_numpy(), frame.groupby(CELL).ngroup().to_numpy())
     return Value(law.rmse / noise) if law and noise > 0 else None
 
 
 def tabulate_laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str, Value | None]) -> Table:
     """`predicted` has the theory's exponent for each axis, or is empty."""
-    rows = [
-        {"against": name, "exponent": value(part(law, "exponent"))}
-        | ({"predicted": predicted[name]} if predicted else {})
-        | {"A": value(part(law, "scale")), "floor": percent(part(law, "floor")), "misfit": measure_misfit(law, frame)}
-        for name, law in scaling.laws.items()
-    ]
+    rows = []
+    for name, law in scaling.laws.items():
+        row: dict[str, Any] = {"against": name, "exponent": value(part(law, "exponent"))}
+        if predicted:
+            row["predicted"] = predicted[name]
+        row |= {"A": value(part(law, "scale")), "floor": percent(part(law, "floor"))}
+        row["misfit"] = measure_misfit(law, frame)
+        rows.append(row)
     caption = (
         "Fits of error = A x^exponent + floor to all the curves together, with 95% intervals over seeds. Where the "
         f"misfit is over {MARGIN}, error is no power law, and an exponent near the predicted one confirms nothing."

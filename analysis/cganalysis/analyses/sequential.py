@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import TESTS, Comparison, margin_text, seeds_text, tost_interval
+from cganalysis.analyses.comparison import TESTS, Comparison, seeds_text, show_tost_interval, word_margin
 from cganalysis.analyses.declared import declared_in
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import DotPlot, dots
@@ -150,7 +150,7 @@ def finding(progress: Progress) -> str:
 
 def _word_outcome(progress: Progress) -> str:
     pair, last = progress.pair, progress.looks[-1]
-    label, margin = pair.metric.label, margin_text(pair.margin, pair.metric)
+    label, margin = pair.metric.label, word_margin(pair.margin, pair.metric)
     if last.verdict == "different":
         direction = "higher" if require(last.difference) > 0 else "lower"
         return f"{label} is {direction} in “{pair.of.title}” than in “{pair.against.title}”"
@@ -177,7 +177,7 @@ def _word_numbers(comparison: Comparison, look: Look, level: float) -> str:
     found, (a, b) = test.difference, comparison.mean_texts(size)
     decided = P(part(found.p)).clause
     if look.verdict in WITHIN_MARGIN:
-        interval = tost_interval(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
+        interval = show_tost_interval(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
         decided = f"TOST interval {interval.parts[1]}, TOST {P(test.p).clause}"
     method = f"{seeds_text(comparison.seeds)}, {TESTS.get(found.method, found.method)}"
     return f"The means are {a} and {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."

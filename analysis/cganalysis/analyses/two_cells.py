@@ -8,7 +8,7 @@ import pandas as pd
 
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Section, Table
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, caution, means_table
+from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, tabulate_means, word_caution
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.values import part
 from cganalysis.results.runs import Runs
@@ -40,7 +40,7 @@ def _write_section(pair: Pair, found: Comparison, paired: bool, family: Family, 
     control = find_control(both, metric, paired=paired).sentence(family)
     data: dict[str, Any] = {"means": {name: estimating.mean(cell, metric) for name, cell in cells.items()}}
     data |= {"difference": found.difference, "cohens_d": found.cohens_d, "equivalence": found.equivalence}
-    cautions = [caution(found.equivalence) if found.equivalence else "", control.strip()]
+    cautions = [word_caution(found.equivalence) if found.equivalence else "", control.strip()]
     data["cautions"] = [text for text in cautions if text]
     caption, estimate = " minus ".join(cells), found.difference
     if estimate:
@@ -53,4 +53,4 @@ def _write_section(pair: Pair, found: Comparison, paired: bool, family: Family, 
     first, second = (f"“{name}”" for name in cells)
     finding = capital(found.sentence(family, metric.label, "in", first, second, tost_family)) + control
     table = Table("contrast", f"{caption}. {UNPAIRED_D}", [found.row(family, tost_family)])
-    return Section(runs, "Two cells compared", [finding], [means_table(cells, metric), table], data=data)
+    return Section(runs, "Two cells compared", [finding], [tabulate_means(cells, metric), table], data=data)

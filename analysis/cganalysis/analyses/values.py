@@ -38,7 +38,9 @@ class Value:
 
     @property
     def unit(self) -> str:
-        return ("points" if self.signed else "%") if self.percent else ""
+        if not self.percent:
+            return ""
+        return "points" if self.signed else "%"
 
     @property
     def numbers(self) -> list[float]:

@@ -58,10 +58,8 @@ def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
         | {"SD": score(part.variance**0.5, metric)}
         for key, part in found.components.items()
     ]
-    ranked = [
-        f"{proportions[key]} from the {names.get(key, key)}"
-        for key in sorted(proportions, key=lambda k: -proportions[k].value)
-    ]
+    largest_first = sorted(proportions, key=lambda key: -proportions[key].value)
+    ranked = [f"{proportions[key]} from the {names.get(key, key)}" for key in largest_first]
     finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. "
     finding += f"The proportions of its variance are {listed(ranked)}."
     caption = (

@@ -14,7 +14,10 @@ MAX_EPISODES = 10**12
 def even(episodes: int, count: int) -> Int[np.ndarray, " context"]:
     """Return how many of the `episodes` each of `count` contexts gets. Any remainder goes to the first contexts."""
     check_budget(episodes, count)
-    return episodes // count + (np.arange(count) < episodes % count)
+    each, remainder = divmod(episodes, count)
+    counts = np.full(count, each, np.int64)
+    counts[:remainder] += 1
+    return counts
 
 
 def adaptive(episodes: int, losses: ArrayLike, collected: ArrayLike = 1) -> Int[np.ndarray, " context"]:

@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from cganalysis.geometry.powerlaw import MIN_SEEDS, PerRun, least_squares, logarithms
+from cganalysis.geometry.powerlaw import MIN_SEEDS, PerRun, fit_least_squares, take_logarithms
 from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable, jackknife
-from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiated
+from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiate
 from cganalysis.stats.samples import is_noise
 
 MARGIN = 2
@@ -65,13 +65,13 @@ def collapse(
         raise CannotEstimate(f"holding runs out needs four cells, and there are {cell.max() + 1}")
     if not is_noise(errors.std(), errors):
         raise CannotEstimate("the error is the same in every run")
-    logs = {name: estimator(logarithms)(x) for name, x in axes.items()}
+    logs = {name: estimator(take_logarithms)(x) for name, x in axes.items()}
     usable = {name: values for name, values in logs.items() if not isinstance(values, NotEstimable)}
     several_curves = curve.max() > 0
     folds = curve if several_curves else cell
     blocks = seed % MAX_BLOCKS
 
-    def rmses(kept: np.ndarray) -> np.ndarray:
+    def measure_rmses(kept: np.ndarray) -> np.ndarray:
         """Of each axis, and last of the constant."""
         if len(np.unique(folds[kept])) < 2:
             raise CannotEstimate("nothing is left to predict from")
@@ -80,37 +80,33 @@ def collapse(
             [_cross_validate(x[kept], errors[kept], folds[kept]) for x in [*usable.values(), constant_axis]]
         )
 
-    order = np.argsort(rmses(np.ones(len(errors), bool))[:-1], kind="stable")
+    order = np.argsort(measure_rmses(np.ones(len(errors), bool))[:-1], kind="stable")
 
-    def statistics(kept_blocks: np.ndarray) -> np.ndarray:
+    def measure(kept_blocks: np.ndarray) -> np.ndarray:
         """Four for each axis, best first: its RMSE, `behind`, `gain` and log `over_noise`. Last, the constant's."""
         kept = np.isin(blocks, kept_blocks)
-        found = rmses(kept)
+        found = measure_rmses(kept)
         own = found[order]
-        ratios = np.log(np.maximum(own, 1e-300) / seed_noise(errors[kept], cell[kept]))
+        ratios = np.log(np.maximum(own, 1e-300) / measure_seed_noise(errors[kept], cell[kept]))
         # An axis and a power of it differ by rounding alone, and must tie.
-        behind = np.round(own - own[:1], 6)
-        return np.append(np.column_stack([own, behind, found[-1] - own, ratios]), found[-1])
+        gaps = np.round(own - own[:1], 6)
+        return np.append(np.column_stack([own, gaps, found[-1] - own, ratios]), found[-1])
 
     count = blocks.max() + 1
     if count >= MIN_SEEDS:
-        *estimates, constant = jackknife(statistics, np.arange(count))
+        *estimates, constant = jackknife(measure, np.arange(count))
     else:
         why = NotEstimable(f"an interval needs {MIN_SEEDS} seeds")
-        *estimates, constant = (bare_estimate(x, int(count), "held out", why) for x in statistics(np.arange(count)))
+        *estimates, constant = (bare_estimate(x, int(count), "held out", why) for x in measure(np.arange(count)))
     predictors: dict[str, Maybe[Predictor]] = {}
     for place, index in enumerate(order):
+        behind: Maybe[Estimate]
         rmse, behind, gain, log_ratio = estimates[4 * place : 4 * place + 4]
-        ratio = exponentiated(log_ratio) if np.isfinite(log_ratio.value) else NotEstimable("no cell's seeds differ")
+        ratio = exponentiate(log_ratio) if np.isfinite(log_ratio.value) else NotEstimable("no cell's seeds differ")
         verdict = _judge(ratio, gain) if several_curves else NotEstimable("there is only one curve")
-        predictors[list(usable)[index]] = Predictor(
-            rmse,
-            behind if place else NotEstimable("it is the best"),
-            gain,
-            ratio,
-            verdict,
-            _test_against_margin(log_ratio),
-        )
+        if place == 0:
+            behind = NotEstimable("it is the best")
+        predictors[list(usable)[index]] = Predictor(rmse, behind, gain, ratio, verdict, _test_against_margin(log_ratio))
     predictors |= {name: why for name, why in logs.items() if isinstance(why, NotEstimable)}
     return Collapse(predictors, constant, "curve" if several_curves else "cell")
 
@@ -134,11 +130,11 @@ def _predict(logs: PerRun, error: PerRun, wanted: PerRun) -> PerRun:
     predicted = np.interp(wanted, levels, min(fits, key=lambda fit: counts @ (fit - means) ** 2))
     if len(levels) < 3 or np.isin(wanted, levels).all():
         return predicted
-    law = least_squares(logs, error)
+    law = fit_least_squares(logs, error)
     return predicted + law.at(wanted) - np.interp(wanted, levels, law.at(levels))
 
 
-def seed_noise(error: PerRun, cells: np.ndarray) -> float:
+def measure_seed_noise(error: PerRun, cells: np.ndarray) -> float:
     """The pooled standard deviation within cells, or NaN if there is none."""
     places = np.unique(cells, return_inverse=True)[1]
     deviations = error - (np.bincount(places, error) / np.bincount(places))[places]

@@ -57,7 +57,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     trades off against the exponent, for noise that changes with x, and for runs that share a seed. With fewer than
     three seeds, each run counts as independent.
     """
-    logs, error = logarithms(x), np.asarray(error, float)
+    logs, error = take_logarithms(x), np.asarray(error, float)
     levels = len(np.unique(logs))
     if levels < MIN_LEVELS:
         raise CannotEstimate(f"a power law with a floor needs {MIN_LEVELS} different values, and there are {levels}")
@@ -65,7 +65,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
         raise CannotEstimate("some errors are missing or negative")
     if not is_noise(error.std(), error):
         raise CannotEstimate("the error is the same in every run")
-    fit = least_squares(logs, error)
+    fit = fit_least_squares(logs, error)
     exponent = fit.rate / fit.span
     groups = np.unique(np.asarray(seeds), return_inverse=True)[1] if seeds is not None else np.zeros(len(logs), int)
     by_seed = groups.max() + 1 >= MIN_SEEDS
@@ -88,7 +88,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
     return PowerLaw(estimate, fit.height * math.exp(-exponent * fit.centre), fit.floor, rmse)
 
 
-def logarithms(x: ArrayLike) -> PerRun:
+def take_logarithms(x: ArrayLike) -> PerRun:
     """Return the logarithm of an axis, or stop the calling `estimator` if the axis cannot be used."""
     values = np.asarray(x, float)
     if not np.isfinite(values).all():
@@ -100,7 +100,7 @@ def logarithms(x: ArrayLike) -> PerRun:
     return np.log(values)
 
 
-def least_squares(logs: PerRun, error: PerRun) -> Fit:
+def fit_least_squares(logs: PerRun, error: PerRun) -> Fit:
     """Search the exponent on a grid, which is refined around the best point eight times."""
     centre, span = float(logs.max() + logs.min()) / 2, float(np.ptp(logs))
     u, rates = (logs - centre) / span, RATES

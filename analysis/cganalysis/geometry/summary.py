@@ -56,11 +56,11 @@ def summarize(
         warnings.append(f"{seen:,} of {cover.size:,} evaluation contexts are at distance 0, and so are not unseen.")
     if check and check.correlation and not (check.correlation.rho > 0 and check.correlation.p < 0.05):
         warnings.append("Error does not clearly rise with this distance, so its radius is no guide to transfer.")
-    d_eff = _d_eff(cover.radius, known_dimension or estimates["neighbours"])
+    d_eff = _compute_d_eff(cover.radius, known_dimension or estimates["neighbours"])
     return CoverageSummary(len(train), len(rows), cover, estimates, d_eff, check, warnings)
 
 
-def _d_eff(radius: float, dimension: float | Maybe[Estimate]) -> Maybe[float]:
+def _compute_d_eff(radius: float, dimension: float | Maybe[Estimate]) -> Maybe[float]:
     if radius == 0:
         return NotEstimable("the radius is zero: every evaluation context was trained on")
     if isinstance(dimension, NotEstimable):

@@ -40,11 +40,11 @@ class Transfer:
     """seen_error + L x mean distance. Here both hold by construction: what matters is how near they come."""
 
 
-def binomial_interval(share: float, trials: int) -> Interval:
+def binomial_interval(proportion: float, trials: int) -> Interval:
     """Return Wilson's 95% interval for a proportion of `trials`. Count contexts, not their dependent rollouts."""
     weight = float(ndtri(1 - ALPHA / 2)) ** 2 / trials
-    half = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    centre = share + weight / 2
+    half = math.sqrt(weight * proportion * (1 - proportion) + weight**2 / 4)
+    centre = proportion + weight / 2
     return Interval(max((centre - half) / (1 + weight), 0), min((centre + half) / (1 + weight), 1))
 
 
@@ -70,10 +70,12 @@ def transfer(distances: ArrayLike, errors: ArrayLike, seen_error: float = 0) -> 
     lipschitz = max([0.0, *((each.error - floor) / each.distance for each in bins if each.distance)])
     bound = floor + lipschitz * float(distances.max())
     mean_bound = floor + lipschitz * float(distances.mean())
-    return Transfer(bins, _correlation(distances, errors), float(errors.mean()), floor, lipschitz, bound, mean_bound)
+    return Transfer(
+        bins, _correlate_ranks(distances, errors), float(errors.mean()), floor, lipschitz, bound, mean_bound
+    )
 
 
-def _correlation(distances: np.ndarray, errors: np.ndarray) -> Maybe[Spearman]:
+def _correlate_ranks(distances: np.ndarray, errors: np.ndarray) -> Maybe[Spearman]:
     if len(errors) < MIN_IN_BIN:
         return NotEstimable(f"there are fewer than {MIN_IN_BIN} evaluation contexts")
     if not np.ptp(distances) or not np.ptp(errors):

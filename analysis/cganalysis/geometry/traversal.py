@@ -96,19 +96,19 @@ class _Reservoir(NamedTuple):
 def _advance(pool: Contexts, gaps: np.ndarray, limit: int) -> list[tuple[int, float]]:
     """Return the next rows of the traversal and their gaps, for as long as the farthest few decide them."""
     size = min(len(pool), 64 + math.isqrt(len(pool)))
-    bar, rival = 0.0, -1  # The gap and the row of the farthest context that is not on the shortlist.
+    shortlist, rival_gap, rival_row = np.arange(size), 0.0, -1  # The rival is the farthest that is not shortlisted.
     if size < len(pool):
-        bar = np.partition(gaps, -size - 1)[-size - 1]
-        above, level = np.flatnonzero(gaps > bar), np.flatnonzero(gaps == bar)
-        shortlist, rival = np.union1d(above, level[: size - len(above)]), level[size - len(above)]
-    else:
-        shortlist = np.arange(size)
+        rival_gap = np.partition(gaps, -size - 1)[-size - 1]
+        farther, tied = np.flatnonzero(gaps > rival_gap), np.flatnonzero(gaps == rival_gap)
+        places_left = size - len(farther)
+        shortlist, rival_row = np.union1d(farther, tied[:places_left]), tied[places_left]
     listed = pool[shortlist]
     between, own = listed.distances(listed), gaps[shortlist]
     picks: list[tuple[int, float]] = []
     while len(picks) < limit:
         best = own.argmax()
-        if own[best] == 0 or (own[best], -shortlist[best]) < (bar, -rival):
+        rival_is_next = own[best] < rival_gap or (own[best] == rival_gap and rival_row < shortlist[best])
+        if own[best] == 0 or rival_is_next:
             break
         picks.append((int(shortlist[best]), float(own[best])))
         np.minimum(own, between[best], out=own)

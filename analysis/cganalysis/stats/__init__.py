@@ -4,9 +4,9 @@
 from types import ModuleType
 
 from cganalysis.stats.aggregates import interquartile_mean, performance_profile, probability_of_improvement
+from cganalysis.stats.audit_steps import Cardinality, NullCalibration, Pair, SchemeSweep, null_calibration
 from cganalysis.stats.auditing import audit
 from cganalysis.stats.claims import Audit, Claim
-from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep, null_calibration
 from cganalysis.stats.contrasts import Equivalence, Mean, cohens_d, combination, contrast, equivalence, mean, tost
 from cganalysis.stats.decomposition import Decomposition, decompose
 from cganalysis.stats.dose import DoseResponse, Logistic, Requirement, dose_needed, dose_response
@@ -14,10 +14,18 @@ from cganalysis.stats.escapes import Escape, EscapeModel, escape
 from cganalysis.stats.estimates import Estimate, Interval, Maybe, NotEstimable, holm, plain
 from cganalysis.stats.factorial import Anova, Term, anova, simple_effects
 from cganalysis.stats.mixtures import Bimodality, bimodality, bimodality_audit
-from cganalysis.stats.planning import Question, SeedsNeeded, power, seeds_from_pilot, seeds_from_sd
+from cganalysis.stats.planning import (
+    FewerSeeds,
+    Question,
+    SeedsNeeded,
+    Subsets,
+    fewer_seeds,
+    power,
+    seeds_from_pilot,
+    seeds_from_sd,
+)
 from cganalysis.stats.resampling import Permutation, Spearman, bootstrap_interval, jackknife, permutation_test, spearman
 from cganalysis.stats.samples import by_seed
-from cganalysis.stats.subsets import FewerSeeds, Subsets, fewer_seeds
 from cganalysis.stats.survival import Survival, Times, kaplan_meier, log_rank
 from cganalysis.stats.trends import Slope, Trend, trend
 from cganalysis.stats.variance import Variance, variance_components

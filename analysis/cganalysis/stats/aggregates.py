@@ -23,8 +23,8 @@ from cganalysis.stats.estimates import (
     t_estimate,
 )
 from cganalysis.stats.intervals import clopper_pearson, is_proportion
-from cganalysis.stats.resampling import generator
-from cganalysis.stats.samples import Sample, finite, is_noise
+from cganalysis.stats.resampling import make_generator
+from cganalysis.stats.samples import Sample, drop_missing, is_noise
 
 RESAMPLES = 2000
 MAX_DRAWS = 2_000_000
@@ -39,9 +39,9 @@ def interquartile_mean(data_sets: Sequence[Sample], *, share: bool | None = None
 
     The stratified bootstrap's percentiles are too narrow with few seeds, so its spread goes into a t interval.
     """
-    samples, method = [finite(sample) for sample in data_sets], "t, on the stratified bootstrap's spread"
+    samples, method = [drop_missing(sample) for sample in data_sets], "t, on the stratified bootstrap's spread"
     n, pooled = min(map(len, samples)), np.concatenate(samples)
-    value = float(_middle_mean(samples))
+    value = float(_average_middle_half(samples))
     if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
     se = _bootstrap_middle_means(samples).std()
@@ -58,8 +58,8 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
 
     The p is against one half. The interval is Newcombe's score interval, which holds when every run of one side wins.
     """
-    pairs = [(finite(x), finite(y)) for x, y in zip(a, b, strict=True)]
-    value = float(np.mean([_chance_of_beating(x, y) for x, y in pairs]))
+    pairs = [(drop_missing(x), drop_missing(y)) for x, y in zip(a, b, strict=True)]
+    value = float(np.mean([_estimate_chance_of_beating(x, y) for x, y in pairs]))
     n, method = min(len(sample) for pair in pairs for sample in pair), "score interval"
     if n < 2:
         return bare_estimate(value, n, method, ONE_SEED)
@@ -79,7 +79,7 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
 @estimator
 def performance_profile(data_sets: Sequence[Sample], thresholds: Sequence[float]) -> list[Estimate]:
     """Return the fraction of runs that score above each threshold, with Clopper and Pearson's interval at each."""
-    samples = [finite(sample) for sample in data_sets]
+    samples = [drop_missing(sample) for sample in data_sets]
     n = min(map(len, samples))
     effective_runs = len(samples) ** 2 / sum(1 / len(sample) for sample in samples)
     profile = []
@@ -90,7 +90,7 @@ def performance_profile(data_sets: Sequence[Sample], thresholds: Sequence[float]
     return profile
 
 
-def _chance_of_beating(x: Float[np.ndarray, " seed"], y: Float[np.ndarray, " other"]) -> float:
+def _estimate_chance_of_beating(x: Float[np.ndarray, " seed"], y: Float[np.ndarray, " other"]) -> float:
     """Return Mann and Whitney's U over the number of pairs."""
     ordered = np.sort(y)
     beaten, beaten_or_tied = np.searchsorted(ordered, x, "left"), np.searchsorted(ordered, x, "right")
@@ -98,14 +98,14 @@ def _chance_of_beating(x: Float[np.ndarray, " seed"], y: Float[np.ndarray, " oth
 
 
 def _bootstrap_middle_means(samples: Sequence[Float[np.ndarray, " seed"]]) -> Float[np.ndarray, " draw"]:
-    random, batch = generator(), max(MAX_DRAWS // sum(map(len, samples)), 1)
+    random, batch = make_generator(), max(MAX_DRAWS // sum(map(len, samples)), 1)
     sizes = [min(batch, RESAMPLES - start) for start in range(0, RESAMPLES, batch)]
     return np.concatenate(
-        [_middle_mean([random.choice(sample, (size, len(sample))) for sample in samples]) for size in sizes]
+        [_average_middle_half([random.choice(sample, (size, len(sample))) for sample in samples]) for size in sizes]
     )
 
 
-def _middle_mean(samples: Sequence[Float[np.ndarray, "*draw seed"]]) -> Float[np.ndarray, "*draw"]:
+def _average_middle_half(samples: Sequence[Float[np.ndarray, "*draw seed"]]) -> Float[np.ndarray, "*draw"]:
     """With equal numbers of seeds this is SciPy's `trim_mean`, which rounds the trimmed runs down to a whole number."""
     values = np.concatenate(samples, axis=-1)
     total = values.shape[-1]

@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cganalysis.stats.claims import Audit, with_claims
-from cganalysis.stats.comparisons import Cardinality, SchemeSweep, cardinality, compare_slopes, null_calibration, sweep
+from cganalysis.stats.audit_steps import (
+    Cardinality,
+    SchemeSweep,
+    compare_counts,
+    compare_rankings,
+    compare_slopes,
+    null_calibration,
+)
+from cganalysis.stats.claims import Audit, add_claims
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.resampling import RESAMPLES
-from cganalysis.stats.signatures import PAPER, Manifests, Measures, Scheme, bucket_schemes, definitions
-from cganalysis.stats.trends import FLAT_MARGIN, NO_DOSE, Trend, signature_doses, trend
+from cganalysis.stats.signatures import PAPER, Manifests, Measures, Scheme, list_bucket_schemes, list_definitions
+from cganalysis.stats.trends import FLAT_MARGIN, NO_DOSE, Trend, measure_signature_doses, trend
 
 
 def audit(
@@ -44,21 +51,25 @@ def audit(
     manifests = {name: manifests[name] for name in known if name in manifests}
     ends = {name: (found.baseline, found.baseline + found.gain.value) for name, found in known.items()}
     flat = [name for name, found in known.items() if found.verdict == "flat floor" or found.gain.sign <= 0]
-    left_out = "Finished runs of {} left out, so that its seeds have the same cells at both ends: {}."
+    notes = [
+        f"Finished runs of {name} left out, so that its seeds have the same cells at both ends: {found.left_out}."
+        for name, found in known.items()
+        if found.left_out
+    ]
     steps = Audit(
         metric=metric,
         trends=trends,
         benchmarks={name: record for name, record in (benchmarks or {}).items() if name in known},
         templates=_compare_counts(frames, "templates"),
         signatures=_compare_counts(frames, "signatures"),
-        schemes=_sweep_schemes(bucket_schemes, frames, manifests, known, metric),
-        definitions=_sweep_schemes(definitions, frames, manifests, known, metric),
+        schemes=_sweep_schemes(list_bucket_schemes, frames, manifests, known, metric),
+        definitions=_sweep_schemes(list_definitions, frames, manifests, known, metric),
         null=null_calibration(ends, flat),
         pairs_per_signature=compare_slopes({name: found.per_signature for name, found in known.items()}, resamples),
         pairs_per_log_n=compare_slopes({name: found.per_log_n for name, found in known.items()}, resamples),
-        notes=tuple(left_out.format(name, found.left_out) for name, found in known.items() if found.left_out),
+        notes=tuple(notes),
     )
-    return with_claims(steps)
+    return add_claims(steps)
 
 
 def _measure(runs: pd.DataFrame, measures: Callable[[str], Measures]) -> tuple[pd.DataFrame, Manifests] | None:
@@ -86,7 +97,7 @@ def _compare_counts(frames: Mapping[str, pd.DataFrame], column: str) -> Cardinal
             counts[name] = dict(zip(means.index.tolist(), means.tolist(), strict=True))
     if not counts:
         raise CannotEstimate(f"no sweep of n_unique has the manifests' measures or a column '{column}'")
-    return require(cardinality(counts))
+    return require(compare_counts(counts))
 
 
 @estimator
@@ -110,7 +121,7 @@ def _sweep_schemes(
     slopes: dict[str, dict[str, Maybe[float]]] = {}
     for name, own in manifests.items():
         counts = {key: own.signatures(scheme)[frames[name]["manifest"]] for key, scheme in schemes.items()}
-        closed, doses = trends[name].closed_headroom, signature_doses(frames[name], metric, counts)
+        closed, doses = trends[name].closed_headroom, measure_signature_doses(frames[name], metric, counts)
         slopes[name] = {key: _divide_by_dose(closed, dose) for key, dose in doses.items()}
     default = {name: trends[name].per_signature for name in manifests}
-    return sweep({name: slope.estimate.value for name, slope in default.items() if slope}, slopes)
+    return compare_rankings({name: slope.estimate.value for name, slope in default.items() if slope}, slopes)

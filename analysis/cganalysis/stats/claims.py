@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from cganalysis.stats.comparisons import Cardinality, NullCalibration, Pair, SchemeSweep
+from cganalysis.stats.audit_steps import Cardinality, NullCalibration, Pair, SchemeSweep
 from cganalysis.stats.estimates import ALPHA, Estimate, Interval, Maybe, NotEstimable, label
 from cganalysis.stats.multiplicity import Family
 from cganalysis.stats.trends import Slope, Trend
@@ -62,15 +62,15 @@ Judged = Iterator[tuple[bool, Claim]]
 """Claims, each with whether it passed its checks."""
 
 
-def tests_of(audit: Audit) -> list[Maybe[float]]:
+def list_ps(audit: Audit) -> list[Maybe[float]]:
     """Return the p of each gain, and of its lead over longer training. Pairs of slopes are corrected apart."""
     trends = [found for found in audit.trends.values() if found]
     return [estimate.p for found in trends for estimate in (found.gain, found.lead) if estimate]
 
 
-def with_claims(audit: Audit) -> Audit:
+def add_claims(audit: Audit) -> Audit:
     """Return the audit with its robust claims and its fragile ones. A check that could not be made counts as failed."""
-    family = Family(tests_of(audit))
+    family = Family(list_ps(audit))
     trends = {name: found for name, found in audit.trends.items() if found}
     sweeps = {"bucket schemes": audit.schemes, "definitions": audit.definitions}
     judged = [claim for name, found in trends.items() for claim in _judge_gain(name, audit.metric, found, family)]
@@ -96,8 +96,10 @@ def _judge_gain(name: str, metric: str, trend: Trend, family: Family) -> Judged:
         text = f"On {name}, more unique examples{and_updates} {verb} {metric}."
         yield family.survives(trend.gain.p), Claim(text, gain + _word_caveat(trend.gain, family))
     if isinstance(trend.lead, Estimate) and isinstance(trend.exposure_gain, Estimate):
-        ahead, winner = ("N_unique", trend.gain) if trend.lead.value > 0 else (trend.held, trend.exposure_gain)
-        behind = trend.held if trend.lead.value > 0 else "N_unique"
+        if trend.lead.value > 0:
+            ahead, behind, winner = "N_unique", str(trend.held), trend.gain
+        else:
+            ahead, behind, winner = str(trend.held), "N_unique", trend.exposure_gain
         evidence = (
             f"Over the ranges tested, the gain from N_unique less that from {trend.held} is "
             f"{_word_estimate(trend.lead)}{_word_caveat(trend.lead, family)} "
@@ -168,7 +170,8 @@ def _judge_slope(name: str, trend: Trend, sweeps: Mapping[str, Maybe[SchemeSweep
         evidence.append(f"{100 * min(values):.3g}% to {100 * max(values):.3g}% under other {kind}")
         if len(values) < len(others):
             evidence[-1] += f", and undefined under {len(others) - len(values)}"
-        stable &= fraction_close >= STABLE
+        if fraction_close < STABLE:
+            stable = False
     text = f"On {name}, each new signature closes about {100 * slope.value:.2g}% of the headroom."
     yield stable, Claim(text, _join(evidence))
 
@@ -177,9 +180,8 @@ def _judge_headroom(null: Maybe[NullCalibration], trends: Mapping[str, Trend]) -
     if isinstance(null, NotEstimable) or isinstance(null.baseline_share, NotEstimable):
         return
     larger, smaller = trends[null.largest], trends[null.smallest]
-    apart = _is_clearly_above(larger.gain, smaller.gain) and _is_clearly_above(
-        larger.closed_headroom, smaller.closed_headroom
-    )
+    gains_apart = _is_clearly_above(larger.gain, smaller.gain)
+    apart = gains_apart and _is_clearly_above(larger.closed_headroom, smaller.closed_headroom)
     text = f"{null.largest} closes more of its headroom than {null.smallest} because it gains more, not by arithmetic."
     evidence = (
         f"The ratio {null.observed:.2f} is {null.from_gain:.2f} from the gains times {null.from_baseline:.2f} from "

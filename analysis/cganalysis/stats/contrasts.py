@@ -29,7 +29,7 @@ from cganalysis.stats.estimates import (
     t_estimate,
 )
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion, minimum_sd
-from cganalysis.stats.samples import Sample, aligned, finite, is_noise
+from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, is_noise
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Equivalence:
 @estimator
 def mean(sample: Sample, *, share: bool | None = None, examples: float = DEFAULT_EXAMPLES) -> Mean:
     """Return the mean of one cell's scores over seeds. Its 95% interval is Wilson's for a proportion, or else t's."""
-    values = finite(sample)
+    values = drop_missing(sample)
     proportion = is_proportion([values], share)
     min_sd = minimum_sd(proportion, examples)
     estimate = _t_estimate([values], [1], min_sd, "Wilson" if proportion else "t")
@@ -112,7 +112,7 @@ def combination(
 
     If `paired`, only the seeds that finished in every cell count.
     """
-    cells = list(aligned(samples).T) if paired else [finite(sample) for sample in samples]
+    cells = list(align_by_seed(samples).T) if paired else [drop_missing(sample) for sample in samples]
     proportion, method = is_proportion(cells, share), "paired t" if paired else "Welch t"
     found = _t_estimate(cells, [*weights], minimum_sd(proportion, examples), method, paired=paired)
     return found.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum()) if proportion else found
@@ -175,7 +175,7 @@ def equivalence(
     if not 0 < margin < math.inf:
         raise CannotEstimate("the margin is not a positive number")
     p = max(difference.p_beyond(margin, 1), difference.p_beyond(-margin, -1))
-    scores = [finite(cell) for cell in cells]
+    scores = [drop_missing(cell) for cell in cells]
     name: Verdict = "equivalent"
     if scores and is_proportion(scores, share):
         name = cast(Verdict, str(intervals.name_equivalence(scores, floor)))
@@ -187,7 +187,7 @@ def equivalence(
 @estimator
 def cohens_d(a: Sample, b: Sample) -> Estimate:
     """Return the mean of `a` minus that of `b` in pooled standard deviations, with its noncentral t interval."""
-    a, b = finite(a), finite(b)
+    a, b = drop_missing(a), drop_missing(b)
     n, df = min(len(a), len(b)), len(a) + len(b) - 2
     if n < 2:
         raise CannotEstimate(ONE_SEED.reason)

@@ -8,7 +8,7 @@ import pandas as pd
 from cganalysis.stats.contrasts import Equivalence, Mean, combination, equivalence, mean
 from cganalysis.stats.estimates import CannotEstimate, Estimate, Maybe, estimator, require
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion
-from cganalysis.stats.samples import Sample, aligned
+from cganalysis.stats.samples import Sample, align_by_seed
 
 CELLS = ("e1_high", "e1_low", "e2_high", "e2_low", "e3_high", "e3_low")
 WEIGHTS = {
@@ -60,18 +60,18 @@ def decompose(
         if not np.isfinite(np.asarray(sample, float)).any():
             raise CannotEstimate(f"{name} has no finished run")
     if paired:  # One set of seeds throughout, or the components would not sum.
-        samples = list(aligned(samples).T)
+        samples = list(align_by_seed(samples).T)
     share = is_proportion([np.asarray(sample, float) for sample in samples], share)
     same_low = pd.Series(samples[1]).dropna().to_dict() == pd.Series(samples[3]).dropna().to_dict()
 
-    def component(weights: np.ndarray) -> Estimate:
+    def estimate_component(weights: np.ndarray) -> Estimate:
         if same_low and weights[1] == -weights[3]:
             weights[[1, 3]] = 0
         used = np.flatnonzero(weights)
         cells = [samples[cell] for cell in used]
         return require(combination(cells, weights[used], paired=paired, share=share, examples=examples))
 
-    parts = {name: component(np.array(weights)) for name, weights in WEIGHTS.items()}
+    parts = {name: estimate_component(np.array(weights)) for name, weights in WEIGHTS.items()}
     means = {
         name: require(mean(sample, share=share, examples=examples)) for name, sample in zip(CELLS, samples, strict=True)
     }

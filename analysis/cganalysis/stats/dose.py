@@ -17,13 +17,13 @@ from cganalysis.stats.estimates import (
     Maybe,
     NotEstimable,
     estimator,
-    exponentiated,
+    exponentiate,
     label,
     require,
 )
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
-from cganalysis.stats.samples import by_seed, cell_means, doses, is_noise
+from cganalysis.stats.samples import average_cells, by_seed, is_noise, read_doses
 
 LEVELLED = 0.85
 """The fraction of its ceiling that the curve must reach among the tested doses."""
@@ -52,7 +52,7 @@ class DoseResponse:
     slope: Maybe[Estimate]
     """Each seed's slope of the score on ln dose, with a t interval over seeds. This is the test of a trend."""
     spearman: Maybe[Spearman]
-    """Between the dose and the cell means, as Henry reports it. Its p is too small when manifests are nested."""
+    """Between the dose and the cell means, as Henry (2026) reports it. Its p is too small when manifests are nested."""
     logistic: Maybe[Logistic]
 
 
@@ -104,7 +104,7 @@ def dose_needed(
     table = require(by_seed(frame, metric, [dose]))
     means = _estimate_means(table, is_proportion([table.to_numpy()], share), examples)
     levels, cells = list(means), list(means.values())
-    reached = true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
+    reached = find_true_from([cell.value >= target or math.isclose(cell.value, target) for cell in cells])
     if reached is None:
         why = NotEstimable(f"the mean falls short of it at the largest {dose} tested, {label(levels[-1])}")
         return Requirement(target, why, why, why)
@@ -113,14 +113,14 @@ def dose_needed(
         between = slice(reached - 1, reached + 1)
         crossing = math.exp(np.interp(target, [cell.value for cell in cells[between]], np.log(levels[between])))
     bounds = [_find_lower_bound(cell) for cell in cells]
-    sure = true_from([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
+    sure = find_true_from([not isinstance(bound, NotEstimable) and bound >= target for bound in bounds])
     unsure = NotEstimable(f"the seeds leave it in doubt even at the largest {dose} tested")
     if isinstance(bounds[-1], NotEstimable):
         unsure = bounds[-1]
     return Requirement(target, levels[reached], crossing, unsure if sure is None else levels[sure])
 
 
-def true_from(holds: list[bool]) -> int | None:
+def find_true_from(holds: list[bool]) -> int | None:
     """Return the first index from which every value is true, or None if the last is false."""
     start = max((place + 1 for place, held in enumerate(holds) if not held), default=0)
     return start if start < len(holds) else None
@@ -142,7 +142,7 @@ def _find_lower_bound(cell: Mean) -> float:
 def _estimate_slope(table: pd.DataFrame, share: bool, examples: float) -> Estimate:
     if table.shape[1] < 2:
         raise CannotEstimate(f"there are fewer than two positive levels of {table.columns.name}")
-    x, scores = np.log(doses(table.columns)), table.to_numpy()
+    x, scores = np.log(read_doses(table.columns)), table.to_numpy()
     x = x - x.mean()
     cells_share_seeds = bool(np.isfinite(scores).sum(axis=1).max() > 1)
     return require(combination(list(scores.T), x / (x @ x), paired=cells_share_seeds, share=share, examples=examples))
@@ -152,8 +152,8 @@ def _estimate_slope(table: pd.DataFrame, share: bool, examples: float) -> Estima
 def _fit_logistic(table: pd.DataFrame, share: bool) -> Logistic:
     if table.shape[1] < 4:
         raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
-    x, scores = np.log(doses(table.columns)), table.to_numpy()
-    y = cell_means(scores)
+    x, scores = np.log(read_doses(table.columns)), table.to_numpy()
+    y = average_cells(scores)
     if not is_noise(np.ptp(y), y):
         raise CannotEstimate("the mean score is the same at every level")
     if np.polyfit(x, y, 1)[0] <= 0 or y.min() < 0:
@@ -168,15 +168,14 @@ def _fit_logistic(table: pd.DataFrame, share: bool) -> Logistic:
     if share and unit * height > 1:
         raise CannotEstimate("the fitted ceiling is above 100%")
     in_units = np.array([unit, 1, math.log(10)])
-    ceiling, middle, steepness = jackknife(lambda rows: _fit(x, cell_means(rows) / unit, best) * in_units, scores)
+    ceiling, middle, steepness = jackknife(lambda rows: _fit(x, average_cells(rows) / unit, best) * in_units, scores)
     n = int(np.isfinite(scores).sum(axis=0).min())
     residuals = y - unit * height * expit(rate * (x - midpoint))
     mean_square = float(np.mean(residuals**2))
     r_squared, rmse = float(1 - mean_square / y.var()), math.sqrt(mean_square)
     ceiling = ceiling.within(0, 1) if share else ceiling
-    return Logistic(
-        replace(ceiling, n=n), exponentiated(replace(middle, n=n)), replace(steepness, n=n), r_squared, rmse
-    )
+    inflection = exponentiate(replace(middle, n=n))
+    return Logistic(replace(ceiling, n=n), inflection, replace(steepness, n=n), r_squared, rmse)
 
 
 def _search_start(x: Float[np.ndarray, " level"], y: Float[np.ndarray, " level"]) -> Float[np.ndarray, "3"]:

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit, ndtri, stdtrit
 
-from cganalysis.stats.dose import true_from
+from cganalysis.stats.dose import find_true_from
 from cganalysis.stats.estimates import (
     ALPHA,
     ONE_SEED,
@@ -19,13 +19,13 @@ from cganalysis.stats.estimates import (
     NotEstimable,
     bare_estimate,
     estimator,
-    exponentiated,
+    exponentiate,
     label,
     require,
     t_estimate,
 )
-from cganalysis.stats.mixtures import MIN_GAP, best_split, bimodality
-from cganalysis.stats.samples import by_seed, doses
+from cganalysis.stats.mixtures import MIN_GAP, bimodality, find_best_split
+from cganalysis.stats.samples import by_seed, read_doses
 
 NORMAL_DF = 1e9
 
@@ -40,7 +40,7 @@ class EscapeModel:
     boundaries: dict[float, Maybe[Estimate]]
     """At each tested exposure, the N_unique at which half of the runs escape."""
     published: Maybe[tuple[float, float]]
-    """The two coefficients without the penalty, as Henry fits them."""
+    """The two coefficients without the penalty, as Henry (2026) fits them."""
 
     def probability(self, n_unique: float | np.ndarray, exposure: float | np.ndarray) -> np.ndarray:
         """Return the fitted chance that a run with this N_unique and exposure escapes."""
@@ -77,14 +77,17 @@ def escape(frame: pd.DataFrame, metric: str, threshold: float | None = None, exp
     floors: dict[float, Maybe[float]] = {}
     for n_unique in dict.fromkeys(n for n, _ in counts):
         row = {level: tally for (n, level), tally in counts.items() if n == n_unique}
-        start = true_from([hits == runs for hits, runs in row.values()])
-        stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label([*row][-1])}")
-        floors[n_unique] = stuck if start is None else [*row][start]
+        exposures = list(row)
+        start = find_true_from([hits == runs for hits, runs in row.values()])
+        stuck = NotEstimable(f"some seeds stay on the floor at the largest {exposure} tested, {label(exposures[-1])}")
+        floors[n_unique] = stuck if start is None else exposures[start]
     trained = np.array([0 not in cell for cell in counts])
     return Escape(float(threshold), counts, floors, _fit_model(table.columns[trained], escaped[:, trained]))
 
 
-def boundary(intercept: float, log_n: float, log_exposure: float, exposure: float | np.ndarray) -> np.ndarray:
+def compute_log_boundary(
+    intercept: float, log_n: float, log_exposure: float, exposure: float | np.ndarray
+) -> np.ndarray:
     """The natural logarithm of the N_unique at which the chance of escape is one half."""
     return -(intercept + log_exposure * np.log(exposure)) / log_n
 
@@ -99,7 +102,7 @@ def _find_threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
         pooled_test = bimodality(pooled)
         is_split = not isinstance(pooled_test, NotEstimable) and pooled_test.p < ALPHA / 2
     if is_split:
-        _, cut = best_split(pooled)
+        _, cut = find_best_split(pooled)
         lower, upper = float(pooled[:cut].mean()), float(pooled[cut:].mean())
         if upper - lower >= MIN_GAP:
             return (lower + upper) / 2
@@ -110,14 +113,14 @@ def _find_threshold(scores: Float[np.ndarray, "seed cell"]) -> float:
 def _fit_model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> EscapeModel:
     if len(np.unique(escaped[np.isfinite(escaped)])) < 2:
         raise CannotEstimate("all of the trained runs are on one side of the threshold")
-    sizes, exposures = doses(cells.get_level_values(0)), doses(cells.get_level_values(1))
+    sizes, exposures = read_doses(cells.get_level_values(0)), read_doses(cells.get_level_values(1))
     design = np.column_stack([np.ones(len(cells)), np.log(sizes), np.log(exposures)])
     best, covariance = _fit(design, escaped, np.zeros(3), penalised=True)
     influence = np.nan_to_num(escaped - expit(design @ best)) @ design @ covariance
     seeds, n = len(influence), int(np.isfinite(escaped).sum(axis=0).min())
 
-    def with_wider_interval(value: float, gradient: np.ndarray) -> Estimate:
-        """The wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
+    def estimate_cautiously(value: float, gradient: np.ndarray) -> Estimate:
+        """Take the wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
         if seeds < 2:
             return bare_estimate(value, n, "Firth", ONE_SEED)
         by_model = math.sqrt(gradient @ covariance @ gradient)
@@ -126,17 +129,18 @@ def _fit_model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> Esca
             return t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
         return t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")
 
-    log_n, log_exposure = with_wider_interval(best[1], np.eye(3)[1]), with_wider_interval(best[2], np.eye(3)[2])
+    log_n = estimate_cautiously(best[1], np.array([0, 1, 0]))
+    log_exposure = estimate_cautiously(best[2], np.array([0, 0, 1]))
 
     @estimator
     def find_boundary(level: float) -> Estimate:
         if log_n.value <= 0 or (seeds > 1 and not log_n.sign):
             raise CannotEstimate("a larger N_unique is not shown to raise the chance of escape")
-        middle = float(boundary(best[0], best[1], best[2], level))
+        middle = float(compute_log_boundary(best[0], best[1], best[2], level))
         if not math.log(sizes.min()) <= middle <= math.log(sizes.max()):
             side = "above" if middle > math.log(sizes.max()) else "below"
             raise CannotEstimate(f"it lies {side} every N_unique tested")
-        return exponentiated(with_wider_interval(middle, np.array([1, middle, math.log(level)]) / best[1]))
+        return exponentiate(estimate_cautiously(middle, np.array([1, middle, math.log(level)]) / best[1]))
 
     boundaries = {level: find_boundary(level) for level in np.unique(exposures).tolist()}
     unpenalised = estimator(_fit)(design, escaped, best, penalised=False)

@@ -137,7 +137,7 @@ def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estim
     return Estimate(float(value), n, method, why, why, why, why)
 
 
-def exponentiated(estimate: Estimate) -> Estimate:
+def exponentiate(estimate: Estimate) -> Estimate:
     """Turn an estimate of a natural logarithm into an estimate of the quantity itself."""
     on_logs = NotEstimable("the interval is on a log scale")
     interval = estimate.interval

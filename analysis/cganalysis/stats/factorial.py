@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import combinations
 from typing import Any, Literal
 
@@ -56,7 +55,7 @@ def f_test(term: str, f: float, df: int, df_error: int, sphericity: float = 1) -
     return Term(term, df, df_error, f, p, f * df / (f * df + df_error))
 
 
-def default_design(table: pd.DataFrame) -> Design:
+def choose_design(table: pd.DataFrame) -> Design:
     """Return the design for a table from `by_seed`."""
     if table.columns.nlevels == 1 and table.shape[1] == 2:
         return "welch"
@@ -80,41 +79,46 @@ def anova(
     """
     table = require(by_seed(frame, metric, factors))
     scores = table.to_numpy()
-    design = design or default_design(table)
+    design = design or choose_design(table)
     codes = np.array([pd.factorize(table.columns.get_level_values(name))[0] for name in factors])
     sizes = (codes.max(axis=1) + 1).tolist()
     if 1 in sizes:
         raise CannotEstimate(f"{factors[sizes.index(1)]} has only one level with a score")
     if math.prod(sizes) > MAX_CELLS:
         raise CannotEstimate(f"the factors' levels make {math.prod(sizes):,} cells, and the limit is {MAX_CELLS:,}")
+    runs = int(np.isfinite(scores).sum())
     if design == "welch":
-        return Anova(
-            design, int(np.isfinite(scores).sum()), (_test_two_cells(factors, scores, False, share, examples),), ()
-        )
+        return Anova(design, runs, (_test_two_cells(factors, scores, share, examples, paired=False),), ())
     if design != "independent" and np.isfinite(scores).sum(axis=1).max() < 2:
         raise CannotEstimate("no two cells share a seed")
-    places = range(len(factors))
-    terms = {term: ":".join(factors[i] for i in term) for k in places for term in combinations(places, k + 1)}
-    empty = math.prod(sizes) - scores.shape[1]
-    if design == "repeated":
-        if empty:
-            raise CannotEstimate(
-                f"repeated measures need every combination of levels, and {empty} of {math.prod(sizes)} have no run"
-            )
-        complete = scores[np.isfinite(scores).all(axis=1)]
-        if len(complete) < 2:
-            raise CannotEstimate("repeated measures need at least two seeds that finished in every cell")
-        left_out = len(scores) - len(complete)
-        notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] if left_out else []
-        if sizes == [2]:
-            return Anova(
-                design, complete.size, (_test_two_cells(factors, complete, True, share, examples),), tuple(notes)
-            )
+    terms = _name_terms(factors)
+    cells = math.prod(sizes)
+    empty = cells - scores.shape[1]
+    if design != "repeated":
+        notes = [f"Combinations of levels with no score: {empty} of {cells}."] if empty else []
+        tests = _test_type_two(scores, codes, terms, block=design == "block")
+        return Anova(design, runs, tests, (*notes, *_note_unequal_spread(scores)))
+    if empty:
+        raise CannotEstimate(f"repeated measures need every combination of levels, and {empty} of {cells} have no run")
+    complete = scores[np.isfinite(scores).all(axis=1)]
+    if len(complete) < 2:
+        raise CannotEstimate("repeated measures need at least two seeds that finished in every cell")
+    left_out = len(scores) - len(complete)
+    notes = [f"Seeds left out for lacking a score in some cell: {left_out} of {len(scores)}."] if left_out else []
+    if sizes == [2]:
+        tests = (_test_two_cells(factors, complete, share, examples, paired=True),)
+    else:
         tests = tuple(_test_repeated(name, complete, _build_contrasts(codes, term)) for term, name in terms.items())
-        return Anova(design, complete.size, tests, tuple(notes))
-    notes = [f"Combinations of levels with no score: {empty} of {math.prod(sizes)}."] if empty else []
-    tests = _test_type_two(scores, codes, terms, design == "block")
-    return Anova(design, int(np.isfinite(scores).sum()), tests, tuple(notes + _note_unequal_spread(scores)))
+    return Anova(design, complete.size, tests, tuple(notes))
+
+
+def _name_terms(factors: Sequence[str]) -> dict[tuple[int, ...], str]:
+    """Return the name of each main effect and then each interaction, by the places of its factors."""
+    names = {}
+    for size in range(1, len(factors) + 1):
+        for term in combinations(range(len(factors)), size):
+            names[term] = ":".join(factors[place] for place in term)
+    return names
 
 
 def simple_effects(
@@ -136,7 +140,7 @@ def simple_effects(
 
 
 def _test_two_cells(
-    factors: Sequence[str], scores: Float[np.ndarray, "seed cell"], paired: bool, share: bool | None, examples: float
+    factors: Sequence[str], scores: Float[np.ndarray, "seed cell"], share: bool | None, examples: float, *, paired: bool
 ) -> Term:
     """Return the cells' t test as an F test. Partial eta squared is the usual one, which pools the unpaired noise."""
     if len(factors) > 1 or scores.shape[1] > 2:
@@ -156,22 +160,25 @@ def _test_two_cells(
 def _build_contrasts(codes: Int[np.ndarray, "factor cell"], term: tuple[int, ...]) -> Float[np.ndarray, "cell df"]:
     """Return the term's Helmert contrasts. In a complete design they are orthogonal, and of equal length."""
     parts = [scipy.linalg.helmert(codes[factor].max() + 1).T[codes[factor]] for factor in term]
-    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), parts)
+    contrasts = parts[0]
+    for part in parts[1:]:  # An interaction has a column for each product of its factors' columns.
+        contrasts = (contrasts[:, :, None] * part[:, None, :]).reshape(len(part), -1)
+    return contrasts
 
 
 def _test_type_two(
-    scores: Float[np.ndarray, "seed cell"], codes: np.ndarray, terms: dict[tuple[int, ...], str], block: bool
+    scores: Float[np.ndarray, "seed cell"], codes: np.ndarray, terms: dict[tuple[int, ...], str], *, block: bool
 ) -> tuple[Term, ...]:
     """Each term is tested after all the terms that do not contain it."""
     seeds, cells = np.nonzero(np.isfinite(scores))
     groups = seeds if block else np.zeros_like(seeds)
 
-    def centred(values: np.ndarray) -> np.ndarray:
+    def centre(values: np.ndarray) -> np.ndarray:
         """Subtract each group's mean, which stands in for the intercept or the seeds' columns."""
         return values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
 
-    y = centred(scores[seeds, cells, None])[:, 0]
-    columns = {term: centred(_build_contrasts(codes, term)[cells]) for term in terms}
+    y = centre(scores[seeds, cells, None])[:, 0]
+    columns = {term: centre(_build_contrasts(codes, term)[cells]) for term in terms}
 
     def fit(included: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, int]:
         """The fitted values, and the rank."""
@@ -190,12 +197,14 @@ def _test_type_two(
 
     def test(term: tuple[int, ...], name: str) -> Term:
         others = [other for other in terms if not set(term) <= set(other)]
-        (without, rank_without), (with_it, rank_with) = fit(others), fit([*others, term])
+        without, rank_without = fit(others)
+        with_it, rank_with = fit([*others, term])
         df = rank_with - rank_without
         if not df:
             why = NotEstimable("the cells that have scores cannot tell it from the other terms")
             return Term(name, 0, df_error, why, why, why)
-        return f_test(name, float(((with_it - without) ** 2).sum()) / df / (error / df_error), df, df_error)
+        explained = float(((with_it - without) ** 2).sum())
+        return f_test(name, explained / df / (error / df_error), df, df_error)
 
     return tuple(test(term, name) for term, name in terms.items())
 

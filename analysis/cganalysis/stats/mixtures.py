@@ -11,8 +11,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Maybe, estimator, holm, require
-from cganalysis.stats.resampling import generator
-from cganalysis.stats.samples import Sample, by_seed, finite, is_noise
+from cganalysis.stats.resampling import make_generator
+from cganalysis.stats.samples import Sample, by_seed, drop_missing, is_noise
 
 MIN_GAP = 0.05
 """Groups of seeds closer than five points are not a floor and an escape, however cleanly they split."""
@@ -33,23 +33,26 @@ class Bimodality:
     n_upper: int
     n: int
     published_delta_bic: float
-    """Henry's statistic, on scores in percent. With five normal scores it passes his 6 about half the time."""
+    """The statistic of Henry (2026), on scores in percent. Five normal scores pass his 6 about half the time."""
 
 
 @estimator
 def bimodality(sample: Sample) -> Bimodality:
     """Test whether one cell's scores fall into two groups, against the null of one hump, flat or skewed."""
-    values = np.sort(finite(sample))
+    values = np.sort(drop_missing(sample))
     if len(values) < 4:
         raise CannotEstimate("telling two groups from one takes at least four seeds")
     if not is_noise(values.std(), values):
         raise CannotEstimate("every seed has the same score")
-    explained, cut = best_split(values)
+    explained, cut = find_best_split(values)
     nulls = _simulate_nulls(len(values))
-    p = max(float(1 + len(null) - np.searchsorted(null, explained - 1e-12)) / (1 + len(null)) for null in nulls)
+    as_clean = max(len(null) - int(np.searchsorted(null, explained - 1e-12)) for null in nulls)
+    p = (1 + as_clean) / (1 + len(nulls[0]))
     lower, upper = float(values[:cut].mean()), float(values[cut:].mean())
     bimodal = p < ALPHA and upper - lower >= MIN_GAP
-    return Bimodality(bimodal, p, lower, upper, len(values) - int(cut), len(values), _delta_bic(100 * values, int(cut)))
+    return Bimodality(
+        bimodal, p, lower, upper, len(values) - int(cut), len(values), _compute_delta_bic(100 * values, int(cut))
+    )
 
 
 @estimator
@@ -63,7 +66,7 @@ def bimodality_audit(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -
     return results
 
 
-def best_split(
+def find_best_split(
     values: Float[np.ndarray, "*batch seed"],
 ) -> tuple[Float[np.ndarray, "*batch"], Int[np.ndarray, "*batch"]]:
     """Return the most variance that two groups of sorted values explain, as a fraction, and the lower group's size."""
@@ -76,12 +79,12 @@ def best_split(
 @cache
 def _simulate_nulls(n: int) -> list[Float[np.ndarray, " draw"]]:
     """Return the variance explained in the single humps that split best: the flattest, and a long-tailed one."""
-    random, shape = generator(), (max(NULL_VALUES // n, 5000), n)
+    random, shape = make_generator(), (max(NULL_VALUES // n, 5000), n)
     humps = random.random_sample(shape), random.lognormal(0, LONG_TAIL, shape)
-    return [np.sort(best_split(np.sort(draws, axis=1))[0]) for draws in humps]
+    return [np.sort(find_best_split(np.sort(draws, axis=1))[0]) for draws in humps]
 
 
-def _delta_bic(values: Float[np.ndarray, " seed"], cut: int) -> float:
+def _compute_delta_bic(values: Float[np.ndarray, " seed"], cut: int) -> float:
     """One Gaussian against two, fitted by EM from the best split with scikit-learn's default floor and tolerance."""
     n, floor, previous = len(values), 1e-6, -math.inf
     belonging = np.stack([np.arange(n) < cut, np.arange(n) >= cut]).astype(float)

@@ -1,20 +1,21 @@
-"""How many seeds a test needs, by formula and by resampling a pilot."""
+"""How many seeds a test needs, by formula and by resampling a pilot, and what fewer would have concluded."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.special import chdtri, ndtr, stdtrit
 
 from cganalysis.stats import intervals
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import ALPHA, ROUNDING, CannotEstimate, Maybe, NotEstimable, estimator, require
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, WITHIN_MARGIN, is_proportion, minimum_sd
-from cganalysis.stats.resampling import generator, least_p
-from cganalysis.stats.samples import Sample, aligned, finite
+from cganalysis.stats.resampling import MAX_ENUMERATED, RESAMPLES, compute_least_p, draw_orders, make_generator
+from cganalysis.stats.samples import Sample, align_by_seed, drop_missing
 
 Test = Literal["contrast", "tost", "slope"]
 
@@ -22,6 +23,7 @@ MAX_SEEDS = 100_000
 MAX_RESAMPLED_SEEDS = 500
 SIMULATIONS = 4000
 SHOWN_SEEDS = (3, 5, 10, 20)
+VERDICTS = ("higher", "lower", "equivalent", "inconclusive")
 NO_PILOT = NotEstimable("there is no pilot")
 QUADRATURE = (np.arange(1000) + 0.5) / 1000
 
@@ -71,13 +73,39 @@ class SeedsNeeded:
     """The largest of the three counts."""
 
 
+@dataclass(frozen=True)
+class Subsets:
+    """What the subsets of one size conclude."""
+
+    seeds: int
+    count: int
+    exact: bool
+    """Whether every subset was tried, not a sample of them."""
+    verdicts: dict[str, float]
+    """The fraction that reaches each of `VERDICTS`, and any verdict of a floor or a ceiling."""
+    disagree: float
+    """The fraction whose verdict is not that of all the seeds."""
+    reversed: float
+    """The fraction whose means are in the other order than those of all the seeds, whatever the verdict."""
+
+
+@dataclass(frozen=True)
+class FewerSeeds:
+    """The verdict of all the seeds, and those of smaller subsets of them."""
+
+    seeds: int
+    verdict: str
+    """How the first cell compares with the second, using all the seeds."""
+    subsets: tuple[Subsets, ...]
+
+
 def power(question: Question, sds: Sequence[float], seeds: int) -> float:
     """Return the chance that the question's test succeeds with `seeds` in each cell, under normal noise.
 
     `sds` holds each cell's standard deviation, or that of the paired differences. The result is exact for the paired t
     and for equal SDs. Unequal ones take Satterthwaite's df.
     """
-    if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
+    if question.test == "slope" and compute_least_p(seeds, seeds) >= question.alpha:
         return 0.0
     variances = np.square(sds)
     se = math.sqrt(variances.sum() / seeds)
@@ -86,8 +114,8 @@ def power(question: Question, sds: Sequence[float], seeds: int) -> float:
     if question.test == "tost":
         room = np.maximum(question.margin / se - stdtrit(df, 1 - question.alpha) * estimated, 0)
         return float(np.mean(ndtr(room - question.effect / se) - ndtr(-room - question.effect / se)))
-    bar = stdtrit(df, 1 - question.alpha / 2) * estimated
-    return float(np.mean(ndtr(question.effect / se - bar) + ndtr(-question.effect / se - bar)))
+    critical = stdtrit(df, 1 - question.alpha / 2) * estimated
+    return float(np.mean(ndtr(question.effect / se - critical) + ndtr(-question.effect / se - critical)))
 
 
 @estimator
@@ -102,21 +130,23 @@ def seeds_from_sd(question: Question, sd: float) -> SeedsNeeded:
 def seeds_from_pilot(question: Question, a: Sample, b: Sample) -> SeedsNeeded:
     """Return the seeds needed, given the noise in a pilot's scores `a` and `b`. Its observed difference is not used."""
     require(require(contrast(a, b, paired=question.paired, share=False)).se)
-    samples = [aligned([a, b]) @ [1, -1]] if question.paired else [finite(a), finite(b)]
-    min_sd = minimum_sd(are_proportions(question, finite(a), finite(b)), question.examples)
+    samples = [align_by_seed([a, b]) @ [1, -1]] if question.paired else [drop_missing(a), drop_missing(b)]
+    min_sd = minimum_sd(are_proportions(question, drop_missing(a), drop_missing(b)), question.examples)
     if question.paired:
         min_sd *= math.sqrt(2)
     sds = tuple(max(float(sample.std(ddof=1)), min_sd) for sample in samples)
     upper = [sd * math.sqrt((len(s) - 1) / chdtri(len(s) - 1, 0.8)) for sd, s in zip(sds, samples, strict=True)]
     cautious = _find_fewest_seeds(lambda seeds: power(question, upper, seeds), question, MAX_SEEDS)
-    return _summarize_needs(question, sds, _plan_by_resampling(question, finite(a), finite(b), samples), cautious)
+    return _summarize_needs(
+        question, sds, _plan_by_resampling(question, drop_missing(a), drop_missing(b), samples), cautious
+    )
 
 
 def are_proportions(question: Question, a: np.ndarray, b: np.ndarray) -> bool:
     return question.share and question.test != "slope" and is_proportion([a, b], None)
 
 
-def verdicts(question: Question, trials: Float[np.ndarray, "trial seed 2"], proportions: bool) -> np.ndarray:
+def judge_trials(question: Question, trials: Float[np.ndarray, "trial seed 2"], proportions: bool) -> np.ndarray:
     """Return the verdict on the first cell against the second in each trial, as `contrast` or `tost` would give it."""
     cells, min_sd = [trials[..., 0], trials[..., 1]], minimum_sd(proportions, question.examples)
     difference = intervals.t_statistic(cells, [1, -1], min_sd, paired=question.paired)
@@ -135,7 +165,7 @@ def _summarize_needs(
     if question.test != "tost" and not question.effect:
         raise CannotEstimate("no number of seeds detects a difference of zero")
     needed = _find_fewest_seeds(lambda seeds: power(question, sds, seeds), question, MAX_SEEDS)
-    shown = sorted({*SHOWN_SEEDS, *([needed] if isinstance(needed, int) else [])})
+    shown = sorted({*SHOWN_SEEDS, needed}) if needed else SHOWN_SEEDS
     least = needed if cautious == NO_PILOT else cautious
     powers = {n: power(question, sds, n) for n in shown}
     recommended = least if isinstance(least, NotEstimable) else max(least, resampled or 0)
@@ -169,12 +199,45 @@ def _plan_by_resampling(
     proportions, effect = are_proportions(question, a, b), abs(question.effect)
 
     def power_with(seeds: int) -> float:
-        if question.test == "slope" and least_p(seeds, seeds) >= question.alpha:
+        if question.test == "slope" and compute_least_p(seeds, seeds) >= question.alpha:
             return 0.0
-        random = generator()
+        random = make_generator()
         trials = np.zeros((SIMULATIONS, seeds, 2)) + np.array([effect, 0])
         trials[..., : len(noises)] += np.stack([random.choice(noise, (SIMULATIONS, seeds)) for noise in noises], axis=2)
         wanted = WITHIN_MARGIN if question.test == "tost" else ("higher", "lower")
-        return float(np.isin(verdicts(question, trials, proportions), wanted).mean())
+        return float(np.isin(judge_trials(question, trials, proportions), wanted).mean())
 
     return require(_find_fewest_seeds(power_with, question, MAX_RESAMPLED_SEEDS))
+
+
+@estimator
+def fewer_seeds(question: Question, a: Sample, b: Sample, sizes: Sequence[int] = SHOWN_SEEDS) -> FewerSeeds:
+    """Repeat the question's t test of the scores `a` against `b` on subsets of their shared seeds, for each size.
+
+    A subset is a part of the whole, so it agrees with the whole more often than new seeds would.
+    """
+    table = align_by_seed([a, b])
+    proportions = are_proportions(question, *table.T)
+    whole_verdict = str(judge_trials(question, table[None], proportions)[0]) if len(table) > 1 else "inconclusive"
+    whole_difference = table.mean(axis=0) @ [1, -1]
+    rounding = ROUNDING * np.abs(table).max()
+
+    def judge_subsets(size: int) -> Subsets:
+        members, exact = _list_subsets(len(table), size)
+        verdicts = judge_trials(question, table[members], proportions)
+        fractions = {name: float(np.mean(verdicts == name)) for name in (*VERDICTS, *np.unique(verdicts).tolist())}
+        disagree, reversed_order = float(np.mean(verdicts != whole_verdict)), 0.0
+        if abs(whole_difference) > rounding:
+            differences = table[members].mean(axis=1) @ [1, -1]
+            reversed_order = float(np.mean(differences * np.sign(whole_difference) < -rounding))
+        return Subsets(size, len(members), exact, fractions, disagree, reversed_order)
+
+    return FewerSeeds(len(table), whole_verdict, tuple(judge_subsets(size) for size in sizes if 1 < size < len(table)))
+
+
+def _list_subsets(total: int, size: int) -> tuple[Int[np.ndarray, "subset member"], bool]:
+    """Every subset and True or, if there are too many, the first seeds and a random sample of subsets, and False."""
+    if math.comb(total, size) <= MAX_ENUMERATED:
+        return np.array(list(combinations(range(total), size)), np.int32), True
+    orders = draw_orders(total, RESAMPLES)
+    return np.vstack([np.arange(total), orders])[:, :size], False

@@ -25,7 +25,7 @@ from cganalysis.stats.estimates import (
     bare_estimate,
     estimator,
 )
-from cganalysis.stats.samples import Sample, aligned, finite, is_noise
+from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, is_noise
 
 RESAMPLES = 10_000
 MAX_ENUMERATED = 200_000
@@ -64,7 +64,7 @@ class Spearman:
     n: int
 
 
-def generator() -> np.random.RandomState:
+def make_generator() -> np.random.RandomState:
     """Return a seeded generator whose numbers, unlike `default_rng`'s, are the same in every version of NumPy."""
     return np.random.RandomState(0)
 
@@ -79,10 +79,10 @@ def bootstrap_interval(
 
     With five seeds it covers about 83%, not 95%: show it only beside a t interval.
     """
-    rows = finite(sample) if np.ndim(sample) == 1 else np.asarray(sample)
+    rows = drop_missing(sample) if np.ndim(sample) == 1 else np.asarray(sample)
     if len(rows) < 2:
         raise CannotEstimate(ONE_SEED.reason)
-    counts = generator().multinomial(len(rows), np.full(len(rows), 1 / len(rows)), resamples)
+    counts = make_generator().multinomial(len(rows), np.full(len(rows), 1 / len(rows)), resamples)
     with np.errstate(divide="ignore", invalid="ignore"):
         values = statistic(counts / len(rows) @ rows)
     if not np.isfinite(values).all():
@@ -120,10 +120,10 @@ def permutation_test(a: Sample, b: Sample, resamples: int = RESAMPLES) -> Permut
 
     Every split is tried if there are at most 200,000, and otherwise `resamples` random ones.
     """
-    a, b = finite(a), finite(b)
+    a, b = drop_missing(a), drop_missing(b)
     splits = list_splits(a, b, resamples)
-    p = _tail_probability(splits.gaps >= splits.observed - splits.tolerance, splits.exact)
-    least = least_p(len(a), len(b)) if splits.exact else 1 / (resamples + 1)
+    p = _compute_p(splits.gaps >= splits.observed - splits.tolerance, splits.exact)
+    least = compute_least_p(len(a), len(b)) if splits.exact else 1 / (resamples + 1)
     return Permutation(float(a.mean() - b.mean()), p, least, splits.exact)
 
 
@@ -139,7 +139,7 @@ def list_splits(a: Float[np.ndarray, " a"], b: Float[np.ndarray, " b"], resample
     return Splits(np.abs(sums), abs(pooled[: len(a)].sum()), 1e3 * ROUNDING * np.abs(pooled).max(), exact)
 
 
-def least_p(n_a: int, n_b: int) -> float:
+def compute_least_p(n_a: int, n_b: int) -> float:
     """Return the smallest p of an exact test. With equal sizes, a split and its mirror image are equally extreme."""
     most_extreme = 2 if n_a == n_b else 1
     return most_extreme / math.comb(n_a + n_b, n_a)
@@ -148,7 +148,7 @@ def least_p(n_a: int, n_b: int) -> float:
 @estimator
 def spearman(x: Sample, y: Sample) -> Spearman:
     """Return Spearman's rank correlation between the paired values `x` and `y`, with its permutation p."""
-    ranks = pd.DataFrame(aligned([x, y])).rank().to_numpy()
+    ranks = pd.DataFrame(align_by_seed([x, y])).rank().to_numpy()
     if len(ranks) < 3:
         raise CannotEstimate("a rank correlation needs at least three points")
     if not ranks.std(axis=0).all():
@@ -158,7 +158,7 @@ def spearman(x: Sample, y: Sample) -> Spearman:
     exact = math.factorial(len(ranks)) <= MAX_ENUMERATED
     orders = _list_orders(len(ranks)) if exact else draw_orders(len(ranks), RESAMPLES)
     permuted_rhos = first[orders] @ second / len(ranks)
-    return Spearman(rho, _tail_probability(np.abs(permuted_rhos) >= abs(rho) - 1e-9, exact), len(ranks))
+    return Spearman(rho, _compute_p(np.abs(permuted_rhos) >= abs(rho) - 1e-9, exact), len(ranks))
 
 
 @cache
@@ -177,9 +177,9 @@ def _list_subset_sums(values: Float[np.ndarray, " value"], size: int) -> Float[n
 
 def draw_orders(length: int, count: int) -> Int[np.ndarray, "count length"]:
     """Return `count` random permutations of range(length)."""
-    return generator().random_sample((count, length)).argsort(axis=1)
+    return make_generator().random_sample((count, length)).argsort(axis=1)
 
 
-def _tail_probability(as_extreme: Bool[np.ndarray, " draw"], exact: bool) -> float:
+def _compute_p(as_extreme: Bool[np.ndarray, " draw"], exact: bool) -> float:
     """Return a permutation p. Among sampled permutations, the observed one counts too."""
     return float(as_extreme.mean() if exact else (as_extreme.sum() + 1) / (len(as_extreme) + 1))

@@ -15,7 +15,7 @@ Sample: TypeAlias = Sequence[float] | Float[np.ndarray, " seed"] | pd.Series
 UNSET = "unset"
 
 
-def finite(sample: Sample) -> Float[np.ndarray, " seed"]:
+def drop_missing(sample: Sample) -> Float[np.ndarray, " seed"]:
     """Return the scores without any that are missing."""
     values = np.asarray(sample, float)
     kept = np.isfinite(values)
@@ -24,7 +24,7 @@ def finite(sample: Sample) -> Float[np.ndarray, " seed"]:
     return values[kept]
 
 
-def aligned(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
+def align_by_seed(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
     """Return the scores of the seeds that have one in every sample, with a column for each sample."""
     series = [sample for sample in samples if isinstance(sample, pd.Series)]
     if len(series) == len(samples) and not all(sample.index.equals(series[0].index) for sample in series):
@@ -82,13 +82,13 @@ def by_seed(frame: pd.DataFrame, metric: str, factors: Sequence[str]) -> pd.Data
     return pd.DataFrame(table, pd.Index(seed_names, name="seed"), header)
 
 
-def cell_means(table: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " cell"]:
+def average_cells(table: Float[np.ndarray, "seed cell"]) -> Float[np.ndarray, " cell"]:
     if np.isnan(table).all(axis=0).any():
         raise CannotEstimate("a cell has too few finished runs")
     return np.nanmean(table, axis=0)
 
 
-def doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
+def read_doses(levels: pd.Index) -> Float[np.ndarray, " level"]:
     """Return the levels as positive numbers, so that their logarithms can be taken."""
     values = pd.to_numeric(levels.to_series(), errors="coerce").to_numpy(float)
     if not np.isfinite(values).all():

@@ -25,7 +25,7 @@ class ItemScores(NamedTuple):
     """Equal for cells that were scored on the same examples."""
 
 
-def item_margin(cells: Sequence[ItemScores], weights: Sequence[float], *, paired: bool = False) -> float:
+def compute_item_margin(cells: Sequence[ItemScores], weights: Sequence[float], *, paired: bool = False) -> float:
     """Return the half-width at 95% that the choice of examples gives to a weighted sum of the cells' means.
 
     Cells that were scored on the same examples are combined example by example, so what they have in common cancels.
@@ -59,8 +59,8 @@ def _square_margin(terms: Sequence[Float[np.ndarray, "seed example"]], categorie
     return stdtrit(df, 1 - ALPHA / 2) ** 2 * between_examples / examples
 
 
-def with_item_margin(estimate: AnEstimate, margin: float) -> AnEstimate:
-    """Give an estimate over seeds a second interval, which adds the `item_margin` of the same cells."""
+def add_item_margin(estimate: AnEstimate, margin: float) -> AnEstimate:
+    """Give an estimate over seeds a second interval, which adds the `compute_item_margin` of the same cells."""
     if not (margin and isinstance(estimate.interval, Interval)):
         return estimate
     return replace(estimate, interval_with_sampling=estimate.interval_for(math.hypot(estimate.half_width(), margin)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from cganalysis.stats.resampling import generator
+from cganalysis.stats.resampling import make_generator
 
 Measures = Mapping[str, Int[np.ndarray, " example"]]
 """One manifest's counts for each example, by the measure's name."""
@@ -38,6 +38,7 @@ class Manifests:
         owners = np.repeat(np.arange(len(manifests)), [len(one["length"]) for one in manifests])
         _, first, self._frequency = np.unique(kinds, return_index=True, return_counts=True)
         self.measures = {name: examples[name].to_numpy()[first] for name in names}
+        # Each distinct pair of a manifest and a kind of example.
         self._owners, self._kinds = np.divmod(np.unique(owners * len(first) + kinds), len(first))
         self._size = len(manifests)
 
@@ -54,16 +55,16 @@ class Manifests:
         return pd.Series(self._frequency / self._frequency.sum()).groupby(self.measures[name]).sum()
 
 
-def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
+def list_bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
     """Return 44 alternatives to the paper's buckets. The data sets share them, and weigh equally in placing edges."""
     pooled = {name: pd.concat([one.frequencies(name) for one in data_sets]).groupby(level=0).sum() for name in PAPER}
     histograms = {name: Histogram(s.index.to_numpy(), s.to_numpy() / s.sum()) for name, s in pooled.items()}
     rules: dict[str, tuple[Callable[[Histogram, int], np.ndarray], tuple[int, ...]]] = {
-        "quantile": (lambda histogram, count: _quantiles(histogram, np.arange(1, count) / count), (4, 5, 6, 8)),
-        "linear": (_linear, (4, 6, 8)),
-        "logarithmic": (_logarithmic, (4, 6, 8)),
-        "most entropy": (_most_entropy, (4, 6)),
-        "least distortion": (_least_distortion, (4, 6)),
+        "quantile": (_split_by_frequency, (4, 5, 6, 8)),
+        "linear": (_split_evenly, (4, 6, 8)),
+        "logarithmic": (_split_by_logarithm, (4, 6, 8)),
+        "most entropy": (_maximize_entropy, (4, 6)),
+        "least distortion": (_minimize_distortion, (4, 6)),
     }
     schemes: dict[str, Scheme] = {
         f"{family} {count}": {name: rule(histogram, count).tolist() for name, histogram in histograms.items()}
@@ -71,17 +72,17 @@ def bucket_schemes(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
         for count in counts
     }
     # Each of the paper's 19 edges is one dimension of the hypercube, and takes a quantile of its measure.
-    random = generator()
+    random = make_generator()
     cube = {}
     for name, edges in PAPER.items():
         strata = random.random_sample((HYPERCUBES, len(edges))).argsort(axis=0)
         cube[name] = np.sort((strata + random.random_sample(strata.shape)) / HYPERCUBES, axis=1)
     for index in range(HYPERCUBES):
-        schemes[f"hypercube {index + 1}"] = {n: _quantiles(histograms[n], cube[n][index]).tolist() for n in PAPER}
+        schemes[f"hypercube {index + 1}"] = {n: _find_quantiles(histograms[n], cube[n][index]).tolist() for n in PAPER}
     return schemes
 
 
-def definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
+def list_definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
     """Return the paper's buckets for each other definition of its measures that all the manifests have."""
     depths = {"": PAPER["depth"], ", depth 0 apart": (0, *PAPER["depth"])}
     readings: dict[str, Scheme] = {
@@ -92,38 +93,42 @@ def definitions(data_sets: Sequence[Manifests]) -> dict[str, Scheme]:
     return {name: scheme for name, scheme in readings.items() if scheme != PAPER}
 
 
-def _quantiles(histogram: Histogram, levels: np.ndarray) -> np.ndarray:
+def _find_quantiles(histogram: Histogram, levels: np.ndarray) -> np.ndarray:
     return histogram.values[np.searchsorted(histogram.fractions.cumsum()[:-1], levels - 1e-9)]
 
 
-def _linear(histogram: Histogram, count: int) -> np.ndarray:
+def _split_by_frequency(histogram: Histogram, count: int) -> np.ndarray:
+    return _find_quantiles(histogram, np.arange(1, count) / count)
+
+
+def _split_evenly(histogram: Histogram, count: int) -> np.ndarray:
     return np.linspace(histogram.values[0], histogram.values[-1], count + 1)[1:-1]
 
 
-def _logarithmic(histogram: Histogram, count: int) -> np.ndarray:
+def _split_by_logarithm(histogram: Histogram, count: int) -> np.ndarray:
     low, high = histogram.values[[0, -1]] + 1
     return np.geomspace(low, high, count + 1)[1:-1].round(9) - 1
 
 
-def _most_entropy(histogram: Histogram, count: int) -> np.ndarray:
+def _maximize_entropy(histogram: Histogram, count: int) -> np.ndarray:
     """The buckets that keep the most information about the value."""
-    mass = _range_sums(histogram.fractions)
-    return _best_partition(histogram, mass * np.log(mass), count)
+    mass = _sum_ranges(histogram.fractions)
+    return _find_best_partition(histogram, mass * np.log(mass), count)
 
 
-def _least_distortion(histogram: Histogram, count: int) -> np.ndarray:
+def _minimize_distortion(histogram: Histogram, count: int) -> np.ndarray:
     """The Lloyd-Max quantiser: the buckets with the least variance within them."""
-    mass, first, second = (_range_sums(histogram.fractions * histogram.values.astype(float) ** k) for k in range(3))
-    return _best_partition(histogram, second - first**2 / mass, count)
+    mass, first, second = (_sum_ranges(histogram.fractions * histogram.values.astype(float) ** k) for k in range(3))
+    return _find_best_partition(histogram, second - first**2 / mass, count)
 
 
-def _range_sums(terms: Float[np.ndarray, " value"]) -> Float[np.ndarray, "start end"]:
+def _sum_ranges(terms: Float[np.ndarray, " value"]) -> Float[np.ndarray, "start end"]:
     """The sum of terms[start : end + 1], or NaN if there are none."""
     sums = np.triu(np.broadcast_to(terms, (len(terms), len(terms)))).cumsum(axis=1)
     return np.where(np.tri(len(terms), k=-1, dtype=bool), np.nan, sums)
 
 
-def _best_partition(histogram: Histogram, costs: Float[np.ndarray, "start end"], count: int) -> np.ndarray:
+def _find_best_partition(histogram: Histogram, costs: Float[np.ndarray, "start end"], count: int) -> np.ndarray:
     """The edges of the buckets of least total cost, by dynamic programming."""
     costs = np.nan_to_num(costs, nan=np.inf)
     best, last_edges = costs[0], []

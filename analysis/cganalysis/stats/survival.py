@@ -66,14 +66,14 @@ def kaplan_meier(times: Times) -> Survival:
         raise CannotEstimate("no run has a curve")
     steps, waiting = [], 1.0
     for update in np.unique(updates).tolist():
-        waiting *= 1 - _hazard(times, update)
+        waiting *= 1 - _estimate_hazard(times, update)
         surely_there = int(np.sum(reached & (updates <= update)))
         stopped_earlier = int(np.sum(~reached & (updates < update)))
         low = clopper_pearson(surely_there, seeds).low
         high = clopper_pearson(surely_there + stopped_earlier, seeds).high
         steps.append(Step(update, round(1 - waiting, 12), Interval(low, high)))
     median = next((step.update for step in steps if step.fraction >= 0.5), None)
-    return Survival(seeds, int(reached.sum()), steps[-1].update, tuple(steps), median, _median_interval(times))
+    return Survival(seeds, int(reached.sum()), steps[-1].update, tuple(steps), median, _find_median_interval(times))
 
 
 @estimator
@@ -101,7 +101,7 @@ def score_seeds(a: Times, b: Times) -> tuple[Float[np.ndarray, " a"], Float[np.n
     both = Times(np.concatenate([a.updates, b.updates]), np.concatenate([a.reached, b.reached]))
     scores = both.reached.astype(float)
     for update in np.unique(both.updates[both.reached]):
-        scores[both.updates >= update] -= _hazard(both, update)
+        scores[both.updates >= update] -= _estimate_hazard(both, update)
     return scores[: len(a.updates)], scores[len(a.updates) :]
 
 
@@ -115,12 +115,12 @@ def _compute_mid_p(splits: Splits, gap: float) -> float:
     return float((larger + tied / 2) / len(gaps))
 
 
-def _hazard(times: Times, update: float) -> float:
+def _estimate_hazard(times: Times, update: float) -> float:
     """Return the fraction of the seeds that were still waiting which reach the threshold at this update."""
     return float(np.sum(times.reached & (times.updates == update)) / np.sum(times.updates >= update))
 
 
-def _median_interval(times: Times) -> Maybe[tuple[float, float | None]]:
+def _find_median_interval(times: Times) -> Maybe[tuple[float, float | None]]:
     """Return the sign test's interval. A censored seed counts as early for its low end, and as never for its high."""
     seeds = len(times.updates)
     rank = int(np.sum(bdtr(np.arange(seeds), seeds, 0.5) <= ALPHA / 2))

@@ -104,7 +104,8 @@ def trend(
     means = {
         size: require(mean(values, examples=examples)) for size, values in levels.items() if np.isfinite(values).any()
     }
-    dose, lengths_compared = _count_signatures_gained(frame, places), _average_length_ends(scores, held)
+    dose = _count_signatures_gained(frame, places)
+    lengths_compared = _average_length_ends(scores, held)
     if isinstance(lengths_compared, NotEstimable):
         exposure_gain: Maybe[Estimate] = lengths_compared
         lead: Maybe[Estimate] = lengths_compared
@@ -125,9 +126,7 @@ def trend(
         closed_headroom=_estimate_closed_headroom(low, high),
         per_log_n=_estimate_slope_per_log_n(levels, resamples, examples),
         dose=dose if isinstance(dose, NotEstimable) else mean(dose, share=False),
-        per_signature=dose
-        if isinstance(dose, NotEstimable)
-        else _estimate_slope_per_signature(low, high, dose[seeds], resamples),
+        per_signature=_estimate_slope_per_signature(low, high, dose, seeds, resamples),
         exposure_gain=exposure_gain,
         lead=lead,
         flat=equivalence(gain, margin, [high, low], floor=floor),
@@ -138,7 +137,7 @@ def trend(
     return replace(found, verdict=verdict, reason=reason)
 
 
-def signature_doses(frame: pd.DataFrame, metric: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
+def measure_signature_doses(frame: pd.DataFrame, metric: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
     """Return what `Trend.dose` would be with each of the `counts` as the runs' signatures."""
     *_, places = _find_design(frame, metric)
     return {name: float(np.nanmean(_measure_rise(_take(column, places)))) for name, column in counts.items()}
@@ -161,11 +160,12 @@ def _find_design(frame: pd.DataFrame, metric: str) -> tuple[Length | None, Float
     sizes = np.unique(runs["n_unique"].to_numpy(float))
     if len(sizes) < 2:
         raise CannotEstimate(f"fewer than two levels of n_unique have a trained run with a value of {metric}")
-    ends = runs[runs["n_unique"] == sizes[0]], runs[runs["n_unique"] == sizes[-1]]
-    partnered = {name: ends[0][name].isin(ends[1][name]).sum() for name in lengths}
-    held = max((name for name in lengths if partnered[name]), key=partnered.__getitem__, default=None)
+    smallest, largest = runs[runs["n_unique"] == sizes[0]], runs[runs["n_unique"] == sizes[-1]]
+    # What is held equal is the measure of length by which most runs at one end have a match at the other.
+    matched = {name: smallest[name].isin(largest[name]).sum() for name in lengths}
+    held = max((name for name in lengths if matched[name]), key=lambda name: matched[name], default=None)
     factors = ["n_unique", held] if held else ["n_unique"]
-    if not ends[0]["seed"].isin(ends[1]["seed"]).any():  # Runs with seeds of their own may be paired in any order.
+    if not smallest["seed"].isin(largest["seed"]).any():  # Runs with seeds of their own may be paired in any order.
         runs = runs.assign(seed=runs.groupby(factors)["seed"].rank(method="dense"))
     table = require(by_seed(runs, "place", factors))
     length = pd.factorize(table.columns.get_level_values(1), sort=True)[0] if held else np.zeros(1, int)
@@ -185,11 +185,13 @@ def _find_complete(values: Float[np.ndarray, "seed level other"]) -> tuple[Bool[
     both = np.isfinite(values[:, 0] + values[:, -1])
     if not both.any():
         raise CannotEstimate("no seed finished at both ends")
-    order = np.argsort(-both.sum(axis=0), kind="stable")
-    having = np.logical_and.accumulate(both[:, order], axis=1)
-    counts = having.sum(axis=0).tolist()
-    last = max(range(len(order)), key=lambda place: (counts[place] > 1, counts[place] * (place + 1)))
-    return having[:, last], order[: last + 1]
+    fullest_first = np.argsort(-both.sum(axis=0), kind="stable")
+    choices = []
+    for count in range(1, len(fullest_first) + 1):
+        levels = fullest_first[:count]
+        choices.append((both[:, levels].all(axis=1), levels))
+    with_an_interval = [(seeds, levels) for seeds, levels in choices if seeds.sum() > 1]
+    return max(with_an_interval or choices, key=lambda choice: choice[0].sum() * len(choice[1]))
 
 
 def _average_ends(values: Float[np.ndarray, "seed level other"]) -> Float[np.ndarray, "2 seed"]:
@@ -229,7 +231,11 @@ def _estimate_closed_headroom(low: np.ndarray, high: np.ndarray) -> Estimate:
 
 
 @estimator
-def _estimate_slope_per_signature(low: np.ndarray, high: np.ndarray, dose: np.ndarray, resamples: int) -> Slope:
+def _estimate_slope_per_signature(
+    low: np.ndarray, high: np.ndarray, gained: Maybe[np.ndarray], seeds: Bool[np.ndarray, " seed"], resamples: int
+) -> Slope:
+    """`gained` has every seed's gain in signatures, and `seeds` marks those whose scores are in `low` and `high`."""
+    dose = require(gained)[seeds]
     require(_estimate_closed_headroom(low, high))
     gain, room = high - low, 1 - low
     if dose.mean() <= 0:
@@ -263,17 +269,19 @@ def _estimate_ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, "
     if not ratio.se:
         return ratio
     # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.
-    (c, b), (_, a) = np.cov(residuals, bottom) / ratio.n * stdtrit(ratio.df, 1 - ALPHA / 2) ** 2
+    # Its ends are the roots of a quadratic in s.
+    covariance = np.cov(residuals, bottom) / ratio.n * stdtrit(ratio.df, 1 - ALPHA / 2) ** 2
+    quadratic = [bottom.mean() ** 2 - covariance[1, 1], 2 * covariance[0, 1], -covariance[0, 0]]
     interval: Maybe[Interval] = NotEstimable(f"{bottom_name} cannot be told from zero, so the ratio has no bound")
-    leading_coefficient = bottom.mean() ** 2 - a
-    if leading_coefficient > 0:
-        interval = Interval(*sorted((value + np.roots([leading_coefficient, 2 * b, -c])).tolist()))
+    if quadratic[0] > 0:
+        interval = Interval(*sorted((value + np.roots(quadratic)).tolist()))
     return replace(ratio, interval=interval, p=require(mean(top, share=False)).p)
 
 
 def _classify(trend: Trend, margin: float) -> tuple[Verdict, str]:
     gain, exposure_gain, lead = trend.gain, trend.exposure_gain, trend.lead
-    within, means = f"within {label(round(100 * margin, 6))} pp", [cell.value for cell in trend.scores.values()]
+    within = f"within {label(round(100 * margin, 6))} pp"
+    means = [cell.value for cell in trend.scores.values()]
     if trend.flat and trend.flat.within_margin:
         if 1 - means[0] < MIN_HEADROOM:
             where = "at a ceiling, " if trend.flat.near_a_limit else ""

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from cganalysis.stats.estimates import ALPHA, NO_VARIANCE, CannotEstimate, Interval, estimator, require
-from cganalysis.stats.resampling import RESAMPLES, generator
+from cganalysis.stats.resampling import RESAMPLES, make_generator
 from cganalysis.stats.samples import by_seed, is_noise
 
 INTERACTIONS = "interactions"
@@ -55,7 +55,7 @@ def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]
         raise CannotEstimate(NO_VARIANCE.reason)
     axes = range(scores.ndim)
     terms = [term for size in axes for term in combinations(axes, size + 1)]
-    squares = np.array([_sum_of_squares(scores, term) for term in terms])
+    squares = np.array([_sum_squares(scores, term) for term in terms])
     df = np.array([math.prod(scores.shape[axis] - 1 for axis in term) for term in terms])
     # Each term's expected mean square is the sum of the components that contain it, each times its runs a level.
     runs_a_level = [scores.size / math.prod(scores.shape[axis] for axis in term) for term in terms]
@@ -66,10 +66,8 @@ def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]
         together = own[..., scores.ndim :].sum(axis=-1, keepdims=True)
         return np.maximum(np.concatenate([own[..., : scores.ndim], together], axis=-1), 0)
 
-    best, draws = (
-        solve_components(squares / df),
-        solve_components(squares / generator().chisquare(df, (RESAMPLES, len(df)))),
-    )
+    best = solve_components(squares / df)
+    draws = solve_components(squares / make_generator().chisquare(df, (RESAMPLES, len(df))))
     bounds = np.quantile(draws / draws.sum(axis=1, keepdims=True), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     components = {}
     for name, variance, (low, high) in zip([*sources, INTERACTIONS], best.tolist(), bounds.T.tolist(), strict=True):
@@ -86,14 +84,15 @@ def _drop_incomplete_levels(scores: Float[np.ndarray, "*source"]) -> Float[np.nd
         fractions = [
             np.moveaxis(missing, axis, 0).reshape(size, -1).mean(axis=1) for axis, size in enumerate(scores.shape)
         ]
-        axis = max(range(scores.ndim), key=lambda axis: (len(fractions[axis]) > 2, fractions[axis].max()))
+        with_spare_levels = [axis for axis, size in enumerate(scores.shape) if size > 2]
+        axis = max(with_spare_levels or range(scores.ndim), key=lambda axis: fractions[axis].max())
         scores = np.delete(scores, fractions[axis].argmax(), axis)
     if min(scores.shape) < 2:
         raise CannotEstimate("the sources are not crossed: sweep each over two or more values, in every combination")
     return scores
 
 
-def _sum_of_squares(scores: Float[np.ndarray, "*source"], term: tuple[int, ...]) -> float:
+def _sum_squares(scores: Float[np.ndarray, "*source"], term: tuple[int, ...]) -> float:
     effect = scores
     for axis in range(scores.ndim):
         means = effect.mean(axis=axis, keepdims=True)

@@ -108,8 +108,8 @@ def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp
         facts = {"dimension": dimension, "radius": radius, "radius_mean": mean, "d_eff": record["n_unique"]}
         return facts | {"success": found["em"], "seen_success": 1.0, "examples": 200}
 
-    measured = reader._measured
-    monkeypatch.setattr(reader, "_measured", of_control)
+    measured = reader._collect_measurements
+    monkeypatch.setattr(reader, "_collect_measurements", of_control)
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: {})
     loaded = grid.load("radius-dimension", "cpu", num_seeds=10)
     sizes = np.unique([cell.settings.select.n_unique for cell in loaded.cells])
@@ -131,14 +131,14 @@ def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp
 @pytest.mark.slow
 def test_the_selection_grid_counts_signatures_and_lines_up_the_transfer_check(tmp_path, monkeypatch):
     store = simulate(grid.load("selection", "cpu"), tmp_path)
-    measures, measured = Store.manifest_measures, reader._measured
+    measures, measured = Store.manifest_measures, reader._collect_measurements
     sample = np.arange(0, 400, 2)
     nearest = {"nearest_rows": sample, "nearest": (1 + sample) / 400}
     # Every third row is scored, and the far ones are wrong.
     scored = {"rows": np.arange(0, 600, 3), "ta": np.arange(0, 600, 3) < 200}
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: measures(self, run) | nearest)
     monkeypatch.setattr(Store, "example_scores", lambda self, run: scored)
-    monkeypatch.setattr(reader, "_measured", lambda record: measured(record) | {"radius": 1.0})
+    monkeypatch.setattr(reader, "_collect_measurements", lambda record: measured(record) | {"radius": 1.0})
     (predictors, _), tables = drawn(store)
     assert "The prediction from D_eff is not estimable" in predictors.findings[-1]
     assert tables["predictors"].set_index("measure").loc["signatures", "RMSE"].value > 0

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from cganalysis.commands.shared.notes import showing_notes
+from cganalysis.commands.shared.app import showing_notes
 
 
 @pytest.mark.parametrize("terminal", [False, True])

@@ -12,7 +12,7 @@ from pytest import approx  # noqa: PT013
 
 from cganalysis import stats
 from cganalysis.stats import signatures
-from cganalysis.stats.comparisons import compare_slopes
+from cganalysis.stats.audit_steps import compare_slopes
 
 PUBLISHED = {
     "scan": (0.4064, 0.4334, [2, 2, 2, 2, 3]),
@@ -162,7 +162,7 @@ def test_signatures_are_counted_as_the_paper_buckets_them():
 def test_the_44_schemes():
     measures = {name: np.arange(600) for name in ("atoms", "length")} | {"pairs": np.zeros(600, int)}
     measures["depth"] = depth = np.random.default_rng(0).geometric(0.3, 600).clip(max=9)
-    schemes = signatures.bucket_schemes([signatures.Manifests([measures])])
+    schemes = signatures.list_bucket_schemes([signatures.Manifests([measures])])
     families = Counter(name.rpartition(" ")[0] for name in schemes)
     assert [*families.values()] == [4, 3, 3, 2, 2, 30]
     assert schemes["quantile 4"]["atoms"] == [149, 299, 449]
@@ -195,7 +195,7 @@ def test_the_audit_sorts_claims_by_the_data():
 
     assert [len(found.slopes["steep"]) for found in (audit.schemes, audit.definitions)] == [44, 15]
     ends = [signatures.Manifests([manifests["steep", n, seed] for seed in range(5)]) for n in (500, 2000)]
-    scheme = signatures.definitions(ends)["target_atoms, characters"]
+    scheme = signatures.list_definitions(ends)["target_atoms, characters"]
     dose = np.mean(ends[1].signatures(scheme) - ends[0].signatures(scheme))
     assert audit.definitions.slopes["steep"]["target_atoms, characters"] == approx(0.5 / 0.8 / dose)
     assert audit.schemes.pairs_kept["steep", "flat"] == 1

@@ -10,12 +10,12 @@ import statsmodels.api as sm
 from pytest import approx  # noqa: PT013
 
 from cganalysis import stats
-from cganalysis.stats.escapes import boundary
+from cganalysis.stats.escapes import compute_log_boundary
 
 
 def test_the_published_escape_boundary():
     intercept = -(3.73 * math.log(885) + 1.06 * math.log(100))
-    assert np.exp(boundary(intercept, 3.73, 1.06, np.array([100, 6400]))) == approx([885, 271.4], abs=0.05)
+    assert np.exp(compute_log_boundary(intercept, 3.73, 1.06, np.array([100, 6400]))) == approx([885, 271.4], abs=0.05)
 
 
 def escape_grid(escaped):

@@ -12,7 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cganalysis import stats
 from cganalysis.stats.multiplicity import Family
-from cganalysis.stats.planning import Question, verdicts
+from cganalysis.stats.planning import Question, judge_trials
 from cganalysis.stats.sequential import pocock_level
 from tests.support.samples import sample
 
@@ -103,7 +103,7 @@ def test_one_cell_on_the_floor_does_not_put_the_other_there():
 def test_power_plans_with_the_verdicts_of_tost(seeds, paired):
     random = np.random.default_rng(0)
     trials = random.beta(0.7, random.choice([3, 30, 3000], (60, 1, 2)), (60, seeds, 2)).round(2)
-    found = verdicts(Question("tost", 0, 0.1, paired, examples=100), trials, True)
+    found = judge_trials(Question("tost", 0, 0.1, paired, examples=100), trials, True)
     expected = [stats.tost(*trial.T, 0.1, paired=paired, examples=100).verdict for trial in trials]
     assert [name.replace("higher", "different").replace("lower", "different") for name in found] == expected
 

@@ -10,7 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from cganalysis import stats
-from cganalysis.stats.sampling import ItemScores, item_margin
+from cganalysis.stats.sampling import ItemScores, compute_item_margin
 from cganalysis.stats.sequential import Rule
 
 
@@ -46,9 +46,11 @@ def test_a_samples_margin_comes_from_the_mean_squares_and_vanishes_on_the_whole_
     long = scores.stack().rename_axis(["seed", "item"]).reset_index(name="y")
     _, item, residual = sm.stats.anova_lm(smf.ols("y ~ C(seed) + C(item)", long).fit())["mean_sq"]
     sample = ItemScores(scores, np.zeros(30), 0.0)
-    assert item_margin([sample], [1]) == pytest.approx(scipy.stats.t.ppf(0.975, 29) * np.sqrt((item - residual) / 120))
-    assert item_margin([sample._replace(sampled=1.0)], [1]) == 0
-    assert item_margin([sample, sample._replace(scores=scores + 1)], [1, -1], paired=True) == pytest.approx(0)
+    assert compute_item_margin([sample], [1]) == pytest.approx(
+        scipy.stats.t.ppf(0.975, 29) * np.sqrt((item - residual) / 120)
+    )
+    assert compute_item_margin([sample._replace(sampled=1.0)], [1]) == 0
+    assert compute_item_margin([sample, sample._replace(scores=scores + 1)], [1, -1], paired=True) == pytest.approx(0)
 
 
 def test_a_rule_doubles_the_seeds_and_tests_at_pococks_level():

@@ -1,14 +1,16 @@
-"""How both packages' commands start and fail."""
+"""How both packages' commands start, give notes and fail."""
 
 import io
+import logging
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
 import typer
 
-from cganalysis.commands.shared.notes import showing_notes
 from cganalysis.io.errors import InputError
 
 
@@ -48,3 +50,19 @@ def run_app(app: typer.Typer, name: str) -> None:
     except InputError as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         sys.exit(2)
+
+
+@contextmanager
+def showing_notes() -> Iterator[None]:
+    """Write what both packages log to standard error, as notes. On a terminal, announce downloads too."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    loggers = [logging.getLogger(name) for name in ("cgjax", "cganalysis")]
+    for logger in loggers:
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.handlers, logger.propagate = [], True

@@ -1,4 +1,4 @@
-"""Compares data sets for the audit: their counts, bucket sweeps, null calibration and pairwise tests."""
+"""The audit's steps, each of which compares data sets: counts, bucket sweeps, null calibration and pairwise tests."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -30,7 +30,7 @@ class Cardinality:
     spread: Maybe[float]
     """The largest count over the smallest, at `common_n`."""
     published_spread: Maybe[float]
-    """The same at each data set's own largest N_unique, as Henry takes it."""
+    """The same at each data set's own largest N_unique, as Henry (2026) takes it."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Pair:
 
 
 @estimator
-def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
+def compare_counts(counts: Mapping[str, dict[float, float]]) -> Cardinality:
     """Compare `counts`, which hold each data set's mean count at each N_unique."""
     if any(count <= 0 for levels in counts.values() for count in levels.values()):
         raise CannotEstimate("a count is not positive")
@@ -98,16 +98,16 @@ def cardinality(counts: Mapping[str, dict[float, float]]) -> Cardinality:
     return Cardinality(dict(counts), growth, max(shared), max(common) / min(common), max(own) / min(own))
 
 
-def sweep(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> SchemeSweep:
+def compare_rankings(default: Mapping[str, float], slopes: dict[str, dict[str, Maybe[float]]]) -> SchemeSweep:
     """Return how often the data sets keep the order of their `default` slopes under the other schemes' `slopes`."""
     ranking = tuple(sorted(default, key=lambda name: -default[name]))
     table = pd.DataFrame(slopes).apply(pd.to_numeric, errors="coerce")
 
-    def kept(order: tuple[str, ...]) -> float:
+    def measure_kept(order: tuple[str, ...]) -> float:
         return float((np.diff(table[list(order)]) < 0).all(axis=1).mean())
 
-    whole = kept(ranking) if len(ranking) > 1 else NotEstimable("a ranking needs two data sets with a slope")
-    return SchemeSweep(slopes, ranking, whole, {pair: kept(pair) for pair in combinations(ranking, 2)})
+    whole = measure_kept(ranking) if len(ranking) > 1 else NotEstimable("a ranking needs two data sets with a slope")
+    return SchemeSweep(slopes, ranking, whole, {pair: measure_kept(pair) for pair in combinations(ranking, 2)})
 
 
 @estimator
