@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from itertools import count
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -39,8 +38,8 @@ class Candidates:
 
     def find_rows(self, included: Bool[np.ndarray, " candidate"]) -> Int[np.ndarray, " row"]:
         """Return the sorted rows of a manifest. A row that is in several groups needs all of them."""
-        rows = np.setdiff1d(self.members.indices, self.members[np.flatnonzero(~included)].indices)
-        return np.union1d(self.background, rows)
+        left_out = self.members[np.flatnonzero(~included)].indices
+        return np.union1d(self.background, np.setdiff1d(self.members.indices, left_out))
 
     def draw(self, settings: Select, seed: int, goal: Int[np.ndarray, " pair_type"]) -> Bool[np.ndarray, " candidate"]:
         """Return which candidates a seed's manifest holds. `goal` is the pair types that `greedy` aims at."""
@@ -64,6 +63,7 @@ class Candidates:
         chance = 0.5 if settings.n_candidates is None else settings.n_candidates / len(self)
         rows, groups = np.unique(self.members.indices, return_counts=True)
         train = self.dataset.splits["train"]
+        # A row that is in several groups needs all of them.
         chances = {train[row][:2]: chance**needed for row, needed in zip(rows.tolist(), groups.tolist(), strict=True)}
         chances |= {train[row][:2]: 1.0 for row in self.background.tolist()}
         return max(round(sum(chances.values())), 1)
@@ -83,8 +83,12 @@ class Candidates:
 
     def _toss_coins(self, seed: int) -> Bool[np.ndarray, " candidate"]:
         """Toss a coin for each candidate. Without a background, a toss that would leave no row is repeated."""
-        tosses = (integers(len(self), 2, seed, Stream.CANDIDATES, attempt) == 1 for attempt in count(1))
-        return next(included for included in tosses if len(self.background) or len(self.find_rows(included)))
+        attempt = 1
+        while True:
+            included = integers(len(self), 2, seed, Stream.CANDIDATES, attempt) == 1
+            if len(self.background) or len(self.find_rows(included)):
+                return included
+            attempt += 1
 
     def _find_fixed(self, settings: Select) -> Bool[np.ndarray, " candidate"]:
         kept = self._find_named("keep", settings.keep) if settings.keep else np.ones(len(self), bool)
@@ -173,9 +177,9 @@ def _name_examples(dataset: Dataset, rows: Iterable[int]) -> Mapping[str, list[i
     named: dict[str, list[int]] = {}
     for (source, _), copies in _group_copies(dataset, rows).items():
         name = make_name(source)
-        for number in count(2):
-            if name not in named:
-                break
+        number = 1
+        while name in named:
+            number += 1
             name = f"{make_name(source)} ({number})"
         named[name] = copies
     return named

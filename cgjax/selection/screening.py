@@ -60,7 +60,7 @@ def find_band(request: Request) -> Band:
         )
     start, end = settings.quantile - settings.window, settings.quantile + settings.window
     low = covered[min(int(start * typical), typical - 1)] if start > 0 else -math.inf
-    high = covered[-1 - min(int((1 - end) * typical), typical - 1)] if end < 1 else math.inf
+    high = covered[::-1][min(int((1 - end) * typical), typical - 1)] if end < 1 else math.inf
     accepted = int(np.count_nonzero((low <= covered) & (covered <= high)))
     if accepted == typical and (start > 0 or end < 1):
         raise InputError(

@@ -111,6 +111,7 @@ class Select(Section):
 
     @classmethod
     def displaced(cls, earlier: Mapping[str, list[Any]], later: Mapping[str, list[Any]]) -> set[str]:
+        """Return the earlier keys that a later change of strategy drops, since the new one would refuse them."""
         if not ("strategy" in earlier and "strategy" in later):
             return set()
         dropped = {key for key, users in USED_BY.items() if any(name not in users for name in later["strategy"])}

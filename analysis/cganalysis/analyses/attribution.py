@@ -185,6 +185,6 @@ def _draw_links(study: Study, metric: Metric) -> Figure:
 def _pick_evenly(links: pd.DataFrame, column: str, leading: list[int]) -> list[Any]:
     """Return a few of a column's values, the first for every candidate before any second, in the candidates' order."""
     distinct = links.drop_duplicates(column)
-    turns = distinct.groupby("candidate").cumcount()
-    picked = distinct.loc[turns.sort_values(kind="stable").index[:MAX_DRAWN]]
+    ranks = distinct.groupby("candidate").cumcount()
+    picked = distinct.loc[ranks.sort_values(kind="stable").index[:MAX_DRAWN]]
     return picked.sort_values("candidate", key=lambda owners: owners.map(leading.index), kind="stable")[column].tolist()

@@ -37,26 +37,10 @@ def find_links(included: np.ndarray, correct: np.ndarray, fdr: float = ALPHA) ->
     `included` is runs by candidates, and `correct` is runs by examples. Both are Boolean. A column in which all runs
     agree is not tested. The intervals are Newcombe's.
     """
-    runs = len(included)
+    runs, sizes, totals = len(included), included.sum(axis=0), correct.sum(axis=0)
     candidates, examples = _find_varying(included), _find_varying(correct)
-    sizes, totals = included.sum(axis=0), correct.sum(axis=0)
-    outcomes = correct[:, examples].astype(np.float32)
-
-    # Candidates that are in equally many runs share a table of p values, as do a count and its complement.
-    fewer_runs = np.minimum(sizes, runs - sizes)[candidates]
-    are_flipped = 2 * totals[examples] > runs
-    fewer_outcomes, table_rows = np.unique(np.minimum(totals, runs - totals)[examples], return_inverse=True)
-    found = [np.zeros((4, 0))]
-    for size in np.unique(fewer_runs).tolist() if len(examples) else ():
-        table, alike = _tabulate_fisher(runs, size, fewer_outcomes), candidates[fewer_runs == size]
-        for own in np.array_split(alike, 1 + len(alike) * len(examples) // PAIRS_AT_ONCE):
-            both = (included[:, own].T.astype(np.float32) @ outcomes).astype(np.int32)
-            in_smaller_side = np.where(sizes[own, None] == size, both, totals[examples] - both)
-            p = table[table_rows, np.where(are_flipped, size - in_smaller_side, in_smaller_side)]
-            rows, columns = np.nonzero(p <= fdr)
-            found.append(np.stack([own[rows], examples[columns], both[rows, columns], p[rows, columns]]))
-
-    pairs, tested = np.concatenate(found, axis=1), len(candidates) * len(examples)
+    tested = len(candidates) * len(examples)
+    pairs = _find_low_p(included, correct, candidates, examples, fdr)
     kept, q = _control_fdr(pairs[3], tested, fdr)
     candidate, example, both = pairs[:3, kept].astype(int)
     with_it = _wilson(both, sizes[candidate])
@@ -74,6 +58,37 @@ def find_links(included: np.ndarray, correct: np.ndarray, fdr: float = ALPHA) ->
         "q": q,
     }
     return Links(pd.DataFrame(columns), tested)
+
+
+def _find_low_p(
+    included: np.ndarray, correct: np.ndarray, candidates: np.ndarray, examples: np.ndarray, limit: float
+) -> np.ndarray:
+    """Return a column for each pair whose p is at most `limit`: its candidate, its example, the runs that have the one
+    and get the other right, and p.
+
+    Fisher's p is the same if the two sides are swapped, or right and wrong are. So each pair is looked up by its
+    smaller side and its rarer outcome, and all candidates with equally many runs on that side share one table.
+    """
+    found = [np.zeros((4, 0))]
+    if not len(examples):
+        return found[0]
+    runs, sizes = len(included), included.sum(axis=0)
+    outcomes = correct[:, examples].astype(np.float32)
+    totals = correct[:, examples].sum(axis=0)
+    is_mostly_right = 2 * totals > runs
+    rarer_totals, table_rows = np.unique(np.minimum(totals, runs - totals), return_inverse=True)
+    smaller_sides = np.minimum(sizes, runs - sizes)[candidates]
+    for side in np.unique(smaller_sides).tolist():
+        table = _tabulate_fisher(runs, side, rarer_totals)
+        alike = candidates[smaller_sides == side]
+        for batch in np.array_split(alike, 1 + len(alike) * len(examples) // PAIRS_AT_ONCE):
+            right_with_it = (included[:, batch].T.astype(np.float32) @ outcomes).astype(np.int32)
+            right_in_side = np.where(sizes[batch, None] == side, right_with_it, totals - right_with_it)
+            rarer_in_side = np.where(is_mostly_right, side - right_in_side, right_in_side)
+            p = table[table_rows, rarer_in_side]
+            rows, columns = np.nonzero(p <= limit)
+            found.append(np.stack([batch[rows], examples[columns], right_with_it[rows, columns], p[rows, columns]]))
+    return np.concatenate(found, axis=1)
 
 
 def find_score_links(included: np.ndarray, scores: np.ndarray, fdr: float = ALPHA) -> Links:
@@ -106,9 +121,8 @@ def estimate_effects(included: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
     effect, error = means[0] - means[1], errors[0] + errors[1]
     df = error**2 / (errors[0] ** 2 / (counts[0] - 1) + errors[1] ** 2 / (counts[1] - 1))
     half = stdtrit(df, 1 - ALPHA / 2) * np.sqrt(error)
-    null_variance = (
-        ((values - values.mean(axis=0)) ** 2).sum(axis=0) / max(runs - 1, 1) * (1 / counts[0] + 1 / counts[1])
-    )
+    variance = ((values - values.mean(axis=0)) ** 2).sum(axis=0) / max(runs - 1, 1)
+    null_variance = variance * (1 / counts[0] + 1 / counts[1])
     columns = {
         "candidate": np.repeat(candidates, len(outcomes)),
         "outcome": np.tile(outcomes, len(candidates)),
@@ -170,8 +184,9 @@ def find_detectable_effect(runs: int, pairs: int, fdr: float = ALPHA) -> float |
 
 def count_runs_needed(pairs: int, effect: float, fdr: float = ALPHA) -> int:
     """Return about how many runs give a link of this size, which must be large, an 80% chance of being found."""
-    tens = range(10, 510, 10)
-    return 10 + 10 * bisect_left(tens, POWER, key=lambda runs: compute_power(runs, pairs, effect, fdr))
+    counts = range(10, 520, 10)
+    first_enough = bisect_left(counts[:-1], POWER, key=lambda runs: compute_power(runs, pairs, effect, fdr))
+    return counts[first_enough]
 
 
 class _Proportion(NamedTuple):
