@@ -1,4 +1,4 @@
-"""Small GPT-2 and Llama folders with random weights, written without transformers."""
+"""Small folders of causal language models with random weights, written without transformers."""
 
 import json
 
@@ -9,15 +9,17 @@ from safetensors.numpy import save_file
 from cgjax.models.weights import links
 from cgjax.models.weights.causal import CausalCheckpoint, transformers_format
 
+SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "intermediate_size": 24, "max_position_embeddings": 64}
 CONFIGS = {
     "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 64},
-    "llama": {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-    | {"intermediate_size": 24, "max_position_embeddings": 64},
+    "gpt_neox": SIZES | {"num_attention_heads": 2},
+    "llama": SIZES | {"num_attention_heads": 4, "num_key_value_heads": 2},
+    "qwen2": SIZES | {"num_attention_heads": 4, "num_key_value_heads": 2},
 }
 
 
 def save_language_model(folder, style, texts, **changes):
-    """Llama's tokenizer adds a start token. Neither has its end token at id 1."""
+    """Llama's tokenizer adds a start token. None has its end token at id 1."""
     folder.mkdir()
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -1,1 +1,1 @@
-"""Decoder-only language models: GPT-2 and Llama."""
+"""Pretrained decoder-only language models: GPT-2, GPT-NeoX (Pythia), Llama and Qwen2."""

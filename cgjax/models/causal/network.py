@@ -40,11 +40,16 @@ class CausalAttention(SelfAttention):
         self.out = projection(arch.width, use_bias=arch.has_biases, gain=arch.output_gain)
 
     def project(self, x: Normed, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
-        if not self.arch.is_like_llama:
+        arch = self.arch
+        if arch.style == "gpt2":
             return super().project(x, layout)
-        queries = layout.rotate(layout.to_rows(self.query(x)), self.arch.head_width)
-        keys_values = jnp.concatenate([layout.to_rows(self.key(x)), layout.to_rows(self.value(x))], -1)
-        return queries, self.split_heads(keys_values, layout)
+        if arch.is_like_llama:
+            queries, keys, values = (layout.to_rows(dense(x)) for dense in (self.query, self.key, self.value))
+        else:  # GPT-NeoX keeps each head's query, key and value together.
+            joined = layout.to_rows(self.query_key_value(x))
+            by_head = joined.reshape(*joined.shape[:2], arch.heads, 3, arch.head_width)
+            queries, keys, values = (by_head[..., part, :].reshape(*joined.shape[:2], -1) for part in range(3))
+        return layout.rotate(queries, arch.head_width), self.split_heads(jnp.concatenate([keys, values], -1), layout)
 
 
 class CausalLayer(Component):

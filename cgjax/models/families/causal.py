@@ -1,4 +1,4 @@
-"""Decoder-only language models of the GPT-2 and Llama families, from the Hugging Face hub or a folder."""
+"""Decoder-only language models (GPT-2, GPT-NeoX, Llama and Qwen2), from the Hugging Face hub or a folder."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,7 +9,7 @@ from typing import Any
 from cgjax.models import descriptions
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSettings
-from cgjax.models.weights.causal import CausalCheckpoint, transformers_format
+from cgjax.models.weights.causal import STYLES, CausalCheckpoint, transformers_format
 from cgjax.text.prompts import prompt_tokenizer
 from cgjax.text.tokenizer import Tokenizer
 from cgjax.user_code import UserCode
@@ -18,6 +18,8 @@ HUB_IDS = {
     "distilgpt2": "distilbert/distilgpt2",
     **{name: f"openai-community/{name}" for name in ("gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl")},
     **{f"smollm2-{size.lower()}": f"HuggingFaceTB/SmolLM2-{size}" for size in ("135M", "360M", "1.7B")},
+    **{f"pythia-{size}": f"EleutherAI/pythia-{size}" for size in ("14m", "70m", "160m", "410m", "1b", "1.4b")},
+    **{f"qwen2.5-{size.lower()}": f"Qwen/Qwen2.5-{size}" for size in ("0.5B", "1.5B")},
 }
 
 
@@ -25,7 +27,7 @@ class CausalFamily(PretrainedFamily):
     Settings = PretrainedSettings
     hub_ids = HUB_IDS
     names = tuple(HUB_IDS)
-    model_types = ("gpt2", "llama")
+    model_types = tuple(STYLES)
     architecture_class = CausalArchitecture
     transformers_format = staticmethod(transformers_format)
 
@@ -35,7 +37,12 @@ class CausalFamily(PretrainedFamily):
 
     @property
     def revisions(self) -> Mapping[str, int]:
-        return {"rope_scaling": 1} if self.checkpoint.has_theta_from_rope_scaling else {}
+        revisions = {}
+        if self.checkpoint.has_theta_from_rope_scaling:
+            revisions["rope_scaling"] = 1
+        if self.checkpoint.architecture.other_ends:
+            revisions["end_tokens"] = 1
+        return revisions
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         """Its tokens are made of bytes, so no character needs a stand-in."""
@@ -49,7 +56,7 @@ class CausalFamily(PretrainedFamily):
 
     @classmethod
     def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:
-        return prompt_tokenizer(path, arch.vocab_size, arch.end)
+        return prompt_tokenizer(path, arch.vocab_size, arch.end, arch.other_ends)
 
     @classmethod
     def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:

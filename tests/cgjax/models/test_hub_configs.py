@@ -11,7 +11,7 @@ from cgjax.commands.export import export
 from cgjax.errors import InputError
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
-from tests.support.language_models import save_language_model
+from tests.support.language_models import CONFIGS, save_language_model
 from tests.support.saved_models import built, keep, keep_t5, rows, run
 
 SOURCE, TARGET = [5, 9, 4, 7, 1], [0, 3, 4, 5]
@@ -21,7 +21,7 @@ SOURCE, TARGET = [5, 9, 4, 7, 1], [0, 3, 4, 5]
 def folders(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     run(export, keep_t5(folder).store, "--out", folder / "t5")
-    for style in ("gpt2", "llama"):
+    for style in CONFIGS:
         save_language_model(folder / style, style, ["a b c"])
     return folder
 
@@ -59,6 +59,12 @@ def changed(folders, tmp_path):
         ("llama", "rope_scaling", "linear"),
         ("llama", "rope_parameters", {"full_attention": {"rope_theta": 5}}),
         ("llama", "intermediate_size", None),
+        ("llama", "partial_rotary_factor", 0.5),
+        ("llama", "rope_scaling", {"rope_type": "llama3", "factor": 8}),
+        ("gpt_neox", "attention_bias", False),
+        ("gpt_neox", "rope_scaling", {"type": "linear", "factor": 2}),
+        ("qwen2", "use_sliding_window", True),
+        ("qwen2", "num_key_value_heads", None),
     ],
 )
 def test_a_key_that_cannot_be_followed_is_refused_by_name(changed, style, key, value):
@@ -68,6 +74,16 @@ def test_a_key_that_cannot_be_followed_is_refused_by_name(changed, style, key, v
 
 def test_examples_must_fit_in_a_sliding_window(changed):
     assert changed("llama", {"sliding_window": 20}).fit([], {})[1].max_length == 20
+
+
+def test_qwens_window_is_switched_off(changed):
+    assert changed("qwen2", {"sliding_window": 20, "use_sliding_window": False}).fit([], {})[1].max_length == 64
+
+
+def test_every_end_token_ends_an_output_and_only_several_make_a_new_run(changed):
+    family = changed("llama", {"eos_token_id": [0, 7, 0]})
+    tokenizer, _ = family.fit([], {})
+    assert (tokenizer.ends, bool(family.revisions)) == ((0, 7), True)
 
 
 USED = [
@@ -81,6 +97,7 @@ USED = [
     ("llama", {"rope_theta": 500.0, "rope_parameters": {"rope_theta": 3.0}}, False),
     ("llama", {"rope_theta": 500.0, "rope_scaling": {"rope_type": "default", "rope_theta": 3.0}}, True),
     ("llama", {"rope_parameters": {"rope_theta": 3.0}, "rope_scaling": {"type": "default"}}, True),
+    ("llama", {"eos_token_id": [0]}, False),
 ]
 
 

@@ -79,7 +79,7 @@ def test_accumulation_counts_in_the_batch_and_in_the_exposure():
 @pytest.mark.parametrize(
     ("style", "option", "named"),
     [
-        ("llama", {"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling.rope_type to llama3"),
+        ("llama", {"rope_scaling": {"rope_type": "llama3"}}, "lacks the key 'rope_scaling.factor'"),
         ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_parameters.rope_type to yarn"),
         ("llama", {"attention_bias": True}, "attention_bias"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),

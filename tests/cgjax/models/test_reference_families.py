@@ -48,6 +48,7 @@ def loss_and_gradients(task, params, examples=EXAMPLES):
 
 
 def worst_gradient_error(found, theirs):
+    found = {name.replace("embed_out", "lm_head"): gradient for name, gradient in found.items()}
     return max(relative_error(found[name], parameter.grad.numpy()) for name, parameter in theirs.named_parameters())
 
 
@@ -63,7 +64,7 @@ def logit_error(task, params, theirs):
     return relative_error(found, logits[np.roll(labelled, -causal, 1)])
 
 
-@pytest.fixture(scope="module", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+@pytest.fixture(scope="module", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-14m"])
 def pretrained(request, tmp_path_factory):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
@@ -129,7 +130,7 @@ def exported(workload, params, folder):
     return folder / "exported"
 
 
-@pytest.mark.parametrize("style", ["gpt2", "llama", "t5"])
+@pytest.mark.parametrize("style", ["gpt2", "gpt_neox", "llama", "qwen2", "t5"])
 def test_an_adapter_adds_nothing_at_first_and_once_trained_gives_the_same_logits_in_peft(tmp_path, style):
     from peft import PeftModel
     from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
