@@ -31,7 +31,7 @@ REMEDIES = {
     "speed": "Stop whatever else is using the device or its memory, and try again.",
 }
 OUT_OF_MEMORY = "The device is out of memory. Stop whatever else is using it, and try again."
-LONGEST_ERROR = 400
+MAX_ERROR_LENGTH = 400
 
 
 def find_hardware() -> Hardware:
@@ -66,7 +66,7 @@ def attempt(name: str, check: Callable[[], Finding]) -> Finding:
     except Exception as error:  # A faulty device or library may raise anything.
         message = " ".join(str(error).split())
         exhausted = isinstance(error, MemoryError) or ("RESOURCE_EXHAUSTED" in message and "memory" in message)
-        summary = f"The check crashed with {type(error).__name__}: {message[:LONGEST_ERROR]}"
+        summary = f"The check crashed with {type(error).__name__}: {message[:MAX_ERROR_LENGTH]}"
         found = Finding(False, summary, remedy=OUT_OF_MEMORY if exhausted else None, traceback=traceback.format_exc())
     remedy = None if found.passed else found.remedy or REMEDIES[name]
     return found._replace(
@@ -76,7 +76,8 @@ def attempt(name: str, check: Callable[[], Finding]) -> Finding:
 
 def check_startup(hardware: Hardware) -> Finding:
     """Check that JAX has started the accelerator whose software is installed."""
-    if failure := backend.start_jax():
+    failure = backend.start_jax()
+    if failure:
         summary = f"{failure.summary} A launch would stop. The other checks run on the CPU."
         return Finding(False, summary, {"accelerator": failure.accelerator}, failure.remedy)
     summary = f"JAX runs on {hardware.name}."

@@ -32,36 +32,33 @@ def checked_study(folder: Path) -> PreparedCell:
     targets, where it leaves the gold early, late or at the end; and new sources, on which it is unsure. No source comes
     twice, since its targets would then be one example's references.
     """
-    chance, words = random.Random(0), [f"w{number}" for number in range(60)]
+    rng, words = random.Random(0), [f"w{number}" for number in range(60)]
     pairs = [
-        (chance.sample(words, chance.randint(2, 8)), chance.sample(words, chance.randint(2, 22)))
-        for _ in range(BATCH_SIZE + 8)
+        (rng.sample(words, rng.randint(2, 8)), rng.sample(words, rng.randint(2, 22))) for _ in range(BATCH_SIZE + 8)
     ]
     pool, new = pairs[:BATCH_SIZE], pairs[BATCH_SIZE:]
     unaltered, altered = pool[ALTERED:], []
     for number, (source, target) in enumerate(pool[:ALTERED]):
-        at = chance.randrange(1, len(target))
+        at = rng.randrange(1, len(target))
         versions = [*target[:at], "other", *target[at + 1 :]], target[:at], [*target, "more"]
         altered.append((source, versions[number % len(versions)]))
     settings = {"updates": 200, "learning_rate": 1e-2, "warmup": 0, "schedule": "linear"}
-    return _prepared(folder, pool, unaltered + altered + new, CHECKED_MODEL, settings)
+    return _prepare_cell(folder, pool, unaltered + altered + new, CHECKED_MODEL, settings)
 
 
 def timed_study(folder: Path, model: Architecture) -> PreparedCell:
     """Return a cell for this model, from random weights, with examples about as long as COGS's in T5's tokens."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     words = [f"w{number}" for number in range(model.vocab_size - 2)]  # The start and end tokens are the other two.
-    pool = [
-        (chance.sample(words, length), chance.sample(words, 5 * length))
-        for length in (5 + number % 13 for number in range(BATCH_SIZE))
-    ]
+    lengths = [5 + number % 13 for number in range(BATCH_SIZE)]
+    pool = [(rng.sample(words, length), rng.sample(words, 5 * length)) for length in lengths]
     # The vocabulary is made of the words in the data, so the evaluation set, which is never scored, lists them all.
     trained_source, _ = pool[0]
     every_word = [([*trained_source, words[start]], words[start : start + 64]) for start in range(0, len(words), 64)]
-    return _prepared(folder, pool, every_word, model, {"updates": 1_000_000})
+    return _prepare_cell(folder, pool, every_word, model, {"updates": 1_000_000})
 
 
-def _prepared(
+def _prepare_cell(
     folder: Path, pool: Sequence[Pair], evaluation: Sequence[Pair], model: Architecture, train: dict[str, Any]
 ) -> PreparedCell:
     folder.mkdir(parents=True, exist_ok=True)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from cgjax.errors import InputError
 
 FORMAT = "cgjax doctor 1"
-LARGEST_RECORD = 10**7
+MAX_RECORD_BYTES = 10**7
 SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|KEY", re.IGNORECASE)
-SHORTEST_SECRET = 6
+MIN_SECRET_LENGTH = 6
 URL = re.compile(r"\b[a-z][a-z0-9+]*://[^\s'\"]+")
 FOLDERS = re.compile(r"(?<![\w.])~?/(?:[^\s/'\":,]+/)+")
 """An absolute path, up to its last part."""
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 def check_destination(path: Path) -> None:
     """Raise `InputError` unless a record can be written here without destroying anything but an earlier record."""
     try:
-        if path.exists() and not _replaceable(path):
+        if path.exists() and not _is_replaceable(path):
             raise InputError(f"--json {path} exists, and is not a record from cgjax doctor. Name another file.")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
         if path.exists():
@@ -50,11 +50,10 @@ def check_destination(path: Path) -> None:
 
 def write(path: Path, machine: Mapping[str, Any], findings: Sequence[Finding]) -> None:
     """Write the record, with private details taken out of all the text that comes from outside cgjax."""
-    checks = [
-        finding._asdict()
-        | {"summary": anonymous(finding.summary), "traceback": finding.traceback and anonymous(finding.traceback)}
-        for finding in findings
-    ]
+    checks = []
+    for finding in findings:
+        traceback = anonymous(finding.traceback) if finding.traceback else None
+        checks.append(finding._replace(summary=anonymous(finding.summary), traceback=traceback)._asdict())
     environment = {name: anonymous(value) for name, value in machine["environment"].items()}
     record = {"format": FORMAT, "passed": all(finding.passed for finding in findings), **machine}
     record |= {"environment": environment, "checks": checks}
@@ -69,10 +68,11 @@ def write(path: Path, machine: Mapping[str, Any], findings: Sequence[Finding]) -
 def anonymous(text: str) -> str:
     """Return the text without secrets from the environment, addresses, folders, or the user's or the host's name."""
     for name, value in os.environ.items():
-        if SECRET_VARIABLE.search(name) and len(value) >= SHORTEST_SECRET:
+        if SECRET_VARIABLE.search(name) and len(value) >= MIN_SECRET_LENGTH:
             text = text.replace(value, "<secret>")
     text = URL.sub("<address>", text)
-    if len(home := os.path.expanduser("~").rstrip("/")) > 1:
+    home = os.path.expanduser("~").rstrip("/")
+    if len(home) > 1:
         text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)  # It may hold a space, which ends other paths.
     text = FOLDERS.sub(".../", text)
     names = {"<host>": platform.node()}
@@ -84,12 +84,13 @@ def anonymous(text: str) -> str:
     return text
 
 
-def _replaceable(path: Path) -> bool:
+def _is_replaceable(path: Path) -> bool:
     """Whether this is an earlier record, or an empty file such as `mktemp` makes."""
-    if not path.is_file() or path.stat().st_size > LARGEST_RECORD:
+    if not path.is_file() or path.stat().st_size > MAX_RECORD_BYTES:
         return False
+    content = path.read_bytes()
     try:
-        return not (content := path.read_bytes()) or json.loads(content)["format"] == FORMAT
+        return not content or json.loads(content)["format"] == FORMAT
     except (ValueError, KeyError, TypeError):
         return False
 

@@ -23,7 +23,7 @@ ROUNDING = {"fp32": 0.01, "bf16": 0.35}
 On a CPU, bf16 moves it by 0.11 from fp32, and other dropout masks move it by 0.98.
 """
 LOSS_ERROR = {"fp32": 1e-4, "bf16": 5e-3}
-FP32_PRODUCT_ERROR = 2e-5
+FP32_MATMUL_ERROR = 2e-5
 """True float32 errs by about 3e-7 here, and TF32 by about 3e-4."""
 BF16_LOSS_ERROR = 0.01
 BF16_GRADIENT_ERROR = 0.2
@@ -40,26 +40,25 @@ def check_devices(trial: Trial) -> Finding:
     """
 
     def train(device: int) -> np.ndarray:
-        return weight_changes(trial.group(SEEDS[-1:], mesh=mesh_of([trial.hardware.devices[device]])), CHUNK)
+        return train_and_diff(trial.group(SEEDS[-1:], mesh=mesh_of([trial.hardware.devices[device]])), CHUNK)
 
     count = len(trial.hardware.devices)
     a, b = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
     multiply, exact = jax.jit(partial(matmul.matmul, "ij,jk->ik")), a.astype(np.float64) @ b
-    product_errors = [relative_error(multiply(*jax.device_put((a, b), each)), exact) for each in trial.hardware.devices]
+    matmul_errors = [relative_error(multiply(*jax.device_put((a, b), each)), exact) for each in trial.hardware.devices]
     first = train(0)  # It goes alone, so that the other devices may find its program in the cache.
     with ThreadPoolExecutor(count) as pool:
         training_errors = [relative_error(changes, first) for changes in [first, *pool.map(train, range(1, count))]]
     limit = ROUNDING[trial.precision]
-    failed = [
-        at for at in range(count) if not (product_errors[at] < FP32_PRODUCT_ERROR and training_errors[at] < limit)
-    ]
-    summary = f"An fp32 product is within {np.max(product_errors):.0e} of NumPy's (limit {FP32_PRODUCT_ERROR:.0e})."
+    failed = [at for at in range(count) if not (matmul_errors[at] < FP32_MATMUL_ERROR and training_errors[at] < limit)]
+    summary = f"An fp32 matmul is within {np.max(matmul_errors):.0e} of NumPy's (limit {FP32_MATMUL_ERROR:.0e})."
     if count > 1:
         summary += f" {count} devices train a run alike to within {np.max(training_errors):.0e} (limit {limit:g})."
-    values: dict[str, Any] = {"product_errors": product_errors, "training_errors": training_errors}
+    values: dict[str, Any] = {"product_errors": matmul_errors, "training_errors": training_errors}
     if count > 1 and not failed:
         together = trial.group(SEEDS[-1:], mesh=mesh_of(trial.hardware.devices, count))
-        values["sharing_error"] = error = relative_error(weight_changes(together, CHUNK), first)
+        error = relative_error(train_and_diff(together, CHUNK), first)
+        values["sharing_error"] = error
         return Finding(error < limit, f"{summary} Sharing the run among them changes it by {error:.0e}.", values)
     if failed:
         summary += f" Wrong or not finite on device {', '.join(map(str, failed))}."
@@ -95,18 +94,19 @@ def check_independence(trial: Trial) -> Finding:
     """Check that a seed trains the same alone as among other seeds, with dropout on."""
     # The last seed is compared, because a fault that mixes the runs tends to give them all the first one's numbers.
     alone, together = trial.group(SEEDS[-1:]), trial.group(SEEDS)
-    expected, changes = weight_changes(alone, CHUNK)[0], weight_changes(together, CHUNK)
+    expected, changes = train_and_diff(alone, CHUNK)[0], train_and_diff(together, CHUNK)
     weight_error = relative_error(changes[-1], expected)
     loss_error = relative_error(together.histories[-1].losses, alone.histories[0].losses)
     loss_limit, weight_limit = LOSS_ERROR[trial.precision], ROUNDING[trial.precision]
     seeds_differ = all(relative_error(other, expected) > weight_limit for other in changes[:-1])
-    return Finding(
-        loss_error < loss_limit and weight_error < weight_limit and seeds_differ,
+    summary = (
         f"A seed alone and among {len(SEEDS) - 1} others differs by {loss_error:.0e} in its losses (limit "
         f"{loss_limit:g}), and by {weight_error:.0e} in what it learns (limit {weight_limit:g})."
-        + ("" if seeds_differ else " Different seeds do not give different runs."),
-        {"loss_error": loss_error, "weight_error": weight_error},
     )
+    if not seeds_differ:
+        summary += " Different seeds do not give different runs."
+    passed = loss_error < loss_limit and weight_error < weight_limit and seeds_differ
+    return Finding(passed, summary, {"loss_error": loss_error, "weight_error": weight_error})
 
 
 def check_resume(trial: Trial) -> Finding:
@@ -119,9 +119,9 @@ def check_resume(trial: Trial) -> Finding:
         reopened = store()
         (checkpoint,) = reopened.usable()
         resumed = trial.group(SEEDS, snapshot=reopened.load(checkpoint))
-    restored = np.array_equal(weights(resumed), weights(original)) and resumed.histories == original.histories
+    restored = np.array_equal(copy_weights(resumed), copy_weights(original)) and resumed.histories == original.histories
     # The next updates show whether the optimizer's state, the batch order and the dropout masks carry on too.
-    error = relative_error(weight_changes(resumed, 3 * CHUNK), weight_changes(original, 3 * CHUNK))
+    error = relative_error(train_and_diff(resumed, 3 * CHUNK), train_and_diff(original, 3 * CHUNK))
     # A GPU may add numbers up in another order each time.
     limit = ROUNDING[trial.precision] if trial.hardware.devices[0].platform == "gpu" else 0
     loading = "load with the same bits" if restored else "do not load as they were saved"
@@ -130,14 +130,14 @@ def check_resume(trial: Trial) -> Finding:
     return Finding(restored and error <= limit, summary, {"restored": restored, "weight_error": error})
 
 
-def weights(group: Group) -> Float[np.ndarray, "lane parameter"]:
+def copy_weights(group: Group) -> Float[np.ndarray, "lane parameter"]:
     """Return a copy of each run's parameters, as one vector a run."""
     runs = [np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)]) for params in group.params()]
     return np.array(runs, np.float64)
 
 
-def weight_changes(group: Group, until: int) -> Float[np.ndarray, "lane parameter"]:
+def train_and_diff(group: Group, until: int) -> Float[np.ndarray, "lane parameter"]:
     """Train to this update, and return how each run's parameters changed."""
-    before = weights(group)
+    before = copy_weights(group)
     list(group.train(until))
-    return weights(group) - before
+    return copy_weights(group) - before

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,19 @@ class Trial:
     """A cell on this machine's devices, in the precision that a launch would choose."""
 
     def __init__(self, cell: PreparedCell, hardware: Hardware) -> None:
-        self.cell, self.hardware, self.precision = cell, hardware, hardware.precision("auto")
-        dropout, machine = cell.cell.settings.train.dropout, (hardware.accelerator, hardware.memory)
-        self.task: Any = cache(lambda precision: make_task(cell.workload, dropout, DTYPES[precision], *machine))
+        self.cell = cell
+        self.hardware = hardware
+        self.precision = hardware.precision("auto")
+        self._tasks: dict[str, Any] = {}
+
+    def task(self, precision: str) -> Any:
+        if precision not in self._tasks:
+            hardware, dropout = self.hardware, self.cell.cell.settings.train.dropout
+            dtype = DTYPES[precision]
+            self._tasks[precision] = make_task(
+                self.cell.workload, dropout, dtype, hardware.accelerator, hardware.memory
+            )
+        return self._tasks[precision]
 
     def group(
         self,

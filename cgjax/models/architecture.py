@@ -5,10 +5,12 @@ from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
+FUSED_LAYERS = {"/attention/query_key_value": 3, "/cross_attention/key_value": 2}
+"""The dense layers that compute several of attention's projections, and how many."""
+FUSED_AXES = {"kernel": 1, "bias": 0, "lora_a": 1, "lora_b": 0}
+"""The axis along which each of their parameters joins those projections."""
 FUSED_PROJECTIONS = {
-    f"{layer}/{name}": (axis, count)
-    for layer, count in (("/attention/query_key_value", 3), ("/cross_attention/key_value", 2))
-    for name, axis in (("kernel", 1), ("bias", 0), ("lora_a", 1), ("lora_b", 0))
+    f"{layer}/{name}": (axis, count) for layer, count in FUSED_LAYERS.items() for name, axis in FUSED_AXES.items()
 }
 BERT_STD = 0.02
 SMALL_INIT_TABLE_RANGE = 0.1
@@ -35,11 +37,11 @@ def check_fields(arch: Any, may_be_zero: Collection[str] = ()) -> None:
     for field in fields(arch):
         value = getattr(arch, field.name)
         options = get_args(field.type) if get_origin(field.type) is Literal else ()
-        least = 0 if field.name in may_be_zero else 1
+        minimum = 0 if field.name in may_be_zero else 1
         if options and value not in options:
             raise ValueError(f"{field.name} is {value!r}, but must be one of {', '.join(filter(None, options))}")
-        if field.type is int and (type(value) is not int or value < least):
-            raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {least}")
+        if field.type is int and (type(value) is not int or value < minimum):
+            raise ValueError(f"{field.name} is {value!r}, but must be a whole number from {minimum}")
         if field.type is float and not (isinstance(value, Real) and float(value) >= 0):
             raise ValueError(f"{field.name} is {value!r}, but must be a number from 0")
 
@@ -102,6 +104,14 @@ class Architecture:
         check_fields(self, self.may_be_zero)
         if self.positions == "rotary" and self.head_width % 2:
             raise ValueError(f"rotary positions need an even width for each head, not {self.head_width}")
+        scales = {"init_scale": self.init_scale, "embedding_scale": self.embedding_scale}
+        if self.position_scale is not None:
+            scales["position_scale"] = self.position_scale
+        for name, scale in scales.items():
+            if not (isinstance(scale, Real) and scale > 0):
+                raise ValueError(f"{name} is {scale!r}, but must be a number above 0")
+        if self.rotary_theta <= 1:
+            raise ValueError(f"rotary_theta is {self.rotary_theta!r}, but must be a number above 1")
         for name in BERT_OPTIONS:
             if self.style == "t5" and getattr(self, name) != getattr(Architecture, name):
                 raise ValueError(f"{name} is set, but only the style 'bert' takes it")

@@ -86,14 +86,16 @@ class RelativeBias(nn.Module):
         table = self.param("table", normal(std), (arch.heads, arch.buckets))
         if arch.style == "bert":
             table = table * RELATIVE_GAIN
-        reach = np.arange(-arch.max_distance, arch.max_distance + 1)
-        member = self._buckets(reach)[:, None] == np.arange(arch.buckets)
-        low = np.where(member, reach[:, None], reach[-1] + 1).min(0)
-        high = np.where(member, reach[:, None], reach[0] - 1).max(0)
-        clipped = jnp.clip(offsets, reach[0], reach[-1])[..., None]
-        return embed_one_hot(table, (clipped >= low) & (clipped <= high))
+        # A bucket is a range of offsets, so two comparisons give its column of the one-hot array.
+        limit = arch.max_distance
+        every_offset = np.arange(-limit, limit + 1)[:, None]
+        is_in_bucket = self._buckets(every_offset) == np.arange(arch.buckets)
+        first = np.where(is_in_bucket, every_offset, limit + 1).min(0)
+        last = np.where(is_in_bucket, every_offset, -limit - 1).max(0)
+        clipped = jnp.clip(offsets, -limit, limit)[..., None]
+        return embed_one_hot(table, (clipped >= first) & (clipped <= last))
 
-    def _buckets(self, offsets: Int[np.ndarray, " offset"]) -> Int[np.ndarray, " offset"]:
+    def _buckets(self, offsets: Int[np.ndarray, "*offset"]) -> Int[np.ndarray, "*offset"]:
         """Near offsets have a bucket each, and far ones share buckets that widen logarithmically."""
         count = self.arch.buckets // 2 if self.bidirectional else self.arch.buckets
         distance = np.abs(offsets) if self.bidirectional else np.maximum(-offsets, 0)

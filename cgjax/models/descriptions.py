@@ -15,7 +15,7 @@ BIASES = {
 }
 
 
-def of_transformer(arch: Architecture, *, pretrained: bool) -> dict[str, str]:
+def describe_transformer(arch: Architecture, *, pretrained: bool) -> dict[str, str]:
     if not arch.encoder_layers:
         kind, layers = "decoder-only transformer", _count(arch.decoder_layers, "layer")
     elif not arch.decoder_layers:
@@ -45,7 +45,7 @@ def of_transformer(arch: Architecture, *, pretrained: bool) -> dict[str, str]:
     return parts | _adapters(arch.lora_rank)
 
 
-def of_causal(arch: CausalArchitecture, *, pretrained: bool) -> dict[str, str]:
+def describe_causal(arch: CausalArchitecture, *, pretrained: bool) -> dict[str, str]:
     heads = _count(arch.heads, "head")
     if arch.key_heads < arch.heads:
         heads += f" that share {_count(arch.key_heads, 'key-value head')}"
@@ -61,7 +61,7 @@ def of_causal(arch: CausalArchitecture, *, pretrained: bool) -> dict[str, str]:
     }
 
 
-def of_recurrent(arch: RecurrentArchitecture) -> dict[str, str]:
+def describe_recurrent(arch: RecurrentArchitecture) -> dict[str, str]:
     return {
         "kind": _kind(f"encoder-decoder {arch.cell.upper()}", pretrained=False),
         "layers": f"{arch.recurrent_layers} + {arch.recurrent_layers} layers",

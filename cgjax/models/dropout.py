@@ -1,7 +1,7 @@
 """Dropout whose masks do not depend on how a batch is packed, or divided among devices.
 
 Each token carries a 32-bit key, and a mask entry is a hash of (token key, site, column). The mask is thus
-the same wherever packing puts the token, and costs two integer products an entry, which fuse with the
+the same wherever packing puts the token, and costs two integer multiplications an entry, which fuse with the
 operation that is being masked.
 """
 
@@ -53,13 +53,14 @@ class Dropout:
             return Dropout()
         return Dropout(other.rate, jnp.concatenate([self.keys, other.keys], 1))
 
-    def again(self, time: int) -> "Dropout":
+    def fold_in(self, repetition: int) -> "Dropout":
         """Return a dropout with other masks, for a layer that is applied several times."""
-        return self if self.keys is None else Dropout(self.rate, combine(self.keys, jnp.array(time)))
+        return self if self.keys is None else Dropout(self.rate, combine(self.keys, jnp.array(repetition)))
 
     def features(self, x: Float[Array, "row token feature"], site: str) -> Float[Array, "row token feature"]:
         """Return `x` after dropout. `site` names this use of it, and salts the mask."""
-        if (keep := self.feature_mask(x.shape[-1], site)) is None:
+        keep = self.feature_mask(x.shape[-1], site)
+        if keep is None:
             return x
         return jnp.where(keep, x.astype(jnp.float32) * (1 / (1 - self.rate)), 0).astype(x.dtype)
 

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.traverse_util import path_aware_map
+from flax.traverse_util import flatten_dict, path_aware_map
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
@@ -16,7 +16,7 @@ from cgjax.models.kernels.output import smoothed_cross_entropy
 from cgjax.models.packed_tokens import PackedTokens
 
 HIDDEN_STATES = "intermediates"
-"""The Flax collection that receives them. `init` leaves this one out."""
+"""The Flax collection that `record_state` writes. `init` leaves this one out."""
 
 
 class HiddenStates(NamedTuple):
@@ -29,7 +29,7 @@ class HiddenStates(NamedTuple):
 
 def record_state(module: nn.Module, x: Float[Array, "token row width"]) -> None:
     """Add `x` to the `HiddenStates`, if they were asked for."""
-    module.sow(HIDDEN_STATES, "states", x)
+    module.sow(HIDDEN_STATES, "hidden_states", x)
 
 
 class SequenceModel(nn.Module):
@@ -113,15 +113,17 @@ class SequenceModel(nn.Module):
         """Return what `encode` and `decode` pass to `record_state`, for padded rows and without dropout."""
 
         def by_row(recorded: Any) -> list[Float[Array, "row token width"]]:
-            return [x.swapaxes(0, 1).astype(jnp.float32) for x in jax.tree.leaves(recorded)]
+            # A user's layers may sow arrays of their own there.
+            states = [value for path, value in flatten_dict(recorded).items() if path[-1] == "hidden_states"]
+            return [x.swapaxes(0, 1).astype(jnp.float32) for x in jax.tree.leaves(states)]
 
-        memory, of_source = self.apply(variables, source, method="encode", mutable=HIDDEN_STATES)
-        _, of_target = self.apply(variables, target, memory, method="decode", mutable=HIDDEN_STATES)
-        return HiddenStates(by_row(of_source), by_row(of_target))
+        memory, source_states = self.apply(variables, source, method="encode", mutable=HIDDEN_STATES)
+        _, target_states = self.apply(variables, target, memory, method="decode", mutable=HIDDEN_STATES)
+        return HiddenStates(by_row(source_states), by_row(target_states))
 
     @nn.nowrap
     def for_reading(self, params: Any) -> Any:
-        """Return parameters that are not being trained, with each dense layer's kernel in its product's type."""
+        """Return parameters that are not being trained, with each dense layer's kernel in its matmul's dtype."""
         return path_aware_map(lambda path, array: array.astype(self.dtype) if path[-1] == "kernel" else array, params)
 
     @nn.nowrap

@@ -30,16 +30,19 @@ class PackedTokens(NamedTuple):
 
     def unpadded(self, length: int) -> "PackedTokens":
         """Return the real tokens in one row of `length`, which must hold them. Only attention then pays for padding."""
-        real = (self.segments >= 0).ravel()
-        tokens = jnp.where(real, real.cumsum() - 1, length)
-        origins = jnp.full(length, real.size).at[tokens].set(jnp.arange(real.size), mode="drop")
-        rows, width = self.tokens.shape
-        places = jnp.where(origins < real.size, origins % width * rows + origins // width, real.size)
-        return self._taken(origins[None])._replace(pad_indices=PadIndices(tokens.reshape(rows, width).T, places))
+        rows, columns = self.tokens.shape
+        size = rows * columns
+        is_real = (self.segments >= 0).ravel()
+        destinations = jnp.where(is_real, is_real.cumsum() - 1, length)
+        origins = jnp.full(length, size).at[destinations].set(jnp.arange(size), mode="drop")
+        # Attention's arrays have the column axis first.
+        transposed_origins = jnp.where(origins < size, origins % columns * rows + origins // columns, size)
+        pad_indices = PadIndices(destinations.reshape(rows, columns).T, transposed_origins)
+        return self._gather(origins[None])._replace(pad_indices=pad_indices)
 
     def padded(self) -> "PackedTokens":
         """Return the rows that attention sees."""
-        return materialize(self if self.pad_indices is None else self._taken(self.pad_indices.pad.T))
+        return materialize(self if self.pad_indices is None else self._gather(self.pad_indices.pad.T))
 
     def from_padded(self, values: Shaped[Array, "row column"]) -> Shaped[Array, "#row token"]:
         """Arrange a value for each of the `padded` tokens as these tokens are arranged."""
@@ -69,7 +72,7 @@ class PackedTokens(NamedTuple):
         unpadding = jnp.concatenate([jnp.where(unpad < pad.size, unpad, padding.size), other_unpad + pad.size])
         return materialize(PackedTokens(tokens, segments, positions, PadIndices(padding, unpadding)))
 
-    def _taken(self, indices: Int[Array, "row token"]) -> "PackedTokens":
+    def _gather(self, indices: Int[Array, "row token"]) -> "PackedTokens":
         tokens, segments, positions = (array.ravel() for array in (self.tokens, self.segments, self.positions))
         return PackedTokens(_take(tokens, indices), _take(segments, indices, -1), _take(positions, indices))
 

@@ -31,10 +31,15 @@ USED_BY = {
 }
 """Which models each built-in key is for, in the words of the message that refuses it elsewhere."""
 
-# Pydantic takes the last base's fields first.
-_TABLES = dict.fromkeys(each.Settings for each in reversed(FAMILIES.values()))
-_BASES = [table for table in _TABLES if not any(table in other.__mro__[1:] for other in _TABLES)]
-_AllKeys: Any = create_model("AllKeys", __base__=tuple(_BASES))
+
+def _join_family_settings() -> Any:
+    """Return a class that inherits every family's keys. Pydantic takes the last base's fields first."""
+    classes = list(dict.fromkeys(family.Settings for family in reversed(FAMILIES.values())))
+    inherited = {base for each in classes for base in each.__mro__[1:]}
+    return create_model("AllKeys", __base__=tuple(each for each in classes if each not in inherited))
+
+
+_AllKeys: Any = _join_family_settings()
 
 
 class Model(_AllKeys, FamilySettings):
@@ -47,7 +52,7 @@ class Model(_AllKeys, FamilySettings):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _without_unused_keys(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+    def _drop_unused_keys(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         """Drop the keys that change nothing in this model. They may be meant for the other models of a sweep."""
         model = validate(values)
         used = {"name"}.union(*(family.used_keys(model) for family in possible_families(model.name)))
@@ -55,7 +60,7 @@ class Model(_AllKeys, FamilySettings):
 
     @field_validator("name")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _check_name(cls, name: str) -> str:
         if name.endswith(".py") and not Path(name).is_file():
             raise ValueError(f"The model file {name} does not exist. Paths in a grid are relative to its file.")
         if not possible_families(name):

@@ -127,7 +127,7 @@ class Stack(Component):
         self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context
     ) -> tuple[Hidden, KeysValues]:
         if self.arch.shared_layers:
-            index, dropout = 0, dropout.again(index)
+            index, dropout = 0, dropout.fold_in(index)
         return layers.apply_layer(self.layers, index, x, mask, dropout, context)
 
     def remember_last(self, x: Hidden, layout: Layout) -> KeysValues:

@@ -1,4 +1,6 @@
-"""A task's loss on some examples, without the engine."""
+"""A task's loss on some examples, summed over any microbatches, without the engine."""
+
+from functools import partial
 
 import jax
 import numpy as np
@@ -8,8 +10,18 @@ def one_batch(task, examples):
     return jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.asarray(examples)[None, None]))
 
 
-def batch_loss(task, examples, key):
-    """Return the loss as a function of the parameters, summed over any microbatches."""
+def batch_loss(task, params, examples):
+    return jax.jit(partial(_add_losses, task))(params, task.data, _microbatches(task, examples))
+
+
+def loss_and_gradients(task, params, examples):
+    return jax.jit(jax.value_and_grad(partial(_add_losses, task)))(params, task.data, _microbatches(task, examples))
+
+
+def _microbatches(task, examples):
     batch = one_batch(task, examples)
-    microbatches = [task.take_microbatch(batch, index) for index in range(int(task.count_microbatches(batch)))]
-    return lambda params: sum(task.loss(params, task.data, each, key) for each in microbatches)
+    return [task.take_microbatch(batch, index) for index in range(int(task.count_microbatches(batch)))]
+
+
+def _add_losses(task, params, data, microbatches):
+    return sum(task.loss(params, data, each, jax.random.key(0)) for each in microbatches)

@@ -52,7 +52,7 @@ class CausalFamily(PretrainedFamily):
         return self.read_tokenizer(self.checkpoint.tokenizer_file, arch, cut=False), arch
 
     def describe(self, arch: Any) -> dict[str, str]:
-        return descriptions.of_causal(arch, pretrained=self.settings.pretrained)
+        return descriptions.describe_causal(arch, pretrained=self.settings.pretrained)
 
     @classmethod
     def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:

@@ -22,7 +22,7 @@ class PolicySettings(FamilySettings):
 
     @field_validator("image_encoder")
     @classmethod
-    def _somewhere(cls, encoder: str, info: ValidationInfo) -> str:
+    def _check_location(cls, encoder: str, info: ValidationInfo) -> str:
         if info.data.get("name") in WITH_ENCODER and info.data.get("pretrained") and not hub.is_location(encoder):
             raise ValueError(f"model.image_encoder = '{encoder}' is neither a hub id nor a folder. Try {ENCODER}.")
         return encoder
@@ -63,7 +63,8 @@ class TabletopFamily(PolicyFamily):
         """The pretrained encoder's weights, if the policy has one."""
         if self.settings.name not in WITH_ENCODER or not self.settings.pretrained:
             return None
-        if not (path := hub.find(self.settings.image_encoder, "model.safetensors", "model.image_encoder")):
+        path = hub.find(self.settings.image_encoder, "model.safetensors", "model.image_encoder")
+        if not path:
             raise InputError(
                 f"The encoder '{self.settings.image_encoder}' has no model.safetensors. Set model.image_encoder "
                 f"to a ResNet-18 of timm's, such as {ENCODER}, or to a folder with that file."

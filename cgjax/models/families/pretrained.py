@@ -28,8 +28,12 @@ class PretrainedFamily(TextFamily):
 
     @classmethod
     def used_keys(cls, settings: FamilySettings) -> Collection[str]:
-        idle = {"revision"} if Path(settings.name).is_absolute() else set()
-        return {"pretrained", *super().used_keys(settings)} - idle - (set() if settings.pretrained else {"lora_rank"})
+        used = {"pretrained", *super().used_keys(settings)}
+        if Path(settings.name).is_absolute():
+            used.remove("revision")
+        if not settings.pretrained:
+            used.remove("lora_rank")
+        return used
 
     @classmethod
     def other_keys(cls, settings: FamilySettings) -> Collection[str]:

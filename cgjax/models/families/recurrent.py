@@ -41,7 +41,7 @@ class RecurrentFamily(TextFamily):
         return tokenizer, arch
 
     def describe(self, arch: Any) -> dict[str, str]:
-        return descriptions.of_recurrent(arch) | self.settings.describe_tokens()
+        return descriptions.describe_recurrent(arch) | self.settings.describe_tokens()
 
     @classmethod
     def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:

@@ -18,7 +18,7 @@ class ScratchSettings(FamilySettings):
 
     @field_validator("tokens")
     @classmethod
-    def _usable(cls, tokens: str) -> str:
+    def _check_pattern(cls, tokens: str) -> str:
         token_pattern(tokens)
         return tokens
 

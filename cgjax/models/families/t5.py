@@ -45,18 +45,18 @@ class T5Family(PretrainedFamily):
         return {"dense_act_fn": 1} if overruled else {}
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
-        return self._fitted(self._tokenizer.escaping(escapes), texts)
+        return self._fit_architecture(self._tokenizer.escaping(escapes), texts)
 
     def fit_exactly(self, texts: Sequence[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         words = {word for text in texts for word in text.split()}
         tokenizer = self._tokenizer.escaping(spare_characters(self._tokenizer.escaping(escapes), words))
-        return self._fitted(tokenizer if all(map(tokenizer.keeps, words)) else tokenizer.respelling(), texts)
+        return self._fit_architecture(tokenizer if all(map(tokenizer.keeps, words)) else tokenizer.respelling(), texts)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         return subwords(self.checkpoint.tokenizer_file, self.checkpoint.architecture.vocab_size)
 
-    def _fitted(self, tokenizer: Tokenizer, texts: Iterable[str]) -> tuple[Tokenizer, Any]:
+    def _fit_architecture(self, tokenizer: Tokenizer, texts: Iterable[str]) -> tuple[Tokenizer, Any]:
         arch = self.checkpoint.architecture
         if self.settings.pretrained:
             conversion.check_if_at_hand(self.checkpoint)
@@ -71,7 +71,7 @@ class T5Family(PretrainedFamily):
         return tokenizer, replace(arch, vocab_size=len(tokenizer.pieces), lora_rank=self.settings.lora_rank or 0)
 
     def describe(self, arch: Any) -> dict[str, str]:
-        parts = descriptions.of_transformer(arch, pretrained=self.settings.pretrained)
+        parts = descriptions.describe_transformer(arch, pretrained=self.settings.pretrained)
         del parts["tables"]  # Only the tensors show whether they are tied, and those may not have been fetched yet.
         if self.settings.vocabulary == "task":
             parts["tokens"] = "a vocabulary cut to the data's subwords"
@@ -82,9 +82,10 @@ class T5Family(PretrainedFamily):
             return super().build(arch, dtype, tokenizer)
         found, params = self._weights
         arch = replace(found, lora_rank=arch.lora_rank)
-        if kept := tokenizer.kept:
-            arch = arch.with_vocabulary(len(kept))
-            params = params | {name: params[name][list(kept)] for name in params if name.endswith("embedding")}
+        if tokenizer.kept:
+            rows = list(tokenizer.kept)
+            arch = arch.with_vocabulary(len(rows))
+            params = params | {name: params[name][rows] for name in params if name.endswith("embedding")}
         return self.network(arch, dtype, None), params
 
     @cached_property

@@ -98,7 +98,7 @@ class TransformerSettings(ScratchSettings):
         return idle
 
     @model_validator(mode="after")
-    def _has_a_shape(self) -> Self:
+    def _check_shape(self) -> Self:
         try:
             if self.name in SHAPES:
                 self.architecture()
@@ -127,7 +127,7 @@ class ScratchTransformerFamily(TextFamily):
         return tokenizer, self.shape.with_vocabulary(len(tokenizer.pieces))
 
     def describe(self, arch: Any) -> dict[str, str]:
-        parts = descriptions.of_transformer(arch, pretrained=False) | self.settings.describe_tokens()
+        parts = descriptions.describe_transformer(arch, pretrained=False) | self.settings.describe_tokens()
         if self.has_own_network:
             parts["code"] = f"the changes that {Path(self.settings.name).name} makes"
         return parts

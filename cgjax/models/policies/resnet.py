@@ -15,11 +15,14 @@ from cgjax.models.policies.architecture import ENCODER_BLOCKS, ENCODER_FILTERS
 MEAN, SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 """The statistics of ImageNet's pixels."""
 EPSILON = 1e-5
-LAYERS = [("conv1", "bn1", (ENCODER_FILTERS, 3, 7, 7))] + [
+STEM = ("conv1", "bn1", (ENCODER_FILTERS, 3, 7, 7))
+FIRST_STAGE = [
     (f"layer1.{block}.conv{half}", f"layer1.{block}.bn{half}", (ENCODER_FILTERS, ENCODER_FILTERS, 3, 3))
     for block in range(ENCODER_BLOCKS)
     for half in (1, 2)
 ]
+LAYERS = [STEM, *FIRST_STAGE]
+"""For each layer, timm's names of its convolution and its batch norm, and the shape of its kernel."""
 
 
 class Convolution(NamedTuple):
@@ -35,7 +38,8 @@ def convert(tensors: Mapping[str, np.ndarray], name: str) -> list[Convolution]:
     for convolution, norm, shape in LAYERS:
         wanted: dict[str, tuple[int, ...]] = {f"{convolution}.weight": shape}
         wanted |= {f"{norm}.{part}": shape[:1] for part in ("weight", "bias", "running_mean", "running_var")}
-        if faulty := [key for key, size in wanted.items() if key not in tensors or tensors[key].shape != size]:
+        faulty = [key for key, size in wanted.items() if key not in tensors or tensors[key].shape != size]
+        if faulty:
             raise InputError(
                 f"The encoder '{name}' has no {faulty[0]} of shape {wanted[faulty[0]]}. Set model.image_encoder "
                 "to a ResNet-18 or ResNet-34 with timm's or torchvision's tensor names."

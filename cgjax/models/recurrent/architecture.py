@@ -52,7 +52,8 @@ class RecurrentArchitecture:
 
     @property
     def target_weights(self) -> int:
-        return self.source_weights + 3 * self.attention * self.width**2 + self.vocab_size * self.width
+        attention = 3 * self.width**2 if self.attention else 0
+        return self.source_weights + attention + self.vocab_size * self.width
 
     @property
     def parameters(self) -> int:
@@ -63,7 +64,9 @@ class RecurrentArchitecture:
         return self.max_length
 
     def forward_flops(self, source: Any, target: Any) -> Any:
-        between = source * target * (2 * self.attention * self.width + self.recurrent_layers * self.state_width)
+        attention = 2 * self.width if self.attention else 0
+        last_states = self.recurrent_layers * self.state_width
+        between = source * target * (attention + last_states)
         return 2 * (source * self.source_weights + target * self.target_weights + between)
 
     def activations(self, source: Any, target: Any) -> Any:

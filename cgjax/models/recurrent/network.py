@@ -22,7 +22,7 @@ from cgjax.models.layers import Component, Hidden, uniform
 from cgjax.models.network import SequenceModel, record_state
 from cgjax.models.packed_tokens import PackedTokens
 from cgjax.models.recurrent.architecture import RecurrentArchitecture
-from cgjax.models.recurrent.recurrence import Sequences, next_state, recur, steps_needed, times
+from cgjax.models.recurrent.recurrence import Sequences, apply_cell, count_steps, project, recur
 
 States = Sequence[Float[Array, "row state"]]
 """One for each layer."""
@@ -57,16 +57,16 @@ class RecurrentLayer(Component):
         self, x: Hidden, rows: PackedTokens, initial: Array, dropout: Dropout
     ) -> Float[Array, "token row state"]:
         """Return the state after each token of the rows."""
-        from_inputs = self.input(dropout.transposed().features(x, "/".join(self.path)))
-        sequences = Sequences(from_inputs, initial, rows.positions.T == 0, steps_needed(rows.segments.T >= 0))
+        from_inputs = self.input(dropout.transposed().features(x, self.site))
+        sequences = Sequences(from_inputs, initial, rows.positions.T == 0, count_steps(rows.segments.T >= 0))
         return recur(self.arch.cell, self.recurrent.kernel, self.recurrent.bias, sequences)
 
     def step(self, x: Float[Array, "row width"], state: Array, dropout: Dropout) -> Float[Array, "row state"]:
         """Return the state after one more token in each row."""
-        x = materialize(dropout.features(x[:, None], "/".join(self.path))[:, 0])
-        from_input = times(x, self.input.kernel) + self.input.bias
-        from_output = times(materialize(state[:, : self.arch.width]), self.recurrent.kernel) + self.recurrent.bias
-        return materialize(next_state(self.arch.cell, from_input, from_output, state))
+        x = materialize(dropout.features(x[:, None], self.site)[:, 0])
+        from_input = project(x, self.input.kernel) + self.input.bias
+        from_output = project(materialize(state[:, : self.arch.width]), self.recurrent.kernel) + self.recurrent.bias
+        return materialize(apply_cell(self.arch.cell, from_input, from_output, state))
 
 
 class RecurrentModel(SequenceModel):
@@ -101,13 +101,14 @@ class RecurrentModel(SequenceModel):
         start: Any = 0,
     ) -> tuple[Float[Array, "row token width"], States | None]:
         if cache is not None:
-            return self._step(target, memory, dropout, cache, [each[0] for each in self._initial(target, memory)])
+            initial = [states[0] for states in self._initial_states(target, memory)]
+            return self._step(target, memory, dropout, cache, initial)
         x = embed(self.embedding, target.tokens.T, self.dtype)
         record_state(self, x)
-        for layer, initial in zip(self.decoder, self._initial(target, memory), strict=True):
-            x = layer(x, target, initial, dropout)[..., : self.arch.width]
+        for layer, initial_states in zip(self.decoder, self._initial_states(target, memory), strict=True):
+            x = layer(x, target, initial_states, dropout)[..., : self.arch.width]
             record_state(self, x)
-        return self._attended(x.swapaxes(0, 1), target, memory), None
+        return self._attend(x.swapaxes(0, 1), target, memory), None
 
     def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
         return self.output(x)
@@ -122,24 +123,25 @@ class RecurrentModel(SequenceModel):
     ) -> PackedTokens:
         """The dropout is that of the loss, so each input is the output that the loss sees just before it."""
         free = ~forced & (target.segments >= 0) & (target.positions > 0)
-        steps = steps_needed(free.T)
+        steps = count_steps(free.T)
         # With nothing to feed back, the encoder's loops take no step either.
         memory = self.encode(source._replace(segments=jnp.where(steps > 0, source.segments, -1)), source_dropout)
-        initial, (unbound, variables) = materialize(self._initial(target, memory)), self.unbind()
+        initial = materialize(self._initial_states(target, memory))
+        unbound, variables = self.unbind()  # A bound module cannot enter a JAX loop.
 
         def step(at: Array, carry: tuple[Array, States]) -> tuple[Array, States]:
             tokens, states = carry
             column = jax.tree.map(lambda each: each[:, at, None], target._replace(tokens=tokens))
-            own = dropout.of_columns(at[None])
+            column_dropout = dropout.of_columns(at[None])
             model = unbound.bind(variables)
-            hidden, states = model._step(column, memory, own, states, [each[at] for each in initial])
+            hidden, states = model._step(column, memory, column_dropout, states, [each[at] for each in initial])
             following = jnp.where(free[:, at + 1], first_choice(model.logits(hidden)[:, 0]), tokens[:, at + 1])
             return tokens.at[:, at + 1].set(following), states
 
-        start = target.tokens, self.empty_cache(len(target.tokens), 0)
-        return target._replace(tokens=jax.lax.fori_loop(0, steps - 1, step, start)[0])
+        tokens, _ = jax.lax.fori_loop(0, steps - 1, step, (target.tokens, self.empty_cache(len(target.tokens), 0)))
+        return target._replace(tokens=tokens)
 
-    def _initial(self, target: PackedTokens, memory: Memory) -> list[Float[Array, "token row state"]]:
+    def _initial_states(self, target: PackedTokens, memory: Memory) -> list[Float[Array, "token row state"]]:
         """Return, for each layer and target token, the encoder's last state in that token's example."""
         own_last = memory.source.last_tokens_of(target).astype(jnp.float32)
         return [matmul("rts,srw->trw", own_last, states) for states in memory.states]
@@ -151,9 +153,9 @@ class RecurrentModel(SequenceModel):
         for layer, state, first in zip(self.decoder, states, initial, strict=True):
             following.append(layer.step(x, jnp.where(column.positions == 0, first, state), dropout))
             x = following[-1][:, : self.arch.width]
-        return self._attended(x[:, None], column, memory), following
+        return self._attend(x[:, None], column, memory), following
 
-    def _attended(self, x: Float[Array, "row token width"], target: PackedTokens, memory: Memory) -> Array:
+    def _attend(self, x: Float[Array, "row token width"], target: PackedTokens, memory: Memory) -> Array:
         if not self.arch.attention:
             return x
         encoded = memory.states[-1][..., : self.arch.width].swapaxes(0, 1)

@@ -15,34 +15,35 @@ from cgjax.engine.cpu import materialize
 from cgjax.models.kernels.matmul import matmul, matmul_weights
 
 
-def next_state(cell: str, from_input: Array, from_output: Array, state: Array) -> Float[Array, "row state"]:
+def apply_cell(cell: str, from_input: Array, from_output: Array, state: Array) -> Float[Array, "row state"]:
     """Apply the cell, given what its input and its last output add to each gate. The gates are in PyTorch's order."""
     if cell == "lstm":
-        keep_new, keep_old, new, show = jnp.split(from_input + from_output, 4, -1)
-        memory = jax.nn.sigmoid(keep_old) * jnp.split(state, 2, -1)[1] + jax.nn.sigmoid(keep_new) * jnp.tanh(new)
-        return jnp.concatenate([jax.nn.sigmoid(show) * jnp.tanh(memory), memory], -1)
+        input_gate, forget_gate, new, output_gate = jnp.split(from_input + from_output, 4, -1)
+        _, memory = jnp.split(state, 2, -1)
+        memory = jax.nn.sigmoid(forget_gate) * memory + jax.nn.sigmoid(input_gate) * jnp.tanh(new)
+        return jnp.concatenate([jax.nn.sigmoid(output_gate) * jnp.tanh(memory), memory], -1)
     width = state.shape[-1]
-    reset, keep_old = jnp.split(jax.nn.sigmoid((from_input + from_output)[..., : 2 * width]), 2, -1)
-    new = jnp.tanh(from_input[..., 2 * width :] + reset * from_output[..., 2 * width :])
-    return (1 - keep_old) * new + keep_old * state
+    reset_gate, update_gate = jnp.split(jax.nn.sigmoid((from_input + from_output)[..., : 2 * width]), 2, -1)
+    new = jnp.tanh(from_input[..., 2 * width :] + reset_gate * from_output[..., 2 * width :])
+    return (1 - update_gate) * new + update_gate * state
 
 
-def times(x: Float[Array, "row input"], weights: Float[Array, "input output"]) -> Float[Array, "row output"]:
+def project(x: Float[Array, "row input"], weights: Float[Array, "input output"]) -> Float[Array, "row output"]:
     return materialize(matmul("ri,io->ro", x.astype(weights.dtype), weights, jnp.float32))
 
 
-def steps_needed(wanted: Bool[Array, "token row"]) -> Int[Array, ""]:
+def count_steps(wanted: Bool[Array, "token row"]) -> Int[Array, ""]:
     """Return the number of columns up to the last with a wanted token, in this lane or any that shares its program."""
-    return _most(jnp.where(wanted.any(1), jnp.arange(len(wanted)) + 1, 0).max())
+    return _max_over_lanes(jnp.where(wanted.any(1), jnp.arange(len(wanted)) + 1, 0).max())
 
 
 @jax.custom_batching.custom_vmap
-def _most(steps: Array) -> Array:
+def _max_over_lanes(steps: Array) -> Array:
     """With a count for each lane, `vmap` would copy a loop's arrays in every step, to hold the ended lanes back."""
     return steps
 
 
-_most.def_vmap(lambda lanes, batched, steps: (_most(steps.max(0)), False))
+_max_over_lanes.def_vmap(lambda lanes, batched, steps: (_max_over_lanes(steps.max(0)), False))
 
 
 class Sequences(NamedTuple):
@@ -68,41 +69,47 @@ def _forward(cell: str, weights: Array, bias: Array, sequences: Sequences) -> tu
 
     def step(at: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         state, states, from_outputs = carry
-        before = materialize(jnp.where(starts[at, :, None], initial[at], state))
-        from_output = times(before[:, : len(weights)], weights) + bias
-        state = materialize(next_state(cell, from_inputs[at], from_output, before))
-        return state, _set(states, state, at), _set(from_outputs, from_output, at)
+        previous = materialize(jnp.where(starts[at, :, None], initial[at], state))
+        from_output = project(previous[:, : len(weights)], weights) + bias
+        state = materialize(apply_cell(cell, from_inputs[at], from_output, previous))
+        return state, _set_column(states, state, at), _set_column(from_outputs, from_output, at)
 
     empty = jnp.zeros_like(initial[0]), jnp.zeros_like(initial), jnp.zeros_like(from_inputs)
     _, states, from_outputs = jax.lax.fori_loop(0, steps, step, empty)
     return states, (weights, sequences, states, from_outputs)
 
 
-def _backward(cell: str, kept: Any, of_states: Array) -> tuple[Array, Array, Sequences]:
-    weights, (from_inputs, initial, starts, steps), states, from_outputs = kept
-    befores, of_states = materialize((jnp.where(starts[..., None], initial, jnp.roll(states, 1, 0)), of_states))
-    width = len(weights)
+def _backward(cell: str, residuals: Any, states_grad: Array) -> tuple[Array, Array, Sequences]:
+    weights, (from_inputs, initial, starts, steps), states, from_outputs = residuals
+    previous = jnp.where(starts[..., None], initial, jnp.roll(states, 1, 0))
+    previous, states_grad = materialize((previous, states_grad))
+    width, gates = weights.shape
 
     def step(count: Array, carry: tuple[Array, tuple[Array, ...]]) -> tuple[Array, tuple[Array, ...]]:
-        at, (of_state, found) = steps - 1 - count, carry
-        _, pull = jax.vjp(partial(next_state, cell), from_inputs[at], from_outputs[at], befores[at])
-        of_input, of_output, of_before = materialize(pull(of_state + of_states[at]))
-        through = materialize(matmul("ro,io->ri", of_output.astype(weights.dtype), weights, jnp.float32))
-        of_before += jnp.pad(through, ((0, 0), (0, of_before.shape[1] - width)))
-        found = tuple(map(partial(_set, at=at), found, (of_input, of_output, of_before)))
-        return jnp.where(starts[at, :, None], 0, of_before), found
+        state_grad, grads = carry
+        at = steps - 1 - count
+        _, cell_vjp = jax.vjp(partial(apply_cell, cell), from_inputs[at], from_outputs[at], previous[at])
+        input_grad, output_grad, previous_grad = materialize(cell_vjp(state_grad + states_grad[at]))
+        through_weights = materialize(matmul("ro,io->ri", output_grad.astype(weights.dtype), weights, jnp.float32))
+        previous_grad += jnp.pad(through_weights, ((0, 0), (0, previous_grad.shape[1] - width)))
+        grads = jax.tree.map(partial(_set_column, at=at), grads, (input_grad, output_grad, previous_grad))
+        return jnp.where(starts[at, :, None], 0, previous_grad), grads
 
-    empty = jnp.zeros_like(from_inputs), jnp.zeros_like(from_inputs), jnp.zeros_like(initial)
-    _, (of_inputs, of_outputs, of_befores) = jax.lax.fori_loop(0, steps, step, (jnp.zeros_like(initial[0]), empty))
-    outputs, of_outputs = befores[..., :width].reshape(-1, width), of_outputs.reshape(-1, weights.shape[1])
-    _, pull = jax.vjp(lambda w: matmul_weights("ti,io->to", outputs.astype(w.dtype), w, jnp.float32), weights)
-    of_initial: Any = jnp.where(starts[..., None], of_befores, 0)
-    nothing: Any = None
-    return pull(of_outputs)[0], of_outputs.sum(0), Sequences(of_inputs, of_initial, nothing, nothing)
+    zeros = jnp.zeros_like(from_inputs), jnp.zeros_like(from_inputs), jnp.zeros_like(initial)
+    _, (inputs_grad, outputs_grad, previous_grad) = jax.lax.fori_loop(
+        0, steps, step, (jnp.zeros_like(initial[0]), zeros)
+    )
+    outputs = previous[..., :width].reshape(-1, width).astype(weights.dtype)
+    outputs_grad = outputs_grad.reshape(-1, gates)
+    _, matmul_vjp = jax.vjp(lambda weights: matmul_weights("ti,io->to", outputs, weights, jnp.float32), weights)
+    (weights_grad,) = matmul_vjp(outputs_grad)
+    initial_grad: Any = jnp.where(starts[..., None], previous_grad, 0)
+    no_grad: Any = None
+    return weights_grad, outputs_grad.sum(0), Sequences(inputs_grad, initial_grad, no_grad, no_grad)
 
 
 recur.defvjp(_forward, _backward)
 
 
-def _set(columns: Array, value: Array, at: Array) -> Array:
+def _set_column(columns: Array, value: Array, at: Array) -> Array:
     return jax.lax.dynamic_update_index_in_dim(columns, value, at, 0)

@@ -33,7 +33,8 @@ def find(location: str, name: str, key: str = "model.name", revision: str | None
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     # A cached file wins, so that a launch needs no network and an upstream edit cannot change a study.
-    if isinstance(cached := try_to_load_from_cache(location, name, revision=revision), str):
+    cached = try_to_load_from_cache(location, name, revision=revision)
+    if isinstance(cached, str):
         return Path(cached)
     if cached is not None:  # The cache records that the repository has no such file.
         return None
@@ -45,11 +46,11 @@ def find(location: str, name: str, key: str = "model.name", revision: str | None
         at = f" at the revision '{revision}'" if revision else ""
         raise InputError(
             f"Could not fetch {name} of the model '{location}'{at} from the Hugging Face hub "
-            f"({type(error).__name__}). {_remedy(error)}, or set {key} to a folder that holds the model."
+            f"({type(error).__name__}). {_suggest_remedy(error)}, or set {key} to a folder that holds the model."
         ) from None
 
 
-def _remedy(error: Exception) -> str:
+def _suggest_remedy(error: Exception) -> str:
     from huggingface_hub import constants, errors
 
     sign_in = "sign in with `hf auth login` or HF_TOKEN"
@@ -74,7 +75,8 @@ class ModelFiles:
 
     def file(self, name: str) -> Path:
         """Return a file that the model must have."""
-        if path := self._find(name):
+        path = self._find(name)
+        if path:
             return path
         raise InputError(
             f"The model '{self.name}' has no {name}. cgjax needs config.json, tokenizer.json and safetensors weights, "
@@ -112,7 +114,8 @@ class ModelFiles:
         return [self.file(WEIGHTS)]
 
     def _shards(self) -> list[str]:
-        weight_map = read_json(index := self.file(INDEX)).get("weight_map")
+        index = self.file(INDEX)
+        weight_map = read_json(index).get("weight_map")
         if not isinstance(weight_map, dict):
             raise InputError(f"{index} has no weight_map. Download or save the model again.")
         return sorted(set(weight_map.values()))
@@ -145,7 +148,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_tensors(path: Path, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
     """Return the tensors of a safetensors file, or the wanted ones among them, in float32."""
-    with _opened(path) as file:
+    with _open_tensors(path) as file:
         names = [name for name in file.keys() if wanted is None or name in wanted]  # noqa: SIM118
         return {name: file.get_tensor(name).astype("float32", copy=False) for name in names}
 
@@ -163,12 +166,12 @@ def write_tensors(path: Path, tensors: Mapping[str, np.ndarray], metadata: dict[
 
 def read_shapes(path: Path) -> dict[str, tuple[int, ...]]:
     """Return the shape of each tensor of a safetensors file, from its header alone."""
-    with _opened(path) as file:
+    with _open_tensors(path) as file:
         return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _open_tensors(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "numpy") as file:
             yield file

@@ -35,10 +35,13 @@ class TransformersFormat(NamedTuple):
 def check(wanted: Mapping[str, tuple[int, ...]], shapes: Mapping[str, tuple[int, ...]], spare: Collection[str]) -> None:
     """Raise `ValueError` unless the tensors have the wanted shapes, and all but the spare ones are wanted."""
     for name, shape in wanted.items():
-        if shapes.get(name) != shape:
-            raise ValueError(f"{name} is {f'of shape {shapes[name]}, not {shape}' if name in shapes else 'missing'}")
-    if unused := sorted(shapes.keys() - {*wanted, *spare}):
-        more = f" and {len(unused) - 3} more" * (len(unused) > 3)
+        if name not in shapes:
+            raise ValueError(f"{name} is missing")
+        if shapes[name] != shape:
+            raise ValueError(f"{name} is of shape {shapes[name]}, not {shape}")
+    unused = sorted(shapes.keys() - {*wanted, *spare})
+    if unused:
+        more = f" and {len(unused) - 3} more" if len(unused) > 3 else ""
         raise ValueError(f"it has no place for {', '.join(unused[:3])}{more}")
 
 

@@ -55,7 +55,8 @@ def feed_forward(kind: str) -> dict[str, Any]:
 class TransformersCheckpoint(hub.ModelFiles):
     @cached_property
     def config(self) -> dict[str, Any]:
-        config = hub.read_json(path := self.file("config.json"))
+        path = self.file("config.json")
+        config = hub.read_json(path)
         configs.check_supported(path, config, SUPPORTED)
         return configs.resolve_aliases(path, config, ALIASES)
 

@@ -32,6 +32,8 @@ SUBLAYERS = {
 }
 """For each sublayer: its name in T5X, the name that its norm has there, and its name in transformers."""
 PROJECTIONS = {"query": "q", "key": "k", "value": "v", "out": "o"}
+DRIVERS = {".zarray": "zarr", "zarr.json": "zarr3"}
+"""Tensorstore's driver for an array, by the name of the array's metadata file."""
 
 
 def find(folder: Path) -> Path | None:
@@ -39,9 +41,11 @@ def find(folder: Path) -> Path | None:
     if not folder.is_absolute() or any(folder.glob("model*.safetensors")):
         return None
     steps = [path for path in folder.glob("checkpoint_*") if path.name.removeprefix("checkpoint_").isdecimal()]
-    step = max(steps, key=lambda path: int(path.name.removeprefix("checkpoint_")), default=folder)
-    marks = ("checkpoint", "_METADATA")
-    return next((each for each in (step / "state", step) if any((each / mark).is_file() for mark in marks)), None)
+    last = max(steps, key=lambda path: int(path.name.removeprefix("checkpoint_")), default=folder)
+    for candidate in (last / "state", last):
+        if (candidate / "checkpoint").is_file() or (candidate / "_METADATA").is_file():
+            return candidate
+    return None
 
 
 class T5XCheckpoint:
@@ -53,13 +57,11 @@ class T5XCheckpoint:
         """Inferred from the arrays' shapes. What those cannot show is the same in all of T5X's own configurations."""
         vocab_size, width = self._matrix("token_embedder.embedding").shape
         heads, buckets = self._matrix("encoder.relpos_bias.rel_embedding").shape
-        gated, tied = (
-            "encoder.layers_0.mlp.wi_1.kernel" in self._target,
-            "decoder.logits_dense.kernel" not in self._target,
-        )
+        gated = "encoder.layers_0.mlp.wi_1.kernel" in self._target
+        tied = "decoder.logits_dense.kernel" not in self._target
         self._check_activations(["gelu", "linear"] if gated else ["relu"])
         layers = {name for name in self._target if name.endswith(".mlp.wo.kernel")}
-        self._matrix("decoder.layers_0.mlp.wo.kernel")
+        self._matrix("decoder.layers_0.mlp.wo.kernel")  # This refuses a checkpoint with no decoder.
         return Architecture(
             vocab_size=vocab_size,
             width=width,
@@ -77,9 +79,11 @@ class T5XCheckpoint:
     @cached_property
     def tokenizer_file(self) -> Path:
         """A tokenizer.json beside the checkpoint, which has no vocabulary itself, or else T5-small's."""
-        if path := self._nearby("tokenizer.json"):
+        path = self._find_nearby("tokenizer.json")
+        if path:
             return path
-        if (size := self.architecture.vocab_size) != T5_VOCABULARY:
+        size = self.architecture.vocab_size
+        if size != T5_VOCABULARY:
             raise InputError(
                 f"{self.name} has {size:,} embeddings, so its vocabulary is not T5's. Put its tokenizer.json, as "
                 "transformers saves it, in that folder."
@@ -88,8 +92,10 @@ class T5XCheckpoint:
 
     def tensors(self) -> dict[str, np.ndarray]:
         names = _transformers_names(self.architecture)
-        if odd := sorted(names.keys() ^ self._target.keys()):
-            raise self._not_t5(f"{'lacks' if odd[0] in names else 'has'} the parameter {odd[0]}")
+        unmatched = sorted(names.keys() ^ self._target.keys())
+        if unmatched:
+            verb = "lacks" if unmatched[0] in names else "has"
+            raise self._not_t5(f"{verb} the parameter {unmatched[0]}")
         # All but the embedding table are the other way round in transformers.
         return {
             f"{theirs}.weight": self._target[name] if theirs == "shared" else self._target[name].T
@@ -107,30 +113,33 @@ class T5XCheckpoint:
 
     @cached_property
     def _target(self) -> dict[str, np.ndarray]:
+        """The parameters, which T5X calls the optimizer's target."""
         try:
-            leaves = _listed(self._folder) | _stored(self._folder)
+            leaves = _list_parameters(self._folder) | _read_arrays(self._folder)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = str(error).partition(" [")[0][:300]
             raise InputError(f"{self.name} is not a whole T5X checkpoint ({cause}). Copy it again.") from None
         arrays = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, np.ndarray)}
-        if absent := sorted(leaves.keys() - arrays.keys()):
+        absent = sorted(leaves.keys() - arrays.keys())
+        if absent:
             raise self._not_t5(f"lacks the parameter {absent[0].removeprefix(TARGET)}")
         if any(array.dtype == np.uint16 for array in arrays.values()):
             raise InputError(f"{self.name} is in T5X's format of before June 2021. Save it again with a newer T5X.")
         return {name.removeprefix(TARGET): array.astype(np.float32, copy=False) for name, array in arrays.items()}
 
     def _matrix(self, name: str) -> np.ndarray:
-        if (array := self._target.get(name)) is None or array.ndim != 2:
+        array = self._target.get(name)
+        if array is None or array.ndim != 2:
             raise self._not_t5(f"lacks the matrix {name}")
         return array
 
     def _check_activations(self, assumed: list[str]) -> None:
-        config = self._nearby("config.gin")
+        config = self._find_nearby("config.gin")
         stated = config and re.search(r"mlp_activations\s*=[\s\\]*[(\[](.*?)[)\]]", config.read_text(errors="replace"))
         if stated and re.findall(r"\w+", stated[1]) != assumed:
             raise self._not_t5(f"has the activations ({stated[1]}), by {config}")
 
-    def _nearby(self, name: str) -> Path | None:
+    def _find_nearby(self, name: str) -> Path | None:
         """Find a file in the checkpoint's folder, or in the model folder above it."""
         step = self._folder.parent if self._folder.name == "state" else self._folder
         return next((path for path in (self._folder / name, step / name, step.parent / name) if path.is_file()), None)
@@ -142,7 +151,7 @@ class T5XCheckpoint:
         )
 
 
-def _listed(folder: Path) -> dict[str, Any]:
+def _list_parameters(folder: Path) -> dict[str, Any]:
     """Return every parameter that the checkpoint should have, with its value if that is inline."""
     from flax.serialization import msgpack_restore
     from flax.traverse_util import flatten_dict
@@ -157,7 +166,7 @@ def _listed(folder: Path) -> dict[str, Any]:
     return {TARGET + name: leaf for name, leaf in leaves.items()}
 
 
-def _stored(folder: Path) -> dict[str, np.ndarray]:
+def _read_arrays(folder: Path) -> dict[str, np.ndarray]:
     import tensorstore as ts
 
     base: Mapping[str, Any] = {"driver": "file", "path": f"{folder}/"}
@@ -167,9 +176,9 @@ def _stored(folder: Path) -> dict[str, np.ndarray]:
     opening = {}
     for key in store.list().result():
         name, _, file = key.decode().partition("/")
-        if name.startswith(TARGET) and (driver := {".zarray": "zarr", "zarr.json": "zarr3"}.get(file)):
+        if name.startswith(TARGET) and file in DRIVERS:
             # Otherwise a chunk that was not copied would read as zeros.
-            spec = {"driver": driver, "fill_missing_data_reads": False}
+            spec = {"driver": DRIVERS[file], "fill_missing_data_reads": False}
             opening[name] = ts.open(spec, kvstore=store / f"{name}/", read=True)
     reading = {name: future.result().read() for name, future in opening.items()}
     return {name: future.result() for name, future in reading.items()}

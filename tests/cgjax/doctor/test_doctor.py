@@ -39,14 +39,14 @@ def trial(tmp_path_factory):
     return Trial(made_up.checked_study(tmp_path_factory.mktemp("doctor")), cpus())
 
 
-def coarsen_products(monkeypatch, dtype, mantissa_bits):
-    """Make the matrix products of this dtype lose precision, as a faulty kernel or TF32 would."""
-    product = matmul.matmul
+def coarsen_matmuls(monkeypatch, dtype, mantissa_bits):
+    """Make the matmuls of this dtype lose precision, as a faulty kernel or TF32 would."""
+    exact = matmul.matmul
 
     def coarse(spec, a, b, *arguments, **options):
         if a.dtype == dtype:
             a, b = (jax.lax.reduce_precision(each, 8, mantissa_bits) for each in (a, b))
-        return product(spec, a, b, *arguments, **options)
+        return exact(spec, a, b, *arguments, **options)
 
     monkeypatch.setattr(matmul, "matmul", coarse)
     # A layer's trace would otherwise be reused from before the fault, or after it.
@@ -79,7 +79,7 @@ def lose_the_optimizer_state(monkeypatch, trial):
 @pytest.mark.slow
 def test_the_devices_check_fails_on_tf32(trial, monkeypatch):
     assert training.check_devices(trial).passed
-    coarsen_products(monkeypatch, jnp.float32, 10)
+    coarsen_matmuls(monkeypatch, jnp.float32, 10)
     verdict = training.check_devices(trial)
     assert (verdict.passed, "on device 0" in verdict.summary) == (False, True)
 
@@ -96,10 +96,10 @@ def test_the_devices_check_names_a_device_that_trains_differently(trial, monkeyp
 
 
 @pytest.mark.slow
-def test_the_precision_check_fails_on_products_coarser_than_bf16(trial, monkeypatch):
+def test_the_precision_check_fails_on_matmuls_coarser_than_bf16(trial, monkeypatch):
     sound = training.check_precision(trial)
     assert (sound.passed, sound.measured["gradient_error"] > 0) == (True, True)
-    coarsen_products(monkeypatch, jnp.bfloat16, 2)
+    coarsen_matmuls(monkeypatch, jnp.bfloat16, 2)
     assert not training.check_precision(Trial(trial.cell, cpus())).passed
 
 

@@ -27,6 +27,7 @@ from cgjax.tasks.seq2seq.scoring import output_limit
 from cgjax.text import packing
 from tests.support.builders import plain_greedy, relative_error
 from tests.support.language_models import save_language_model
+from tests.support.losses import loss_and_gradients, one_batch
 from tests.support.saved_models import run
 from tests.support.studies import OFTEN, Study, assert_identical, crash_at, records
 from tests.support.t5x import save_t5x, t5x_target
@@ -40,6 +41,7 @@ FAMILIES = {
     "lstm": f'name = "lstm", {SMALL}',
     "gru with attention": f'name = "gru", attention = true, {SMALL}',
     "rotary and shared": f'name = "transformer", positions = "rotary", shared_layers = true, {SMALL}',
+    "decoder": f'name = "decoder", positions = "rotary", activation = "swiglu", drop_hidden = true, {SMALL}',
     "relative": 'name = "transformer", positions = "relative", layers = 1, width = 16',
     "sinusoidal": 'name = "transformer", positions = "sinusoidal", layers = 1, width = 16',
 }
@@ -65,8 +67,9 @@ def folder_of(make_folder, name):
     for style in ("gpt2", "llama"):
         save_language_model(folder / f"{style}-folder", style, [target for _, target in PAIRS])
     save_t5x(folder / "t5-folder", t5x_target(False))
-    own = {"prefix": "c c " * ("folder" in FAMILIES[name]), "forcing": 0.5 if name[:3] in ("lst", "gru") else 1.0}
-    (folder / "mine.toml").write_text(GRID.format(model=FAMILIES[name], **own))
+    prefix = "c c " if "folder" in FAMILIES[name] else ""
+    forcing = 0.5 if name.startswith(("lstm", "gru")) else 1.0
+    (folder / "mine.toml").write_text(GRID.format(model=FAMILIES[name], prefix=prefix, forcing=forcing))
     return folder
 
 
@@ -98,14 +101,10 @@ def test_a_seed_alone_equals_that_seed_among_others_on_a_mesh(family):
 
 def test_packing_changes_no_gradient(family):
     task, examples = family.task, np.array([0, 38, 5, 20, 1, 11, 30])
-    packed = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(examples[None, None]))
-    assert ((packed.indices >= 0).sum(-1) > 1).any()
+    assert ((one_batch(task, examples).indices >= 0).sum(-1) > 1).any()
     apart = Batch(examples, np.arange(7)[:, None], packing.RowShape(*task.corpus.sizes.max(0).tolist(), 1))
-    plain, key = replace(task, shapes=family.cell.workload.shapes), jax.random.key(0)
-    found, expected = (
-        jax.jit(jax.grad(each.loss))(family.params, task.data, batch, key)
-        for each, batch in ((task, packed), (plain, apart))
-    )
+    _, found = loss_and_gradients(task, family.params, examples)
+    expected = jax.jit(jax.grad(task.loss))(family.params, task.data, apart, jax.random.key(0))
     assert relative_error(found, expected) < 1e-4
 
 

@@ -54,6 +54,9 @@ class TestSettings:
             ("x = 1\ny = (\n", "line 2: SyntaxError"),
             (MICRO.replace("heads=2", "heads=0"), "line 3: ValueError: heads is 0"),
             (MICRO.replace("tied=False", "style='gpt'"), "style is 'gpt', but must be one of t5, bert"),
+            (MICRO.replace("tied=False", "norm='post'"), "norm is set.*'bert'"),
+            (MICRO.replace("tied=False", "style='bert', rotary_theta=0"), "rotary_theta is 0"),
+            (MICRO.replace("tied=False", "style='bert', position_scale=-1"), "position_scale is -1"),
             (MICRO + ALWAYS_B + "class Other(Transformer): ...", "several subclasses of Transformer"),
         ],
     )

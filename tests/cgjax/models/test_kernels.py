@@ -206,7 +206,7 @@ def test_the_loss_goes_through_a_subclass(subclass):
     source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(task.model.apply)({"params": params}, source, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
-    found = jax.jit(batch_loss(task, EXAMPLES, KEY))(params)
+    found = batch_loss(task, params, EXAMPLES)
     assert float(found) == pytest.approx(float(expected), rel=1e-5)
 
 
@@ -235,5 +235,5 @@ def test_a_subclass_that_relies_on_its_rows_keeps_them_on_a_cpu():
     sources, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(model.apply)({"params": params}, sources, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
-    found = jax.jit(batch_loss(task, EXAMPLES, KEY))(params)
+    found = batch_loss(task, params, EXAMPLES)
     assert float(found) == pytest.approx(float(expected), rel=1e-5)

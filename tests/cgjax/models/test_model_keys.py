@@ -33,6 +33,15 @@ def cells(*settings):
         (["model.width=30"], "30 does not divide among 4 heads"),
         (["model.width=12", "model.positions=rotary"], "an even width for each head"),
         (["model.positions=alibi"], "model.positions cannot be 'alibi'"),
+        (["model.rotary_theta=500"], "model.rotary_theta"),
+        (["model.positions=rotary", "model.rotary_theta=1"], "model.rotary_theta"),
+        (["model.positions=relative", "model.position_scale=2"], "model.position_scale"),
+        (["model.name=decoder", "model.shared_embeddings=true"], "model.shared_embeddings"),
+        (["model.name=decoder", "model.positions=rotary", "model.rotary_cross_attention=true"], "rotary_cross_att"),
+        (["model.name=gpt2", "model.norm=pre"], "model.norm"),
+        (["model.name=lstm", "model.activation=gelu"], "model.activation"),
+        (["model.init_scale=0"], "model.init_scale"),
+        (["model.embedding_scale=nan"], "model.embedding_scale"),
     ],
 )
 def test_a_key_that_cannot_apply_is_refused(settings, message):

@@ -27,6 +27,7 @@ from tests.support.builders import (
     scores_of,
     trained,
 )
+from tests.support.losses import loss_and_gradients
 from tests.support.reference import SHORT, TOLERANCE, as_params, logit_error, pretrained_task, reference
 
 pytestmark = pytest.mark.reference
@@ -38,11 +39,6 @@ def with_longest(corpus):
     assert longest >= corpus.dataset.offsets["gen"]
     assert corpus.target.lengths[longest] == 767
     return [0, longest]
-
-
-def loss_and_gradients(task, examples):
-    batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.array([[examples]])))
-    return jax.jit(jax.value_and_grad(task.loss))(task.pretrained, task.data, batch, jax.random.key(0))
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +85,7 @@ class TestPretrained:
         task = replace(
             t5, shapes=BatchShapes(t5.corpus.sizes[examples], len(examples), t5.model.arch, compact=t5.shapes.compact)
         )
-        loss, gradients = loss_and_gradients(task, examples)
+        loss, gradients = loss_and_gradients(task, task.pretrained, examples)
         theirs = reference(T5_SMALL)
         expected = theirs(**padded(t5.corpus, examples)).loss
         expected.backward()
@@ -137,7 +133,8 @@ class TestPretrained:
 
     def test_bf16_stays_near_fp32(self, t5):
         half = replace(t5, model=Transformer(t5.model.arch, jnp.bfloat16))
-        (loss, gradients), (expected, exact) = (loss_and_gradients(task, [0, 1, 2, 3]) for task in (half, t5))
+        loss, gradients = loss_and_gradients(half, t5.pretrained, [0, 1, 2, 3])
+        expected, exact = loss_and_gradients(t5, t5.pretrained, [0, 1, 2, 3])
         print(f"bf16: loss {abs(loss / expected - 1):.1e}; gradients {relative_error(gradients, exact):.1e}")
         assert float(loss) == pytest.approx(float(expected), rel=0.01)
         assert 0 < relative_error(gradients, exact) < 0.1

@@ -28,7 +28,7 @@ from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets, LossOptions
 from tests.support.builders import relative_error, scan_corpus, scores_of, teacher_forced, trained
 from tests.support.language_models import save_language_model
-from tests.support.losses import batch_loss
+from tests.support.losses import loss_and_gradients
 from tests.support.saved_models import run
 from tests.support.t5x import save_t5x, t5x_target
 
@@ -41,10 +41,6 @@ def task_of(dataset, *, prefix="", forced_share=1.0, **model):
     workload = make_workload(dataset, open_model(Model(**model)), prefix)
     workload = replace(workload, batch_size=4, loss_options=LossOptions(forced_fraction=forced_share))
     return workload, Seq2Seq.of(workload, 0.0, jnp.float32, False, 10**10)
-
-
-def loss_and_gradients(task, params, examples=EXAMPLES):
-    return jax.jit(jax.value_and_grad(batch_loss(task, examples, jax.random.key(0))))(params)
 
 
 def worst_gradient_error(found, theirs):
@@ -98,7 +94,7 @@ class TestPretrained:
         from tests.support.peer import prompted
 
         workload, task, theirs, _ = pretrained
-        loss, gradients = loss_and_gradients(task, task.pretrained)
+        loss, gradients = loss_and_gradients(task, task.pretrained, EXAMPLES)
         batch, exact = prompted(task.corpus, EXAMPLES), copy.deepcopy(theirs).double()
         expected, labels = theirs(**batch).loss, batch.pop("labels")
         cross_entropy(exact(**batch).logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten()).backward()
@@ -172,6 +168,14 @@ def test_a_recurrent_model_agrees_with_torch(cell, attention, forced_share):
     theirs = Recurrent(workload.arch)
     theirs.load_state_dict({name: torch.tensor(value) for name, value in by_their_names(params).items()})
     assert logit_error(task, params, theirs) < 1e-5
+    source, inputs, _ = teacher_forced(task.corpus, EXAMPLES)
+    states = jax.jit(task.model.hidden_states)({"params": params}, source, inputs)
+    assert len(states.source) == len(states.target) == 3
+    np.testing.assert_array_equal(states.source[0], np.asarray(params["source_embedding"])[source.tokens])
+    if not attention:
+        logits = theirs(**padded(task.corpus, EXAMPLES)).logits.detach().numpy()
+        from_states = states.target[-1] @ params["output"]["kernel"] + params["output"]["bias"]
+        assert relative_error(from_states[inputs.segments >= 0], logits[inputs.segments >= 0]) < 1e-5
     theirs.forced_share, examples = forced_share, [0, 4000, 8000, 12000]
     loss, gradients = loss_and_gradients(task, params, examples)
     expected = theirs(**padded(task.corpus, examples)).loss
