@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Figure, Section
 from cganalysis.analyses.plots import DotPlot
+from cganalysis.results.grids import only_gathers
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import heading
 
@@ -53,8 +54,11 @@ def _find_question(section: Section) -> str:
 
 
 def _joins_grids(report: Report, section: Section) -> bool:
-    own = [runs for runs in report.chapters if runs.grid is section.runs.grid]
-    return any(not set(section.runs.frame["run"]) <= set(runs.frame["run"]) for runs in own)
+    """Whether its grid only gathers other grids' runs, or it reaches beyond its own grid's."""
+    chapter = next((runs for runs in report.chapters if runs.grid is section.runs.grid), None)
+    if chapter is None:
+        return False
+    return only_gathers(chapter) or not section.runs.frame["run"].isin(chapter.frame["run"]).all()
 
 
 def find_figure(section: Section) -> Figure | None:

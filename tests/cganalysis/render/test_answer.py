@@ -84,6 +84,13 @@ def test_a_report_on_other_data_does_not_speak_of_the_shipped_studies(tmp_path, 
 
 
 @pytest.mark.slow
+def test_an_audit_of_several_grids_comes_before_any_one_of_them():
+    report = report_of(ROOT / "results/tier2a")
+    ranked = answer.rank_findings(report, report.of_kinds(["dose", "audit"]))
+    assert answer.choose_answer(report, ranked).spec.kind == "audit"
+
+
+@pytest.mark.slow
 def test_the_committed_studies_lead_with_their_answers(tmp_path, drafts):
     page = write_on(ROOT / "results/diversity", str(tmp_path / "diversity")).read_text(encoding="utf-8")
     header = re.search(r"<header.*</header>", page, re.DOTALL)[0]
