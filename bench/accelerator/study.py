@@ -38,12 +38,12 @@ def make_workload(shape: str) -> Any:
     from cgjax.data.dataset import Dataset
     from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
     from cgjax.text.corpus import Corpus
-    from cgjax.text.tokenizer import subwords
+    from cgjax.text.tokenizer import read_t5_tokenizer
 
     arch, examples = SHAPES[shape], [Example(*pair) for pair in stand_ins.generate_text(POOL)]
     dataset = Dataset.of(Benchmark(), {"train": examples, "gen": examples[:1]})
     with tempfile.TemporaryDirectory() as folder:
-        tokenizer = subwords(stand_ins.write_tokenizer(Path(folder, "tokenizer.json"), arch.vocab_size), None)
+        tokenizer = read_t5_tokenizer(stand_ins.write_tokenizer(Path(folder, "tokenizer.json"), arch.vocab_size), None)
     family = SimpleNamespace(settings=SimpleNamespace(name=shape), build=_build)
     return Seq2SeqWorkload(dataset, family, arch, Corpus.of(dataset, tokenizer), batch_size=len(BATCH))
 

@@ -24,7 +24,7 @@ from cgjax.tasks.registry import TASKS
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
 from cgjax.text.corpus import Corpus
-from cgjax.text.tokenizer import Tokenizer, whole_words
+from cgjax.text.tokenizer import Tokenizer, fit_word_tokenizer
 
 MAX_LISTED = 10
 Record = Mapping[str, Any]
@@ -112,7 +112,9 @@ class FirstStage:
             if not isinstance(workload, TextWorkload):
                 return replace(workload)
             writes_text = TASKS[workload.family.task].writes_text
-            tokenizer = saved_model.SavedModel.read(folder).tokenizer() if writes_text else whole_words(saved["words"])
+            tokenizer = (
+                saved_model.SavedModel.read(folder).tokenizer() if writes_text else fit_word_tokenizer(saved["words"])
+            )
         own = workload.corpus.tokenizer
         self._check_vocabulary(own, tokenizer)
         tokenizer = replace(tokenizer, file=own.file, prefix=own.prefix, target_length=own.target_length)

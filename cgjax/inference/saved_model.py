@@ -20,7 +20,7 @@ from cgjax.models.weights.hub import read_tensors, write_tensors
 from cgjax.tasks.registry import TASKS
 from cgjax.tasks.text_workload import TextWorkload
 from cgjax.tasks.workload import Workload
-from cgjax.text.tokenizer import END, Tokenizer, of_tokens, whole_words
+from cgjax.text.tokenizer import END, Tokenizer, fit_word_tokenizer, make_pattern_tokenizer
 from cgjax.user_code import run_file
 
 FORMAT_VERSION = 1
@@ -91,7 +91,7 @@ def _write_text_model(folder: Path, workload: TextWorkload) -> dict[str, Any]:
         "longest_target": int(workload.corpus.target.lengths.max()),
         "escapes": dict(tokenizer.escapes),
         "words": words,
-        "tokens": tokenizer.kept,
+        "tokens": tokenizer.original_ids,
         "pattern": tokenizer.pattern,
         "respells": tokenizer.respells,
         "prefix": tokenizer.prefix,
@@ -171,13 +171,13 @@ class SavedModel:
     def _tokenizer(self) -> Tokenizer:
         """Reading its file takes longer than predicting a few sentences."""
         if self.words is not None:
-            own = of_tokens(self.words, self.pattern) if self.pattern else whole_words(self.words)
+            own = make_pattern_tokenizer(self.words, self.pattern) if self.pattern else fit_word_tokenizer(self.words)
             return replace(own, target_length=self.target_length)
         tokenizer = self.family.read_tokenizer(self.folder / TOKENIZER, self.arch, cut=bool(self.tokens))
-        tokenizer = replace(tokenizer, prefix=self.prefix).escaping(self.escapes)
+        tokenizer = replace(tokenizer, prefix=self.prefix).with_escapes(self.escapes)
         if self.respells:
-            tokenizer = tokenizer.respelling()
-        return tokenizer.keeping(self.tokens) if self.tokens else tokenizer
+            tokenizer = tokenizer.with_respelling()
+        return tokenizer.restrict_to(self.tokens) if self.tokens else tokenizer
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Return the parameters, by their paths."""

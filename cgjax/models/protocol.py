@@ -13,7 +13,7 @@ from cgjax.errors import InputError
 from cgjax.models.weights.links import TransformersFormat
 from cgjax.section import Section
 from cgjax.text.packing import SequenceCosts
-from cgjax.text.tokenizer import Tokenizer, subwords
+from cgjax.text.tokenizer import Tokenizer, read_t5_tokenizer
 from cgjax.user_code import UserCode
 
 FRAME_SIZE = 32
@@ -147,7 +147,7 @@ class TextFamily(ModelFamily):
     @classmethod
     def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:
         """Read a saved model's tokenizer.json. If its vocabulary was `cut`, `arch` does not have the file's size."""
-        return subwords(path, None if cut else arch.vocab_size)
+        return read_t5_tokenizer(path, None if cut else arch.vocab_size)
 
     @classmethod
     def transformers_format(cls, arch: Any, params: Mapping[str, np.ndarray]) -> TransformersFormat:

@@ -49,7 +49,7 @@ def check_text_survives(corpus: Corpus, model: str) -> None:
         return
     lost = list(compress(corpus.examples, ~corpus.writable))
     if lost:
-        word = next(word for word in lost[0].target.split() if not corpus.tokenizer.keeps(word))
+        word = next(word for word in lost[0].target.split() if not corpus.tokenizer.reads_back(word))
         raise InputError(
             f"{lost[0].file}, line {lost[0].line}: the tokenizer of {model} cannot write '{word[:40]}', so no output "
             f"could match this target ({len(lost):,} in all). {REMEDY}"

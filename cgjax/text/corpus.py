@@ -105,4 +105,4 @@ class Corpus:
     def _lost_words(self, texts: Iterable[str]) -> set[str]:
         """Return the words of these texts that the tokenizer does not read back as they were written."""
         words = {word for text in texts for word in text.split()}
-        return {word for word in words if not self.tokenizer.keeps(word)}
+        return {word for word in words if not self.tokenizer.reads_back(word)}

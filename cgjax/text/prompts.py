@@ -31,11 +31,11 @@ class PromptTokenizer(Tokenizer):
     def decode(self, ids: Int[np.ndarray, " token"]) -> str:
         return " ".join(self.loaded.decode([token for token in ids.tolist() if token not in self.ends]).split())
 
-    def keeps(self, word: str) -> bool:
+    def reads_back(self, word: str) -> bool:
         return self.decode(np.array(self.encode_word(word), int)) == word
 
 
-def prompt_tokenizer(path: Path, vocab_size: int, end: int, other_ends: tuple[int, ...] = ()) -> PromptTokenizer:
+def read_prompt_tokenizer(path: Path, vocab_size: int, end: int, other_ends: tuple[int, ...] = ()) -> PromptTokenizer:
     """Read a tokenizer.json, for a model with this many embeddings and these end tokens."""
     loaded = read_tokenizer(path, vocab_size)
 

@@ -24,7 +24,7 @@ class Tokenizer:
     pieces: Sequence[str]
     """Each token's text: with a leading space if it begins a word, and empty if it is a special token."""
     encode_word: Callable[[str], list[int]]
-    kept: Sequence[int] | None = None
+    original_ids: Sequence[int] | None = None
     """If the vocabulary was cut, each token's id in the whole one."""
     file: Path | None = None
     """The tokenizer.json of a subword tokenizer."""
@@ -84,17 +84,17 @@ class Tokenizer:
         text = "".join([self.pieces[token] for token in ids.tolist()])
         return text if self.pattern else " ".join(text.split())
 
-    def keeps(self, word: str) -> bool:
+    def reads_back(self, word: str) -> bool:
         """Whether a word is read back as it was written, and stays apart from the one before."""
         return bool(self.pattern) or self.decode(np.array(2 * self.encode_word(word), int)) == f"{word} {word}"
 
-    def respelling(self) -> "Tokenizer":
+    def with_respelling(self) -> "Tokenizer":
         """Return a tokenizer that spells each word that would not be read back, taking the longest piece each time."""
         ids = {piece: index for index, piece in reversed(list(enumerate(self.pieces))) if piece}
         longest = max(map(len, ids))
 
         def encode_word(word: str) -> list[int]:
-            if self.keeps(word):
+            if self.reads_back(word):
                 return self.encode_word(word)
             rest, spelled = f" {word}", []
             while rest:
@@ -108,7 +108,7 @@ class Tokenizer:
 
         return replace(self, encode_word=encode_word, respells=True)
 
-    def escaping(self, escapes: Mapping[str, str]) -> "Tokenizer":
+    def with_escapes(self, escapes: Mapping[str, str]) -> "Tokenizer":
         """Return a tokenizer that encodes each key of `escapes` as its value, and decodes the value as the key."""
         escape = str.maketrans(dict(escapes))
         unescape = str.maketrans({value: key for key, value in escapes.items()})
@@ -119,7 +119,7 @@ class Tokenizer:
         pieces = [piece.translate(unescape) for piece in self.pieces]
         return replace(self, pieces=pieces, encode_word=encode_word, escapes=escapes)
 
-    def keeping(self, tokens: Iterable[int]) -> "Tokenizer":
+    def restrict_to(self, tokens: Iterable[int]) -> "Tokenizer":
         """Return a tokenizer with only these tokens and the special ones, in order. Any other becomes unknown."""
         kept = sorted({START, END, UNKNOWN, *tokens})
         ids = {token: index for index, token in enumerate(kept)}
@@ -127,10 +127,10 @@ class Tokenizer:
         def encode_word(word: str) -> list[int]:
             return [ids.get(token, UNKNOWN) for token in self.encode_word(word)]
 
-        return replace(self, pieces=[self.pieces[token] for token in kept], encode_word=encode_word, kept=kept)
+        return replace(self, pieces=[self.pieces[token] for token in kept], encode_word=encode_word, original_ids=kept)
 
 
-def whole_words(texts: Iterable[str]) -> Tokenizer:
+def fit_word_tokenizer(texts: Iterable[str]) -> Tokenizer:
     """Return a tokenizer with one token for each word in these texts."""
     words = sorted({word for text in texts for word in text.split()})
     ids = {word: [index] for index, word in enumerate(words, start=END + 1)}
@@ -152,12 +152,12 @@ def token_pattern(tokens: str) -> str | None:
     return tokens
 
 
-def by_pattern(texts: Iterable[str], pattern: str) -> Tokenizer:
+def fit_pattern_tokenizer(texts: Iterable[str], pattern: str) -> Tokenizer:
     """Return a tokenizer with one token for each match of the pattern, and for each character outside a match."""
-    return of_tokens(sorted({token for text in texts for token in _matches(pattern, text)}), pattern)
+    return make_pattern_tokenizer(sorted({token for text in texts for token in _matches(pattern, text)}), pattern)
 
 
-def of_tokens(tokens: Sequence[str], pattern: str) -> Tokenizer:
+def make_pattern_tokenizer(tokens: Sequence[str], pattern: str) -> Tokenizer:
     """Return the tokenizer of a pattern, given its vocabulary."""
     ids = {token: [index] for index, token in enumerate(tokens, start=END + 1)}
     return Tokenizer(["", "", *tokens], ids.__getitem__, pattern=pattern)
@@ -184,7 +184,7 @@ def read_tokenizer(path: Path, vocab_size: int | None) -> tokenizers.Tokenizer:
     return loaded
 
 
-def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
+def read_t5_tokenizer(path: Path, vocab_size: int | None) -> Tokenizer:
     """Read T5's tokenizer from a tokenizer.json. The model's `vocab_size` may include ids with no text."""
     loaded = read_tokenizer(path, vocab_size)
     decoder = json.loads(loaded.to_str())["decoder"] or {}
@@ -207,15 +207,15 @@ def subwords(path: Path, vocab_size: int | None) -> Tokenizer:
     return Tokenizer(pieces, encode_word, file=path)
 
 
-def spare_characters(tokenizer: Tokenizer, words: Collection[str]) -> dict[str, str]:
-    """Return the tokenizer's escapes, and one more for each character that keeps one of these words from being kept.
+def choose_escapes(tokenizer: Tokenizer, words: Collection[str]) -> dict[str, str]:
+    """Return the tokenizer's escapes, and one more for each character that it lacks to read these words back.
 
     A stand-in is a character that the tokenizer has and the words never use. If there are too few, some get none.
     """
     known = [piece for piece in tokenizer.pieces if len(piece) == 1 and piece != " "]
-    in_lost_words = {character for word in words if not tokenizer.keeps(word) for character in word}
+    in_lost_words = {character for word in words if not tokenizer.reads_back(word) for character in word}
     lacking = sorted(in_lost_words.difference(known))
     taken = {*"".join(words), *tokenizer.escapes, *tokenizer.escapes.values()}
     # A vocabulary lists its rarest pieces last, and those mean least to the model.
     spare = [each for each in reversed(known) if each not in taken and not unicodedata.combining(each)]
-    return dict(tokenizer.escapes) | dict(zip(lacking, filter(tokenizer.keeps, spare), strict=False))
+    return dict(tokenizer.escapes) | dict(zip(lacking, filter(tokenizer.reads_back, spare), strict=False))

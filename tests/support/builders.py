@@ -25,7 +25,7 @@ from cgjax.tasks.seq2seq.task import Seq2Seq
 from cgjax.tasks.workload import EvalSets
 from cgjax.text.corpus import Corpus
 from cgjax.text.packing import BatchShapes
-from cgjax.text.tokenizer import START, whole_words
+from cgjax.text.tokenizer import START, fit_word_tokenizer
 
 MICRO = Architecture(width=32, heads=2, head_width=16, hidden=48, encoder_layers=1, decoder_layers=1)
 RECIPE = Recipe(
@@ -43,7 +43,7 @@ RECIPE = Recipe(
 
 def word_corpus(dataset):
     texts = (text for split in dataset.splits.values() for example in split for text in example[:2])
-    return Corpus.of(dataset, whole_words(texts))
+    return Corpus.of(dataset, fit_word_tokenizer(texts))
 
 
 @cache

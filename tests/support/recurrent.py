@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from cgjax.models.dropout import NO_DROPOUT
 from cgjax.models.network import SequenceModel
 from cgjax.models.protocol import TextFamily
-from cgjax.text.tokenizer import whole_words
+from cgjax.text.tokenizer import fit_word_tokenizer
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class RecurrentFamily(TextFamily):
     architecture_class = Sizes
 
     def fit(self, texts, escapes):
-        tokenizer = whole_words(texts)
+        tokenizer = fit_word_tokenizer(texts)
         return tokenizer, Sizes(len(tokenizer.pieces))
 
     @classmethod

@@ -9,7 +9,7 @@ from cgjax.data import cogs
 from cgjax.models.weights import conversion
 from cgjax.models.weights.t5 import TransformersCheckpoint
 from cgjax.text.corpus import Corpus
-from cgjax.text.tokenizer import subwords
+from cgjax.text.tokenizer import read_t5_tokenizer
 from tests.support.builders import (
     RECIPE,
     make_task,
@@ -24,7 +24,7 @@ SHORT = replace(RECIPE, batch_size=4, learning_rate=3e-4)
 def pretrained_task(name, **options):
     model = TransformersCheckpoint(name)
     arch, params = conversion.load(model)
-    corpus = Corpus.of(cogs.load("all"), subwords(model.tokenizer_file, arch.vocab_size))
+    corpus = Corpus.of(cogs.load("all"), read_t5_tokenizer(model.tokenizer_file, arch.vocab_size))
     return make_task(
         corpus, arch, params=params, batch_size=SHORT.batch_size, compact=jax.default_backend() == "cpu", **options
     )

@@ -10,7 +10,7 @@ from cgjax.models import descriptions
 from cgjax.models.causal.architecture import CausalArchitecture
 from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSettings
 from cgjax.models.weights.causal import STYLES, CausalCheckpoint, transformers_format
-from cgjax.text.prompts import prompt_tokenizer
+from cgjax.text.prompts import read_prompt_tokenizer
 from cgjax.text.tokenizer import Tokenizer
 from cgjax.user_code import UserCode
 
@@ -56,7 +56,7 @@ class CausalFamily(PretrainedFamily):
 
     @classmethod
     def read_tokenizer(cls, path: Path, arch: Any, *, cut: bool) -> Tokenizer:
-        return prompt_tokenizer(path, arch.vocab_size, arch.end, arch.other_ends)
+        return read_prompt_tokenizer(path, arch.vocab_size, arch.end, arch.other_ends)
 
     @classmethod
     def network(cls, arch: Any, dtype: Any, code: UserCode | None) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import Field, field_validator
 
 from cgjax.models.protocol import FamilySettings
-from cgjax.text.tokenizer import Tokenizer, by_pattern, token_pattern, whole_words
+from cgjax.text.tokenizer import Tokenizer, fit_pattern_tokenizer, fit_word_tokenizer, token_pattern
 
 
 class ScratchSettings(FamilySettings):
@@ -28,4 +28,4 @@ class ScratchSettings(FamilySettings):
 
     def tokenizer(self, texts: Iterable[str]) -> Tokenizer:
         pattern = token_pattern(self.tokens)
-        return by_pattern(texts, pattern) if pattern else whole_words(texts)
+        return fit_pattern_tokenizer(texts, pattern) if pattern else fit_word_tokenizer(texts)

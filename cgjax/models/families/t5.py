@@ -12,7 +12,7 @@ from cgjax.models.families.pretrained import PretrainedFamily, PretrainedSetting
 from cgjax.models.families.transformer import TransformerFamily
 from cgjax.models.weights import conversion, t5x
 from cgjax.models.weights.t5 import HUB_IDS, TransformersCheckpoint
-from cgjax.text.tokenizer import Tokenizer, spare_characters, subwords
+from cgjax.text.tokenizer import Tokenizer, choose_escapes, read_t5_tokenizer
 
 
 class T5Settings(PretrainedSettings):
@@ -45,16 +45,18 @@ class T5Family(PretrainedFamily):
         return {"dense_act_fn": 1} if overruled else {}
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
-        return self._fit_architecture(self._tokenizer.escaping(escapes), texts)
+        return self._fit_architecture(self._tokenizer.with_escapes(escapes), texts)
 
     def fit_exactly(self, texts: Sequence[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         words = {word for text in texts for word in text.split()}
-        tokenizer = self._tokenizer.escaping(spare_characters(self._tokenizer.escaping(escapes), words))
-        return self._fit_architecture(tokenizer if all(map(tokenizer.keeps, words)) else tokenizer.respelling(), texts)
+        tokenizer = self._tokenizer.with_escapes(choose_escapes(self._tokenizer.with_escapes(escapes), words))
+        if not all(map(tokenizer.reads_back, words)):
+            tokenizer = tokenizer.with_respelling()
+        return self._fit_architecture(tokenizer, texts)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return subwords(self.checkpoint.tokenizer_file, self.checkpoint.architecture.vocab_size)
+        return read_t5_tokenizer(self.checkpoint.tokenizer_file, self.checkpoint.architecture.vocab_size)
 
     def _fit_architecture(self, tokenizer: Tokenizer, texts: Iterable[str]) -> tuple[Tokenizer, Any]:
         arch = self.checkpoint.architecture
@@ -67,7 +69,7 @@ class T5Family(PretrainedFamily):
             arch = replace(arch, tied=arch.tied and arch.scale_output)
         if self.settings.vocabulary == "task":
             words = {word for text in texts for word in text.split()}
-            tokenizer = tokenizer.keeping(token for word in words for token in tokenizer.encode_word(word))
+            tokenizer = tokenizer.restrict_to(token for word in words for token in tokenizer.encode_word(word))
         return tokenizer, replace(arch, vocab_size=len(tokenizer.pieces), lora_rank=self.settings.lora_rank or 0)
 
     def describe(self, arch: Any) -> dict[str, str]:
@@ -82,8 +84,8 @@ class T5Family(PretrainedFamily):
             return super().build(arch, dtype, tokenizer)
         found, params = self._weights
         arch = replace(found, lora_rank=arch.lora_rank)
-        if tokenizer.kept:
-            rows = list(tokenizer.kept)
+        if tokenizer.original_ids:
+            rows = list(tokenizer.original_ids)
             arch = arch.with_vocabulary(len(rows))
             params = params | {name: params[name][rows] for name in params if name.endswith("embedding")}
         return self.network(arch, dtype, None), params

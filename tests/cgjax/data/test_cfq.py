@@ -8,7 +8,7 @@ from cgjax.data.downloads import UNCHECKED
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
-from cgjax.text.tokenizer import subwords
+from cgjax.text.tokenizer import read_t5_tokenizer
 from tests.support.benchmark_files import CFQ_ENTRIES, CFQ_FILES, tar_of
 
 QUERY = (
@@ -130,8 +130,8 @@ def test_every_target_round_trips_through_t5s_tokenizer(mcd1):
     from huggingface_hub import hf_hub_download
     from transformers import AutoTokenizer
 
-    plain = subwords(hf_hub_download("google-t5/t5-small", "tokenizer.json"), 32128)
-    tokenizer = plain.escaping(mcd1.benchmark.escapes)
+    plain = read_t5_tokenizer(hf_hub_download("google-t5/t5-small", "tokenizer.json"), 32128)
+    tokenizer = plain.with_escapes(mcd1.benchmark.escapes)
     targets = sorted({example.target for rows in mcd1.splits.values() for example in rows})
     encoded = tokenizer.encode(targets)
     assert [tokenizer.decode(np.array(ids)) for ids in encoded] == targets

@@ -24,7 +24,7 @@ from cgjax.planning.hardware import Hardware
 from cgjax.store.checkpoints import Checkpoints
 from cgjax.tasks.seq2seq.scoring import Scoring
 from cgjax.tasks.seq2seq.task import Seq2Seq
-from cgjax.text.tokenizer import END, whole_words
+from cgjax.text.tokenizer import END, fit_word_tokenizer
 
 CHECKS = ["startup", "devices", "precision", "independence", "scores", "resume", "speed"]
 
@@ -193,7 +193,7 @@ def test_the_timed_model_on_an_accelerator_has_t5_smalls_size_and_work(tmp_path)
     ],
 )
 def test_an_output_may_part_from_plain_decoding_only_at_a_near_tie(words, cut, em, ta, margin, expected):
-    tokenizer = whole_words(["a b c"])
+    tokenizer = fit_word_tokenizer(["a b c"])
     a, b, c, _ = tokenizer.encode(["a b c"])[0]
     steps = np.full((4, len(tokenizer.pieces)), -9.0)
     steps[[0, 1, 2, 3], [a, b, END, a]], steps[1, c] = 0, -margin

@@ -23,7 +23,7 @@ from cgjax.fairness.lexicon import find_exposure_rows
 from cgjax.fairness.probes import SITES, make_matched_pairs, measure_similarities
 from cgjax.fairness.settings import Intervene
 from cgjax.fairness.uses import find_uses
-from cgjax.text.tokenizer import Tokenizer, whole_words
+from cgjax.text.tokenizer import Tokenizer, fit_word_tokenizer
 from tests.support.little_cogs import NAMES, NOUNS, VERBS, clause, little_cogs
 
 PPS = "beside on a subject", "in on a subject", "on on a subject"
@@ -238,7 +238,7 @@ def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
     benchmark.fingerprint = "mine"
     mine = replace(little, benchmark=benchmark)
     assert unsupported(mine) == STANDARD
-    tokenizer, table = whole_words(["Emma burned ."]), np.ones((5, 2))
+    tokenizer, table = fit_word_tokenizer(["Emma burned ."]), np.ones((5, 2))
     rows = benchmark.in_own_notation([clause("Emma", "burned")], 0)
     least = replace(mine, splits={"train": rows, "gen": rows}, pool=np.arange(1))
     assert (measure_similarities(least, tokenizer, table), make_matched_pairs(least)) == ({}, [])
@@ -253,7 +253,7 @@ def test_a_users_subclass_is_read_only_if_it_keeps_to_the_grammar(notation):
 @pytest.mark.parametrize("pieces", ["words", "letters"])
 def test_similarity_is_the_mean_cosine_with_the_class(pieces):
     dataset = intervene(little_cogs(), Intervene(primitive="Paula")).dataset
-    tokenizer = whole_words(example.source for examples in dataset.splits.values() for example in examples)
+    tokenizer = fit_word_tokenizer(example.source for examples in dataset.splits.values() for example in examples)
     if pieces == "letters":
         tokenizer = Tokenizer(list(map(chr, range(128))), lambda word: list(word.encode()))
     table = np.random.default_rng(0).normal(0.3, size=(len(tokenizer.pieces), 8)).astype(np.float32)

@@ -32,7 +32,7 @@ class TestSettings:
     @pytest.mark.parametrize("gated", [False, True])
     def test_a_cut_vocabulary_keeps_the_logits_of_the_tasks_tokens(self, tmp_path, gated):
         cut = keep(tmp_path / "store", save_t5x(tmp_path / "t5x", target := t5x_target(gated)), vocabulary="task")
-        whole = np.array(cut.tokenizer.kept)
+        whole = np.array(cut.tokenizer.original_ids)
         assert [PIECES[token] for token in whole] == [*PIECES[:3], "▁a", "▁b", "▁c", "▁[", "▁]"]
         tokens, inputs = cut.tokenizer.encode(SOURCES)[1], [START, 6, 3, 7]
         found = jax.jit(cut.model.apply)({"params": cut.params}, rows(tokens), rows(inputs))[0]

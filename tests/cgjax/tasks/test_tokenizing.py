@@ -14,7 +14,7 @@ from cgjax.errors import InputError
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
-from cgjax.text.tokenizer import by_pattern
+from cgjax.text.tokenizer import fit_pattern_tokenizer
 from tests.support.saved_models import MICRO, run
 from tests.support.t5x import save_t5x, t5x_target
 
@@ -80,7 +80,7 @@ def test_evaluation_sources_with_no_word_of_the_pools_need_other_tokens(source):
 def test_any_pattern_keeps_any_text(pattern):
     rng = np.random.default_rng(0)
     texts = ["".join(rng.choice(list("ab <>\n\té"), 12)) for _ in range(50)]
-    tokenizer = by_pattern(texts, pattern)
+    tokenizer = fit_pattern_tokenizer(texts, pattern)
     assert [tokenizer.decode(np.array(ids)) for ids in tokenizer.encode(texts)] == texts
 
 
