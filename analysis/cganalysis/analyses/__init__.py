@@ -47,8 +47,10 @@ def find_spec_class(kind: str) -> type[Analysis]:
 
 
 def import_kind(kind: str) -> ModuleType:
-    """Return the module that has the kind's `sections`."""
-    return import_module(f"{__name__}.{kind}")
+    """Return the module that has the kind's `sections`. In a kind that is a package, that is its module `sections`."""
+    module = import_module(f"{__name__}.{kind}")
+    is_package = hasattr(module, "__path__")
+    return import_module(".sections", module.__name__) if is_package else module
 
 
 def validate(
