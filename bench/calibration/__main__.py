@@ -132,14 +132,14 @@ def design_tables(repeats: int) -> Iterator[str]:
 def time_table(repeats: int) -> str:
     """For runs of ten times the sooner cell's median update, and of just that median."""
     rows = []
-    for censored, last_update in (("none", 10 * times.MEDIAN_UPDATE), ("half", times.MEDIAN_UPDATE)):
+    for censored, last_update in (("", 10 * times.MEDIAN_UPDATE), (", censored", times.MEDIAN_UPDATE)):
         false = [times.measure(seeds, 1, last_update, repeats) for seeds in TIME_SEEDS]
         power = [times.measure(seeds, 2, last_update, repeats) for seeds in TIME_SEEDS]
         for field, test in (("mid_p", "mid-p"), ("permutation", "*permutation*"), ("chi_square", "*chi-square*")):
             cells = [percents(getattr(a, field), getattr(b, field)) for a, b in zip(false, power, strict=True)]
-            rows.append([test, censored, *cells])
-    header = ["log-rank, %: false / power", "censored", *(f"{seeds} seeds" for seeds in TIME_SEEDS)]
-    return markdown(header, rows, labels=2)
+            rows.append([test + censored, *cells])
+    header = ["log-rank, %: false / power", *(f"{seeds} seeds" for seeds in TIME_SEEDS)]
+    return markdown(header, rows)
 
 
 def main() -> None:

@@ -51,6 +51,16 @@ def test_named_categories_are_drawn_if_declared(tmp_path, analysis, shown):
         assert table([first], "against-category")["category"].tolist() == ["len9", "len10", "other"]
 
 
+def test_the_partitions_names_are_explained(tmp_path):
+    text = GRID.replace("addition", "scan") + '[[analysis]]\nkind = "categories"\ngrouping = "partition"'
+    copy = small_files(make_store(tmp_path, text, ("iid", "far_ood")), tmp_path / "copy")
+    groups = pd.read_csv(copy / "groups.csv").query("grouping == 'category'")
+    groups.assign(grouping="partition").to_csv(copy / "groups.csv", index=False)
+    figure, means = sections_of(copy)[0].blocks
+    assert means.frame["partition"].tolist() == ["far_ood", "iid"]
+    assert all(label in figure.caption for label in means.frame["partition"])
+
+
 OWN = """
 seeds = [0, 1, 2]
 data.name = "scan"

@@ -22,8 +22,9 @@ def test_curves_collapse_against_the_axis_that_drives_them_and_no_other():
     verdicts = {name: predictor.verdict for name, predictor in found.collapse.predictors.items()}
     assert list(verdicts.items()) == [("d_eff", "collapse"), ("contexts", "no collapse"), ("episodes", "no collapse")]
     (sentence,) = fits.word_best_predictor(found.collapse)
-    assert "held-out curve is d_eff" in sentence
-    assert "clearly ahead" in sentence
+    assert "is d_eff" in sentence
+    assert [predictor.behind.sign for predictor in list(found.collapse.ranked.values())[1:]] == [1, 1]
+    assert "ahead" in sentence
 
 
 @pytest.mark.parametrize(("seeds", "noise"), [(3, 0.008), (3, 0.03), (4, 0.02), (10, 0.008)])
@@ -48,11 +49,14 @@ def test_noise_is_no_collapse_and_twins_are_a_tie():
     runs = simulated()
     noise = analysed(runs.assign(error=np.random.default_rng(0).normal(0.5, 0.02, len(runs)))).collapse
     assert {predictor.verdict for predictor in noise.predictors.values()} == {"inconclusive"}
-    assert "not clearly better than predicting a constant" in next(fits.word_best_predictor(noise))
+    assert next(iter(noise.ranked.values())).gain.sign <= 0
+    assert "not clearly" in next(fits.word_best_predictor(noise))
     twins = analysed(runs.assign(saturated=1.0), ["radius", "d_eff", "saturated"]).collapse
     best, flat = fits.word_best_predictor(twins)
-    assert "cannot be told apart" in best
-    assert "saturated is not estimable, because it is 1 in every run" in flat
+    assert list(twins.ranked.values())[1].behind.sign == 0
+    assert "ahead" not in best
+    assert isinstance(twins.predictors["saturated"], NotEstimable)
+    assert "saturated" in flat
 
 
 def test_few_seeds_or_one_curve_give_an_order_but_no_verdict():
@@ -61,7 +65,7 @@ def test_few_seeds_or_one_curve_give_an_order_but_no_verdict():
     assert "may be chance" in next(fits.word_best_predictor(alone))
     assert not alone.predictors["d_eff"].verdict
     single = analysed(simulated().query("curve == 'random'")).collapse
-    assert (single.held_out, single.predictors["d_eff"].verdict.reason) == ("cell", "there is only one curve")
+    assert (single.held_out, type(single.predictors["d_eff"].verdict)) == ("cell", NotEstimable)
     assert "occurs twice" in analysed(simulated().drop(columns="curve")).reason
 
 
@@ -88,8 +92,9 @@ def test_the_report_names_the_measure_that_was_planted(tmp_path):
     runs = runs.assign(em=1 - runs["error"], coverage=runs["n_unique"] / (runs["n_unique"] + 99), dimension=2)
     runs.drop(columns=["error", "repeats", "episodes"]).to_csv(tmp_path / "runs.csv", index=False)
     (predictors, laws), tables = drawn(tmp_path / "runs.csv")
-    assert "the best predictor of a held-out curve is D_eff" in predictors.findings[0]
-    assert "signatures is not estimable" in predictors.findings[1]
+    assert tables["predictors"]["measure"][0] == "D_eff"
+    assert "is D_eff" in predictors.findings[0]
+    assert isinstance(tables["predictors"].set_index("measure")["RMSE"]["signatures"], NotEstimable)
     assert tables["collapse"].set_index("measure")["over seed noise"]["N_unique"].low > 2
     assert laws.exploratory
     assert "do not collapse" not in laws.findings[2]
@@ -121,10 +126,11 @@ def test_the_report_sets_each_dimensions_exponent_against_its_own_prediction(tmp
         assert row.curve == f"dimension {dimension}"
         assert row.error.value == pytest.approx(-1 / dimension, rel=0.15)
         assert row.predicted.value == -1 / dimension
-    assert "The curves collapse against radius" in laws.findings[0]
-    assert "power law misses" not in laws.findings[0]
-    assert "The curves do not collapse against D_eff" in laws.findings[1]
-    assert "at most 5% in every cell" in laws.findings[-1]
+    verdicts = tables["collapse"].set_index("measure")["curves"]
+    assert (verdicts["radius"], verdicts["D_eff"]) == ("collapse", "no collapse")
+    assert ["not collapse" in finding for finding in laws.findings[:2]] == [False, True]
+    assert max(misfit.value for misfit in tables["exponents"]["misfit"]) < 2
+    assert "Warning" not in laws.findings[-1]
     assert tables["laws"].set_index("against").loc["N_unique", "predicted"] is None
 
 
@@ -139,8 +145,8 @@ def test_the_selection_grid_counts_signatures_and_lines_up_the_transfer_check(tm
     monkeypatch.setattr(Store, "manifest_measures", lambda self, run: measures(self, run) | nearest)
     monkeypatch.setattr(Store, "example_scores", lambda self, run: scored)
     monkeypatch.setattr(reader, "_collect_measurements", lambda record: measured(record) | {"radius": 1.0})
-    (predictors, _), tables = drawn(store)
-    assert "The prediction from D_eff is not estimable" in predictors.findings[-1]
+    _, tables = drawn(store)
+    assert isinstance(tables["predictors"].set_index("measure")["RMSE"]["D_eff"], NotEstimable)
     assert tables["predictors"].set_index("measure").loc["signatures", "RMSE"].value > 0
     assert len(tables["transfer"]) == 15
     assert tables["transfer"]["error"][0].value == pytest.approx(np.mean(np.arange(0, 400, 6) >= 200))

@@ -55,7 +55,7 @@ def test_a_weighted_hybrid():
     assert found["transfer"]["error"] == 0.375
     text = run(radius, "test.csv test.csv --success success").stdout
     assert "distance: euclidean(x, y, clutter) + hamming(object, tags)" in text
-    assert "dimension from covering: not estimable, because there are 2 distinct contexts" in text
+    assert "covering: not estimable" in text
 
 
 @pytest.mark.parametrize(

@@ -28,8 +28,8 @@ def test_the_command_analyses_another_trainers_table(tmp_path):
     assert list(found["scaling"]["laws"]) == ["episodes", "k", "radius", "d_eff"]
     assert found["scaling"]["laws"]["radius"]["exponent"]["value"] == pytest.approx(1, abs=0.03)
     text = " ".join(command(*arguments, "--axes", "k,d_eff", "--seen", "seen").split())
-    assert "the best predictor of a held-out curve is d_eff" in text
-    assert "Warning: seen error has not saturated" in text
+    assert "is d_eff" in text
+    assert "not saturated" in text
     assert len(json.loads(command(path, "--metric", "success", "--by", "method", "--json"))) == 2
     table.assign(test_success=0.5, seen_success=0.8).drop(columns=["error", "repeats"]).to_csv(
         other := tmp_path / "other.csv"

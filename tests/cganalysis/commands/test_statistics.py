@@ -108,7 +108,7 @@ def test_tost_gives_a_verdict_in_the_margins_unit(run, save, frame):
     words = "tost", save(frame), "--between", "exposure=400,100", "--where", "n_unique=500"
     answers = [run(*words, "--margin", margin, "--json").data for margin in ("3%", "3pp", "0.03")]
     assert answers[0] == answers[1] == answers[2]
-    assert "That is equivalent to zero, within 3 points" in run(*words).text
+    assert run(*words, "--json").data[0]["equivalence"]["verdict"] == "equivalent"
     a, b = (frame.query(f"n_unique == 500 and exposure == {exposure}")["em"] for exposure in (400, 100))
     assert run(*words, "--paired", "--json").data[0]["difference"]["p"] == approx(scipy.stats.ttest_rel(a, b).pvalue)
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from cganalysis import stats
+from cganalysis.stats.estimates import ONE_SEED
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -78,7 +79,7 @@ def test_every_statistic_answers(case):
 def test_the_answers_that_exist_are_kept():
     alone = everything(CASES["one seed"])
     assert alone["mean"].value == GOOD["em"][5]
-    assert str(alone["mean"].interval) == "not estimable, because one seed says nothing about the noise between seeds"
+    assert alone["mean"].interval == ONE_SEED
     assert alone["tost", False] == alone["independent"] == alone["d"] == alone["mean"].interval
     assert alone["audit"].trends["this"].verdict == "inconclusive"
 
