@@ -234,7 +234,7 @@ def _tabulate_transfer(runs: Runs, metric: Metric, frame: pd.DataFrame) -> Itera
         | {name: value(stats.mean(cell[name], share=name == "error"), percent=name in names[2:]) for name in names}
         for (curve, size, _), cell in table.groupby([frame[key] for key in CELL])
     ]
-    rows.sort(key=lambda row: fits.order_curve(row["curve"]))
+    rows.sort(key=lambda row: fits.order_curve(str(row["curve"])))
     caption = (
         "The transfer check, on the sampled examples: Spearman's rho of an example's error with its distance to the "
         "manifest, the least Lipschitz constant that fits, and the bounds on error that it implies. A bound of 100% or "

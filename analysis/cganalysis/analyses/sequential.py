@@ -145,7 +145,7 @@ def finding(progress: Progress) -> str:
     both = Runs(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
     control = find_control(both, pair.metric, search=False).sentence(UNCORRECTED)
     numbers = _word_numbers(comparison, last, progress.rule.level)
-    return f"“{pair.name}”: after {last.seeds} seeds, {outcome}. {numbers}{control}"
+    return f"In “{pair.name}”, after {last.seeds} seeds, {outcome}: {numbers}{control}"
 
 
 def _word_outcome(progress: Progress) -> str:
@@ -173,14 +173,14 @@ def _word_numbers(comparison: Comparison, look: Look, level: float) -> str:
     """The means, their difference, and the test that decided the look."""
     size, test = _get_difference(look, comparison.metric), comparison.equivalence
     if not (size and test):
-        return f"The difference is {size}."
+        return f"the difference is {size}."
     found, (a, b) = test.difference, comparison.mean_texts(size)
     decided = P(part(found.p)).clause
     if look.verdict in WITHIN_MARGIN:
         interval = show_tost_interval(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
         decided = f"TOST interval {interval.parts[1]}, TOST {P(test.p).clause}"
     method = f"{seeds_text(comparison.seeds)}, {TESTS.get(found.method, found.method)}"
-    return f"The means are {a} and {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."
+    return f"{a} against {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."
 
 
 def _get_difference(look: Look, metric: Metric) -> Maybe[Value]:

@@ -60,8 +60,8 @@ def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
     ]
     largest_first = sorted(proportions, key=lambda key: -proportions[key].value)
     ranked = [f"{proportions[key]} from the {names.get(key, key)}" for key in largest_first]
-    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}. "
-    finding += f"The proportions of its variance are {listed(ranked)}."
+    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}, and "
+    finding += f"the proportions of its variance are {listed(ranked)}."
     caption = (
         "Each source's proportion of the variance, with a 95% interval. “Sources together” is what no single source "
         "explains, as when any change sends training down another path. More levels of a source narrow its interval."
