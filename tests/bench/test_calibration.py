@@ -7,6 +7,7 @@ from scipy.stats import binom
 from bench.calibration import designs, populations, rates, times
 from bench.calibration.rates import CONTRAST, DIFFERENT, EQUIVALENT, MARGIN, TOST, Studies
 from cganalysis import stats
+from cganalysis.stats.planning import judge_trials
 
 POWER = {3: 0.3, 5: 0.6, 10: 0.8, 20: 0.88}
 
@@ -22,7 +23,7 @@ def test_the_simulation_judges_as_the_public_functions_do(shapes):
         intervals = np.transpose(rates.mean_intervals(trials[..., 0]))
         assert intervals == pytest.approx(np.array([stats.mean(trial[:, 0]).interval for trial in trials]))
         signs = [stats.contrast(*trial.T).sign for trial in trials]
-        assert [*rates.verdicts(CONTRAST, trials, True)] == [("inconclusive", "higher", "lower")[x] for x in signs]
+        assert [*judge_trials(CONTRAST, trials, True)] == [("inconclusive", "higher", "lower")[x] for x in signs]
 
 
 @pytest.mark.parametrize(
