@@ -12,7 +12,8 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def chromium() -> Iterator[Any]:
     from playwright.sync_api import sync_playwright
 
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
         raise FileNotFoundError("Put Chromium on the PATH.")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
         yield browser

@@ -79,7 +79,8 @@ def write_on(path, out=None, **said):
 
 
 def axes_of(figure):
-    plots.draw(figure.plot, axes := matplotlib.figure.Figure().subplots())
+    axes = matplotlib.figure.Figure().subplots()
+    plots.draw(figure.plot, axes)
     return axes
 
 

@@ -24,7 +24,7 @@ from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capital, listed
 from cganalysis.store.metrics import Metric
 
-ITEMS = Metric("items", "share of the items")
+ITEMS = Metric("items", "fraction of the items")
 VERDICTS = {"supported": "supported", "missing_cue": "no lexical cue", "missing_environment": "no environment"}
 MAX_UNFOLDED = 14
 EXPLANATION = (
@@ -62,7 +62,7 @@ def _write_section(runs: Runs, fractions: pd.DataFrame) -> Section:
             caption = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
             blocks.append(Figure(f"scores-{index}", caption, scores))
     caption = (
-        f"Each verdict's share of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
+        f"Each verdict's fraction of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
         "intervals. A score leaves out any seed that has no such item."
     )
     blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MAX_UNFOLDED))

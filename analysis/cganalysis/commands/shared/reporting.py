@@ -1,5 +1,6 @@
 """Writes a report's files, unless those in the folder are already of the same runs."""
 
+import gc
 import hashlib
 import json
 import re
@@ -22,8 +23,21 @@ from cganalysis.store.reader import LEADING, Store
 OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
 NO_FINGERPRINT = "-"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """At its usual pace, the garbage collector spends a tenth of a large report's time going over the runs' records."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_seldom()
 def write_report(
     store: Store | Results | pd.DataFrame | str | Path,
     out: str | Path,
@@ -90,6 +104,7 @@ class Stamp(NamedTuple):
     """Those that were written with it."""
 
 
+@_collecting_seldom()
 def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
     """Write the report on the results from `paths`. With a file among them, write no results.csv: it may be that."""
     stores = results.sources.stores
