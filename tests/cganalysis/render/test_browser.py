@@ -233,6 +233,22 @@ def test_e5s_pools_have_one_name_each_which_its_chapter_explains(browser, tmp_pa
         assert "easy pool" in page.text_content(".sentence")
 
 
+def test_a_sentence_on_a_collapse_has_its_tables_verdict(browser, tmp_path, drafts):
+    verdicts = {"The curves collapse": "collapse", "The curves do not collapse": "no collapse"}
+    verdicts["Whether the curves collapse"] = "inconclusive"
+    with opened(browser, write_on(ROOT / "results/radius", str(tmp_path)), java_script_enabled=False) as page:
+        said, tabulated = [], []
+        for section in page.locator("section:has(th:text-is('curves'))").all():
+            rows = section.locator("table:has(th:text-is('curves')) tbody tr").all()
+            for measure, *_, verdict in (row.locator("td").all_text_contents() for row in rows):
+                pattern = rf"({'|'.join(verdicts)}) against {re.escape(measure)}(?:[:,]| is)"
+                for opening in re.findall(pattern, section.text_content()):
+                    said.append(verdicts[opening])
+                    tabulated.append(verdict.partition(",")[0])
+        assert len(said) >= 3
+        assert said == tabulated
+
+
 def test_going_back_restores_the_controls_and_their_plot_together(page, results):
     page.select_option("#metric", label="loss")
     page.get_by_role("checkbox", name="2,000").uncheck()
