@@ -86,7 +86,7 @@ class Launch:
         def locate(file: str) -> str:
             return _relocate(file, content["store"], store)
 
-        cells = []
+        cells: list[LaunchedCell] = []
         for cell in content["cells"]:
             paths = {key: [locate(file) for file in files] for key, files in cell["paths"].items()}
             stamps = {locate(file): stamp for file, stamp in cell["files"].items()}
