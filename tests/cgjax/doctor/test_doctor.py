@@ -149,7 +149,7 @@ def test_the_scores_check_fails_when_an_output_ends_before_its_first_wrong_token
         return shown(task, verified._replace(first_wrong_token=np.full_like(verified.first_wrong_token, END)), lane)
 
     monkeypatch.setattr(Scoring, "_read_outputs", ending_early)
-    monkeypatch.setattr(Scoring, "_outputs", lambda *given: {lane: [*own.values()] for lane, own in given[-1].items()})
+    monkeypatch.setattr(Scoring, "_greedy_outputs", lambda task, model, shown: shown)
     verdict = scores.check(trial)
     assert (verdict.passed, verdict.measured["different"] > 10) == (False, True)
 

@@ -96,13 +96,19 @@ class TestPretrained:
         workload, task, theirs, _ = pretrained
         loss, gradients = loss_and_gradients(task, task.pretrained, EXAMPLES)
         batch, exact = prompted(task.corpus, EXAMPLES), copy.deepcopy(theirs).double()
-        expected, labels = theirs(**batch).loss, batch.pop("labels")
-        cross_entropy(exact(**batch).logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten()).backward()
+        expected, labels = theirs(**batch), batch.pop("labels")
+        exact_logits = exact(**batch).logits
+        cross_entropy(exact_logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten()).backward()
+        # On all of Pythia, rounding alone moves PyTorch's own fp32 logits by 1e-4.
+        predicts_a_label = labels.roll(-1, 1) >= 0
+        rounding = relative_error(
+            *(each[predicts_a_label].detach().numpy() for each in (expected.logits, exact_logits))
+        )
         ours = workload.family.transformers_format(workload.arch, flatten_dict(gradients, sep="/"))
-        errors = logit_error(task, task.pretrained, theirs), abs(loss / expected.item() - 1)
+        errors = logit_error(task, task.pretrained, theirs), abs(loss / expected.loss.item() - 1)
         worst = worst_gradient_error(links.to_tensors(ours.links, ours.params), exact)
         print(f"logits {errors[0]:.1e}; loss {errors[1]:.1e}; worst tensor's gradient {worst:.1e}")
-        assert (max(errors) < 1e-4, worst < 1e-3) == (True, True)
+        assert (max(errors) < 1e-4 + 2 * rounding, worst < 1e-3) == (True, True)
 
     def test_greedy_outputs(self, pretrained):
         import torch
