@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, cast
 
 import numpy as np
-import scipy
 from scipy.special import nctdtr, stdtr
 
 from cganalysis.stats import intervals
@@ -206,12 +205,17 @@ def cohens_d(a: Sample, b: Sample) -> Estimate:
 
 
 def _find_noncentrality(t: float, df: int, tail: float) -> float:
-    """Return the noncentrality at which the chance of a statistic below `t` is `tail`."""
+    """Return the noncentrality at which the chance of a statistic below `t` is `tail`.
 
-    def excess(noncentrality: float) -> float:
-        below = nctdtr(df, noncentrality, t)
-        if math.isnan(below):  # SciPy gives NaN far out in a tail.
-            below = 1 if noncentrality < t else 0
-        return below - tail
-
-    return scipy.optimize.brentq(excess, -5, 3 * t + 5)
+    This is plain bisection, because importing `scipy.optimize` would take a sixth of a command's time.
+    """
+    low, high = -5.0, 3 * t + 5
+    for _ in range(40):
+        middle = (low + high) / 2
+        below = nctdtr(df, middle, t)
+        is_too_low = middle < t if math.isnan(below) else below > tail  # SciPy gives NaN far out in a tail.
+        if is_too_low:
+            low = middle
+        else:
+            high = middle
+    return (low + high) / 2
