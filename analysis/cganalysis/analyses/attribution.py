@@ -130,7 +130,7 @@ def _tabulate_candidates(study: Study, shown: int) -> Table:
         if len(study.category_scores.columns):
             row["in categories"] = first_few(filter(None, links["category"].value_counts().index), 3)
         rows.append(row)
-    caption = "What each candidate teaches: the examples that it helps and harms, and its mean effect on the main kind."
+    caption = "How many examples each candidate helps and harms, and its mean effect in its main direction."
     return Table("candidates", caption + _count_shown(len(rows), len(study.leading)), rows)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cganalysis import stats
 from cganalysis.results.attribution import Outcomes
 from cganalysis.stats import attribution
-from cganalysis.stats.estimates import ALPHA
+from cganalysis.stats.estimates import ALPHA, require
 
 MAX_CATEGORIES = 1_000
 STATISTICS = ["effect", "low", "high", "with_it", "without", "p", "q"]
@@ -53,7 +54,10 @@ class Study:
         """A row for each link to a category, the surest first. These have a stricter rate of their own."""
         scores = self.category_scores
         links = attribution.find_score_links(self.outcomes.included, scores.to_numpy(float), self.fdr).frame
-        texts = self._describe_candidates(links).assign(category=scores.columns[links["outcome"]].astype(str))
+        categories = scores.columns[links["outcome"]]
+        intervals = [self._find_interval(*link) for link in zip(links["candidate"], categories, strict=True)]
+        links[["low", "high"]] = np.reshape(intervals, (-1, 2))
+        texts = self._describe_candidates(links).assign(category=categories.astype(str))
         return pd.concat([texts, links[[*STATISTICS, "candidate"]]], axis=1)
 
     @cached_property
@@ -122,6 +126,16 @@ class Study:
         """With very few runs they agree on most examples, so the pairs that were tested would understate the need."""
         pairs = len(self.outcomes.candidates) * len(self.outcomes.examples)
         return self.tested if len(self.outcomes.runs) >= 30 and self.tested else pairs
+
+    @cached_property
+    def _category_sizes(self) -> pd.Series:
+        return self.outcomes.examples["category"].value_counts()
+
+    def _find_interval(self, candidate: int, category: str) -> tuple[float, float]:
+        """Return the interval that any two cells would get. Unlike plain Welch's, it has a width if the runs agree."""
+        scores, has_it = self.category_scores[category].to_numpy(), self.outcomes.included[:, candidate]
+        effect = stats.contrast(scores[has_it], scores[~has_it], share=True, examples=self._category_sizes[category])
+        return require(require(effect).interval)
 
     def _describe_candidates(self, links: pd.DataFrame) -> pd.DataFrame:
         own = self.outcomes.candidates.iloc[links["candidate"]].reset_index(drop=True)

@@ -11,9 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 from cganalysis.analyses.blocks import Figure
+from cganalysis.analyses.links import Study
 from cganalysis.commands.attribute import attribute
 from cganalysis.commands.shared.app import app_of
 from cganalysis.io.errors import InputError
+from cganalysis.results.attribution import Outcomes
 from cganalysis.store import layout
 from cgjax.config import grid
 from cgjax.planning.hardware import Hardware
@@ -100,6 +102,14 @@ def test_the_planted_links_are_found_with_their_texts_and_signs(study, tmp_path)
     assert set(ranked["train_source"][:2]) == {"teacher", f"'{AWKWARD}"}
     assert (len(ranked), ranked["train_source"].iloc[-1]) == (12, "spoiler")
     assert len(pd.read_csv(tmp_path / "links.csv")) == len(links)
+
+
+def test_a_category_on_which_each_sides_runs_agree_still_gets_an_interval_with_a_width():
+    included = (np.arange(30) < 15)[:, None]
+    texts = pd.DataFrame({"source": ["dax"], "category": ["new"]})
+    (link,) = Study(Outcomes(list("r" * 30), included, included, texts, texts, "set")).category_links.itertuples()
+    assert 0.5 < link.low < 0.99
+    assert link.effect == link.high == 1
 
 
 def test_a_report_shows_them_unasked_with_a_heat_map(study):
