@@ -146,8 +146,8 @@ def load_metrics_files(cells: Sequence[tuple[str | None, Workload]]) -> list[Met
         if path not in files:
             files[path] = MetricsFile(Path(path).resolve())
         files[path].try_on(dataset.splits["gen"])
-    for path, workload in cells:
-        if path and path not in files:
+    for named, workload in cells:
+        if named and named not in files:
             raise InputError(
                 f"data.metrics scores the text that a model writes, and {workload.family.settings.name} writes none. "
                 "Remove it."

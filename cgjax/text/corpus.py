@@ -1,6 +1,6 @@
 """A data set as flat token arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -25,7 +25,7 @@ class Side(NamedTuple):
     lengths: Int[Any, " example"]
 
     @classmethod
-    def of(cls, sequences: list[list[int]]) -> "Side":
+    def of(cls, sequences: Sequence[list[int]]) -> "Side":
         lengths = np.array([len(sequence) for sequence in sequences], np.int32)
         tokens = np.fromiter(chain.from_iterable(sequences), np.int32, lengths.sum())
         return cls(tokens, lengths.cumsum(dtype=np.int32) - lengths, lengths)
