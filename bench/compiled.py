@@ -81,7 +81,7 @@ def kind_of(kernel: traffic.Kernel, weights: set[tuple[int, ...]], vocabulary: i
     """Name a kernel's kind from its arrays. `weights` has the parameters' shapes, and `scores` attention's sizes."""
     shapes = [array.shape for array in kernel.arrays]
     if "cublas" in kernel.instruction.attribute("custom_call_target"):
-        return "cuBLAS products"
+        return "cuBLAS matmuls"
     if any(len(shape) > 2 and shape[-1] == vocabulary for shape in shapes):
         return "logits and loss"
     large = [shape for shape in shapes if len(shape) > 2]

@@ -85,7 +85,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         os.environ["CGJAX_CACHE"] = folder
         for size in (options.gigabytes * 1e8, options.gigabytes * 1e9):
-            write(path := Path(folder) / "dataset.txt", size)
+            path = Path(folder) / "dataset.txt"
+            write(path, size)
             for launch in ("first", "cached"):
                 with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                     examples, loading, measuring, peak = fresh.submit(measure, path).result()

@@ -38,7 +38,8 @@ PRELOADED = (
 
 def fork(work) -> int:
     sys.stdout.flush()
-    if pid := os.fork():
+    pid = os.fork()
+    if pid:
         return pid
     try:
         work()
@@ -75,8 +76,9 @@ def kill_at_random(grid: Path, out: Path, chance: random.Random, start_seconds: 
     deadline = time.monotonic() + chance.uniform(0, start_seconds) if early else float("inf")
     pid, was_saving = start(grid, out), False
     while time.monotonic() < deadline:
-        if (ended := os.waitpid(pid, os.WNOHANG))[0]:
-            assert ended[1] == 0, f"a resumed launch ended with status {os.waitstatus_to_exitcode(ended[1])}"
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            assert status == 0, f"a resumed launch ended with status {os.waitstatus_to_exitcode(status)}"
             return None
         is_saving = saving(out, known)
         saves_to_see -= is_saving and not was_saving
@@ -137,7 +139,10 @@ def main() -> None:
         run_reference(grid, reference)
         while kills.total() < options.kills:
             out, stores = Path(folder, f"store{stores}"), stores + 1
-            while kills.total() < options.kills and (moment := kill_at_random(grid, out, chance, start_seconds=2)):
+            while kills.total() < options.kills:
+                moment = kill_at_random(grid, out, chance, start_seconds=2)
+                if not moment:
+                    break
                 kills[moment] += 1
                 check(out, reference, finished=False)
             if kills.total() == options.kills:

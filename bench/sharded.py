@@ -77,7 +77,8 @@ def main() -> None:
         parser.error(f"the folder {options.hlo} does not exist")
     devices = h100.devices(8)
     for case in options.cases:
-        print(json.dumps(found := check(case, devices, options.hlo)), flush=True)
+        found = check(case, devices, options.hlo)
+        print(json.dumps(found), flush=True)
         failed |= found["across_lanes"] > 0 or found["memory_bytes"] > found["usable_memory_bytes"]
     raise SystemExit(int(failed))
 

@@ -17,7 +17,7 @@ import jax
 import cgjax
 
 KINDS = {
-    "matrix products": r"ynn|dot",
+    "matmuls": r"ynn|dot",
     "copies and transposes": r"^(wrapped_)?(copy|transpose|concatenate)|(transpose|copy)_\w*fusion",
     "reductions": r"reduce",
     "gathers and slices": r"gather|scatter|slice",

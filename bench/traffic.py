@@ -85,7 +85,8 @@ def _parse(hlo: str) -> Computations:
 def _kernels(computations: Computations, name: str, launches: int) -> Iterator[Kernel]:
     for instruction in computations[name]:
         if instruction.operation == "while":
-            if not (trips := re.search(r'"known_trip_count":\{"n":"(\d+)"', instruction.text)):
+            trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', instruction.text)
+            if not trips:
                 raise ValueError(f"the loop {instruction.name} has no fixed trip count")
             yield from _kernels(computations, instruction.attribute("body"), launches * int(trips[1]))
         elif instruction.operation == "conditional":

@@ -69,7 +69,8 @@ class Workers:
 def _make(factory: str, arguments: Sequence[Any], environment: dict[str, str]) -> None:
     global _held
     os.environ.update(environment)
-    if path := environment.get("PYTHONPATH"):
+    path = environment.get("PYTHONPATH")
+    if path:
         sys.path[:0] = path.split(os.pathsep)
     warnings.simplefilter("ignore")
     _held = resolve_name(factory)(*arguments)

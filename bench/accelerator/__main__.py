@@ -82,7 +82,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--minutes", type=float, default=9.5, metavar="M", help="the time for all stages together")
     parser.add_argument("--no-compile", action="store_true", help="leave out the peer's variants with torch.compile")
     options = parser.parse_args()
-    if unknown := [name for name in options.stages if name not in WEIGHTS]:
+    unknown = [name for name in options.stages if name not in WEIGHTS]
+    if unknown:
         parser.error(f"there is no stage '{unknown[0]}'. Choose from {', '.join(WEIGHTS)}.")
     if not 0 < options.minutes < 24 * 60:
         parser.error("--minutes must be above 0, and under a day.")
@@ -120,7 +121,8 @@ def main() -> None:
         environment |= {"JAX_COMPILATION_CACHE_DIR": str(folder / "programs"), "TMPDIR": temporary}
         for name, so_far in zip(weights, accumulate(weights.values()), strict=True):
             print(f"\n== {name}", flush=True)
-            if reason := reason_to_skip(name, platform, folder):
+            reason = reason_to_skip(name, platform, folder)
+            if reason:
                 print(reason)
                 outcome = {"status": "skipped", "reason": reason}
             else:

@@ -65,7 +65,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rehearse", action="store_true", help="shrink every size, to try the benchmark itself")
     options = parser.parse_args()
     options.rows = [name for given in options.rows or ROWS for name in (MAIN_ROWS if given == "main" else [given])]
-    if unknown := [name for name in options.rows if name not in ROWS]:
+    unknown = [name for name in options.rows if name not in ROWS]
+    if unknown:
         parser.error(f"there is no row '{unknown[0]}'. --help lists them.")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1.")

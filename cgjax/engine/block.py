@@ -42,7 +42,8 @@ class Block:
     """Holds its lanes' state on the devices. Its methods return at once, and their work is done in the order asked.
 
     `chunk` is the number of updates in one call. Before each, `check_memory` is given the bytes, on one device, of the
-    state and of the whole call. If the placement has more lanes than these, the rest are padding lanes, which never train.
+    state and of the whole call. If the placement has more lanes than these, the rest are padding lanes, which never
+    train.
     """
 
     def __init__(

@@ -9,7 +9,7 @@ GB, MIB = 10**9, 2**20
 GPU_MEMORY_SHARE = 0.75
 """The share of a GPU's memory that JAX takes by default."""
 TPU_PASSES_FOR_FP32 = 6
-"""A TPU multiplies only bfloat16 matrices, and makes a true float32 product from this many of those."""
+"""A TPU multiplies only bfloat16 matrices, and makes a true float32 matmul from this many of those."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DeviceKind:
     compute_capability: str | None
     memory: int
     bf16_rate: float | None
-    """The peak FLOP/s of dense matrix products that accumulate in float32. None if the device lacks bfloat16."""
+    """The peak FLOP/s of dense matmuls that accumulate in float32. None if the device lacks bfloat16."""
     fp32_rate: float
     """The peak FLOP/s in true float32, not TF32."""
     bandwidth: float

@@ -57,7 +57,7 @@ MEASURED = Measurement(
 
 # For devices without a data sheet. The keys say whether the device is an accelerator.
 FRACTION_OF_TIMED_RATE = 0.75
-SECONDS_PER_VALUE = {False: 2e-9, True: 1.9e-12}
+SECONDS_PER_VALUE = {False: 4.5e-10, True: 1.9e-12}
 """The time that one number takes to pass through memory, on one core and on an accelerator."""
 
 COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
@@ -159,6 +159,6 @@ def explain(rests_on: Basis, hardware: Hardware) -> str:
         Basis.MEASUREMENT: f"scaled from a measurement on this kind of device: {measured}",
         Basis.DATA_SHEET: f"from the data sheet, at the shares of the peak rates that {MEASURED.model} reached on "
         f"an {MEASURED.device.name.upper()}",
-        Basis.LOCAL_TIMING: f"a rough model, scaled by a matrix product timed on this machine's "
+        Basis.LOCAL_TIMING: f"a rough model, scaled by a matmul timed on this machine's "
         f"{hardware.kind if hardware.accelerator else 'CPU'}",
     }[rests_on]
