@@ -11,7 +11,7 @@ from typing import Any
 from cgjax.data import white_space
 from cgjax.data.benchmark import SPLITS, Benchmark, BenchmarkSettings, Example, Splits
 from cgjax.errors import InputError, suggest
-from cgjax.user_code import UserCode, locate_error, run_file
+from cgjax.user_code import USER_ERRORS, UserCode, locate_error, run_file
 
 SCORE_NAME = re.compile(r"sem|(em|same)_\w+", re.ASCII)
 """A score becomes a column of the results, so its name must be one that nothing else can have."""
@@ -171,7 +171,7 @@ def _guard(method: Callable[..., Any], convert: Callable[[Any], Any], path: Path
     def guarded(*arguments: Any) -> Any:
         try:
             return convert(method(*arguments))
-        except Exception as error:
+        except USER_ERRORS as error:
             action = f"{method.__name__}() on {arguments[-1].source!r}"
             if len(arguments) > 1:
                 action += f" and the output {arguments[0]!r}"
@@ -186,10 +186,10 @@ def _blaming(path: Path, action: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except USER_ERRORS as error:
         raise _blame(path, action, error) from None
 
 
-def _blame(path: Path, action: str, error: Exception) -> InputError:
+def _blame(path: Path, action: str, error: BaseException) -> InputError:
     place = locate_error(error, path)
     return InputError(f"{place}: {action} failed with {type(error).__name__}: {error}. Correct the file.")

@@ -14,7 +14,7 @@ from cgjax.data.benchmark import BenchmarkSettings
 from cgjax.data.registry import BENCHMARKS
 from cgjax.errors import InputError, suggest
 from cgjax.section import Section, SettingError, choices_of
-from cgjax.user_code import locate_error
+from cgjax.user_code import USER_ERRORS, locate_error
 
 FILE_KEYS = ("train", "eval", "dev", "test")
 FORMAT_KEYS = ("columns", "encoding", "separator", "parallel", "field", "target_lists")
@@ -283,7 +283,7 @@ def _validate_user_keys(values: Mapping[str, Any], table: type[BenchmarkSettings
         keys = _validate_keys(values, table, path.name)
     except ValueError:  # This is how a validator refuses a value.
         raise
-    except Exception as error:
+    except USER_ERRORS as error:
         place = locate_error(error, path)
         raise InputError(f"{place}: Settings failed with {type(error).__name__}: {error}. Correct the file.") from None
     for key, value in keys.items():

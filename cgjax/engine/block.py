@@ -164,9 +164,9 @@ class Block:
     def _load_state(self, saved: Sequence[np.ndarray]) -> RunState:
         """The saved leaves are the parameters, then the optimizer's state, and then any best parameters."""
         shapes = self._state_shapes()
-        structure = jax.tree.structure((shapes.params, shapes.optimizer))
-        params, optimizer_state = jax.tree.unflatten(structure, self._put_on_devices(saved[: structure.num_leaves]))
-        self._best = list(saved[structure.num_leaves :])
+        leaves, structure = jax.tree.flatten((shapes.params, shapes.optimizer))
+        params, optimizer_state = jax.tree.unflatten(structure, self._put_on_devices(saved[: len(leaves)]))
+        self._best = list(saved[len(leaves) :])
         bf16_params = shapes.bf16_params
         if bf16_params:
             bf16_params = self._placement.make(CastParams(self._task), None, params)

@@ -4,7 +4,7 @@ A candidate is one training example or a group of them. docs/attribution.md desc
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -156,7 +156,7 @@ def _group_rows(dataset: Dataset, rows: Iterable[int], unit: str) -> dict[str, l
             labels = [train[row].category]
         for label in set(labels):
             groups[label].append(row)
-    named = defaultdict(list)
+    named: dict[str, list[int]] = defaultdict(list)
     for label in sorted(groups):
         named[make_name(label)] += groups[label]
     if unit == "category":
@@ -172,7 +172,7 @@ def _group_copies(dataset: Dataset, rows: Iterable[int]) -> dict[tuple[str, str]
     return copies
 
 
-def _name_examples(dataset: Dataset, rows: Iterable[int]) -> Mapping[str, list[int]]:
+def _name_examples(dataset: Dataset, rows: Iterable[int]) -> dict[str, list[int]]:
     """Name each distinct example by its source. A later one with the same source is `SOURCE (2)`, and so on."""
     named: dict[str, list[int]] = {}
     for (source, _), copies in _group_copies(dataset, rows).items():

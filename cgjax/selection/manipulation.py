@@ -38,7 +38,7 @@ class Design:
     def name(self) -> str:
         """The strategy, and the keys that set it apart."""
         settings = self.request.settings
-        words = [settings.strategy]
+        words: list[str] = [settings.strategy]
         for key, value in settings.model_dump(exclude_defaults=True).items():
             text = f"{value:g}" if isinstance(value, float) else str(value)
             if len(text) > MAX_VALUE_LENGTH:

@@ -15,6 +15,8 @@ from cgjax.user_code.dependencies import Dependencies, files_used_by
 from cgjax.user_code.importer import Importer
 
 T = TypeVar("T")
+# The user's code may raise anything, and its `exit(0)` must not end a launch as if it had succeeded.
+USER_ERRORS = (Exception, SystemExit)
 
 
 class UserCode(NamedTuple):
@@ -95,14 +97,14 @@ def _running(importer: Importer) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except Exception as error:  # The user's code may raise anything.
+    except USER_ERRORS as error:
         cause = str(error.msg if isinstance(error, SyntaxError) else error).rstrip(".")
         cause = cause.replace(f"{importer.package}.", "")
         place = locate_error(error, importer.files.main)
         raise InputError(f"{place}: {type(error).__name__}: {cause}. Correct that file.") from None
 
 
-def locate_error(error: Exception, main: Path) -> str:
+def locate_error(error: BaseException, main: Path) -> str:
     """Return the innermost line that an error passed through, in a file of the user's or in one that it uses."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):

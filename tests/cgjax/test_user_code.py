@@ -130,3 +130,9 @@ def test_a_measure_that_fails_on_one_row_does_so_before_training(tmp_path):
     )
     with pytest.raises(InputError, match=r"template\(\) .*'a b'"):
         prepare(grids.load(tmp_path, grids.BASE.replace('"scan"', '"mine.py"')))
+
+
+def test_an_exit_in_the_users_file_is_an_error_with_its_line(tmp_path):
+    (tmp_path / "model.py").write_text("import sys\nsys.exit(0)\n")
+    with pytest.raises(InputError, match=r"model\.py, line 2: SystemExit"):
+        run_file(tmp_path / "model.py")

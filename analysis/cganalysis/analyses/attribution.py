@@ -119,11 +119,11 @@ def _describe_strongest(study: Study) -> str:
 def _tabulate_candidates(study: Study, shown: int) -> Table:
     rows = []
     for candidate in study.leading[:shown]:
-        ranked, links = study.ranking.loc[candidate], study.find_main_links(candidate)
+        links = study.find_main_links(candidate)
         row = {
-            "candidate": clipped(str(ranked["train_source"]), MAX_TEXT),
-            "helps": int(ranked["helps"]),
-            "harms": int(ranked["harms"]),
+            "candidate": clipped(study.ranking["train_source"][candidate], MAX_TEXT),
+            "helps": int(study.ranking["helps"][candidate]),
+            "harms": int(study.ranking["harms"][candidate]),
             "mean effect": Value(links["effect"].mean(), percent=True, signed=True, digits=0),
             "such as": clipped(links["eval_source"].iloc[0], MAX_TEXT),
         }

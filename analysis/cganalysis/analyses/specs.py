@@ -219,7 +219,7 @@ class OfExamples(Analysis):
 class Attribution(OfExamples):
     """Which candidates help or harm which evaluation examples, in each cell of `select.strategy = "halves"`."""
 
-    fdr: float = Field(0.05, gt=0, le=0.5)
+    fdr: float = Field(default=0.05, gt=0, le=0.5)
 
 
 class Prediction(Strict):

@@ -101,7 +101,7 @@ class Launch:
         return self._digest_request() == other._digest_request()
 
     def _digest_request(self) -> str:
-        cells = [vars(cell) | {"replaces": []} for cell in self.cells]
+        cells: list[dict[str, Any]] = [vars(cell) | {"replaces": []} for cell in self.cells]
         return digest([self.record, self.command, cells])
 
 

@@ -76,7 +76,7 @@ def test_a_header_gives_the_commands_and_the_true_cost(name):
         assert count == f"{len(runs(name, scale)):,}"
         recipes = [(settings.train, settings.select.n_unique) for settings, _ in runs(name, scale)]
         # Passes over a whole pool cannot be counted without the data.
-        if all(train.updates or size for train, size in recipes):
+        if all((train.updates or size) and train.batch_size != "all" for train, size in recipes):
             passes = sum(
                 (train.updates or math.ceil(size * train.exposure / train.batch_size)) * train.batch_size
                 for train, size in recipes
@@ -159,7 +159,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
     assert set(results["status"]) == {"done"}
     assert set(results["updates"]) == {3}
     assert np.isfinite(results["loss"]).all()
-    assert set(results["dataset"]) == {"cogs", "recogs", "scan", "gscan", "cfq", "tabletop"}
+    assert set(results["dataset"]) == {cell.settings.data.name for cell in load("all", "cpu").cells}
     assert set(results["select.strategy"]) == set(STRATEGIES)
     store = cganalysis.open_store(tmp_path / "out")
     facts = {name for record in store.records.values() for name in record["manifest"]}
