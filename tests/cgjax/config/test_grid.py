@@ -30,7 +30,7 @@ def test_every_shipped_grid_has_a_cpu_scale(name):
     loaded = grid.load(name, "cpu")
     assert loaded.slug == f"{name}-cpu"
     # Only the comparison of pretraining with random weights needs a T5.
-    allowed = {"tiny", "bert-tiny", "transformer-1m", "transformer", "lstm", "gru"}
+    allowed = {"tiny", "bert-tiny", "transformer-1m", "transformer", "decoder", "lstm", "gru"}
     allowed |= {"t5-small"} if name in ("fair-table5", "fairness", "all") else set()
     assert {model for (model,) in values(loaded, "model.name")} <= allowed | POLICIES.keys()
 

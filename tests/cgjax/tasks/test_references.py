@@ -149,7 +149,8 @@ def test_the_sampled_fraction_is_of_examples(tmp_path, limit, fraction):
     scores, arrays = stored_set(StoreWriter(tmp_path), dataset, "gen", scored, {})
     store = SimpleNamespace(example_scores=lambda *_: arrays)
     sources = SimpleNamespace(store_of={"run": store}, records={"run": {"scores": {"gen": scores}}})
-    cell = SimpleNamespace(done=pd.DataFrame({"run": ["run"], "seed": 1}), sources=sources, levels=lambda _: [limit])
+    done = pd.DataFrame({"run": ["run"], "seed": 1})
+    cell = SimpleNamespace(done=done, sources=sources, array=lambda _: np.array([limit]))
     assert sampled_scores(cell, "em").sampled == pytest.approx(fraction, abs=0.03)
 
 
