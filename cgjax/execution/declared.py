@@ -19,7 +19,7 @@ def describe_cell(cell: PreparedCell, precision: str) -> dict[str, Any]:
     family = cell.workload.family
     idle = {key for key in cell.cell.settings.idle_keys([type(family)]) if key.startswith("model.")}
     return {
-        "settings": {key: value for key, value in cell.resolved(precision).items() if key not in idle},
+        "settings": {key: None if key in idle else value for key, value in cell.resolved(precision).items()},
         "model_description": describe_model(cell),
         "changed": list(cell.resolved(precision, defaults=False)),
         "whole_pool": cell.cell.settings.select.n_unique is None,

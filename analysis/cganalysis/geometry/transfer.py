@@ -40,11 +40,11 @@ class Transfer:
     """seen_error + L x mean distance. Here both hold by construction: what matters is how near they come."""
 
 
-def binomial_interval(proportion: float, trials: int) -> Interval:
+def binomial_interval(share: float, trials: int) -> Interval:
     """Return Wilson's 95% interval for a proportion of `trials`. Count contexts, not their dependent rollouts."""
     weight = float(ndtri(1 - ALPHA / 2)) ** 2 / trials
-    half = math.sqrt(weight * proportion * (1 - proportion) + weight**2 / 4)
-    centre = proportion + weight / 2
+    half = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    centre = share + weight / 2
     return Interval(max((centre - half) / (1 + weight), 0), min((centre + half) / (1 + weight), 1))
 
 
