@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from pydantic import BaseModel, ConfigDict
-from pydantic.fields import FieldInfo
+
+if TYPE_CHECKING:
+    from pydantic.fields import FieldInfo
 
 
 class SettingError(ValueError):
@@ -31,7 +33,7 @@ class Section(BaseModel):
     """The keys whose one value is a list, even after `--set`. A list of lists sweeps them."""
 
     @classmethod
-    def all_fields(cls) -> Mapping[str, FieldInfo]:
+    def all_fields(cls) -> Mapping[str, "FieldInfo"]:
         """Return every key that cgjax itself defines for this table."""
         return cls.model_fields
 
@@ -59,7 +61,7 @@ class Section(BaseModel):
         return keys
 
 
-def choices_of(field: FieldInfo) -> list[str]:
+def choices_of(field: "FieldInfo") -> list[str]:
     """Return the names that a field accepts, if its type lists them, as `Literal["a", "b"] | None` does."""
     names = []
     for option in get_args(field.annotation):

@@ -66,7 +66,7 @@ def test_the_other_defaults_hold_their_level_find_effects_and_cover(scenario):
 @pytest.mark.slow
 def test_the_test_of_times_holds_its_level_and_keeps_its_power_when_seeds_are_censored():
     false = times.measure(5, 1, 10 * times.MEDIAN_UPDATE, 1000)
-    assert false.mid_p <= 0.06 < false.chi_square
+    assert false.mid_p <= binom.ppf(0.999, 1000, 0.05) / 1000 < false.chi_square
     censored = times.measure(6, 2, times.MEDIAN_UPDATE, 200)
     assert censored.mid_p > 0.2 > censored.permutation
     assert times.measure(10, 2, 10 * times.MEDIAN_UPDATE, 100).mid_p > 0.65

@@ -70,6 +70,7 @@ def _digest(content: Any) -> str:
 
 def _record(settings: dict[str, Any], em: float | None, text: str, categories: tuple[str, ...]) -> dict[str, Any]:
     size, name, batch = settings["select.n_unique"], settings["data.name"], settings["train.batch_size"]
+    batch = size if batch == "all" else batch
     exposure = settings["train.exposure"]
     updates = settings["train.updates"] if exposure is None else math.ceil(size * exposure / batch)
     scores = {}

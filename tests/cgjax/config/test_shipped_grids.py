@@ -160,7 +160,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
     assert set(results["updates"]) == {3}
     assert np.isfinite(results["loss"]).all()
     assert set(results["dataset"]) == {cell.settings.data.name for cell in load("all", "cpu").cells}
-    assert set(results["select.strategy"]) == set(STRATEGIES)
+    assert set(results["select.strategy"]) == {*STRATEGIES, "halves"}
     store = cganalysis.open_store(tmp_path / "out")
     facts = {name for record in store.records.values() for name in record["manifest"]}
     assert facts == set(filter(columns.FACT.fullmatch, results.columns))

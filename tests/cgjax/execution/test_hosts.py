@@ -124,5 +124,9 @@ def test_a_launch_on_8_devices_follows_its_plan(study, tmp_path):
         trained.setdefault((record["layout"]["job"], record["layout"]["device"]), set()).add(lane)
     planned = [({(lane["label"], lane["seed"]) for lane in job["lanes"]}, job["device"]) for job in plan["jobs"]]
     assert sorted(map(sorted, trained.values())) == sorted(sorted(lanes) for lanes, _ in planned)
-    for lanes, device in (each for each, job in zip(planned, plan["jobs"], strict=True) if job["start"] == 0):
+    busy = set()
+    for (lanes, device), job in zip(planned, plan["jobs"], strict=True):
+        if not busy.isdisjoint(job["devices"]):
+            break  # A job that has to wait takes whichever devices come free first.
+        busy.update(job["devices"])
         assert lanes in [found for (_, place), found in trained.items() if place == device]

@@ -135,7 +135,7 @@ def test_the_estimate_for_an_h200_is_the_measurement(tmp_path):
 @pytest.mark.parametrize("name", ["e4", "e5", "tier3"])
 def test_the_manuals_costs_are_those_of_a_dry_run_for_an_h200(name, tmp_path):
     manual = (ROOT / "docs" / "clusters.md").read_text()
-    hours, basis = re.search(rf"^\| `{name}` \| ([\d.]+) \| ([a-z ]+?) \|", manual, re.MULTILINE).groups()
+    basis, hours = re.search(rf"^\| ([a-z ]+) \|.*`{name}` ([\d.]+)", manual, re.MULTILINE).groups()
     loaded = grid.load(name)
     totals = Plan.of(loaded, prepare(loaded), StoreWriter(tmp_path), Options(device_kind=named("h200"))).totals
     assert (totals["device_hours"], totals["estimate_basis"]) == (pytest.approx(float(hours), rel=0.05), basis)
