@@ -21,7 +21,7 @@ from jax.sharding import PartitionSpec as P
 from bench import h100, traffic
 from cgjax.config import grid
 from cgjax.engine.compiling import COMPILER_OPTIONS, DETERMINISTIC
-from cgjax.engine.mesh import DATA, LANE, mesh_of
+from cgjax.engine.mesh import DATA, LANE, make_mesh
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
@@ -61,7 +61,7 @@ def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool 
     lanes, chunk = jax.tree.leaves(batch)[0].shape[:2]
     placement = Placement(mesh, lanes, deterministic)
     keys, each_run, each_update = np.zeros((lanes, 2), np.uint32), np.zeros(lanes), np.zeros((lanes, chunk))
-    state = placement.shapes(
+    state = placement.eval_state_shapes(
         InitState(task, Optimizer(), with_bf16_params=mesh.shape[DATA] == 1), task.pretrained, keys
     )
     steps = Step(batch, each_update.astype(np.int32), each_update, each_update.astype(bool))
@@ -71,10 +71,10 @@ def compile_training(task: Task, batch: Any, mesh: Mesh, *, deterministic: bool 
 
     shared, by_lane = (partial(placed, sharding=NamedSharding(mesh, spec)) for spec in (P(), P(LANE)))
     own = jax.tree.map(by_lane, (RunConstants(keys, each_run, each_run), steps))
-    arguments = jax.tree.map(shared, task.data), jax.tree.map(placed, state, placement.shardings(state)), *own
+    arguments = jax.tree.map(shared, task.data), jax.tree.map(placed, state, placement.state_shardings(state)), *own
     # A placement tries its options out on its device, and so drops them for one that can run nothing.
     options = COMPILER_OPTIONS[placement.device.platform] | (DETERMINISTIC if deterministic else {})
-    return placement.trainer(TrainSteps(task, Optimizer())).lower(*arguments).compile(options)
+    return placement.jit_training(TrainSteps(task, Optimizer())).lower(*arguments).compile(options)
 
 
 def kind_of(kernel: traffic.Kernel, weights: set[tuple[int, ...]], vocabulary: int, scores: set[int]) -> str:
@@ -101,7 +101,7 @@ def main() -> None:
     if options.hlo and not options.hlo.parent.is_dir():
         parser.error(f"the folder {options.hlo.parent} does not exist")
 
-    mesh, cell = mesh_of(h100.devices()), planned_cell(options.case)
+    mesh, cell = make_mesh(h100.devices()), planned_cell(options.case)
     task: Any = Tasks(cell.hardware).of(cell)
     runs = len(cell.seeds)
     updates = cell.chunk(runs)

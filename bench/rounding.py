@@ -35,13 +35,13 @@ def nudge(params: Params, trial: int) -> Params:
 
 def train(grid: Grid, trial: int) -> pd.DataFrame:
     """Train the grid in a store that is then deleted, since a nudged run has the id of the real one."""
-    draw_params = Seq2Seq.draw_params
+    init_params = Seq2Seq.init_params
 
     def draw_nudged(task: Seq2Seq, key: PRNGKeyArray) -> Params:
-        params = draw_params(task, key)
+        params = init_params(task, key)
         return nudge(params, trial) if trial else params
 
-    with tempfile.TemporaryDirectory() as store, mock.patch.object(Seq2Seq, "draw_params", draw_nudged):
+    with tempfile.TemporaryDirectory() as store, mock.patch.object(Seq2Seq, "init_params", draw_nudged):
         return cgjax.run(grid, store)[[*CELL, "seed", "ta"]].assign(trial=trial)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from bench import compiled, h100, traffic
 from cgjax.config import grid
 from cgjax.engine.compiling import peak_bytes
-from cgjax.engine.mesh import MeshShape, mesh_of
+from cgjax.engine.mesh import MeshShape, make_mesh
 from cgjax.engine.recipe import BatchOrder
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.device_kinds import named
@@ -48,7 +48,7 @@ def check(case: str, devices: list[Any], folder: Path | None) -> dict[str, Any]:
     task = make_task(cell.workload, cell.cell.settings.train.dropout, jnp.bfloat16, True, plan.hardware.memory)
     orders = [BatchOrder(np.asarray(cell.dataset.pool), seed, cell.recipe.batch_size) for seed in range(lanes)]
     batch = task.collate(np.stack([order.batches(0, plan.chunk(lanes, mesh)) for order in orders]))
-    program = compiled.compile_training(task, batch, mesh_of(devices[: mesh.size], mesh.per_run))
+    program = compiled.compile_training(task, batch, make_mesh(devices[: mesh.size], mesh.per_run))
     hlo = program.as_text()
     moved = sum(kernel.bytes for kernel in traffic.kernels(hlo) if not EXCHANGE.match(kernel.instruction.name))
     if folder:

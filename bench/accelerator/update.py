@@ -28,7 +28,7 @@ def main() -> None:
 
     from cgjax.engine.block import Lane
     from cgjax.engine.group import Group
-    from cgjax.engine.mesh import mesh_of
+    from cgjax.engine.mesh import make_mesh
     from cgjax.planning.hardware import DTYPES, Hardware
 
     workload = study.make_workload(options.shape)
@@ -40,7 +40,7 @@ def main() -> None:
     print(f"{SEEDS} seeds on {hardware.kind} in {precision}, with {inputs}.", flush=True)
     task = Seq2Seq.of(workload, study.DROPOUT, DTYPES[precision], hardware.accelerator, hardware.memory)
     lanes = [Lane(seed, study.BATCH, study.RECIPE) for seed in range(SEEDS)]
-    group = Group(task, lanes, mesh_of(hardware.devices[:1]), chunk=1)
+    group = Group(task, lanes, make_mesh(hardware.devices[:1]), chunk=1)
     list(group.train(2))
     record = {"device": hardware.kind, "precision": precision, "inputs": inputs, "seeds": SEEDS}
     record["start_seconds"] = round(time.perf_counter() - began, 1)

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from cgjax.doctor.record import Finding
 from cgjax.doctor.trial import CHUNK, SEEDS, Trial, relative_error
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.models.kernels import matmul
 from cgjax.store.checkpoints import Checkpoints
 
@@ -40,7 +40,7 @@ def check_devices(trial: Trial) -> Finding:
     """
 
     def train(device: int) -> np.ndarray:
-        return train_and_diff(trial.group(SEEDS[-1:], mesh=mesh_of([trial.hardware.devices[device]])), CHUNK)
+        return train_and_diff(trial.group(SEEDS[-1:], mesh=make_mesh([trial.hardware.devices[device]])), CHUNK)
 
     count = len(trial.hardware.devices)
     a, b = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
@@ -56,7 +56,7 @@ def check_devices(trial: Trial) -> Finding:
         summary += f" {count} devices train a run alike to within {np.max(training_errors):.0e} (limit {limit:g})."
     values: dict[str, Any] = {"product_errors": matmul_errors, "training_errors": training_errors}
     if count > 1 and not failed:
-        together = trial.group(SEEDS[-1:], mesh=mesh_of(trial.hardware.devices, count))
+        together = trial.group(SEEDS[-1:], mesh=make_mesh(trial.hardware.devices, count))
         error = relative_error(train_and_diff(together, CHUNK), first)
         values["sharing_error"] = error
         return Finding(error < limit, f"{summary} Sharing the run among them changes it by {error:.0e}.", values)

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.planning.hardware import DTYPES, Hardware
 from cgjax.planning.prepare import PreparedCell
 from cgjax.tasks.registry import make_task
@@ -49,7 +49,7 @@ class Trial:
         """Return a program's worth of runs, one for each seed, that have not trained yet."""
         cell, recipe = self.cell, replace(self.cell.recipe, **recipe_changes)
         lanes = [Lane(seed, cell.workload.items(cell.manifest(seed).rows), recipe) for seed in seeds]
-        mesh = mesh or mesh_of(self.hardware.devices[:1])
+        mesh = mesh or make_mesh(self.hardware.devices[:1])
         return Group(self.task(precision or self.precision), lanes, mesh, chunk, snapshot)
 
 

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import jax
 
-from cgjax.engine.stopping import Stop, in_background
+from cgjax.engine.stopping import Stop, run_in_background
 
 T = TypeVar("T")
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
-        # That pass would remove optimization barriers before they can say which arrays to store.
+        # That pass would remove optimization barriers before they can say which arrays to materialize.
         "xla_disable_hlo_passes": "cse_barrier_expander",
         # The YNNPACK library takes each matmul by itself, and the reductions, which XLA does not vectorise.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
@@ -26,17 +26,17 @@ COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-_MAKING = threading.RLock()
+_CACHE_LOCK = threading.RLock()
 traced = threading.Event()
 """Set once a training program has been traced. Until then, other work in Python would hold it up."""
 
 
-def once(make: Callable[..., T], limit: int = 64) -> Callable[..., T]:
-    """Cache a function. Threads that ask for a program at one moment must get the same, or each would compile it."""
+def locked_cache(make: Callable[..., T], limit: int = 64) -> Callable[..., T]:
+    """As `lru_cache`, under a lock. Threads that miss together must get one program, or each would compile it."""
     cached = lru_cache(limit)(make)
 
     def locked(*arguments: Any) -> T:
-        with _MAKING:
+        with _CACHE_LOCK:
             return cached(*arguments)
 
     return locked
@@ -62,10 +62,10 @@ def compiled_bytes(program: Any, arguments: tuple[Any, ...], stop: Stop) -> int:
     The call itself reuses the compilation. Threads that need the same one wait for the first, and do not repeat it.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    with _MAKING:
+    with _CACHE_LOCK:
         begun = _compilations(program, structure, tuple(leaf.shape for leaf in leaves), leaves[-1].sharding)
         if not begun:
-            begun.append(in_background(lambda: _compile(program, arguments)))
+            begun.append(run_in_background(lambda: _compile(program, arguments)))
         compilation = begun[0]
     try:
         return stop.result(compilation)

@@ -1,7 +1,8 @@
-"""A job's devices, as a grid with a lane axis and a data axis, and how a run is divided along the data axis.
+"""A job's device mesh, with a lane axis and a data axis, and how a run is sharded along the data axis.
 
-The devices in one row of the grid train the same runs. Each takes some rows of every batch, and keeps a slice of every
-parameter and of its optimizer state. Rows never communicate. A single device is a grid of one.
+The devices in one row of the mesh train the same runs, with fully sharded data parallelism (FSDP): each takes a slice
+of every batch, and keeps a shard of every parameter and of its optimizer state. The mesh's rows never communicate.
+A single device is a 1 x 1 mesh.
 """
 
 import math
@@ -17,8 +18,8 @@ from jaxtyping import Array, Float, Int
 
 T = TypeVar("T")
 LANE, DATA = "lane", "data"
-WHOLE = -1
-"""Stands for the split axis of an array that every device keeps whole."""
+UNSHARDED = -1
+"""Stands for the shard axis of an array that every device keeps whole."""
 
 
 class MeshShape(NamedTuple):
@@ -31,23 +32,23 @@ class MeshShape(NamedTuple):
     def size(self) -> int:
         return self.rows * self.per_run
 
-    def lanes_in_a_row(self, lanes: int) -> int:
+    def count_lanes_per_row(self, lanes: int) -> int:
         return math.ceil(lanes / self.rows)
 
 
 ONE_DEVICE = MeshShape()
 
 
-def mesh_of(devices: Sequence[Any], per_run: int = 1) -> Mesh:
+def make_mesh(devices: Sequence[Any], per_run: int = 1) -> Mesh:
     """Arrange devices in rows of `per_run`."""
     return Mesh(np.array(devices).reshape(-1, per_run), (LANE, DATA))
 
 
-def split_axis(shape: Sequence[int], per_run: int) -> int:
-    """Return the axis along which a run's array is divided: the first that divides evenly, or else `WHOLE`."""
+def choose_shard_axis(shape: Sequence[int], per_run: int) -> int:
+    """Return the axis along which a run's array is sharded: the first that divides evenly, or else `UNSHARDED`."""
     if per_run == 1:
-        return WHOLE
-    return next((axis for axis, length in enumerate(shape) if length % per_run == 0), WHOLE)
+        return UNSHARDED
+    return next((axis for axis, length in enumerate(shape) if length % per_run == 0), UNSHARDED)
 
 
 class RowSlice(NamedTuple):
@@ -60,8 +61,8 @@ class RowSlice(NamedTuple):
         """Return this slice of the entries along an axis. All slices have one length, and -1 pads a short one."""
         if self.stride == 1:
             return indices
-        places = jnp.arange(0, indices.shape[axis], self.stride) + self.start
-        return jnp.take(indices, places, axis, mode="fill", fill_value=-1)
+        wanted = jnp.arange(0, indices.shape[axis], self.stride) + self.start
+        return jnp.take(indices, wanted, axis, mode="fill", fill_value=-1)
 
     def subdivide(self, index: Int[Array, ""] | int, count: int) -> "RowSlice":
         """Return one of `count` slices of this slice."""
@@ -72,68 +73,71 @@ ALL_ROWS = RowSlice()
 
 
 @dataclass(frozen=True)
-class Split:
-    """How a tree of one run's arrays is divided among its devices. Its methods are traced, and take such trees."""
+class RunSharding:
+    """How a tree of one run's arrays is sharded over its devices. Its methods are for use inside `shard_map`."""
 
     devices: int
     axes: Any
-    """Each array's `split_axis`."""
-    sent_dtypes: Mapping[Any, Any] = field(default_factory=dict)
-    """The type in which an array is sent, by its path, if not its own."""
+    """A tree with the axis along which each array is sharded, or `UNSHARDED`."""
+    transfer_dtypes: Mapping[Any, Any] = field(default_factory=dict)
+    """The dtype in which an array is sent between devices, by its path, if not its own."""
 
-    def within(self, name: str) -> "Split":
-        """Return the split of one field of the tree."""
-        return Split(self.devices, getattr(self.axes, name))
+    def of_field(self, name: str) -> "RunSharding":
+        """Return the sharding of one field of the tree."""
+        return RunSharding(self.devices, getattr(self.axes, name))
 
-    def sending_as(self, bf16_params: Any) -> "Split":
-        """Send each parameter that has a bfloat16 copy, and its gradient, in that type. The loss reads no more."""
-        return replace(self, sent_dtypes={path: copy.dtype for path, copy in jax.tree.leaves_with_path(bf16_params)})
+    def with_transfer_dtypes(self, bf16_params: Any) -> "RunSharding":
+        """Send each parameter that has a bfloat16 copy, and its gradient, in that dtype. The loss reads no more."""
+        dtypes = {path: copy.dtype for path, copy in jax.tree.leaves_with_path(bf16_params)}
+        return replace(self, transfer_dtypes=dtypes)
 
-    def own_rows(self) -> RowSlice:
+    def local_rows(self) -> RowSlice:
         """Return the rows of a batch that this device takes."""
         return RowSlice(jax.lax.axis_index(DATA), self.devices)
 
-    def mean(self, value: T) -> T:
+    def pmean(self, value: T) -> T:
         """Return the mean over the devices."""
         return jax.lax.pmean(value, DATA) if self.devices > 1 else value
 
-    def gather(self, own: T) -> T:
-        """Return the whole arrays, given this device's slices."""
+    def all_gather(self, shards: T) -> T:
+        """Return the whole arrays, given this device's shards."""
 
-        def gather(x: Array, axis: int, sent: Any) -> Array:
-            return jax.lax.all_gather(x.astype(sent), DATA, axis=axis, tiled=True).astype(x.dtype)
+        def gather(x: Array, axis: int, transfer_dtype: Any) -> Array:
+            return jax.lax.all_gather(x.astype(transfer_dtype), DATA, axis=axis, tiled=True).astype(x.dtype)
 
-        return self._map(gather, own)
+        return self._map(gather, shards)
 
-    def own(self, whole: T) -> T:
-        """Undo `gather`."""
+    def take_local_shards(self, whole: T) -> T:
+        """Undo `all_gather`."""
 
-        def own(x: Array, axis: int, _: Any) -> Array:
+        def take(x: Array, axis: int, _: Any) -> Array:
             length = x.shape[axis] // self.devices
             return jax.lax.dynamic_slice_in_dim(x, length * jax.lax.axis_index(DATA), length, axis)
 
-        return self._map(own, whole)
+        return self._map(take, whole)
 
-    def average(self, whole: T) -> T:
-        """Return this device's slices of the mean, over the devices, of their whole arrays."""
+    def reduce_scatter_mean(self, whole: T) -> T:
+        """Return this device's shards of the mean, over the devices, of their whole arrays."""
 
-        def average(x: Array, axis: int, sent: Any) -> Array:
-            total = jax.lax.psum_scatter(x.astype(sent), DATA, scatter_dimension=axis, tiled=True)
+        def average(x: Array, axis: int, transfer_dtype: Any) -> Array:
+            total = jax.lax.psum_scatter(x.astype(transfer_dtype), DATA, scatter_dimension=axis, tiled=True)
             return total.astype(x.dtype) / self.devices
 
-        return self._map(average, whole, unsplit=self.mean)
+        return self._map(average, whole, if_unsharded=self.pmean)
 
-    def norm(self, own: Any) -> Float[Array, ""]:
-        """Return the Euclidean norm of the whole arrays together, given this device's slices."""
-        squares = jax.tree.map(lambda x: jnp.square(x).sum(), own)
-        # The mean over the devices must add up the slices of a split array, and count a whole one once.
+    def global_norm(self, shards: Any) -> Float[Array, ""]:
+        """Return the Euclidean norm of the whole arrays together, given this device's shards."""
+        squares = jax.tree.map(lambda x: jnp.square(x).sum(), shards)
+        # The mean over the devices must add up the shards of a sharded array, and count an unsharded one once.
         squares = self._map(lambda x, *_: x * self.devices, squares)
-        return jnp.sqrt(self.mean(sum(jax.tree.leaves(squares))))
+        return jnp.sqrt(self.pmean(sum(jax.tree.leaves(squares))))
 
-    def _map(self, function: Any, tree: Any, unsplit: Any = lambda x: x) -> Any:
-        """Apply `function(array, axis, sent_dtype)` to each split array, and `unsplit` to each of the others."""
+    def _map(self, function: Any, tree: Any, if_unsharded: Any = lambda x: x) -> Any:
+        """Apply `function(array, axis, transfer_dtype)` to each sharded array, and `if_unsharded` to the others."""
 
         def apply(path: Any, x: Array, axis: int) -> Array:
-            return unsplit(x) if axis == WHOLE else function(x, axis, self.sent_dtypes.get(path, x.dtype))
+            if axis == UNSHARDED:
+                return if_unsharded(x)
+            return function(x, axis, self.transfer_dtypes.get(path, x.dtype))
 
         return jax.tree.map_with_path(apply, tree, self.axes)

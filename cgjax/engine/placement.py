@@ -9,21 +9,22 @@ from typing import Any, TypeVar
 import jax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-from cgjax.engine.compiling import compiler_options, once
+from cgjax.engine.compiling import compiler_options, locked_cache
 from cgjax.engine.cpu import tracing_for
-from cgjax.engine.mesh import DATA, LANE, WHOLE, Split, split_axis
+from cgjax.engine.mesh import DATA, LANE, UNSHARDED, RunSharding, choose_shard_axis
 from cgjax.engine.stopping import Stop
 
 T = TypeVar("T")
-SHARED = PartitionSpec()
+REPLICATED = PartitionSpec()
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A mesh, and the number of lanes, or runs, in each call of its programs. The mesh's rows divide that number.
+    """A mesh, and the number of lanes in each call of its programs, which is a multiple of the mesh's rows.
 
-    A program's arguments are of three kinds: `shared` by all lanes, `by_lane`, and the runs' state, which is `split`
-    along the data axis too. The last two have a leading lane axis. At least one must be on the devices already.
+    A program's arguments are of three kinds. What all lanes read is replicated (`replicate`). Each lane's inputs are
+    sharded along the lane axis (`shard_by_lane`), and the runs' state along the data axis too (`shard_state`). The last
+    two have a leading lane axis. At least one argument must be on the devices already.
     """
 
     mesh: Mesh
@@ -31,8 +32,8 @@ class Placement:
     deterministic: bool = False
     """Whether a GPU must give the same bits every time. CPUs and TPUs always do."""
     stop: Stop = field(default_factory=Stop)
-    copies: dict[int, Any] = field(default_factory=dict)
-    """What `resident` has copied. Placements on one mesh may share it."""
+    replicas: dict[int, Any] = field(default_factory=dict)
+    """The cache of `replicate_once`. Placements on one mesh may share it."""
     threads: int = 1
     """How many evaluation calls may run at once. A CPU's cores do more with a call each than with a part of one."""
 
@@ -43,57 +44,61 @@ class Placement:
 
     @property
     def platform(self) -> str:
-        """The platform whose forms the programs take."""
+        """The platform that the programs are traced for."""
         return self.device.platform
 
-    def share(self, tree: T) -> T:
+    def replicate(self, tree: T) -> T:
         """Copy a tree to every device."""
-        return jax.device_put(tree, NamedSharding(self.mesh, SHARED))
+        return jax.device_put(tree, NamedSharding(self.mesh, REPLICATED))
 
-    def resident(self, tree: T) -> T:
-        """As `share`, for a task's data, which is copied once however many lanes and programs read it."""
-        if id(tree) not in self.copies:
-            self.copies[id(tree)] = tree, self.share(tree)  # While it is held, no other object can have its id.
-        return self.copies[id(tree)][1]
+    def replicate_once(self, tree: T) -> T:
+        """As `replicate`, for a task's data, which is copied once however many lanes and programs read it."""
+        if id(tree) not in self.replicas:
+            self.replicas[id(tree)] = tree, self.replicate(tree)  # While it is held, no other object can have its id.
+        _, replicated = self.replicas[id(tree)]
+        return replicated
 
-    def by_lane(self, tree: T) -> T:
+    def shard_by_lane(self, tree: T) -> T:
         """Copy each lane's arrays to the devices that train it."""
-        return jax.device_put(tree, NamedSharding(self.mesh, _by_lane(self.mesh)))
+        return jax.device_put(tree, NamedSharding(self.mesh, _lane_spec(self.mesh)))
 
-    def split(self, tree: T, *, lane_axis: bool = True) -> T:
-        """Divide the runs' state among the devices. Without a lane axis, it is one state for every row."""
-        return jax.device_put(tree, self.shardings(tree, lane_axis=lane_axis))
+    def shard_state(self, tree: T, *, lane_axis: bool = True) -> T:
+        """Shard the runs' state over the devices. Without a lane axis, each row of the mesh gets the same state."""
+        return jax.device_put(tree, self.state_shardings(tree, lane_axis=lane_axis))
 
-    def shardings(self, tree: Any, *, lane_axis: bool = True) -> Any:
-        """Return where `split` puts each array."""
-        return jax.tree.map(lambda x: NamedSharding(self.mesh, _split(self.mesh, x.shape, lane_axis)), tree)
+    def state_shardings(self, tree: Any, *, lane_axis: bool = True) -> Any:
+        """Return where `shard_state` puts each array."""
+        return jax.tree.map(lambda x: NamedSharding(self.mesh, _state_spec(self.mesh, x.shape, lane_axis)), tree)
 
-    def make(self, function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
-        """Return every lane's `function(shared, own)` as `split` state. No device holds the whole of it meanwhile."""
+    def make_state(self, function: Callable[[Any, Any], T], shared: Any, per_lane: Any) -> T:
+        """Return every lane's `function(shared, per_lane)` as sharded state. No device ever holds the whole of it."""
         options = compiler_options(self.device, self.deterministic)
-        shardings, structure = jax.tree.flatten(self.shardings(self.shapes(function, shared, own)))
-        return _maker(function, self.platform, tuple(shardings), structure, options)(shared, own)
+        shardings, structure = jax.tree.flatten(
+            self.state_shardings(self.eval_state_shapes(function, shared, per_lane))
+        )
+        return _jit_state_maker(function, self.platform, tuple(shardings), structure, options)(shared, per_lane)
 
-    def shapes(self, function: Callable[[Any, Any], T], shared: Any, own: Any) -> T:
-        """Return the shapes that `make` would."""
-        return jax.eval_shape(_for_lanes(function, self.platform), shared, own)
+    def eval_state_shapes(self, function: Callable[[Any, Any], T], shared: Any, per_lane: Any) -> T:
+        """Return the shapes of what `make_state` would return. Nothing is computed."""
+        return jax.eval_shape(_vmap_over_lanes(function, self.platform), shared, per_lane)
 
-    def trainer(self, function: Callable[..., T]) -> Callable[..., T]:
-        """Lift `function(split, shared, state, *own)` to all lanes. It returns the next state, and a lane's results.
+    def jit_training(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Jit `function(sharding, shared, state, *per_lane)`, which is written for one run, for all lanes.
 
-        The lanes on a device advance together, under `vmap`. The state is donated.
+        It returns the next state and that lane's results. The lanes on a device advance together, under `vmap`. The
+        state is donated.
         """
         options = compiler_options(self.device, self.deterministic)
-        return _trainer(function, self.platform, self.mesh.abstract_mesh, options)
+        return _jit_training(function, self.platform, self.mesh.abstract_mesh, options)
 
-    def evaluator(self, function: Callable[..., T]) -> Callable[..., T]:
-        """Lift `function(shared, params, *own)` to all lanes. It gets a run's whole parameters.
+    def jit_evaluation(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Jit `function(shared, params, *per_lane)` for all lanes. It gets one run's whole, gathered parameters.
 
         The lanes on a device run one after another, which needs the working memory of one, and lets each one's
         loops end on their own.
         """
         options = compiler_options(self.device, self.deterministic)
-        program = _evaluator(function, self.platform, self.mesh.abstract_mesh, options)
+        program = _jit_evaluation(function, self.platform, self.mesh.abstract_mesh, options)
 
         def evaluate(*arguments: Any) -> T:
             self.stop.check()
@@ -105,11 +110,11 @@ class Placement:
         """Make a call with each argument, and return the results on the host."""
         if self.threads == 1:
             return jax.device_get([call(argument) for argument in arguments])
-        with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(lambda argument: jax.device_get(call(argument)), arguments))
+        with ThreadPoolExecutor(self.threads) as executor:
+            return list(executor.map(lambda argument: jax.device_get(call(argument)), arguments))
 
 
-def lanes_in_a_call(platform: str, devices: int, lanes: int) -> int:
+def count_lanes_per_call(platform: str, devices: int, lanes: int) -> int:
     """Return how many of a job's lanes share each call of its program, on a mesh of this many devices.
 
     An accelerator needs them all to be kept busy. On one CPU each lane has a call of its own, on whichever core is
@@ -118,82 +123,91 @@ def lanes_in_a_call(platform: str, devices: int, lanes: int) -> int:
     return 1 if platform == "cpu" and devices == 1 else lanes
 
 
-def _by_lane(mesh: Mesh | AbstractMesh) -> PartitionSpec:
-    """Specs are spelled as JAX spells those of a program's results. Another spelling would compile it again."""
-    return PartitionSpec(LANE) if mesh.shape[LANE] > 1 else SHARED
+def _lane_spec(mesh: Mesh | AbstractMesh) -> PartitionSpec:
+    """Return the spec of an array with a leading lane axis.
+
+    An axis of one device is left out, as JAX leaves it out of the specs of a program's results. An equivalent spec
+    that is written differently would compile the program again when those results are passed back in.
+    """
+    return PartitionSpec(LANE) if mesh.shape[LANE] > 1 else REPLICATED
 
 
-def _split(mesh: Mesh | AbstractMesh, shape: tuple[int, ...], lane_axis: bool = True) -> PartitionSpec:
-    """Return how an array of the runs' state is divided: by lane, and along one of a run's own axes."""
-    axis = split_axis(shape[1:] if lane_axis else shape, mesh.shape[DATA])
-    if axis == WHOLE:
-        return _by_lane(mesh) if lane_axis else SHARED
+def _state_spec(mesh: Mesh | AbstractMesh, shape: tuple[int, ...], lane_axis: bool = True) -> PartitionSpec:
+    """Return the spec of an array of the runs' state: by lane, and along one of a run's own axes."""
+    axis = choose_shard_axis(shape[1:] if lane_axis else shape, mesh.shape[DATA])
+    if axis == UNSHARDED:
+        return _lane_spec(mesh) if lane_axis else REPLICATED
     within_a_run = [None] * axis + [DATA]
     if not lane_axis:
         return PartitionSpec(*within_a_run)
     return PartitionSpec(LANE if mesh.shape[LANE] > 1 else None, *within_a_run)
 
 
-@once
-def _for_lanes(function: Callable[[Any, Any], T], platform: str) -> Callable[[Any, Any], T]:
-    def program(shared: Any, own: Any) -> T:
+@locked_cache
+def _vmap_over_lanes(function: Callable[[Any, Any], T], platform: str) -> Callable[[Any, Any], T]:
+    def program(shared: Any, per_lane: Any) -> T:
         with tracing_for(platform):
-            return jax.vmap(partial(function, shared))(own)
+            return jax.vmap(partial(function, shared))(per_lane)
 
-    return _named(program, function)
+    return _name_program(program, function)
 
 
-@once
-def _maker(function: Any, platform: str, shardings: tuple[Any, ...], structure: Any, options: tuple[Any, ...]) -> Any:
+@locked_cache
+def _jit_state_maker(
+    function: Any, platform: str, shardings: tuple[Any, ...], structure: Any, options: tuple[Any, ...]
+) -> Any:
     results = jax.tree.unflatten(structure, shardings)
-    return jax.jit(_for_lanes(function, platform), out_shardings=results, compiler_options=dict(options))
+    return jax.jit(_vmap_over_lanes(function, platform), out_shardings=results, compiler_options=dict(options))
 
 
-@once
-def _trainer(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
-    """It names no device, so meshes of one shape share its tracing."""
+@locked_cache
+def _jit_training(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
+    """Return the training program. Its mesh is abstract, so meshes of one shape share its tracing."""
 
-    def on_a_device(split: Split, shared: Any, *lanes: Any) -> Any:
-        if len(jax.tree.leaves(lanes)[0]) == 1:  # A plain call, with no lane axis for the compiler to see through.
-            return jax.lax.map(lambda lane: function(split, shared, *lane), lanes)
-        return jax.vmap(partial(function, split, shared))(*lanes)
+    def on_a_device(sharding: RunSharding, shared: Any, *lanes: Any) -> Any:
+        lane_count = len(jax.tree.leaves(lanes)[0])
+        if lane_count == 1:  # Unlike `vmap`, this leaves no lane axis in the operations for the compiler to remove.
+            return jax.lax.map(lambda lane: function(sharding, shared, *lane), lanes)
+        return jax.vmap(partial(function, sharding, shared))(*lanes)
 
-    program = _named(partial(_call_on_mesh, on_a_device, platform, mesh, True), function)
+    program = _name_program(partial(_call_on_mesh, on_a_device, platform, mesh, returns_state=True), function)
     return jax.jit(program, donate_argnums=1, compiler_options=dict(options))
 
 
-@once
-def _evaluator(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
-    def on_a_device(split: Split, shared: Any, *lanes: Any) -> Any:
+@locked_cache
+def _jit_evaluation(function: Any, platform: str, mesh: AbstractMesh, options: tuple[Any, ...]) -> Any:
+    def on_a_device(sharding: RunSharding, shared: Any, *lanes: Any) -> Any:
         def evaluate_lane(lane: tuple[Any, ...]) -> Any:
-            params, *own = lane
-            return function(shared, split.gather(params), *own)
+            params, *per_lane = lane
+            return function(shared, sharding.all_gather(params), *per_lane)
 
         return jax.lax.map(evaluate_lane, lanes)
 
-    program = _named(partial(_call_on_mesh, on_a_device, platform, mesh, False), function)
+    program = _name_program(partial(_call_on_mesh, on_a_device, platform, mesh, returns_state=False), function)
     return jax.jit(program, compiler_options=dict(options))
 
 
 def _call_on_mesh(
-    on_a_device: Any, platform: str, mesh: AbstractMesh, returns_state: bool, shared: Any, state: Any, *own: Any
+    on_a_device: Any, platform: str, mesh: AbstractMesh, shared: Any, state: Any, *per_lane: Any, returns_state: bool
 ) -> Any:
-    """Call `on_a_device(split, shared, state, *own)` on each device, with its lanes and its slices of their state."""
-    split = Split(mesh.shape[DATA], jax.tree.map(lambda x: split_axis(x.shape[1:], mesh.shape[DATA]), state))
-    state_specs, by_lane = jax.tree.map(lambda x: _split(mesh, x.shape), state), _by_lane(mesh)
+    """Call `on_a_device(sharding, shared, state, *per_lane)` on each device, with its shards of its lanes' state."""
+    per_run = mesh.shape[DATA]
+    sharding = RunSharding(per_run, jax.tree.map(lambda x: choose_shard_axis(x.shape[1:], per_run), state))
+    state_specs = jax.tree.map(lambda x: _state_spec(mesh, x.shape), state)
+    lane_spec = _lane_spec(mesh)
     sharded = jax.shard_map(
-        partial(on_a_device, split),
+        partial(on_a_device, sharding),
         mesh=mesh,
-        in_specs=(SHARED, state_specs, *(by_lane for _ in own)),
-        out_specs=(state_specs, by_lane) if returns_state else by_lane,
+        in_specs=(REPLICATED, state_specs, *(lane_spec for _ in per_lane)),
+        out_specs=(state_specs, lane_spec) if returns_state else lane_spec,
         check_vma=False,
     )
     # By default a GPU would run a user's own float32 layers in TF32, and a TPU in bfloat16.
     with tracing_for(platform), jax.default_matmul_precision("highest"):
-        return sharded(shared, state, *own)
+        return sharded(shared, state, *per_lane)
 
 
-def _named(program: Any, function: Any) -> Any:
+def _name_program(program: Any, function: Any) -> Any:
     """Name a program after its function, for profiles and logs."""
     program.__name__ = getattr(function, "__name__", type(function).__name__)
     return program

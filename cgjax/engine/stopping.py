@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-SECONDS_BETWEEN_LOOKS = 0.1
+POLL_SECONDS = 0.1
 
 
 class Stopped(Exception):
@@ -27,7 +27,7 @@ class Stop(threading.Event):
 
     def result(self, future: Future[T]) -> T:
         """Wait for a result. If the launch stops first, raise `Stopped`, and leave the work to end by itself."""
-        while not wait([future], SECONDS_BETWEEN_LOOKS).done:
+        while not wait([future], POLL_SECONDS).done:
             if self.is_set():
                 self._abandoned.append(future)
                 raise Stopped
@@ -39,7 +39,7 @@ class Stop(threading.Event):
         return not all(future.done() for future in self._abandoned)
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def run_in_background(work: Callable[[], T]) -> Future[T]:
     """Start `work` on a thread of its own."""
     thread = ThreadPoolExecutor(1)
     future = thread.submit(work)

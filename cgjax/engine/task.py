@@ -14,7 +14,10 @@ Params = Any
 Scorer = Callable[[Params, Placement], Mapping[str, Float[np.ndarray, " lane"]]]
 """Gives scores of each lane's parameters, by name."""
 Fused = Mapping[str, tuple[int, int]]
-"""The parameters that hold several arrays side by side. The end of each one's path gives the axis, and their number."""
+"""The parameters that concatenate several arrays, such as a fused query-key-value kernel.
+
+Each key is the end of a parameter's path. Its value is the axis of concatenation, and the number of arrays.
+"""
 
 
 class Task(Protocol):
@@ -29,14 +32,14 @@ class Task(Protocol):
 
     @property
     def pretrained(self) -> Params | None:
-        """The parameters that every run starts from, if they are not drawn."""
+        """The parameters that every run starts from, or None if each run's are random."""
 
     @property
     def fused(self) -> Fused:
-        """The parameters that an optimizer should take for several arrays."""
+        """The parameters that an optimizer should treat as several arrays."""
         return {}
 
-    def draw_params(self, key: PRNGKeyArray) -> Params:
+    def init_params(self, key: PRNGKeyArray) -> Params:
         """Return one run's initial parameters. Traced."""
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Any:
@@ -72,11 +75,11 @@ class Task(Protocol):
         The mean over all the slices of rows must be the microbatch's loss, however many slices there are.
         """
 
-    def curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
+    def measure_curve_point(self, params: Params, placement: Placement) -> Mapping[str, Float[np.ndarray, " lane"]]:
         """Return one point of each learning curve. Early stopping reads `dev_loss`, and the recipe's `monitor`."""
 
-    def manifest_scorer(self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = 0) -> Scorer:
-        """Return what scores each lane on up to `limit` of its own items. A task's default limit suits its curves."""
+    def make_manifest_scorer(self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = 0) -> Scorer:
+        """Return a function that scores each lane on up to `limit` of its training items. The default suits curves."""
         return lambda params, placement: {}
 
     def score(

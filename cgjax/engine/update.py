@@ -1,4 +1,4 @@
-"""One run as pure functions: its first state, and a chunk of updates."""
+"""One run as pure functions: its initial state, and a chunk of updates, which is one `lax.scan`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from cgjax.engine.cpu import materialize, on_cpu
-from cgjax.engine.mesh import ALL_ROWS, RowSlice, Split
+from cgjax.engine.mesh import ALL_ROWS, RowSlice, RunSharding
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.optimizers.rule import UpdateRule
 from cgjax.engine.task import Params, Task
@@ -22,7 +22,7 @@ class RunState(NamedTuple):
     bf16_params: Any = None
     """The task's bfloat16 copies of `params`. They follow from those, and so are never saved.
 
-    A run that is split over devices has none. Nor has one on a CPU, which would write them in a pass of their own.
+    A run that is sharded over devices has none. Nor has one on a CPU, where writing them would be an extra pass.
     """
 
 
@@ -45,27 +45,28 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class InitState:
-    """Makes one run's first state. It is a class, and not a closure, so that equal ones share a compiled program."""
+    """Makes one run's initial state. It is a class, and not a closure, so that equal ones share a compiled program."""
 
     task: Task
     optimizer: Optimizer
     with_bf16_params: bool = True
 
     def __call__(self, pretrained: Params | None, key: UInt32[Array, "2"]) -> RunState:
-        params = self.task.draw_params(wrap_key(key)) if pretrained is None else pretrained
-        optimizer_state = self.optimizer.make_rule(0.0, 0.0, self.task.fused).build().init(params)
+        params = self.task.init_params(wrap_key(key)) if pretrained is None else pretrained
+        rule = self.optimizer.make_rule(learning_rate=0.0, weight_decay=0.0, fused=self.task.fused)
+        optimizer_state = rule.build().init(params)  # Neither rate bears on the initial state.
         bf16_params = self.task.cast_params(params) if self.with_bf16_params else None
         return RunState(params, optimizer_state, bf16_params)
 
 
 @dataclass(frozen=True)
 class InitFromParams:
-    """Makes the first state of a run that brings its own parameters."""
+    """Makes the initial state of a run that brings its own parameters."""
 
     init_state: InitState
 
     def __call__(self, _shared: None, params: Params) -> RunState:
-        return self.init_state(params, key=jnp.zeros(2, jnp.uint32))
+        return self.init_state(params, key=jnp.zeros(2, jnp.uint32))  # The key is not used.
 
 
 @dataclass(frozen=True)
@@ -80,36 +81,37 @@ class CastParams:
 
 @dataclass(frozen=True)
 class TrainSteps:
-    """Applies a chunk of updates to one run. On a single device, all that `split` does is the identity."""
+    """Applies a chunk of updates to one run. On a single device, each of `sharding`'s collectives is the identity."""
 
     task: Task
     optimizer: Optimizer
 
     def __call__(
-        self, split: Split, data: Any, state: RunState, constants: RunConstants, steps: Step
+        self, sharding: RunSharding, data: Any, state: RunState, constants: RunConstants, steps: Step
     ) -> tuple[RunState, Float[Array, " update"]]:
-        """Return this device's slice of the next state, and the loss before each update."""
-        weights = split.within("params")
-        if split.devices > 1:
-            whole_shapes = jax.eval_shape(weights.gather, state.params)
-            weights = weights.sending_as(jax.eval_shape(self.task.cast_params, whole_shapes))
+        """Return this device's shards of the next state, and the loss before each update."""
+        param_sharding = sharding.of_field("params")
+        if sharding.devices > 1:
+            whole_shapes = jax.eval_shape(param_sharding.all_gather, state.params)
+            param_sharding = param_sharding.with_transfer_dtypes(jax.eval_shape(self.task.cast_params, whole_shapes))
 
         def update(state: RunState, step: Step) -> tuple[RunState, Float[Array, ""]]:
             key = jax.random.fold_in(wrap_key(constants.dropout_key), step.update)
             loss, gradients = accumulate_gradients(
                 self.task,
-                weights.gather(state.params),
+                param_sharding.all_gather(state.params),
                 data,
                 step.batch,
                 key,
                 bf16_params=state.bf16_params,
-                rows=split.own_rows(),
+                rows=sharding.local_rows(),
                 accumulate=self.optimizer.accumulate,
             )
-            loss, gradients = split.mean(loss), weights.average(gradients)
-            gradients = clip_by_norm(gradients, weights.norm(gradients), constants.clip)
+            loss = sharding.pmean(loss)
+            gradients = param_sharding.reduce_scatter_mean(gradients)
+            gradients = clip_by_norm(gradients, param_sharding.global_norm(gradients), constants.clip)
             rule = self.optimizer.make_rule(step.learning_rate, constants.weight_decay, self.task.fused)
-            params, optimizer_state = materialize(_apply_gradients(rule, split, state, gradients, step.active))
+            params, optimizer_state = materialize(_apply_gradients(rule, sharding, state, gradients, step.active))
             bf16_params = self.task.cast_params(params) if state.bf16_params else state.bf16_params
             return RunState(params, optimizer_state, bf16_params), loss
 
@@ -154,8 +156,8 @@ def accumulate_gradients(
 
     def differentiate(index: Any) -> tuple[Float[Array, ""], Params]:
         microbatch = task.take_microbatch(batch, index // accumulate)
-        own_rows = rows.subdivide(index % accumulate, accumulate) if accumulate > 1 else rows
-        return jax.value_and_grad(task.loss)(params, data, microbatch, key, bf16_params, own_rows)
+        microbatch_rows = rows.subdivide(index % accumulate, accumulate) if accumulate > 1 else rows
+        return jax.value_and_grad(task.loss)(params, data, microbatch, key, bf16_params, microbatch_rows)
 
     def add_microbatch(index: Int[Array, ""], totals: Any) -> Any:
         return jax.tree.map(lambda total, value: total + value / accumulate, totals, differentiate(index))
@@ -168,7 +170,7 @@ def accumulate_gradients(
 
 
 def clip_by_norm(gradients: Params, norm: Float[Array, ""], limit: Float[Array, ""]) -> Params:
-    """Scale gradients of this norm down to `limit`. Optax would take the norm of one device's slices alone."""
+    """Scale gradients of this norm down to `limit`. Optax would take the norm of one device's shards alone."""
     scale = jnp.where(norm < limit, 1, limit / norm)
     return jax.tree.map(lambda gradient: gradient * scale, gradients)
 
@@ -179,13 +181,18 @@ def wrap_key(data: UInt32[Array, "2"]) -> PRNGKeyArray:
 
 
 def _apply_gradients(
-    rule: UpdateRule, split: Split, state: RunState, gradients: Params, active: Bool[Array, ""]
+    rule: UpdateRule, sharding: RunSharding, state: RunState, gradients: Params, active: Bool[Array, ""]
 ) -> tuple[Params, optax.OptState]:
-    """Return this device's slices of the next parameters and optimizer state."""
+    """Return this device's shards of the next parameters and optimizer state."""
     if not rule.settings.entry.needs_whole_arrays:
         return rule.apply_gradients(state.params, state.optimizer, gradients, active)
-    weights, moments = split.within("params"), split.within("optimizer")
+    # Such an optimizer, as Adafactor is, takes statistics across an array, which one shard cannot give.
+    param_sharding = sharding.of_field("params")
+    optimizer_sharding = sharding.of_field("optimizer")
     params, optimizer_state = rule.apply_gradients(
-        weights.gather(state.params), moments.gather(state.optimizer), weights.gather(gradients), active
+        param_sharding.all_gather(state.params),
+        optimizer_sharding.all_gather(state.optimizer),
+        param_sharding.all_gather(gradients),
+        active,
     )
-    return weights.own(params), moments.own(optimizer_state)
+    return param_sharding.take_local_shards(params), optimizer_sharding.take_local_shards(optimizer_state)

@@ -19,7 +19,7 @@ from cgjax.planning.jobs import Job
 from cgjax.planning.plan import Plan
 from cgjax.planning.timetable import place
 
-SECONDS_BETWEEN_LOOKS = 2
+POLL_SECONDS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
 TICK_SECONDS = 0.2
 """The time between two refreshes of the display."""
@@ -88,7 +88,7 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
                 if claimed:
                     running[pool.submit(supervisor.train, claimed.job, claimed.devices)] = claimed
                 else:
-                    seconds_until_look = SECONDS_BETWEEN_LOOKS
+                    seconds_until_look = POLL_SECONDS
                     break
 
             if running and not_imported and compiling.traced.is_set():

@@ -11,7 +11,7 @@ from typing import Any
 
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group, Snapshot
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.stopping import Stop, Stopped
 from cgjax.engine.task import Task
 from cgjax.errors import LaunchError
@@ -167,10 +167,10 @@ class JobAttempt:
         return Group(
             self._supervisor.tasks.of(part.cell),
             lanes,
-            mesh_of(devices, part.mesh.per_run),
+            make_mesh(devices, part.mesh.per_run),
             part.chunk,
             snapshot,
-            points=part.points,
+            curve_updates=part.points,
             eval_limit=workload.eval_limit,
             deterministic=self._options.deterministic,
             memory=hardware.memory,
@@ -199,7 +199,7 @@ class JobAttempt:
     def _should_drop_ended_lanes(self) -> bool:
         """Whether a narrower program would pay. No timing counts, so a resumed launch decides the same."""
         group = self._group
-        if not group.at_point:
+        if not group.at_curve_point:
             return False
         ended = [history for history in group.histories if history.ended]
         idle_updates = len(ended) * (group.updates - group.update)

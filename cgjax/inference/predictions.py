@@ -11,7 +11,7 @@ from flax.errors import FlaxError
 from jaxtyping import Float
 
 from cgjax.engine import program_cache
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.errors import InputError
@@ -69,11 +69,11 @@ class Predictor:
         hardware = Hardware.detect()
         self._saved = saved
         self._budget = Budget.of(saved.arch, hardware.accelerator, hardware.memory)
-        self._placement = Placement(mesh_of(hardware.devices[:1]), 1, threads=hardware.cores)
+        self._placement = Placement(make_mesh(hardware.devices[:1]), 1, threads=hardware.cores)
         with self._explaining_errors():
             self._network = saved.network()
-            self._frozen = self._placement.share(saved.frozen())
-        self._params = self._placement.split(as_one_lane(saved.tensors()))
+            self._frozen = self._placement.replicate(saved.frozen())
+        self._params = self._placement.shard_state(as_one_lane(saved.tensors()))
 
     def predict(self, inputs: Inputs, strategy: Strategy | None = None) -> tuple[list[Prediction], list[str]]:
         """Return a prediction for each input, and a warning if any was cut short."""
@@ -95,8 +95,8 @@ class Predictor:
         if targets is None:
             targets = [output.tolist() for output in self._generate(inputs, GREEDY)]
         source_side, target_side = Side.of(inputs.sources), Side.of(targets)
-        data = self._placement.share(DeviceData.of(source_side, target_side, self._frozen))
-        program = self._placement.evaluator(ReadStates(self._network))
+        data = self._placement.replicate(DeviceData.of(source_side, target_side, self._frozen))
+        program = self._placement.jit_evaluation(ReadStates(self._network))
         shape = RowShape(round_length(source_side.lengths.max()), round_length(target_side.lengths.max()), slots=1)
         rows = max(STATE_TOKENS // (shape.source + shape.target), 1)
         pieces, results = inputs.tokenizer.pieces, []
@@ -122,7 +122,7 @@ class Predictor:
         limits = np.minimum(np.full(count, inputs.limit), self._saved.arch.longest_target(side.lengths))
         expected = np.full(count, min(self._saved.longest_target, USUAL_OUTPUT))
         sources = Sources(np.arange(count), side.lengths, limits, expected, inputs.tokenizer.ends)
-        on_device = self._placement.share(side.padded())
+        on_device = self._placement.replicate(side.padded())
         data = DeviceData(source=on_device, target=on_device, frozen=self._frozen)  # Generating reads no target.
         model = PlacedModel(self._network, self._params, data, self._placement, self._budget)
         with self._explaining_errors():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.engine.task import Params
 from cgjax.inference.saved_model import SavedModel, as_one_lane
@@ -51,10 +51,10 @@ class Rescorer:
             strategy=strategy or GREEDY,
         )
         threads = max(hardware.cores // runs, 1)
-        self._placements = [Placement(mesh_of([device], 1), 1, threads=threads) for device in hardware.devices]
+        self._placements = [Placement(make_mesh([device], 1), 1, threads=threads) for device in hardware.devices]
 
     def score(self, tensors: dict[str, np.ndarray], device: int) -> ScoredSet | None:
         """Return the scores of the model with these parameters, or None if its loss is not finite."""
         placement = self._placements[device]
-        (outcome,) = self._scoring.score(placement.split(as_one_lane(tensors)), placement, [0])
+        (outcome,) = self._scoring.score(placement.shard_state(as_one_lane(tensors)), placement, [0])
         return outcome.sets["gen"] if outcome else None

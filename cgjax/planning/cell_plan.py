@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from cgjax.engine.mesh import ONE_DEVICE, MeshShape
-from cgjax.engine.placement import lanes_in_a_call
+from cgjax.engine.placement import count_lanes_per_call
 from cgjax.engine.recipe import CHUNKS
 from cgjax.planning import time_model
 from cgjax.planning.hardware import Hardware
@@ -80,7 +80,7 @@ class CellPlan:
         the same chunk, and with it the same bits.
         """
         hardware = self.hardware
-        flops = lanes_in_a_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
+        flops = count_lanes_per_call(hardware.platform, mesh.size, lanes) * self.prepared.workload.update.flops
         if hardware.accelerator:
             min_flops = MIN_ACCELERATOR_FLOPS_PER_CALL * len(hardware.devices)
         else:
@@ -91,10 +91,10 @@ class CellPlan:
     def job_bytes(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:
         """Return the peak memory, on each device, of a program with this many lanes."""
         compute_bytes = 4 if self.precision == "fp32" else 2
-        batches = self.chunk(lanes, mesh) * lanes_in_a_call(self.hardware.platform, mesh.size, lanes)
+        batches = self.chunk(lanes, mesh) * count_lanes_per_call(self.hardware.platform, mesh.size, lanes)
         workload = self.prepared.workload
         lane_bytes = workload.training_bytes(batches, compute_bytes, mesh.per_run)
-        return mesh.lanes_in_a_row(lanes) * lane_bytes + workload.resident_bytes
+        return mesh.count_lanes_per_row(lanes) * lane_bytes + workload.resident_bytes
 
     def host_bytes(self, lanes: int) -> int:
         """Return the host memory that a checkpoint of this many lanes takes."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from cganalysis.store import layout
 from cganalysis.store.paths import is_path
-from cgjax.engine.block import SHORT_RUN
+from cgjax.engine.block import MAX_SHORT_RUN_UPDATES
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.jobs import Run
 from cgjax.store.checkpoints import Checkpoint, FinalLane, FinalState
@@ -34,7 +34,7 @@ def find_obstacle(cell: CellPlan) -> str | None:
 
 def can_be_continued(cell: CellPlan) -> bool:
     """Whether a longer run could go on from this cell's. A very short run pads its batches in a way of its own."""
-    return find_obstacle(cell) is None and cell.prepared.recipe.updates > SHORT_RUN
+    return find_obstacle(cell) is None and cell.prepared.recipe.updates > MAX_SHORT_RUN_UPDATES
 
 
 def count_state_bytes(runs: Iterable[Run]) -> int:
@@ -87,7 +87,7 @@ def explain_restarts(runs: Collection[Run], store: StoreWriter) -> Counter[str]:
     run_of_cell = {layout.cell_of(name): name for name in stored}
     for cell, name in run_of_cell.items():
         record = store.record(name)
-        if "changed" in record and record["status"] == "done" and record["updates"] > SHORT_RUN:
+        if "changed" in record and record["status"] == "done" and record["updates"] > MAX_SHORT_RUN_UPDATES:
             changed = {key: record["settings"].get(key) for key in record["changed"]}
             lengths[_describe_experiment(changed, record["hashes"])].append((cell, record["settings"]))
     saved = {lane.run for state in store.final_states for lane in state.lanes}

@@ -103,7 +103,7 @@ class Job:
     @property
     def width(self) -> int:
         """The number of lanes on each device."""
-        return self.mesh.lanes_in_a_row(len(self.lanes))
+        return self.mesh.count_lanes_per_row(len(self.lanes))
 
     @property
     def chunk(self) -> int:
@@ -131,7 +131,7 @@ class Job:
 
     def on(self, mesh: MeshShape) -> "Job":
         """Return the job on as many of this mesh's rows as it has lanes for."""
-        rows = math.ceil(len(self.lanes) / max(mesh.lanes_in_a_row(len(self.lanes)), 1))
+        rows = math.ceil(len(self.lanes) / max(mesh.count_lanes_per_row(len(self.lanes)), 1))
         return replace(self, mesh=mesh._replace(rows=rows))
 
     def shared_by(self, per_run: int) -> "Job":

@@ -13,7 +13,7 @@ from cgjax.data import scan
 from cgjax.engine.block import Lane
 from cgjax.engine.compiling import COMPILER_OPTIONS
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.recipe import Recipe
 from cgjax.models.architecture import Architecture
 from cgjax.models.packed_tokens import PackedTokens
@@ -75,7 +75,14 @@ def manifest(task, seed, n_unique=50):
 def make_group(task, seeds, *, device=0, chunk=5, n_unique=50, snapshot=None, together=False, **recipe):
     """With `together`, the lanes share each call, as on an accelerator."""
     lanes = [Lane(seed, manifest(task, seed, n_unique), replace(RECIPE, **recipe)) for seed in seeds]
-    return Group(task, lanes, mesh_of([jax.devices()[device]]), chunk, snapshot, width=len(lanes) if together else None)
+    return Group(
+        task,
+        lanes,
+        make_mesh([jax.devices()[device]]),
+        chunk,
+        snapshot,
+        lanes_per_block=len(lanes) if together else None,
+    )
 
 
 def trained(task, seeds, **options):

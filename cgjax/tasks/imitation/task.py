@@ -137,7 +137,7 @@ class Imitation(Task):
     def data(self) -> DeviceData:
         return DeviceData(self.workload.scenes, self.encoder)
 
-    def draw_params(self, key: PRNGKeyArray) -> Params:
+    def init_params(self, key: PRNGKeyArray) -> Params:
         scene = jax.tree.map(lambda leaf: jnp.zeros_like(leaf[:1]), self.data.scenes)
         state = world.State(scene.goal, scene.blocks, scene.instruction)
         return self.policy.init(key, observe(scene, state, self.policy.arch), self.encoder)["params"]
@@ -160,14 +160,14 @@ class Imitation(Task):
         losses = cloning_losses(self.policy, params, data, batch, items, steps_key, dropout_key)
         return jnp.where(items >= 0, losses, 0).sum() / (count / rows.stride)
 
-    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
+    def measure_curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
         for name, contexts in self.workload.sets.on_curves.items():
             found = self._roll_out(params, placement, contexts)
             point |= {f"{name}_loss": found.loss.mean(-1), f"{name}_success": found.success.mean(-1)}
         return point
 
-    def manifest_scorer(
+    def make_manifest_scorer(
         self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = ROLLOUT_BATCH
     ) -> Callable[[Params, Placement], CurvePoint]:
         """Return a function that gives each lane's `train_loss` and `train_success`, in its own contexts."""
@@ -222,6 +222,6 @@ class Imitation(Task):
             return np.split(padded, padded.shape[1] // ROLLOUT_BATCH, axis=1)
 
         calls = map(Episodes, split_into_calls(contexts), split_into_calls(repeats))
-        program, data = placement.evaluator(RollOut(self.policy)), placement.resident(self.data)
+        program, data = placement.jit_evaluation(RollOut(self.policy)), placement.replicate_once(self.data)
         results = jax.device_get([program(data, params, episodes) for episodes in calls])
         return jax.tree.map(lambda *by_call: np.concatenate(by_call, axis=1)[:, :count], *results)

@@ -119,7 +119,7 @@ class Masked(Task):
     def fused(self) -> Fused:
         return fused_parameters(self.workload.arch)
 
-    def draw_params(self, key: PRNGKeyArray) -> Params:
+    def init_params(self, key: PRNGKeyArray) -> Params:
         return self.model.init(key, PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32)))["params"]
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Batch:
@@ -152,14 +152,14 @@ class Masked(Task):
         losses = smoothed_cross_entropy(logits, original.tokens, self.workload.loss_options.smoothing)
         return jnp.where(chosen, losses, 0).sum() / (jnp.maximum(chosen_in_batch.sum(), 1) / rows.stride)
 
-    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
+    def measure_curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         point: dict[str, np.ndarray] = {}
         found = self._predict(self._curve_batches, params, placement)
         for name, own in _split_by_set(found, self.workload.sets.on_curves).items():
             point |= {f"{name}_loss": own.surprisal.mean(-1), f"{name}_em": own.restored.mean(-1)}
         return point
 
-    def manifest_scorer(
+    def make_manifest_scorer(
         self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = CURVE_EXAMPLES
     ) -> Callable[[Params, Placement], CurvePoint]:
         """Return a function that gives each lane's `train_loss` and `train_em`, on a sample of its own manifest."""
@@ -223,7 +223,7 @@ class Masked(Task):
 
     def _predict(self, batches: Sequence[Batch], params: Params, placement: Placement) -> Predictions:
         """Return arrays of shape (lane, example). Each lane has its own set, and the last serves any further lanes."""
-        program, data = placement.evaluator(PredictHidden(self.model)), placement.resident(self.data)
+        program, data = placement.jit_evaluation(PredictHidden(self.model)), placement.replicate_once(self.data)
         set_of_lane = np.minimum(np.arange(placement.lanes), len(batches[0].examples) - 1)
         by_lane = [jax.tree.map(itemgetter(set_of_lane), batch) for batch in batches]
         results = jax.device_get([program(data, params, batch) for batch in by_lane])

@@ -125,7 +125,7 @@ class _Generator:
         calls = [{lane: own[first::call_count] for lane, own in ordered.items()} for first in range(call_count)]
         stragglers = rows // STRAGGLERS if bucket.target < self._buckets[-1].target else 0
         function = Generate(network, bucket, rows, self._sources.ends, self._strategy, stragglers, budget.on_cpu)
-        program = placement.evaluator(function)
+        program = placement.jit_evaluation(function)
 
         def run_call(call: Mapping[int, Items]) -> Written:
             queue = Queue(*np.zeros((2, placement.lanes, places), np.int32))

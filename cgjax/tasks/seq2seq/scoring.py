@@ -61,7 +61,7 @@ class Scoring:
     def data(self) -> DeviceData:
         return DeviceData.of(self.corpus.source, self.corpus.target, self.frozen)
 
-    def curve_point(self, params: Params, placement: Placement) -> CurvePoint:
+    def measure_curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
         references = self._on_curves
         verified = self._curve_verifier.verify(self._place(params, placement))
@@ -74,7 +74,7 @@ class Scoring:
             point[f"{name}_em"] = right[:, own].mean(-1)
         return point
 
-    def manifest_scorer(
+    def make_manifest_scorer(
         self, manifests: Sequence[Int[np.ndarray, " item"]], limit: int = CURVE_EXAMPLES
     ) -> Callable[[Params, Placement], CurvePoint]:
         """Return a function that gives each lane's `train_loss` and `train_em`, on a sample of its own manifest.
@@ -117,7 +117,7 @@ class Scoring:
         return [outcomes.get(lane) for lane in lanes]
 
     def _place(self, params: Params, placement: Placement) -> PlacedModel:
-        return PlacedModel(self.model, params, placement.resident(self.data), placement, self.budget)
+        return PlacedModel(self.model, params, placement.replicate_once(self.data), placement, self.budget)
 
     def _is_written(self, verified: Verification, rows: Int[np.ndarray, "*lane row"]) -> Bool[np.ndarray, "lane row"]:
         """Return whether greedy decoding would write the target of each of these rows of the corpus."""

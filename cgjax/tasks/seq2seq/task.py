@@ -48,7 +48,7 @@ class Seq2Seq(Scoring):
     def fused(self) -> Fused:
         return fused_parameters(self.model.arch)
 
-    def draw_params(self, key: PRNGKeyArray) -> Params:
+    def init_params(self, key: PRNGKeyArray) -> Params:
         token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
         drawn, frozen = flatten_dict(self.model.init(key, token, token)["params"]), flatten_dict(self.frozen or {})
         return unflatten_dict({path: array for path, array in drawn.items() if path not in frozen})

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cgjax.engine.compiling import once
+from cgjax.engine.compiling import locked_cache
 from cgjax.engine.cpu import materialize
 from cgjax.engine.task import Params
 from cgjax.models.kernels.output import first_choice
@@ -123,7 +123,7 @@ class Verifier:
         shapes: Callable[[Budget], Sequence[CallShape]],
     ) -> None:
         self._corpus, self._sets, self._shapes = corpus, sets, shapes
-        self._calls = once(self._pack_calls)
+        self._calls = locked_cache(self._pack_calls)
 
     def verify(self, model: PlacedModel) -> Verification:
         """Return arrays of shape (lane, example). Past the end of a lane's set, they hold zeros."""
@@ -131,7 +131,7 @@ class Verifier:
 
     def _run_calls(self, model: PlacedModel, calls: Sequence[_Call]) -> Verification:
         placement = model.placement
-        program = placement.evaluator(Verify(model.network))
+        program = placement.jit_evaluation(Verify(model.network))
         set_of_lane = np.minimum(np.arange(placement.lanes), len(self._sets) - 1)
 
         def run_call(call: _Call) -> Verification:

@@ -56,7 +56,7 @@ def coarsen_matmuls(monkeypatch, dtype, mantissa_bits):
 @pytest.fixture
 def lanes_together(monkeypatch):
     """A group's runs share each call, as they do on an accelerator."""
-    monkeypatch.setattr("cgjax.engine.group.lanes_in_a_call", lambda *given: given[-1])
+    monkeypatch.setattr("cgjax.engine.group.count_lanes_per_call", lambda *given: given[-1])
 
 
 def give_every_lane_the_first_batch(monkeypatch):

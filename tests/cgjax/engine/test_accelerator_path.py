@@ -17,7 +17,7 @@ ARCH = replace(MICRO, hidden=64, max_length=64)
 
 
 def gradients_of_two_lanes(task):
-    params = jax.jit(jax.vmap(task.draw_params))(jax.random.split(KEY))
+    params = jax.jit(jax.vmap(task.init_params))(jax.random.split(KEY))
     batch = jax.tree.map(lambda leaf: leaf[:, 0], task.collate(np.arange(16).reshape(2, 1, 8) * 1000))
 
     def one(params, batch):

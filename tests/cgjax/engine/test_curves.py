@@ -12,7 +12,7 @@ from cgjax.data import scan
 from cgjax.engine.block import Lane
 from cgjax.engine.curves import place_points
 from cgjax.engine.group import Group, History
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from tests.support.builders import (
     MICRO,
     RECIPE,
@@ -77,7 +77,7 @@ def test_each_lane_is_scored_on_its_own_manifest(task):
     recipe = replace(RECIPE, updates=50, learning_rate=0.01, curve_points=1)
     manifests = np.arange(12), np.arange(10, 40)
     lanes = [Lane(seed, rows, recipe) for seed, rows in enumerate(manifests)]
-    group = Group(task, lanes, mesh_of(jax.devices()[:1]), 5, width=2)
+    group = Group(task, lanes, make_mesh(jax.devices()[:1]), 5, lanes_per_block=2)
     list(group.train())
     fits = group.measure_fit()
     assert 0 < fits[1]["train_em"] < fits[0]["train_em"]

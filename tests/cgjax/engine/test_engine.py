@@ -13,7 +13,7 @@ from cgjax.data import scan
 from cgjax.engine import cores
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.task import Task
 from tests.support.builders import (
     MICRO,
@@ -68,7 +68,7 @@ def test_a_seed_alone_equals_that_seed_among_five(task, five):
 def test_each_lane_follows_its_own_recipe(task, five, together):
     other = {"learning_rate": 1e-2, "weight_decay": 0.5, "clip": 0.1, "schedule": "cosine", "warmup": 0}
     lanes = [*five.lanes[:4], five.lanes[4]._replace(recipe=replace(RECIPE, **other))]
-    mixed = Group(task, lanes, mesh_of(jax.devices()[:1]), 5, width=5 if together else None)
+    mixed = Group(task, lanes, make_mesh(jax.devices()[:1]), 5, lanes_per_block=5 if together else None)
     list(mixed.train())
     assert_same_run(mixed, 0, five, 0)
     assert_same_run(mixed, 4, trained(task, SEEDS, **other), 4)
@@ -112,7 +112,7 @@ class Drift(Task):
 
     data, pretrained, corpus = (), None, scan_corpus()
 
-    def draw_params(self, key):
+    def init_params(self, key):
         return {"x": jnp.zeros(())}
 
     def collate(self, examples):
@@ -121,14 +121,14 @@ class Drift(Task):
     def loss(self, params, data, batch, key, rounded, part):
         return jax.random.uniform(key) - params["x"]
 
-    def curve_point(self, params, placement):
+    def measure_curve_point(self, params, placement):
         return {"dev_loss": np.abs(np.array(params["x"]) - 50)}
 
 
 def test_early_stopping_is_per_run(together):
     recipe = replace(RECIPE, updates=200, curve_points=8, patience=2, weight_decay=0, warmup=0)
     lanes = [Lane(1, np.arange(9), replace(recipe, learning_rate=rate)) for rate in (1.0, 0.1)]
-    group = Group(Drift(), lanes, mesh_of(jax.devices()[:1]), 5, width=2 if together else None)
+    group = Group(Drift(), lanes, make_mesh(jax.devices()[:1]), 5, lanes_per_block=2 if together else None)
     list(group.train())
     first, second = group.histories
     assert (first.ended, first.curves["update"]) == ("stopped", [25, 50, 75, 100])
@@ -185,7 +185,7 @@ def test_an_error_on_a_core_reaches_the_caller():
 def test_the_deterministic_mode_reaches_the_compiler(monkeypatch):
     options, jit = [], jax.jit
     monkeypatch.setattr(jax, "jit", lambda f, **given: options.append(given["compiler_options"]) or jit(f, **given))
-    group = Group(Drift(), [Lane(1, np.arange(9), RECIPE)], mesh_of(jax.devices()[:1]), 5, deterministic=True)
+    group = Group(Drift(), [Lane(1, np.arange(9), RECIPE)], make_mesh(jax.devices()[:1]), 5, deterministic=True)
     list(group.train())
     assert [each.get("xla_gpu_deterministic_ops") for each in options[-2:]] == [True, True]
 

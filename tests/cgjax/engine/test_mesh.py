@@ -15,7 +15,7 @@ from cgjax.data.settings import Data
 from cgjax.engine.block import Lane
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import MeshShape, mesh_of
+from cgjax.engine.mesh import MeshShape, make_mesh
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
@@ -58,7 +58,7 @@ def group_on(name, mesh, snapshot=None, accumulate=1):
     task, items = task_and_items(name)
     recipe = replace(RECIPE, batch_size=BATCH, optimizer=Optimizer(accumulate=accumulate))
     lanes = [Lane(seed, items, replace(recipe, clip=0.05 * seed)) for seed in SEEDS]
-    return Group(task, lanes, mesh_of(jax.devices()[: mesh.size], mesh.per_run), 5, snapshot)
+    return Group(task, lanes, make_mesh(jax.devices()[: mesh.size], mesh.per_run), 5, snapshot)
 
 
 def outcome(group):

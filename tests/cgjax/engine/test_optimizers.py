@@ -11,7 +11,7 @@ import pytest
 from cgjax.config.settings import Train
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.optimizers.registry import OPTIMIZERS, Optimizer, OptimizerEntry
 from cgjax.engine.optimizers.rule import UpdateRule
 from cgjax.engine.recipe import BatchOrder
@@ -46,7 +46,7 @@ def recipe_of(name, accumulate=1):
 
 
 def learned(recipe, per_run=1):
-    group = Group(TASK, [Lane(1, np.arange(40), recipe)], mesh_of(jax.devices()[:per_run], per_run), 5)
+    group = Group(TASK, [Lane(1, np.arange(40), recipe)], make_mesh(jax.devices()[:per_run], per_run), 5)
     list(group.train())
     return jax.tree.map(np.subtract, group.params()[0], START)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
@@ -34,7 +34,7 @@ def test_matmuls_have_the_highest_precision_exactly_where_they_are_in_float32(dt
     keys, ones = np.zeros((1, 2), np.uint32), np.ones((1, 1), np.float32)
     state = jax.eval_shape(jax.vmap(InitState(task, Optimizer()), (None, 0)), None, keys)
     steps = Step(task.collate(np.arange(8).reshape(1, 1, 8)), ones.astype(np.int32), ones, ones > 0)
-    program = Placement(mesh_of(jax.devices()[:1]), 1).trainer(TrainSteps(task, Optimizer()))
+    program = Placement(make_mesh(jax.devices()[:1]), 1).jit_training(TrainSteps(task, Optimizer()))
     traced = program.trace(task.data, state, RunConstants(keys, ones[0], ones[0]), steps)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     matmuls = set(re.findall(r"dot_general.*precision = \[(\w+).*? : \(tensor<[\dx]*(\w+)>", text))

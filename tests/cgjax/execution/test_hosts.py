@@ -29,7 +29,7 @@ LONGER = "--set", "train.exposure=[5, 200]"
 
 
 def test_two_launches_on_one_folder_share_the_jobs_and_train_each_once(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0)
     study.whole  # noqa: B018
     both = threading.Barrier(2, timeout=60)
     with before_chunks(lambda group: group.update or both.wait()) as chunks, ThreadPoolExecutor(2) as pool:

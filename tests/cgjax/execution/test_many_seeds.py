@@ -92,7 +92,7 @@ def test_a_rule_stops_a_large_effect_goes_on_with_a_small_one_and_resumes(ruled,
 
 
 def test_workers_share_the_rounds_and_train_no_run_twice(ruled, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "SECONDS_BETWEEN_LOOKS", 0.2)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.2)
     with before_chunks(lambda _: None) as chunks, ThreadPoolExecutor(2) as pool:
         tables = list(pool.map(lambda host: launch(ruled, tmp_path, Options(hosts=2, host=host)), range(2)))
     assert [len(results) for results in tables] == [30, 30]

@@ -39,7 +39,7 @@ def stuck_in(owner, name):
 
 @pytest.mark.parametrize(
     ("owner", "name", "interrupted"),
-    [(block.Block, "state", 0), (Scoring, "curve_point", 4), (Scoring, "score", 4)],
+    [(block.Block, "get_state", 0), (Scoring, "measure_curve_point", 4), (Scoring, "score", 4)],
     ids=["starting", "a curve point", "scoring"],
 )
 def test_a_signal_waits_for_no_evaluation_and_the_launch_resumes_to_the_same_bits(

@@ -16,7 +16,7 @@ import cgjax
 from cgjax.commands.export import export
 from cgjax.commands.predict import predict
 from cgjax.config import grid
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.errors import InputError, LaunchError
 from cgjax.inference import saved_model
@@ -61,7 +61,7 @@ def test_a_saved_model_that_writes_no_text_gives_its_runs_loss_again(tmp_path, t
     else:
         rebuilt = Imitation(workload, Policy(PolicyArchitecture(**record["architecture"])), None)
     params = jax.tree.map(lambda leaf: leaf[None], unflatten_dict(load_file(folder / "weights.safetensors"), sep="/"))
-    (outcome,) = rebuilt.score(params, Placement(mesh_of(jax.devices()[:1]), 1), {0: np.arange(8)})
+    (outcome,) = rebuilt.score(params, Placement(make_mesh(jax.devices()[:1]), 1), {0: np.arange(8)})
     scored = outcome.sets["gen"]
     assert scored.loss.sum() / scored.tokens.sum() == pytest.approx(result.loss, rel=1e-4)
     for command, arguments in ((predict, ["the"]), (export, ["--out", tmp_path / "exported"])):

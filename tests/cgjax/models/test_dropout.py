@@ -45,7 +45,7 @@ def test_attention_dropout_differs_by_head_and_key():
 def test_layers_that_are_traced_as_one_keep_their_own_masks(monkeypatch):
     task = make_task(scan_corpus(), replace(MICRO, encoder_layers=2, decoder_layers=2), dropout=0.3)
     key, batch = jax.random.key(0), jax.tree.map(lambda leaf: leaf[0, 0], task.collate(np.arange(8)[None, None]))
-    arguments = jax.jit(task.draw_params)(key), task.data, batch, key
+    arguments = jax.jit(task.init_params)(key), task.data, batch, key
     as_one = jax.jit(lambda *arguments: task.loss(*arguments))(*arguments)
     monkeypatch.setattr(layers, "apply_layer", lambda layers, index, *inputs: layers[index](*inputs))
     assert jax.jit(lambda *arguments: task.loss(*arguments))(*arguments) == pytest.approx(float(as_one), rel=1e-6)

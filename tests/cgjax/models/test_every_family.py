@@ -15,7 +15,7 @@ from cgjax.commands.predict import predict
 from cgjax.config import grid
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.execution.training import Tasks
 from cgjax.inference.saved_model import opened
 from cgjax.planning.plan import Plan
@@ -91,7 +91,7 @@ def family(request, study, tmp_path_factory, monkeypatch):
 def test_a_seed_alone_equals_that_seed_among_others_on_a_mesh(family):
     recipe = replace(family.cell.recipe, updates=10)
     lanes = [Lane(seed, family.cell.manifest(seed).rows, recipe) for seed in (3, 2)]
-    group = Group(family.task, lanes, mesh_of(jax.devices()[:2], 2), 5)
+    group = Group(family.task, lanes, make_mesh(jax.devices()[:2], 2), 5)
     list(group.train())
     alone = cganalysis.open_store(family.out).train_loss(family.run)
     np.testing.assert_allclose(group.histories[1].losses, alone[:10], rtol=2e-4)
@@ -139,11 +139,11 @@ def test_twenty_lora_seeds_hold_one_copy_of_the_frozen_weights(family, monkeypat
     calls, frozen = [], sum(leaf.nbytes for leaf in jax.tree.leaves(family.task.frozen))
     monkeypatch.setattr("cgjax.engine.block.compiled_bytes", lambda *call: calls.append(call[:2]))
     lanes = [Lane(seed, np.arange(9), family.cell.recipe) for seed in range(20)]
-    Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1, width=20)
+    Group(family.task, lanes, make_mesh(jax.devices()[:1]), 1, lanes_per_block=20)
     compiled = calls[0][0].lower(*calls[0][1]).compile()
     own = 20 * 12 * family.cell.workload.trained_parameters
     tokens = sum(leaf.nbytes for leaf in jax.tree.leaves(family.task.data[:2]))
     assert frozen < compiled.memory_analysis().argument_size_in_bytes - own - tokens < 2 * frozen
     assert "f32[20,300,16]" not in compiled.as_text()
-    Group(family.task, lanes, mesh_of(jax.devices()[:1]), 1)._blocks[1][1].warm_up(0)
+    Group(family.task, lanes, make_mesh(jax.devices()[:1]), 1)._blocks[1][1].warm_up(0)
     assert calls[1][1][0].frozen["embedding"] is calls[2][1][0].frozen["embedding"]

@@ -130,7 +130,7 @@ def test_no_gradient_is_scattered_on_a_gpu(style):
         params = jax.eval_shape(model.init, KEY, rows)
         loss, arguments = lambda params: model.apply(params, rows).sum(), (params,)
     else:
-        loss, arguments = task.loss, (jax.eval_shape(task.draw_params, KEY), task.data, batch, KEY)
+        loss, arguments = task.loss, (jax.eval_shape(task.init_params, KEY), task.data, batch, KEY)
 
     def float_scatters(platform):
         with tracing_for(platform):
@@ -145,7 +145,7 @@ def test_a_cpu_keeps_every_matmul_of_a_bf16_update_in_bf16():
     """XLA silently widens a product whose operand has an unusual layout, which halves its speed."""
     task = make_task(scan_corpus(), MICRO, dropout=0.1, dtype=jnp.bfloat16, compact=True)
     batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(EXAMPLES[None, None]))
-    lowered = jax.jit(jax.grad(task.loss)).lower(jax.eval_shape(task.draw_params, KEY), task.data, batch, KEY)
+    lowered = jax.jit(jax.grad(task.loss)).lower(jax.eval_shape(task.init_params, KEY), task.data, batch, KEY)
     hlo = lowered.compile(COMPILER_OPTIONS["cpu"]).as_text()
     types = dict(re.findall(r"(%\S+) = (\w+)\[", hlo))
     operands = [types[left] for left, rest in re.findall(r" dot\((%\S+),(.*)", hlo) if "relative_bias" not in rest]
@@ -202,7 +202,7 @@ class OwnDecoder(Transformer):
 def test_the_loss_goes_through_a_subclass(subclass):
     task = make_task(scan_corpus(), MICRO)
     task = replace(task, model=subclass(task.model.arch))
-    params = jax.jit(task.draw_params)(KEY)
+    params = jax.jit(task.init_params)(KEY)
     source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(task.model.apply)({"params": params}, source, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)
@@ -231,7 +231,7 @@ def test_a_subclass_that_relies_on_its_rows_keeps_them_on_a_cpu():
     family.build = lambda *_: (model, None)
     workload = Seq2SeqWorkload(plain.corpus.dataset, family, model.arch, plain.corpus, batch_size=8)
     task = Seq2Seq.of(workload, 0.0, jnp.float32, False, 10**9)
-    params = jax.jit(task.draw_params)(KEY)
+    params = jax.jit(task.init_params)(KEY)
     sources, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
     logits = jax.jit(model.apply)({"params": params}, sources, inputs)
     expected = optax.softmax_cross_entropy_with_integer_labels(logits, gold.tokens).mean(where=gold.segments >= 0)

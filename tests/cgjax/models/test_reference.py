@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.errors import InputError
@@ -119,7 +119,7 @@ class TestPretrained:
         group, theirs = tuned[:2] if updates else (trained(t5, [42], updates=0), reference(T5_SMALL))
         task = replace(t5, sets=EvalSets({"gen": np.array(examples)}, {}))
         params = jax.tree.map(lambda leaf: leaf[None], group.params()[0])
-        scores = scores_of(task.score(params, Placement(mesh_of(jax.devices()[:1]), 1), [0])[0])
+        scores = scores_of(task.score(params, Placement(make_mesh(jax.devices()[:1]), 1), [0])[0])
         for row, example in enumerate(examples):
             batch, gold = padded(corpus, [example]), corpus.examples[example].target
             limit = int(max(2 * batch["labels"].shape[1], corpus.target.lengths[corpus.dataset.pool].max()) + 16)
@@ -188,7 +188,7 @@ def test_transformer_4m_is_a_bert_encoder_decoder():
 
     task = make_task(scan_corpus(), PRESETS["transformer-4m"])
     rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(task.draw_params, jax.random.key(0))
+    shapes = jax.eval_shape(task.init_params, jax.random.key(0))
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.08 if leaf.ndim == 2 else 0.7, leaf.shape).astype("f"), shapes)
     theirs = twins.load(twins.bert(task.model.arch, 0.0), task.model.arch, params).eval()
     assert logit_error(task.model, params, theirs, scan_corpus(), [5, 9000]) < 1e-4

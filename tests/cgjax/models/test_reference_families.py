@@ -17,7 +17,7 @@ from flax.traverse_util import flatten_dict
 
 from cgjax.commands.export import export
 from cgjax.data import cogs
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.inference import saved_model
 from cgjax.models.registry import open_model
@@ -116,7 +116,7 @@ class TestPretrained:
         _, task, theirs, tokenizer = pretrained
         task = replace(task, sets=EvalSets({"gen": task.corpus.dataset.offsets["gen"] + np.array([0, 3, 9])}, {}))
         params = jax.tree.map(lambda leaf: leaf[None], task.pretrained)
-        scores = scores_of(task.score(params, Placement(mesh_of(jax.devices()[:1]), 1), [0])[0])
+        scores = scores_of(task.score(params, Placement(make_mesh(jax.devices()[:1]), 1), [0])[0])
         longest = task.corpus.target.lengths[task.corpus.dataset.pool].max()
         for example, found in zip(task.sets.scored["gen"], scores.predictions, strict=True):
             prompt = torch.tensor(task.corpus.source.row(example))[None]
@@ -150,7 +150,7 @@ def test_an_adapter_adds_nothing_at_first_and_once_trained_gives_the_same_logits
     base = exported(workload, whole.pretrained, tmp_path)
     theirs = (AutoModelForSeq2SeqLM if style == "t5" else AutoModelForCausalLM).from_pretrained(base).eval()
     workload, task = task_of(dataset, name=str(base), lora_rank=3)
-    assert logit_error(task, jax.jit(task.draw_params)(jax.random.key(0)), theirs) < 1e-5
+    assert logit_error(task, jax.jit(task.init_params)(jax.random.key(0)), theirs) < 1e-5
     params = trained(task, [1], n_unique=3, batch_size=4, learning_rate=0.03).params()[0]
     assert logit_error(task, params, theirs) > 0.01
     (tmp_path / "lora").mkdir()
@@ -170,7 +170,7 @@ def test_a_recurrent_model_agrees_with_torch(cell, attention, forced_share):
     from tests.support.recurrent_twin import Recurrent, by_their_names
 
     workload, task = task_of(scan_corpus().dataset, name=cell, width=24, attention=attention, forced_share=forced_share)
-    params = jax.tree.map(lambda leaf: 3 * leaf, jax.jit(task.draw_params)(jax.random.key(0)))
+    params = jax.tree.map(lambda leaf: 3 * leaf, jax.jit(task.init_params)(jax.random.key(0)))
     theirs = Recurrent(workload.arch)
     theirs.load_state_dict({name: torch.tensor(value) for name, value in by_their_names(params).items()})
     assert logit_error(task, params, theirs) < 1e-5

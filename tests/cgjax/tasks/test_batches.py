@@ -25,7 +25,7 @@ def packed(task):
 @pytest.mark.parametrize(("style", "compact"), [("t5", True), ("bert", False)])
 def test_packed_gradients_equal_unpacked_ones(style, compact):
     task = make_task(scan_corpus(), replace(MICRO, style=style, max_length=64), compact=compact)
-    params = jax.jit(task.draw_params)(KEY)
+    params = jax.jit(task.init_params)(KEY)
     source, inputs, gold = teacher_forced(task.corpus, EXAMPLES)
 
     def unpacked(params):
@@ -40,7 +40,7 @@ def test_packed_gradients_equal_unpacked_ones(style, compact):
 
 def test_dropout_does_not_depend_on_the_packing():
     task = make_task(scan_corpus(), MICRO, dropout=0.3, compact=True)
-    params, gradient = jax.jit(task.draw_params)(KEY), jax.jit(jax.grad(task.loss))
+    params, gradient = jax.jit(task.init_params)(KEY), jax.jit(jax.grad(task.loss))
     one_a_row = Batch(EXAMPLES, np.arange(8)[::-1, None], RowShape(12, 50, 1))
     expected = gradient(params, task.data, one_a_row, KEY)
     assert relative_error(gradient(params, task.data, packed(task), KEY), expected) < 1e-5

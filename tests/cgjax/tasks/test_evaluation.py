@@ -11,7 +11,7 @@ import pytest
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
 from cgjax.engine.compiling import COMPILER_OPTIONS
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.models.kernels.output import first_choice
 from cgjax.models.transformer import NO_DROPOUT, Transformer
@@ -45,7 +45,7 @@ def assert_equals_plain_greedy(task, params, scores, name="gen"):
 
 
 def random_runs(task, count, seed):
-    params = jax.jit(jax.vmap(task.draw_params))(jax.random.split(jax.random.key(seed), count))
+    params = jax.jit(jax.vmap(task.init_params))(jax.random.split(jax.random.key(seed), count))
     return params, [jax.tree.map(lambda leaf, lane=lane: leaf[lane], params) for lane in range(count)]
 
 
@@ -55,7 +55,7 @@ def one_lane(group, lane):
 
 def record_calls(monkeypatch):
     """Return a list that gets each call's function, and the shapes of its arguments."""
-    calls, compile_program = [], Placement.evaluator
+    calls, compile_program = [], Placement.jit_evaluation
 
     def recording(placement, function, **options):
         def program(*arguments):
@@ -65,7 +65,7 @@ def record_calls(monkeypatch):
 
         return program
 
-    monkeypatch.setattr(Placement, "evaluator", recording)
+    monkeypatch.setattr(Placement, "jit_evaluation", recording)
     return calls
 
 
@@ -105,11 +105,11 @@ def test_losses_and_the_last_curve_point(half_trained):
 
 def test_a_small_study_has_few_programs_which_its_lanes_share_across_threads(half_trained, monkeypatch):
     task, group, together = half_trained
-    task, placement, calls = replace(task), Placement(mesh_of(jax.devices()[:1]), 1), record_calls(monkeypatch)
+    task, placement, calls = replace(task), Placement(make_mesh(jax.devices()[:1]), 1), record_calls(monkeypatch)
 
     def evaluate(lane):
         params = one_lane(group, lane)
-        return task.curve_point(params, placement), task.score(params, placement, [0])[0]
+        return task.measure_curve_point(params, placement), task.score(params, placement, [0])[0]
 
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(evaluate, [0, 1, 0, 1]))
@@ -127,7 +127,7 @@ def test_sets_that_share_calls_keep_their_own_scores(half_trained):
     examples, expected = task.sets.scored["gen"], scores_of(whole[1])
     parts = {"gen": slice(50, None), "test": slice(60)}
     task = replace(task, sets=task.sets._replace(scored={name: examples[part] for name, part in parts.items()}))
-    (found,) = task.score(one_lane(group, 1), Placement(mesh_of(jax.devices()[:1]), 1), [0])
+    (found,) = task.score(one_lane(group, 1), Placement(make_mesh(jax.devices()[:1]), 1), [0])
     for name, part in parts.items():
         assert scores_of(found, name).predictions == expected.predictions[part]
         np.testing.assert_allclose(scores_of(found, name).loss, expected.loss[part], rtol=1e-4, atol=1e-5)
@@ -135,7 +135,7 @@ def test_sets_that_share_calls_keep_their_own_scores(half_trained):
 
 def test_scoring_that_runs_out_of_memory_goes_on_in_smaller_calls(half_trained, monkeypatch):
     task, group, whole = half_trained
-    compile_program, refused = Placement.evaluator, set()
+    compile_program, refused = Placement.jit_evaluation, set()
 
     def short_of_memory(placement, function):
         def program(*arguments):
@@ -147,8 +147,8 @@ def test_scoring_that_runs_out_of_memory_goes_on_in_smaller_calls(half_trained, 
 
         return program
 
-    monkeypatch.setattr(Placement, "evaluator", short_of_memory)
-    (found,) = replace(task).score(one_lane(group, 0), Placement(mesh_of(jax.devices()[:1]), 1), [0])
+    monkeypatch.setattr(Placement, "jit_evaluation", short_of_memory)
+    (found,) = replace(task).score(one_lane(group, 0), Placement(make_mesh(jax.devices()[:1]), 1), [0])
     assert refused == {Verify, Generate}
     assert scores_of(found).predictions == scores_of(whole[0]).predictions
 
@@ -179,7 +179,7 @@ def test_a_subclass_with_a_cache_of_its_own():
     task = make_task(scan_corpus(), MICRO, limit=40)
     task = replace(task, model=Summing(task.model.arch))
     params, runs = random_runs(task, 2, seed=0)
-    scores = task.score(params, Placement(mesh_of(jax.devices()[:1]), 2), range(2))
+    scores = task.score(params, Placement(make_mesh(jax.devices()[:1]), 2), range(2))
     for run, found in zip(runs, scores, strict=True):
         assert 0 < scores_of(found).cut.mean() < 1
         assert_equals_plain_greedy(task, run, scores_of(found))
@@ -199,8 +199,8 @@ class Peeking(Summing):
 def test_a_run_whose_verified_examples_do_not_decode_so_gets_its_greedy_scores():
     task = make_task(scan_corpus(), MICRO, limit=40)
     task = replace(task, model=Peeking(task.model.arch))
-    params, placement = random_runs(task, 1, seed=0)[0], Placement(mesh_of(jax.devices()[:1]), 1)
-    assert task.curve_point(params, placement)["gen_em"] > 0.9
+    params, placement = random_runs(task, 1, seed=0)[0], Placement(make_mesh(jax.devices()[:1]), 1)
+    assert task.measure_curve_point(params, placement)["gen_em"] > 0.9
     assert set(scores_of(task.score(params, placement, [0])[0]).predictions) == {""}
 
 
@@ -219,7 +219,7 @@ def test_subwords_long_outputs_and_rambling_models(monkeypatch):
     dataset = Dataset("pieces", {"train": scan.splits["train"][:50], "gen": scan.splits["gen"][::200]}, np.arange(50))
     task = make_task(Corpus.of(dataset, Tokenizer(pieces, encode)), replace(MICRO, tied=False))
     (params, runs), calls = random_runs(task, 4, seed=3), record_calls(monkeypatch)
-    scores = [scores_of(run) for run in task.score(params, Placement(mesh_of(jax.devices()[:1]), 4), range(4))]
+    scores = [scores_of(run) for run in task.score(params, Placement(make_mesh(jax.devices()[:1]), 4), range(4))]
     programs = [type(function) for function, *_ in set(calls)]
     assert 2 <= programs.count(Verify) < programs.count(Generate)
     cut = np.array([run.cut for run in scores])
@@ -255,7 +255,7 @@ def test_a_users_score_sees_the_whole_of_an_output_that_is_longer_than_its_gold(
     splits = {"train": [Example("a", "a b c d e")], "gen": [Example("b", "a"), Example("c", "b")]}
     task = make_task(word_corpus(Dataset("letters", splits, np.arange(1), FirstWord())), MICRO)
     task = replace(task, model=Reciting(task.model.arch))
-    params, placement = random_runs(task, 1, seed=0)[0], Placement(mesh_of(jax.devices()[:1]), 1)
+    params, placement = random_runs(task, 1, seed=0)[0], Placement(make_mesh(jax.devices()[:1]), 1)
     scores = scores_of(task.score(params, placement, [0])[0])
     assert (scores.predictions, scores.cut.tolist()) == (["a b c d e"] * 2, [False, False])
     assert (scores.same_first.tolist(), scores.em.tolist()) == ([True, False], [False, False])

@@ -10,7 +10,7 @@ import pytest
 import cgjax
 from cgjax.data.benchmark import Benchmark, Example
 from cgjax.data.dataset import Dataset
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.inference import saved_model
 from cgjax.models.registry import open_model
@@ -34,8 +34,8 @@ def sums(words=1, tokens="words", modulus=5):
 
 
 def random_runs(task, lanes):
-    params = jax.jit(jax.vmap(task.draw_params))(jax.random.split(jax.random.key(0), lanes))
-    return params, Placement(mesh_of(jax.devices()[:1]), lanes)
+    params = jax.jit(jax.vmap(task.init_params))(jax.random.split(jax.random.key(0), lanes))
+    return params, Placement(make_mesh(jax.devices()[:1]), lanes)
 
 
 def plain_pass(task, params, lane, examples):
@@ -66,7 +66,7 @@ def one_token():
 
 def test_a_one_token_answer_is_scored_by_its_argmax_and_its_loss_alone(one_token):
     task, params, placement = one_token
-    point, outcomes = task.curve_point(params, placement), task.score(params, placement, range(3))
+    point, outcomes = task.measure_curve_point(params, placement), task.score(params, placement, range(3))
     for lane, outcome in enumerate(outcomes):
         logits, gold = plain_pass(task, params, lane, task.sets.scored["gen"])
         scores, choices = scores_of(outcome), np.asarray(logits.argmax(-1))
@@ -81,10 +81,10 @@ def test_a_one_token_answer_is_scored_by_its_argmax_and_its_loss_alone(one_token
 
 def test_each_lane_is_scored_on_its_own_manifest_without_another_compilation(one_token):
     task, params, placement = one_token
-    task.curve_point(params, placement)
+    task.measure_curve_point(params, placement)
     manifests = [np.array([0, 0, 3, 8, 9]), np.arange(5, 25)]
     with compilations() as compiled:
-        point = task.manifest_scorer(manifests)(params, placement)
+        point = task.make_manifest_scorer(manifests)(params, placement)
     assert not compiled
     for lane, manifest in enumerate([*manifests, manifests[-1]]):
         logits, gold = plain_pass(task, params, lane, np.unique(manifest))

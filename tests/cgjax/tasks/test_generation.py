@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.placement import Placement
 from cgjax.models.architecture import PRESETS
 from cgjax.tasks.seq2seq import beam_search, generation
@@ -35,14 +35,14 @@ class NoRepeats(TokenByToken):
 @pytest.fixture(scope="module")
 def random_run():
     task = make_task(scan_corpus(), replace(MICRO, tied=False))
-    return task, jax.jit(task.draw_params)(jax.random.key(3))
+    return task, jax.jit(task.init_params)(jax.random.key(3))
 
 
 def generated(task, params, examples, limits, strategy=GREEDY, ends=(END,)):
     sources = Sources(examples, task.corpus.source.lengths[examples], limits, np.full(len(examples), 8), ends)
-    placement = Placement(mesh_of(jax.devices()[:1]), 1, threads=2)
+    placement = Placement(make_mesh(jax.devices()[:1]), 1, threads=2)
     one_lane = jax.tree.map(lambda leaf: leaf[None], params)
-    model = PlacedModel(task.model, one_lane, placement.share(task.data), placement, task.budget)
+    model = PlacedModel(task.model, one_lane, placement.replicate(task.data), placement, task.budget)
     outputs = generate(model, sources, strategy)[0]
     return [outputs[item].tolist() for item in range(len(examples))]
 

@@ -47,7 +47,7 @@ def workload(name="policy-state"):
 def task_and_params(name):
     """Random weights that are large enough for every input to matter."""
     task, random = Imitation.of(workload(name), 0.0, jnp.float32), np.random.default_rng(0)
-    shapes = jax.eval_shape(task.draw_params, jax.random.key(0))
+    shapes = jax.eval_shape(task.init_params, jax.random.key(0))
     return task, jax.tree.map(lambda leaf: random.normal(0, 0.2, leaf.shape).astype("f"), shapes)
 
 

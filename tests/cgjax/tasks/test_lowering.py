@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.engine.optimizers.registry import Optimizer
 from cgjax.engine.placement import Placement
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
@@ -29,12 +29,16 @@ def test_bf16_programs_lower(platform, style, strategy, monkeypatch):
     batch = task.collate(np.arange(16).reshape(2, 1, 8))
     steps, constants = Step(batch, ones.astype(np.int32), ones, ones > 0), RunConstants(keys, *ones.T[[0, 0]])
     queue = Queue(*np.zeros((2, 2, 32), np.int32))
-    placement = Placement(mesh_of(jax.devices()[:4], 2), 2)
-    state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), state, placement.shardings(state))
+    placement = Placement(make_mesh(jax.devices()[:4], 2), 2)
+    state = jax.tree.map(lambda leaf, at: leaf.update(sharding=at), state, placement.state_shardings(state))
     programs = {
-        placement.trainer(TrainSteps(task, Optimizer())): (task.data, state, constants, steps),
-        placement.evaluator(Verify(task.model)): (task.data, state.params, jax.tree.map(lambda x: x[:, 0], batch)),
-        placement.evaluator(Generate(task.model, Bucket(16, 64), 8, (1,), strategy)): (task.data, state.params, queue),
+        placement.jit_training(TrainSteps(task, Optimizer())): (task.data, state, constants, steps),
+        placement.jit_evaluation(Verify(task.model)): (task.data, state.params, jax.tree.map(lambda x: x[:, 0], batch)),
+        placement.jit_evaluation(Generate(task.model, Bucket(16, 64), 8, (1,), strategy)): (
+            task.data,
+            state.params,
+            queue,
+        ),
     }
     for program, arguments in programs.items():
         exported = jax.export.export(jax.jit(program), platforms=[platform])(*arguments)

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
-from cgjax.engine.mesh import mesh_of
+from cgjax.engine.mesh import make_mesh
 from cgjax.fairness.probes import make_matched_pairs
 from cgjax.fairness.settings import PREPOSITIONS
 from cgjax.models.architecture import PRESETS
@@ -60,7 +60,7 @@ def trained():
     workload.shapes.buckets = lambda _: buckets
     task, pool = Masked.of(workload, 0.1, jnp.float32), workload.dataset.pool
     recipe = replace(RECIPE, updates=400, batch_size=32, learning_rate=5e-3, warmup=50)
-    group = Group(task, [Lane(seed, pool, recipe) for seed in SEEDS], mesh_of(jax.devices()[:1]), 25)
+    group = Group(task, [Lane(seed, pool, recipe) for seed in SEEDS], make_mesh(jax.devices()[:1]), 25)
     list(group.train())
     return workload, task, group, group.score()
 

@@ -71,7 +71,7 @@ def test_microbatches_give_the_loss_and_gradient_of_the_whole_batch_with_dropout
     plain = make_task(scan_corpus(), MICRO, dropout=0.3, compact=True)
     halves = BatchShapes(plain.corpus.sizes[plain.corpus.dataset.pool], 4, MICRO, compact=True)
     task, key = replace(plain, shapes=EqualMicrobatches(OneShape(halves), 2)), jax.random.key(0)
-    params = jax.jit(task.draw_params)(key)
+    params = jax.jit(task.init_params)(key)
     by_length = np.argsort(task.corpus.target.lengths[task.corpus.dataset.pool])
     in_microbatches = jax.jit(accumulate_gradients, static_argnums=0)
     at_once = jax.jit(jax.value_and_grad(plain.loss))
