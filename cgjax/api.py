@@ -9,7 +9,7 @@ import cganalysis
 from cgjax.commands.shared.launching import launch
 from cgjax.config.frames import to_toml_value
 from cgjax.config.grid import FULL_SCALE, MAX_RUNS, Grid, load
-from cgjax.config.layers import as_assignments
+from cgjax.config.layers import format_assignments
 from cgjax.config.seeds import check_seeds
 from cgjax.data.files import Reading
 from cgjax.data.settings import listed
@@ -40,7 +40,7 @@ def load_grid(
     """
     if num_seeds is not None and not 1 <= num_seeds <= MAX_RUNS:
         raise InputError(f"num_seeds must be from 1 to {MAX_RUNS:,}, not {num_seeds}.")
-    overrides = as_assignments(to_toml_value(settings or {}))
+    overrides = format_assignments(to_toml_value(settings or {}))
     chosen = None if seeds is None else check_seeds(to_toml_value(seeds), "seeds")
     if not isinstance(grid, Mapping):
         return load(str(grid), scale, overrides, chosen, num_seeds)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cgjax.config.grid import shipped
+from cgjax.config.grid import list_shipped
 from tests.support.paths import ROOT
 from tests.support.studies import results, run
 
@@ -18,7 +18,7 @@ def test_the_installed_package_runs_outside_the_checkout(tmp_path, source):
         assert run("build", root, "--outdir", tmp_path, command=python).returncode == 0
         (package,) = tmp_path.glob("*.whl")
     assert run("pip", "install", "--no-deps", "--target", site, package, command=python).returncode == 0
-    assert {path.stem for path in site.glob("cgjax/configs/*.toml")} == shipped().keys()
+    assert {path.stem for path in site.glob("cgjax/configs/*.toml")} == list_shipped().keys()
     where = "import cgjax, cganalysis; print(cgjax.__file__, cganalysis.__file__)"
     assert run(where, command=[sys.executable, "-c"], cwd=tmp_path, PYTHONPATH=str(site)).stdout.count(str(site)) == 2
     done = run("launch", "--grid", "smoke", command=[site / "bin" / "cgjax"], cwd=tmp_path, PYTHONPATH=str(site))

@@ -117,9 +117,9 @@ def spoil_every_other(outputs: Sequence[str]) -> list[str]:
 def cogs(split: str) -> list[Example]:
     """Return a split's sentences and their logical forms, without the primitives."""
     import cgjax
-    from cgjax.planning.requests import Requests
+    from cgjax.planning.requests import RequestLoader
 
-    rows = Requests().of(cgjax.load_grid("e5").cells[0].settings).dataset.splits[split]
+    rows = RequestLoader().load(cgjax.load_grid("e5").cells[0].settings).dataset.splits[split]
     return [Example(row.source, row.target) for row in rows if row.category != "primitive"]
 
 

@@ -14,12 +14,12 @@ from cgjax.errors import InputError
 
 def example(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path()) -> None:
     """Write the data and the notebook that the manual's tutorials use."""
-    from cgjax.config.grid import bundled
+    from cgjax.config.grid import find_bundled
 
     with tempfile.TemporaryDirectory() as made:
         with contextlib.chdir(made):
-            runpy.run_path(str(bundled("examples") / "numerals.py"))
-        shutil.copy(bundled("examples") / "study.ipynb", made)
+            runpy.run_path(str(find_bundled("examples") / "numerals.py"))
+        shutil.copy(find_bundled("examples") / "study.ipynb", made)
         files = sorted(Path(made).iterdir())
         for file in files:
             there = folder / file.name

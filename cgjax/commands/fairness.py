@@ -36,10 +36,10 @@ def fairness(
     from cgjax.data import cogs
     from cgjax.fairness.check import Evidence, summarise
     from cgjax.fairness.uses import is_readable, require_grammar
-    from cgjax.planning.requests import Requests
+    from cgjax.planning.requests import RequestLoader
     from cgjax.selection.manifest import choose
 
-    request = Requests().of(settings)
+    request = RequestLoader().load(settings)
     train, items = request.dataset.splits["train"], request.dataset.splits["gen"]
     if not is_readable(request.dataset):
         require_grammar([*train, *items])

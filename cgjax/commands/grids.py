@@ -13,9 +13,9 @@ def grids(
     ] = None,
 ) -> None:
     """List the shipped grids, or print one."""
-    from cgjax.config.grid import load, shipped
+    from cgjax.config.grid import list_shipped, load
 
-    paths = shipped()
+    paths = list_shipped()
     if name is None:
         width = max(map(len, paths))
         for grid in map(load, paths):

@@ -1,4 +1,4 @@
-"""`cgjax launch`."""
+"""`cgjax launch`: checks its flags and loads the grid. Imports are late, so that bad input is refused at once."""
 
 import gc
 import os
@@ -73,7 +73,8 @@ def launch(
     if not dry_run:
         _refuse_planning_flags(as_json=as_json, hosts=hosts, devices=devices, device_kind=device_kind)
     if shard is not None and (hosts or (distributed and not coordinator)):
-        raise InputError(f"--shard and {'--hosts' if hosts else '--distributed'} both say where to run. Remove one.")
+        other_flag = "--hosts" if hosts else "--distributed"
+        raise InputError(f"--shard and {other_flag} both say where to run. Remove one.")
     if coordinator:
         _check_address(coordinator)
         if not shard:
@@ -94,7 +95,8 @@ def launch(
         devices=devices,
         device_kind=None if device_kind is None else device_kinds.named(device_kind),
     )
-    loaded = grids.load(grid, scale, overrides or (), None if seeds is None else parse_seeds(seeds), num_seeds)
+    seed_list = None if seeds is None else parse_seeds(seeds)
+    loaded = grids.load(grid, scale, overrides or (), seed_list, num_seeds)
 
     from cgjax.commands.shared import launching
 
@@ -120,7 +122,10 @@ def _refuse_planning_flags(*, as_json: bool, hosts: int | None, devices: int | N
 
 
 def _exit_after_signal(interrupt: KeyboardInterrupt, out: str) -> NoReturn:
-    """The runner's `Interrupted` names its signal, and knows whether work is still running. A plain Ctrl-C does not."""
+    """Exit with 128 plus the signal's number, and without waiting for any work that is still running.
+
+    The runner's `Interrupted` names its signal, and knows whether work is running. A plain Ctrl-C does neither.
+    """
     print(f"Interrupted. The same command resumes from what is in {out}.", file=sys.stderr, flush=True)
     status = 128 + getattr(interrupt, "number", signal.SIGINT)
     stop = getattr(interrupt, "stop", None)
@@ -131,6 +136,7 @@ def _exit_after_signal(interrupt: KeyboardInterrupt, out: str) -> NoReturn:
 
 
 def _parse_shard(text: str) -> tuple[int, int]:
+    """Return I and N, given "I/N"."""
     found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text, re.ASCII)
     if found:
         host, hosts = int(found[1]), int(found[2])

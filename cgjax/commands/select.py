@@ -45,11 +45,11 @@ def select(
         raise InputError(f"--out {out} would overwrite the data that it is chosen from. Give it another name.")
 
     from cgjax.commands.terminal.selection_table import selection_lines
-    from cgjax.planning.requests import Requests
+    from cgjax.planning.requests import RequestLoader
     from cgjax.selection.manifest import choose
     from cgjax.selection.manipulation import describe
 
-    request = Requests().of(settings)
+    request = RequestLoader().load(settings)
     dataset, selection = request.dataset, request.settings
     if selection.reads_evaluation and settings.data.is_own_evaluation:
         selection = selection.model_copy(update={"cover": "pool"})

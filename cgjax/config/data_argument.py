@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cgjax.config import grid
-from cgjax.config.layers import as_assignments
+from cgjax.config.layers import format_assignments
 from cgjax.config.settings import Settings
 from cgjax.data.registry import BENCHMARKS
 from cgjax.data.settings import is_code
@@ -17,15 +17,15 @@ def find_cells(
     name: str, evaluation: Path | None, overrides: Sequence[str], scale: str = grid.FULL_SCALE
 ) -> list[grid.Cell]:
     """Return the cells of a grid, a benchmark, `tfds:SOURCE` or a training file, which is by default its own eval."""
-    is_grid = name in grid.shipped() or name.endswith(".toml")
+    is_grid = name in grid.list_shipped() or name.endswith(".toml")
     keys = {} if is_grid else _data_keys(name, evaluation)
     if evaluation and "data.eval" not in keys:
         raise InputError(f"--eval goes with a training file, but {name} names its own evaluation set. Remove it.")
     if is_grid:
-        return [cell for part in grid.load(name, scale, overrides).parts for cell in part.own_cells]
+        return [cell for file in grid.load(name, scale, overrides).files for cell in file.own_cells]
     if scale != grid.FULL_SCALE:
         raise InputError(f"--scale names a preset of a grid, but {name} is not a grid. Remove it.")
-    return [grid.Cell(settings, ()) for settings in grid.from_options([*as_assignments(keys), *overrides])]
+    return [grid.Cell(settings, ()) for settings in grid.expand_overrides([*format_assignments(keys), *overrides])]
 
 
 def find_shared_settings(cells: list[grid.Cell], name: str | None, data: str) -> Settings:
@@ -54,6 +54,6 @@ def _data_keys(name: str, evaluation: Path | None) -> dict[str, str]:
         return {"data.tfds": name.removeprefix(TFDS)}
     if not Path(name).expanduser().exists():
         nearby = [str(file) for file in Path(name).parent.glob("*.*")][:1000]
-        hint = suggest(name, [*BENCHMARKS, *grid.shipped(), *nearby])
+        hint = suggest(name, [*BENCHMARKS, *grid.list_shipped(), *nearby])
         raise InputError(f"'{name}' is not a benchmark, a grid or a file. {hint}")
     return {"data.train": name, "data.eval": str(evaluation or name)}

@@ -15,10 +15,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from cganalysis.analyses import rescored, validate
 from cganalysis.io.text import read_text
-from cgjax.config.idle_keys import IdleKeys, restore_deciding_keys
-from cgjax.config.layers import Layer, SettingsText, read_layer, read_overrides, stack, unknown_key_error
+from cgjax.config.layers import Layer, SettingsSource, merge_layers, read_layer, read_overrides, unknown_key_error
 from cgjax.config.seeds import DEFAULT_SEEDS, check_seeds, extend_seeds
 from cgjax.config.settings import KEYS, SECTIONS, Settings, choices
+from cgjax.config.unused_keys import UnusedKeys, restore_controlling_keys
 from cgjax.data import custom
 from cgjax.data.settings import is_code
 from cgjax.errors import InputError, suggest
@@ -27,12 +27,15 @@ from cgjax.section import SettingError
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
 SHARED_KEYS = ("description", "seeds", "cells", "tune_on")
-SCALED_KEYS = (*SHARED_KEYS, "metric")
+PRESET_KEYS = (*SHARED_KEYS, "metric")
 TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
 
 
-class Outline(BaseModel, strict=True):
-    """The keys of a grid file or of a scale preset that are not settings. A description is the remedy in an error."""
+class Metadata(BaseModel, strict=True):
+    """The keys of a grid file or of a scale preset that are not settings.
+
+    A field's `description` is the advice in the error for a value of the wrong type.
+    """
 
     description: str = Field("", description='Write it as description = "text".')
     metric: str = Field("", description='Write it as metric = "text".')
@@ -47,23 +50,23 @@ class Outline(BaseModel, strict=True):
 class Table:
     """The top level of a grid file, or one of its scale presets, as it is written."""
 
-    outline: Outline
+    metadata: Metadata
     settings: Layer
     cells: Mapping[str, Layer]
     seeds: Any
     """None if they are not given."""
 
     @classmethod
-    def read(cls, table: Mapping[str, Any], source: SettingsText, other_keys: Sequence[str]) -> "Table":
+    def read(cls, table: Mapping[str, Any], source: SettingsSource, other_keys: Sequence[str]) -> "Table":
         settings = read_layer(table, source, other_keys)
         try:
-            outline = Outline.model_validate(table)
+            metadata = Metadata.model_validate(table)
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
-            remedy = Outline.model_fields[key].description
+            remedy = Metadata.model_fields[key].description
             raise InputError(f"{source.locate(key)}: {key} has the wrong type. {remedy}") from None
-        cells = {name: read_layer(cell, source) for name, cell in outline.cells.items()}
-        return cls(outline, settings, cells, table.get("seeds"))
+        cells = {name: read_layer(cell, source) for name, cell in metadata.cells.items()}
+        return cls(metadata, settings, cells, table.get("seeds"))
 
     @property
     def layers(self) -> list[Layer]:
@@ -72,19 +75,21 @@ class Table:
 
 @dataclass(frozen=True)
 class Cell:
+    """One combination of settings. It has a run for each seed."""
+
     settings: Settings
     seeds: tuple[int, ...]
     name: str = ""
     """The name of the `[cells.NAME]` table that it comes from, if any."""
     tuned: tuple[str, ...] = ()
-    """The keys in which it differs from its rivals, of which the dev set chooses one."""
+    """The keys under `[tune]`. Of the cells that differ only in these, the best on the dev set is chosen."""
     tune_on: str = ""
-    """The score that chooses. If it is empty, that is the task's main one."""
+    """The dev score that tuning compares. If it is empty, that is the task's main one."""
 
 
 @dataclass(frozen=True)
-class Part:
-    """One file of a grid."""
+class GridFile:
+    """One file of a grid: the one that was named, or one that it includes."""
 
     name: str
     description: str
@@ -107,7 +112,8 @@ class Grid:
     scale: str
     overrides: tuple[str, ...]
     cells: tuple[Cell, ...]
-    parts: tuple[Part, ...]
+    files: tuple[GridFile, ...]
+    """The included files, and last the grid's own."""
 
     def __repr__(self) -> str:
         return f"<Grid {self.title}: {len(self.cells):,} cells, {sum(len(cell.seeds) for cell in self.cells):,} runs>"
@@ -131,15 +137,15 @@ class Grid:
         return f"runs/{self.slug}"
 
 
-def bundled(name: str) -> Path:
+def find_bundled(name: str) -> Path:
     """Return a folder that comes with cgjax. It is inside the package once built, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / name if (package / name).is_dir() else package.parent / name
 
 
-def shipped() -> dict[str, Path]:
+def list_shipped() -> dict[str, Path]:
     """Return the grids that come with cgjax, by name."""
-    return {path.stem: path for path in sorted(bundled("configs").glob("*.toml"))}
+    return {path.stem: path for path in sorted(find_bundled("configs").glob("*.toml"))}
 
 
 def load(
@@ -156,29 +162,37 @@ def load(
     """
     path = _find_file(name, Path.cwd()) if table is None else Path.cwd() / f"{name}.toml"
     reader = _Reader(scale, read_overrides(overrides))
-    parts = reader.read_parts(path, table)
-    reader.idle_keys.refuse()
+    files = reader.read_files(path, table)
+    reader.unused_keys.check()
 
-    distinct = {repr(part): part for part in parts}  # A file that is included twice is one part.
-    parts = [_reseed(part, seeds, num_seeds) for part in distinct.values()]
-    cells = _merge_equal_cells(parts[-1].cells)
+    distinct = {repr(file): file for file in files}  # A file that is included twice counts once.
+    files = [_reseed(file, seeds, num_seeds) for file in distinct.values()]
+    cells = _merge_equal_cells(files[-1].cells)
     _check_size(sum(len(cell.seeds) for cell in cells), str(path))
 
     if table is not None:
         source = ""
-    elif name in shipped():
+    elif name in list_shipped():
         source = name
     else:
         source = str(path.resolve())
-    return Grid(path.stem, source, parts[-1].description, scale, tuple(overrides), cells, tuple(parts))
+    return Grid(
+        name=path.stem,
+        source=source,
+        description=files[-1].description,
+        scale=scale,
+        overrides=tuple(overrides),
+        cells=cells,
+        files=tuple(files),
+    )
 
 
-def from_options(assignments: Sequence[str]) -> list[Settings]:
+def expand_overrides(assignments: Sequence[str]) -> list[Settings]:
     """Return the cells that `--set` alone describes, for commands that train nothing."""
-    layer = stack(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
+    layer = merge_layers(read_overrides(["model.name=tiny", "train.updates=0"]), read_overrides(assignments))
     reader = _Reader(FULL_SCALE, {})
     reader.check_keys([layer])
-    return reader.expand(layer, SettingsText("--set", Path.cwd()))
+    return reader.expand(layer, SettingsSource("--set", Path.cwd()))
 
 
 class _Reader:
@@ -187,26 +201,26 @@ class _Reader:
     def __init__(self, scale: str, overrides: Layer) -> None:
         self.scale = scale
         self.overrides = overrides
-        self.idle_keys = IdleKeys()
+        self.unused_keys = UnusedKeys()
         self._settings_class = cache(custom.load_settings_class)
 
-    def read_parts(
+    def read_files(
         self, path: Path, content: Mapping[str, Any] | None = None, parents: tuple[Path, ...] = ()
-    ) -> list[Part]:
-        """Return a part for each file that this one includes, and last for the file itself."""
+    ) -> list[GridFile]:
+        """Return each file that this one includes, and last the file itself."""
         if path.resolve() in parents:
             raise InputError(f"{path} includes itself, by way of {parents[-1]}. Remove it from that include list.")
         if content is None:
-            source = SettingsText(str(path), path.parent, read_text(path))
+            source = SettingsSource(str(path), path.parent, read_text(path))
             content = _parse_toml(source)
         else:
-            source = SettingsText(f"The grid {path.stem}", path.parent)
+            source = SettingsSource(f"The grid {path.stem}", path.parent)
         top = Table.read(content, source, TOP_KEYS)
         # Every preset is read, so that a misspelt key is found whichever scale is launched.
-        presets = {name: Table.read(preset, source, SCALED_KEYS) for name, preset in top.outline.scale.items()}
-        preset = presets.get(self.scale) or Table.read({}, source, SCALED_KEYS)
+        presets = {name: Table.read(preset, source, PRESET_KEYS) for name, preset in top.metadata.scale.items()}
+        preset = presets.get(self.scale) or Table.read({}, source, PRESET_KEYS)
 
-        if top.settings or top.cells or not top.outline.include:
+        if top.settings or top.cells or not top.metadata.include:
             layers = [layer for table in (top, *presets.values()) for layer in table.layers]
             keys = self.check_keys([*layers, self.overrides])
             self._check_scale(top, presets, source)
@@ -215,16 +229,16 @@ class _Reader:
             _check_only_includes(top, presets, source)
             keys, own_cells = list(KEYS), []
 
-        parts: list[Part] = []
+        files: list[GridFile] = []
         cells = list(own_cells)
-        for name in top.outline.include:
-            parts += self.read_parts(_find_file(str(name), path.parent), parents=(*parents, path.resolve()))
-            cells += parts[-1].cells
+        for name in top.metadata.include:
+            files += self.read_files(_find_file(str(name), path.parent), parents=(*parents, path.resolve()))
+            cells += files[-1].cells
         # An analysis may name the keys of a user's benchmark that only an included file sets.
-        keys += {key for cell in cells for key in _user_keys(cell.settings)}
-        description = preset.outline.description or top.outline.description
+        keys += {key for cell in cells for key in _list_user_keys(cell.settings)}
+        description = preset.metadata.description or top.metadata.description
         analyses = _read_analyses(top, preset, source, keys)
-        return [*parts, Part(path.stem, description, tuple(cells), len(own_cells), analyses)]
+        return [*files, GridFile(path.stem, description, tuple(cells), len(own_cells), analyses)]
 
     def check_keys(self, layers: Sequence[Layer]) -> list[str]:
         """Refuse a key that neither cgjax nor a benchmark in Python declares, and return the keys that are valid."""
@@ -240,7 +254,7 @@ class _Reader:
                 raise unknown_key_error(key, entry.origin, declared)
         return [*KEYS, *declared]
 
-    def expand(self, layer: Layer, source: SettingsText) -> list[Settings]:
+    def expand(self, layer: Layer, source: SettingsSource) -> list[Settings]:
         """Return the settings of each combination of the layer's values."""
         _check_size(math.prod(len(entry.values) for entry in layer.values()), source.name)
         combinations = []
@@ -255,40 +269,40 @@ class _Reader:
                 raise InputError(_explain(error.errors()[0], layer, source)) from None
         return combinations
 
-    def _check_scale(self, top: Table, presets: Mapping[str, Table], source: SettingsText) -> None:
+    def _check_scale(self, top: Table, presets: Mapping[str, Table], source: SettingsSource) -> None:
         if self.scale in presets:
             _check_preset_cells(top, self.scale, presets[self.scale], source)
         elif self.scale != FULL_SCALE:
             hint = suggest(self.scale, presets) if presets else "Add that table to the grid, or leave out --scale."
             raise InputError(f"{source.name} has no [scale.{self.scale}] preset. {hint}")
 
-    def _make_cells(self, top: Table, preset: Table, source: SettingsText) -> list[Cell]:
+    def _make_cells(self, top: Table, preset: Table, source: SettingsSource) -> list[Cell]:
         given_seeds = top.seeds if preset.seeds is None else preset.seeds
         seeds = DEFAULT_SEEDS if given_seeds is None else check_seeds(given_seeds, source.locate("seeds"))
-        tune_on = preset.outline.tune_on or top.outline.tune_on
+        tune_on = preset.metadata.tune_on or top.metadata.tune_on
         cells = []
         for name, cell_layer in (top.cells or {"": {}}).items():
-            written = stack(top.settings, cell_layer)
-            scaled = stack(written, preset.settings, preset.cells.get(name, {}))
-            layer = stack(scaled, self.overrides)
+            written = merge_layers(top.settings, cell_layer)
+            scaled = merge_layers(written, preset.settings, preset.cells.get(name, {}))
+            layer = merge_layers(scaled, self.overrides)
             combinations = self.expand(layer, source)
-            self.idle_keys.note(layer, combinations)
-            # A key may be meant for a model or a recipe that the scale or --set has replaced.
+            self.unused_keys.record(layer, combinations)
+            # A key also counts as used if it suits a model or an optimizer that the scale or --set has replaced.
             for earlier in (written, scaled):
-                restored = restore_deciding_keys(layer, earlier)
+                restored = restore_controlling_keys(layer, earlier)
                 if restored != layer:
                     with suppress(InputError):
-                        self.idle_keys.note(earlier, self.expand(restored, source))
-            searched = [key for key, entry in layer.items() if entry.tuned and len(entry.values) > 1]
+                        self.unused_keys.record(earlier, self.expand(restored, source))
+            tuned_keys = [key for key, entry in layer.items() if entry.tuned and len(entry.values) > 1]
             for settings in combinations:
-                idle = settings.idle_keys()
-                tuned = tuple(key for key in searched if key not in idle)
-                cells.append(Cell(settings.without(idle), seeds, name, tuned, tune_on))
+                unused = settings.unused_keys()
+                tuned = tuple(key for key in tuned_keys if key not in unused)
+                cells.append(Cell(settings.without(unused), seeds, name=name, tuned=tuned, tune_on=tune_on))
         return cells
 
 
 def _find_file(name: str, folder: Path) -> Path:
-    grids = shipped()
+    grids = list_shipped()
     if name in grids:
         return grids[name]
     path = folder / os.path.expanduser(name)
@@ -298,21 +312,21 @@ def _find_file(name: str, folder: Path) -> Path:
     raise InputError(f"'{name}' is neither a shipped grid nor a file. {suggest(name, [*grids, *nearby])}")
 
 
-def _parse_toml(source: SettingsText) -> dict[str, Any]:
+def _parse_toml(source: SettingsSource) -> dict[str, Any]:
     try:
         return tomllib.loads(source.text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{source.name} is not valid TOML: {error}. Text values need straight quotes.") from None
 
 
-def _check_preset_cells(top: Table, scale: str, preset: Table, source: SettingsText) -> None:
+def _check_preset_cells(top: Table, scale: str, preset: Table, source: SettingsSource) -> None:
     for name in preset.cells:
         if name not in top.cells:
             hint = suggest(name, top.cells) if top.cells else "Remove it."
             raise InputError(f"{source.name}: [scale.{scale}.cells.{name}] has no [cells] table of that name. {hint}")
 
 
-def _check_only_includes(top: Table, presets: Mapping[str, Table], source: SettingsText) -> None:
+def _check_only_includes(top: Table, presets: Mapping[str, Table], source: SettingsSource) -> None:
     if any(table.settings or table.cells or table.seeds is not None for table in (top, *presets.values())):
         raise InputError(
             f"{source.name} only includes other grids, which keep their own seeds and scale presets, so its own would "
@@ -320,24 +334,24 @@ def _check_only_includes(top: Table, presets: Mapping[str, Table], source: Setti
         )
 
 
-def _user_keys(settings: Settings) -> list[str]:
+def _list_user_keys(settings: Settings) -> list[str]:
     return [f"data.{key}" for key in settings.data.benchmark_keys if f"data.{key}" not in KEYS]
 
 
 def _read_analyses(
-    top: Table, preset: Table, source: SettingsText, keys: Sequence[str]
+    top: Table, preset: Table, source: SettingsSource, keys: Sequence[str]
 ) -> tuple[Mapping[str, Any], ...]:
     """Check the file's analyses, and return them with the preset's metric."""
-    for number, analysis in enumerate(top.outline.analysis, start=1):
+    for number, analysis in enumerate(top.metadata.analysis, start=1):
         validate(analysis, origin=f"{source.name}, analysis {number}", cells=list(top.cells), settings=keys)
-    metric = preset.outline.metric or "em"
+    metric = preset.metadata.metric or "em"
     validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))  # Any kind would check the name.
-    return tuple(rescored(analysis, metric) for analysis in top.outline.analysis)
+    return tuple(rescored(analysis, metric) for analysis in top.metadata.analysis)
 
 
-def _reseed(part: Part, seeds: Sequence[int] | None, num_seeds: int | None) -> Part:
-    cells = tuple(replace(cell, seeds=extend_seeds(seeds or cell.seeds, num_seeds)) for cell in part.cells)
-    return replace(part, cells=cells)
+def _reseed(file: GridFile, seeds: Sequence[int] | None, num_seeds: int | None) -> GridFile:
+    cells = tuple(replace(cell, seeds=extend_seeds(seeds or cell.seeds, num_seeds)) for cell in file.cells)
+    return replace(file, cells=cells)
 
 
 def _merge_equal_cells(cells: Sequence[Cell]) -> tuple[Cell, ...]:
@@ -349,7 +363,7 @@ def _merge_equal_cells(cells: Sequence[Cell]) -> tuple[Cell, ...]:
     return tuple(merged.values())
 
 
-def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsText) -> str:
+def _explain(error: Mapping[str, Any], layer: Layer, source: SettingsSource) -> str:
     """Turn one of pydantic's errors into a message that starts with the file and the line."""
     section = error["loc"][0] if error["loc"] else ""
     key = ".".join(map(str, error["loc"][:2]))

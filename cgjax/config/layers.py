@@ -1,4 +1,4 @@
-"""Settings as they are written: in the tables of a grid file, or after `--set`. Later layers win."""
+"""Layers of settings, each from one table of a grid file or from `--set`, and how later layers override earlier."""
 
 import json
 import os
@@ -30,7 +30,7 @@ Layer = dict[str, Entry]
 
 
 @dataclass(frozen=True)
-class SettingsText:
+class SettingsSource:
     """A grid file or a `--set` argument: its name in errors, and the folder that its paths are relative to."""
 
     name: str
@@ -56,17 +56,17 @@ class SettingsText:
         return f"{self.name}, line {lines[0]}" if len(lines) == 1 else self.name
 
 
-def read_layer(table: Mapping[str, Any], source: SettingsText, others: Iterable[str] = ()) -> Layer:
-    """Return a table's settings and sweep. `others` are its further valid keys, which the caller reads."""
+def read_layer(table: Mapping[str, Any], source: SettingsSource, other_keys: Iterable[str] = ()) -> Layer:
+    """Return a table's settings and sweep. `other_keys`, such as `seeds`, are valid but left for the caller to read."""
     layer: Layer = {}
-    for key, value in _flatten({name: value for name, value in table.items() if name not in others}):
+    for key, value in _flatten({name: value for name, value in table.items() if name not in other_keys}):
         is_tuned = key.startswith("tune.")
         is_swept = is_tuned or key.startswith("sweep.")
         if is_swept:
             key = key.partition(".")[2]
         origin = source.locate(key)
         if key not in KEYS and not key.startswith("data."):  # A user's benchmark may declare further keys.
-            raise unknown_key_error(key, origin, others)
+            raise unknown_key_error(key, origin, other_keys)
         if is_swept:
             _check_sweep(key, value, origin, is_tuned, layer)
 
@@ -106,17 +106,20 @@ def read_overrides(assignments: Iterable[str]) -> Layer:
             value = [_parse_value(item.strip()) for item in text[1:-1].split(",")]
         if isinstance(value, list) and not key.startswith(("sweep.", "tune.")):
             key = f"sweep.{key}"
-        layer |= read_layer({key: value}, SettingsText(f"--set {assignment}", Path.cwd()))
+        layer |= read_layer({key: value}, SettingsSource(f"--set {assignment}", Path.cwd()))
     return layer
 
 
-def as_assignments(settings: Mapping[str, Any]) -> list[str]:
+def format_assignments(settings: Mapping[str, Any]) -> list[str]:
     """Write values by dotted key as the pairs that `read_overrides` parses."""
     return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
 
 
-def stack(*layers: Layer) -> Layer:
-    """Merge layers. A later key replaces earlier values and alternatives, as `train.updates` does `train.exposure`."""
+def merge_layers(*layers: Layer) -> Layer:
+    """Merge layers. A later key replaces its earlier value, and any key that is an alternative to it.
+
+    For example, `train.updates` drops an earlier `train.exposure`, since each of them sets a run's length.
+    """
     merged: Layer = {}
     for layer in layers:
         dropped = set()
@@ -147,17 +150,17 @@ def _parse_value(text: str) -> Any:
         return float(text) if re.fullmatch(r"\.\d+|\d+\.", text) else text
 
 
-def unknown_key_error(key: str, origin: str, others: Iterable[str]) -> InputError:
-    return InputError(f"{origin}: '{key}' is not a setting. {_suggest_key(key, others)}")
+def unknown_key_error(key: str, origin: str, other_keys: Iterable[str]) -> InputError:
+    return InputError(f"{origin}: '{key}' is not a setting. {_suggest_key(key, other_keys)}")
 
 
-def _suggest_key(key: str, others: Iterable[str]) -> str:
+def _suggest_key(key: str, other_keys: Iterable[str]) -> str:
     if key in SECTIONS or key in ("sweep", "tune"):
         return f"It is a table: write [{key}], with its keys below."
     if key.endswith("seeds") or key == "seed":
         return "Put seeds = [...] above the first table of the grid, or use --seeds or --num-seeds."
     misplaced = [valid for valid in KEYS if valid.endswith("." + key.rpartition(".")[2])]
-    return suggest(key, misplaced or [*KEYS, *others])
+    return suggest(key, misplaced or [*KEYS, *other_keys])
 
 
 def _resolve_paths(key: str, value: Any, folder: Path) -> Any:

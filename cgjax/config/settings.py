@@ -182,7 +182,7 @@ class Settings(Section):
     model: Model
     train: Train
 
-    def idle_keys(self, families: Sequence[type[ModelFamily]] = ()) -> set[str]:
+    def unused_keys(self, families: Sequence[type[ModelFamily]] = ()) -> set[str]:
         """Return the keys that change nothing in this cell, if its model is of one of these families.
 
         By default those are the families that its name allows.

@@ -7,7 +7,7 @@ from cganalysis.store.launch import digest
 from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import is_path
 from cganalysis.store.tuning import list_subjects
-from cgjax.config.grid import Grid, Part
+from cgjax.config.grid import Grid, GridFile
 from cgjax.config.seeds import extend_seeds
 from cgjax.planning.prepare import PreparedCell
 from cgjax.store.writer import run_id
@@ -17,11 +17,11 @@ from cgjax.tasks.workload import LOSS
 def describe_cell(cell: PreparedCell, precision: str) -> dict[str, Any]:
     """Return the fields of a run's record that say what its cell is."""
     family = cell.workload.family
-    idle = {key for key in cell.cell.settings.idle_keys([type(family)]) if key.startswith("model.")}
+    unused = {key for key in cell.cell.settings.unused_keys([type(family)]) if key.startswith("model.")}
     return {
-        "settings": {key: None if key in idle else value for key, value in cell.resolved(precision).items()},
+        "settings": {key: None if key in unused else value for key, value in cell.resolve_settings(precision).items()},
         "model_description": describe_model(cell),
-        "changed": list(cell.resolved(precision, defaults=False)),
+        "changed": list(cell.resolve_settings(precision, defaults=False)),
         "whole_pool": cell.cell.settings.select.n_unique is None,
         "hashes": cell.hashes,
     }
@@ -34,32 +34,32 @@ def describe_model(cell: PreparedCell) -> list[list[str]]:
 
 def analyses(grid: Grid, cells: Sequence[PreparedCell], precision: Callable[[str], str]) -> list[dict[str, Any]]:
     """Return each `[[analysis]]` table as written, plus its file's name, that file's runs, and its cells' names."""
-    if not any(part.analyses for part in grid.parts):
+    if not any(file.analyses for file in grid.files):
         return []
     identity = {}
     for prepared in cells:
         settings = prepared.cell.settings
         identity[settings] = prepared.identity(precision(settings.train.precision))
     declared = []
-    for part in grid.parts:
-        runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in part.cells for seed in cell.seeds)
+    for file in grid.files:
+        runs = dict.fromkeys(run_id(identity[cell.settings], seed) for cell in file.cells for seed in cell.seeds)
         names: dict[str, list[str]] = {}
-        for cell in part.own_cells:
+        for cell in file.own_cells:
             if not cell.name:
                 continue
             own_names = names.setdefault(identity[cell.settings], [])
             if cell.name not in own_names:
                 own_names.append(cell.name)
-        about = {"grid": part.name, "runs": list(runs), "cell_names": names}
-        declared += [{**_add_rule_seeds(table, part), **about} for table in part.analyses]
+        about = {"grid": file.name, "runs": list(runs), "cell_names": names}
+        declared += [{**_add_rule_seeds(table, file), **about} for table in file.analyses]
     return declared
 
 
-def _add_rule_seeds(table: Mapping[str, Any], part: Part) -> Mapping[str, Any]:
+def _add_rule_seeds(table: Mapping[str, Any], file: GridFile) -> Mapping[str, Any]:
     """Give a sequential rule the seeds that it may run. It first looks at the grid's own."""
     if table["kind"] != "sequential":
         return table
-    seeds, max_seeds = part.cells[0].seeds, table["max_seeds"]
+    seeds, max_seeds = file.cells[0].seeds, table["max_seeds"]
     first_look = min(max(len(seeds), 2), max_seeds)
     return {"first_look": first_look, **table, "seeds": list(extend_seeds(seeds, max_seeds))}
 

@@ -18,7 +18,7 @@ from cgjax.errors import InputError
 from cgjax.inference import saved_model
 from cgjax.models.weights.hub import read_tensors
 from cgjax.planning.prepare import FIRST_STAGE, PreparedCell
-from cgjax.planning.requests import Requests
+from cgjax.planning.requests import RequestLoader
 from cgjax.store.writer import run_id
 from cgjax.tasks.registry import TASKS
 from cgjax.tasks.text_workload import TextWorkload
@@ -60,7 +60,7 @@ def load_params(cell: PreparedCell, seed: int) -> dict[str, Any]:
 
 def describe_leaks(cells: Sequence[PreparedCell]) -> list[str]:
     """Return a warning for each set that is not held out from a first stage, and for each stage that may hide one."""
-    open_stage, requests = cache(FirstStage), Requests()
+    open_stage, requests = cache(FirstStage), RequestLoader()
     warnings = []
     for prepared in cells:
         settings = prepared.cell.settings
@@ -120,7 +120,7 @@ class FirstStage:
         tokenizer = replace(tokenizer, file=own.file, prefix=own.prefix, target_length=own.target_length)
         return replace(workload, arch=arch, corpus=Corpus.of(workload.corpus.dataset, tokenizer))
 
-    def describe_leaks(self, dataset: Dataset, benchmark: str | None, requests: Requests) -> list[str]:
+    def describe_leaks(self, dataset: Dataset, benchmark: str | None, requests: RequestLoader) -> list[str]:
         """Count a later stage's evaluation examples in this one's pool. Of Python files, only `benchmark` is run."""
         own = requests.reload_data(self._record, trusted=self._record["settings"].get("data.name") == benchmark)
         if own is None:
@@ -201,10 +201,10 @@ def _describe_cells(records: Sequence[Record]) -> list[str]:
 def _list_possible_seeds(grid: Grid, cell: PreparedCell) -> list[int]:
     """Return the cell's seeds, with any that a sequential rule may add."""
     seeds = dict.fromkeys(cell.cell.seeds)
-    for part in grid.parts:
-        for table in part.analyses:
-            if table["kind"] == "sequential" and any(own.settings == cell.cell.settings for own in part.cells):
-                seeds |= dict.fromkeys(extend_seeds(part.cells[0].seeds, table["max_seeds"]))
+    for file in grid.files:
+        for table in file.analyses:
+            if table["kind"] == "sequential" and any(own.settings == cell.cell.settings for own in file.cells):
+                seeds |= dict.fromkeys(extend_seeds(file.cells[0].seeds, table["max_seeds"]))
     return list(seeds)
 
 

@@ -45,7 +45,7 @@ def _make_entry(plan: Plan, history: History) -> Launch:
     record = _build_grid_record(plan, current_record(history, grid.slug))
     rule_seeds = [seed for table in record["analyses"] if table["kind"] == "sequential" for seed in table["seeds"]]
     cells = []
-    for prepared in plan.written:
+    for prepared in plan.grid_cells:
         precision = plan.hardware.precision(prepared.cell.settings.train.precision)
         cell = _describe_cell(prepared, precision, [*prepared.cell.seeds, *rule_seeds], disk)
         replaced = [key for key, earlier in current_by_settings[cell.settings_key] if _replaces(cell, earlier, disk)]
@@ -77,7 +77,7 @@ def _build_grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]
     """Return the record that `grids/` publishes. `earlier` is the one that it has now, if any."""
     grid, precision = plan.grid, plan.hardware.precision
     runs = [run.name for run in plan.runs]
-    searches = declared.list_searches(plan.written, precision)
+    searches = declared.list_searches(plan.grid_cells, precision)
     return {
         "grid": grid.name,
         "source": PurePath(grid.source).name,
@@ -87,6 +87,6 @@ def _build_grid_record(plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]
         "models": {cell.identity: declared.describe_model(cell.prepared) for cell in plan.cells},
         "overrides": [published_override(override, grid.folder) for override in grid.overrides],
         "runs": runs,
-        "analyses": declared.keep_earlier_rules(declared.analyses(grid, plan.written, precision), earlier),
+        "analyses": declared.keep_earlier_rules(declared.analyses(grid, plan.grid_cells, precision), earlier),
         "tuning": searches + declared.keep_earlier_searches(searches, runs, earlier),
     }

@@ -49,9 +49,9 @@ def open_plan(
 
 def check(plan: Plan) -> None:
     """Refuse what can be checked only once the cells have their identities."""
-    scored_sets.check_names(plan.written, plan.store)
+    scored_sets.check_names(plan.grid_cells, plan.store)
     _check_dev_scores(plan)
-    if rounds.has_rule(plan):
+    if rounds.has_sequential_rule(plan):
         rounds.check(plan)
 
 
@@ -99,7 +99,7 @@ def _select_rows(stored: "Store", plan: Plan) -> "pd.DataFrame":
 
 def find_tuning_losers(plan: Plan) -> tuple[set[str], str]:
     """Return the cells that lost the grid's searches, and any warning that a best value is at the edge of its range."""
-    if not any(cell.cell.tuned for cell in plan.written):
+    if not any(cell.cell.tuned for cell in plan.grid_cells):
         return set(), ""
     from cganalysis.analyses.standard.tuning import find_searches, warn_of_edges
     from cganalysis.results import counted, grids, load_results

@@ -15,14 +15,14 @@ from cganalysis.store.tuning import with_choices
 from cgjax.errors import InputError
 from cgjax.execution.declared import analyses, list_searches
 from cgjax.planning.jobs import Run
-from cgjax.planning.plan import Plan, with_seeds
+from cgjax.planning.plan import Plan, replace_seeds
 
 if TYPE_CHECKING:
     from cganalysis.analyses.sequential import Progress
 
 
-def has_rule(plan: Plan) -> bool:
-    return any(table["kind"] == "sequential" for part in plan.grid.parts for table in part.analyses)
+def has_sequential_rule(plan: Plan) -> bool:
+    return any(table["kind"] == "sequential" for file in plan.grid.files for table in file.analyses)
 
 
 def check(plan: Plan) -> None:
@@ -58,8 +58,8 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
         "description": "",
         "overrides": [],
         "runs": [run.name for run in plan.runs],
-        "tuning": list_searches(plan.written, plan.hardware.precision),
-        "analyses": analyses(plan.grid, plan.written, plan.hardware.precision),
+        "tuning": list_searches(plan.grid_cells, plan.hardware.precision),
+        "analyses": analyses(plan.grid, plan.grid_cells, plan.hardware.precision),
     }
     frame = pd.DataFrame([_describe_run(run, plan.grid.folder) for run in plan.runs])
     frame = with_choices(frame, [launch])  # With no score yet, any cell stands for its search.
@@ -68,7 +68,7 @@ def _tabulate_planned_runs(plan: Plan) -> Any:
 
 def _describe_run(run: Run, grid_folder: str | None) -> dict[str, Any]:
     cell = run.cell.prepared
-    settings = cell.resolved(run.cell.precision)
+    settings = cell.resolve_settings(run.cell.precision)
     return {
         **{key: published(value, grid_folder) if is_path(key, value) else value for key, value in settings.items()},
         "dataset": cell.dataset.name,
@@ -82,7 +82,7 @@ def _describe_run(run: Run, grid_folder: str | None) -> dict[str, Any]:
     }
 
 
-def follow_rules(plan: Plan) -> list["Progress"]:
+def evaluate_rules(plan: Plan) -> list["Progress"]:
     """Return how far the stored runs have brought each of the grid's sequential contrasts."""
     from cganalysis.analyses.sequential import follow, rules
     from cganalysis.results import grids, load_results
@@ -104,12 +104,12 @@ def plan_later_rounds(plan: Plan) -> Iterator[Plan]:
         yield rest  # The other workers' part of the first round.
     while True:
         wanted: dict[str, dict[int, None]] = defaultdict(dict)
-        for contrast in follow_rules(plan):
+        for contrast in evaluate_rules(plan):
             # A decided contrast asks for the seeds that it has, since their weights may yet be wanted.
             seeds = contrast.wanted or contrast.pair.of.levels("seed")
             for cell in contrast.pair.cells:
                 wanted[cell] |= dict.fromkeys(seeds)
-        cells = [with_seeds(cell, wanted[cell.identity]) for cell in plan.cells if wanted[cell.identity]]
+        cells = [replace_seeds(cell, wanted[cell.identity]) for cell in plan.cells if wanted[cell.identity]]
         later = replace(plan, options=together, cells=cells, adds_seeds=True)
         if not later.pending:
             return

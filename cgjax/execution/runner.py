@@ -17,7 +17,7 @@ from cgjax.execution.training import JobSupervisor
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.jobs import Job
 from cgjax.planning.plan import Plan
-from cgjax.planning.timetable import place
+from cgjax.planning.timetable import choose_devices
 
 POLL_SECONDS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
@@ -119,14 +119,15 @@ def _find_devices(job: Job, running: Collection[ClaimedJob], hardware: Hardware)
     """
     devices = range(len(hardware.devices))
     jobs_on = [[other.job for other in running if device in other.devices] for device in devices]
-    idle = place(job.mesh, [device for device in devices if not jobs_on[device]], len(devices))
+    idle = choose_devices(job.mesh, [device for device in devices if not jobs_on[device]], len(devices))
     if idle:
         return idle
     least_busy = min(devices, key=lambda device: len(jobs_on[device]))
     has_spare_cores = sum(len(other.lanes) for other in jobs_on[least_busy]) < hardware.cores
     together = [*jobs_on[least_busy], job]
-    fits = all(each.mesh.size == 1 for each in together) and sum(each.bytes for each in together) <= hardware.memory
-    return (least_busy,) if has_spare_cores and fits else None
+    are_single_device = all(each.mesh.size == 1 for each in together)
+    fits = sum(each.peak_bytes for each in together) <= hardware.memory
+    return (least_busy,) if has_spare_cores and are_single_device and fits else None
 
 
 def _claim_next(plan: Plan, queue: list[Job], progress: Progress, running: Collection[ClaimedJob]) -> ClaimedJob | None:

@@ -21,7 +21,7 @@ from cgjax.execution.tensorboard import TensorBoardWriter
 from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.hardware import DTYPES, Hardware
-from cgjax.planning.jobs import Chain, Job, Run, form
+from cgjax.planning.jobs import Chain, Job, Run, form_jobs
 from cgjax.planning.plan import Plan
 from cgjax.planning.time_model import reference_seconds
 from cgjax.store.checkpoints import DamagedCheckpoint
@@ -93,20 +93,20 @@ class JobSupervisor:
             runs = job.runs
         else:
             runs = [run for run in job.runs if run not in stored]
-        max_lanes = self._max_width.get(_memory_key(job), job.width) * job.mesh.rows
-        by_start = form(runs, continuation.find_starting_points(runs, store))
-        parts = (part for whole in by_start for part in whole.cut(max_lanes))
-        return next(part for part in parts if not stored.issuperset(part.runs)).on(job.mesh)
+        max_lanes = self._max_width.get(_memory_key(job), job.lanes_per_device) * job.mesh.rows
+        by_start = form_jobs(runs, continuation.find_starting_points(runs, store))
+        parts = (part for whole in by_start for part in whole.split_by_size(max_lanes))
+        return next(part for part in parts if not stored.issuperset(part.runs)).with_mesh(job.mesh)
 
     def _lower_width(self, part: Job) -> None:
         """Have the next attempt take a quarter fewer lanes."""
-        if part.width == 1:
+        if part.lanes_per_device == 1:
             sharing = "raise --devices-per-run, " if self.plan.devices > part.mesh.per_run else ""
             raise LaunchError(
                 f"Even one run of {part.label} does not fit in the device's memory. Lower train.batch_size, {sharing}"
                 "use a smaller model, or stop what else is using the device."
             ) from None
-        width = part.width - max(part.width // 4, 1)
+        width = part.lanes_per_device - max(part.lanes_per_device // 4, 1)
         self._max_width[_memory_key(part)] = width
         self.observer.recovered(
             f"{len(part.lanes)} runs did not fit in memory. Going on with {width * part.mesh.rows} at a time."
@@ -170,7 +170,7 @@ class JobAttempt:
             make_mesh(devices, part.mesh.per_run),
             part.chunk,
             snapshot,
-            curve_updates=part.points,
+            curve_updates=part.curve_updates,
             eval_limit=workload.eval_limit,
             deterministic=self._options.deterministic,
             memory=hardware.memory,
@@ -217,7 +217,7 @@ class JobAttempt:
         lanes = self._part.lanes
         running = [index for index, history in enumerate(self._group.histories) if not history.ended]
         self._finish({index: lane for index, lane in enumerate(lanes) if index not in running})
-        self._part = Job(tuple(lanes[index] for index in running)).on(self._job.mesh)
+        self._part = Job(tuple(lanes[index] for index in running)).with_mesh(self._job.mesh)
         self._manifests = [self._manifests[index] for index in running]
         snapshot = self._group.snapshot().take(running)
         del self._group  # Its buffers are freed before the next group takes its own.
@@ -334,7 +334,7 @@ class Checkpointer:
             return
         self.wait()
         self._saved_update, self._saved_time = group.update, time.monotonic()
-        self._saving = self._thread.submit(self._write, part.names, group.snapshot())
+        self._saving = self._thread.submit(self._write, part.run_names, group.snapshot())
         if not self._on_accelerator:
             self.wait()
             self._saved_time, self._save_seconds = time.monotonic(), 0.0

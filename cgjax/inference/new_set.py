@@ -18,7 +18,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.data.settings import listed
 from cgjax.errors import InputError
 from cgjax.inference.saved_model import SavedModel
-from cgjax.planning.requests import Requests
+from cgjax.planning.requests import RequestLoader
 from cgjax.tasks.workload import ScoredSet
 from cgjax.text.corpus import Corpus
 from cgjax.text.tokenizer import END, Tokenizer
@@ -32,7 +32,7 @@ class NewSet:
 
     def __init__(self, path: Path, reading: files.Reading, trusted: bool) -> None:
         self._path, self._reading, self.trusted = path, reading, trusted
-        self._requests = Requests()
+        self._requests = RequestLoader()
         self._read = cache(lambda reading: files.read_splits({"gen": path}, reading)["gen"])
 
     def training_data(self, record: Mapping[str, Any]) -> Dataset | None:

@@ -68,7 +68,7 @@ class CellPlan:
         """Equal for cells that differ only in length, if a shorter run is then an exact prefix of a longer one."""
         if self.prepared.cell.settings.train.explain_length_dependence():
             return self
-        settings = self.prepared.resolved(self.precision)
+        settings = self.prepared.resolve_settings(self.precision)
         return self.task_key, repr(settings | {"train.exposure": None, "train.updates": None})
 
     def chunk(self, lanes: int, mesh: MeshShape = ONE_DEVICE) -> int:

@@ -110,7 +110,7 @@ def explain_restarts(runs: Collection[Run], store: StoreWriter) -> Counter[str]:
 def _find_shorter_cells(cell: CellPlan, stored: Mapping[str, list[tuple[str, Mapping[str, Any]]]]) -> list[str]:
     """Return the stored cells that are this one with fewer updates. `stored` has their settings, by experiment."""
     prepared = cell.prepared
-    experiment = _describe_experiment(prepared.resolved(cell.precision, defaults=False), prepared.hashes)
+    experiment = _describe_experiment(prepared.resolve_settings(cell.precision, defaults=False), prepared.hashes)
 
     def is_shorter(settings: Mapping[str, Any]) -> bool:
         if settings["train.updates"] is None:

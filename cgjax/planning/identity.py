@@ -28,10 +28,12 @@ NOT_IDENTIFYING = (
     "train.init_from",
     "train.init_cell",
 )
-"""Keys whose whole effect shows in the hashes."""
+"""Keys that are left out, because their whole effect shows in the hashes of the data and of the model."""
 
 
-def identifying_settings(settings: Settings, family: ModelFamily, n_unique: int, precision: str) -> dict[str, Any]:
+def select_identifying_settings(
+    settings: Settings, family: ModelFamily, n_unique: int, precision: str
+) -> dict[str, Any]:
     """Return the settings that count, by dotted key. `model.name` is among them, even if it only locates files."""
     counted = settings.flat(defaults=False) | {"select.n_unique": n_unique, "train.precision": precision}
     locations = settings.paths() | {f"model.{key}" for key in family.location_keys}
@@ -44,6 +46,6 @@ def identifying_settings(settings: Settings, family: ModelFamily, n_unique: int,
 def compute_identity(settings: Mapping[str, Any], family: ModelFamily, hashes: Mapping[str, Any]) -> str:
     """Return the id of a cell with these identifying settings, and these hashes of its data, model and revisions."""
     counted = dict(settings)
-    if family.hashes and "name" in family.location_keys:
+    if family.hashes and "name" in family.location_keys:  # The name only says where the hashed files are.
         del counted["model.name"]
     return hashlib.sha256(json.dumps([counted, hashes], sort_keys=True).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ from typing import Any
 from cgjax.engine.mesh import MeshShape
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.jobs import Job
-from cgjax.planning.timetable import book, device_seconds, end
+from cgjax.planning.timetable import book, device_seconds, makespan
 
 LONGEST_JOB = (2.0, 1.7, 1.5, 1.35, 1.2, 1.1, 1.0, 0.85, 0.7, 0.5, 0.35, 0.25)
 """The limits on a job's time that are tried, as multiples of the time that an even division of the work would take."""
@@ -35,7 +35,7 @@ def assign_meshes(jobs: Sequence[Job], baseline: Sequence[Job], devices: int, fo
     best = list(baseline)
     if devices > 1:
         for division in _propose_divisions(jobs, devices, forced):
-            if end(book(division, devices)) < WORTH_IT * end(book(best, devices)):
+            if makespan(book(division, devices)) < WORTH_IT * makespan(book(best, devices)):
                 best = division
     return _join_into_meshes(best, devices)
 
@@ -56,16 +56,16 @@ def _divide(job: Job, limit: float, allowed_per_run: Sequence[int]) -> list[Job]
     if job.seconds <= limit:
         return [job]
     one_lane = replace(job, lanes=job.lanes[:1])
-    lane_seconds = {per_run: one_lane.shared_by(per_run).seconds for per_run in allowed_per_run}
+    lane_seconds = {per_run: one_lane.with_devices_per_run(per_run).seconds for per_run in allowed_per_run}
     fast_enough = [per_run for per_run in allowed_per_run if lane_seconds[per_run] <= limit]
     per_run = fast_enough[0] if fast_enough else min(allowed_per_run, key=lambda each: lane_seconds[each])
-    job = job.shared_by(per_run)
+    job = job.with_devices_per_run(per_run)
     # A lane or two more may cost nothing, where one cannot keep a device busy.
     limit = max(limit, lane_seconds[per_run])
     width = len(job.lanes)
     while replace(job, lanes=job.lanes[:width]).seconds > limit:
         width -= 1
-    return job.split(math.ceil(len(job.lanes) / width))
+    return job.split_evenly(math.ceil(len(job.lanes) / width))
 
 
 def _join_into_meshes(jobs: list[Job], devices: int) -> list[Job]:
@@ -78,7 +78,7 @@ def _join_into_meshes(jobs: list[Job], devices: int) -> list[Job]:
     alike: dict[Any, list[Job]] = defaultdict(list)
     for job, _, start in bookings:
         if not any(lane[-1].cell.prepared.recipe.patience for lane in job.lanes):
-            alike[job.kind, job.mesh, start].append(job)
+            alike[job.grouping_key, job.mesh, start].append(job)
     for first, *others in alike.values():
         if not others:
             continue
@@ -86,6 +86,6 @@ def _join_into_meshes(jobs: list[Job], devices: int) -> list[Job]:
         width = max(len(job.lanes) for job in (first, *others))
         joined = replace(first, lanes=lanes, mesh=MeshShape(math.ceil(len(lanes) / width), first.mesh.per_run))
         proposed = [joined if job is first else job for job in jobs if job not in others]
-        if end(book(proposed, devices)) <= end(bookings):
+        if makespan(book(proposed, devices)) <= makespan(bookings):
             jobs = proposed
     return jobs

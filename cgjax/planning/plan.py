@@ -20,12 +20,13 @@ from cgjax.planning.jobs import Job, Run
 from cgjax.planning.options import Options
 from cgjax.planning.prepare import PreparedCell
 from cgjax.planning.schedule import schedule
-from cgjax.planning.timetable import Booking, book, device_seconds, end
+from cgjax.planning.timetable import Booking, book, device_seconds, makespan
 from cgjax.store.checkpoints import Checkpoint
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.registry import check_network
 
 LOW_UTILISATION = 0.9
+FLOAT32_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Plan:
     store: StoreWriter
     options: Options
     cells: list[CellPlan]
-    written: list[PreparedCell]
+    """The distinct cells."""
+    grid_cells: list[PreparedCell]
     """Every cell of the grid, also those that turned out to equal another."""
     adds_seeds: bool = False
     """Whether this is a later round of a sequential rule, whose runs the grid does not plan."""
@@ -50,7 +52,7 @@ class Plan:
         distinct = _merge_equal_cells([CellPlan(cell, hardware, options.runs_per_program) for cell in cells])
         if options.keep_weights and store.runs():
             store.needing_weights = {cell.identity for cell in distinct}
-        return cls(grid, hardware, store, options, distinct, cells)
+        return cls(grid, hardware, store, options, cells=distinct, grid_cells=cells)
 
     @property
     def devices(self) -> int:
@@ -63,9 +65,9 @@ class Plan:
 
     @cached_property
     def pending(self) -> set[Run]:
-        """The runs that are left to train. An empty store needs no identity, and so no download of weights."""
+        """The runs that are left to train."""
         stored = self.store.runs()
-        if not stored:
+        if not stored:  # A run's name hashes its pretrained weights, so not asking for it spares a download.
             return set(self.runs)
         return {run for run in self.runs if run.name not in stored or self.store.lacks_weights(run.name)}
 
@@ -84,8 +86,8 @@ class Plan:
     def schedule(self) -> list[list[Job]]:
         """Each host's jobs, in order.
 
-        A run's last bits depend on its neighbours. So the first launch's schedule is saved in the store until
-        the grid is finished, and a launch on the same layout takes it up.
+        A run's floating-point rounding depends on which runs share its program. So the first launch's schedule is
+        saved in the store until the grid is finished, and a launch on the same hosts and devices reuses it.
         """
         if not self.pending:
             return [[] for _ in range(self.options.hosts)]
@@ -95,9 +97,9 @@ class Plan:
         return schedule(self.runs, self.pending, self.starting_points, hosts, self.devices, per_run)
 
     def save_schedule(self) -> None:
-        """Save the schedule in the store, for a later launch to take up."""
+        """Save the schedule in the store, for a later launch to reuse."""
         if self.pending and not self._saved_schedule:
-            hosts = [[(job.names, job.mesh) for job in jobs] for jobs in self.schedule]
+            hosts = [[(job.run_names, job.mesh) for job in jobs] for jobs in self.schedule]
             self.store.save_json(self._schedule_file, hosts)
 
     def drop_schedules(self) -> None:
@@ -131,7 +133,7 @@ class Plan:
         """The object that `--dry-run --json` prints. Costs are for the runs that are left."""
         jobs = self.jobs
         layers = sum(workload.arch.layers for workload in {job.cell.prepared.workload for job in jobs})
-        last_end = max(end(bookings) for bookings in self.timetable.values())
+        last_end = max(makespan(bookings) for bookings in self.timetable.values())
         seconds = last_end + layers * time_model.COMPILE_SECONDS_PER_LAYER[self.hardware.accelerator]
         fewest_lanes = min((len(job.lanes) for job in jobs), default=1)
         jobs_at_once = self.devices * math.ceil(self.hardware.cores / fewest_lanes)  # Enough to fill a CPU's cores.
@@ -149,16 +151,16 @@ class Plan:
             "example_passes": sum(run.updates * run.cell.prepared.recipe.batch_size for run in self.runs),
             "updates_left": sum((job.updates - job.start) * len(job.lanes) for job in jobs),
             "flops": sum(job.work.flops for job in jobs),
-            "memory_bytes": max((job.bytes for job in jobs), default=0),
+            "memory_bytes": max((job.peak_bytes for job in jobs), default=0),
             "usable_memory_bytes": self.hardware.memory,
             "host_memory_bytes": max(checkpoint_bytes),
             "disk_bytes": self._count_result_bytes() + sum(checkpoint_bytes),
             "estimated_seconds": round(seconds),
             "estimate_basis": self.estimate_basis,
-            "estimate_note": self._estimate_note(),
+            "estimate_note": self._explain_estimate(),
             "device_hours": round(seconds * self.all_devices / 3600, 3),
             "utilisation": round(device_seconds(jobs) / (self.all_devices * last_end), 4) if last_end else 1.0,
-            "longest_runs": self._longest_runs(),
+            "longest_runs": self._find_longest_runs(),
             "jobs": [
                 _describe_booking(host, booking) for host, bookings in self.timetable.items() for booking in bookings
             ],
@@ -166,7 +168,7 @@ class Plan:
 
     @property
     def estimate_basis(self) -> time_model.Basis:
-        """What the estimated time rests on. That is a measurement only if it is one for every cell."""
+        """Where the estimated time comes from. If the cells differ in that, it counts as from a data sheet."""
         bases = {cell.estimate_basis for cell in self.cells}
         return bases.pop() if len(bases) == 1 else time_model.Basis.DATA_SHEET
 
@@ -174,15 +176,15 @@ class Plan:
         """Return the disk space that the pending runs will take, with any weights and final states."""
         total = sum(run.cell.result_bytes for run in self.pending)
         if self.options.keep_weights:
-            total += 4 * sum(run.cell.prepared.workload.trained_parameters for run in self.pending)
+            total += FLOAT32_BYTES * sum(run.cell.prepared.workload.trained_parameters for run in self.pending)
         if self.saves_final_states:
             total += continuation.count_state_bytes(lane[-1] for job in self.jobs for lane in job.lanes)
         return total
 
-    def _estimate_note(self) -> str:
+    def _explain_estimate(self) -> str:
         note = time_model.explain(self.estimate_basis, self.hardware)
-        assumed_seconds = sum(job.assumed_seconds * job.mesh.size for job in self.jobs)
-        fraction = assumed_seconds / device_seconds(self.jobs) if assumed_seconds else 0
+        overhead_seconds = sum(job.overhead_seconds * job.mesh.size for job in self.jobs)
+        fraction = overhead_seconds / device_seconds(self.jobs) if overhead_seconds else 0
         if fraction >= 0.01:
             microseconds = 1e6 * time_model.SECONDS_PER_KERNEL
             note += (
@@ -192,10 +194,10 @@ class Plan:
                 note += ", and on the assumed cost of sharing a run"
         return note
 
-    def _longest_runs(self) -> list[dict[str, Any]]:
+    def _find_longest_runs(self) -> list[dict[str, Any]]:
         """Return the runs that lower the utilisation: those that outlast a device's mean load, or else end late."""
         limit = device_seconds(self.jobs) / self.all_devices / LOW_UTILISATION
-        late = [job for job in self.jobs if job.seconds / job.width > limit]
+        late = [job for job in self.jobs if job.seconds / job.lanes_per_device > limit]
         if not late:
             late = [booking.job for bookings in self.timetable.values() for booking in bookings if booking.end > limit]
         cells = Counter(lane[-1].cell for job in sorted(late, key=lambda job: -job.seconds) for lane in job.lanes)
@@ -259,11 +261,11 @@ def _merge_equal_cells(cells: list[CellPlan]) -> list[CellPlan]:
         first = distinct.setdefault(key, cell)
         seeds = tuple(dict.fromkeys(first.seeds + cell.seeds))
         if seeds != first.seeds:
-            distinct[key] = with_seeds(first, seeds)
+            distinct[key] = replace_seeds(first, seeds)
     return list(distinct.values())
 
 
-def with_seeds(cell: CellPlan, seeds: Iterable[int]) -> CellPlan:
+def replace_seeds(cell: CellPlan, seeds: Iterable[int]) -> CellPlan:
     prepared = cell.prepared
     return replace(cell, prepared=replace(prepared, cell=replace(prepared.cell, seeds=tuple(seeds))))
 
@@ -284,9 +286,13 @@ def _describe_booking(host: int, booking: Booking) -> dict[str, Any]:
 
 
 def _count_checkpoint_bytes(bookings: list[Booking], jobs_at_once: int) -> int:
-    """Return the most that two checkpoints of each running job can take. The store keeps two, and a save holds two."""
+    """Return the peak bytes of the running jobs' checkpoints, at two copies each.
+
+    That is both the disk, where the store keeps two, and the host's memory, where a save holds two.
+    """
     by_device = []
-    for job, _, _ in bookings:
+    for booking in bookings:
+        job = booking.job
         by_device += [job.cell.host_bytes(len(job.lanes)) // job.mesh.size] * job.mesh.size
     return sum(sorted(by_device)[-jobs_at_once:])
 

@@ -19,8 +19,8 @@ from cgjax.engine.recipe import Recipe
 from cgjax.errors import InputError, suggest
 from cgjax.models.registry import open_model
 from cgjax.models.settings import Model
-from cgjax.planning.identity import compute_identity, identifying_settings
-from cgjax.planning.requests import Requests
+from cgjax.planning.identity import compute_identity, select_identifying_settings
+from cgjax.planning.requests import RequestLoader
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
 from cgjax.streams import Stream
@@ -29,10 +29,9 @@ from cgjax.tasks.user_metrics import MetricsFile, load_metrics_files
 from cgjax.tasks.workload import LossOptions, Workload
 
 FIRST_STAGE = "first_stage"
-"""The key of a first stage's id among the hashes of a model."""
+"""The key, among a model's hashes, of the id of the cell whose saved models the runs start from."""
 MAX_LABEL_KEYS = 4
-MAX_LABEL_VALUE = 40
-"""In characters."""
+MAX_LABEL_VALUE_CHARACTERS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +42,11 @@ class PreparedCell:
     label: str
     """The settings that tell it from the grid's other cells."""
     request: Request
+    """The data set, and how to select each seed's manifest from its pool."""
     recipe: Recipe
+    """The numbers that the training loop needs: updates, batch size, optimizer and schedule."""
     workload: Workload
+    """The model and its tokenized data, with what they cost. The engine's `Task` is made from it."""
     metrics_file: MetricsFile | None = None
     first_stage: str | None = None
     """The id of the cell whose saved models the runs start from. `execution.first_stage.bind` sets it."""
@@ -71,9 +73,9 @@ class PreparedCell:
         given = self.cell.settings.train.exposure
         return self.recipe.updates * self.recipe.batch_size / self.n_unique if given is None else given
 
-    def resolved(self, precision: str, *, defaults: bool = True) -> dict[str, Any]:
+    def resolve_settings(self, precision: str, *, defaults: bool = True) -> dict[str, Any]:
         """Return the settings, with nothing left to depend on the machine or the pool."""
-        settings = _all_settings(self.cell, self.dataset) if defaults else self.cell.settings.flat(defaults=False)
+        settings = _flatten_settings(self.cell, self.dataset) if defaults else self.cell.settings.flat(defaults=False)
         return settings | {"select.n_unique": self.n_unique, "train.precision": precision}
 
     @property
@@ -87,7 +89,7 @@ class PreparedCell:
         return hashes
 
     def identifying_settings(self, precision: str) -> dict[str, Any]:
-        return identifying_settings(self.cell.settings, self.workload.family, self.n_unique, precision)
+        return select_identifying_settings(self.cell.settings, self.workload.family, self.n_unique, precision)
 
     def identity(self, precision: str) -> str:
         return compute_identity(self.identifying_settings(precision), self.workload.family, self.hashes)
@@ -96,16 +98,17 @@ class PreparedCell:
 def prepare(grid: Grid) -> list[PreparedCell]:
     """Prepare each cell. Those with the same data or model share the objects for them, and so their programs."""
     # The checks that need only the data come first, as tokenizing takes seconds and may download.
-    loader = Requests()
-    requests = [loader.of(cell.settings) for cell in grid.cells]
+    loader = RequestLoader()
+    requests = [loader.load(cell.settings) for cell in grid.cells]
     for request in requests:
         request.settings.check_held_out()
     recipes = [_make_recipe(cell, request) for cell, request in zip(grid.cells, requests, strict=True)]
 
-    open_once, tokenize_once = cache(open_model), cache(make_workload)
+    open_once = cache(open_model)
+    tokenize_once = cache(make_workload)
 
     @cache
-    def share_workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
+    def get_workload(dataset: Dataset, model: Model, prefix: str, **options: Any) -> Workload:
         return replace(tokenize_once(dataset, open_once(model), prefix), **options)
 
     labels = _label_cells(grid, requests)
@@ -113,8 +116,8 @@ def prepare(grid: Grid) -> list[PreparedCell]:
     for cell, label, request, recipe in zip(grid.cells, labels, requests, recipes, strict=True):
         # Only now is it known which family a hub model or a folder is of.
         family = type(open_once(cell.settings.model))
-        settings = cell.settings.without(cell.settings.idle_keys([family]))
-        workload = share_workload(
+        settings = cell.settings.without(cell.settings.unused_keys([family]))
+        workload = get_workload(
             request.dataset,
             settings.model,
             settings.data.prefix,
@@ -126,10 +129,10 @@ def prepare(grid: Grid) -> list[PreparedCell]:
         _check_workload(cell, workload)
         prepared.append(PreparedCell(replace(cell, settings=settings), label, request, recipe, workload))
     _try_user_measures(prepared)
-    return _with_user_metrics(prepared)
+    return _attach_user_metrics(prepared)
 
 
-def _with_user_metrics(cells: list[PreparedCell]) -> list[PreparedCell]:
+def _attach_user_metrics(cells: list[PreparedCell]) -> list[PreparedCell]:
     """Give each cell that writes text the file that its `data.metrics` names, once that has been tried on its data."""
     files = load_metrics_files([(cell.cell.settings.data.metrics, cell.workload) for cell in cells])
     return [replace(cell, metrics_file=file) for cell, file in zip(cells, files, strict=True)]
@@ -149,13 +152,14 @@ def _check_workload(cell: Cell, workload: Workload) -> None:
 
 def _try_user_measures(cells: Sequence[PreparedCell]) -> None:
     """Measure a manifest of each benchmark of the user's, so that a fault shows now, and not when a run is stored."""
-    one_for_each = {cell.dataset: cell for cell in cells if cell.dataset.benchmark.fingerprint}
-    for prepared in one_for_each.values():
+    # Only a user's benchmark has a fingerprint, which is a hash of its code.
+    cell_by_dataset = {cell.dataset: cell for cell in cells if cell.dataset.benchmark.fingerprint}
+    for prepared in cell_by_dataset.values():
         manifest = prepared.manifest(prepared.cell.seeds[0])
-        _ = manifest.facts, manifest.arrays, manifest.groupings
+        _ = manifest.facts, manifest.arrays, manifest.groupings  # These properties call the user's code.
 
 
-def data_warnings(cells: list[PreparedCell]) -> list[str]:
+def list_data_warnings(cells: list[PreparedCell]) -> list[str]:
     """Return a sentence on each thing in the data that is allowed, but would skew a score."""
     notes = []
     for dataset in dict.fromkeys(cell.dataset for cell in cells):
@@ -168,6 +172,7 @@ def data_warnings(cells: list[PreparedCell]) -> list[str]:
             )
         notes += _describe_leaks(dataset)
     for cell in cells:
+        # The sources of chance are the selection, and the recipe's three: weights, batch order and dropout.
         is_all_pinned = cell.request.settings.seed is not None and len(cell.recipe.pinned_seeds) == 3
         if is_all_pinned and len(cell.cell.seeds) > 1:
             notes.append("With all four sources of chance pinned, a cell's seeds repeat one run. Launch one seed.")
@@ -195,7 +200,10 @@ def _describe_leaks(dataset: Dataset) -> list[str]:
 def _make_recipe(cell: Cell, request: Request) -> Recipe:
     train = cell.settings.train
     _check_dev_set(cell, request.dataset)
-    batch_size = _measure_manifest(cell, request) if train.batch_size == "all" else train.batch_size * train.accumulate
+    if train.batch_size == "all":
+        batch_size = _count_manifest_rows(cell, request)
+    else:
+        batch_size = train.batch_size * train.accumulate
     # Fractions are exact, where floats would make 100 x 0.07 a little more than 7.
     updates = train.updates
     if updates is None:
@@ -204,7 +212,8 @@ def _make_recipe(cell: Cell, request: Request) -> Recipe:
         raise InputError(
             f"A run would take {updates:,} updates; the limit is {MAX_UPDATES:,}. Lower its exposure or updates."
         )
-    warmup = math.floor(updates * Fraction(str(train.warmup))) if train.warmup < 1 else int(train.warmup)
+    is_fraction = train.warmup < 1
+    warmup = math.floor(updates * Fraction(str(train.warmup))) if is_fraction else int(train.warmup)
     first_beta, second_beta = map(float, train.betas.split(","))
     seeds = {Stream.WEIGHTS: train.init_seed, Stream.ORDER: train.order_seed, Stream.DROPOUT: train.dropout_seed}
     return Recipe(
@@ -239,7 +248,7 @@ def _check_dev_set(cell: Cell, dataset: Dataset) -> None:
         raise InputError(f"train.monitor = '{train.monitor}' has no curve on {dataset.name}. Use '{score}' or 'loss'.")
 
 
-def _measure_manifest(cell: Cell, request: Request) -> int:
+def _count_manifest_rows(cell: Cell, request: Request) -> int:
     """Return the number of rows in each seed's manifest, which must be the same for a full batch to have one shape."""
     lengths = {len(choose(request.dataset, request.settings, seed).rows) for seed in cell.seeds}
     if len(lengths) > 1:
@@ -250,7 +259,7 @@ def _measure_manifest(cell: Cell, request: Request) -> int:
     return lengths.pop()
 
 
-def _all_settings(cell: Cell, dataset: Dataset) -> dict[str, Any]:
+def _flatten_settings(cell: Cell, dataset: Dataset) -> dict[str, Any]:
     """Return the settings by dotted key. The defaults of a user's benchmark are known only once its file has run."""
     settings = cell.settings.flat()
     benchmark = dataset.benchmark
@@ -261,14 +270,14 @@ def _all_settings(cell: Cell, dataset: Dataset) -> dict[str, Any]:
 
 def _label_cells(grid: Grid, requests: Sequence[Request]) -> list[str]:
     """Label each cell by the settings that tell it from the others."""
-    flat = [_all_settings(cell, request.dataset) for cell, request in zip(grid.cells, requests, strict=True)]
+    flat = [_flatten_settings(cell, request.dataset) for cell, request in zip(grid.cells, requests, strict=True)]
     all_keys = dict.fromkeys(key for settings in flat for key in settings)
     keys = [key for key in all_keys if len({settings.get(key) for settings in flat}) > 1] or ["select.n_unique"]
     if len(keys) > MAX_LABEL_KEYS:  # Where several designs meet, most keys vary. Each cell names those that it sets.
         flat = [cell.settings.flat(defaults=False) for cell in grid.cells]
     labels = []
     for cell, settings in zip(grid.cells, flat, strict=True):
-        parts = [_describe(key, settings[key], grid.folder) for key in keys if settings.get(key) is not None]
+        parts = [_describe_setting(key, settings[key], grid.folder) for key in keys if settings.get(key) is not None]
         labels.append(" ".join(parts) or cell.name or _describe_unset(cell, keys))
     # Long values are cut, so two labels may be equal.
     counts = Counter(labels)
@@ -277,14 +286,14 @@ def _label_cells(grid: Grid, requests: Sequence[Request]) -> list[str]:
     ]
 
 
-def _describe(key: str, value: Any, folder: str | None) -> str:
+def _describe_setting(key: str, value: Any, folder: str | None) -> str:
     section, _, name = key.partition(".")
     if isinstance(value, float):
         text = f"{value:g}"
     elif is_path(key, value):
         text = str(published(value, folder))
-    elif len(str(value)) > MAX_LABEL_VALUE:
-        text = f"{str(value)[:MAX_LABEL_VALUE]}..."
+    elif len(str(value)) > MAX_LABEL_VALUE_CHARACTERS:
+        text = f"{str(value)[:MAX_LABEL_VALUE_CHARACTERS]}..."
     else:
         text = str(value)
     return f"{section if name == 'name' else name}={text}"

@@ -14,13 +14,13 @@ from cgjax.fairness.interventions import intervene
 from cgjax.selection.request import Request
 
 
-class Requests:
+class RequestLoader:
     """Cells with the same data and interventions get the same `Dataset` object."""
 
     def __init__(self) -> None:
         self._load, self._intervene = cache(load), cache(intervene)
 
-    def of(self, settings: Settings) -> Request:
+    def load(self, settings: Settings) -> Request:
         """Return the cell's request for a manifest, with N_unique filled in."""
         loaded = self._load(settings.data.for_loading(), settings.keeps_white_space)
         dataset, whole = self._intervene(loaded, settings.intervene)
@@ -39,7 +39,7 @@ class Requests:
             sections["data"].setdefault("target_lists", "words")  # The hashes show whether the launch read them so.
         with suppress(InputError, ValueError):
             if trusted or not is_code(sections["data"].get("name")):
-                dataset = self.of(Settings.model_validate(sections)).dataset
+                dataset = self.load(Settings.model_validate(sections)).dataset
                 differing = {name for name, _ in dataset.hashes.items() ^ record["hashes"]["data"].items()}
                 return dataset if differing <= {SEVERAL_REFERENCES} else None
         return None

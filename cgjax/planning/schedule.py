@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from statistics import median_low
 from typing import Any
 
-from cgjax.planning.jobs import Job, Run, form
+from cgjax.planning.jobs import Job, Run, form_jobs
 from cgjax.planning.meshes import assign_meshes, list_devices_per_run
 from cgjax.store.checkpoints import Checkpoint
 
@@ -33,12 +33,12 @@ def schedule(
     Which runs a host gets follows from the grid and the number of hosts alone. Workers that start at different
     times, on different hardware or with different stores thus never overlap, and leave nothing out.
     """
-    job_for_each_cell = [part for job in form(runs) for part in job.cut(len(job.cell.seeds))]
+    job_for_each_cell = [part for job in form_jobs(runs) for part in job.split_by_size(len(job.cell.seeds))]
     schedules = []
     for dealt in _deal(_balance(job_for_each_cell, hosts), hosts):
         owned = {run for job in dealt for run in job.runs}
         runs_left = [run for run in runs if run in owned and run in pending]
-        jobs = _fit_to_memory(form(runs_left, checkpoints), devices, per_run)
+        jobs = _fit_to_memory(form_jobs(runs_left, checkpoints), devices, per_run)
         baseline = _order_as_dealt(jobs, devices // (per_run or 1))
         schedules.append(assign_meshes(jobs, baseline, devices, per_run))
     return schedules
@@ -73,7 +73,7 @@ def _balance(jobs: Sequence[Job], workers: int) -> list[Job]:
     for jobs_per_worker in JOBS_PER_WORKER:
         if best_utilisation >= GOOD_UTILISATION:
             break
-        parts = [part for job in jobs for part in job.split(job.cost * jobs_per_worker // soonest_end + 1)]
+        parts = [part for job in jobs for part in job.split_evenly(job.cost * jobs_per_worker // soonest_end + 1)]
         parts.sort(key=lambda job: -job.cost)
         utilisation = _measure_utilisation(parts, workers)
         if utilisation > best_utilisation + MIN_GAIN:
@@ -104,5 +104,5 @@ def _fit_to_memory(jobs: Sequence[Job], devices: int, forced_per_run: int | None
         whole_cells = limit // seeds * seeds
         wanted = max(seeds, min(median_low(widths[cell.task_key]), whole_cells))
         per_run = list_devices_per_run(cell, devices, forced_per_run)[0]
-        fitted += job.shared_by(per_run).cut(min(wanted, cell.capacity(per_run)))
+        fitted += job.with_devices_per_run(per_run).split_by_size(min(wanted, cell.capacity(per_run)))
     return fitted

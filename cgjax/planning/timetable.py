@@ -17,7 +17,7 @@ class Booking(NamedTuple):
         return self.start + self.job.seconds
 
 
-def place(mesh: MeshShape, free: Collection[int], devices: int) -> tuple[int, ...] | None:
+def choose_devices(mesh: MeshShape, free: Collection[int], devices: int) -> tuple[int, ...] | None:
     """Return the first free devices that make up this mesh, row by row, or None if there are too few."""
     rows = [row for row in _rows(devices, mesh.per_run) if all(device in free for device in row)]
     return tuple(device for row in rows[: mesh.rows] for device in row) if len(rows) >= mesh.rows else None
@@ -30,7 +30,7 @@ def book(jobs: Sequence[Job], devices: int) -> list[Booking]:
         ready = sorted(max(free_at[row.start : row.stop]) for row in _rows(devices, job.mesh.per_run))
         start = max(start, ready[job.mesh.rows - 1])
         free = {device for device in range(devices) if free_at[device] <= start}
-        taken = place(job.mesh, free, devices) or ()
+        taken = choose_devices(job.mesh, free, devices) or ()
         booking = Booking(job, taken, start)
         bookings.append(booking)
         for device in taken:
@@ -38,7 +38,8 @@ def book(jobs: Sequence[Job], devices: int) -> list[Booking]:
     return bookings
 
 
-def end(bookings: Sequence[Booking]) -> float:
+def makespan(bookings: Sequence[Booking]) -> float:
+    """Return the time at which the last job ends."""
     return max((booking.end for booking in bookings), default=0.0)
 
 

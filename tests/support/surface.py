@@ -54,7 +54,7 @@ def lines():
     for package, name, command in commands():
         yield f"command {package} {name}"
         yield from (f"flag {package} {name} {' '.join(each.opts)}" for each in command.params if each.opts[0][0] == "-")
-    yield from (f"grid {name}" for name in grid.shipped())
+    yield from (f"grid {name}" for name in grid.list_shipped())
     for key, field in KEYS.items():
         yield f"key {key}" + ("" if field.is_required() else f" = {field.default!r}")
         yield from (f"value {key} {choice}" for choice in choices(key))

@@ -62,18 +62,20 @@ def launch(
     store = StoreWriter(out)
     cells = _prepare_cells(grid, store)
     if own_process:
-        keep_freed_memory(max(work.training_bytes(1, 4) for work in {cell.workload for cell in cells}))
+        workloads = {cell.workload for cell in cells}
+        keep_freed_memory(max(workload.training_bytes(batches=1, compute_bytes=4) for workload in workloads))
 
     from cgjax.commands.terminal import launch_summary as summary
     from cgjax.execution import launcher, rounds
 
     with launcher.open_plan(grid, cells, store, options, coordinator) as plan:
         launcher.check(plan)
-        selections = summary.describe_selections(dict.fromkeys(run.cell for job in plan.jobs for run in job.runs))
+        cells_to_train = dict.fromkeys(run.cell for job in plan.jobs for run in job.runs)
+        selections = summary.describe_selections(cells_to_train)
         say(summary.format_headline(plan), *summary.describe_continuation(plan), *first_examples(cells))
         warn(*summary.warnings(plan, selections.warnings))
         _train_round(plan, first_round=plan)
-        if rounds.has_rule(plan):
+        if rounds.has_sequential_rule(plan):
             for later in rounds.plan_later_rounds(plan):
                 say(summary.describe_round(later))
                 _train_round(later, first_round=plan)
@@ -91,7 +93,10 @@ def _prepare_cells(grid: Grid, store: StoreWriter) -> list[PreparedCell]:
 
 
 def _train_round(plan: "Plan", first_round: "Plan") -> None:
-    """Train and store the plan's runs, and then apply the user's metrics to their outputs."""
+    """Train and store the plan's runs, and then apply the user's metrics to their outputs.
+
+    A launch has one round, unless a sequential analysis adds seeds (see `execution.rounds`).
+    """
     from cgjax.commands.terminal.progress import NotebookDisplay, ProgressDisplay
     from cgjax.execution import launcher, runner
 

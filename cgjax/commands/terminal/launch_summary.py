@@ -17,7 +17,7 @@ from cgjax.planning import continuation
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.jobs import Job
 from cgjax.planning.plan import Plan
-from cgjax.planning.prepare import data_warnings
+from cgjax.planning.prepare import list_data_warnings
 from cgjax.selection.manipulation import Manipulation, describe
 from cgjax.store.checkpoints import DAMAGED
 
@@ -96,10 +96,10 @@ def describe_selections(cells: Iterable[CellPlan]) -> Manipulation:
 def warnings(plan: Plan, about_selections: Sequence[str] = ()) -> list[str]:
     """Return what the user should know before training: about the data, the selections, the cost and the store."""
     return [
-        *data_warnings(plan.written),
-        *first_stage.describe_leaks(plan.written),
+        *list_data_warnings(plan.grid_cells),
+        *first_stage.describe_leaks(plan.grid_cells),
         *about_selections,
-        *scored_sets.dev_warnings(plan.written),
+        *scored_sets.dev_warnings(plan.grid_cells),
         *_warn_about_cost(plan),
         *_warn_about_store(plan),
     ]
@@ -119,7 +119,7 @@ def _warn_about_cost(plan: Plan) -> Iterator[str]:
             f"This launch would take about {duration(totals['estimated_seconds'])} on {_describe_machines(plan)}. "
             f"Use {smaller}--set train.updates=N to shorten every run.{faster}"
         )
-    if rounds.has_rule(plan):
+    if rounds.has_sequential_rule(plan):
         yield "These are the runs of the first round. The sequential rule may add seeds, up to its max_seeds."
     if totals["memory_bytes"] > hardware.memory:
         yield (
@@ -239,10 +239,10 @@ def show_results(plan: Plan, results: "pd.DataFrame") -> None:
     console.make_console().print(table)
     if losers:
         say("Of each tuned setting, only the value that did best on the dev set is shown.", at_an_edge)
-    if rounds.has_rule(plan):
+    if rounds.has_sequential_rule(plan):
         from cganalysis.analyses.sequential import finding
 
-        say(*map(finding, rounds.follow_rules(plan)))
+        say(*map(finding, rounds.evaluate_rules(plan)))
     left = len({run.name for run in plan.runs}.difference(results["run"]))
     if left:
         say(f"This shard is finished. The other shards have {counted(left, 'run')} left.")

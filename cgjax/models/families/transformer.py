@@ -86,16 +86,16 @@ class TransformerSettings(ScratchSettings):
             changes["gated"] = self.activation in GATED_ACTIVATIONS
         return replace(shape, **changes)
 
-    def idle_keys(self) -> set[str]:
+    def unused_keys(self) -> set[str]:
         """Return the keys that the model's shape, or its kind of positions, leaves without effect."""
-        shape, idle = SHAPES[self.name], set()
+        shape, unused = SHAPES[self.name], set()
         if not (shape.encoder_layers and shape.decoder_layers):
-            idle |= {"shared_embeddings", "rotary_cross_attention"}
+            unused |= {"shared_embeddings", "rotary_cross_attention"}
         if self.positions != "rotary":
-            idle |= {"rotary_theta", "rotary_cross_attention"}
+            unused |= {"rotary_theta", "rotary_cross_attention"}
         if self.positions not in (None, "learned", "sinusoidal"):
-            idle.add("position_scale")
-        return idle
+            unused.add("position_scale")
+        return unused
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
@@ -120,7 +120,7 @@ class ScratchTransformerFamily(TextFamily):
     def used_keys(cls, settings: Any) -> Collection[str]:
         if settings.name not in SHAPES:
             return ("tokens",)
-        return set(super().used_keys(settings)) - settings.idle_keys()
+        return set(super().used_keys(settings)) - settings.unused_keys()
 
     def fit(self, texts: Iterable[str], escapes: Mapping[str, str]) -> tuple[Tokenizer, Any]:
         tokenizer = self.settings.tokenizer(texts)

@@ -19,7 +19,7 @@ from cganalysis.results.attribution import Outcomes
 from cganalysis.store import layout
 from cgjax.config import grid
 from cgjax.planning.hardware import Hardware
-from cgjax.planning.requests import Requests
+from cgjax.planning.requests import RequestLoader
 from cgjax.selection.manifest import choose
 from cgjax.store.writer import StoreWriter
 from tests.support.commands import invoke
@@ -51,7 +51,7 @@ def launch(path, store, **options):
     """Store simulated runs of a grid, in which each of `TEACHES` decides its category and all else is chance."""
     loaded, writer = grid.load(str(path), **options), StoreWriter(store)
     simulate(loaded, store, lambda settings, random: 0.3)
-    requests = {cell.name: Requests().of(cell.settings) for cell in loaded.cells}
+    requests = {cell.name: RequestLoader().load(cell.settings) for cell in loaded.cells}
     kinds = np.arange(EXAMPLES) % len(CATEGORIES)
     with writer.writing():
         for folder in layout.run_folders(store):

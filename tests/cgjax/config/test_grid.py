@@ -25,7 +25,7 @@ def test_e5_is_the_papers_design():
     }
 
 
-@pytest.mark.parametrize("name", grid.shipped())
+@pytest.mark.parametrize("name", grid.list_shipped())
 def test_every_shipped_grid_has_a_cpu_scale(name):
     loaded = grid.load(name, "cpu")
     assert loaded.slug == f"{name}-cpu"

@@ -17,13 +17,13 @@ from cgjax.config.settings import Train
 from cgjax.models.settings import Model
 from cgjax.planning.hardware import Hardware
 from cgjax.planning.options import Options
-from cgjax.planning.requests import Requests
+from cgjax.planning.requests import RequestLoader
 from cgjax.selection.manipulation import describe
 from cgjax.selection.strategies import STRATEGIES
 from cgjax.text import packing
 
 SCALES = ("full", "cpu")
-STUDIES = sorted(grid.shipped().keys() - {"quickstart", "smoke"})
+STUDIES = sorted(grid.list_shipped().keys() - {"quickstart", "smoke"})
 MICRO = """
 from cgjax.models.architecture import from_scratch
 
@@ -68,7 +68,7 @@ def test_grids_share_the_runs_that_their_designs_have_in_common(first, second, f
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_header_gives_the_commands_and_the_true_cost(name):
-    header = grid.shipped()[name].read_text().partition("\n\n")[0]
+    header = grid.list_shipped()[name].read_text().partition("\n\n")[0]
     assert f"--grid {name}\n" in header
     assert f"--grid {name} --scale cpu\n" in header
     stated = re.search(r"Cost: (\S+) runs and (\S+)M example passes; at the cpu scale, (\S+) runs and (\S+)M", header)
@@ -86,9 +86,9 @@ def test_a_header_gives_the_commands_and_the_true_cost(name):
 
 @pytest.mark.real_data
 def test_every_selection_is_feasible_at_both_scales():
-    requests = Requests()
+    requests = RequestLoader()
     cells = [cell for scale in SCALES for cell in load("all", scale).cells if cell.settings.select.n_unique]
-    bound = [(cell, requests.of(cell.settings)) for cell in cells]
+    bound = [(cell, requests.load(cell.settings)) for cell in cells]
     found = describe((cell.name, request.dataset, request.settings, cell.seeds) for cell, request in bound)
     screened = [design.values for design in found.designs if design.request.settings.strategy == "screened"]
     assert len(screened) == 12
@@ -143,7 +143,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
         return cell.settings.data, cell.settings.intervene
 
     (model := tmp_path / "micro.py").write_text(MICRO)
-    parts = [load(name, "cpu").parts[-1] for name in grid.shipped()]
+    parts = [load(name, "cpu").files[-1] for name in grid.list_shipped()]
     grids = [[shrunk(cell, model) for cell in part.own_cells] for part in parts if part.own_cells]
     users = Counter(each for own in grids for each in set(map(data, own)))
     cells = {}
@@ -151,7 +151,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
         commonest = max(map(data, own), key=users.get)
         tables = {cell.name: cell for cell in own if data(cell) == commonest}
         cells |= {cell.settings: cell for cell in tables.values()}
-    together = replace(load("all", "cpu"), cells=tuple(cells.values()), parts=())
+    together = replace(load("all", "cpu"), cells=tuple(cells.values()), files=())
 
     results = launching.launch(together, tmp_path / "out", Options(runs_per_program=1))
 

@@ -42,14 +42,15 @@ def prepared(folder, more="", code=COUNTING, overrides=()):
 def test_a_users_setting_is_swept_labelled_and_recorded(tmp_path):
     cells = prepared(tmp_path, SWEEP, overrides=["data.letter=b"])
     assert [(len(cell.dataset.pool), cell.dataset.splits["train"][0].source) for cell in cells] == [(4, "b"), (6, "b")]
-    assert [cell.resolved("fp32")["data.longest"] for cell in cells] == [4, 6]
+    assert [cell.resolve_settings("fp32")["data.longest"] for cell in cells] == [4, 6]
     assert [cell.label for cell in cells] == ["longest=4", "longest=6"]
 
 
 def test_a_users_setting_counts_in_identity_only_away_from_its_default(tmp_path):
     plain, spelled, other = (prepared(tmp_path, more)[0] for more in ("", "longest = 4", "letter = 'b'"))
     assert plain.identity("fp32") == spelled.identity("fp32") != other.identity("fp32")
-    assert (plain.resolved("fp32")["data.letter"], other.identifying_settings("fp32")["data.letter"]) == ("a", "b")
+    assert plain.resolve_settings("fp32")["data.letter"] == "a"
+    assert other.identifying_settings("fp32")["data.letter"] == "b"
 
 
 def test_a_users_setting_counts_even_if_a_built_in_one_of_its_name_does_not(tmp_path):
@@ -61,7 +62,7 @@ def test_a_users_setting_counts_even_if_a_built_in_one_of_its_name_does_not(tmp_
 def test_a_subclass_of_a_benchmark_takes_that_benchmarks_keys(tmp_path):
     code = "from cgjax.data.modular import Modular\nclass Mine(Modular):\n    def depth(self, example): return 2"
     (cell,) = prepared(tmp_path, "modulus = 10", code)
-    assert (len(cell.dataset.pool), cell.resolved("fp32")["data.train_fraction"]) == (30, 0.3)
+    assert (len(cell.dataset.pool), cell.resolve_settings("fp32")["data.train_fraction"]) == (30, 0.3)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +99,7 @@ from cgjax.config import grid
 from cgjax.planning.prepare import prepare
 
 settings()
-print(json.dumps([[len(cell.dataset.pool), cell.resolved("fp32")] for cell in prepare(grid.load("grid.toml"))]))
+print(json.dumps([[len(cell.dataset.pool), cell.resolve_settings("fp32")] for cell in prepare(grid.load("grid.toml"))]))
 """
 
 

@@ -19,7 +19,7 @@ from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import prepare
 from cgjax.planning.schedule import schedule
-from cgjax.planning.timetable import book, end
+from cgjax.planning.timetable import book, makespan
 from cgjax.store.writer import StoreWriter
 from tests.support.builders import trained
 
@@ -111,7 +111,7 @@ def test_the_plan_names_the_runs_that_keep_devices_idle(study, tmp_path):
 def test_a_cell_of_100_seeds_is_one_program_unless_its_runs_may_stop_early(study):
     settings = "select.n_unique=10", "train.updates=9"
     (job,) = plan_of(study, *settings, seeds=100, devices=8).jobs
-    assert (len(job.lanes), job.mesh, job.width) == (100, (8, 1), 13)
+    assert (len(job.lanes), job.mesh, job.lanes_per_device) == (100, (8, 1), 13)
     assert widths(plan_of(study, *settings, "train.patience=2", seeds=100, devices=8)) == [13] * 4 + [12] * 4
 
 
@@ -156,12 +156,12 @@ def test_hosts_shares_cover_the_grid_once_whatever_their_devices_and_stores(stud
 
 def test_a_schedule_is_near_the_best_that_a_search_finds(study):
     plan = plan_of(study, "select.n_unique=[7, 12, 20, 31]", "train.exposure=400", seeds=2, devices=3)
-    costs = [job.seconds / job.width for job in plan.jobs for _ in job.lanes]
+    costs = [job.seconds / job.lanes_per_device for job in plan.jobs for _ in job.lanes]
     best = min(
         max(sum(cost for cost, at in zip(costs, places, strict=True) if at == device) for device in range(3))
         for places in product(range(3), repeat=len(costs))
     )
-    assert end(plan.timetable[0]) < best / 0.95
+    assert makespan(plan.timetable[0]) < best / 0.95
 
 
 @pytest.mark.real_data

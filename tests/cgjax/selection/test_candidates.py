@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from scipy import stats
 
 from cgjax.commands.terminal.selection_table import selection_lines
-from cgjax.config.grid import from_options
+from cgjax.config.grid import expand_overrides
 from cgjax.errors import InputError
 from cgjax.selection.manifest import choose
 from cgjax.selection.manipulation import describe
@@ -137,7 +137,7 @@ def test_a_later_strategy_drops_the_keys_of_the_earlier(tmp_path):
     assert load(tmp_path, halves, overrides=["select.strategy=random"]).cells[0].settings.select == Select()
     some = load(tmp_path, halves, overrides=["select.strategy=random", "select.n_candidates=1"])
     assert some.cells[0].settings.select == Select(candidates=("a", "b"), n_candidates=1)
-    (settings,) = from_options(["data.name=scan", "select.strategy=halves", "select.candidates=3"])
+    (settings,) = expand_overrides(["data.name=scan", "select.strategy=halves", "select.candidates=3"])
     assert settings.select.candidates == "3"
 
 

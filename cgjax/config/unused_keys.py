@@ -16,37 +16,38 @@ USERS = {
     "train.teacher_forcing": "lstm and gru",
 }
 """What each key is for, in the words of the refusal."""
-DECIDED_BY = {"train.betas": "train.optimizer", "train.decay_floor": "train.schedule"}
-"""The setting that makes a key idle, where that is not the model."""
-DECIDING_KEYS = ("model.name", "train.dropout", *DECIDED_BY.values())
+CONTROLLED_BY = {"train.betas": "train.optimizer", "train.decay_floor": "train.schedule"}
+"""The setting that makes a key unused, where that is not the model."""
+CONTROLLING_KEYS = ("model.name", "train.dropout", *CONTROLLED_BY.values())
 
 
-def restore_deciding_keys(layer: Layer, earlier: Layer) -> Layer:
+def restore_controlling_keys(layer: Layer, earlier: Layer) -> Layer:
     """Return the layer with the model, optimizer, schedule and dropout that an earlier one had."""
-    restored = {key: entry for key, entry in layer.items() if key not in DECIDING_KEYS}
-    return restored | {key: earlier[key] for key in DECIDING_KEYS if key in earlier}
+    restored = {key: entry for key, entry in layer.items() if key not in CONTROLLING_KEYS}
+    return restored | {key: earlier[key] for key in CONTROLLING_KEYS if key in earlier}
 
 
-class IdleKeys:
-    """Notes, for each key and place where it is written, whether any cell that gets it uses it."""
+class UnusedKeys:
+    """Records, for each key and place where it is written, whether any cell that gets it uses it."""
 
     def __init__(self) -> None:
         self._used: set[tuple[str, str]] = set()
-        self._idle: dict[tuple[str, str], Settings] = {}
+        self._unused: dict[tuple[str, str], Settings] = {}
 
-    def note(self, layer: Layer, cells: Iterable[Settings]) -> None:
+    def record(self, layer: Layer, cells: Iterable[Settings]) -> None:
         for settings in cells:
-            idle = settings.idle_keys()
+            unused = settings.unused_keys()
             for key, entry in layer.items():
-                if key not in idle:
+                if key not in unused:
                     self._used.add((key, entry.origin))
                 elif any(value != KEYS[key].default for value in entry.values):
-                    self._idle.setdefault((key, entry.origin), settings)
+                    self._unused.setdefault((key, entry.origin), settings)
 
-    def refuse(self) -> None:
-        for (key, origin), settings in self._idle.items():
+    def check(self) -> None:
+        """Refuse a key that was set to other than its default, and that no cell uses."""
+        for (key, origin), settings in self._unused.items():
             if (key, origin) not in self._used:
-                other, users = DECIDED_BY.get(key, "model.name"), USERS.get(key, "other cells")
+                other, users = CONTROLLED_BY.get(key, "model.name"), USERS.get(key, "other cells")
                 if key in DROPOUT_SITES and settings.train.dropout == 0:
                     other, users = "train.dropout", f"{users}, with dropout"
                 raise InputError(
