@@ -27,7 +27,7 @@ from cgjax.engine.placement import Placement
 from cgjax.engine.recipe import BatchOrder
 from cgjax.engine.task import Task
 from cgjax.engine.update import InitState, RunConstants, Step, TrainSteps
-from cgjax.execution.training import Tasks
+from cgjax.execution.training import TaskCache
 from cgjax.planning.cell_plan import CellPlan
 from cgjax.planning.device_kinds import KINDS
 from cgjax.planning.hardware import Hardware
@@ -102,7 +102,7 @@ def main() -> None:
         parser.error(f"the folder {options.hlo.parent} does not exist")
 
     mesh, cell = make_mesh(h100.devices()), planned_cell(options.case)
-    task: Any = Tasks(cell.hardware).of(cell)
+    task: Any = TaskCache(cell.hardware).get(cell)
     runs = len(cell.seeds)
     updates = cell.chunk(runs)
     batch = commonest_batch(cell, task, updates)

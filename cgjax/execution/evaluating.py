@@ -169,9 +169,9 @@ def score(evaluation: Evaluation, store: "Store", writer: StoreWriter) -> Iterat
 def _store_scores(
     evaluation: Evaluation, group: ModelGroup, run: str, scored: ScoredSet, store: "Store", writer: StoreWriter
 ) -> dict[str, Any]:
-    from cgjax.execution.records import stored_set
+    from cgjax.execution.records import build_set_record
 
-    scores, arrays = stored_set(writer, group.corpus.dataset, "gen", group.unknown.correct(scored), {})
+    scores, arrays = build_set_record(writer, group.corpus.dataset, "gen", group.unknown.correct(scored), {})
     scores |= {"unknown_words": group.unknown.wrong, "decoding": evaluation.decoding}
     if group.trained_on:
         seen = {group.trained_on.splits["train"][row][:2] for row in store.manifest(run)}

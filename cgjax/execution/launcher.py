@@ -34,10 +34,11 @@ def open_plan(
         require_enough_devices(options, Hardware.detect())
         for cell in cells:
             check_network(cell.workload)
+    # Joining a cluster tells this process how many hosts there are, and which of them it is.
     joining = cluster.joined(options, coordinator, store.worker) if options.joined else nullcontext(options)
-    with store.writing(), joining as placed:
+    with store.writing(), joining as host_options:
         program_cache.use()
-        plan = Plan.of(grid, cells, store, placed)
+        plan = Plan.of(grid, cells, store, host_options)
         yield plan
         store.checkpoints.prune()
         store.worker.sweep()
@@ -59,7 +60,7 @@ def _check_dev_scores(plan: Plan) -> None:
     """Refuse to tune among stored runs that have no dev score."""
     stored = plan.store.runs()
     if not stored:
-        return  # An empty store needs no identity, and so no download of weights.
+        return  # A run's name hashes its pretrained weights, so not asking for it spares a download.
     for run in plan.runs:
         if not run.cell.prepared.cell.tuned or run.name not in stored:
             continue
@@ -73,8 +74,10 @@ def _check_dev_scores(plan: Plan) -> None:
 
 def write_report(plan: Plan) -> "pd.DataFrame":
     """Write the store's report, and return the plan's rows of results.csv. Of joined hosts, only the first writes."""
-    names, folder = {run.name for run in plan.runs}, plan.store.folder
-    writes_report = not plan.options.joined or not plan.options.host
+    names = {run.name for run in plan.runs}
+    folder = plan.store.folder
+    is_first_host = not plan.options.host
+    writes_report = is_first_host or not plan.options.joined
     with plan.store.writing():
         while True:
             stored = cganalysis.open_store(folder)
@@ -90,11 +93,11 @@ def _select_rows(stored: "Store", plan: Plan) -> "pd.DataFrame":
     """Return the results of the plan's runs, and of those that a sequential rule added to its cells."""
     results = stored.results()
     analyses = stored.launches.get(plan.grid.slug, {}).get("analyses", ())
-    of_rules = {run for table in analyses if table["kind"] == "sequential" for run in table["runs"]}
+    runs_of_rules = {run for table in analyses if table["kind"] == "sequential" for run in table["runs"]}
     is_planned = results["run"].isin({run.name for run in plan.runs})
-    is_added = results["run"].isin(of_rules) | results.get("added", False)
-    is_own_cell = results["cell"].isin([cell.identity for cell in plan.cells])
-    return results[is_planned | (is_added & is_own_cell)].reset_index(drop=True)
+    is_added = results["run"].isin(runs_of_rules) | results.get("added", False)
+    is_in_grid = results["cell"].isin([cell.identity for cell in plan.cells])
+    return results[is_planned | (is_added & is_in_grid)].reset_index(drop=True)
 
 
 def find_tuning_losers(plan: Plan) -> tuple[set[str], str]:
@@ -108,6 +111,6 @@ def find_tuning_losers(plan: Plan) -> tuple[set[str], str]:
     runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))
     rows = with_choices(runs.frame, [runs.sources.stores[0].launches[plan.grid.slug]])
     rows = rows[rows["cell"].isin([cell.identity for cell in plan.cells])]
-    own = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
+    planned_runs = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
     losers = set(rows["cell"][rows[CHOSEN].eq(False)]) if CHOSEN in rows else set()
-    return losers, warn_of_edges(find_searches(counted.best_on_dev(own)))
+    return losers, warn_of_edges(find_searches(counted.best_on_dev(planned_runs)))

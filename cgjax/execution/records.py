@@ -28,7 +28,7 @@ from cgjax.tasks.workload import Outcome, ScoredSet
 from cgjax.version import __version__
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tokenizers")
-ONE_POINT = 0.01
+PLATEAU_TOLERANCE = 0.01
 
 
 def save_grid(plan: Plan) -> None:
@@ -39,7 +39,10 @@ def save_grid(plan: Plan) -> None:
 def save_run(
     plan: Plan, run: Run, manifest: Manifest, history: History, result: Outcome | None, training: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Store a run that has ended, and return its record. `result` is the task's `Outcome`, or None if it diverged."""
+    """Store a run that has ended, and return its record. `result` is None if it diverged.
+
+    `training` has the record's fields that say how and where it was trained.
+    """
     prepared = run.cell.prepared
     record = _build_record(plan, run, manifest, history, result, training)
     arrays = {"manifest": manifest.rows.astype(np.int32), "train_loss": np.array(history.losses, np.float32)}
@@ -50,7 +53,7 @@ def save_run(
     if result is not None:
         for name, scored in result.sets.items():
             groupings = manifest.groupings.get(name, {})
-            record["scores"][name], by_example = stored_set(plan.store, prepared.dataset, name, scored, groupings)
+            record["scores"][name], by_example = build_set_record(plan.store, prepared.dataset, name, scored, groupings)
             arrays |= {f"{name}_{field}": values for field, values in by_example.items()}
         arrays |= result.arrays
     plan.store.save_run(record, arrays)
@@ -61,7 +64,8 @@ def _build_record(
     plan: Plan, run: Run, manifest: Manifest, history: History, result: Outcome | None, training: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return a run's record, with its `scores` still empty."""
-    cell, prepared, applied = run.cell, run.cell.prepared, len(history.losses)
+    cell, prepared = run.cell, run.cell.prepared
+    applied = len(history.losses)  # Fewer updates than planned, if the run stopped early or diverged.
     return {
         "run": run.name,
         "cell": cell.identity,
@@ -83,7 +87,7 @@ def _build_record(
         "manifest": dict(manifest.facts),
         "updates": applied,
         "example_passes": applied * prepared.recipe.batch_size,
-        "plateau_update": plateau_update(history.curves, prepared.workload.metrics[0]),
+        "plateau_update": find_plateau_update(history.curves, prepared.workload.metrics[0]),
         "scored_update": None if result is None else _find_scored_update(history, prepared.recipe),
         **training,
         "metrics": [metric._asdict() for metric in prepared.workload.metrics],
@@ -112,9 +116,13 @@ def _find_sets_in_pool(dataset: Dataset) -> str | None:
     """Return the names of the evaluation sets that have an example in the training pool, if any has."""
     if not dataset.overlap.kept:
         return None
-    pool = {dataset.splits["train"][row][:2] for row in dataset.pool.tolist()}
-    held_out = {name: examples for name, examples in dataset.splits.items() if name != "train"}
-    return ", ".join(name for name, examples in held_out.items() if any(each[:2] in pool for each in examples))
+    train = dataset.splits["train"]
+    pool = {(train[row].source, train[row].target) for row in dataset.pool.tolist()}
+    names = []
+    for name, examples in dataset.splits.items():
+        if name != "train" and any((example.source, example.target) in pool for example in examples):
+            names.append(name)
+    return ", ".join(names)
 
 
 def _find_scored_update(history: History, recipe: Recipe) -> int:
@@ -123,21 +131,22 @@ def _find_scored_update(history: History, recipe: Recipe) -> int:
     return len(history.losses)
 
 
-def plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | None:
-    """Return the first update at which the dev set's curve of a proportion was within one point of its best."""
+def find_plateau_update(curves: Mapping[str, list[float]], metric: Metric) -> int | None:
+    """Return the first update at which a proportion on the dev set was within one percentage point of its best."""
     curve = curves.get(f"dev_{metric.name}")
     if not (metric.is_share and curve):
         return None
     scores = np.array(curve) if metric.higher_is_better else -np.array(curve)
-    return int(curves["update"][np.argmax(scores >= scores.max() - ONE_POINT)])
+    return int(curves["update"][np.argmax(scores >= scores.max() - PLATEAU_TOLERANCE)])
 
 
-def stored_set(
+def build_set_record(
     store: StoreWriter, dataset: Dataset, split: str, scored: ScoredSet, labelled: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return an evaluation set's scores, overall and by group, and the arrays that hold each example's.
 
-    Besides the categories, the groups are those of `labelled`: a label for each of the split's rows, by grouping.
+    The set's text is saved too. The examples are grouped by category, and by each entry of
+    `labelled`, which has a label for each of the split's rows.
     """
     set_name, categories = _save_examples(store, dataset, split, tuple(scored.rows.tolist()))
     groupings = {"category": categories} if any(categories) else {}
@@ -149,7 +158,7 @@ def stored_set(
         arrays[f"group_{grouping}"] = members.astype(np.int32)
     arrays |= {**scored.metrics, "rows": scored.rows.astype(np.int32), "loss": scored.loss, "tokens": scored.tokens}
     first_rows = dataset.example_rows(split)
-    if len(first_rows) < len(dataset.splits[split]):
+    if len(first_rows) < len(dataset.splits[split]):  # Some examples have several references, and so several rows.
         arrays["places"] = np.searchsorted(first_rows, scored.rows).astype(np.int32)
     record = {**_average_scores(scored, slice(None)), **scored.baselines, "set": set_name, "groups": groups}
     return record, arrays | dict(scored.details)
@@ -166,7 +175,7 @@ def _average_scores(scored: ScoredSet, members: np.ndarray | slice) -> dict[str,
 def _save_examples(store: StoreWriter, dataset: Dataset, split: str, rows: tuple[int, ...]) -> tuple[str, np.ndarray]:
     """Store the text of these rows, once for all the runs scored on them. Return its name, and their categories."""
     examples = dataset.texts(split, rows)
-    return store.save_set(examples), np.array([example[2] for example in examples])
+    return store.save_set(examples), np.array([category for _, _, category in examples])
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,7 @@
-"""The rounds in which a launch adds seeds to the cells of a sequential rule, until each contrast has a verdict.
+"""Sequential testing: a launch adds seeds in rounds, until each comparison of two cells has a verdict.
+
+A grid asks for this with an `[[analysis]]` of the kind "sequential", called a rule here. Its contrasts are the pairs of
+cells to compare.
 
 Nothing but the stored runs says how far a rule has got. So a launch resumes at any point, and every worker of one
 store comes to the same next round, whose jobs they share by claiming them.
@@ -30,7 +33,7 @@ def check(plan: Plan) -> None:
     from cganalysis.analyses.sequential import pairs, rules
 
     scores = {metric.name for cell in plan.cells for metric in cell.prepared.metrics}
-    endings = tuple(f"_{name}" for name in (*scores, "loss", "em"))
+    valid_suffixes = tuple(f"_{name}" for name in (*scores, "loss", "em"))
     for spec, runs in rules(_tabulate_planned_runs(plan)):
         origin = f"The sequential analysis of {runs.grid.name}"
         contrasts = list(pairs(spec, runs))
@@ -40,7 +43,7 @@ def check(plan: Plan) -> None:
             if pair.fault:
                 raise InputError(f"{origin}, contrast '{pair.name}': {pair.fault}.")
             column, _, _ = parse(pair.metric.name)
-            if not f"_{column}".endswith(endings):
+            if not f"_{column}".endswith(valid_suffixes):
                 raise InputError(f"{origin}: no run will have {pair.metric.name}. Use {' or '.join(sorted(scores))}.")
 
 
@@ -88,29 +91,29 @@ def evaluate_rules(plan: Plan) -> list["Progress"]:
     from cganalysis.results import grids, load_results
 
     runs = load_results(plan.store.folder)
-    own = grids.declared_grids(grids.identify_cells(runs), [runs.sources.stores[0].launches[plan.grid.slug]])
+    this_grid = grids.declared_grids(grids.identify_cells(runs), [runs.sources.stores[0].launches[plan.grid.slug]])
     contrasts = []
-    for spec, chapter in rules(own):
-        _, progress = follow(spec, chapter)
+    for spec, rule_runs in rules(this_grid):
+        _, progress = follow(spec, rule_runs)
         contrasts += progress
     return contrasts
 
 
 def plan_later_rounds(plan: Plan) -> Iterator[Plan]:
     """Yield each further plan, once the one before has been carried out."""
-    together = replace(plan.options, joined=True)
-    rest = replace(plan, options=together)
+    joined_options = replace(plan.options, joined=True)  # So that this worker may claim any job of a round.
+    rest = replace(plan, options=joined_options)
     if rest.pending:
         yield rest  # The other workers' part of the first round.
     while True:
-        wanted: dict[str, dict[int, None]] = defaultdict(dict)
+        wanted: dict[str, dict[int, None]] = defaultdict(dict)  # Each cell's seeds, as an ordered set.
         for contrast in evaluate_rules(plan):
-            # A decided contrast asks for the seeds that it has, since their weights may yet be wanted.
+            # A decided contrast asks for the seeds that it has, since --keep-weights may have to train them again.
             seeds = contrast.wanted or contrast.pair.of.levels("seed")
             for cell in contrast.pair.cells:
                 wanted[cell] |= dict.fromkeys(seeds)
         cells = [replace_seeds(cell, wanted[cell.identity]) for cell in plan.cells if wanted[cell.identity]]
-        later = replace(plan, options=together, cells=cells, adds_seeds=True)
+        later = replace(plan, options=joined_options, cells=cells, adds_seeds=True)
         if not later.pending:
             return
         yield later

@@ -1,4 +1,7 @@
-"""Carries out a plan: starts each job that no other process has claimed, in order, once it has its devices."""
+"""Carries out a plan: starts each job that no other process has claimed, in order, once it has its devices.
+
+A claim is a note in the store that a process is training some runs (see `store.claims`).
+"""
 
 import signal
 import threading
@@ -23,8 +26,8 @@ POLL_SECONDS = 2
 """How often to read other processes' claims, while a device is free and all the jobs left are theirs."""
 TICK_SECONDS = 0.2
 """The time between two refreshes of the display."""
-NEEDED_LATER = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
-"""Slow imports. They are made while the first programs compile, which leaves a core idle."""
+SLOW_IMPORTS = ("cgjax.store.saving", "pandas", "scipy.stats", "cganalysis.render.page")
+"""They are made while the first programs compile, which leaves a core idle."""
 
 
 class ClaimedJob(NamedTuple):
@@ -42,21 +45,22 @@ class Interrupted(KeyboardInterrupt):
 
 def run(plan: Plan, observer: Observer) -> None:
     """Train the plan's jobs, and return once all of this process's runs are stored, whoever trained them."""
-    queue, stop = _list_jobs(plan), Stop()
+    queue = _list_jobs(plan)
+    stop = Stop()
     supervisor = JobSupervisor(plan, observer, stop)
     # Every task is made first, so that damaged weights are found before anything trains.
     for job in queue:
-        supervisor.tasks.of(job.cell)
+        supervisor.tasks.get(job.cell)
     if not plan.adds_seeds:
         save_grid(plan)
     plan.save_schedule()
-    pool = ThreadPoolExecutor(len(plan.hardware.devices) * plan.hardware.cores)
+    executor = ThreadPoolExecutor(len(plan.hardware.devices) * plan.hardware.cores)
     try:
         with _stopping_on_signals(stop) as signals:
-            _dispatch(supervisor, queue, pool)
+            _dispatch(supervisor, queue, executor)
     finally:
         stop.set()
-        pool.shutdown(wait=False)
+        executor.shutdown(wait=False)
     if signals:
         raise Interrupted(signals[0], stop)
 
@@ -71,7 +75,7 @@ def _list_jobs(plan: Plan) -> list[Job]:
     return [*plan.unfinished[host], *sorted(others, key=lambda job: job.cost)]
 
 
-def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecutor) -> None:
+def _dispatch(supervisor: JobSupervisor, queue: list[Job], executor: ThreadPoolExecutor) -> None:
     """Start the queue's jobs as devices come free, and wait for them all.
 
     Only this thread touches the claims. The first error stops every device, and is raised once all have saved.
@@ -79,27 +83,27 @@ def _dispatch(supervisor: JobSupervisor, queue: list[Job], pool: ThreadPoolExecu
     plan, progress, stop = supervisor.plan, supervisor.progress, supervisor.stop
     running: dict[Future[None], ClaimedJob] = {}
     errors: list[BaseException] = []
-    seconds_until_look = 0.0
-    not_imported = list(NEEDED_LATER)
+    seconds_until_poll = 0.0
+    not_imported = list(SLOW_IMPORTS)
     while running or (queue and not stop.is_set()):
         try:
-            while queue and seconds_until_look <= 0 and not stop.is_set():
+            while queue and seconds_until_poll <= 0 and not stop.is_set():
                 claimed = _claim_next(plan, queue, progress, running.values())
                 if claimed:
-                    running[pool.submit(supervisor.train, claimed.job, claimed.devices)] = claimed
+                    running[executor.submit(supervisor.train, claimed.job, claimed.devices)] = claimed
                 else:
-                    seconds_until_look = POLL_SECONDS
+                    seconds_until_poll = POLL_SECONDS
                     break
 
             if running and not_imported and compiling.traced.is_set():
                 import_module(not_imported.pop(0))
             if queue and not running:
                 time.sleep(TICK_SECONDS)
-            seconds_until_look -= TICK_SECONDS
+            seconds_until_poll -= TICK_SECONDS
             for future in wait(running, TICK_SECONDS, FIRST_COMPLETED).done:
                 job = running.pop(future).job
                 future.result()
-                seconds_until_look = 0
+                seconds_until_poll = 0
                 plan.store.worker.release([run.name for run in job.runs])
 
             status = progress.status(queue)
@@ -133,18 +137,18 @@ def _find_devices(job: Job, running: Collection[ClaimedJob], hardware: Hardware)
 def _claim_next(plan: Plan, queue: list[Job], progress: Progress, running: Collection[ClaimedJob]) -> ClaimedJob | None:
     """Take the first job that no other process has, if it can start. Drop any before it that are finished.
 
-    No later job may pass it, or one that needs several devices might wait for ever.
+    No later job may overtake it, or one that needs several devices might wait for ever.
     """
     store = plan.store
     if not any(_find_devices(job, running, plan.hardware) for job in queue):
-        return None  # Without a look at the store, which may be a bucket.
-    held = store.worker.held()
+        return None  # Without reading the store, which may be a bucket.
+    claimed_elsewhere = store.worker.held()
     for job in list(queue):
         names = [run.name for run in job.runs]
-        if all(map(store.has, names)):
+        if all(map(store.is_finished, names)):
             queue.remove(job)
             progress.pending.difference_update(job.runs)
-        elif held.isdisjoint(names):
+        elif claimed_elsewhere.isdisjoint(names):
             devices = _find_devices(job, running, plan.hardware)
             if not devices:
                 return None
@@ -156,18 +160,22 @@ def _claim_next(plan: Plan, queue: list[Job], progress: Progress, running: Colle
 
 @contextmanager
 def _stopping_on_signals(stop: threading.Event) -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM set `stop`. A second Ctrl-C has its usual effect; schedulers may well send SIGTERM twice."""
+    """Have Ctrl-C and SIGTERM set `stop`, and yield the list of the signals received.
+
+    A second Ctrl-C has its usual effect. A second SIGTERM does not, since schedulers may well send it twice.
+    """
+    # Only the main thread may set handlers.
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
     received: list[int] = []
 
-    def defer(number: int, _: object) -> None:
+    def request_stop(number: int, _: object) -> None:
         received.append(number)
         stop.set()
         signal.signal(signal.SIGINT, previous[signal.SIGINT])
 
     for number in previous:
-        signal.signal(number, defer)
+        signal.signal(number, request_stop)
     try:
         yield received
     finally:

@@ -18,7 +18,8 @@ from cgjax.store import folders
 from cgjax.store.checkpoints import Checkpoints, FinalStates
 from cgjax.store.claims import Worker
 
-NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
+DISK_FULL_PATTERN = "No space left on device|Disk quota exceeded|File too large"
+"""It is matched against an error's text, since Tensorstore's errors have no `errno`."""
 
 
 def run_id(cell: str, seed: int) -> str:
@@ -30,6 +31,8 @@ def set_name(examples: Sequence[Sequence[str]]) -> str:
 
 
 class StoreWriter:
+    """A store's folder, as one process writes to it. `cganalysis.store.layout` names the files in it."""
+
     def __init__(self, folder: str | Path) -> None:
         """Check that the folder is a store or can become one. Nothing is written yet."""
         self.folder = layout.locate(folder)
@@ -40,21 +43,22 @@ class StoreWriter:
             nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
             if not nearest.is_dir():
                 raise InputError(f"--out {folder}: {nearest} is a file. Name a folder.")
-        # The marker is looked for last, as it is the first thing that a launch starting beside this one writes.
-        taken = [name for name in layout.CONTENTS if (self.folder / name).exists()]
+        # The marker file says that a folder is a store. A launch that starts beside this one writes it first, so it is
+        # looked for last: otherwise that launch's files could be mistaken for a stranger's.
+        existing = [name for name in layout.CONTENTS if (self.folder / name).exists()]
         self._is_new = not (self.folder / layout.MARKER).exists()
         if not self._is_new:
             layout.check_version(self.folder)
-        elif taken:
+        elif existing:
             raise InputError(
-                f"--out {folder} is not a cgjax store, and a launch would write over its {taken[0]}. Name another."
+                f"--out {folder} is not a cgjax store, and a launch would write over its {existing[0]}. Name another."
             )
         self.needing_weights: set[str] = set()
         """The cells whose runs count as finished only once their weights are stored too."""
         self.failed_again: set[str] = set()
         """The stored runs that failed when they were trained again, and so will have no weights."""
         self.worker = Worker(self.folder)
-        self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.has)
+        self.checkpoints = Checkpoints(self.folder / layout.CHECKPOINTS, self.worker.scratch, self.is_finished)
         self.final_states = FinalStates(self.folder / layout.STATES, self.worker.scratch)
 
     @contextmanager
@@ -64,11 +68,11 @@ class StoreWriter:
         If an error comes before anything is stored, a store that this process was to create is not left behind.
         """
         try:
-            with self._undoing_creation(), ExitStack() as stack:
-                self._join(stack)
+            with self._deleting_new_store_on_error(), ExitStack() as stack:
+                self._register(stack)
                 yield
         except (OSError, ValueError) as error:  # Tensorstore raises ValueError.
-            cause = re.search(NO_ROOM, str(error))
+            cause = re.search(DISK_FULL_PATTERN, str(error))
             if not cause:
                 raise
             raise LaunchError(
@@ -76,7 +80,7 @@ class StoreWriter:
                 "Make room, and the same command resumes from them."
             ) from None
 
-    def _join(self, stack: ExitStack) -> None:
+    def _register(self, stack: ExitStack) -> None:
         try:
             if self._is_new and layout.in_bucket(self.folder):
                 folders.check_bucket(self.folder)
@@ -85,7 +89,7 @@ class StoreWriter:
             stack.enter_context(self.worker.present())
             self._write_marker()  # A launch that was refused meanwhile may have taken the marker with it.
         except OSError as error:
-            if re.search(NO_ROOM, str(error)):
+            if re.search(DISK_FULL_PATTERN, str(error)):
                 raise
             raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}. Use another --out.") from None
 
@@ -94,7 +98,7 @@ class StoreWriter:
             self.save_json(layout.MARKER, {"format_version": layout.FORMAT_VERSION})
 
     @contextmanager
-    def _undoing_creation(self) -> Iterator[None]:
+    def _deleting_new_store_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
@@ -120,9 +124,10 @@ class StoreWriter:
                 folder.rmdir()
 
     def runs(self) -> set[str]:
+        """Return the names of the stored runs."""
         return {path.name for path in layout.run_folders(self.folder)}
 
-    def has(self, run: str) -> bool:
+    def is_finished(self, run: str) -> bool:
         """Whether nothing is left to do for this run."""
         return self.is_stored(run) and not self.lacks_weights(run)
 
@@ -148,7 +153,8 @@ class StoreWriter:
 
     def save_set(self, examples: Sequence[Sequence[str]]) -> str:
         """Store an evaluation set's text, and return its name, which is a hash of that text."""
-        content, name = json.dumps(examples).encode(), set_name(examples)
+        content = json.dumps(examples).encode()
+        name = set_name(examples)
         layout.write_file(layout.set_file(self.folder, name), gzip.compress(content, 6, mtime=0))
         return name
 

@@ -22,7 +22,7 @@ import cganalysis
 from cganalysis.store import layout
 from cgjax import cli
 from cgjax.engine.group import Group
-from cgjax.execution.training import Tasks
+from cgjax.execution.training import TaskCache
 from cgjax.planning.hardware import Hardware
 from tests.support.small_study import fingerprints, write_study
 
@@ -81,7 +81,7 @@ def study(tmp_path_factory, monkeypatch):
     """
     if not MADE:
         MADE["folder"] = write_study(tmp_path_factory.mktemp("study")).parent
-    study, make = Study(MADE["folder"]), Tasks.of
+    study, make = Study(MADE["folder"]), TaskCache.get
 
     def shared(tasks, cell):
         key = repr(
@@ -95,7 +95,7 @@ def study(tmp_path_factory, monkeypatch):
         )
         return TASKS.get(key) or TASKS.setdefault(key, make(tasks, cell))
 
-    monkeypatch.setattr(Tasks, "of", shared)
+    monkeypatch.setattr(TaskCache, "get", shared)
     monkeypatch.setattr("cgjax.commands.shared.launching.keep_freed_memory", lambda _: None)
     monkeypatch.setattr(Hardware, "detect", lambda: Hardware(tuple(jax.devices()[: study.devices]), 4 * 10**9))
     monkeypatch.setattr(Hardware, "matmul_rate", lambda *_: 1e11)

@@ -209,7 +209,7 @@ def test_a_lane_that_stops_early_leaves_its_program_and_a_resumed_launch_does_th
     settings = "train.updates=400", "train.curve_points=16", "train.patience=[1, 99]", "train.learning_rate=0.1"
     arguments = [*OFTEN, "--seeds", 1, *(f"--set={each}" for each in (*settings, "select.n_unique=10"))]
     assert {lanes for lanes, _ in resumed(study, tmp_path / "wide", *arguments)[1]} == {2}
-    monkeypatch.setattr(training, "CPU_NARROWING_COST", 0)
+    monkeypatch.setattr(training, "CPU_RECOMPILE_COST", 0)
     _, chunks = resumed(study, tmp_path / "narrow", *arguments)
     stop, end = sorted(record["updates"] for record in records(tmp_path / "narrow").values())
     assert (stop < 300, end) == (True, 400)

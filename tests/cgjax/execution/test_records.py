@@ -5,7 +5,7 @@ import pytest
 
 import cganalysis
 from cganalysis.store.metrics import Metric
-from cgjax.execution.records import plateau_update
+from cgjax.execution.records import find_plateau_update
 from cgjax.tasks.seq2seq.metrics import token_accuracy
 
 
@@ -50,4 +50,4 @@ def test_orbax_reads_what_the_analysis_reads(study):
 )
 def test_the_plateau_is_where_the_main_metric_came_within_a_point_of_its_best(metric, update):
     curves = {"update": [25, 50, 75, 100], "dev_success": [0.1, 0.795, 0.7, 0.8], "dev_errors": [0.9, 0.5, 0.205, 0.2]}
-    assert plateau_update(curves, metric) == update
+    assert find_plateau_update(curves, metric) == update

@@ -16,7 +16,7 @@ from cgjax.config import grid
 from cgjax.engine.block import Lane
 from cgjax.engine.group import Group
 from cgjax.engine.mesh import make_mesh
-from cgjax.execution.training import Tasks
+from cgjax.execution.training import TaskCache
 from cgjax.inference.saved_model import opened
 from cgjax.planning.plan import Plan
 from cgjax.planning.prepare import prepare
@@ -84,7 +84,7 @@ def family(request, study, tmp_path_factory, monkeypatch):
     name = next(name for name, record in records(out).items() if record["seed"] == 2)
     with opened(str(out), name) as saved:
         params = unflatten_dict(saved.tensors(), sep="/")
-    task = Tasks(cell.hardware).of(cell)
+    task = TaskCache(cell.hardware).get(cell)
     return SimpleNamespace(study=own, out=out, run=name, cell=cell.prepared, task=task, params=params)
 
 

@@ -13,7 +13,7 @@ from cgjax.commands.terminal import launch_summary
 from cgjax.config import grid
 from cgjax.engine.compiling import compiled_bytes
 from cgjax.engine.mesh import MeshShape
-from cgjax.execution.training import Tasks
+from cgjax.execution.training import TaskCache
 from cgjax.planning.device_kinds import named
 from cgjax.planning.options import Options
 from cgjax.planning.plan import Plan
@@ -56,7 +56,7 @@ def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
 def test_the_memory_estimate_covers_the_compiled_program(tmp_path, monkeypatch):
     loaded = grid.load("quickstart", overrides=["select.n_unique=100"], num_seeds=1)
     (cell,) = Plan.of(loaded, prepare(loaded), StoreWriter(tmp_path)).cells
-    task = Tasks(cell.hardware).of(cell)
+    task = TaskCache(cell.hardware).get(cell)
     found = []
     monkeypatch.setattr("cgjax.engine.block.compiled_bytes", lambda *call: found.append(compiled_bytes(*call)) or 0)
     trained(task, [1], batch_size=16, chunk=cell.chunk(1), updates=1)

@@ -105,6 +105,6 @@ def test_the_next_upload_finishes_for_one_that_died(bucket, store, monkeypatch, 
         dying.setattr(layout.buckets(), step, die)
         with pytest.raises(Crash):
             store.publish(layout.RUNS, "a", writing("x"))
-    assert not store.has("a")
+    assert not store.is_finished("a")
     store.publish(layout.RUNS, "a", writing("y"))
     assert stored(bucket) == whole(winner)

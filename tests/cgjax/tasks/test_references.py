@@ -17,7 +17,7 @@ from cgjax.data.dataset import Dataset
 from cgjax.data.loading import load
 from cgjax.data.settings import Data
 from cgjax.errors import InputError
-from cgjax.execution.records import stored_set
+from cgjax.execution.records import build_set_record
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.seq2seq.metrics import constant_exact_match, constant_token_accuracy, score_outputs, token_accuracy
 from cgjax.tasks.workload import ScoredSet
@@ -146,7 +146,7 @@ def test_the_sampled_fraction_is_of_examples(tmp_path, limit, fraction):
     dataset = dataset_of([(f"s{source}", target) for source in range(100) for target in "xyz"])
     rows, ones = dataset.subset("gen", limit), np.ones(limit)
     scored = ScoredSet(rows, {"em": ones}, ones, ones, {}, {})
-    scores, arrays = stored_set(StoreWriter(tmp_path), dataset, "gen", scored, {})
+    scores, arrays = build_set_record(StoreWriter(tmp_path), dataset, "gen", scored, {})
     store = SimpleNamespace(example_scores=lambda *_: arrays)
     sources = SimpleNamespace(store_of={"run": store}, records={"run": {"scores": {"gen": scores}}})
     done = pd.DataFrame({"run": ["run"], "seed": 1})
