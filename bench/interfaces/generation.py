@@ -143,10 +143,10 @@ def _count_tokens(model: SavedRuns, examples: Sequence[Example]) -> tuple[SavedM
 
 def _scoring_requests(model: SavedRuns, examples: Sequence[Example]) -> list[Request]:
     """The peer cuts an output that never ends where cgjax does."""
-    from cgjax.tasks.seq2seq.scoring import output_limit
+    from cgjax.tasks.seq2seq.scoring import compute_output_limit
 
     saved, _, golds = _count_tokens(model, examples)
-    limits = output_limit(golds, saved.longest_target, saved.arch.max_length)
+    limits = compute_output_limit(golds, saved.longest_target, saved.arch.max_length)
     return list(map(Request, [example.source for example in examples], limits.tolist(), golds.tolist()))
 
 

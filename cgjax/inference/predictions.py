@@ -19,7 +19,7 @@ from cgjax.inference.inputs import Inputs, locate
 from cgjax.inference.saved_model import WEIGHTS, SavedModel, as_one_lane
 from cgjax.models.network import SequenceModel
 from cgjax.planning.hardware import Hardware
-from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
+from cgjax.tasks.batches import Batch, DeviceData, gather_teacher_forced
 from cgjax.tasks.seq2seq.budget import Budget
 from cgjax.tasks.seq2seq.decoding import GREEDY, Strategy
 from cgjax.tasks.seq2seq.generation import Output, PlacedModel, Sources, generate
@@ -57,7 +57,7 @@ class ReadStates:
     network: SequenceModel
 
     def __call__(self, data: DeviceData, params: Params, batch: Batch) -> Any:
-        source, target, _ = teacher_forcing(data, batch)
+        source, target, _ = gather_teacher_forced(data, batch)
         return self.network.hidden_states(data.variables(params), source, target)
 
 

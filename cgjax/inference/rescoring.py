@@ -47,7 +47,7 @@ class Rescorer:
             EvalSets(scored={"gen": corpus.dataset.example_rows("gen")}, on_curves={}),
             Budget.of(saved.arch, hardware.accelerator, hardware.memory),
             saved.longest_target,
-            frozen=network.for_reading(base) if base else None,
+            frozen=network.cast_for_inference(base) if base else None,
             strategy=strategy or GREEDY,
         )
         threads = max(hardware.cores // runs, 1)

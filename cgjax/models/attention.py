@@ -22,7 +22,10 @@ from cgjax.models.positions import rotate
 
 Position: TypeAlias = Int[Array, ""] | int
 RELATIVE_GAIN = 16
-"""A bias must reach several units to matter, and Adam moves a parameter by only its learning rate in each update."""
+"""Multiplies the relative biases of a BERT-style model.
+
+A bias must reach several units to matter, and Adam moves a parameter by only its learning rate in each update.
+"""
 
 
 class KeysValues(NamedTuple):
@@ -31,17 +34,20 @@ class KeysValues(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Where some tokens stand: in attention's rows, and in their examples."""
+    """What attention must know of where its tokens are.
+
+    The other layers may work on unpadded tokens, all in one row (see `PackedTokens`). Attention needs padded rows.
+    """
 
     pad_indices: PadIndices | None = None
     """How to pad them, if they are unpadded."""
     angles: Float[Array, "token row half"] | None = None
-    """By which to rotate their queries and keys, if the positions are rotary."""
+    """The angles by which their queries and keys are rotated, if the positions are rotary."""
 
-    def to_rows(self, x: Float[Array, "token #row feature"]) -> Float[Array, "token row feature"]:
+    def pad(self, x: Float[Array, "token #row feature"]) -> Float[Array, "token row feature"]:
         return pad(x, self.pad_indices)
 
-    def from_rows(self, x: Float[Array, "token row feature"]) -> Float[Array, "token #row feature"]:
+    def unpad(self, x: Float[Array, "token row feature"]) -> Float[Array, "token #row feature"]:
         return unpad(x, self.pad_indices)
 
     def rotate(self, x: Float[Array, "token row inner"], head_width: int) -> Float[Array, "token row inner"]:
@@ -53,17 +59,19 @@ class AttentionMask(NamedTuple):
 
     visible: Bool[Array, "#row query key"]
     key_positions: Int[Array, "#row key"]
+    """Each key's position in its example, from which its dropout mask is derived."""
     bias: Float[Array, "*row head query key"] | None
     layout: Layout
-    """The queries'."""
+    """The layout of the queries."""
 
 
 class Context(NamedTuple):
     """What a layer attends to besides its own tokens."""
 
     prompt: KeysValues | None = None
+    """The keys and values of the prompt, in a decoder-only model."""
     cache: KeysValues | None = None
-    """Of the output so far. The new tokens are written into it from `start`."""
+    """The keys and values of the output so far. The new tokens are written into it from `start`."""
     start: Position = 0
     source: KeysValues | None = None
     source_mask: AttentionMask | None = None
@@ -89,13 +97,13 @@ class RelativeBias(nn.Module):
         # A bucket is a range of offsets, so two comparisons give its column of the one-hot array.
         limit = arch.max_distance
         every_offset = np.arange(-limit, limit + 1)[:, None]
-        is_in_bucket = self._buckets(every_offset) == np.arange(arch.buckets)
+        is_in_bucket = self._assign_buckets(every_offset) == np.arange(arch.buckets)
         first = np.where(is_in_bucket, every_offset, limit + 1).min(0)
         last = np.where(is_in_bucket, every_offset, -limit - 1).max(0)
         clipped = jnp.clip(offsets, -limit, limit)[..., None]
         return embed_one_hot(table, (clipped >= first) & (clipped <= last))
 
-    def _buckets(self, offsets: Int[np.ndarray, "*offset"]) -> Int[np.ndarray, "*offset"]:
+    def _assign_buckets(self, offsets: Int[np.ndarray, "*offset"]) -> Int[np.ndarray, "*offset"]:
         """Near offsets have a bucket each, and far ones share buckets that widen logarithmically."""
         count = self.arch.buckets // 2 if self.bidirectional else self.arch.buckets
         distance = np.abs(offsets) if self.bidirectional else np.maximum(-offsets, 0)
@@ -117,55 +125,57 @@ class Attention(Component):
         return KeysValues(keys.reshape(shape).transpose(1, 2, 0, 3), values.reshape(shape).transpose(1, 2, 0, 3))
 
     def attend(
-        self, queries: Float[Array, "query row inner"], attended: KeysValues, mask: AttentionMask, dropout: Dropout
+        self, queries: Float[Array, "query row inner"], keys_values: KeysValues, mask: AttentionMask, dropout: Dropout
     ) -> Float[Array, "token #row inner"]:
         arch = self.arch
         if not arch.drop_attention:
             dropout = NO_DROPOUT
-        if dropout.keys is not None:
-            dropout = replace(dropout, keys=mask.layout.to_rows(dropout.keys).T)
-        keep = dropout.attention_mask(arch.heads, mask.key_positions, self.site)
-        if arch.key_heads < arch.heads:
-            attended = jax.tree.map(lambda array: array.repeat(arch.heads // arch.key_heads, axis=1), attended)
-        operands = Operands(queries.reshape(-1, arch.inner), *attended, mask.bias, mask.visible, keep)
-        return mask.layout.from_rows(attend(operands, dropout.rate, arch.attention_scale).reshape(queries.shape))
+        if dropout.keys is not None:  # These are each token's random bits, and not attention's keys.
+            dropout = replace(dropout, keys=mask.layout.pad(dropout.keys).T)
+        keep = dropout.attention_mask(arch.heads, mask.key_positions, self.dropout_salt)
+        if arch.key_heads < arch.heads:  # Grouped-query attention.
+            keys_values = jax.tree.map(lambda array: array.repeat(arch.heads // arch.key_heads, axis=1), keys_values)
+        operands = Operands(queries.reshape(-1, arch.inner), *keys_values, mask.bias, mask.visible, keep)
+        return mask.layout.unpad(attend(operands, dropout.rate, arch.attention_scale).reshape(queries.shape))
 
 
 class SelfAttention(Attention):
     def setup(self) -> None:
         arch = self.arch
-        self.query_key_value = Dense(arch, self.dtype, 3 * arch.inner, arch.has_biases, arch.inner, projections=3)
+        self.query_key_value = Dense(
+            arch, self.dtype, 3 * arch.inner, arch.has_biases, query_features=arch.inner, projections=3
+        )
         self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
 
     def __call__(self, x: Normed, mask: AttentionMask, dropout: Dropout, context: Context) -> tuple[Hidden, KeysValues]:
-        """Return the output, and the tokens' keys and values. With a cache, return it with those written in."""
-        queries, own = self.project(x, mask.layout)
+        """Return the output, and the tokens' keys and values. With a cache, the latter is the updated cache."""
+        queries, keys_values = self.project(x, mask.layout)
         if context.cache is not None:
             write = partial(jax.lax.dynamic_update_slice_in_dim, start_index=context.start, axis=2)
-            own = jax.tree.map(write, context.cache, own)
+            keys_values = jax.tree.map(write, context.cache, keys_values)
         if context.prompt is None:
-            mixed = self.attend(queries, own, mask, dropout)
+            attended = self.attend(queries, keys_values, mask, dropout)
         elif context.cache is None:
-            both = jax.tree.map(lambda first, second: jnp.concatenate([first, second], 2), context.prompt, own)
-            mixed = self.attend(queries, both, mask, dropout)
+            with_prompt = jax.tree.map(lambda *both: jnp.concatenate(both, axis=2), context.prompt, keys_values)
+            attended = self.attend(queries, with_prompt, mask, dropout)
         else:
-            mixed = self._attend_in_place(queries, context.prompt, own, mask)
-        return self.out(mixed), own
+            attended = self._attend_to_prompt_and_cache(queries, context.prompt, keys_values, mask)
+        return self.out(attended), keys_values
 
     def project(self, x: Normed, layout: Layout) -> tuple[Float[Array, "query row inner"], KeysValues]:
         """Return the tokens' queries, and their keys and values."""
-        queries, keys_values = jnp.split(layout.to_rows(self.query_key_value(x)), [self.arch.inner], -1)
+        queries, keys_values = jnp.split(layout.pad(self.query_key_value(x)), [self.arch.inner], -1)
         return layout.rotate(queries, self.arch.head_width), self.split_heads(keys_values, layout)
 
-    def remember(self, x: Normed, layout: Layout) -> KeysValues:
+    def project_keys_values(self, x: Normed, layout: Layout) -> KeysValues:
         """Return the tokens' keys and values alone."""
         keys_values = self.query_key_value(x, columns=slice(self.arch.inner, None))
-        return self.split_heads(layout.to_rows(keys_values), layout)
+        return self.split_heads(layout.pad(keys_values), layout)
 
-    def _attend_in_place(
+    def _attend_to_prompt_and_cache(
         self, queries: Float[Array, "1 row inner"], prompt: KeysValues, cache: KeysValues, mask: AttentionMask
     ) -> Float[Array, "1 row inner"]:
-        """Attend from one new token in each row. Joining the prompt and the cache would copy both for every token."""
+        """Attend from one new token a row to the prompt and the cache. Concatenating would copy both at every step."""
         arch = self.arch
         grouped = queries.reshape(-1, arch.key_heads, arch.heads // arch.key_heads, arch.head_width)
         scores = [matmul("rhgd,rhkd->rhgk", grouped, part.keys, jnp.float32) for part in (prompt, cache)]
@@ -174,25 +184,25 @@ class SelfAttention(Attention):
             scaled += mask.bias.reshape(scaled.shape)
         weights = jax.nn.softmax(jnp.where(mask.visible[:, None], scaled, MASKED))
         on_prompt, on_cache = jnp.split(weights.astype(self.dtype), [prompt.keys.shape[2]], -1)
-        mixed = matmul("rhgk,rhkd->rhgd", on_prompt, prompt.values, jnp.float32)
-        mixed += matmul("rhgk,rhkd->rhgd", on_cache, cache.values, jnp.float32)
-        return mixed.reshape(queries.shape)
+        attended = matmul("rhgk,rhkd->rhgd", on_prompt, prompt.values, jnp.float32)
+        attended += matmul("rhgk,rhkd->rhgd", on_cache, cache.values, jnp.float32)
+        return attended.reshape(queries.shape)
 
 
 class CrossAttention(Attention):
     def setup(self) -> None:
         arch = self.arch
-        self.query = Dense(arch, self.dtype, arch.inner, arch.has_biases, queries=arch.inner, projections=1)
+        self.query = Dense(arch, self.dtype, arch.inner, arch.has_biases, query_features=arch.inner, projections=1)
         self.key_value = Dense(arch, self.dtype, 2 * arch.inner, arch.has_biases, projections=2)
         self.out = Dense(arch, self.dtype, arch.width, arch.has_biases, projections=1)
 
-    def remember(
+    def project_keys_values(
         self, encoded: Float[Array, "row source width"], pad_indices: PadIndices | None, angles: Array | None = None
     ) -> KeysValues:
         """Return the encoded source's keys and values, which every decoding step reuses."""
         layout = Layout(pad_indices, angles)
-        return self.split_heads(layout.to_rows(self.key_value(encoded.swapaxes(0, 1))), layout)
+        return self.split_heads(layout.pad(self.key_value(encoded.swapaxes(0, 1))), layout)
 
     def __call__(self, x: Hidden, source: KeysValues, mask: AttentionMask, dropout: Dropout) -> Hidden:
-        queries = mask.layout.rotate(mask.layout.to_rows(self.query(x)), self.arch.head_width)
+        queries = mask.layout.rotate(mask.layout.pad(self.query(x)), self.arch.head_width)
         return self.out(self.attend(queries, source, mask, dropout))

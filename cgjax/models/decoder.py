@@ -80,36 +80,36 @@ class DecoderOnly(SequenceModel):
     ) -> Float[Array, "row token"]:
         return self.losses_of_states(self.teacher_force(source, target, source_dropout, dropout), labels, smoothing)
 
-    def causal_mask(self, rows: PackedTokens, keys: PackedTokens | None = None) -> AttentionMask:
+    def causal_mask(self, packed: PackedTokens, keys: PackedTokens | None = None) -> AttentionMask:
         """Let each token see the keys of its example up to its own position. By default, the keys are the tokens."""
-        padded = rows.padded()
+        padded = packed.padded()
         keys = padded if keys is None else keys
         offsets = keys.positions[:, None] - padded.positions[:, :, None]
         visible = padded.same_example(keys) & (offsets <= 0)
         return AttentionMask(
-            visible, keys.positions, self.stack.position_bias(offsets), self.stack.layout(rows, padded)
+            visible, keys.positions, self.stack.position_bias(offsets), self.stack.make_layout(packed, padded)
         )
 
     def run_stack(
-        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context] | None = None
+        self, packed: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context] | None = None
     ) -> tuple[Hidden, list[KeysValues]]:
         """Return the final hidden states, and each layer's keys and values or its updated cache."""
-        x, keys_values = self.run_layers(rows, dropout, mask, contexts or [NO_CONTEXT] * self.arch.layers)
-        x = self.stack.leave(x, dropout.transposed())
+        x, keys_values = self.run_layers(packed, dropout, mask, contexts or [NO_CONTEXT] * self.arch.layers)
+        x = self.stack.finish_output(x, dropout.transposed())
         record_state(self, x)
         return x, keys_values
 
     def run_layers(
-        self, rows: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context]
+        self, packed: PackedTokens, dropout: Dropout, mask: AttentionMask, contexts: Sequence[Context]
     ) -> tuple[Hidden, list[KeysValues]]:
         """Embed the tokens, and apply as many layers as there are `contexts`."""
-        x = self.stack.enter(embed(self.embedding, rows.tokens, self.dtype), rows, dropout)
-        dropout, written = dropout.transposed(), []
+        x = self.stack.prepare_input(embed(self.embedding, packed.tokens, self.dtype), packed, dropout)
+        dropout, keys_values_by_layer = dropout.transposed(), []
         for index, context in enumerate(contexts):
             record_state(self, x)
             x, keys_values = self.stack.apply_layer(index, x, mask, dropout, context)
-            written.append(keys_values)
-        return x, written
+            keys_values_by_layer.append(keys_values)
+        return x, keys_values_by_layer
 
     @nn.nowrap
     def takes_unpadded_tokens(self) -> bool:
@@ -139,7 +139,7 @@ class Decoder(DecoderOnly, TransformerBase):
             source_dropout = source_dropout.of_columns(slice(-1))
         mask = self.causal_mask(prompt)
         x, keys_values = self.run_layers(prompt, source_dropout, mask, [NO_CONTEXT] * (self.arch.layers - 1))
-        keys_values.append(self.stack.remember_last(x, mask.layout))
+        keys_values.append(self.stack.project_last_keys_values(x, mask.layout))
         mask = self.causal_mask(target, prompt.padded().followed_by(target.padded()))
         x, _ = self.run_stack(target, dropout, mask, [Context(layer) for layer in keys_values])
         return x.swapaxes(0, 1)

@@ -37,19 +37,23 @@ class Component(nn.Module):
     dtype: DTypeLike
 
     @property
-    def site(self) -> str:
-        """The module's path, which salts its dropout."""
+    def dropout_salt(self) -> str:
+        """The module's path. It salts the dropout masks, so renaming a submodule changes every run's results."""
         return "/".join(self.path)
 
 
 def apply_layer(
     layers: Sequence[Component], index: int, x: Hidden, mask: Any, dropout: Dropout, context: Any
 ) -> tuple[Hidden, Any]:
-    """Return `layers[index](x, mask, dropout, context)`. The layers are alike, so JAX traces only the first."""
+    """Return `layers[index](x, mask, dropout, context)`. The layers are alike, so JAX traces only the first.
+
+    Each goes through the same jitted function, with its variables as an argument. Unlike `nn.scan`, that leaves the
+    parameters' paths as they are. A layer that writes variables, as during `init`, is called directly.
+    """
     layer = layers[index]
     if layer.is_mutable_collection("params") or layer.is_mutable_collection(BF16_PARAMS):
         return layer(x, mask, dropout, context)
-    dropout = replace(dropout, layer_paths=tuple(each.site for each in layers), layer=index)
+    dropout = replace(dropout, layer_paths=tuple(each.dropout_salt for each in layers), layer=index)
     unbound = type(layer)(layer.arch, layer.dtype, parent=None)
     return _apply_jitted(unbound, layer.variables, x, mask, dropout, context)
 
@@ -73,14 +77,18 @@ def uniform(limit: float) -> Initializer:
 
 
 def table_initializer(arch: Architecture) -> Initializer:
-    """Return the initializer of the tables of tokens and of positions."""
-    return uniform(3**0.5 * arch.table_std) if arch.init == "small" else normal(arch.table_std)
+    """Return the initializer of the embedding tables of tokens and of positions."""
+    if arch.init == "small":
+        return uniform(3**0.5 * arch.table_std)  # A uniform distribution's SD is its limit over the root of 3.
+    return normal(arch.table_std)
 
 
 class Dense(Component):
+    """As `nn.Dense`, with the architecture's initializer, and with LoRA if it is one of attention's projections."""
+
     features: int
     use_bias: bool
-    queries: int = 0
+    query_features: int = 0
     """How many leading outputs are attention queries. T5 starts those smaller instead of scaling scores."""
     projections: int = 0
     """How many of attention's projections it computes, side by side. Under LoRA, each has an adapter."""
@@ -91,24 +99,26 @@ class Dense(Component):
     def __call__(self, x: Normed, columns: slice = ALL_COLUMNS) -> Float[Array, "*token output"]:
         """Return the outputs in `columns`. The others are not computed."""
         inputs = count_features(x)
-        kernel = self.param("kernel", self._initializer(inputs), (inputs, self.features))
+        kernel = self.param("kernel", self._make_initializer(inputs), (inputs, self.features))
         kernel = use_bf16_copy(self, "kernel", kernel.astype(self.dtype))
-        adapter = self._adapter(inputs, columns) if self.projections and self.arch.lora_rank else None
+        adapter = self._make_adapter(inputs, columns) if self.projections and self.arch.lora_rank else None
         bias = self.param("bias", nn.initializers.zeros, (self.features,))[columns] if self.use_bias else None
         return linear(x, kernel[:, columns], bias, adapter)
 
     @nn.nowrap
-    def _initializer(self, inputs: int) -> Initializer:
+    def _make_initializer(self, inputs: int) -> Initializer:
         arch = self.arch
         if arch.style == "t5":
             std = np.full(self.features, inputs**-0.5, np.float32)
-            std[: self.queries] *= arch.head_width**-0.5
+            std[: self.query_features] *= arch.head_width**-0.5
             return normal(std)
         draw = truncated_normal if arch.init == "small" else normal
         return draw(self.gain * arch.initial_std)
 
-    def _adapter(self, inputs: int, columns: slice) -> tuple[Float[Array, "input rank"], Float[Array, "rank output"]]:
-        """Join the projections' adapters. They start as peft's do, and so add nothing. Alpha equals the rank."""
+    def _make_adapter(
+        self, inputs: int, columns: slice
+    ) -> tuple[Float[Array, "input rank"], Float[Array, "rank output"]]:
+        """Return the projections' LoRA matrices, joined. As in peft, they add nothing at first. Alpha is the rank."""
         count, rank = self.projections, self.arch.lora_rank
         down = self.param("lora_a", uniform(inputs**-0.5), (inputs, count * rank))
         up = self.param("lora_b", nn.initializers.zeros, (count, rank, self.features // count))
@@ -129,7 +139,8 @@ class FeedForward(Component):
             dropout = NO_DROPOUT
         hidden = dense(arch.hidden, name="up")(x)
         values = dense(arch.hidden, name="linear")(x) if arch.gated else None
-        hidden = activate(arch.activation, hidden, values, dropout.feature_mask(arch.hidden, self.site), dropout.rate)
+        keep = dropout.feature_mask(arch.hidden, self.dropout_salt)
+        hidden = activate(arch.activation, hidden, values, keep, dropout.rate)
         return dense(arch.width, name="down")(hidden)
 
 
@@ -139,11 +150,14 @@ class Residual(Component):
     def setup(self) -> None:
         self.norm = make_norm(self.arch, self.dtype)
 
-    def enter(self, x: Hidden, *, for_dense: bool = False) -> Any:
-        """Return the sublayer's input. If only dense layers read it, its norm may leave them a step."""
+    def prepare_input(self, x: Hidden, *, for_dense: bool = False) -> Any:
+        """Return the sublayer's input, which is normalized if the architecture is pre-norm.
+
+        `for_dense` says that only dense layers read it. They may then apply the norm's factor after their matmul.
+        """
         return self.norm(x, for_dense=for_dense) if self.arch.norm_place == "pre" else x
 
-    def leave(self, x: Hidden, change: Hidden, dropout: Dropout) -> Hidden:
-        """Add the sublayer's output, `change`, to the residual stream."""
-        x = add_residual(x, dropout.features(change.astype(jnp.float32), self.site))
+    def add_output(self, x: Hidden, output: Hidden, dropout: Dropout) -> Hidden:
+        """Add the sublayer's output to the residual stream, and normalize if the architecture is post-norm."""
+        x = add_residual(x, dropout.features(output.astype(jnp.float32), self.dropout_salt))
         return self.norm(x) if self.arch.norm_place == "post" else x

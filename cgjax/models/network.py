@@ -94,7 +94,7 @@ class SequenceModel(nn.Module):
         logits = self(source, target, source_dropout, dropout)
         return smoothed_cross_entropy(logits.astype(jnp.float32), labels, smoothing)
 
-    def own_inputs(
+    def feed_back_outputs(
         self,
         source: PackedTokens,
         target: PackedTokens,
@@ -122,7 +122,7 @@ class SequenceModel(nn.Module):
         return HiddenStates(by_row(source_states), by_row(target_states))
 
     @nn.nowrap
-    def for_reading(self, params: Any) -> Any:
+    def cast_for_inference(self, params: Any) -> Any:
         """Return parameters that are not being trained, with each dense layer's kernel in its matmul's dtype."""
         return path_aware_map(lambda path, array: array.astype(self.dtype) if path[-1] == "kernel" else array, params)
 

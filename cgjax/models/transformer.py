@@ -1,4 +1,4 @@
-"""The transformer's stacks, and the encoder-decoder, over rows that may each hold several examples."""
+"""The encoder-decoder transformer and its stacks of layers. Sequences are packed: a row may hold several examples."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -48,18 +48,23 @@ class Layer(Component):
         self.feed_forward_residual = Residual(self.arch, self.dtype)
 
     def __call__(self, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context) -> tuple[Hidden, KeysValues]:
-        change, keys_values = self.attention(self.attention_residual.enter(x, for_dense=True), mask, dropout, context)
-        x = self.attention_residual.leave(x, change, dropout)
-        if context.source is not None and context.source_mask is not None:
-            entered = self.cross_attention_residual.enter(x)
-            change = self.cross_attention(entered, context.source, context.source_mask, dropout)
-            x = self.cross_attention_residual.leave(x, change, dropout)
-        change = self.feed_forward(self.feed_forward_residual.enter(x, for_dense=True), dropout)
-        return self.feed_forward_residual.leave(x, change, dropout), keys_values
+        inputs = self.attention_residual.prepare_input(x, for_dense=True)
+        output, keys_values = self.attention(inputs, mask, dropout, context)
+        x = self.attention_residual.add_output(x, output, dropout)
 
-    def remember(self, x: Hidden, layout: Layout) -> KeysValues:
+        if context.source is not None and context.source_mask is not None:
+            inputs = self.cross_attention_residual.prepare_input(x)
+            output = self.cross_attention(inputs, context.source, context.source_mask, dropout)
+            x = self.cross_attention_residual.add_output(x, output, dropout)
+
+        inputs = self.feed_forward_residual.prepare_input(x, for_dense=True)
+        output = self.feed_forward(inputs, dropout)
+        x = self.feed_forward_residual.add_output(x, output, dropout)
+        return x, keys_values
+
+    def project_keys_values(self, x: Hidden, layout: Layout) -> KeysValues:
         """Return self-attention's keys and values, and compute nothing else."""
-        return self.attention.remember(self.attention_residual.enter(x), layout)
+        return self.attention.project_keys_values(self.attention_residual.prepare_input(x), layout)
 
 
 class Stack(Component):
@@ -83,40 +88,44 @@ class Stack(Component):
     def __call__(
         self,
         x: Float[Array, "row token width"],
-        rows: PackedTokens,
+        packed: PackedTokens,
         dropout: Dropout,
         memory: Memory | None = None,
         cache: Sequence[KeysValues] | None = None,
         start: Position = 0,
     ) -> tuple[Float[Array, "row token width"], list[KeysValues]]:
         """Return the outputs for the embedded tokens `x`, and each layer's keys and values or its updated cache."""
-        x, dropout = self.enter(x, rows, dropout), dropout.transposed()
-        padded = rows.padded()
-        mask = self._self_attention_mask(padded, self.layout(rows, padded), cache, start)
+        x = self.prepare_input(x, packed, dropout)
+        dropout = dropout.transposed()  # From here on, the token axis comes first.
+        padded = packed.padded()
+        mask = self._self_attention_mask(padded, self.make_layout(packed, padded), cache, start)
         source_mask = None if memory is None else self._cross_attention_mask(padded, mask.layout, memory.source)
-        written = []
+        keys_values_by_layer = []
         for index in range(self.depth):
             record_state(self, x)
-            source = None if memory is None else memory.layers[index % len(self.layers)]
-            context = Context(None, cache[index] if cache else None, start, source, source_mask)
+            source = None if memory is None else memory.layers[0 if self.arch.shared_layers else index]
+            layer_cache = cache[index] if cache else None
+            context = Context(cache=layer_cache, start=start, source=source, source_mask=source_mask)
             x, keys_values = self.apply_layer(index, x, mask, dropout, context)
-            written.append(keys_values)
-        x = self.leave(x, dropout)
+            keys_values_by_layer.append(keys_values)
+        x = self.finish_output(x, dropout)
         record_state(self, x)
-        return x.swapaxes(0, 1), written
+        return x.swapaxes(0, 1), keys_values_by_layer
 
-    def enter(self, x: Float[Array, "row token width"], rows: PackedTokens, dropout: Dropout) -> Hidden:
-        """Return the first layer's input for the embedded tokens `x`."""
+    def prepare_input(self, x: Float[Array, "row token width"], packed: PackedTokens, dropout: Dropout) -> Hidden:
+        """Add the positions to the embedded tokens `x`, and return the first layer's input, token axis first."""
         arch = self.arch
         if arch.embedding_scale != 1:
             x *= arch.embedding_scale
         if arch.position_kind == "learned":
-            positions = embed(self.positions, rows.positions, self.dtype)
+            positions = embed(self.positions, packed.positions, self.dtype)
             x += positions if arch.position_scale is None else arch.position_scale * positions
         elif arch.position_kind == "sinusoidal":
-            waves = sinusoids(rows.positions, arch.width)
-            # A sinusoid's SD is the root of a half.
-            x += arch.table_std * (2**0.5 * waves) if arch.position_scale is None else arch.position_scale * waves
+            waves = sinusoids(packed.positions, arch.width)
+            if arch.position_scale is None:
+                x += arch.table_std * (2**0.5 * waves)  # This has the embeddings' SD, as a sinusoid's is 1 / sqrt(2).
+            else:
+                x += arch.position_scale * waves
         if arch.norm_place == "post":
             x = self.norm(x)
         if arch.drop_embeddings:
@@ -126,26 +135,27 @@ class Stack(Component):
     def apply_layer(
         self, index: int, x: Hidden, mask: AttentionMask, dropout: Dropout, context: Context
     ) -> tuple[Hidden, KeysValues]:
-        if self.arch.shared_layers:
+        if self.arch.shared_layers:  # One layer is applied again and again, with other dropout masks each time.
             index, dropout = 0, dropout.fold_in(index)
         return layers.apply_layer(self.layers, index, x, mask, dropout, context)
 
-    def remember_last(self, x: Hidden, layout: Layout) -> KeysValues:
+    def project_last_keys_values(self, x: Hidden, layout: Layout) -> KeysValues:
         """Return the last layer's keys and values for its input `x`."""
-        return self.layers[-1].remember(x, layout)
+        return self.layers[-1].project_keys_values(x, layout)
 
-    def leave(self, x: Hidden, dropout: Dropout) -> Hidden:
-        """Return the stack's output for the last layer's."""
+    def finish_output(self, x: Hidden, dropout: Dropout) -> Hidden:
+        """Return the stack's output, given the last layer's."""
         if self.arch.norm_place == "pre":
             x = self.norm(x)
         return dropout.features(x, f"{self.name}/output") if self.arch.style == "t5" else x
 
-    def layout(self, rows: PackedTokens, padded: PackedTokens) -> Layout:
+    def make_layout(self, packed: PackedTokens, padded: PackedTokens) -> Layout:
         """Return the layout of these tokens, given their padded form too."""
         arch = self.arch
         if arch.position_kind != "rotary":
-            return Layout(rows.pad_indices)
-        return Layout(rows.pad_indices, padded.positions.T[..., None] * frequencies(arch.head_width, arch.rotary_theta))
+            return Layout(packed.pad_indices)
+        angles = padded.positions.T[..., None] * frequencies(arch.head_width, arch.rotary_theta)
+        return Layout(packed.pad_indices, angles)
 
     def position_bias(self, offsets: Int[Array, "*row query key"]) -> Float[Array, "*row head query key"] | None:
         """Return what is added to attention's scores, given each key's position less its query's."""
@@ -155,26 +165,26 @@ class Stack(Component):
         return layout if self.arch.rotary_cross_attention else layout._replace(angles=None)
 
     def _self_attention_mask(
-        self, rows: PackedTokens, layout: Layout, cache: Sequence[KeysValues] | None, start: Position
+        self, packed: PackedTokens, layout: Layout, cache: Sequence[KeysValues] | None, start: Position
     ) -> AttentionMask:
-        length = rows.tokens.shape[1]
-        keys = jnp.arange(cache[0].keys.shape[2] if cache else length)
+        length = packed.tokens.shape[1]
+        key_columns = jnp.arange(cache[0].keys.shape[2] if cache else length)
         # An example's tokens are adjacent, so offsets within the row are offsets within the example.
-        offsets = keys - (start + jnp.arange(length))[:, None]
+        offsets = key_columns - (start + jnp.arange(length))[:, None]
         bias = self.position_bias(offsets)
         if cache:
-            return AttentionMask((offsets <= 0)[None], keys[None], bias, layout)
-        visible = rows.same_example(rows)
+            return AttentionMask((offsets <= 0)[None], key_columns[None], bias, layout)
+        visible = packed.same_example(packed)
         if self.causal:
             visible &= offsets <= 0
-        return AttentionMask(visible, rows.positions, bias, layout)
+        return AttentionMask(visible, packed.positions, bias, layout)
 
-    def _cross_attention_mask(self, rows: PackedTokens, layout: Layout, source: PackedTokens) -> AttentionMask:
-        return AttentionMask(rows.same_example(source), source.positions, None, self.cross_attention_layout(layout))
+    def _cross_attention_mask(self, packed: PackedTokens, layout: Layout, source: PackedTokens) -> AttentionMask:
+        return AttentionMask(packed.same_example(source), source.positions, None, self.cross_attention_layout(layout))
 
 
 class TransformerBase(SequenceModel):
-    """What the networks of an `Architecture` share: their tables, and the layers from hidden states to logits."""
+    """What the networks of an `Architecture` share: embedding tables, and the layers from hidden states to logits."""
 
     arch: Architecture
 
@@ -233,8 +243,10 @@ class Transformer(TransformerBase):
     def encode(self, source: PackedTokens, dropout: Dropout = NO_DROPOUT) -> Memory:
         encoded, _ = self.encoder(embed(self.source_embedding, source.tokens, self.dtype), source, dropout)
         padded = source.padded()
-        pad_indices, angles = self.decoder.cross_attention_layout(self.encoder.layout(source, padded))
-        keys_values = [layer.cross_attention.remember(encoded, pad_indices, angles) for layer in self.decoder.layers]
+        pad_indices, angles = self.decoder.cross_attention_layout(self.encoder.make_layout(source, padded))
+        keys_values = [
+            layer.cross_attention.project_keys_values(encoded, pad_indices, angles) for layer in self.decoder.layers
+        ]
         return Memory(padded, keys_values)
 
     def decode(

@@ -1,4 +1,7 @@
-"""Builds a model's packed input on the device, from packing indices and the corpus, which is there already."""
+"""Builds a model's packed input on the device.
+
+The tokenized corpus stays on the device, so the host sends only indices: which examples, and in which rows.
+"""
 
 from typing import Any, NamedTuple
 
@@ -34,7 +37,10 @@ class DeviceData(NamedTuple):
 
 
 class Batch(struct.PyTreeNode):
+    """A batch as indices. Outside a program, its arrays have leading axes, such as those of lanes and updates."""
+
     examples: Int[Any, "*call item"]
+    """The examples' numbers in the corpus."""
     indices: Int[Any, "*call row slot"]
     """The packing indices: which of `examples` is in each slot of each row, or -1 for none.
 
@@ -60,7 +66,8 @@ class Batch(struct.PyTreeNode):
             return self.replace(indices=indices)
         count = indices.shape[-2]
         capacity = PaddedShape(count, count * self.shape.source, count * self.shape.target)
-        return self.replace(indices=indices, padded=PaddedShape(*map(min, capacity, self.padded)))
+        padded = PaddedShape(*(min(sizes) for sizes in zip(capacity, self.padded, strict=True)))
+        return self.replace(indices=indices, padded=padded)
 
 
 def gather_tokens(
@@ -70,15 +77,16 @@ def gather_tokens(
     lengths = jnp.where(indices >= 0, side.lengths[examples[indices]], 0)
     ends = lengths.cumsum(-1)
     columns = jnp.arange(length)
+    # A column's slot is the number of examples that end at or before it.
     slots = jnp.minimum((columns[:, None] >= ends[:, None, :]).sum(-1), indices.shape[1] - 1)
-    real = columns < ends[:, -1:]
-    segments = jnp.where(real, jnp.take_along_axis(indices, slots, -1), -1)
-    positions = jnp.where(real, columns - jnp.take_along_axis(ends - lengths, slots, -1), 0)
-    tokens = jnp.where(real, side.tokens[side.starts[examples[segments]] + positions], START)
+    is_real = columns < ends[:, -1:]
+    segments = jnp.where(is_real, jnp.take_along_axis(indices, slots, -1), -1)
+    positions = jnp.where(is_real, columns - jnp.take_along_axis(ends - lengths, slots, -1), 0)
+    tokens = jnp.where(is_real, side.tokens[side.starts[examples[segments]] + positions], START)
     return PackedTokens(tokens, segments, positions)
 
 
-def teacher_forcing(data: DeviceData, batch: Batch) -> tuple[PackedTokens, PackedTokens, Int[Array, "row token"]]:
+def gather_teacher_forced(data: DeviceData, batch: Batch) -> tuple[PackedTokens, PackedTokens, Int[Array, "row token"]]:
     """Return the source, the decoder's inputs, and the token that should follow each input."""
     source = gather_tokens(data.source, batch.examples, batch.indices, batch.shape.source)
     target = gather_tokens(data.target, batch.examples, batch.indices, batch.shape.target)

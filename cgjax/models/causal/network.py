@@ -44,9 +44,9 @@ class CausalAttention(SelfAttention):
         if arch.style == "gpt2":
             return super().project(x, layout)
         if arch.is_like_llama:
-            queries, keys, values = (layout.to_rows(dense(x)) for dense in (self.query, self.key, self.value))
+            queries, keys, values = (layout.pad(dense(x)) for dense in (self.query, self.key, self.value))
         else:  # GPT-NeoX keeps each head's query, key and value together.
-            joined = layout.to_rows(self.query_key_value(x))
+            joined = layout.pad(self.query_key_value(x))
             by_head = joined.reshape(*joined.shape[:2], arch.heads, 3, arch.head_width)
             queries, keys, values = (by_head[..., part, :].reshape(*joined.shape[:2], -1) for part in range(3))
         return layout.rotate(queries, arch.head_width), self.split_heads(jnp.concatenate([keys, values], -1), layout)
@@ -59,19 +59,20 @@ class CausalLayer(Component):
         dense = partial(Dense, arch, self.dtype, use_bias=arch.has_biases)
         residual_dropout = NO_DROPOUT if arch.is_like_llama else dropout  # Llama drops attention's weights alone.
 
-        entered = make_norm(arch, self.dtype, "attention_norm")(x)
-        change, keys_values = CausalAttention(arch, self.dtype, name="attention")(entered, mask, dropout, context)
-        attended = add_residual(x, residual_dropout.features(change.astype(jnp.float32), self._site("attended")))
+        normed = make_norm(arch, self.dtype, "attention_norm")(x)
+        output, keys_values = CausalAttention(arch, self.dtype, name="attention")(normed, mask, dropout, context)
+        output = residual_dropout.features(output.astype(jnp.float32), self._dropout_salt("attended"))
+        attended = add_residual(x, output)
 
-        entered = make_norm(arch, self.dtype, "feed_forward_norm")(x if arch.parallel_residual else attended)
-        hidden = dense(arch.hidden, name="up")(entered)
-        linear = dense(arch.hidden, name="linear")(entered) if arch.is_like_llama else None
-        change = dense(arch.width, gain=arch.output_gain, name="down")(activate(arch.activation, hidden, linear))
-        change = residual_dropout.features(change.astype(jnp.float32), self._site("fed"))
-        return add_residual(attended, change), keys_values
+        normed = make_norm(arch, self.dtype, "feed_forward_norm")(x if arch.parallel_residual else attended)
+        hidden = dense(arch.hidden, name="up")(normed)
+        linear = dense(arch.hidden, name="linear")(normed) if arch.is_like_llama else None
+        output = dense(arch.width, gain=arch.output_gain, name="down")(activate(arch.activation, hidden, linear))
+        output = residual_dropout.features(output.astype(jnp.float32), self._dropout_salt("fed"))
+        return add_residual(attended, output), keys_values
 
     @nn.nowrap
-    def _site(self, name: str) -> str:
+    def _dropout_salt(self, name: str) -> str:
         return "/".join((*self.path, name))
 
 
@@ -97,9 +98,9 @@ class CausalModel(DecoderOnly):
     def stack(self) -> Any:
         return self
 
-    def enter(self, x: Float[Array, "row token width"], rows: PackedTokens, dropout: Dropout) -> Hidden:
+    def prepare_input(self, x: Float[Array, "row token width"], packed: PackedTokens, dropout: Dropout) -> Hidden:
         if self.arch.style == "gpt2":
-            x += embed(self.positions, rows.positions, self.dtype)
+            x += embed(self.positions, packed.positions, self.dtype)
         if not self.arch.is_like_llama:
             x = dropout.features(x, "input")
         return x.swapaxes(0, 1)
@@ -109,15 +110,15 @@ class CausalModel(DecoderOnly):
     ) -> tuple[Hidden, KeysValues]:
         return layers.apply_layer(self.layers, index, x, mask, dropout, context)
 
-    def leave(self, x: Hidden, dropout: Dropout) -> Hidden:
+    def finish_output(self, x: Hidden, dropout: Dropout) -> Hidden:
         return self.norm(x)
 
-    def layout(self, rows: PackedTokens, padded: PackedTokens) -> Layout:
+    def make_layout(self, packed: PackedTokens, padded: PackedTokens) -> Layout:
         arch = self.arch
         if arch.style == "gpt2":
-            return Layout(rows.pad_indices)
+            return Layout(packed.pad_indices)
         radians = arch.scale_frequencies(frequencies(arch.rotary_width, arch.rotary_base))
-        return Layout(rows.pad_indices, padded.positions.T[..., None] * radians)
+        return Layout(packed.pad_indices, padded.positions.T[..., None] * radians)
 
     def position_bias(self, offsets: Int[Array, "row query key"]) -> None:
         return None

@@ -57,13 +57,13 @@ class RecurrentLayer(Component):
         self, x: Hidden, rows: PackedTokens, initial: Array, dropout: Dropout
     ) -> Float[Array, "token row state"]:
         """Return the state after each token of the rows."""
-        from_inputs = self.input(dropout.transposed().features(x, self.site))
+        from_inputs = self.input(dropout.transposed().features(x, self.dropout_salt))
         sequences = Sequences(from_inputs, initial, rows.positions.T == 0, count_steps(rows.segments.T >= 0))
         return recur(self.arch.cell, self.recurrent.kernel, self.recurrent.bias, sequences)
 
     def step(self, x: Float[Array, "row width"], state: Array, dropout: Dropout) -> Float[Array, "row state"]:
         """Return the state after one more token in each row."""
-        x = materialize(dropout.features(x[:, None], self.site)[:, 0])
+        x = materialize(dropout.features(x[:, None], self.dropout_salt)[:, 0])
         from_input = project(x, self.input.kernel) + self.input.bias
         from_output = project(materialize(state[:, : self.arch.width]), self.recurrent.kernel) + self.recurrent.bias
         return materialize(apply_cell(self.arch.cell, from_input, from_output, state))
@@ -113,7 +113,7 @@ class RecurrentModel(SequenceModel):
     def logits(self, x: Float[Array, "row token width"]) -> Float[Array, "row token vocab"]:
         return self.output(x)
 
-    def own_inputs(
+    def feed_back_outputs(
         self,
         source: PackedTokens,
         target: PackedTokens,

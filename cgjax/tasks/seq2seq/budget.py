@@ -11,7 +11,7 @@ from cgjax.tasks.seq2seq.buckets import Bucket
 from cgjax.text.packing import RowShape
 
 T = TypeVar("T")
-WIDE = 256
+MIN_MATMUL_BOUND_WIDTH = 256
 """From this width, a CPU spends its time in matmuls, so compiling more shapes to avoid padding pays."""
 MEMORY_FRACTION = 0.25
 """Of a device's memory, for one call. The runs' weights have the rest."""
@@ -35,12 +35,22 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, arch: TextArchitecture, accelerator: bool, memory: int) -> "Budget":
         """Return calls that are large enough to fill a device that has this much memory."""
+        working_memory = MEMORY_FRACTION * memory
         if accelerator:
-            return cls(8192, 262_144, 2048, 2048, MEMORY_FRACTION * memory, on_cpu=False)
-        if arch.width >= WIDE:  # Enough rows to be worth reading the weights for.
-            return cls(2048, 16_384, 128, 8, MEMORY_FRACTION * memory)
+            return cls(
+                verify_tokens=8192,
+                decode_tokens=262_144,
+                decode_rows=2048,
+                min_decode_rows=2048,
+                memory=working_memory,
+                on_cpu=False,
+            )
+        if arch.width >= MIN_MATMUL_BOUND_WIDTH:  # Enough rows to be worth reading the weights for.
+            return cls(
+                verify_tokens=2048, decode_tokens=16_384, decode_rows=128, min_decode_rows=8, memory=working_memory
+            )
         # The weights are few, so a call is fastest if its activations, keys and values stay in the CPU's caches.
-        return cls(1024, 8192, 32, 32, MEMORY_FRACTION * memory)
+        return cls(verify_tokens=1024, decode_tokens=8192, decode_rows=32, min_decode_rows=32, memory=working_memory)
 
     def verifying_rows(self, arch: TextArchitecture, shape: RowShape) -> int:
         """Return how many packed rows of this shape to verify in one call."""
@@ -80,7 +90,7 @@ def decoding_bytes(arch: TextArchitecture, bucket: Bucket) -> float:
     return VALUE_BYTES * (2 * arch.cached_values * sum(bucket) + arch.scoring_values + encoding)
 
 
-def within_memory(budget: Budget, work: Callable[[Budget], T]) -> T:
+def retry_on_out_of_memory(budget: Budget, work: Callable[[Budget], T]) -> T:
     """Do the work. If the device runs out of memory, do it again in calls of half the size."""
     while True:
         try:

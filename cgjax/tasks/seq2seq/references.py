@@ -44,7 +44,7 @@ class References(NamedTuple):
         """The example that each reference belongs to."""
         return np.searchsorted(self.starts, np.arange(len(self.rows)), side="right") - 1
 
-    def total(self, values: Shaped[np.ndarray, "*lane reference"]) -> Shaped[np.ndarray, "*lane example"]:
+    def sum_by_example(self, values: Shaped[np.ndarray, "*lane reference"]) -> Shaped[np.ndarray, "*lane example"]:
         """Sum a value of each reference over each example's references."""
         return np.add.reduceat(values, self.starts, axis=-1)
 

@@ -1,4 +1,9 @@
-"""The learning curves and the final scores of the sequence-to-sequence task."""
+"""The learning curves and the final scores of the sequence-to-sequence task.
+
+Decoding is slow, so it is avoided where it can be. One teacher-forced pass (see `verify`) gives the loss, and implies
+the greedy output of each example that the model gets right. The curves need no more than that. The final scores decode
+the other examples, and a sample of the implied ones as a check.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +23,7 @@ from cgjax.tasks.seq2seq.decoding import GREEDY, Strategy
 from cgjax.tasks.seq2seq.generation import Output, PlacedModel, Sources, generate
 from cgjax.tasks.seq2seq.metrics import constant_baselines, score_outputs
 from cgjax.tasks.seq2seq.references import References
-from cgjax.tasks.seq2seq.verify import CallShape, Verification, Verifier, call_shapes, shapes_that_hold
+from cgjax.tasks.seq2seq.verify import CallShape, Verification, Verifier, choose_call_shapes, extend_call_shapes
 from cgjax.tasks.workload import (
     CURVE_EXAMPLES,
     CurvePoint,
@@ -31,13 +36,13 @@ from cgjax.tasks.workload import (
 )
 from cgjax.text.corpus import Corpus
 
-MAX_CONFIRMED = 16
-"""The most verified examples of a run that are also decoded."""
-SPARE_TOKENS = 8
-"""By how many tokens a wrong output is expected to be longer than its gold, at most."""
+MAX_SPOT_CHECKS = 16
+"""The most implied outputs of a run that are also decoded, as a check."""
+EXPECTED_EXTRA_TOKENS = 8
+"""By how many tokens a wrong output is expected to be longer than its gold, at most. It affects speed alone."""
 
 
-def output_limit(
+def compute_output_limit(
     gold_tokens: Int[np.ndarray, " example"], longest_trained: int, max_length: int | np.ndarray
 ) -> np.ndarray:
     """Return the length at which an output is cut. It has room for any target of the pool, however short the gold."""
@@ -63,15 +68,15 @@ class Scoring:
 
     def measure_curve_point(self, params: Params, placement: Placement) -> CurvePoint:
         """Return the loss, and the exact match as the teacher-forced pass shows it. Nothing is decoded."""
-        references = self._on_curves
+        references = self._curve_references
         verified = self._curve_verifier.verify(self._place(params, placement))
-        right = references.total(self._is_written(verified, references.rows)) > 0
-        loss = references.total(verified.loss)
-        tokens = references.total(self.corpus.target.lengths[references.rows])
+        is_correct = references.sum_by_example(self._is_exact_match(verified, references.rows)) > 0
+        loss = references.sum_by_example(verified.loss)
+        tokens = references.sum_by_example(self.corpus.target.lengths[references.rows])
         point = {}
-        for name, own in slices_by_set(self.sets.on_curves).items():
-            point[f"{name}_loss"] = loss[:, own].sum(-1) / tokens[own].sum()
-            point[f"{name}_em"] = right[:, own].mean(-1)
+        for name, span in slices_by_set(self.sets.on_curves).items():
+            point[f"{name}_loss"] = loss[:, span].sum(-1) / tokens[span].sum()
+            point[f"{name}_em"] = is_correct[:, span].mean(-1)
         return point
 
     def make_manifest_scorer(
@@ -84,14 +89,14 @@ class Scoring:
         samples, counts = sample_manifests(manifests, limit)
         in_sample = np.arange(samples.shape[1]) < counts[:, None]
         tokens = self.corpus.target.lengths[samples].sum(-1, where=in_sample)
-        lanes = [own[:count] for own, count in zip(samples, counts, strict=True)]
-        verifier = Verifier(self.corpus, lanes, self._call_shapes_with_pool)
+        sets = [sample[:count] for sample, count in zip(samples, counts, strict=True)]
+        verifier = Verifier(self.corpus, sets, self._choose_shapes_with_pool)
 
         def score_manifests(params: Params, placement: Placement) -> CurvePoint:
             verified = verifier.verify(self._place(params, placement))
-            own = np.minimum(np.arange(placement.lanes), len(samples) - 1)  # A padding lane repeats the last one.
-            right = self._is_written(verified, samples[own]).mean(-1, where=in_sample[own])
-            return {"train_loss": verified.loss.sum(-1) / tokens[own], "train_em": right}
+            lanes = np.minimum(np.arange(placement.lanes), len(samples) - 1)  # A padding lane repeats the last one.
+            exact_match = self._is_exact_match(verified, samples[lanes]).mean(-1, where=in_sample[lanes])
+            return {"train_loss": verified.loss.sum(-1) / tokens[lanes], "train_em": exact_match}
 
         return score_manifests
 
@@ -99,77 +104,86 @@ class Scoring:
         """Return each lane's scores, or None if its loss is not finite."""
         model = self._place(params, placement)
         verified = self._final_verifier.verify(model)
-        loss = self._scored.total(verified.loss)  # An example's loss is that of all its references.
+        loss = self._final_references.sum_by_example(verified.loss)  # An example's loss is that of all its references.
         finite = [lane for lane in lanes if np.isfinite(loss[lane]).all()]
         if self.strategy == GREEDY:
-            outputs = self._greedy_outputs(model, {lane: self._read_outputs(verified, lane) for lane in finite})
+            implied = {lane: self._infer_outputs(verified, lane) for lane in finite}
+            outputs = self._decode_other_outputs(model, implied)
         else:
-            items = np.arange(len(self._scored.starts))
+            items = np.arange(len(self._final_references.starts))
             outputs = generate(model, self._sources, self.strategy, dict.fromkeys(finite, items))
         outcomes = {}
         for lane, by_item in outputs.items():
             in_order = [by_item[item] for item in range(len(by_item))]
             sets = {
-                name: self._score_set(name, own, in_order[own], loss[lane, own])
-                for name, own in slices_by_set(self.sets.scored).items()
+                name: self._score_set(name, span, in_order[span], loss[lane, span])
+                for name, span in slices_by_set(self.sets.scored).items()
             }
-            outcomes[lane] = Outcome(sets, self._probe(params, lane))
+            outcomes[lane] = Outcome(sets, self._probe_embeddings(params, lane))
         return [outcomes.get(lane) for lane in lanes]
 
     def _place(self, params: Params, placement: Placement) -> PlacedModel:
         return PlacedModel(self.model, params, placement.replicate_once(self.data), placement, self.budget)
 
-    def _is_written(self, verified: Verification, rows: Int[np.ndarray, "*lane row"]) -> Bool[np.ndarray, "lane row"]:
+    def _is_exact_match(
+        self, verified: Verification, rows: Int[np.ndarray, "*lane row"]
+    ) -> Bool[np.ndarray, "lane row"]:
         """Return whether greedy decoding would write the target of each of these rows of the corpus."""
         missing = self.corpus.target.lengths[rows] - verified.prefix_length
+        # Only the end token differs, and the model chose another that also ends an output.
         has_other_end = (missing == 1) & np.isin(verified.first_wrong_token, self.corpus.tokenizer.other_ends)
         return ((missing == 0) | has_other_end) & self.corpus.writable[rows]
 
-    def _read_outputs(self, verified: Verification, lane: int) -> dict[int, Output]:
-        """Return, by item, the greedy outputs that the teacher-forced pass shows whole.
+    def _infer_outputs(self, verified: Verification, lane: int) -> dict[int, Output]:
+        """Return, by item, the greedy outputs that the teacher-forced pass implies in full.
 
-        The pass shows the tokens that agree with a reference, and the first that does not.
+        The pass implies the tokens that agree with a reference, and the first that does not. If those end the output,
+        it needs no decoding.
         """
-        rows, target, tokenizer = self._scored.rows, self.corpus.target, self.corpus.tokenizer
-        lengths, agreed = target.lengths[rows], verified.prefix_length[lane]
+        rows, target, tokenizer = self._final_references.rows, self.corpus.target, self.corpus.tokenizer
+        lengths = target.lengths[rows]
+        agreed = verified.prefix_length[lane]
         all_agree = agreed == lengths
-        shown_lengths = np.where(all_agree, lengths, agreed + 1)
+        implied_lengths = np.where(all_agree, lengths, agreed + 1)
         last_gold_tokens = target.tokens[target.starts[rows] + lengths - 1]
         last_tokens = np.where(all_agree, last_gold_tokens, verified.first_wrong_token[lane])
         if tokenizer.target_length:
-            is_whole = shown_lengths == tokenizer.target_length
+            is_complete = implied_lengths == tokenizer.target_length
         else:
-            is_whole = np.isin(last_tokens, tokenizer.ends)
-        shown = np.column_stack([self._scored.owners, rows, shown_lengths, last_tokens])[is_whole]
-        return {item: np.append(target.row(row)[: length - 1], [last]) for item, row, length, last in shown.tolist()}
+            is_complete = np.isin(last_tokens, tokenizer.ends)
+        implied = np.column_stack([self._final_references.owners, rows, implied_lengths, last_tokens])[is_complete]
+        return {item: np.append(target.row(row)[: length - 1], [last]) for item, row, length, last in implied.tolist()}
 
-    def _greedy_outputs(
-        self, model: PlacedModel, shown: Mapping[int, dict[int, Output]]
+    def _decode_other_outputs(
+        self, model: PlacedModel, implied: Mapping[int, dict[int, Output]]
     ) -> dict[int, dict[int, Output]]:
-        """Return each lane's outputs. Those that the pass has not `shown` are decoded, and a sample of those it has.
+        """Return each lane's outputs. Those that are not `implied` are decoded, and so is a sample of those that are.
 
-        If one of the sample decodes to something else, none of that run's shown outputs is trusted.
+        If one of the sample decodes to something else, all of that run's outputs are decoded.
         """
-        items = np.arange(len(self._scored.starts))
-        samples = {lane: list(own)[:: len(own) // MAX_CONFIRMED + 1] for lane, own in shown.items()}
-        trusted = {lane: np.setdiff1d(list(own), samples[lane]).astype(int) for lane, own in shown.items()}
-        others = {lane: np.setdiff1d(items, own) for lane, own in trusted.items()}
-        decoded = generate(model, self._sources, GREEDY, others)
-        doubted = {
+        items = np.arange(len(self._final_references.starts))
+        samples, trusted, to_decode = {}, {}, {}
+        for lane, known in implied.items():
+            stride = len(known) // MAX_SPOT_CHECKS + 1
+            samples[lane] = list(known)[::stride]
+            trusted[lane] = np.setdiff1d(list(known), samples[lane]).astype(int)
+            to_decode[lane] = np.setdiff1d(items, trusted[lane])
+        decoded = generate(model, self._sources, GREEDY, to_decode)
+        failed_check = {
             lane: trusted[lane]
             for lane, sample in samples.items()
-            if not all(np.array_equal(decoded[lane][item], shown[lane][item]) for item in sample)
+            if not all(np.array_equal(decoded[lane][item], implied[lane][item]) for item in sample)
         }
-        if doubted:
-            for lane, outputs in generate(model, self._sources, GREEDY, doubted).items():
+        if failed_check:
+            for lane, outputs in generate(model, self._sources, GREEDY, failed_check).items():
                 decoded[lane] |= outputs
-        return {lane: own | decoded[lane] for lane, own in shown.items()}
+        return {lane: known | decoded[lane] for lane, known in implied.items()}
 
-    def _longest_trained(self) -> int:
+    def _find_longest_training_target(self) -> int:
         """Return the length of the longest target that a run may have been trained on."""
         return int(self.corpus.target.lengths[self.corpus.dataset.pool].max())
 
-    def _probe(self, params: Params, lane: int) -> dict[str, float]:
+    def _probe_embeddings(self, params: Params, lane: int) -> dict[str, float]:
         """Return the similarities between a run's word embeddings, if it has any."""
         table = self.model.source_table(params)
         if self.corpus.tokenizer.pattern or table is None:
@@ -177,17 +191,20 @@ class Scoring:
         return measure_similarities(self.corpus.dataset, self.corpus.tokenizer, np.asarray(table)[lane])
 
     def _score_set(
-        self, name: str, own: slice, outputs: list[Output], loss: Float[np.ndarray, " example"]
+        self, name: str, span: slice, outputs: list[Output], loss: Float[np.ndarray, " example"]
     ) -> ScoredSet:
         """Score one set, which is this slice of all the scored examples."""
         dataset, tokenizer = self.corpus.dataset, self.corpus.tokenizer
         texts = [tokenizer.decode(output) for output in outputs]
+        # The store keeps one prediction a line, so a line break within one becomes a carriage return.
         lines = "".join(text.replace("\n", "\r") + "\n" for text in texts)
+        references = self._final_references
+        tokens = references.sum_by_example(self.corpus.target.lengths[references.rows])
         return ScoredSet(
             rows=self.sets.scored[name] - dataset.offsets[name],
-            metrics=score_outputs(texts, self._references[own], dataset.benchmark, tokenizer.split),
+            metrics=score_outputs(texts, self._reference_examples[span], dataset.benchmark, tokenizer.split),
             loss=loss,
-            tokens=self._scored.total(self.corpus.target.lengths[self._scored.rows])[own].astype(np.int32),
+            tokens=tokens[span].astype(np.int32),
             details={
                 "cut": np.array([tokenizer.is_cut(output) for output in outputs]),
                 "predictions": np.frombuffer(lines.encode(), np.uint8),
@@ -196,45 +213,47 @@ class Scoring:
         )
 
     @cached_property
-    def _scored(self) -> References:
+    def _final_references(self) -> References:
         return References.of(self.corpus, concatenate_sets(self.sets.scored))
 
     @cached_property
-    def _on_curves(self) -> References:
+    def _curve_references(self) -> References:
         return References.of(self.corpus, concatenate_sets(self.sets.on_curves))
 
     @cached_property
-    def _references(self) -> list[list[Example]]:
-        return self._scored.by_example(self.corpus)
+    def _reference_examples(self) -> list[list[Example]]:
+        return self._final_references.by_example(self.corpus)
 
     @cached_property
     def _baselines(self) -> dict[str, dict[str, float]]:
         slices, split = slices_by_set(self.sets.scored), self.corpus.tokenizer.split
-        return {name: constant_baselines(self._references[own], split) for name, own in slices.items()}
+        return {name: constant_baselines(self._reference_examples[span], split) for name, span in slices.items()}
 
     @cached_property
     def _sources(self) -> Sources:
-        examples, tokenizer = self._scored.longest, self.corpus.tokenizer
-        lengths, golds = self.corpus.sizes[examples].T
-        room = self.model.arch.longest_target(lengths)
+        examples, tokenizer = self._final_references.longest, self.corpus.tokenizer
+        lengths, gold_lengths = self.corpus.sizes[examples].T
+        model_limit = self.model.arch.longest_target(lengths)
         if tokenizer.target_length:
-            limits = np.minimum(np.full(len(examples), tokenizer.target_length), room)
+            limits = np.minimum(np.full(len(examples), tokenizer.target_length), model_limit)
         else:
-            limits = output_limit(golds, self._longest_trained(), room)
-        return Sources(examples, lengths, limits, golds + SPARE_TOKENS, tokenizer.ends)
+            limits = compute_output_limit(gold_lengths, self._find_longest_training_target(), model_limit)
+        return Sources(examples, lengths, limits, expected=gold_lengths + EXPECTED_EXTRA_TOKENS, ends=tokenizer.ends)
 
     @cached_property
     def _curve_verifier(self) -> Verifier:
-        return Verifier(self.corpus, [self._on_curves.rows], self._call_shapes)
+        return Verifier(self.corpus, [self._curve_references.rows], self._choose_shapes)
 
     @cached_property
     def _final_verifier(self) -> Verifier:
-        return Verifier(self.corpus, [self._scored.rows], self._call_shapes)
+        return Verifier(self.corpus, [self._final_references.rows], self._choose_shapes)
 
-    def _call_shapes(self, budget: Budget) -> list[CallShape]:
+    def _choose_shapes(self, budget: Budget) -> list[CallShape]:
         """Return the shapes for the curves and the final scores, which thus share their programs."""
-        return call_shapes(self.corpus.sizes[np.union1d(self._scored.rows, self._on_curves.rows)], self.model, budget)
+        rows = np.union1d(self._final_references.rows, self._curve_references.rows)
+        return choose_call_shapes(self.corpus.sizes[rows], self.model, budget)
 
-    def _call_shapes_with_pool(self, budget: Budget) -> list[CallShape]:
+    def _choose_shapes_with_pool(self, budget: Budget) -> list[CallShape]:
+        """Return those shapes, and more if some training example is too long for them."""
         pool = self.corpus.sizes[self.corpus.dataset.pool]
-        return shapes_that_hold(pool, self._call_shapes(budget), self.model, budget)
+        return extend_call_shapes(pool, self._choose_shapes(budget), self.model, budget)

@@ -17,8 +17,8 @@ from cgjax.models.architecture import fused_parameters
 from cgjax.models.dropout import NO_DROPOUT, Dropout, combine
 from cgjax.models.kernels.bf16_params import BF16_PARAMS
 from cgjax.models.packed_tokens import PackedTokens
-from cgjax.tasks.batches import Batch, DeviceData, teacher_forcing
-from cgjax.tasks.seq2seq.budget import WIDE, Budget
+from cgjax.tasks.batches import Batch, DeviceData, gather_teacher_forced
+from cgjax.tasks.seq2seq.budget import MIN_MATMUL_BOUND_WIDTH, Budget
 from cgjax.tasks.seq2seq.scoring import Scoring
 from cgjax.tasks.seq2seq.workload import Seq2SeqWorkload
 from cgjax.tasks.workload import PLAIN_LOSS, LossOptions
@@ -28,8 +28,10 @@ from cgjax.text.packing import BatchShapes
 
 @dataclass(frozen=True, eq=False)
 class Seq2Seq(Scoring):
+    """The engine's `Task` for text. `engine.task` says what each method does."""
+
     pretrained: Params | None
-    shapes: Packer
+    packer: Packer
     dropout: float
     loss_options: LossOptions = PLAIN_LOSS
 
@@ -38,24 +40,34 @@ class Seq2Seq(Scoring):
         family, arch, corpus = workload.family, workload.arch, workload.corpus
         model, pretrained = family.build(arch, dtype, corpus.tokenizer)
         frozen = None
-        if arch.adapter_parameters:
-            pretrained, frozen = None, model.for_reading(pretrained)
-        shapes = choose_packer(workload, cpu=not accelerator, compact=not accelerator and model.takes_unpadded_tokens())
-        scoring = corpus, model, workload.sets, Budget.of(arch, accelerator, memory)
-        return cls(*scoring, pretrained, shapes, dropout, workload.loss_options, frozen=frozen)
+        if arch.adapter_parameters:  # Under LoRA, the runs share the pretrained weights, and each has its own adapters.
+            pretrained, frozen = None, model.cast_for_inference(pretrained)
+        on_cpu = not accelerator
+        return cls(
+            corpus=corpus,
+            model=model,
+            sets=workload.sets,
+            budget=Budget.of(arch, accelerator, memory),
+            frozen=frozen,
+            pretrained=pretrained,
+            packer=choose_packer(workload, cpu=on_cpu, compact=on_cpu and model.takes_unpadded_tokens()),
+            dropout=dropout,
+            loss_options=workload.loss_options,
+        )
 
     @property
     def fused(self) -> Fused:
         return fused_parameters(self.model.arch)
 
     def init_params(self, key: PRNGKeyArray) -> Params:
-        token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
-        drawn, frozen = flatten_dict(self.model.init(key, token, token)["params"]), flatten_dict(self.frozen or {})
-        return unflatten_dict({path: array for path, array in drawn.items() if path not in frozen})
+        token = _make_dummy_token()
+        params = flatten_dict(self.model.init(key, token, token)["params"])
+        frozen = flatten_dict(self.frozen or {})
+        return unflatten_dict({path: array for path, array in params.items() if path not in frozen})
 
     def collate(self, examples: Int[np.ndarray, "lane update batch"]) -> Batch:
-        indices, padded = self.shapes.pack(self.corpus.sizes[examples])
-        return Batch(examples.astype(np.int32), indices, self.shapes.row, padded if self.shapes.compact else None)
+        indices, padded = self.packer.pack(self.corpus.sizes[examples])
+        return Batch(examples.astype(np.int32), indices, self.packer.row, padded if self.packer.compact else None)
 
     def count_microbatches(self, batch: Batch) -> Int[Array, ""] | int:
         return batch.count_microbatches()
@@ -66,10 +78,13 @@ class Seq2Seq(Scoring):
     def cast_params(self, params: Params) -> Any:
         if jnp.dtype(self.model.dtype) == jnp.float32 or self.frozen:
             return None
-        token = PackedTokens(*jnp.zeros((3, 1, 1), jnp.int32))
-        arguments = token, token, token.tokens, NO_DROPOUT, NO_DROPOUT
-        _, written = self.model.apply({"params": materialize(params)}, *arguments, method="losses", mutable=BF16_PARAMS)
-        return written.get(BF16_PARAMS)
+        # Each layer writes the copies that it reads to a Flax collection. XLA removes the rest of this dummy pass.
+        token = _make_dummy_token()
+        variables = {"params": materialize(params)}
+        _, collections = self.model.apply(
+            variables, token, token, token.tokens, NO_DROPOUT, NO_DROPOUT, method="losses", mutable=BF16_PARAMS
+        )
+        return collections.get(BF16_PARAMS)
 
     def loss(
         self,
@@ -80,16 +95,21 @@ class Seq2Seq(Scoring):
         bf16_params: Any = None,
         rows: RowSlice = ALL_ROWS,
     ) -> Float[Array, ""]:
-        """Return these rows' cross-entropy, divided by their part of the whole batch's target tokens."""
+        """Return these rows' summed cross-entropy, divided by the batch's mean number of target tokens in a slice.
+
+        The mean over the slices, summed over the microbatches, is then the whole batch's loss per token.
+        """
         smoothing, forced_fraction = self.loss_options
-        source, target, labels = materialize(teacher_forcing(data, batch.take_rows(rows)))
+        source, target, labels = materialize(gather_teacher_forced(data, batch.take_rows(rows)))
         variables = data.variables(params) | {BF16_PARAMS: bf16_params or {}}
         source_bits, target_bits = jax.random.bits(key, (2,), jnp.uint32)
         dropouts = self._make_dropout(source, source_bits), self._make_dropout(target, target_bits)
-        if forced_fraction < 1:
+        if forced_fraction < 1:  # Scheduled sampling: some examples are fed the model's own outputs.
             is_forced = jax.random.bernoulli(jax.random.fold_in(key, 1), forced_fraction, batch.examples.shape)
-            fixed = jax.lax.stop_gradient(variables)
-            target = self.model.apply(fixed, source, target, is_forced[target.segments], *dropouts, method="own_inputs")
+            without_gradient = jax.lax.stop_gradient(variables)
+            target = self.model.apply(
+                without_gradient, source, target, is_forced[target.segments], *dropouts, method="feed_back_outputs"
+            )
         losses: Any = self.model.apply(
             variables, source, target, labels, *dropouts, smoothing=smoothing, method="losses"
         )
@@ -101,6 +121,12 @@ class Seq2Seq(Scoring):
         return Dropout(self.dropout, combine(combine(bits, tokens.segments), tokens.positions))
 
 
+def _make_dummy_token() -> PackedTokens:
+    """Return one row of one token, which is enough to visit every parameter."""
+    tokens, segments, positions = jnp.zeros((3, 1, 1), jnp.int32)
+    return PackedTokens(tokens, segments, positions)
+
+
 def choose_packer(workload: Seq2SeqWorkload, *, cpu: bool, compact: bool) -> Packer:
     """Choose how batches are packed. If `compact`, the layers other than attention work on unpadded tokens."""
     sizes, arch = workload.corpus.sizes[workload.dataset.pool], workload.arch
@@ -109,5 +135,6 @@ def choose_packer(workload: Seq2SeqWorkload, *, cpu: bool, compact: bool) -> Pac
         shapes = BatchShapes(sizes, math.ceil(workload.batch_size / count), arch, compact=compact)
     else:
         shapes = workload.shapes  # The planner has worked these out already.
-    packer = OneShape(shapes) if cpu and arch.width < WIDE else shapes
+    # For a narrow model on a CPU, compiling further shapes would cost more than the padding that they save.
+    packer = OneShape(shapes) if cpu and arch.width < MIN_MATMUL_BOUND_WIDTH else shapes
     return packer if count == 1 else EqualMicrobatches(packer, count)

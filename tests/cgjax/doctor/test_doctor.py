@@ -143,13 +143,13 @@ def test_the_resume_check_fails_when_the_optimizer_state_is_lost(trial, monkeypa
 def test_the_scores_check_fails_when_an_output_ends_before_its_first_wrong_token(trial, monkeypatch):
     sound = scores.check(trial)
     assert (sound.passed, 0.3 < sound.measured["right"] / sound.measured["outputs"] < 0.7) == (True, True)
-    shown = Scoring._read_outputs
+    shown = Scoring._infer_outputs
 
     def ending_early(task, verified, lane):
         return shown(task, verified._replace(first_wrong_token=np.full_like(verified.first_wrong_token, END)), lane)
 
-    monkeypatch.setattr(Scoring, "_read_outputs", ending_early)
-    monkeypatch.setattr(Scoring, "_greedy_outputs", lambda task, model, shown: shown)
+    monkeypatch.setattr(Scoring, "_infer_outputs", ending_early)
+    monkeypatch.setattr(Scoring, "_decode_other_outputs", lambda task, model, shown: shown)
     verdict = scores.check(trial)
     assert (verdict.passed, verdict.measured["different"] > 10) == (False, True)
 

@@ -41,7 +41,7 @@ def test_an_accelerators_gradients_in_bf16_are_the_cpus_in_fp32(style):
 def test_the_rounded_weights_are_not_saved_and_follow_the_others(monkeypatch):
     monkeypatch.setattr(Placement, "platform", "gpu")
     task = make_task(scan_corpus(), ARCH, dropout=0.1, dtype=jnp.bfloat16)
-    task.shapes.buckets = lambda _, buckets=task.shapes.buckets: buckets(10**4)[2:]  # One shape, so one compilation.
+    task.packer.buckets = lambda _, buckets=task.packer.buckets: buckets(10**4)[2:]  # One shape, so one compilation.
     whole = make_group(task, [1, 2], together=True)
     next(whole.train())
     snapshot = copy.deepcopy(whole.snapshot())

@@ -50,8 +50,8 @@ def task_and_items(name):
         return Masked.of(work, 0.1, jnp.float32), np.arange(40)
     options = {"dtype": jnp.bfloat16 if name == "bf16" else jnp.float32, "compact": name == "microbatches"}
     task = make_task(scan_corpus(), MICRO, dropout=0.1, batch_size=BATCH, limit=8, **options)
-    in_one_bucket(task.shapes)
-    return replace(task, shapes=OneShape(task.shapes)) if name == "microbatches" else task, np.arange(40) * 400
+    in_one_bucket(task.packer)
+    return replace(task, packer=OneShape(task.packer)) if name == "microbatches" else task, np.arange(40) * 400
 
 
 def group_on(name, mesh, snapshot=None, accumulate=1):

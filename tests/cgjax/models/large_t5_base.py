@@ -30,7 +30,7 @@ def test_it_loads_matches_and_takes_an_update():
     assert error < TOLERANCE
 
     manifest = choose(corpus.dataset, Select(n_unique=2), 42).rows
-    task = replace(task, shapes=BatchShapes(corpus.sizes[manifest], 2, arch))
+    task = replace(task, packer=BatchShapes(corpus.sizes[manifest], 2, arch))
     group = trained(task, [42], chunk=1, n_unique=2, **ONE_UPDATE)
     (loss,), found = group.histories[0].losses, lane_params(group)
     del group

@@ -23,7 +23,7 @@ from cgjax.planning.prepare import prepare
 from cgjax.store.writer import StoreWriter
 from cgjax.tasks.batches import Batch
 from cgjax.tasks.seq2seq.metrics import exact_match, token_accuracy
-from cgjax.tasks.seq2seq.scoring import output_limit
+from cgjax.tasks.seq2seq.scoring import compute_output_limit
 from cgjax.text import packing
 from tests.support.builders import plain_greedy, relative_error
 from tests.support.language_models import save_language_model
@@ -111,7 +111,7 @@ def test_packing_changes_no_gradient(family):
 def test_scores_and_predictions_are_those_of_plain_decoding(family):
     task, stored = family.task, cganalysis.open_store(family.out).examples(family.run)
     rows = task.sets.scored["gen"]
-    limits = output_limit(
+    limits = compute_output_limit(
         task.corpus.target.lengths[rows], task.corpus.target.lengths[task.corpus.dataset.pool].max(), 40
     )
     outputs = plain_greedy(task, task.data.variables(family.params)["params"], rows, limits)

@@ -215,7 +215,9 @@ class Copying(Transformer):
 
     def encode(self, source, dropout=NO_DROPOUT):
         encoded, _ = self.encoder(self.embedding[source.tokens], source, dropout)
-        layers = [layer.cross_attention.remember(encoded, source.pad_indices) for layer in self.decoder.layers]
+        layers = [
+            layer.cross_attention.project_keys_values(encoded, source.pad_indices) for layer in self.decoder.layers
+        ]
         return Memory(source.padded(), layers)
 
     def decode(self, target, memory, *arguments):

@@ -83,7 +83,7 @@ class TestPretrained:
 
         examples = [*with_longest(t5.corpus), 1, 2]
         task = replace(
-            t5, shapes=BatchShapes(t5.corpus.sizes[examples], len(examples), t5.model.arch, compact=t5.shapes.compact)
+            t5, packer=BatchShapes(t5.corpus.sizes[examples], len(examples), t5.model.arch, compact=t5.packer.compact)
         )
         loss, gradients = loss_and_gradients(task, task.pretrained, examples)
         theirs = reference(T5_SMALL)

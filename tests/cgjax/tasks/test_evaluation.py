@@ -73,7 +73,7 @@ def record_calls(monkeypatch):
 def half_trained():
     arch = replace(MICRO, style="bert", scale_output=False, heads=4, head_width=8, decoder_layers=2, max_length=128)
     task = make_task(scan_corpus(), arch, batch_size=16, limit=80)
-    task.shapes.buckets = lambda _, buckets=task.shapes.buckets: buckets(
+    task.packer.buckets = lambda _, buckets=task.packer.buckets: buckets(
         10**4
     )  # One shape, which nearly all calls fit.
     options = {"batch_size": 16, "warmup": 50, "learning_rate": 6e-3, "schedule": "linear", "curve_points": 2}

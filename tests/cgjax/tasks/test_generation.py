@@ -62,7 +62,7 @@ def plain_scorer(task, params, rows):
 
 def test_each_output_is_the_plain_one_whatever_shares_its_call(random_run, monkeypatch):
     monkeypatch.setattr(generation, "SOURCES_PER_ROW", 3)
-    monkeypatch.setattr(generation, "STRAGGLERS", 4)
+    monkeypatch.setattr(generation, "ROWS_PER_STRAGGLER", 4)
     (task, params), rng = random_run, np.random.default_rng(0)
     examples, limits = rng.choice(16_000, 200), rng.integers(1, 30, 200)
     plain = [ids.tolist() for ids in plain_greedy(task, params, examples, limits)]

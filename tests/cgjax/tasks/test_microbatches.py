@@ -70,7 +70,7 @@ def test_only_a_large_batch_is_split_for_its_size():
 def test_microbatches_give_the_loss_and_gradient_of_the_whole_batch_with_dropout():
     plain = make_task(scan_corpus(), MICRO, dropout=0.3, compact=True)
     halves = BatchShapes(plain.corpus.sizes[plain.corpus.dataset.pool], 4, MICRO, compact=True)
-    task, key = replace(plain, shapes=EqualMicrobatches(OneShape(halves), 2)), jax.random.key(0)
+    task, key = replace(plain, packer=EqualMicrobatches(OneShape(halves), 2)), jax.random.key(0)
     params = jax.jit(task.init_params)(key)
     by_length = np.argsort(task.corpus.target.lengths[task.corpus.dataset.pool])
     in_microbatches = jax.jit(accumulate_gradients, static_argnums=0)
@@ -80,7 +80,7 @@ def test_microbatches_give_the_loss_and_gradient_of_the_whole_batch_with_dropout
         batch = jax.tree.map(lambda leaf: leaf[0, 0], task.collate(examples[None, None]))
         counts.append(batch.count_microbatches())
         loss, gradients = in_microbatches(task, params, task.data, batch, key)
-        one_a_row = Batch(examples, np.arange(8)[:, None], task.shapes.row._replace(slots=1))
+        one_a_row = Batch(examples, np.arange(8)[:, None], task.packer.row._replace(slots=1))
         expected_loss, expected = at_once(params, task.data, one_a_row, key)
         assert float(loss) == pytest.approx(float(expected_loss), rel=1e-5)
         assert relative_error(gradients, expected) < 1e-5
