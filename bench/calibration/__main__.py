@@ -13,7 +13,7 @@ import numpy as np
 from bench.calibration import designs, populations, rates, times
 from bench.calibration.populations import Population, shift_inward
 from bench.calibration.rates import CONTRAST, DIFFERENT, EFFECT, EQUIVALENT, MARGIN, TOST, Studies
-from cganalysis.results.wording import counted
+from cganalysis.results.wording import pluralize
 from cganalysis.stats.intervals import WITHIN_MARGIN
 
 SEEDS = 3, 5, 10, 20
@@ -50,7 +50,7 @@ def real_table(title: str, real: Mapping[str, Population], repeats: int) -> str:
         "**False “equivalent”,** for a population moved by the margin": row("false_equivalence", np.max),
     }
     if near:
-        rows[f"The same, in {counted(near, 'pair')} with a gap of 3 to 6 points"] = row(
+        rows[f"The same, in {pluralize(near, 'pair')} with a gap of 3 to 6 points"] = row(
             "false_equivalence_of_pairs", np.max
         )
         rows["Those pairs called “both at the floor” or “ceiling”"] = row("false_limit_of_pairs", np.max)

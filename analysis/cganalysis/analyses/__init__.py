@@ -37,7 +37,7 @@ KINDS = [
     "items",
 ]
 """In the order of their sections in a report."""
-VALUES_OF_THE_METRIC = ("published", "targets", "threshold")
+KEYS_IN_METRIC_UNITS = ("published", "targets", "threshold")
 
 
 def find_spec_class(kind: str) -> type[Analysis]:
@@ -74,19 +74,21 @@ def validate(
 def rescored(table: Mapping[str, Any], metric: str) -> Mapping[str, Any]:
     """Switch a valid table whose main metric is `em` to `metric`, and drop its keys that hold values of `em`.
 
-    The switch avoids the floor of `em`, so an analysis of that floor is left as it is.
+    At a reduced scale exact match may stay at zero, where token accuracy still tells cells apart. An analysis that
+    `keeps_its_metric` is left as it is.
     """
     analysis = validate(table, "")
-    if metric == "em" or analysis.resolve(None) != "em" or analysis.studies_the_floor:
+    if metric == "em" or analysis.main_metric != "em" or analysis.keeps_its_metric:
         return table
-    kept = {key: value for key, value in table.items() if key not in VALUES_OF_THE_METRIC} | {"metric": metric}
+    switched = {key: value for key, value in table.items() if key not in KEYS_IN_METRIC_UNITS} | {"metric": metric}
     if "metrics" in type(analysis).model_fields:
-        others = {label: name for label, name in analysis.shown().items() if name != metric}
-        kept["metrics"] = {describe(metric).label: metric} | others
-    return kept
+        others = {label: name for label, name in analysis.get_metric_names().items() if name != metric}
+        switched["metrics"] = {describe(metric).label: metric} | others
+    return switched
 
 
 def _explain(error: Mapping[str, Any], model: type[Analysis]) -> str:
+    """Reword one of pydantic's errors for the author of a grid file."""
     place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
     place = place.removesuffix(".[key]")
     if error["type"] == "extra_forbidden":

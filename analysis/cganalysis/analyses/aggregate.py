@@ -11,12 +11,12 @@ from cganalysis.analyses.blocks import Block, Draft, Figure, Section, Table
 from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.plots import MeanPlot
 from cganalysis.analyses.specs import Aggregate
-from cganalysis.analyses.values import p_values, part, percent, score
+from cganalysis.analyses.values import get_field, make_p_columns, to_percent, to_score
 from cganalysis.results import columns
 from cganalysis.results.grouping import count_cells, find_other_factors, group_by, split_by
 from cganalysis.results.measured import choose_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, describe
+from cganalysis.results.wording import capitalize, describe_levels, pluralize
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import ALPHA
 from cganalysis.stats.multiplicity import Family
@@ -70,7 +70,7 @@ def analyse(runs: Runs, metric: Metric, across: Sequence[str], by: Sequence[str]
     thresholds = _choose_thresholds(samples, metric)
     middles = {method: stats.interquartile_mean(own, share=metric.is_share) for method, own in samples.items()}
     profiles = {method: stats.performance_profile(own, thresholds) for method, own in samples.items()}
-    ranked = sorted(samples, key=lambda method: -metric.oriented(part(middles[method], "value")))
+    ranked = sorted(samples, key=lambda method: -metric.oriented(get_field(middles[method], "value")))
     oriented = {method: [metric.oriented(sample) for sample in own] for method, own in samples.items()}
     chances = {(a, b): stats.probability_of_improvement(oriented[a], oriented[b]) for a, b in combinations(ranked, 2)}
     data = {
@@ -82,7 +82,7 @@ def analyse(runs: Runs, metric: Metric, across: Sequence[str], by: Sequence[str]
     }
 
     def write(family: Family) -> Iterator[Section]:
-        over, best = f"Over {counted(len(shared), 'data set')}", score(middles[ranked[0]], metric)
+        over, best = f"Over {pluralize(len(shared), 'data set')}", to_score(middles[ranked[0]], metric)
         if len(ranked) == 1:
             finding = f"{over}, the interquartile mean is {best}."
         else:
@@ -90,18 +90,18 @@ def analyse(runs: Runs, metric: Metric, across: Sequence[str], by: Sequence[str]
             finding += _word_chance(chances[ranked[0], ranked[1]], ranked[1], family)
         if len(shared) < len(data_sets):
             finding += f" Data sets left out because some method lacks them: {len(data_sets) - len(shared)}."
-        rows = [{"method": method, "interquartile mean": score(middles[method], metric)} for method in ranked]
-        caption = f"{capital(metric.label)}: the mean of the middle half of the runs, with 95% intervals."
+        rows = [{"method": method, "interquartile mean": to_score(middles[method], metric)} for method in ranked]
+        caption = f"{capitalize(metric.label)}: the mean of the middle half of the runs, with 95% intervals."
         blocks: list[Block] = [_draw_profiles(profiles, thresholds, metric), Table("iqm", caption, rows)]
         if chances:
             blocks.append(_tabulate_chances(chances, family))
         yield Section(runs, TITLE, [finding], blocks, data=data)
 
-    return Draft([part(chance, "p") for chance in chances.values()], write)
+    return Draft([get_field(chance, "p") for chance in chances.values()], write)
 
 
 def _sample_data_sets(method: Runs, metric: Metric, across: Sequence[str]) -> dict[str, pd.Series]:
-    samples = {describe(across, levels): runs.sample(metric.name) for levels, runs in group_by(method, across)}
+    samples = {describe_levels(across, levels): runs.sample(metric.name) for levels, runs in group_by(method, across)}
     return {name: sample for name, sample in samples.items() if len(sample)}
 
 
@@ -114,7 +114,7 @@ def _choose_thresholds(samples: Samples, metric: Metric) -> list[float]:
 def _draw_profiles(profiles: Mapping[str, Maybe[list[Estimate]]], thresholds: list[float], metric: Metric) -> Figure:
     curves = {
         method: [
-            (metric.scale * threshold, percent(point)) for threshold, point in zip(thresholds, profile, strict=True)
+            (metric.scale * threshold, to_percent(point)) for threshold, point in zip(thresholds, profile, strict=True)
         ]
         for method, profile in profiles.items()
         if profile
@@ -126,7 +126,7 @@ def _draw_profiles(profiles: Mapping[str, Maybe[list[Estimate]]], thresholds: li
 
 def _tabulate_chances(chances: Mapping[tuple[str, str], Maybe[Estimate]], family: Family) -> Table:
     rows = [
-        {"method": a, "against": b, "probability": percent(chance), **p_values(part(chance, "p"), family)}
+        {"method": a, "against": b, "probability": to_percent(chance), **make_p_columns(get_field(chance, "p"), family)}
         for (a, b), chance in chances.items()
     ]
     caption = "The probability that a run of one method beats a run of another, on a data set picked at random."
@@ -137,7 +137,7 @@ def _word_chance(chance: Maybe[Estimate], runner_up: str, family: Family) -> str
     """Return the sentence, after a space, on how often the best method beats the next."""
     if isinstance(chance, NotEstimable):
         return ""
-    text = f" A run of it beats one of “{runner_up}” with a probability of {percent(chance)}"
+    text = f" A run of it beats one of “{runner_up}” with a probability of {to_percent(chance)}"
     if family.exploratory or isinstance(chance.p, NotEstimable):
         return f"{text}."
     verdict = "not clearly other than even"

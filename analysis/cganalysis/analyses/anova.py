@@ -9,10 +9,10 @@ from typing import Any
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Quantity, Section, Table
 from cganalysis.analyses.comparison import Comparison, tabulate_means, word_p
-from cganalysis.analyses.equal_updates import Control, find_control
-from cganalysis.analyses.estimating import resolution
+from cganalysis.analyses.equal_updates import EqualUpdatesControl, find_control
+from cganalysis.analyses.estimating import make_stats_keywords
 from cganalysis.analyses.specs import Anova
-from cganalysis.analyses.values import Value, p_values, part, value
+from cganalysis.analyses.values import Value, get_field, make_p_columns, to_value
 from cganalysis.results.columns import LENGTHS, resolve_column
 from cganalysis.results.grouping import (
     count_cells,
@@ -24,7 +24,7 @@ from cganalysis.results.grouping import (
 )
 from cganalysis.results.measured import choose_metric, explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, heading, level_text, listed, natural_order
+from cganalysis.results.wording import capitalize, format_level, join_words, name_column, natural_order
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.factorial import Design, choose_design
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
@@ -71,7 +71,7 @@ def analyse(
     runs: Runs, metric: Metric, factors: list[str], design: Design | None = None, *, block: bool = False
 ) -> Draft:
     """A table for each design, and the finding of the first. The section's data are the results by design, in order."""
-    frame, known = runs.table(metric.name), resolution([runs], metric)
+    frame, known = runs.table(metric.name), make_stats_keywords([runs], metric)
     designs = [design] if design else _choose_designs(runs, metric, factors, block)
     results = {each: stats.anova(frame, metric.name, factors, each, **known) for each in designs}
     lead = results[designs[0]]
@@ -92,18 +92,18 @@ def _choose_designs(runs: Runs, metric: Metric, factors: list[str], block: bool)
     return ["independent", "block"] if block else ["independent"]
 
 
-def _draft_two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: Control) -> Draft:
+def _draft_two_cells(runs: Runs, metric: Metric, result: stats.Anova, control: EqualUpdatesControl) -> Draft:
     """Word the test of two cells as every other analysis does."""
     (term,) = result.terms
     a, b = (cell for cell in split_by(runs, [term.term]) if not explain_missing(cell, metric.name))
     found = Comparison.of(a, b, metric)
-    size = Quantity(f"eta_sq {term.term.replace('cell_name', 'cell')}", value(term.partial_eta_sq), runs.frame)
+    size = Quantity(f"eta_sq {term.term.replace('cell_name', 'cell')}", to_value(term.partial_eta_sq), runs.frame)
 
     def write(family: Family) -> Iterator[Section]:
-        finding = capital(found.sentence(family, metric.label, "in", f"“{a.title}”", f"“{b.title}”"))
-        row = {"term": heading(term.term)} | _tabulate_term(term) | p_values(found.p, family)
-        table = Table("anova-welch", f"{capital(metric.label)}, on {result.n} runs. {DESIGNS['welch']}", [row])
-        yield Section(runs, TITLE, [finding + control.sentence(family)], [table], [size], {"welch": result})
+        finding = capitalize(found.write_sentence(family, metric.label, "in", f"“{a.title}”", f"“{b.title}”"))
+        row = {"term": name_column(term.term)} | _tabulate_term(term) | make_p_columns(found.p, family)
+        table = Table("anova-welch", f"{capitalize(metric.label)}, on {result.n} runs. {DESIGNS['welch']}", [row])
+        yield Section(runs, TITLE, [finding + control.write_sentence(family)], [table], [size], {"welch": result})
 
     return Draft([found.p], write)
 
@@ -114,7 +114,7 @@ def _write_section(
     factors: list[str],
     declared: Design | None,
     results: dict[Design, Maybe[stats.Anova]],
-    control: Control,
+    control: EqualUpdatesControl,
     family: Family,
 ) -> Section:
     lead = next(iter(results.values()))
@@ -129,15 +129,15 @@ def _write_section(
             blocks.append(f"The analysis with the seed as a block is {result}.")
     if len(factors) == 2 and lead:
         blocks.append(_tabulate_simple_effects(runs, metric, factors, declared))
-    sizes = {term.term: value(term.partial_eta_sq) for term in plain.terms}
+    sizes = {term.term: to_value(term.partial_eta_sq) for term in plain.terms}
     quantities = [Quantity(f"eta_sq {name.replace('cell_name', 'cell')}", sizes[name], runs.frame) for name in sizes]
     type_two_sizes = {} if plain.design == "repeated" else sizes
-    finding = _word_finding(lead, type_two_sizes, metric, family) + control.sentence(family)
+    finding = _word_finding(lead, type_two_sizes, metric, family) + control.write_sentence(family)
     return Section(runs, TITLE, [finding], blocks, quantities, results)
 
 
 def _tabulate_terms(design: Design, result: stats.Anova, metric: Metric, family: Family) -> Table:
-    caption = " ".join([f"{capital(metric.label)}, on {result.n} runs.", DESIGNS[design], *result.notes])
+    caption = " ".join([f"{capitalize(metric.label)}, on {result.n} runs.", DESIGNS[design], *result.notes])
     rows = [
         {"term": " \N{MULTIPLICATION SIGN} ".join(_list_headings(term)), **_tabulate_term(term, family)}
         for term in result.terms
@@ -148,9 +148,11 @@ def _tabulate_terms(design: Design, result: stats.Anova, metric: Metric, family:
 def _tabulate_simple_effects(runs: Runs, metric: Metric, factors: list[str], design: Design | None) -> Table:
     frame, rows = runs.table(metric.name), []
     for factor, within in (factors, factors[::-1]):
-        effects = stats.simple_effects(frame, metric.name, factor, within, design, **resolution([runs], metric))
+        effects = stats.simple_effects(
+            frame, metric.name, factor, within, design, **make_stats_keywords([runs], metric)
+        )
         for level in sorted(effects, key=natural_order):
-            row = {"effect of": heading(factor), "at": f"{heading(within)} {level_text(within, level)}"}
+            row = {"effect of": name_column(factor), "at": f"{name_column(within)} {format_level(within, level)}"}
             rows.append(row | _tabulate_term(effects[level]))
     caption = "Simple effects: each factor at each level of the other. These p values are not corrected."
     if not design:
@@ -165,12 +167,16 @@ def _is_crossed(runs: Runs) -> bool:
 
 
 def _list_headings(term: stats.Term) -> list[str]:
-    return [heading(factor) for factor in term.term.split(":")]
+    return [name_column(factor) for factor in term.term.split(":")]
 
 
 def _tabulate_term(term: Maybe[stats.Term], family: Family = UNCORRECTED) -> dict[str, Any]:
-    row = {"df": term and f"{term.df}, {round(term.df_error, 1):g}", "F": value(part(term, "F"))}
-    return row | p_values(part(term, "p"), family) | {"partial eta squared": value(part(term, "partial_eta_sq"))}
+    row = {"df": term and f"{term.df}, {round(term.df_error, 1):g}", "F": to_value(get_field(term, "F"))}
+    return (
+        row
+        | make_p_columns(get_field(term, "p"), family)
+        | {"partial eta squared": to_value(get_field(term, "partial_eta_sq"))}
+    )
 
 
 def _word_finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metric: Metric, family: Family) -> str:
@@ -180,8 +186,8 @@ def _word_finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metr
     if not tested:
         return f"The tests are {lead.terms[0].p}."
     mains = {name: eta for name, eta in sizes.items() if ":" not in name and eta}
-    ranked = [f"{mains[name]} for {heading(name)}" for name in sorted(mains, key=lambda name: -mains[name].value)]
-    effect_sizes = f"Over the ranges tested, partial eta squared (type II) is {listed(ranked)}."
+    ranked = [f"{mains[name]} for {name_column(name)}" for name in sorted(mains, key=lambda name: -mains[name].value)]
+    effect_sizes = f"Over the ranges tested, partial eta squared (type II) is {join_words(ranked)}."
     if family.exploratory:
         return effect_sizes if ranked else "The table has the size of each factor's effect."
     clear, doubtful, unclear = [], [], []
@@ -190,19 +196,19 @@ def _word_finding(lead: Maybe[stats.Anova], sizes: dict[str, Maybe[Value]], metr
         if family.survives(p):
             clear.append(f"{name} {evidence}")
         elif family.caveat(p):
-            doubtful.append(f"{capital(metric.label)} depends on {name}{family.caveat(p)} {evidence}.")
+            doubtful.append(f"{capitalize(metric.label)} depends on {name}{family.caveat(p)} {evidence}.")
         else:
             unclear.append(f"{name} {evidence}")
-    sentences = [f"{capital(metric.label)} depends on {listed(clear)}.", *doubtful] if clear else doubtful
+    sentences = [f"{capitalize(metric.label)} depends on {join_words(clear)}.", *doubtful] if clear else doubtful
     if unclear:
-        sentences.append(f"The seeds show no clear effect of {listed(unclear, 'or')}.")
+        sentences.append(f"The seeds show no clear effect of {join_words(unclear, 'or')}.")
     if clear and len(mains) > 1:
         sentences.append(effect_sizes)
     return " ".join(sentences)
 
 
 def _name_term(term: stats.Term) -> str:
-    factors = listed(_list_headings(term))
+    factors = join_words(_list_headings(term))
     return f"the interaction of {factors}" if ":" in term.term else factors
 
 
@@ -228,10 +234,10 @@ def list_terms(result: Maybe[stats.Anova], factor_names: list[str]) -> list[dict
     rows = []
     for name, term in zip(names, terms, strict=True):
         row = {"term": name, "df": term.df if term else None}
-        if isinstance(part(term, "F"), NotEstimable):
-            row |= {"F": None, "p": None, "partial_eta_sq": None, "not_estimable": part(term, "F").reason}
+        if isinstance(get_field(term, "F"), NotEstimable):
+            row |= {"F": None, "p": None, "partial_eta_sq": None, "not_estimable": get_field(term, "F").reason}
         else:
-            row |= {key: part(term, key) for key in ("F", "p", "partial_eta_sq")}
+            row |= {key: get_field(term, key) for key in ("F", "p", "partial_eta_sq")}
         rows.append(row)
     return rows
 

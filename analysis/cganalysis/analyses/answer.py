@@ -8,7 +8,7 @@ from cganalysis.analyses.blocks import Figure, Section
 from cganalysis.analyses.plots import DotPlot
 from cganalysis.results.grids import only_gathers
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import heading
+from cganalysis.results.wording import name_column
 
 END_OF_SENTENCE = re.compile(r"(?<=\.)(?<!et al\.) (?=[A-Z“])")
 
@@ -76,7 +76,7 @@ def ask_question(section: Section) -> str:
     columns = [column for column in (plot.x, plot.series) if column.strip() and plot.frame[column].nunique() > 1]
     if not columns:
         return f"What is the {plot.y.label}?"
-    names = ["the cell" if column == "cell_name" else heading(column) for column in columns]
+    names = ["the cell" if column == "cell_name" else name_column(column) for column in columns]
     return f"How does {plot.y.label} depend on {' and '.join(names)}?"
 
 
@@ -99,5 +99,5 @@ def split_first_sentence(text: str) -> tuple[str, str]:
 
 def choose_main_metric(report: Report, chapter: Runs) -> str | None:
     """Return the metric of the first analysis that a chapter declares, if its runs have that."""
-    names = (spec.resolve(None) for spec, runs in report.declared if runs.grid is chapter.grid)
+    names = (spec.main_metric for spec, runs in report.declared if runs.grid is chapter.grid)
     return next((name for name in names if chapter.values(name).notna().any()), None)

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from cganalysis import analyses
 from cganalysis.analyses.blocks import Section, write_as_family
-from cganalysis.analyses.declared import declared_in
+from cganalysis.analyses.declared import find_declared_analyses
 from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
 from cganalysis.results import counted, grids
 from cganalysis.results.runs import Runs
 
-MAX_IN_FULL = 8
+MAX_FULL_CHAPTERS = 8
 """In a report on more grids, each draws only its main figures."""
 STANDARD_PARTS = (tuning, fairness, rollouts, scores, details)
+"""The modules whose sections any report may have, whatever its grids declare."""
 
 
 class Report:
@@ -23,10 +24,10 @@ class Report:
         self.runs = grids.identify_cells(counted.fixed_sample(results))
         declared = grids.declared_grids(self.runs, results.sources.launches)
         chapters = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
-        crowded = sum(not grids.only_gathers(runs) for runs in chapters) > MAX_IN_FULL
+        crowded = sum(not grids.only_gathers(runs) for runs in chapters) > MAX_FULL_CHAPTERS
         self.chapters = [replace(runs, crowded=crowded) for runs in chapters]
         """The runs of each chapter. A grid comes after those that it includes."""
-        self.declared = list(declared_in(self.chapters))
+        self.declared = list(find_declared_analyses(self.chapters))
         """Each `[[analysis]]` table, in the order of the grids' files, with its chapter's runs."""
 
     def sections(self) -> list[Section]:
@@ -50,7 +51,7 @@ class Report:
         return [section for kind in kinds for section in self._generate_kind(kind)]
 
     def _generate_kind(self, kind: str) -> Iterator[Section]:
-        """Each analysis is worded by itself, so that no other can change its findings."""
+        """Yield the sections of one kind. Each analysis is a family of tests of its own, so no other can change it."""
         module = analyses.import_kind(kind)
         for spec, runs in self.declared:
             if spec.kind == kind:

@@ -9,12 +9,12 @@ from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.links import Study
 from cganalysis.analyses.plots import HeatMap
 from cganalysis.analyses.specs import Attribution
-from cganalysis.analyses.values import P, Value
+from cganalysis.analyses.values import PValue, Value
 from cganalysis.results.attribution import load_outcomes
 from cganalysis.results.grouping import split_cells
 from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import clipped, counted, first_few
+from cganalysis.results.wording import first_few, pluralize, truncate
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.attribution import STRONG_EFFECT
 from cganalysis.stats.estimates import estimator
@@ -55,7 +55,7 @@ def describe(cell: Runs, study: Study, metric: Metric, shown: int = SHOWN) -> Se
     findings = list(_state_findings(study))
     failed = len(cell.frame) - len(cell.done)
     if failed:
-        findings.append(f"That leaves out {counted(failed, 'run')} that failed.")
+        findings.append(f"That leaves out {pluralize(failed, 'run')} that failed.")
     blocks: list[Block] = []
     if len(study.links):
         blocks += [_draw_links(study, metric), _tabulate_candidates(study, shown)]
@@ -76,13 +76,13 @@ def describe(cell: Runs, study: Study, metric: Metric, shown: int = SHOWN) -> Se
 
 def _state_findings(study: Study) -> Iterator[str]:
     outcomes, links = study.outcomes, study.links
-    runs, candidates = counted(len(outcomes.runs), "run"), counted(len(outcomes.candidates), "candidate")
-    examples, rate = counted(len(outcomes.examples), "evaluation example"), f"{100 * study.fdr:g}%"
+    runs, candidates = pluralize(len(outcomes.runs), "run"), pluralize(len(outcomes.candidates), "candidate")
+    examples, rate = pluralize(len(outcomes.examples), "evaluation example"), f"{100 * study.fdr:g}%"
     more = f"An effect of {100 * STRONG_EFFECT:.0f} points takes about {study.runs_for_strong_effect} runs to find."
     if len(links):
         yield (
             f"Over {runs}, {len(study.leading):,} of {candidates} help or harm {links['example'].nunique():,} of "
-            f"{examples}, at a false-discovery rate of {rate}. That is {counted(len(links), 'link')}, of "
+            f"{examples}, at a false-discovery rate of {rate}. That is {pluralize(len(links), 'link')}, of "
             f"{study.tested:,} pairs tested."
         )
         yield _describe_strongest(study)
@@ -110,9 +110,9 @@ def _describe_strongest(study: Study) -> str:
     links = study.find_main_links(study.leading[0])
     first, effect = links.iloc[0], links["effect"].mean()
     return (
-        f"The strongest candidate is “{clipped(first['train_source'], MAX_TEXT)}”. It "
-        f"{'helps' if effect > 0 else 'harms'} {counted(len(links), 'example')}, such as "
-        f"“{clipped(first['eval_source'], MAX_TEXT)}”, by {100 * abs(effect):.0f} points on average."
+        f"The strongest candidate is “{truncate(first['train_source'], MAX_TEXT)}”. It "
+        f"{'helps' if effect > 0 else 'harms'} {pluralize(len(links), 'example')}, such as "
+        f"“{truncate(first['eval_source'], MAX_TEXT)}”, by {100 * abs(effect):.0f} points on average."
     )
 
 
@@ -121,11 +121,11 @@ def _tabulate_candidates(study: Study, shown: int) -> Table:
     for candidate in study.leading[:shown]:
         links = study.find_main_links(candidate)
         row = {
-            "candidate": clipped(study.ranking["train_source"][candidate], MAX_TEXT),
+            "candidate": truncate(study.ranking["train_source"][candidate], MAX_TEXT),
             "helps": int(study.ranking["helps"][candidate]),
             "harms": int(study.ranking["harms"][candidate]),
             "mean effect": Value(links["effect"].mean(), percent=True, signed=True, digits=0),
-            "such as": clipped(links["eval_source"].iloc[0], MAX_TEXT),
+            "such as": truncate(links["eval_source"].iloc[0], MAX_TEXT),
         }
         if len(study.category_scores.columns):
             row["in categories"] = first_few(filter(None, links["category"].value_counts().index), 3)
@@ -149,11 +149,11 @@ def _tabulate_links(name: str, caption: str, first: pd.DataFrame, shown: int, li
 def _make_row(link: dict[Any, Any]) -> dict[str, Any]:
     affected = {"example": link["eval_source"]} if "eval_source" in link else {"category": link["category"]}
     texts = {"candidate": link["train_source"], **affected}
-    return {name: clipped(text, MAX_TEXT) for name, text in texts.items()} | {
+    return {name: truncate(text, MAX_TEXT) for name, text in texts.items()} | {
         "with it": Value(link["with_it"], percent=True, digits=0),
         "without": Value(link["without"], percent=True, digits=0),
         "effect": Value(link["effect"], link["low"], link["high"], percent=True, signed=True, digits=0),
-        "q": P(link["q"]),
+        "q": PValue(link["q"]),
     }
 
 

@@ -13,13 +13,13 @@ from cganalysis.analyses.comparison import Comparison, word_direction
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import MeanPlot, StripPlot
 from cganalysis.analyses.specs import Audit
-from cganalysis.analyses.values import Value, p_value, p_values, part, percent, points, value
+from cganalysis.analyses.values import Value, get_field, make_p_columns, to_p_value, to_percent, to_points, to_value
 from cganalysis.results import sweeps
 from cganalysis.results.columns import HELD
 from cganalysis.results.grouping import split_panels
 from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, number
+from cganalysis.results.wording import capitalize, format_number, pluralize
 from cganalysis.stats import Maybe, NotEstimable, SchemeSweep, Trend
 from cganalysis.stats.claims import describe_flat, list_ps
 from cganalysis.stats.multiplicity import Family
@@ -69,7 +69,7 @@ def draft_audit(runs: Runs, metric: Metric, audit: stats.Audit) -> Draft:
     controls = {name: find_control(sweep, metric) for name, sweep in found.items()}
 
     def write(family: Family) -> Iterator[Section]:
-        notes = [each.sentence(family, f" on {name}").strip() for name, each in controls.items() if each.needed]
+        notes = [each.write_sentence(family, f" on {name}").strip() for name, each in controls.items() if each.needed]
         return _write_sections(runs, metric, audit, notes, family)
 
     return Draft(list_ps(audit), write)
@@ -88,12 +88,12 @@ def _write_sections(
         finding = " ".join(findings) or f"The audit is {NotEstimable(explain_missing(runs, metric.name))}."
         yield Section(runs, TITLE, [finding], data=data)
         return
-    quantities = [Quantity("rank stability", percent(part(audit.schemes, "ranking_kept")), runs.frame)]
+    quantities = [Quantity("rank stability", to_percent(get_field(audit.schemes, "ranking_kept")), runs.frame)]
     for name, rows in sweeps.find_sweeps(runs).items():
         if name in trends:
             trend = trends[name]
-            quantities.append(Quantity("slope", percent(part(trend.per_signature, "estimate")), rows))
-            quantities.append(Quantity("headroom", percent(trend.closed_headroom), rows))
+            quantities.append(Quantity("slope", to_percent(get_field(trend.per_signature, "estimate")), rows))
+            quantities.append(Quantity("headroom", to_percent(trend.closed_headroom), rows))
     blocks: list[Block] = [
         *_draw_curves(audit, trends, metric),
         _tabulate_trends(trends, family),
@@ -107,10 +107,10 @@ def _write_sections(
         *_tabulate_pairs(audit, family.exploratory),
     ]
     if family.exploratory:
-        yield Section(runs, "The audit's steps", blocks=steps, follows=True)
+        yield Section(runs, "The audit's steps", blocks=steps, is_continuation=True)
         return
     finding = (
-        f"Of the {counted(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
+        f"Of the {pluralize(len(audit.robust) + len(audit.fragile), 'claim')} that these results suggest, "
         f"{len(audit.robust)} passed every check, and {len(audit.fragile)} did not."
     )
     blocks = [
@@ -119,26 +119,26 @@ def _write_sections(
     ]
     if controls:
         blocks.append(Bullets("What a gain from N_unique includes", controls))
-    yield Section(runs, "The audit: which claims hold", [finding], [*blocks, *steps], follows=True)
+    yield Section(runs, "The audit: which claims hold", [finding], [*blocks, *steps], is_continuation=True)
 
 
 def _word_trend(name: str, trend: Trend, metric: Metric, family: Family) -> str:
     means = tuple(Value(trend.scores[size].value, percent=True) for size in (trend.high_n, trend.low_n))
-    high, low = (f"N_unique {number(size)}" for size in (trend.high_n, trend.low_n))
+    high, low = (f"N_unique {format_number(size)}" for size in (trend.high_n, trend.low_n))
     gain = Comparison(metric, trend.gain, NO_D, means=means)
-    text = f"On {name}, {gain.sentence(family, metric.label, 'at', high, low)}"
+    text = f"On {name}, {gain.write_sentence(family, metric.label, 'at', high, low)}"
     if family.exploratory:
         return text
     if trend.verdict == "flat floor":
         return f"{text} It stays {describe_flat(trend)}: {trend.reason}."
     if trend.gain.sign > 0 and trend.lead and not (trend.flat and trend.flat.within_margin):
-        return f"{text} {capital(trend.reason)}{family.caveat(trend.lead.p)}."
+        return f"{text} {capitalize(trend.reason)}{family.caveat(trend.lead.p)}."
     return text
 
 
 def _get_bootstrap_interval(slope: Maybe[stats.Slope], *, signed: bool = False) -> Maybe[Value]:
     if not slope or not slope.published_interval:
-        return part(slope, "published_interval")
+        return get_field(slope, "published_interval")
     return Value(slope.estimate.value, *slope.published_interval, percent=True, signed=signed)
 
 
@@ -147,12 +147,12 @@ def _tabulate_trends(trends: dict[str, Trend], family: Family) -> Table:
     for name, trend in trends.items():
         row: dict[str, Any] = {
             "data set": name,
-            "N_unique": f"{number(trend.low_n)} to {number(trend.high_n)}",
+            "N_unique": f"{format_number(trend.low_n)} to {format_number(trend.high_n)}",
             "seeds": trend.gain.n,
-            "from": percent(trend.baseline),
-            "gain": points(trend.gain),
-            **p_values(trend.gain.p, family),
-            "gain from longer training": points(trend.exposure_gain),
+            "from": to_percent(trend.baseline),
+            "gain": to_points(trend.gain),
+            **make_p_columns(trend.gain.p, family),
+            "gain from longer training": to_points(trend.exposure_gain),
         }
         if not family.exploratory:
             row["pattern"] = f"replicates: {trend.reason}" if trend.verdict == "replicates" else trend.reason
@@ -165,11 +165,11 @@ def _tabulate_slopes(trends: dict[str, Trend]) -> Table:
     rows = [
         {
             "data set": name,
-            "per ln N_unique": points(part(trend.per_log_n, "estimate")),
+            "per ln N_unique": to_points(get_field(trend.per_log_n, "estimate")),
             "its bootstrap": _get_bootstrap_interval(trend.per_log_n, signed=True),
-            "closed headroom": percent(trend.closed_headroom),
-            "signatures gained": value(trend.dose),
-            "headroom per signature": percent(part(trend.per_signature, "estimate")),
+            "closed headroom": to_percent(trend.closed_headroom),
+            "signatures gained": to_value(trend.dose),
+            "headroom per signature": to_percent(get_field(trend.per_signature, "estimate")),
             "by bootstrap": _get_bootstrap_interval(trend.per_signature),
         }
         for name, trend in trends.items()
@@ -184,7 +184,7 @@ def _tabulate_slopes(trends: dict[str, Trend]) -> Table:
 def _draw_curves(audit: stats.Audit, trends: dict[str, Trend], metric: Metric) -> Iterator[Figure]:
     def plot(doses: dict[str, dict[float, float]], label: str) -> MeanPlot:
         curves = {
-            name: [(doses[name][n], percent(mean)) for n, mean in trend.scores.items() if n in doses.get(name, {})]
+            name: [(doses[name][n], to_percent(mean)) for n, mean in trend.scores.items() if n in doses.get(name, {})]
             for name, trend in trends.items()
         }
         return MeanPlot(curves, label, metric)
@@ -216,9 +216,11 @@ def _tabulate_measures(audit: stats.Audit) -> Iterator[Block]:
         ]
         caption = f"Step {step}. The mean count of distinct {name} in a manifest."
         if found.spread:
-            caption += f" At N_unique {number(found.common_n)}, the data sets differ {value(found.spread)}-fold."
+            caption += (
+                f" At N_unique {format_number(found.common_n)}, the data sets differ {to_value(found.spread)}-fold."
+            )
         if found.published_spread:
-            caption += f" At each one's own largest N_unique, they differ {value(found.published_spread)}-fold."
+            caption += f" At each one's own largest N_unique, they differ {to_value(found.published_spread)}-fold."
         yield Table(name, caption, rows)
 
 
@@ -234,7 +236,7 @@ def _describe_schemes(audit: stats.Audit, trends: dict[str, Trend]) -> Iterator[
 
 def _draw_sweep(name: str, sweep: SchemeSweep, trends: dict[str, Trend]) -> Figure:
     strips = {
-        data_set: (slopes, percent(part(trends[data_set].per_signature, "estimate")))
+        data_set: (slopes, to_percent(get_field(trends[data_set].per_signature, "estimate")))
         for data_set, slopes in _list_slopes(sweep).items()
     }
     caption = (
@@ -251,14 +253,14 @@ def _tabulate_sweep(name: str, sweep: SchemeSweep) -> Iterator[Table]:
     for data_set, slopes in _list_slopes(sweep).items():
         row: dict[str, Any] = {"data set": data_set, "with a slope": len(slopes)}
         for column, summarize in RANGE.items():
-            row[column] = percent(summarize(slopes) / 100) if slopes else sweep.slopes[data_set][schemes[0]]
+            row[column] = to_percent(summarize(slopes) / 100) if slopes else sweep.slopes[data_set][schemes[0]]
         rows.append(row)
     caption = f"{opening} {len(schemes)} other {name}."
     if not isinstance(sweep.ranking_kept, NotEstimable):
         caption += f" The order {' > '.join(sweep.ranking)} holds under {sweep.ranking_kept:.0%} of them."
     yield Table(f"range-{slug}", caption, rows)
     rows = [
-        {"scheme": scheme} | {data_set: percent(slopes[scheme]) for data_set, slopes in sweep.slopes.items()}
+        {"scheme": scheme} | {data_set: to_percent(slopes[scheme]) for data_set, slopes in sweep.slopes.items()}
         for scheme in schemes
     ]
     yield Table(f"slopes-{slug}", f"{opening} each of the {name}.", rows, folded=True)
@@ -275,13 +277,13 @@ def _tabulate_null(null: Maybe[stats.NullCalibration]) -> Block:
     if isinstance(null, NotEstimable):
         return f"Step 4. The null calibration is {null}."
     rows = {
-        f"closed headroom, {null.largest} over {null.smallest}": value(null.observed),
-        "the factor from their gains": value(null.from_gain),
-        "the factor from their baselines": value(null.from_baseline),
-        "the baselines' part, on the log scale": percent(null.baseline_share),
-        "the null spread, if every data set gained as much": value(null.published_null),
-        "the null spread over the observed one": percent(null.published_share),
-        "that ratio if the baselines were equal": percent(1 / null.observed),
+        f"closed headroom, {null.largest} over {null.smallest}": to_value(null.observed),
+        "the factor from their gains": to_value(null.from_gain),
+        "the factor from their baselines": to_value(null.from_baseline),
+        "the baselines' part, on the log scale": to_percent(null.baseline_share),
+        "the null spread, if every data set gained as much": to_value(null.published_null),
+        "the null spread over the observed one": to_percent(null.published_share),
+        "that ratio if the baselines were equal": to_percent(1 / null.observed),
     }
     caption = "Step 4. How much of the spread in closed headroom is arithmetic. The two factors multiply to it exactly."
     return Table("null", caption, [{"quantity": name, "value": found} for name, found in rows.items()])
@@ -291,12 +293,15 @@ def _tabulate_pairs(audit: stats.Audit, exploratory: bool) -> Iterator[Table]:
     for unit, pairs in (("ln N_unique", audit.pairs_per_log_n), ("signature", audit.pairs_per_signature)):
         rows, family = [], Family(pair.difference.p for pair in pairs.values() if pair)
         for names, pair in pairs.items():
-            row: dict[str, Any] = {"pair": " against ".join(names), "difference": points(part(pair, "difference"))}
+            row: dict[str, Any] = {
+                "pair": " against ".join(names),
+                "difference": to_points(get_field(pair, "difference")),
+            }
             if pair and not exploratory:
-                row |= {"Welch p": p_value(pair.difference.p), "verdict": word_direction(pair.difference, family)}
+                row |= {"Welch p": to_p_value(pair.difference.p), "verdict": word_direction(pair.difference, family)}
                 ps = {"p": pair.permutation.p, "least p": pair.permutation.least_p}
                 ps |= {"Holm p": pair.p_holm, "least possible": pair.least_p_holm}
-                row |= {name: p_value(p) for name, p in ps.items()}
+                row |= {name: to_p_value(p) for name, p in ps.items()}
                 row["both tests hold"] = "yes" if pair.distinguishable else "no"
             rows.append(row)
         if rows:

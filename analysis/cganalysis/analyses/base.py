@@ -13,7 +13,7 @@ BUILT_IN_PROPORTIONS = (*metrics.WORDS, "success")
 
 
 def _check_column(name: str, info: ValidationInfo) -> str:
-    if not info.context:
+    if not info.context:  # With no grid at hand, as for a stored table, any name passes.
         return name
     known = [*RUN_COLUMNS, *info.context["settings"]]
     if name not in known:
@@ -23,7 +23,7 @@ def _check_column(name: str, info: ValidationInfo) -> str:
 
 
 def _check_cell(name: str, info: ValidationInfo) -> str:
-    if not info.context or "/" in name:
+    if not info.context or "/" in name:  # `GRID/NAME` is a cell of another grid.
         return name
     known = info.context["cells"]
     if name not in known:
@@ -63,7 +63,7 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _parse_selector(selector: Any, info: ValidationInfo) -> dict[str, list[Any]]:
-    """The values that a selector allows in each column, as `Runs.select` takes them."""
+    """Return the values that a selector allows in each column, as `Runs.select` takes them."""
     if not isinstance(selector, str | list | dict):
         raise ValueError('choose runs by a cell\'s name, as in "high", or by settings, as in { n_unique = 200 }.')
     allowed = dict(_flatten(selector if isinstance(selector, dict) else {"cell": selector}))
@@ -115,9 +115,10 @@ class Contrast(Strict):
 
 
 class Analysis(Strict):
-    """The base of every kind's spec."""
+    """The base of every kind's spec: the validated keys of one `[[analysis]]` table."""
 
-    studies_the_floor: ClassVar[bool] = False
+    keeps_its_metric: ClassVar[bool] = False
+    """Whether it stays on exact match where a reduced scale switches the other analyses to an easier metric."""
     kind: str
     title: str = ""
     question: str = ""
@@ -129,30 +130,35 @@ class Analysis(Strict):
     published: list[Published] = Field(default=[])
 
     def statistics(self) -> list[str]:
-        """The names that a published entry's `statistic` may have."""
+        """Return the names that a published entry's `statistic` may have."""
         return []
 
-    def shown(self) -> dict[str, str]:
-        """The names of the metrics by their labels in the grid, the main one first."""
+    def get_metric_names(self) -> dict[str, str]:
+        """Return the names of the metrics to show, by their labels in the grid. The main one is first."""
         return {metrics.describe(self.metric).label: self.metric}
 
-    def labelled(self, describe: Callable[[str], metrics.Metric]) -> dict[str, metrics.Metric]:
-        """The shown metrics as `describe` has them. One that the grid did not relabel takes its label from there."""
+    @property
+    def main_metric(self) -> str:
+        return next(iter(self.get_metric_names().values()))
+
+    def describe_metrics(self, describe: Callable[[str], metrics.Metric]) -> dict[str, metrics.Metric]:
+        """Return the metrics to show, by their labels: the grid's own if it gave one, and otherwise `describe`'s."""
         by_label = {}
-        for label, name in self.shown().items():
-            relabelled = label != metrics.describe(name).label
-            by_label[label if relabelled else describe(name).label] = describe(name)
+        for label, name in self.get_metric_names().items():
+            has_own_label = label != metrics.describe(name).label
+            by_label[label if has_own_label else describe(name).label] = describe(name)
         return by_label
 
-    def resolve(self, metric: str | None) -> str:
-        """The metric that a label stands for. With none, the main one."""
-        shown = self.shown()
-        return shown.get(metric, metric) if metric else next(iter(shown.values()))
+    def resolve_metric(self, label_or_name: str | None) -> str:
+        """Return the name of the metric that a grid refers to. Given none, return the main one."""
+        if not label_or_name:
+            return self.main_metric
+        return self.get_metric_names().get(label_or_name, label_or_name)
 
     @model_validator(mode="after")
     def _check_published(self) -> Self:
         for number, entry in enumerate(self.published, 1):
-            place, metric = f"published[{number}]", self.resolve(entry.metric)
+            place, metric = f"published[{number}]", self.resolve_metric(entry.metric)
             if not (entry.source or self.source):
                 raise ValueError(f'{place} has no source. Add source = "Author (year)" to the analysis.')
             known = self.statistics()

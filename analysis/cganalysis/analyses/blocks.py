@@ -14,6 +14,7 @@ from cganalysis.stats import Maybe
 from cganalysis.stats.multiplicity import Family
 
 UNDECLARED = Analysis(kind="")
+"""The spec of a section that no `[[analysis]]` table asked for."""
 MAX_PANELS = 12
 """The most sections of one kind in a chapter that declares no analysis."""
 
@@ -22,7 +23,7 @@ class Table(NamedTuple):
     name: str
     caption: str
     rows: Sequence[Mapping[Any, Any]]
-    """A cell is text, a number, a `Value`, a `P`, a `NotEstimable`, or None for a gap."""
+    """An entry is text, a number, a `Value`, a `PValue`, a `NotEstimable`, or None for a gap."""
     folded: bool = False
     """Whether it is a detail, which the page shows on request and the terminal leaves out."""
 
@@ -32,7 +33,7 @@ class Table(NamedTuple):
         frame = pd.DataFrame(self.rows)
         for name in list(frame.columns):
             cells = [row.get(name) for row in self.rows]
-            seconds = [cell.second if isinstance(cell, Value) else None for cell in cells]
+            seconds = [cell.with_second_interval if isinstance(cell, Value) else None for cell in cells]
             if any(seconds):
                 firsts = [replace(cell, with_sampling=None) if isinstance(cell, Value) else cell for cell in cells]
                 frame[name] = pd.Series(firsts)
@@ -47,7 +48,7 @@ class Figure:
     plot: Plot
 
 
-class Board(NamedTuple):
+class MultiPanelFigure(NamedTuple):
     """Figures by their titles, which are saved as one file."""
 
     name: str
@@ -62,7 +63,7 @@ class Bullets(NamedTuple):
     """Whether the items are commands, which the terminal must not wrap."""
 
 
-Block = str | Table | Figure | Board | Bullets
+Block = str | Table | Figure | MultiPanelFigure | Bullets
 
 
 class Quantity(NamedTuple):
@@ -77,6 +78,8 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Section:
+    """A titled part of a report or of a command's output: its findings in words, then its tables and figures."""
+
     runs: Runs
     title: str
     findings: Sequence[str] = ()
@@ -85,7 +88,7 @@ class Section:
     quantities: Sequence[Quantity] = ()
     data: Any = None
     """The statistics' own results, for JSON."""
-    follows: bool = False
+    is_continuation: bool = False
     """Whether it continues the section before, and so keeps its title when the grid declares another."""
     spec: Analysis = UNDECLARED
     """The `[[analysis]]` table that asked for it, if one did. The report fills this in."""
@@ -94,21 +97,25 @@ class Section:
 
     @property
     def heading(self) -> str:
-        title = self.title if self.follows else self.spec.title or self.title
+        title = self.title
+        if self.spec.title and not self.is_continuation:
+            title = self.spec.title
         return ": ".join(part for part in (title, self.runs.title) if part)
 
 
 class Draft(NamedTuple):
     """Sections that have tests, and so can be worded only once all of their analysis's p values are known."""
 
-    ps: Sequence[Maybe[float]]
+    p_values: Sequence[Maybe[float]]
     write: Callable[[Family], Iterable[Section]]
+    """Writes the sections, given the family of all the tests that are corrected together."""
 
 
 def write_as_family(drafts: Iterable[Section | Draft], *, exploratory: bool = False) -> list[Section]:
     """Return the sections of one analysis, whose tests are corrected together and with no others."""
     drafts = list(drafts)
-    family = Family((p for draft in drafts if isinstance(draft, Draft) for p in draft.ps), exploratory=exploratory)
+    p_values = [p for draft in drafts if isinstance(draft, Draft) for p in draft.p_values]
+    family = Family(p_values, exploratory=exploratory)
     sections: list[Section] = []
     for draft in drafts:
         sections.extend(draft.write(family) if isinstance(draft, Draft) else [draft])

@@ -8,15 +8,15 @@ import pandas as pd
 
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import means_caption
+from cganalysis.analyses.comparison import word_means_caption
 from cganalysis.analyses.plots import DOTS, DotPlot
 from cganalysis.analyses.specs import Categories
-from cganalysis.analyses.values import Value, cell_mean, score
+from cganalysis.analyses.values import Value, summarize_cell, to_score
 from cganalysis.results.examples import sampled_scores
 from cganalysis.results.grouping import count_cells, find_factors, group_by, split_data_sets
 from cganalysis.results.measured import explain_missing, find_main_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import NUMBER, capital, describe, heading, natural_order
+from cganalysis.results.wording import NUMBER, capitalize, describe_levels, name_column, natural_order
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.store.metrics import Metric, set_of
 
@@ -52,7 +52,7 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
     rows = _find_scores(runs, metric, grouping)
     labels = sorted(rows["label"].unique(), key=natural_order)
     axis = "length" if grouping == "category" and runs.levels(LENGTH_SETTING) and _are_numbers(labels) else grouping
-    title = f"{capital(metric.label)} by {axis}"
+    title = f"{capitalize(metric.label)} by {axis}"
     fault = _explain_fault(runs, metric, grouping, labels)
     if fault:
         return Section(runs, title, [f"The score by {axis} is {NotEstimable(fault)}."])
@@ -64,13 +64,13 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
         own = rows[rows["run"].isin(cell.done["run"])]
         if len(own):
             cells[cell.title], means[cell.title] = cell, _estimate_means(cell, own, metric, grouping)
-            series = levels[0] if len(by) == 1 and not pd.isna(levels[0]) else describe(by, levels) or "unset"
+            series = levels[0] if len(by) == 1 and not pd.isna(levels[0]) else describe_levels(by, levels) or "unset"
             frames.append(own.assign(mean=own["label"].map(means[cell.title]), **{legend: series}))
     points = pd.concat(frames).rename(columns={"score": metric.name})
     points = points.sort_values("label", key=lambda column: column.map(labels.index), kind="stable")
     points[axis] = pd.to_numeric(points["label"]) if _are_numbers(labels) else points["label"].replace("", "(none)")
     plot = DotPlot(points, axis, metric, legend if by else "", scale="linear")
-    caption = f"{capital(metric.label)} against the {axis} of the evaluation examples. {DOTS}"
+    caption = f"{capitalize(metric.label)} against the {axis} of the evaluation examples. {DOTS}"
     if grouping == "partition":
         caption += f" {PARTITIONS}"
     trained_on = runs.levels(LENGTH_SETTING) if axis == "length" else []
@@ -115,13 +115,15 @@ def _estimate_means(cell: Runs, rows: pd.DataFrame, metric: Metric, grouping: st
     for label, own in rows.groupby("label"):
         items = sampled_scores(cell, metric.name, grouping, [str(label)])
         examples = max(float(np.median(own["examples"])), 1)
-        means[str(label)] = score(estimating.mean_of(own["score"].to_numpy(float), items, metric, examples), metric)
+        means[str(label)] = to_score(
+            estimating.estimate_mean_of(own["score"].to_numpy(float), items, metric, examples), metric
+        )
     return means
 
 
 def _word_overall(cells: Mapping[str, Runs], metric: Metric, scope: str) -> str:
     """Give the best cell and the worst on a metric. `scope` says which examples that is of."""
-    means = {title: cell_mean(cell, metric) for title, cell in cells.items()}
+    means = {title: summarize_cell(cell, metric) for title, cell in cells.items()}
     known = {title: mean for title, mean in means.items() if mean}
     if not known:
         return f"{scope}, {metric.label} is {next(iter(means.values()))}."
@@ -130,7 +132,7 @@ def _word_overall(cells: Mapping[str, Runs], metric: Metric, scope: str) -> str:
     if len(known) == 1:
         return f"{scope}, {metric.label} is {known[best]}."
     if known[best].value == known[worst].value:
-        return f"{scope}, {metric.label} is {known[best].bare} in every cell."
+        return f"{scope}, {metric.label} is {known[best].without_interval} in every cell."
     return f"{scope}, {metric.label} is best in “{best}”, at {known[best]}, and worst in “{worst}”, at {known[worst]}."
 
 
@@ -161,7 +163,7 @@ def _word_ends(
             continue
         order = list(known) if _are_numbers(known) else sorted(known, key=lambda label: known[label].value)
         first, last = (f"{known[label]} at {axis} {label or '(none)'}" for label in (order[0], order[-1]))
-        subject = f"In “{title}”, {metric.label}" if title else capital(metric.label)
+        subject = f"In “{title}”, {metric.label}" if title else capitalize(metric.label)
         sentences.append(f"{subject} goes from {first} to {last}.")
     return " ".join(sentences)
 
@@ -170,8 +172,11 @@ def _tabulate_means(
     means: Mapping[str, Mapping[str, Maybe[Value]]], labels: Sequence[str], axis: str, metric: Metric
 ) -> Table:
     rows = [
-        {heading(axis): label or "(none)", **{title or metric.label: own.get(label) for title, own in means.items()}}
+        {
+            name_column(axis): label or "(none)",
+            **{title or metric.label: own.get(label) for title, own in means.items()},
+        }
         for label in labels
     ]
-    caption = f"{capital(metric.label)} by {axis}. {means_caption([metric])}"
+    caption = f"{capitalize(metric.label)} by {axis}. {word_means_caption([metric])}"
     return Table(f"against-{axis}", caption, rows, folded=len(rows) > MAX_UNFOLDED)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.analyses import estimating
-from cganalysis.analyses.values import score
+from cganalysis.analyses.values import to_score
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.results import checks
 from cganalysis.results.columns import is_ours
@@ -131,5 +131,5 @@ def _estimate_means(runs: Runs, metric: Metric, scores: pd.DataFrame, levels: pd
             examples = DEFAULT_EXAMPLES
         else:
             examples = estimating.count_examples(runs.only(pd.Series(True, scores.index[rows])), metric)
-        means[rows] = score(estimating.mean_of(values[rows], None, metric, examples), metric)
+        means[rows] = to_score(estimating.estimate_mean_of(values[rows], None, metric, examples), metric)
     return means

@@ -7,13 +7,13 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import seeds_text
+from cganalysis.analyses.comparison import word_seeds
 from cganalysis.analyses.plots import AgreementPlot
 from cganalysis.analyses.specs import Confirmation, Prediction
-from cganalysis.analyses.values import Value, p_values, part, points
+from cganalysis.analyses.values import Value, get_field, make_p_columns, to_points
 from cganalysis.results.attribution import Outcomes, load_outcomes
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import clipped, counted
+from cganalysis.results.wording import pluralize, truncate
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import CannotEstimate, estimator, require
 from cganalysis.stats.multiplicity import Family
@@ -41,9 +41,10 @@ def sections(spec: Confirmation, runs: Runs) -> Iterator[Section]:
     family = Family(measured.effect.p for _, measured in finished)
     verdicts = [_judge(prediction, measured, family) for prediction, measured in tests]
     confirmed = [verdict for verdict in verdicts if str(verdict).startswith(CONFIRMED)]
+    predictions = pluralize(len(tests), "prediction")
     finding = (
-        f"On fresh seeds, leaving the candidate out confirms {len(confirmed)} of {counted(len(tests), 'prediction')}, "
-        f"and {confirmed.count(CONFIRMED)} after correcting for their number ({seeds_text(finished[0][1].seeds)})."
+        f"On fresh seeds, leaving the candidate out confirms {len(confirmed)} of {predictions}, "
+        f"and {confirmed.count(CONFIRMED)} after correcting for their number ({word_seeds(finished[0][1].seeds)})."
     )
     caption = (
         f"The effect on {metric.label} over each candidate's linked examples: all candidates, less all but that one. "
@@ -53,7 +54,7 @@ def sections(spec: Confirmation, runs: Runs) -> Iterator[Section]:
     for (prediction, measured), verdict in zip(tests, verdicts, strict=True):
         rows.append(_make_row(prediction, measured, family) | {"verdict": verdict})
         about = {"train_source": prediction.candidate, "examples": prediction.examples, "predicted": prediction.effect}
-        data.append(about | {"measured": part(measured, "effect"), "verdict": verdict})
+        data.append(about | {"measured": get_field(measured, "effect"), "verdict": verdict})
     blocks: list[Block] = [
         _draw_agreement(finished),
         Table("confirmation", caption, rows),
@@ -94,13 +95,13 @@ def _judge(prediction: Prediction, measured: Maybe[Measured], family: Family) ->
 
 def _make_row(prediction: Prediction, measured: Maybe[Measured], family: Family) -> dict[str, Any]:
     return {
-        "candidate": clipped(prediction.candidate, MAX_TEXT),
+        "candidate": truncate(prediction.candidate, MAX_TEXT),
         "examples": len(prediction.examples),
         "predicted": Value(prediction.effect, percent=True, signed=True, digits=1),
-        "measured": points(part(measured, "effect")),
+        "measured": to_points(get_field(measured, "effect")),
         "with it": measured and Value(measured.with_it, percent=True, digits=0),
         "without": measured and Value(measured.without, percent=True, digits=0),
-        **p_values(part(measured, "effect", "p"), family),
+        **make_p_columns(get_field(measured, "effect", "p"), family),
     }
 
 

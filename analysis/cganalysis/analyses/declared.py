@@ -8,8 +8,8 @@ from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import Runs
 
 
-def declared_in(chapters: Sequence[Runs]) -> Iterator[tuple[Analysis, Runs]]:
-    """A table that names no metric takes the one that its runs' task leads with."""
+def find_declared_analyses(chapters: Sequence[Runs]) -> Iterator[tuple[Analysis, Runs]]:
+    """Yield each table's spec with its chapter's runs. A table that names no metric gets its task's main one."""
     for runs in chapters:
         for table in runs.grid.analyses:
             spec = analyses.validate(table, f"The stored analysis of the grid {runs.grid.name}")

@@ -9,16 +9,16 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Block, Draft, Figure, Quantity, Section, Table
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison
+from cganalysis.analyses.comparison import COHENS_D_NOTE, Comparison
 from cganalysis.analyses.equal_updates import find_control
-from cganalysis.analyses.estimating import Term, combination, resolution
+from cganalysis.analyses.estimating import Term, estimate_combination, make_stats_keywords
 from cganalysis.analyses.plots import DOTS, DotPlot, HeatMap, dots
 from cganalysis.analyses.specs import Dose
-from cganalysis.analyses.values import Value, cell_mean, difference, part, percent, score, value
+from cganalysis.analyses.values import Value, get_field, summarize_cell, to_difference, to_percent, to_score, to_value
 from cganalysis.results.grouping import find_length_column, group_by, split_by, split_panels
 from cganalysis.results.measured import choose_metric, explain_missing, has_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, heading, number
+from cganalysis.results.wording import capitalize, format_number, name_column
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
@@ -42,14 +42,14 @@ class Gain:
         if not self.means:
             return {"difference": self.comparison.difference}
         (least, low), (greatest, high) = self.means.items()
-        return {self.name: f"{least} to {greatest}", "from": low, "to": high} | self.comparison.row(family)
+        return {self.name: f"{least} to {greatest}", "from": low, "to": high} | self.comparison.make_row(family)
 
     def word(self, family: Family) -> str:
         label = self.comparison.metric.label
         if not self.means:
             return f"the effect of {self.name} on {label} is {self.comparison.difference}."
         least, greatest = (f"{self.name} {level}" for level in self.means)
-        return self.comparison.sentence(family, label, "at", greatest, least)
+        return self.comparison.write_sentence(family, label, "at", greatest, least)
 
 
 @dataclass(frozen=True)
@@ -92,15 +92,15 @@ def analyse(panel: Runs, metric: Metric, targets: Sequence[float] = (), paired: 
     control = find_control(main.runs, metric, paired=paired)
 
     def write(family: Family) -> Iterator[Section]:
-        headline = f"At {main.runs.title}, {main.gain.word(family)}" if length else capital(main.gain.word(family))
-        findings = [headline + control.sentence(family) + _word_constant_output(panel, metric)]
+        headline = f"At {main.runs.title}, {main.gain.word(family)}" if length else capitalize(main.gain.word(family))
+        findings = [headline + control.write_sentence(family) + _word_constant_output(panel, metric)]
         curve = _summarize_curve(main.fit, metric)
         if curve["ceiling"]:
             findings.append(
                 f"A logistic curve is steepest at N_unique {curve['inflection']}, and levels off at {curve['ceiling']}."
             )
         if longer:
-            findings.append(f"At N_unique {number(max(longer))}, {longer[max(longer)].word(family)}")
+            findings.append(f"At N_unique {format_number(max(longer))}, {longer[max(longer)].word(family)}")
         blocks: list[Block] = [
             *_draw_figures(panel, length, metric, main.fit),
             *_tabulate_gains(every_series, longer, metric, paired, family),
@@ -121,33 +121,33 @@ def analyse(panel: Runs, metric: Metric, targets: Sequence[float] = (), paired: 
 
 
 def _fit_series(runs: Runs, length: str, metric: Metric, paired: bool) -> Series:
-    key = {heading(length): runs.levels(length)[0]} if length else {}
+    key = {name_column(length): runs.levels(length)[0]} if length else {}
     scores = runs.done.filter(["n_unique", "seed"]).assign(**{metric.name: runs.array(metric.name)})
-    fit = stats.dose_response(scores, metric.name, **resolution([runs], metric))
+    fit = stats.dose_response(scores, metric.name, **make_stats_keywords([runs], metric))
     return Series(runs, key, _compare_ends(runs, "n_unique", metric, paired), fit)
 
 
 def _compare_ends(runs: Runs, column: str, metric: Metric, paired: bool) -> Gain:
-    name = heading(column)
-    cells = {number(level): cell for (level,), cell in group_by(runs, [column]) if has_metric(cell, metric.name)}
+    name = name_column(column)
+    cells = {format_number(level): cell for (level,), cell in group_by(runs, [column]) if has_metric(cell, metric.name)}
     if len(cells) < 2:
         why = NotEstimable(f"fewer than two levels of {name} have a score")
         return Gain(name, Comparison(metric, why, why), {})
     least, *_, greatest = cells
-    means = {level: cell_mean(cells[level], metric) for level in (least, greatest)}
-    return Gain(name, Comparison.of(cells[greatest], cells[least], metric, paired), means)
+    means = {level: summarize_cell(cells[level], metric) for level in (least, greatest)}
+    return Gain(name, Comparison.of(cells[greatest], cells[least], metric, paired=paired), means)
 
 
 def _estimate_slope(series: Series, metric: Metric) -> Maybe[Estimate]:
     """Return the fit's slope, with the noise of any sample of the evaluation set."""
     if not (series.fit and series.fit.slope):
-        return part(series.fit, "slope")
+        return get_field(series.fit, "slope")
     by_size = group_by(series.runs, ["n_unique"])
     cells = {size: cell for (size,), cell in by_size if size > 0 and has_metric(cell, metric.name)}
     centred = np.log(list(cells)) - np.log(list(cells)).mean()
     weights = centred / (centred @ centred)  # A least-squares slope is this weighted sum of the cells' means.
     terms = [Term(weight, cell, metric) for weight, cell in zip(weights, cells.values(), strict=True)]
-    return combination(terms, paired=series.fit.slope.method.startswith("paired"))
+    return estimate_combination(terms, paired=series.fit.slope.method.startswith("paired"))
 
 
 def _word_constant_output(panel: Runs, metric: Metric) -> str:
@@ -155,16 +155,16 @@ def _word_constant_output(panel: Runs, metric: Metric) -> str:
     constant = panel.values(f"constant_{metric.name}").max()
     best = metric.oriented(panel.values(metric.name)).groupby(panel.done["cell"]).mean().max()
     if constant > 0 and best <= metric.oriented(constant):
-        return f" No cell's mean beats the best constant output, which scores {percent(constant)}."
+        return f" No cell's mean beats the best constant output, which scores {to_percent(constant)}."
     return ""
 
 
 def _summarize_curve(fit: Maybe[stats.DoseResponse], metric: Metric) -> dict[str, Maybe[Value]]:
     return {
-        "ceiling": score(part(fit, "logistic", "ceiling"), metric),
-        "inflection": value(part(fit, "logistic", "inflection")),
-        "R²": value(part(fit, "logistic", "r_squared")),
-        "rho": value(part(fit, "spearman", "rho")),
+        "ceiling": to_score(get_field(fit, "logistic", "ceiling"), metric),
+        "inflection": to_value(get_field(fit, "logistic", "inflection")),
+        "R²": to_value(get_field(fit, "logistic", "r_squared")),
+        "rho": to_value(get_field(fit, "spearman", "rho")),
     }
 
 
@@ -172,12 +172,12 @@ def _tabulate_gains(
     every_series: list[Series], longer: dict[Any, Gain], metric: Metric, paired: bool, family: Family
 ) -> Iterator[Table]:
     how = "paired by seed" if paired else "by Welch's t"
-    label, method = capital(metric.label), f"with 95% intervals. Differences are {how}. {UNPAIRED_D}"
+    label, method = capitalize(metric.label), f"with 95% intervals. Differences are {how}. {COHENS_D_NOTE}"
     rows = [
         {
             **series.key,
             **series.gain.tabulate(family),
-            "slope on ln N_unique": difference(_estimate_slope(series, metric), metric),
+            "slope on ln N_unique": to_difference(_estimate_slope(series, metric), metric),
         }
         for series in every_series
     ]
@@ -202,10 +202,10 @@ def _tabulate_targets(every_series: list[Series], metric: Metric, targets: Seque
         for series in every_series:
             runs = series.runs
             scores = runs.done.filter(["n_unique", "seed"]).assign(score=metric.oriented(runs.array(metric.name)))
-            needed = stats.dose_needed(scores, "score", metric.oriented(target), **resolution([runs], metric))
-            row = {"target": score(target, metric), **series.key}
+            needed = stats.dose_needed(scores, "score", metric.oriented(target), **make_stats_keywords([runs], metric))
+            row = {"target": to_score(target, metric), **series.key}
             for name in ("interpolated", "attested", "assured"):
-                size = part(needed, name)
+                size = get_field(needed, name)
                 row[name] = size if isinstance(size, NotEstimable) else round(size)
             rows.append(row)
     caption = (
@@ -224,7 +224,7 @@ def _draw_figures(panel: Runs, length: str, metric: Metric, fit: Maybe[stats.Dos
     cells = [(dict(zip(by, levels, strict=True)), cell) for levels, cell in group_by(panel, by)]
 
     def draw_dots(y: Metric, fitted: pd.Series | None) -> Figure:
-        caption = f"{capital(y.label)} against N_unique. {DOTS}"
+        caption = f"{capitalize(y.label)} against N_unique. {DOTS}"
         if fitted is not None:
             caption += " The dashed curve is the logistic fit."
         frame = pd.concat(dots(cell, y).assign(**levels) for levels, cell in cells)
@@ -233,7 +233,7 @@ def _draw_figures(panel: Runs, length: str, metric: Metric, fit: Maybe[stats.Dos
 
     yield draw_dots(metric, line)
     if length:
-        caption = f"{capital(metric.label)} by N_unique and {heading(length)}: mean ± SD over seeds."
+        caption = f"{capitalize(metric.label)} by N_unique and {name_column(length)}: mean ± SD over seeds."
         yield Figure(f"heat-{metric.name}", caption, _plot_heat_map(panel, length, metric))
     if not panel.crowded:
         for name in ALSO_DRAWN:

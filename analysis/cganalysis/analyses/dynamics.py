@@ -12,12 +12,12 @@ from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.plots import LinePlot
 from cganalysis.analyses.selectors import Sides, explain_unless_two_cells, find_sides
 from cganalysis.analyses.specs import Dynamics
-from cganalysis.analyses.values import Value, p_values, part, quoted
+from cganalysis.analyses.values import Value, get_field, make_p_columns, quote_published
 from cganalysis.results.curves import DIGITS, load_curves
 from cganalysis.results.grouping import describe_seeds, split_cells, split_data_sets
 from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, level_text, listed, number
+from cganalysis.results.wording import capitalize, format_level, format_number, join_words, pluralize
 from cganalysis.stats import Maybe, NotEstimable, Permutation
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, estimator, require
 from cganalysis.stats.multiplicity import Family
@@ -54,8 +54,8 @@ class Threshold(NamedTuple):
 
     def __str__(self) -> str:
         side = "above" if self.metric.higher_is_better else "below"
-        duration = f" for {counted(self.hold, 'curve point')}" if self.hold else ""
-        return f"at or {side} {quoted(self.level, percent=self.metric.is_share)}{duration}"
+        duration = f" for {pluralize(self.hold, 'curve point')}" if self.hold else ""
+        return f"at or {side} {quote_published(self.level, percent=self.metric.is_share)}{duration}"
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _choose_columns(points: pd.DataFrame, metric: Metric) -> dict[str, str]:
         return {event: column for event, column in events.items() if column in names}
     if metric.name in names:
         return {"reached": metric.name}
-    choices = listed([name.removeprefix("gen_") for name in names], "or")
+    choices = join_words([name.removeprefix("gen_") for name in names], "or")
     raise CannotEstimate(f"these runs have no curve of {metric.name}. Choose {choices}")
 
 
@@ -257,7 +257,7 @@ def _draft(
         blocks += [_tabulate_seeds(seeds, list(columns), threshold), *other_figures]
         yield Section(runs, TITLE, findings, blocks, quantities, data)
 
-    return Draft([part(comparison, "log_rank", "p") for _, comparison in comparisons], write)
+    return Draft([get_field(comparison, "log_rank", "p") for _, comparison in comparisons], write)
 
 
 def _list_seeds(cell: Runs, times: Mapping[str, pd.DataFrame]) -> list[dict[str, Any]]:
@@ -285,22 +285,22 @@ def _get_median(fit: Maybe[Survival]) -> Maybe[Value]:
 
 
 def _word_update(update: float | None, fit: Survival) -> str:
-    return f"over {number(fit.last_update)}" if update is None else number(update)
+    return f"over {format_number(fit.last_update)}" if update is None else format_number(update)
 
 
 def _word_interval(fit: Survival) -> Maybe[str]:
     if isinstance(fit.median_interval, NotEstimable):
         return fit.median_interval
     low, high = fit.median_interval
-    return f"[{number(low)}, {_word_update(high, fit)}]"
+    return f"[{format_number(low)}, {_word_update(high, fit)}]"
 
 
 def _word_seeds(fit: Survival) -> str:
     """As in "9 of 10 seeds, at a median update of 9,400 [8,000, 12,000]"."""
-    seeds = f"{fit.reached} of {counted(fit.seeds, 'seed')}"
+    seeds = f"{fit.reached} of {pluralize(fit.seeds, 'seed')}"
     if fit.median is None:
-        return f"{seeds} within {number(fit.last_update)} updates"
-    return f"{seeds}, at a median update of {number(fit.median)} {_word_interval(fit) or ''}".rstrip()
+        return f"{seeds} within {format_number(fit.last_update)} updates"
+    return f"{seeds}, at a median update of {format_number(fit.median)} {_word_interval(fit) or ''}".rstrip()
 
 
 def _word_cells(fits: Mapping[str, Maybe[Survival]], subject: str, threshold: Threshold) -> str:
@@ -312,9 +312,10 @@ def _word_cells(fits: Mapping[str, Maybe[Survival]], subject: str, threshold: Th
     soonest, latest = order[0], order[-1]
     claim = f"{subject} comes to stay {threshold} in"
     if not any(fit.reached for fit in known.values()):
-        return f"{capital(claim)} no seed, within {number(max(fit.last_update for fit in known.values()))} updates."
+        last_update = max(fit.last_update for fit in known.values())
+        return f"{capitalize(claim)} no seed, within {format_number(last_update)} updates."
     if len(fits) == 1:
-        return f"{capital(claim)} {_word_seeds(known[soonest])}."
+        return f"{capitalize(claim)} {_word_seeds(known[soonest])}."
     first = f"With “{soonest}”, the soonest of {len(fits)} cells" if len(fits) > 2 else f"With “{soonest}”"
     text = f"{first}, {claim} {_word_seeds(known[soonest])}."
     if latest != soonest:
@@ -341,7 +342,7 @@ def _word_comparison(
     opening = f"with {sides.at}, " if sides.at else ""
     of, against = f"“{sides.of.title}”", f"“{sides.against.title}”"
     if isinstance(comparison, NotEstimable):
-        return capital(f"{opening}the comparison of {of} with {against} is {comparison}.")
+        return capitalize(f"{opening}the comparison of {of} with {against} is {comparison}.")
     test, verdict = comparison.log_rank, _judge(comparison)
     label = SUBJECTS[event].format(threshold.metric.label)
     if verdict == "no clear difference":
@@ -351,13 +352,15 @@ def _word_comparison(
     numbers = f"{_word_seeds(comparison.of)}, against {_word_seeds(comparison.against)}"
     text = f"{opening}{claim}: {numbers} (log-rank permutation test, {word_p(test.p, family)})."
     if not comparison.all_points_shared:
-        text += f" Both are read at the curve points that they share, up to update {number(comparison.last_update)}."
+        text += (
+            f" Both are read at the curve points that they share, up to update {format_number(comparison.last_update)}."
+        )
     if test.least_p >= ALPHA:
         remedy = "Run at least four in each cell."
         if min(comparison.of.seeds, comparison.against.seeds) >= MIN_COMPARED_SEEDS:
             remedy = "Run more seeds, train for longer, or add curve points."
         text += f" With so few seeds, or so many tied, no result could have shown a difference. {remedy}"
-    return capital(text)
+    return capitalize(text)
 
 
 # Tables
@@ -370,7 +373,7 @@ def _tabulate_cells(
     for title, cell in cells.items():
         for event, fit in fits[title].items():
             row: dict[str, Any] = {"cell": title} if len(cells) > 1 else {}
-            row |= {"event": event, "seeds": describe_seeds(cell), "got there": part(fit, "reached")}
+            row |= {"event": event, "seeds": describe_seeds(cell), "got there": get_field(fit, "reached")}
             if isinstance(fit, NotEstimable):
                 row["median update"] = row["95% interval"] = fit
             else:
@@ -389,7 +392,7 @@ def _tabulate_seeds(seeds: Mapping[str, Sequence[Mapping[str, Any]]], events: li
     for title, records in seeds.items():
         for record in records:
             row: dict[str, Any] = {"cell": title} if len(seeds) > 1 else {}
-            row["seed"] = level_text("seed", record["seed"])
+            row["seed"] = format_level("seed", record["seed"])
             for event in events:
                 row[f"{event} at"] = _word_seed_time(record, event)
             rows.append(row)
@@ -404,7 +407,7 @@ def _word_seed_time(record: Mapping[str, Any], event: str) -> int | str | None:
         return None
     if record[event]["reached"]:
         return record[event]["update"]
-    return f"not by {number(record[event]['update'])}" if record["status"] == "done" else "diverged"
+    return f"not by {format_number(record[event]['update'])}" if record["status"] == "done" else "diverged"
 
 
 def _tabulate_comparisons(
@@ -415,8 +418,8 @@ def _tabulate_comparisons(
         row: dict[str, Any] = {"of": sides.of.title, "against": sides.against.title}
         if sides.at:
             row["at"] = sides.at
-        row["up to update"] = part(comparison, "last_update")
-        row |= p_values(part(comparison, "log_rank", "p"), family)
+        row["up to update"] = get_field(comparison, "last_update")
+        row |= make_p_columns(get_field(comparison, "log_rank", "p"), family)
         row["verdict"] = comparison and _judge(comparison) + family.caveat(comparison.log_rank.p)
         rows.append(row)
     caption = f"The update at which the seeds {event}, compared by the log-rank test with a permutation mid-p."
@@ -473,7 +476,7 @@ def _draw_curves(
         solid, dashed = collect(solid_column, y.scale), collect(dashed_column, y.scale)
         if not solid and name != "dynamics":
             continue
-        caption = f"{capital(y.label)} against the update. A line is a seed"
+        caption = f"{capitalize(y.label)} against the update. A line is a seed"
         caption += ": solid on held-out examples, and dashed on training examples." if dashed else "."
         line = y.scale * level if level is not None and name == "dynamics" else None
         if line is not None:

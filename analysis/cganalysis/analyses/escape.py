@@ -12,11 +12,11 @@ from cganalysis.analyses.comparison import word_p
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import HeatMap
 from cganalysis.analyses.specs import Escape
-from cganalysis.analyses.values import P, part, score, value
+from cganalysis.analyses.values import PValue, get_field, to_score, to_value
 from cganalysis.results.grouping import find_length_column, group_by, split_panels
 from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import counted, heading, number
+from cganalysis.results.wording import format_number, name_column, pluralize
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
@@ -55,7 +55,7 @@ def _draft(panel: Runs, metric: Metric, threshold: float | None, *, only_if_spli
 
     def write(family: Family) -> Iterator[Section]:
         corrected = {
-            key: replace(test, p=part(family.corrected(test.p)), bimodal=test.bimodal and family.survives(test.p))
+            key: replace(test, p=get_field(family.corrected(test.p)), bimodal=test.bimodal and family.survives(test.p))
             for key, test in splits.items()
         }
         if not only_if_split or any(test.bimodal for test in corrected.values()):
@@ -79,14 +79,14 @@ def _write_section(
 ) -> Section:
     if isinstance(result, NotEstimable):
         return _write_refusal(panel, result)
-    model, name = result.model, heading(find_length_column(panel))
-    level = score(metric.oriented(result.threshold), metric)
+    model, name = result.model, name_column(find_length_column(panel))
+    level = to_score(metric.oriented(result.threshold), metric)
     side = "above" if metric.higher_is_better else "below"
     mixed = len([escaped for escaped, runs in result.counts.values() if 0 < escaped < runs])
     origin = "as declared" if declared else "estimated"
     finding = (
         f"A run counts as escaped {side} {level} {metric.label} ({origin}). "
-        f"Seeds fall on both sides of that in {mixed} of {counted(len(result.counts), 'cell')}. "
+        f"Seeds fall on both sides of that in {mixed} of {pluralize(len(result.counts), 'cell')}. "
     )
     if may_be_proportion(panel, metric):
         finding += _word_splits(tests, family)
@@ -99,23 +99,24 @@ def _write_section(
         findings.append(f"A logistic model of escape is {model}.")
     else:
         slopes = {
-            "log n_unique": value(model.log_n, signed=True),
-            "log exposure": value(model.log_exposure, signed=True),
+            "log n_unique": to_value(model.log_n, signed=True),
+            "log exposure": to_value(model.log_exposure, signed=True),
         }
         quantities += [Quantity(statistic, slope, panel.frame) for statistic, slope in slopes.items()]
+        control = find_control(panel, metric, search=False).write_sentence(family)
         findings.append(
             f"The log odds of escape change by {slopes['log n_unique']} for each unit of ln N_unique"
             f"{_word_verdict(model.log_n, family)} They change by {slopes['log exposure']} for each unit of ln {name}"
-            f"{_word_verdict(model.log_exposure, family)}{find_control(panel, metric, search=False).sentence(family)}"
+            f"{_word_verdict(model.log_exposure, family)}{control}"
         )
         unpenalised: Any = model.published or (model.published, model.published)
         rows = [
-            {"term": f"ln {term}", "penalised": slope, "unpenalised": value(coefficient, signed=True)}
+            {"term": f"ln {term}", "penalised": slope, "unpenalised": to_value(coefficient, signed=True)}
             for term, slope, coefficient in zip(["N_unique", name], slopes.values(), unpenalised, strict=True)
         ]
         caption = "Logistic coefficients with Firth's penalty, and without it."
         blocks.append(Table("escape-model", caption, rows))
-        bounds = [{name: at, "N_unique": value(size)} for at, size in model.boundaries.items()]
+        bounds = [{name: at, "N_unique": to_value(size)} for at, size in model.boundaries.items()]
         blocks.append(Table("boundary", "The N_unique at which half of the seeds escape.", bounds))
     suspects = {
         cell: test for cell, test in tests.items() if test.bimodal or test.published_delta_bic > STRONG_DELTA_BIC
@@ -132,7 +133,7 @@ def _word_splits(tests: dict[Any, stats.Bimodality], family: Family) -> str:
     if not bimodal:
         return "No cell's seeds split into two groups beyond chance."
     split = "look like two groups" if family.exploratory else "split into two groups beyond chance"
-    return f"In {counted(bimodal, 'cell')}, they {split}."
+    return f"In {pluralize(bimodal, 'cell')}, they {split}."
 
 
 def _word_verdict(slope: stats.Estimate, family: Family) -> str:
@@ -145,9 +146,9 @@ def _word_verdict(slope: stats.Estimate, family: Family) -> str:
 
 def _tabulate_mixtures(tests: dict[Any, stats.Bimodality], name: str, metric: Metric) -> Table:
     rows = [
-        {"N_unique": size, name: length, "two groups": "yes" if test.bimodal else "not shown", "Holm p": P(test.p)}
-        | {"lower": score(test.lower, metric), "upper": score(test.upper, metric)}
-        | {"seeds in upper": f"{test.n_upper} of {test.n}", "delta BIC": value(test.published_delta_bic)}
+        {"N_unique": size, name: length, "two groups": "yes" if test.bimodal else "not shown", "Holm p": PValue(test.p)}
+        | {"lower": to_score(test.lower, metric), "upper": to_score(test.upper, metric)}
+        | {"seeds in upper": f"{test.n_upper} of {test.n}", "delta BIC": to_value(test.published_delta_bic)}
         for (size, length), test in tests.items()
     ]
     caption = (
@@ -162,5 +163,5 @@ def _plot_escapes(panel: Runs, result: stats.Escape) -> HeatMap:
     counts = pd.Series(result.counts).rename_axis(["n_unique", find_length_column(panel)])
     levels: Any = {"index": panel.levels("n_unique"), "columns": panel.levels(find_length_column(panel))}
     percents = counts.map(lambda count: 100 * count[0] / count[1]).unstack().reindex(**levels)
-    texts = counts.map(lambda count: "/".join(map(number, count))).unstack().reindex(**levels)
+    texts = counts.map(lambda count: "/".join(map(format_number, count))).unstack().reindex(**levels)
     return HeatMap(percents, texts.fillna("no run"), Metric("escaped", "seeds that escaped"), top=100)

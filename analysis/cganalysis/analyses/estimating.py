@@ -1,4 +1,8 @@
-"""Means and contrasts of cells, with all that the runs tell: the metric's range, its floor, and a sample's noise."""
+"""Calls `stats` on cells of runs, and passes it what bare scores do not say.
+
+That is whether the metric is a proportion and of how many examples, what a constant output scores, and, if only a
+sample of the evaluation set was scored, each example's scores.
+"""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +34,10 @@ class Term(NamedTuple):
 
 
 def count_examples(runs: Runs, metric: Metric) -> float:
-    """Return how many examples a run's proportion is of. It is infinite for one that is exact, as a manifest's is."""
+    """Return the denominator of a run's proportion, as a median over the runs.
+
+    It is infinite for a proportion that is known exactly, such as a manifest's coverage.
+    """
     if not (metric.is_share and is_ours(runs.frame.columns)):
         return DEFAULT_EXAMPLES
     name = metric.name
@@ -51,7 +58,7 @@ def _count_by_run(sources: Sources, name: str) -> dict[Any, float]:
     return sources.find_groups(name).groupby(["run", "grouping"])["examples"].sum().groupby("run").max().to_dict()
 
 
-def resolution(cells: Sequence[Runs], metric: Metric) -> dict[str, Any]:
+def make_stats_keywords(cells: Sequence[Runs], metric: Metric) -> dict[str, Any]:
     """Return the keywords that tell `stats` whether a metric is a proportion, and of how many examples."""
     return {"share": metric.is_share, "examples": min(count_examples(cell, metric) for cell in cells)}
 
@@ -61,27 +68,31 @@ def find_floor(cells: Sequence[Runs], metric: Metric) -> float:
     return float(np.concatenate([cell.values(f"constant_{metric.name}").dropna() for cell in cells]).max(initial=0))
 
 
-def mean(cell: Runs, metric: Metric) -> Maybe[stats.Mean]:
+def estimate_mean(cell: Runs, metric: Metric) -> Maybe[stats.Mean]:
     items = sampled_scores(cell, *parse(metric.name))
-    return mean_of(cell.array(metric.name), items, metric, count_examples(cell, metric))
+    return estimate_mean_of(cell.array(metric.name), items, metric, count_examples(cell, metric))
 
 
-def mean_of(values: np.ndarray, items: ItemScores | None, metric: Metric, examples: float) -> Maybe[stats.Mean]:
-    """Return the mean of a cell's values. With `items`, it has a second interval for the noise of their choice."""
-    found = stats.mean(values, share=metric.is_share, examples=examples)
-    if not (found and items):
-        return found
-    return add_item_margin(found, compute_item_margin([items], [1]))
+def estimate_mean_of(
+    values: np.ndarray, items: ItemScores | None, metric: Metric, examples: float
+) -> Maybe[stats.Mean]:
+    """Return the mean of a cell's values. Given a sample's `items`, a second interval adds its sampling error."""
+    mean = stats.mean(values, share=metric.is_share, examples=examples)
+    if isinstance(mean, NotEstimable) or not items:
+        return mean
+    return add_item_margin(mean, compute_item_margin([items], [1]))
 
 
-def combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
+def estimate_combination(terms: Sequence[Term], *, paired: bool) -> Maybe[Estimate]:
     """Return the sum of the terms, such as a difference between two cells."""
     samples = [term.cell.sample(term.metric.name) for term in terms]
     weights = [term.weight for term in terms]
-    share = all(term.metric.is_share for term in terms)
+    is_proportion = all(term.metric.is_share for term in terms)
     examples = min(count_examples(term.cell, term.metric) for term in terms)
-    found = stats.combination(samples, weights, paired=paired, share=share, examples=examples)
-    return found and add_sampling_interval(found, terms, paired=paired)
+    estimate = stats.combination(samples, weights, paired=paired, share=is_proportion, examples=examples)
+    if isinstance(estimate, NotEstimable):
+        return estimate
+    return add_sampling_interval(estimate, terms, paired=paired)
 
 
 def add_sampling_interval(estimate: AnEstimate, terms: Sequence[Term], *, paired: bool) -> AnEstimate:
@@ -97,8 +108,8 @@ def add_sampling_interval(estimate: AnEstimate, terms: Sequence[Term], *, paired
     return add_item_margin(estimate, compute_item_margin(cells, weights, paired=paired))
 
 
-def equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term]) -> Maybe[stats.Equivalence]:
-    """Test whether the `combination` of two terms is within the margin."""
+def judge_equivalence(difference: Maybe[Estimate], margin: float, terms: Sequence[Term]) -> Maybe[stats.Equivalence]:
+    """Test whether the difference between two terms is within the margin."""
     if isinstance(difference, NotEstimable):
         return difference
     samples = [term.cell.sample(term.metric.name) for term in terms]

@@ -7,13 +7,13 @@ from cganalysis import stats
 from cganalysis.analyses.blocks import Draft, Section, Table
 from cganalysis.analyses.comparison import Comparison, word_direction
 from cganalysis.analyses.equal_updates import find_control
-from cganalysis.analyses.estimating import Term, combination
+from cganalysis.analyses.estimating import Term, estimate_combination
 from cganalysis.analyses.specs import Forcing
-from cganalysis.analyses.values import Value, difference, p_values
+from cganalysis.analyses.values import Value, make_p_columns, to_difference
 from cganalysis.results.grouping import find_other_factors
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, number
+from cganalysis.results.wording import capitalize, format_number
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
@@ -47,9 +47,9 @@ def sections(spec: Forcing, runs: Runs) -> Iterator[Section | Draft]:
         for place in sorted({0, len(spans) // 2}):
             subject = f"the gain in {metric.label} from N_unique {spans[place].name}"
             findings.append(
-                capital(spans[place].change.sentence(family, subject, "in", "the forced runs", "the unforced"))
+                capitalize(spans[place].change.write_sentence(family, subject, "in", "the forced runs", "the unforced"))
             )
-        findings[0] += control.sentence(family)
+        findings[0] += control.write_sentence(family)
         sign = "negative" if metric.higher_is_better else "positive"
         reading = (
             "If more data helps because it is likelier to hold the exposure examples, forcing them in shrinks the "
@@ -73,11 +73,11 @@ def _compare_gains(forced: Runs, unforced: Runs, metric: Metric, low: float, hig
         ends = side.select({"n_unique": [high]}), side.select({"n_unique": [low]})
         return [Term(sign, ends[0], metric), Term(-sign, ends[1], metric)]
 
-    forced_gain = difference(combination(list_terms(forced, 1), paired=paired), metric)
-    unforced_gain = difference(combination(list_terms(unforced, 1), paired=paired), metric)
-    change = combination(list_terms(forced, 1) + list_terms(unforced, -1), paired=paired)
+    forced_gain = to_difference(estimate_combination(list_terms(forced, 1), paired=paired), metric)
+    unforced_gain = to_difference(estimate_combination(list_terms(unforced, 1), paired=paired), metric)
+    change = estimate_combination(list_terms(forced, 1) + list_terms(unforced, -1), paired=paired)
     gains = tuple(gain for gain in (forced_gain, unforced_gain) if gain)
-    name = f"{number(low)} to {number(high)}"
+    name = f"{format_number(low)} to {format_number(high)}"
     return Span(name, forced_gain, unforced_gain, Comparison(metric, change, NO_D, means=gains))
 
 
@@ -86,7 +86,7 @@ def _tabulate_span(span: Span, metric: Metric, family: Family) -> dict[str, Any]
         "N_unique": span.name,
         "gain, unforced": span.unforced_gain,
         "gain, forced": span.forced_gain,
-        "forced - unforced": difference(span.change.difference, metric),
-        **p_values(span.change.p, family),
+        "forced - unforced": to_difference(span.change.difference, metric),
+        **make_p_columns(span.change.p, family),
         "verdict": word_direction(span.change.difference, family),
     }

@@ -16,7 +16,7 @@ from cganalysis.results.examples import is_stored
 from cganalysis.results.grouping import split_cells, split_data_sets
 from cganalysis.results.measured import explain_missing, find_main_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import clipped, counted, natural_order
+from cganalysis.results.wording import natural_order, pluralize, truncate
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import CannotEstimate, estimator
 from cganalysis.store.metrics import Metric, set_of
@@ -132,8 +132,8 @@ def analyse(runs: Runs, cells: Sequence[Runs], metric: Metric, shown: int = SHOW
     where = f" of “{first.title}”" if first.title else ""
     counts = first.counts()
     finding = (
-        f"Of {counted(len(first.right), 'example')}, all {first.seeds} seeds{where} get {counts[EVERY_SEED]:,} right, "
-        f"none gets {counts[NO_SEED]:,}, and they disagree on {counts[SOME_SEEDS]:,}."
+        f"Of {pluralize(len(first.right), 'example')}, all {first.seeds} seeds{where} get {counts[EVERY_SEED]:,} "
+        f"right, none gets {counts[NO_SEED]:,}, and they disagree on {counts[SOME_SEEDS]:,}."
     )
     rows = [{"cell": each.title or "all", "seeds": each.seeds} | each.counts() for each in tallies]
     blocks: list[Block] = [Table("stability", f"Examples by which seeds get them right, by {metric.label}.", rows)]
@@ -171,11 +171,11 @@ def _count_by_category(tally: Tally) -> list[dict[str, Any]]:
 def _get_texts(tally: Tally, example: int) -> dict[str, Any]:
     source, target, category = tally.examples.iloc[example]
     texts = ({"category": category} if category else {}) | {"input": source, "gold": target}
-    return {name: clipped(text, MAX_CHARACTERS) for name, text in texts.items()}
+    return {name: truncate(text, MAX_CHARACTERS) for name, text in texts.items()}
 
 
 def _tabulate_example(tally: Tally, example: int) -> dict[str, Any]:
-    outputs = [f"{clipped(text, MAX_CHARACTERS)} ({seeds})" for text, seeds in tally.wrong_outputs(example)]
+    outputs = [f"{truncate(text, MAX_CHARACTERS)} ({seeds})" for text, seeds in tally.wrong_outputs(example)]
     row = _get_texts(tally, example) | {"right": f"{tally.right[example]} of {tally.seeds}"}
     return row | ({"wrong outputs (seeds)": " \N{MIDDLE DOT} ".join(outputs)} if outputs else {})
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cganalysis.analyses.values import Value, cell_mean
+from cganalysis.analyses.values import Value, summarize_cell
 from cganalysis.results.runs import Runs
 from cganalysis.stats import Maybe
 from cganalysis.store.metrics import Metric
@@ -46,7 +46,7 @@ class DotPlot(NamedTuple):
 def dots(cell: Runs, metric: Metric, y: str = "", mean: Maybe[Value] | None = None) -> pd.DataFrame:
     """A cell's rows of a `DotPlot`: its runs with their scores in the column `y`, and on each row the cell's `mean`."""
     rows = cell.done.reindex(columns=["run", "seed"]).assign(**{y or metric.name: cell.values(metric.name)})
-    return rows.assign(mean=np.full(len(rows), cell_mean(cell, metric) if mean is None else mean))
+    return rows.assign(mean=np.full(len(rows), summarize_cell(cell, metric) if mean is None else mean))
 
 
 class ScatterPlot(NamedTuple):

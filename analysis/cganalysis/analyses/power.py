@@ -11,7 +11,7 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Bullets, Section, Table
-from cganalysis.analyses.values import Value, part, percent
+from cganalysis.analyses.values import Value, get_field, to_percent
 from cganalysis.results import sweeps
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.stats import Maybe, NotEstimable, Question, SeedsNeeded
@@ -64,7 +64,7 @@ def plan_from_pilot(runs: Runs, metric: Metric, question: Question, samples: Seq
 def find_seed_slopes(runs: Runs, metric: Metric, names: Sequence[str], per: str) -> tuple[list[Maybe[pd.Series]], int]:
     """Each seed's slope in the named sweeps, and how many pairs of sweeps the audit corrects for."""
     trends = sweeps.audit(runs, metric.name).trends
-    found = [part(trends[name], "per_signature" if per == "signature" else "per_log_n", "seeds") for name in names]
+    found = [get_field(trends[name], "per_signature" if per == "signature" else "per_log_n", "seeds") for name in names]
     with_trend = [trend for trend in trends.values() if trend]
     return [seeds and pd.Series(seeds) for seeds in found], max(math.comb(len(with_trend), 2), 1)
 
@@ -115,7 +115,7 @@ def _tabulate_subsets(fewer: stats.FewerSeeds, question: Question) -> Table:
         fractions |= {"another verdict": some.disagree, "means reversed": some.reversed}
         subsets = f"all {some.count:,}" if some.exact else f"{some.count:,}"
         row: dict[str, Any] = {"seeds": some.seeds, "subsets": subsets}
-        rows.append(row | {name: percent(fraction) for name, fraction in fractions.items()})
+        rows.append(row | {name: to_percent(fraction) for name, fraction in fractions.items()})
     caption = (
         f"With all {fewer.seeds} seeds, the verdict on the first cell against the second is: {fewer.verdict}. "
         "Subsets of them, which agree with the whole more often than new seeds would, give these:"

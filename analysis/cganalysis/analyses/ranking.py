@@ -10,7 +10,7 @@ from cganalysis.analyses.comparison import word_direction, word_evidence
 from cganalysis.analyses.confirmation import load_named_cell
 from cganalysis.analyses.plots import StripPlot
 from cganalysis.analyses.specs import Ranking
-from cganalysis.analyses.values import p_values, percent, points
+from cganalysis.analyses.values import make_p_columns, to_percent, to_points
 from cganalysis.results.runs import Runs
 from cganalysis.stats import Estimate, NotEstimable
 from cganalysis.stats.estimates import CannotEstimate, require
@@ -44,7 +44,7 @@ def _compare(spec: Ranking, runs: Runs, metric: Metric) -> Section:
         seeds = len(scores[spec.ranked]), len(scores[name])
         findings.append(
             f"On {examples:,} examples that the ranking never saw, {_word_verdict(difference, metric, name, family)}: "
-            f"{means[spec.ranked].value:.1%} against {means[name].value:.1%}, a difference of {points(difference)} "
+            f"{means[spec.ranked].value:.1%} against {means[name].value:.1%}, a difference of {to_points(difference)} "
             f"({word_evidence(difference, family, seeds)})."
         )
     mean_rows = [
@@ -52,17 +52,17 @@ def _compare(spec: Ranking, runs: Runs, metric: Metric) -> Section:
             "manifest": name,
             "seeds": mean.n,
             "rows": round(np.mean(runs.select({"cell": [name]}).values("manifest_size"))),
-            metric.label: percent(mean),
+            metric.label: to_percent(mean),
         }
         for name, mean in means.items()
     ]
     difference_rows = [
-        {"ranked, less": name, "difference": points(difference)}
-        | p_values(difference.p, family)
+        {"ranked, less": name, "difference": to_points(difference)}
+        | make_p_columns(difference.p, family)
         | {"verdict": word_direction(difference, family)}
         for name, difference in differences.items()
     ]
-    strips = {name: ((100 * own).tolist(), percent(means[name])) for name, own in scores.items()}
+    strips = {name: ((100 * own).tolist(), to_percent(means[name])) for name, own in scores.items()}
     blocks: list[Block] = [
         Figure("ranking", "A dot is a seed, and a diamond is the mean.", StripPlot(strips, f"{metric.label} (%)")),
         Table("ranking-means", "Means on the examples that were held back, with 95% Wilson intervals.", mean_rows),

@@ -19,7 +19,7 @@ from cganalysis.analyses.scaling_fits import (
     plot_scatter,
 )
 from cganalysis.analyses.specs import Scaling
-from cganalysis.analyses.values import Value, part, value
+from cganalysis.analyses.values import Value, get_field, to_value
 from cganalysis.geometry.collapse import MARGIN
 from cganalysis.geometry.powerlaw import PowerLaw, power_law
 from cganalysis.geometry.scaling import CELL, scaling
@@ -28,7 +28,7 @@ from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import find_other_factors, split_by
 from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, listed
+from cganalysis.results.wording import capitalize, join_words
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.estimates import label
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
@@ -98,7 +98,7 @@ def _analyse_study(runs: Runs, metric: Metric, curves: list[str]) -> Iterator[Se
     if ranked:  # Only one of the two sections judges whether the curves collapse.
         yield _rank_predictors(runs, metric, frame, judged=not has_radius)
     if has_radius:
-        yield _fit_power_laws(runs, metric, frame, follows=ranked)
+        yield _fit_power_laws(runs, metric, frame, is_continuation=ranked)
 
 
 def _rank_predictors(runs: Runs, metric: Metric, frame: pd.DataFrame, *, judged: bool) -> Section | Draft:
@@ -109,7 +109,9 @@ def _rank_predictors(runs: Runs, metric: Metric, frame: pd.DataFrame, *, judged:
     for name in PREDICTORS:
         if frame[COLUMNS[name]].notna().any():
             plot = plot_scatter(frame, name, runs.values(metric.name), metric.label)._replace(from_zero=True)
-            blocks.append(Figure(f"against-{COLUMNS[name]}", f"{capital(metric.label)} against {name}. {MARKS}", plot))
+            blocks.append(
+                Figure(f"against-{COLUMNS[name]}", f"{capitalize(metric.label)} against {name}. {MARKS}", plot)
+            )
     ranking = found.collapse
 
     def write(family: Family) -> Iterator[Section]:
@@ -119,12 +121,12 @@ def _rank_predictors(runs: Runs, metric: Metric, frame: pd.DataFrame, *, judged:
     return Draft(fits.list_ps(ranking, judged=judged), write)
 
 
-def _fit_power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, follows: bool) -> Section | Draft:
-    """`frame` is the runs' `build_measured_frame`. `follows` is the section's."""
+def _fit_power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, is_continuation: bool) -> Section | Draft:
+    """`frame` is the runs' `build_measured_frame`. `is_continuation` is the section's."""
     names = [*AXES, *(name for name, column in ABLATIONS.items() if frame[column].notna().any())]
     scaled = scaling(frame, {name: frame[COLUMNS[name]] for name in names})
     if isinstance(scaled, NotEstimable):
-        return Section(runs, LAWS_TITLE, [f"The scaling analysis is {scaled}."], follows=follows)
+        return Section(runs, LAWS_TITLE, [f"The scaling analysis is {scaled}."], is_continuation=is_continuation)
     curves = [_fit_exponents(str(name), own) for name, own in frame.groupby("curve", sort=False)]
     # D_eff and the radius tell the same at one dimension. Across several, only the radius is meant to collapse.
     worded = ["D_eff", MEAN, "N_unique"]
@@ -158,7 +160,7 @@ def _fit_power_laws(runs: Runs, metric: Metric, frame: pd.DataFrame, *, follows:
         findings += list(fits.word_best_predictor(scaled.collapse, family))[:1]
         findings += fits.word_cautions(scaled, frame)
         ranking = fits.tabulate_ranking("collapse", scaled.collapse, metric, family, judged=True)
-        yield Section(runs, LAWS_TITLE, findings, [*blocks, *ranking, *details], follows=follows)
+        yield Section(runs, LAWS_TITLE, findings, [*blocks, *ranking, *details], is_continuation=is_continuation)
 
     return Draft(fits.list_ps(scaled.collapse, judged=True), write)
 
@@ -175,8 +177,8 @@ def _fit_exponents(name: str, curve: pd.DataFrame) -> dict[str, Any]:
     # A fitted floor would make the distance's exponent far steeper than its fall.
     logs = curve.assign(distance=np.log(curve[COLUMNS[MEAN]].where(curve[COLUMNS[MEAN]] > 0)))
     distance = stats.dose_response(logs, "distance", "contexts", share=False)
-    row = {"curve": name, "predicted": _predict_exponent(curve), "error": value(part(error, "exponent"))}
-    return row | {"misfit": fits.measure_misfit(error, curve), MEAN: value(part(distance, "slope"))}
+    row = {"curve": name, "predicted": _predict_exponent(curve), "error": to_value(get_field(error, "exponent"))}
+    return row | {"misfit": fits.measure_misfit(error, curve), MEAN: to_value(get_field(distance, "slope"))}
 
 
 def _word_exponents(curves: list[dict[str, Any]]) -> str:
@@ -193,8 +195,8 @@ def _word_exponents(curves: list[dict[str, Any]]) -> str:
     poor = [curve["curve"] or "these runs" for curve in curves if curve["misfit"] and curve["misfit"].value > MARGIN]
     if poor:
         text += (
-            f" A power law misses {listed(poor)} by over {MARGIN} times the noise between seeds, so there the exponent "
-            "depends on the range of N_unique."
+            f" A power law misses {join_words(poor)} by over {MARGIN} times the noise between seeds, so there "
+            "the exponent depends on the range of N_unique."
         )
     return text
 
@@ -231,7 +233,7 @@ def _tabulate_transfer(runs: Runs, metric: Metric, frame: pd.DataFrame) -> Itera
     table = pd.DataFrame(checks, frame.index, names)
     rows = [
         {"curve": curve, "N_unique": size}
-        | {name: value(stats.mean(cell[name], share=name == "error"), percent=name in names[2:]) for name in names}
+        | {name: to_value(stats.mean(cell[name], share=name == "error"), percent=name in names[2:]) for name in names}
         for (curve, size, _), cell in table.groupby([frame[key] for key in CELL])
     ]
     rows.sort(key=lambda row: fits.order_curve(str(row["curve"])))

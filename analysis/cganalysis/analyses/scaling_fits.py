@@ -8,13 +8,13 @@ import pandas as pd
 
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.plots import ScatterPlot
-from cganalysis.analyses.values import Value, part, percent, points, value
+from cganalysis.analyses.values import Value, get_field, to_percent, to_points, to_value
 from cganalysis.geometry.collapse import MARGIN, Collapse, Predictor, measure_seed_noise
 from cganalysis.geometry.powerlaw import PowerLaw
 from cganalysis.geometry.scaling import CELL, HIGH_SEEN_ERROR, Scaling
 from cganalysis.results.grouping import split_by
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import describe, level_text, natural_order
+from cganalysis.results.wording import describe_levels, format_level, natural_order
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
 from cganalysis.stats.signatures import PAPER, Manifests
@@ -93,7 +93,7 @@ def plot_scatter(frame: pd.DataFrame, measure: str, proportions: pd.Series, labe
 
 def _name_level(setting: str, level: Any) -> str:
     """A level as part of a curve's name. A number comes with its setting's name."""
-    return level_text(setting, level) if isinstance(level, str) else describe([setting], [level])
+    return format_level(setting, level) if isinstance(level, str) else describe_levels([setting], [level])
 
 
 def order_curve(name: str) -> tuple[Any, ...]:
@@ -106,7 +106,7 @@ def list_ps(collapse: Maybe[Collapse], *, judged: bool) -> list[Maybe[float]]:
     if isinstance(collapse, NotEstimable) or not collapse.ranked:
         return []
     best, *others = collapse.ranked.values()
-    ps = [best.gain.p, *(part(other.behind, "p") for other in others)]
+    ps = [best.gain.p, *(get_field(other.behind, "p") for other in others)]
     if judged:
         ps += [predictor.p for predictor in collapse.ranked.values()]
     return ps
@@ -158,7 +158,7 @@ def word_collapse(collapse: Maybe[Collapse], axis: str, family: Family) -> str:
     verdict = judge_collapse(predictor, family)
     if isinstance(verdict, NotEstimable):
         return f"Whether the curves collapse against {axis} is {verdict}."
-    miss = f"a held-out curve is missed by {value(part(predictor, 'over_noise'))} times the noise between seeds"
+    miss = f"a held-out curve is missed by {to_value(get_field(predictor, 'over_noise'))} times the noise between seeds"
     if family.exploratory:
         return f"Against {axis}, {miss}."
     if verdict.startswith("collapse"):
@@ -176,7 +176,7 @@ def _word_ablation(scaling: Scaling) -> Iterator[str]:
         if isinstance(slope, NotEstimable):
             yield f"The effect of doubling {change} is {slope}."
         else:
-            yield f"Doubling {change} changes error by {points(slope)}."
+            yield f"Doubling {change} changes error by {to_points(slope)}."
 
 
 def _word_saturation(scaling: Scaling) -> str:
@@ -215,10 +215,10 @@ def tabulate_laws(scaling: Scaling, frame: pd.DataFrame, predicted: Mapping[str,
     """`predicted` has the theory's exponent for each axis, or is empty."""
     rows = []
     for name, law in scaling.laws.items():
-        row: dict[str, Any] = {"against": name, "exponent": value(part(law, "exponent"))}
+        row: dict[str, Any] = {"against": name, "exponent": to_value(get_field(law, "exponent"))}
         if predicted:
             row["predicted"] = predicted[name]
-        row |= {"A": value(part(law, "scale")), "floor": percent(part(law, "floor"))}
+        row |= {"A": to_value(get_field(law, "scale")), "floor": to_percent(get_field(law, "floor"))}
         row["misfit"] = measure_misfit(law, frame)
         rows.append(row)
     caption = (
@@ -239,9 +239,9 @@ def tabulate_ranking(
     for measure, predictor in collapse.predictors.items():
         row: dict[str, Any] = {
             "measure": measure,
-            "RMSE": percent(part(predictor, "rmse")),
-            "behind the best": None if measure == best else points(part(predictor, "behind")),
-            "over seed noise": value(part(predictor, "over_noise")),
+            "RMSE": to_percent(get_field(predictor, "rmse")),
+            "behind the best": None if measure == best else to_points(get_field(predictor, "behind")),
+            "over seed noise": to_value(get_field(predictor, "over_noise")),
         }
         if judged and not family.exploratory:
             row["curves"] = judge_collapse(predictor, family)
@@ -250,14 +250,14 @@ def tabulate_ranking(
         f"How far a monotone curve in each measure misses the {metric.label} of a {collapse.held_out} that it was not "
         "fitted to. The 95% intervals are over seeds, for these cells."
     )
-    yield Table(name, caption, [*rows, {"measure": "a constant", "RMSE": percent(collapse.constant)}])
+    yield Table(name, caption, [*rows, {"measure": "a constant", "RMSE": to_percent(collapse.constant)}])
 
 
 def tabulate_cell_errors(scaling: Scaling) -> Table:
     rows = []
     for cell in sorted(scaling.cells, key=lambda cell: order_curve(cell.curve)):
         row: dict[str, Any] = {"curve": cell.curve, "N_unique": cell.contexts, "episodes": cell.episodes}
-        row["error, over seeds"] = percent(cell.error)
+        row["error, over seeds"] = to_percent(cell.error)
         row["error, over contexts"] = (
             cell.binomial and cell.error and Value(cell.error.value, *cell.binomial, percent=True)
         )
@@ -270,4 +270,4 @@ def tabulate_cell_errors(scaling: Scaling) -> Table:
 
 
 def _in_points(rmse: Estimate) -> str:
-    return str(percent(rmse)).replace("%", "", 1)
+    return str(to_percent(rmse)).replace("%", "", 1)

@@ -8,7 +8,7 @@ from cganalysis.analyses.base import Contrast
 from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import count_cells, find_factors, group_by
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import describe
+from cganalysis.results.wording import describe_levels
 
 
 class Sides(NamedTuple):
@@ -17,7 +17,7 @@ class Sides(NamedTuple):
     of: Runs
     against: Runs
     at: str = ""
-    """The levels of the analysis's `within` at which it does."""
+    """The levels of the analysis's `within` that both sides are at, in words, such as "easy pool"."""
 
 
 def select_titled(runs: Runs, selector: Mapping[str, Sequence[Any]], labels: Mapping[str, str] | None = None) -> Runs:
@@ -25,7 +25,7 @@ def select_titled(runs: Runs, selector: Mapping[str, Sequence[Any]], labels: Map
     labels = labels or {}
     columns = [resolve_column(name) for name in selector]
     levels = [labels.get(values[0], values[0]) for values in selector.values()]
-    return replace(runs.select(selector), title=describe(columns, levels))
+    return replace(runs.select(selector), title=describe_levels(columns, levels))
 
 
 def find_sides(
@@ -38,7 +38,7 @@ def find_sides(
         of = select_titled(group, contrast.of, labels)
         against = select_titled(group, contrast.against or contrast.of, labels)
         if not columns or len(of.frame) or len(against.frame):
-            yield Sides(of, against, describe(columns, [labels.get(level, level) for level in levels]))
+            yield Sides(of, against, describe_levels(columns, [labels.get(level, level) for level in levels]))
 
 
 def explain_unless_two_cells(of: Runs, against: Runs) -> str:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import TESTS, Comparison, seeds_text, show_tost_interval, word_margin
-from cganalysis.analyses.declared import declared_in
+from cganalysis.analyses.comparison import TEST_NAMES, Comparison, to_tost_value, word_margin, word_seeds
+from cganalysis.analyses.declared import find_declared_analyses
 from cganalysis.analyses.equal_updates import find_control
 from cganalysis.analyses.plots import DotPlot, dots
 from cganalysis.analyses.selectors import explain_unless_two_cells, find_sides
 from cganalysis.analyses.specs import Sequential
-from cganalysis.analyses.values import P, Value, part, score
+from cganalysis.analyses.values import PValue, Value, get_field, to_score
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, listed
+from cganalysis.results.wording import capitalize, join_words
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.estimates import require
 from cganalysis.stats.intervals import WITHIN_MARGIN
@@ -60,13 +60,17 @@ class Progress:
 
 def rules(chapters: Sequence[Runs]) -> Iterator[tuple[Sequential, Runs]]:
     """Yield each sequential rule that the grids declare, with its runs."""
-    return ((spec, runs.select(spec.where)) for spec, runs in declared_in(chapters) if isinstance(spec, Sequential))
+    return (
+        (spec, runs.select(spec.where))
+        for spec, runs in find_declared_analyses(chapters)
+        if isinstance(spec, Sequential)
+    )
 
 
 def pairs(spec: Sequential, runs: Runs) -> Iterator[Pair]:
     """Yield the two cells of each contrast, at each level of `within`."""
     for contrast in spec.contrasts:
-        metric = runs.metric(spec.resolve(contrast.metric))
+        metric = runs.metric(spec.resolve_metric(contrast.metric))
         for of, against, at in find_sides(runs, contrast, spec.within):
             name = contrast.name or f"{of.title} - {against.title}"
             yield Pair(f"{name}, {at}" if at else name, of, against, metric, spec.margin)
@@ -93,7 +97,7 @@ def _follow_pair(spec: Sequential, pair: Pair, rule: Rule) -> Progress:
         fault = explain_missing(a, pair.metric.name) or explain_missing(b, pair.metric.name)
         if fault:
             return Progress(latest, rule, looks, fault=fault)
-        comparison = Comparison.of(a, b, pair.metric, spec.paired, spec.margin)
+        comparison = Comparison.of(a, b, pair.metric, paired=spec.paired, margin=spec.margin)
         test = comparison.equivalence
         looks.append(rule.look(count, NotEstimable("there is no margin") if test is None else test))
         if looks[-1].verdict != "inconclusive":
@@ -114,8 +118,8 @@ def sections(spec: Sequential, runs: Runs) -> Iterator[Section]:
         return
     test = "the paired" if spec.paired else "Welch's"
     method = (
-        f"The rule looks at {listed(map(str, rule.looks))} seeds, and stops a contrast once it is different from zero "
-        f"or within the margin, by {test} t. Each look is at Pocock's level of {rule.level:.2%}, so a contrast's "
+        f"The rule looks at {join_words(map(str, rule.looks))} seeds, and stops a contrast once it is different from "
+        f"zero or within the margin, by {test} t. Each look is at Pocock's level of {rule.level:.2%}, so a contrast's "
         "verdict and intervals hold with 95% confidence wherever the rule stopped. An ordinary interval would not, and "
         "none is shown. A difference that stopped early tends to be overstated."
     )
@@ -143,7 +147,7 @@ def finding(progress: Progress) -> str:
     last = progress.looks[-1]
     outcome = _word_outcome(progress) + _word_caveat(progress, last)
     both = Runs(pd.concat([pair.of.frame, pair.against.frame]), pair.of.sources, pair.of.settings)
-    control = find_control(both, pair.metric, search=False).sentence(UNCORRECTED)
+    control = find_control(both, pair.metric, search=False).write_sentence(UNCORRECTED)
     numbers = _word_numbers(comparison, last, progress.rule.level)
     return f"In “{pair.name}”, after {last.seeds} seeds, {outcome}: {numbers}{control}"
 
@@ -174,12 +178,12 @@ def _word_numbers(comparison: Comparison, look: Look, level: float) -> str:
     size, test = _get_difference(look, comparison.metric), comparison.equivalence
     if not (size and test):
         return f"the difference is {size}."
-    found, (a, b) = test.difference, comparison.mean_texts(size)
-    decided = P(part(found.p)).clause
+    found, (a, b) = test.difference, comparison.format_means(size)
+    decided = PValue(get_field(found.p)).clause
     if look.verdict in WITHIN_MARGIN:
-        interval = show_tost_interval(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
-        decided = f"TOST interval {interval.parts[1]}, TOST {P(test.p).clause}"
-    method = f"{seeds_text(comparison.seeds)}, {TESTS.get(found.method, found.method)}"
+        interval = to_tost_value(found.value, found.interval_at(1 - 2 * level), test.margin, comparison.metric)
+        decided = f"TOST interval {interval.interval_text}, TOST {PValue(test.p).clause}"
+    method = f"{word_seeds(comparison.seeds)}, {TEST_NAMES.get(found.method, found.method)}"
     return f"{a} against {b}, a difference of {size} ({method}, {decided}, at a level of {level:.4f})."
 
 
@@ -193,8 +197,8 @@ def _get_difference(look: Look, metric: Metric) -> Maybe[Value]:
 def _draw_pair(number: int, progress: Progress) -> Figure:
     name, of, against, metric, _ = progress.pair
     frames = [
-        dots(side, metric, mean=score(side.values(metric.name).mean(), metric)).assign(cell_name=side.title)
+        dots(side, metric, mean=to_score(side.values(metric.name).mean(), metric)).assign(cell_name=side.title)
         for side in (of, against)
     ]
-    caption = f"{capital(metric.label)} in the cells of “{name}”. A dot is a seed, and an open mark is the mean."
+    caption = f"{capitalize(metric.label)} in the cells of “{name}”. A dot is a seed, and an open mark is the mean."
     return Figure(f"sequential-{number}", caption, DotPlot(pd.concat(frames), "cell_name", metric))

@@ -88,15 +88,15 @@ class Cells(Analysis):
     def statistics(self) -> list[str]:
         return [contrast.name for contrast in self.contrasts]
 
-    def shown(self) -> dict[str, str]:
-        return self.metrics or super().shown()
+    def get_metric_names(self) -> dict[str, str]:
+        return self.metrics or super().get_metric_names()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not all(self.statistics()):
             raise ValueError('every contrast needs a name. Add name = "..." to each.')
         if self.margin:
-            check_unit("margin", self.margin, self.resolve(None))
+            check_unit("margin", self.margin, self.main_metric)
         return self
 
 
@@ -140,7 +140,7 @@ class Anova(Analysis):
 class Escape(Analysis):
     """Which seeds leave the floor, by N_unique and exposure."""
 
-    studies_the_floor = True
+    keeps_its_metric = True
     threshold: float | None = None
 
     @model_validator(mode="after")
@@ -213,7 +213,7 @@ class Items(Analysis):
 class OfExamples(Analysis):
     """The base of the analyses that need each example to be right or wrong, so that no scale changes their metric."""
 
-    studies_the_floor = True
+    keeps_its_metric = True
 
 
 class Attribution(OfExamples):

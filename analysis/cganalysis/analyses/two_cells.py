@@ -1,56 +1,66 @@
 """What `cganalysis tost` says of two cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Section, Table
-from cganalysis.analyses.comparison import UNPAIRED_D, Comparison, tabulate_means, word_caution
+from cganalysis.analyses.comparison import COHENS_D_NOTE, Comparison, tabulate_means, word_caution
 from cganalysis.analyses.equal_updates import find_control
-from cganalysis.analyses.values import part
-from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital
+from cganalysis.analyses.values import get_field
+from cganalysis.results.grouping import CellPair
+from cganalysis.results.wording import capitalize
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import Metric
 
-Pair = tuple[Runs, Mapping[str, Runs]]
-"""The runs of two cells, and each cell's by its name."""
 
+def compare_pairs(pairs: Sequence[CellPair], metric: Metric, margin: float, *, paired: bool) -> list[Section]:
+    """Return a section for each pair: the first cell minus the second, and whether that is within the margin.
 
-def compare_pairs(pairs: Sequence[Pair], metric: Metric, margin: float, paired: bool) -> list[Section]:
-    """For each pair, the first cell minus the second, and whether that is within the margin. They are one family."""
+    Holm's correction is over all the pairs.
+    """
     comparisons = []
-    for _, cells in pairs:
-        a, b = cells.values()
-        comparisons.append(Comparison.of(a, b, metric, paired, margin))
-    family = Family(each.p for each in comparisons)
-    tost_family = Family(part(each.equivalence, "p") for each in comparisons)
+    for pair in pairs:
+        a, b = pair.cells.values()
+        comparisons.append(Comparison.of(a, b, metric, paired=paired, margin=margin))
+    family = Family(comparison.p for comparison in comparisons)
+    tost_family = Family(get_field(comparison.equivalence, "p") for comparison in comparisons)
     return [
-        _write_section(pair, found, paired, family, tost_family) for pair, found in zip(pairs, comparisons, strict=True)
+        _write_section(pair, comparison, family, tost_family, paired=paired)
+        for pair, comparison in zip(pairs, comparisons, strict=True)
     ]
 
 
-def _write_section(pair: Pair, found: Comparison, paired: bool, family: Family, tost_family: Family) -> Section:
-    runs, cells = pair
-    metric = found.metric
+def _write_section(
+    pair: CellPair, comparison: Comparison, family: Family, tost_family: Family, *, paired: bool
+) -> Section:
+    runs, cells = pair.runs, pair.cells
+    metric, difference = comparison.metric, comparison.difference
     both = replace(runs, frame=pd.concat(cell.frame for cell in cells.values()))
-    control = find_control(both, metric, paired=paired).sentence(family)
-    data: dict[str, Any] = {"means": {name: estimating.mean(cell, metric) for name, cell in cells.items()}}
-    data |= {"difference": found.difference, "cohens_d": found.cohens_d, "equivalence": found.equivalence}
-    cautions = [word_caution(found.equivalence) if found.equivalence else "", control.strip()]
-    data["cautions"] = [text for text in cautions if text]
-    caption, estimate = " minus ".join(cells), found.difference
-    if estimate:
-        caption += f", by {estimate.method}"
-        if estimate.df:
-            caption += f" with df = {estimate.df:.3g}"
-        unpaired = both.values(metric.name).count() - 2 * estimate.n
-        if paired and unpaired:
-            runs = runs.noting(f"Runs left out because the other cell lacks their seed: {unpaired}.")
+    control = find_control(both, metric, paired=paired).write_sentence(family)
     first, second = (f"“{name}”" for name in cells)
-    finding = capital(found.sentence(family, metric.label, "in", first, second, tost_family)) + control
-    table = Table("contrast", f"{caption}. {UNPAIRED_D}", [found.row(family, tost_family)])
+    finding = capitalize(comparison.write_sentence(family, metric.label, "in", first, second, tost_family)) + control
+
+    caption = " minus ".join(cells)
+    if difference:
+        caption += f", by {difference.method}"
+        if difference.df:
+            caption += f" with df = {difference.df:.3g}"
+    table = Table("contrast", f"{caption}. {COHENS_D_NOTE}", [comparison.make_row(family, tost_family)])
+
+    if paired and difference:
+        unpaired = both.values(metric.name).count() - 2 * difference.n
+        if unpaired:
+            runs = runs.noting(f"Runs left out because the other cell lacks their seed: {unpaired}.")
+
+    cautions = [word_caution(comparison.equivalence) if comparison.equivalence else "", control.strip()]
+    data = {
+        "means": {name: estimating.estimate_mean(cell, metric) for name, cell in cells.items()},
+        "difference": difference,
+        "cohens_d": comparison.cohens_d,
+        "equivalence": comparison.equivalence,
+        "cautions": [text for text in cautions if text],
+    }
     return Section(runs, "Two cells compared", [finding], [tabulate_means(cells, metric), table], data=data)

@@ -1,4 +1,4 @@
-"""Numbers as they go into a finding or a table."""
+"""Numbers and p values for display: each knows its unit and how to round itself, in a sentence or in a table."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from cganalysis.store.metrics import Metric
 MINUS = "\N{MINUS SIGN}"
 MAX_DECIMALS = 6
 WITH_SAMPLING = "with the sample's noise"
+UNIT_SUFFIXES = {"%": "%", "points": " points", "": ""}
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,10 @@ class Value:
     digits: int | None = None
     """The decimals to show. By default, as many as it takes to tell the numbers apart."""
     boundary: float | None = None
-    """A difference's verdict turns on whether its interval reaches plus or minus this, so no end is rounded to it."""
+    """Zero or the equivalence margin. A verdict turns on which side of it the interval ends, so enough decimals are
+    shown that neither end rounds to plus or minus this."""
     with_sampling: tuple[float, float] | None = None
-    """A second interval, which adds the noise of having scored a sample of the evaluation set."""
+    """A second 95% interval, which adds the noise of having scored a sample of the evaluation set."""
 
     @property
     def unit(self) -> str:
@@ -61,64 +63,81 @@ class Value:
         return decimals
 
     def _usual_decimals(self) -> int:
-        found = self.numbers
-        size, width = max(map(abs, found)), max(found) - min(found)
-        if self.percent and not 0 < size < 0.05:
-            return 2 if 0 < width < 0.2 or 0 < size < 0.5 else 1
+        """Return one or two decimals for a percentage, and two or three significant digits for any other number."""
+        numbers = self.numbers
+        size = max(map(abs, numbers))
+        width = max(numbers) - min(numbers)
+        is_tiny = 0 < size < 0.05
+        if self.percent and not is_tiny:
+            is_small_or_narrow = 0 < size < 0.5 or 0 < width < 0.2
+            return 2 if is_small_or_narrow else 1
         significant_digits = 2 if size < 0.1 else 3
         exponent = math.floor(math.log10(size)) if 0 < size < math.inf else 0
         return min(max(significant_digits - 1 - exponent, 0), MAX_DECIMALS)
 
     @property
-    def parts(self) -> tuple[str, str]:
-        """The value and the interval as text, without the unit."""
-        texts = [_add_sign(f"{x:,.{self.decimals}f}", self.signed) for x in self.numbers]
-        return texts[0], f"[{texts[1]}, {texts[2]}]" if texts[1:] else ""
+    def value_text(self) -> str:
+        """The value alone, as in "12.5"."""
+        return self._format(self.numbers[0])
 
     @property
-    def bare(self) -> str:
-        """The value and its unit, without the interval."""
-        return self.parts[0] + {"%": "%", "points": " points", "": ""}[self.unit]
+    def interval_text(self) -> str:
+        """The interval alone, as in "[10.1, 15.2]". It is empty if there is none."""
+        ends = self.numbers[1:]
+        return f"[{self._format(ends[0])}, {self._format(ends[1])}]" if ends else ""
 
     @property
-    def second(self) -> "Value | None":
-        """The same value with its second interval, if it has one."""
+    def without_interval(self) -> str:
+        """The value and its unit, as in "12.5%"."""
+        return self.value_text + UNIT_SUFFIXES[self.unit]
+
+    @property
+    def with_second_interval(self) -> "Value | None":
+        """The same value with `with_sampling` as its interval, if it has that."""
         if self.with_sampling is None:
             return None
-        return replace(self, low=self.with_sampling[0], high=self.with_sampling[1], with_sampling=None)
+        low, high = self.with_sampling
+        return replace(self, low=low, high=high, with_sampling=None)
+
+    def _format(self, number: float) -> str:
+        return _add_sign(f"{number:,.{self.decimals}f}", self.signed)
 
     def __str__(self) -> str:
-        text = f"{self.bare} {self.parts[1]}".strip()
-        return f"{text} ({self.second.parts[1]} {WITH_SAMPLING})" if self.second else text
+        text = f"{self.without_interval} {self.interval_text}".strip()
+        second = self.with_second_interval
+        return f"{text} ({second.interval_text} {WITH_SAMPLING})" if second else text
 
 
 @dataclass(frozen=True)
-class P:
+class PValue:
     """A p value."""
 
     value: float
     exact: bool = False
-    """Whether to show three significant digits, however small it is."""
+    """Whether to show three significant digits down to 1e-15, and not three decimals."""
 
     def __str__(self) -> str:
-        if self.value < (1e-15 if self.exact else 0.001):
-            return "< 1e-15" if self.exact else "< 0.001"
+        smallest_shown = 1e-15 if self.exact else 0.001
+        if self.value < smallest_shown:
+            return f"< {smallest_shown}"
         text = f"{self.value:.3g}" if self.exact else f"{self.value:.3f}"
-        return f"< {ALPHA}" if self.value < ALPHA <= float(text) else text
+        rounds_up_to_alpha = self.value < ALPHA <= float(text)  # "0.050" would contradict a significant verdict.
+        return f"< {ALPHA}" if rounds_up_to_alpha else text
 
     @property
     def clause(self) -> str:
+        """The p value in a sentence: "p = 0.012" or "p < 0.001"."""
         return f"p {self}" if str(self).startswith("<") else f"p = {self}"
 
 
-def part(result: Any, *fields: str) -> Any:
-    """Follow fields into a statistic's result. The first `NotEstimable` on the way stands for all that is below it."""
+def get_field(result: Any, *fields: str) -> Any:
+    """Return `result.a.b` for the fields "a" and "b", or the first `NotEstimable` on the way to it."""
     for name in fields:
         result = result if isinstance(result, NotEstimable) else getattr(result, name)
     return result
 
 
-def value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool = False) -> Maybe[Value]:
+def to_value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool = False) -> Maybe[Value]:
     """Turn an estimate or a number into a `Value`. A `NotEstimable` passes through, here and in the functions below."""
     if isinstance(found, NotEstimable):
         return found
@@ -130,40 +149,43 @@ def value(found: Maybe[Estimate | float], *, percent: bool = False, signed: bool
     return replace(shown, with_sampling=found.interval_with_sampling)
 
 
-def percent(proportion: Maybe[Estimate | float]) -> Maybe[Value]:
-    return value(proportion, percent=True)
+def to_percent(proportion: Maybe[Estimate | float]) -> Maybe[Value]:
+    return to_value(proportion, percent=True)
 
 
-def points(difference_of_proportions: Maybe[Estimate | float]) -> Maybe[Value]:
-    return value(difference_of_proportions, percent=True, signed=True)
+def to_points(difference_of_proportions: Maybe[Estimate | float]) -> Maybe[Value]:
+    return to_value(difference_of_proportions, percent=True, signed=True)
 
 
-def score(found: Maybe[Estimate | float], metric: Metric) -> Maybe[Value]:
-    return value(found, percent=metric.is_share)
+def to_score(found: Maybe[Estimate | float], metric: Metric) -> Maybe[Value]:
+    return to_value(found, percent=metric.is_share)
 
 
-def difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
-    return value(found, percent=metric.is_share, signed=True)
+def to_difference(found: Maybe[Estimate], metric: Metric) -> Maybe[Value]:
+    return to_value(found, percent=metric.is_share, signed=True)
 
 
-def cell_mean(cell: Runs, metric: Metric) -> Maybe[Value]:
-    """The mean over a cell's seeds, with its 95% interval."""
-    return score(estimating.mean(cell, metric) or NotEstimable(explain_missing(cell, metric.name)), metric)
+def summarize_cell(cell: Runs, metric: Metric) -> Maybe[Value]:
+    """Return the mean over a cell's seeds with its 95% interval, or the reason that the cell has no scores."""
+    mean = estimating.estimate_mean(cell, metric)
+    if isinstance(mean, NotEstimable):
+        return NotEstimable(explain_missing(cell, metric.name))
+    return to_score(mean, metric)
 
 
-def p_value(p: Maybe[float]) -> Maybe[P]:
-    return p if isinstance(p, NotEstimable) else P(p)
+def to_p_value(p: Maybe[float]) -> Maybe[PValue]:
+    return p if isinstance(p, NotEstimable) else PValue(p)
 
 
-def p_values(p: Maybe[float], family: Family, name: str = "p") -> dict[str, Maybe[P]]:
-    """A test's columns in a table: its p, and beside it Holm's if the test is one of several that were declared."""
+def make_p_columns(p: Maybe[float], family: Family, name: str = "p") -> dict[str, Maybe[PValue]]:
+    """Return a test's columns in a table: its p, and Holm's too if the test is one of several that were declared."""
     if family.size < 2 or family.exploratory:
-        return {name: p_value(p)}
-    return {name: p_value(p), f"Holm {name}": p_value(family.corrected(p))}
+        return {name: to_p_value(p)}
+    return {name: to_p_value(p), f"Holm {name}": to_p_value(family.corrected(p))}
 
 
-def quoted(published: float, *, percent: bool, signed: bool = False) -> Value:
-    """A published number, with the digits that it was given with."""
+def quote_published(published: float, *, percent: bool, signed: bool = False) -> Value:
+    """Return a published number, to be shown with the digits that it was given with."""
     digits = len(f"{published * (100 if percent else 1):.8f}".rstrip("0").partition(".")[2])
     return Value(published, percent=percent, signed=signed, digits=digits)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from cganalysis import stats
 from cganalysis.analyses.blocks import MAX_PANELS, Section, Table
 from cganalysis.analyses.specs import Variance
-from cganalysis.analyses.values import Value, score
+from cganalysis.analyses.values import Value, to_score
 from cganalysis.results import columns
 from cganalysis.results.columns import SOURCES
 from cganalysis.results.grouping import split_by
 from cganalysis.results.measured import choose_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import listed
+from cganalysis.results.wording import join_words
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.variance import INTERACTIONS
 from cganalysis.store.metrics import Metric
@@ -51,17 +51,17 @@ def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
     if isinstance(found, NotEstimable):
         return Section(runs, TITLE, [f"The split of the variance is {found}."], data=found)
     free = [source for key, source in SOURCES.items() if not runs.levels(key)] if columns.is_ours(frame) else []
-    names = SOURCES | {"seed": listed(free) or "seed", INTERACTIONS: "sources together"}
+    names = SOURCES | {"seed": join_words(free) or "seed", INTERACTIONS: "sources together"}
     proportions = {key: Value(part.share, *part.interval, percent=True) for key, part in found.components.items()}
     rows = [
         {"source": names.get(key, key), "levels": found.levels.get(key), "proportion": proportions[key]}
-        | {"SD": score(part.variance**0.5, metric)}
+        | {"SD": to_score(part.variance**0.5, metric)}
         for key, part in found.components.items()
     ]
     largest_first = sorted(proportions, key=lambda key: -proportions[key].value)
     ranked = [f"{proportions[key]} from the {names.get(key, key)}" for key in largest_first]
-    finding = f"Between runs, {metric.label} has an SD of {score(found.sd, metric)}, and "
-    finding += f"the proportions of its variance are {listed(ranked)}."
+    finding = f"Between runs, {metric.label} has an SD of {to_score(found.sd, metric)}, and "
+    finding += f"the proportions of its variance are {join_words(ranked)}."
     caption = (
         "Each source's proportion of the variance, with a 95% interval. “Sources together” is what no single source "
         "explains, as when any change sends training down another path. More levels of a source narrow its interval."

@@ -40,7 +40,7 @@ def dynamics(
     from cganalysis.commands.shared import selection
     from cganalysis.results import counted, curves, grids, load_results
     from cganalysis.results.measured import find_main_metric
-    from cganalysis.results.wording import describe
+    from cganalysis.results.wording import describe_levels
 
     runs = selection.apply_filters(load_results(*paths), filters)
     if not runs.sources.metadata:
@@ -57,7 +57,7 @@ def dynamics(
     for _, group in selection.split_levels(runs, options.names(by)):
         if sides:
             both, cells = selection.find_two_cells(group, sides)
-            of, against = (replace(cell, title=describe([sides.column], [name])) for name, cell in cells.items())
+            of, against = (replace(cell, title=describe_levels([sides.column], [name])) for name, cell in cells.items())
             chosen, pairs = grids.identify_cells(both), [Sides(of, against)]
         else:
             chosen = grids.identify_cells(group)

@@ -70,7 +70,7 @@ def power(
     filters, sides = options.filters(where), options.choice("--between", between or "dataset", 2)
     amounts = _read_amounts(test, effect, margin, sd)
 
-    from cganalysis.analyses.estimating import find_floor, resolution
+    from cganalysis.analyses.estimating import find_floor, make_stats_keywords
     from cganalysis.analyses.power import find_seed_slopes, plan_from_pilot, plan_from_sd
     from cganalysis.commands.shared import selection
     from cganalysis.stats import Question
@@ -100,7 +100,7 @@ def power(
     else:
         both, cells = selection.find_two_cells(runs, selection.complete_choice(runs, "--between", sides, 2))
         samples = [cell.sample(score.name) for cell in cells.values()]
-    question = replace(question, floor=find_floor([both], score), **resolution([both], score))
+    question = replace(question, floor=find_floor([both], score), **make_stats_keywords([both], score))
     section = plan_from_pilot(both, score, question, samples)
     selection.show([section], section.data, as_json)
 

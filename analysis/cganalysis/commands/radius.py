@@ -67,7 +67,7 @@ def radius(
 
 
 def _describe(found: "CoverageSummary", has_pool: bool, dimension: float | None) -> Iterator[str]:
-    from cganalysis.analyses.values import P, Value, percent, value
+    from cganalysis.analyses.values import PValue, Value, to_percent, to_value
     from cganalysis.stats import Spearman
 
     cover = found.cover
@@ -77,19 +77,19 @@ def _describe(found: "CoverageSummary", has_pool: bool, dimension: float | None)
     quantiles = ", ".join(f"{quantile:.0%} within {limit:.4g}" for quantile, limit in cover.quantiles.items())
     yield f"nearest distance: mean {cover.mean:.4g}, {quantiles}"
     for name, estimate in found.dimension.items():
-        yield f"dimension from {name}: {value(estimate)}"
+        yield f"dimension from {name}: {to_value(estimate)}"
     basis = f"{dimension:g}" if dimension else "the dimension from neighbours"
     yield f"D_eff: {found.d_eff:.4g} (with {basis})" if isinstance(found.d_eff, float) else f"D_eff: {found.d_eff}"
     check = found.transfer
     if check:
         ranks = check.correlation
-        rho = f"{ranks.rho:.3f} ({P(ranks.p, exact=True).clause})" if isinstance(ranks, Spearman) else ranks
-        yield f"error: {percent(check.error)}; Spearman's rho with the nearest distance: {rho}"
+        rho = f"{ranks.rho:.3f} ({PValue(ranks.p, exact=True).clause})" if isinstance(ranks, Spearman) else ranks
+        yield f"error: {to_percent(check.error)}; Spearman's rho with the nearest distance: {rho}"
         for each in check.bins:
             error = Value(each.error, *each.interval, percent=True)
             yield f"  {each.contexts:,} contexts at about {each.distance:.3g}: {error}"
         yield f"empirical Lipschitz constant: {check.lipschitz:.4g}"
         empty = " (which says nothing)" if check.bound >= 1 else ""
-        bounds = percent(check.bound), percent(check.mean_bound)
+        bounds = to_percent(check.bound), to_percent(check.mean_bound)
         yield f"bound on error: {bounds[0]} from the radius{empty}, {bounds[1]} from the mean distance"
     yield from (f"warning: {warning}" for warning in found.warnings)

@@ -37,6 +37,6 @@ def tost(
     size = within.of(score.name, fraction=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
     parts = selection.split_levels(runs, options.names(by))
-    sections = compare_pairs([selection.find_two_cells(part, sides) for _, part in parts], score, size, paired)
+    sections = compare_pairs([selection.find_two_cells(part, sides) for _, part in parts], score, size, paired=paired)
     data = [{"by": levels} | section.data for (levels, _), section in zip(parts, sections, strict=True)]
     selection.show(sections, data, as_json)

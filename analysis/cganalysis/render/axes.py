@@ -18,7 +18,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from cganalysis.results.wording import capital, number
+from cganalysis.results.wording import capitalize, format_number
 from cganalysis.store.metrics import Metric
 
 GREY = "#595959"
@@ -106,7 +106,7 @@ def shorten(text: str, size: float, width: float) -> str:
 
 
 def name_axis(metric: Metric) -> str:
-    label = capital(metric.label)
+    label = capitalize(metric.label)
     return f"{label} (%)" if metric.is_share else label
 
 
@@ -184,7 +184,7 @@ def tick_numbers(axes: Axes, levels: Sequence[float] = ()) -> None:
     """
     low, high = sorted(axes.get_xlim())
     if 0 < len(levels) <= MAX_TICKED_LEVELS:
-        ticks = {level: number(float(f"{level:.6g}")) for level in levels}
+        ticks = {level: format_number(float(f"{level:.6g}")) for level in levels}
     else:
         if axes.get_xscale() == "log":
             locator: Any = _make_log_locator(low, high)
@@ -192,7 +192,7 @@ def tick_numbers(axes: Axes, levels: Sequence[float] = ()) -> None:
             locator = MaxNLocator(6, steps=[1, 2, 5, 10], integer=all(float(x).is_integer() for x in levels))
         values = [float(f"{x:.6g}") for x in locator.tick_values(low, high) if low <= x <= high]
         in_thousands = EngFormatter(sep="", usetex=False, useMathText=False)
-        ticks = {x: in_thousands.format_data(x) if high >= 10_000 and x >= 1 else number(x) for x in values}
+        ticks = {x: in_thousands.format_data(x) if high >= 10_000 and x >= 1 else format_number(x) for x in values}
     size, scale = get_font_size("xtick.labelsize"), axes.xaxis.get_transform()
     start, end = scale.transform(np.array([low, high]))
     places = measure_axes(axes)[0] * (scale.transform(np.array(list(ticks), float)) - start) / (end - start)

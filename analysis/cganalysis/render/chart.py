@@ -30,7 +30,7 @@ from cganalysis.render.axes import (
     wrap,
 )
 from cganalysis.render.tables import escape_latex
-from cganalysis.results.wording import first_few, heading, level_text, natural_order
+from cganalysis.results.wording import first_few, format_level, name_column, natural_order
 from cganalysis.stats.estimates import label
 
 MAX_COLUMNS = 3
@@ -134,7 +134,7 @@ def _is_written_as(level: Any, wanted: Any) -> bool:
 
 def _name_levels(column: str, levels: Sequence[Any], labels: Mapping[Any, str]) -> dict[Any, str]:
     """Return what to call each level: the user's label, which may be mathematics, or else its value as plain text."""
-    texts = [level_text(column, level) if isinstance(level, str) else label(level) for level in levels]
+    texts = [format_level(column, level) if isinstance(level, str) else label(level) for level in levels]
     if len(set(texts)) < len(texts):  # Files of one name.
         texts = [label(level) for level in levels]
     names = {}
@@ -147,7 +147,7 @@ def _name_levels(column: str, levels: Sequence[Any], labels: Mapping[Any, str]) 
 
 
 def _name_column(column: str) -> str:
-    return "" if column == "cell_name" else heading(column)
+    return "" if column == "cell_name" else name_column(column)
 
 
 def _escape(text: str) -> str:

@@ -18,7 +18,7 @@ from cganalysis.results.grouping import find_factors, group_by
 from cganalysis.results.measured import choose_metric, list_measured
 from cganalysis.results.runs import GridReport, Runs
 from cganalysis.results.sources import Sources
-from cganalysis.results.wording import heading, level_text, natural_order
+from cganalysis.results.wording import format_level, name_column, natural_order
 from cganalysis.store.metrics import set_of
 
 MAX_METRICS = 40
@@ -71,7 +71,7 @@ def _describe_chapter(runs: Runs, main_metric: str, sets: Sequence[str]) -> dict
     table = pd.DataFrame({name: scores[name] for name in names}, runs.done.index)
     return {
         "title": runs.grid.title,
-        "factors": [{"name": heading(factor), "levels": _list_levels(runs, factor)} for factor in factors],
+        "factors": [{"name": name_column(factor), "levels": _list_levels(runs, factor)} for factor in factors],
         "x": factors.index("n_unique") if "n_unique" in factors else 0,
         "metrics": [
             {"label": metric.label, "scale": metric.scale, "grouped": "/".join(set_of(metric.name, sets))}
@@ -83,16 +83,16 @@ def _describe_chapter(runs: Runs, main_metric: str, sets: Sequence[str]) -> dict
 
 def _list_levels(runs: Runs, column: str) -> list[str]:
     levels = [np.nan, *runs.levels(column)] if runs.frame[column].isna().any() else runs.levels(column)
-    return list(dict.fromkeys(level_text(column, level) for level in levels))
+    return list(dict.fromkeys(format_level(column, level) for level in levels))
 
 
 def _describe_cell(cell: Runs, factors: Sequence[str], levels: Sequence[Any], scores: pd.DataFrame) -> dict[str, Any]:
     seeds = cell.done["seed"].tolist() if "seed" in cell.done else range(1, len(cell.done) + 1)
     return {
         "title": cell.title or "all runs",
-        "levels": [level_text(name, level) for name, level in zip(factors, levels, strict=True)],
+        "levels": [format_level(name, level) for name, level in zip(factors, levels, strict=True)],
         "runs": cell.done["run"].tolist(),
-        "seeds": [level_text("seed", seed) for seed in seeds],
+        "seeds": [format_level("seed", seed) for seed in seeds],
         "values": _round_for_json(scores.to_numpy(float)[scores.index.get_indexer(cell.done.index)].T),
     }
 

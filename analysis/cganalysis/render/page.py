@@ -11,13 +11,13 @@ import jinja2
 
 from cganalysis.analyses import answer
 from cganalysis.analyses.assembly import Report
-from cganalysis.analyses.blocks import Block, Board, Figure, Section, Table
+from cganalysis.analyses.blocks import Block, Figure, MultiPanelFigure, Section, Table
 from cganalysis.analyses.standard import methods, notices, settings
 from cganalysis.render import explorer, tables
 from cganalysis.render.drawer import Drawer
 from cganalysis.results.grids import only_gathers
 from cganalysis.results.runs import FULL_SCALE, Runs
-from cganalysis.results.wording import listed
+from cganalysis.results.wording import join_words
 from cganalysis.store import layout
 
 MAX_LINES = 4
@@ -100,7 +100,7 @@ class Page:
         launches = self._report.runs.sources.launches
         names = dict.fromkeys(f"{launch['grid']} ({launch['scale']} scale)" for launch in launches)
         values = {
-            "title": listed(names) if 0 < len(names) <= MAX_IN_TITLE else self._report.name,
+            "title": join_words(names) if 0 < len(names) <= MAX_IN_TITLE else self._report.name,
             "stamp": stamp,
             "answer": self._describe_answer(),
             "lines": self._list_lines(),
@@ -218,7 +218,7 @@ class Page:
             path = self._figure_paths[block] = self._claim_path(layout.FIGURES, runs, block.name)
             self._drawer.add(path, {"": block.plot}, " ".join(standing))
             return Placed(block, path)
-        if isinstance(block, Board):
+        if isinstance(block, MultiPanelFigure):
             path = self._claim_path(layout.FIGURES, runs, block.name)
             self._drawer.add(path, {title: figure.plot for title, figure in block.panels.items()}, " ".join(standing))
             return Placed(block, path)

@@ -36,7 +36,7 @@ from cganalysis.render.axes import (
     tick_rows,
     wrap,
 )
-from cganalysis.results.wording import heading, level_text, number
+from cganalysis.results.wording import format_level, format_number, name_column
 from cganalysis.stats.samples import UNSET
 from cganalysis.store.layout import COLOURS
 
@@ -72,7 +72,7 @@ def _draw_dots(plot: plots.DotPlot, axes: Axes) -> None:
     scale = _choose_scale(plot.scale, levels)
     if scale == "category":
         _draw_along_categories(axes, table, levels, colours, plot)
-        tick_categories(axes, [level_text(plot.x, level) for level in levels])
+        tick_categories(axes, [format_level(plot.x, level) for level in levels])
     else:
         axes.set_xscale(scale)
         _draw_along_numbers(axes, table, levels, colours, plot)
@@ -310,14 +310,14 @@ def _draw_heat_map(plot: plots.HeatMap, axes: Axes) -> None:
     bar.outline.set_visible(False)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    tick_rows(axes, [number(level) for level in plot.values.index])
+    tick_rows(axes, [format_number(level) for level in plot.values.index])
     if _has_text(plot.values.index):  # Long names take room from the squares, which the layout does only later.
         names_width = max(name.get_window_extent().width for name in axes.get_yticklabels())
         left, bottom, width, height = axes.get_position().bounds
         axes.set_position((left, bottom, width + 0.08 - names_width / axes.figure.bbox.width, height), which="active")
-    tick_categories(axes, [number(level) for level in plot.values.columns])
+    tick_categories(axes, [format_number(level) for level in plot.values.columns])
     axes.set_xlim(-0.5, columns - 0.5)
-    label_axes(axes, heading(str(plot.values.columns.name or "")), heading(str(plot.values.index.name or "")))
+    label_axes(axes, name_column(str(plot.values.columns.name or "")), name_column(str(plot.values.index.name or "")))
     if plot.texts is not None:
         _write_in_squares(axes, plot.texts.to_numpy(object), mesh.to_rgba(shades))
 
@@ -355,7 +355,7 @@ def _draw_waterfall(plot: plots.Waterfall, axes: Axes) -> None:
         end, *interval = (start + x for x in bar.numbers)
         axes.plot([place] * len(interval), interval, color="black", linewidth=1, marker="_")
         highest = max(start, end, *interval)
-        axes.annotate(bar.parts[0], (place, highest), (0, 4), textcoords="offset points", ha="center")
+        axes.annotate(bar.value_text, (place, highest), (0, 4), textcoords="offset points", ha="center")
     axes.axhline(0, color="black", linewidth=0.8)
     axes.use_sticky_edges = False
     axes.margins(y=0.1)
@@ -401,8 +401,8 @@ def _sort_levels(column: pd.Series) -> list[Any]:
 
 def _name_column(column: str) -> str:
     """Cells' names speak for themselves, and a column that is named by white space has no title."""
-    return "" if column == "cell_name" else heading(column).strip()
+    return "" if column == "cell_name" else name_column(column).strip()
 
 
 def _name_level(column: str, level: Any) -> str:
-    return level_text(column, level) if column else ""
+    return format_level(column, level) if column else ""

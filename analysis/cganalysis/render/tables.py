@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cganalysis.analyses.values import MINUS, P, Value
+from cganalysis.analyses.values import MINUS, PValue, Value
 from cganalysis.io.text import escape_formula
-from cganalysis.results.wording import capital, number
+from cganalysis.results.wording import capitalize, format_number
 from cganalysis.stats import NotEstimable
 from cganalysis.store import metrics
 
@@ -94,15 +94,15 @@ def _name_column(name: Any, units: set[str]) -> str:
 
 def _write_entry(cell: Any, *, with_unit: bool) -> Entry:
     if isinstance(cell, NotEstimable):
-        return Entry("not estimable", note=f"{capital(str(cell))}.")
+        return Entry("not estimable", note=f"{capitalize(str(cell))}.")
     if isinstance(cell, Value):
-        text, interval = cell.parts
-        return Entry(cell.bare if with_unit else text, interval, f"{cell.caveat}." if cell.caveat else "")
-    if isinstance(cell, str | P):
+        text = cell.without_interval if with_unit else cell.value_text
+        return Entry(text, cell.interval_text, note=f"{cell.caveat}." if cell.caveat else "")
+    if isinstance(cell, str | PValue):
         return Entry(str(cell))
     if pd.isna(cell):
         return Entry("\N{EN DASH}")
-    return Entry(number(cell) if float(cell).is_integer() else Value(cell).bare)
+    return Entry(format_number(cell) if float(cell).is_integer() else Value(cell).without_interval)
 
 
 # LaTeX
@@ -208,7 +208,7 @@ def _join_fields(columns: Sequence[Sequence[str]]) -> str:
 def _list_numbers(cell: Any) -> list[Any]:
     if isinstance(cell, Value):
         return [_round(x) for x in cell.numbers]
-    if isinstance(cell, P):
+    if isinstance(cell, PValue):
         return [_round(cell.value)]
     return [None if isinstance(cell, NotEstimable) else cell]
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from cganalysis.analyses.blocks import Bullets, Section, Table
-from cganalysis.analyses.values import MINUS, P
+from cganalysis.analyses.values import MINUS, PValue
 from cganalysis.render import tables
 from cganalysis.stats import plain
 
@@ -43,7 +43,9 @@ def _wrap(text: str, mark: str = "") -> str:
 
 def _write_table(table: Table) -> Iterator[str]:
     """Yield lines of aligned columns, with small p values in full. What is not estimable points to a footnote."""
-    shown = tables.show(table.frame.map(lambda cell: P(cell.value, exact=True) if isinstance(cell, P) else cell))
+    shown = tables.show(
+        table.frame.map(lambda cell: PValue(cell.value, exact=True) if isinstance(cell, PValue) else cell)
+    )
     rows = [[textwrap.wrap(name, HEADER_WIDTH, break_long_words=False) for name in shown.header]]
     rows += [[_wrap_entry(entry, shown.notes) for entry in row] for row in shown.rows]
     lines = [line for row in rows for line in zip_longest(*row, fillvalue="")]

@@ -9,7 +9,7 @@ from cganalysis.io.errors import InputError
 from cganalysis.results import columns, counted
 from cganalysis.results.runs import Runs, find_column, list_choices
 from cganalysis.results.settings import RUN_NAME, Variation, find_settings, judge_column
-from cganalysis.results.wording import clipped, first_few
+from cganalysis.results.wording import first_few, truncate
 from cganalysis.stats.estimates import label
 from cganalysis.store.metrics import Metric, parse
 
@@ -158,7 +158,7 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
         if variation is Variation.EXPECTED:
             continue
         levels = list_choices(replace(runs, frame=_find_mixed_cell(values, cells, [name])), name)
-        described = f"{name} ({first_few(clipped(level, MAX_LEVEL_WIDTH) for level in levels)})"
+        described = f"{name} ({first_few(truncate(level, MAX_LEVEL_WIDTH) for level in levels)})"
         if variation is Variation.SET and not runs.sources.replicates:
             raise _make_sweep_error(name, described)
         unexplained.append(name if unexplained else described)  # The first shows its values.

@@ -11,7 +11,7 @@ from cganalysis.results import checks, columns, counted
 from cganalysis.results.columns import HELD
 from cganalysis.results.grouping import split_panels
 from cganalysis.results.runs import GridReport, Runs
-from cganalysis.results.wording import listed
+from cganalysis.results.wording import join_words
 from cganalysis.store.layout import cell_of
 from cganalysis.store.paths import published_override
 from cganalysis.store.tuning import CHOSEN, TUNED, with_choices
@@ -95,7 +95,7 @@ def undeclared_grids(runs: Runs, declared: list[Runs], default_name: str) -> lis
         cells = wanted.union(*(panel for panel in panels if panel & wanted))
         rows = runs.frame[runs.frame["cell"].isin(cells)]
         names = dict.fromkeys([*(launch["grid"] for launch in launches), *rows["grid"]])
-        name = listed(filter(None, names)) or default_name
+        name = join_words(filter(None, names)) or default_name
         if declared and not launches:
             name = f"all launches of {name}"
         description = " ".join(launch["description"] for launch in launches)

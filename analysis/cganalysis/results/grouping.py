@@ -1,12 +1,21 @@
 """Divides a table of runs by its settings. All but `group_by` and `split_by` need the column `cell`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cganalysis.results.columns import LENGTHS
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import describe, level_text
+from cganalysis.results.wording import describe_levels, format_level
+
+
+class CellPair(NamedTuple):
+    """Two cells that a command compares."""
+
+    runs: Runs
+    """Those of both cells, with the notes on them."""
+    cells: Mapping[str, Runs]
+    """Each cell's runs, by its name."""
 
 
 def group_by(runs: Runs, columns: Sequence[str], unset_rank: float = -1) -> list[tuple[tuple[Any, ...], Runs]]:
@@ -19,7 +28,7 @@ def group_by(runs: Runs, columns: Sequence[str], unset_rank: float = -1) -> list
     ranks = [{level: rank for rank, level in enumerate(runs.levels(column))} for column in columns]
     groups = list(runs.frame.groupby(list(columns), dropna=False, sort=False))
     groups.sort(key=lambda group: [rank.get(level, unset_rank) for rank, level in zip(ranks, group[0], strict=True)])
-    return [(levels, replace(runs, frame=rows, title=describe(columns, levels))) for levels, rows in groups]
+    return [(levels, replace(runs, frame=rows, title=describe_levels(columns, levels))) for levels, rows in groups]
 
 
 def split_by(runs: Runs, columns: Sequence[str]) -> list[Runs]:
@@ -33,7 +42,7 @@ def find_factors(runs: Runs, given: Sequence[str] = (), ignored: Iterable[str] =
 
     def list_texts(column: str) -> list[str]:
         """Levels are compared by their text, since two files may have one name."""
-        return [level_text(column, level) for level in runs.frame[column].to_numpy(object)[one_run_a_cell]]
+        return [format_level(column, level) for level in runs.frame[column].to_numpy(object)[one_run_a_cell]]
 
     groups: list[tuple[str, ...]] = [()] * int(one_run_a_cell.sum())  # Each cell's levels of the factors so far.
     factors, skipped = list(given), {*given, *ignored}

@@ -21,10 +21,11 @@ PHRASES = {
     "data.pool": "{0} pool",
     "data.split": "{0} split",
 }
+"""How to name a column's level in a sentence, where "COLUMN LEVEL" would read badly."""
 
 
-def number(level: Any) -> str:
-    """A count, a setting's value or a label as text."""
+def format_number(level: Any) -> str:
+    """Return a count, a setting's value or a label as text, with commas between thousands."""
     if isinstance(level, str | bool):
         return str(level)
     if pd.isna(level):
@@ -34,7 +35,7 @@ def number(level: Any) -> str:
 
 
 def natural_order(level: Any) -> tuple[float, list[tuple[str, float]], str]:
-    """A key that sorts numbers first, by value, and then texts with their digits as numbers: 9, 10, len9, len10."""
+    """Return a sort key that puts numbers first, and reads the digits in a text as numbers: 9, 10, len9, len10."""
     if not isinstance(level, str):
         return level, [], ""
     if re.fullmatch(NUMBER, level.strip()):
@@ -43,49 +44,50 @@ def natural_order(level: Any) -> tuple[float, list[tuple[str, float]], str]:
     return math.inf, [(text, float(digits) if digits else -1) for text, digits in pieces], level
 
 
-def counted(count: int, noun: str) -> str:
-    """As in "1 seed" or "1,200 seeds"."""
+def pluralize(count: int, noun: str) -> str:
+    """Return the count with its noun, as in "1 seed" or "1,200 seeds"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(items: Iterable[str], word: str = "and") -> str:
-    """As in "a, b and c"."""
+def join_words(items: Iterable[str], conjunction: str = "and") -> str:
+    """Join the items as in "a, b and c"."""
     *first, last = list(items) or [""]
-    return f"{', '.join(first)} {word} {last}" if first else last
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
 def first_few(names: Iterable[str], limit: int = 5) -> str:
-    """As in "a, b and 3 more"."""
+    """List up to `limit` distinct names and count the rest, as in "a, b and 3 more"."""
     names = list(dict.fromkeys(names))
     shown = ", ".join(names[:limit])
     return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
 
 
-def clipped(text: str, width: int) -> str:
+def truncate(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
-def capital(text: str) -> str:
+def capitalize(text: str) -> str:
+    """Unlike `str.capitalize`, leave the other letters as they are."""
     return text[:1].upper() + text[1:]
 
 
-def heading(column: str) -> str:
-    """A column's name as a reader sees it: `model.positions` is "positions"."""
+def name_column(column: str) -> str:
+    """Return a column's name as a reader sees it: `model.positions` is "positions"."""
     return HEADINGS.get(column, column.rpartition(".")[2])
 
 
-def level_text(column: str, level: Any) -> str:
-    """A column's value as text. A setting that is a path is shortened to the file's name."""
+def format_level(column: str, level: Any) -> str:
+    """Return a column's value as text. A setting that is a path is shortened to the file's name."""
     if isinstance(level, str):
         return PurePath(level).name if "." in column and PurePath(level).is_absolute() else level
-    return number(level).replace(",", "") if column == "seed" else number(level)
+    return format_number(level).replace(",", "") if column == "seed" else format_number(level)
 
 
-def describe(columns: Sequence[str], levels: Sequence[Any]) -> str:
+def describe_levels(columns: Sequence[str], levels: Sequence[Any]) -> str:
     """Name some runs by their values in the columns, as in "easy pool, N_unique 200"."""
     phrases = []
     for column, level in zip(columns, levels, strict=True):
-        text = "" if pd.isna(level) else level_text(column, level)
+        text = "" if pd.isna(level) else format_level(column, level)
         if text:
-            phrases.append(PHRASES[column].format(text) if column in PHRASES else f"{heading(column)} {text}")
+            phrases.append(PHRASES[column].format(text) if column in PHRASES else f"{name_column(column)} {text}")
     return ", ".join(phrases)

@@ -12,7 +12,7 @@ from cganalysis import load_results, open_store, stats, write_report
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Table
 from cganalysis.analyses.comparison import Comparison
-from cganalysis.analyses.values import MINUS, P, Value
+from cganalysis.analyses.values import MINUS, PValue, Value
 from cganalysis.results.wording import natural_order
 from cganalysis.stats.multiplicity import Family
 from cganalysis.store.metrics import describe
@@ -45,13 +45,13 @@ def test_a_sentence_never_contradicts_the_interval_that_it_prints():
         a += random.choice([-1, 1]) * 10 ** random.uniform(-6, -1) - edge
         found = stats.contrast(a, b)
         means = tuple(Value(cell.mean(), percent=True) for cell in (a, b))
-        text = Comparison(describe("em"), found, found, means=means).sentence(
+        text = Comparison(describe("em"), found, found, means=means).write_sentence(
             Family([found.p, 0.5]), "em", "in", "a", "b"
         )
         ((low, high),) = intervals_in(text)
         assert ("is higher" in text, "is lower" in text, "no clear" in text) == (low > 0, high < 0, low < 0 < high)
         assert ("not after correcting for 2" in text) == (0.025 <= found.p < 0.05)
-    assert [str(P(p)) for p in (0.04996, 0.05004)] == ["< 0.05", "0.050"]
+    assert [str(PValue(p)) for p in (0.04996, 0.05004)] == ["< 0.05", "0.050"]
 
 
 def test_every_analysis_and_command_gives_two_cells_one_interval(tmp_path, run):

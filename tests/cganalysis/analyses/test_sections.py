@@ -85,7 +85,11 @@ def test_a_scale_may_name_another_main_metric_and_then_has_no_published_value(tm
     for scale, shown, published in (("full", ["em"], 1), ("cpu", ["ta", "em"], 0)):
         store = simulate(grid.load(str(path), scale), tmp_path / scale)
         cells, dose, escape = (spec for spec, _ in report_of(store).declared)
-        assert (list(cells.shown().values()), len(cells.published), dose.metric) == (shown, published, "test_em")
+        assert (list(cells.get_metric_names().values()), len(cells.published), dose.metric) == (
+            shown,
+            published,
+            "test_em",
+        )
         assert (escape.metric, escape.threshold) == ("em", 0.2)
     path.write_text(path.read_text().replace('"ta"', '"ta["'))
     with pytest.raises(cganalysis.InputError, match=r"mine\.toml.*'ta\[' is not a metric"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cganalysis.analyses.values import Value, quoted
+from cganalysis.analyses.values import Value, quote_published
 
 
 @pytest.mark.parametrize(
@@ -13,8 +13,8 @@ from cganalysis.analyses.values import Value, quoted
         (Value(-0.0433, -0.05, 0.00001, percent=True, signed=True), "-4.3 points [-5.0, 0.0]"),
         (Value(-0.000015, percent=True), "-0.0015%"),
         (Value(885.2, 700.1, 1119.4), "885 [700, 1,119]"),
-        (quoted(0.2395, percent=True), "23.95%"),
-        (quoted(400, percent=False), "400"),
+        (quote_published(0.2395, percent=True), "23.95%"),
+        (quote_published(400, percent=False), "400"),
     ],
 )
 def test_numbers_read_well(value, text):

@@ -5,7 +5,7 @@ import csv
 import pandas as pd
 
 from cganalysis.analyses.blocks import Bullets, Section, Table
-from cganalysis.analyses.values import P, Value
+from cganalysis.analyses.values import PValue, Value
 from cganalysis.render import tables
 from cganalysis.render.terminal import to_text
 from cganalysis.results.runs import Runs
@@ -23,7 +23,7 @@ def test_a_csv_table_keeps_numbers_apart_from_reasons():
 
 def test_the_terminal_aligns_a_table_and_gives_its_reasons_and_small_ps():
     rows = [
-        {"cell": "a", "gain": Value(-0.05, -0.07, -0.03, percent=True, signed=True), "p": P(2e-7)},
+        {"cell": "a", "gain": Value(-0.05, -0.07, -0.03, percent=True, signed=True), "p": PValue(2e-7)},
         {"cell": "bb", "gain": NotEstimable("why"), "p": None},
     ]
     command = "launch --out “" + "x " * 80

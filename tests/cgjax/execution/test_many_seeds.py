@@ -121,7 +121,7 @@ def test_a_sampled_set_gives_a_store_second_intervals_and_its_small_files_say_th
         4,
     )
     runs = cganalysis.load_results(tmp_path)
-    counted, plain = estimating.mean(runs, runs.metric("loss")), stats.mean(runs.values("loss"))
+    counted, plain = estimating.estimate_mean(runs, runs.metric("loss")), stats.mean(runs.values("loss"))
     assert counted.interval == plain.interval
     assert (
         counted.interval_with_sampling.low

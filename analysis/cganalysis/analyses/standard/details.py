@@ -9,15 +9,15 @@ import pandas as pd
 
 from cganalysis.analyses import estimating
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.comparison import interval_name
+from cganalysis.analyses.comparison import name_interval
 from cganalysis.analyses.items import stability
 from cganalysis.analyses.plots import LinePlot
-from cganalysis.analyses.values import score
+from cganalysis.analyses.values import to_score
 from cganalysis.results.examples import sampled_scores
 from cganalysis.results.grouping import count_cells, find_factors, split_cells, split_data_sets, split_panels
 from cganalysis.results.measured import choose_metric, explain_missing, find_main_metric
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, clipped, counted, heading, natural_order
+from cganalysis.results.wording import capitalize, name_column, natural_order, pluralize, truncate
 from cganalysis.store.metrics import Metric
 
 MAX_CELLS = 8
@@ -99,8 +99,8 @@ def _draw_curves(runs: Runs, cells: list[Runs]) -> Iterator[Figure]:
     if not drawn:
         return
     key, factors = "", find_factors(runs)
-    if len(factors) == 1 and all(title.startswith(f"{heading(factors[0])} ") for title in drawn):
-        key = heading(factors[0])
+    if len(factors) == 1 and all(title.startswith(f"{name_column(factors[0])} ") for title in drawn):
+        key = name_column(factors[0])
         drawn = {title.removeprefix(f"{key} "): names for title, names in drawn.items()}
     lines = "A line is a seed."
     if any(len(names) > MAX_SEEDS for names in trained.values()):
@@ -116,7 +116,7 @@ def _draw_curves(runs: Runs, cells: list[Runs]) -> Iterator[Figure]:
         column = f"{split}_{metric.name}"
         if all(column in frame for frame in frames):
             plot = LinePlot(_read_curves(points, column, metric), metric, key, log_x)
-            yield Figure(f"{split}-curves", f"{capital(metric.label)} on a sample of {CURVES[split]}. {lines}", plot)
+            yield Figure(f"{split}-curves", f"{capitalize(metric.label)} on a sample of {CURVES[split]}. {lines}", plot)
 
 
 def _choose_curve_metric(runs: Runs, frames: Sequence[pd.DataFrame], split: str) -> Metric:
@@ -168,9 +168,9 @@ def _tabulate_grouping(runs: Runs, cells: list[Runs], metric: Metric, grouping: 
             own = places.get((cell_id, label), [])
             items = sampled_scores(cell, metric.name, grouping, [str(label)])
             examples = float(np.median(counts[own])) if len(own) else 1
-            mean = score(estimating.mean_of(values[own], items, metric, examples), metric)
+            mean = to_score(estimating.estimate_mean_of(values[own], items, metric, examples), metric)
             row[cell.title or metric.label] = mean or None
-    caption = f"{capital(metric.label)} by {grouping}, with {interval_name(metric)} intervals."
+    caption = f"{capitalize(metric.label)} by {grouping}, with {name_interval(metric)} intervals."
     if grouping == "partition":
         caption += _explain_partitions(runs)
     if sizes["nunique"].max() > 1:
@@ -212,7 +212,7 @@ def _list_errors(cells: list[Runs]) -> Iterator[Table]:
             rows.append(_describe_error(own[place], with_category=any(categories)))
     cell = f" of the best cell ({best.title})" if best.title else ""
     caption = (
-        f"Some of the {counted(len(wrong), 'error')} that seed {seed}{cell} makes on {len(examples):,} "
+        f"Some of the {pluralize(len(wrong), 'error')} that seed {seed}{cell} makes on {len(examples):,} "
         "examples. An ellipsis marks a text that is cut short."
     )
     yield Table("errors", caption, rows)
@@ -223,4 +223,4 @@ def _describe_error(error: Mapping[Any, Any], *, with_category: bool) -> dict[st
     texts |= {"input": error["source"], "gold": error["target"], "output": error["prediction"]}
     if error["cut"]:
         texts["output"] += " \N{HORIZONTAL ELLIPSIS}"
-    return {name: clipped(text, MAX_TEXT) for name, text in texts.items()}
+    return {name: truncate(text, MAX_TEXT) for name, text in texts.items()}

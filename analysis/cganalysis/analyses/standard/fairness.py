@@ -8,9 +8,9 @@ import pandas as pd
 
 from cganalysis import stats
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
-from cganalysis.analyses.estimating import resolution
+from cganalysis.analyses.estimating import make_stats_keywords
 from cganalysis.analyses.plots import DotPlot, dots
-from cganalysis.analyses.values import Value, cell_mean, percent
+from cganalysis.analyses.values import Value, summarize_cell, to_percent
 from cganalysis.results.grouping import (
     describe_seeds,
     find_length_column,
@@ -21,7 +21,7 @@ from cganalysis.results.grouping import (
 )
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, listed
+from cganalysis.results.wording import capitalize, join_words
 from cganalysis.store.metrics import Metric
 
 ITEMS = Metric("items", "fraction of the items")
@@ -59,7 +59,7 @@ def _write_section(runs: Runs, fractions: pd.DataFrame) -> Section:
             about = f" ({panel.title})" if panel.title else ""
             items, scores = _plot_verdicts(panel, fractions, metric)
             blocks.append(Figure(f"items-{index}", f"The items with each verdict{about}.", items))
-            caption = f"{capital(metric.label)} by verdict{about}. A dot is a seed."
+            caption = f"{capitalize(metric.label)} by verdict{about}. A dot is a seed."
             blocks.append(Figure(f"scores-{index}", caption, scores))
     caption = (
         f"Each verdict's fraction of the items, and {metric.label} on them. Means over seeds, with 95% Wilson "
@@ -68,19 +68,19 @@ def _write_section(runs: Runs, fractions: pd.DataFrame) -> Section:
     blocks.append(Table("verdicts", caption, rows, folded=len(rows) > MAX_UNFOLDED))
     best = rows[np.nanargmax([cell.values(metric.name).mean() for cell in cells])]
     where = f"In the best cell ({best['cell']}), " if len(rows) > 1 else ""
-    finding = capital(f"{where}{metric.label} is {listed(_describe_scores(best))}.")
+    finding = capitalize(f"{where}{metric.label} is {join_words(_describe_scores(best))}.")
     return Section(runs, "Fair and unfair items", [finding], blocks)
 
 
 def _estimate_fraction(cell: Runs, fractions: pd.Series, metric: Metric) -> stats.Maybe[Value]:
-    return percent(stats.mean(fractions.reindex(cell.done["run"]), **resolution([cell], metric)))
+    return to_percent(stats.mean(fractions.reindex(cell.done["run"]), **make_stats_keywords([cell], metric)))
 
 
 def _tabulate_cell(cell: Runs, fractions: pd.DataFrame, metric: Metric) -> dict[str, Any]:
     row: dict[str, Any] = {"cell": cell.title or "the only cell", "seeds": describe_seeds(cell)}
     for verdict, name in VERDICTS.items():
         row[f"items: {name}"] = _estimate_fraction(cell, fractions[verdict], metric)
-        row[f"score: {name}"] = cell_mean(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
+        row[f"score: {name}"] = summarize_cell(cell, cell.metric(f"{metric.name}[fairness={verdict}]")) or None
     return row
 
 
@@ -88,7 +88,7 @@ def _describe_scores(row: dict[str, Any]) -> Iterator[str]:
     for verdict, name in VERDICTS.items():
         if row[f"score: {name}"]:
             which = "that the manifest supports" if verdict == "supported" else f"for which it has {name}"
-            yield f"{row[f'score: {name}']} on the {row[f'items: {name}'].bare} of items {which}"
+            yield f"{row[f'score: {name}']} on the {row[f'items: {name}'].without_interval} of items {which}"
 
 
 def _plot_verdicts(panel: Runs, fractions: pd.DataFrame, metric: Metric) -> tuple[DotPlot, DotPlot]:

@@ -17,7 +17,7 @@ from cganalysis.analyses.standard.settings import (
 )
 from cganalysis.results.columns import SOURCES, is_flagged, is_ours
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, listed, number
+from cganalysis.results.wording import capitalize, format_number, join_words, pluralize
 
 Settings = Mapping[str, list[Any]]
 
@@ -109,7 +109,7 @@ def write_paragraph(runs: Runs) -> str:
     ]
     if is_ours(runs.sources.frame):
         sentences += [*_describe_seeds(settings), *_describe_scored_weights(runs), *_define_metrics(runs)]
-    sentences += [*_describe_software(runs), STATISTICS, *map(capital, notices.list_notices(runs))]
+    sentences += [*_describe_software(runs), STATISTICS, *map(capitalize, notices.list_notices(runs))]
     return " ".join(sentences)
 
 
@@ -124,7 +124,7 @@ def _join(opening: str, phrases: Sequence[str], separator: str = ", ") -> list[s
 
 def _write_range(values: Sequence[float]) -> str:
     least, greatest = min(values), max(values)
-    return number(least) if least == greatest else f"{number(least)} to {number(greatest)}"
+    return format_number(least) if least == greatest else f"{format_number(least)} to {format_number(greatest)}"
 
 
 # The design
@@ -135,7 +135,7 @@ def _describe_design(runs: Runs) -> str:
     each = f"{_write_range(counts)} {'seeds' if max(counts) > 1 else 'seed'} each"
     if "seed" in runs.frame:
         each += f" ({list_values('seed', runs.levels('seed'), 'and')})"
-    return f"The design had {counted(len(counts), 'cell')} with {each}: {counted(len(runs.frame), 'run')}."
+    return f"The design had {pluralize(len(counts), 'cell')} with {each}: {pluralize(len(runs.frame), 'run')}."
 
 
 def _describe_added_seeds(runs: Runs) -> Iterator[str]:
@@ -144,8 +144,8 @@ def _describe_added_seeds(runs: Runs) -> Iterator[str]:
         seeds_taken = [f"{each.looks[-1].seeds} for “{each.pair.name}”" for each in contrasts if each.looks]
         if seeds_taken:
             yield (
-                f"A sequential rule, with looks planned at {listed(map(str, rule.looks))} seeds and a level of "
-                f"{rule.level:.2%} at each, set the seeds of a cell to {listed(seeds_taken)}."
+                f"A sequential rule, with looks planned at {join_words(map(str, rule.looks))} seeds and a level of "
+                f"{rule.level:.2%} at each, set the seeds of a cell to {join_words(seeds_taken)}."
             )
 
 
@@ -155,9 +155,9 @@ def _describe_seeds(settings: Settings) -> Iterator[str]:
     if "train.init_from" in settings:
         free = [source for source in free if source != SOURCES["train.init_seed"]]
     if free:
-        yield f"A run's seed fixed its {listed(free)}."
+        yield f"A run's seed fixed its {join_words(free)}."
     if pinned:
-        yield f"Seeds of their own fixed the {listed(pinned)}."
+        yield f"Seeds of their own fixed the {join_words(pinned)}."
 
 
 # Training
@@ -171,21 +171,21 @@ def _describe_recipe(settings: Settings) -> Iterator[str]:
     for key in ("train.warmup", "train.clip", "train.batch_size"):
         worded[key] = [_word_value(key, value) for value in settings.get(key, [])]
     names: list[str] = settings.get("train.optimizer", ["adamw"])
-    optimizer = listed([OPTIMIZERS.get(name, name) for name in names], "or")
+    optimizer = join_words([OPTIMIZERS.get(name, name) for name in names], "or")
     yield from _join(f"Training used {optimizer} with", _fill(RECIPE, worded))
 
 
 def _word_value(key: str, value: Any) -> str:
     """Word the settings of which some values mean something else than the others."""
     if key == "train.batch_size":
-        return "the whole manifest in every update" if value == "all" else f"batches of {number(float(value))}"
+        return "the whole manifest in every update" if value == "all" else f"batches of {format_number(float(value))}"
     if key == "train.clip":
-        return f"gradient clipping at {number(value)}" if value else "no gradient clipping"
+        return f"gradient clipping at {format_number(value)}" if value else "no gradient clipping"
     if not value:
         return "no warm-up"
     if value < 1:
         return f"a warm-up over the first {100 * value:g}% of the updates"
-    return f"{number(value)} warm-up updates"
+    return f"{format_number(value)} warm-up updates"
 
 
 def _describe_length(runs: Runs, settings: Settings) -> Iterator[str]:
@@ -194,7 +194,7 @@ def _describe_length(runs: Runs, settings: Settings) -> Iterator[str]:
         yield from _join("It lasted for", [planned] if planned else [])
         return
     patience = list_values("train.patience", settings["train.patience"])
-    watched = listed([runs.metric(name).label for name in settings.get("train.monitor", ["loss"])], "or")
+    watched = join_words([runs.metric(name).label for name in settings.get("train.monitor", ["loss"])], "or")
     yield f"It lasted for at most {planned}."
     yield f"It stopped early after {patience} curve points without a better {watched} on the dev set."
     made = runs.values("updates").dropna().tolist()
@@ -260,5 +260,5 @@ def _describe_software(runs: Runs) -> Iterator[str]:
     records = [runs.sources.records[run] for run in runs.frame["run"].tolist() if run in runs.sources.records]
     if records:
         versions = {name: sorted({record["versions"][name] for record in records}) for name in ("cgjax", "jax")}
-        software = listed(f"{name} {listed(found, 'or')}" for name, found in versions.items())
-        yield f"The runs used {software}, on {listed(sorted({record['devices'] for record in records}))}."
+        software = join_words(f"{name} {join_words(found, 'or')}" for name, found in versions.items())
+        yield f"The runs used {software}, on {join_words(sorted({record['devices'] for record in records}))}."

@@ -3,7 +3,7 @@
 from cganalysis.results.columns import is_flagged
 from cganalysis.results.examples import is_sampled, is_stored
 from cganalysis.results.runs import FULL_SCALE, Runs
-from cganalysis.results.wording import clipped, counted, listed
+from cganalysis.results.wording import join_words, pluralize, truncate
 
 ENOUGH_SEEDS = 5
 OVERLAPS = {
@@ -36,9 +36,9 @@ def describe_standing(runs: Runs) -> list[str]:
     frame, notices = runs.frame, []
     scales = sorted({runs.grid.scale, *frame["scale"].unique()} - {FULL_SCALE, ""})
     if scales:
-        notices.append(f"Reduced ({listed(scales)}) scale.")
+        notices.append(f"Reduced ({join_words(scales)}) scale.")
     if runs.grid.overrides:
-        notices.append(f"Launched with {clipped(', '.join(runs.grid.overrides), 120)}.")
+        notices.append(f"Launched with {truncate(', '.join(runs.grid.overrides), 120)}.")
     if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
         notices.append(_describe_leak(runs))
     for ending, text in FAULTS_OF_A_SET.items():
@@ -55,9 +55,8 @@ def _describe_leak(runs: Runs) -> str:
     sets = sorted({name for text in named.dropna() for name in str(text).split(", ")})
     if "gen" in sets or not all(isinstance(text, str) and text for text in named):
         return "The training pool holds evaluation examples, so these scores are not held out."
-    return (
-        f"The training pool holds examples of {listed(sets)}, so the scores on {listed(sets)} alone are not held out."
-    )
+    leaked = join_words(sets)
+    return f"The training pool holds examples of {leaked}, so the scores on {leaked} alone are not held out."
 
 
 def describe_overlap(runs: Runs) -> list[str]:
@@ -76,10 +75,10 @@ def describe_gaps(runs: Runs) -> list[str]:
     notices = []
     failed = len(runs.frame) - len(runs.done)
     if failed:
-        notices.append(f"{failed:,} of {counted(len(runs.frame), 'run')} failed, and no mean or figure counts them.")
+        notices.append(f"{failed:,} of {pluralize(len(runs.frame), 'run')} failed, and no mean or figure counts them.")
     missing = len(runs.grid.planned & runs.sources.missing)
     if missing:
-        notices.append(f"{missing:,} of the {counted(len(runs.grid.planned), 'run')} planned have no result yet.")
+        notices.append(f"{missing:,} of the {pluralize(len(runs.grid.planned), 'run')} planned have no result yet.")
     return notices
 
 

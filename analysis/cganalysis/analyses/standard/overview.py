@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from cganalysis.analyses.base import Analysis, Published
-from cganalysis.analyses.blocks import Board, Figure, Section, Table
+from cganalysis.analyses.blocks import Figure, MultiPanelFigure, Section, Table
 from cganalysis.analyses.plots import DOTS
-from cganalysis.analyses.values import Value, cell_mean, quoted
+from cganalysis.analyses.values import Value, quote_published, summarize_cell
 from cganalysis.results.columns import resolve_column
 from cganalysis.results.grouping import count_cells
 from cganalysis.results.runs import FULL_SCALE, GridReport, Runs
-from cganalysis.results.wording import describe
+from cganalysis.results.wording import describe_levels
 from cganalysis.stats import Maybe, NotEstimable
 
 MAX_UNFOLDED = 50
@@ -28,7 +28,9 @@ def make_storyboards(sections: Sequence[Section]) -> Iterator[Section]:
                 panels.setdefault(section.spec.storyboard, (figures[0], section.runs))
         if len(panels) > 1:
             name = "storyboard" if scale == FULL_SCALE else f"storyboard-{scale}"
-            board = Board(name, f"The experiments in order. {DOTS}", {key: panels[key][0] for key in sorted(panels)})
+            board = MultiPanelFigure(
+                name, f"The experiments in order. {DOTS}", {key: panels[key][0] for key in sorted(panels)}
+            )
             yield Section(_join_chapters([runs for _, runs in panels.values()]), "Storyboard", blocks=[board])
 
 
@@ -60,24 +62,24 @@ def _join_chapters(subsets: Sequence[Runs]) -> Runs:
 
 def _compare(spec: Analysis, runs: Runs, entry: Published, sections: Sequence[Section]) -> dict[str, Any]:
     ours = _find_ours(spec, runs.select(spec.where).select(entry.cells), entry, sections)
-    unit = ours or Value(0, percent=not entry.statistic and runs.metric(spec.resolve(entry.metric)).is_share)
+    unit = ours or Value(0, percent=not entry.statistic and runs.metric(spec.resolve_metric(entry.metric)).is_share)
     return {
         "grid": runs.grid.name,
         "quantity": entry.label or _name_quantity(spec, runs, entry),
         "ours": ours,
-        "published": quoted(entry.value, percent=unit.percent, signed=unit.signed),
+        "published": quote_published(entry.value, percent=unit.percent, signed=unit.signed),
         "scale": f"{runs.grid.scale}, changed" if runs.grid.overrides else runs.grid.scale,
         "source": entry.source or spec.source,
     }
 
 
 def _find_ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequence[Section]) -> Maybe[Value]:
-    metric = spec.resolve(entry.metric)
+    metric = spec.resolve_metric(entry.metric)
     if chosen.frame.empty:
         return NotEstimable("no such cell has been run at this scale")
     if not entry.statistic:
         several = NotEstimable("several cells match, and the entry's `cells` does not say which")
-        return several if count_cells(chosen) > 1 else cell_mean(chosen, chosen.metric(metric))
+        return several if count_cells(chosen) > 1 else summarize_cell(chosen, chosen.metric(metric))
     own = [quantity for section in sections if section.spec is spec for quantity in section.quantities]
     named = [quantity for quantity in own if quantity.statistic == entry.statistic and quantity.metric in ("", metric)]
     found = [quantity.value for quantity in named if quantity.rows["run"].isin(chosen.frame["run"]).any()]
@@ -88,10 +90,10 @@ def _find_ours(spec: Analysis, chosen: Runs, entry: Published, sections: Sequenc
 
 def _name_quantity(spec: Analysis, runs: Runs, entry: Published) -> str:
     names = getattr(spec, "labels", {})
-    metric = runs.metric(spec.resolve(entry.metric))
+    metric = runs.metric(spec.resolve_metric(entry.metric))
     levels = [names.get(values[0], values[0]) for values in entry.cells.values()]
-    cells = describe([resolve_column(name) for name in entry.cells], levels)
-    what = next((label for label, shown in spec.labelled(runs.metric).items() if shown == metric), metric.label)
+    cells = describe_levels([resolve_column(name) for name in entry.cells], levels)
+    what = next((label for label, shown in spec.describe_metrics(runs.metric).items() if shown == metric), metric.label)
     statistic = entry.statistic.replace("eta_sq", "partial eta squared of")
     parts = [statistic, cells] if statistic and not entry.metric else [statistic, what, cells]
     return ", ".join(part for part in parts if part)

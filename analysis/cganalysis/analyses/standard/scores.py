@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cganalysis.analyses.blocks import Block, Section, Table
-from cganalysis.analyses.comparison import means_caption
+from cganalysis.analyses.comparison import word_means_caption
 from cganalysis.analyses.standard import notices
 from cganalysis.analyses.standard.settings import find_settings, list_values
-from cganalysis.analyses.values import cell_mean, percent
+from cganalysis.analyses.values import summarize_cell, to_percent
 from cganalysis.results.grouping import describe_seeds, find_factors, group_by
 from cganalysis.results.measured import explain_missing, find_main_metric, find_manifest_columns, list_measured
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import counted, heading, level_text
+from cganalysis.results.wording import format_level, name_column, pluralize
 from cganalysis.stats import NotEstimable
 
 MAX_UNFOLDED = 12
@@ -31,7 +31,7 @@ def _write_section(runs: Runs) -> Section:
 
     def tabulate(name: str, subject: str, metrics: list[str], *, folded: bool) -> Table:
         rows = [opening | _list_means(cell, metrics) for opening, cell in zip(openings, cells, strict=True)]
-        return Table(name, f"{subject}. {means_caption([runs.metric(each) for each in metrics])}", rows, folded)
+        return Table(name, f"{subject}. {word_means_caption([runs.metric(each) for each in metrics])}", rows, folded)
 
     blocks: list[Block] = [*_describe_baselines(runs), *notices.describe_overlap(runs)]
     scores = [name for name in measured if name not in of_manifests]
@@ -54,12 +54,12 @@ def _describe_cell(factors: Sequence[str], levels: Sequence[Any], cell: Runs) ->
     row = {}
     for column, level in zip(factors, levels, strict=True):
         is_text = isinstance(level, str | bool) or 0 < level < 1
-        row[heading(column)] = level_text(column, level) if is_text else level
+        row[name_column(column)] = format_level(column, level) if is_text else level
     return row | {"seeds": describe_seeds(cell)}
 
 
 def _list_means(cell: Runs, names: Sequence[str]) -> dict[str, Any]:
-    return {metric.label: cell_mean(cell, metric) for metric in map(cell.metric, names)}
+    return {metric.label: summarize_cell(cell, metric) for metric in map(cell.metric, names)}
 
 
 def _list_failures(cell: Runs) -> list[dict[str, Any]]:
@@ -77,6 +77,6 @@ def _describe_baselines(runs: Runs) -> Iterator[str]:
     for name, size, em, ta, cell in sets.to_numpy():
         own = runs.only(runs.frame["cell"] == cell)
         yield (
-            f"The main evaluation set of {name} has {counted(int(size), 'example')}. On it, the best constant output "
-            f"scores {percent(em)} {own.metric('em').label} and {percent(ta)} {own.metric('ta').label}."
+            f"The main evaluation set of {name} has {pluralize(int(size), 'example')}. On it, the best constant output "
+            f"scores {to_percent(em)} {own.metric('em').label} and {to_percent(ta)} {own.metric('ta').label}."
         )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cganalysis.results.columns import SECTIONS
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import counted, heading, level_text, listed, natural_order, number
+from cganalysis.results.wording import format_level, format_number, join_words, name_column, natural_order, pluralize
 
 MAX_LEVELS = 8
 PRESETS = {
@@ -138,8 +138,8 @@ def _applies(key: str, cell: Cell) -> bool:
 
 
 def list_values(key: str, values: list[Any], word: str = "or") -> str:
-    texts = [text for text in dict.fromkeys(level_text(key, value) for value in values) if text]
-    return listed(texts, word) if len(texts) <= MAX_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
+    texts = [text for text in dict.fromkeys(format_level(key, value) for value in values) if text]
+    return join_words(texts, word) if len(texts) <= MAX_LEVELS else f"{texts[0]} to {texts[-1]} ({len(texts)} values)"
 
 
 # The names in a chapter
@@ -165,9 +165,8 @@ def explain_cell_names(runs: Runs) -> list[str]:
         own = {key: {cell.get(key) for cell in cells} for key in settings if len(settings[key]) > 1}
         fixed = [key for key, values in own.items() if len(values) == 1 and _applies_or_contrasts(key, cells[0])]
         if fixed and not any(cells[0][key] == name for key in fixed):
-            phrases.append(
-                f"“{name}” has {listed(f'{heading(key)} = {level_text(key, cells[0][key])}' for key in fixed)}"
-            )
+            assignments = [f"{name_column(key)} = {format_level(key, cells[0][key])}" for key in fixed]
+            phrases.append(f"“{name}” has {join_words(assignments)}")
     return [f"Of the named cells, {'; '.join(phrases)}."] if phrases else []
 
 
@@ -192,7 +191,7 @@ def describe_models(runs: Runs) -> tuple[list[str], set[str]]:
         if not pairs:
             uncovered |= {key for key in cell if key.startswith("model.") and key.removeprefix("model.") not in parts}
         kind = parts.pop("kind", "")
-        models[level_text("model.name", cell["model.name"]), kind].append(parts)
+        models[format_level("model.name", cell["model.name"]), kind].append(parts)
     phrases = []
     for (name, kind), variants in models.items():
         details = _join_variants(variants)
@@ -210,7 +209,7 @@ def _join_variants(variants: list[dict[str, str]]) -> str:
         if any(phrases):
             options = " or ".join(dict.fromkeys(phrase for phrase in phrases if phrase))
             details.append(options if all(phrases) else f"{options} (in some cells)")
-    return listed(details)
+    return join_words(details)
 
 
 def _describe_by_name(cell: Cell) -> dict[str, str]:
@@ -221,8 +220,8 @@ def _describe_by_name(cell: Cell) -> dict[str, str]:
     if name in RECURRENT:
         return {
             "kind": f"an encoder-decoder {name.upper()} from random weights",
-            "layers": f"{counted(int(cell.get('model.layers', 2)), 'layer')} a side",
-            "width": f"{number(cell.get('model.width', 200))} units",
+            "layers": f"{pluralize(int(cell.get('model.layers', 2)), 'layer')} a side",
+            "width": f"{format_number(cell.get('model.width', 200))} units",
             "attention": "Luong attention" if cell.get("model.attention") else "no attention",
         }
     if name in PRESETS:
@@ -243,15 +242,15 @@ def _describe_preset(cell: Cell) -> dict[str, str]:
     if name in ("transformer", "decoder") and "model.hidden" not in cell:
         hidden = 4 * width
     stack = {"bert-tiny": "an encoder-only", "decoder": "a decoder-only"}.get(name, "an encoder-decoder")
-    depth = counted(int(layers), "layer")
+    depth = pluralize(int(layers), "layer")
     positions = cell.get("model.positions", "learned")
     norm = cell.get("model.norm", "pre" if name == "decoder" else "post")
     return {
         "kind": f"{stack} transformer from random weights",
         "layers": f"{depth} a side" if stack == "an encoder-decoder" else depth,
-        "width": f"width {number(width)}",
-        "heads": counted(int(heads), "head"),
-        "hidden": f"feed-forward width {number(hidden)}",
+        "width": f"width {format_number(width)}",
+        "heads": pluralize(int(heads), "head"),
+        "hidden": f"feed-forward width {format_number(hidden)}",
         "activation": ACTIVATIONS.get(activation, activation),
         "norm": "no layer norm" if norm == "none" else f"{norm}-norm",
         "positions": "no position encoding" if positions == "none" else f"{positions} positions",

@@ -9,10 +9,10 @@ import pandas as pd
 
 from cganalysis.analyses.blocks import Block, Figure, Section, Table
 from cganalysis.analyses.plots import NO_AXIS_TITLE, NO_LEGEND_TITLE, DotPlot, dots
-from cganalysis.analyses.values import Value, score
+from cganalysis.analyses.values import Value, to_score
 from cganalysis.results.grouping import group_by, split_cells
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import capital, counted, describe, heading, level_text, listed
+from cganalysis.results.wording import capitalize, describe_levels, format_level, join_words, name_column, pluralize
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metrics import Metric
 from cganalysis.store.tuning import compared_runs, ranking, searches_of
@@ -43,7 +43,7 @@ class Search(NamedTuple):
             is_number = pd.api.types.is_numeric_dtype(values) and values.dtype != bool
             if is_number and best != 0 and best in (values.min(), values.max()):
                 end = "largest" if best == values.max() else "smallest"
-                edges.append(f"{heading(key)} {level_text(key, best)} is the {end} tried")
+                edges.append(f"{name_column(key)} {format_level(key, best)} is the {end} tried")
         return edges
 
 
@@ -92,7 +92,7 @@ def _name_cells(titles: list[str]) -> str:
     quoted = [f"“{title}”" for title in titles if title]
     if not quoted:
         return ""
-    return f" for {listed(quoted) if len(quoted) <= MAX_NAMED else counted(len(quoted), 'cell')}"
+    return f" for {join_words(quoted) if len(quoted) <= MAX_NAMED else pluralize(len(quoted), 'cell')}"
 
 
 def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
@@ -106,8 +106,8 @@ def _write_section(runs: Runs, searches: list[Search]) -> Section:
     keys = list(dict.fromkeys(key for search in searches for key in search.keys))
     metric = runs.metric(f"dev_{searches[0].metric}")
     finding = (
-        f"In {counted(len(searches), 'cell')}, {listed(keys)} was tuned by {metric.label}, and every other section "
-        f"uses the best value's runs. {warn_of_edges(searches)}"
+        f"In {pluralize(len(searches), 'cell')}, {join_words(keys)} was tuned by {metric.label}, and every other "
+        f"section uses the best value's runs. {warn_of_edges(searches)}"
     )
     blocks: list[Block] = [_draw(searches, keys, metric)] if len(searches) <= MAX_DRAWN else []
     rows = [row for search in searches for row in _list_values_tried(search, metric)]
@@ -119,7 +119,7 @@ def _write_section(runs: Runs, searches: list[Search]) -> Section:
 def _list_values_tried(search: Search, metric: Metric) -> Iterator[dict[str, Any]]:
     for cell_id, tried in search.ranked.sort_values(search.keys).to_dict("index").items():
         row: dict[str, Any] = {"cell": search.title or "all"}
-        row |= {heading(key): level_text(key, tried[key]) for key in search.keys}
+        row |= {name_column(key): format_level(key, tried[key]) for key in search.keys}
         row[metric.label] = None if pd.isna(tried["score"]) else Value(tried["score"], percent=metric.is_share)
         row["dev loss"] = None if pd.isna(tried["loss"]) else Value(tried["loss"])
         row |= {"runs": tried["runs"], "failed runs": tried["failed"]}
@@ -131,8 +131,8 @@ def _draw(searches: list[Search], keys: list[str], metric: Metric) -> Figure:
     frames = []
     for search in searches:
         for levels, cell in group_by(search.runs, search.keys):
-            tried = level_text(x, levels[0]) if len(keys) == 1 else describe(search.keys, levels)
-            mean = score(cell.values(metric.name).mean(), metric)
+            tried = format_level(x, levels[0]) if len(keys) == 1 else describe_levels(search.keys, levels)
+            mean = to_score(cell.values(metric.name).mean(), metric)
             frames.append(dots(cell, metric, mean=mean).assign(**{x: tried, NO_LEGEND_TITLE: search.title}))
-    caption = f"{capital(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."
+    caption = f"{capitalize(metric.label)} for each value tried. A dot is a seed, and an open mark is the mean."
     return Figure("tuning", caption, DotPlot(pd.concat(frames), x, metric, NO_LEGEND_TITLE))

@@ -16,7 +16,7 @@ from cganalysis.io.errors import InputError
 from cganalysis.render.drawer import Drawer
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
-from cganalysis.results.wording import listed, natural_order
+from cganalysis.results.wording import join_words, natural_order
 from cganalysis.store import layout
 from cganalysis.store.reader import LEADING, Store
 
@@ -122,7 +122,7 @@ def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
             table[layout.RESULTS] = runs_to_csv(runs).encode(errors="replace")
             if len(stores) == 1:
                 fingerprint = _make_fingerprint(stores[0])
-        name = listed(place.name or str(place) for place in places)
+        name = join_words(place.name or str(place) for place in places)
         _write_files(results, name, folder, fingerprint, table, drawer)
     return folder / layout.REPORT
 

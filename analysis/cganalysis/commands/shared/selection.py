@@ -15,7 +15,7 @@ from cganalysis.io.errors import InputError
 from cganalysis.render.terminal import to_json, to_text
 from cganalysis.results import checks, load_results
 from cganalysis.results.columns import is_ours
-from cganalysis.results.grouping import group_by
+from cganalysis.results.grouping import CellPair, group_by
 from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import FULL_SCALE, Runs, find_column, list_choices
 from cganalysis.results.sweeps import find_sweeps
@@ -70,14 +70,14 @@ def complete_choice(runs: Runs, flag: str, choice: Choice, count: int) -> Choice
     return Choice(column, values)
 
 
-def find_two_cells(runs: Runs, sides: Choice) -> tuple[Runs, dict[str, Runs]]:
+def find_two_cells(runs: Runs, sides: Choice) -> CellPair:
     """The runs of both sides, with notes on them, and each side's, checked to be one cell. A side may have none."""
     cells = {value: runs.select({sides.column: [value]}) for value in sides.values}
     both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
     if not both.index.is_unique:
         raise InputError(f"{sides.column} = {' and '.join(cells)} choose the same runs. Name two different cells.")
     notes = checks.check_cells(replace(runs, frame=both), [sides.column]).notes
-    return replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells
+    return CellPair(replace(runs, frame=runs.frame.loc[both.index], notes=notes), cells)
 
 
 def find_two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
