@@ -105,12 +105,12 @@ def find_tuning_losers(plan: Plan) -> tuple[set[str], str]:
     if not any(cell.cell.tuned for cell in plan.grid_cells):
         return set(), ""
     from cganalysis.analyses.standard.tuning import find_searches, warn_of_edges
-    from cganalysis.results import counted, grids, load_results
+    from cganalysis.results import exclusions, grids, load_results
     from cganalysis.results.runs import GridReport
 
-    runs = grids.identify_cells(counted.fixed_sample(load_results(plan.store.folder)))
+    runs = grids.identify_cells(exclusions.drop_added_runs(load_results(plan.store.folder)))
     rows = with_choices(runs.frame, [runs.sources.stores[0].launches[plan.grid.slug]])
     rows = rows[rows["cell"].isin([cell.identity for cell in plan.cells])]
     planned_runs = replace(runs, frame=rows, grid=GridReport(planned=frozenset(run.name for run in plan.runs)))
     losers = set(rows["cell"][rows[CHOSEN].eq(False)]) if CHOSEN in rows else set()
-    return losers, warn_of_edges(find_searches(counted.best_on_dev(planned_runs)))
+    return losers, warn_of_edges(find_searches(exclusions.keep_best_on_dev(planned_runs)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Figure, Section
 from cganalysis.analyses.plots import DotPlot
-from cganalysis.results.grids import only_gathers
+from cganalysis.results.grids import only_includes_others
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import name_column
 
@@ -58,7 +58,7 @@ def _joins_grids(report: Report, section: Section) -> bool:
     chapter = next((runs for runs in report.chapters if runs.grid is section.runs.grid), None)
     if chapter is None:
         return False
-    return only_gathers(chapter) or not section.runs.frame["run"].isin(chapter.frame["run"]).all()
+    return only_includes_others(chapter) or not section.runs.frame["run"].isin(chapter.frame["run"]).all()
 
 
 def find_figure(section: Section) -> Figure | None:

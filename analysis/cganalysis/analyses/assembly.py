@@ -7,7 +7,7 @@ from cganalysis import analyses
 from cganalysis.analyses.blocks import Section, write_as_family
 from cganalysis.analyses.declared import find_declared_analyses
 from cganalysis.analyses.standard import details, fairness, overview, rollouts, scores, tuning
-from cganalysis.results import counted, grids
+from cganalysis.results import exclusions, grids
 from cganalysis.results.runs import Runs
 
 MAX_FULL_CHAPTERS = 8
@@ -21,11 +21,14 @@ class Report:
 
     def __init__(self, results: Runs, name: str) -> None:
         self.name = name
-        self.runs = grids.identify_cells(counted.fixed_sample(results))
+        self.runs = grids.identify_cells(exclusions.drop_added_runs(results))
         declared = grids.declared_grids(self.runs, results.sources.launches)
-        chapters = [*sorted(declared, key=grids.only_gathers), *grids.undeclared_grids(self.runs, declared, name)]
-        crowded = sum(not grids.only_gathers(runs) for runs in chapters) > MAX_FULL_CHAPTERS
-        self.chapters = [replace(runs, crowded=crowded) for runs in chapters]
+        chapters = [
+            *sorted(declared, key=grids.only_includes_others),
+            *grids.undeclared_grids(self.runs, declared, name),
+        ]
+        main_figures_only = sum(not grids.only_includes_others(runs) for runs in chapters) > MAX_FULL_CHAPTERS
+        self.chapters = [replace(runs, main_figures_only=main_figures_only) for runs in chapters]
         """The runs of each chapter. A grid comes after those that it includes."""
         self.declared = list(find_declared_analyses(self.chapters))
         """Each `[[analysis]]` table, in the order of the grids' files, with its chapter's runs."""
@@ -40,7 +43,7 @@ class Report:
             for section in self._generate_kind(kind):
                 analysed.append(section)
                 yield section
-        with_own_runs = [runs for runs in self.chapters if not grids.only_gathers(runs)]
+        with_own_runs = [runs for runs in self.chapters if not grids.only_includes_others(runs)]
         if with_own_runs:
             for part in STANDARD_PARTS:
                 yield from part.sections(with_own_runs)

@@ -15,7 +15,7 @@ from cganalysis.analyses.plots import MeanPlot, StripPlot
 from cganalysis.analyses.specs import Audit
 from cganalysis.analyses.values import Value, get_field, make_p_columns, to_p_value, to_percent, to_points, to_value
 from cganalysis.results import sweeps
-from cganalysis.results.columns import HELD
+from cganalysis.results.columns import LENGTH_UNIT
 from cganalysis.results.grouping import split_panels
 from cganalysis.results.measured import choose_metric, explain_missing, may_be_proportion
 from cganalysis.results.runs import Runs
@@ -38,7 +38,7 @@ def sections(spec: Audit, runs: Runs) -> Iterator[Section | Draft]:
         yield Section(runs, TITLE, [f"The audit is {NotEstimable(why)}."])
         return
     # The cells of another trainer's file were numbered for the report, and that number is no setting.
-    audited = runs if HELD in runs.frame else replace(runs, frame=runs.frame.drop(columns="cell"))
+    audited = runs if LENGTH_UNIT in runs.frame else replace(runs, frame=runs.frame.drop(columns="cell"))
     yield draft_audit(runs, runs.metric(spec.metric), sweeps.audit(audited, spec.metric))
 
 

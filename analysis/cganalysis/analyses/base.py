@@ -9,7 +9,7 @@ from cganalysis.io.errors import suggest
 from cganalysis.store import metrics
 
 RUN_COLUMNS = ("cell", "dataset", "n_unique", "exposure", "updates", "manifest_size", "seed")
-BUILT_IN_PROPORTIONS = (*metrics.WORDS, "success")
+BUILT_IN_PROPORTIONS = (*metrics.LABELS, "success")
 
 
 def _check_column(name: str, info: ValidationInfo) -> str:

@@ -18,7 +18,7 @@ from cganalysis.results.measured import explain_missing, find_main_metric
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import NUMBER, capitalize, describe_levels, name_column, natural_order
 from cganalysis.stats import Maybe, NotEstimable
-from cganalysis.store.metrics import Metric, set_of
+from cganalysis.store.metrics import Metric, split_column
 
 MAX_CELLS = 12
 MAX_LABELS = 200
@@ -86,7 +86,7 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
 def _find_scores(runs: Runs, metric: Metric, grouping: str) -> pd.DataFrame:
     """Return the `run`, `label`, `examples` and `score` of each finished run on each group."""
     groups = runs.sources.groups
-    evaluation_set, column = set_of(metric.name, groups["set"].unique())
+    evaluation_set, column = split_column(metric.name, groups["set"].unique())
     wanted = (groups["set"] == evaluation_set) & (groups["grouping"] == grouping) & groups["run"].isin(runs.done["run"])
     rows = groups[wanted].reindex(columns=["run", "label", "examples", column]).dropna()
     seeds = runs.done.reindex(columns=["run", "seed"]).set_index("run")["seed"]

@@ -10,13 +10,13 @@ from cganalysis.analyses import estimating
 from cganalysis.analyses.values import to_score
 from cganalysis.io.errors import InputError, suggest
 from cganalysis.results import checks
-from cganalysis.results.columns import is_ours
+from cganalysis.results.columns import is_from_cgjax
 from cganalysis.results.curves import load_curves
 from cganalysis.results.measured import explain_missing, find_main_metric
 from cganalysis.results.runs import Runs, find_column
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.samples import UNSET
-from cganalysis.store.metrics import Metric, set_of
+from cganalysis.store.metrics import Metric, split_column
 
 UPDATE = "update"
 MAX_LEVELS = {"hue": 20, "col": 12}
@@ -71,7 +71,7 @@ def tabulate(runs: Runs, y: str | None, names: Mapping[str, str]) -> Chart:
 
 def _resolve(runs: Runs, name: str) -> str:
     """Return the column that a user means, or else the grouping of examples, or `update`."""
-    if name == "cell" and is_ours(runs.frame) and any(runs.levels("cell_name")):
+    if name == "cell" and is_from_cgjax(runs.frame) and any(runs.levels("cell_name")):
         return "cell_name"
     if name not in runs.frame and runs.sources.metadata:
         others = [UPDATE, *runs.sources.groups["grouping"].unique()]
@@ -97,7 +97,7 @@ def _read_curves(runs: Runs, y: str) -> tuple[pd.DataFrame, Metric]:
 def _read_groups(runs: Runs, metric: Metric, grouping: str) -> pd.DataFrame:
     """Return the label, `examples` and `value` of each group of examples, indexed as its run is."""
     groups = runs.sources.groups
-    evaluation_set, column = set_of(metric.name, groups["set"].unique())
+    evaluation_set, column = split_column(metric.name, groups["set"].unique())
     rows = groups[(groups["set"] == evaluation_set) & (groups["grouping"] == grouping)]
     rows = rows[rows["run"].isin(runs.done["run"])]
     if column not in rows or rows.empty:

@@ -15,7 +15,7 @@ from cganalysis.analyses.plots import Waterfall
 from cganalysis.analyses.selectors import select_titled
 from cganalysis.analyses.specs import Decomposition
 from cganalysis.analyses.values import make_p_columns, summarize_cell, to_difference
-from cganalysis.results.checks import find_unlike_settings
+from cganalysis.results.checks import find_differing_settings
 from cganalysis.results.grouping import count_cells
 from cganalysis.results.measured import explain_missing
 from cganalysis.results.runs import Runs
@@ -50,7 +50,7 @@ def _explain_fault(runs: Runs, cells: Sequence[Runs], metric: str) -> str:
     absent = [cell.title for cell in cells if explain_missing(cell, metric)]
     if absent:
         return f"it needs finished runs of {join_words(absent)}, in this store and at this scale"
-    differing = find_unlike_settings(runs)
+    differing = find_differing_settings(runs)
     if differing:
         return f"its cells differ in {join_words(differing)}, and not only in their selection"
     if any(count_cells(cell) > 1 for cell in cells):

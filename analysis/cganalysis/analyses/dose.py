@@ -235,7 +235,7 @@ def _draw_figures(panel: Runs, length: str, metric: Metric, fit: Maybe[stats.Dos
     if length:
         caption = f"{capitalize(metric.label)} by N_unique and {name_column(length)}: mean ± SD over seeds."
         yield Figure(f"heat-{metric.name}", caption, _plot_heat_map(panel, length, metric))
-    if not panel.crowded:
+    if not panel.main_figures_only:
         for name in ALSO_DRAWN:
             if name != metric.name and panel.values(name).any():
                 yield draw_dots(panel.metric(name), None)

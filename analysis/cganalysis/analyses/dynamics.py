@@ -218,7 +218,7 @@ def _draft(
     seeds = {title: _list_seeds(cell, times[title]) for title, cell in cells.items()}
     without_curve = len(runs.frame) - sum(len(own[main_event]) for own in times.values())
     if without_curve:
-        runs = runs.noting(
+        runs = runs.with_notes(
             f"Finished runs left out because they have no curve of {threshold.metric.name}: {without_curve}."
         )
     data = {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.analyses.comparison import Comparison
-from cganalysis.results import counted
+from cganalysis.results import exclusions
 from cganalysis.results.columns import LENGTHS, find_varying
 from cganalysis.results.runs import Runs
 from cganalysis.results.sources import Sources
@@ -85,7 +85,7 @@ def _find_matching_runs(runs: Runs, metric: Metric) -> pd.DataFrame:
     settings = tuple(name for name in runs.settings if name in runs.sources.frame)
     held = ("dataset", *(name for name in _list_varying(runs.sources, settings) if name not in MAY_DIFFER))
     loaded = replace(runs, frame=runs.sources.frame, settings=settings)
-    loaded = counted.fixed_sample(counted.best_on_dev(loaded, runs.levels("cell")))
+    loaded = exclusions.drop_added_runs(exclusions.keep_best_on_dev(loaded, runs.levels("cell")))
     is_alike = _make_loaded_keys(runs.sources, held).isin(set(_make_row_keys(runs.frame, held)))
     return loaded.only(is_alike & loaded.values(metric.name).notna()).frame
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cganalysis import stats
-from cganalysis.results.columns import FACT, is_ours
+from cganalysis.results.columns import MANIFEST_STATISTIC, is_from_cgjax
 from cganalysis.results.examples import sampled_scores
 from cganalysis.results.measured import find_manifest_columns
 from cganalysis.results.runs import Runs
@@ -22,7 +22,7 @@ from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import AnEstimate
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
 from cganalysis.stats.sampling import ItemScores, add_item_margin, compute_item_margin
-from cganalysis.store.metrics import WORDS, Metric, parse
+from cganalysis.store.metrics import LABELS, Metric, parse
 
 
 class Term(NamedTuple):
@@ -38,12 +38,12 @@ def count_examples(runs: Runs, metric: Metric) -> float:
 
     It is infinite for a proportion that is known exactly, such as a manifest's coverage.
     """
-    if not (metric.is_share and is_ours(runs.frame.columns)):
+    if not (metric.is_share and is_from_cgjax(runs.frame.columns)):
         return DEFAULT_EXAMPLES
     name = metric.name
-    if FACT.fullmatch(name) or name.startswith("constant_") or name in find_manifest_columns(runs):
+    if MANIFEST_STATISTIC.fullmatch(name) or name.startswith("constant_") or name in find_manifest_columns(runs):
         return math.inf
-    on_main_set = name in WORDS or any(name == declared.name for task in runs.tasks for declared in task)
+    on_main_set = name in LABELS or any(name == declared.name for task in runs.tasks for declared in task)
     if on_main_set:
         counts = [count for count in runs.array("examples").tolist() if not math.isnan(count)]
     else:

@@ -19,7 +19,7 @@ from cganalysis.results.runs import Runs
 from cganalysis.results.wording import natural_order, pluralize, truncate
 from cganalysis.stats import NotEstimable
 from cganalysis.stats.estimates import CannotEstimate, estimator
-from cganalysis.store.metrics import Metric, set_of
+from cganalysis.store.metrics import Metric, split_column
 
 EVERY_SEED, SOME_SEEDS, NO_SEED = "every seed", "some seeds", "no seed"
 TITLE = "Which examples are unstable"
@@ -39,7 +39,7 @@ class Tally:
             raise CannotEstimate(why or "only a store has each example's score")
         self.title, self._stores = cell.title, {run: cell.sources.store_of[run] for run in cell.done["run"]}
         sets = cell.sources.records[cell.done["run"].iloc[0]]["scores"]
-        self._set, score = set_of(metric.name, sets)
+        self._set, score = split_column(metric.name, sets)
         found = [store.example_score(run, score, self._set) for run, store in self._stores.items()]
         if any(each is None or not np.isin(each, (0, 1)).all() for each in found):
             raise CannotEstimate(f"an example is not simply right or wrong by {metric.name}, as it is by em")

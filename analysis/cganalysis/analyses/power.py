@@ -42,15 +42,15 @@ def plan_from_pilot(runs: Runs, metric: Metric, question: Question, samples: Seq
     needed, launches = stats.seeds_from_pilot(question, a, b), []
     if needed and needed.recommended:
         if needed.recommended <= min(len(a), len(b)):
-            runs = runs.noting(f"The pilot already has {needed.recommended} seeds in each cell.")
+            runs = runs.with_notes(f"The pilot already has {needed.recommended} seeds in each cell.")
         else:
             launches = _write_launch_commands(runs, needed.recommended)
             if not launches:
-                runs = runs.noting("There is no launch command, because no launch in a store planned these cells.")
+                runs = runs.with_notes("There is no launch command, because no launch in a store planned these cells.")
     if needed and question.test == "tost" and metric.is_share:
         verdict = name_equivalence([a.to_numpy(), b.to_numpy()], question.floor)
         if verdict != "equivalent":
-            runs = runs.noting(f"The pilot's cells are {verdict}, and that will be the verdict if both tests pass.")
+            runs = runs.with_notes(f"The pilot's cells are {verdict}, and that will be the verdict if both tests pass.")
     section = _write_section(runs, needed, metric.is_share, launches)
     if question.test == "slope" or "seed" not in runs.frame:
         return section

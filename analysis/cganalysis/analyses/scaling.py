@@ -72,7 +72,7 @@ def analyse(runs: Runs, metric: Metric, seen: str, axes: Sequence[str], curves: 
     findings = [*fits.word_best_predictor(found.collapse), *fits.word_cautions(found, frame), fits.define_error(metric)]
     ranking = fits.tabulate_ranking("collapse", found.collapse, metric, UNCORRECTED, judged=True)
     tables = [fits.tabulate_cell_errors(found), fits.tabulate_laws(found, frame, {}), *ranking]
-    return Section(runs.noting(*fits.word_saturated_radius(frame)), TITLE, findings, tables, data=found)
+    return Section(runs.with_notes(*fits.word_saturated_radius(frame)), TITLE, findings, tables, data=found)
 
 
 def _split_studies(runs: Runs, curves: list[str]) -> Iterator[tuple[Runs, list[str]]]:

@@ -53,7 +53,7 @@ def _write_section(
     if paired and difference:
         unpaired = both.values(metric.name).count() - 2 * difference.n
         if unpaired:
-            runs = runs.noting(f"Runs left out because the other cell lacks their seed: {unpaired}.")
+            runs = runs.with_notes(f"Runs left out because the other cell lacks their seed: {unpaired}.")
 
     cautions = [word_caution(comparison.equivalence) if comparison.equivalence else "", control.strip()]
     data = {

@@ -7,7 +7,7 @@ from cganalysis.analyses.blocks import MAX_PANELS, Section, Table
 from cganalysis.analyses.specs import Variance
 from cganalysis.analyses.values import Value, to_score
 from cganalysis.results import columns
-from cganalysis.results.columns import SOURCES
+from cganalysis.results.columns import SEED_SETTINGS
 from cganalysis.results.grouping import split_by
 from cganalysis.results.measured import choose_metric
 from cganalysis.results.runs import Runs
@@ -33,7 +33,7 @@ def undeclared(runs: Runs) -> Iterator[Section]:
 def find_sources(runs: Runs) -> list[str]:
     """The sources that vary. The run's own seed stands for all that are not pinned, if there are any."""
     pinned = [name for name in runs.frame.columns if name.endswith(("_seed", ".seed")) and runs.levels(name)]
-    all_pinned = SOURCES.keys() <= set(pinned)
+    all_pinned = SEED_SETTINGS.keys() <= set(pinned)
     return columns.find_varying(runs.frame, pinned if all_pinned else [*pinned, "seed"])
 
 
@@ -45,13 +45,17 @@ def split_designs(runs: Runs, sources: Sequence[str]) -> list[Runs]:
 
 def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
     frame = runs.table(metric.name)
-    if columns.is_ours(frame):  # With every source pinned, further seeds repeat a run. An unset one has no level.
+    if columns.is_from_cgjax(frame):  # With every source pinned, further seeds repeat a run. An unset one has no level.
         frame = frame.dropna(subset=[metric.name, *sources]).drop_duplicates([*sources] or "run")
     found = stats.variance_components(frame, metric.name, sources)
     if isinstance(found, NotEstimable):
         return Section(runs, TITLE, [f"The split of the variance is {found}."], data=found)
-    free = [source for key, source in SOURCES.items() if not runs.levels(key)] if columns.is_ours(frame) else []
-    names = SOURCES | {"seed": join_words(free) or "seed", INTERACTIONS: "sources together"}
+    free = (
+        [source for key, source in SEED_SETTINGS.items() if not runs.levels(key)]
+        if columns.is_from_cgjax(frame)
+        else []
+    )
+    names = SEED_SETTINGS | {"seed": join_words(free) or "seed", INTERACTIONS: "sources together"}
     proportions = {key: Value(part.share, *part.interval, percent=True) for key, part in found.components.items()}
     rows = [
         {"source": names.get(key, key), "levels": found.levels.get(key), "proportion": proportions[key]}
@@ -67,5 +71,7 @@ def analyse(runs: Runs, metric: Metric, sources: Sequence[str]) -> Section:
         "explains, as when any change sends training down another path. More levels of a source narrow its interval."
     )
     if found.left_out:
-        runs = runs.noting(f"Finished runs left out, so that every combination of levels has one: {found.left_out}.")
+        runs = runs.with_notes(
+            f"Finished runs left out, so that every combination of levels has one: {found.left_out}."
+        )
     return Section(runs, TITLE, [finding], [Table("variance", caption, rows)], data=found)

@@ -42,6 +42,6 @@ def aggregate(
     if twice:
         raise InputError(f"{min(twice)} would tell both the methods and the data sets apart. Name it once.")
     checks.check_cells(runs, [*data_sets, *by])
-    runs = runs.noting(*checks.check_hidden_settings(runs, [*data_sets, *by]))
+    runs = runs.with_notes(*checks.check_hidden_settings(runs, [*data_sets, *by]))
     (section,) = write_as_family([analyse(runs, score, data_sets, by)])
     selection.show([section], section.data, as_json)

@@ -97,14 +97,14 @@ def _check_outputs(paths: dict[str, Path | None], ending: str) -> None:
 def _load_study(runs: "Runs", metric: "Metric", fdr: float) -> tuple["Runs", "Study"]:
     from cganalysis.analyses.attribution import find_studies
     from cganalysis.analyses.links import Study
-    from cganalysis.results import counted, grids
+    from cganalysis.results import exclusions, grids
     from cganalysis.results.attribution import load_outcomes
     from cganalysis.results.wording import first_few
     from cganalysis.stats.estimates import CannotEstimate
 
     if "halves" not in runs.levels("select.strategy"):
         raise InputError("No run has select.strategy = 'halves'. Launch a grid with that strategy, and name its store.")
-    cells = find_studies(grids.identify_cells(runs if runs.names_the_choice else counted.best_on_dev(runs)))
+    cells = find_studies(grids.identify_cells(runs if runs.keeps_tuning_losers else exclusions.keep_best_on_dev(runs)))
     if len(cells) > 1:
         names = first_few(f"{cell.title} (cell={cell.frame['cell'].iloc[0]})" for cell in cells)
         raise InputError(f"There are {len(cells)} cells of halves: {names}. Choose one with --where.")

@@ -42,7 +42,7 @@ def decompose(
     from cganalysis.results import checks, columns
 
     runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    ours = columns.is_ours(runs.frame)
+    ours = columns.is_from_cgjax(runs.frame)
     steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
     sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")
     try:
@@ -59,7 +59,7 @@ def decompose(
         for step in steps.values
         for side in sides.values
     ]
-    unlike = [name for name in checks.find_unlike_settings(runs) if name not in named]
+    unlike = [name for name in checks.find_differing_settings(runs) if name not in named]
     if unlike:
         raise InputError(
             f"The six cells differ in {', '.join(unlike[:5])}, and may differ only in how their manifests were chosen. "

@@ -38,7 +38,7 @@ def dynamics(
     from cganalysis.analyses.dynamics import analyse, pair_if_two_cells
     from cganalysis.analyses.selectors import Sides
     from cganalysis.commands.shared import selection
-    from cganalysis.results import counted, curves, grids, load_results
+    from cganalysis.results import curves, exclusions, grids, load_results
     from cganalysis.results.measured import find_main_metric
     from cganalysis.results.wording import describe_levels
 
@@ -47,7 +47,7 @@ def dynamics(
         raise InputError("A file of results has no learning curves. Name the --out folder of a launch.")
     if save_curves:
         curves.save_curves(curves.load_curves(runs), save_curves)
-    runs = counted.fixed_sample(runs if runs.names_the_choice else counted.best_on_dev(runs))
+    runs = exclusions.drop_added_runs(runs if runs.keeps_tuning_losers else exclusions.keep_best_on_dev(runs))
     score = runs.metric(metric.removeprefix("gen_") or find_main_metric(runs))
     if level:
         _check_unit(level, score.name, is_proportion=score.is_share)

@@ -87,7 +87,7 @@ def power(
     if test in DEFAULT_EFFECTS and not effect:
         if not score.is_share:
             raise InputError(f"Give the least difference in {score.name} that matters with --effect, in its own unit.")
-        runs = runs.noting(
+        runs = runs.with_notes(
             f"The plan is for a difference of {DEFAULT_EFFECTS[test]}. Set the least that matters with --effect."
         )
     for amount in amounts.values():

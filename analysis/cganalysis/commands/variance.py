@@ -40,5 +40,5 @@ def variance(
     sections = []
     for design in split_designs(runs, crossed):
         notes = check_hidden_settings(replace(design, settings=(*design.settings, *crossed)), [])
-        sections.append(analyse(design.noting(*notes), score, crossed))
+        sections.append(analyse(design.with_notes(*notes), score, crossed))
     selection.show(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cganalysis.results.grids import only_gathers
+from cganalysis.results.grids import only_includes_others
 from cganalysis.results.grouping import find_factors, group_by
 from cganalysis.results.measured import choose_metric, list_measured
 from cganalysis.results.runs import GridReport, Runs
 from cganalysis.results.sources import Sources
 from cganalysis.results.wording import format_level, name_column, natural_order
-from cganalysis.store.metrics import set_of
+from cganalysis.store.metrics import split_column
 
 MAX_METRICS = 40
 MAX_CATEGORIES = 100
@@ -52,7 +52,7 @@ def gather_scores(chapters: Mapping[Runs, str | None], first: GridReport | None)
 
     `chapters` gives each its main metric, if it declares one. The page opens on the chapter of the grid `first`.
     """
-    shown = [runs for runs in chapters if len(runs.done) and not only_gathers(runs)]
+    shown = [runs for runs in chapters if len(runs.done) and not only_includes_others(runs)]
     if not shown:
         return {"chapters": []}
     groups = shown[0].sources.groups
@@ -74,7 +74,7 @@ def _describe_chapter(runs: Runs, main_metric: str, sets: Sequence[str]) -> dict
         "factors": [{"name": name_column(factor), "levels": _list_levels(runs, factor)} for factor in factors],
         "x": factors.index("n_unique") if "n_unique" in factors else 0,
         "metrics": [
-            {"label": metric.label, "scale": metric.scale, "grouped": "/".join(set_of(metric.name, sets))}
+            {"label": metric.label, "scale": metric.scale, "grouped": "/".join(split_column(metric.name, sets))}
             for metric in map(runs.metric, names)
         ],
         "cells": [_describe_cell(cell, factors, key, table) for key, cell in group_by(runs, factors) if len(cell.done)],

@@ -15,7 +15,7 @@ from cganalysis.analyses.blocks import Block, Figure, MultiPanelFigure, Section,
 from cganalysis.analyses.standard import methods, notices, settings
 from cganalysis.render import explorer, tables
 from cganalysis.render.drawer import Drawer
-from cganalysis.results.grids import only_gathers
+from cganalysis.results.grids import only_includes_others
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import join_words
 from cganalysis.store import layout
@@ -187,14 +187,14 @@ class Page:
             notice if len(grids) == len(self._chapters) else f"{', '.join(grids)}: {notice}"
             for notice, grids in grids_by_notice.items()
         ]
-        return [*runs.notes, *runs.sources.faults.values(), *about_grids]
+        return [*runs.notes, *runs.sources.parse_errors.values(), *about_grids]
 
     # Chapters, sections and their files
 
     def _make_chapter(self, runs: Runs, anchor: str) -> Chapter:
         sections = [placed for section, placed in self._sections.items() if section.runs.grid is runs.grid]
         names, paragraph = [], ""
-        if len(runs.frame) and not only_gathers(runs):
+        if len(runs.frame) and not only_includes_others(runs):
             names = [*settings.explain_cell_names(runs), *settings.explain_pools(runs)]
             paragraph = methods.write_paragraph(runs)
         return Chapter(runs, anchor, names, notices.list_notices(runs), sections, paragraph)

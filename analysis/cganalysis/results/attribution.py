@@ -19,7 +19,7 @@ from cganalysis.results.examples import is_stored
 from cganalysis.results.runs import Runs
 from cganalysis.stats.estimates import CannotEstimate
 from cganalysis.store import layout
-from cganalysis.store.metrics import Metric, parse, set_of
+from cganalysis.store.metrics import Metric, parse, split_column
 
 PUBLISHED = "attribution.json.gz"
 INCLUDED = "manifest_candidates"
@@ -92,7 +92,7 @@ def _read_stored(cell: Runs, runs: list[str], metric: Metric) -> Outcomes:
     first, store = sources.records[runs[0]], sources.store_of[runs[0]]
     if "candidates" not in first:
         raise CannotEstimate("the runs have no candidates, which select.strategy = 'halves' gives them")
-    which, score = set_of(metric.name, first["scores"])
+    which, score = split_column(metric.name, first["scores"])
     wanted = f"{which}_{score}"
     included, scores = [], []
     for run in runs:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.results import columns, counted
+from cganalysis.results import columns, exclusions
 from cganalysis.results.runs import Runs, find_column, list_choices
 from cganalysis.results.settings import RUN_NAME, Variation, find_settings, judge_column
 from cganalysis.results.wording import first_few, truncate
@@ -27,11 +27,11 @@ def find_metric(runs: Runs, name: str) -> tuple[Runs, Metric]:
         name = find_numeric_column(runs, name)
     elif not runs.sources.group_scores(name):
         raise InputError(f"No run has {name}. Name a score, a grouping and a label from groups.csv.")
-    runs = counted.fixed_sample(runs if runs.names_the_choice else counted.best_on_dev(runs))
-    if name in runs.settings and not columns.is_ours(runs.frame):
+    runs = exclusions.drop_uncounted(runs)
+    if name in runs.settings and not columns.is_from_cgjax(runs.frame):
         runs = replace(runs, settings=tuple(find_settings(runs.sources.frame, name)))
     runs = replace(runs, outcome=name)
-    return runs.noting(*_count_left_out(runs, name)), runs.metric(name)
+    return runs.with_notes(*_count_left_out(runs, name)), runs.metric(name)
 
 
 def _count_left_out(runs: Runs, metric: str) -> list[str]:
@@ -52,8 +52,8 @@ def _count_left_out(runs: Runs, metric: str) -> list[str]:
 def find_numeric_column(runs: Runs, name: str) -> str:
     """Return the column that a user named, which must hold numbers."""
     name = find_column(runs, name)
-    if name in runs.sources.faults:
-        raise InputError(runs.sources.faults[name])
+    if name in runs.sources.parse_errors:
+        raise InputError(runs.sources.parse_errors[name])
     if not pd.api.types.is_numeric_dtype(runs.frame[name]) and runs.frame[name].notna().any():
         numeric = runs.frame.select_dtypes("number").columns.difference([*runs.settings, "seed"])
         raise InputError(f"The column '{name}' holds text. Give it numbers, or choose from: {first_few(numeric, 20)}.")
@@ -67,7 +67,7 @@ def check_cells(runs: Runs, factors: Sequence[str]) -> Runs:
     factors = list(factors)
     frame = runs.done.drop(columns=runs.outcome, errors="ignore")
     cells = _number_cells(frame, limit_cells(frame, factors))
-    named = [columns.SAID_ELSEWHERE.get(name, name) for name in factors]
+    named = [columns.DUPLICATE_SETTINGS.get(name, name) for name in factors]
     others = [name for name in columns.find_varying(frame, runs.settings) if name not in named]
     mixed_cell = _find_mixed_cell(frame, cells, others)
     if len(mixed_cell):
@@ -80,12 +80,12 @@ def check_cells(runs: Runs, factors: Sequence[str]) -> Runs:
         )
     changing = _drop_hashes([name for name in others if name.removeprefix("train.") not in factors])
     if "data.split" in changing and {"data.entropy", "data.size"} & set(factors):
-        changing.remove("data.split")  # It only spells those two.
+        changing.remove("data.split")  # The entropy and the size determine it.
     notes = describe_confounds("The cells", changing + columns.find_confounded(frame, factors))
     check_replicates(replace(runs, frame=frame), factors)
-    if not columns.is_ours(frame):
+    if not columns.is_from_cgjax(frame):
         notes += check_hidden_settings(runs, factors)
-    return runs.noting(*notes)
+    return runs.with_notes(*notes)
 
 
 def check_replicates(runs: Runs, factors: Sequence[str]) -> None:
@@ -139,7 +139,7 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
     A sweep whose trials have seeds of their own shows only there. A column that looks set is refused, unless the user
     has said that the rows are replicates. The others are named in the note that is returned.
     """
-    if columns.is_ours(runs.frame):
+    if columns.is_from_cgjax(runs.frame):
         runs = runs.only(runs.frame["cell"].isna())
     if runs.done.empty:
         return []
@@ -148,12 +148,12 @@ def check_hidden_settings(runs: Runs, factors: Sequence[str]) -> list[str]:
     scores = [name for name in runs.sources.fractions if name in loaded and columns.is_outcome(loaded, name)]
     accounted = {*factors, *runs.settings, runs.outcome, "seed", "status", *scores}
     values = loaded.loc[cells.index, [name for name in loaded.columns if name not in accounted]]
-    most_levels = values.groupby(cells).nunique(dropna=False).max()
-    mixed = [name for name in values.columns if most_levels[name] > 1]
+    max_levels = values.groupby(cells).nunique(dropna=False).max()
+    mixed = [name for name in values.columns if max_levels[name] > 1]
     _refuse_subgroups(runs, cells, mixed)
     unexplained: list[str] = []
     for name in mixed:
-        has_unreadable_number = name in runs.sources.faults
+        has_unreadable_number = name in runs.sources.parse_errors
         variation = Variation.UNEXPLAINED if has_unreadable_number else judge_column(loaded, name, cells)
         if variation is Variation.EXPECTED:
             continue
@@ -182,9 +182,11 @@ def _make_sweep_error(name: str, described: str) -> InputError:
 def _refuse_wide(runs: Runs) -> None:
     """Refuse a table whose columns may be methods as well as metrics, since none has the name of a score."""
     frame = runs.sources.frame
-    if runs.sources.wide is not None or columns.is_ours(frame) or any(map(columns.names_a_score, frame.columns)):
+    if runs.sources.wide is not None or columns.is_from_cgjax(frame) or any(map(columns.names_a_score, frame.columns)):
         return
-    numeric = [name for name in (*frame.select_dtypes("number"), *runs.sources.faults) if name not in runs.settings]
+    numeric = [
+        name for name in (*frame.select_dtypes("number"), *runs.sources.parse_errors) if name not in runs.settings
+    ]
     names = [name for name in numeric if not columns.names_a_key(name) and not columns.names_a_summary(name)]
     named = [name for name in runs.settings if name not in ("dataset", "task", "group")]
     if len(names) > 1 and not columns.find_varying(frame.select_dtypes(exclude="number"), named):
@@ -199,7 +201,7 @@ def _refuse_subgroups(runs: Runs, cells: pd.Series, mixed: Sequence[str]) -> Non
     """Refuse text, or a tracker's parameter, that divides a cell into groups of several runs."""
     frame = runs.sources.frame.loc[cells.index]
     for name in columns.find_possible_settings(frame) if mixed else ():
-        is_number = pd.api.types.is_numeric_dtype(frame[name]) or name in runs.sources.faults
+        is_number = pd.api.types.is_numeric_dtype(frame[name]) or name in runs.sources.parse_errors
         if name not in mixed or (is_number and not columns.PARAMETER.fullmatch(name)):
             continue
         group_sizes = frame.groupby([cells, name]).size().groupby(level=0)
@@ -213,7 +215,7 @@ def _refuse_subgroups(runs: Runs, cells: pd.Series, mixed: Sequence[str]) -> Non
 
 
 def _number_cells(frame: pd.DataFrame, names: list[str]) -> pd.Series:
-    """Return a number for each row, which the rows with the same values in the columns share."""
+    """Return a number for each row. Rows with the same values in the columns have the same number."""
     return frame.groupby(names, dropna=False).ngroup() if names else pd.Series(0, frame.index)
 
 
@@ -228,11 +230,11 @@ def describe_confounds(subject: str, names: Sequence[str], outcome: str = "effec
     return [f"{subject} also differ in {first_few(names)}, which may account for any {outcome}."] if names else []
 
 
-def find_unlike_settings(runs: Runs) -> list[str]:
+def find_differing_settings(runs: Runs) -> list[str]:
     """Return the settings in which the runs differ, other than in how their manifests were chosen."""
     chosen = ("select.", "n_unique", "exposure")  # At a fixed number of updates, exposure follows N_unique.
     varying = columns.find_varying(runs.frame, runs.settings)
-    return _drop_hashes([name for name in varying if not name.startswith(chosen) and name != columns.HELD])
+    return _drop_hashes([name for name in varying if not name.startswith(chosen) and name != columns.LENGTH_UNIT])
 
 
 def limit_cells(frame: pd.DataFrame, names: list[str]) -> list[str]:

@@ -13,36 +13,39 @@ from cganalysis.store.reader import ADDED, TRAILING
 from cganalysis.store.tuning import CHOSEN, TUNED
 
 DOSES = ("n_unique", "exposure", "updates")
+"""How much training a run had: its unique examples, its passes over them, and its optimizer steps."""
 UNPREFIXED = ("seed", "dataset", *DOSES)
 """The columns of another trainer that lose any prefix when they are read."""
 LENGTHS = ("train.exposure", "train.updates", "exposure", "updates")
 """The columns that give the length of training: as it was set, and as it came out."""
-SOURCES = {
+SEED_SETTINGS = {
     "select.seed": "manifest",
     "train.init_seed": "initial weights",
     "train.order_seed": "batch order",
     "train.dropout_seed": "dropout",
 }
-"""The settings that pin one source of chance, which otherwise follows the run's seed."""
-HELD = "fixed"
-"""The column that `add_held` adds."""
-TEXT = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run", run_names.PATH_COLUMN)
+"""The settings that fix one source of randomness, which otherwise follows the run's seed."""
+LENGTH_UNIT = "fixed"
+"""The column that says whether a run's length of training was set as an `exposure` or in `updates`."""
+TEXT_COLUMNS = ("dataset", "status", "failure", "grid", "scale", "cell_name", "cell", "run", run_names.PATH_COLUMN)
 SECTIONS = ("data.", "select.", "intervene.", "model.", "train.")
-SAID_ELSEWHERE = {"data.name": "dataset", "select.n_unique": "n_unique"}
+"""The prefixes of cgjax's settings."""
+DUPLICATE_SETTINGS = {"data.name": "dataset", "select.n_unique": "n_unique"}
+"""The settings that a leading column repeats, each with that column."""
 BOOKKEEPING = (
     *TRAILING,
     ADDED,
     TUNED,
     CHOSEN,
     *DOSES,
-    *SAID_ELSEWHERE,
+    *DUPLICATE_SETTINGS,
     "seed",
     "examples",
     "constant_em",
     "constant_ta",
     "column_1",
 )
-SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
+SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT_COLUMNS)} | {
     "seed": "seed",
     "randomseed": "seed",
     "runseed": "seed",
@@ -53,11 +56,11 @@ SPELLINGS = {name_key(name): name for name in (*DOSES, *TEXT)} | {
 }
 PERCENT = re.compile(r"[\s_]*[(\[]\s*(in\s+)?(%|pct|percent)\s*[)\]]$|(\s+in)?[\s_]*%$|[\s_](pct|percent)$", re.I)
 FRACTION = re.compile(r"[\s_]*[(\[]\s*fractions?\s*[)\]]$", re.I)
-FACT = re.compile(
+MANIFEST_STATISTIC = re.compile(
     r"(tail_)?coverage(_ceiling)?|(pair|atom)_types|mean_(depth|characters|length)|typical|reads_evaluation|templates"
     r"|signatures|radius(_.+)?|dimension(_estimate)?|d_eff"
 )
-"""The names of facts about a manifest. A store says which its facts are, but its results.csv does not."""
+"""The columns that describe a manifest. A store's records list them, but its results.csv does not."""
 TRACKED = re.compile(
     r"(metrics|summary)\..+|tags\.mlflow\..+|_?(runtime|timestamp)|_wandb.*|created|updated|duration|(start|end)_time|date|user(_id)?"
     r"|host(name)?|node_ip|pid|time_(total|this_iter)_s|time_since_restore|artifact_uri|logdir"
@@ -75,7 +78,7 @@ STEP = re.compile(r"(.*[_./])?(steps?|epochs?|iter(ation)?|checkpoint|ckpt)")
 SEED = re.compile(r"(.*[_./])?(seed(_(id|idx|index|number|value))?|random_state|replicate)")
 """Columns that tell replicates apart."""
 COUNTER = re.compile(r"(run|rep)(_(idx|index|no|num|number))?")
-"""Columns that do so if they count each cell's runs anew."""
+"""Columns that tell replicates apart if they start again in each cell."""
 SCORE = re.compile(
     r"(.*[\W_])?(scores?|accs|accuracies|losses|rewards?|returns?|err(or)?s?|precision|recall|auc|auroc|bleu|chrf"
     r"|rouge\w*|ppl|perplexity|nll|r?mse|mae|r2|wer|cer|m?iou|map|mcc|top\d|results?|values?)([\W_].*)?"
@@ -95,7 +98,7 @@ def drop_unit(name: str) -> str:
 
 
 def shorten_name(name: str) -> str:
-    """The canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`.
+    """Return the canonical name without a tracker's prefixes: `params.seed` is `seed`, and `eval/exact_match` is `em`.
 
     transformers' Trainer writes a score as `eval_exact_match`, and MLflow keeps that spelling.
     """
@@ -137,13 +140,13 @@ def find_main_score(frame: pd.DataFrame, usual: str) -> str:
 
 
 def resolve_column(name: str) -> str:
-    """The column that a grid's analysis means: there, `cell` is a cell's name and not its id."""
+    """Return the column that a grid's analysis means: there, `cell` is a cell's name and not its id."""
     return "cell_name" if name == "cell" else name
 
 
-def add_held(frame: pd.DataFrame) -> pd.DataFrame:
-    """Add a column that says whether each of our runs was given its `exposure` or its `updates`."""
-    return frame.assign(**{HELD: frame["train.exposure"].notna().map({True: "exposure", False: "updates"})})
+def add_length_unit(frame: pd.DataFrame) -> pd.DataFrame:
+    """Add the column `LENGTH_UNIT` to a table of cgjax's runs."""
+    return frame.assign(**{LENGTH_UNIT: frame["train.exposure"].notna().map({True: "exposure", False: "updates"})})
 
 
 def is_flagged(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -152,11 +155,12 @@ def is_flagged(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def is_outcome(frame: pd.DataFrame, name: str) -> bool:
+    """Whether a column is numeric, and named as a score or a loss. Coverage describes a manifest, so it is not."""
     scored = (metrics.describe(name).is_share and "coverage" not in name) or name.endswith(("loss", "score"))
     return scored and pd.api.types.is_numeric_dtype(frame[name])
 
 
-def is_ours(names: Iterable[object]) -> bool:
+def is_from_cgjax(names: Iterable[object]) -> bool:
     """Whether these are the columns of a store, or of the results.csv beside one."""
     return {"run", "cell", "train.exposure"} <= set(names)
 
@@ -181,7 +185,7 @@ def _spells_seed(frame: pd.DataFrame, name: str) -> bool:
 
 def find_confounded(frame: pd.DataFrame, factors: list[str]) -> list[str]:
     """In another trainer's file, return the columns that differ between the factors' cells and never within one."""
-    if is_ours(frame) or not factors:
+    if is_from_cgjax(frame) or not factors:
         return []
     implied = ["updates"] if {"n_unique", "exposure"} <= set(factors) else []
     names = [name for name in find_possible_settings(frame) if name not in (*factors, *implied)]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cganalysis.results.runs import Runs
 from cganalysis.stats.sampling import ItemScores
-from cganalysis.store.metrics import set_of
+from cganalysis.store.metrics import split_column
 
 LIMIT = "data.eval_limit"
 
@@ -31,7 +31,7 @@ def sampled_scores(cell: Runs, column: str, grouping: str = "", labels: Sequence
     contributions = {}
     for run, seed in zip(cell.done["run"], cell.done["seed"], strict=True):
         sets = cell.sources.records[run]["scores"]
-        set_name, score = set_of(column, sets)
+        set_name, score = split_column(column, sets)
         if set_name not in sets:
             return None
         arrays = cell.sources.store_of[run].example_scores(run, set_name)

@@ -103,7 +103,7 @@ def _unpack_objects(table: Table) -> Table:
     if any(name.startswith("{") for name in table.names):
         raise InputError(f"{table.path}: a run was taken for the header. Give every column but the first a name.")
     packed = [name for index, name in enumerate(table.names) if all_start_with([row[index] for row in table.rows], "{")]
-    if not packed or columns.is_ours(table.names):
+    if not packed or columns.is_from_cgjax(table.names):
         return table
     records = []
     for record in table.to_records():

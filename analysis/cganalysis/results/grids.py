@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from cganalysis.results import checks, columns, counted
-from cganalysis.results.columns import HELD
+from cganalysis.results import checks, columns, exclusions
+from cganalysis.results.columns import LENGTH_UNIT
 from cganalysis.results.grouping import split_panels
 from cganalysis.results.runs import GridReport, Runs
 from cganalysis.results.wording import join_words
@@ -17,28 +17,34 @@ from cganalysis.store.paths import published_override
 from cganalysis.store.tuning import CHOSEN, TUNED, with_choices
 
 STORED_WITH_AN_ANALYSIS = ("grid", "runs", "cell_names")
-FIRST = (
+"""The keys that a launch adds to an `[[analysis]]` table when it stores it."""
+PREFERRED_FACTORS = (
     *("dataset", "data.entropy", "data.size", "data.split", "data.pool"),
     *("model.name", "n_unique", "train.exposure", "train.updates"),
 )
-"""The settings by which cells are told apart, where there is a choice. An entropy and a size make a split."""
+"""Where several settings would tell the same cells apart, the first of these names them.
+
+The entropy and the size come before the split, since they determine it.
+"""
 
 
 def identify_cells(runs: Runs) -> Runs:
     """Give every run, whichever trainer it is from, a `cell`, a `run` name and the other columns of a store."""
     frame, settings = runs.frame.copy(), list(runs.settings)
-    ours = columns.is_ours(frame)
-    if ours:
-        frame = columns.add_held(frame)
-        settings = list(dict.fromkeys([*(name for name in FIRST if name in settings), *settings, HELD]))
+    from_cgjax = columns.is_from_cgjax(frame)
+    if from_cgjax:
+        frame = columns.add_length_unit(frame)
+        settings = list(
+            dict.fromkeys([*(name for name in PREFERRED_FACTORS if name in settings), *settings, LENGTH_UNIT])
+        )
     else:
-        settings = _with_hidden_settings(runs)
+        settings = _find_all_settings(runs)
         runs = checks.check_cells(replace(runs, settings=tuple(settings)), settings)
         if "cell" in settings:
             frame["cell_name"] = frame["cell"]
         settings = list(dict.fromkeys(map(columns.resolve_column, settings)))
     numbered = frame.groupby(settings, dropna=False).ngroup().astype(str)
-    frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if ours else numbered
+    frame["cell"] = frame["cell"].where(frame["cell"].notna(), numbered) if from_cgjax else numbered
     for name in ("run", "grid", "scale", "data_note", "cell_name", "failure"):
         frame[name] = frame[name].astype(str).where(frame[name].notna(), "") if name in frame else ""
     named = (frame["run"] != "") & ~frame["run"].duplicated(keep=False)
@@ -50,7 +56,10 @@ def identify_cells(runs: Runs) -> Runs:
 
 
 def declared_grids(runs: Runs, launches: Sequence[Mapping[str, Any]]) -> list[Runs]:
-    """For each grid that declares analyses: its planned runs, and any other seed that was run in all of its cells."""
+    """Return a chapter for each grid that declares analyses.
+
+    It has the grid's planned runs, and any other seed that was run in all of its cells.
+    """
     descriptions = {(launch["grid"], launch["scale"]): launch["description"] for launch in reversed(launches)}
     chapters: dict[tuple[str, str, frozenset[str]], Runs] = {}
     for launch in launches:
@@ -76,11 +85,14 @@ def _select_grid(runs: Runs, launch: Mapping[str, Any], grid: GridReport) -> Run
     in_every_cell = rows.groupby("seed")["cell"].transform("size") == len(cells)
     rows = rows[rows["run"].isin(grid.planned) | in_every_cell]
     rows = rows.assign(cell_name=[grid.cell_names.get(cell, [""])[0] for cell in rows["cell"]])
-    return counted.best_on_dev(replace(runs, frame=rows, grid=grid))
+    return exclusions.keep_best_on_dev(replace(runs, frame=rows, grid=grid))
 
 
 def undeclared_grids(runs: Runs, declared: list[Runs], default_name: str) -> list[Runs]:
-    """At each scale, the runs that no analysis covers, with any that differ from them only in their doses."""
+    """Return a chapter for each scale that has runs which no analysis covers.
+
+    It also has the runs that differ from those only in N_unique or the length of training, to complete their curves.
+    """
     covered = _find_covered_runs(runs, declared)
     without_analyses = [launch for launch in runs.sources.launches if not launch.get("analyses")]
     chapters = []
@@ -101,7 +113,7 @@ def undeclared_grids(runs: Runs, declared: list[Runs], default_name: str) -> lis
         description = " ".join(launch["description"] for launch in launches)
         overrides = [override for launch in launches for override in _list_overrides(launch)]
         grid = GridReport(name, scale, description, overrides, planned)
-        chapters.append(counted.best_on_dev(replace(runs, frame=rows, grid=grid)))
+        chapters.append(exclusions.keep_best_on_dev(replace(runs, frame=rows, grid=grid)))
     return chapters
 
 
@@ -115,7 +127,7 @@ def _find_covered_runs(runs: Runs, declared: list[Runs]) -> set[str]:
     return covered
 
 
-def only_gathers(runs: Runs) -> bool:
+def only_includes_others(runs: Runs) -> bool:
     """Whether a declared grid has no runs but those of the smaller grids that it includes."""
     included = [other.grid.planned for other in runs.all_grids if other.grid.planned < runs.grid.planned]
     return bool(runs.grid.analyses) and runs.grid.planned == frozenset().union(*included)
@@ -125,15 +137,16 @@ def _list_overrides(launch: Mapping[str, Any]) -> list[str]:
     return [published_override(override, None) for override in launch["overrides"]]
 
 
-def _with_hidden_settings(runs: Runs) -> list[str]:
-    """The settings of another trainer's runs, whose cells may share no seed, so that no repeat gives one away.
+def _find_all_settings(runs: Runs) -> list[str]:
+    """Return the settings of another trainer's runs, with those that `find_settings` cannot see.
 
-    Splitting a cell by a column that is no setting costs less than pooling two cells. So text counts as one, and so
-    does a number that divides the cells into groups of several runs.
+    It finds a setting by a seed that repeats, and none does if each cell has seeds of its own. Splitting a cell by a
+    column that is no setting does less harm than pooling two cells. So any text counts as a setting, and so does a
+    number that divides the cells into groups of several runs.
     """
     frame, settings = runs.frame, list(runs.settings)
     for name in columns.find_possible_settings(frame):
-        if name in (*settings, *runs.sources.fractions, *runs.sources.faults):
+        if name in (*settings, *runs.sources.fractions, *runs.sources.parse_errors):
             continue
         sizes = frame.groupby([*settings, name], dropna=False).size()
         divides = sizes.min() > 1 and len(sizes) > frame.groupby(settings, dropna=False).ngroups

@@ -1,5 +1,6 @@
 """Divides a table of runs by its settings. All but `group_by` and `split_by` need the column `cell`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,16 +19,21 @@ class CellPair(NamedTuple):
     """Each cell's runs, by its name."""
 
 
-def group_by(runs: Runs, columns: Sequence[str], unset_rank: float = -1) -> list[tuple[tuple[Any, ...], Runs]]:
+def group_by(runs: Runs, columns: Sequence[str], *, unset_last: bool = False) -> list[tuple[tuple[Any, ...], Runs]]:
     """Return each combination of the columns' values that occurs, in order, with its runs, which are titled by it.
 
-    The runs in which a column is unset come first, or last if `unset_rank` is infinite.
+    The runs in which a column is unset come first, unless `unset_last`.
     """
     if not columns:
         return [((), runs)]
     ranks = [{level: rank for rank, level in enumerate(runs.levels(column))} for column in columns]
-    groups = list(runs.frame.groupby(list(columns), dropna=False, sort=False))
-    groups.sort(key=lambda group: [rank.get(level, unset_rank) for rank, level in zip(ranks, group[0], strict=True)])
+    unset_rank = math.inf if unset_last else -1
+
+    def rank_group(group: tuple[tuple[Any, ...], Any]) -> list[float]:
+        levels, _ = group
+        return [rank.get(level, unset_rank) for rank, level in zip(ranks, levels, strict=True)]
+
+    groups = sorted(runs.frame.groupby(list(columns), dropna=False, sort=False), key=rank_group)
     return [(levels, replace(runs, frame=rows, title=describe_levels(columns, levels))) for levels, rows in groups]
 
 

@@ -10,7 +10,7 @@ from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.io.tables import Table, parse_table
 from cganalysis.io.text import UTF8, check_encoding, read_text, unescape_formula
-from cganalysis.results import checks, columns, counted, files, run_names, sweeps
+from cganalysis.results import checks, columns, exclusions, files, run_names, sweeps
 from cganalysis.results.grouping import split_cells
 from cganalysis.results.measured import list_measured
 from cganalysis.results.parsing import LoadedRuns, parse_results
@@ -24,7 +24,7 @@ from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
 from cganalysis.store.reader import Store
 from cganalysis.store.tuning import with_choices
 
-MAX_SHOWN = 4
+MAX_METRICS_SHOWN = 4
 FILE_SETTINGS = {"data": ["data.train", "data.eval", "data.dev", "data.test", "data.path"], "model": ["model.name"]}
 
 
@@ -32,10 +32,10 @@ class Results(Runs):
     """Loaded runs. `frame` has a row for each, and `where` selects among them."""
 
     def _repr_html_(self) -> str:
-        """In a notebook, each cell's mean scores and its number of finished runs."""
-        runs = counted.fixed_sample(self if self.names_the_choice else counted.best_on_dev(self))
+        """Show, in a notebook, each cell's mean scores and its number of finished runs."""
+        runs = exclusions.drop_uncounted(self)
         by = columns.find_varying(runs.done, runs.settings) or ["dataset"]
-        shown = list_measured(runs)[:MAX_SHOWN]
+        shown = list_measured(runs)[:MAX_METRICS_SHOWN]
         cells = runs.done.reindex(columns=[*by, *shown]).groupby(by, dropna=False)
         means = cells.mean().assign(runs=cells.size())
         return f"<p>Means of {len(runs.done):,} finished runs</p>" + means.to_html(max_rows=60)
@@ -85,7 +85,7 @@ def load_results(
     copies = []
     for table in tables:
         tasks = set()
-        if table.path.name == layout.RESULTS and _is_ours(table):
+        if table.path.name == layout.RESULTS and _is_from_cgjax(table):
             copies.append(StoreCopy(table.path.parent))
             tasks = set(copies[-1].metrics.values())
         runs = parse_results(table, tasks, replicates=replicates or bool(wide), by_method=bool(wide))
@@ -96,8 +96,8 @@ def load_results(
 
     metadata = (*stores.values(), *copies)
     frame, origins, notes = _concatenate(list(loaded.values()))
-    present = frozenset(frame.get("run", ()))
-    if columns.is_ours(frame):
+    stored_runs = frozenset(frame.get("run", ()))  # Before any are dropped, so that those do not count as missing.
+    if columns.is_from_cgjax(frame):
         superseded = columns.is_flagged(frame, "superseded")
         if superseded.any():
             notes.append(
@@ -106,28 +106,30 @@ def load_results(
             )
         frame, origins = _drop_rows(frame, origins, superseded)
         frame = _unify_file_names(frame.drop(columns="superseded", errors="ignore"))
-        if len(metadata) > 1 and len(metadata) == len(loaded):  # Each store's choice rested on its own runs alone.
+        if len(metadata) > 1 and len(metadata) == len(loaded):
+            # Each store chose its best hyperparameters from its own runs alone, so choose again from them all.
             frame = with_choices(frame, [launch for store in metadata for launch in store.launches.values()])
     if replicates and "seed" in frame:
         frame = _fill_in_seeds(frame)
+    # The rows of a wide table are separate runs, unless a column of steps suggests that they are checkpoints.
     may_be_curves = any(map(columns.STEP.fullmatch, frame.columns))
     sources = Sources(
         stores=tuple(stores.values()),
         metadata=metadata,
         origins=origins,
         fractions=frozenset(name for runs in loaded.values() for name in runs.fractions),
-        faults={name: fault for runs in loaded.values() for name, fault in runs.faults.items()},
-        present=present,
+        parse_errors={name: error for runs in loaded.values() for name, error in runs.parse_errors.items()},
+        run_names=stored_runs,
         frame=frame,
         replicates=replicates or (bool(wide) and not may_be_curves),
         wide=wide,
     )
     results = Results(frame, sources, tuple(find_settings(frame)), tuple(notes))
-    if not columns.is_ours(frame):
+    if not columns.is_from_cgjax(frame):
         return results
-    # Another trainer's rows may be among a store's, whose cells a report takes on trust.
+    # A report does not check a store's cells, so any rows of another trainer's among them are checked here.
     checks.check_replicates(results.only(frame["seed"].isna()), results.settings)
-    return results.noting(*checks.check_hidden_settings(results, results.settings))
+    return results.with_notes(*checks.check_hidden_settings(results, results.settings))
 
 
 def _open_all(
@@ -150,8 +152,8 @@ def _open_all(
             tables.append(files.read_file(file, encoding, replicates=replicates))
         else:
             raise InputError(f"{path} does not exist. Name the --out folder of a launch, or a file of results.")
-    foreign = files.join_parts([table for table in tables if not _is_ours(table)], replicates=replicates)
-    return stores, [*filter(_is_ours, tables), *foreign]
+    foreign = files.join_parts([table for table in tables if not _is_from_cgjax(table)], replicates=replicates)
+    return stores, [*filter(_is_from_cgjax, tables), *foreign]
 
 
 def _is_copy(folder: Path) -> bool:
@@ -160,8 +162,8 @@ def _is_copy(folder: Path) -> bool:
     return (folder / layout.RESULTS).is_file() and not is_store
 
 
-def _is_ours(table: Table) -> bool:
-    return columns.is_ours(map(columns.canonicalize, table.names))
+def _is_from_cgjax(table: Table) -> bool:
+    return columns.is_from_cgjax(map(columns.canonicalize, table.names))
 
 
 def _load_store(path: Path, store: Store) -> LoadedRuns:
@@ -208,18 +210,24 @@ def _name_data_set(path: Path, all_paths: Sequence[Path]) -> str:
 
 
 def _check_units(sources: Mapping[Path, LoadedRuns]) -> None:
-    """Refuse a column whose unit is in doubt: where some scores are in percent unmarked, small ones may be too."""
-    percent = [(place, name) for place, source in sources.items() for name, found in source.guessed.items() if found]
+    """Refuse a column whose unit is in doubt.
+
+    If one unmarked column was taken to be in percent, another with no value above 1 may be in percent too.
+    """
+    in_percent = [
+        (place, name) for place, source in sources.items() for name, is_percent in source.guessed.items() if is_percent
+    ]
     fractions = {name for source in sources.values() for name in source.fractions}
     for place, source in sources.items():
         for name in sorted(fractions.intersection(source.frame) - source.fractions):
             if pd.api.types.is_numeric_dtype(source.frame[name]) and source.frame[name].notna().any():
                 raise InputError(f"{place}: {name} has no unit, but has one elsewhere. {_advise_unit(name)}")
-        small = [name for name, found in source.guessed.items() if not found]
-        if percent and small and not columns.is_ours(source.frame):
+        small = [name for name, is_percent in source.guessed.items() if not is_percent]
+        if in_percent and small and not columns.is_from_cgjax(source.frame):
+            other_place, other_name = in_percent[0]
             raise InputError(
-                f"{place}: {small[0]} has no value above 1, but may be in percent, as {percent[0][1]} is in "
-                f"{percent[0][0]}. {_advise_unit(small[0])}"
+                f"{place}: {small[0]} has no value above 1, but may be in percent, as {other_name} is in "
+                f"{other_place}. {_advise_unit(small[0])}"
             )
 
 
@@ -234,9 +242,9 @@ def _find_repeats(frame: pd.DataFrame) -> pd.Series:
     # pandas and R number the rows in a first column without a name.
     named = [name for name in frame.columns if name not in ("column_1", run_names.PATH_COLUMN)]
     repeats = frame.duplicated(named) & frame["seed"].notna()
-    if columns.is_ours(frame):
+    if columns.is_from_cgjax(frame):
         marked = frame.assign(superseded=columns.is_flagged(frame, "superseded"))
-        best_first = marked.sort_values(["status", "superseded"], kind="stable")
+        best_first = marked.sort_values(["status", "superseded"], kind="stable")  # "done" sorts before "failed".
         repeats = best_first.duplicated("run").sort_index().where(frame["cell"].notna(), repeats)
     return repeats
 

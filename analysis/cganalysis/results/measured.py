@@ -7,19 +7,24 @@ import numpy as np
 
 from cganalysis.io.errors import suggest
 from cganalysis.results import columns
-from cganalysis.results.columns import HELD
+from cganalysis.results.columns import LENGTH_UNIT
 from cganalysis.results.runs import Runs
 from cganalysis.store import metrics
 from cganalysis.store.metrics import Metric
 
 
-def find_main_metric(runs: Runs, usual: str = "em") -> str:
-    """Return the name of the task's main metric. Another `usual` than `em` is preferred, if the task has that too."""
-    if not columns.is_ours(runs.sources.frame):
-        return columns.find_main_score(runs.sources.frame, usual)
-    mains = [task[0].name if task else usual for task in runs.tasks]
+def find_main_metric(runs: Runs, preferred: str = "em") -> str:
+    """Return the name of the task's main metric, or `preferred` if the task declares that.
+
+    Exact match is only the default, and so does not displace a task's own main metric.
+    """
+    if not columns.is_from_cgjax(runs.sources.frame):
+        return columns.find_main_score(runs.sources.frame, preferred)
+    mains = [task[0].name if task else preferred for task in runs.tasks]
     others = [metric.name for task in runs.tasks for metric in task if metric.name != "em"]
-    return usual if not mains or usual in (*mains, *others) else mains[0]
+    if not mains or preferred in (*mains, *others):
+        return preferred
+    return mains[0]
 
 
 def list_measured(runs: Runs) -> list[str]:
@@ -27,18 +32,23 @@ def list_measured(runs: Runs) -> list[str]:
     main = find_main_metric(runs)
     skipped = {*runs.settings, *columns.BOOKKEEPING}
     names = [name for name in runs.frame.select_dtypes("number").columns if name not in skipped]
-    if columns.is_ours(runs.frame):
+    if columns.is_from_cgjax(runs.frame):
         names = [name for name in names if not name.startswith(columns.SECTIONS)]
-    names.sort(key=lambda name: (name != main, not runs.metric(name).is_share or "coverage" in name))
-    return names or [main]
+
+    def rank(name: str) -> int:
+        if name == main:
+            return 0
+        return 1 if runs.metric(name).is_share and "coverage" not in name else 2
+
+    return sorted(names, key=rank) or [main]
 
 
 @lru_cache(maxsize=16)
 def find_manifest_columns(runs: Runs) -> frozenset[str]:
     """Return the columns that describe a run's manifest, and not what it learned."""
     names: set[str] = set()
-    if HELD in runs.frame:
-        names.update(name for name in runs.frame.columns if columns.FACT.fullmatch(name))
+    if LENGTH_UNIT in runs.frame:
+        names.update(name for name in runs.frame.columns if columns.MANIFEST_STATISTIC.fullmatch(name))
     for run in runs.frame["run"].tolist():
         names.update(runs.sources.records.get(run, {}).get("manifest", ()))
     return frozenset(names)
@@ -48,8 +58,8 @@ def find_manifest_columns(runs: Runs) -> frozenset[str]:
 def choose_metric(runs: Runs) -> Metric:
     """Return what to show when no analysis names a metric: the first score that is there and is not always zero."""
     measured = list_measured(runs)
-    # Where a benchmark has a semantic match, the plain one is not meant to be reached.
-    candidates = ["sem", *measured] if HELD in runs.frame else measured
+    # A benchmark that has a semantic exact match is scored by that, and not by the literal one.
+    candidates = ["sem", *measured] if LENGTH_UNIT in runs.frame else measured
     present = [name for name in candidates if has_metric(runs, name)]
     main, of_manifest = find_main_metric(runs), find_manifest_columns(runs)
     for name in present:
@@ -66,7 +76,7 @@ def has_metric(runs: Runs, metric: str) -> bool:
 
 def may_be_proportion(runs: Runs, metric: Metric) -> bool:
     """A store says which of its metrics are proportions. Another trainer's column may be one under any name."""
-    return metric.is_share or not columns.is_ours(runs.frame)
+    return metric.is_share or not columns.is_from_cgjax(runs.frame)
 
 
 def explain_missing(runs: Runs, metric: str, by: Iterable[str] = ()) -> str:

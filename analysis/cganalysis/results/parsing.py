@@ -37,7 +37,7 @@ class LoadedRuns:
     guessed: dict[str, bool] = field(default_factory=dict)
     """The scores with no stated unit, and whether each was taken to be in percent."""
     notes: list[str] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)
+    parse_errors: dict[str, str] = field(default_factory=dict)
     """Why a column that looks numeric was left as text. It matters only if the column is used as a metric."""
 
 
@@ -51,7 +51,7 @@ def parse_results(
     _check_length(table)
     notes: list[str] = []
     headers = _name_columns(table)
-    ours = columns.is_ours(headers)
+    ours = columns.is_from_cgjax(headers)
     if not ours:
         table, notes = _give_each_run_a_row(table, replicates, by_method)
         headers = _name_foreign_columns(table)
@@ -80,8 +80,8 @@ def _check_scores(table: Table, loaded: LoadedRuns) -> None:
     """Refuse a table with no numbers but its seeds."""
     if not loaded.frame.select_dtypes("number").columns.difference(["seed"]).empty:
         return
-    if loaded.faults:
-        raise InputError(next(iter(loaded.faults.values())))
+    if loaded.parse_errors:
+        raise InputError(next(iter(loaded.parse_errors.values())))
     raise InputError(
         f"{table.path}: none of the columns {first_few(table.names)} holds scores. Give the table one header, and "
         "each run's score as a number."
@@ -143,7 +143,7 @@ def _counts_replicates(header: str, cells: list[str]) -> bool:
 def _name_foreign_columns(table: Table) -> dict[str, str]:
     """As `_name_columns`, with short names for the seed and the doses, which a tracker may call `params.seed`."""
     headers = _name_columns(table)
-    has_seed_for_each_source = len(columns.SOURCES.keys() & headers.keys()) > 1
+    has_seed_for_each_source = len(columns.SEED_SETTINGS.keys() & headers.keys()) > 1
     renamed = {}
     for short in columns.UNPREFIXED:
         found = [name for name in headers if columns.shorten_name(name) == short]
@@ -172,13 +172,15 @@ def _is_state(name: str, cells: list[str]) -> bool:
 
 def _parse_column(table: Table, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray | list[str | None]:
     name, cells = metric.name, table.text(header)
-    if name not in columns.TEXT and (table.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)):
+    if name not in columns.TEXT_COLUMNS and (
+        table.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)
+    ):
         try:
             return _parse_numbers(table, header, metric, loaded)
         except InputError as error:
             if name in ("em", "ta", *columns.DOSES):
                 raise
-            loaded.faults[name] = str(error)
+            loaded.parse_errors[name] = str(error)
     if columns.names_a_score(name) and all(re.search(r"\d%? ?(\u00b1|\+/?-) ?\.?\d", cell) for cell in cells):
         raise InputError(
             f"{loaded.origins[0]}: '{cells[0]}' in the column '{header}' is a mean and its spread. Give each run a "

@@ -1,6 +1,6 @@
 """The table of runs that every analysis reads, and how to choose rows and columns of it.
 
-`grouping` divides a table into cells, and `scores` says which metrics it has.
+`grouping` divides a table into cells, and `measured` says which metrics it has.
 """
 
 import math
@@ -58,8 +58,8 @@ class Runs:
     """The columns that define a cell."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out on the way to these runs."""
-    names_the_choice: bool = False
-    """Whether the user selected by the column `chosen`, and so wants the runs that lost a search too."""
+    keeps_tuning_losers: bool = False
+    """Whether the user selected by the column `chosen`, and so wants the runs that lost a hyperparameter search too."""
     outcome: str = ""
     """The column that a command was asked to analyse, which is therefore no setting."""
     title: str = ""
@@ -67,10 +67,10 @@ class Runs:
     grid: GridReport = field(default=GridReport(), repr=False)
     all_grids: Sequence["Runs"] = field(default=(), repr=False)
     """The runs of each grid in the report that declares analyses."""
-    crowded: bool = False
-    """Whether the report has so many chapters that each should draw only its main figures."""
+    main_figures_only: bool = False
+    """Set in a report with so many chapters that all their figures would be too many."""
 
-    def noting(self, *notes: str) -> Self:
+    def with_notes(self, *notes: str) -> Self:
         """Return the same runs with further notes."""
         return replace(self, notes=(*self.notes, *notes))
 
@@ -107,7 +107,8 @@ class Runs:
                 aliases = [alias for alias in self.sources.aliases.get(column, ()) if alias != label(value).casefold()]
                 known = first_few([*list_choices(self, column), *aliases], 20) or "none"
                 raise InputError(f"None of the chosen runs has {column} = {label(value)}. Choose from: {known}.")
-        return replace(self.select({column: values}), names_the_choice=self.names_the_choice or column == CHOSEN)
+        keeps_losers = self.keeps_tuning_losers or column == CHOSEN
+        return replace(self.select({column: values}), keeps_tuning_losers=keeps_losers)
 
     # Columns
 
@@ -129,8 +130,8 @@ class Runs:
 
     def metric(self, name: str) -> Metric:
         """Return the metric of that name, with the label, unit and direction that it has in these runs."""
-        found = metrics.describe(name, self.tasks)
-        return found._replace(is_share=found.is_share or name in self.sources.fractions)
+        metric = metrics.describe(name, self.tasks)
+        return metric._replace(is_share=metric.is_share or name in self.sources.fractions)
 
     def values(self, metric: str) -> pd.Series:
         """Return a metric's value in each finished run. It is NaN where the run does not have it."""
@@ -189,7 +190,7 @@ def _read_metric(runs: Runs, metric: str) -> Float[np.ndarray, " run"]:
         values = runs.done[metric].to_numpy()
         if values.dtype != float:
             values = np.asarray(pd.to_numeric(values, errors="coerce"), float)
-    elif "[" in metric and "run" in runs.done:
+    elif "[" in metric and "run" in runs.done:  # A score on some groups of examples, such as `em[category=a]`.
         by_run = runs.sources.group_scores(metric)
         values = np.array([by_run.get(run, np.nan) for run in runs.done["run"].tolist()], float)
     else:

@@ -60,8 +60,8 @@ def find_settings(frame: pd.DataFrame, metric: str = "") -> list[str]:
     In another trainer's file they are the doses, those whose names say that they were set, and as many more as leave
     no seed twice in a cell. The `metric` that a user named is never one of them.
     """
-    if columns.is_ours(frame):
-        return _find_our_settings(frame, metric)
+    if columns.is_from_cgjax(frame):
+        return _find_cgjax_settings(frame, metric)
     frame = frame.drop(columns=metric, errors="ignore")
     settings = [name for name in ("dataset", "n_unique", "exposure", *_find_named_settings(frame)) if name in frame]
     candidates = columns.find_possible_settings(frame)
@@ -90,8 +90,10 @@ def _extend_until_seeds_differ(frame: pd.DataFrame, settings: list[str], candida
     return settings
 
 
-def _find_our_settings(frame: pd.DataFrame, metric: str) -> list[str]:
-    keys = [name for name in frame.columns if name.startswith(columns.SECTIONS) and name not in columns.SAID_ELSEWHERE]
+def _find_cgjax_settings(frame: pd.DataFrame, metric: str) -> list[str]:
+    keys = [
+        name for name in frame.columns if name.startswith(columns.SECTIONS) and name not in columns.DUPLICATE_SETTINGS
+    ]
     settings = [name for name in ("dataset", "n_unique", *keys) if name in frame]
     if frame.groupby(settings, dropna=False)["cell"].nunique().max() > 1:
         settings.append("cell")  # Cells with different ids are never pooled.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metadata import GROUP_KEYS, StoreMetadata
-from cganalysis.store.metrics import Metric, parse, set_of
+from cganalysis.store.metrics import Metric, parse, split_column
 from cganalysis.store.reader import Store
 
 
@@ -25,9 +25,9 @@ class Sources:
     """Each row's file and line, or store and run."""
     fractions: frozenset[str] = frozenset()
     """The columns that hold proportions, as fractions, whatever unit they were written in."""
-    faults: Mapping[str, str] = field(default_factory=dict)
-    """Why each column that looks numeric was left as text."""
-    present: frozenset[str] = frozenset()
+    parse_errors: Mapping[str, str] = field(default_factory=dict)
+    """Why each column that looks numeric was left as text. It is an error only if that column is asked for."""
+    run_names: frozenset[str] = frozenset()
     """The names of the runs that have a row."""
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Every loaded run, whatever a subset has been narrowed to."""
@@ -44,7 +44,7 @@ class Sources:
     @cached_property
     def missing(self) -> frozenset[str]:
         """The runs that a launch planned, and that have no row."""
-        return frozenset(run for launch in self.launches for run in launch["runs"]) - self.present
+        return frozenset(run for launch in self.launches for run in launch["runs"]) - self.run_names
 
     @cached_property
     def store_of(self) -> dict[str, Store]:
@@ -61,6 +61,7 @@ class Sources:
 
     @cached_property
     def groups(self) -> pd.DataFrame:
+        """The scores on groups of examples, with a row for each run, evaluation set, grouping and label."""
         frames = [each.groups() for each in self.metadata] or [pd.DataFrame(columns=GROUP_KEYS)]
         return pd.concat(frames, ignore_index=True).drop_duplicates(GROUP_KEYS)
 
@@ -78,7 +79,7 @@ class Sources:
     def find_groups(self, metric: str) -> pd.DataFrame:
         """Return the `run`, `grouping`, `examples` and `score` of a metric's groups, or of all in its set."""
         column, grouping, labels = parse(metric)
-        evaluation_set, score = set_of(column, {key[0] for key in self._group_rows})
+        evaluation_set, score = split_column(column, {set_name for set_name, _, _ in self._group_rows})
         if grouping:
             keys = [(evaluation_set, grouping, label) for label in dict.fromkeys(labels)]
         else:
@@ -90,7 +91,7 @@ class Sources:
 
     @cached_property
     def _group_rows(self) -> dict[Any, Any]:
-        """The places in `groups` of each set, grouping and label."""
+        """The positions of the rows of `groups`, by their set, grouping and label."""
         return self.groups.groupby(["set", "grouping", "label"]).indices
 
     @cached_property

@@ -8,25 +8,25 @@ import pandas as pd
 from cganalysis import stats
 from cganalysis.io.errors import InputError
 from cganalysis.results import checks, columns
-from cganalysis.results.columns import HELD, LENGTHS
+from cganalysis.results.columns import LENGTH_UNIT, LENGTHS
 from cganalysis.results.measured import may_be_proportion
 from cganalysis.results.runs import Runs
 from cganalysis.stats.estimates import label
 from cganalysis.stats.resampling import RESAMPLES
 from cganalysis.stats.samples import UNSET
 from cganalysis.stats.trends import FLAT_MARGIN
-from cganalysis.store.metrics import WORDS
+from cganalysis.store.metrics import LABELS
 
 
 def find_sweeps(runs: Runs) -> dict[str, pd.DataFrame]:
     """Return each set of runs that differ only in N_unique, the length of training and the seed, under a short name."""
     frame = runs.frame
-    keys = [name for name in runs.settings if name not in ("n_unique", HELD, *LENGTHS)]
-    if columns.is_ours(frame):
+    keys = [name for name in runs.settings if name not in ("n_unique", LENGTH_UNIT, *LENGTHS)]
+    if columns.is_from_cgjax(frame):
         updates = frame["train.updates"].astype(float).fillna(frame["updates"])
         exposure = frame["train.exposure"].astype(float).fillna(frame["exposure"])
-        frame = columns.add_held(frame.assign(updates=updates, exposure=exposure))
-        keys.append(HELD)
+        frame = columns.add_length_unit(frame.assign(updates=updates, exposure=exposure))
+        keys.append(LENGTH_UNIT)
     keys = ["dataset", *columns.find_varying(frame, [name for name in keys if name != "dataset"])]
     groups = [rows for _, rows in frame.groupby(checks.limit_cells(frame, keys), dropna=False)]
     groups = [rows for rows in groups if columns.find_varying(rows, ["n_unique"])] or groups
@@ -52,7 +52,7 @@ def audit(runs: Runs, name: str, margin: float = FLAT_MARGIN, resamples: int = R
     runs, metric = checks.find_metric(replace(runs, notes=()), name)
     if not may_be_proportion(runs, metric):
         raise InputError(f"The audit needs a proportion, and {metric.name} is none. Name another with --metric.")
-    runs = runs.noting(*checks.check_hidden_settings(runs, runs.settings))
+    runs = runs.with_notes(*checks.check_hidden_settings(runs, runs.settings))
     scores = runs.values(metric.name)
     if metric.higher_is_better:
         name = metric.name
@@ -67,7 +67,7 @@ def audit(runs: Runs, name: str, margin: float = FLAT_MARGIN, resamples: int = R
         return stores[run].manifest_measures(run) if run in stores else {}
 
     examples = {}
-    if columns.is_ours(runs.frame) and "examples" in runs.frame and metric.name in WORDS:
+    if columns.is_from_cgjax(runs.frame) and "examples" in runs.frame and metric.name in LABELS:
         examples = {sweep: rows["examples"].median() for sweep, rows in sweeps.items() if rows["examples"].median() > 0}
     result = stats.audit(sweeps, name, read_measures, benchmarks, margin, resamples, examples=examples)
     return replace(result, notes=(*runs.notes, *_note_confounds(runs, sweeps, name), *result.notes))
@@ -85,7 +85,7 @@ def _note_confounds(runs: Runs, sweeps: dict[str, pd.DataFrame], metric: str) ->
             f"The cells of {sweep}", columns.find_confounded(rows.drop(columns=metric), doses)
         )
     if sweeps:
-        expected = ("dataset", "n_unique", "model.content", HELD, *LENGTHS)
+        expected = ("dataset", "n_unique", "model.content", LENGTH_UNIT, *LENGTHS)
         others = [key for key in runs.settings if key not in expected and not key.startswith("data.")]
         differing = columns.find_varying(pd.DataFrame([rows.iloc[0] for rows in sweeps.values()]), others)
         notes += checks.describe_confounds("The data sets", differing, "difference")

@@ -44,12 +44,12 @@ COLOURS = "red", "green", "blue"
 
 
 def cell_of(run: str) -> str:
-    """The identity of a run's cell."""
+    """Return the id of a run's cell. A run's name is `CELL-SEED`."""
     return run.partition("-")[0]
 
 
 def locate(folder: str | Path) -> Path:
-    """A local path, or for `gs://` an `etils.epath` one, which has only a part of `Path`'s methods."""
+    """Return a local path, or for `gs://` an `etils.epath` one, which has only a part of `Path`'s methods."""
     # A bucket's name that has passed through `Path` has lost a slash.
     address = re.fullmatch(r"([a-z][a-z0-9]+):/+(.*)", str(folder))
     if not address:
@@ -74,7 +74,7 @@ def in_bucket(path: Path) -> bool:
 
 
 def buckets() -> Any:
-    """The gcsfs file system. It retries a request that meets a passing error, or the limit on an object's writes."""
+    """Return the gcsfs file system. It retries after a transient error, or at the limit on an object's writes."""
     import fsspec
 
     return fsspec.filesystem("gcs")
@@ -117,7 +117,7 @@ def copy_files(source: Path, target: Path) -> None:
 
 @contextmanager
 def local_copy(folder: Path) -> Iterator[Path]:
-    """The folder itself, or a temporary copy if it is in a bucket."""
+    """Yield the folder itself, or a temporary copy if it is in a bucket."""
     if not in_bucket(folder):
         yield folder.absolute()
         return
@@ -143,9 +143,9 @@ def plainly_named(folder: Path) -> Iterator[Path]:
 
 
 def whole_folders(parent: Path) -> list[Path]:
-    """The runs, checkpoints or weights that were saved to the end.
+    """Return the folders of the runs, checkpoints or weights that were completely saved.
 
-    On a disk they appear by a rename. A bucket has none, so there it is the commit file that counts.
+    On a disk they appear by an atomic rename. A bucket cannot rename, so there the commit file marks them.
     """
     paths = (path.parent for path in parent.glob(f"*/{COMMIT}")) if in_bucket(parent) else parent.glob("*")
     return sorted((path for path in paths if re.fullmatch(RUN_NAME, path.name)), key=str)
@@ -173,7 +173,7 @@ def run_folders(folder: Path) -> list[Path]:
 
 
 def evaluations(folder: Path) -> list[str]:
-    """The names of the sets that saved models were scored on after their launch."""
+    """Return the names of the sets that saved models were scored on after their launch."""
     return sorted(path.name for path in (folder / EVALUATIONS).glob("*") if path.is_dir())
 
 
@@ -186,7 +186,7 @@ def set_file(folder: Path, name: str) -> Path:
 
 
 def tensorboard_folder(folder: Path, run: str, label: str) -> Path:
-    """Where a run's curves go. TensorBoard shows the path, so it begins with the cell's label."""
+    """Return where a run's curves go. TensorBoard shows the path, so it begins with the cell's label."""
     cell, _, seed = run.partition("-")
     return folder / TENSORBOARD / f"{label}_{cell[:6]}" / f"seed={seed}"
 
@@ -199,7 +199,7 @@ def read_grid(path: Path) -> dict[str, Any]:
 
 
 def read_grids(folder: Path) -> dict[str, dict[str, Any]]:
-    """The record of the latest launch of each grid and scale in a store."""
+    """Return the record of the latest launch of each grid and scale in a store."""
     return {path.stem: read_grid(path) for path in sorted((folder / GRIDS).glob("*.json"), key=str)}
 
 
@@ -211,12 +211,12 @@ def read_record(checkpoint: Path) -> dict[str, Any]:
 
 
 def saved_at(checkpoint: Path) -> int:
-    """When a checkpoint was written, in nanoseconds. A copy has the time of its original."""
+    """Return when a checkpoint was written, in nanoseconds. A copy has the time of its original."""
     return json.loads((checkpoint / RECORD).read_bytes()).get("commit_timestamp_nsecs") or 0
 
 
 def read_arrays(checkpoint: Path, wanted: Callable[[str], bool] = lambda _: True) -> dict[str, np.ndarray]:
-    """The wanted arrays by name. Orbax cannot save an empty array, so any other name gives an empty one."""
+    """Return the wanted arrays by name. Orbax cannot save an empty array, so any other name gives an empty one."""
     try:
         with local_copy(checkpoint / ARRAYS) as local, plainly_named(local) as folder:
             return defaultdict(lambda: np.empty(0), _read_arrays(folder, wanted))

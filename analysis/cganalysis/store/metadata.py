@@ -25,14 +25,16 @@ class StoreMetadata(ABC):
     @cached_property
     def metrics(self) -> dict[str, tuple[Metric, ...]]:
         """The metrics that each cell's task declares, the main one first, by the cell's id. Old stores have none."""
-        return {cell: tuple(Metric(**metric) for metric in found) for cell, found in self._declarations().items()}
+        declared = self._read_declared_metrics()
+        return {cell: tuple(Metric(**fields) for fields in own) for cell, own in declared.items()}
 
     def groups(self) -> pd.DataFrame:
         """Return the scores with a row for each run, evaluation set, grouping (such as `category`) and label."""
         return self._groups.copy()
 
-    def _declarations(self) -> dict[str, list[dict[str, Any]]]:
-        return {cell: found for launch in self.launches.values() for cell, found in launch.get("metrics", {}).items()}
+    def _read_declared_metrics(self) -> dict[str, list[dict[str, Any]]]:
+        """Return the fields of each `Metric` that a launch declared, by the cell's id."""
+        return {cell: own for launch in self.launches.values() for cell, own in launch.get("metrics", {}).items()}
 
     @cached_property
     def _groups(self) -> pd.DataFrame:

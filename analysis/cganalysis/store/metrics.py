@@ -7,13 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
+METRIC_NAME = re.compile(r"([^\[\]]+)(?:\[([^=\]]+)=(.+)\])?")
 PROPORTION = re.compile(
     r"(.+[_./])?(em|ta|sem|em_unordered|acc|accuracy|f1|exact_match|success|grasp|coverage)"
     r"|(em|ta|acc|accuracy)_(gen|ood|test|dev|val)|coverage_ceiling"
 )
 """The usual names of proportions, for runs that declare no metrics."""
-WORDS = {
+LABELS = {
     "em": "exact match",
     "ta": "token accuracy",
     "sem": "semantic exact match",
@@ -33,7 +33,7 @@ class Metric(NamedTuple):
     label: str
     """What to call it in a sentence, such as "exact match"."""
     is_share: bool = True
-    """Whether it is stored as a fraction and shown in percent."""
+    """Whether it is a proportion, which is stored as a fraction and shown in percent."""
     higher_is_better: bool = True
 
     @property
@@ -42,25 +42,25 @@ class Metric(NamedTuple):
         return 100 if self.is_share else 1
 
     def oriented(self, scores: Any) -> Any:
-        """The scores, or one minus them if lower is better. Applying it twice gives the scores back."""
+        """Return the scores, or one minus them if lower is better. Applying it twice gives the scores back."""
         return scores if self.higher_is_better else 1 - scores
 
 
-USUAL = tuple(Metric(name, label) for name, label in WORDS.items())
+DEFAULT_METRICS = tuple(Metric(name, label) for name, label in LABELS.items())
 WEIGHT_NORM = Metric("weight_norm", "weight norm", is_share=False)
 SET_ADJECTIVES = {"test": "in-distribution", "train": "training"}
 
 
 def parse(name: str) -> tuple[str, str, list[str]]:
     """Split a metric's name into its column, grouping and labels. The column is empty if the name is malformed."""
-    match = NAME.fullmatch(name)
+    match = METRIC_NAME.fullmatch(name)
     if not match:
         return "", "", []
     column, grouping, labels = match.groups("")
     return column, grouping, labels.split("|") if labels else []
 
 
-def set_of(column: str, sets: Iterable[str]) -> tuple[str, str]:
+def split_column(column: str, sets: Iterable[str]) -> tuple[str, str]:
     """Return which of the evaluation sets a column is about, and its score's own name: `test_em` is `em` on `test`."""
     name = max((name for name in sets if column.startswith(f"{name}_")), key=len, default="")
     return name or "gen", column.removeprefix(f"{name}_")
@@ -69,11 +69,11 @@ def set_of(column: str, sets: Iterable[str]) -> tuple[str, str]:
 def describe(name: str, tasks: Collection[Sequence[Metric]] = ()) -> Metric:
     """Return the metric as the tasks declare it, or else as its name suggests.
 
-    A further set's column and a group's score follow the metric that they are of. Labels that differ between the tasks
-    are joined by "or". A task that declares nothing, as in an old store, has the usual labels.
+    `test_em` and `em[category=a]` take their unit and direction from `em`. Labels that differ between the tasks are
+    joined by "or". A task that declares nothing, as in an old store, has the `DEFAULT_METRICS`.
     """
     column, _, labels = parse(name)
-    declared = [metric for task in tasks for metric in (task or USUAL)] or list(USUAL)
+    declared = [metric for task in tasks for metric in (task or DEFAULT_METRICS)] or list(DEFAULT_METRICS)
     matching = [metric for metric in declared if metric.name == column]
     evaluation_set = ""
     if not matching:
@@ -108,4 +108,4 @@ def _guess(score: str) -> Metric:
     if score == WEIGHT_NORM.name:
         return WEIGHT_NORM
     is_share = bool(PROPORTION.fullmatch(score))
-    return Metric(score, WORDS.get(score, score), is_share, higher_is_better=not score.endswith("loss"))
+    return Metric(score, LABELS.get(score, score), is_share, higher_is_better=not score.endswith("loss"))

@@ -1,4 +1,7 @@
-"""Paths as they are published: relative to the grid's folder, and never above it."""
+"""Shortens the paths among a run's settings, so that a table or a report shows none of the user's folders.
+
+A published path is relative to the grid's folder or, if the file is elsewhere, only its name.
+"""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -14,7 +14,7 @@ from cganalysis.io.errors import InputError
 from cganalysis.store import layout, paths, user_metrics
 from cganalysis.store.history import History
 from cganalysis.store.metadata import StoreMetadata
-from cganalysis.store.metrics import USUAL
+from cganalysis.store.metrics import DEFAULT_METRICS
 from cganalysis.store.tuning import with_choices
 from cganalysis.store.user_metrics import StoredMetric
 
@@ -41,10 +41,12 @@ TRAILING = [
     "cell",
     "run",
 ]
+"""A table of runs has the columns `LEADING`, `SCORES`, any other measurements, `TRAILING`, and then the settings."""
 ROW_ORDER = ("dataset", "data.pool", "data.split", "n_unique", "exposure", "cell", "seed")
 ADDED = "added"
 """The column that is true for a run that a sequential rule asked for, and no launch planned."""
-ABOUT_A_SET = ("set", "groups", "examples", "constant_em", "constant_ta")
+SET_DESCRIPTORS = ("set", "groups", "examples", "constant_em", "constant_ta")
+"""The keys among a set's scores that describe the set and not the model. A further set gets no column for them."""
 
 
 def open_store(folder: str | Path) -> "Store":
@@ -71,15 +73,16 @@ class Store(StoreMetadata):
     @cached_property
     def user_metrics(self) -> "dict[tuple[str, str], dict[str, StoredMetric]]":
         """The metrics from a user's file, by the evaluation set and the run, and then by their names."""
-        found = {}
+        by_set_and_run = {}
         for name, run in user_metrics.list_files(self.folder):
             scores = self._stored_records.get(run, {}).get("scores", {}).get(name)
             if scores:
-                found[name, run] = user_metrics.read(user_metrics.file_of(self.folder, name, run), scores)
-        return found
+                by_set_and_run[name, run] = user_metrics.read(user_metrics.file_of(self.folder, name, run), scores)
+        return by_set_and_run
 
     @cached_property
     def _stored_records(self) -> dict[str, dict[str, Any]]:
+        """Each run's record, with the scores that `cgjax evaluate` has added since."""
         records = {path.name: layout.read_record(path) for path in layout.run_folders(self.folder)}
         for name, runs in self._evaluations.items():
             for run in runs & records.keys():
@@ -110,11 +113,11 @@ class Store(StoreMetadata):
     def results(self) -> pd.DataFrame:
         """Return a row for each run, with its scores, facts about its manifest, probes and settings."""
         measured = [_collect_measurements(record) for record in self.records.values()]
-        rows = [values | self._rows[run] for values, run in zip(measured, self.records, strict=True)]
+        rows = [values | self._unmeasured_columns[run] for values, run in zip(measured, self.records, strict=True)]
         extras = [key for key in _list_keys(measured) if key not in (*LEADING, *SCORES, *TRAILING)]
-        settings = [key for key in _list_keys(self._rows.values()) if "." in key]
+        settings = [key for key in _list_keys(self._unmeasured_columns.values()) if "." in key]
         frame = pd.DataFrame(rows, columns=LEADING + SCORES + extras + TRAILING + settings)
-        frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Copying joins its many blocks.
+        frame = frame.astype(dict.fromkeys([*SCORES, "exposure"], float)).copy()  # Or pandas warns of fragments.
         added = self._find_added_runs()
         if added:
             frame.insert(len(LEADING), ADDED, frame["run"].isin(added))
@@ -133,24 +136,27 @@ class Store(StoreMetadata):
         return layout.read_grid(path) if path.exists() else self.launches[grid]
 
     @cached_property
-    def _rows(self) -> dict[str, dict[str, Any]]:
-        """Each run's columns, but for those that were measured."""
+    def _unmeasured_columns(self) -> dict[str, dict[str, Any]]:
+        """Each run's columns other than its measurements: its settings, status and bookkeeping."""
         rows = {}
         for run, described in paths.describe_runs(self.records).items():
             row = self.records[run] | described | {"superseded": run in self.superseded}
-            if row.get("train.patience"):  # The record has the passes that were planned.
+            if row.get("train.patience"):  # It may have stopped early, and the record has the planned exposure.
                 row["exposure"] = min(row["exposure"], row["example_passes"] / row["n_unique"])
             rows[run] = row
         return rows
 
-    def _declarations(self) -> dict[str, list[dict[str, Any]]]:
-        own = {record["cell"]: record["metrics"] for record in self.records.values() if "metrics" in record}
+    def _read_declared_metrics(self) -> dict[str, list[dict[str, Any]]]:
+        """Add to the launches' metrics those of the runs' records, of a user's files, and of other decodings."""
+        in_records = {record["cell"]: record["metrics"] for record in self.records.values() if "metrics" in record}
         declared = {
-            cell: {metric["name"]: metric for metric in found}
-            for cell, found in (super()._declarations() | own).items()
+            cell: {metric["name"]: metric for metric in metrics}
+            for cell, metrics in (super()._read_declared_metrics() | in_records).items()
         }
         for (_, run), metrics in self.user_metrics.items():
-            by_name = declared.setdefault(layout.cell_of(run), {metric.name: metric._asdict() for metric in USUAL})
+            by_name = declared.setdefault(
+                layout.cell_of(run), {metric.name: metric._asdict() for metric in DEFAULT_METRICS}
+            )
             by_name |= {name: metric.declared._asdict() for name, metric in metrics.items()}
         for record in self.records.values():
             by_name = declared.get(record["cell"], {})
@@ -160,7 +166,7 @@ class Store(StoreMetadata):
     def _read_groups(self) -> pd.DataFrame:
         about_run = ["run", "cell", "scale", "dataset", "n_unique", "exposure", "updates", "seed"]
         rows = []
-        for record in self._rows.values():
+        for record in self._unmeasured_columns.values():
             run = {key: record[key] for key in about_run}
             for name, scored in record["scores"].items():
                 for grouping, groups in scored["groups"].items():
@@ -189,7 +195,7 @@ class Store(StoreMetadata):
         return _decode_lines(self._read_array(run, name, evaluation_set))
 
     def outputs(self, run: str, evaluation_set: str = "gen") -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Return each example's prediction, whether it is an exact match, and whether it was cut, in one read."""
+        """Return each example's prediction, whether it is an exact match, and whether it reached the length limit."""
         names = [f"{evaluation_set}_{name}" for name in ("predictions", "em", "cut")]
         arrays = self._read_arrays(run, lambda name: name in names, evaluation_set)
         lines, matches, cut = (arrays[name] for name in names)
@@ -276,16 +282,20 @@ class Store(StoreMetadata):
 
 
 def _decode_lines(stored: np.ndarray) -> list[str]:
+    """Decode UTF-8 bytes with a prediction on each line. A line feed within one is stored as a carriage return."""
     return [line.replace("\r", "\n") for line in stored.tobytes().decode().split("\n")[:-1]]
 
 
 def _collect_measurements(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a record's scores, manifest facts and probes as columns. A run may have no scored set."""
+    """Return a record's scores, manifest statistics and probes as columns. A run may have no scored set.
+
+    The main set, `gen` for generalization, gives `em`, `ta` and so on. Any other's name is a prefix, as in `test_em`.
+    """
     columns = {key: value for key, value in record["scores"].get("gen", {}).items() if key not in ("set", "groups")}
     columns |= record.get("fit", {})
     for name, scores in record["scores"].items():
         if name != "gen":
-            columns |= {f"{name}_{key}": value for key, value in scores.items() if key not in ABOUT_A_SET}
+            columns |= {f"{name}_{key}": value for key, value in scores.items() if key not in SET_DESCRIPTORS}
     return columns | record["manifest"] | record["probes"] | {"data_note": record["benchmark"]["note"]}
 
 

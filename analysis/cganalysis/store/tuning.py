@@ -1,4 +1,7 @@
-"""A search is a set of cells that differ only in tuned settings. Their dev scores alone choose the one to analyse."""
+"""Chooses the winner of each hyperparameter search.
+
+A search is a set of cells that differ only in tuned settings. Their dev scores alone choose the one to analyse.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -16,7 +19,7 @@ UNCOUNTED = ["added", "superseded"]
 """The columns that mark a run which counts for no choice."""
 
 
-def searches_of(launches: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def list_searches(launches: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Return the launches' searches. Those of one grid over the same thing are one, whichever stores they are from."""
     by_grid: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for launch in launches:
@@ -50,13 +53,13 @@ def with_choices(frame: "pd.DataFrame", launches: Collection[Mapping[str, Any]])
     They are empty for a cell that is in no search, or in one with no finished run. A cell that a grid asks for outside
     any search never loses, so they are empty for that too, unless it wins.
     """
-    searches = searches_of(launches)
+    searches = list_searches(launches)
     if not searches:
         return frame
     keys: dict[str, str] = {}
     winners = set()
     for search in searches:
-        ranked = ranking(search, frame)
+        ranked = rank_cells(search, frame)
         if len(ranked):
             keys |= dict.fromkeys(search["cells"], ", ".join(search["keys"]))
             winners.add(ranked.index[0])
@@ -73,7 +76,7 @@ def _find_untuned_cells(launch: Mapping[str, Any]) -> set[str]:
     return set(map(cell_of, launch["runs"])).difference(*own)
 
 
-def compared_runs(search: Mapping[str, Any], frame: "pd.DataFrame") -> "pd.DataFrame":
+def select_compared_runs(search: Mapping[str, Any], frame: "pd.DataFrame") -> "pd.DataFrame":
     """Return the runs that make a search's choice: all that are stored, whichever launch trained them.
 
     A seed that was run with only one of the values compares nothing, and counts only while there is no other.
@@ -85,13 +88,13 @@ def compared_runs(search: Mapping[str, Any], frame: "pd.DataFrame") -> "pd.DataF
     return shared if len(shared) else rows
 
 
-def ranking(search: Mapping[str, Any], frame: "pd.DataFrame") -> "pd.DataFrame":
+def rank_cells(search: Mapping[str, Any], frame: "pd.DataFrame") -> "pd.DataFrame":
     """Return each cell's mean dev `score` and `loss`, and its numbers of `runs` and of `failed` ones, the best first.
 
     A cell with a smaller fraction of failed runs always comes first, and the loss settles a tie. It is empty until some
     run has finished.
     """
-    rows = compared_runs(search, frame)
+    rows = select_compared_runs(search, frame)
     if not rows["status"].eq("done").any():
         rows = rows[:0]
     dev = rows.reindex(columns=[f"dev_{search['metric']}", "dev_loss"]).set_axis(["score", "loss"], axis=1)

@@ -163,7 +163,7 @@ def test_every_shipped_grid_trains_on_the_real_files(tmp_path):
     assert set(results["select.strategy"]) == {*STRATEGIES, "halves"}
     store = cganalysis.open_store(tmp_path / "out")
     facts = {name for record in store.records.values() for name in record["manifest"]}
-    assert facts == set(filter(columns.FACT.fullmatch, results.columns))
+    assert facts == set(filter(columns.MANIFEST_STATISTIC.fullmatch, results.columns))
     for run in results[results["dataset"] != "tabletop"].itertuples():
         assert 0 < run.coverage <= run.coverage_ceiling <= 1
         assert len(store.manifest(run.run)) == run.manifest_size

@@ -9,7 +9,7 @@ import pytest
 
 import cganalysis
 from cganalysis.commands.tost import tost
-from cganalysis.store.tuning import ranking
+from cganalysis.store.tuning import rank_cells
 from cgjax.engine.recipe import Recipe
 from tests.support.commands import invoke
 from tests.support.reports import sections_of, small_files, table
@@ -51,9 +51,9 @@ def test_a_seed_of_one_value_alone_does_not_count_and_a_failure_loses():
     runs = pd.DataFrame({"cell": [*"aabbbcc"], "seed": [1, 2, 1, 2, 3, 1, 2], "dev_loss": 1.0, "status": "done"})
     runs["dev_em"] = [0.5, 0.5, 0.4, 0.4, 1.0, 0.9, np.nan]
     search = {"cells": [*"abc"], "metric": "em", "higher_is_better": True}
-    assert ranking(search, runs).index.tolist() == [*"abc"]
-    assert ranking(search, runs[:2]).index.tolist() == ["a"]
-    assert ranking(search, runs.assign(status="failed")).empty
+    assert rank_cells(search, runs).index.tolist() == [*"abc"]
+    assert rank_cells(search, runs[:2]).index.tolist() == ["a"]
+    assert rank_cells(search, runs.assign(status="failed")).empty
 
 
 @pytest.mark.parametrize(

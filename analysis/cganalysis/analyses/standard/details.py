@@ -111,7 +111,7 @@ def _draw_curves(runs: Runs, cells: list[Runs]) -> Iterator[Figure]:
     points = {title: [stores[run].curves(run) for run in names] for title, names in drawn.items()}
     frames = [frame for own in points.values() for frame in own]
     log_x = "log" in runs.levels("train.curve_spacing")
-    for split in ["gen"] if runs.crowded else CURVES:
+    for split in ["gen"] if runs.main_figures_only else CURVES:
         metric = _choose_curve_metric(runs, frames, split)
         column = f"{split}_{metric.name}"
         if all(column in frame for frame in frames):

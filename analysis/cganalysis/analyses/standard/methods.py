@@ -15,7 +15,7 @@ from cganalysis.analyses.standard.settings import (
     find_settings,
     list_values,
 )
-from cganalysis.results.columns import SOURCES, is_flagged, is_ours
+from cganalysis.results.columns import SEED_SETTINGS, is_flagged, is_from_cgjax
 from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capitalize, format_number, join_words, pluralize
 
@@ -107,7 +107,7 @@ def write_paragraph(runs: Runs) -> str:
         *_describe_length(runs, settings),
         *_describe_further_settings(settings, SAID | said_of_models),
     ]
-    if is_ours(runs.sources.frame):
+    if is_from_cgjax(runs.sources.frame):
         sentences += [*_describe_seeds(settings), *_describe_scored_weights(runs), *_define_metrics(runs)]
     sentences += [*_describe_software(runs), STATISTICS, *map(capitalize, notices.list_notices(runs))]
     return " ".join(sentences)
@@ -150,10 +150,10 @@ def _describe_added_seeds(runs: Runs) -> Iterator[str]:
 
 
 def _describe_seeds(settings: Settings) -> Iterator[str]:
-    pinned = [source for key, source in SOURCES.items() if key in settings]
-    free = [source for key, source in SOURCES.items() if key not in settings]
+    pinned = [source for key, source in SEED_SETTINGS.items() if key in settings]
+    free = [source for key, source in SEED_SETTINGS.items() if key not in settings]
     if "train.init_from" in settings:
-        free = [source for source in free if source != SOURCES["train.init_seed"]]
+        free = [source for source in free if source != SEED_SETTINGS["train.init_seed"]]
     if free:
         yield f"A run's seed fixed its {join_words(free)}."
     if pinned:

@@ -23,7 +23,7 @@ def sections(chapters: Sequence[Runs]) -> Iterator[Section]:
         figures = list(_draw(runs)) if len(runs.frame) else []
         if figures:
             yield Section(runs, "Rollouts", blocks=[KEY, *figures])
-            if runs.crowded:
+            if runs.main_figures_only:
                 return
 
 

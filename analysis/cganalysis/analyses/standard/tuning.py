@@ -15,7 +15,7 @@ from cganalysis.results.runs import Runs
 from cganalysis.results.wording import capitalize, describe_levels, format_level, join_words, name_column, pluralize
 from cganalysis.store.layout import cell_of
 from cganalysis.store.metrics import Metric
-from cganalysis.store.tuning import compared_runs, ranking, searches_of
+from cganalysis.store.tuning import list_searches, rank_cells, select_compared_runs
 
 MAX_DRAWN = 12
 MAX_NAMED = 4
@@ -51,7 +51,7 @@ def find_searches(runs: Runs) -> list[Search]:
     """Return the search that each of these cells won."""
     loaded, launches = runs.sources.frame, runs.sources.launches
     by_cell = defaultdict(list)
-    for search in searches_of(launches) + [each for launch in launches for each in searches_of([launch])]:
+    for search in list_searches(launches) + [each for launch in launches for each in list_searches([launch])]:
         for cell_id in search["cells"]:
             by_cell[cell_id].append(search)
     if by_cell.keys().isdisjoint(runs.frame["cell"].tolist()):
@@ -62,9 +62,9 @@ def find_searches(runs: Runs) -> list[Search]:
         cell_id = cell.frame["cell"].iloc[0]
         # The chapter's own search comes first, and then the widest.
         for search in sorted(by_cell[cell_id], key=lambda s: (not planned.issuperset(s["cells"]), -len(s["cells"]))):
-            ranked = ranking(search, loaded)
+            ranked = rank_cells(search, loaded)
             if cell_id in ranked.index[:1]:
-                rows = compared_runs(search, loaded)
+                rows = select_compared_runs(search, loaded)
                 ranked = ranked.join(rows.groupby("cell")[search["keys"]].first())
                 won.append(Search(cell.title, search["keys"], search["metric"], replace(runs, frame=rows), ranked))
                 break

@@ -1,6 +1,5 @@
 """From a statistical command's flags to its runs, and from its sections to the terminal."""
 
-import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from cganalysis.commands.shared.options import Choice
 from cganalysis.io.errors import InputError
 from cganalysis.render.terminal import to_json, to_text
 from cganalysis.results import checks, load_results
-from cganalysis.results.columns import is_ours
+from cganalysis.results.columns import is_from_cgjax
 from cganalysis.results.grouping import CellPair, group_by
 from cganalysis.results.measured import find_main_metric
 from cganalysis.results.runs import FULL_SCALE, Runs, find_column, list_choices
@@ -35,7 +34,9 @@ def load(
 ) -> tuple[Runs, Metric]:
     """Return the runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
     runs = apply_filters(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), filters)
-    return checks.find_metric(runs.noting(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual))
+    return checks.find_metric(
+        runs.with_notes(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual)
+    )
 
 
 def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
@@ -43,18 +44,20 @@ def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
     for column, values in filters:
         runs = runs.where(column, values)
     scales = [scale for scale in runs.levels("scale") if scale != FULL_SCALE]
-    if scales and is_ours(runs.frame):
-        runs = runs.noting(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
+    if scales and is_from_cgjax(runs.frame):
+        runs = runs.with_notes(f"These runs are at the scale {' and '.join(scales)}, not at the grid's full one.")
     data_notes = runs.frame.reindex(columns=["dataset", "data_note"]).dropna().drop_duplicates().to_numpy()
-    return runs.noting(*(f"{dataset}: {note}" for dataset, note in data_notes if note))
+    return runs.with_notes(*(f"{dataset}: {note}" for dataset, note in data_notes if note))
 
 
 def split_levels(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
     """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
-    parts = group_by(
-        runs, checks.limit_cells(runs.frame, [find_column(runs, name) for name in by]), unset_rank=math.inf
-    )
-    return [({name: UNSET if pd.isna(x) else x for name, x in zip(by, key, strict=True)}, part) for key, part in parts]
+    columns = checks.limit_cells(runs.frame, [find_column(runs, name) for name in by])
+    groups = []
+    for levels, group in group_by(runs, columns, unset_last=True):
+        levels_by_name = {name: UNSET if pd.isna(level) else level for name, level in zip(by, levels, strict=True)}
+        groups.append((levels_by_name, group))
+    return groups
 
 
 def complete_choice(runs: Runs, flag: str, choice: Choice, count: int) -> Choice:
@@ -82,7 +85,7 @@ def find_two_cells(runs: Runs, sides: Choice) -> CellPair:
 
 def find_two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
     """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
-    runs = runs.noting(*checks.check_hidden_settings(runs, runs.settings))
+    runs = runs.with_notes(*checks.check_hidden_settings(runs, runs.settings))
     found, names = find_sweeps(runs), []
     for value in sides.values:
         chosen = runs.where(sides.column, [value]).frame.index
