@@ -45,7 +45,9 @@ class EqualUpdatesControl:
         at = f"At equal updates ({format_number(self.updates)})" if self.updates else "At equal updates"
         larger, smaller = (f"N_unique {format_number(size)}" for size in self.sizes)
         # The control may come from another grid, so its test is not counted in the family of the gain.
-        finding = self.comparison.write_sentence(family.alone(), self.comparison.metric.label, "at", larger, smaller)
+        finding = self.comparison.write_sentence(
+            family.for_separate_test(), self.comparison.metric.label, "at", larger, smaller
+        )
         return f"{opening}. {at}, {finding}"
 
 

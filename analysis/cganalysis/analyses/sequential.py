@@ -21,7 +21,7 @@ from cganalysis.results.wording import capitalize, join_words
 from cganalysis.stats import Maybe, NotEstimable
 from cganalysis.stats.estimates import require
 from cganalysis.stats.intervals import WITHIN_MARGIN
-from cganalysis.stats.multiplicity import UNCORRECTED, not_after_correcting
+from cganalysis.stats.multiplicity import UNCORRECTED, word_correction_caveat
 from cganalysis.stats.sequential import Look, Rule
 from cganalysis.store.metrics import Metric
 
@@ -170,7 +170,7 @@ def _word_outcome(progress: Progress) -> str:
 def _word_caveat(progress: Progress, look: Look) -> str:
     if look.verdict == "inconclusive" or look.survives_correction:
         return ""
-    return not_after_correcting(progress.rule.contrasts)
+    return word_correction_caveat(progress.rule.contrasts)
 
 
 def _word_numbers(comparison: Comparison, look: Look, level: float) -> str:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from cganalysis.geometry.powerlaw import MIN_SEEDS, PerRun, fit_least_squares, take_logarithms
 from cganalysis.stats import Estimate, Interval, Maybe, NotEstimable, jackknife
-from cganalysis.stats.estimates import CannotEstimate, bare_estimate, estimator, exponentiate
-from cganalysis.stats.samples import is_noise
+from cganalysis.stats.estimates import CannotEstimate, estimator, exponentiate, make_point_estimate
+from cganalysis.stats.samples import exceeds_rounding
 
 MARGIN = 2
 """Curves collapse if their held-out error is less than this many times the noise between seeds."""
@@ -63,7 +63,7 @@ def collapse(
     cell, curve, seed = (np.unique(np.asarray(labels), return_inverse=True)[1] for labels in (cells, curves, seeds))
     if cell.max() < 3:
         raise CannotEstimate(f"holding runs out needs four cells, and there are {cell.max() + 1}")
-    if not is_noise(errors.std(), errors):
+    if not exceeds_rounding(errors.std(), errors):
         raise CannotEstimate("the error is the same in every run")
     logs = {name: estimator(take_logarithms)(x) for name, x in axes.items()}
     usable = {name: values for name, values in logs.items() if not isinstance(values, NotEstimable)}
@@ -97,7 +97,7 @@ def collapse(
         *estimates, constant = jackknife(measure, np.arange(count))
     else:
         why = NotEstimable(f"an interval needs {MIN_SEEDS} seeds")
-        *estimates, constant = (bare_estimate(x, int(count), "held out", why) for x in measure(np.arange(count)))
+        *estimates, constant = (make_point_estimate(x, int(count), "held out", why) for x in measure(np.arange(count)))
     predictors: dict[str, Maybe[Predictor]] = {}
     for place, index in enumerate(order):
         behind: Maybe[Estimate]
@@ -138,14 +138,14 @@ def measure_seed_noise(error: PerRun, cells: np.ndarray) -> float:
     """The pooled standard deviation within cells, or NaN if there is none."""
     places = np.unique(cells, return_inverse=True)[1]
     deviations = error - (np.bincount(places, error) / np.bincount(places))[places]
-    if not is_noise(deviations.std(), error):
+    if not exceeds_rounding(deviations.std(), error):
         return np.nan
     return np.sqrt(deviations @ deviations / (len(error) - places.max() - 1))
 
 
 @estimator
 def _test_against_margin(log_ratio: Estimate) -> float:
-    return 2 * min(log_ratio.p_beyond(np.log(MARGIN), side) for side in (1, -1))
+    return 2 * min(log_ratio.one_sided_p(np.log(MARGIN), side) for side in (1, -1))
 
 
 def _judge(over_noise: Maybe[Estimate], gain: Estimate) -> Maybe[Verdict]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cganalysis.geometry.contexts import Contexts
 from cganalysis.geometry.neighbours import SAMPLE, Between, from_covering, from_neighbours, pairwise
-from cganalysis.stats.estimates import Estimate, Maybe, NotEstimable, t_estimate
+from cganalysis.stats.estimates import Estimate, Maybe, NotEstimable, make_t_estimate
 
 MIN_CONTEXTS = 64
 HALVINGS = 8
@@ -38,4 +38,4 @@ def _estimate(
         return NotEstimable("each context's nearest neighbours are all equally far")
     # A half has twice the variance of the whole, and the difference of two halves four times.
     error = np.sqrt(np.mean(np.diff(pairs) ** 2) / 4)
-    return t_estimate(value, error, HALVINGS, len(between), "random halves of the contexts")
+    return make_t_estimate(value, error, HALVINGS, len(between), "random halves of the contexts")

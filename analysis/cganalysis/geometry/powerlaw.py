@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from cganalysis.stats.estimates import ALPHA, CannotEstimate, Estimate, Interval, Maybe, NotEstimable, estimator
-from cganalysis.stats.samples import is_noise
+from cganalysis.stats.samples import exceeds_rounding
 
 MIN_LEVELS = 4
 MIN_SEEDS = 3
@@ -63,7 +63,7 @@ def power_law(x: ArrayLike, error: ArrayLike, seeds: ArrayLike | None = None) ->
         raise CannotEstimate(f"a power law with a floor needs {MIN_LEVELS} different values, and there are {levels}")
     if not (np.isfinite(error) & (error >= 0)).all():
         raise CannotEstimate("some errors are missing or negative")
-    if not is_noise(error.std(), error):
+    if not exceeds_rounding(error.std(), error):
         raise CannotEstimate("the error is the same in every run")
     fit = fit_least_squares(logs, error)
     exponent = fit.rate / fit.span
@@ -95,7 +95,7 @@ def take_logarithms(x: ArrayLike) -> PerRun:
         raise CannotEstimate("some runs have no value of it")
     if (values <= 0).any():
         raise CannotEstimate("it is zero or negative in some runs, and so has no logarithm")
-    if not is_noise(np.ptp(values), values):
+    if not exceeds_rounding(np.ptp(values), values):
         raise CannotEstimate(f"it is {values[0]:.4g} in every run")
     return np.log(values)
 

@@ -11,9 +11,10 @@ from cganalysis.stats.contrasts import Equivalence, Mean, cohens_d, combination,
 from cganalysis.stats.decomposition import Decomposition, decompose
 from cganalysis.stats.dose import DoseResponse, Logistic, Requirement, dose_needed, dose_response
 from cganalysis.stats.escapes import Escape, EscapeModel, escape
-from cganalysis.stats.estimates import Estimate, Interval, Maybe, NotEstimable, holm, plain
+from cganalysis.stats.estimates import Estimate, Interval, Maybe, NotEstimable, plain
 from cganalysis.stats.factorial import Anova, Term, anova, simple_effects
 from cganalysis.stats.mixtures import Bimodality, bimodality, bimodality_audit
+from cganalysis.stats.multiplicity import holm
 from cganalysis.stats.planning import (
     FewerSeeds,
     Question,

@@ -18,13 +18,13 @@ from cganalysis.stats.estimates import (
     Estimate,
     Interval,
     NotEstimable,
-    bare_estimate,
     estimator,
-    t_estimate,
+    make_point_estimate,
+    make_t_estimate,
 )
 from cganalysis.stats.intervals import clopper_pearson, is_proportion
 from cganalysis.stats.resampling import make_generator
-from cganalysis.stats.samples import Sample, drop_missing, is_noise
+from cganalysis.stats.samples import Sample, drop_missing, exceeds_rounding
 
 RESAMPLES = 2000
 MAX_DRAWS = 2_000_000
@@ -43,12 +43,12 @@ def interquartile_mean(data_sets: Sequence[Sample], *, share: bool | None = None
     n, pooled = min(map(len, samples)), np.concatenate(samples)
     value = float(_average_middle_half(samples))
     if n < 2:
-        return bare_estimate(value, n, method, ONE_SEED)
+        return make_point_estimate(value, n, method, ONE_SEED)
     se = _bootstrap_middle_means(samples).std()
-    if not is_noise(se, pooled):
-        return bare_estimate(value, n, method, NO_VARIANCE)
+    if not exceeds_rounding(se, pooled):
+        return make_point_estimate(value, n, method, NO_VARIANCE)
     # The middle half may come from a single data set, so the degrees of freedom are one's.
-    found = t_estimate(value, se * math.sqrt(n / (n - 1)), n - 1, n, method)
+    found = make_t_estimate(value, se * math.sqrt(n / (n - 1)), n - 1, n, method)
     return found.within(0, 1) if is_proportion(samples, share) else found
 
 
@@ -62,7 +62,7 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
     value = float(np.mean([_estimate_chance_of_beating(x, y) for x, y in pairs]))
     n, method = min(len(sample) for pair in pairs for sample in pair), "score interval"
     if n < 2:
-        return bare_estimate(value, n, method, ONE_SEED)
+        return make_point_estimate(value, n, method, ONE_SEED)
 
     def se(chance: float) -> float:
         shape = (1 - chance) / (2 - chance) + chance / (1 + chance)
@@ -72,7 +72,7 @@ def probability_of_improvement(a: Sequence[Sample], b: Sequence[Sample]) -> Esti
     df = sum(len(x) + len(y) - 2 for x, y in pairs)
     quantile = stdtrit(df, 1 - ALPHA / 2)
     low, high = (_find_root(lambda chance: abs(value - chance) - quantile * se(chance), value, end) for end in (0, 1))
-    p = t_estimate(value - 0.5, se(0.5), df, n, method).p
+    p = make_t_estimate(value - 0.5, se(0.5), df, n, method).p
     return Estimate(value, n, method, Interval(low, high), p, se(value), df)
 
 

@@ -22,13 +22,13 @@ from cganalysis.stats.estimates import (
     Interval,
     Maybe,
     NotEstimable,
-    bare_estimate,
     estimator,
+    make_point_estimate,
+    make_t_estimate,
     require,
-    t_estimate,
 )
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion, minimum_sd
-from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, is_noise
+from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, exceeds_rounding
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Mean(Estimate):
         if self.bernoulli_variance is None:
             return super().interval_for(half_width)
         low, high = intervals.wilson(self.value, half_width, self.bernoulli_variance)
-        return self._cut(Interval(float(low), float(high)))
+        return self._clip(Interval(float(low), float(high)))
 
 
 Verdict = Literal["different", "equivalent", "both at the floor", "both at the ceiling", "inconclusive"]
@@ -64,6 +64,7 @@ class Equivalence:
     verdict: Verdict = "inconclusive"
     """A difference that is surely within the margin is `equivalent`, even if it is surely not zero."""
     verdict_within_margin: Verdict = field(default="equivalent", repr=False)
+    """What the verdict is if both one-sided tests pass."""
 
     @property
     def within_margin(self) -> bool:
@@ -71,8 +72,8 @@ class Equivalence:
 
     def verdict_at(self, alpha: float) -> Verdict:
         """Return the verdict of the intervals for another level than 5%."""
-        found = self.difference
-        statistic = intervals.TStatistic(np.asarray(found.value), np.asarray(found.se), np.asarray(found.df))
+        estimate = self.difference
+        statistic = intervals.TStatistic(np.asarray(estimate.value), np.asarray(estimate.se), np.asarray(estimate.df))
         verdict = str(intervals.judge(statistic, self.margin, self.verdict_within_margin, alpha))
         return "different" if verdict in ("higher", "lower") else cast(Verdict, verdict)
 
@@ -83,12 +84,13 @@ def mean(sample: Sample, *, share: bool | None = None, examples: float = DEFAULT
     values = drop_missing(sample)
     proportion = is_proportion([values], share)
     min_sd = minimum_sd(proportion, examples)
-    estimate = _t_estimate([values], [1], min_sd, "Wilson" if proportion else "t")
-    found = Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
-    if not (proportion and found.se):
-        return found
-    found = replace(found, bernoulli_variance=float(intervals.bernoulli_variance(values, min_sd)))
-    return replace(found, interval=found.interval_at(1 - ALPHA))
+    estimate = _estimate_weighted_sum([values], [1], min_sd, "Wilson" if proportion else "t")
+    result = Mean(**vars(estimate), sd=float(values.std(ddof=1)) if len(values) > 1 else ONE_SEED)
+    if not (proportion and result.se):
+        return result
+    # So far the interval is t's. With this variance, `interval_at` gives Wilson's.
+    result = replace(result, bernoulli_variance=float(intervals.bernoulli_variance(values, min_sd)))
+    return replace(result, interval=result.interval_at(1 - ALPHA))
 
 
 def contrast(
@@ -112,36 +114,42 @@ def combination(
     If `paired`, only the seeds that finished in every cell count.
     """
     cells = list(align_by_seed(samples).T) if paired else [drop_missing(sample) for sample in samples]
-    proportion, method = is_proportion(cells, share), "paired t" if paired else "Welch t"
-    found = _t_estimate(cells, [*weights], minimum_sd(proportion, examples), method, paired=paired)
-    return found.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum()) if proportion else found
+    proportion = is_proportion(cells, share)
+    method = "paired t" if paired else "Welch t"
+    estimate = _estimate_weighted_sum(cells, [*weights], minimum_sd(proportion, examples), method, paired=paired)
+    if not proportion:
+        return estimate
+    # Each mean is from 0 to 1, so a difference, for example, is from -1 to 1.
+    return estimate.within(np.minimum(weights, 0).sum(), np.maximum(weights, 0).sum())
 
 
-def _t_estimate(
+def _estimate_weighted_sum(
     cells: Sequence[np.ndarray], weights: Sequence[float], min_sd: float, method: str, *, paired: bool = False
 ) -> Estimate:
     terms = [weight * cell for weight, cell in zip(weights, cells, strict=True)]
-    value, n = sum(term.mean() for term in terms), min(map(len, cells))
+    value = sum(term.mean() for term in terms)
+    n = min(map(len, cells))
     if n < 2:
-        return bare_estimate(value, n, method, ONE_SEED)
-    _, se, df = map(float, intervals.t_statistic(cells, weights, min_sd, paired=paired))
-    if not is_noise(se, np.concatenate(terms)):
-        return bare_estimate(value, n, method, NO_VARIANCE)
-    return t_estimate(value, se, df, n, method)
+        return make_point_estimate(value, n, method, ONE_SEED)
+    statistic = intervals.t_statistic(cells, weights, min_sd, paired=paired)
+    se, df = float(statistic.se), float(statistic.df)
+    if not exceeds_rounding(se, np.concatenate(terms)):
+        return make_point_estimate(value, n, method, NO_VARIANCE)
+    return make_t_estimate(value, se, df, n, method)
 
 
-def t_over_seeds(value: float, sample: np.ndarray, method: str, scores: np.ndarray) -> Estimate:
+def estimate_over_seeds(value: float, sample: np.ndarray, method: str, scores: np.ndarray) -> Estimate:
     """Give a t interval to a value that varies as the mean of `sample` does.
 
     A spread that is only the rounding error of the `scores` that it came from counts as none.
     """
     n = len(sample)
     if n < 2:
-        return bare_estimate(value, n, method, ONE_SEED)
+        return make_point_estimate(value, n, method, ONE_SEED)
     se = math.sqrt(sample.var(ddof=1) / n)
-    if not is_noise(se, scores):
-        return bare_estimate(value, n, method, NO_VARIANCE)
-    return t_estimate(value, se, n - 1, n, method)
+    if not exceeds_rounding(se, scores):
+        return make_point_estimate(value, n, method, NO_VARIANCE)
+    return make_t_estimate(value, se, n - 1, n, method)
 
 
 @estimator
@@ -173,25 +181,27 @@ def equivalence(
     """
     if not 0 < margin < math.inf:
         raise CannotEstimate("the margin is not a positive number")
-    p = max(difference.p_beyond(margin, 1), difference.p_beyond(-margin, -1))
+    p = max(difference.one_sided_p(margin, 1), difference.one_sided_p(-margin, -1))
     scores = [drop_missing(cell) for cell in cells]
-    name: Verdict = "equivalent"
+    if_within: Verdict = "equivalent"
     if scores and is_proportion(scores, share):
-        name = cast(Verdict, str(intervals.name_equivalence(scores, floor)))
+        if_within = cast(Verdict, str(intervals.name_equivalence(scores, floor)))
     interval = difference.interval_at(1 - 2 * ALPHA)
-    found = Equivalence(difference, margin, interval, p, name != "equivalent", verdict_within_margin=name)
-    return replace(found, verdict=found.verdict_at(ALPHA))
+    near_a_limit = if_within != "equivalent"
+    test = Equivalence(difference, margin, interval, p, near_a_limit, verdict_within_margin=if_within)
+    return replace(test, verdict=test.verdict_at(ALPHA))
 
 
 @estimator
 def cohens_d(a: Sample, b: Sample) -> Estimate:
     """Return the mean of `a` minus that of `b` in pooled standard deviations, with its noncentral t interval."""
     a, b = drop_missing(a), drop_missing(b)
-    n, df = min(len(a), len(b)), len(a) + len(b) - 2
+    n = min(len(a), len(b))
+    df = len(a) + len(b) - 2
     if n < 2:
         raise CannotEstimate(ONE_SEED.reason)
     sd = math.sqrt((len(a) * a.var() + len(b) * b.var()) / df)
-    if not is_noise(sd, np.concatenate([a, b])):
+    if not exceeds_rounding(sd, np.concatenate([a, b])):
         raise CannotEstimate(NO_VARIANCE.reason)
     d = float(a.mean() - b.mean()) / sd
     d_per_t = math.sqrt(1 / len(a) + 1 / len(b))
@@ -201,7 +211,7 @@ def cohens_d(a: Sample, b: Sample) -> Estimate:
         ends = [math.copysign(d_per_t, d) * _find_noncentrality(t, df, tail) for tail in (ALPHA / 2, 1 - ALPHA / 2)]
         interval = Interval(min(ends), max(ends))
     se = math.sqrt(d_per_t**2 + d**2 / (2 * df))
-    return Estimate(d, n, "noncentral t", interval, float(2 * stdtr(df, -t)), se, float(df))
+    return Estimate(d, n, "noncentral t", interval, p=float(2 * stdtr(df, -t)), se=se, df=float(df))
 
 
 def _find_noncentrality(t: float, df: int, tail: float) -> float:

@@ -23,7 +23,7 @@ from cganalysis.stats.estimates import (
 )
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES, is_proportion
 from cganalysis.stats.resampling import Spearman, jackknife, spearman
-from cganalysis.stats.samples import average_cells, by_seed, is_noise, read_doses
+from cganalysis.stats.samples import average_cells, by_seed, exceeds_rounding, read_doses
 
 LEVELLED = 0.85
 """The fraction of its ceiling that the curve must reach among the tested doses."""
@@ -154,7 +154,7 @@ def _fit_logistic(table: pd.DataFrame, share: bool) -> Logistic:
         raise CannotEstimate(f"the curve's three parameters need at least four positive levels of {table.columns.name}")
     x, scores = np.log(read_doses(table.columns)), table.to_numpy()
     y = average_cells(scores)
-    if not is_noise(np.ptp(y), y):
+    if not exceeds_rounding(np.ptp(y), y):
         raise CannotEstimate("the mean score is the same at every level")
     if np.polyfit(x, y, 1)[0] <= 0 or y.min() < 0:
         raise CannotEstimate("the scores do not rise from zero as the dose grows")

@@ -17,12 +17,12 @@ from cganalysis.stats.estimates import (
     Estimate,
     Maybe,
     NotEstimable,
-    bare_estimate,
     estimator,
     exponentiate,
     label,
+    make_point_estimate,
+    make_t_estimate,
     require,
-    t_estimate,
 )
 from cganalysis.stats.mixtures import MIN_GAP, bimodality, find_best_split
 from cganalysis.stats.samples import by_seed, read_doses
@@ -122,12 +122,12 @@ def _fit_model(cells: pd.Index, escaped: Float[np.ndarray, "seed cell"]) -> Esca
     def estimate_cautiously(value: float, gradient: np.ndarray) -> Estimate:
         """Take the wider of two intervals: the model's takes runs to be independent, and the seeds' can collapse."""
         if seeds < 2:
-            return bare_estimate(value, n, "Firth", ONE_SEED)
+            return make_point_estimate(value, n, "Firth", ONE_SEED)
         by_model = math.sqrt(gradient @ covariance @ gradient)
         by_seeds = math.sqrt(seeds * (influence @ gradient).var(ddof=1))
         if stdtrit(seeds - 1, 1 - ALPHA / 2) * by_seeds > ndtri(1 - ALPHA / 2) * by_model:
-            return t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
-        return t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")
+            return make_t_estimate(value, by_seeds, seeds - 1, n, "Firth, clustered by seed")
+        return make_t_estimate(value, by_model, NORMAL_DF, n, "Firth, Wald")
 
     log_n = estimate_cautiously(best[1], np.array([0, 1, 0]))
     log_exposure = estimate_cautiously(best[2], np.array([0, 0, 1]))

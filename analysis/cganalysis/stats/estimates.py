@@ -5,7 +5,7 @@ reason that there is none. Inside a function marked `@estimator`, `require` and 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
 from typing import Any, Literal, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
@@ -86,8 +86,8 @@ class Estimate:
     df: Maybe[float]
     interval_with_sampling: Interval | None = field(default=None, kw_only=True, metadata={"optional": True})
     """A second 95% interval, which adds the noise of having scored only a sample of the evaluation set."""
-    possible: Interval | None = field(default=None, kw_only=True, repr=False)
-    """The least and the most that the quantity can be, if that is known. Every interval is cut to it."""
+    bounds: Interval | None = field(default=None, kw_only=True, repr=False)
+    """The range that the quantity must lie in, if that is known. Every interval is clipped to it."""
 
     def half_width(self, level: float = 1 - ALPHA) -> float:
         """Return t's quantile times the standard error. Like `require`, it stops an estimator if there is none."""
@@ -99,19 +99,20 @@ class Estimate:
 
     def interval_for(self, half_width: float) -> Interval:
         """Return the interval for a quantile times a standard error."""
-        return self._cut(Interval(self.value - half_width, self.value + half_width))
+        return self._clip(Interval(self.value - half_width, self.value + half_width))
 
     def within(self, least: float, most: float) -> Self:
         """Return the estimate of a quantity that cannot lie beyond these limits."""
-        known = replace(self, possible=Interval(float(least), float(most)))
-        return replace(known, interval=self.interval and known._cut(self.interval))
+        bounded = replace(self, bounds=Interval(float(least), float(most)))
+        return replace(bounded, interval=self.interval and bounded._clip(self.interval))
 
-    def _cut(self, interval: Interval) -> Interval:
-        least, most = self.possible or interval
-        return Interval(max(interval.low, least), min(interval.high, most))
+    def _clip(self, interval: Interval) -> Interval:
+        if self.bounds is None:
+            return interval
+        return Interval(max(interval.low, self.bounds.low), min(interval.high, self.bounds.high))
 
-    def p_beyond(self, bound: float, side: int) -> float:
-        """Return the one-sided p of the truth being at or above `bound` (side 1), or at or below it (side -1)."""
+    def one_sided_p(self, bound: float, side: int) -> float:
+        """Return the p of the null hypothesis that the value is at least `bound` (side 1), or at most it (side -1)."""
         return float(stdtr(require(self.df), side * (self.value - bound) / require(self.se)))
 
     @property
@@ -124,7 +125,7 @@ class Estimate:
         return -1 if self.interval.high < 0 else 0
 
 
-def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estimate:
+def make_t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estimate:
     """Return an estimate with Student's interval and p."""
     value, se, df = float(value), float(se), float(df)
     half = float(stdtrit(df, 1 - ALPHA / 2)) * se
@@ -132,7 +133,7 @@ def t_estimate(value: float, se: float, df: float, n: int, method: str) -> Estim
     return Estimate(value, n, method, Interval(value - half, value + half), p, se, df)
 
 
-def bare_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
+def make_point_estimate(value: float, n: int, method: str, why: NotEstimable) -> Estimate:
     """Return an estimate that has no interval, p, standard error or degrees of freedom, for the reason `why`."""
     return Estimate(float(value), n, method, why, why, why, why)
 
@@ -148,21 +149,21 @@ def exponentiate(estimate: Estimate) -> Estimate:
     return Estimate(math.exp(estimate.value), estimate.n, estimate.method, interval, on_logs, on_logs, estimate.df)
 
 
-def holm(ps: Sequence[float]) -> list[float]:
-    """Return the p values after Holm's correction for multiple tests, in the order given."""
-    order = np.argsort(ps)
-    raised = np.maximum.accumulate(np.asarray(ps, float)[order] * np.arange(len(ps), 0, -1))
-    return np.minimum(raised, 1)[np.argsort(order)].tolist()
-
-
 def plain(result: Any) -> Any:
-    """Convert any result to JSON's types. What is not estimable becomes `{"not_estimable": reason}`."""
+    """Convert any result to JSON's types. What is not estimable becomes `{"not_estimable": reason}`.
+
+    A field with `repr=False` is internal, and is left out. So is one that is marked `optional`, if it is None.
+    """
     if isinstance(result, NotEstimable):
         return {"not_estimable": result.reason}
     if is_dataclass(result):
-        shown = [each for each in fields(result) if each.repr]
-        left_out = {each.name for each in shown if "optional" in each.metadata and getattr(result, each.name) is None}
-        return {each.name: plain(getattr(result, each.name)) for each in shown if each.name not in left_out}
+        converted = {}
+        for each in fields(result):
+            value = getattr(result, each.name)
+            is_absent = value is None and "optional" in each.metadata
+            if each.repr and not is_absent:
+                converted[each.name] = plain(value)
+        return converted
     if isinstance(result, Mapping):
         return {label(key): plain(value) for key, value in result.items()}
     if isinstance(result, tuple | list | np.ndarray):
@@ -171,7 +172,7 @@ def plain(result: Any) -> Any:
 
 
 def label(level: Any) -> str:
-    """A factor's level, or a cell's tuple of them, as text."""
+    """Return a factor's level, or a cell's tuple of them, as text."""
     if isinstance(level, tuple):
         return ", ".join(map(label, level))
     return str(level).removesuffix(".0") if isinstance(level, float) else str(level)

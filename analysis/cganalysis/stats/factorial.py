@@ -15,7 +15,7 @@ from scipy.special import fdtrc
 from cganalysis.stats.contrasts import contrast
 from cganalysis.stats.estimates import NO_VARIANCE, ONE_SEED, CannotEstimate, Maybe, NotEstimable, estimator, require
 from cganalysis.stats.intervals import DEFAULT_EXAMPLES
-from cganalysis.stats.samples import UNSET, by_seed, is_noise
+from cganalysis.stats.samples import UNSET, by_seed, exceeds_rounding
 
 Design = Literal["independent", "block", "repeated", "welch"]
 """`independent`: the runs are unrelated. `block`: a seed adds the same amount in every cell. `repeated`: a seed's
@@ -152,7 +152,7 @@ def _test_two_cells(
     total = np.nansum((scores - np.nanmean(scores)) ** 2)
     within = np.nansum((scores - np.nanmean(scores, axis=0)) ** 2)
     eta_squared: Maybe[float] = NO_VARIANCE
-    if is_noise(math.sqrt(total), scores[np.isfinite(scores)]):
+    if exceeds_rounding(math.sqrt(total), scores[np.isfinite(scores)]):
         eta_squared = float(max(1 - within / total, 0))
     return Term(factors[0], 1, df_error, f, found.p, eta_squared)
 
@@ -192,7 +192,7 @@ def _test_type_two(
     df_error, error = len(y) - rank - int(groups.max() + 1), float(((y - full) ** 2).sum())
     if df_error < 1:
         raise CannotEstimate(ONE_SEED.reason)
-    if not is_noise(math.sqrt(error / df_error), scores[seeds, cells]):
+    if not exceeds_rounding(math.sqrt(error / df_error), scores[seeds, cells]):
         raise CannotEstimate(NO_VARIANCE.reason)
 
     def test(term: tuple[int, ...], name: str) -> Term:
@@ -215,7 +215,7 @@ def _test_repeated(name: str, scores: Float[np.ndarray, "seed cell"], columns: F
     centre = effects.mean(axis=0)
     scatter = (effects - centre).T @ (effects - centre)
     error = float(np.trace(scatter))
-    if not is_noise(math.sqrt(error / effects.size), scores):
+    if not exceeds_rounding(math.sqrt(error / effects.size), scores):
         return Term(name, df, df * (n - 1), NO_VARIANCE, NO_VARIANCE, NO_VARIANCE)
     sphericity = 1 / (df * float(((scatter / error) ** 2).sum()))
     return f_test(name, n * (n - 1) * float(centre @ centre) / error, df, df * (n - 1), sphericity)

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from cganalysis.stats.estimates import ALPHA, CannotEstimate, Maybe, estimator, holm, require
+from cganalysis.stats.estimates import ALPHA, CannotEstimate, Maybe, estimator, require
+from cganalysis.stats.multiplicity import holm
 from cganalysis.stats.resampling import make_generator
-from cganalysis.stats.samples import Sample, by_seed, drop_missing, is_noise
+from cganalysis.stats.samples import Sample, by_seed, drop_missing, exceeds_rounding
 
 MIN_GAP = 0.05
 """Groups of seeds closer than five points are not a floor and an escape, however cleanly they split."""
@@ -42,7 +43,7 @@ def bimodality(sample: Sample) -> Bimodality:
     values = np.sort(drop_missing(sample))
     if len(values) < 4:
         raise CannotEstimate("telling two groups from one takes at least four seeds")
-    if not is_noise(values.std(), values):
+    if not exceeds_rounding(values.std(), values):
         raise CannotEstimate("every seed has the same score")
     explained, cut = find_best_split(values)
     nulls = _simulate_nulls(len(values))

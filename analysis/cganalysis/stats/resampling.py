@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from cganalysis.stats.contrasts import t_over_seeds
+from cganalysis.stats.contrasts import estimate_over_seeds
 from cganalysis.stats.estimates import (
     ALPHA,
     NO_VARIANCE,
@@ -22,10 +22,10 @@ from cganalysis.stats.estimates import (
     Estimate,
     Interval,
     NotEstimable,
-    bare_estimate,
     estimator,
+    make_point_estimate,
 )
-from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, is_noise
+from cganalysis.stats.samples import Sample, align_by_seed, drop_missing, exceeds_rounding
 
 RESAMPLES = 10_000
 MAX_ENUMERATED = 200_000
@@ -87,7 +87,7 @@ def bootstrap_interval(
         values = statistic(counts / len(rows) @ rows)
     if not np.isfinite(values).all():
         raise CannotEstimate("the statistic is undefined in some resamples")
-    if not is_noise(np.ptp(values), values):
+    if not exceeds_rounding(np.ptp(values), values):
         raise CannotEstimate(NO_VARIANCE.reason)
     return Interval(*np.quantile(values, [ALPHA / 2, 1 - ALPHA / 2]).tolist())
 
@@ -99,7 +99,7 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
     """
     values, seeds, method = np.atleast_1d(statistic(rows)), len(rows), "jackknife over seeds"
     if seeds == 1:
-        return [bare_estimate(value, seeds, method, ONE_SEED) for value in values]
+        return [make_point_estimate(value, seeds, method, ONE_SEED) for value in values]
     without_seed = np.full((seeds, len(values)), np.nan)
     for seed in range(seeds):
         with suppress(CannotEstimate):
@@ -107,10 +107,10 @@ def jackknife(statistic: Callable[[np.ndarray], np.ndarray], rows: Float[np.ndar
     estimates = []
     for value, others in zip(values, without_seed.T, strict=True):
         if np.isfinite(others).all():
-            estimates.append(t_over_seeds(value, (seeds - 1) * others, method, others))
+            estimates.append(estimate_over_seeds(value, (seeds - 1) * others, method, others))
         else:
             why = NotEstimable("the fit fails when one seed is left out")
-            estimates.append(bare_estimate(value, seeds, method, why))
+            estimates.append(make_point_estimate(value, seeds, method, why))
     return estimates
 
 

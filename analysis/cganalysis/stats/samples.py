@@ -18,10 +18,10 @@ UNSET = "unset"
 def drop_missing(sample: Sample) -> Float[np.ndarray, " seed"]:
     """Return the scores without any that are missing."""
     values = np.asarray(sample, float)
-    kept = np.isfinite(values)
-    if not kept.any():
+    finite = np.isfinite(values)
+    if not finite.any():
         raise CannotEstimate("a cell has no finished run")
-    return values[kept]
+    return values[finite]
 
 
 def align_by_seed(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
@@ -41,8 +41,8 @@ def align_by_seed(samples: Sequence[Sample]) -> Float[np.ndarray, "seed cell"]:
     return table[complete]
 
 
-def is_noise(spread: float, values: np.ndarray) -> bool:
-    """Return whether a spread is real variation, as opposed to the rounding error of these values."""
+def exceeds_rounding(spread: float, values: np.ndarray) -> bool:
+    """Return whether a spread is real variation, and not just the floating-point error of these values."""
     return bool(spread > ROUNDING * np.abs(values).max())
 
 

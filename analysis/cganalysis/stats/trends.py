@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy.special import stdtrit
 
-from cganalysis.stats.contrasts import Equivalence, Mean, combination, contrast, equivalence, mean, t_over_seeds
+from cganalysis.stats.contrasts import Equivalence, Mean, combination, contrast, equivalence, estimate_over_seeds, mean
 from cganalysis.stats.estimates import (
     ALPHA,
     CannotEstimate,
@@ -265,7 +265,9 @@ def _estimate_ratio(top: Float[np.ndarray, " seed"], bottom: Float[np.ndarray, "
     """Return the ratio of two paired samples' means, with Fieller's interval."""
     value = float(top.mean() / bottom.mean())
     residuals = top - value * bottom
-    ratio = t_over_seeds(value, residuals / bottom.mean(), "Fieller", np.concatenate([top, bottom]) / bottom.mean())
+    ratio = estimate_over_seeds(
+        value, residuals / bottom.mean(), "Fieller", np.concatenate([top, bottom]) / bottom.mean()
+    )
     if not ratio.se:
         return ratio
     # The interval holds each shift s for which the mean of (residuals - s * bottom) passes a t test of zero.

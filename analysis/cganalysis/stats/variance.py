@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from cganalysis.stats.estimates import ALPHA, NO_VARIANCE, CannotEstimate, Interval, estimator, require
 from cganalysis.stats.resampling import RESAMPLES, make_generator
-from cganalysis.stats.samples import by_seed, is_noise
+from cganalysis.stats.samples import by_seed, exceeds_rounding
 
 INTERACTIONS = "interactions"
 
@@ -51,7 +51,7 @@ def variance_components(frame: pd.DataFrame, metric: str, sources: Sequence[str]
     scores = np.full([len(levels) for levels in flat.index.levels], np.nan)  # type: ignore[attr-defined]
     scores[tuple(flat.index.codes)] = flat  # type: ignore[attr-defined]
     scores = _drop_incomplete_levels(scores)
-    if not is_noise(scores.std(), scores):
+    if not exceeds_rounding(scores.std(), scores):
         raise CannotEstimate(NO_VARIANCE.reason)
     axes = range(scores.ndim)
     terms = [term for size in axes for term in combinations(axes, size + 1)]
