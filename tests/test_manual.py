@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from cganalysis.commands.shared.app import app_of
+from cganalysis.commands.shared.app import build_app
 from cgjax.commands.settings import settings
 from cgjax.config import grid
 from tests.support import surface
@@ -65,7 +65,7 @@ def test_the_analyses_that_are_shown_run(page, tmp_path, monkeypatch, drafts):
     pd.DataFrame({"success": random.random(24)}, runs).to_csv("runs.csv")
     pd.DataFrame({"em": random.random(24)}, runs).to_csv("another_trainer.csv")
 
-    app = app_of(import_module("cganalysis.commands"), "cganalysis")
+    app = build_app(import_module("cganalysis.commands"), "cganalysis")
     for words in lines:
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         assert (result.exit_code, bool(result.stdout)) == (0, True), words

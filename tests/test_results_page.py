@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from cganalysis.commands.shared.app import app_of
-from cganalysis.render import drawer, figures
+from cganalysis.commands.shared.app import build_app
+from cganalysis.render import figure_queue, figures
 from tests.support.manual import PAGES
 from tests.support.paths import ROOT
 from tests.support.reports import text_of
@@ -64,7 +64,7 @@ def pixels(file):
 def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "results", tmp_path / "results", ignore=shutil.ignore_patterns("*-report"))
     monkeypatch.chdir(tmp_path)
-    app, render, undrawn = app_of(import_module("cganalysis.commands"), "cganalysis"), figures.render, []
+    app, render, undrawn = build_app(import_module("cganalysis.commands"), "cganalysis"), figures.render, []
 
     def put_off(*figure):
         """Drawing is most of a report's time, so a figure's file only says where it waits."""
@@ -78,7 +78,7 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
         return text_of(Path(f"{words[1]}-report", "report.html")) if words[0] == "report" else result.stdout
 
     monkeypatch.setattr(figures, "render", put_off)
-    monkeypatch.setattr(drawer, "MIN_RUNS", math.inf)
+    monkeypatch.setattr(figure_queue, "MIN_RUNS", math.inf)
     page = PAGES["results.md"].read_text()
     wrong = [each for text, commands in passages(page) for each in missing(text, " ".join(map(output, commands)))]
     assert wrong == []

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from cganalysis.commands.shared.app import app_of
+from cganalysis.commands.shared.app import build_app
 from cgjax.planning.hardware import Hardware
 from tests.support.manual import PAGES, blocks, command_lines
 from tests.support.studies import run
@@ -26,7 +26,7 @@ def one_device(tmp_path, monkeypatch):
 
 
 def command(package, *words):
-    done = CliRunner().invoke(app_of(import_module(f"{package}.commands"), package), words, catch_exceptions=False)
+    done = CliRunner().invoke(build_app(import_module(f"{package}.commands"), package), words, catch_exceptions=False)
     assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
     return done.stdout
 

@@ -37,7 +37,7 @@ def evaluate(
 
     Exit status: 0 if every saved model was scored, 1 if some could not be, 2 for bad input.
     """
-    filters = options.filters(where)
+    filters = options.parse_filters(where)
 
     from cgjax.commands.shared.evaluating import evaluate_store
     from cgjax.data.files import Reading
@@ -45,7 +45,7 @@ def evaluate(
     from cgjax.inference.inputs import choose_strategy
 
     reading = Reading(
-        tuple(options.names(columns)),
+        tuple(options.parse_names(columns)),
         encoding,
         separator,
         target_lists=target_lists,

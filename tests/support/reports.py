@@ -13,8 +13,8 @@ import pytest
 import cganalysis
 from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Table
-from cganalysis.commands.shared.reporting import write_anew
-from cganalysis.render import drawer, figures, plots, tables
+from cganalysis.commands.shared.reporting import rewrite_report
+from cganalysis.render import figure_queue, figures, plots, tables
 from tests.support.simulated import rising
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", r"[1cm] \input{x} $_^ 50% & #")
@@ -75,7 +75,7 @@ def report_of(path):
 
 
 def write_on(path, out=None, **said):
-    return write_anew(cganalysis.load_results(path, **said), [str(path)], out)
+    return rewrite_report(cganalysis.load_results(path, **said), [str(path)], out)
 
 
 def axes_of(figure):
@@ -94,7 +94,7 @@ def drafts(monkeypatch):
         return figures.Picture(b"", stamp.encode(), b"")
 
     monkeypatch.setattr(figures, "render", draft)
-    monkeypatch.setattr(drawer, "MIN_RUNS", math.inf)
+    monkeypatch.setattr(figure_queue, "MIN_RUNS", math.inf)
 
 
 def text_of(page):

@@ -9,7 +9,7 @@ import typer
 
 from cganalysis import analyses
 from cganalysis.analyses.base import Contrast, Published
-from cganalysis.commands.shared.app import app_of
+from cganalysis.commands.shared.app import build_app
 from cgjax.config import grid
 from cgjax.config.settings import KEYS, choices
 from tests.support.paths import ROOT
@@ -46,7 +46,7 @@ NAMESAKES = {"cgjax.data.scan.example", "cgjax.models.transformer.Transformer.na
 
 def commands():
     for package in ("cgjax", "cganalysis"):
-        group = typer.main.get_command(app_of(import_module(f"{package}.commands"), package))
+        group = typer.main.get_command(build_app(import_module(f"{package}.commands"), package))
         yield from ((package, name, command) for name, command in group.commands.items())
 
 

@@ -24,7 +24,7 @@ def aggregate(
     as_json: options.Json = False,
 ) -> None:
     """Compare methods across data sets: interquartile means, probabilities of improvement and profiles."""
-    filters = options.filters(where)
+    filters = options.parse_filters(where)
 
     from cganalysis.analyses.aggregate import analyse, find_data_columns
     from cganalysis.analyses.blocks import write_as_family
@@ -33,9 +33,9 @@ def aggregate(
     from cganalysis.results.grouping import find_other_factors
     from cganalysis.results.runs import find_column
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    data_sets = [find_column(runs, name) for name in options.names(across)] or find_data_columns(runs)
-    by = [find_column(runs, name) for name in options.names(methods)]
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    data_sets = [find_column(runs, name) for name in options.parse_names(across)] or find_data_columns(runs)
+    by = [find_column(runs, name) for name in options.parse_names(methods)]
     if not by:
         by = find_other_factors(grids.identify_cells(runs), data_sets)
     twice = set(by) & set(data_sets)
@@ -44,4 +44,4 @@ def aggregate(
     checks.check_cells(runs, [*data_sets, *by])
     runs = runs.with_notes(*checks.check_hidden_settings(runs, [*data_sets, *by]))
     (section,) = write_as_family([analyse(runs, score, data_sets, by)])
-    selection.show([section], section.data, as_json)
+    selection.print_results([section], section.data, as_json)

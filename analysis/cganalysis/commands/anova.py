@@ -30,7 +30,7 @@ def anova(
     as_json: options.Json = False,
 ) -> None:
     """Factorial ANOVA, with partial eta squared. --by gives simple effects."""
-    filters, typed = options.filters(where), options.names(factors)
+    filters, typed = options.parse_filters(where), options.parse_names(factors)
     if not 0 < len(typed) <= MAX_FACTORS:
         raise InputError(f"--factors needs 1 to {MAX_FACTORS} columns, as in --factors n_unique,exposure.")
 
@@ -41,16 +41,16 @@ def anova(
     from cganalysis.results.checks import check_cells
     from cganalysis.results.runs import find_column
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     columns = [find_column(runs, name) for name in typed]
-    used = [*columns, *(find_column(runs, name) for name in options.names(by)), score.name]
+    used = [*columns, *(find_column(runs, name) for name in options.parse_names(by)), score.name]
     twice = [name for name in used if used.count(name) > 1]
     if twice:
         raise InputError(f"{twice[0]} is named twice among --factors, --by and --metric. Name it once.")
     if "seed" in used:
         raise InputError("The seeds are the replicates, and no factor. To allow for them, use --design repeated.")
     selection.check_seeds(runs, f"--design {design}", design in ("block", "repeated"))
-    groups = selection.split_levels(runs, options.names(by))
+    groups = selection.split_levels(runs, options.parse_names(by))
     sections = write_as_family(analyse(check_cells(group, columns), score, columns, design) for _, group in groups)
     rows, notes = [], list[str]()
     for (levels, group), section in zip(groups, sections, strict=True):
@@ -60,4 +60,4 @@ def anova(
         if as_json and find_control(group, score, search=False).needed:
             notes += section.findings  # The JSON has no place for the control.
         notes += list_warnings(section, score, columns, typed)
-    selection.show([prepend_means(section, score, columns) for section in sections], rows, as_json, notes)
+    selection.print_results([prepend_means(section, score, columns) for section in sections], rows, as_json, notes)

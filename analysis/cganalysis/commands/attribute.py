@@ -43,7 +43,7 @@ def attribute(
     as_json: options.Json = False,
 ) -> None:
     """Which training examples help or harm which evaluation examples, from runs on random halves of the candidates."""
-    filters, rate = options.filters(where), options.amount("--fdr", fdr).value
+    filters, rate = options.parse_filters(where), options.parse_amount("--fdr", fdr).value
     if rate > 0.5:
         raise InputError(f"--fdr {fdr} is over one half. Write it as 5% or 0.05.")
     _check_outputs({"--ranking": ranking, "--links": links}, ".csv")
@@ -54,7 +54,7 @@ def attribute(
     from cganalysis.commands.shared import selection
     from cganalysis.render.tables import runs_to_csv
 
-    runs, score = selection.load(paths, "utf-8", filters, metric)
+    runs, score = selection.load_runs(paths, "utf-8", filters, metric)
     cell, study = _load_study(runs, score, rate)
     files, notes = {}, []
     if ranking:
@@ -82,7 +82,7 @@ def attribute(
             else:
                 data["comparisons"].append(section.data)
     described = attribution.describe(cell, study, score, top or attribution.SHOWN)
-    selection.show([described, *follow_ups], data, as_json, notes)
+    selection.print_results([described, *follow_ups], data, as_json, notes)
 
 
 def _check_outputs(paths: dict[str, Path | None], ending: str) -> None:

@@ -19,7 +19,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Compare data sets' slopes in N_unique, and sort the claims into robust and fragile."""
-    filters, flat = options.filters(where), options.amount("--margin", margin)
+    filters, flat = options.parse_filters(where), options.parse_amount("--margin", margin)
 
     from cganalysis.analyses.audit import draft_audit
     from cganalysis.analyses.blocks import write_as_family
@@ -27,9 +27,11 @@ def audit(
     from cganalysis.results import sweeps
     from cganalysis.results.runs import find_column
 
-    runs, score = selection.load(paths, encoding, filters, metric, usual="ta", replicates=replicates, wide=wide)
+    runs, score = selection.load_runs(
+        paths, encoding, filters, metric, preferred="ta", replicates=replicates, wide=wide
+    )
     for needed in ("n_unique", "seed"):
         find_column(runs, needed)  # It refuses a column that is missing.
-    found = sweeps.audit(runs, score.name, flat.of(score.name, fraction=True), resamples)
+    found = sweeps.audit(runs, score.name, flat.convert(score.name, is_proportion=True), resamples)
     sections = write_as_family([draft_audit(runs, score, found)])
-    selection.show(sections, sections[0].data, as_json, found.notes)
+    selection.print_results(sections, sections[0].data, as_json, found.notes)

@@ -32,19 +32,19 @@ def decompose(
     as_json: options.Json = False,
 ) -> None:
     """Split the apparent effect of coverage in the grid e1 into diversity, typicality and coverage itself."""
-    filters, within = options.filters(where), options.amount("--margin", margin)
-    steps = options.choice("--experiments", experiments, 3) if experiments else None
-    sides = options.choice("--between", between, 2) if between else None
+    filters, within = options.parse_filters(where), options.parse_amount("--margin", margin)
+    steps = options.parse_choice("--experiments", experiments, 3) if experiments else None
+    sides = options.parse_choice("--between", between, 2) if between else None
 
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.decomposition import analyse
     from cganalysis.commands.shared import selection
     from cganalysis.results import checks, columns
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     ours = columns.is_from_cgjax(runs.frame)
     steps = steps or options.Choice("grid" if ours else "experiment", ["e1", "e2", "e3"])
-    sides = sides or options.choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")
+    sides = sides or options.parse_choice("--between", "cell_name=high_easy,low_easy" if ours else "coverage=high,low")
     try:
         steps = selection.complete_choice(runs, "--experiments", steps, 3)
         sides = selection.complete_choice(runs, "--between", sides, 2)
@@ -66,9 +66,11 @@ def decompose(
             "Choose like runs with --where, or launch the three grids with the same settings."
         )
     selection.check_seeds(runs, "--paired", paired)
-    (section,) = write_as_family([analyse(runs, cells, score, within.of(score.name, fraction=score.is_share), paired)])
+    (section,) = write_as_family(
+        [analyse(runs, cells, score, within.convert(score.name, is_proportion=score.is_share), paired)]
+    )
     others = [name for name in columns.find_confounded(runs.frame, named) if name not in ("n_unique", "exposure")]
     notes = [*(note for cell in cells for note in cell.notes), *checks.describe_confounds("The cells", others)]
     if not section.data and ours and not runs.sources.launches:
         notes.append("results.csv lists a cell that two grids share only once. Name the store, or copy its grids/ too.")
-    selection.show([section], section.data, as_json, notes)
+    selection.print_results([section], section.data, as_json, notes)

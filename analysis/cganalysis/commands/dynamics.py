@@ -30,9 +30,9 @@ def dynamics(
     as_json: options.Json = False,
 ) -> None:
     """When each seed memorizes and generalizes, and whether one cell gets there sooner than another."""
-    filters = options.filters(where)
-    sides = options.choice("--between", between, 2) if between else None
-    level = options.amount("--threshold", threshold, positive=False) if threshold else None
+    filters = options.parse_filters(where)
+    sides = options.parse_choice("--between", between, 2) if between else None
+    level = options.parse_amount("--threshold", threshold, positive=False) if threshold else None
 
     from cganalysis.analyses.blocks import write_as_family
     from cganalysis.analyses.dynamics import analyse, pair_if_two_cells
@@ -54,7 +54,7 @@ def dynamics(
     if sides:
         sides = selection.complete_choice(runs, "--between", sides, 2)
     drafts = []
-    for _, group in selection.split_levels(runs, options.names(by)):
+    for _, group in selection.split_levels(runs, options.parse_names(by)):
         if sides:
             both, cells = selection.find_two_cells(group, sides)
             of, against = (replace(cell, title=describe_levels([sides.column], [name])) for name, cell in cells.items())
@@ -64,7 +64,9 @@ def dynamics(
             pairs = pair_if_two_cells(chosen)
         drafts.append(analyse(chosen, score, level.value if level else None, hold, pairs))
     sections = write_as_family(drafts)
-    selection.show(sections, [{"by": section.runs.title, "dynamics": section.data} for section in sections], as_json)
+    selection.print_results(
+        sections, [{"by": section.runs.title, "dynamics": section.data} for section in sections], as_json
+    )
 
 
 def _check_unit(level: options.Amount, metric: str, *, is_proportion: bool) -> None:

@@ -21,8 +21,8 @@ def items(
     as_json: options.Json = False,
 ) -> None:
     """Which evaluation examples every seed, no seed or only some get right, and which change between two cells."""
-    filters = options.filters(where)
-    sides = options.choice("--between", between, 2) if between else None
+    filters = options.parse_filters(where)
+    sides = options.parse_choice("--between", between, 2) if between else None
 
     from dataclasses import replace
 
@@ -31,7 +31,7 @@ def items(
     from cganalysis.results import examples, grids
     from cganalysis.results.grouping import count_cells, split_cells, split_data_sets
 
-    runs, score = selection.load(paths, "utf-8", filters, metric)
+    runs, score = selection.load_runs(paths, "utf-8", filters, metric)
     if not (runs.sources.stores and examples.is_stored(runs)):
         raise InputError("A file of results has no example's own score. Name the --out folder of the launch.")
     if sides:
@@ -43,4 +43,4 @@ def items(
         if count > MAX_CELLS:
             raise InputError(f"There are {count:,} cells, and the limit is {MAX_CELLS}. Choose some with --where.")
         sections = [analyse(each, rank_cells(split_cells(each), score), score, top) for each in split_data_sets(runs)]
-    selection.show(sections, [section.data() for section in sections] if as_json else None, as_json)
+    selection.print_results(sections, [section.data() for section in sections] if as_json else None, as_json)

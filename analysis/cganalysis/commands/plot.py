@@ -47,7 +47,7 @@ def plot(
         raise InputError(f"--out {out} must end in {', '.join(FORMATS)}.")
     if not out.parent.is_dir():
         raise InputError(f"--out {out}: the folder {out.parent} does not exist. Make it first.")
-    filters, labels, inches = options.filters(where), _read_labels(label or []), _read_size(size)
+    filters, labels, inches = options.parse_filters(where), _read_labels(label or []), _read_size(size)
 
     import matplotlib.style
 
@@ -71,9 +71,9 @@ def plot(
             seeds=seeds or None,  # type: ignore[arg-type]
             log_x=log_x,
             log_y=log_y,
-            order=options.names(order),
-            hue_order=options.names(hue_order),
-            col_order=options.names(col_order),
+            order=options.parse_names(order),
+            hue_order=options.parse_names(hue_order),
+            col_order=options.parse_names(col_order),
             labels=labels,
             xlabel=xlabel,
             ylabel=ylabel,
@@ -102,6 +102,6 @@ def _read_labels(texts: list[str]) -> dict[str, str]:
 
 def _read_size(text: str) -> Any:
     try:
-        return tuple(float(part) for part in options.names(text.lower().replace("x", ","))) or None
+        return tuple(float(part) for part in options.parse_names(text.lower().replace("x", ","))) or None
     except ValueError:
         raise InputError(f"--size {text} must be inches, as in 3.25 or 3.25,2.4.") from None

@@ -67,7 +67,7 @@ def power(
         raise InputError("Two data sets' slopes are not paired by seed. Remove --paired.")
     if paths and not between and test != "slope":
         raise InputError("Name the pilot's two cells, as in --between n_unique=1000,2000.")
-    filters, sides = options.filters(where), options.choice("--between", between or "dataset", 2)
+    filters, sides = options.parse_filters(where), options.parse_choice("--between", between or "dataset", 2)
     amounts = _read_amounts(test, effect, margin, sd)
 
     from cganalysis.analyses.estimating import find_floor, make_stats_keywords
@@ -79,10 +79,10 @@ def power(
     question = Question(test, values["effect"], values["margin"], paired, target, comparisons or 1)
     if not paths:
         section = plan_from_sd(question, values["sd"], amounts["sd"].percent)
-        selection.show([section], section.data, as_json)
+        selection.print_results([section], section.data, as_json)
         return
-    runs, score = selection.load(
-        paths, encoding, filters, metric, usual="ta" if test == "slope" else "em", replicates=replicates, wide=wide
+    runs, score = selection.load_runs(
+        paths, encoding, filters, metric, preferred="ta" if test == "slope" else "em", replicates=replicates, wide=wide
     )
     if test in DEFAULT_EFFECTS and not effect:
         if not score.is_share:
@@ -91,7 +91,7 @@ def power(
             f"The plan is for a difference of {DEFAULT_EFFECTS[test]}. Set the least that matters with --effect."
         )
     for amount in amounts.values():
-        amount.of(score.name, fraction=score.is_share)  # It refuses the wrong unit.
+        amount.convert(score.name, is_proportion=score.is_share)  # It refuses the wrong unit.
     selection.check_seeds(runs, "--paired", paired)
     if test == "slope":
         both, names = selection.find_two_sweeps(runs, sides)
@@ -102,7 +102,7 @@ def power(
         samples = [cell.sample(score.name) for cell in cells.values()]
     question = replace(question, floor=find_floor([both], score), **make_stats_keywords([both], score))
     section = plan_from_pilot(both, score, question, samples)
-    selection.show([section], section.data, as_json)
+    selection.print_results([section], section.data, as_json)
 
 
 def _read_amounts(test: str, effect: str | None, margin: str | None, sd: str | None) -> dict[str, options.Amount]:
@@ -110,11 +110,11 @@ def _read_amounts(test: str, effect: str | None, margin: str | None, sd: str | N
     amounts = {}
     effect = effect or DEFAULT_EFFECTS.get(test)
     if effect:
-        amounts["effect"] = options.amount("--effect", effect, positive=False)
+        amounts["effect"] = options.parse_amount("--effect", effect, positive=False)
     if test == "tost":
-        amounts["margin"] = options.amount("--margin", margin or "3%")
+        amounts["margin"] = options.parse_amount("--margin", margin or "3%")
     if sd:
-        amounts["sd"] = options.amount("--sd", sd)
+        amounts["sd"] = options.parse_amount("--sd", sd)
         nonzero = [amount for amount in amounts.values() if amount.value]
         if len({amount.percent for amount in nonzero}) > 1:
             typed = " and ".join(f"{amount.flag} {amount.text}" for amount in nonzero)

@@ -22,7 +22,9 @@ def report(
     if len(paths) > 1 and not out:
         raise InputError("A report on several stores or files needs a folder of its own. Add --out DIR.")
 
-    from cganalysis.commands.shared.reporting import write_anew
+    # pandas and SciPy load only now, so that --help and a mistyped flag are quick.
+    from cganalysis.commands.shared.reporting import rewrite_report
     from cganalysis.results import load_results
 
-    print(write_anew(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), paths, out))
+    results = load_results(*paths, encoding=encoding, replicates=replicates, wide=wide)
+    print(rewrite_report(results, paths, out))

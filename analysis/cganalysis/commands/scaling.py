@@ -28,7 +28,7 @@ def scaling(
     as_json: options.Json = False,
 ) -> None:
     """Fit power laws to error, and test whether curves collapse against the coverage radius."""
-    filters = options.filters(where)
+    filters = options.parse_filters(where)
 
     from cganalysis.analyses.scaling import analyse
     from cganalysis.analyses.scaling_fits import CONTEXTS, EPISODES
@@ -37,7 +37,7 @@ def scaling(
     from cganalysis.results.measured import may_be_proportion
     from cganalysis.results.runs import find_column
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
     if not may_be_proportion(runs, score):
         raise InputError(f"Error is one minus the metric, and {score.name} is no proportion. Name one with --metric.")
     contexts = [name for name in CONTEXTS if name in runs.frame]
@@ -46,8 +46,8 @@ def scaling(
     episodes = [name for name in EPISODES if runs.levels(name)]
     counts = [*episodes[:1], contexts[0]]
     radii = [name for name in runs.frame.columns if name.startswith(("radius", "d_eff")) and name != "radius_saturated"]
-    axis_columns = [find_numeric_column(runs, name) for name in options.names(axes) or [*counts, *radii]]
-    curve_columns = [find_column(runs, name) for name in options.names(curves)]
+    axis_columns = [find_numeric_column(runs, name) for name in options.parse_names(axes) or [*counts, *radii]]
+    curve_columns = [find_column(runs, name) for name in options.parse_names(curves)]
     seen = find_column(runs, seen) if seen else f"seen_{score.name}"
     for name in runs.frame.columns.intersection([*counts, seen, "examples"]):
         find_numeric_column(runs, name)  # It refuses text.
@@ -60,7 +60,7 @@ def scaling(
                 f"Give fractions, or name the column '{name} (%)'."
             )
     factors = list(dict.fromkeys([*curve_columns, *counts]))
-    groups = selection.split_levels(runs, options.names(by))
+    groups = selection.split_levels(runs, options.parse_names(by))
     sections = [analyse(check_cells(group, factors), score, seen, axis_columns, curve_columns) for _, group in groups]
     data = [{"by": levels, "scaling": section.data} for (levels, _), section in zip(groups, sections, strict=True)]
-    selection.show(sections, data, as_json)
+    selection.print_results(sections, data, as_json)

@@ -26,17 +26,20 @@ def tost(
     as_json: options.Json = False,
 ) -> None:
     """Compare two cells: different, equivalent within a margin, or inconclusive."""
-    filters, sides = options.filters(where), options.choice("--between", between, 2)
-    within = options.amount("--margin", margin)
+    filters = options.parse_filters(where)
+    sides = options.parse_choice("--between", between, count=2)
+    typed_margin = options.parse_amount("--margin", margin)
 
+    # pandas and SciPy load only now, so that a mistyped flag is refused at once.
     from cganalysis.analyses.two_cells import compare_pairs
     from cganalysis.commands.shared import selection
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    sides = selection.complete_choice(runs, "--between", sides, 2)
-    size = within.of(score.name, fraction=score.is_share)
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    sides = selection.complete_choice(runs, "--between", sides, count=2)
+    margin_value = typed_margin.convert(score.name, is_proportion=score.is_share)
     selection.check_seeds(runs, "--paired", paired)
-    parts = selection.split_levels(runs, options.names(by))
-    sections = compare_pairs([selection.find_two_cells(part, sides) for _, part in parts], score, size, paired=paired)
-    data = [{"by": levels} | section.data for (levels, _), section in zip(parts, sections, strict=True)]
-    selection.show(sections, data, as_json)
+    groups = selection.split_levels(runs, options.parse_names(by))
+    pairs = [selection.find_two_cells(group, sides) for _, group in groups]
+    sections = compare_pairs(pairs, score, margin_value, paired=paired)
+    data = [{"by": levels} | section.data for (levels, _), section in zip(groups, sections, strict=True)]
+    selection.print_results(sections, data, as_json)

@@ -22,15 +22,17 @@ def variance(
     as_json: options.Json = False,
 ) -> None:
     """Split the variance between runs among the manifest, the initial weights, the batch order and dropout."""
-    filters = options.filters(where)
+    filters = options.parse_filters(where)
 
     from cganalysis.analyses.variance import analyse, find_sources, split_designs
     from cganalysis.commands.shared import selection
     from cganalysis.results.checks import check_hidden_settings
     from cganalysis.results.runs import find_column
 
-    runs, score = selection.load(paths, encoding, filters, metric, replicates=replicates, wide=wide)
-    crossed = list(dict.fromkeys(find_column(runs, name) for name in options.names(sources))) or find_sources(runs)
+    runs, score = selection.load_runs(paths, encoding, filters, metric, replicates=replicates, wide=wide)
+    crossed = list(dict.fromkeys(find_column(runs, name) for name in options.parse_names(sources))) or find_sources(
+        runs
+    )
     if len(crossed) < 2:
         raise InputError(
             "The variance is split among sources of chance that were swept apart, and these runs have fewer than two. "
@@ -41,4 +43,4 @@ def variance(
     for design in split_designs(runs, crossed):
         notes = check_hidden_settings(replace(design, settings=(*design.settings, *crossed)), [])
         sections.append(analyse(design.with_notes(*notes), score, crossed))
-    selection.show(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)
+    selection.print_results(sections, [{"cell": each.runs.title, "variance": each.data} for each in sections], as_json)

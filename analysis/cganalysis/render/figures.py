@@ -61,15 +61,15 @@ class Picture(NamedTuple):
         return self.width > 1.25 * WIDTH * DPI
 
 
-def render(panels: Mapping[str, Plot], stamp: str) -> Picture:
-    """Draw plots side by side under their titles, with `stamp` in the corner."""
+def render(panels: Mapping[str, Plot], notice: str) -> Picture:
+    """Draw plots side by side under their titles, with `notice` in the corner."""
     # The user's own matplotlibrc is set aside, as `text.usetex` there would run their text through LaTeX.
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return _save(lay_out(panels, stamp))
+        return _save(lay_out(panels, notice))
 
 
-def lay_out(panels: Mapping[str, Plot], stamp: str) -> Figure:
+def lay_out(panels: Mapping[str, Plot], notice: str) -> Figure:
     rows = math.ceil(len(panels) / MAX_COLUMNS)
     columns = math.ceil(len(panels) / rows)
     widths, heights = zip(*map(choose_size, panels.values()), strict=True)
@@ -82,8 +82,8 @@ def lay_out(panels: Mapping[str, Plot], stamp: str) -> Figure:
         if title:
             add_title(axes, title, loc="left", weight="bold")
     stamp_height = 0.0
-    if stamp:
-        text = wrap(stamp, STAMP_SIZE, 0.96 * POINTS_PER_INCH * width)
+    if notice:
+        text = wrap(notice, STAMP_SIZE, 0.96 * POINTS_PER_INCH * width)
         label = figure.text(0.99, 0.01, text, ha="right", va="bottom", size=STAMP_SIZE, color=GREY)
         stamp_height = label.get_window_extent().height / DPI + 0.04
     needed = rows * (axes_height + max(map(measure_surroundings, all_axes))) + stamp_height

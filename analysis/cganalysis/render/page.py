@@ -14,7 +14,7 @@ from cganalysis.analyses.assembly import Report
 from cganalysis.analyses.blocks import Block, Figure, MultiPanelFigure, Section, Table
 from cganalysis.analyses.standard import methods, notices, settings
 from cganalysis.render import explorer, tables
-from cganalysis.render.drawer import Drawer
+from cganalysis.render.figure_queue import FigureQueue
 from cganalysis.results.grids import only_includes_others
 from cganalysis.results.runs import FULL_SCALE, Runs
 from cganalysis.results.wording import join_words
@@ -23,14 +23,15 @@ from cganalysis.store import layout
 MAX_LINES = 4
 """The further findings of a lone grid that the first screen lists."""
 MAX_IN_TITLE = 3
+"""With more grids, the page is titled by its store and not by them."""
 
 
-class Placed(NamedTuple):
+class PlacedBlock(NamedTuple):
     """A block on the page."""
 
     block: Any
     path: str = ""
-    """Of its files, without their endings."""
+    """Of its files, without their extensions."""
     text: tables.TableText | None = None
 
 
@@ -38,14 +39,14 @@ class PageSection(NamedTuple):
     section: Section
     anchor: str
     notices: list[str]
-    groups: list[tuple[str, list[Placed]]]
-    """The blocks, in runs of one type, so that figures can be set side by side."""
+    groups: list[tuple[str, list[PlacedBlock]]]
+    """Consecutive blocks of one type, with that type's name, so that figures can be set side by side."""
 
 
 class Chapter(NamedTuple):
     runs: Runs
     anchor: str
-    names: list[str]
+    name_notes: list[str]
     """Sentences that explain the names of its cells and pools."""
     notices: list[str]
     sections: list[PageSection]
@@ -62,10 +63,10 @@ class Line(NamedTuple):
 
 
 class Page:
-    """Computes the sections, and hands their figures to `drawer`. Without `details`, only those with findings."""
+    """Computes the sections, and hands their figures to `figure_queue`. Without `details`, only those with findings."""
 
-    def __init__(self, report: Report, drawer: Drawer, *, details: bool = True) -> None:
-        self._report, self._drawer = report, drawer
+    def __init__(self, report: Report, figure_queue: FigureQueue, *, details: bool = True) -> None:
+        self._report, self._figure_queue = report, figure_queue
         self._texts: dict[str, str] = {}
         """The text files, by their paths in the output folder."""
         self._paths: set[str] = set()
@@ -81,7 +82,7 @@ class Page:
         self._answer = answer.choose_answer(report, self._ranked)
 
     def gather_explorer(self) -> dict[str, Any]:
-        """Return what the page's scripts need. Call it before anything that waits for the figures."""
+        """Return what the page's scripts need. Call it before `collect_files`, so that figures are drawn meanwhile."""
         from plotly.offline import get_plotlyjs
 
         report = self._report
@@ -115,7 +116,7 @@ class Page:
 
     @cached_property
     def _pictures(self) -> dict[str, Any]:
-        return self._drawer.collect()
+        return self._figure_queue.collect()
 
     def _fill(self, template: str, values: dict[str, Any]) -> str:
         templates = jinja2.Environment(
@@ -130,7 +131,7 @@ class Page:
         shared = {
             "runs": self._report.runs,
             "chapters": self._chapters,
-            "across": [placed for section, placed in self._sections.items() if not section.runs.grid.name],
+            "overview": [placed for section, placed in self._sections.items() if not section.runs.grid.name],
             "pictures": self._pictures,
             "figure_paths": self._figure_paths,
             "has_files": template == "report.html",
@@ -193,39 +194,41 @@ class Page:
 
     def _make_chapter(self, runs: Runs, anchor: str) -> Chapter:
         sections = [placed for section, placed in self._sections.items() if section.runs.grid is runs.grid]
-        names, paragraph = [], ""
+        name_notes, paragraph = [], ""
         if len(runs.frame) and not only_includes_others(runs):
-            names = [*settings.explain_cell_names(runs), *settings.explain_pools(runs)]
+            name_notes = [*settings.explain_cell_names(runs), *settings.explain_pools(runs)]
             paragraph = methods.write_paragraph(runs)
-        return Chapter(runs, anchor, names, notices.list_notices(runs), sections, paragraph)
+        return Chapter(runs, anchor, name_notes, notices.list_notices(runs), sections, paragraph)
 
     def _place_section(self, section: Section) -> PageSection:
-        standing, gaps = notices.describe_standing(section.runs), notices.describe_gaps(section.runs)
-        placed = [self._place_block(block, section.runs, standing, gaps) for block in section.blocks]
+        caveats, gaps = notices.describe_caveats(section.runs), notices.describe_gaps(section.runs)
+        placed = [self._place_block(block, section.runs, caveats, gaps) for block in section.blocks]
         groups = [(kind, list(own)) for kind, own in groupby(placed, lambda each: type(each.block).__name__)]
-        return PageSection(section, f"s{len(self._sections) + 1}", standing + gaps, groups)
+        return PageSection(section, f"s{len(self._sections) + 1}", caveats + gaps, groups)
 
-    def _place_block(self, block: Block, runs: Runs, standing: Sequence[str], gaps: Sequence[str]) -> Placed:
+    def _place_block(self, block: Block, runs: Runs, caveats: Sequence[str], gaps: Sequence[str]) -> PlacedBlock:
         if isinstance(block, Table):
             path, frame = self._claim_path(layout.TABLES, runs, block.name), block.frame
-            text = tables.show(frame)
+            text = tables.format_table(frame)
             subject = ", ".join(part for part in (runs.grid.name, runs.title) if part)
-            caption = " ".join([f"{subject}: {block.caption}" if subject else block.caption, *standing, *gaps])
+            caption = " ".join([f"{subject}: {block.caption}" if subject else block.caption, *caveats, *gaps])
             self._texts[f"{path}.csv"] = tables.to_csv(frame, text)
             self._texts[f"{path}.tex"] = tables.to_latex(text, caption, path.partition("/")[2])
-            return Placed(block, path, text)
+            return PlacedBlock(block, path, text)
         if isinstance(block, Figure):
             path = self._figure_paths[block] = self._claim_path(layout.FIGURES, runs, block.name)
-            self._drawer.add(path, {"": block.plot}, " ".join(standing))
-            return Placed(block, path)
+            self._figure_queue.add(path, {"": block.plot}, " ".join(caveats))
+            return PlacedBlock(block, path)
         if isinstance(block, MultiPanelFigure):
             path = self._claim_path(layout.FIGURES, runs, block.name)
-            self._drawer.add(path, {title: figure.plot for title, figure in block.panels.items()}, " ".join(standing))
-            return Placed(block, path)
-        return Placed(block)
+            self._figure_queue.add(
+                path, {title: figure.plot for title, figure in block.panels.items()}, " ".join(caveats)
+            )
+            return PlacedBlock(block, path)
+        return PlacedBlock(block)
 
     def _claim_path(self, folder: str, runs: Runs, name: str) -> str:
-        """Return a path that no other block has, without an ending, from ASCII letters and digits alone."""
+        """Return a path that no other block has, without an extension, from ASCII letters and digits alone."""
         scale = "" if runs.grid.scale == FULL_SCALE else runs.grid.scale
         words = " ".join([runs.grid.name[:30], scale[:20], runs.title[:40], name[:50]]).lower()
         stem = f"{folder}/{'-'.join(re.findall('[a-z0-9]+', words))}"

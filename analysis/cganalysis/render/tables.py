@@ -33,6 +33,8 @@ NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
 class Entry(NamedTuple):
+    """One field of a table as text, with any interval and footnote."""
+
     text: str
     interval: str = ""
     note: str = ""
@@ -49,14 +51,14 @@ class TableText(NamedTuple):
 # Text
 
 
-def show(frame: pd.DataFrame) -> TableText:
-    """Turn every cell into text. A unit that a whole column shares goes in its header."""
+def format_table(frame: pd.DataFrame) -> TableText:
+    """Turn every entry into text. A unit that a whole column shares goes in its header."""
     header, numeric, columns = [], [], []
-    for name, cells in _list_columns(frame):
-        units = _find_units(cells)
+    for name, items in _list_columns(frame):
+        units = _find_units(items)
         header.append(_name_column(name, units))
-        numeric.append(not any(isinstance(cell, str) for cell in cells))
-        columns.append([_write_entry(cell, with_unit=len(units) > 1) for cell in _align_decimals(cells)])
+        numeric.append(not any(isinstance(item, str) for item in items))
+        columns.append([_write_entry(item, with_unit=len(units) > 1) for item in _align_decimals(items)])
     rows = [list(row) for row in zip(*columns, strict=True)]
     notes = dict.fromkeys(entry.note for row in rows for entry in row if entry.note)
     return TableText(header, numeric, rows, {note: _make_mark(index) for index, note in enumerate(notes)})
@@ -72,18 +74,21 @@ def _make_mark(index: int) -> str:
     return ascii_lowercase[letter] * (repeats + 1)
 
 
-def _align_decimals(cells: list[Any]) -> list[Any]:
+def _align_decimals(items: list[Any]) -> list[Any]:
     """Give values of one unit the same number of decimals, unless some are of another order of magnitude."""
-    free = [isinstance(cell, Value) and cell.digits is None for cell in cells]
-    decimals = [cell.decimals for cell, is_free in zip(cells, free, strict=True) if is_free]
-    if not decimals or len(_find_units(cells)) > 1 or max(decimals) - min(decimals) > 2:
-        return cells
+
+    def is_adjustable(item: Any) -> bool:
+        return isinstance(item, Value) and item.digits is None
+
+    decimals = [item.decimals for item in items if is_adjustable(item)]
+    if not decimals or len(_find_units(items)) > 1 or max(decimals) - min(decimals) > 2:
+        return items
     digits = max(decimals)
-    return [replace(cell, digits=digits) if is_free else cell for cell, is_free in zip(cells, free, strict=True)]
+    return [replace(item, digits=digits) if is_adjustable(item) else item for item in items]
 
 
-def _find_units(cells: Sequence[Any]) -> set[str]:
-    return {cell.unit for cell in cells if isinstance(cell, Value)}
+def _find_units(items: Sequence[Any]) -> set[str]:
+    return {item.unit for item in items if isinstance(item, Value)}
 
 
 def _name_column(name: Any, units: set[str]) -> str:
@@ -92,24 +97,24 @@ def _name_column(name: Any, units: set[str]) -> str:
     return str(name)
 
 
-def _write_entry(cell: Any, *, with_unit: bool) -> Entry:
-    if isinstance(cell, NotEstimable):
-        return Entry("not estimable", note=f"{capitalize(str(cell))}.")
-    if isinstance(cell, Value):
-        text = cell.without_interval if with_unit else cell.value_text
-        return Entry(text, cell.interval_text, note=f"{cell.caveat}." if cell.caveat else "")
-    if isinstance(cell, str | PValue):
-        return Entry(str(cell))
-    if pd.isna(cell):
+def _write_entry(item: Any, *, with_unit: bool) -> Entry:
+    if isinstance(item, NotEstimable):
+        return Entry("not estimable", note=f"{capitalize(str(item))}.")
+    if isinstance(item, Value):
+        text = item.without_interval if with_unit else item.value_text
+        return Entry(text, item.interval_text, note=f"{item.caveat}." if item.caveat else "")
+    if isinstance(item, str | PValue):
+        return Entry(str(item))
+    if pd.isna(item):
         return Entry("\N{EN DASH}")
-    return Entry(format_number(cell) if float(cell).is_integer() else Value(cell).without_interval)
+    return Entry(format_number(item) if float(item).is_integer() else Value(item).without_interval)
 
 
 # LaTeX
 
 
 def to_latex(shown: TableText, caption: str, label: str) -> str:
-    def write_cell(entry: Entry) -> str:
+    def write_entry(entry: Entry) -> str:
         text = escape_latex(entry.text)
         if entry.note:
             text += rf"\textsuperscript{{{shown.notes[entry.note]}}}"
@@ -128,7 +133,7 @@ def to_latex(shown: TableText, caption: str, label: str) -> str:
         r"\toprule",
         " & ".join(map(escape_latex, shown.header)) + r" \\",
         r"\midrule",
-        *(" & ".join(map(write_cell, row)) + r" \\" for row in shown.rows),
+        *(" & ".join(map(write_entry, row)) + r" \\" for row in shown.rows),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
@@ -150,19 +155,19 @@ def escape_latex(text: str) -> str:
 def to_csv(frame: pd.DataFrame, shown: TableText) -> str:
     """Write numbers at full precision, in the header's unit, with an interval's bounds in columns of their own."""
     columns: list[tuple[str, list[Any]]] = []
-    for name, cells in _list_columns(frame):
-        units = _find_units(cells)
-        numbers = [_list_numbers(cell) for cell in cells]
+    for name, items in _list_columns(frame):
+        units = _find_units(items)
+        numbers = [_list_numbers(item) for item in items]
         has_intervals = any(len(own) > 1 for own in numbers)
         for place, suffix in enumerate(["", " low", " high"] if has_intervals else [""]):
             values = [own[place] if place < len(own) else None for own in numbers]
             columns.append((_name_column(f"{name}{suffix}", units), values))
         if len(units) > 1:
-            columns.append((f"{name} unit", [getattr(cell, "unit", "") for cell in cells]))
+            columns.append((f"{name} unit", [getattr(item, "unit", "") for item in items]))
     if shown.notes:
         notes = [dict.fromkeys(entry.note for entry in row if entry.note) for row in shown.rows]
         columns.append(("notes", [" ".join(own) for own in notes]))
-    return _join_fields([[_write_field(cell) for cell in (name, *cells)] for name, cells in columns])
+    return _join_fields([[_write_field(item) for item in (name, *items)] for name, items in columns])
 
 
 def runs_to_csv(frame: pd.DataFrame) -> str:
@@ -176,27 +181,27 @@ def runs_to_csv(frame: pd.DataFrame) -> str:
 
 def numbers_to_csv(frame: pd.DataFrame) -> str:
     """Write a frame of computed numbers, without the last digits that are only rounding."""
-    rounded = frame.map(lambda cell: _round(cell) if isinstance(cell, float) else cell)
-    return _join_fields([[_write_field(cell) for cell in (name, *cells)] for name, cells in _list_columns(rounded)])
+    rounded = frame.map(lambda item: _round(item) if isinstance(item, float) else item)
+    return _join_fields([[_write_field(item) for item in (name, *items)] for name, items in _list_columns(rounded)])
 
 
 def _write_column(column: pd.Series, *, keep_point: bool) -> list[str]:
     """A store's columns are long and repeat themselves, so each distinct value is written once."""
     if column.dtype == object:  # It may hold lists, or both 1 and True.
-        return [_write_field(cell, keep_point=keep_point) for cell in column.tolist()]
+        return [_write_field(item, keep_point=keep_point) for item in column.tolist()]
     codes, distinct = column.factorize(use_na_sentinel=False)
-    fields = [_write_field(cell, keep_point=keep_point) for cell in distinct.tolist()]
+    fields = [_write_field(item, keep_point=keep_point) for item in distinct.tolist()]
     return [fields[code] for code in codes.tolist()]
 
 
-def _write_field(cell: Any, *, keep_point: bool = False) -> str:
+def _write_field(item: Any, *, keep_point: bool = False) -> str:
     """A count with a gap in its column is held as a float, so a whole number loses its ".0" unless `keep_point`."""
-    if isinstance(cell, str):
-        text = escape_formula(cell)
-    elif pd.isna(cell):
+    if isinstance(item, str):
+        text = escape_formula(item)
+    elif pd.isna(item):
         text = ""
     else:
-        text = str(cell) if keep_point else str(cell).removesuffix(".0")
+        text = str(item) if keep_point else str(item).removesuffix(".0")
     # The csv module leaves "\r" unquoted in a file whose lines end in "\n".
     return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
 
@@ -205,12 +210,12 @@ def _join_fields(columns: Sequence[Sequence[str]]) -> str:
     return "".join(",".join(row) + "\n" for row in zip(*columns, strict=True))
 
 
-def _list_numbers(cell: Any) -> list[Any]:
-    if isinstance(cell, Value):
-        return [_round(x) for x in cell.numbers]
-    if isinstance(cell, PValue):
-        return [_round(cell.value)]
-    return [None if isinstance(cell, NotEstimable) else cell]
+def _list_numbers(item: Any) -> list[Any]:
+    if isinstance(item, Value):
+        return [_round(x) for x in item.numbers]
+    if isinstance(item, PValue):
+        return [_round(item.value)]
+    return [None if isinstance(item, NotEstimable) else item]
 
 
 def _round(x: float) -> float:

@@ -43,7 +43,7 @@ def _wrap(text: str, mark: str = "") -> str:
 
 def _write_table(table: Table) -> Iterator[str]:
     """Yield lines of aligned columns, with small p values in full. What is not estimable points to a footnote."""
-    shown = tables.show(
+    shown = tables.format_table(
         table.frame.map(lambda cell: PValue(cell.value, exact=True) if isinstance(cell, PValue) else cell)
     )
     rows = [[textwrap.wrap(name, HEADER_WIDTH, break_long_words=False) for name in shown.header]]

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from cganalysis.analyses.blocks import Figure
 from cganalysis.analyses.links import Study
 from cganalysis.commands.attribute import attribute
-from cganalysis.commands.shared.app import app_of
+from cganalysis.commands.shared.app import build_app
 from cganalysis.io.errors import InputError
 from cganalysis.results.attribution import Outcomes
 from cganalysis.store import layout
@@ -210,7 +210,7 @@ def test_the_manual_takes_own_files_to_a_confirmed_link(tmp_path, monkeypatch, d
     (tmp_path / "words.toml").write_text(blocks("attribution.md", "toml")[0].replace("[train]", small))
     for package, *words in command_lines("attribution.md"):
         if any("words" in word for word in words) and "--compare" not in words and "compare.toml" not in words:
-            app = app_of(import_module(f"{package}.commands"), package)
+            app = build_app(import_module(f"{package}.commands"), package)
             assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
     found = as_json("runs/words")
     assert {(link["train_source"], link["category"]) for link in found["links"]} == {

@@ -49,15 +49,15 @@ def test_a_stores_small_files_give_its_declared_analyses(cogs, mine, tmp_path):
         copied = sections_of(small_files(store, tmp_path / store.name))
         declared, again = ([(s.title, s.findings) for s in each if s.spec.kind] for each in (sections, copied))
         assert declared == again != []
-        assert tables.show(table(copied, "published")) == tables.show(table(sections, "published"))
+        assert tables.format_table(table(copied, "published")) == tables.format_table(table(sections, "published"))
 
 
 def test_a_copys_groups_are_read_whatever_the_case_of_their_header(mine, tmp_path):
     path = small_files(mine, tmp_path / "copy") / "groups.csv"
-    expected = tables.show(table(sections_of(path.parent), "contrasts"))
+    expected = tables.format_table(table(sections_of(path.parent), "contrasts"))
     header, rows = path.read_text().split("\n", 1)
     path.write_text(f"{header.upper()}\n{rows}")
-    assert tables.show(table(sections_of(path.parent), "contrasts")) == expected
+    assert tables.format_table(table(sections_of(path.parent), "contrasts")) == expected
 
 
 def test_a_copy_counts_the_runs_that_it_lacks_and_is_left_alone(mine, tmp_path, drafts):

@@ -8,7 +8,7 @@ import pytest
 from cganalysis.analyses import plots
 from cganalysis.analyses.blocks import Figure
 from cganalysis.analyses.values import Value
-from cganalysis.render import drawer, figures
+from cganalysis.render import figure_queue, figures
 from cganalysis.store.metrics import describe
 from tests.support.figures import find_faults
 from tests.support.paths import ROOT
@@ -52,7 +52,7 @@ def test_the_committed_studies_figures_are_legible(study):
 def test_a_second_process_draws_the_same_and_its_death_loses_nothing(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     panels = {"": DENSE["many series"]}
-    with drawer.Drawer(drawer.MIN_RUNS) as queue:
+    with figure_queue.FigureQueue(figure_queue.MIN_RUNS) as queue:
         queue.add("there", panels, "")
         there = queue._futures["there"].result()
         queue._process.kill()

@@ -14,7 +14,7 @@ from cganalysis.stats import NotEstimable
 
 def test_a_csv_table_keeps_numbers_apart_from_reasons():
     frame = pd.DataFrame({"cell": ["a,\r1", "b"], "em": [Value(0.5, 0.25, 0.75, percent=True), NotEstimable("why")]})
-    assert list(csv.reader(tables.to_csv(frame, tables.show(frame)).split("\n")[:-1])) == [
+    assert list(csv.reader(tables.to_csv(frame, tables.format_table(frame)).split("\n")[:-1])) == [
         ["cell", "em (%)", "em low (%)", "em high (%)", "notes"],
         ["a,\r1", "50", "25", "75", ""],
         ["b", "", "", "", "Not estimable, because why."],

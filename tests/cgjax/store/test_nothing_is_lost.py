@@ -342,7 +342,7 @@ def test_the_report_names_the_sets_that_are_in_the_pool(project, leaked, names):
     (project.folder / "train.tsv").write_text(rows(0, 20) + rows(leaked, 3))
     project.launch("--set", "data.overlap=keep")
     (chapter,) = report_of(project.store).chapters
-    (notice,) = (each for each in notices.describe_standing(chapter) if "held out" in each)
+    (notice,) = (each for each in notices.describe_caveats(chapter) if "held out" in each)
     assert (chapter.levels("overlap_kept_of"), "dev" in notice) == ([names], names == "dev")
 
 

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a section: its scale, its data's standing, and the runs left out."""
+"""What a reader must know before trusting a section: its scale, caveats on its data, and the runs left out."""
 
 from cganalysis.results.columns import is_flagged
 from cganalysis.results.examples import is_sampled, is_stored
@@ -11,7 +11,7 @@ OVERLAPS = {
     "overlap_kept": "that are also evaluation examples, and were kept",
     "overlap_same_source": "that share only their source with an evaluation example, and were kept",
 }
-FAULTS_OF_A_SET = {
+SET_WARNINGS = {
     "_trained_on": "Runs trained on up to {count:,.0f} examples of {name}, so its scores are not held out.",
     "_unknown_words": "Up to {count:,.0f} examples of {name} count as wrong, for a word that a model lacks.",
 }
@@ -20,7 +20,7 @@ FAULTS_OF_A_SET = {
 
 def list_notices(runs: Runs) -> list[str]:
     """Return all that there is to say about a chapter."""
-    notices = describe_standing(runs)
+    notices = describe_caveats(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
         notices[0] += " These are not results of the full grid, and they reproduce no published result."
     if is_flagged(runs.frame, "reads_evaluation").any():
@@ -31,7 +31,7 @@ def list_notices(runs: Runs) -> list[str]:
     return notices + describe_gaps(runs) + describe_sampling(runs) + _describe_few_seeds(runs)
 
 
-def describe_standing(runs: Runs) -> list[str]:
+def describe_caveats(runs: Runs) -> list[str]:
     """Give the reduced scale, changed settings and notes on the data, briefly enough to be stamped on a figure."""
     frame, notices = runs.frame, []
     scales = sorted({runs.grid.scale, *frame["scale"].unique()} - {FULL_SCALE, ""})
@@ -41,7 +41,7 @@ def describe_standing(runs: Runs) -> list[str]:
         notices.append(f"Launched with {truncate(', '.join(runs.grid.overrides), 120)}.")
     if "keep" in runs.levels("data.overlap") and any(runs.levels("overlap_kept")):
         notices.append(_describe_leak(runs))
-    for ending, text in FAULTS_OF_A_SET.items():
+    for ending, text in SET_WARNINGS.items():
         for column in frame.columns.tolist():
             if column.endswith(ending) and frame[column].any():
                 notices.append(text.format(count=frame[column].max(), name=column.removesuffix(ending)))

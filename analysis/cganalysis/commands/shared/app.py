@@ -15,7 +15,7 @@ from cganalysis.io.errors import InputError
 
 
 def new_app(description: str | None = None) -> typer.Typer:
-    """With a description, an app of subcommands; without one, an app of a single command."""
+    """Return an app of subcommands if it has a description, and otherwise an app of a single command."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -28,8 +28,8 @@ def new_app(description: str | None = None) -> typer.Typer:
     return app
 
 
-def app_of(package: ModuleType, description: str) -> typer.Typer:
-    """An app whose subcommands are the package's modules, each with a function of its own name."""
+def build_app(package: ModuleType, description: str) -> typer.Typer:
+    """Return an app whose subcommands are the package's modules, each with a function of its own name."""
     app = new_app(description)
     for module in pkgutil.iter_modules(package.__path__):
         if not module.ispkg:
@@ -38,7 +38,7 @@ def app_of(package: ModuleType, description: str) -> typer.Typer:
 
 
 def run_commands(package: ModuleType, description: str) -> None:
-    run_app(app_of(package, description), package.__name__.partition(".")[0])
+    run_app(build_app(package, description), package.__name__.partition(".")[0])
 
 
 def run_app(app: typer.Typer, name: str) -> None:

@@ -11,6 +11,8 @@ from cganalysis.io.numerals import parse
 
 RESULTS_HELP = "Stores (the --out folders of launches) or CSV files with a row a run."
 METRIC_HELP = "The score to analyse. Default: the task's main metric, usually em; for slopes, ta if there is one."
+MIN_AMBIGUOUS = 0.25
+"""An amount of this or more, with no % sign, may be meant as points: 0.5 could be half a point, or 50 points."""
 
 Paths = Annotated[list[str], typer.Argument(metavar="DIR|FILE.csv...", help=RESULTS_HELP, show_default=False)]
 Metric = Annotated[str, typer.Option(metavar="COL", help=METRIC_HELP, show_default=False)]
@@ -33,6 +35,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, with scores as f
 
 
 class Choice(NamedTuple):
+    """A flag's `COL=A,B`."""
+
     column: str
     values: list[str]
 
@@ -46,14 +50,14 @@ class Amount(NamedTuple):
     """A fraction, if it was typed in percent."""
     percent: bool
 
-    def of(self, metric: str, *, fraction: bool) -> float:
-        """The amount in the unit of the metric's column, which is a `fraction` or not."""
-        if self.percent and not fraction:
+    def convert(self, metric: str, *, is_proportion: bool) -> float:
+        """Return the amount in the unit of the metric's column. One whose unit is in doubt is refused."""
+        if self.percent and not is_proportion:
             raise InputError(
                 f"{self.flag} {self.text} is in percent, but {metric} is not known to be a proportion. Give it in the "
                 f"unit of {metric}, or name that column '{metric} (%)' if it is in percent."
             )
-        if fraction and not self.percent and abs(self.value) >= 0.25:
+        if is_proportion and not self.percent and abs(self.value) >= MIN_AMBIGUOUS:
             message = (
                 f"{self.flag} {self.text} could be a fraction or percentage points. For points, write {self.text}%."
             )
@@ -63,7 +67,7 @@ class Amount(NamedTuple):
         return self.value
 
 
-def amount(flag: str, text: str, *, positive: bool = True) -> Amount:
+def parse_amount(flag: str, text: str, *, positive: bool = True) -> Amount:
     """Read `3%`, `3pp` or `0.03`."""
     written = re.sub(r"\s*pp$", "%", text.strip(), flags=re.IGNORECASE)
     value = parse(written, ".")
@@ -73,22 +77,22 @@ def amount(flag: str, text: str, *, positive: bool = True) -> Amount:
     return Amount(flag, text, value, written.endswith("%"))
 
 
-def names(text: str) -> list[str]:
+def parse_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def choice(flag: str, text: str, count: int | None = None) -> Choice:
+def parse_choice(flag: str, text: str, count: int | None = None) -> Choice:
     """Read `COL=A,B`. With a count, the values may be left out, but are otherwise that many."""
     column, _, values = text.partition("=")
-    found = Choice(column.strip(), names(values))
-    if not found.column or len(set(found.values)) < len(found.values):
+    choice = Choice(column.strip(), parse_names(values))
+    if not choice.column or len(set(choice.values)) < len(choice.values):
         raise InputError(f"{flag} {text} must name a column, and each value once, as in n_unique=1000,2000.")
-    if count is None and not found.values:
-        raise InputError(f"{flag} {text} names no value. Write it as {found.column}=VALUE.")
-    if count and len(found.values) not in (0, count):
-        raise InputError(f"{flag} {text} needs {count} values. Write it as {found.column}={','.join('ABC'[:count])}.")
-    return found
+    if count is None and not choice.values:
+        raise InputError(f"{flag} {text} names no value. Write it as {choice.column}=VALUE.")
+    if count and len(choice.values) not in (0, count):
+        raise InputError(f"{flag} {text} needs {count} values. Write it as {choice.column}={','.join('ABC'[:count])}.")
+    return choice
 
 
-def filters(texts: list[str] | None) -> list[Choice]:
-    return [choice("--where", text) for text in texts or ()]
+def parse_filters(texts: list[str] | None) -> list[Choice]:
+    return [parse_choice("--where", text) for text in texts or ()]

@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.render.drawer import Drawer
+from cganalysis.render.figure_queue import FigureQueue
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
 from cganalysis.results.wording import join_words, natural_order
 from cganalysis.store import layout
 from cganalysis.store.reader import LEADING, Store
 
-OWN_FILE = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
+FIGURE_OR_TABLE_PATH = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
 NO_FINGERPRINT = "-"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
+def _reduced_garbage_collection() -> Iterator[None]:
     """At its usual pace, the garbage collector spends a tenth of a large report's time going over the runs' records."""
     thresholds = gc.get_threshold()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
@@ -37,7 +37,7 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-@_collecting_seldom()
+@_reduced_garbage_collection()
 def write_report(
     store: Store | Results | pd.DataFrame | str | Path,
     out: str | Path,
@@ -54,19 +54,19 @@ def write_report(
     folder = layout.locate(out)
     if not isinstance(store, Store):
         results = store if isinstance(store, Results) else load_results(store, replicates=replicates, wide=wide)
-        with _explaining_failure(folder, "RESULTS"), Drawer(len(results.frame)) as drawer:
-            _write_files(results, "results", folder, NO_FINGERPRINT, {}, drawer)
+        with _explain_write_errors(folder, "RESULTS"), FigureQueue(len(results.frame)) as figure_queue:
+            _write_files(results, "results", folder, NO_FINGERPRINT, {}, figure_queue)
         return folder / layout.REPORT
     fingerprint = _make_fingerprint(store)
-    with _explaining_failure(folder, str(store.folder)):
+    with _explain_write_errors(folder, str(store.folder)):
         earlier = _read_stamp(folder)
         is_current = earlier.fingerprint == fingerprint and all((folder / name).exists() for name in earlier.files)
-        with Drawer(0 if is_current else len(store.records)) as drawer:
-            table = {layout.RESULTS: runs_to_csv(store.results()).encode(errors="replace")}
+        with FigureQueue(0 if is_current else len(store.records)) as figure_queue:
+            results_file = {layout.RESULTS: runs_to_csv(store.results()).encode(errors="replace")}
             if (folder / layout.MARKER).exists():  # First, so that a failure of the report does not cost the table.
-                layout.write_file(folder / layout.RESULTS, table.pop(layout.RESULTS))
+                layout.write_file(folder / layout.RESULTS, results_file.pop(layout.RESULTS))
             if not (is_current and (folder / layout.RESULTS).exists()):
-                _write_files(load_results(store), store.folder.name, folder, fingerprint, table, drawer)
+                _write_files(load_results(store), store.folder.name, folder, fingerprint, results_file, figure_queue)
     return folder / layout.REPORT
 
 
@@ -82,8 +82,8 @@ def show(
     from cganalysis.render.page import Page
 
     loaded = results if isinstance(results, Results) else load_results(results, replicates=replicates, wide=wide)
-    with Drawer(len(loaded.frame)) as drawer:
-        return Shown(Page(Report(loaded, "results"), drawer, details=details).write_fragment())
+    with FigureQueue(len(loaded.frame)) as figure_queue:
+        return Shown(Page(Report(loaded, "results"), figure_queue, details=details).write_fragment())
 
 
 class Shown(NamedTuple):
@@ -97,57 +97,72 @@ class Shown(NamedTuple):
 
 
 class Stamp(NamedTuple):
-    """What a report's page says of itself."""
+    """A `<meta>` tag in report.html, which tells the next report whether it is out of date and which files it owns."""
 
     fingerprint: str
+    """A hash of all that the report was made from."""
     files: list[str]
-    """Those that were written with it."""
+    """Those that were written with it, except results.csv."""
 
 
-@_collecting_seldom()
-def write_anew(results: Results, paths: Sequence[str], out: str | None) -> Path:
-    """Write the report on the results from `paths`. With a file among them, write no results.csv: it may be that."""
+@_reduced_garbage_collection()
+def rewrite_report(results: Results, paths: Sequence[str], out: str | None) -> Path:
+    """Write the report on the results that were loaded from `paths`, even if the one there is up to date.
+
+    results.csv is written only if every path is a store. Otherwise it might replace one of the inputs.
+    """
     stores = results.sources.stores
     places = [layout.locate(path) for path in paths]
     only_stores = len(stores) == len({str(place) for place in places})
     if out or only_stores:
         folder = layout.locate(out or paths[0])
     else:
-        beside = places[0].resolve() if places[0].is_dir() else places[0]
-        folder = beside.with_name(f"{beside.stem}-report")
-    with _explaining_failure(folder, " ".join(paths)), Drawer(len(results.frame)) as drawer:
-        table, fingerprint = {}, NO_FINGERPRINT
+        first = places[0].resolve() if places[0].is_dir() else places[0]  # "." has no name until it is resolved.
+        folder = first.with_name(f"{first.stem}-report")
+    with _explain_write_errors(folder, " ".join(paths)), FigureQueue(len(results.frame)) as figure_queue:
+        results_file = {}
+        fingerprint = NO_FINGERPRINT
         if only_stores:
             runs = pd.concat(store.results() for store in stores).drop_duplicates("run")
-            table[layout.RESULTS] = runs_to_csv(runs).encode(errors="replace")
+            results_file[layout.RESULTS] = runs_to_csv(runs).encode(errors="replace")
             if len(stores) == 1:
                 fingerprint = _make_fingerprint(stores[0])
         name = join_words(place.name or str(place) for place in places)
-        _write_files(results, name, folder, fingerprint, table, drawer)
+        _write_files(results, name, folder, fingerprint, results_file, figure_queue)
     return folder / layout.REPORT
 
 
 def _write_files(
-    results: Results, name: str, folder: Path, fingerprint: str, table: Mapping[str, bytes], drawer: Drawer
+    results: Results,
+    name: str,
+    folder: Path,
+    fingerprint: str,
+    results_file: Mapping[str, bytes],
+    figure_queue: FigureQueue,
 ) -> None:
+    """Write the page and its files, and delete the figures and tables that only an earlier report had.
+
+    `results_file` has results.csv by its name, or is empty if that is not to be written.
+    """
     from cganalysis.analyses.assembly import Report
     from cganalysis.render.page import Page
 
-    page = Page(Report(results, name), drawer)
+    page = Page(Report(results, name), figure_queue)
     explorer_data = page.gather_explorer()
-    beside = {}
+    stamped_files = {}
     if results.sources.stores:
-        beside[layout.GROUPS] = runs_to_csv(_sort_labels(results.sources.groups)).encode()
-    beside |= page.collect_files()
-    files, earlier = {**table, **beside}, _read_stamp(folder).files
+        stamped_files[layout.GROUPS] = runs_to_csv(_sort_labels(results.sources.groups)).encode()
+    stamped_files |= page.collect_files()
+    files = {**results_file, **stamped_files}
+    earlier = _read_stamp(folder).files
     _refuse_foreign_files(folder, files, earlier)
     for place, content in files.items():
         layout.write_file(folder / place, content)
-    # The page goes last, as it vouches for the other files.
-    html = page.write_html(" ".join([fingerprint, *beside]), explorer_data)
+    # The page goes last, so that an interrupted report never has a stamp that says it is up to date.
+    html = page.write_html(" ".join([fingerprint, *stamped_files]), explorer_data)
     layout.write_file(folder / layout.REPORT, html.encode(errors="replace"))
     for place in earlier:
-        if place not in beside and re.fullmatch(OWN_FILE, place):
+        if place not in stamped_files and re.fullmatch(FIGURE_OR_TABLE_PATH, place):
             (folder / place).unlink(missing_ok=True)
 
 
@@ -174,8 +189,10 @@ def _refuse_foreign_files(folder: Path, files: Mapping[str, bytes], earlier: Seq
 
 def _read_stamp(folder: Path) -> Stamp:
     page = folder / layout.REPORT
-    found = STAMP.search(page.read_bytes()) if page.exists() else None
-    fingerprint, *files = found[1].decode(errors="replace").split(" ") if found else [""]
+    match = STAMP.search(page.read_bytes()) if page.exists() else None
+    if not match:
+        return Stamp(fingerprint="", files=[])
+    fingerprint, *files = match[1].decode(errors="replace").split(" ")
     return Stamp(fingerprint, files)
 
 
@@ -189,7 +206,7 @@ def _make_fingerprint(store: Store) -> str:
 
 
 @contextmanager
-def _explaining_failure(folder: Path, source: str) -> Iterator[None]:
+def _explain_write_errors(folder: Path, source: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

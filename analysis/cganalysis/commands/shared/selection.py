@@ -22,12 +22,12 @@ from cganalysis.stats.samples import UNSET
 from cganalysis.store.metrics import Metric
 
 
-def load(
+def load_runs(
     paths: Sequence[str],
     encoding: str,
     filters: Iterable[Choice],
     metric: str,
-    usual: str = "em",
+    preferred: str = "em",
     *,
     replicates: bool = False,
     wide: bool | None = None,
@@ -35,7 +35,7 @@ def load(
     """Return the runs that `--where` keeps, and the metric that `--metric` names, or else their task's main one."""
     runs = apply_filters(load_results(*paths, encoding=encoding, replicates=replicates, wide=wide), filters)
     return checks.find_metric(
-        runs.with_notes(*notices.describe_sampling(runs)), metric or find_main_metric(runs, usual)
+        runs.with_notes(*notices.describe_sampling(runs)), metric or find_main_metric(runs, preferred)
     )
 
 
@@ -51,7 +51,7 @@ def apply_filters(runs: Runs, filters: Iterable[Choice]) -> Runs:
 
 
 def split_levels(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Runs]]:
-    """The runs at each combination of the levels of `--by`, with those levels under the names that were typed."""
+    """Return the runs at each combination of the levels of `--by`, with those levels by the names that were typed."""
     columns = checks.limit_cells(runs.frame, [find_column(runs, name) for name in by])
     groups = []
     for levels, group in group_by(runs, columns, unset_last=True):
@@ -61,7 +61,7 @@ def split_levels(runs: Runs, by: Sequence[str]) -> list[tuple[dict[str, Any], Ru
 
 
 def complete_choice(runs: Runs, flag: str, choice: Choice, count: int) -> Choice:
-    """A choice whose values some run has. They may be left out if the column has just `count` levels."""
+    """Check a choice against the runs. If it names no values, fill in the column's, which must number `count`."""
     column = find_column(runs, choice.column)
     values = choice.values or list_choices(runs, column)
     if len(values) != count:
@@ -74,7 +74,7 @@ def complete_choice(runs: Runs, flag: str, choice: Choice, count: int) -> Choice
 
 
 def find_two_cells(runs: Runs, sides: Choice) -> CellPair:
-    """The runs of both sides, with notes on them, and each side's, checked to be one cell. A side may have none."""
+    """Return the two sides of `--between`. A side that spans several cells is refused, but one may have no runs."""
     cells = {value: runs.select({sides.column: [value]}) for value in sides.values}
     both = pd.concat([cell.frame.assign(**{sides.column: value}) for value, cell in cells.items()])
     if not both.index.is_unique:
@@ -84,7 +84,7 @@ def find_two_cells(runs: Runs, sides: Choice) -> CellPair:
 
 
 def find_two_sweeps(runs: Runs, sides: Choice) -> tuple[Runs, list[str]]:
-    """The runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
+    """Return the runs of the two sweeps of N_unique that `--between` chooses, and the sweeps' names."""
     runs = runs.with_notes(*checks.check_hidden_settings(runs, runs.settings))
     found, names = find_sweeps(runs), []
     for value in sides.values:
@@ -110,7 +110,7 @@ def check_seeds(runs: Runs, flag: str, given: bool) -> None:
         raise InputError(f"{flag} matches runs by seed, but the results have no column 'seed'. Add one.")
 
 
-def show(sections: Sequence[Section], data: Any, as_json: bool, notes: Iterable[str] = ()) -> None:
+def print_results(sections: Sequence[Section], data: Any, as_json: bool, notes: Iterable[str] = ()) -> None:
     """Print the sections, or the data as JSON. Their runs' notes, and these, go to standard error."""
     print(to_json(data) if as_json else to_text(sections), flush=True)
     for note in dict.fromkeys([*(note for section in sections for note in section.runs.notes), *notes]):

@@ -21,15 +21,16 @@ MIN_RUNS = 100
 """A report on fewer is done before a second process would be of use."""
 
 
-class Drawer:
+class FigureQueue:
     """A queue of figures. The second process takes them from the front, and `collect` from the back."""
 
-    def __init__(self, runs: int) -> None:
-        self._jobs: dict[str, tuple[Mapping[str, Plot], str]] = {}
+    def __init__(self, run_count: int) -> None:
+        self._requests: dict[str, tuple[Mapping[str, Plot], str]] = {}
+        """The arguments of `figures.render`, by the figure's name."""
         self._futures: dict[str, Future[Picture]] = {}
         self._sender = ThreadPoolExecutor(1)
         self._process: Any = None
-        if runs >= MIN_RUNS and (os.cpu_count() or 1) > 1:
+        if run_count >= MIN_RUNS and (os.cpu_count() or 1) > 1:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
@@ -37,7 +38,8 @@ class Drawer:
                 stderr=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
-            self._sender.submit(pickle.load, self._process.stdout)  # Until it is ready, every figure stays free.
+            # Wait first for its signal that it has started. Until then, `collect` can take any figure back.
+            self._sender.submit(pickle.load, self._process.stdout)
 
     def __enter__(self) -> Self:
         return self
@@ -49,26 +51,27 @@ class Drawer:
             with suppress(BrokenPipeError), self._process:  # This closes its pipes.
                 pass
 
-    def add(self, name: str, panels: Mapping[str, "Plot"], stamp: str) -> None:
-        self._jobs[name] = panels, stamp
+    def add(self, name: str, panels: Mapping[str, "Plot"], notice: str) -> None:
+        """Queue a figure of one or more panels, by their titles. `notice` is printed on it."""
+        self._requests[name] = panels, notice
         if self._process:
             self._futures[name] = self._sender.submit(self._draw_elsewhere, name)
 
     def collect(self) -> dict[str, "Picture"]:
         """Return every picture by its name. One that the other process failed on is drawn here, where errors show."""
         pictures = {}
-        for name in reversed(self._jobs):
+        for name in reversed(self._requests):
             future = self._futures.get(name)
             if future is None or future.cancel() or future.exception():
                 from cganalysis.render import figures
 
-                pictures[name] = figures.render(*self._jobs[name])
+                pictures[name] = figures.render(*self._requests[name])
             else:
                 pictures[name] = future.result()
-        return {name: pictures[name] for name in self._jobs}
+        return {name: pictures[name] for name in self._requests}
 
     def _draw_elsewhere(self, name: str) -> "Picture":
-        self._process.stdin.write(pickle.dumps(self._jobs[name]))
+        self._process.stdin.write(pickle.dumps(self._requests[name]))
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
@@ -77,7 +80,7 @@ def serve() -> None:
     """Answer each figure on standard input with its picture, until the input ends."""
     from cganalysis.render import figures
 
-    answer = None
+    answer = None  # The first answer only signals that matplotlib has loaded.
     while True:
         pickle.dump(answer, sys.stdout.buffer)
         sys.stdout.buffer.flush()
