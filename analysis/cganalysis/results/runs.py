@@ -233,4 +233,8 @@ def _is_written_as(level: Any, text: str) -> bool:
     if label(level).casefold() == text.casefold():
         return True
     number = numerals.parse(text, ".")
-    return isinstance(level, int | float) and number is not None and math.isclose(level, number)
+    if number is None or not isinstance(level, int | float):
+        return False
+    if float(level).is_integer() and float(number).is_integer():
+        return level == number  # From a billion up, as seeds may be, `isclose` would match the next integers too.
+    return math.isclose(level, number)

@@ -97,3 +97,10 @@ def test_a_file_in_a_code_page_is_read_once_its_encoding_is_named(run, frame, tm
         run(*command, path, "--encoding", "cp1250")
     for command in ("audit", "decompose", "scaling", "report"):
         assert "'polish'" in run(command, path, "--encoding", "polish", status=2).notes
+
+
+@pytest.mark.parametrize("typed", ["1700000001", "1.700000001e9", 1_700_000_001])
+def test_a_large_whole_number_selects_only_itself(typed):
+    seeds = [1_700_000_000, 1_700_000_001, 1_700_000_002]
+    results = load_results(pd.DataFrame({"seed": seeds, "em": [0.1, 0.2, 0.3]}))
+    assert results.where("seed", [typed]).frame["seed"].tolist() == [1_700_000_001]
