@@ -26,7 +26,7 @@ WIDTH, HEIGHT = 4.6, 3.3
 NAME_ROOM = 0.17
 MAX_INCHES = 11
 MIN_AXES_HEIGHT = 2.1
-STAMP_SIZE = 9
+NOTICE_SIZE = 9
 OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Colours that colour-blind readers can tell apart."""
 STYLE: Any = {
@@ -81,15 +81,15 @@ def lay_out(panels: Mapping[str, Plot], notice: str) -> Figure:
         plots.draw(plot, axes)
         if title:
             add_title(axes, title, loc="left", weight="bold")
-    stamp_height = 0.0
+    notice_height = 0.0
     if notice:
-        text = wrap(notice, STAMP_SIZE, 0.96 * POINTS_PER_INCH * width)
-        label = figure.text(0.99, 0.01, text, ha="right", va="bottom", size=STAMP_SIZE, color=GREY)
-        stamp_height = label.get_window_extent().height / DPI + 0.04
-    needed = rows * (axes_height + max(map(measure_surroundings, all_axes))) + stamp_height
+        text = wrap(notice, NOTICE_SIZE, 0.96 * POINTS_PER_INCH * width)
+        label = figure.text(0.99, 0.01, text, ha="right", va="bottom", size=NOTICE_SIZE, color=GREY)
+        notice_height = label.get_window_extent().height / DPI + 0.04
+    needed = rows * (axes_height + max(map(measure_surroundings, all_axes))) + notice_height
     figure.set_figheight(max(figure.get_figheight(), needed))
     _freeze_ticks(figure)
-    figure.tight_layout(pad=0.4, h_pad=1, w_pad=1, rect=(0, stamp_height / figure.get_figheight(), 1, 1))
+    figure.tight_layout(pad=0.4, h_pad=1, w_pad=1, rect=(0, notice_height / figure.get_figheight(), 1, 1))
     figure.set_layout_engine(None)
     return figure
 

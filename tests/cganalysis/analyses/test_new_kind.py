@@ -23,12 +23,12 @@ class Worst(Analysis):
 SECTIONS = """
 from cganalysis.analyses.blocks import Figure, Quantity, Section, Table
 from cganalysis.analyses.plots import DotPlot, dots
-from cganalysis.analyses.values import score
+from cganalysis.analyses.values import to_score
 
 
 def sections(spec, runs):
     metric = runs.metric(spec.metric)
-    worst = [score(value, metric) for value in runs.values(metric.name).nsmallest(spec.count)]
+    worst = [to_score(value, metric) for value in runs.values(metric.name).nsmallest(spec.count)]
     table = Table("worst", "The worst runs.", [{metric.label: value} for value in worst])
     figure = Figure("all", "Every run.", DotPlot(dots(runs, metric).assign(cell="large"), "cell", metric))
     finding = f"The worst {metric.label} is {worst[0]}."
