@@ -23,6 +23,7 @@ from cgjax.planning.identity import compute_identity, select_identifying_setting
 from cgjax.planning.requests import RequestLoader
 from cgjax.selection.manifest import Manifest, choose
 from cgjax.selection.request import Request
+from cgjax.selection.settings import USED_BY
 from cgjax.streams import Stream
 from cgjax.tasks.registry import make_workload
 from cgjax.tasks.user_metrics import MetricsFile, load_metrics_files
@@ -277,7 +278,9 @@ def _label_cells(grid: Grid, requests: Sequence[Request]) -> list[str]:
         flat = [cell.settings.flat(defaults=False) for cell in grid.cells]
     labels = []
     for cell, settings in zip(grid.cells, flat, strict=True):
-        parts = [_describe_setting(key, settings[key], grid.folder) for key in keys if settings.get(key) is not None]
+        unused = {f"select.{key}" for key, users in USED_BY.items() if cell.settings.select.strategy not in users}
+        shown = [key for key in keys if settings.get(key) is not None and key not in unused]
+        parts = [_describe_setting(key, settings[key], grid.folder) for key in shown]
         labels.append(" ".join(parts) or cell.name or _describe_unset(cell, keys))
     # Long values are cut, so two labels may be equal.
     counts = Counter(labels)

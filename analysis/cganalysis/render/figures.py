@@ -89,13 +89,16 @@ def lay_out(panels: Mapping[str, Plot], notice: str) -> Figure:
     needed = rows * (axes_height + max(map(measure_surroundings, all_axes))) + notice_height
     figure.set_figheight(max(figure.get_figheight(), needed))
     _freeze_ticks(figure)
-    figure.tight_layout(pad=0.4, h_pad=1, w_pad=1, rect=(0, notice_height / figure.get_figheight(), 1, 1))
+    # A colour bar's room shrinks with its heat map, so its label needs the layout again.
+    has_colour_bar = len(figure.axes) > len(panels)
+    for _ in range(2 if has_colour_bar else 1):
+        figure.tight_layout(pad=0.4, h_pad=1, w_pad=1, rect=(0, notice_height / figure.get_figheight(), 1, 1))
     figure.set_layout_engine(None)
     return figure
 
 
 def _freeze_ticks(figure: Figure) -> None:
-    """The layout runs once, for speed. So the ticks that it makes room for must not change with the axes' size."""
+    """The layout does not iterate, for speed. So the ticks that it makes room for must not change with the axes' size."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if not isinstance(axis.get_major_locator(), FixedLocator):

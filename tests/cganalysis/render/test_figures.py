@@ -40,7 +40,7 @@ def test_a_dense_figure_is_legible(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", ["gscan", "lake-baroni", "tier2a", "architectures"])
+@pytest.mark.parametrize("study", ["gscan", "lake-baroni", "tier2a", "architectures", "attribution"])
 def test_the_committed_studies_figures_are_legible(study):
     drawn = [
         block for each in sections_of(ROOT / "results" / study) for block in each.blocks if isinstance(block, Figure)

@@ -52,6 +52,14 @@ def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
     assert [cell.label for cell in prepare(grid.load(str(path)))] == ["plain", "budget=20"]
 
 
+def test_a_label_has_no_key_that_its_strategy_ignores(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        'data.name = "scan"\nmodel.name = "tiny"\ntrain.updates = 1\nselect.n_unique = 9\n'
+        '[cells.a]\n[cells.b]\nselect = { strategy = "greedy", cover = "pool" }'
+    )
+    assert [cell.label for cell in prepare(grid.load(str(path)))] == ["strategy=random", "strategy=greedy cover=pool"]
+
+
 @pytest.mark.slow
 def test_the_memory_estimate_covers_the_compiled_program(tmp_path, monkeypatch):
     loaded = grid.load("quickstart", overrides=["select.n_unique=100"], num_seeds=1)

@@ -76,6 +76,8 @@ def test_committed_results_keep_their_identities(real_data, folder):
     planned = set()
     for path in (ROOT / "results" / folder).glob("grids/*.json"):
         record = json.loads(path.read_text())
-        planned |= set(identities(record["source"], record["scale"], record["overrides"]))
+        own_file = ROOT / "results" / folder / record["source"]
+        source = str(own_file) if own_file.is_file() else record["source"]
+        planned |= set(identities(source, record["scale"], record["overrides"]))
     stored = set(pd.read_csv(ROOT / "results" / folder / "results.csv", dtype={"cell": str})["cell"])
     assert stored <= planned
