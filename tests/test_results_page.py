@@ -21,16 +21,13 @@ from tests.support.paths import ROOT
 from tests.support.reports import text_of
 
 NUMBER = r"(?<![\w.])-?\d+(?:[.,]\d+)*"
-NOT_REBUILT = rf"(?s:```.*?```)|`[^`]*`|\]\([^)]*\)|(?<!\*)\*[^*\s][^*]*\*(?!\*)|{NUMBER}%?†"
-"""Code, links, what is published (in italics), and what needs a whole store."""
+NOT_REBUILT = rf"(?s:```.*?```)|`[^`]*`|\]\([^)]*\)|(?<!\*)\*[^*\s][^*]*\*(?!\*)|{NUMBER}%?†|(?m:^\d+\. )"
+"""Code, links, what is published (in italics), what needs a whole store, and a list's numbering."""
 
 
 def passages(page):
-    """Each row of the opening table and each section, with its commands."""
-    opening, *sections = re.split(r"^#+ .*\n", page, flags=re.MULTILINE)[1:]
-    for row in re.findall(r"^\|.*", opening, re.MULTILINE):
-        yield row, re.findall(r"\[`(.*?)`\]", row)
-    for section in sections:
+    """Each section, with its commands."""
+    for section in re.split(r"^#+ .*\n", page, flags=re.MULTILINE):
         yield section, re.findall(r"^python -m cganalysis (.*)", section, re.MULTILINE)
 
 
