@@ -69,7 +69,7 @@ def analyse(runs: Runs, metric: Metric, grouping: str) -> Section:
     points = pd.concat(frames).rename(columns={"score": metric.name})
     points = points.sort_values("label", key=lambda column: column.map(labels.index), kind="stable")
     points[axis] = pd.to_numeric(points["label"]) if _are_numbers(labels) else points["label"].replace("", "(none)")
-    plot = DotPlot(points, axis, metric, legend if by else "", scale="linear")
+    plot = DotPlot(points, axis, metric, legend if by else "", scale="linear" if _are_numbers(labels) else "category")
     caption = f"{capitalize(metric.label)} against the {axis} of the evaluation examples. {DOTS}"
     if grouping == "partition":
         caption += f" {PARTITIONS}"

@@ -49,6 +49,7 @@ def test_named_categories_are_drawn_if_declared(tmp_path, analysis, shown):
     assert (first.blocks[0].name == "against-category") == shown
     if shown:
         assert table([first], "against-category")["category"].tolist() == ["len9", "len10", "other"]
+        assert [text.get_text() for text in axes_of(first.blocks[0]).get_xticklabels()] == ["len9", "len10", "other"]
 
 
 def test_the_partitions_names_are_explained(tmp_path):

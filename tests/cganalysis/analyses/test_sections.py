@@ -9,13 +9,13 @@ from scipy import stats
 
 import cganalysis
 import cganalysis.stats
-from cganalysis.analyses.blocks import Table
+from cganalysis.analyses.blocks import Figure, Table
 from cganalysis.analyses.standard import methods
 from cganalysis.analyses.values import Value
 from cganalysis.results.grouping import split_panels
 from cganalysis.store import layout
 from cgjax.config import grid
-from tests.support.reports import HOSTILE, MINE, factorial, report_of, sections_of, table, text_of
+from tests.support.reports import HOSTILE, MINE, axes_of, factorial, report_of, sections_of, table, text_of
 from tests.support.simulated import simulate
 
 
@@ -173,3 +173,5 @@ def test_every_shipped_grid_gives_its_analyses_and_finds_each_published_value(tm
     assert {"trends", "null", "escape-model", "needed", "fit"} <= {
         block.name for section in sections for block in section.blocks if isinstance(block, Table)
     }
+    figures = {block.name: block for section in sections for block in section.blocks if isinstance(block, Figure)}
+    assert [name for name, figure in figures.items() if not axes_of(figure).has_data()] == []
