@@ -4,13 +4,14 @@ The process runs this module. `multiprocessing` would either fork a process that
 script again.
 """
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
 
 MIN_RUNS = 100
 """A report on fewer is done before a second process would be of use."""
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+@contextmanager
+def reduced_garbage_collection() -> Iterator[None]:
+    """At its usual pace, the garbage collector takes a tenth of a large report's time, in both processes."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class FigureQueue:
@@ -76,6 +89,7 @@ class FigureQueue:
         return pickle.load(self._process.stdout)
 
 
+@reduced_garbage_collection()
 def serve() -> None:
     """Answer each figure on standard input with its picture, until the input ends."""
     from cganalysis.render import figures

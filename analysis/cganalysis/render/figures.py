@@ -98,7 +98,7 @@ def lay_out(panels: Mapping[str, Plot], notice: str) -> Figure:
 
 
 def _freeze_ticks(figure: Figure) -> None:
-    """The layout does not iterate, for speed. So the ticks that it makes room for must not change with the axes' size."""
+    """The layout does not iterate, for speed. So the ticks that it makes room for must not change with its size."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if not isinstance(axis.get_major_locator(), FixedLocator):

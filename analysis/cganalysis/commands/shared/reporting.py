@@ -1,6 +1,5 @@
 """Writes a report's files, unless those in the folder are already of the same runs."""
 
-import gc
 import hashlib
 import json
 import re
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cganalysis.io.errors import InputError
-from cganalysis.render.figure_queue import FigureQueue
+from cganalysis.render.figure_queue import FigureQueue, reduced_garbage_collection
 from cganalysis.render.tables import runs_to_csv
 from cganalysis.results import Results, load_results
 from cganalysis.results.wording import join_words, natural_order
@@ -23,21 +22,9 @@ from cganalysis.store.reader import LEADING, Store
 FIGURE_OR_TABLE_PATH = rf"(?:{layout.FIGURES}|{layout.TABLES})/[a-z0-9-]+\.(?:png|pdf|csv|tex)"
 NO_FINGERPRINT = "-"
 STAMP = re.compile(rb'<meta name="cganalysis" content="([^"]*)">')
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-@contextmanager
-def _reduced_garbage_collection() -> Iterator[None]:
-    """At its usual pace, the garbage collector spends a tenth of a large report's time going over the runs' records."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_reduced_garbage_collection()
+@reduced_garbage_collection()
 def write_report(
     store: Store | Results | pd.DataFrame | str | Path,
     out: str | Path,
@@ -105,7 +92,7 @@ class Stamp(NamedTuple):
     """Those that were written with it, except results.csv."""
 
 
-@_reduced_garbage_collection()
+@reduced_garbage_collection()
 def rewrite_report(results: Results, paths: Sequence[str], out: str | None) -> Path:
     """Write the report on the results that were loaded from `paths`, even if the one there is up to date.
 
