@@ -21,10 +21,10 @@ class _Scoring(Scoring):
     longest_target: int
     """Of the data that the model was trained on."""
 
-    def _longest_trained(self) -> int:
+    def _find_longest_training_target(self) -> int:
         return self.longest_target
 
-    def _probe(self, params: Params, lane: int) -> dict[str, float]:
+    def _probe_embeddings(self, params: Params, lane: int) -> dict[str, float]:
         return {}  # The probes are about the training data.
 
 
