@@ -79,8 +79,7 @@ def check_cells(runs: Runs, factors: Sequence[str]) -> Runs:
             f"column too, or keep one value with --where {first}={levels[0]}."
         )
     changing = _drop_hashes([name for name in others if name.removeprefix("train.") not in factors])
-    if "data.split" in changing and {"data.entropy", "data.size"} & set(factors):
-        changing.remove("data.split")  # The entropy and the size determine it.
+    changing = [name for name in changing if not _follows_from(name, factors, frame)]
     notes = describe_confounds("The cells", changing + columns.find_confounded(frame, factors))
     check_replicates(replace(runs, frame=frame), factors)
     if not columns.is_from_cgjax(frame):
@@ -223,6 +222,15 @@ def _find_mixed_cell(frame: pd.DataFrame, cells: pd.Series, names: list[str]) ->
     """Return the rows of the first cell within which one of the columns varies. There may be none."""
     mixed = _number_cells(frame, names).groupby(cells).transform("nunique") > 1
     return frame[cells == cells[mixed].min()]
+
+
+def _follows_from(setting: str, factors: Sequence[str], frame: pd.DataFrame) -> bool:
+    """Whether a setting changes only as a part of one of the factors, and so confounds nothing."""
+    if setting == "data.split":
+        return "data.entropy" in factors or "data.size" in factors
+    if setting.startswith("model.rotary_"):  # Other positions leave it unset.
+        return "model.positions" in factors and frame[setting].nunique() == 1
+    return False
 
 
 def describe_confounds(subject: str, names: Sequence[str], outcome: str = "effect") -> list[str]:

@@ -113,6 +113,15 @@ def test_tost_gives_a_verdict_in_the_margins_unit(run, save, frame):
     assert run(*words, "--paired", "--json").data[0]["difference"]["p"] == approx(scipy.stats.ttest_rel(a, b).pvalue)
 
 
+@pytest.mark.parametrize(("other", "confounded"), [("", False), ("train.patience = 3", True)])
+def test_a_rotary_setting_does_not_confound_the_positions(run, tmp_path, other, confounded):
+    cells = f'[cells.a]\nmodel.positions = "learned"\n[cells.b]\nmodel.positions = "rotary"\n{other}'
+    (tmp_path / "grid.toml").write_text(f'data.name = "scan"\nmodel.name = "tiny"\ntrain.updates = 100\n{cells}')
+    store = simulate(load(str(tmp_path / "grid.toml")), tmp_path / "store")
+    notes = run("tost", store, "--between", "positions=learned,rotary").notes
+    assert ("rotary_theta" in notes, "also differ in" in notes) == (False, confounded)
+
+
 def test_decompose_finds_a_cell_that_two_grids_share(run, arc):
     means = open_store(arc).results().query("`data.pool` == 'easy'").groupby(["grid", "cell_name"])["em"].mean()
     result = run("decompose", arc, "--json").data
