@@ -16,8 +16,8 @@ test: $(VENV)/.dev
 
 # The other tests. Needs CGJAX_DATA, and downloads T5. A skipped test fails.
 test-real: $(VENV)/.dev $(VENV)/.reference
-	$(PYTEST) --no-skips -m "(real_data or slow) and not (reference or install)"
-	$(PYTEST) --no-skips --optimized -m "reference or install"
+	$(PYTEST) --no-skips -m "(real_data or slow or install) and not reference"
+	$(PYTEST) --no-skips --optimized -m reference
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
