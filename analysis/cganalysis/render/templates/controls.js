@@ -39,7 +39,9 @@ function choose(view, choices) {
 function startControls(views) {
   document.querySelectorAll(".scripted").forEach(part => (part.hidden = false));
   document.querySelector("form").onsubmit = event => event.preventDefault();
-  addEventListener("hashchange", saveState);
+  // A link within the page starts an empty entry in the history. This event comes at once, while "hashchange" waits
+  // in a queue, and is lost if the reader leaves first.
+  addEventListener("popstate", saveState);
   for (const view of views) {
     for (const [id, resets] of Object.entries(view.menus))
       byId(id).oninput = () => choose(view, { ...structuredClone(resets), [id]: byId(id).selectedIndex });
