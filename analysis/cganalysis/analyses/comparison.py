@@ -11,7 +11,7 @@ from cganalysis.analyses.estimating import Term
 from cganalysis.analyses.values import PValue, Value, get_field, make_p_columns, to_difference, to_score, to_value
 from cganalysis.results.grouping import describe_seeds
 from cganalysis.results.runs import Runs
-from cganalysis.results.wording import join_words, pluralize
+from cganalysis.results.wording import join_words, pluralize, word_points
 from cganalysis.stats import Estimate, Maybe, NotEstimable
 from cganalysis.stats.estimates import require
 from cganalysis.stats.multiplicity import UNCORRECTED, Family
@@ -156,7 +156,7 @@ def word_p(p: float, family: Family) -> str:
 
 
 def word_margin(margin: float, metric: Metric) -> str:
-    return f"{100 * margin:g} points" if metric.is_share else f"{margin:g}"
+    return word_points(margin) if metric.is_share else f"{margin:g}"
 
 
 def to_tost_value(centre: float, interval: stats.Interval, margin: float, metric: Metric) -> Value:

@@ -14,6 +14,7 @@ from cganalysis.analyses.blocks import Block, Bullets, Section, Table
 from cganalysis.analyses.values import Value, get_field, to_percent
 from cganalysis.results import sweeps
 from cganalysis.results.runs import FULL_SCALE, Runs
+from cganalysis.results.wording import word_points
 from cganalysis.stats import Maybe, NotEstimable, Question, SeedsNeeded
 from cganalysis.stats.intervals import name_equivalence
 from cganalysis.stats.planning import NO_PILOT
@@ -78,7 +79,7 @@ def _write_section(
     question = needed.question
 
     def size(value: float) -> str:
-        return f"{100 * abs(value):.3g} points" if is_proportion else f"{abs(value):.3g}"
+        return word_points(abs(value), 3) if is_proportion else f"{abs(value):.3g}"
 
     goal = {
         "contrast": f"detect a difference of {size(question.effect)}",

@@ -49,6 +49,12 @@ def pluralize(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def word_points(proportion: float, digits: int = 6) -> str:
+    """Return a difference of proportions with its unit, as in "1 point" or "2.5 points"."""
+    size = f"{100 * proportion:.{digits}g}"
+    return "1 point" if size == "1" else f"{size} points"
+
+
 def join_words(items: Iterable[str], conjunction: str = "and") -> str:
     """Join the items as in "a, b and c"."""
     *first, last = list(items) or [""]

@@ -119,3 +119,12 @@ def test_aggregate_compares_methods_on_the_data_sets_that_all_have(run, save):
     assert found["data_sets"] == ["x", "y"]
     assert found["interquartile_mean"]["method new"]["value"] == pytest.approx(scipy.stats.trim_mean(new, 0.25))
     assert found["improvement"][0]["of"] == "method new"
+
+
+@pytest.mark.parametrize(("margin", "words"), [("1%", " 1 point"), ("1.5%", " 1.5 points")])
+def test_a_margins_unit_agrees_with_its_number(run, save, margin, words):
+    path = save(design(3, m="ab").assign(em=[0.4, 0.5, 0.6, 0.42, 0.5, 0.57]))
+    for command in (["tost"], ["power", "--test", "tost"]):
+        text = " ".join(run(*command, path, "--between", "m", "--margin", margin).text.split())
+        assert words in text
+        assert " 1 points" not in text
