@@ -170,11 +170,16 @@ def _is_state(name: str, cells: list[str]) -> bool:
     )
 
 
+def _has_no_values(name: str, cells: list[str]) -> bool:
+    """Whether every cell is missing. Of cgjax's settings, `none` is a value, as in `model.positions`."""
+    if name.startswith(columns.SECTIONS) and "none" in cells:
+        return False
+    return all(cell.lower() in MISSING for cell in cells)
+
+
 def _parse_column(table: Table, header: str, metric: Metric, loaded: LoadedRuns) -> np.ndarray | list[str | None]:
     name, cells = metric.name, table.text(header)
-    if name not in columns.TEXT_COLUMNS and (
-        table.is_numeric(header) or all(cell.lower() in MISSING for cell in cells)
-    ):
+    if name not in columns.TEXT_COLUMNS and (table.is_numeric(header) or _has_no_values(name, cells)):
         try:
             return _parse_numbers(table, header, metric, loaded)
         except InputError as error:

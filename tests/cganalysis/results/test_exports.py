@@ -161,3 +161,10 @@ def test_a_fraction_among_percentages_is_refused_and_a_failure_is_not(save):
 def test_two_models_with_different_seeds_are_not_pooled(run, save):
     frame = pd.DataFrame({"size": [1] * 4 + [2] * 4, "model": [*"aabb"] * 2, "seed": range(8), "em": 0.5})
     assert "--where model=a" in run("tost", save(frame), "--between", "size", status=2).notes
+
+
+def test_a_setting_that_is_none_in_every_run_keeps_that_value(save):
+    path = save(pd.DataFrame(RUNS).assign(**{"model.positions": "none", "config.limit": "None"}))
+    runs = load_results(path)
+    assert runs.levels("model.positions") == ["none"]
+    assert runs.frame["config.limit"].isna().all()
