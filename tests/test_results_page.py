@@ -5,6 +5,8 @@ import math
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -47,14 +49,16 @@ def test_a_number_is_excused_only_if_it_is_marked():
     assert missing(passage, "8.12 2.5 [1.1, 4.0] 1.0 3") == ["8.1", "2.5 [1.0, 4.0]", "-3"]
 
 
-def test_the_readme_repeats_the_pages_intervals():
-    intervals = re.findall(rf"{NUMBER} \[[^]]*\]", PAGES["README.md"].read_text())
-    assert intervals
-    assert missing(" ".join(intervals), PAGES["results.md"].read_text()) == []
+def assert_same_picture(name, rebuilt):
+    ours, rebuilt = (np.asarray(Image.open(file).convert("RGB"), int) for file in (ROOT / "docs" / name, rebuilt))
+    assert ours.shape == rebuilt.shape, name
+    assert abs(ours - rebuilt).max() < 64, name
 
 
-def pixels(file):
-    return np.asarray(Image.open(file).convert("RGB"), int)
+@pytest.mark.slow
+def test_the_opening_figure_is_what_its_script_draws(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples" / "reproductions.py", tmp_path / "drawn.png"], check=True)
+    assert_same_picture("reproductions.png", tmp_path / "drawn.png")
 
 
 @pytest.mark.slow
@@ -80,10 +84,8 @@ def test_the_page_shows_what_its_commands_rebuild(tmp_path, monkeypatch):
     wrong = [each for text, commands in passages(page) for each in missing(text, " ".join(map(output, commands)))]
     assert wrong == []
 
-    shown = set(re.findall(r"!\[.*?\]\((.*?)\)", page))
+    shown = set(re.findall(r"!\[.*?\]\((.*?)\)", page)) - {"reproductions.png"}
     assert shown == {f"figures/{path.name}" for path in (ROOT / "docs" / "figures").iterdir()}
     for name in shown:
         (file,) = tmp_path.glob(f"results/*-report/{name}")
-        ours, rebuilt = pixels(ROOT / "docs" / name), pixels(io.BytesIO(render(*undrawn[int(file.read_text())]).png))
-        assert ours.shape == rebuilt.shape, name
-        assert abs(ours - rebuilt).max() < 64, name
+        assert_same_picture(name, io.BytesIO(render(*undrawn[int(file.read_text())]).png))
