@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cgjax.engine.mesh import ONE_DEVICE, MeshShape
 from cgjax.planning.cell_plan import CellPlan
-from cgjax.planning.time_model import reference_seconds
+from cgjax.planning.time_model import count_update_work, reference_seconds
 from cgjax.store.checkpoints import Checkpoint, fingerprint
 from cgjax.store.writer import run_id
 from cgjax.tasks.workload import Work
@@ -133,7 +133,8 @@ class Job:
     @property
     def overhead_seconds(self) -> float:
         """The part of `seconds` that goes on launching kernels and on collectives. It is assumed, not measured."""
-        busy = self.lanes_per_device * self.cell.seconds(self.cell.prepared.workload.update) / self.mesh.per_run
+        update = count_update_work(self.cell.prepared.workload, self.cell.hardware)
+        busy = self.lanes_per_device * self.cell.seconds(update) / self.mesh.per_run
         return (self.updates - self.start) * max(self.update_seconds - busy, 0)
 
     def with_mesh(self, mesh: MeshShape) -> "Job":

@@ -56,8 +56,9 @@ MEASURED = Measurement(
 )
 
 # For devices without a data sheet. The keys say whether the device is an accelerator.
-FRACTION_OF_TIMED_RATE = 0.75
-SECONDS_PER_VALUE = {False: 4.5e-10, True: 1.9e-12}
+# A CPU's two figures are fitted to the times of `python -m bench.estimates`.
+FRACTION_OF_TIMED_RATE = {False: 1.0, True: 0.75}
+SECONDS_PER_VALUE = {False: 3e-10, True: 1.9e-12}
 """The time that one number takes to pass through memory, on one core and on an accelerator."""
 
 COMPILE_SECONDS_PER_LAYER = {False: 7, True: 15}
@@ -84,13 +85,18 @@ UNDIVIDED_VALUES = 2
 """For each parameter. Every device reads and differentiates all the weights, however small its part of the batch."""
 
 
+def count_update_work(workload: Workload, hardware: Hardware) -> Work:
+    """Return the work of one update of one run. An accelerator's rates allow for padding, and a CPU's do not."""
+    return workload.update if hardware.accelerator else workload.padded_update
+
+
 def work_seconds(work: Work, hardware: Hardware, precision: str) -> float:
     """Return the time that one device takes over this work, if the work is large enough to keep it busy."""
     if hardware.data_sheet:
         return _scale_by_data_sheet(work, hardware.data_sheet, precision)
     # Simulated CPU devices share the cores that the matmul was timed on.
     sharing = 1 if hardware.accelerator else len(hardware.devices)
-    rate = FRACTION_OF_TIMED_RATE * hardware.matmul_rate(precision) / sharing
+    rate = FRACTION_OF_TIMED_RATE[hardware.accelerator] * hardware.matmul_rate(precision) / sharing
     return work.flops / rate + work.values * SECONDS_PER_VALUE[hardware.accelerator] / hardware.cores
 
 
@@ -109,21 +115,21 @@ def update_seconds(workload: Workload, lanes: int, per_run: int, hardware: Hardw
 
     No exchange is taken to overlap with the computation.
     """
-    work, exchange_seconds = workload.update, 0.0
+    work, exchange_seconds = count_update_work(workload, hardware), 0.0
     if per_run > 1:
-        work = _divide_work(workload, per_run)
+        work = _divide_work(work, workload, per_run)
         exchange_seconds = _estimate_exchange(workload, lanes, per_run, hardware, precision)
     compute_seconds = lanes * work_seconds(work, hardware, precision)
     return max(compute_seconds, least_update_seconds(workload, hardware)) + exchange_seconds
 
 
-def _divide_work(workload: Workload, per_run: int) -> Work:
+def _divide_work(update: Work, workload: Workload, per_run: int) -> Work:
     """Return the work in one update of the busiest of the devices that share a run."""
     fraction = workload.largest_slice(per_run)
     undivided = UNDIVIDED_VALUES * workload.arch.parameters
     if count_state_shards(per_run) == 1:  # Each device then runs the optimizer on all of the weights.
         undivided += (1 - fraction) * OPTIMIZER_VALUES * workload.trained_parameters
-    return Work(fraction * workload.update.flops, fraction * workload.update.values + undivided)
+    return Work(fraction * update.flops, fraction * update.values + undivided)
 
 
 def _estimate_exchange(workload: Workload, lanes: int, per_run: int, hardware: Hardware, precision: str) -> float:

@@ -30,11 +30,19 @@ class TextWorkload(Workload):
 
     @cached_property
     def update(self) -> Work:
-        flops, values = self.cost_forward_pass(self.dataset.pool)
+        return self._cost_update(self.cost_forward_pass(self.dataset.pool), self.batch_size / len(self.dataset.pool))
+
+    @cached_property
+    def padded_update(self) -> Work:
+        source, target, _ = self.shapes.row
+        row = Work(self.arch.forward_flops(source, target), self.arch.activations(source, target))
+        return self._cost_update(row, self.microbatches * self.shapes.mean_rows)
+
+    def _cost_update(self, forward: Work, times: float) -> Work:
+        """Return the cost of an update whose forward pass is this many times `forward`."""
         # The backward pass costs two forward ones, or one if the weights are frozen and need no gradient.
-        passes = 2 if self.arch.adapter_parameters else 3
-        scale = passes * self.batch_size / len(self.dataset.pool)
-        return Work(scale * flops, scale * values + OPTIMIZER_VALUES * self.trained_parameters)
+        scale = times * (2 if self.arch.adapter_parameters else 3)
+        return Work(scale * forward.flops, scale * forward.values + OPTIMIZER_VALUES * self.trained_parameters)
 
     @property
     def trained_parameters(self) -> int:

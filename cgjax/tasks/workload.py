@@ -28,7 +28,7 @@ CurvePoint = Mapping[str, Float[np.ndarray, " lane"]]
 
 class Work(NamedTuple):
     flops: float
-    """The FLOPs of the matmuls over real tokens."""
+    """The FLOPs of the matmuls. Those of padding count only in `padded_update`."""
     values: float
     """How many numbers pass through memory."""
 
@@ -145,6 +145,11 @@ class Workload(ABC):
     @abstractmethod
     def update(self) -> Work:
         """The mean cost of one update of one run."""
+
+    @property
+    def padded_update(self) -> Work:
+        """The same, with the padding of its rows. A few long examples make every row long, and attention costly."""
+        return self.update
 
     @property
     @abstractmethod

@@ -171,6 +171,11 @@ class BatchShapes:
         indices = np.pad(indices, ((0, 0), (0, padded.rows - indices.shape[1]), (0, 0)), constant_values=-1)
         return indices.reshape(call + indices.shape[1:]), padded
 
+    @property
+    def mean_rows(self) -> float:
+        """The number of rows that a batch fills, on average."""
+        return float(self.needs[:, 0].mean())
+
     def usual_rows(self, batches: int) -> int:
         """Return the number of rows that holds all but a rare call of this many batches."""
         return self._bucket(self._rung(MEMORY_QUANTILE ** (1 / batches))).rows

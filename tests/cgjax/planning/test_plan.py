@@ -44,6 +44,20 @@ def test_seeds_run_in_the_widest_jobs_that_fit(study, fit, expected):
     assert any("memory" in warning for warning in new_warnings) == (fit < 1)
 
 
+def test_one_long_example_makes_a_cpu_pay_for_long_rows(tmp_path):
+    def update_seconds(longest, kind):
+        rows = [f"a{number} b c\tA B C" for number in range(2000)] + [f"a\t{'A ' * longest}"]
+        (tmp_path / "train.tsv").write_text("\n".join(rows))
+        (tmp_path / "eval.tsv").write_text("b c\tB C")
+        data = {"train": str(tmp_path / "train.tsv"), "eval": str(tmp_path / "eval.tsv")}
+        loaded = grid.load("mine", table={"data": data, "model": {"name": "tiny"}, "train": {"updates": 1}})
+        (cell,) = Plan.of(loaded, prepare(loaded), StoreWriter(tmp_path / "store"), Options(device_kind=kind)).cells
+        return cell.update_seconds(lanes=1000)
+
+    assert update_seconds(400, None) > 2 * update_seconds(3, None)
+    assert update_seconds(400, named("h200")) < 1.2 * update_seconds(3, named("h200"))
+
+
 def test_a_cell_that_sets_nothing_is_labelled_by_its_name(tmp_path):
     (path := tmp_path / "mine.toml").write_text(
         'data.name = "scan"\nmodel.name = "tiny"\ntrain.updates = 1\nselect.n_unique = 9\n'
