@@ -26,9 +26,9 @@ from cgjax.section import SettingError
 
 FULL_SCALE = "full"
 MAX_RUNS = 100_000
-SHARED_KEYS = ("description", "seeds", "cells", "tune_on")
+SHARED_KEYS = ("description", "seeds", "cells", "tune_on", "analysis")
 PRESET_KEYS = (*SHARED_KEYS, "metric")
-TOP_KEYS = (*SHARED_KEYS, "include", "scale", "analysis")
+TOP_KEYS = (*SHARED_KEYS, "include", "scale")
 
 
 class Metadata(BaseModel, strict=True):
@@ -341,12 +341,13 @@ def _list_user_keys(settings: Settings) -> list[str]:
 def _read_analyses(
     top: Table, preset: Table, source: SettingsSource, keys: Sequence[str]
 ) -> tuple[Mapping[str, Any], ...]:
-    """Check the file's analyses, and return them with the preset's metric."""
-    for number, analysis in enumerate(top.metadata.analysis, start=1):
+    """Check the file's analyses and then the preset's own, and return them with the preset's metric."""
+    analyses = [*top.metadata.analysis, *preset.metadata.analysis]
+    for number, analysis in enumerate(analyses, start=1):
         validate(analysis, origin=f"{source.name}, analysis {number}", cells=list(top.cells), settings=keys)
     metric = preset.metadata.metric or "em"
     validate({"kind": "dose", "metric": metric}, origin=source.locate("metric"))  # Any kind would check the name.
-    return tuple(rescored(analysis, metric) for analysis in top.metadata.analysis)
+    return tuple(rescored(analysis, metric) for analysis in analyses)
 
 
 def _reseed(file: GridFile, seeds: Sequence[int] | None, num_seeds: int | None) -> GridFile:

@@ -112,6 +112,16 @@ def test_a_key_may_be_meant_for_a_recipe_that_was_replaced(tmp_path, written, ov
     assert with_key.cells == without.cells
 
 
+def test_a_scale_adds_its_own_analyses(tmp_path):
+    (path := tmp_path / "mine.toml").write_text(
+        BASE + '[[analysis]]\nkind = "cells"\n[[scale.cpu.analysis]]\nkind = "dose"\n[[scale.bad.analysis]]\nkind = "x"'
+    )
+    kinds = [[each["kind"] for each in grid.load(str(path), scale).files[0].analyses] for scale in ("full", "cpu")]
+    assert kinds == [["cells"], ["cells", "dose"]]
+    with pytest.raises(InputError, match=r"mine\.toml, analysis 2"):
+        grid.load(str(path), "bad")
+
+
 def test_a_misspelt_key_is_found_in_a_preset_that_is_not_launched(tmp_path):
     with pytest.raises(InputError, match=r"'data\.spilt'.*'data\.split'"):
         load(tmp_path, BASE + '[cells.a]\n[scale.cpu.cells.a]\ndata.spilt = "length"')
