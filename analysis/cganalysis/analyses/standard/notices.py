@@ -22,7 +22,7 @@ def list_notices(runs: Runs) -> list[str]:
     """Return all that there is to say about a chapter."""
     notices = describe_caveats(runs)
     if runs.grid.scale not in (FULL_SCALE, ""):
-        notices[0] += " These are not results of the full grid, and they reproduce no published result."
+        notices[0] += " This is not the full grid. Runs that the scale shrinks reproduce no published result."
     if is_flagged(runs.frame, "reads_evaluation").any():
         notices.append(
             "Manifests with select.cover = reference were chosen by the evaluation set's pair types, so their runs' "

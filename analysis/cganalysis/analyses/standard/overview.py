@@ -45,7 +45,7 @@ def compare_with_published(declared: Sequence[tuple[Analysis, Runs]], sections: 
     )
     caption = "Our numbers, with 95% intervals over seeds, against the published ones."
     if any(row["scale"] != FULL_SCALE for row in rows):
-        caption += " A row at a reduced scale, or with changed settings, is no reproduction."
+        caption += " A row whose runs a scale shrinks, or that has changed settings, is no reproduction."
     table = Table("published", caption, rows, folded=len(rows) > MAX_UNFOLDED)
     quoting = _join_chapters([runs for spec, runs in declared if spec.published])
     yield Section(quoting, "Against the published numbers", blocks=[text, table])
