@@ -41,7 +41,9 @@ def test_identity_follows_content_and_settings_but_not_place(tmp_path):
 
 
 def identities(*arguments, **options):
-    return [cell.identity("fp32") for cell in prepare(grid.load(*arguments, **options))]
+    """As on a CPU, where the automatic precision is fp32."""
+    cells = prepare(grid.load(*arguments, **options))
+    return [each.identity(each.cell.settings.train.precision.replace("auto", "fp32")) for each in cells]
 
 
 def test_a_new_setting_counts_only_away_from_its_default():
